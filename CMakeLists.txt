@@ -1,0 +1,76 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS include/feedline.h version_line REGEX "^#define FL_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(feedline VERSION ${version} LANGUAGES C DESCRIPTION "A training-data loader")
+
+option(FEEDLINE_TESTS "Build the C tests and the example, with warnings as errors" OFF)
+option(FEEDLINE_SIMD "Build the vector kernels beside the plain C ones" ON)
+set(FEEDLINE_SANITIZE "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+
+# A fused multiply-add would round differently on the CPUs that have one.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion -Wvla
+                    -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers)
+add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(FEEDLINE_TESTS)
+  add_compile_options(-Werror)
+endif()
+if(FEEDLINE_SANITIZE)
+  add_compile_options(-fsanitize=${FEEDLINE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FEEDLINE_SANITIZE})
+  if(FEEDLINE_SANITIZE MATCHES address)
+    add_compile_definitions(FL_ADDRESS_SANITIZER)
+  endif()
+endif()
+
+# Objects, so that the tests can reach what the shared library hides.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "_avx2\\.c$")
+add_library(feedline_objects OBJECT ${sources})
+target_include_directories(feedline_objects PUBLIC include src)
+target_link_libraries(feedline_objects PUBLIC dependency::jpeg dependency::png dependency::webp
+                      dependency::webpdemux dependency::jansson dependency::xxhash Threads::Threads m)
+if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/*_avx2.c)
+  target_sources(feedline_objects PRIVATE ${avx2_sources})
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+  target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
+endif()
+
+add_library(feedline SHARED)
+target_link_libraries(feedline PRIVATE feedline_objects)
+target_include_directories(feedline PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# A thread that is stuck in a read can outlive its loader, so the code must stay mapped.
+target_link_options(feedline PRIVATE -Wl,-z,nodelete)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(feedline_cli ${cli_sources})
+set_target_properties(feedline_cli PROPERTIES OUTPUT_NAME feedline)
+target_link_libraries(feedline_cli PRIVATE feedline dependency::jansson dependency::png m)
+
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+else()
+  include(cmake/Install.cmake)
+endif()
+
+if(FEEDLINE_TESTS)
+  add_executable(example_train examples/train.c)
+  target_link_libraries(example_train PRIVATE feedline)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,90 @@
+"""Runs measurements in fresh processes, interleaved, and keeps their medians."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+
+# Left alone, some peers look for a cloud's metadata service.
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+}
+
+
+@dataclass(frozen=True)
+class Process:
+    """One run of measure.py."""
+
+    arguments: Sequence[object]
+    python: str = sys.executable
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+def run_together(processes: Sequence[Process]) -> list[Any]:
+    """Each one's result. Those that wait to be told start at the same moment."""
+    with ExitStack() as stack:
+        log = stack.enter_context(tempfile.TemporaryFile("w+"))
+        running = [
+            stack.enter_context(
+                subprocess.Popen(
+                    [process.python, HERE / "measure.py", *map(str, process.arguments)],
+                    env={**os.environ, **OFFLINE, **process.environment},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    text=True,
+                )
+            )
+            for process in processes
+        ]
+        lines = [child.stdout.readline() for child in running if child.stdout]
+        for child in running:
+            if child.stdin:
+                child.stdin.close()
+        rests = [child.stdout.read() for child in running if child.stdout]
+        if any(child.wait() != 0 for child in running):
+            log.seek(0)
+            raise RuntimeError(f"a measurement failed:\n{log.read()}")
+    return [json.loads(rest or line) for line, rest in zip(lines, rests, strict=True)]
+
+
+def is_installed(python: str, package: str) -> bool:
+    if not Path(python).exists():
+        return False
+    check = [python, "-c", f"import {package}"]
+    return subprocess.run(check, env={**os.environ, **OFFLINE}, capture_output=True).returncode == 0
+
+
+@dataclass(frozen=True)
+class Samples:
+    values: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.values)
+
+    def describe(self, digits: int) -> str:
+        low, high = min(self.values), max(self.values)
+        return f"{self.median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def interleave(cases: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, Samples]:
+    """A machine's speed drifts, so every case takes a turn before any takes another."""
+    results = {name: Samples([]) for name in cases}
+    for repeat in range(repeats):
+        for name, case in cases.items():
+            results[name].values.append(case())
+            print(f"[{repeat + 1}/{repeats}] {name}: {results[name].values[-1]:.4g}", file=sys.stderr)
+    return results

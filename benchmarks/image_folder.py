@@ -1,0 +1,143 @@
+"""Feedline beside other loaders on a folder of JPEGs; and its scaling, start-up and memory."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harness import HERE, Process, Samples, interleave, is_installed, run_together
+
+BATCH_SIZE = 256
+ROWS_IN_EPOCH = 4096
+READ_DELAY_MS = 5
+CPUS = len(os.sched_getaffinity(0))
+
+FEEDLINE = "Feedline"
+PILLOW = "torch DataLoader, Pillow"
+TWO_THREADS = "Feedline, two threads"
+TWO_PROCESSES = "Feedline, two one-thread processes"
+DELAYED = f"Feedline, {READ_DELAY_MS} ms added to each read"
+FIRST_BATCH = "first batch"
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    loader: str
+    package: str
+    python: str = sys.executable
+
+
+def link_copies(source: Path, target: Path) -> None:
+    """Repeats a small set until an epoch is long enough not to be mostly its ends."""
+    files = sorted(path for path in source.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not files:
+        sys.exit(f"{source} has no class folders of JPEGs")
+    files = files[:: max(len(files) // ROWS_IN_EPOCH, 1)]
+    for row in range(ROWS_IN_EPOCH):
+        file = files[row % len(files)]
+        (target / file.parent.name).mkdir(parents=True, exist_ok=True)
+        (target / file.parent.name / f"{row}.jpg").symlink_to(file.resolve())
+
+
+def build_delay(folder: Path) -> dict[str, str]:
+    library = folder / "slow_reads.so"
+    compile_line = ["cc", "-O2", "-shared", "-fPIC", f"-DDELAY_MS={READ_DELAY_MS}", "-o", library]
+    subprocess.run([*map(str, compile_line), HERE / "slow_reads.c", "-ldl"], check=True)
+    return {"LD_PRELOAD": str(library)}
+
+
+class Bench:
+    def __init__(self, scratch: Path, seconds: float) -> None:
+        self.scratch, self.folder, self.seconds = scratch, scratch / "images", seconds
+
+    def arguments(self, what: str, workers: int) -> list[object]:
+        options = ["--batch-size", BATCH_SIZE, "--workers", workers, "--seconds", self.seconds]
+        return [what, self.folder, *options]
+
+    def rate(self, *processes: Process) -> float:
+        return float(sum(result["rows_per_second"] for result in run_together(processes)))
+
+    def tuned(self, peer: Peer) -> Callable[[], float]:
+        """With whichever number of workers does best in a trial."""
+        candidates = [
+            Process(self.arguments(peer.loader, workers), peer.python)
+            for workers in sorted({CPUS, CPUS + 1, 2 * CPUS})
+        ]
+        best = max(candidates, key=self.rate)
+        print(f"{peer.title}: best with {best.arguments[5]} workers", file=sys.stderr)
+        return partial(self.rate, best)
+
+    def feedline_cases(self) -> dict[str, Callable[[], float]]:
+        def feedline(threads: int) -> Process:
+            return Process(self.arguments("feedline", threads))
+
+        delayed = Process(self.arguments("feedline", CPUS), environment=build_delay(self.scratch))
+        start = Process(self.arguments("first_batch", CPUS))
+        return {
+            FIRST_BATCH: lambda: run_together([start])[0]["seconds"],
+            TWO_PROCESSES: partial(self.rate, feedline(1), feedline(1)),
+            TWO_THREADS: partial(self.rate, feedline(2)),
+            DELAYED: partial(self.rate, delayed),
+            FEEDLINE: partial(self.rate, feedline(CPUS)),
+        }
+
+    def memory(self) -> list[float]:
+        return list(run_together([Process(self.arguments("memory", CPUS))])[0]["mib"])
+
+
+def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) -> None:
+    ours = results[FEEDLINE].median
+    print(f"\n{CPUS} CPUs; images/s as median (range)\n")
+    print(f"| Loader | images/s | Feedline is |\n|---|---|---|")
+    print(f"| {FEEDLINE} | {results[FEEDLINE].describe(0)} | |")
+    for peer in peers:
+        theirs = results.get(peer.title)
+        figures = f"{theirs.describe(0)} | {ours / theirs.median:.2f}x" if theirs else "missing |"
+        print(f"| {peer.title} | {figures} |")
+    print()
+    for case, baseline in ((TWO_THREADS, TWO_PROCESSES), (DELAYED, FEEDLINE)):
+        share = results[case].median / results[baseline].median
+        print(f"{case}: {results[case].describe(0)}, {share:.0%} of")
+        print(f"    {baseline}: {results[baseline].describe(0)}")
+    print(f"First batch, listing included: {results[FIRST_BATCH].describe(3)} s")
+    print(f"Resident memory in epochs 1, 2, 10 and 20: {[round(memory[i]) for i in (0, 1, 9, 19)]} MiB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="class folders of JPEGs")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
+    parser.add_argument("--dali-python", default=sys.executable, help="a Python that has DALI")
+    parser.add_argument("--json", type=Path, help="also write every sample to this file")
+    arguments = parser.parse_args()
+    peers = [
+        Peer(PILLOW, "torch_pillow", "torchvision"),
+        Peer("torch DataLoader, torchvision v2", "torchvision_v2", "torchvision"),
+        Peer("tf.data", "tf_data", "tensorflow"),
+        Peer("DALI on the CPU", "dali", "nvidia.dali", arguments.dali_python),
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.seconds)
+        link_copies(arguments.data, bench.folder)
+        cases = bench.feedline_cases()
+        for peer in peers:
+            if is_installed(peer.python, peer.package):
+                cases[peer.title] = bench.tuned(peer)
+        results = interleave(cases, arguments.repeats)
+        memory = bench.memory()
+    report(results, peers, memory)
+    if arguments.json:
+        samples = {name: result.values for name, result in results.items()}
+        arguments.json.write_text(json.dumps({**samples, "resident MiB": memory}, indent=1))
+
+
+if __name__ == "__main__":
+    main()

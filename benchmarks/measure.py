@@ -1,0 +1,79 @@
+"""One measurement, in a process of its own. It prints its result as a line of JSON."""
+
+import argparse
+import importlib
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from loaders import LOADERS, Job, feedline_loader
+
+
+def throughput(name: str, job: Job, seconds: float) -> dict[str, float]:
+    batches = LOADERS[name](job)
+
+    def one_round() -> int:
+        # A DataLoader's workers deliver together, so count whole rounds of them.
+        return sum(len(next(batches)) for _ in range(job.workers))
+
+    one_round()
+    one_round()
+    # Processes that are measured together must start together.
+    print("ready", flush=True)
+    sys.stdin.readline()
+    while True:  # use up what was prefetched in the meantime
+        start = time.perf_counter()
+        one_round()
+        if time.perf_counter() - start > 0.01:
+            break
+    one_round()
+    rows, start = 0, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        rows += one_round()
+    return {"rows_per_second": rows / (time.perf_counter() - start)}
+
+
+def first_batch(job: Job) -> dict[str, float]:
+    """From before the folder is listed."""
+    for package in ("feedline", "torch"):
+        importlib.import_module(package)
+    start = time.perf_counter()
+    loader = feedline_loader(job)
+    batches = iter(loader)
+    next(batches)
+    return {"seconds": time.perf_counter() - start}
+
+
+def memory(job: Job, epochs: int) -> dict[str, list[float]]:
+    """The most that was resident at any batch of each epoch."""
+
+    def resident_mib() -> float:
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    loader = feedline_loader(job)
+    return {"mib": [max(resident_mib() for _ in loader) for _ in range(epochs)]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=[*LOADERS, "first_batch", "memory"])
+    parser.add_argument("folder")
+    parser.add_argument("--batch-size", type=int, required=True)
+    parser.add_argument("--workers", type=int, required=True)
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--epochs", type=int, default=20)
+    arguments = parser.parse_args()
+    job = Job(arguments.folder, arguments.batch_size, arguments.workers)
+    if arguments.what == "first_batch":
+        print(json.dumps(first_batch(job)))
+    elif arguments.what == "memory":
+        print(json.dumps(memory(job, arguments.epochs)))
+    else:
+        print(json.dumps(throughput(arguments.what, job, arguments.seconds)))
+
+
+if __name__ == "__main__":
+    main()

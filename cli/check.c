@@ -1,0 +1,75 @@
+#include <stdlib.h>
+
+#include "cli.h"
+
+static char *path_of_row(fl_dataset *paths, int64_t row) {
+    fl_iterator *iterator = NULL;
+    fl_batch *batch = NULL;
+    char *path = NULL;
+    if (fl_dataset_scan(paths, row, 1, 1, &iterator, NULL) == FL_OK &&
+        fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK)
+        path = copy_path(batch, 0);
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    return path;
+}
+
+typedef struct findings {
+    int64_t count;
+    fl_dataset *paths;
+    json_t *list; /* NULL if they are printed as they are found */
+} findings;
+
+static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *error) {
+    found->count++;
+    if (!found->list) {
+        clear_progress();
+        print_text(stdout, cause->message);
+        putchar('\n');
+        return FL_OK;
+    }
+    char *path = path_of_row(found->paths, cause->row);
+    json_t *item = json_pack("{s:I, s:o, s:o}", "row", (json_int_t)cause->row, "path",
+                             path ? json_text(path) : NULL, "error", json_text(cause->message));
+    free(path);
+    return json_array_append_new(found->list, item) == 0 ? FL_OK
+                                                         : fail(error, FL_ERROR_MEMORY, "out of memory");
+}
+
+static fl_status decode_all(fl_dataset *decoded, findings *found, fl_error *error) {
+    int64_t rows = fl_dataset_rows(decoded);
+    fl_iterator *iterator;
+    TRY(fl_dataset_scan(decoded, 0, rows, 1, &iterator, error));
+    fl_status status = FL_OK;
+    for (int64_t row = 0; row < rows && status == FL_OK; row++) {
+        show_progress("Checking", (double)row, (double)rows);
+        fl_batch *batch = NULL;
+        status = fl_iterator_next(iterator, -1, &batch, error);
+        fl_batch_release(batch);
+        if (status != FL_OK && error->row >= 0)
+            status = note_bad_row(found, error, error);
+    }
+    fl_iterator_release(iterator);
+    clear_progress();
+    return status;
+}
+
+fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error) {
+    findings found = {.list = given->json ? json_array() : NULL};
+    fl_dataset *decoded = fl_dataset_retain(dataset);
+    fl_status status = add_step(&decoded, "DecodeImage", NULL, error);
+    if (status == FL_OK)
+        status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths, error);
+    if (status == FL_OK)
+        status = decode_all(decoded, &found, error);
+
+    long long rows = fl_dataset_rows(dataset);
+    if (status == FL_OK && given->json)
+        status = print_json(json_pack("{s:I, s:O}", "rows", rows, "bad_rows", found.list), error);
+    else if (status == FL_OK)
+        printf("%lld files checked, %lld bad\n", rows, (long long)found.count);
+    json_decref(found.list);
+    fl_dataset_release(found.paths);
+    fl_dataset_release(decoded);
+    return status == FL_OK && found.count > 0 ? FL_END : status;
+}

@@ -1,0 +1,84 @@
+#include <stdlib.h>
+
+#include "cli.h"
+
+enum { CLASSES_SHOWN = 10, ROWS_AT_ONCE = 65536 };
+
+static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *error) {
+    fl_iterator *iterator;
+    TRY(fl_dataset_scan(labels, 0, fl_dataset_rows(labels), ROWS_AT_ONCE, &iterator, error));
+    fl_status status;
+    for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, error)) == FL_OK;) {
+        fl_array values = {0};
+        fl_batch_array(batch, 0, &values);
+        for (int64_t i = 0; i < values.shape[0]; i++)
+            counts[((const int64_t *)values.data)[i]]++;
+        fl_batch_release(batch);
+    }
+    fl_iterator_release(iterator);
+    return status == FL_END ? FL_OK : status;
+}
+
+static fl_status count_classes(fl_dataset *dataset, int64_t *counts, fl_error *error) {
+    if (fl_dataset_classes(dataset).count == 0)
+        return FL_OK;
+    fl_dataset *labels;
+    TRY(fl_dataset_select(dataset, (fl_names){(const char *[]){"label"}, 1}, &labels, error));
+    fl_status status = count_labels(labels, counts, error);
+    fl_dataset_release(labels);
+    return status;
+}
+
+static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
+    json_t *schema = json_object(), *classes = json_array(), *class_rows = json_array();
+    for (int i = 0; i < fl_dataset_columns(dataset); i++) {
+        fl_field field = fl_dataset_field(dataset, i);
+        json_t *shape = json_array();
+        for (int axis = 0; axis < field.ndim; axis++)
+            json_array_append_new(shape, field.shape[axis] == FL_UNEVEN ? json_null()
+                                                                        : json_integer(field.shape[axis]));
+        json_object_set_new(schema, field.name,
+                            json_pack("{s:s, s:o}", "dtype", fl_dtype_name(field.dtype), "shape", shape));
+    }
+    fl_names names = fl_dataset_classes(dataset);
+    for (size_t i = 0; i < names.count; i++) {
+        json_array_append_new(classes, json_text(names.items[i]));
+        json_array_append_new(class_rows, json_integer(counts[i]));
+    }
+    return json_pack("{s:I, s:o, s:o, s:o}", "rows", (json_int_t)fl_dataset_rows(dataset), "schema",
+                     schema, "classes", classes, "class_rows", class_rows);
+}
+
+static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
+    printf("%lld rows\n\nColumns\n", (long long)fl_dataset_rows(dataset));
+    for (int i = 0; i < fl_dataset_columns(dataset); i++) {
+        fl_field field = fl_dataset_field(dataset, i);
+        printf("  %-8s %s\n", field.name, fl_dtype_name(field.dtype));
+    }
+    fl_names classes = fl_dataset_classes(dataset);
+    if (classes.count == 0) {
+        puts("\nNo classes: there are no class folders");
+        return;
+    }
+    printf("\n%zu classes\n  label     rows  name\n", classes.count);
+    for (size_t i = 0; i < classes.count && i < CLASSES_SHOWN; i++) {
+        printf("  %5zu %8lld  ", i, (long long)counts[i]);
+        print_text(stdout, classes.items[i]);
+        putchar('\n');
+    }
+    if (classes.count > CLASSES_SHOWN)
+        printf("  and %zu more; --json lists them all\n", classes.count - CLASSES_SHOWN);
+}
+
+fl_status run_inspect(fl_dataset *dataset, const settings *given, fl_error *error) {
+    int64_t *counts = calloc(fl_dataset_classes(dataset).count + 1, sizeof *counts);
+    if (!counts)
+        return fail(error, FL_ERROR_MEMORY, "out of memory");
+    fl_status status = count_classes(dataset, counts, error);
+    if (status == FL_OK && given->json)
+        status = print_json(describe(dataset, counts), error);
+    else if (status == FL_OK)
+        print_summary(dataset, counts);
+    free(counts);
+    return status;
+}

@@ -1,0 +1,182 @@
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+typedef struct command {
+    const char *name;
+    command_function *run;
+    const char *options; /* the letters, in `all_options`, of those that it takes */
+    const char *summary, *help;
+} command;
+
+#define TRANSFORM_HELP                                                                             \
+    "  --transform KIND  train (random resized crop and flip) or eval (resize and centre crop)\n"  \
+    "                    [train]\n"                                                                \
+    "  --size PIXELS     the side of each image [224]\n"                                           \
+    "  --seed NUMBER     for the shuffle and the crops [0]\n"
+
+static const command commands[] = {
+    {"inspect", run_inspect, "", "show the rows, the columns and the classes", ""},
+    {"bench", run_bench, "TsSbtd", "measure throughput, and show where the time goes",
+     TRANSFORM_HELP "  --batch-size ROWS [256]\n"
+                    "  --threads COUNT   [the CPUs available]\n"
+                    "  --seconds TIME    how long to run [5]\n"},
+    {"check", run_check, "", "decode every image whole and list the bad files", ""},
+    {"preview", run_preview, "TsSno", "write a contact sheet of what the model will see",
+     "  -o, --output FILE the PNG to write [preview.png]\n"
+     "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
+};
+
+enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
+
+static const struct option all_options[] = {
+    {"help", no_argument, NULL, 'h'},
+    {"json", no_argument, NULL, 'j'},
+    {"transform", required_argument, NULL, 'T'},
+    {"size", required_argument, NULL, 's'},
+    {"seed", required_argument, NULL, 'S'},
+    {"batch-size", required_argument, NULL, 'b'},
+    {"threads", required_argument, NULL, 't'},
+    {"seconds", required_argument, NULL, 'd'},
+    {"count", required_argument, NULL, 'n'},
+    {"output", required_argument, NULL, 'o'},
+    {0},
+};
+
+static void print_overview(FILE *stream) {
+    fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
+          "A PATH is a folder of images, an image, or a pattern in quotes.\n\nCommands:\n",
+          stream);
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach takes --json and --help; `feedline --version` prints the version.\n"
+          "The exit status is 0 on success, 1 for bad data and 2 for any other trouble.\n",
+          stream);
+}
+
+static void print_help(const command *chosen) {
+    printf("Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s"
+           "  --json            print the result as JSON\n"
+           "  -h, --help        print this\n",
+           chosen->name, chosen->summary, chosen->help);
+}
+
+static fl_status parse_number(const char *option, int64_t low, int64_t high, int64_t *out,
+                              fl_error *error) {
+    char *end;
+    errno = 0;
+    *out = strtoll(optarg, &end, 10);
+    if (end == optarg || *end != '\0' || errno != 0 || *out < low || *out > high)
+        return fail(error, FL_ERROR_ARGUMENT,
+                    "--%s must be a whole number from %lld to %lld, not \"%s\"", option,
+                    (long long)low, (long long)high, optarg);
+    return FL_OK;
+}
+
+static fl_status parse_value(int letter, const char *option, settings *out, fl_error *error) {
+    char *end;
+    switch (letter) {
+    case 's': return parse_number(option, 1, 4096, &out->size, error);
+    case 'S': return parse_number(option, 0, INT64_MAX, &out->seed, error);
+    case 'b': return parse_number(option, 1, INT32_MAX, &out->batch_size, error);
+    case 't': return parse_number(option, 1, 1024, &out->threads, error);
+    case 'n': return parse_number(option, 1, 1024, &out->count, error);
+    case 'o': out->output = optarg; return FL_OK;
+    case 'd':
+        out->seconds = strtod(optarg, &end);
+        if (*end == '\0' && out->seconds > 0)
+            return FL_OK;
+        return fail(error, FL_ERROR_ARGUMENT, "--seconds must be positive, not \"%s\"", optarg);
+    default:
+        out->transform = optarg;
+        if (strcmp(optarg, "train") == 0 || strcmp(optarg, "eval") == 0)
+            return FL_OK;
+        return fail(error, FL_ERROR_ARGUMENT, "--transform must be train or eval, not \"%s\"", optarg);
+    }
+}
+
+static const char *option_name(int letter) {
+    const struct option *option = all_options;
+    while (option->val != letter)
+        option++;
+    return option->name;
+}
+
+/* FL_END if help was all that was wanted. */
+static fl_status parse_options(const command *chosen, int count, char **words, settings *out,
+                               fl_error *error) {
+    for (int letter; (letter = getopt_long(count, words, ":ho:", all_options, NULL)) != -1;) {
+        if (letter == 'h')
+            return FL_END;
+        if (letter == ':' || letter == '?')
+            return fail(error, FL_ERROR_ARGUMENT, "%s %s; see `feedline %s --help`",
+                        words[optind - 1], letter == ':' ? "needs a value" : "is not an option",
+                        chosen->name);
+        if (letter == 'j')
+            out->json = true;
+        else if (strchr(chosen->options, letter))
+            TRY(parse_value(letter, option_name(letter), out, error));
+        else
+            return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s", option_name(letter),
+                        chosen->name);
+    }
+    if (optind == count)
+        return fail(error, FL_ERROR_ARGUMENT, "give a PATH; see `feedline %s --help`", chosen->name);
+    return FL_OK;
+}
+
+static bool on_listed(void *context, int64_t files) {
+    show_progress("Listing", (double)files, 0);
+    return true;
+}
+
+static void on_warning(void *context, const char *message) { print_message("warning", message); }
+
+static int run_command(const command *chosen, int count, char **words) {
+    settings given = {.transform = "train", .output = "preview.png", .size = 224, .batch_size = 256,
+                      .threads = FL_AUTO, .count = 32, .seconds = 5};
+    fl_error error;
+    fl_status status = parse_options(chosen, count, words, &given, &error);
+    if (status == FL_END) {
+        print_help(chosen);
+        return EXIT_SUCCESS;
+    }
+    fl_image_options options = FL_IMAGE_OPTIONS;
+    options.monitor = (fl_monitor){NULL, on_listed, on_warning};
+    fl_names paths = {(const char *const *)words + optind, (size_t)(count - optind)};
+    fl_dataset *dataset = NULL;
+    if (status == FL_OK)
+        status = fl_read_images(paths, &options, &dataset, &error);
+    clear_progress();
+    if (status == FL_OK)
+        status = chosen->run(dataset, &given, &error);
+    fl_dataset_release(dataset);
+    if (fflush(stdout) != 0)
+        status = fail(&error, FL_ERROR_IO, "cannot write the result: %s", strerror(errno));
+    if (status == FL_OK || status == FL_END)
+        return status == FL_OK ? EXIT_SUCCESS : EXIT_BAD_DATA;
+    print_message("error", error.message);
+    return error.row >= 0 ? EXIT_BAD_DATA : EXIT_TROUBLE;
+}
+
+int main(int count, char **words) {
+    const char *first = count > 1 ? words[1] : "";
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        if (strcmp(first, commands[i].name) == 0)
+            return run_command(&commands[i], count - 1, words + 1);
+    if (strcmp(first, "--version") == 0) {
+        printf("feedline %s\n", fl_version());
+        return EXIT_SUCCESS;
+    }
+    bool asked = strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0;
+    if (!asked && count > 1) {
+        fl_error error;
+        fail(&error, FL_ERROR_ARGUMENT, "there is no command \"%s\"", first);
+        print_message("error", error.message);
+    }
+    print_overview(asked ? stdout : stderr);
+    return asked ? EXIT_SUCCESS : EXIT_TROUBLE;
+}

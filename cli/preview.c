@@ -1,0 +1,100 @@
+#include <math.h>
+#include <png.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+enum { GAP = 4, CHANNELS = 3 };
+
+typedef struct grid {
+    size_t tiles, side, columns, width, height;
+} grid;
+
+static grid lay_out(size_t tiles, size_t side) {
+    size_t columns = (size_t)ceil(sqrt(2.0 * (double)tiles));
+    columns = columns < tiles ? columns : tiles;
+    size_t rows = (tiles + columns - 1) / columns;
+    return (grid){tiles, side, columns, columns * (side + GAP) + GAP, rows * (side + GAP) + GAP};
+}
+
+static fl_status write_sheet(const uint8_t *tiles, grid layout, const char *path, fl_error *error) {
+    size_t stride = layout.width * CHANNELS, tile_stride = layout.side * CHANNELS;
+    uint8_t *sheet = malloc(stride * layout.height);
+    if (!sheet)
+        return fail(error, FL_ERROR_MEMORY, "out of memory");
+    memset(sheet, 255, stride * layout.height);
+    for (size_t tile = 0; tile < layout.tiles; tile++) {
+        size_t left = GAP + tile % layout.columns * (layout.side + GAP);
+        size_t top = GAP + tile / layout.columns * (layout.side + GAP);
+        for (size_t y = 0; y < layout.side; y++, tiles += tile_stride)
+            memcpy(sheet + (top + y) * stride + left * CHANNELS, tiles, tile_stride);
+    }
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)layout.width,
+                       .height = (png_uint_32)layout.height,
+                       .format = PNG_FORMAT_RGB,
+                       .flags = PNG_IMAGE_FLAG_FAST};
+    bool written = png_image_write_to_file(&image, path, 0, sheet, 0, NULL);
+    free(sheet);
+    return written ? FL_OK : fail(error, FL_ERROR_IO, "%s: cannot write it: %s", path, image.message);
+}
+
+static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
+    json_t *tiles = json_array();
+    for (int64_t row = 0; row < fl_batch_rows(batch); row++) {
+        char *path = copy_path(batch, row);
+        fl_array label;
+        bool labelled = fl_batch_value(batch, fl_batch_find(batch, "label"), row, &label);
+        json_t *name = labelled ? json_text(classes.items[*(const int64_t *)label.data]) : json_null();
+        json_array_append_new(tiles, json_pack("{s:o, s:o}", "path", json_text(path ? path : ""),
+                                               "class", name));
+        free(path);
+    }
+    return tiles;
+}
+
+static fl_status show_batch(const fl_batch *batch, fl_names classes, const settings *given,
+                            fl_error *error) {
+    fl_array images = {0};
+    fl_batch_array(batch, fl_batch_find(batch, "image"), &images);
+    grid layout = lay_out((size_t)fl_batch_rows(batch), (size_t)given->size);
+    TRY(write_sheet(images.data, layout, given->output, error));
+    if (given->json)
+        return print_json(json_pack("{s:o, s:I, s:o}", "output", json_text(given->output), "columns",
+                                    (json_int_t)layout.columns, "images", list_tiles(batch, classes)),
+                          error);
+    printf("Wrote %zu images to ", layout.tiles);
+    print_text(stdout, given->output);
+    putchar('\n');
+    return FL_OK;
+}
+
+fl_status run_preview(fl_dataset *dataset, const settings *given, fl_error *error) {
+    const char *dot = strrchr(given->output, '.');
+    if (!dot || strcasecmp(dot, ".png") != 0)
+        return fail(error, FL_ERROR_ARGUMENT, "the sheet is a PNG, so its name must end in .png");
+    fl_dataset *images;
+    TRY(add_transform(dataset, given, "ChannelsLast", NULL, &images, error));
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = given->count;
+    options.shuffle = FL_SHUFFLE_AUTO;
+    options.seed = (uint64_t)given->seed;
+    options.shard = false;
+    options.prefetch = 1;
+    fl_loader *loader = NULL;
+    fl_iterator *iterator = NULL;
+    fl_batch *batch = NULL;
+    fl_status status = fl_loader_create(images, &options, &loader, error);
+    if (status == FL_OK)
+        status = fl_loader_iterate(loader, &iterator, error);
+    if (status == FL_OK)
+        status = next_batch(loader, iterator, &batch, error);
+    fl_iterator_release(iterator);
+    fl_loader_release(loader);
+    if (status == FL_OK)
+        status = show_batch(batch, fl_dataset_classes(dataset), given, error);
+    fl_batch_release(batch);
+    fl_dataset_release(images);
+    return status;
+}

@@ -1,0 +1,367 @@
+/* Feedline: files in, training batches out.
+ *
+ * A dataset is an immutable description of rows with named columns. Steps say what happens to a
+ * column. A loader turns a dataset into batches, which an iterator hands over, an epoch at a time.
+ *
+ * These rules hold for every function unless it says otherwise.
+ *  - Failure. A function that can fail returns a status and fills in `error`, which may be NULL.
+ *    It then leaves its outputs untouched.
+ *  - Ownership. Arguments are borrowed: what must outlive the call is copied or retained. An object
+ *    that comes back through `out` is the caller's to release. Releasing NULL does nothing.
+ *  - Threads. Any object may be used from several threads at once, except a batch being filled.
+ *  - Fork. A child may use or release what it inherits; a loader starts threads of its own there.
+ *  - Options. Start from the struct's FL_*_OPTIONS initialiser, so that it can grow.
+ */
+#ifndef FEEDLINE_H
+#define FEEDLINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FL_VERSION "0.1.0"
+
+#define FL_API __attribute__((visibility("default")))
+#define FL_CHECKED __attribute__((warn_unused_result))
+
+/* Asks Feedline to choose the value of an option. */
+#define FL_AUTO (-1)
+
+/* The library's version, which may be newer than this header's. */
+FL_API const char *fl_version(void);
+
+/* ---- Errors */
+
+typedef enum fl_status {
+    FL_OK = 0,
+    FL_END = 1,              /* the epoch is over */
+    FL_PENDING = 2,          /* the batch is not ready yet: ask again */
+    FL_ERROR_ARGUMENT = 3,   /* a value or a call that cannot be honoured */
+    FL_ERROR_COLUMN = 4,     /* no column has that name */
+    FL_ERROR_RANGE = 5,      /* no row has that number */
+    FL_ERROR_NOT_FOUND = 6,  /* a file or folder is missing */
+    FL_ERROR_PERMISSION = 7, /* a file or folder may not be read */
+    FL_ERROR_IO = 8,         /* the storage failed */
+    FL_ERROR_DATA = 9,       /* a file or a value is damaged, or of a kind that cannot be read */
+    FL_ERROR_MEMORY = 10,    /* out of memory or threads, or past the memory limit */
+    FL_ERROR_CALLBACK = 11,  /* the caller's own function failed */
+    FL_ERROR_CANCELLED = 12,
+} fl_status;
+
+typedef struct fl_error {
+    fl_status status;
+    int64_t row;        /* the dataset's row if the fault lies with that row alone, else -1 */
+    uint64_t tag;       /* 0, unless a failing callback set it to recognise its own error */
+    char message[2048]; /* names the file, the row and the cause; paths are as the system has them */
+} fl_error;
+
+/* Releases the strings and bytes that functions here allocate for the caller. */
+FL_API void fl_free(void *memory);
+/* A copy of a message or a path that is safe to show: control characters, and bytes that are not
+ * UTF-8, are written as \xNN. NULL if memory ran out. */
+FL_API char *fl_printable(const char *text);
+
+/* ---- Values */
+
+typedef enum fl_dtype {
+    FL_BOOL = 0,
+    FL_UINT8 = 1,
+    FL_INT8 = 2,
+    FL_UINT16 = 3,
+    FL_INT16 = 4,
+    FL_UINT32 = 5,
+    FL_INT32 = 6,
+    FL_UINT64 = 7,
+    FL_INT64 = 8,
+    FL_FLOAT16 = 9,
+    FL_BFLOAT16 = 10,
+    FL_FLOAT32 = 11,
+    FL_FLOAT64 = 12,
+    FL_TEXT = 13,
+    FL_BYTES = 14,
+    FL_OBJECT = 15, /* bytes that only the caller's language understands */
+} fl_dtype;
+
+/* "float32", "text" and so on; NULL for a number that is no dtype. */
+FL_API const char *fl_dtype_name(fl_dtype dtype);
+
+#define FL_MAX_DIMS 8
+#define FL_UNEVEN (-1)
+
+/* A column's name and the type of one of its rows. Text and bytes have no dimensions. */
+typedef struct fl_field {
+    const char *name;
+    fl_dtype dtype;
+    int ndim;
+    int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN where rows differ */
+} fl_field;
+
+/* Counted, 64-byte aligned memory. It is not reused while anyone holds it. */
+typedef struct fl_buffer fl_buffer;
+
+FL_API fl_buffer *fl_buffer_retain(fl_buffer *buffer);
+FL_API void fl_buffer_release(fl_buffer *buffer);
+
+/* A view of numbers in C order, or of one text or byte string, which has no terminator. */
+typedef struct fl_array {
+    fl_dtype dtype;
+    int ndim;
+    int64_t shape[FL_MAX_DIMS];
+    void *data;       /* writable; NULL for a missing value */
+    size_t size;      /* in bytes */
+    fl_buffer *owner; /* retain it to keep `data` past the batch; ignored in arrays that you pass */
+} fl_array;
+
+/* ---- Batches */
+
+typedef struct fl_batch fl_batch;
+
+FL_API int64_t fl_batch_rows(const fl_batch *batch);
+FL_API int fl_batch_columns(const fl_batch *batch);
+FL_API const char *fl_batch_name(const fl_batch *batch, int column);
+/* The column with this name, or -1. */
+FL_API int fl_batch_find(const fl_batch *batch, const char *name);
+/* A whole column as one array, rows first. False for text, bytes and uneven shapes. */
+FL_API bool fl_batch_array(const fl_batch *batch, int column, fl_array *out);
+/* One row of any column. False if there is no such column or row. */
+FL_API bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out);
+FL_API void fl_batch_release(fl_batch *batch);
+
+/* A batch without columns, to be filled for fl_dataset_with_columns. */
+FL_API FL_CHECKED fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error);
+/* These copy a whole column, rows first, or one row of it, into a batch that you created or that a
+ * callback was given to fill. */
+FL_API FL_CHECKED fl_status fl_batch_set_array(fl_batch *batch, const char *name,
+                                               const fl_array *array, fl_error *error);
+FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name, int64_t row,
+                                               const fl_array *value, fl_error *error);
+
+/* ---- Steps */
+
+typedef struct fl_step fl_step;
+
+/* Makes a step from its name in the Python API and its keyword arguments as a JSON object, which
+ * may be NULL: fl_step_create("Resize", "{\"size\": 256}", &step, &error). */
+FL_API FL_CHECKED fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
+                                           fl_error *error);
+FL_API void fl_step_release(fl_step *step);
+
+/* ---- Datasets */
+
+typedef struct fl_dataset fl_dataset;
+
+typedef struct fl_names {
+    const char *const *items;
+    size_t count;
+} fl_names;
+
+/* Follows a long call, on the calling thread. Either function may be NULL. */
+typedef struct fl_monitor {
+    void *context;
+    bool (*progress)(void *context, int64_t files); /* false cancels the call */
+    void (*warn)(void *context, const char *message);
+} fl_monitor;
+
+typedef struct fl_image_options {
+    size_t struct_size;
+    fl_names classes; /* in label order; none: the folders' names, sorted */
+    fl_monitor monitor;
+} fl_image_options;
+
+#define FL_IMAGE_OPTIONS {.struct_size = sizeof(fl_image_options)}
+
+/* Lists folders, files and glob patterns. The columns are image (encoded bytes), label (int64;
+ * absent without class folders) and path. `options` may be NULL. */
+FL_API FL_CHECKED fl_status fl_read_images(fl_names paths, const fl_image_options *options,
+                                           fl_dataset **out, fl_error *error);
+
+FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
+FL_API void fl_dataset_release(fl_dataset *dataset);
+FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
+FL_API int fl_dataset_columns(const fl_dataset *dataset);
+/* The strings in these two last as long as the dataset. Past the last column the name is NULL. */
+FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
+FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
+
+/* Applies a step to a column. The result replaces it, or is called `into` if that is not NULL.
+ * Image steps that follow one another run as one pass. */
+FL_API FL_CHECKED fl_status fl_dataset_transform(fl_dataset *dataset, const char *column,
+                                                 fl_step *step, const char *into, fl_dataset **out,
+                                                 fl_error *error);
+/* Adds or replaces columns with copies of those in `values`, which has a row for each row. */
+FL_API FL_CHECKED fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values,
+                                                    fl_dataset **out, fl_error *error);
+FL_API FL_CHECKED fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns,
+                                              fl_dataset **out, fl_error *error);
+FL_API FL_CHECKED fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out,
+                                            fl_error *error);
+FL_API FL_CHECKED fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to,
+                                              fl_dataset **out, fl_error *error);
+/* These rows, in this order. They may repeat, and negative ones count from the end. */
+FL_API FL_CHECKED fl_status fl_dataset_take(fl_dataset *dataset, const int64_t *rows, int64_t count,
+                                            fl_dataset **out, fl_error *error);
+FL_API FL_CHECKED fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out,
+                                             fl_error *error);
+/* A random `fraction` of the rows in out[0] and the rest in out[1], each in the dataset's order. */
+FL_API FL_CHECKED fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed,
+                                             fl_dataset *out[2], fl_error *error);
+/* One after the other, with the columns that all of them have. */
+FL_API FL_CHECKED fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out,
+                                      fl_error *error);
+
+/* ---- Your own functions in a pipeline */
+
+typedef struct fl_call {
+    const fl_batch *input;
+    fl_batch *output;     /* to be filled, with the same columns in every call */
+    const int64_t *rows;  /* each row's number in the dataset that the function was added to */
+    const uint64_t *keys; /* each row's random seed, new in every epoch */
+    uint64_t key;         /* a seed for the call as a whole, if it is per batch */
+} fl_call;
+
+typedef struct fl_callback {
+    size_t struct_size;
+    const char *name; /* for messages and the fingerprint */
+    void *context;
+    /* Fills call->output. On failure it writes error->message; to blame one row, which a loader can
+     * then replace, it fills the rows before it and sets error->row to its index in the call.
+     * It is first tried on a few rows, on the calling thread, to learn its columns. */
+    fl_status (*run)(void *context, const fl_call *call, fl_error *error);
+    /* Optional. Wraps the life of each thread that calls `run`; must call body(argument) once. */
+    void (*host_thread)(void (*body)(void *), void *argument);
+    /* Optional. Called once, on any thread, when `context` is no longer needed: also if the call
+     * that was given this callback fails. */
+    void (*release)(void *context);
+    fl_names columns; /* what `run` reads; items == NULL: every column */
+    fl_names uneven;  /* results whose shape varies, should the first rows not show it */
+    int concurrency;  /* the number of threads that may be in `run` at once */
+    bool per_batch;   /* true: one call sees a whole batch; false: any few rows */
+} fl_callback;
+
+#define FL_CALLBACK_OPTIONS {.struct_size = sizeof(fl_callback), .concurrency = 1}
+
+/* Merges the callback's columns into the dataset's. */
+FL_API FL_CHECKED fl_status fl_dataset_map(fl_dataset *dataset, const fl_callback *callback,
+                                           fl_dataset **out, fl_error *error);
+/* A dataset whose rows the callback makes from their numbers. */
+FL_API FL_CHECKED fl_status fl_from_callback(int64_t rows, const fl_callback *callback,
+                                             fl_dataset **out, fl_error *error);
+
+/* ---- Sending a dataset to another process */
+
+/* The bytes hold the listing and the pipeline, not the files' contents. */
+FL_API FL_CHECKED fl_status fl_dataset_save(const fl_dataset *dataset, void **bytes, size_t *size,
+                                            fl_error *error);
+
+/* Given the context that a callback had when it was saved, as a number, sets the `context`, `run`,
+ * `host_thread` and `release` that it has in this process. False if it is unknown. */
+typedef bool (*fl_relink)(void *context, uint64_t saved_context, fl_callback *callback);
+
+/* `relink` may be NULL if the dataset has no callbacks. */
+FL_API FL_CHECKED fl_status fl_dataset_load(const void *bytes, size_t size, fl_relink relink,
+                                            void *context, fl_dataset **out, fl_error *error);
+
+/* ---- Loaders */
+
+typedef struct fl_loader fl_loader;
+typedef struct fl_iterator fl_iterator;
+
+typedef enum fl_shuffle {
+    FL_SHUFFLE_NONE = 0,
+    FL_SHUFFLE_AUTO = 1,   /* global where random access is cheap, else window */
+    FL_SHUFFLE_GLOBAL = 2, /* one permutation of all rows */
+    FL_SHUFFLE_WINDOW = 3, /* blocks, then rows within a window of blocks */
+    FL_SHUFFLE_LOCAL = 4,  /* each rank keeps its rows from epoch to epoch */
+} fl_shuffle;
+
+typedef struct fl_loader_options {
+    size_t struct_size;
+    int64_t batch_size; /* per rank */
+    fl_names columns;   /* items == NULL: every column */
+    fl_shuffle shuffle;
+    uint64_t seed;
+    bool drop_last;
+    bool pad_last;           /* fill the last batch with repeats; adds the column `valid` */
+    bool shard;              /* false: this rank reads every row */
+    bool replace_bad_rows;   /* adds the column `valid` */
+    int64_t rank;            /* FL_AUTO, with world_size: the only rank */
+    int64_t world_size;      /* FL_AUTO */
+    int64_t threads;         /* FL_AUTO: the CPUs that affinity and cgroups allow */
+    int64_t prefetch;        /* batches ahead; FL_AUTO: enough to keep the threads busy */
+    int64_t memory_limit;    /* bytes; FL_AUTO: a quarter of the memory */
+    int64_t max_errors;      /* rows that this rank may replace in an epoch; FL_AUTO: ... */
+    double max_error_share;  /* ... this share of its rows, rounded up */
+} fl_loader_options;
+
+#define FL_LOADER_OPTIONS                                                                          \
+    {.struct_size = sizeof(fl_loader_options),                                                     \
+     .shard = true,                                                                                \
+     .rank = FL_AUTO,                                                                              \
+     .world_size = FL_AUTO,                                                                        \
+     .threads = FL_AUTO,                                                                           \
+     .prefetch = FL_AUTO,                                                                          \
+     .memory_limit = FL_AUTO,                                                                      \
+     .max_errors = FL_AUTO,                                                                        \
+     .max_error_share = 0.01}
+
+/* Reads "512MB", "1.5 GiB" or "4096" as a number of bytes. */
+FL_API FL_CHECKED fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error);
+
+/* Checks the options and plans the work. Threads start with the first batch. */
+FL_API FL_CHECKED fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options,
+                                             fl_loader **out, fl_error *error);
+/* Stops the threads and frees the memory; state and statistics can still be read. A thread that is
+ * stuck in a read or a callback is left to end by itself, after half a second. */
+FL_API void fl_loader_close(fl_loader *loader);
+/* Closes the loader, once its iterators are released too. Batches stay valid. */
+FL_API void fl_loader_release(fl_loader *loader);
+
+/* Batches in a whole epoch, the same on every rank. */
+FL_API int64_t fl_loader_steps(fl_loader *loader);
+FL_API int64_t fl_loader_epoch(fl_loader *loader);
+/* A hash of data, pipeline and order, equal on ranks that agree. */
+FL_API uint64_t fl_loader_fingerprint(fl_loader *loader);
+/* Goes to the start of an epoch. Naming the current one changes nothing. */
+FL_API FL_CHECKED fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error);
+
+/* The position, as JSON, after `consumed` batches of the latest iteration; with FL_AUTO, after all
+ * that were handed over. */
+FL_API FL_CHECKED fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json,
+                                            fl_error *error);
+/* The next iteration starts at that position. World size and batch size may have changed. */
+FL_API FL_CHECKED fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error);
+
+/* Statistics as JSON, and the same for people to read. `report` may be NULL. */
+FL_API FL_CHECKED fl_status fl_loader_stats(fl_loader *loader, char **json, char **report,
+                                            fl_error *error);
+/* Takes a warning into warning->message. False if there is none. Poll it after creating a
+ * loader and after each fl_iterator_next. */
+FL_API bool fl_loader_next_warning(fl_loader *loader, fl_error *warning);
+
+/* An iterator over the rest of the current epoch. It begins at its first fl_iterator_next, which
+ * ends any earlier iteration. Once its last batch is handed over, the loader is in the next epoch;
+ * if it is abandoned before that, the next iterator starts where this one did. */
+FL_API FL_CHECKED fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **out,
+                                              fl_error *error);
+
+/* One pass over `count` rows from `first`, in order, with the random steps of seed 0 and epoch 0.
+ * After an error that names a row, the iterator goes on with the next batch. */
+FL_API FL_CHECKED fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count,
+                                            int64_t batch_size, fl_iterator **out, fl_error *error);
+
+/* FL_OK with a batch, FL_END after the last, or FL_PENDING once `timeout_ms` have passed. With a
+ * negative timeout it waits as long as it takes. An error leaves the loader at the failed batch. */
+FL_API FL_CHECKED fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out,
+                                             fl_error *error);
+/* Cancels the work in flight if the iteration is unfinished. */
+FL_API void fl_iterator_release(fl_iterator *iterator);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

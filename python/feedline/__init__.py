@@ -1,0 +1,51 @@
+"""Feedline turns the files you have into training batches, faster than the trainer can take them.
+
+A `Dataset` describes rows, steps say what happens to a column, and a `Loader` makes batches.
+"""
+
+from feedline._dataset import Dataset, Field
+from feedline._errors import FeedlineError, FeedlineWarning
+from feedline._loader import Loader, Stats
+from feedline._native import VERSION as __version__  # noqa: N811
+from feedline._sources import concat, from_sequence, read_images
+from feedline._steps import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Cast,
+    CenterCrop,
+    ChannelsLast,
+    DecodeImage,
+    Normalize,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    RandomVerticalFlip,
+    Resize,
+    Step,
+)
+
+__all__ = [
+    "IMAGENET_MEAN",
+    "IMAGENET_STD",
+    "Cast",
+    "CenterCrop",
+    "ChannelsLast",
+    "Dataset",
+    "DecodeImage",
+    "FeedlineError",
+    "FeedlineWarning",
+    "Field",
+    "Loader",
+    "Normalize",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "Stats",
+    "Step",
+    "__version__",
+    "concat",
+    "from_sequence",
+    "read_images",
+]

@@ -1,0 +1,18 @@
+"""Hands the process over to the `feedline` command, which is a C program inside this package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from feedline import _native
+
+
+def main() -> None:
+    program = Path(_native.__file__).parent / "bin" / "feedline"
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
+    os.execv(program, ["feedline", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

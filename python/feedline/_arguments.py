@@ -1,0 +1,63 @@
+"""Python's arguments in the forms that the engine takes."""
+
+import json
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from feedline._errors import ArgumentError, ArgumentTypeError
+
+T = TypeVar("T")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def name(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise ArgumentTypeError(f"a name must be a string, not {type(value).__name__}")
+    return encode(value)
+
+
+def names(values: Iterable[str]) -> tuple[bytes, ...]:
+    return (name(values),) if isinstance(values, str) else tuple(map(name, values))
+
+
+def optional_names(values: Iterable[str] | None) -> tuple[bytes, ...] | None:
+    return None if values is None else names(values)
+
+
+def whole(argument: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{argument} must be a whole number, not {value!r}") from None
+
+
+def count(argument: str, value: Any) -> int | None:
+    """None stays None. The engine takes -1 to mean that, so it must not come from the user."""
+    if value is None:
+        return None
+    if whole(argument, value) < 0:
+        raise ArgumentError(f"{argument} cannot be negative, but is {value}")
+    return whole(argument, value)
+
+
+def choice(argument: str, value: Any, choices: Mapping[Any, T]) -> T:
+    for key, meaning in choices.items():
+        if value == key:
+            return meaning
+    raise ArgumentError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy and torch
+        return value.tolist()
+    raise ArgumentTypeError(f"{value!r} is not a number, a string or a list of them")
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, default=_plain)

@@ -1,0 +1,61 @@
+"""The engine's columns as arrays, without a copy."""
+
+import importlib
+import pickle
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from feedline._errors import MissingPackageError
+
+if TYPE_CHECKING:
+    from feedline._native import Columns
+
+Wrapper = Callable[[str, Any, tuple[int, ...]], Any]
+"""Makes an array from a dtype's name, memory and a shape."""
+
+
+def require(package: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise MissingPackageError(f"{purpose} needs {package}: pip install {package}") from error
+
+
+def numpy_dtype(dtype: str) -> np.dtype[Any]:
+    if dtype != "bfloat16":
+        return np.dtype(dtype)
+    extras = require("ml_dtypes", 'NumPy has no bfloat16, so without to="torch" that type')
+    result: np.dtype[Any] = np.dtype(extras.bfloat16)
+    return result
+
+
+def as_numpy(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
+    return np.ndarray(shape, numpy_dtype(dtype), memory)
+
+
+def torch_wrapper() -> Wrapper:
+    torch = require("torch", 'to="torch"')
+
+    def as_torch(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
+        if dtype == "bfloat16":
+            return torch.from_numpy(as_numpy("int16", memory, shape)).view(torch.bfloat16)
+        return torch.from_numpy(as_numpy(dtype, memory, shape))
+
+    return as_torch
+
+
+def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
+    if not isinstance(values, list):
+        return wrap(dtype, *values)
+    if dtype in ("text", "bytes"):
+        return values
+    if dtype == "object":  # pickled by this package, from the user's own values
+        return [None if value is None else pickle.loads(value) for value in values]
+    return [None if value is None else wrap(dtype, *value) for value in values]
+
+
+def wrap_columns(columns: "Columns", wrap: Wrapper = as_numpy) -> dict[str, Any]:
+    return {name: _wrap_column(dtype, values, wrap) for name, dtype, values in columns}

@@ -1,0 +1,216 @@
+"""A dataset and its verbs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from feedline import _arguments, _callbacks, _native, _values
+from feedline._arrays import numpy_dtype, wrap_columns
+from feedline._callbacks import Callback
+from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._steps import Step
+
+if TYPE_CHECKING:
+    from feedline._native import DatasetHandle
+
+Batch = dict[str, Any]
+
+_ROWS_IN_SCAN = 256
+
+
+class Field(NamedTuple):
+    """The type of one row of a column."""
+
+    dtype: str
+    """NumPy's name for it; or "bfloat16", "text", "bytes" or "object"."""
+    shape: tuple[int | None, ...]
+    """None where rows differ."""
+
+
+class Dataset:
+    """An immutable, picklable description of rows with named columns.
+
+    Make one with `read_images`, `from_sequence` or `concat`. Each verb returns a new one.
+    """
+
+    _handle: "DatasetHandle"
+    _callbacks: dict[int, Callback]
+
+    def __init__(self) -> None:
+        raise ArgumentTypeError("make a Dataset with read_images, from_sequence or concat")
+
+    @staticmethod
+    def _wrap(handle: "DatasetHandle", callbacks: dict[int, Callback]) -> "Dataset":
+        dataset = Dataset.__new__(Dataset)
+        dataset._handle, dataset._callbacks = handle, callbacks
+        return dataset
+
+    def _derive(self, handle: "DatasetHandle") -> "Dataset":
+        return Dataset._wrap(handle, self._callbacks)
+
+    def __getstate__(self) -> tuple[bytes, dict[int, Callback]]:
+        return _native.save(self._handle), self._callbacks
+
+    def __setstate__(self, state: tuple[bytes, dict[int, Callback]]) -> None:
+        saved, callbacks = state
+        tokens = {old: _callbacks.register(callback) for old, callback in callbacks.items()}
+        self._callbacks = {tokens[old]: callback for old, callback in callbacks.items()}
+        self._handle = _native.load(saved, tokens)
+
+    @property
+    def schema(self) -> Mapping[str, Field]:
+        fields = _native.fields(self._handle)
+        return MappingProxyType({name: Field(dtype, shape) for name, dtype, shape in fields})
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The names of the labels, in order."""
+        return _native.classes(self._handle) or None
+
+    def __len__(self) -> int:
+        return _native.rows(self._handle)
+
+    def __repr__(self) -> str:
+        columns = ", ".join(
+            f"{name}: {field.dtype}{list(field.shape) or ''}" for name, field in self.schema.items()
+        )
+        return f"<Dataset of {len(self)} rows; {columns}>"
+
+    def _scan(self, first: int, count: int) -> Iterator[Batch]:
+        iterator = _native.scan(self._handle, first, count, _ROWS_IN_SCAN)
+        while True:
+            try:
+                columns = _native.poll(iterator)
+            except StopIteration:
+                return
+            if columns is not None:
+                yield wrap_columns(columns)
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        """One row, with the random steps that a loader gives it for seed 0 in epoch 0."""
+        if not hasattr(row, "__index__"):
+            raise ArgumentTypeError(f"{row!r} is not a row's number; see take() and column()")
+        row = _arguments.whole("row", row)
+        (batch,) = self._scan(row + len(self) if -len(self) <= row < 0 else row, 1)
+        return {name: values[0] for name, values in batch.items()}
+
+    def column(self, name: str) -> np.ndarray[Any, Any]:
+        """One column, for which nothing else is read. Text, bytes and uneven rows are objects."""
+        parts = [batch[name] for batch in self.select(name)._scan(0, len(self))]
+        dtype, shape = self.schema[name]
+        if dtype in ("text", "bytes", "object") or None in shape:
+            return np.fromiter((value for part in parts for value in part), object, len(self))
+        empty = np.empty((0, *(length or 0 for length in shape)), numpy_dtype(dtype))
+        return np.concatenate([empty, *parts])
+
+    def with_column(self, name: str, values: Any) -> "Dataset":
+        """Adds or replaces a column with a copy of an array or a list that has a value a row."""
+        batch = _native.create_batch(len(self))
+        _values.put_column(batch, name, values, len(self), as_object=False)
+        return self._derive(_native.with_columns(self._handle, batch))
+
+    def transform(self, column: str, *steps: Step, into: str | None = None) -> "Dataset":
+        """Applies steps to a column. The result replaces it, or becomes the column `into`."""
+        if not steps:
+            raise ArgumentError('transform needs a column and steps: transform("image", Resize(256))')
+        source = _arguments.name(column)
+        target = source if into is None else _arguments.name(into)
+        handle = self._handle
+        for step in steps:
+            if not isinstance(step, Step):
+                raise ArgumentTypeError(
+                    f"{step!r} is not one of Feedline's steps; for any other function, use map()"
+                )
+            handle, source = _native.transform(handle, source, step._handle, target), target
+        return self._derive(handle)
+
+    def select(self, *columns: str) -> "Dataset":
+        return self._derive(_native.select(self._handle, _arguments.names(columns)))
+
+    def drop(self, *columns: str) -> "Dataset":
+        return self._derive(_native.drop(self._handle, _arguments.names(columns)))
+
+    def rename(self, names: Mapping[str, str]) -> "Dataset":
+        old, new = _arguments.names(names.keys()), _arguments.names(names.values())
+        return self._derive(_native.rename(self._handle, old, new))
+
+    def take(self, indices_or_mask: Any) -> "Dataset":
+        """The rows with these numbers, in that order; or those where a boolean mask is true."""
+        chosen = np.asarray(indices_or_mask)
+        if chosen.ndim != 1 or (chosen.size > 0 and chosen.dtype.kind not in "biu"):
+            raise ArgumentTypeError(
+                "take needs a list of row numbers or a boolean mask; for the first rows, use limit()"
+            )
+        if chosen.dtype.kind == "b":
+            if len(chosen) != len(self):
+                raise ArgumentError(f"the mask has {len(chosen)} values for {len(self)} rows")
+            chosen = np.flatnonzero(chosen)
+        if chosen.dtype == np.uint64:  # a huge one must not wrap round and count from the end
+            chosen = np.minimum(chosen, np.iinfo(np.int64).max)
+        return self._derive(_native.take(self._handle, np.ascontiguousarray(chosen, np.int64)))
+
+    def limit(self, rows: int) -> "Dataset":
+        """The first rows."""
+        return self._derive(_native.limit(self._handle, _arguments.whole("rows", rows)))
+
+    def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """A random `fraction` of the rows, and the rest. Each keeps the dataset's order."""
+        first, rest = _native.split(self._handle, fraction, _arguments.whole("seed", seed))
+        return self._derive(first), self._derive(rest)
+
+    def map(
+        self,
+        fn: Callable[..., Batch],
+        *,
+        columns: Sequence[str] | None = None,
+        concurrency: int = 1,
+        uneven: Sequence[str] = (),
+    ) -> "Dataset":
+        """Calls `fn` with each row as a dict, of `columns` if given, and merges in its dict.
+
+        It runs ahead of the trainer, on `concurrency` threads. If it has a parameter `rng`, that
+        gets a seeded NumPy Generator. It is tried on a few rows now, to learn its columns; name in
+        `uneven` any whose shape varies, in case those rows agree.
+        """
+        callback = _callbacks.Map(fn, per_batch=False)
+        return add_callback(self, callback, columns, concurrency, uneven)
+
+    def map_batches(
+        self,
+        fn: Callable[..., Batch],
+        *,
+        columns: Sequence[str] | None = None,
+        concurrency: int = 1,
+        uneven: Sequence[str] = (),
+    ) -> "Dataset":
+        """Like `map`, but `fn` takes and returns whole columns, of one of the loader's batches."""
+        callback = _callbacks.Map(fn, per_batch=True)
+        return add_callback(self, callback, columns, concurrency, uneven)
+
+
+def add_callback(
+    base: Dataset | int,
+    callback: Callback,
+    columns: Sequence[str] | None,
+    concurrency: int,
+    uneven: Sequence[str],
+) -> Dataset:
+    """`base` is a dataset, or the number of rows of a new one."""
+    token = _callbacks.register(callback)
+    handle = _native.add_callback(
+        base if isinstance(base, int) else base._handle,
+        token,
+        _arguments.name(callback.name),
+        _arguments.optional_names(columns),
+        _arguments.names(uneven),
+        _arguments.whole("concurrency", concurrency),
+        callback.per_batch,
+    )
+    inherited = {} if isinstance(base, int) else base._callbacks
+    dataset = Dataset._wrap(handle, {**inherited, token: callback})
+    callback.object_columns = frozenset(
+        name for name, field in dataset.schema.items() if field.dtype == "object"
+    )
+    return dataset

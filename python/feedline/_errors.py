@@ -1,0 +1,96 @@
+"""The engine's statuses as exceptions, and the user's own exceptions on their way through it."""
+
+import itertools
+import traceback
+from collections import OrderedDict
+
+
+class FeedlineError(Exception):
+    """Each of Feedline's errors is also the built-in that you would expect to catch."""
+
+    row: int | None = None
+    """The dataset's row, if the fault lies with that row alone."""
+
+
+class FeedlineWarning(UserWarning):
+    """Something works, but perhaps not as you meant."""
+
+
+class ArgumentError(FeedlineError, ValueError): ...
+
+
+class ArgumentTypeError(FeedlineError, TypeError): ...
+
+
+class ColumnError(FeedlineError, KeyError, ValueError):
+    __str__ = Exception.__str__  # KeyError's would put the message in quotes
+
+
+class RowError(FeedlineError, IndexError): ...
+
+
+class NotFoundError(FeedlineError, FileNotFoundError): ...
+
+
+class AccessError(FeedlineError, PermissionError): ...
+
+
+class StorageError(FeedlineError, OSError): ...
+
+
+class DataError(FeedlineError, ValueError, OSError): ...
+
+
+class OutOfMemoryError(FeedlineError, MemoryError): ...
+
+
+class CallbackError(FeedlineError, RuntimeError): ...
+
+
+class CancelledError(FeedlineError, RuntimeError): ...
+
+
+class MissingPackageError(FeedlineError, ImportError): ...
+
+
+# By fl_status.
+_CLASSES: dict[int, type[FeedlineError]] = {
+    3: ArgumentError,
+    4: ColumnError,
+    5: RowError,
+    6: NotFoundError,
+    7: AccessError,
+    8: StorageError,
+    9: DataError,
+    10: OutOfMemoryError,
+    11: CallbackError,
+    12: CancelledError,
+}
+STATUS_OF: dict[type, int] = {kind: status for status, kind in _CLASSES.items()}
+
+# Exceptions from replaced rows and cancelled batches are never claimed, so only the latest are kept.
+_MOST_KEPT = 1024
+_kept: OrderedDict[int, BaseException] = OrderedDict()
+_tags = itertools.count(1)
+
+
+def keep(exception: BaseException) -> int:
+    """Returns the tag by which an engine error can claim the exception."""
+    traceback.clear_frames(exception.__traceback__)
+    tag = next(_tags)
+    _kept[tag] = exception
+    if len(_kept) > _MOST_KEPT:
+        _kept.popitem(last=False)
+    return tag
+
+
+def from_native(status: int, message: str, row: int, tag: int) -> BaseException:
+    original = _kept.pop(tag, None)
+    # A StopIteration would end the epoch in silence.
+    if original is not None and not isinstance(original, StopIteration):
+        original.add_note(f"Raised in a Feedline pipeline, at {message}")
+        return original
+    error = _CLASSES[status](message)
+    error.row = row if row >= 0 else None
+    error.__cause__ = original
+    return error

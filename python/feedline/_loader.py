@@ -1,0 +1,231 @@
+"""The loader."""
+
+import atexit
+import json
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from feedline import _arguments, _arrays, _native
+from feedline._dataset import Dataset
+from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
+
+if TYPE_CHECKING:
+    from feedline._native import LoaderHandle
+
+_SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuffle
+
+_open_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_before_exit() -> None:
+    for loader in list(_open_loaders):
+        loader.close()
+    _native.stop_callbacks()
+
+
+def _pass_on_warnings(handle: "LoaderHandle") -> None:
+    while (message := _native.next_warning(handle)) is not None:
+        warnings.warn(message, FeedlineWarning, stacklevel=3)
+
+
+class Stats:
+    """What a loader has done so far. Print it, or see `as_dict`."""
+
+    def __init__(self, data: str, report: str) -> None:
+        self._data, self._report = data, report
+
+    def as_dict(self) -> dict[str, Any]:
+        result: dict[str, Any] = json.loads(self._data)
+        return result
+
+    def __repr__(self) -> str:
+        return self._report
+
+
+class _Sampler:
+    """Stands in for a DistributedSampler, whose `set_epoch` Lightning and timm call."""
+
+    def __init__(self, handle: "LoaderHandle") -> None:
+        self._handle = handle
+
+    def set_epoch(self, epoch: int) -> None:
+        _native.set_epoch(self._handle, _arguments.whole("epoch", epoch))
+
+
+class _Batches:
+    """Not a generator, which after an error or Ctrl-C would look like a finished epoch."""
+
+    def __init__(self, loader: "Loader") -> None:
+        self._loader = loader
+        self._handle = _native.iterate(loader._handle)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        loader = self._loader
+        columns = None
+        while columns is None:
+            columns = _native.poll(self._handle)
+            _pass_on_warnings(loader._handle)
+        batch = _arrays.wrap_columns(columns, loader._wrap)
+        return batch if loader._options["columns"] is None else tuple(batch.values())
+
+
+def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wrapper:
+    if str(device) not in ("None", "cpu") or pin_memory:
+        raise ArgumentError(
+            "batches are made in ordinary host memory, so device must be None or \"cpu\" and "
+            "pin_memory cannot be set; move each batch with .to(device)"
+        )
+    wants_torch = _arguments.choice("to", to, {"numpy": False, "torch": True})
+    return _arrays.torch_wrapper() if wants_torch else _arrays.as_numpy
+
+
+class Loader:
+    """Turns a dataset into batches, which threads in this process make ahead of the trainer.
+
+    Each `for` loop is one epoch. A batch is a dict, or a tuple of `columns`: arrays where rows have
+    one shape, and lists for text, bytes and uneven shapes. It is yours to keep and to change.
+
+    Args:
+        batch_size: Rows for each rank.
+        shuffle: True is "global" wherever random access is cheap. "window" shuffles blocks, then
+            rows within a window of them. "local" keeps each rank on the same rows every epoch.
+        pad_last: Fills the last batch with repeats, and marks them false in a column `valid`.
+        shard: False makes this rank read every row.
+        threads: By default, the CPUs that affinity and cgroups allow.
+        prefetch: Batches ahead; by default, enough to keep the threads busy.
+        memory_limit: Bytes, or a size such as "2GB"; by default, a quarter of the memory.
+        on_error: "replace" puts another row in a bad one's place and marks it false in `valid`.
+        max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        *,
+        columns: Sequence[str] | None = None,
+        shuffle: bool | Literal["global", "window", "local"] = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        to: Literal["numpy", "torch"] = "numpy",
+        device: Any = None,
+        pin_memory: bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        shard: bool = True,
+        threads: int | None = None,
+        prefetch: int | None = None,
+        memory_limit: int | str | None = None,
+        on_error: Literal["raise", "replace"] = "raise",
+        max_errors: float = 0.01,
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise ArgumentTypeError(
+                f"a Loader needs a Feedline dataset, not a {type(dataset).__name__}; "
+                "wrap it with from_sequence"
+            )
+        if isinstance(memory_limit, str):
+            memory_limit = _native.parse_size(memory_limit)
+        is_count = isinstance(max_errors, Integral)
+        options = {
+            "batch_size": _arguments.whole("batch_size", batch_size),
+            "columns": _arguments.optional_names(columns),
+            "shuffle": _arguments.choice("shuffle", shuffle, _SHUFFLES),
+            "seed": _arguments.whole("seed", seed),
+            "drop_last": drop_last,
+            "pad_last": pad_last,
+            "shard": shard,
+            "rank": _arguments.count("rank", rank),
+            "world_size": _arguments.count("world_size", world_size),
+            "threads": _arguments.count("threads", threads),
+            "prefetch": _arguments.count("prefetch", prefetch),
+            "memory_limit": _arguments.count("memory_limit", memory_limit),
+            "replace_bad_rows": _arguments.choice(
+                "on_error", on_error, {"raise": False, "replace": True}
+            ),
+            "max_errors": _arguments.count("max_errors", max_errors) if is_count else None,
+            "max_error_share": 0.0 if is_count else max_errors,
+        }
+        self._open(dataset, options, (to, device, pin_memory))
+        if to == "numpy":
+            for name, field in dataset.schema.items():
+                if field.dtype == "bfloat16" and (columns is None or name in columns):
+                    _arrays.numpy_dtype(field.dtype)
+        _pass_on_warnings(self._handle)
+
+    def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
+        self._dataset, self._options, self._output = dataset, options, output
+        self._wrap = _choose_wrapper(*output)
+        self._handle = _native.create_loader(dataset._handle, **options)
+        self.sampler = _Sampler(self._handle)
+        _open_loaders.add(self)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._dataset, self._options, self._output, self.state_dict()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._open(*state[:-1])
+        self.load_state_dict(state[-1])
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
+
+    @property
+    def batch_size(self) -> int:
+        return int(self._options["batch_size"])
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress or, between two, the next."""
+        return _native.describe_loader(self._handle)[1]
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of data, pipeline and order, equal on ranks that agree."""
+        return f"{_native.describe_loader(self._handle)[2]:016x}"
+
+    def __len__(self) -> int:
+        """The batches in a whole epoch, the same on every rank."""
+        return _native.describe_loader(self._handle)[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Batches(self)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
+        """The position after the batches handed over: small, JSON-able and equal on all ranks.
+
+        A caller that reads ahead passes how many batches of this iteration it has `consumed`.
+        """
+        text = _native.state(self._handle, _arguments.count("consumed", consumed))
+        state: dict[str, Any] = json.loads(text)
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next iteration starts there. World size and batch size may have changed."""
+        _native.restore(self._handle, _arguments.to_json(state))
+
+    def stats(self) -> Stats:
+        return Stats(*_native.stats(self._handle))
+
+    def close(self) -> None:
+        """Stops the threads and frees the memory. Batches, state and statistics stay."""
+        _native.close_loader(self._handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,160 @@
+"""Steps. Those that torchvision has take its arguments and draw from its distributions."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from feedline import _arguments, _native
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def _filter_name(interpolation: Any) -> Any:
+    """From a name, torchvision's InterpolationMode or Pillow's Resampling."""
+    value = getattr(interpolation, "value", interpolation)
+    return _PILLOW_FILTERS.get(value, value)
+
+
+def _dtype_name(dtype: Any) -> str:
+    """From a name, or NumPy's or torch's dtype."""
+    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+
+
+class Step:
+    """What happens to a column; give steps to `Dataset.transform`.
+
+    Pixels are uint8, shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`.
+    """
+
+    def __init__(self, name: str, **arguments: Any) -> None:
+        self.__setstate__((name, arguments))
+
+    def __getstate__(self) -> tuple[str, dict[str, Any]]:
+        return self._name, self._arguments
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        self._name, self._arguments = state
+        self._handle = _native.create_step(self._name, _arguments.to_json(self._arguments))
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._arguments.items())
+        return f"{self._name}({arguments})"
+
+
+class DecodeImage(Step):
+    """Decodes JPEG, PNG, WebP or BMP. Any image step on encoded bytes implies it.
+
+    With `exif`, the image is turned upright.
+    """
+
+    def __init__(self, mode: Literal["RGB", "L", "RGBA"] = "RGB", *, exif: bool = True) -> None:
+        super().__init__("DecodeImage", mode=mode, exif=exif)
+
+
+class Resize(Step):
+    """Resizes to (height, width), or so that the shorter side is `size`."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        interpolation: Any = "bilinear",
+        max_size: int | None = None,
+        antialias: bool | None = True,
+    ) -> None:
+        super().__init__(
+            "Resize",
+            size=size,
+            interpolation=_filter_name(interpolation),
+            max_size=max_size,
+            antialias=antialias,
+        )
+
+
+class CenterCrop(Step):
+    """Keeps the middle. An image that is too small gets a black border."""
+
+    def __init__(self, size: int | Sequence[int]) -> None:
+        super().__init__("CenterCrop", size=size)
+
+
+class RandomCrop(Step):
+    """Pads, then keeps a part of this size from anywhere."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        padding: int | Sequence[int] | None = None,
+        pad_if_needed: bool = False,
+        fill: float | Sequence[float] = 0,
+        padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant",
+    ) -> None:
+        super().__init__(
+            "RandomCrop",
+            size=size,
+            padding=padding,
+            pad_if_needed=pad_if_needed,
+            fill=fill,
+            padding_mode=padding_mode,
+        )
+
+
+class RandomResizedCrop(Step):
+    """Keeps a random share (`scale`) of the area, with a random width to height, and resizes it."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = "bilinear",
+        antialias: bool | None = True,
+    ) -> None:
+        super().__init__(
+            "RandomResizedCrop",
+            size=size,
+            scale=scale,
+            ratio=ratio,
+            interpolation=_filter_name(interpolation),
+            antialias=antialias,
+        )
+
+
+class RandomHorizontalFlip(Step):
+    """Swaps left and right with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("RandomHorizontalFlip", p=p)
+
+
+class RandomVerticalFlip(Step):
+    """Swaps top and bottom with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__("RandomVerticalFlip", p=p)
+
+
+class Normalize(Step):
+    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16: ToTensor and Normalize in one."""
+
+    def __init__(
+        self, mean: Sequence[float], std: Sequence[float], *, dtype: str = "float32"
+    ) -> None:
+        super().__init__("Normalize", mean=mean, std=std, dtype=_dtype_name(dtype))
+
+
+class Cast(Step):
+    """Changes the type of numbers without scaling them. One that does not fit is a bad row."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__("Cast", dtype=_dtype_name(dtype))
+
+
+class ChannelsLast(Step):
+    """Makes images (H, W, C)."""
+
+    def __init__(self) -> None:
+        super().__init__("ChannelsLast")

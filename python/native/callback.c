@@ -1,0 +1,112 @@
+/* Python functions in a pipeline. The engine holds a token for each and no reference, so it never
+ * needs the GIL to let go of one, and the garbage collector sees every cycle. */
+#include "native.h"
+
+#include <stdatomic.h>
+
+/* Once the interpreter is shutting down, no thread of ours may ask for the GIL. */
+static atomic_bool exiting;
+
+/* One thread state for the life of the thread: it is cheaper, and threading.local works. */
+static void host_thread(void (*body)(void *), void *argument) {
+    if (atomic_load(&exiting)) {
+        body(argument);
+        return;
+    }
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyThreadState *state = PyEval_SaveThread();
+    body(argument);
+    if (atomic_load(&exiting))
+        return;
+    PyEval_RestoreThread(state);
+    PyGILState_Release(gil);
+}
+
+static fl_status read_outcome(PyObject *outcome, fl_error *error) {
+    if (outcome == Py_None)
+        return FL_OK;
+    int status;
+    long long row;
+    const char *message;
+    unsigned long long tag;
+    if (!outcome || !PyArg_ParseTuple(outcome, "iLyK", &status, &row, &message, &tag)) {
+        /* Only an interrupt or a lack of memory gets past the dispatcher. */
+        PyErr_Clear();
+        snprintf(error->message, sizeof error->message, "the call was interrupted");
+        return FL_ERROR_CANCELLED;
+    }
+    error->row = row;
+    error->tag = tag;
+    snprintf(error->message, sizeof error->message, "%s", message);
+    return (fl_status)status;
+}
+
+static PyObject *dispatch(uint64_t token, const fl_call *call) {
+    PyObject *callbacks = PyImport_ImportModule("feedline._callbacks");
+    PyObject *columns = callbacks ? from_batch(call->input) : NULL;
+    Py_ssize_t size = fl_batch_rows(call->input) * (Py_ssize_t)sizeof(int64_t);
+    PyObject *outcome = columns ? PyObject_CallMethod(callbacks, "dispatch", "KONy#y#K",
+                                                      (unsigned long long)token, columns,
+                                                      lend_batch(call->output), call->rows, size,
+                                                      call->keys, size, (unsigned long long)call->key)
+                                : NULL;
+    Py_XDECREF(columns);
+    Py_XDECREF(callbacks);
+    return outcome;
+}
+
+static fl_status run_callback(void *context, const fl_call *call, fl_error *error) {
+    if (atomic_load(&exiting)) {
+        snprintf(error->message, sizeof error->message, "Python is shutting down");
+        return FL_ERROR_CANCELLED;
+    }
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *outcome = dispatch((uintptr_t)context, call);
+    fl_status status = read_outcome(outcome, error);
+    Py_XDECREF(outcome);
+    PyGILState_Release(gil);
+    return status;
+}
+
+void link_callback(fl_callback *callback, uint64_t token) {
+    callback->context = (void *)(uintptr_t)token; // NOLINT(performance-no-int-to-ptr)
+    callback->run = run_callback;
+    callback->host_thread = host_thread;
+}
+
+/* `base` is a dataset, or the number of rows of a new one. */
+static PyObject *add_callback(PyObject *module, PyObject *arguments) {
+    fl_callback callback = FL_CALLBACK_OPTIONS;
+    PyObject *base;
+    unsigned long long token;
+    int per_batch;
+    if (!PyArg_ParseTuple(arguments, "OKyO&O&ip", &base, &token, &callback.name, to_names,
+                          &callback.columns, to_names, &callback.uneven, &callback.concurrency,
+                          &per_batch))
+        return NULL;
+    link_callback(&callback, token);
+    callback.per_batch = per_batch;
+    fl_dataset *dataset, *result = NULL;
+    fl_error error;
+    fl_status status = FL_ERROR_ARGUMENT;
+    if (PyLong_Check(base)) {
+        int64_t rows = PyLong_AsLongLong(base);
+        WITHOUT_GIL(status = fl_from_callback(rows, &callback, &result, &error));
+    } else if (to_dataset(base, (void *)&dataset)) {
+        WITHOUT_GIL(status = fl_dataset_map(dataset, &callback, &result, &error));
+    }
+    free_names(callback.columns);
+    free_names(callback.uneven);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *stop_callbacks(PyObject *module, PyObject *unused) {
+    atomic_store(&exiting, true);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef callback_methods[] = {
+    {"add_callback", add_callback, METH_VARARGS},
+    {"stop_callbacks", stop_callbacks, METH_NOARGS},
+    {0},
+};

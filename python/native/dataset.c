@@ -1,0 +1,226 @@
+#include "native.h"
+
+static bool check_signals(void *warnings, int64_t files) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool go_on = PyErr_CheckSignals() == 0;
+    PyGILState_Release(gil);
+    return go_on;
+}
+
+static void keep_warning(void *warnings, const char *message) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *text = from_text(message, strlen(message));
+    if (!text || PyList_Append(warnings, text) < 0)
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(text);
+    PyGILState_Release(gil);
+}
+
+static PyObject *read_images(PyObject *module, PyObject *arguments) {
+    fl_names paths;
+    fl_image_options options = FL_IMAGE_OPTIONS;
+    PyObject *warnings;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_names, &paths, to_names, &options.classes,
+                          &PyList_Type, &warnings))
+        return NULL;
+    options.monitor = (fl_monitor){warnings, check_signals, keep_warning};
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_read_images(paths, &options, &result, &error));
+    free_names(paths);
+    free_names(options.classes);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *rows(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    return to_dataset(handle, (void *)&dataset) ? PyLong_FromLongLong(fl_dataset_rows(dataset)) : NULL;
+}
+
+static PyObject *classes(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    return to_dataset(handle, (void *)&dataset) ? from_names(fl_dataset_classes(dataset)) : NULL;
+}
+
+static PyObject *fields(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    if (!to_dataset(handle, (void *)&dataset))
+        return NULL;
+    PyObject *list = PyList_New(fl_dataset_columns(dataset));
+    for (int i = 0; list && i < fl_dataset_columns(dataset); i++) {
+        fl_field field = fl_dataset_field(dataset, i);
+        PyObject *item = Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
+                                       fl_dtype_name(field.dtype), from_shape(field.ndim, field.shape));
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *create_step(PyObject *module, PyObject *arguments) {
+    const char *name, *json;
+    if (!PyArg_ParseTuple(arguments, "ss", &name, &json))
+        return NULL;
+    fl_step *step;
+    fl_error error;
+    return fl_step_create(name, json, &step, &error) == FL_OK ? wrap_step(step) : raise_error(&error);
+}
+
+static PyObject *transform(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    const char *column, *into;
+    fl_step *step;
+    if (!PyArg_ParseTuple(arguments, "O&yO&y", to_dataset, &dataset, &column, to_step, &step, &into))
+        return NULL;
+    fl_error error;
+    fl_status status = fl_dataset_transform(dataset, column, step, into, &result, &error);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *with_columns(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    fl_batch *values;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_dataset, &dataset, to_batch, &values))
+        return NULL;
+    fl_error error;
+    fl_status status = fl_dataset_with_columns(dataset, values, &result, &error);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *choose_columns(PyObject *arguments,
+                                fl_status (*verb)(fl_dataset *, fl_names, fl_dataset **, fl_error *)) {
+    fl_dataset *dataset, *result = NULL;
+    fl_names names;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_dataset, &dataset, to_names, &names))
+        return NULL;
+    fl_error error;
+    fl_status status = verb(dataset, names, &result, &error);
+    free_names(names);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *select_columns(PyObject *module, PyObject *arguments) {
+    return choose_columns(arguments, fl_dataset_select);
+}
+
+static PyObject *drop_columns(PyObject *module, PyObject *arguments) {
+    return choose_columns(arguments, fl_dataset_drop);
+}
+
+static PyObject *rename_columns(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    fl_names from, to;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_dataset, &dataset, to_names, &from, to_names, &to))
+        return NULL;
+    fl_error error;
+    fl_status status = fl_dataset_rename(dataset, from, to, &result, &error);
+    free_names(from);
+    free_names(to);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *take(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    Py_buffer taken;
+    if (!PyArg_ParseTuple(arguments, "O&y*", to_dataset, &dataset, &taken))
+        return NULL;
+    fl_error error;
+    fl_status status =
+        fl_dataset_take(dataset, taken.buf, taken.len / (Py_ssize_t)sizeof(int64_t), &result, &error);
+    PyBuffer_Release(&taken);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *limit(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    long long count;
+    if (!PyArg_ParseTuple(arguments, "O&L", to_dataset, &dataset, &count))
+        return NULL;
+    fl_error error;
+    fl_status status = fl_dataset_limit(dataset, count, &result, &error);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *split(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *parts[2];
+    double fraction;
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(arguments, "O&dK", to_dataset, &dataset, &fraction, &seed))
+        return NULL;
+    fl_error error;
+    if (fl_dataset_split(dataset, fraction, seed, parts, &error) != FL_OK)
+        return raise_error(&error);
+    return Py_BuildValue("NN", wrap_dataset(parts[0]), wrap_dataset(parts[1]));
+}
+
+static PyObject *concat(PyObject *module, PyObject *handles) {
+    Py_ssize_t count = PyTuple_Size(handles), converted = 0;
+    fl_dataset **datasets = (fl_dataset **)PyMem_Calloc((size_t)count + 1, sizeof(fl_dataset *));
+    if (!datasets)
+        return PyErr_NoMemory();
+    while (converted < count &&
+           to_dataset(PyTuple_GetItem(handles, converted), (void *)&datasets[converted]))
+        converted++;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status =
+        converted == count ? fl_concat(datasets, (size_t)count, &result, &error) : FL_ERROR_ARGUMENT;
+    PyMem_Free((void *)datasets);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *save(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    if (!to_dataset(handle, (void *)&dataset))
+        return NULL;
+    void *bytes;
+    size_t size;
+    fl_error error;
+    if (fl_dataset_save(dataset, &bytes, &size, &error) != FL_OK)
+        return raise_error(&error);
+    PyObject *result = PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
+    fl_free(bytes);
+    return result;
+}
+
+static bool relink(void *tokens, uint64_t saved_token, fl_callback *callback) {
+    PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
+    PyObject *token = key ? PyDict_GetItem(tokens, key) : NULL;
+    Py_XDECREF(key);
+    if (token)
+        link_callback(callback, PyLong_AsUnsignedLongLong(token));
+    return token != NULL;
+}
+
+static PyObject *load(PyObject *module, PyObject *arguments) {
+    const char *bytes;
+    Py_ssize_t size;
+    PyObject *tokens;
+    if (!PyArg_ParseTuple(arguments, "y#O!", &bytes, &size, &PyDict_Type, &tokens))
+        return NULL;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status = fl_dataset_load(bytes, (size_t)size, relink, tokens, &result, &error);
+    return dataset_or_error(status, result, &error);
+}
+
+PyMethodDef dataset_methods[] = {
+    {"read_images", read_images, METH_VARARGS},
+    {"rows", rows, METH_O},
+    {"classes", classes, METH_O},
+    {"fields", fields, METH_O},
+    {"create_step", create_step, METH_VARARGS},
+    {"transform", transform, METH_VARARGS},
+    {"with_columns", with_columns, METH_VARARGS},
+    {"select", select_columns, METH_VARARGS},
+    {"drop", drop_columns, METH_VARARGS},
+    {"rename", rename_columns, METH_VARARGS},
+    {"take", take, METH_VARARGS},
+    {"limit", limit, METH_VARARGS},
+    {"split", split, METH_VARARGS},
+    {"concat", concat, METH_VARARGS},
+    {"save", save, METH_O},
+    {"load", load, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,190 @@
+#include "native.h"
+
+/* How long Ctrl-C may go unnoticed. */
+enum { WAIT_MS = 50 };
+
+/* None is FL_AUTO. */
+static int to_option(PyObject *object, void *option) {
+    int64_t value = object == Py_None ? FL_AUTO : PyLong_AsLongLong(object);
+    if (PyErr_Occurred())
+        return 0;
+    *(int64_t *)option = value;
+    return 1;
+}
+
+static int to_flag(PyObject *object, void *flag) {
+    int truth = PyObject_IsTrue(object);
+    *(bool *)flag = truth > 0;
+    return truth >= 0;
+}
+
+static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"dataset",    "batch_size",       "columns",         "shuffle",
+                            "seed",       "drop_last",        "pad_last",        "shard",
+                            "rank",       "world_size",       "threads",         "prefetch",
+                            "memory_limit", "replace_bad_rows", "max_errors", "max_error_share",
+                            NULL};
+    fl_dataset *dataset;
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    int shuffle;
+    unsigned long long seed;
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&d", names, to_dataset, &dataset,
+            to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed, to_flag,
+            &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard, to_option,
+            &options.rank, to_option, &options.world_size, to_option, &options.threads, to_option,
+            &options.prefetch, to_option, &options.memory_limit, to_flag, &options.replace_bad_rows,
+            to_option, &options.max_errors, &options.max_error_share))
+        return NULL;
+    options.shuffle = (fl_shuffle)shuffle;
+    options.seed = seed;
+    fl_loader *loader;
+    fl_error error;
+    fl_status status = fl_loader_create(dataset, &options, &loader, &error);
+    free_names(options.columns);
+    return status == FL_OK ? wrap_loader(loader) : raise_error(&error);
+}
+
+static PyObject *parse_size(PyObject *module, PyObject *arguments) {
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "s", &text))
+        return NULL;
+    int64_t bytes;
+    fl_error error;
+    return fl_parse_size(text, &bytes, &error) == FL_OK ? PyLong_FromLongLong(bytes)
+                                                        : raise_error(&error);
+}
+
+static PyObject *close_loader(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    WITHOUT_GIL(fl_loader_close(loader));
+    Py_RETURN_NONE;
+}
+
+/* (steps, epoch, fingerprint) */
+static PyObject *describe_loader(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    return Py_BuildValue("LLK", (long long)fl_loader_steps(loader), (long long)fl_loader_epoch(loader),
+                         (unsigned long long)fl_loader_fingerprint(loader));
+}
+
+static PyObject *set_epoch(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    long long epoch;
+    if (!PyArg_ParseTuple(arguments, "O&L", to_loader, &loader, &epoch))
+        return NULL;
+    fl_error error;
+    return fl_loader_set_epoch(loader, epoch, &error) == FL_OK ? Py_NewRef(Py_None)
+                                                               : raise_error(&error);
+}
+
+static PyObject *take_string(char *text) {
+    PyObject *result = from_text(text, strlen(text));
+    fl_free(text);
+    return result;
+}
+
+static PyObject *state(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    int64_t consumed;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_loader, &loader, to_option, &consumed))
+        return NULL;
+    char *json;
+    fl_error error;
+    return fl_loader_state(loader, consumed, &json, &error) == FL_OK ? take_string(json)
+                                                                     : raise_error(&error);
+}
+
+static PyObject *restore(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    const char *json;
+    if (!PyArg_ParseTuple(arguments, "O&s", to_loader, &loader, &json))
+        return NULL;
+    fl_error error;
+    return fl_loader_restore(loader, json, &error) == FL_OK ? Py_NewRef(Py_None) : raise_error(&error);
+}
+
+static PyObject *stats(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    char *json, *report;
+    fl_error error;
+    if (fl_loader_stats(loader, &json, &report, &error) != FL_OK)
+        return raise_error(&error);
+    return Py_BuildValue("NN", take_string(json), take_string(report));
+}
+
+static PyObject *next_warning(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    fl_error warning;
+    if (!fl_loader_next_warning(loader, &warning))
+        Py_RETURN_NONE;
+    return from_text(warning.message, strlen(warning.message));
+}
+
+static PyObject *iterate(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    fl_iterator *iterator;
+    fl_error error;
+    return fl_loader_iterate(loader, &iterator, &error) == FL_OK ? wrap_iterator(iterator)
+                                                                 : raise_error(&error);
+}
+
+static PyObject *scan(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset;
+    long long first, count, batch_size;
+    if (!PyArg_ParseTuple(arguments, "O&LLL", to_dataset, &dataset, &first, &count, &batch_size))
+        return NULL;
+    fl_iterator *iterator;
+    fl_error error;
+    return fl_dataset_scan(dataset, first, count, batch_size, &iterator, &error) == FL_OK
+               ? wrap_iterator(iterator)
+               : raise_error(&error);
+}
+
+/* The batch's columns; None if it is not ready after a short wait; StopIteration after the last. */
+static PyObject *poll_batch(PyObject *module, PyObject *handle) {
+    fl_iterator *iterator;
+    if (!to_iterator(handle, (void *)&iterator))
+        return NULL;
+    fl_batch *batch = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_iterator_next(iterator, WAIT_MS, &batch, &error));
+    if (status == FL_PENDING)
+        Py_RETURN_NONE;
+    if (status == FL_END) {
+        PyErr_SetNone(PyExc_StopIteration);
+        return NULL;
+    }
+    if (status != FL_OK)
+        return raise_error(&error);
+    PyObject *columns = from_batch(batch);
+    fl_batch_release(batch);
+    return columns;
+}
+
+PyMethodDef loader_methods[] = {
+    {"create_loader", (PyCFunction)(void (*)(void))create_loader, METH_VARARGS | METH_KEYWORDS},
+    {"parse_size", parse_size, METH_VARARGS},
+    {"close_loader", close_loader, METH_O},
+    {"describe_loader", describe_loader, METH_O},
+    {"set_epoch", set_epoch, METH_VARARGS},
+    {"state", state, METH_VARARGS},
+    {"restore", restore, METH_VARARGS},
+    {"stats", stats, METH_O},
+    {"next_warning", next_warning, METH_O},
+    {"iterate", iterate, METH_O},
+    {"scan", scan, METH_VARARGS},
+    {"poll", poll_batch, METH_O},
+    {0},
+};

@@ -1,0 +1,61 @@
+/* feedline._native: the C API, call for call, on the stable ABI. Objects cross as capsules. The GIL
+ * is released around whatever can wait, because the engine's callback threads need it. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdio.h>
+#include <string.h>
+
+#include "feedline.h"
+
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *saved_ = PyEval_SaveThread();                                               \
+        statement;                                                                                 \
+        PyEval_RestoreThread(saved_);                                                              \
+    } while (0)
+
+extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], loader_methods[];
+
+/* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
+
+/* Always returns NULL. */
+PyObject *raise_error(const fl_error *error);
+/* Any bytes survive the trip, as in file names. */
+PyObject *from_text(const char *text, size_t size);
+PyObject *from_names(fl_names names);
+PyObject *from_shape(int ndim, const int64_t *shape);
+
+/* The strings are borrowed from a tuple of bytes; None gives NULL items. */
+int to_names(PyObject *object, void *names);
+void free_names(fl_names names);
+
+/* Each takes the object, on failure too. */
+PyObject *wrap_dataset(fl_dataset *dataset);
+PyObject *wrap_step(fl_step *step);
+PyObject *wrap_loader(fl_loader *loader);
+PyObject *wrap_iterator(fl_iterator *iterator);
+PyObject *wrap_batch(fl_batch *batch);
+int to_dataset(PyObject *object, void *dataset);
+int to_step(PyObject *object, void *step);
+int to_loader(PyObject *object, void *loader);
+int to_iterator(PyObject *object, void *iterator);
+int to_batch(PyObject *object, void *batch);
+/* The capsule does not own the batch. */
+PyObject *lend_batch(fl_batch *batch);
+
+PyObject *dataset_or_error(fl_status status, fl_dataset *dataset, const fl_error *error);
+
+/* ---- batch.c */
+
+int create_memory_type(void);
+/* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for each
+ * row: None, str, bytes or (memory, shape). */
+PyObject *from_batch(const fl_batch *batch);
+
+/* ---- callback.c */
+
+/* Points a callback at the Python function that is registered under `token`. */
+void link_callback(fl_callback *callback, uint64_t token);

@@ -1,0 +1,30 @@
+/* A status, plus a message in memory that the caller owns. Each layer prefixes what it knows. */
+#pragma once
+
+#include "feedline.h"
+
+#define FL_PRINTF(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
+
+#define FL_TRY(call)                                                                               \
+    do {                                                                                           \
+        fl_status tried_ = (call);                                                                 \
+        if (tried_ != FL_OK)                                                                       \
+            return tried_;                                                                         \
+    } while (0)
+
+/* A macro, so that the compiler and the analyser can see that the result is `status`. */
+#define FL_FAIL(error, status, ...) (fl_error_set(error, status, __VA_ARGS__), (fl_status)(status))
+#define FL_OUT_OF_MEMORY(error) FL_FAIL(error, FL_ERROR_MEMORY, "out of memory")
+
+void fl_error_set(fl_error *error, fl_status status, const char *format, ...) FL_PRINTF(3, 4);
+/* Puts "context: " before the message. */
+void fl_error_prefix(fl_error *error, const char *format, ...) FL_PRINTF(2, 3);
+void fl_error_append(fl_error *error, const char *format, ...) FL_PRINTF(2, 3);
+/* Sets "doing: the system's reason" and returns the status that fits `code`, an errno. */
+fl_status fl_error_from_errno(fl_error *error, int code, const char *doing);
+/* Copies `source` if there is somewhere to copy it, and returns its status. */
+fl_status fl_error_copy(fl_error *error, const fl_error *source);
+
+/* Lays the caller's options over `defaults`, whichever release's header they were built with. */
+FL_CHECKED fl_status fl_options_merge(void *defaults, size_t size, const void *given,
+                                      fl_error *error);

@@ -1,0 +1,98 @@
+#include "base/machine.h"
+
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+
+/* The first two numbers in a control file. What is missing, or "max", reads as 0. */
+static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
+    char path[2 * PATH_MAX], line[128] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (!fgets(line, sizeof line, file))
+            line[0] = '\0';
+        fclose(file);
+    }
+    char *rest;
+    numbers[0] = strtoll(line, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
+}
+
+static void apply_group(const char *folder, fl_cgroup_limits *limits) {
+    int64_t quota[2], period[2], memory[2];
+    read_numbers(folder, "cpu.max", quota);
+    if (quota[0] <= 0) {
+        read_numbers(folder, "cpu.cfs_quota_us", quota);
+        read_numbers(folder, "cpu.cfs_period_us", period);
+        quota[1] = period[0];
+    }
+    if (quota[0] > 0 && quota[1] > 0)
+        limits->cpus = fl_min(limits->cpus, fl_divide_up(quota[0], quota[1]));
+
+    read_numbers(folder, "memory.max", memory);
+    if (memory[0] <= 0)
+        read_numbers(folder, "memory.limit_in_bytes", memory);
+    if (memory[0] > 0)
+        limits->memory = fl_min(limits->memory, memory[0]);
+}
+
+/* A line is "id:controllers:path". Version 2 has no controllers, and version 1 mounts each set in
+ * a folder of that name. In a container only the top of the path may exist. */
+static void apply_membership(char *line, const char *mount, fl_cgroup_limits *limits) {
+    char *controllers = strchr(line, ':');
+    char *group = controllers ? strchr(++controllers, ':') : NULL;
+    if (!group)
+        return;
+    *group++ = '\0';
+    group[strcspn(group, "\n")] = '\0';
+    for (bool more = true; more;) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, group);
+        apply_group(folder, limits);
+        char *slash = strrchr(group, '/');
+        more = slash != NULL;
+        if (slash)
+            *slash = '\0';
+    }
+}
+
+fl_cgroup_limits fl_cgroup_read(const char *membership, const char *mount) {
+    fl_cgroup_limits limits = {INT64_MAX, INT64_MAX};
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return limits;
+    char line[PATH_MAX / 2];
+    while (fgets(line, sizeof line, file))
+        apply_membership(line, mount, &limits);
+    fclose(file);
+    return limits;
+}
+
+static fl_cgroup_limits own_limits;
+static pthread_once_t own_limits_once = PTHREAD_ONCE_INIT;
+
+static void read_own_limits(void) {
+    own_limits = fl_cgroup_read("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+int64_t fl_machine_cpus(void) {
+    pthread_once(&own_limits_once, read_own_limits);
+    cpu_set_t allowed;
+    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                       ? CPU_COUNT(&allowed)
+                       : sysconf(_SC_NPROCESSORS_ONLN);
+    return fl_clamp(cpus, 1, own_limits.cpus);
+}
+
+int64_t fl_machine_memory(void) {
+    pthread_once(&own_limits_once, read_own_limits);
+    return fl_min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits.memory);
+}

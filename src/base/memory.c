@@ -1,0 +1,274 @@
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/fork.h"
+#include "base/numbers.h"
+#include "base/text.h"
+
+#ifdef FL_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(data, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(data, size) ((void)0)
+#endif
+
+enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
+
+/* From here on memory is mapped, so that freeing it returns it to the system. */
+#define MAPPED_SIZE FL_MIB
+/* From here on rounding up to a size class would waste too much of the budget. */
+#define EXACT_SIZE (4 * FL_MIB)
+
+struct fl_budget {
+    fl_references references; /* the owner, and each buffer that is not idle */
+    const fl_allocator *allocator;
+    unsigned generation;
+    int64_t limit;
+
+    pthread_mutex_t lock; /* guards the rest */
+    int64_t used;         /* idle buffers included */
+    int64_t peak;
+    int64_t idle, idle_limit;
+    fl_link oldest_idle;
+    fl_link idle_by_class[CLASS_COUNT];
+};
+
+static void *system_allocate(void *context, size_t size) {
+    if (size < MAPPED_SIZE)
+        return aligned_alloc(FL_ALIGNMENT, size);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+    /* Faulting a batch in by small pages takes about as long as filling it. */
+    madvise(data, size, MADV_HUGEPAGE);
+    return data;
+}
+
+static void system_release(void *context, void *data, size_t size) {
+    if (size < MAPPED_SIZE)
+        free(data);
+    else
+        munmap(data, size);
+}
+
+const fl_allocator fl_system_allocator = {.allocate = system_allocate, .release = system_release};
+
+static int top_bit(size_t size) { return 63 - __builtin_clzll(size); }
+
+static size_t capacity_for(int64_t size) {
+    if (size >= EXACT_SIZE)
+        return (size_t)fl_round_up(size, 4 * FL_KIB);
+    size = fl_max(size, FL_ALIGNMENT);
+    int64_t step = (INT64_C(1) << top_bit((size_t)size)) / CLASSES_PER_DOUBLING;
+    return (size_t)fl_round_up(size, fl_max(step, FL_ALIGNMENT));
+}
+
+static int class_of(size_t capacity) {
+    int top = top_bit(capacity);
+    return top * CLASSES_PER_DOUBLING + (int)(capacity >> (top - 2)) % CLASSES_PER_DOUBLING;
+}
+
+static int64_t cost_of(size_t capacity) { return (int64_t)(capacity + sizeof(fl_buffer)); }
+
+static const fl_allocator *allocator_of(const fl_budget *budget) {
+    return budget ? budget->allocator : &fl_system_allocator;
+}
+
+static void destroy_buffer(fl_buffer *buffer) {
+    const fl_allocator *allocator = allocator_of(buffer->budget);
+    ASAN_UNPOISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    allocator->release(allocator->context, buffer->data, buffer->capacity);
+    free(buffer);
+}
+
+static void leave_idle(fl_budget *budget, fl_buffer *buffer) {
+    fl_list_remove(&buffer->by_size);
+    fl_list_remove(&buffer->by_age);
+    budget->idle -= cost_of(buffer->capacity);
+}
+
+/* Frees idle buffers, oldest first, until `wanted` more bytes fit. Under the lock. */
+static void make_room(fl_budget *budget, int64_t wanted) {
+    while (!fl_list_empty(&budget->oldest_idle) &&
+           (budget->used + wanted > budget->limit || budget->idle > budget->idle_limit)) {
+        fl_buffer *buffer = FL_CONTAINER(fl_list_pop(&budget->oldest_idle), fl_buffer, by_age);
+        leave_idle(budget, buffer);
+        budget->used -= cost_of(buffer->capacity);
+        destroy_buffer(buffer);
+    }
+}
+
+fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budget **out,
+                           fl_error *error) {
+    fl_budget *budget = calloc(1, sizeof *budget);
+    if (!budget)
+        return FL_OUT_OF_MEMORY(error);
+    budget->allocator = allocator;
+    budget->generation = fl_process_generation();
+    budget->limit = limit;
+    pthread_mutex_init(&budget->lock, NULL);
+    fl_list_init(&budget->oldest_idle);
+    for (int i = 0; i < CLASS_COUNT; i++)
+        fl_list_init(&budget->idle_by_class[i]);
+    *out = budget;
+    return FL_OK;
+}
+
+static void drop_budget(fl_budget *budget) {
+    if (!fl_reference_drop(&budget->references))
+        return;
+    pthread_mutex_destroy(&budget->lock);
+    free(budget);
+}
+
+void fl_budget_release(fl_budget *budget) {
+    if (!budget)
+        return;
+    fl_budget_set_idle_limit(budget, 0);
+    drop_budget(budget);
+}
+
+void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes) {
+    pthread_mutex_lock(&budget->lock);
+    budget->idle_limit = bytes;
+    make_room(budget, 0);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+static int64_t read_locked(fl_budget *budget, const int64_t *field) {
+    pthread_mutex_lock(&budget->lock);
+    int64_t value = *field;
+    pthread_mutex_unlock(&budget->lock);
+    return value;
+}
+
+int64_t fl_budget_used(fl_budget *budget) { return read_locked(budget, &budget->used); }
+int64_t fl_budget_peak(fl_budget *budget) { return read_locked(budget, &budget->peak); }
+
+fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error) {
+    if (!budget)
+        return FL_OK;
+    pthread_mutex_lock(&budget->lock);
+    make_room(budget, bytes);
+    int64_t needed = budget->used + bytes;
+    if (needed <= budget->limit) {
+        budget->used = needed;
+        budget->peak = fl_max(budget->peak, needed);
+    }
+    pthread_mutex_unlock(&budget->lock);
+    if (needed > budget->limit)
+        return FL_FAIL(error, FL_ERROR_MEMORY,
+                       "needs at least %s, but memory_limit is %s; raise memory_limit or lower "
+                       "batch_size",
+                       fl_format_size(needed).text, fl_format_size(budget->limit).text);
+    return FL_OK;
+}
+
+void fl_budget_refund(fl_budget *budget, int64_t bytes) {
+    if (!budget)
+        return;
+    pthread_mutex_lock(&budget->lock);
+    budget->used -= bytes;
+    pthread_mutex_unlock(&budget->lock);
+}
+
+/* The most recently used idle buffer that fits and is under twice as large: the likeliest to be in
+ * the CPU's cache. */
+static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity) {
+    fl_buffer *found = NULL;
+    int first = class_of(capacity);
+    pthread_mutex_lock(&budget->lock);
+    for (int i = first; i < first + CLASSES_PER_DOUBLING && !found; i++) {
+        fl_link *list = &budget->idle_by_class[i];
+        for (fl_link *link = list->previous; link != list && !found; link = link->previous) {
+            fl_buffer *buffer = FL_CONTAINER(link, fl_buffer, by_size);
+            if (buffer->capacity >= capacity)
+                found = buffer;
+        }
+    }
+    if (found)
+        leave_idle(budget, found);
+    pthread_mutex_unlock(&budget->lock);
+    return found;
+}
+
+static fl_status allocate_buffer(fl_budget *budget, size_t capacity, fl_buffer **out,
+                                 fl_error *error) {
+    FL_TRY(fl_budget_charge(budget, cost_of(capacity), error));
+    const fl_allocator *allocator = allocator_of(budget);
+    fl_buffer *buffer = calloc(1, sizeof *buffer);
+    if (buffer)
+        buffer->data = allocator->allocate(allocator->context, capacity);
+    if (!buffer || !buffer->data) {
+        free(buffer);
+        fl_budget_refund(budget, cost_of(capacity));
+        return FL_FAIL(error, FL_ERROR_MEMORY, "out of memory: cannot allocate %s",
+                       fl_format_size((int64_t)capacity).text);
+    }
+    buffer->capacity = capacity;
+    buffer->budget = budget;
+    *out = buffer;
+    return FL_OK;
+}
+
+fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
+    size_t capacity = capacity_for(fl_min(size, FL_HUGE_SIZE));
+    fl_buffer *buffer = budget ? reuse_buffer(budget, capacity) : NULL;
+    if (!buffer)
+        FL_TRY(allocate_buffer(budget, capacity, &buffer, error));
+    if (budget)
+        fl_reference_add(&budget->references);
+    buffer->size = (size_t)size;
+    atomic_store_explicit(&buffer->references, 0, memory_order_relaxed);
+    atomic_store_explicit(&buffer->handed_over, false, memory_order_relaxed);
+    ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    ASAN_UNPOISON_MEMORY_REGION(buffer->data, buffer->size);
+    *out = buffer;
+    return FL_OK;
+}
+
+void fl_buffer_hand_over(fl_buffer *buffer) {
+    if (buffer && buffer->budget && !atomic_exchange(&buffer->handed_over, true))
+        fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
+}
+
+fl_buffer *fl_buffer_retain(fl_buffer *buffer) {
+    if (buffer)
+        fl_reference_add(&buffer->references);
+    return buffer;
+}
+
+static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
+    int64_t cost = cost_of(buffer->capacity);
+    pthread_mutex_lock(&budget->lock);
+    if (!atomic_load(&buffer->handed_over))
+        budget->used -= cost;
+    bool keep = cost <= budget->idle_limit && budget->used - budget->idle + cost <= budget->limit;
+    if (keep) {
+        ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+        fl_list_append(&budget->idle_by_class[class_of(buffer->capacity)], &buffer->by_size);
+        fl_list_append(&budget->oldest_idle, &buffer->by_age);
+        budget->used += cost;
+        budget->idle += cost;
+        make_room(budget, 0);
+        budget->peak = fl_max(budget->peak, budget->used);
+    }
+    pthread_mutex_unlock(&budget->lock);
+    return keep;
+}
+
+void fl_buffer_release(fl_buffer *buffer) {
+    if (!buffer || !fl_reference_drop(&buffer->references))
+        return;
+    fl_budget *budget = buffer->budget;
+    if (!budget || budget->generation != fl_process_generation()) {
+        destroy_buffer(buffer);
+        return;
+    }
+    if (!keep_idle(budget, buffer))
+        destroy_buffer(buffer);
+    drop_budget(budget);
+}

@@ -1,0 +1,54 @@
+/* Buffers, and the budget that they count against.
+ *
+ * A released buffer stays in the budget, idle, for the next request of about its size, so a warm
+ * loader takes no page faults. Idle buffers make way as soon as the room is needed. A request that
+ * still does not fit fails at once: nothing here waits. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "base/references.h"
+
+#define FL_ALIGNMENT 64
+
+/* Where buffers come from. `allocate` returns FL_ALIGNMENT-aligned memory or NULL. */
+typedef struct fl_allocator {
+    void *context;
+    void *(*allocate)(void *context, size_t size);
+    void (*release)(void *context, void *data, size_t size);
+} fl_allocator;
+
+extern const fl_allocator fl_system_allocator;
+
+typedef struct fl_budget fl_budget;
+
+struct fl_buffer {
+    uint8_t *data;
+    size_t size;
+    /* The rest is private to memory.c. */
+    size_t capacity;
+    fl_references references;
+    fl_budget *budget;
+    atomic_bool handed_over;
+    fl_link by_size, by_age; /* while idle; guarded by the budget's lock */
+};
+
+/* The allocator must outlive the budget's last buffer. */
+FL_CHECKED fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budget **out,
+                                      fl_error *error);
+/* Buffers that are still held keep the budget alive, and are freed when they are released. */
+void fl_budget_release(fl_budget *budget);
+/* How much may lie idle. It starts at zero. */
+void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes);
+int64_t fl_budget_used(fl_budget *budget);
+int64_t fl_budget_peak(fl_budget *budget);
+
+/* Account for memory that is allocated elsewhere, such as inside a codec. */
+FL_CHECKED fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error);
+void fl_budget_refund(fl_budget *budget, int64_t bytes);
+
+/* The contents are unset. With a NULL budget the buffer counts against nothing. */
+FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out,
+                                      fl_error *error);
+/* Stops counting a buffer that is now the user's, so that keeping batches cannot starve a loader. */
+void fl_buffer_hand_over(fl_buffer *buffer);

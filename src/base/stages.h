@@ -1,0 +1,10 @@
+/* The stages that statistics tell apart. */
+#pragma once
+
+typedef enum fl_stage {
+    FL_STAGE_READ,
+    FL_STAGE_DECODE,
+    FL_STAGE_TRANSFORM,
+    FL_STAGE_CALLBACK,
+    FL_STAGE_COUNT,
+} fl_stage;

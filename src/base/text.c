@@ -1,0 +1,161 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/numbers.h"
+
+fl_label fl_format_size(int64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+    fl_label label;
+    snprintf(label.text, sizeof label.text, "%lld bytes", (long long)bytes);
+    double value = (double)bytes;
+    for (size_t i = 0; i < FL_COUNT(units) && value >= 1024; i++) {
+        value /= 1024;
+        snprintf(label.text, sizeof label.text, "%.1f %s", value, units[i]);
+    }
+    return label;
+}
+
+/* The bytes in a unit such as "", "B", "k", "MB" or "GiB"; 0 for anything else. */
+static double unit_bytes(const char *unit) {
+    static const char prefixes[] = "KMGT";
+    if (*unit == '\0' || strcasecmp(unit, "B") == 0)
+        return 1;
+    const char *prefix = strchr(prefixes, toupper((unsigned char)*unit));
+    bool binary = strcasecmp(unit + 1, "iB") == 0 || strcasecmp(unit + 1, "i") == 0;
+    if (!prefix || !(binary || unit[1] == '\0' || strcasecmp(unit + 1, "B") == 0))
+        return 0;
+    double bytes = 1;
+    for (const char *at = prefixes; at <= prefix; at++)
+        bytes *= binary ? 1024 : 1000;
+    return bytes;
+}
+
+fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error) {
+    /* Not strtod, whose decimal mark follows the locale. */
+    double digits = 0, divisor = 1;
+    bool any_digit = false, in_fraction = false;
+    const char *at = text + strspn(text, " ");
+    for (; isdigit((unsigned char)*at) || (*at == '.' && !in_fraction); at++) {
+        if (*at == '.') {
+            in_fraction = true;
+            continue;
+        }
+        any_digit = true;
+        digits = digits * 10 + (*at - '0');
+        divisor *= in_fraction ? 10 : 1;
+    }
+    double unit = unit_bytes(at + strspn(at, " "));
+    double value = digits * unit / divisor;
+    if (!any_digit || unit == 0 || !(value < (double)FL_HUGE_SIZE))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "\"%s\" is not a size; write one like \"512MB\" or \"2GiB\"", text);
+    *bytes = (int64_t)value;
+    return FL_OK;
+}
+
+/* The length of the printable UTF-8 character at `at`, or 0. */
+static size_t printable_length(const unsigned char *at) {
+    static const uint32_t lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    if (*at < 0x80)
+        return *at >= 0x20 && *at != 0x7f;
+    if (*at < 0xc0 || *at >= 0xf8)
+        return 0;
+    size_t length = 2 + (size_t)(*at >= 0xe0) + (size_t)(*at >= 0xf0);
+    uint32_t point = *at & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (at[i] & 0x3fU);
+    }
+    bool surrogate = point >= 0xd800 && point < 0xe000;
+    return point >= lowest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+}
+
+void fl_vector_add_printable(fl_vector *vector, const char *text) {
+    fl_vector_add(vector, "", 0);
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        size_t length = printable_length(at);
+        if (length > 0)
+            fl_vector_add(vector, at, length);
+        else
+            fl_vector_print(vector, "\\x%02x", *at);
+        at += length > 0 ? length : 1;
+    }
+}
+
+char *fl_printable(const char *text) {
+    fl_vector printable = {0};
+    fl_vector_add_printable(&printable, text);
+    if (printable.failed)
+        fl_vector_free(&printable);
+    return printable.data;
+}
+
+fl_status fl_strings_add(fl_strings *strings, const char *text, fl_error *error) {
+    char *copy = strdup(text);
+    if (copy)
+        fl_vector_add(&strings->pointers, (const void *)&copy, sizeof copy);
+    if (!copy || strings->pointers.failed) {
+        free(copy);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    return FL_OK; // NOLINT(clang-analyzer-unix.Malloc): the vector holds the copy
+}
+
+fl_status fl_strings_add_all(fl_strings *strings, fl_names names, fl_error *error) {
+    for (size_t i = 0; i < names.count; i++)
+        FL_TRY(fl_strings_add(strings, names.items[i], error));
+    return FL_OK;
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void fl_strings_sort_unique(fl_strings *strings) {
+    char **items = (char **)strings->pointers.data;
+    size_t count = FL_VECTOR_COUNT(&strings->pointers, char *);
+    if (count == 0)
+        return;
+    qsort((void *)items, count, sizeof *items, compare_strings);
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (strcmp(items[i], items[kept - 1]) == 0)
+            free(items[i]);
+        else
+            items[kept++] = items[i];
+    }
+    strings->pointers.size = kept * sizeof *items;
+}
+
+fl_names fl_strings_view(const fl_strings *strings) {
+    return (fl_names){(const char *const *)strings->pointers.data,
+                      FL_VECTOR_COUNT(&strings->pointers, char *)};
+}
+
+void fl_strings_free(fl_strings *strings) {
+    char **items = (char **)strings->pointers.data;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&strings->pointers, char *); i++)
+        free(items[i]);
+    fl_vector_free(&strings->pointers);
+}
+
+int64_t fl_names_find(fl_names names, const char *name) {
+    for (size_t i = 0; i < names.count; i++)
+        if (strcmp(names.items[i], name) == 0)
+            return (int64_t)i;
+    return -1;
+}
+
+int64_t fl_names_search(fl_names names, const char *name) {
+    if (names.count == 0)
+        return -1;
+    const char *const *found = (const char *const *)bsearch(
+        (const void *)&name, (const void *)names.items, names.count, sizeof name, compare_strings);
+    return found ? found - names.items : -1;
+}

@@ -1,0 +1,202 @@
+#include "column/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
+    if (rows < 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a batch cannot have %lld rows", (long long)rows);
+    fl_batch *batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return FL_OUT_OF_MEMORY(error);
+    batch->kind = FL_BATCH_OPEN;
+    batch->rows = rows;
+    *out = batch;
+    return FL_OK;
+}
+
+void fl_batch_release(fl_batch *batch) {
+    if (!batch)
+        return;
+    for (int i = 0; i < fl_batch_columns(batch); i++)
+        fl_column_free(fl_batch_column(batch, i));
+    fl_vector_free(&batch->columns);
+    fl_strings_free(&batch->names);
+    free(batch);
+}
+
+fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column, fl_error *error) {
+    fl_status status = fl_strings_add(&batch->names, name, error);
+    if (status == FL_OK) {
+        fl_vector_add(&batch->columns, column, sizeof *column);
+        status = fl_vector_check(&batch->columns, error);
+    }
+    if (status != FL_OK)
+        fl_column_free(column);
+    *column = (fl_column){0};
+    return status;
+}
+
+void fl_batch_hand_over(fl_batch *batch) {
+    for (int i = 0; i < fl_batch_columns(batch); i++)
+        fl_column_hand_over(fl_batch_column(batch, i));
+}
+
+int64_t fl_batch_rows(const fl_batch *batch) { return batch->rows; }
+
+int fl_batch_columns(const fl_batch *batch) {
+    return (int)FL_VECTOR_COUNT(&batch->columns, fl_column);
+}
+
+static bool has_column(const fl_batch *batch, int column) {
+    return column >= 0 && column < fl_batch_columns(batch);
+}
+
+const char *fl_batch_name(const fl_batch *batch, int column) {
+    return has_column(batch, column) ? fl_strings_view(&batch->names).items[column] : NULL;
+}
+
+int fl_batch_find(const fl_batch *batch, const char *name) {
+    int column = (int)fl_names_find(fl_strings_view(&batch->names), name);
+    return has_column(batch, column) ? column : -1;
+}
+
+bool fl_batch_array(const fl_batch *batch, int column, fl_array *out) {
+    if (!has_column(batch, column) || !fl_batch_column(batch, column)->dense)
+        return false;
+    fl_array array = fl_column_get(fl_batch_column(batch, column), 0);
+    memmove(array.shape + 1, array.shape, (size_t)array.ndim++ * sizeof *array.shape);
+    array.shape[0] = batch->rows;
+    array.size *= (size_t)batch->rows;
+    *out = array;
+    return true;
+}
+
+static fl_array *open_cell(const fl_column *column, int64_t row) {
+    return (fl_array *)column->storage->data + row;
+}
+
+bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out) {
+    if (!has_column(batch, column) || row < 0 || row >= batch->rows)
+        return false;
+    const fl_column *values = fl_batch_column(batch, column);
+    *out = batch->kind == FL_BATCH_OPEN && !values->dense ? *open_cell(values, row)
+                                                          : fl_column_get(values, row);
+    return true;
+}
+
+static fl_status check_array(const fl_batch *batch, const fl_array *array, int max_dims,
+                             fl_error *error) {
+    if (batch->kind == FL_BATCH_FINISHED)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "this batch is finished and cannot be filled");
+    if (!array->data)
+        return FL_OK;
+    if (!fl_dtype_name(array->dtype))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%d is not a dtype", (int)array->dtype);
+    bool is_number = fl_dtype_is_number(array->dtype);
+    if (array->ndim < 0 || array->ndim > (is_number ? max_dims : 0))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s cannot have %d dimensions; the limit is %d",
+                       fl_dtype_name(array->dtype), array->ndim, is_number ? max_dims : 0);
+    bool valid = true;
+    for (int i = 0; i < array->ndim; i++)
+        valid &= array->shape[i] >= 0;
+    if (is_number &&
+        (!valid || (size_t)fl_shape_bytes(array->dtype, array->ndim, array->shape) != array->size))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%zu bytes are not an array of %s", array->size,
+                       fl_format_type(array->dtype, array->ndim, array->shape).text);
+    return FL_OK;
+}
+
+static fl_status set_in_view(const fl_batch_view *view, const char *name, int64_t row,
+                             const fl_array *value, fl_error *error) {
+    if (atomic_load(view->cancelled))
+        return FL_FAIL(error, FL_ERROR_CANCELLED, "the batch is no longer wanted");
+    int column = fl_schema_find(view->schema, name);
+    if (column < 0)
+        return FL_FAIL(error, FL_ERROR_DATA, "the first rows had no such column");
+    fl_column *target = view->columns[column];
+    fl_status status = target ? fl_column_set(target, view->slots[row], value, error) : FL_OK;
+    if (status == FL_ERROR_DATA && value->ndim > 0 && value->ndim == target->type.ndim &&
+        value->dtype == target->type.dtype)
+        fl_error_append(error, "; if its shape varies, pass uneven=[\"%s\"]", name);
+    view->filled[row * fl_schema_count(view->schema) + column] = status == FL_OK;
+    return status;
+}
+
+static fl_status set_in_open(fl_batch *batch, const char *name, int64_t row, const fl_array *value,
+                             fl_error *error) {
+    if (fl_batch_find(batch, name) < 0) {
+        fl_column cells;
+        FL_TRY(fl_column_init(&cells, &(fl_type){.dtype = FL_BYTES}, batch->rows, false, NULL,
+                              error));
+        FL_TRY(fl_batch_adopt(batch, name, &cells, error));
+    }
+    fl_column *column = fl_batch_column(batch, fl_batch_find(batch, name));
+    if (column->dense)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set as a whole");
+    fl_array raw = {.dtype = FL_BYTES, .data = value->data, .size = value->size};
+    FL_TRY(fl_column_set(column, row, &raw, error));
+    fl_array *cell = open_cell(column, row);
+    cell->dtype = value->dtype;
+    cell->ndim = value->ndim;
+    memcpy(cell->shape, value->shape, sizeof cell->shape);
+    return FL_OK;
+}
+
+static fl_status set_value(fl_batch *batch, const char *name, int64_t row, const fl_array *value,
+                           fl_error *error) {
+    FL_TRY(check_array(batch, value, FL_MAX_DIMS - 1, error));
+    if (row < 0 || row >= batch->rows)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are more values than the %lld rows",
+                       (long long)batch->rows);
+    return batch->kind == FL_BATCH_VIEW ? set_in_view(&batch->view, name, row, value, error)
+                                        : set_in_open(batch, name, row, value, error);
+}
+
+static fl_status set_array(fl_batch *batch, const char *name, const fl_array *array,
+                           fl_error *error) {
+    FL_TRY(check_array(batch, array, FL_MAX_DIMS, error));
+    if (!array->data || array->ndim == 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs a value for each of the %lld rows",
+                       (long long)batch->rows);
+    if (array->shape[0] != batch->rows)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has %lld values for %lld rows",
+                       (long long)array->shape[0], (long long)batch->rows);
+    fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1};
+    memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
+
+    if (batch->kind == FL_BATCH_VIEW) {
+        fl_array value = {.dtype = type.dtype, .ndim = type.ndim};
+        memcpy(value.shape, type.shape, sizeof value.shape);
+        value.size = (size_t)fl_shape_bytes(type.dtype, type.ndim, type.shape);
+        for (int64_t row = 0; row < batch->rows; row++) {
+            value.data = (uint8_t *)array->data + (size_t)row * value.size;
+            FL_TRY(set_in_view(&batch->view, name, row, &value, error));
+        }
+        return FL_OK;
+    }
+    if (fl_batch_find(batch, name) >= 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set");
+    fl_column column;
+    FL_TRY(fl_column_init(&column, &type, batch->rows, true, NULL, error));
+    memcpy(column.storage->data, array->data, array->size);
+    return fl_batch_adopt(batch, name, &column, error);
+}
+
+static fl_status name_column(fl_status status, const char *name, fl_error *error) {
+    if (status != FL_OK)
+        fl_error_prefix(error, "column \"%s\"", name);
+    return status;
+}
+
+fl_status fl_batch_set_value(fl_batch *batch, const char *name, int64_t row, const fl_array *value,
+                             fl_error *error) {
+    return name_column(set_value(batch, name, row, value, error), name, error);
+}
+
+fl_status fl_batch_set_array(fl_batch *batch, const char *name, const fl_array *array,
+                             fl_error *error) {
+    return name_column(set_array(batch, name, array, error), name, error);
+}

@@ -1,0 +1,168 @@
+#include "column/column.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+static fl_array *cell_at(const fl_column *column, int64_t row) {
+    return (fl_array *)column->storage->data + row;
+}
+
+int64_t fl_column_row_cost(const fl_type *type, bool dense) {
+    return dense ? fl_shape_bytes(type->dtype, type->ndim, type->shape) : (int64_t)sizeof(fl_array);
+}
+
+fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
+                         fl_budget *budget, fl_error *error) {
+    int64_t row_cost = fl_column_row_cost(type, dense);
+    fl_buffer *storage;
+    FL_TRY(fl_buffer_create(budget, fl_size_product(rows, row_cost), &storage, error));
+    if (!dense)
+        memset(storage->data, 0, storage->size);
+    *column = (fl_column){*type, rows, budget, dense, dense ? row_cost : 0, storage};
+    return FL_OK;
+}
+
+void fl_column_clear(fl_column *column, int64_t row) {
+    if (column->dense)
+        return;
+    fl_buffer_release(cell_at(column, row)->owner);
+    *cell_at(column, row) = (fl_array){0};
+}
+
+void fl_column_free(fl_column *column) {
+    for (int64_t row = 0; column->storage && !column->dense && row < column->rows; row++)
+        fl_buffer_release(cell_at(column, row)->owner);
+    fl_buffer_release(column->storage);
+    *column = (fl_column){0};
+}
+
+fl_array fl_column_get(const fl_column *column, int64_t row) {
+    fl_array value = {0};
+    if (column->dense) {
+        value.ndim = column->type.ndim;
+        memcpy(value.shape, column->type.shape, sizeof value.shape);
+        value.data = fl_column_slot(column, row);
+        value.size = (size_t)column->row_bytes;
+        value.owner = column->storage;
+    } else {
+        value = *cell_at(column, row);
+    }
+    value.dtype = column->type.dtype;
+    return value;
+}
+
+void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size) {
+    fl_buffer_retain(owner);
+    fl_column_clear(column, row);
+    *cell_at(column, row) = (fl_array){.data = data, .size = size, .owner = owner};
+}
+
+fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size, void **data,
+                                  fl_error *error) {
+    fl_column_clear(column, row);
+    fl_array *cell = cell_at(column, row);
+    FL_TRY(fl_buffer_create(column->budget, size, &cell->owner, error));
+    *data = cell->data = cell->owner->data;
+    cell->size = (size_t)size;
+    return FL_OK;
+}
+
+static bool shape_fits(const fl_type *type, const int64_t *shape) {
+    for (int i = 0; i < type->ndim; i++)
+        if (type->shape[i] != FL_UNEVEN && type->shape[i] != shape[i])
+            return false;
+    return true;
+}
+
+static fl_status refuse_value(const fl_type *type, fl_dtype dtype, int ndim, const int64_t *shape,
+                              fl_error *error) {
+    return FL_FAIL(error, FL_ERROR_DATA, "the value is %s, but the column is %s",
+                   fl_format_type(dtype, ndim, shape).text, fl_type_label(type).text);
+}
+
+fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape, void **data,
+                            fl_error *error) {
+    const fl_type *type = &column->type;
+    if (!shape_fits(type, shape))
+        return refuse_value(type, type->dtype, type->ndim, shape, error);
+    if (column->dense) {
+        *data = fl_column_slot(column, row);
+        return FL_OK;
+    }
+    int64_t size = fl_shape_bytes(type->dtype, type->ndim, shape);
+    FL_TRY(fl_column_reserve_bytes(column, row, size, data, error));
+    cell_at(column, row)->ndim = type->ndim;
+    memcpy(cell_at(column, row)->shape, shape, (size_t)type->ndim * sizeof *shape);
+    return FL_OK;
+}
+
+static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *value,
+                             fl_error *error) {
+    fl_dtype dtype = column->type.dtype;
+    void *data;
+    FL_TRY(fl_column_reserve(column, row, value->shape, &data, error));
+    int64_t count = fl_shape_bytes(FL_UINT8, value->ndim, value->shape);
+    int64_t converted = fl_cast(data, dtype, value->data, value->dtype, count, true);
+    if (converted < count)
+        return FL_FAIL(error, FL_ERROR_DATA, "the column is %s, which cannot hold %.17g",
+                       fl_dtype_name(dtype), fl_number_at(value->data, value->dtype, converted));
+    return FL_OK;
+}
+
+fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, fl_error *error) {
+    const fl_type *type = &column->type;
+    if (!value->data) {
+        if (fl_type_is_fixed(type))
+            return FL_FAIL(error, FL_ERROR_DATA, "the value is missing, but the column is %s",
+                           fl_type_label(type).text);
+        fl_column_clear(column, row);
+        return FL_OK;
+    }
+    if (fl_dtype_is_number(type->dtype) && fl_dtype_is_number(value->dtype) &&
+        value->ndim == type->ndim)
+        return set_numbers(column, row, value, error);
+    if (value->dtype != type->dtype || value->ndim != type->ndim)
+        return refuse_value(type, value->dtype, value->ndim, value->shape, error);
+    void *data;
+    FL_TRY(fl_column_reserve_bytes(column, row, (int64_t)value->size, &data, error));
+    memcpy(data, value->data, value->size);
+    return FL_OK;
+}
+
+fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *from, int64_t from_row,
+                             fl_error *error) {
+    if (to->dense && from->dense && to->type.ndim == 0 && to->type.dtype == from->type.dtype) {
+        memcpy(fl_column_slot(to, to_row), fl_column_slot(from, from_row), (size_t)to->row_bytes);
+        return FL_OK;
+    }
+    fl_array value = fl_column_get(from, from_row);
+    if (fl_dtype_is_number(value.dtype) || value.dtype != to->type.dtype)
+        return fl_column_set(to, to_row, &value, error);
+    fl_column_share(to, to_row, value.owner, value.data, value.size);
+    return FL_OK;
+}
+
+fl_status fl_column_stack(fl_column *column, fl_error *error) {
+    if (column->dense || !fl_dtype_is_number(column->type.dtype) || column->rows == 0)
+        return FL_OK;
+    fl_type type = column->type;
+    memcpy(type.shape, cell_at(column, 0)->shape, sizeof type.shape);
+    for (int64_t row = 0; row < column->rows; row++)
+        if (!cell_at(column, row)->data || !shape_fits(&type, cell_at(column, row)->shape))
+            return FL_OK;
+    fl_column stacked;
+    FL_TRY(fl_column_init(&stacked, &type, column->rows, true, column->budget, error));
+    for (int64_t row = 0; row < column->rows; row++)
+        memcpy(fl_column_slot(&stacked, row), cell_at(column, row)->data,
+               (size_t)stacked.row_bytes);
+    fl_column_free(column);
+    *column = stacked;
+    return FL_OK;
+}
+
+void fl_column_hand_over(fl_column *column) {
+    fl_buffer_hand_over(column->storage);
+    for (int64_t row = 0; column->storage && !column->dense && row < column->rows; row++)
+        fl_buffer_hand_over(cell_at(column, row)->owner);
+}

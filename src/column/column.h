@@ -1,0 +1,53 @@
+/* The values of some rows. Sources and steps write them, and batches hand them over.
+ *
+ * A dense column is one buffer with a slot for each row. Any other has a cell for each row, with a
+ * buffer and a shape of its own; a cell without a buffer is a missing value. Different threads may
+ * write different rows at once. */
+#pragma once
+
+#include "base/memory.h"
+#include "column/type.h"
+
+typedef struct fl_column {
+    fl_type type;
+    int64_t rows;
+    fl_budget *budget;
+    bool dense;
+    int64_t row_bytes;  /* if dense */
+    fl_buffer *storage; /* the values if dense, else an fl_array for each row */
+} fl_column;
+
+/* `dense` needs a fixed type. A zeroed column can be freed. */
+FL_CHECKED fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
+                                    fl_budget *budget, fl_error *error);
+void fl_column_free(fl_column *column);
+
+/* The bytes that fl_column_init takes for each row. */
+int64_t fl_column_row_cost(const fl_type *type, bool dense);
+
+static inline void *fl_column_slot(const fl_column *column, int64_t row) {
+    return column->storage->data + row * column->row_bytes;
+}
+
+fl_array fl_column_get(const fl_column *column, int64_t row);
+
+/* Where to write a row of numbers that has this shape. */
+FL_CHECKED fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape,
+                                       void **data, fl_error *error);
+/* Where to write a row of text or bytes. */
+FL_CHECKED fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size,
+                                             void **data, fl_error *error);
+/* Makes part of a buffer a row of text or bytes, without a copy. */
+void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size);
+/* Copies a value in. Numbers of another type are converted, unless that would change them. */
+FL_CHECKED fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value,
+                                   fl_error *error);
+/* Like fl_column_set, but text and bytes, which nobody changes, are shared. */
+FL_CHECKED fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *from,
+                                        int64_t from_row, fl_error *error);
+/* Frees a cell. Does nothing to a dense column. */
+void fl_column_clear(fl_column *column, int64_t row);
+
+/* Makes the column dense if its cells are numbers of one shape. */
+FL_CHECKED fl_status fl_column_stack(fl_column *column, fl_error *error);
+void fl_column_hand_over(fl_column *column);

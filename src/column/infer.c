@@ -1,0 +1,100 @@
+/* Works out a schema from values that a caller has given. */
+#include <string.h>
+
+#include "column/batch.h"
+
+typedef struct guess {
+    fl_type type;
+    bool any_value, any_missing;
+} guess;
+
+static fl_dtype common_number_type(fl_dtype a, fl_dtype b) {
+    if (a == b)
+        return a;
+    return fl_dtype_is_float(a) || fl_dtype_is_float(b) ? FL_FLOAT64 : FL_INT64;
+}
+
+static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
+    fl_type *type = &guess->type;
+    if (!value->data) {
+        guess->any_missing = true;
+        return FL_OK;
+    }
+    if (!guess->any_value) {
+        guess->any_value = true;
+        type->dtype = value->dtype;
+        type->ndim = value->ndim;
+        memcpy(type->shape, value->shape, (size_t)value->ndim * sizeof *type->shape);
+        return FL_OK;
+    }
+    bool numbers = fl_dtype_is_number(type->dtype) && fl_dtype_is_number(value->dtype);
+    if ((!numbers && type->dtype != value->dtype) || type->ndim != value->ndim)
+        return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is %s",
+                       fl_type_label(type).text,
+                       fl_format_type(value->dtype, value->ndim, value->shape).text);
+    type->dtype = common_number_type(type->dtype, value->dtype);
+    for (int i = 0; i < type->ndim; i++)
+        if (type->shape[i] != value->shape[i])
+            type->shape[i] = FL_UNEVEN;
+    return FL_OK;
+}
+
+/* An image keeps its channels, which the image steps need to know. */
+static void forget_shape(fl_type *type) {
+    int channels_at = -1;
+    if (type->dtype == FL_UINT8 && type->ndim == 3)
+        channels_at = fl_is_channel_count(type->shape[0]) ? 0 : 2;
+    for (int i = 0; i < type->ndim; i++)
+        if (i != channels_at || !fl_is_channel_count(type->shape[i]))
+            type->shape[i] = FL_UNEVEN;
+}
+
+static fl_status infer_type(const fl_batch *const *batches, size_t count, const char *name,
+                            bool uneven, fl_type *out, fl_error *error) {
+    guess guess = {.type = {.dtype = FL_OBJECT, .even_within_batch = true}};
+    for (size_t i = 0; i < count; i++) {
+        int column = fl_batch_find(batches[i], name);
+        if (column < 0)
+            return FL_FAIL(error, FL_ERROR_DATA, "some rows have it and some do not");
+        const fl_column *values = fl_batch_column(batches[i], column);
+        guess.type.even_within_batch &= values->dense;
+        /* A dense column has one type, with rows or without. */
+        for (int64_t row = 0; row < (values->dense ? 1 : batches[i]->rows); row++) {
+            fl_array value = fl_column_get(values, row);
+            fl_batch_value(batches[i], column, row, &value);
+            FL_TRY(observe(&guess, &value, error));
+        }
+    }
+    if (uneven)
+        forget_shape(&guess.type);
+    if (guess.any_missing && fl_type_is_fixed(&guess.type))
+        return FL_FAIL(error, FL_ERROR_DATA, "it is %s, so no row's value can be missing",
+                       fl_type_label(&guess.type).text);
+    guess.type.even_within_batch &= !fl_type_is_fixed(&guess.type);
+    *out = guess.type;
+    return FL_OK;
+}
+
+fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl_names uneven,
+                                fl_schema *schema, fl_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        for (int column = 0; column < fl_batch_columns(batches[i]); column++) {
+            const char *name = fl_batch_name(batches[i], column);
+            if (fl_schema_find(schema, name) >= 0)
+                continue;
+            fl_type type;
+            fl_status status =
+                infer_type(batches, count, name, fl_names_find(uneven, name) >= 0, &type, error);
+            if (status != FL_OK) {
+                fl_error_prefix(error, "column \"%s\"", name);
+                return status;
+            }
+            FL_TRY(fl_schema_add(schema, name, &type, error));
+        }
+    }
+    for (size_t i = 0; i < uneven.count; i++) {
+        int column;
+        FL_TRY(fl_schema_require(schema, uneven.items[i], &column, error));
+    }
+    return FL_OK;
+}

@@ -1,0 +1,116 @@
+#include "column/type.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+static const char *const dtype_names[] = {
+    "bool",  "uint8",   "int8",     "uint16",  "int16",   "uint32", "int32", "uint64",
+    "int64", "float16", "bfloat16", "float32", "float64", "text",   "bytes", "object",
+};
+
+const char *fl_dtype_name(fl_dtype dtype) {
+    return (size_t)dtype < FL_COUNT(dtype_names) ? dtype_names[dtype] : NULL;
+}
+
+bool fl_dtype_parse(const char *name, fl_dtype *out) {
+    int64_t found = fl_names_find((fl_names){dtype_names, FL_FLOAT64 + 1}, name);
+    if (found >= 0)
+        *out = (fl_dtype)found;
+    return found >= 0;
+}
+
+bool fl_type_is_fixed(const fl_type *type) {
+    for (int i = 0; i < type->ndim; i++)
+        if (type->shape[i] == FL_UNEVEN)
+            return false;
+    return fl_dtype_is_number(type->dtype);
+}
+
+int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape) {
+    int64_t bytes = fl_dtype_size(dtype);
+    for (int i = 0; i < ndim; i++)
+        bytes = fl_size_product(bytes, shape[i]);
+    return bytes;
+}
+
+static void extend_label(fl_label *label, const char *text) {
+    strncat(label->text, text, sizeof label->text - strlen(label->text) - 1);
+}
+
+fl_label fl_format_type(fl_dtype dtype, int ndim, const int64_t *shape) {
+    fl_label label = {""};
+    extend_label(&label, fl_dtype_name(dtype));
+    for (int i = 0; i < ndim; i++) {
+        char length[24] = "?";
+        if (shape[i] != FL_UNEVEN)
+            snprintf(length, sizeof length, "%lld", (long long)shape[i]);
+        extend_label(&label, i == 0 ? " (" : ", ");
+        extend_label(&label, length);
+    }
+    extend_label(&label, ndim > 0 ? ")" : "");
+    return label;
+}
+
+int fl_schema_find(const fl_schema *schema, const char *name) {
+    return (int)fl_names_find(fl_strings_view(&schema->names), name);
+}
+
+fl_status fl_schema_require(const fl_schema *schema, const char *name, int *column,
+                            fl_error *error) {
+    *column = fl_schema_find(schema, name);
+    if (*column >= 0)
+        return FL_OK;
+    fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", name);
+    for (int i = 0; i < fl_schema_count(schema); i++)
+        fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", fl_schema_name(schema, i));
+    return FL_ERROR_COLUMN;
+}
+
+fl_status fl_schema_add(fl_schema *schema, const char *name, const fl_type *type, fl_error *error) {
+    if (fl_schema_find(schema, name) >= 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "two columns would be called \"%s\"", name);
+    FL_TRY(fl_strings_add(&schema->names, name, error));
+    fl_vector_add(&schema->types, type, sizeof *type);
+    return fl_vector_check(&schema->types, error);
+}
+
+fl_status fl_schema_add_all(fl_schema *schema, const fl_schema *more, fl_error *error) {
+    for (int i = 0; i < fl_schema_count(more); i++)
+        FL_TRY(fl_schema_add(schema, fl_schema_name(more, i), fl_schema_type(more, i), error));
+    return FL_OK;
+}
+
+void fl_schema_free(fl_schema *schema) {
+    fl_strings_free(&schema->names);
+    fl_vector_free(&schema->types);
+}
+
+void fl_schema_write(const fl_schema *schema, fl_vector *out) {
+    fl_write_number(out, fl_schema_count(schema));
+    for (int column = 0; column < fl_schema_count(schema); column++) {
+        const fl_type *type = fl_schema_type(schema, column);
+        fl_write_text(out, fl_schema_name(schema, column));
+        fl_write_number(out, type->dtype);
+        fl_write_number(out, type->layout);
+        fl_write_number(out, type->even_within_batch);
+        fl_write_number(out, type->ndim);
+        for (int i = 0; i < type->ndim; i++)
+            fl_write_number(out, type->shape[i]);
+    }
+}
+
+fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
+    for (int64_t left = fl_read_count(in); left > 0 && !in->failed; left--) {
+        const char *name = fl_read_text(in);
+        fl_type type = {.dtype = (fl_dtype)fl_read_bounded(in, 0, FL_OBJECT)};
+        type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
+        type.even_within_batch = fl_read_bounded(in, 0, 1);
+        type.ndim = (int)fl_read_bounded(in, 0, FL_MAX_DIMS - 1);
+        for (int i = 0; i < type.ndim; i++)
+            type.shape[i] = fl_read_bounded(in, FL_UNEVEN, FL_HUGE_SIZE);
+        FL_TRY(fl_schema_add(schema, name, &type, error));
+    }
+    return fl_reader_check(in, error);
+}

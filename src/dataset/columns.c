@@ -1,0 +1,138 @@
+/* The verbs that change columns and leave rows alone. */
+#include "base/numbers.h"
+#include "dataset/dataset.h"
+
+static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results, fl_error *error) {
+    const fl_schema *before = &node->children[0]->schema;
+    const fl_step *step = node->step;
+    fl_names reads = fl_strings_view(&node->reads);
+    int column = 0;
+    for (size_t i = 0; i < reads.count; i++)
+        FL_TRY(fl_schema_require(before, reads.items[i], &column, error));
+    if (!step->class->bind)
+        return fl_schema_add_all(results, &step->results, error);
+    if (reads.count != 1)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s takes one column", step->class->name);
+    fl_type type = *fl_schema_type(before, column);
+    fl_status status = step->class->bind(step, &type, error);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "%s on column \"%s\"", step->class->name, reads.items[0]);
+        return status;
+    }
+    return fl_schema_add(results, into, &type, error);
+}
+
+/* A result takes the place of the column with its name, or goes at the end. */
+static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_error *error) {
+    FL_TRY(fl_schema_add_all(&node->schema, &node->children[0]->schema, error));
+    FL_TRY(fl_strings_add_all(&node->writes, fl_strings_view(&results->names), error));
+    for (int i = 0; i < fl_schema_count(results); i++) {
+        int column = fl_schema_find(&node->schema, fl_schema_name(results, i));
+        if (column >= 0)
+            *fl_schema_type(&node->schema, column) = *fl_schema_type(results, i);
+        else
+            FL_TRY(fl_schema_add(&node->schema, fl_schema_name(results, i),
+                                 fl_schema_type(results, i), error));
+    }
+    return FL_OK;
+}
+
+fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
+                           fl_dataset **out, fl_error *error) {
+    if (step->class == &fl_values_class && fl_values_step_rows(step) != child->rows)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %lld values for %lld rows",
+                       (long long)fl_values_step_rows(step), (long long)child->rows);
+    fl_dataset *node = fl_node_create(FL_NODE_STEP, &child, 1);
+    if (!node)
+        return FL_OUT_OF_MEMORY(error);
+    node->step = fl_step_retain(step);
+    node->random_steps += step->class->is_random;
+    fl_schema results = {0};
+    fl_status status = fl_strings_add_all(&node->reads, reads, error);
+    if (status == FL_OK)
+        status = bind_step(node, into, &results, error);
+    if (status == FL_OK)
+        status = merge_results(node, &results, error);
+    fl_schema_free(&results);
+    return fl_node_publish(node, status, out, error);
+}
+
+fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
+                               const char *into, fl_dataset **out, fl_error *error) {
+    return fl_dataset_apply(dataset, step, (fl_names){&column, 1}, into ? into : column, out, error);
+}
+
+fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, fl_dataset **out,
+                                  fl_error *error) {
+    fl_step *step;
+    FL_TRY(fl_values_step_create(values, &step, error));
+    fl_status status = fl_dataset_apply(dataset, step, (fl_names){0}, NULL, out, error);
+    fl_step_release(step);
+    return status;
+}
+
+static fl_status keep_columns(fl_dataset *node, fl_names from, fl_names to, fl_error *error) {
+    if (from.count == 0 || from.count != to.count)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset needs at least one column");
+    const fl_schema *before = &node->children[0]->schema;
+    for (size_t i = 0; i < from.count; i++) {
+        int column;
+        FL_TRY(fl_schema_require(before, from.items[i], &column, error));
+        if (fl_names_find(from, from.items[i]) != (int64_t)i)
+            return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" is named twice", from.items[i]);
+        FL_TRY(fl_schema_add(&node->schema, to.items[i], fl_schema_type(before, column), error));
+    }
+    FL_TRY(fl_strings_add_all(&node->reads, from, error));
+    return fl_strings_add_all(&node->writes, to, error);
+}
+
+fl_status fl_dataset_project(fl_dataset *child, fl_names from, fl_names to, fl_dataset **out,
+                             fl_error *error) {
+    fl_dataset *node = fl_node_create(FL_NODE_PROJECT, &child, 1);
+    if (!node)
+        return FL_OUT_OF_MEMORY(error);
+    return fl_node_publish(node, keep_columns(node, from, to, error), out, error);
+}
+
+fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns, fl_dataset **out,
+                            fl_error *error) {
+    return fl_dataset_project(dataset, columns, columns, out, error);
+}
+
+/* The dataset's names, with each of `from` replaced by its `to`, or left out if `to` is empty. */
+static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names to, fl_strings *names,
+                            fl_error *error) {
+    int column;
+    for (size_t i = 0; i < from.count; i++)
+        FL_TRY(fl_schema_require(&dataset->schema, from.items[i], &column, error));
+    for (column = 0; column < fl_dataset_columns(dataset); column++) {
+        const char *name = fl_schema_name(&dataset->schema, column);
+        int64_t edit = fl_names_find(from, name);
+        if (edit < 0 || to.count > 0)
+            FL_TRY(fl_strings_add(names, edit < 0 ? name : to.items[edit], error));
+    }
+    return FL_OK;
+}
+
+fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out, fl_error *error) {
+    fl_strings kept = {0};
+    fl_status status = edit_names(dataset, columns, (fl_names){0}, &kept, error);
+    if (status == FL_OK)
+        status = fl_dataset_select(dataset, fl_strings_view(&kept), out, error);
+    fl_strings_free(&kept);
+    return status;
+}
+
+fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to, fl_dataset **out,
+                            fl_error *error) {
+    if (from.count != to.count)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %zu old names and %zu new ones",
+                       from.count, to.count);
+    fl_strings renamed = {0};
+    fl_status status = edit_names(dataset, from, to, &renamed, error);
+    if (status == FL_OK)
+        status = fl_dataset_project(dataset, fl_strings_view(&dataset->schema.names),
+                                    fl_strings_view(&renamed), out, error);
+    fl_strings_free(&renamed);
+    return status;
+}

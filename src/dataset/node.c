@@ -1,0 +1,111 @@
+/* What all nodes have in common, and the leaves. */
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "dataset/dataset.h"
+
+fl_dataset *fl_dataset_retain(fl_dataset *dataset) {
+    fl_reference_add(&dataset->references);
+    return dataset;
+}
+
+void fl_dataset_release(fl_dataset *dataset) {
+    if (!dataset || !fl_reference_drop(&dataset->references))
+        return;
+    for (int64_t i = 0; i < dataset->child_count; i++)
+        fl_dataset_release(dataset->children[i]);
+    fl_schema_free(&dataset->schema);
+    fl_source_destroy(dataset->source);
+    fl_step_release(dataset->step);
+    fl_strings_free(&dataset->reads);
+    fl_strings_free(&dataset->writes);
+    free(dataset->taken);
+    free(dataset->first_row);
+    free(dataset->first_leaf);
+    free(dataset);
+}
+
+fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64_t count) {
+    fl_dataset *node = calloc(1, sizeof *node + (size_t)count * sizeof(fl_dataset *));
+    if (!node)
+        return NULL;
+    node->kind = kind;
+    node->child_count = count;
+    node->leaves = count == 0;
+    for (int64_t i = 0; i < count; i++) {
+        node->children[i] = fl_dataset_retain(children[i]);
+        node->leaves += children[i]->leaves;
+        node->depth = fl_max(node->depth, children[i]->depth + 1);
+        if (children[i]->random_steps > node->random_steps)
+            node->random_steps = children[i]->random_steps;
+    }
+    if (count > 0) {
+        node->rows = children[0]->rows;
+        node->classes = children[0]->classes;
+        node->identity = children[0]->identity;
+        node->row_bytes = children[0]->row_bytes;
+    }
+    return node;
+}
+
+static fl_status complete(fl_dataset *node, fl_error *error) {
+    if (node->depth > FL_MAX_DEPTH || node->leaves > FL_MAX_LEAVES)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "a pipeline may be %d verbs deep and have %d sources; give concat all its "
+                       "datasets at once",
+                       FL_MAX_DEPTH, FL_MAX_LEAVES);
+    fl_vector own = {0};
+    fl_node_write(node, true, &own);
+    fl_status status = fl_vector_check(&own, error);
+    node->fingerprint = fl_hash_bytes(node->kind, own.data, own.size);
+    fl_vector_free(&own);
+    for (int64_t i = 0; i < node->child_count; i++)
+        node->fingerprint = fl_hash(node->fingerprint, node->children[i]->fingerprint);
+    return status;
+}
+
+fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_dataset **out, fl_error *error) {
+    if (status == FL_OK)
+        status = complete(node, error);
+    if (status == FL_OK)
+        *out = node;
+    else
+        fl_dataset_release(node);
+    return status;
+}
+
+fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *error) {
+    fl_dataset *node = fl_node_create(FL_NODE_SOURCE, NULL, 0);
+    if (!node) {
+        fl_source_destroy(source);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    node->source = source;
+    node->rows = source->rows;
+    node->classes = fl_strings_view(&source->classes);
+    node->identity = source->identity;
+    node->row_bytes = source->bytes / fl_max(source->rows, 1);
+    return fl_node_publish(node, fl_schema_add_all(&node->schema, &source->schema, error), out, error);
+}
+
+fl_status fl_read_images(fl_names paths, const fl_image_options *options, fl_dataset **out,
+                         fl_error *error) {
+    fl_image_options merged = FL_IMAGE_OPTIONS;
+    FL_TRY(fl_options_merge(&merged, sizeof merged, options, error));
+    fl_source *source;
+    FL_TRY(fl_images_open(paths, &merged, &source, error));
+    return fl_dataset_from_source(source, out, error);
+}
+
+int64_t fl_dataset_rows(const fl_dataset *dataset) { return dataset->rows; }
+int fl_dataset_columns(const fl_dataset *dataset) { return fl_schema_count(&dataset->schema); }
+fl_names fl_dataset_classes(const fl_dataset *dataset) { return dataset->classes; }
+
+fl_field fl_dataset_field(const fl_dataset *dataset, int column) {
+    if (column < 0 || column >= fl_dataset_columns(dataset))
+        return (fl_field){0};
+    const fl_type *type = fl_schema_type(&dataset->schema, column);
+    fl_field field = {fl_schema_name(&dataset->schema, column), type->dtype, type->ndim, {0}};
+    memcpy(field.shape, type->shape, sizeof field.shape);
+    return field;
+}

@@ -1,0 +1,110 @@
+/* A dataset's tree, flattened for the engine: a route for each leaf, from its source through a list
+ * of operations. They work on variables, each of which is a column as long as the batch, so rows on
+ * different routes meet in the same batch without a copy.
+ *
+ * Whatever the wanted columns do not depend on is left out, reads included, and image steps that
+ * follow one another are folded into one operation. */
+#pragma once
+
+#include "dataset/dataset.h"
+
+#define FL_NONE (-1)
+
+typedef struct fl_variable {
+    fl_type type;
+    bool used; /* false if it was folded away */
+    bool dense;
+} fl_variable;
+
+/* A stretch of plan->bindings. */
+typedef struct fl_bindings {
+    int first, count;
+} fl_bindings;
+
+typedef struct fl_operation {
+    fl_vector chain; /* of fl_placed_step */
+    fl_bindings inputs, outputs;
+    fl_bindings expired; /* the variables that nothing needs afterwards */
+    int64_t level;       /* of the step's node, below the root */
+    int callback;        /* an index into plan->callbacks, or FL_NONE */
+    /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each route
+     * through that step, and higher than that of any such step that comes later. */
+    int barrier;
+} fl_operation;
+
+typedef struct fl_route {
+    const fl_source *source;
+    fl_bindings columns; /* by the source's schema */
+    bool *wanted;        /* likewise */
+    int ranges;          /* to read for each row */
+    bool is_heavy;       /* a row is worth a task of its own */
+    bool has_row_callback;
+    fl_vector operations;
+} fl_route;
+
+typedef struct fl_plan {
+    fl_references references;
+    fl_dataset *dataset;
+    fl_schema outputs;   /* column i is variable i */
+    fl_vector variables; /* of fl_variable */
+    fl_vector bindings;  /* of int: a variable, or FL_NONE */
+    fl_vector routes;    /* of fl_route, by leaf */
+    fl_vector callbacks; /* of const fl_callback *, each once */
+    int most_ranges;
+} fl_plan;
+
+FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out,
+                                    fl_error *error);
+void fl_plan_retain(fl_plan *plan);
+void fl_plan_release(fl_plan *plan);
+/* The memory that a row takes in a batch, as far as that is known before it is read. */
+int64_t fl_plan_row_cost(const fl_plan *plan);
+
+static inline int fl_plan_variable_count(const fl_plan *plan) {
+    return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);
+}
+
+static inline fl_variable *fl_plan_variable(const fl_plan *plan, int variable) {
+    return (fl_variable *)plan->variables.data + variable;
+}
+
+static inline int fl_plan_bound(const fl_plan *plan, fl_bindings bindings, int index) {
+    return ((const int *)plan->bindings.data)[bindings.first + index];
+}
+
+static inline fl_route *fl_plan_route(const fl_plan *plan, int64_t leaf) {
+    return (fl_route *)plan->routes.data + leaf;
+}
+
+static inline int fl_plan_callback_count(const fl_plan *plan) {
+    return (int)FL_VECTOR_COUNT(&plan->callbacks, const fl_callback *);
+}
+
+static inline const fl_callback *fl_plan_callback(const fl_plan *plan, int index) {
+    return ((const fl_callback *const *)plan->callbacks.data)[index];
+}
+
+static inline int fl_route_length(const fl_route *route) {
+    return (int)FL_VECTOR_COUNT(&route->operations, fl_operation);
+}
+
+static inline fl_operation *fl_route_operation(const fl_route *route, int index) {
+    return (fl_operation *)route->operations.data + index;
+}
+
+static inline const fl_step *fl_operation_step(const fl_operation *operation) {
+    return ((const fl_placed_step *)operation->chain.data)->step;
+}
+
+/* ---- Between the planner's two files */
+
+/* One step on the way from the root to a leaf. */
+typedef struct fl_pending_step {
+    fl_placed_step placed;
+    fl_operation operation; /* without its chain and `expired` */
+} fl_pending_step;
+
+/* Adds the route of a leaf. The steps are in order from the root. */
+FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
+                                       const fl_pending_step *steps, int count, fl_error *error);
+void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable);

@@ -1,0 +1,109 @@
+/* Turns the steps above one leaf into that leaf's operations. */
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "dataset/plan.h"
+#include "steps/image_step.h"
+
+/* Copying more than this for a row takes about as long as scheduling a task. */
+#define HEAVY_ROW_BYTES (16 * FL_KIB)
+
+static bool binds(const fl_plan *plan, fl_bindings bindings, int variable) {
+    for (int i = 0; i < bindings.count; i++)
+        if (fl_plan_bound(plan, bindings, i) == variable)
+            return true;
+    return false;
+}
+
+static bool is_output(const fl_plan *plan, int variable) {
+    return variable < fl_schema_count(&plan->outputs);
+}
+
+/* The image operation that can do this step in the same pass: the one that makes its input, if
+ * nothing else wants that. */
+static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
+                               const fl_pending_step *step, const fl_pending_step *steps,
+                               int count) {
+    const fl_step_class *class = step->placed.step->class;
+    if (!class->fold)
+        return NULL;
+    int input = fl_plan_bound(plan, step->operation.inputs, 0);
+    if (is_output(plan, input) ||
+        (class->folds && !class->folds(step->placed.step, &fl_plan_variable(plan, input)->type)))
+        return NULL;
+    for (const fl_pending_step *other = steps; other < steps + count; other++)
+        if (other != step && binds(plan, other->operation.inputs, input))
+            return NULL;
+    for (int i = 0; i < fl_route_length(route); i++) {
+        fl_operation *maker = fl_route_operation(route, i);
+        if (binds(plan, maker->outputs, input))
+            return fl_operation_step(maker)->class->run == fl_run_image_steps ? maker : NULL;
+    }
+    return NULL;
+}
+
+static fl_status add_operations(const fl_plan *plan, fl_route *route, const fl_pending_step *steps,
+                                int count, fl_error *error) {
+    for (int i = count - 1; i >= 0; i--) {
+        fl_operation *operation = find_fold(plan, route, &steps[i], steps, count);
+        if (!operation) {
+            fl_vector_add(&route->operations, &steps[i].operation, sizeof *operation);
+            FL_TRY(fl_vector_check(&route->operations, error));
+            operation = fl_route_operation(route, fl_route_length(route) - 1);
+        }
+        operation->outputs = steps[i].operation.outputs;
+        fl_vector_add(&operation->chain, &steps[i].placed, sizeof steps[i].placed);
+        FL_TRY(fl_vector_check(&operation->chain, error));
+    }
+    return FL_OK;
+}
+
+static void mark_written(const fl_plan *plan, fl_route *route, fl_bindings written) {
+    for (int i = 0; i < written.count; i++) {
+        if (fl_plan_bound(plan, written, i) == FL_NONE)
+            continue;
+        fl_variable *variable = fl_plan_variable(plan, fl_plan_bound(plan, written, i));
+        variable->used = true;
+        route->is_heavy |= fl_type_is_fixed(&variable->type) &&
+                           fl_column_row_cost(&variable->type, true) > HEAVY_ROW_BYTES;
+    }
+}
+
+static void list_expired(fl_plan *plan, const fl_route *route, int index) {
+    fl_operation *operation = fl_route_operation(route, index);
+    for (int i = 0; i < operation->inputs.count; i++) {
+        int variable = fl_plan_bound(plan, operation->inputs, i);
+        bool needed = is_output(plan, variable);
+        for (int later = index + 1; later < fl_route_length(route); later++)
+            needed |= binds(plan, fl_route_operation(route, later)->inputs, variable);
+        if (!needed)
+            fl_plan_bind(plan, &operation->expired, variable);
+    }
+}
+
+fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
+                            const fl_pending_step *steps, int count, fl_error *error) {
+    fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns}, sizeof(fl_route));
+    FL_TRY(fl_vector_check(&plan->routes, error));
+    fl_route *route = fl_plan_route(plan, (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route) - 1);
+    route->wanted = calloc((size_t)columns.count + 1, sizeof *route->wanted);
+    if (!route->wanted)
+        return FL_OUT_OF_MEMORY(error);
+    for (int i = 0; i < columns.count; i++)
+        route->wanted[i] = fl_plan_bound(plan, columns, i) != FL_NONE;
+    if (source->class->count_ranges)
+        route->ranges = source->class->count_ranges(source, route->wanted);
+    plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
+    route->is_heavy = route->ranges > 0 && source->block_starts.size == 0;
+    mark_written(plan, route, columns);
+
+    FL_TRY(add_operations(plan, route, steps, count, error));
+    for (int i = 0; i < fl_route_length(route); i++) {
+        const fl_operation *operation = fl_route_operation(route, i);
+        mark_written(plan, route, operation->outputs);
+        list_expired(plan, route, i);
+        route->is_heavy |= fl_operation_step(operation)->class->run == fl_run_image_steps;
+        route->has_row_callback |= operation->callback != FL_NONE && operation->barrier == FL_NONE;
+    }
+    return fl_vector_check(&plan->bindings, error);
+}

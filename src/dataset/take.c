@@ -1,0 +1,76 @@
+/* The verbs that choose rows. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "dataset/dataset.h"
+#include "order/permutation.h"
+
+/* Takes `taken`, on failure too. */
+static fl_status take_rows(fl_dataset *child, int64_t *taken, int64_t count, fl_dataset **out,
+                           fl_error *error) {
+    fl_dataset *node = fl_node_create(FL_NODE_TAKE, &child, 1);
+    if (!node) {
+        free(taken);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    node->rows = count;
+    node->taken = taken;
+    node->identity = taken ? fl_hash_bytes(child->identity, taken, (size_t)count * sizeof *taken)
+                           : fl_hash(child->identity, (uint64_t)count);
+    return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out, error);
+}
+
+static fl_status refuse_count(int64_t count, fl_error *error) {
+    return FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset cannot have %lld rows", (long long)count);
+}
+
+fl_status fl_dataset_take(fl_dataset *dataset, const int64_t *rows, int64_t count, fl_dataset **out,
+                          fl_error *error) {
+    if (count < 0)
+        return refuse_count(count, error);
+    for (int64_t i = 0; i < count; i++)
+        if (rows[i] < -dataset->rows || rows[i] >= dataset->rows)
+            return FL_FAIL(error, FL_ERROR_RANGE, "there is no row %lld in a dataset of %lld rows",
+                           (long long)rows[i], (long long)dataset->rows);
+    int64_t *taken = calloc((size_t)count + 1, sizeof *taken);
+    if (!taken)
+        return FL_OUT_OF_MEMORY(error);
+    for (int64_t i = 0; i < count; i++)
+        taken[i] = rows[i] < 0 ? rows[i] + dataset->rows : rows[i];
+    return take_rows(dataset, taken, count, out, error);
+}
+
+fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out, fl_error *error) {
+    if (rows < 0)
+        return refuse_count(rows, error);
+    if (rows < dataset->rows)
+        return take_rows(dataset, NULL, rows, out, error);
+    *out = fl_dataset_retain(dataset);
+    return FL_OK;
+}
+
+fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed, fl_dataset *out[2],
+                           fl_error *error) {
+    if (!(fraction >= 0 && fraction <= 1))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "fraction must be from 0 to 1, not %g", fraction);
+    int64_t *rows = calloc((size_t)dataset->rows + 1, sizeof *rows);
+    if (!rows)
+        return FL_OUT_OF_MEMORY(error);
+    int64_t chosen = llrint(fraction * (double)dataset->rows);
+    fl_permutation lottery = fl_permutation_make(dataset->rows, fl_hash_text(seed, "split"));
+    int64_t next[2] = {0, chosen};
+    for (int64_t row = 0; row < dataset->rows; row++)
+        rows[next[fl_permute(&lottery, row) >= chosen]++] = row;
+
+    fl_dataset *first = NULL;
+    fl_status status = fl_dataset_take(dataset, rows, chosen, &first, error);
+    if (status == FL_OK)
+        status = fl_dataset_take(dataset, rows + chosen, dataset->rows - chosen, &out[1], error);
+    if (status == FL_OK)
+        out[0] = first;
+    else
+        fl_dataset_release(first);
+    free(rows);
+    return status;
+}

@@ -1,0 +1,300 @@
+#include "engine/job.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+enum {
+    MAX_SUBSTITUTES = 100,
+    /* Enough that taking the interpreter's lock is a small part of a call. */
+    ROWS_IN_CALLBACK_RUN = 16,
+    ROWS_IN_LIGHT_RUN = 4096,
+};
+
+static fl_error out_of_memory = {FL_ERROR_MEMORY, -1, 0, "out of memory"};
+
+fl_error *fl_failure_keep(const fl_error *error) {
+    fl_error *copy = malloc(sizeof *copy);
+    return copy ? memcpy(copy, error, sizeof *copy) : &out_of_memory;
+}
+
+void fl_failure_free(fl_error *failure) {
+    if (failure != &out_of_memory)
+        free(failure);
+}
+
+static int64_t array_bytes_per_row(const fl_plan *plan) {
+    size_t per_range = sizeof(fl_claim) + sizeof(fl_buffer *);
+    return (int64_t)(sizeof(fl_row) + 3 * sizeof(int64_t) + (size_t)plan->most_ranges * per_range);
+}
+
+int64_t fl_job_row_cost(const fl_plan *plan) {
+    return array_bytes_per_row(plan) + (int64_t)sizeof(fl_run);
+}
+
+fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t step) {
+    fl_job *job = calloc(1, sizeof *job);
+    if (!job)
+        return NULL;
+    job->settings = settings;
+    job->epoch = fl_epoch_retain(epoch);
+    job->step = step;
+    job->row_count = fl_epoch_batch_rows(epoch, step);
+    return job;
+}
+
+static void free_variables(fl_job *job) {
+    for (int i = 0; job->storage && i < fl_plan_variable_count(job->settings->plan); i++)
+        fl_column_free(&job->variables[i]);
+}
+
+void fl_job_destroy(fl_job *job) {
+    free_variables(job);
+    for (int64_t slot = 0; job->storage && slot < job->row_count; slot++) {
+        fl_failure_free(job->rows[slot].failure);
+        fl_failure_free(job->rows[slot].replaced);
+    }
+    fl_buffer_release(job->storage);
+    fl_buffer_release(job->run_storage);
+    fl_batch_release(job->batch);
+    fl_failure_free(job->failure);
+    fl_epoch_release(job->epoch);
+    free(job);
+}
+
+static void *carve(uint8_t **rest, int64_t count, size_t size) {
+    void *array = *rest;
+    *rest += (size_t)count * size;
+    return array;
+}
+
+static fl_status allocate_arrays(fl_job *job, fl_error *error) {
+    const fl_plan *plan = job->settings->plan;
+    int64_t rows = job->row_count, variables = fl_plan_variable_count(plan);
+    int64_t bindings = (int64_t)FL_VECTOR_COUNT(&plan->bindings, int);
+    int64_t size = fl_size_product(rows, array_bytes_per_row(plan)) +
+                   variables * (int64_t)sizeof(fl_column) + bindings * (int64_t)sizeof(fl_column *);
+    FL_TRY(fl_buffer_create(job->settings->budget, size, &job->storage, error));
+    uint8_t *rest = memset(job->storage->data, 0, job->storage->size);
+    job->rows = carve(&rest, rows, sizeof(fl_row));
+    job->keys = carve(&rest, rows, sizeof(uint64_t));
+    job->slots = carve(&rest, rows, sizeof(int64_t));
+    job->row_numbers = carve(&rest, rows, sizeof(int64_t));
+    job->claims = carve(&rest, rows * plan->most_ranges, sizeof(fl_claim));
+    job->bytes = (fl_buffer **)carve(&rest, rows * plan->most_ranges, sizeof(fl_buffer *));
+    job->variables = carve(&rest, variables, sizeof(fl_column));
+    job->bound = (fl_column **)carve(&rest, bindings, sizeof(fl_column *));
+    for (int i = 0; i < bindings; i++) {
+        int variable = fl_plan_bound(plan, (fl_bindings){0}, i);
+        job->bound[i] = variable == FL_NONE ? NULL : &job->variables[variable];
+    }
+    return FL_OK;
+}
+
+static void place_row(fl_job *job, int64_t slot, fl_pick pick) {
+    fl_row *row = &job->rows[slot];
+    row->row = pick.row;
+    row->location = fl_dataset_locate(job->settings->plan->dataset, pick.row, INT64_MAX);
+    row->progress = 0;
+    job->keys[slot] = pick.key;
+}
+
+static fl_status start(fl_job *job, fl_error *error) {
+    const fl_job_settings *settings = job->settings;
+    FL_TRY(allocate_arrays(job, error));
+    for (int i = 0; i < fl_plan_variable_count(settings->plan); i++) {
+        const fl_variable *variable = fl_plan_variable(settings->plan, i);
+        if (variable->used)
+            FL_TRY(fl_column_init(&job->variables[i], &variable->type, job->row_count,
+                                  variable->dense, settings->budget, error));
+    }
+    fl_buffer *picks;
+    FL_TRY(fl_buffer_create(settings->budget, job->row_count * (int64_t)sizeof(fl_pick), &picks,
+                            error));
+    fl_epoch_pick(job->epoch, job->step, (fl_pick *)picks->data);
+    for (int64_t slot = 0; slot < job->row_count; slot++)
+        place_row(job, slot, ((fl_pick *)picks->data)[slot]);
+    fl_buffer_release(picks);
+    return FL_OK;
+}
+
+/* The first failure that is no row's fault or, failing that, the first that cannot be mended. */
+static fl_status find_fatal_failure(const fl_job *job, fl_error *error) {
+    const fl_row *culprit = NULL;
+    for (const fl_row *row = job->rows; row < job->rows + job->row_count; row++) {
+        if (row->failure && row->failure->row < 0)
+            return fl_error_copy(error, row->failure);
+        if (row->failure && !culprit &&
+            (!job->settings->replace_bad_rows || row->substitutes == MAX_SUBSTITUTES))
+            culprit = row;
+    }
+    if (!culprit)
+        return FL_OK;
+    fl_error_copy(error, culprit->replaced ? culprit->replaced : culprit->failure);
+    if (culprit->replaced)
+        fl_error_append(error, "; the %d rows tried in its place were bad too", MAX_SUBSTITUTES);
+    return error->status;
+}
+
+static void replace_failed_rows(fl_job *job) {
+    bool any = false;
+    for (int64_t slot = 0; slot < job->row_count; slot++) {
+        fl_row *row = &job->rows[slot];
+        if (!row->failure)
+            continue;
+        if (row->substitutes++ == 0)
+            row->replaced = row->failure;
+        else
+            fl_failure_free(row->failure);
+        row->failure = NULL;
+        place_row(job, slot, fl_epoch_substitute(job->epoch, (fl_pick){row->row, job->keys[slot]}));
+        any = true;
+    }
+    /* A batch-wide step must see the batch as it will be handed over. */
+    for (int64_t slot = 0; any && job->passed_barrier && slot < job->row_count; slot++)
+        job->rows[slot].progress = 0;
+    job->passed_barrier &= !any;
+}
+
+static const fl_route *route_of(const fl_job *job, int64_t slot) {
+    return fl_plan_route(job->settings->plan, job->rows[slot].location.leaf);
+}
+
+enum { ROW_IS_DONE = -2 };
+
+/* The barrier that a row waits at, FL_NONE if it can move, or ROW_IS_DONE. */
+static int obstacle(const fl_job *job, int64_t slot) {
+    const fl_route *route = route_of(job, slot);
+    int operation = job->rows[slot].progress - 1;
+    if (operation == fl_route_length(route))
+        return ROW_IS_DONE;
+    return operation < 0 ? FL_NONE : fl_route_operation(route, operation)->barrier;
+}
+
+static int64_t list_slots(fl_job *job, int wanted_obstacle) {
+    int64_t count = 0;
+    for (int64_t slot = 0; slot < job->row_count; slot++)
+        if (obstacle(job, slot) == wanted_obstacle)
+            job->slots[count++] = slot;
+    return count;
+}
+
+static int64_t compare_places(const fl_row *a, const fl_row *b) {
+    int64_t leaves = a->location.leaf - b->location.leaf;
+    return leaves != 0 ? leaves : a->progress - b->progress;
+}
+
+static int compare_slots(const void *first, const void *second, void *rows) {
+    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
+    int64_t places = compare_places((fl_row *)rows + a, (fl_row *)rows + b);
+    return (int)fl_clamp(places != 0 ? places : a - b, -1, 1);
+}
+
+static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
+    const fl_route *route = route_of(job, job->slots[first]);
+    int64_t most = route->is_heavy ? 1 : ROWS_IN_LIGHT_RUN;
+    if (route->has_row_callback)
+        most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
+    if (job->row_by_row)
+        most = 1;
+    int64_t length = 1;
+    while (length < most && first + length < count &&
+           compare_places(&job->rows[job->slots[first]], &job->rows[job->slots[first + length]]) == 0)
+        length++;
+    return length;
+}
+
+static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
+    int64_t slot = job->slots[first], first_claim = first * job->settings->plan->most_ranges;
+    const fl_route *route = route_of(job, slot);
+    int progress = job->rows[slot].progress;
+    return (fl_run){
+        .job = job,
+        .route = route,
+        .progress = progress,
+        .executor = progress == 0 ? FL_WORKERS : fl_route_operation(route, progress - 1)->callback,
+        .count = count,
+        .slots = job->slots + first,
+        .rows = job->row_numbers + first,
+        .claim_count = progress == 0 ? count * route->ranges : 0,
+        .claims = job->claims + first_claim,
+        .bytes = job->bytes + first_claim,
+    };
+}
+
+static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *error) {
+    if (!as_one && job->settings->plan->dataset->leaves > 1)
+        qsort_r(job->slots, (size_t)count, sizeof *job->slots, compare_slots, job->rows);
+    int64_t runs = 0;
+    for (int64_t first = 0; first < count; runs++)
+        first += as_one ? count : run_length(job, first, count);
+    FL_TRY(fl_buffer_create(job->settings->budget, runs * (int64_t)sizeof(fl_run), &job->run_storage,
+                            error));
+    job->runs = (fl_run *)job->run_storage->data;
+    for (int64_t first = 0; first < count; first += job->runs[job->run_count++].count)
+        job->runs[job->run_count] =
+            make_run(job, first, as_one ? count : run_length(job, first, count));
+    return FL_OK;
+}
+
+static fl_status add_valid_column(fl_job *job, fl_error *error) {
+    fl_column valid;
+    FL_TRY(fl_column_init(&valid, &(fl_type){.dtype = FL_BOOL}, job->row_count, true,
+                          job->settings->budget, error));
+    int64_t real_rows = fl_epoch_real_rows(job->epoch, job->step);
+    for (int64_t slot = 0; slot < job->row_count; slot++)
+        valid.storage->data[slot] = slot < real_rows && !job->rows[slot].replaced;
+    return fl_batch_adopt(job->batch, "valid", &valid, error);
+}
+
+static fl_status assemble_batch(fl_job *job, fl_error *error) {
+    const fl_schema *outputs = &job->settings->plan->outputs;
+    FL_TRY(fl_batch_create(job->row_count, &job->batch, error));
+    job->batch->kind = FL_BATCH_FINISHED;
+    for (int i = 0; i <= fl_schema_count(outputs); i++) {
+        if (i == job->settings->valid_at)
+            FL_TRY(add_valid_column(job, error));
+        if (i == fl_schema_count(outputs))
+            break;
+        if (job->variables[i].type.even_within_batch)
+            FL_TRY(fl_column_stack(&job->variables[i], error));
+        FL_TRY(fl_batch_adopt(job->batch, fl_schema_name(outputs, i), &job->variables[i], error));
+    }
+    return FL_OK;
+}
+
+static fl_status plan_round(fl_job *job, fl_error *error) {
+    if (job->storage)
+        FL_TRY(find_fatal_failure(job, error));
+    if (atomic_load(&job->halted))
+        return FL_FAIL(error, FL_ERROR_CANCELLED, "the batch was cancelled");
+    if (!job->storage)
+        FL_TRY(start(job, error));
+    replace_failed_rows(job);
+    int64_t movable = list_slots(job, FL_NONE);
+    if (movable > 0)
+        return make_runs(job, movable, false, error);
+
+    int earliest_barrier = ROW_IS_DONE;
+    for (int64_t slot = 0; slot < job->row_count; slot++)
+        earliest_barrier = (int)fl_max(earliest_barrier, obstacle(job, slot));
+    if (earliest_barrier == ROW_IS_DONE)
+        return assemble_batch(job, error);
+    job->passed_barrier = true;
+    return make_runs(job, list_slots(job, earliest_barrier), true, error);
+}
+
+bool fl_job_next_round(fl_job *job) {
+    fl_buffer_release(job->run_storage);
+    job->run_storage = NULL;
+    job->run_count = 0;
+    fl_error error;
+    if (plan_round(job, &error) != FL_OK) {
+        job->failure = fl_failure_keep(&error);
+        fl_batch_release(job->batch);
+        job->batch = NULL;
+    }
+    if (job->run_count == 0)
+        free_variables(job);
+    return job->run_count > 0;
+}

@@ -1,0 +1,199 @@
+#include "engine/loader.h"
+
+#include <stdlib.h>
+
+#include "base/fork.h"
+#include "base/numbers.h"
+#include "order/state.h"
+
+void fl_loader_lock(fl_loader *loader) {
+    if (loader->generation != fl_process_generation()) {
+        /* The parent's engine has no threads here and may be in any state, so it is left alone. */
+        loader->generation = fl_process_generation();
+        pthread_mutex_init(&loader->lock, NULL);
+        loader->engine = NULL;
+        loader->engine_in_step = false;
+    }
+    pthread_mutex_lock(&loader->lock);
+}
+
+void fl_loader_unlock(fl_loader *loader) { pthread_mutex_unlock(&loader->lock); }
+
+fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind) {
+    if (loader->warned[kind])
+        return NULL;
+    loader->warned[kind] = true;
+    return &loader->warnings[kind];
+}
+
+bool fl_loader_next_warning(fl_loader *loader, fl_error *warning) {
+    fl_loader_lock(loader);
+    fl_vector *text = loader->warnings;
+    while (text < loader->warnings + FL_WARNING_COUNT && !text->data)
+        text++;
+    bool found = text < loader->warnings + FL_WARNING_COUNT;
+    if (found) {
+        fl_error_set(warning, FL_OK, "%s", (const char *)text->data);
+        fl_vector_free(text);
+    }
+    fl_loader_unlock(loader);
+    return found;
+}
+
+void fl_loader_pause(fl_loader *loader) {
+    if (loader->engine && !loader->closed)
+        fl_engine_pause(loader->engine);
+    loader->engine_in_step = false;
+}
+
+void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch) {
+    fl_epoch_release(loader->epoch);
+    loader->epoch = epoch;
+    loader->step = 0;
+    loader->restarts = 0;
+    loader->active = NULL;
+}
+
+static fl_status jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
+                         fl_error *error) {
+    fl_epoch *epoch;
+    FL_TRY(fl_epoch_create(order, position, &epoch, error));
+    loader->order = *order;
+    fl_loader_move_to(loader, epoch);
+    fl_epoch_release(loader->latest);
+    loader->latest = fl_epoch_retain(epoch);
+    loader->latest_step = 0;
+    fl_loader_pause(loader);
+    return FL_OK;
+}
+
+fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
+                                const fl_loader_extras *extras, fl_loader **out, fl_error *error) {
+    fl_loader *loader = calloc(1, sizeof *loader);
+    if (!loader)
+        return FL_OUT_OF_MEMORY(error);
+    loader->generation = fl_process_generation();
+    pthread_mutex_init(&loader->lock, NULL);
+    fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
+    if (status == FL_OK)
+        status = jump_to(loader, &loader->order, &(fl_position){0}, error);
+    if (status != FL_OK) {
+        fl_loader_release(loader);
+        return status;
+    }
+    loader->steps = fl_epoch_steps(loader->epoch);
+    *out = loader;
+    return FL_OK;
+}
+
+fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options, fl_loader **out,
+                           fl_error *error) {
+    fl_loader_extras extras = {.rows = dataset->rows, .allocator = &fl_system_allocator};
+    return fl_loader_create_with(dataset, options, &extras, out, error);
+}
+
+void fl_loader_close(fl_loader *loader) {
+    fl_loader_lock(loader);
+    fl_engine *engine = loader->closed ? NULL : loader->engine;
+    loader->closed = true;
+    fl_loader_unlock(loader);
+    if (engine)
+        fl_engine_close(engine);
+}
+
+void fl_loader_release(fl_loader *loader) {
+    if (!loader || !fl_reference_drop(&loader->references))
+        return;
+    fl_loader_close(loader);
+    fl_engine_release(loader->engine);
+    fl_epoch_release(loader->epoch);
+    fl_epoch_release(loader->latest);
+    fl_plan_release(loader->settings.job.plan);
+    fl_vector_free(&loader->block_starts);
+    fl_stats_free(&loader->stats);
+    for (int i = 0; i < FL_WARNING_COUNT; i++)
+        fl_vector_free(&loader->warnings[i]);
+    pthread_mutex_destroy(&loader->lock);
+    free(loader);
+}
+
+int64_t fl_loader_steps(fl_loader *loader) { return loader->steps; }
+
+int64_t fl_loader_epoch(fl_loader *loader) {
+    fl_loader_lock(loader);
+    int64_t epoch = fl_epoch_number(loader->epoch);
+    fl_loader_unlock(loader);
+    return epoch;
+}
+
+uint64_t fl_loader_fingerprint(fl_loader *loader) {
+    const fl_job_settings *job = &loader->settings.job;
+    uint64_t hash = job->plan->dataset->fingerprint;
+    for (int i = 0; i < fl_schema_count(&job->plan->outputs); i++)
+        hash = fl_hash_text(hash, fl_schema_name(&job->plan->outputs, i));
+    fl_loader_lock(loader);
+    const fl_order *order = &loader->order;
+    int64_t facts[] = {order->shuffle,    (int64_t)order->seed, order->window, order->batch_size,
+                       order->world_size, order->tail,          job->valid_at, job->replace_bad_rows};
+    fl_loader_unlock(loader);
+    return fl_hash_bytes(hash, facts, sizeof facts);
+}
+
+fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error) {
+    if (epoch < 0 || epoch > FL_HUGE_SIZE)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no epoch %lld", (long long)epoch);
+    fl_loader_lock(loader);
+    fl_status status = epoch == fl_epoch_number(loader->epoch)
+                           ? FL_OK
+                           : jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+static uint64_t identity_of(const fl_loader *loader) {
+    return loader->settings.job.plan->dataset->identity;
+}
+
+static fl_status write_state(const fl_loader *loader, int64_t consumed, char **json,
+                             fl_error *error) {
+    fl_position position;
+    if (consumed == FL_AUTO)
+        fl_epoch_position(loader->epoch, loader->step, &position);
+    else if (consumed >= 0 && consumed <= loader->latest_step)
+        fl_epoch_position(loader->latest, consumed, &position);
+    else
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "consumed is %lld, but the latest iteration has handed over %lld batches",
+                       (long long)consumed, (long long)loader->latest_step);
+    return fl_state_write(&loader->order, identity_of(loader), &position, json, error);
+}
+
+fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_status status = write_state(loader, consumed, json, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_order order = loader->order;
+    fl_position position;
+    fl_status status =
+        fl_state_read(json, identity_of(loader), loader->options.shuffle == FL_SHUFFLE_AUTO, &order,
+                      &position, error);
+    if (status == FL_OK)
+        status = jump_to(loader, &order, &position, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_stats_view view = {.stats = &loader->stats, .pacing = &loader->settings.pacing};
+    if (loader->engine)
+        view.engine = fl_engine_describe(loader->engine);
+    fl_status status = fl_stats_write(&view, json, report, error);
+    fl_loader_unlock(loader);
+    return status;
+}

@@ -1,0 +1,69 @@
+#include "engine/pacing.h"
+
+#include "base/machine.h"
+#include "base/numbers.h"
+#include "engine/job.h"
+
+/* A core decodes about a thousand photographs a second, so this many reads in flight for each
+ * thread hide about as many milliseconds of latency. */
+enum { READERS_PER_THREAD = 16, MIN_READERS = 32, MAX_READERS = 256 };
+
+/* For decoding one modest image. */
+#define MIN_WORKING_MEMORY FL_MIB
+
+/* Enough that the next batch's reads are in flight while this one is decoded, and a few more to
+ * smooth things over if they are small. */
+static int64_t batches_wanted(const fl_pacing *pacing, int64_t batch_rows, int64_t batch_bytes) {
+    int64_t to_cover_reads = fl_divide_up(pacing->runs, batch_rows) + 1;
+    return fl_max(to_cover_reads, fl_min(4, 128 * FL_MIB / batch_bytes));
+}
+
+fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
+                           const fl_order *order, fl_pacing *out, fl_error *error) {
+    fl_pacing pacing = {
+        .memory = options->memory_limit == FL_AUTO ? fl_machine_memory() / 4 : options->memory_limit,
+        .threads = options->threads == FL_AUTO ? fl_machine_cpus() : options->threads,
+    };
+    int64_t batch_rows = order->tail == FL_TAIL_PAD
+                             ? order->batch_size
+                             : fl_clamp(fl_divide_up(order->rows, order->world_size), 1,
+                                        order->batch_size);
+    int64_t batch_bytes = fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_job_row_cost(plan));
+    int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
+    int64_t least = batch_bytes + row_bytes + MIN_WORKING_MEMORY;
+    if (pacing.memory < least)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "memory_limit is %s%s, but a batch of %lld rows needs at least %s; raise "
+                       "memory_limit or lower batch_size",
+                       fl_format_size(pacing.memory).text,
+                       options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
+                       fl_format_size(least).text);
+
+    int64_t callers = 0;
+    for (int i = 0; i < fl_plan_callback_count(plan); i++)
+        callers += fl_plan_callback(plan, i)->concurrency;
+    pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
+    pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
+
+    int64_t wanted = options->prefetch != FL_AUTO
+                         ? options->prefetch
+                         : fl_max(batches_wanted(&pacing, batch_rows, batch_bytes), callers + 1);
+    pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
+    int64_t spare = pacing.memory - pacing.batches * batch_bytes;
+    pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
+    pacing.idle_blocks = fl_min(spare / 2, fl_size_product(2 * order->window, row_bytes));
+    /* Batches come back from the trainer in ones and twos. */
+    pacing.idle_memory = 2 * batch_bytes + fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
+    *out = pacing;
+    return FL_OK;
+}
+
+fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
+    fl_pacing tight = *pacing;
+    int shift = level == FL_TIGHTEST ? 62 : 2 * level;
+    tight.batches = fl_max(pacing->batches >> shift, 1);
+    tight.runs = fl_max(pacing->runs >> shift, 1);
+    tight.read_ahead = pacing->read_ahead >> shift;
+    tight.idle_blocks = pacing->idle_blocks >> shift;
+    return tight;
+}

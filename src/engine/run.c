@@ -1,0 +1,146 @@
+/* Takes one run of rows along its route. */
+#include "base/clock.h"
+#include "engine/job.h"
+
+static bool is_fault_of_row(fl_status status) {
+    return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
+}
+
+static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
+    const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
+    if (!source->class->describe) {
+        fl_error_prefix(error, "row %lld", (long long)row->row);
+        return;
+    }
+    char place[PATH_MAX];
+    source->class->describe(source, row->location.row, place, sizeof place);
+    fl_error_prefix(error, "%s (row %lld)", place, (long long)row->row);
+}
+
+void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause) {
+    fl_job *job = run->job;
+    fl_row *row = &job->rows[run->slots[index]];
+    if (row->failure || (cause->status == FL_ERROR_CANCELLED && atomic_load(&job->halted)))
+        return;
+    fl_error error = *cause;
+    say_where(run, row, &error);
+    if (!row_at_fault && run->count > 1)
+        fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
+    error.row = row_at_fault && is_fault_of_row(error.status) ? row->row : -1;
+    row->failure = fl_failure_keep(&error);
+    if (row->failure->row < 0)
+        atomic_store(&job->halted, true);
+}
+
+/* Each works on `count` rows from `first`, and on failure says in `done` which was at fault. */
+typedef fl_status stretch_function(fl_run *run, int64_t first, int64_t count, int64_t *done,
+                                   fl_error *error);
+
+static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t *done,
+                             fl_error *error) {
+    const fl_route *route = run->route;
+    for (int64_t i = first; i < first + count; i++)
+        run->rows[i] = run->job->rows[run->slots[i]].location.row;
+    fl_source_work work = {
+        .count = count,
+        .rows = run->rows + first,
+        .slots = run->slots + first,
+        .bytes = run->bytes + first * route->ranges,
+        .columns = run->job->bound + route->columns.first,
+    };
+    int64_t start = fl_now();
+    fl_status status = route->source->class->decode(route->source, &work, error);
+    run->totals.times[FL_STAGE_DECODE] += fl_now() - start;
+    *done = work.done;
+    return status;
+}
+
+static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int64_t *done,
+                                 fl_error *error) {
+    fl_job *job = run->job;
+    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    const fl_step *step = fl_operation_step(operation);
+    for (int64_t i = first; step->class->needs_rows && i < first + count; i++)
+        run->rows[i] = fl_dataset_locate(job->settings->plan->dataset, job->rows[run->slots[i]].row,
+                                         operation->level)
+                           .row;
+    fl_step_work work = {
+        .count = count,
+        .slots = run->slots + first,
+        .rows = run->rows + first,
+        .keys = job->keys,
+        .inputs = job->bound + operation->inputs.first,
+        .outputs = job->bound + operation->outputs.first,
+        .chain = operation->chain.data,
+        .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
+        .budget = job->settings->budget,
+        .cancelled = &job->halted,
+    };
+    int64_t start = fl_now();
+    fl_status status = step->class->run(step, &work, error);
+    fl_stage stage = operation->callback == FL_NONE ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
+    run->totals.times[stage] += fl_now() - start - work.decode_time;
+    run->totals.times[FL_STAGE_DECODE] += work.decode_time;
+    *done = work.done;
+    return status;
+}
+
+static bool has_failed(const fl_run *run, int64_t index) {
+    return run->job->rows[run->slots[index]].failure != NULL;
+}
+
+/* One bad row must not take the rest of the run with it. */
+static void apply_around_failures(fl_run *run, stretch_function *apply) {
+    for (int64_t first = 0; first < run->count && !atomic_load(&run->job->halted);) {
+        int64_t count = 0, done;
+        while (first + count < run->count && !has_failed(run, first + count))
+            count++;
+        fl_error error;
+        if (count > 0 && apply(run, first, count, &done, &error) != FL_OK) {
+            count = done < 0 ? 0 : done;
+            fl_run_fail(run, first + count, done >= 0, &error);
+        }
+        first += count + 1;
+    }
+}
+
+static void free_expired(const fl_run *run) {
+    fl_bindings expired = fl_route_operation(run->route, run->progress - 1)->expired;
+    for (int column = expired.first; column < expired.first + expired.count; column++)
+        for (int64_t i = 0; i < run->count; i++)
+            fl_column_clear(run->job->bound[column], run->slots[i]);
+}
+
+static void keep_survivors(fl_run *run) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < run->count; i++) {
+        if (has_failed(run, i))
+            continue;
+        run->job->rows[run->slots[i]].progress++;
+        run->slots[kept++] = run->slots[i];
+    }
+    run->count = kept;
+    run->progress++;
+}
+
+bool fl_run_advance(fl_run *run) {
+    for (;;) {
+        bool at_source = run->progress == 0;
+        bool batch_wide =
+            !at_source && fl_route_operation(run->route, run->progress - 1)->barrier != FL_NONE;
+        apply_around_failures(run, at_source ? decode_rows : apply_operation);
+        if (!at_source)
+            free_expired(run);
+        keep_survivors(run);
+        if (batch_wide || run->count == 0 || run->progress > fl_route_length(run->route) ||
+            atomic_load(&run->job->halted))
+            return false;
+        const fl_operation *next = fl_route_operation(run->route, run->progress - 1);
+        if (next->barrier != FL_NONE)
+            return false;
+        if (next->callback != run->executor) {
+            run->executor = next->callback;
+            return true;
+        }
+    }
+}

@@ -1,0 +1,60 @@
+/* An image in the making. Crops, flips, one resize, scaling to floats and the layout are only noted
+ * here; fl_canvas_render then decodes what they need and does them all in one pass.
+ *
+ * What does not fit that pass (a second resize, padding) renders what there is so far and goes on
+ * from those pixels. Coordinates are those of the image as it would look by now. */
+#pragma once
+
+#include "image/codec.h"
+#include "image/taps.h"
+
+typedef enum fl_direction { FL_ACROSS, FL_DOWN } fl_direction;
+
+typedef struct fl_pixel_format {
+    int channels; /* 1, 3 or 4 */
+    bool channels_last;
+    fl_dtype dtype; /* uint8, or the float that levels are scaled to as follows */
+    bool to_unit_range;
+    float mean[4], deviation[4];
+} fl_pixel_format;
+
+typedef struct fl_canvas {
+    fl_image source;
+    fl_buffer *held; /* the source's pixels, if they were rendered here */
+    fl_axis axes[2]; /* the stored image's, by fl_direction */
+    bool transposed; /* the stored rows are the result's columns */
+    bool resized;
+    fl_filter filter;
+    fl_pixel_format format;
+    fl_budget *budget;
+    int64_t decode_time;
+} fl_canvas;
+
+/* Starts from the source, turned upright. */
+void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget);
+void fl_canvas_free(fl_canvas *canvas);
+/* Forgets all geometry, and starts from the source with this EXIF orientation. */
+void fl_canvas_orient(fl_canvas *canvas, int orientation);
+
+int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction);
+/* The region must lie inside the canvas. */
+void fl_canvas_crop(fl_canvas *canvas, fl_region region);
+void fl_canvas_flip(fl_canvas *canvas, fl_direction direction);
+FL_CHECKED fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height,
+                                      fl_filter filter, fl_error *error);
+
+typedef enum fl_pad_mode { FL_PAD_CONSTANT, FL_PAD_EDGE, FL_PAD_REFLECT, FL_PAD_SYMMETRIC } fl_pad_mode;
+
+typedef struct fl_padding {
+    int64_t left, top, right, bottom;
+    fl_pad_mode mode;
+    uint8_t fill[FL_PIXEL_BYTES];
+} fl_padding;
+
+FL_CHECKED fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error);
+
+/* Refuses a size that no image may have. */
+FL_CHECKED fl_status fl_canvas_check_size(int64_t width, int64_t height, fl_error *error);
+/* Writes the result, in `format`, to `out`. */
+FL_CHECKED fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, void *out,
+                                      fl_error *error);

@@ -1,0 +1,65 @@
+/* An image that has not been decoded yet. Its header is read and checked first, so that the crop can
+ * be chosen before any pixel is; then a region is decoded, always to RGBA. */
+#pragma once
+
+#include "base/memory.h"
+#include "kernels/kernels.h"
+
+#define FL_MAX_PIXELS (INT64_C(1) << 28)
+
+typedef struct fl_region {
+    int64_t x, y, width, height;
+} fl_region;
+
+/* A decoded region. The buffer may hold more around it. */
+typedef struct fl_pixels {
+    fl_buffer *buffer;
+    uint8_t *data;
+    size_t stride;
+} fl_pixels;
+
+typedef struct fl_image {
+    const struct fl_codec *codec;
+    const uint8_t *data;
+    size_t size;
+    int64_t width, height; /* as stored */
+    int orientation;       /* EXIF's, 1 to 8 */
+    int max_shrink;        /* the codec can divide both sides by a power of two up to this */
+    int channels;          /* of an array */
+    bool channels_last;    /* of an array */
+} fl_image;
+
+typedef struct fl_decode_request {
+    fl_region region; /* of the shrunk image, whose sides are rounded up */
+    int shrink;
+    fl_budget *budget;
+} fl_decode_request;
+
+typedef struct fl_codec {
+    /* Also finds a file that is cut short, since `decode` may never get that far. */
+    fl_status (*inspect)(fl_image *image, fl_error *error);
+    /* The caller releases out->buffer, after a failure too. */
+    fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
+                        fl_error *error);
+} fl_codec;
+
+extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
+
+/* Chooses the codec by content and reads the header. The bytes are borrowed. */
+FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error);
+/* Pixels that are already decoded: 1, 3 or 4 channels of uint8. They are borrowed. */
+fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
+                             bool channels_last);
+
+/* ---- For codecs */
+
+/* Makes room for `held`, of which the caller wants `wanted`. Rows start at out->buffer->data. */
+FL_CHECKED fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted,
+                                      fl_budget *budget, fl_error *error);
+FL_CHECKED fl_status fl_jpeg_inspect(fl_image *image, fl_error *error);
+/* The orientation in an EXIF block; 1 if it has none or is broken. */
+int fl_exif_orientation(const uint8_t *data, size_t size);
+
+#define FL_TRUNCATED(error, format) FL_FAIL(error, FL_ERROR_DATA, "the " format " is truncated")
+#define FL_DAMAGED(error, format, cause)                                                           \
+    FL_FAIL(error, FL_ERROR_DATA, "the " format " is damaged: %s", cause)

@@ -1,0 +1,158 @@
+/* JPEG through libjpeg-turbo. Rows above the region are only Huffman-decoded, columns beside it
+ * likewise, and rows below it not at all. */
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
+
+/* After jpeglib.h, whose settings decide how the messages are numbered. */
+#include <jerror.h>
+
+#include "base/numbers.h"
+#include "image/codec.h"
+
+enum {
+    /* Chroma is interpolated from its neighbours, so a crop needs this much on either side to equal
+     * the same part of the whole. */
+    CROP_MARGIN = 2,
+    /* Below three chroma samples a row, libjpeg turns to another way of upsampling. */
+    MIN_CROP_WIDTH = 6,
+    ROWS_AT_ONCE = 16,
+    /* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
+    MAX_SCANS = 500,
+};
+
+typedef struct decoder {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf escape;
+    fl_error *error;
+    fl_status status;
+    int64_t charged;
+} decoder;
+
+static _Noreturn void escape_with(j_common_ptr jpeg, fl_status status) {
+    decoder *self = jpeg->client_data;
+    self->status = status;
+    longjmp(self->escape, 1);
+}
+
+static _Noreturn void on_error(j_common_ptr jpeg) {
+    fl_error *error = ((decoder *)jpeg->client_data)->error;
+    if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
+        escape_with(jpeg, FL_OUT_OF_MEMORY(error));
+    char cause[JMSG_LENGTH_MAX];
+    jpeg->err->format_message(jpeg, cause);
+    escape_with(jpeg, FL_DAMAGED(error, "JPEG", cause));
+}
+
+/* After these warnings libjpeg makes pixels up. The others are about harmless untidiness. */
+static void on_message(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    bool invents_pixels = code == JWRN_HIT_MARKER || code == JWRN_JPEG_EOF ||
+                          code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC;
+#ifdef D_ARITH_CODING_SUPPORTED
+    invents_pixels |= code == JWRN_ARITH_BAD_CODE;
+#endif
+    if (level < 0 && invents_pixels)
+        on_error(jpeg);
+}
+
+static void on_progress(j_common_ptr jpeg) {
+    decoder *self = jpeg->client_data;
+    if (self->jpeg.input_scan_number > MAX_SCANS)
+        escape_with(jpeg, FL_FAIL(self->error, FL_ERROR_DATA, "the JPEG has more than %d scans",
+                                  MAX_SCANS));
+}
+
+/* What libjpeg allocates: some rows, and with several scans every coefficient. */
+static int64_t working_memory(struct jpeg_decompress_struct *jpeg) {
+    int64_t bytes = 32 * FL_KIB + (int64_t)jpeg->image_width * jpeg->num_components * 32;
+    for (int i = 0; i < jpeg->num_components && jpeg_has_multiple_scans(jpeg); i++)
+        bytes += (int64_t)jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks *
+                 (int64_t)sizeof(JBLOCK);
+    return bytes;
+}
+
+/* The inks are stored inverted, as Photoshop writes them and Pillow assumes. */
+static void cmyk_to_rgba(uint8_t *pixels, int64_t count) {
+    for (uint8_t *pixel = pixels; pixel < pixels + count * FL_PIXEL_BYTES; pixel += FL_PIXEL_BYTES) {
+        for (int channel = 0; channel < 3; channel++)
+            pixel[channel] = (uint8_t)((pixel[channel] * pixel[3] + 127) / 255);
+        pixel[3] = 255;
+    }
+}
+
+static fl_region crop_columns(struct jpeg_decompress_struct *jpeg, fl_region wanted) {
+    int64_t left = fl_max(wanted.x - CROP_MARGIN, 0);
+    int64_t right = fl_max(wanted.x + wanted.width + CROP_MARGIN, left + MIN_CROP_WIDTH);
+    right = fl_min(right, jpeg->output_width);
+    left = fl_max(fl_min(left, right - MIN_CROP_WIDTH), 0);
+    JDIMENSION x = (JDIMENSION)left, width = (JDIMENSION)(right - left);
+    jpeg_crop_scanline(jpeg, &x, &width);
+    return (fl_region){x, wanted.y, width, wanted.height};
+}
+
+static void read_rows(struct jpeg_decompress_struct *jpeg, fl_region held, const fl_pixels *out) {
+    if (held.y > 0)
+        jpeg_skip_scanlines(jpeg, (JDIMENSION)held.y);
+    for (int64_t done = 0; done < held.height;) {
+        JSAMPROW rows[ROWS_AT_ONCE];
+        int64_t count = fl_min(ROWS_AT_ONCE, held.height - done);
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = out->buffer->data + (size_t)(done + i) * out->stride;
+        int64_t got = jpeg_read_scanlines(jpeg, rows, (JDIMENSION)count);
+        if (got == 0)
+            ERREXIT(jpeg, JERR_INPUT_EOF);
+        for (int64_t i = 0; i < got && i < count && jpeg->out_color_space == JCS_CMYK; i++)
+            cmyk_to_rgba(rows[i], held.width);
+        done += got;
+    }
+}
+
+static fl_status decode_region(decoder *self, const fl_image *image,
+                               const fl_decode_request *request, fl_pixels *out) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    jpeg_create_decompress(jpeg);
+    jpeg_mem_src(jpeg, image->data, image->size);
+    jpeg_read_header(jpeg, TRUE);
+    if (jpeg->image_width != image->width || jpeg->image_height != image->height)
+        return FL_DAMAGED(self->error, "JPEG", "it gives two different sizes");
+    if (jpeg_has_multiple_scans(jpeg))
+        jpeg->progress = &self->progress;
+    int64_t memory = working_memory(jpeg);
+    FL_TRY(fl_budget_charge(request->budget, memory, self->error));
+    self->charged = memory;
+
+    jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBA;
+    jpeg->scale_num = 1;
+    jpeg->scale_denom = (unsigned)request->shrink;
+    jpeg_start_decompress(jpeg);
+    fl_region held = crop_columns(jpeg, request->region);
+    FL_TRY(fl_pixels_create(out, held, request->region, request->budget, self->error));
+    read_rows(jpeg, held, out);
+    return FL_OK;
+}
+
+/* A function of its own, so that the jump finds no local variable that has changed. */
+static void decode_or_escape(decoder *self, const fl_image *image, const fl_decode_request *request,
+                             fl_pixels *out) {
+    if (setjmp(self->escape) == 0)
+        self->status = decode_region(self, image, request, out);
+}
+
+static fl_status decode_jpeg(const fl_image *image, const fl_decode_request *request,
+                             fl_pixels *out, fl_error *error) {
+    decoder self = {.error = error, .progress.progress_monitor = on_progress};
+    self.jpeg.client_data = &self;
+    self.jpeg.err = jpeg_std_error(&self.errors);
+    self.errors.error_exit = on_error;
+    self.errors.emit_message = on_message;
+    decode_or_escape(&self, image, request, out);
+    jpeg_destroy_decompress(&self.jpeg);
+    fl_budget_refund(request->budget, self.charged);
+    return self.status;
+}
+
+const fl_codec fl_jpeg_codec = {fl_jpeg_inspect, decode_jpeg};

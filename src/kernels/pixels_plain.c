@@ -1,0 +1,91 @@
+#include "kernels/half.h"
+#include "kernels/kernels.h"
+
+static uint8_t to_level(int32_t sum) {
+    int32_t level = (sum + (1 << (FL_WEIGHT_BITS - 1))) >> FL_WEIGHT_BITS;
+    return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
+}
+
+static void resize_down_plain(uint8_t *out, const uint8_t *in, size_t stride,
+                              const int16_t *weights, size_t taps, size_t size) {
+    /* In pieces, with the taps outermost, so that a compiler can vectorise it. */
+    enum { PIECE = 256 };
+    for (size_t start = 0; start < size; start += PIECE) {
+        size_t count = size - start < PIECE ? size - start : PIECE;
+        int32_t sums[PIECE] = {0};
+        for (size_t tap = 0; tap < taps; tap++)
+            for (size_t i = 0; i < count; i++)
+                sums[i] += in[tap * stride + start + i] * weights[tap];
+        for (size_t i = 0; i < count; i++)
+            out[start + i] = to_level(sums[i]);
+    }
+}
+
+static void resize_across_plain(uint8_t *out, const uint8_t *in, const int32_t *starts,
+                                const int16_t *weights, size_t groups, size_t pixels) {
+    for (size_t x = 0; x < pixels; x++) {
+        const uint8_t *first = in + (size_t)starts[x] * FL_PIXEL_BYTES;
+        int32_t sums[FL_PIXEL_BYTES] = {0};
+        for (size_t tap = 0; tap < groups * FL_TAP_GROUP; tap++) {
+            int32_t weight = weights[fl_weight_index(x, tap, groups)];
+            for (size_t channel = 0; channel < FL_PIXEL_BYTES; channel++)
+                sums[channel] += first[tap * FL_PIXEL_BYTES + channel] * weight;
+        }
+        for (size_t channel = 0; channel < FL_PIXEL_BYTES; channel++)
+            out[x * FL_PIXEL_BYTES + channel] = to_level(sums[channel]);
+    }
+}
+
+static void split_channels_plain(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
+                                 size_t pixels) {
+    for (size_t channel = 0; channel < channels; channel++)
+        for (size_t x = 0; x < pixels; x++)
+            out[channel * stride + x] = in[x * FL_PIXEL_BYTES + channel];
+}
+
+static void pack_channels_plain(uint8_t *out, const uint8_t *in, size_t channels, size_t pixels) {
+    if (channels == FL_PIXEL_BYTES) {
+        memcpy(out, in, pixels * FL_PIXEL_BYTES);
+        return;
+    }
+    for (size_t channel = 0; channel < channels; channel++)
+        for (size_t x = 0; x < pixels; x++)
+            out[x * channels + channel] = in[x * FL_PIXEL_BYTES + channel];
+}
+
+static float scaled(const uint8_t *in, size_t i, const fl_scaling *scaling) {
+    float value = (float)in[i] / (scaling->to_unit_range ? 255.0F : 1.0F);
+    size_t phase = i % FL_SCALING_PERIOD;
+    return (value - scaling->mean[phase]) / scaling->deviation[phase];
+}
+
+static void scale_to_float32_plain(void *out, const uint8_t *in, size_t count,
+                                   const fl_scaling *scaling) {
+    for (size_t i = 0; i < count; i++)
+        ((float *)out)[i] = scaled(in, i, scaling);
+}
+
+static void scale_to_float16_plain(void *out, const uint8_t *in, size_t count,
+                                   const fl_scaling *scaling) {
+    for (size_t i = 0; i < count; i++)
+        ((uint16_t *)out)[i] = fl_float16_from_float(scaled(in, i, scaling));
+}
+
+static void scale_to_bfloat16_plain(void *out, const uint8_t *in, size_t count,
+                                    const fl_scaling *scaling) {
+    for (size_t i = 0; i < count; i++)
+        ((uint16_t *)out)[i] = fl_bfloat16_from_float(scaled(in, i, scaling));
+}
+
+static void finish_stores_plain(void) {}
+
+const fl_kernels fl_kernels_plain = {
+    .resize_down = resize_down_plain,
+    .resize_across = resize_across_plain,
+    .split_channels = split_channels_plain,
+    .pack_channels = pack_channels_plain,
+    .scale_to_float32 = scale_to_float32_plain,
+    .scale_to_float16 = scale_to_float16_plain,
+    .scale_to_bfloat16 = scale_to_bfloat16_plain,
+    .finish_stores = finish_stores_plain,
+};

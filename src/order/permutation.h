@@ -1,0 +1,16 @@
+/* A random permutation of [0, size) that is computed, not stored: any entry costs the same few
+ * nanoseconds, whatever the size.
+ *
+ * It is a Feistel network on the fewest bits that cover the size. A result that falls outside is
+ * fed through again, which takes under two tries on average. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct fl_permutation {
+    uint64_t size, key;
+    int low_bits, high_bits, rounds;
+} fl_permutation;
+
+fl_permutation fl_permutation_make(int64_t size, uint64_t key);
+int64_t fl_permute(const fl_permutation *permutation, int64_t index);

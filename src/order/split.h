@@ -1,0 +1,31 @@
+/* Cuts [0, total) into consecutive parts whose lengths differ by at most one, longest first. */
+#pragma once
+
+#include "base/numbers.h"
+
+typedef struct fl_span {
+    int64_t start, length;
+} fl_span;
+
+static inline fl_span fl_split_part(int64_t total, int64_t parts, int64_t part) {
+    int64_t shortest = total / parts, longer = total % parts;
+    return (fl_span){part * shortest + fl_min(part, longer), shortest + (part < longer)};
+}
+
+/* The part that holds `index`. */
+static inline int64_t fl_split_owner(int64_t total, int64_t parts, int64_t index) {
+    int64_t shortest = total / parts, longer = total % parts;
+    int64_t in_longer = longer * (shortest + 1);
+    return index < in_longer ? index / (shortest + 1) : longer + (index - in_longer) / shortest;
+}
+
+/* The last entry of the ascending `starts` that is at most `value`. */
+static inline int64_t fl_find_start(const int64_t *starts, int64_t count, int64_t value) {
+    int64_t first = 0;
+    while (count > 1) {
+        int64_t half = count / 2;
+        first += starts[first + half] <= value ? half : 0;
+        count -= half;
+    }
+    return first;
+}

@@ -1,0 +1,133 @@
+#include "order/state.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+
+enum { STATE_VERSION = 1 };
+
+static const char *const shuffle_names[] = {"none", "auto", "global", "window", "local"};
+
+const char *fl_shuffle_name(fl_shuffle shuffle) { return shuffle_names[shuffle]; }
+
+/* The seed and the hash are strings, because many JSON readers round numbers past 2^53. */
+static fl_label format_seed(uint64_t seed) {
+    fl_label label;
+    snprintf(label.text, sizeof label.text, "%" PRIu64, seed);
+    return label;
+}
+
+static fl_label format_hash(uint64_t hash) {
+    fl_label label;
+    snprintf(label.text, sizeof label.text, "%016" PRIx64, hash);
+    return label;
+}
+
+fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position *position,
+                         char **json, fl_error *error) {
+    fl_vector text = {0};
+    fl_vector_print(&text,
+                    "{\"version\": %d, \"data\": \"%s\", \"rows\": %" PRId64
+                    ", \"shuffle\": \"%s\", \"seed\": \"%s\", \"window\": %" PRId64
+                    ", \"epoch\": %" PRId64 ", \"position\": %" PRId64 ", \"worlds\": [",
+                    STATE_VERSION, format_hash(data).text, order->rows,
+                    fl_shuffle_name(order->shuffle), format_seed(order->seed).text, order->window,
+                    position->epoch, position->rows);
+    for (int i = 0; i < position->stint_count; i++)
+        fl_vector_print(&text, "%s[%" PRId64 ", %" PRId64 "]", i > 0 ? ", " : "",
+                        position->stints[i].world_size, position->stints[i].rows);
+    fl_vector_print(&text, "]}");
+    if (text.failed) {
+        fl_vector_free(&text);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    *json = text.data;
+    return FL_OK;
+}
+
+typedef struct saved_state {
+    const char *data, *shuffle, *seed;
+    json_int_t rows, window, epoch, position;
+    json_t *worlds;
+} saved_state;
+
+#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
+
+static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
+    json_error_t problem;
+    json_int_t version;
+    if (json_unpack_ex(root, &problem, 0, "{s:I}", "version", &version) != 0)
+        return REFUSE(error, "this is not a loader's state: %s", problem.text);
+    if (version != STATE_VERSION)
+        return REFUSE(error,
+                      "the state has format version %lld, and Feedline " FL_VERSION
+                      " reads version %d; upgrade Feedline",
+                      version, STATE_VERSION);
+    if (json_unpack_ex(root, &problem, 0, "{s:s, s:I, s:s, s:s, s:I, s:I, s:I, s:o}", "data",
+                       &saved->data, "rows", &saved->rows, "shuffle", &saved->shuffle, "seed",
+                       &saved->seed, "window", &saved->window, "epoch", &saved->epoch, "position",
+                       &saved->position, "worlds", &saved->worlds) != 0)
+        return REFUSE(error, "the state is damaged: %s", problem.text);
+    return FL_OK;
+}
+
+static fl_status match_order(const saved_state *saved, uint64_t data, bool any_shuffle,
+                             fl_order *order, fl_error *error) {
+    if (saved->rows != order->rows)
+        return REFUSE(error, "the state is from other data: that had %lld rows, and this has %lld",
+                      saved->rows, (long long)order->rows);
+    if (strcmp(saved->data, format_hash(data).text) != 0)
+        return REFUSE(error, "the state is from other data: it has as many rows, but the names or "
+                             "sizes of the files differ, or which rows were taken, or their order");
+    int64_t shuffle =
+        fl_names_find((fl_names){shuffle_names, FL_COUNT(shuffle_names)}, saved->shuffle);
+    if (any_shuffle && (shuffle == FL_SHUFFLE_GLOBAL || shuffle == FL_SHUFFLE_WINDOW))
+        order->shuffle = (fl_shuffle)shuffle;
+    if (shuffle != order->shuffle)
+        return REFUSE(error, "the state was saved with shuffle \"%s\", and this loader has \"%s\"",
+                      saved->shuffle, fl_shuffle_name(order->shuffle));
+    if (strcmp(saved->seed, format_seed(order->seed).text) != 0)
+        return REFUSE(error, "the state was saved with seed=%s, and this loader has seed=%s",
+                      saved->seed, format_seed(order->seed).text);
+    if (order->block_starts && saved->window > 0)
+        order->window = saved->window;
+    return FL_OK;
+}
+
+static bool read_position(const saved_state *saved, const fl_order *order, fl_position *position) {
+    size_t count = json_array_size(saved->worlds);
+    if (saved->epoch < 0 || saved->epoch > FL_HUGE_SIZE || saved->position < 0 ||
+        saved->position >= order->rows || !json_is_array(saved->worlds) || count > FL_MAX_STINTS)
+        return false;
+    *position = (fl_position){saved->epoch, saved->position, (int)count, {{0}}};
+    int64_t taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        json_int_t world_size, rows;
+        if (json_unpack(json_array_get(saved->worlds, i), "[II!]", &world_size, &rows) != 0 ||
+            world_size < 1 || rows < 1 || fl_size_product(world_size, rows) > saved->position)
+            return false;
+        position->stints[i] = (fl_stint){world_size, rows};
+        taken += world_size * rows;
+    }
+    return taken == (fl_order_has_stints(order) ? saved->position : 0);
+}
+
+fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_order *order,
+                        fl_position *position, fl_error *error) {
+    json_error_t problem;
+    json_t *root = json_loads(json, 0, &problem);
+    if (!root)
+        return REFUSE(error, "this is not a loader's state: %s", problem.text);
+    saved_state saved;
+    fl_status status = unpack(root, &saved, error);
+    if (status == FL_OK)
+        status = match_order(&saved, data, any_shuffle, order, error);
+    if (status == FL_OK && !read_position(&saved, order, position))
+        status = REFUSE(error, "the state is damaged: its position is not one in this dataset");
+    json_decref(root);
+    return status;
+}

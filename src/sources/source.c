@@ -1,0 +1,32 @@
+#include "sources/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+static const fl_source_class *const classes[] = {&fl_images_class, &fl_counter_class};
+
+void fl_source_destroy(fl_source *source) {
+    if (!source)
+        return;
+    if (source->class->destroy)
+        source->class->destroy(source);
+    fl_schema_free(&source->schema);
+    fl_strings_free(&source->classes);
+    fl_vector_free(&source->block_starts);
+    free(source);
+}
+
+void fl_source_save(const fl_source *source, fl_vector *out) {
+    fl_write_text(out, source->class->name);
+    source->class->save(source, out);
+}
+
+fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error) {
+    const char *name = fl_read_text(in);
+    for (size_t i = 0; i < FL_COUNT(classes); i++)
+        if (strcmp(classes[i]->name, name) == 0)
+            return classes[i]->load(in, out, error);
+    return FL_DAMAGED_DATASET(error);
+}

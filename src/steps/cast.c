@@ -1,0 +1,67 @@
+#include "steps/step.h"
+
+typedef struct cast {
+    fl_step base;
+    fl_dtype dtype;
+} cast;
+
+static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
+    const char *names[FL_FLOAT64 + 1];
+    for (int i = 0; i <= FL_FLOAT64; i++)
+        names[i] = fl_dtype_name((fl_dtype)i);
+    int dtype = -1;
+    FL_TRY(fl_argument_choice(arguments, "dtype", (fl_names){names, FL_FLOAT64 + 1}, &dtype, error));
+    ((cast *)step)->dtype = (fl_dtype)dtype;
+    return FL_OK;
+}
+
+static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+    if (!fl_dtype_is_number(type->dtype))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs numbers, not %s%s",
+                       fl_dtype_name(type->dtype),
+                       type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
+    type->dtype = ((const cast *)step)->dtype;
+    return FL_OK;
+}
+
+/* The fused pass computes in float32 and rounds once. */
+static bool folds(const fl_step *step, const fl_type *input) {
+    fl_dtype dtype = ((const cast *)step)->dtype;
+    bool exact_so_far = input->dtype == FL_UINT8 || input->dtype == FL_FLOAT32;
+    return dtype == input->dtype || (exact_so_far && fl_dtype_is_float(dtype) && dtype != FL_FLOAT64);
+}
+
+static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
+    canvas->format.dtype = ((const cast *)step)->dtype;
+    return FL_OK;
+}
+
+static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
+    fl_dtype dtype = ((const cast *)step)->dtype;
+    for (; work->done < work->count; work->done++) {
+        int64_t slot = work->slots[work->done];
+        fl_array value = fl_column_get(work->inputs[0], slot);
+        if (!value.data) {
+            fl_column_clear(work->outputs[0], slot);
+            continue;
+        }
+        void *out;
+        FL_TRY(fl_column_reserve(work->outputs[0], slot, value.shape, &out, error));
+        int64_t count = (int64_t)value.size / fl_dtype_size(value.dtype);
+        int64_t converted = fl_cast(out, dtype, value.data, value.dtype, count, false);
+        if (converted < count)
+            return FL_FAIL(error, FL_ERROR_DATA, "Cast: %s cannot hold %.17g", fl_dtype_name(dtype),
+                           fl_number_at(value.data, value.dtype, converted));
+    }
+    return FL_OK;
+}
+
+const fl_step_class fl_cast_class = {
+    .name = "Cast",
+    .size = sizeof(cast),
+    .run = run,
+    .configure = configure,
+    .bind = bind,
+    .fold = fold,
+    .folds = folds,
+};

@@ -1,0 +1,81 @@
+/* What happens to columns. A step is immutable and counted, and works on a run of rows at once. */
+#pragma once
+
+#include "base/hash.h"
+#include "column/column.h"
+#include "image/canvas.h"
+#include "steps/arguments.h"
+
+/* A step, and which of the pipeline's random steps it is. */
+typedef struct fl_placed_step {
+    const fl_step *step;
+    uint64_t salt;
+} fl_placed_step;
+
+/* Some rows of a batch, which lie in `slots` of its columns. */
+typedef struct fl_step_work {
+    int64_t count;
+    const int64_t *slots;
+    const int64_t *rows;  /* in the dataset that the step was added to; if the class needs them */
+    const uint64_t *keys; /* by slot */
+    fl_column *const *inputs;
+    fl_column *const *outputs; /* NULL where not wanted; never all */
+    /* The step itself, then those that were folded into it. */
+    const fl_placed_step *chain;
+    int chain_length;
+    fl_budget *budget;
+    const atomic_bool *cancelled;
+
+    int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
+    int64_t decode_time;
+} fl_step_work;
+
+static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t slot) {
+    return fl_hash(work->keys[slot], work->chain[link].salt);
+}
+
+typedef struct fl_step_class {
+    const char *name;
+    size_t size; /* of the class's own struct, which begins with an fl_step */
+    bool is_random;
+    bool needs_rows;
+    fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
+
+    /* A step that users name turns one column into one. `configure` is optional. */
+    fl_status (*configure)(fl_step *step, fl_arguments *arguments, fl_error *error);
+    fl_status (*bind)(const fl_step *step, fl_type *type, fl_error *error);
+    /* Optional. Notes the step on a canvas, so that it shares a pass with the image steps before
+     * it; `folds`, also optional, says whether it can for this input. */
+    fl_status (*fold)(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error);
+    bool (*folds)(const fl_step *step, const fl_type *input);
+
+    /* Any other step brings its columns with it, in `results`, and has these. What `save` writes
+     * when `portable` is the same in every process. */
+    void (*save)(const fl_step *step, bool portable, fl_vector *out);
+    fl_status (*load)(fl_reader *in, fl_step **out, fl_error *error);
+    void (*destroy)(fl_step *step);
+} fl_step_class;
+
+struct fl_step {
+    const fl_step_class *class;
+    fl_references references;
+    char *arguments; /* as JSON */
+    fl_schema results;
+};
+
+/* A zeroed step of this class, or NULL. */
+void *fl_step_allocate(const fl_step_class *class);
+fl_step *fl_step_retain(fl_step *step);
+void fl_step_save(const fl_step *step, bool portable, fl_vector *out);
+FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error);
+/* Hands a step that was being built to `out` if all went well, and releases it if not. */
+FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
+
+extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_class,
+    fl_channels_last_class, fl_decode_image_class, fl_horizontal_flip_class, fl_normalize_class,
+    fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class, fl_values_class,
+    fl_vertical_flip_class;
+
+/* A step that looks each row up in a copy of `values`. */
+FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
+int64_t fl_values_step_rows(const fl_step *step);

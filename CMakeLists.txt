@@ -31,6 +31,7 @@ if(FEEDLINE_SANITIZE)
   add_compile_options(-fsanitize=${FEEDLINE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FEEDLINE_SANITIZE})
+  add_compile_definitions(FL_SANITIZED)
   if(FEEDLINE_SANITIZE MATCHES address)
     add_compile_definitions(FL_ADDRESS_SANITIZER)
   endif()

@@ -72,6 +72,7 @@ def torchvision_v2(job: Job) -> Iterator[Any]:
     steps = [
         v2.RandomResizedCrop(SIZE, antialias=True),
         v2.RandomHorizontalFlip(),
+        torch.Tensor.contiguous,  # Normalize is ten times slower on the decoder's layout
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize(MEAN, STD, inplace=True),
     ]

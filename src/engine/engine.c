@@ -152,7 +152,9 @@ static fl_status start_jobs(fl_engine *engine, fl_error *error) {
         engine->step++;
         job->engine = engine;
         job->row_by_row = engine->tightness == FL_TIGHTEST;
-        job->task = (fl_task){.run = advance_job, .priority = engine->jobs_started++};
+        job->number = engine->jobs_started++;
+        /* Ahead of every run, so that this batch's reads overlap the decoding of the one before. */
+        job->task = (fl_task){.run = advance_job, .priority = -1};
         fl_list_append(&engine->queue, &job->link);
         engine->queued++;
         fl_task_pool_submit(executor_at(engine, FL_WORKERS)->pool, &job->task);
@@ -235,7 +237,7 @@ static void advance_job(fl_task *task) {
     if (has_round && !job->dropped) {
         job->unfinished_runs = job->run_count;
         for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
-            run->task = (fl_task){.run = execute_run, .priority = job->task.priority};
+            run->task = (fl_task){.run = execute_run, .priority = job->number};
             fl_task_enqueue(&engine->admission, &run->task);
         }
         admit_runs(engine);
@@ -366,7 +368,8 @@ void fl_engine_wait(fl_engine *engine, int64_t deadline) {
 }
 
 fl_engine_report fl_engine_describe(fl_engine *engine) {
-    fl_engine_report report = {.peak_memory = fl_budget_peak(engine->settings.job.budget)};
+    fl_budget *budget = engine->settings.job.budget;
+    fl_engine_report report = {.memory = fl_budget_used(budget), .peak_memory = fl_budget_peak(budget)};
     pthread_mutex_lock(&engine->lock);
     memcpy(report.blame, engine->blame, sizeof report.blame);
     pthread_mutex_unlock(&engine->lock);

@@ -47,7 +47,7 @@ typedef enum fl_cause {
 
 typedef struct fl_engine_report {
     int64_t blame[FL_CAUSE_COUNT]; /* time */
-    int64_t peak_memory;
+    int64_t memory, peak_memory;
 } fl_engine_report;
 
 fl_engine_report fl_engine_describe(fl_engine *engine);

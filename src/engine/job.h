@@ -97,6 +97,7 @@ typedef struct fl_job {
 
     /* The engine's, guarded by its lock. */
     struct fl_engine *engine;
+    int64_t number;
     fl_task task;
     fl_link link;
     int64_t unfinished_runs;

@@ -129,7 +129,7 @@ static char *write_json(const fl_stats_view *view) {
     // clang-format off
     json_t *root = json_pack(
         "{s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f}, s:{s:f, s:f, s:f, s:f},"
-        " s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
+        " s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
         "bytes_read", (json_int_t)stats->totals.bytes_read,
@@ -149,6 +149,7 @@ static char *write_json(const fl_stats_view *view) {
             stage_names[FL_STAGE_CALLBACK], seconds(times[FL_STAGE_CALLBACK]),
         "threads", (json_int_t)view->pacing->threads,
         "prefetch", (json_int_t)view->pacing->batches,
+        "memory_bytes", (json_int_t)view->engine.memory,
         "peak_memory_bytes", (json_int_t)view->engine.peak_memory,
         "memory_limit_bytes", (json_int_t)view->pacing->memory,
         "rows_replaced", (json_int_t)stats->rows_replaced,

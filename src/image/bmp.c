@@ -119,7 +119,8 @@ static int64_t other_row_number(const bitmap *bmp, int64_t row) {
 
 static uint8_t index_at(const uint8_t *row, int64_t x, uint32_t bits) {
     int64_t bit = x * bits;
-    return (uint8_t)(row[bit / 8] >> (8 - bits - bit % 8) & ((1U << bits) - 1));
+    uint32_t byte = row[bit / 8];
+    return (uint8_t)(byte >> (8 - bits - bit % 8) & ((1U << bits) - 1));
 }
 
 static uint8_t masked_level(uint32_t value, uint32_t mask, uint8_t absent) {

@@ -1,0 +1,92 @@
+# Each target installs and builds whatever it needs. See docs/development.md.
+
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
+DALI := build/dali
+PREFIX ?= /usr/local
+
+files = $(shell find $(1) -type f $(2) -not -path '*/__pycache__/*')
+PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyproject.toml
+C_FILES := $(call files,include src cli python tests examples benchmarks,-name '*.[ch]')
+
+.PHONY: demo test test-c test-python test-install sanitize lint format bench wheel install clean
+.NOTPARALLEL:
+.SECONDARY:
+
+demo: $(VENV)/feedline.done
+	$(VENV)/bin/python examples/demo.py $(if $(DATA),"$(DATA)")
+
+test: test-c test-python
+
+# $(call c_tests,FOLDER,CMAKE OPTIONS,LAUNCHER)
+define c_tests
+	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING
+	$(VENV)/bin/cmake --build $(1)
+	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2
+endef
+
+test-c: $(VENV)/build.done
+	$(call c_tests,build/c)
+
+test-python: $(VENV)/feedline.done $(VENV)/test.done
+	$(VENV)/bin/python -m pytest tests/python
+
+test-install: wheel $(VENV)/test.done
+	$(VENV)/bin/python -m pytest tests/install
+
+# The second build also shows that plain C is enough. ThreadSanitizer cannot cope with the address
+# randomisation of recent kernels, and has nothing to find in the single-threaded codec tests.
+SANITIZED := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
+COMMA := ,
+sanitize: $(VENV)/build.done
+	$(call c_tests,build/asan,$(SANITIZED) -DFEEDLINE_SANITIZE=address$(COMMA)undefined)
+	$(call c_tests,build/tsan,$(SANITIZED) -DFEEDLINE_SANITIZE=thread -DFEEDLINE_SIMD=OFF, \
+		env -u FEEDLINE_TEST_DATA $(shell setarch -R true 2>/dev/null && echo setarch -R))
+
+lint: $(VENV)/build.done $(VENV)/lint.done
+	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	scripts/check-layers
+	scripts/clang-tidy $(filter %.c,$(C_FILES))
+
+format: $(VENV)/lint.done
+	$(VENV)/bin/clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff check --fix-only --quiet .
+	$(VENV)/bin/ruff format .
+
+bench: $(VENV)/feedline.done $(VENV)/bench.done
+	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
+		{ echo "Name class folders of JPEGs: make bench DATA=imagenet/val"; exit 2; }
+	@test -d $(DALI) || micromamba create -qy -p $(CURDIR)/$(DALI) -c conda-forge nvidia-dali-python || \
+		echo "DALI comes from conda-forge, through micromamba; it will be listed as missing."
+	$(VENV)/bin/python benchmarks/image_folder.py "$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)" \
+		--dali-python $(DALI)/bin/python --json build/image_folder.json
+
+wheel: $(VENV)/build.done $(VENV)/wheel.done
+	rm -rf build/wheel dist
+	scripts/collect-notices build/wheel/notices
+	$(PIP) wheel -q --no-build-isolation --no-deps -w build/wheel \
+		--config-settings=cmake.define.FEEDLINE_NOTICES=$(CURDIR)/build/wheel/notices .
+	$(VENV)/bin/auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+install: $(VENV)/build.done
+	$(VENV)/bin/cmake -S . -B build/install -G Ninja -DCMAKE_INSTALL_PREFIX="$(PREFIX)"
+	$(VENV)/bin/cmake --build build/install --target install
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(VENV)/created.done: scripts/set-up
+	scripts/set-up $(VENV)
+	touch $@
+
+$(VENV)/%.done: requirements/%.txt $(VENV)/created.done
+	$(PIP) install -q -r $<
+	touch $@
+
+$(VENV)/feedline.done: $(PACKAGE_SOURCES) $(VENV)/build.done
+	$(PIP) install -q --no-build-isolation --no-deps --config-settings=build-dir=build/python .
+	touch $@

@@ -1,0 +1,11 @@
+add_library(test_support OBJECT support.c doubles.c)
+target_link_libraries(test_support PUBLIC feedline_objects dependency::cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support feedline_objects)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()

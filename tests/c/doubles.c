@@ -1,0 +1,118 @@
+#include "doubles.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "dataset/dataset.h"
+#include "support.h"
+
+/* Each path is the address of its store. */
+static test_store *store_of(const fl_read *read) {
+    void *store = NULL;
+    sscanf(read->path, "%p", &store);
+    return store;
+}
+
+static void serve_read(fl_task *task) {
+    fl_read *read = FL_CONTAINER(task, fl_read, task);
+    test_store *store = store_of(read);
+    if (atomic_load(&read->cancelled)) {
+        read->done(read, &(fl_error){FL_ERROR_CANCELLED, -1, 0, "cancelled"});
+        return;
+    }
+    long in_flight = atomic_fetch_add(&store->in_flight, 1) + 1;
+    long most = atomic_load(&store->most_in_flight);
+    while (most < in_flight && !atomic_compare_exchange_weak(&store->most_in_flight, &most, in_flight))
+        continue;
+    if (store->delay_us > 0)
+        usleep((useconds_t)store->delay_us);
+    while (atomic_load(&store->stuck))
+        usleep(1000);
+    for (size_t i = 0; i < read->into->size / 8; i++)
+        ((int64_t *)read->into->data)[i] = read->offset / 8 + (int64_t)i;
+    atomic_fetch_add(&store->bytes, (long)read->into->size);
+    bool fails = atomic_fetch_add(&store->reads, 1) + 1 == atomic_load(&store->bad_read);
+    atomic_fetch_sub(&store->in_flight, 1);
+    read->done(read, fails ? &(fl_error){FL_ERROR_IO, -1, 0, "the store is unreachable"} : NULL);
+}
+
+static void submit(const fl_store *store, fl_read *read, fl_task_pool *blocking) {
+    read->task.run = serve_read;
+    fl_task_pool_submit(blocking, &read->task);
+}
+
+static void cancel(const fl_store *store, fl_read *read) {
+    atomic_fetch_add(&store_of(read)->cancellations, 1);
+    atomic_store(&read->cancelled, true);
+}
+
+void test_store_init(test_store *store) {
+    *store = (test_store){.base = {.submit = submit, .cancel = cancel}};
+}
+
+typedef struct test_source {
+    fl_source base;
+    test_store *store;
+    test_rows rows;
+} test_source;
+
+static int count_ranges(const fl_source *source, const bool *wanted) { return wanted[0] + wanted[1]; }
+
+static int64_t rows_in_range(const test_source *self) { return fl_max(self->rows.block_rows, 1); }
+
+static void plan(const fl_source *source, const bool *wanted, int64_t row, int part, fl_range *out) {
+    const test_source *self = (const test_source *)source;
+    int64_t block = row / rows_in_range(self), start = block * rows_in_range(self);
+    snprintf(out->path, sizeof out->path, "%p", (void *)self->store);
+    out->object_size = INT64_MAX;
+    out->offset = 8 * (self->rows.first + start);
+    out->length = 8 * fl_min(rows_in_range(self), source->rows - start);
+    out->block = self->rows.block_rows > 0 ? 2 * block + part : FL_UNSHARED;
+}
+
+/* Inverts the bits, so that decoding shows whether it ran exactly once. */
+static fl_status unpack(const fl_source *source, int64_t block, const fl_buffer *bytes,
+                        fl_budget *budget, fl_buffer **out, fl_error *error) {
+    atomic_fetch_add(&((const test_source *)source)->store->unpacked, 1);
+    FL_TRY(fl_buffer_create(budget, (int64_t)bytes->size, out, error));
+    for (size_t i = 0; i < bytes->size; i++)
+        (*out)->data[i] = (uint8_t)~bytes->data[i];
+    return FL_OK;
+}
+
+static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
+    const test_source *self = (const test_source *)source;
+    for (fl_buffer *const *bytes = work->bytes; work->done < work->count; work->done++) {
+        for (int column = 0; column < 2; column++) {
+            if (!work->columns[column])
+                continue;
+            int64_t id = ((const int64_t *)(*bytes++)->data)[work->rows[work->done] % rows_in_range(self)];
+            id = self->rows.block_rows > 0 ? ~id : id;
+            if (self->rows.bad_every > 0 && id % self->rows.bad_every == 0)
+                return FL_FAIL(error, FL_ERROR_DATA, "id %lld is bad", (long long)id);
+            *(int64_t *)fl_column_slot(work->columns[column], work->slots[work->done]) = id;
+        }
+    }
+    return FL_OK;
+}
+
+static const fl_source_class test_class = {
+    .name = "test", .count_ranges = count_ranges, .plan = plan, .unpack = unpack, .decode = decode};
+
+fl_dataset *test_dataset(test_store *store, test_rows rows) {
+    test_source *self = calloc(1, sizeof *self);
+    if (!self)
+        fail_at(__FILE__, __LINE__, "out of memory");
+    *self = (test_source){{.class = &test_class, .store = &store->base, .rows = rows.count}, store, rows};
+    fl_source *source = &self->base;
+    source->identity = fl_hash((uint64_t)rows.first, (uint64_t)rows.count);
+    source->bytes = rows.count * (rows.claimed_bytes > 0 ? rows.claimed_bytes : 8);
+    for (int64_t row = 0; rows.block_rows > 0 && row < rows.count; row += rows.block_rows)
+        fl_vector_add(&source->block_starts, &row, sizeof row);
+    OK(fl_schema_add(&source->schema, "id", &(fl_type){.dtype = FL_INT64}, &last_error));
+    OK(fl_schema_add(&source->schema, "twin", &(fl_type){.dtype = FL_INT64}, &last_error));
+    fl_dataset *dataset;
+    OK(fl_dataset_from_source(source, &dataset, &last_error));
+    return dataset;
+}

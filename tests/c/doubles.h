@@ -1,0 +1,26 @@
+/* Stand-ins at the engine's seams: a store that can be slow, stuck or broken, and a source whose rows
+ * lie in it singly or in blocks. */
+#pragma once
+
+#include "sources/source.h"
+
+/* It holds one endless object, in which the int64 at offset 8 * n is n. */
+typedef struct test_store {
+    fl_store base;
+    int delay_us;
+    atomic_bool stuck;    /* reads wait, cancelled or not, until this is cleared */
+    atomic_long bad_read; /* counted from 1; it fails with FL_ERROR_IO */
+    atomic_long reads, bytes, in_flight, most_in_flight, cancellations, unpacked;
+} test_store;
+
+void test_store_init(test_store *store);
+
+typedef struct test_rows {
+    int64_t first, count;
+    int64_t block_rows;    /* 0: each row is a read of its own */
+    int64_t claimed_bytes; /* of each row, as far as the window's size goes; 0: the true 8 */
+    int64_t bad_every;     /* the ids that this divides cannot be decoded */
+} test_rows;
+
+/* The columns are `id`, counting from `first`, and `twin`, the same from a second range. */
+fl_dataset *test_dataset(test_store *store, test_rows rows);

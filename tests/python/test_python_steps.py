@@ -1,0 +1,176 @@
+"""from_sequence, map and map_batches."""
+
+import collections
+import gc
+import threading
+import time
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from pictures import picture, training
+
+import feedline as fl
+
+
+def numbers(count):
+    return fl.from_sequence(range(count), columns=["n"])
+
+
+def test_rows_can_be_dicts_tuples_or_single_values():
+    pair = collections.namedtuple("pair", "a b")
+    for dataset in (
+        fl.from_sequence([{"a": 1, "b": "x"}]),
+        fl.from_sequence([{"a": 1, "b": "x", "c": 0}], columns=["a", "b"]),
+        fl.from_sequence([(1, "x")], columns=["a", "b"]),
+        fl.from_sequence([pair(1, "x")]),
+    ):
+        assert dataset[0] == {"a": 1, "b": "x"}
+    with pytest.raises(TypeError, match="columns="):
+        fl.from_sequence([(1, 2)])
+
+
+def test_a_torch_dataset():
+    inputs, targets = torch.randn(10, 2, 3).bfloat16(), torch.arange(10)
+    dataset = fl.from_sequence(torch.utils.data.TensorDataset(inputs, targets), columns=["x", "y"])
+    ((x, y),) = fl.Loader(dataset, 10, columns=["x", "y"], shuffle=True, to="torch")
+    assert torch.equal(x, inputs[y])
+
+
+def test_images_whose_size_varies_late():
+    images = [picture(30 if row == 99 else 20, 20) for row in range(100)]
+    with pytest.raises(fl.FeedlineError, match=r'row 99: .*uneven=\["image"\]'):
+        fl.from_sequence(images, columns=["image"]).column("image")
+    dataset = fl.from_sequence(images, columns=["image"], uneven=["image"])
+    assert dataset.transform("image", fl.CenterCrop(8)).column("image").shape == (100, 3, 8, 8)
+
+
+def test_map_merges_its_columns_between_native_steps(folder):
+    images = fl.read_images(folder).transform("image", fl.Resize((8, 8)))
+
+    def invert(row):
+        assert set(row) == {"image", "label"}
+        row["label"] += 1  # not returned, so not merged
+        return {"image": 255 - row["image"], "name": f"c{row['label']}"}
+
+    mapped = images.map(invert, columns=["image", "label"]).transform("image", fl.Cast("float32"))
+    (batch,) = fl.Loader(mapped, 30)
+    np.testing.assert_array_equal(batch["image"], 255 - images.column("image"))
+    assert batch["name"] == [f"c{label + 1}" for label in batch["label"]]
+
+
+def test_map_batches_sees_the_loaders_batches_and_may_pad_each():
+    def pad(batch):
+        return {"ids": np.ones((len(batch["n"]), batch["n"].max() + 1)), "n": batch["n"].tolist()}
+
+    dataset = numbers(50).map_batches(pad).transform("ids", fl.Cast("int32"))
+    assert dataset.schema["ids"] == ("int32", (None,))
+    for batch in fl.Loader(dataset, 8, shuffle=True):
+        assert batch["ids"].shape == (len(batch["n"]), batch["n"].max() + 1)
+
+
+@pytest.mark.parametrize("verb", ["map", "map_batches"])
+def test_rng_depends_on_seed_and_epoch_alone(verb):
+    def draw(values, rng):
+        return {"r": rng.random(np.shape(values["n"]))}
+
+    def epochs(concurrency=1, **options):
+        loader = fl.Loader(getattr(numbers(40), verb)(draw, concurrency=concurrency), 8, **options)
+        return [value for _ in range(2) for batch in loader for value in batch["r"]]
+
+    assert len(set(epochs() + epochs(seed=1))) == 160
+    assert epochs() == epochs(concurrency=3, threads=5)
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_concurrency_is_exact(concurrency):
+    inside, most, threads = set(), [0], set()
+
+    def nap(row):
+        inside.add(threading.get_ident())
+        threads.update(inside)
+        time.sleep(0.005)
+        most[0] = max(most[0], len(inside))
+        inside.remove(threading.get_ident())
+        return {"m": 0}
+
+    dataset = numbers(64).map(nap, concurrency=concurrency)
+    threads.clear()
+    with fl.Loader(dataset, 16) as loader:
+        list(loader)
+    assert most[0] == len(threads) == concurrency
+    assert threading.get_ident() not in threads
+    assert loader.stats().as_dict()["bottleneck"] == "python"
+
+
+def test_an_exception_comes_back_as_itself_with_the_file(folder):
+    def divide(row):
+        return {"x": 1 / int(row["label"] - 2)}
+
+    with pytest.raises(ZeroDivisionError, match=r"class2/020\.jpg \(row 20\): map\(divide\)"):
+        list(fl.Loader(training(folder).map(divide), 8))
+    loader = fl.Loader(training(folder).map(divide), 30, on_error="replace", max_errors=10)
+    with pytest.warns(fl.FeedlineWarning, match="ZeroDivisionError"):
+        (batch,) = loader
+    assert batch["valid"].tolist() == [True] * 20 + [False] * 10
+
+
+def test_a_function_that_always_fails_does_so_at_once():
+    with pytest.raises(KeyError, match="missing"):
+        numbers(9).map(lambda row: row["missing"])
+
+
+def test_stop_iteration_does_not_end_the_epoch():
+    dataset = numbers(100).map(lambda row: {"m": next(iter([] if row["n"] == 99 else [0]))})
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(fl.Loader(dataset, 10))
+
+
+@pytest.mark.parametrize(
+    ("late", "words"),
+    [
+        ({}, 'no value for column "m"'),
+        ({"m": 0, "k": 0}, 'column "k": the first rows had no such column'),
+        ({"m": 0.5}, "int64, which cannot hold 0.5"),
+        ({"m": "a"}, "the value is text, but the column is int64"),
+        ({"m": None}, "missing"),
+        (None, "must return a dict"),
+    ],
+)
+def test_a_row_that_breaks_the_schema_is_named(late, words):
+    dataset = numbers(100).map(lambda row: late if row["n"] == 99 else {"m": 0})
+    with pytest.raises(fl.FeedlineError, match=f"row 99: .*{words}"):
+        list(fl.Loader(dataset, 100))
+
+
+def test_map_batches_must_keep_the_rows():
+    with pytest.raises(ValueError, match="1 values for 2 rows"):
+        numbers(9).map_batches(lambda batch: {"n": batch["n"][:1]})
+
+
+def test_a_function_may_keep_its_input_and_an_unwanted_one_is_not_called():
+    kept = []
+    dataset = numbers(40).map_batches(lambda batch: kept.append(batch["n"]) or {"m": batch["n"]})
+    kept.clear()
+    dataset.column("n")
+    assert kept == []
+    with fl.Loader(dataset, 4, prefetch=1) as loader:
+        list(loader)
+    assert np.concatenate(kept[:10]).tolist() == list(range(40))
+
+
+def test_a_cycle_through_a_callback_is_collected():
+    class Owner:
+        def step(self, row):
+            return {"m": 0}
+
+    owner = Owner()
+    owner.loader = fl.Loader(numbers(8).map(owner.step), 4)
+    list(owner.loader)
+    reference = weakref.ref(owner)
+    del owner
+    deadline = time.monotonic() + 20
+    while reference() is not None:
+        assert time.monotonic() < deadline
+        gc.collect()

@@ -1,5 +1,5 @@
-/* JPEG through libjpeg-turbo. Rows above the region are only Huffman-decoded, columns beside it
- * likewise, and rows below it not at all. */
+/* JPEG through libjpeg-turbo. Blocks above and beside the region are only stepped over, and those
+ * below it are not looked at. */
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -8,8 +8,15 @@
 /* After jpeglib.h, whose settings decide how the messages are numbered. */
 #include <jerror.h>
 
+/* libjpeg's stages are replaceable, where the header that describes them is installed. */
+#if __has_include(<jpegint.h>)
+#include <jpegint.h>
+#define CAN_REPLACE_HUFFMAN
+#endif
+
 #include "base/numbers.h"
 #include "image/codec.h"
+#include "image/jpeg_scan.h"
 
 enum {
     /* Chroma is interpolated from its neighbours, so a crop needs this much on either side to equal
@@ -30,6 +37,7 @@ typedef struct decoder {
     fl_error *error;
     fl_status status;
     int64_t charged;
+    fl_buffer *scan; /* holds an fl_jpeg_scan, if that has taken over from libjpeg's */
 } decoder;
 
 static _Noreturn void escape_with(j_common_ptr jpeg, fl_status status) {
@@ -94,6 +102,45 @@ static fl_region crop_columns(struct jpeg_decompress_struct *jpeg, fl_region wan
     return (fl_region){x, wanted.y, width, wanted.height};
 }
 
+#ifdef CAN_REPLACE_HUFFMAN
+static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
+    decoder *self = jpeg->client_data;
+    const char *fault = fl_jpeg_scan_next((fl_jpeg_scan *)self->scan->data, (int16_t **)blocks);
+    if (fault)
+        escape_with((j_common_ptr)jpeg, FL_DAMAGED(self->error, "JPEG", fault));
+    return TRUE;
+}
+
+static fl_huffman_code code_of(const JHUFF_TBL *table) {
+    return (fl_huffman_code){table->bits + 1, table->huffval};
+}
+
+/* libjpeg has checked the tables by now, and supplied those that Motion JPEG leaves out. */
+static fl_status replace_huffman(decoder *self, fl_region held, const fl_decode_request *request) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg))
+        return FL_OK;
+    int64_t unit_width = DCTSIZE / request->shrink * (jpeg->comps_in_scan > 1 ? jpeg->max_h_samp_factor : 1);
+    fl_scan_layout layout = {
+        .data = jpeg->src->next_input_byte,
+        .size = jpeg->src->bytes_in_buffer,
+        .restart_interval = jpeg->restart_interval,
+        .units_in_row = jpeg->MCUs_per_row,
+        .first_wanted = held.x / unit_width,
+        .last_wanted = (held.x + held.width - 1) / unit_width,
+        .blocks_in_unit = jpeg->blocks_in_MCU,
+    };
+    for (int i = 0; i < jpeg->blocks_in_MCU; i++) {
+        int component = layout.components[i] = jpeg->MCU_membership[i];
+        layout.dc[component] = code_of(jpeg->dc_huff_tbl_ptrs[jpeg->cur_comp_info[component]->dc_tbl_no]);
+        layout.ac[component] = code_of(jpeg->ac_huff_tbl_ptrs[jpeg->cur_comp_info[component]->ac_tbl_no]);
+    }
+    FL_TRY(fl_jpeg_scan_create(&layout, request->budget, &self->scan, self->error));
+    jpeg->entropy->decode_mcu = on_unit;
+    return FL_OK;
+}
+#endif
+
 static void read_rows(struct jpeg_decompress_struct *jpeg, fl_region held, const fl_pixels *out) {
     if (held.y > 0)
         jpeg_skip_scanlines(jpeg, (JDIMENSION)held.y);
@@ -131,6 +178,9 @@ static fl_status decode_region(decoder *self, const fl_image *image,
     jpeg_start_decompress(jpeg);
     fl_region held = crop_columns(jpeg, request->region);
     FL_TRY(fl_pixels_create(out, held, request->region, request->budget, self->error));
+#ifdef CAN_REPLACE_HUFFMAN
+    FL_TRY(replace_huffman(self, held, request));
+#endif
     read_rows(jpeg, held, out);
     return FL_OK;
 }
@@ -151,6 +201,7 @@ static fl_status decode_jpeg(const fl_image *image, const fl_decode_request *req
     self.errors.emit_message = on_message;
     decode_or_escape(&self, image, request, out);
     jpeg_destroy_decompress(&self.jpeg);
+    fl_buffer_release(self.scan);
     fl_budget_refund(request->budget, self.charged);
     return self.status;
 }

@@ -1,7 +1,8 @@
 /* The fused pass. Each row of the result is resized down, resized across, split into channels and
  * scaled while it is in the first-level cache, and is written to memory once.
  *
- * Pillow resizes across first. Down first is cheaper, and differs only in rounding. */
+ * Pillow resizes across first. Down first is cheaper, and with a bilinear filter differs only in
+ * rounding. A bicubic filter overshoots and is clipped in between, so it keeps Pillow's order. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,8 +11,8 @@
 #include "kernels/cast.h"
 
 /* The codec may shrink the image while at least this many pixels are left for each of the result's,
- * in both directions. Fewer would be faster, but no longer Pillow's pixels. */
-enum { MIN_OVERSAMPLING = 2 };
+ * in both directions. With 2, a busy photograph differs from Pillow's by over two levels. */
+enum { MIN_OVERSAMPLING = 4 };
 
 typedef struct pass {
     const fl_kernels *kernels;
@@ -144,17 +145,35 @@ static void write_row(const pass *pass, size_t y, const uint8_t *row) {
                                                    length, &pass->scalings[plane]);
 }
 
+/* Replaces the pixels with ones that only need resizing down. */
+static fl_status resize_all_across(pass *pass, fl_budget *budget, fl_error *error) {
+    fl_taps *across = &pass->across;
+    fl_region region = {0, 0, across->count, pass->down.length};
+    fl_pixels resized;
+    FL_TRY(fl_pixels_create(&resized, region, region, budget, error));
+    for (size_t y = 0; y < (size_t)region.height; y++) {
+        memcpy(pass->after_down, pass->pixels.data + y * pass->pixels.stride,
+               (size_t)across->length * FL_PIXEL_BYTES);
+        pass->kernels->resize_across(resized.data + y * resized.stride, pass->after_down,
+                                     across->starts, across->weights, across->stride,
+                                     (size_t)across->count);
+    }
+    fl_buffer_release(pass->pixels.buffer);
+    pass->pixels = resized;
+    pass->copy_across = true;
+    return FL_OK;
+}
+
 static const uint8_t *resize_row(const pass *pass, size_t y, size_t width) {
     const fl_taps *down = &pass->down, *across = &pass->across;
     const uint8_t *first = pass->pixels.data + (size_t)down->starts[y] * pass->pixels.stride;
-    size_t size = (size_t)across->length * FL_PIXEL_BYTES;
+    size_t size = (pass->copy_across ? width : (size_t)across->length) * FL_PIXEL_BYTES;
+    uint8_t *row = pass->after_across, *sums = pass->copy_across ? row : pass->after_down;
     if (down->lengths[y] > 1)
-        pass->kernels->resize_down(pass->after_down, first, pass->pixels.stride,
-                                   down->weights + y * down->stride, (size_t)down->lengths[y], size);
+        pass->kernels->resize_down(sums, first, pass->pixels.stride, down->weights + y * down->stride,
+                                   (size_t)down->lengths[y], size);
     else
-        memcpy(pass->after_down, first, size);
-
-    uint8_t *row = pass->copy_across ? pass->after_down : pass->after_across;
+        memcpy(sums, first, size);
     if (!pass->copy_across)
         pass->kernels->resize_across(row, pass->after_down, across->starts, across->weights,
                                      across->stride, (size_t)across->count);
@@ -178,6 +197,8 @@ static void write_transposed(const pass *pass) {
 static fl_status run_pass(pass *pass, fl_canvas *canvas, fl_error *error) {
     FL_TRY(decode_needed_pixels(pass, canvas, error));
     FL_TRY(create_rows(pass, canvas, error));
+    if (canvas->filter == FL_FILTER_BICUBIC && !canvas->transposed && !pass->copy_across)
+        FL_TRY(resize_all_across(pass, canvas->budget, error));
     spread_scalings(pass);
     if (canvas->transposed)
         write_transposed(pass);

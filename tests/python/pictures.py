@@ -1,5 +1,7 @@
 """Generated images, and Pillow as the reference for reading them."""
 
+import tempfile
+
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -37,9 +39,10 @@ def chw(image):
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def through(path, *steps):
+def through(path, *steps, seed=0):
     """One file through Feedline."""
-    return fl.read_images(path).transform("image", *(steps or [fl.DecodeImage()]))[0]["image"]
+    dataset = fl.read_images(path).transform("image", *(steps or [fl.DecodeImage()]))
+    return next(iter(fl.Loader(dataset, 1, seed=seed, prefetch=1)))["image"][0]
 
 
 def distance(ours, image):
@@ -57,17 +60,18 @@ def training(paths, size=32):
     )
 
 
-def crop_boxes(width, height, step, count):
+def crop_boxes(width, height, step, count, seed=0):
     """The (left, top, right, bottom) that a step draws for its first rows, if it keeps every edge.
 
     Each pixel of the test card holds its own coordinates.
     """
     y, x = np.mgrid[:height, :width]
-    card = np.stack([x % 256, y % 256, x // 256 + y // 256 * 16]).astype(np.uint8)
-    cards = fl.from_sequence([{"image": card}]).take([0] * count).transform("image", step)
-    boxes = []
-    for batch in fl.Loader(cards, 16):
-        corners = batch["image"][:, :, [0, -1], [0, -1]].astype(int)
-        xs, ys = corners[:, 0] + corners[:, 2] % 16 * 256, corners[:, 1] + corners[:, 2] // 16 * 256
-        boxes.append(np.stack([xs[:, 0], ys[:, 0], xs[:, 1] + 1, ys[:, 1] + 1], axis=1))
-    return np.concatenate(boxes)
+    card = np.dstack([x % 256, y % 256, x // 256 + y // 256 * 16]).astype(np.uint8)
+    with tempfile.NamedTemporaryFile() as file:
+        Image.fromarray(card).save(file.name, "BMP")
+        cards = fl.read_images(file.name).take([0] * count).transform("image", step)
+        batches = fl.Loader(cards, 16, seed=seed, prefetch=1)
+        corners = np.concatenate([batch["image"][:, :, [0, -1], [0, -1]] for batch in batches])
+    low_x, low_y, high = corners.astype(int).transpose(1, 0, 2)
+    xs, ys = low_x + high % 16 * 256, low_y + high // 16 * 256
+    return np.stack([xs[:, 0], ys[:, 0], xs[:, 1] + 1, ys[:, 1] + 1], axis=1)

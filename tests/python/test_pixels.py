@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -26,9 +27,12 @@ def readable_images(folder):
 
 
 def training_distance(path, image, name, size=224):
-    # The crop depends on the image's size and the row alone, so a test card shows which it is.
-    (box,) = crop_boxes(*image.size, fl.RandomResizedCrop(max(image.size), interpolation="nearest"), 1)
-    ours = through(path, fl.RandomResizedCrop(size, interpolation=name), fl.RandomHorizontalFlip(1))
+    # The crop depends only on the image's size, the row and the seed, so a test card shows it.
+    seed = zlib.crc32(path.name.encode())
+    enlarging = fl.RandomResizedCrop(max(image.size), interpolation="nearest")
+    (box,) = crop_boxes(*image.size, enlarging, 1, seed)
+    steps = fl.RandomResizedCrop(size, interpolation=name), fl.RandomHorizontalFlip(1)
+    ours = through(path, *steps, seed=seed)
     theirs = image.crop(box.tolist()).resize((size, size), FILTERS[name])
     return distance(ours, theirs.transpose(Image.FLIP_LEFT_RIGHT))
 

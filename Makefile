@@ -45,15 +45,15 @@ sanitize: $(VENV)/build.done
 		env -u FEEDLINE_TEST_DATA $(shell setarch -R true 2>/dev/null && echo setarch -R))
 
 lint: $(VENV)/build.done $(VENV)/lint.done
-	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	scripts/check-layers
-	scripts/clang-tidy $(filter %.c,$(C_FILES))
+	@scripts/clang-tidy $(filter %.c,$(C_FILES))
 
 format: $(VENV)/lint.done
-	$(VENV)/bin/clang-format -i $(C_FILES)
+	@$(VENV)/bin/clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 

@@ -86,5 +86,7 @@ def interleave(cases: Mapping[str, Callable[[], float]], repeats: int) -> dict[s
     for repeat in range(repeats):
         for name, case in cases.items():
             results[name].values.append(case())
-            print(f"[{repeat + 1}/{repeats}] {name}: {results[name].values[-1]:.4g}", file=sys.stderr)
+            print(
+                f"[{repeat + 1}/{repeats}] {name}: {results[name].values[-1]:.4g}", file=sys.stderr
+            )
     return results

@@ -95,7 +95,7 @@ class Bench:
 def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) -> None:
     ours = results[FEEDLINE].median
     print(f"\n{CPUS} CPUs; images/s as median (range)\n")
-    print(f"| Loader | images/s | Feedline is |\n|---|---|---|")
+    print("| Loader | images/s | Feedline is |\n|---|---|---|")
     print(f"| {FEEDLINE} | {results[FEEDLINE].describe(0)} | |")
     for peer in peers:
         theirs = results.get(peer.title)
@@ -107,7 +107,9 @@ def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) 
         print(f"{case}: {results[case].describe(0)}, {share:.0%} of")
         print(f"    {baseline}: {results[baseline].describe(0)}")
     print(f"First batch, listing included: {results[FIRST_BATCH].describe(3)} s")
-    print(f"Resident memory in epochs 1, 2, 10 and 20: {[round(memory[i]) for i in (0, 1, 9, 19)]} MiB")
+    print(
+        f"Resident memory in epochs 1, 2, 10 and 20: {[round(memory[i]) for i in (0, 1, 9, 19)]} MiB"
+    )
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ __attribute__((constructor)) static void find_real_pread(void) {
     *(void **)&real_pread = dlsym(RTLD_NEXT, "pread64");
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved
 ssize_t pread64(int file, void *into, size_t size, off64_t offset) {
     usleep(DELAY_MS * 1000);
     return real_pread(file, into, size, offset);

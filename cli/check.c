@@ -32,8 +32,9 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
     json_t *item = json_pack("{s:I, s:o, s:o}", "row", (json_int_t)cause->row, "path",
                              path ? json_text(path) : NULL, "error", json_text(cause->message));
     free(path);
-    return json_array_append_new(found->list, item) == 0 ? FL_OK
-                                                         : fail(error, FL_ERROR_MEMORY, "out of memory");
+    return json_array_append_new(found->list, item) == 0
+               ? FL_OK
+               : fail(error, FL_ERROR_MEMORY, "out of memory");
 }
 
 static fl_status decode_all(fl_dataset *decoded, findings *found, fl_error *error) {
@@ -59,7 +60,8 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     fl_dataset *decoded = fl_dataset_retain(dataset);
     fl_status status = add_step(&decoded, "DecodeImage", NULL, error);
     if (status == FL_OK)
-        status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths, error);
+        status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths,
+                                   error);
     if (status == FL_OK)
         status = decode_all(decoded, &found, error);
 

@@ -35,10 +35,12 @@ static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
         fl_field field = fl_dataset_field(dataset, i);
         json_t *shape = json_array();
         for (int axis = 0; axis < field.ndim; axis++)
-            json_array_append_new(shape, field.shape[axis] == FL_UNEVEN ? json_null()
-                                                                        : json_integer(field.shape[axis]));
-        json_object_set_new(schema, field.name,
-                            json_pack("{s:s, s:o}", "dtype", fl_dtype_name(field.dtype), "shape", shape));
+            json_array_append_new(shape, field.shape[axis] == FL_UNEVEN
+                                             ? json_null()
+                                             : json_integer(field.shape[axis]));
+        json_object_set_new(
+            schema, field.name,
+            json_pack("{s:s, s:o}", "dtype", fl_dtype_name(field.dtype), "shape", shape));
     }
     fl_names names = fl_dataset_classes(dataset);
     for (size_t i = 0; i < names.count; i++) {

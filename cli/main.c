@@ -94,7 +94,8 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
         out->transform = optarg;
         if (strcmp(optarg, "train") == 0 || strcmp(optarg, "eval") == 0)
             return FL_OK;
-        return fail(error, FL_ERROR_ARGUMENT, "--transform must be train or eval, not \"%s\"", optarg);
+        return fail(error, FL_ERROR_ARGUMENT, "--transform must be train or eval, not \"%s\"",
+                    optarg);
     }
 }
 
@@ -120,11 +121,12 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
         else if (strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
-            return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s", option_name(letter),
-                        chosen->name);
+            return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s",
+                        option_name(letter), chosen->name);
     }
     if (optind == count)
-        return fail(error, FL_ERROR_ARGUMENT, "give a PATH; see `feedline %s --help`", chosen->name);
+        return fail(error, FL_ERROR_ARGUMENT, "give a PATH; see `feedline %s --help`",
+                    chosen->name);
     return FL_OK;
 }
 
@@ -136,8 +138,13 @@ static bool on_listed(void *context, int64_t files) {
 static void on_warning(void *context, const char *message) { print_message("warning", message); }
 
 static int run_command(const command *chosen, int count, char **words) {
-    settings given = {.transform = "train", .output = "preview.png", .size = 224, .batch_size = 256,
-                      .threads = FL_AUTO, .count = 32, .seconds = 5};
+    settings given = {.transform = "train",
+                      .output = "preview.png",
+                      .size = 224,
+                      .batch_size = 256,
+                      .threads = FL_AUTO,
+                      .count = 32,
+                      .seconds = 5};
     fl_error error;
     fl_status status = parse_options(chosen, count, words, &given, &error);
     if (status == FL_END) {
@@ -171,7 +178,8 @@ int main(int count, char **words) {
         printf("feedline %s\n", fl_version());
         return EXIT_SUCCESS;
     }
-    bool asked = strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0;
+    bool asked =
+        strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0;
     if (!asked && count > 1) {
         fl_error error;
         fail(&error, FL_ERROR_ARGUMENT, "there is no command \"%s\"", first);

@@ -36,7 +36,8 @@ json_t *json_text(const char *text) {
 }
 
 fl_status print_json(json_t *value, fl_error *error) {
-    int failed = json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    int failed =
+        json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     json_decref(value);
     putchar('\n');
     return failed ? fail(error, FL_ERROR_IO, "cannot write the result") : FL_OK;

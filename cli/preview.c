@@ -37,7 +37,8 @@ static fl_status write_sheet(const uint8_t *tiles, grid layout, const char *path
                        .flags = PNG_IMAGE_FLAG_FAST};
     bool written = png_image_write_to_file(&image, path, 0, sheet, 0, NULL);
     free(sheet);
-    return written ? FL_OK : fail(error, FL_ERROR_IO, "%s: cannot write it: %s", path, image.message);
+    return written ? FL_OK
+                   : fail(error, FL_ERROR_IO, "%s: cannot write it: %s", path, image.message);
 }
 
 static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
@@ -46,9 +47,10 @@ static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
         char *path = copy_path(batch, row);
         fl_array label;
         bool labelled = fl_batch_value(batch, fl_batch_find(batch, "label"), row, &label);
-        json_t *name = labelled ? json_text(classes.items[*(const int64_t *)label.data]) : json_null();
-        json_array_append_new(tiles, json_pack("{s:o, s:o}", "path", json_text(path ? path : ""),
-                                               "class", name));
+        json_t *name =
+            labelled ? json_text(classes.items[*(const int64_t *)label.data]) : json_null();
+        json_array_append_new(
+            tiles, json_pack("{s:o, s:o}", "path", json_text(path ? path : ""), "class", name));
         free(path);
     }
     return tiles;
@@ -61,8 +63,9 @@ static fl_status show_batch(const fl_batch *batch, fl_names classes, const setti
     grid layout = lay_out((size_t)fl_batch_rows(batch), (size_t)given->size);
     TRY(write_sheet(images.data, layout, given->output, error));
     if (given->json)
-        return print_json(json_pack("{s:o, s:I, s:o}", "output", json_text(given->output), "columns",
-                                    (json_int_t)layout.columns, "images", list_tiles(batch, classes)),
+        return print_json(json_pack("{s:o, s:I, s:o}", "output", json_text(given->output),
+                                    "columns", (json_int_t)layout.columns, "images",
+                                    list_tiles(batch, classes)),
                           error);
     printf("Wrote %zu images to ", layout.tiles);
     print_text(stdout, given->output);

@@ -54,9 +54,10 @@ typedef enum fl_status {
 
 typedef struct fl_error {
     fl_status status;
-    int64_t row;        /* the dataset's row if the fault lies with that row alone, else -1 */
-    uint64_t tag;       /* 0, unless a failing callback set it to recognise its own error */
-    char message[2048]; /* names the file, the row and the cause; paths are as the system has them */
+    int64_t row;  /* the dataset's row if the fault lies with that row alone, else -1 */
+    uint64_t tag; /* 0, unless a failing callback set it to recognise its own error */
+    char
+        message[2048]; /* names the file, the row and the cause; paths are as the system has them */
 } fl_error;
 
 /* Releases the strings and bytes that functions here allocate for the caller. */
@@ -285,16 +286,16 @@ typedef struct fl_loader_options {
     fl_shuffle shuffle;
     uint64_t seed;
     bool drop_last;
-    bool pad_last;           /* fill the last batch with repeats; adds the column `valid` */
-    bool shard;              /* false: this rank reads every row */
-    bool replace_bad_rows;   /* adds the column `valid` */
-    int64_t rank;            /* FL_AUTO, with world_size: the only rank */
-    int64_t world_size;      /* FL_AUTO */
-    int64_t threads;         /* FL_AUTO: the CPUs that affinity and cgroups allow */
-    int64_t prefetch;        /* batches ahead; FL_AUTO: enough to keep the threads busy */
-    int64_t memory_limit;    /* bytes; FL_AUTO: a quarter of the memory */
-    int64_t max_errors;      /* rows that this rank may replace in an epoch; FL_AUTO: ... */
-    double max_error_share;  /* ... this share of its rows, rounded up */
+    bool pad_last;          /* fill the last batch with repeats; adds the column `valid` */
+    bool shard;             /* false: this rank reads every row */
+    bool replace_bad_rows;  /* adds the column `valid` */
+    int64_t rank;           /* FL_AUTO, with world_size: the only rank */
+    int64_t world_size;     /* FL_AUTO */
+    int64_t threads;        /* FL_AUTO: the CPUs that affinity and cgroups allow */
+    int64_t prefetch;       /* batches ahead; FL_AUTO: enough to keep the threads busy */
+    int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of the memory */
+    int64_t max_errors;     /* rows that this rank may replace in an epoch; FL_AUTO: ... */
+    double max_error_share; /* ... this share of its rows, rounded up */
 } fl_loader_options;
 
 #define FL_LOADER_OPTIONS                                                                          \

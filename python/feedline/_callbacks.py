@@ -109,7 +109,9 @@ class SequenceReader(Callback):
         if len(self.columns) == 1 and not (isinstance(item, tuple) and len(item) == 1):
             item = (item,)
         if not isinstance(item, tuple | list) or len(item) != len(self.columns):
-            raise ArgumentTypeError(f"a row must be a tuple with an item for each of {self.columns}")
+            raise ArgumentTypeError(
+                f"a row must be a tuple with an item for each of {self.columns}"
+            )
         return dict(zip(self.columns, item, strict=True))
 
     def run(self, call: Call, key: int) -> None:

@@ -114,7 +114,9 @@ class Dataset:
     def transform(self, column: str, *steps: Step, into: str | None = None) -> "Dataset":
         """Applies steps to a column. The result replaces it, or becomes the column `into`."""
         if not steps:
-            raise ArgumentError('transform needs a column and steps: transform("image", Resize(256))')
+            raise ArgumentError(
+                'transform needs a column and steps: transform("image", Resize(256))'
+            )
         source = _arguments.name(column)
         target = source if into is None else _arguments.name(into)
         handle = self._handle
@@ -141,7 +143,7 @@ class Dataset:
         chosen = np.asarray(indices_or_mask)
         if chosen.ndim != 1 or (chosen.size > 0 and chosen.dtype.kind not in "biu"):
             raise ArgumentTypeError(
-                "take needs a list of row numbers or a boolean mask; for the first rows, use limit()"
+                "take needs row numbers or a boolean mask; for the first rows, use limit()"
             )
         if chosen.dtype.kind == "b":
             if len(chosen) != len(self):

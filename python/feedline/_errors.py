@@ -68,7 +68,7 @@ _CLASSES: dict[int, type[FeedlineError]] = {
 }
 STATUS_OF: dict[type, int] = {kind: status for status, kind in _CLASSES.items()}
 
-# Exceptions from replaced rows and cancelled batches are never claimed, so only the latest are kept.
+# Exceptions from replaced rows and cancelled batches are never claimed, so few are kept.
 _MOST_KEPT = 1024
 _kept: OrderedDict[int, BaseException] = OrderedDict()
 _tags = itertools.count(1)

@@ -79,7 +79,7 @@ class _Batches:
 def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wrapper:
     if str(device) not in ("None", "cpu") or pin_memory:
         raise ArgumentError(
-            "batches are made in ordinary host memory, so device must be None or \"cpu\" and "
+            'batches are made in ordinary host memory, so device must be None or "cpu" and '
             "pin_memory cannot be set; move each batch with .to(device)"
         )
     wants_torch = _arguments.choice("to", to, {"numpy": False, "torch": True})

@@ -138,7 +138,7 @@ class RandomVerticalFlip(Step):
 
 
 class Normalize(Step):
-    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16: ToTensor and Normalize in one."""
+    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16, so it includes ToTensor."""
 
     def __init__(
         self, mean: Sequence[float], std: Sequence[float], *, dtype: str = "float32"

@@ -102,7 +102,8 @@ static PyObject *fill(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&yLsO!z*", to_batch, &batch, &name, &row, &dtype,
                           &PyTuple_Type, &shape, &bytes))
         return NULL;
-    fl_array array = {dtype_called(dtype), (int)PyTuple_Size(shape), {0}, bytes.buf, (size_t)bytes.len};
+    fl_array array = {
+        dtype_called(dtype), (int)PyTuple_Size(shape), {0}, bytes.buf, (size_t)bytes.len};
     for (int i = 0; i < array.ndim && i < FL_MAX_DIMS; i++)
         array.shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
     fl_error error;

@@ -45,11 +45,11 @@ static PyObject *dispatch(uint64_t token, const fl_call *call) {
     PyObject *callbacks = PyImport_ImportModule("feedline._callbacks");
     PyObject *columns = callbacks ? from_batch(call->input) : NULL;
     Py_ssize_t size = fl_batch_rows(call->input) * (Py_ssize_t)sizeof(int64_t);
-    PyObject *outcome = columns ? PyObject_CallMethod(callbacks, "dispatch", "KONy#y#K",
-                                                      (unsigned long long)token, columns,
-                                                      lend_batch(call->output), call->rows, size,
-                                                      call->keys, size, (unsigned long long)call->key)
-                                : NULL;
+    PyObject *outcome =
+        columns ? PyObject_CallMethod(callbacks, "dispatch", "KONy#y#K", (unsigned long long)token,
+                                      columns, lend_batch(call->output), call->rows, size,
+                                      call->keys, size, (unsigned long long)call->key)
+                : NULL;
     Py_XDECREF(columns);
     Py_XDECREF(callbacks);
     return outcome;

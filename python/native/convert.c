@@ -6,10 +6,10 @@ PyObject *raise_error(const fl_error *error) {
         return NULL;
     char *message = fl_printable(error->message);
     PyObject *errors = message ? PyImport_ImportModule("feedline._errors") : PyErr_NoMemory();
-    PyObject *exception = errors ? PyObject_CallMethod(errors, "from_native", "isLK", error->status,
-                                                       message, (long long)error->row,
-                                                       (unsigned long long)error->tag)
-                                 : NULL;
+    PyObject *exception =
+        errors ? PyObject_CallMethod(errors, "from_native", "isLK", error->status, message,
+                                     (long long)error->row, (unsigned long long)error->tag)
+               : NULL;
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
@@ -35,7 +35,8 @@ PyObject *from_names(fl_names names) {
 PyObject *from_shape(int ndim, const int64_t *shape) {
     PyObject *tuple = PyTuple_New(ndim);
     for (int i = 0; tuple && i < ndim; i++) {
-        PyObject *length = shape[i] == FL_UNEVEN ? Py_NewRef(Py_None) : PyLong_FromLongLong(shape[i]);
+        PyObject *length =
+            shape[i] == FL_UNEVEN ? Py_NewRef(Py_None) : PyLong_FromLongLong(shape[i]);
         if (!length || PyTuple_SetItem(tuple, i, length) < 0)
             Py_CLEAR(tuple);
     }

@@ -35,7 +35,8 @@ static PyObject *read_images(PyObject *module, PyObject *arguments) {
 
 static PyObject *rows(PyObject *module, PyObject *handle) {
     fl_dataset *dataset;
-    return to_dataset(handle, (void *)&dataset) ? PyLong_FromLongLong(fl_dataset_rows(dataset)) : NULL;
+    return to_dataset(handle, (void *)&dataset) ? PyLong_FromLongLong(fl_dataset_rows(dataset))
+                                                : NULL;
 }
 
 static PyObject *classes(PyObject *module, PyObject *handle) {
@@ -50,8 +51,9 @@ static PyObject *fields(PyObject *module, PyObject *handle) {
     PyObject *list = PyList_New(fl_dataset_columns(dataset));
     for (int i = 0; list && i < fl_dataset_columns(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
-        PyObject *item = Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
-                                       fl_dtype_name(field.dtype), from_shape(field.ndim, field.shape));
+        PyObject *item =
+            Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
+                          fl_dtype_name(field.dtype), from_shape(field.ndim, field.shape));
         if (!item || PyList_SetItem(list, i, item) < 0)
             Py_CLEAR(list);
     }
@@ -64,14 +66,16 @@ static PyObject *create_step(PyObject *module, PyObject *arguments) {
         return NULL;
     fl_step *step;
     fl_error error;
-    return fl_step_create(name, json, &step, &error) == FL_OK ? wrap_step(step) : raise_error(&error);
+    return fl_step_create(name, json, &step, &error) == FL_OK ? wrap_step(step)
+                                                              : raise_error(&error);
 }
 
 static PyObject *transform(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     const char *column, *into;
     fl_step *step;
-    if (!PyArg_ParseTuple(arguments, "O&yO&y", to_dataset, &dataset, &column, to_step, &step, &into))
+    if (!PyArg_ParseTuple(arguments, "O&yO&y", to_dataset, &dataset, &column, to_step, &step,
+                          &into))
         return NULL;
     fl_error error;
     fl_status status = fl_dataset_transform(dataset, column, step, into, &result, &error);
@@ -88,8 +92,8 @@ static PyObject *with_columns(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
-static PyObject *choose_columns(PyObject *arguments,
-                                fl_status (*verb)(fl_dataset *, fl_names, fl_dataset **, fl_error *)) {
+static PyObject *choose_columns(PyObject *arguments, fl_status (*verb)(fl_dataset *, fl_names,
+                                                                       fl_dataset **, fl_error *)) {
     fl_dataset *dataset, *result = NULL;
     fl_names names;
     if (!PyArg_ParseTuple(arguments, "O&O&", to_dataset, &dataset, to_names, &names))
@@ -111,7 +115,8 @@ static PyObject *drop_columns(PyObject *module, PyObject *arguments) {
 static PyObject *rename_columns(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     fl_names from, to;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_dataset, &dataset, to_names, &from, to_names, &to))
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_dataset, &dataset, to_names, &from, to_names,
+                          &to))
         return NULL;
     fl_error error;
     fl_status status = fl_dataset_rename(dataset, from, to, &result, &error);
@@ -126,8 +131,8 @@ static PyObject *take(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&y*", to_dataset, &dataset, &taken))
         return NULL;
     fl_error error;
-    fl_status status =
-        fl_dataset_take(dataset, taken.buf, taken.len / (Py_ssize_t)sizeof(int64_t), &result, &error);
+    fl_status status = fl_dataset_take(dataset, taken.buf, taken.len / (Py_ssize_t)sizeof(int64_t),
+                                       &result, &error);
     PyBuffer_Release(&taken);
     return dataset_or_error(status, result, &error);
 }
@@ -164,8 +169,8 @@ static PyObject *concat(PyObject *module, PyObject *handles) {
         converted++;
     fl_dataset *result = NULL;
     fl_error error;
-    fl_status status =
-        converted == count ? fl_concat(datasets, (size_t)count, &result, &error) : FL_ERROR_ARGUMENT;
+    fl_status status = converted == count ? fl_concat(datasets, (size_t)count, &result, &error)
+                                          : FL_ERROR_ARGUMENT;
     PyMem_Free((void *)datasets);
     return dataset_or_error(status, result, &error);
 }

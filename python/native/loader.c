@@ -19,10 +19,22 @@ static int to_flag(PyObject *object, void *flag) {
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",    "batch_size",       "columns",         "shuffle",
-                            "seed",       "drop_last",        "pad_last",        "shard",
-                            "rank",       "world_size",       "threads",         "prefetch",
-                            "memory_limit", "replace_bad_rows", "max_errors", "max_error_share",
+    static char *names[] = {"dataset",
+                            "batch_size",
+                            "columns",
+                            "shuffle",
+                            "seed",
+                            "drop_last",
+                            "pad_last",
+                            "shard",
+                            "rank",
+                            "world_size",
+                            "threads",
+                            "prefetch",
+                            "memory_limit",
+                            "replace_bad_rows",
+                            "max_errors",
+                            "max_error_share",
                             NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
@@ -68,7 +80,8 @@ static PyObject *describe_loader(PyObject *module, PyObject *handle) {
     fl_loader *loader;
     if (!to_loader(handle, (void *)&loader))
         return NULL;
-    return Py_BuildValue("LLK", (long long)fl_loader_steps(loader), (long long)fl_loader_epoch(loader),
+    return Py_BuildValue("LLK", (long long)fl_loader_steps(loader),
+                         (long long)fl_loader_epoch(loader),
                          (unsigned long long)fl_loader_fingerprint(loader));
 }
 
@@ -105,7 +118,8 @@ static PyObject *restore(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&s", to_loader, &loader, &json))
         return NULL;
     fl_error error;
-    return fl_loader_restore(loader, json, &error) == FL_OK ? Py_NewRef(Py_None) : raise_error(&error);
+    return fl_loader_restore(loader, json, &error) == FL_OK ? Py_NewRef(Py_None)
+                                                            : raise_error(&error);
 }
 
 static PyObject *stats(PyObject *module, PyObject *handle) {

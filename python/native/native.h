@@ -51,8 +51,8 @@ PyObject *dataset_or_error(fl_status status, fl_dataset *dataset, const fl_error
 /* ---- batch.c */
 
 int create_memory_type(void);
-/* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for each
- * row: None, str, bytes or (memory, shape). */
+/* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for
+ * each row: None, str, bytes or (memory, shape). */
 PyObject *from_batch(const fl_batch *batch);
 
 /* ---- callback.c */

@@ -52,7 +52,7 @@ static void apply_membership(char *line, const char *mount, fl_cgroup_limits *li
     if (!group)
         return;
     *group++ = '\0';
-    group[strcspn(group, "\n")] = '\0';
+    *strchrnul(group, '\n') = '\0';
     for (bool more = true; more;) {
         char folder[PATH_MAX];
         snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, group);

@@ -50,5 +50,6 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes);
 /* The contents are unset. With a NULL budget the buffer counts against nothing. */
 FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out,
                                       fl_error *error);
-/* Stops counting a buffer that is now the user's, so that keeping batches cannot starve a loader. */
+/* Stops counting a buffer that is now the user's, so that keeping batches cannot starve a loader.
+ */
 void fl_buffer_hand_over(fl_buffer *buffer);

@@ -129,8 +129,8 @@ static fl_status set_in_open(fl_batch *batch, const char *name, int64_t row, con
                              fl_error *error) {
     if (fl_batch_find(batch, name) < 0) {
         fl_column cells;
-        FL_TRY(fl_column_init(&cells, &(fl_type){.dtype = FL_BYTES}, batch->rows, false, NULL,
-                              error));
+        FL_TRY(
+            fl_column_init(&cells, &(fl_type){.dtype = FL_BYTES}, batch->rows, false, NULL, error));
         FL_TRY(fl_batch_adopt(batch, name, &cells, error));
     }
     fl_column *column = fl_batch_column(batch, fl_batch_find(batch, name));

@@ -18,8 +18,8 @@ typedef struct fl_column {
 } fl_column;
 
 /* `dense` needs a fixed type. A zeroed column can be freed. */
-FL_CHECKED fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
-                                    fl_budget *budget, fl_error *error);
+FL_CHECKED fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows,
+                                    bool dense, fl_budget *budget, fl_error *error);
 void fl_column_free(fl_column *column);
 
 /* The bytes that fl_column_init takes for each row. */

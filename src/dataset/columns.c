@@ -2,7 +2,8 @@
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 
-static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results, fl_error *error) {
+static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results,
+                           fl_error *error) {
     const fl_schema *before = &node->children[0]->schema;
     const fl_step *step = node->step;
     fl_names reads = fl_strings_view(&node->reads);
@@ -59,7 +60,8 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
 
 fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
                                const char *into, fl_dataset **out, fl_error *error) {
-    return fl_dataset_apply(dataset, step, (fl_names){&column, 1}, into ? into : column, out, error);
+    return fl_dataset_apply(dataset, step, (fl_names){&column, 1}, into ? into : column, out,
+                            error);
 }
 
 fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, fl_dataset **out,
@@ -100,8 +102,8 @@ fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns, fl_dataset **
 }
 
 /* The dataset's names, with each of `from` replaced by its `to`, or left out if `to` is empty. */
-static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names to, fl_strings *names,
-                            fl_error *error) {
+static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names to,
+                            fl_strings *names, fl_error *error) {
     int column;
     for (size_t i = 0; i < from.count; i++)
         FL_TRY(fl_schema_require(&dataset->schema, from.items[i], &column, error));
@@ -114,7 +116,8 @@ static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names t
     return FL_OK;
 }
 
-fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out, fl_error *error) {
+fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out,
+                          fl_error *error) {
     fl_strings kept = {0};
     fl_status status = edit_names(dataset, columns, (fl_names){0}, &kept, error);
     if (status == FL_OK)

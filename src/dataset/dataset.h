@@ -1,6 +1,6 @@
-/* A dataset is a tree of immutable, counted nodes with sources for leaves. Each verb puts a new node
- * on top, so it costs nothing per row, and works out the schema at once, so that mistakes show when
- * the pipeline is built. */
+/* A dataset is a tree of immutable, counted nodes with sources for leaves. Each verb puts a new
+ * node on top, so it costs nothing per row, and works out the schema at once, so that mistakes show
+ * when the pipeline is built. */
 #pragma once
 
 #include "sources/source.h"
@@ -22,7 +22,7 @@ struct fl_dataset {
     fl_node_kind kind;
     int64_t rows;
     fl_schema schema;
-    fl_names classes; /* a source's */
+    fl_names classes;     /* a source's */
     uint64_t identity;    /* of the rows, whatever is done to them; saved states hold it */
     uint64_t fingerprint; /* of the rows and all that is done to them */
     int64_t row_bytes;    /* in storage, on average */

@@ -55,7 +55,8 @@ static void add_blocks(const fl_dataset *node, int64_t offset, fl_vector *starts
         add_taken_blocks(node, offset, starts);
     } else if (!node->source) {
         for (int64_t i = 0; i < node->child_count; i++)
-            add_blocks(node->children[i], offset + (node->first_row ? node->first_row[i] : 0), starts);
+            add_blocks(node->children[i], offset + (node->first_row ? node->first_row[i] : 0),
+                       starts);
     } else if (node->source->block_starts.size > 0) {
         const fl_vector *own = &node->source->block_starts;
         for (size_t i = 0; i < FL_VECTOR_COUNT(own, int64_t); i++)

@@ -85,7 +85,8 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
     node->classes = fl_strings_view(&source->classes);
     node->identity = source->identity;
     node->row_bytes = source->bytes / fl_max(source->rows, 1);
-    return fl_node_publish(node, fl_schema_add_all(&node->schema, &source->schema, error), out, error);
+    return fl_node_publish(node, fl_schema_add_all(&node->schema, &source->schema, error), out,
+                           error);
 }
 
 fl_status fl_read_images(fl_names paths, const fl_image_options *options, fl_dataset **out,

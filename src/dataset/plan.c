@@ -6,7 +6,8 @@
 #include "base/numbers.h"
 #include "steps/callback.h"
 
-/* A larger value that is not part of the result gets a cell, so that it is freed once it is used. */
+/* A larger value that is not part of the result gets a cell, so that it is freed once it is used.
+ */
 enum { LARGEST_DENSE_TEMPORARY = 256 };
 
 typedef struct planner {
@@ -125,7 +126,8 @@ static fl_status plan_outputs(fl_plan *plan, fl_names columns, int *wanted, fl_e
     for (size_t i = 0; i < columns.count; i++) {
         int column;
         FL_TRY(fl_schema_require(schema, columns.items[i], &column, error));
-        FL_TRY(fl_schema_add(&plan->outputs, columns.items[i], fl_schema_type(schema, column), error));
+        FL_TRY(
+            fl_schema_add(&plan->outputs, columns.items[i], fl_schema_type(schema, column), error));
         wanted[column] = add_variable(plan, fl_schema_type(schema, column), true);
     }
     planner planner = {.plan = plan};
@@ -140,7 +142,8 @@ fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out, f
         return FL_OUT_OF_MEMORY(error);
     plan->dataset = fl_dataset_retain(dataset);
     int *wanted = calloc((size_t)fl_dataset_columns(dataset) + 1, sizeof *wanted);
-    fl_status status = wanted ? plan_outputs(plan, columns, wanted, error) : FL_OUT_OF_MEMORY(error);
+    fl_status status =
+        wanted ? plan_outputs(plan, columns, wanted, error) : FL_OUT_OF_MEMORY(error);
     free(wanted);
     if (status == FL_OK)
         *out = plan;
@@ -176,7 +179,8 @@ int64_t fl_plan_row_cost(const fl_plan *plan) {
     for (int i = 0; i < fl_plan_variable_count(plan); i++) {
         const fl_variable *variable = fl_plan_variable(plan, i);
         if (variable->used)
-            cost = fl_min(cost + fl_column_row_cost(&variable->type, variable->dense), FL_HUGE_SIZE);
+            cost =
+                fl_min(cost + fl_column_row_cost(&variable->type, variable->dense), FL_HUGE_SIZE);
         keeps_bytes |= i < fl_schema_count(&plan->outputs) && variable->type.dtype == FL_BYTES;
     }
     return cost + (keeps_bytes ? plan->dataset->row_bytes : 0);

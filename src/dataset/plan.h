@@ -27,8 +27,8 @@ typedef struct fl_operation {
     fl_bindings expired; /* the variables that nothing needs afterwards */
     int64_t level;       /* of the step's node, below the root */
     int callback;        /* an index into plan->callbacks, or FL_NONE */
-    /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each route
-     * through that step, and higher than that of any such step that comes later. */
+    /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each
+     * route through that step, and higher than that of any such step that comes later. */
     int barrier;
 } fl_operation;
 

@@ -83,7 +83,8 @@ static void list_expired(fl_plan *plan, const fl_route *route, int index) {
 
 fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                             const fl_pending_step *steps, int count, fl_error *error) {
-    fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns}, sizeof(fl_route));
+    fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns},
+                  sizeof(fl_route));
     FL_TRY(fl_vector_check(&plan->routes, error));
     fl_route *route = fl_plan_route(plan, (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route) - 1);
     route->wanted = calloc((size_t)columns.count + 1, sizeof *route->wanted);

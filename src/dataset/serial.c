@@ -1,5 +1,5 @@
-/* A dataset's serial form: a header, the nodes with children before parents, and a checksum. Loading
- * calls the ordinary constructors, so it checks all that they check. */
+/* A dataset's serial form: a header, the nodes with children before parents, and a checksum.
+ * Loading calls the ordinary constructors, so it checks all that they check. */
 #include <stdlib.h>
 
 #include "base/numbers.h"

@@ -18,7 +18,8 @@ static fl_status take_rows(fl_dataset *child, int64_t *taken, int64_t count, fl_
     node->taken = taken;
     node->identity = taken ? fl_hash_bytes(child->identity, taken, (size_t)count * sizeof *taken)
                            : fl_hash(child->identity, (uint64_t)count);
-    return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out, error);
+    return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out,
+                           error);
 }
 
 static fl_status refuse_count(int64_t count, fl_error *error) {

@@ -133,6 +133,20 @@ static void execute_run(fl_task *task) {
 
 /* ---- Jobs */
 
+/* Runs that are next to each other in time are far apart in the batch. Otherwise several threads
+ * would fault in each huge page of a new batch at once, and all but one for nothing. */
+static void start_round(fl_engine *engine, fl_job *job) {
+    job->unfinished_runs = job->run_count;
+    int64_t stride = fl_divide_up(job->run_count, engine->pacing.threads);
+    for (int64_t first = 0; first < stride; first++) {
+        for (int64_t i = first; i < job->run_count; i += stride) {
+            job->runs[i].task = (fl_task){.run = execute_run, .priority = job->number};
+            fl_task_enqueue(&engine->admission, &job->runs[i].task);
+        }
+    }
+    admit_runs(engine);
+}
+
 static void advance_job(fl_task *task);
 
 static fl_status start_jobs(fl_engine *engine, fl_error *error) {
@@ -234,16 +248,10 @@ static void advance_job(fl_task *task) {
     bool has_round = fl_job_next_round(job);
 
     pthread_mutex_lock(&engine->lock);
-    if (has_round && !job->dropped) {
-        job->unfinished_runs = job->run_count;
-        for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
-            run->task = (fl_task){.run = execute_run, .priority = job->number};
-            fl_task_enqueue(&engine->admission, &run->task);
-        }
-        admit_runs(engine);
-    } else {
+    if (has_round && !job->dropped)
+        start_round(engine, job);
+    else
         finish_job(engine, job);
-    }
     bool last_of_orphan = engine->orphaned && engine->draining == 0;
     pthread_mutex_unlock(&engine->lock);
     if (last_of_orphan) {
@@ -256,7 +264,8 @@ static void advance_job(fl_task *task) {
 
 static fl_status start_pools(fl_engine *engine, fl_error *error) {
     fl_job_settings *job = &engine->settings.job;
-    FL_TRY(fl_budget_create(engine->pacing.memory, engine->settings.allocator, &job->budget, error));
+    FL_TRY(
+        fl_budget_create(engine->pacing.memory, engine->settings.allocator, &job->budget, error));
     fl_fetcher *fetcher = &engine->fetcher;
     fetcher->budget = job->budget;
     FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL,
@@ -369,7 +378,8 @@ void fl_engine_wait(fl_engine *engine, int64_t deadline) {
 
 fl_engine_report fl_engine_describe(fl_engine *engine) {
     fl_budget *budget = engine->settings.job.budget;
-    fl_engine_report report = {.memory = fl_budget_used(budget), .peak_memory = fl_budget_peak(budget)};
+    fl_engine_report report = {.memory = fl_budget_used(budget),
+                               .peak_memory = fl_budget_peak(budget)};
     pthread_mutex_lock(&engine->lock);
     memcpy(report.blame, engine->blame, sizeof report.blame);
     pthread_mutex_unlock(&engine->lock);

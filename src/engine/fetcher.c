@@ -31,7 +31,8 @@ void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock, void (*resume)(
 
 /* Where the block is, or would go, in the table. */
 static fl_fetch **find_block(fl_fetcher *fetcher, const fl_source *source, int64_t block) {
-    fl_fetch **place = &fetcher->blocks[fl_hash(source->identity, (uint64_t)block) % FL_BLOCK_BUCKETS];
+    fl_fetch **place =
+        &fetcher->blocks[fl_hash(source->identity, (uint64_t)block) % FL_BLOCK_BUCKETS];
     while (*place && ((*place)->source != source || (*place)->block != block))
         place = &(*place)->next_in_bucket;
     return place;
@@ -217,6 +218,7 @@ void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
 }
 
 const char *fl_fetcher_oldest_path(const fl_fetcher *fetcher) {
-    return fl_list_empty(&fetcher->reading) ? NULL
-                                            : FL_CONTAINER(fetcher->reading.next, fl_fetch, link)->path;
+    return fl_list_empty(&fetcher->reading)
+               ? NULL
+               : FL_CONTAINER(fetcher->reading.next, fl_fetch, link)->path;
 }

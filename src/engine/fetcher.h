@@ -1,5 +1,5 @@
-/* Reads the bytes that runs need. A run is parked, not waited for, until they are all there. A block
- * that rows share is read and unpacked once, and kept for a while after its last use.
+/* Reads the bytes that runs need. A run is parked, not waited for, until they are all there. A
+ * block that rows share is read and unpacked once, and kept for a while after its last use.
  *
  * All calls are made under `lock`, which completions take too. */
 #pragma once

@@ -70,10 +70,11 @@ static void begin(fl_iterator *iterator) {
             ++loader->restarts == RESTARTS_TO_WARN_AT && loader->order.shuffle != FL_SHUFFLE_NONE;
         fl_vector *warning = suspicious ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
         if (warning)
-            fl_vector_print(warning,
-                            "epoch %lld has been left unfinished %d times, and each time starts "
-                            "again with the same rows; call set_epoch before each pass for new ones",
-                            (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
+            fl_vector_print(
+                warning,
+                "epoch %lld has been left unfinished %d times, and each time starts "
+                "again with the same rows; call set_epoch before each pass for new ones",
+                (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
     }
     fl_epoch_release(loader->latest);
     loader->latest = fl_epoch_retain(loader->epoch);
@@ -113,7 +114,8 @@ static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *er
             continue;
         if (++errors > errors_allowed(loader)) {
             fl_error_copy(error, row->replaced);
-            fl_error_append(error, "; that is bad row %lld in this epoch, and max_errors allows %lld",
+            fl_error_append(error,
+                            "; that is bad row %lld in this epoch, and max_errors allows %lld",
                             (long long)errors, (long long)errors_allowed(loader));
             return row->replaced->status;
         }

@@ -199,7 +199,8 @@ static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
         most = 1;
     int64_t length = 1;
     while (length < most && first + length < count &&
-           compare_places(&job->rows[job->slots[first]], &job->rows[job->slots[first + length]]) == 0)
+           compare_places(&job->rows[job->slots[first]], &job->rows[job->slots[first + length]]) ==
+               0)
         length++;
     return length;
 }
@@ -228,8 +229,8 @@ static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *er
     int64_t runs = 0;
     for (int64_t first = 0; first < count; runs++)
         first += as_one ? count : run_length(job, first, count);
-    FL_TRY(fl_buffer_create(job->settings->budget, runs * (int64_t)sizeof(fl_run), &job->run_storage,
-                            error));
+    FL_TRY(fl_buffer_create(job->settings->budget, runs * (int64_t)sizeof(fl_run),
+                            &job->run_storage, error));
     job->runs = (fl_run *)job->run_storage->data;
     for (int64_t first = 0; first < count; first += job->runs[job->run_count++].count)
         job->runs[job->run_count] =

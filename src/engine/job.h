@@ -1,9 +1,9 @@
 /* One batch in the making. Nothing here locks or waits: the engine decides where and when it runs.
  *
  * A job goes in rounds. A round cuts the rows that can move into runs, which go along their routes
- * in parallel until they finish, fail or reach a step that needs the whole batch. Between rounds one
- * thread has the job to itself, and whatever could depend on timing is decided there: which error is
- * reported, which rows are replaced, and what a batch-wide step sees. */
+ * in parallel until they finish, fail or reach a step that needs the whole batch. Between rounds
+ * one thread has the job to itself, and whatever could depend on timing is decided there: which
+ * error is reported, which rows are replaced, and what a batch-wide step sees. */
 #pragma once
 
 #include "base/stages.h"
@@ -121,5 +121,6 @@ void fl_failure_free(fl_error *failure);
 /* Marks the run's row as failed, and says in the message where it is. Unless `row_at_fault` and the
  * cause is the row's own, that halts the job. */
 void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause);
-/* Goes as far as run->executor can. True if the run must go on, on the executor that it now names. */
+/* Goes as far as run->executor can. True if the run must go on, on the executor that it now names.
+ */
 bool fl_run_advance(fl_run *run);

@@ -133,8 +133,9 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
         hash = fl_hash_text(hash, fl_schema_name(&job->plan->outputs, i));
     fl_loader_lock(loader);
     const fl_order *order = &loader->order;
-    int64_t facts[] = {order->shuffle,    (int64_t)order->seed, order->window, order->batch_size,
-                       order->world_size, order->tail,          job->valid_at, job->replace_bad_rows};
+    int64_t facts[] = {order->shuffle,    (int64_t)order->seed, order->window,
+                       order->batch_size, order->world_size,    order->tail,
+                       job->valid_at,     job->replace_bad_rows};
     fl_loader_unlock(loader);
     return fl_hash_bytes(hash, facts, sizeof facts);
 }

@@ -1,5 +1,5 @@
-/* A loader is a position in an order, and an engine that it keeps pointed there. The position counts
- * only what has been handed over, so the engine's work can be thrown away at any time. */
+/* A loader is a position in an order, and an engine that it keeps pointed there. The position
+ * counts only what has been handed over, so the engine's work can be thrown away at any time. */
 #pragma once
 
 #include <pthread.h>
@@ -26,8 +26,9 @@ struct fl_loader {
     fl_order order;
     int64_t steps; /* in a whole epoch */
 
-    fl_epoch *epoch; /* from where an iteration starts: the epoch's beginning, or a loaded position */
-    int64_t step;    /* batches handed over since then */
+    fl_epoch
+        *epoch;   /* from where an iteration starts: the epoch's beginning, or a loaded position */
+    int64_t step; /* batches handed over since then */
     fl_epoch *latest; /* `epoch` and `step` of the latest iteration, even if it has ended */
     int64_t latest_step;
     const fl_iterator *active;

@@ -58,7 +58,8 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
         fl_span span = {fl_split_part(rows, tries, i).start, fl_min(each, rows)};
         fl_status status = try_callback(step, inputs, span, &samples[count], &latest);
         count += status == FL_OK;
-        stopped = status == FL_ERROR_CANCELLED || status == FL_ERROR_MEMORY || status == FL_ERROR_IO;
+        stopped =
+            status == FL_ERROR_CANCELLED || status == FL_ERROR_MEMORY || status == FL_ERROR_IO;
         if (stopped || (status != FL_OK && i == 0))
             failure = latest;
     }
@@ -87,7 +88,8 @@ static fl_status add_step(fl_dataset *dataset, fl_callback_step *step, const fl_
         FL_TRY(fl_dataset_select(dataset, reads, &inputs, error));
     fl_status status = learn_results(step, inputs, dataset->rows, callback->uneven, error);
     fl_dataset_release(inputs);
-    return status == FL_OK ? fl_dataset_apply(dataset, &step->base, reads, NULL, out, error) : status;
+    return status == FL_OK ? fl_dataset_apply(dataset, &step->base, reads, NULL, out, error)
+                           : status;
 }
 
 /* Over `dataset` or, if that is NULL, over so many rows without columns. */

@@ -12,8 +12,9 @@ enum { MAX_THREADS = 1024, MOST_BLOCKS_IN_WINDOW = 64, FEWEST_BLOCKS_THAT_MIX = 
 static fl_status check_range(const char *name, int64_t value, int64_t low, int64_t high,
                              fl_error *error) {
     if (value < low || value > high)
-        return REFUSE(error, "%s must be at %s %lld, not %lld", name, value < low ? "least" : "most",
-                      (long long)(value < low ? low : high), (long long)value);
+        return REFUSE(error, "%s must be at %s %lld, not %lld", name,
+                      value < low ? "least" : "most", (long long)(value < low ? low : high),
+                      (long long)value);
     return FL_OK;
 }
 

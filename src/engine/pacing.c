@@ -21,14 +21,16 @@ static int64_t batches_wanted(const fl_pacing *pacing, int64_t batch_rows, int64
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                            const fl_order *order, fl_pacing *out, fl_error *error) {
     fl_pacing pacing = {
-        .memory = options->memory_limit == FL_AUTO ? fl_machine_memory() / 4 : options->memory_limit,
+        .memory =
+            options->memory_limit == FL_AUTO ? fl_machine_memory() / 4 : options->memory_limit,
         .threads = options->threads == FL_AUTO ? fl_machine_cpus() : options->threads,
     };
-    int64_t batch_rows = order->tail == FL_TAIL_PAD
-                             ? order->batch_size
-                             : fl_clamp(fl_divide_up(order->rows, order->world_size), 1,
-                                        order->batch_size);
-    int64_t batch_bytes = fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_job_row_cost(plan));
+    int64_t batch_rows =
+        order->tail == FL_TAIL_PAD
+            ? order->batch_size
+            : fl_clamp(fl_divide_up(order->rows, order->world_size), 1, order->batch_size);
+    int64_t batch_bytes =
+        fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_job_row_cost(plan));
     int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
     int64_t least = batch_bytes + row_bytes + MIN_WORKING_MEMORY;
     if (pacing.memory < least)
@@ -52,8 +54,9 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
     pacing.idle_blocks = fl_min(spare / 2, fl_size_product(2 * order->window, row_bytes));
-    /* Batches come back from the trainer in ones and twos. */
-    pacing.idle_memory = 2 * batch_bytes + fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
+    /* Every batch in circulation may be idle for a moment, and a trainer has two at times. */
+    pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
+                         fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
     *out = pacing;
     return FL_OK;
 }

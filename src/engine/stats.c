@@ -22,7 +22,8 @@ static int bucket_of(int64_t wait) {
 }
 
 static int64_t middle_of(int bucket) {
-    return bucket < 16 ? bucket : (INT64_C(33) + INT64_C(2) * (bucket % 16)) << (bucket / 16 - 1) >> 1;
+    return bucket < 16 ? bucket
+                       : (INT64_C(33) + INT64_C(2) * (bucket % 16)) << (bucket / 16 - 1) >> 1;
 }
 
 static void list_bad_row(fl_stats *stats, const fl_error *failure) {
@@ -100,8 +101,9 @@ static verdict judge(const fl_stats_view *view) {
     /* The first batch is always waited for. */
     if ((double)(stats->total_wait - stats->first_wait) <
         NEGLIGIBLE_WAIT * (double)(stats->elapsed - stats->first_wait))
-        return (verdict){"trainer", "The bottleneck is the trainer: batches are ready when it asks, "
-                                    "so nothing in the loader needs to change."};
+        return (verdict){"trainer",
+                         "The bottleneck is the trainer: batches are ready when it asks, "
+                         "so nothing in the loader needs to change."};
     int worst = FL_CAUSE_DECODE;
     for (int cause = 0; cause < FL_CAUSE_COUNT; cause++)
         if (view->engine.blame[cause] > view->engine.blame[worst])
@@ -112,8 +114,9 @@ static verdict judge(const fl_stats_view *view) {
 static json_t *list_bad_rows(const fl_stats *stats) {
     json_t *list = json_array();
     for (size_t i = 0; i < FL_VECTOR_COUNT(&stats->bad_rows, int64_t); i++) {
-        json_t *item = json_pack("{s:I, s:s}", "row", (json_int_t)((int64_t *)stats->bad_rows.data)[i],
-                                 "error", fl_strings_view(&stats->bad_row_messages).items[i]);
+        json_t *item =
+            json_pack("{s:I, s:s}", "row", (json_int_t)((int64_t *)stats->bad_rows.data)[i],
+                      "error", fl_strings_view(&stats->bad_row_messages).items[i]);
         if (json_array_append_new(list, item) != 0) {
             json_decref(list);
             return NULL;
@@ -164,8 +167,8 @@ static char *write_json(const fl_stats_view *view) {
 
 static void write_report(const fl_stats_view *view, fl_vector *out) {
     const fl_stats *stats = view->stats;
-    fl_vector_print(out, "Delivered    %lld rows in %lld batches, in %.2f s\n", (long long)stats->rows,
-                    (long long)stats->batches, seconds(stats->elapsed));
+    fl_vector_print(out, "Delivered    %lld rows in %lld batches, in %.2f s\n",
+                    (long long)stats->rows, (long long)stats->batches, seconds(stats->elapsed));
     fl_vector_print(out, "Throughput   %.0f rows/s, %.1f MiB/s read\n",
                     per_second(stats, (double)stats->rows), mib_per_second(stats));
     fl_vector_print(out, "First batch  %.3f s\n", seconds(stats->first_wait));

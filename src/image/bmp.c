@@ -79,9 +79,10 @@ static fl_status read_header(const fl_image *image, bitmap *bmp, fl_error *error
     bmp->stride = fl_divide_up(bmp->width * bmp->bits, 32) * 4;
     bmp->end = image->data + image->size;
     if (!is_known_layout(bmp))
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "this is a BMP of %u bits and compression %u, which Feedline does not decode",
-                       bmp->bits, bmp->compression);
+        return FL_FAIL(
+            error, FL_ERROR_DATA,
+            "this is a BMP of %u bits and compression %u, which Feedline does not decode",
+            bmp->bits, bmp->compression);
     FL_TRY(read_masks(bmp, header, size, error));
 
     int64_t colours = core || bmp->bits > 8 ? 0 : fl_load_le32(header + 32);

@@ -43,7 +43,12 @@ void fl_canvas_flip(fl_canvas *canvas, fl_direction direction);
 FL_CHECKED fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height,
                                       fl_filter filter, fl_error *error);
 
-typedef enum fl_pad_mode { FL_PAD_CONSTANT, FL_PAD_EDGE, FL_PAD_REFLECT, FL_PAD_SYMMETRIC } fl_pad_mode;
+typedef enum fl_pad_mode {
+    FL_PAD_CONSTANT,
+    FL_PAD_EDGE,
+    FL_PAD_REFLECT,
+    FL_PAD_SYMMETRIC
+} fl_pad_mode;
 
 typedef struct fl_padding {
     int64_t left, top, right, bottom;

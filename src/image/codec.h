@@ -1,5 +1,5 @@
-/* An image that has not been decoded yet. Its header is read and checked first, so that the crop can
- * be chosen before any pixel is; then a region is decoded, always to RGBA. */
+/* An image that has not been decoded yet. Its header is read and checked first, so that the crop
+ * can be chosen before any pixel is; then a region is decoded, always to RGBA. */
 #pragma once
 
 #include "base/memory.h"

@@ -24,7 +24,7 @@ enum {
     CROP_MARGIN = 2,
     /* Below three chroma samples a row, libjpeg turns to another way of upsampling. */
     MIN_CROP_WIDTH = 6,
-    ROWS_AT_ONCE = 16,
+    ROWS_AT_ONCE = 4, /* libjpeg gives no more in one call */
     /* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
     MAX_SCANS = 500,
 };
@@ -85,7 +85,8 @@ static int64_t working_memory(struct jpeg_decompress_struct *jpeg) {
 
 /* The inks are stored inverted, as Photoshop writes them and Pillow assumes. */
 static void cmyk_to_rgba(uint8_t *pixels, int64_t count) {
-    for (uint8_t *pixel = pixels; pixel < pixels + count * FL_PIXEL_BYTES; pixel += FL_PIXEL_BYTES) {
+    for (uint8_t *pixel = pixels; pixel < pixels + count * FL_PIXEL_BYTES;
+         pixel += FL_PIXEL_BYTES) {
         for (int channel = 0; channel < 3; channel++)
             pixel[channel] = (uint8_t)((pixel[channel] * pixel[3] + 127) / 255);
         pixel[3] = 255;
@@ -120,7 +121,8 @@ static fl_status replace_huffman(decoder *self, fl_region held, const fl_decode_
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
     if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg))
         return FL_OK;
-    int64_t unit_width = DCTSIZE / request->shrink * (jpeg->comps_in_scan > 1 ? jpeg->max_h_samp_factor : 1);
+    int64_t unit_width =
+        DCTSIZE / request->shrink * (jpeg->comps_in_scan > 1 ? jpeg->max_h_samp_factor : 1);
     fl_scan_layout layout = {
         .data = jpeg->src->next_input_byte,
         .size = jpeg->src->bytes_in_buffer,
@@ -132,8 +134,10 @@ static fl_status replace_huffman(decoder *self, fl_region held, const fl_decode_
     };
     for (int i = 0; i < jpeg->blocks_in_MCU; i++) {
         int component = layout.components[i] = jpeg->MCU_membership[i];
-        layout.dc[component] = code_of(jpeg->dc_huff_tbl_ptrs[jpeg->cur_comp_info[component]->dc_tbl_no]);
-        layout.ac[component] = code_of(jpeg->ac_huff_tbl_ptrs[jpeg->cur_comp_info[component]->ac_tbl_no]);
+        layout.dc[component] =
+            code_of(jpeg->dc_huff_tbl_ptrs[jpeg->cur_comp_info[component]->dc_tbl_no]);
+        layout.ac[component] =
+            code_of(jpeg->ac_huff_tbl_ptrs[jpeg->cur_comp_info[component]->ac_tbl_no]);
     }
     FL_TRY(fl_jpeg_scan_create(&layout, request->budget, &self->scan, self->error));
     jpeg->entropy->decode_mcu = on_unit;

@@ -13,8 +13,8 @@ enum {
     OVERRUN = FL_MOST_BLOCKS_IN_UNIT * 64 * 4 + 16,
 };
 
-/* What to do on meeting a code. The code and the value's bits, read as one number, plus the bias, are
- * the value; so an entry stands for a code and the value's first bit, which is its sign. */
+/* What to do on meeting a code. The code and the value's bits, read as one number, plus the bias,
+ * are the value; so an entry stands for a code and the value's first bit, which is its sign. */
 typedef union entry {
     struct {
         uint8_t bits; /* of code and value; 0 if the code is too long for the table */
@@ -51,13 +51,15 @@ struct fl_jpeg_scan {
     table tables[2 * FL_MOST_COMPONENTS];
 };
 
-/* Advances past the last coefficient land on it, as libjpeg's do; an end of block writes 0 there. */
+/* Advances past the last coefficient land on it, as libjpeg's do; an end of block writes 0 there.
+ */
 #define SIXTEEN(n) n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n
 static const uint8_t natural_order[128] = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63,
-    SIXTEEN(63), SIXTEEN(63), SIXTEEN(63), SIXTEEN(63)};
+    0,  1,  8,  16, 9,  2,  3,  10, 17,          24,          32,          25,         18, 11,
+    4,  5,  12, 19, 26, 33, 40, 48, 41,          34,          27,          20,         13, 6,
+    7,  14, 21, 28, 35, 42, 49, 56, 57,          50,          43,          36,         29, 22,
+    15, 23, 30, 37, 44, 51, 58, 59, 52,          45,          38,          31,         39, 46,
+    53, 60, 61, 54, 47, 55, 62, 63, SIXTEEN(63), SIXTEEN(63), SIXTEEN(63), SIXTEEN(63)};
 
 static entry make_entry(const table *self, uint32_t code, int length, bool positive) {
     int symbol = self->code.symbols[(int32_t)code + self->offset[length]];
@@ -116,7 +118,8 @@ static void start_interval(fl_jpeg_scan *scan) {
     scan->layout.size = (size_t)(end - in);
     scan->end = memset(out, 0, 16);
     scan->reader = (bit_reader){.next = scan->bytes};
-    scan->units_to_restart = scan->layout.restart_interval > 0 ? scan->layout.restart_interval : INT64_MAX;
+    scan->units_to_restart =
+        scan->layout.restart_interval > 0 ? scan->layout.restart_interval : INT64_MAX;
     memset(scan->dc_values, 0, sizeof scan->dc_values);
 }
 
@@ -132,7 +135,8 @@ static bool restart(fl_jpeg_scan *scan) {
 
 fl_status fl_jpeg_scan_create(const fl_scan_layout *layout, fl_budget *budget, fl_buffer **out,
                               fl_error *error) {
-    FL_TRY(fl_buffer_create(budget, (int64_t)(sizeof(fl_jpeg_scan) + layout->size + OVERRUN), out, error));
+    FL_TRY(fl_buffer_create(budget, (int64_t)(sizeof(fl_jpeg_scan) + layout->size + OVERRUN), out,
+                            error));
     fl_jpeg_scan *scan = memset((*out)->data, 0, offsetof(fl_jpeg_scan, tables));
     scan->layout = *layout;
     scan->bytes = (uint8_t *)(scan + 1);
@@ -211,7 +215,8 @@ const char *fl_jpeg_scan_next(fl_jpeg_scan *scan, int16_t *const *blocks) {
     if (scan->units_to_restart == 0 && !restart(scan))
         return "a restart marker is missing";
     scan->units_to_restart--;
-    bool wanted = blocks && scan->column >= layout->first_wanted && scan->column <= layout->last_wanted;
+    bool wanted =
+        blocks && scan->column >= layout->first_wanted && scan->column <= layout->last_wanted;
     scan->column = scan->column + 1 == layout->units_in_row ? 0 : scan->column + 1;
 
     bit_reader reader = scan->reader;

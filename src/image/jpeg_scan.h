@@ -1,8 +1,8 @@
 /* The Huffman stage of a JPEG that has one sequential scan, which is two thirds of decoding it.
  *
  * It gives libjpeg-turbo's coefficients in less time: byte stuffing is removed beforehand, one
- * look-up takes a code together with its value, and units outside the crop are only measured. A unit
- * is the standard's MCU. */
+ * look-up takes a code together with its value, and units outside the crop are only measured. A
+ * unit is the standard's MCU. */
 #pragma once
 
 #include "base/memory.h"

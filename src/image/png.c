@@ -48,8 +48,7 @@ static _Noreturn void on_error(png_structp png, png_const_charp cause) {
     png_longjmp(png, 1);
 }
 
-static void on_warning(png_structp png, png_const_charp cause) {
-}
+static void on_warning(png_structp png, png_const_charp cause) {}
 
 static void read_bytes(png_structp png, png_bytep into, size_t size) {
     decoder *self = png_get_io_ptr(png);
@@ -82,7 +81,8 @@ static void decode_or_escape(decoder *self, int64_t height, fl_region held, cons
         for (int64_t y = 0; y < height; y++) {
             bool kept = y >= held.y && y < held.y + held.height;
             png_read_row(self->png,
-                         kept ? out->buffer->data + (size_t)(y - held.y) * out->stride : NULL, NULL);
+                         kept ? out->buffer->data + (size_t)(y - held.y) * out->stride : NULL,
+                         NULL);
         }
     }
 }

@@ -73,7 +73,8 @@ static fl_status decode_needed_pixels(pass *pass, fl_canvas *canvas, fl_error *e
                         pass->down.length};
     fl_decode_request request = {region, shrink, canvas->budget};
     int64_t start = fl_now();
-    fl_status status = canvas->source.codec->decode(&canvas->source, &request, &pass->pixels, error);
+    fl_status status =
+        canvas->source.codec->decode(&canvas->source, &request, &pass->pixels, error);
     canvas->decode_time += fl_now() - start;
     FL_TRY(status);
 
@@ -141,8 +142,8 @@ static void write_row(const pass *pass, size_t y, const uint8_t *row) {
     else
         pass->kernels->split_channels(levels, scaled ? width : plane_size, row, channels, width);
     for (size_t plane = 0; plane < planes && scaled; plane++)
-        scale_kernel(pass->kernels, format->dtype)(out + plane * plane_size, levels + plane * length,
-                                                   length, &pass->scalings[plane]);
+        scale_kernel(pass->kernels, format->dtype)(
+            out + plane * plane_size, levels + plane * length, length, &pass->scalings[plane]);
 }
 
 /* Replaces the pixels with ones that only need resizing down. */
@@ -170,8 +171,9 @@ static const uint8_t *resize_row(const pass *pass, size_t y, size_t width) {
     size_t size = (pass->copy_across ? width : (size_t)across->length) * FL_PIXEL_BYTES;
     uint8_t *row = pass->after_across, *sums = pass->copy_across ? row : pass->after_down;
     if (down->lengths[y] > 1)
-        pass->kernels->resize_down(sums, first, pass->pixels.stride, down->weights + y * down->stride,
-                                   (size_t)down->lengths[y], size);
+        pass->kernels->resize_down(sums, first, pass->pixels.stride,
+                                   down->weights + y * down->stride, (size_t)down->lengths[y],
+                                   size);
     else
         memcpy(sums, first, size);
     if (!pass->copy_across)

@@ -31,7 +31,7 @@ typedef struct fl_taps {
 
 /* Pillow's antialiased filters, on an image that the codec has shrunk by `shrink`. The caller
  * releases taps->buffer. */
-FL_CHECKED fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter, int shrink,
-                                    fl_budget *budget, fl_error *error);
+FL_CHECKED fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter,
+                                    int shrink, fl_budget *budget, fl_error *error);
 /* Lays the weights out for resize_across, and makes `count` whole blocks and `stride` groups. */
 FL_CHECKED fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error);

@@ -35,7 +35,8 @@ static fl_status decode_frame(const fl_image *image, const WebPIterator *frame,
         (size_t)frame->y_offset * out->stride + (size_t)frame->x_offset * FL_PIXEL_BYTES;
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config))
-        return FL_FAIL(error, FL_ERROR_IO, "libwebp is not the version that Feedline was built with");
+        return FL_FAIL(error, FL_ERROR_IO,
+                       "libwebp is not the version that Feedline was built with");
     config.output.colorspace = MODE_RGBA;
     config.output.is_external_memory = 1;
     config.output.u.RGBA =

@@ -77,6 +77,9 @@ static fl_status add_matches(const char *root, const char *pattern, const fl_vec
 
 fl_status fl_glob(const fl_store *store, const char *pattern, const char *start,
                   const fl_walk_options *options, fl_strings *matches, fl_error *error) {
+    char *root = strndup(pattern, (size_t)(start - pattern));
+    if (!root)
+        return FL_OUT_OF_MEMORY(error);
     fl_walk_options limited = *options;
     limited.max_depth = 0;
     bool any_depth = false;
@@ -87,9 +90,6 @@ fl_status fl_glob(const fl_store *store, const char *pattern, const char *start,
     if (any_depth)
         limited.max_depth = INT_MAX;
 
-    char *root = strndup(pattern, (size_t)(start - pattern));
-    if (!root)
-        return FL_OUT_OF_MEMORY(error);
     fl_vector folders = {0};
     fl_status status = fl_walk(store, root, &limited, &folders, error);
     if (status == FL_OK)

@@ -5,7 +5,8 @@
 #include "io/walk.h"
 
 /* The part of an absolute path that holds no wildcard ends here; NULL if there is none in it.
- * Wildcards count only in the last `typed` bytes: the current directory is not the user's pattern. */
+ * Wildcards count only in the last `typed` bytes: the current directory is not the user's pattern.
+ */
 const char *fl_glob_start(const char *path, size_t typed);
 
 /* Adds the paths that match, sorted by folder and then name. `start` is from fl_glob_start. A

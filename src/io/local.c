@@ -38,7 +38,7 @@ static int open_patiently(const char *path, int flags) {
     }
 }
 
-static fl_status list_entry(DIR *folder, const struct dirent *item, const fl_lister *lister,
+static fl_status list_entry(int folder, const struct dirent *item, const fl_lister *lister,
                             fl_error *error) {
     const char *name = item->d_name;
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
@@ -48,7 +48,7 @@ static fl_status list_entry(DIR *folder, const struct dirent *item, const fl_lis
         return FL_OK;
     /* A broken link is listed as an empty file, so that reading it is an error and not a gap. */
     struct stat facts = {0};
-    if (fstatat(dirfd(folder), name, &facts, 0) != 0 && errno != ENOENT && errno != ELOOP)
+    if (fstatat(folder, name, &facts, 0) != 0 && errno != ENOENT && errno != ELOOP)
         return fl_error_from_errno(error, errno, name);
     fl_entry entry = entry_from(name, &facts);
     if (!entry.is_folder && !surely_file && !lister->wants_file(lister->context, name))
@@ -75,7 +75,7 @@ static fl_status local_list(const fl_store *store, const char *path, const fl_li
                 status = fl_error_from_errno(error, errno, "cannot list the folder");
             break;
         }
-        status = list_entry(folder, item, lister, error);
+        status = list_entry(descriptor, item, lister, error);
     }
     closedir(folder);
     return status;

@@ -24,12 +24,13 @@ struct fl_epoch {
 
 static fl_status refuse_tail(const fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
-    return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                   "%lld rows%s cannot give each of %lld ranks %lld %s without an empty batch; pass "
-                   "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
-                   (long long)epoch->rows_left, epoch->from.rows > 0 ? " left in the epoch" : "",
-                   (long long)order->world_size, (long long)epoch->steps,
-                   epoch->steps == 1 ? "step" : "steps");
+    return FL_FAIL(
+        error, FL_ERROR_ARGUMENT,
+        "%lld rows%s cannot give each of %lld ranks %lld %s without an empty batch; pass "
+        "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
+        (long long)epoch->rows_left, epoch->from.rows > 0 ? " left in the epoch" : "",
+        (long long)order->world_size, (long long)epoch->steps,
+        epoch->steps == 1 ? "step" : "steps");
 }
 
 static fl_status count_steps(fl_epoch *epoch, fl_error *error) {

@@ -43,8 +43,8 @@ static fl_status describe_listing(image_source *self, fl_error *error) {
     source->rows = fl_listing_rows(&self->listing);
     source->identity = fl_listing_identity(&self->listing);
     for (int64_t row = 0; row < source->rows; row++)
-        source->bytes = fl_min(source->bytes + fl_listing_file(&self->listing, row)->size,
-                               FL_HUGE_SIZE);
+        source->bytes =
+            fl_min(source->bytes + fl_listing_file(&self->listing, row)->size, FL_HUGE_SIZE);
     return FL_OK;
 }
 

@@ -1,5 +1,5 @@
-/* The files of a dataset that has one row to a file, with labels from their folders, in the order of
- * torchvision's ImageFolder. A row costs 24 bytes and its file's name. */
+/* The files of a dataset that has one row to a file, with labels from their folders, in the order
+ * of torchvision's ImageFolder. A row costs 24 bytes and its file's name. */
 #pragma once
 
 #include "base/serial.h"

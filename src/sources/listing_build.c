@@ -1,6 +1,7 @@
 /* Turns folders, files and patterns into a listing. Whatever looks like data and is left out is
  * warned about: a missing row must not be silent. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -171,8 +172,8 @@ static fl_status settle_single_files(builder *builder, bool classes_given, fl_er
     bool labelled = classes_given;
     for (int64_t i = 0; i < folder_count(listing); i++) {
         const fl_listed_folder *folder = fl_listing_folder(listing, i);
-        labelled |= folder->label == CLASS_FOLDER ||
-                    strcmp(fl_listing_text(listing, folder->path), fl_listing_text(listing, 0)) != 0;
+        labelled |= folder->label == CLASS_FOLDER || strcmp(fl_listing_text(listing, folder->path),
+                                                            fl_listing_text(listing, 0)) != 0;
     }
     for (int64_t i = 0; i < folder_count(listing); i++)
         if (fl_listing_folder(listing, i)->label == FLAT_FOLDER)
@@ -222,9 +223,8 @@ static fl_status label_folder(fl_listing *listing, fl_listed_folder *folder,
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
                        "%s has no class folders, but other paths have; read it separately", path);
     const char *relative = fl_listing_text(listing, folder->relative);
-    char name[NAME_MAX * 4] = "";
-    strncat(name, relative, sizeof name - 1);
-    name[strcspn(name, "/")] = '\0';
+    char name[NAME_MAX * 4];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(relative, "/"), relative);
     int64_t place = fl_names_search(fl_strings_view(&index->sorted), name);
     if (place < 0)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s: \"%s\" is not among the classes given", path,
@@ -298,7 +298,8 @@ static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_er
 
 fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
                            fl_names classes, const fl_monitor *monitor, fl_error *error) {
-    builder builder = {.listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX, monitor}};
+    builder builder = {
+        .listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX, monitor}};
     fl_status status = build(&builder, paths, classes, error);
     fl_strings_free(&builder.class_folders);
     fl_vector_trim(&listing->text);

@@ -1,5 +1,6 @@
 /* Where rows come from. A source is opened once, is immutable from then on, and does no I/O for its
- * rows: it says which ranges a row needs, and turns their bytes into columns once they are there. */
+ * rows: it says which ranges a row needs, and turns their bytes into columns once they are there.
+ */
 #pragma once
 
 #include <limits.h>

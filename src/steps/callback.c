@@ -56,7 +56,8 @@ fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call, int64_
     if (status == FL_OK)
         return FL_OK;
     failure.status = status < FL_ERROR_ARGUMENT ? FL_ERROR_CALLBACK : status;
-    *blamed = failure.row >= 0 && failure.row < rows && !step->callback.per_batch ? failure.row : -1;
+    *blamed =
+        failure.row >= 0 && failure.row < rows && !step->callback.per_batch ? failure.row : -1;
     failure.row = -1;
     fl_error_prefix(&failure, "%s", step->callback.name);
     return fl_error_copy(error, &failure);
@@ -97,7 +98,8 @@ static fl_status check_filled(const fl_callback_step *self, const bool *filled, 
         *blamed = self->callback.per_batch ? -1 : i / columns;
         return FL_FAIL(error, FL_ERROR_DATA,
                        "%s: it gave no value for column \"%s\", which the first rows had",
-                       self->callback.name, fl_schema_name(&self->base.results, (int)(i % columns)));
+                       self->callback.name,
+                       fl_schema_name(&self->base.results, (int)(i % columns)));
     }
     return FL_OK;
 }
@@ -116,7 +118,8 @@ static fl_status call_with(const fl_callback_step *self, fl_step_work *work, fl_
     };
     fl_call call = {input, &output, work->rows, keys, 0};
     fl_status status = fl_callback_invoke(self, &call, &work->done, error);
-    FL_TRY(check_filled(self, filled, status == FL_OK ? work->count : work->done, &work->done, error));
+    FL_TRY(
+        check_filled(self, filled, status == FL_OK ? work->count : work->done, &work->done, error));
     return status;
 }
 
@@ -165,7 +168,8 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     FL_TRY(fl_reader_check(in, error));
     if (!in->relink || !in->relink(in->relink_context, context, &callback))
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the saved dataset calls %s, and no function was given for it", callback.name);
+                       "the saved dataset calls %s, and no function was given for it",
+                       callback.name);
     fl_callback_step *self;
     FL_TRY(fl_callback_step_create(&callback, &self, error));
     fl_status status = fl_read_names(in, &self->reads, error);

@@ -15,8 +15,8 @@ FL_CHECKED fl_status fl_callback_step_create(const fl_callback *callback, fl_cal
                                              fl_error *error);
 
 /* Calls the function. After a failure, `blamed` is the row at fault or -1. */
-FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call, int64_t *blamed,
-                                        fl_error *error);
+FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call,
+                                        int64_t *blamed, fl_error *error);
 
 /* NULL for any other step. */
 static inline const fl_callback *fl_step_callback(const fl_step *step) {

@@ -10,7 +10,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     for (int i = 0; i <= FL_FLOAT64; i++)
         names[i] = fl_dtype_name((fl_dtype)i);
     int dtype = -1;
-    FL_TRY(fl_argument_choice(arguments, "dtype", (fl_names){names, FL_FLOAT64 + 1}, &dtype, error));
+    FL_TRY(
+        fl_argument_choice(arguments, "dtype", (fl_names){names, FL_FLOAT64 + 1}, &dtype, error));
     ((cast *)step)->dtype = (fl_dtype)dtype;
     return FL_OK;
 }
@@ -28,7 +29,8 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
 static bool folds(const fl_step *step, const fl_type *input) {
     fl_dtype dtype = ((const cast *)step)->dtype;
     bool exact_so_far = input->dtype == FL_UINT8 || input->dtype == FL_FLOAT32;
-    return dtype == input->dtype || (exact_so_far && fl_dtype_is_float(dtype) && dtype != FL_FLOAT64);
+    return dtype == input->dtype ||
+           (exact_so_far && fl_dtype_is_float(dtype) && dtype != FL_FLOAT64);
 }
 
 static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {

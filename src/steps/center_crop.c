@@ -15,9 +15,7 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
 }
 
 /* Half the excess, with a tie rounded to even as Python does. */
-static int64_t margin(int64_t excess) {
-    return excess <= 0 ? 0 : excess / 2 + (excess % 4 == 3);
-}
+static int64_t margin(int64_t excess) { return excess <= 0 ? 0 : excess / 2 + (excess % 4 == 3); }
 
 /* An image that is too small gets a black border. */
 static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
@@ -27,7 +25,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
                       fl_min(width, size.width), fl_min(height, size.height)};
     fl_canvas_crop(canvas, kept);
     int64_t across = size.width - kept.width, down = size.height - kept.height;
-    fl_padding border = {across / 2, down / 2, (across + 1) / 2, (down + 1) / 2, FL_PAD_CONSTANT, {0}};
+    fl_padding border = {across / 2,     down / 2,        (across + 1) / 2,
+                         (down + 1) / 2, FL_PAD_CONSTANT, {0}};
     return fl_canvas_pad(canvas, &border, error);
 }
 

@@ -25,7 +25,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-static fl_status transpose(const fl_array *value, fl_column *column, int64_t slot, fl_error *error) {
+static fl_status transpose(const fl_array *value, fl_column *column, int64_t slot,
+                           fl_error *error) {
     if (!value->data)
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
     const int64_t *shape = value->shape;

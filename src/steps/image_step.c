@@ -21,9 +21,10 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
         return FL_OK;
     }
     if (type->dtype != FL_UINT8)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs encoded images or uint8 pixels, not %s%s",
-                       fl_type_label(type).text,
-                       type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast" : "");
+        return FL_FAIL(
+            error, FL_ERROR_ARGUMENT, "it needs encoded images or uint8 pixels, not %s%s",
+            fl_type_label(type).text,
+            type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast" : "");
     *out = name_dimensions(type, type->shape);
     if ((type->ndim != 2 && type->ndim != 3) || !fl_is_channel_count(out->channels))
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
@@ -37,9 +38,13 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
 
 fl_type fl_type_of_image(const fl_image_type *image) {
     if (image->channels_last)
-        return (fl_type){image->dtype, 3, {image->height, image->width, image->channels},
+        return (fl_type){image->dtype,
+                         3,
+                         {image->height, image->width, image->channels},
                          .layout = FL_LAYOUT_CHANNELS_LAST};
-    return (fl_type){image->dtype, 3, {image->channels, image->height, image->width},
+    return (fl_type){image->dtype,
+                     3,
+                     {image->channels, image->height, image->width},
                      .layout = FL_LAYOUT_CHANNELS_FIRST};
 }
 
@@ -101,7 +106,8 @@ fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *erro
                                         FL_COUNT_OF(1) | FL_COUNT_OF(2), 1, 65535, true};
     fl_numbers size;
     FL_TRY(fl_argument_numbers(arguments, "size", &rule, &size, error));
-    *out = (fl_size){(int64_t)size.values[size.count - 1], (int64_t)size.values[0], size.count == 1};
+    *out =
+        (fl_size){(int64_t)size.values[size.count - 1], (int64_t)size.values[0], size.count == 1};
     return FL_OK;
 }
 

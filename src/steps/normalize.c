@@ -17,7 +17,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_numbers(arguments, "mean", &mean_rule, &self->mean, error));
     FL_TRY(fl_argument_numbers(arguments, "std", &deviation_rule, &self->deviation, error));
     int dtype = 0;
-    FL_TRY(fl_argument_choice(arguments, "dtype", (fl_names){names, FL_COUNT(names)}, &dtype, error));
+    FL_TRY(
+        fl_argument_choice(arguments, "dtype", (fl_names){names, FL_COUNT(names)}, &dtype, error));
     fl_dtype_parse(names[dtype], &self->dtype);
     return FL_OK;
 }

@@ -56,7 +56,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     fl_padding padding = self->padding;
     int64_t width = padding.left + fl_canvas_length(canvas, FL_ACROSS) + padding.right;
     int64_t height = padding.top + fl_canvas_length(canvas, FL_DOWN) + padding.bottom;
-    int64_t across = fl_max(self->size.width - width, 0), down = fl_max(self->size.height - height, 0);
+    int64_t across = fl_max(self->size.width - width, 0),
+            down = fl_max(self->size.height - height, 0);
     if ((across > 0 || down > 0) && !self->pad_if_needed)
         return FL_FAIL(error, FL_ERROR_DATA,
                        "RandomCrop needs %lldx%lld pixels, but the image has %lldx%lld; resize it "

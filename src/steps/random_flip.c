@@ -6,8 +6,8 @@ typedef struct random_flip {
 } random_flip;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
-    static const fl_number_rule rule = {"a probability from 0 to 1", FL_OPTIONAL | FL_COUNT_OF(1), 0,
-                                        1, false};
+    static const fl_number_rule rule = {"a probability from 0 to 1", FL_OPTIONAL | FL_COUNT_OF(1),
+                                        0, 1, false};
     fl_numbers probability = {1, {0.5}};
     FL_TRY(fl_argument_numbers(arguments, "p", &rule, &probability, error));
     ((random_flip *)step)->probability = probability.values[0];

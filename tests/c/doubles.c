@@ -23,7 +23,8 @@ static void serve_read(fl_task *task) {
     }
     long in_flight = atomic_fetch_add(&store->in_flight, 1) + 1;
     long most = atomic_load(&store->most_in_flight);
-    while (most < in_flight && !atomic_compare_exchange_weak(&store->most_in_flight, &most, in_flight))
+    while (most < in_flight &&
+           !atomic_compare_exchange_weak(&store->most_in_flight, &most, in_flight))
         continue;
     if (store->delay_us > 0)
         usleep((useconds_t)store->delay_us);
@@ -57,11 +58,14 @@ typedef struct test_source {
     test_rows rows;
 } test_source;
 
-static int count_ranges(const fl_source *source, const bool *wanted) { return wanted[0] + wanted[1]; }
+static int count_ranges(const fl_source *source, const bool *wanted) {
+    return wanted[0] + wanted[1];
+}
 
 static int64_t rows_in_range(const test_source *self) { return fl_max(self->rows.block_rows, 1); }
 
-static void plan(const fl_source *source, const bool *wanted, int64_t row, int part, fl_range *out) {
+static void plan(const fl_source *source, const bool *wanted, int64_t row, int part,
+                 fl_range *out) {
     const test_source *self = (const test_source *)source;
     int64_t block = row / rows_in_range(self), start = block * rows_in_range(self);
     snprintf(out->path, sizeof out->path, "%p", (void *)self->store);
@@ -87,7 +91,8 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
         for (int column = 0; column < 2; column++) {
             if (!work->columns[column])
                 continue;
-            int64_t id = ((const int64_t *)(*bytes++)->data)[work->rows[work->done] % rows_in_range(self)];
+            int64_t id =
+                ((const int64_t *)(*bytes++)->data)[work->rows[work->done] % rows_in_range(self)];
             id = self->rows.block_rows > 0 ? ~id : id;
             if (self->rows.bad_every > 0 && id % self->rows.bad_every == 0)
                 return FL_FAIL(error, FL_ERROR_DATA, "id %lld is bad", (long long)id);
@@ -104,7 +109,8 @@ fl_dataset *test_dataset(test_store *store, test_rows rows) {
     test_source *self = calloc(1, sizeof *self);
     if (!self)
         fail_at(__FILE__, __LINE__, "out of memory");
-    *self = (test_source){{.class = &test_class, .store = &store->base, .rows = rows.count}, store, rows};
+    *self = (test_source){
+        {.class = &test_class, .store = &store->base, .rows = rows.count}, store, rows};
     fl_source *source = &self->base;
     source->identity = fl_hash((uint64_t)rows.first, (uint64_t)rows.count);
     source->bytes = rows.count * (rows.claimed_bytes > 0 ? rows.claimed_bytes : 8);

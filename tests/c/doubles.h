@@ -1,5 +1,5 @@
-/* Stand-ins at the engine's seams: a store that can be slow, stuck or broken, and a source whose rows
- * lie in it singly or in blocks. */
+/* Stand-ins at the engine's seams: a store that can be slow, stuck or broken, and a source whose
+ * rows lie in it singly or in blocks. */
 #pragma once
 
 #include "sources/source.h"

@@ -20,7 +20,8 @@ void fail_at(const char *file, int line, const char *message) {
     abort();
 }
 
-void expect_failure(fl_status got, fl_status status, const char *words, const char *file, int line) {
+void expect_failure(fl_status got, fl_status status, const char *words, const char *file,
+                    int line) {
     if (got != status || !strstr(last_error.message, words)) {
         print_error("expected status %d with \"%s\", got %d\n", status, words, got);
         fail_at(file, line, got == FL_OK ? "no error" : last_error.message);
@@ -187,7 +188,8 @@ fl_status try_hash_epoch(fl_loader *loader, uint64_t *hash) {
     FL_TRY(fl_loader_iterate(loader, &iterator, &last_error));
     *hash = 0;
     fl_status status;
-    for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, &last_error)) == FL_OK;) {
+    for (fl_batch *batch;
+         (status = fl_iterator_next(iterator, -1, &batch, &last_error)) == FL_OK;) {
         fl_array value;
         for (int column = 0; column < fl_batch_columns(batch); column++)
             for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++)

@@ -21,7 +21,8 @@ _Noreturn void fail_at(const char *file, int line, const char *message);
 
 #define OK(call) ((call) == FL_OK ? (void)0 : fail_at(__FILE__, __LINE__, last_error.message))
 #define FAILS(call, status, words) expect_failure(call, status, words, __FILE__, __LINE__)
-#define NAMES(...) ((fl_names){(const char *[]){__VA_ARGS__}, FL_COUNT(((const char *[]){__VA_ARGS__}))})
+#define NAMES(...)                                                                                 \
+    ((fl_names){(const char *[]){__VA_ARGS__}, FL_COUNT(((const char *[]){__VA_ARGS__}))})
 
 void expect_failure(fl_status got, fl_status status, const char *words, const char *file, int line);
 

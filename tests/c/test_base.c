@@ -32,7 +32,8 @@ static void buffers_are_reused_within_the_budget(void **state) {
     fl_budget_set_idle_limit(budget, 3 * FL_MIB);
     fl_buffer *first, *second;
     OK(fl_buffer_create(budget, 2 * FL_MIB, &first, &last_error));
-    FAILS(fl_buffer_create(budget, 2 * FL_MIB, &second, &last_error), FL_ERROR_MEMORY, "memory_limit is 3.0 MiB");
+    FAILS(fl_buffer_create(budget, 2 * FL_MIB, &second, &last_error), FL_ERROR_MEMORY,
+          "memory_limit is 3.0 MiB");
     first->data[0] = 42;
     fl_buffer_release(first);
     OK(fl_buffer_create(budget, 2 * FL_MIB - 100, &first, &last_error));
@@ -51,7 +52,11 @@ static void sizes_are_read_as_people_write_them(void **state) {
     static const struct {
         const char *text;
         int64_t bytes;
-    } sizes[] = {{"4096", 4096}, {"512MB", 512000000}, {"1.5 GiB", 3 * FL_GIB / 2}, {"2g", 2000000000}, {"8Ki", 8192}};
+    } sizes[] = {{"4096", 4096},
+                 {"512MB", 512000000},
+                 {"1.5 GiB", 3 * FL_GIB / 2},
+                 {"2g", 2000000000},
+                 {"8Ki", 8192}};
     int64_t bytes;
     for (size_t i = 0; i < FL_COUNT(sizes); i++) {
         OK(fl_parse_size(sizes[i].text, &bytes, &last_error));
@@ -63,8 +68,10 @@ static void sizes_are_read_as_people_write_them(void **state) {
 }
 
 static void names_are_made_safe_to_show(void **state) {
-    char *text = fl_printable("caf\xc3\xa9 \x1b[2J \xe9 \xc2\x9b \xed\xa0\x80 \xf0\x9f\x90\xb1\xf0");
-    assert_string_equal(text, "caf\xc3\xa9 \\x1b[2J \\xe9 \\xc2\\x9b \\xed\\xa0\\x80 \xf0\x9f\x90\xb1\\xf0");
+    char *text =
+        fl_printable("caf\xc3\xa9 \x1b[2J \xe9 \xc2\x9b \xed\xa0\x80 \xf0\x9f\x90\xb1\xf0");
+    assert_string_equal(
+        text, "caf\xc3\xa9 \\x1b[2J \\xe9 \\xc2\\x9b \\xed\\xa0\\x80 \xf0\x9f\x90\xb1\\xf0");
     fl_free(text);
 }
 

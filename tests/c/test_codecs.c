@@ -1,6 +1,9 @@
 /* What the crop-first path relies on, for generated files and for those in FEEDLINE_TEST_DATA. */
 #include <ftw.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+#include <jpeglib.h>
 
 #include "image/codec.h"
 #include "support.h"
@@ -10,11 +13,13 @@ static int files_checked;
 
 static fl_status decode(const fl_image *image, fl_region region, int shrink, fl_pixels *out) {
     *out = (fl_pixels){0};
-    return image->codec->decode(image, &(fl_decode_request){region, shrink, NULL}, out, &last_error);
+    return image->codec->decode(image, &(fl_decode_request){region, shrink, NULL}, out,
+                                &last_error);
 }
 
 static fl_region random_region(int64_t width, int64_t height) {
-    fl_region region = {fl_random_below(&random_source, width), fl_random_below(&random_source, height)};
+    fl_region region = {fl_random_below(&random_source, width),
+                        fl_random_below(&random_source, height)};
     int64_t most = fl_random_below(&random_source, 3) == 0 ? 3 : INT64_MAX;
     region.width = 1 + fl_random_below(&random_source, fl_min(width - region.x, most));
     region.height = 1 + fl_random_below(&random_source, height - region.y);
@@ -23,7 +28,8 @@ static fl_region random_region(int64_t width, int64_t height) {
 
 static void check_regions(const fl_image *image, const char *name, int regions) {
     for (int shrink = 1; shrink <= image->max_shrink; shrink *= 2) {
-        int64_t width = fl_divide_up(image->width, shrink), height = fl_divide_up(image->height, shrink);
+        int64_t width = fl_divide_up(image->width, shrink),
+                height = fl_divide_up(image->height, shrink);
         fl_pixels whole, part;
         OK(decode(image, (fl_region){0, 0, width, height}, shrink, &whole));
         for (int i = 0; i < regions; i++) {
@@ -31,7 +37,8 @@ static void check_regions(const fl_image *image, const char *name, int regions) 
             OK(decode(image, region, shrink, &part));
             const uint8_t *corner = whole.data + (size_t)region.y * whole.stride + region.x * 4;
             for (size_t y = 0; y < (size_t)region.height; y++)
-                if (memcmp(part.data + y * part.stride, corner + y * whole.stride, (size_t)region.width * 4) != 0)
+                if (memcmp(part.data + y * part.stride, corner + y * whole.stride,
+                           (size_t)region.width * 4) != 0)
                     fail_msg("%s at 1/%d: row %zu of %dx%d from (%d, %d) differs", name, shrink, y,
                              (int)region.width, (int)region.height, (int)region.x, (int)region.y);
             fl_buffer_release(part.buffer);
@@ -80,21 +87,76 @@ static void check_file(fl_vector *file, const char *name, int effort) {
 }
 
 static void generated_jpegs_crop_exactly_and_survive_damage(void **state) {
-    static const int samplings[] = {0x11, 0x21, 0x12, 0x22, 0x41, 0x14, 0x42, 0x24, 0x31, 0x13, 0x32};
+    static const int samplings[] = {0x11, 0x21, 0x12, 0x22, 0x41, 0x14,
+                                    0x42, 0x24, 0x31, 0x13, 0x32};
     random_source = seeded_random();
     for (size_t i = 0; i < 6 * FL_COUNT(samplings); i++) {
         fl_vector file = {0};
-        encode_jpeg(&file, 1 + (int)fl_random_below(&random_source, 150), 1 + (int)fl_random_below(&random_source, 150),
-                    samplings[i / 6], i % 2, i);
+        encode_jpeg(&file, 1 + (int)fl_random_below(&random_source, 150),
+                    1 + (int)fl_random_below(&random_source, 150), samplings[i / 6], i % 2, i);
         check_file(&file, "a generated JPEG", 25);
     }
     assert_int_equal(files_checked, 6 * FL_COUNT(samplings));
 }
 
+static void count_warning(j_common_ptr jpeg, int level) { jpeg->err->num_warnings += level < 0; }
+
+/* Returns how many warnings it gave. */
+static long decode_with_libjpeg_alone(const fl_vector *file, uint8_t *pixels) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    errors.emit_message = count_warning;
+    jpeg_create_decompress(&jpeg);
+    jpeg_mem_src(&jpeg, file->data, file->size);
+    jpeg_read_header(&jpeg, TRUE);
+    jpeg.out_color_space = JCS_EXT_RGBA;
+    jpeg_start_decompress(&jpeg);
+    for (JSAMPROW row = pixels; jpeg.output_scanline < jpeg.output_height;
+         row += 4 * jpeg.output_width)
+        jpeg_read_scanlines(&jpeg, &row, 1);
+    jpeg_destroy_decompress(&jpeg);
+    return errors.num_warnings;
+}
+
+/* Flipped bits lead into codes and values that no encoder would write. */
+static void the_huffman_stage_agrees_with_libjpegs_on_any_bits(void **state) {
+    enum { SIDE = 48, HEADERS = 700, ROUNDS = 3000 };
+    static uint8_t expected[SIDE * SIDE * 4];
+    random_source = seeded_random();
+    int refused = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        fl_vector file = {0};
+        encode_jpeg(&file, SIDE, SIDE, round % 2 ? 0x22 : 0x11, false, (uint64_t)round);
+        uint8_t *bytes = file.data;
+        for (int flips = round % 4; flips > 0; flips--) {
+            int64_t at =
+                HEADERS + fl_random_below(&random_source, (int64_t)file.size - HEADERS - 2);
+            uint8_t value = (uint8_t)fl_random_below(&random_source, 255);
+            bytes[at] = bytes[at - 1] == 0xff ? 0 : value; /* never a marker */
+        }
+        fl_image image;
+        fl_pixels pixels;
+        OK(fl_image_open(&image, bytes, file.size, &last_error));
+        fl_status status = decode(&image, (fl_region){0, 0, SIDE, SIDE}, 1, &pixels);
+        long warnings = decode_with_libjpeg_alone(&file, expected);
+        if (status == FL_OK) {
+            assert_int_equal(warnings, 0);
+            assert_memory_equal(pixels.data, expected, sizeof expected);
+        } else { /* libjpeg's fast path does not report a bad code */
+            assert_true(warnings > 0 || strstr(last_error.message, "not in its tables"));
+            refused++;
+        }
+        fl_buffer_release(pixels.buffer);
+        fl_vector_free(&file);
+    }
+    assert_in_range(refused, 1, ROUNDS / 2);
+}
+
 static void a_bitmap_crops_exactly_and_survives_damage(void **state) {
     /* 6x3 in two colours, run-length coded: a run, a literal, a jump and the two end codes. */
     static const uint8_t runs[] = {6, 1, 0, 0, 0, 3, 1, 0, 1, 0, 0, 2, 1, 1, 2, 1};
-    uint8_t header[62] = {'B', 'M', [10] = 62, [14] = 40, [18] = 6, [22] = 3, [26] = 1, [28] = 8, [30] = 1, [46] = 2, [58] = 200};
+    uint8_t header[62] = {'B',      'M',      [10] = 62, [14] = 40, [18] = 6,  [22] = 3,
+                          [26] = 1, [28] = 8, [30] = 1,  [46] = 2,  [58] = 200};
     fl_vector file = {0};
     fl_vector_add(&file, header, sizeof header);
     fl_vector_add(&file, runs, sizeof runs);
@@ -105,7 +167,8 @@ static void a_bitmap_crops_exactly_and_survives_damage(void **state) {
 
 static int check_path(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
     /* The photographs are many and alike. */
-    if (kind == FTW_F && (!strstr(path, "/imagenet/") || fl_random_below(&random_source, 10) == 0)) {
+    if (kind == FTW_F &&
+        (!strstr(path, "/imagenet/") || fl_random_below(&random_source, 10) == 0)) {
         fl_vector file = {0};
         read_file(path, &file);
         check_file(&file, path, facts->st_size > 100000 ? 1 : 4);
@@ -144,6 +207,7 @@ static void broken_exif_means_upright(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(generated_jpegs_crop_exactly_and_survive_damage),
+        cmocka_unit_test(the_huffman_stage_agrees_with_libjpegs_on_any_bits),
         cmocka_unit_test(a_bitmap_crops_exactly_and_survives_damage),
         cmocka_unit_test(real_files_crop_exactly_and_survive_damage),
         cmocka_unit_test(broken_exif_means_upright),

@@ -42,8 +42,9 @@ static void count_warning(void *count, const char *message) { ++*(int *)count; }
 
 static void folders_are_listed_in_order_without_litter(void **state) {
     const char *root = make_scratch();
-    static const char *const files[] = {"a/1.JPG", "a/x/0.png", "a-b/2.webp", "b/0.bmp", "b/._0.bmp",
-                                        "b/.hidden/1.jpg", "b/notes.txt", "b/3.gif", ".git/4.jpg"};
+    static const char *const files[] = {"a/1.JPG",     "a/x/0.png", "a-b/2.webp",
+                                        "b/0.bmp",     "b/._0.bmp", "b/.hidden/1.jpg",
+                                        "b/notes.txt", "b/3.gif",   ".git/4.jpg"};
     for (size_t i = 0; i < FL_COUNT(files); i++)
         write_file(scratch_path("%s", files[i]), "x", 1);
     assert_int_equal(symlink(root, scratch_path("a/x/loop")), 0);
@@ -65,7 +66,8 @@ static void folders_are_listed_in_order_without_litter(void **state) {
     snprintf(pattern, sizeof pattern, "%s/**/[03].*", root);
     OK(fl_read_images(NAMES(pattern), NULL, keep(), &last_error));
     ASSERT_COLUMN(latest(), "label", 1, 0, 0);
-    FAILS(fl_read_images(NAMES(scratch_path("none")), NULL, keep(), &last_error), FL_ERROR_NOT_FOUND, "none");
+    FAILS(fl_read_images(NAMES(scratch_path("none")), NULL, keep(), &last_error),
+          FL_ERROR_NOT_FOUND, "none");
 }
 
 static fl_array number(int64_t *value) {
@@ -96,7 +98,8 @@ static fl_dataset *counting(int64_t rows, atomic_int *releases) {
     return latest();
 }
 
-static fl_dataset *with_numbers(fl_dataset *dataset, const char *name, int64_t *values, int64_t count) {
+static fl_dataset *with_numbers(fl_dataset *dataset, const char *name, int64_t *values,
+                                int64_t count) {
     fl_batch *batch;
     OK(fl_batch_create(count, &batch, &last_error));
     fl_array array = {FL_INT64, 1, {count}, values, (size_t)count * sizeof *values};
@@ -116,7 +119,8 @@ static void verbs_compose_and_survive_saving(void **state) {
     OK(fl_dataset_take(base, (int64_t[]){5, -3, 5}, 3, keep(), &last_error));
     parts[0] = with_numbers(latest(), "tag", (int64_t[]){10, 11, 12}, 3);
     OK(fl_dataset_limit(base, 2, keep(), &last_error));
-    dataset = with_numbers(with_numbers(latest(), "old", (int64_t[]){20, 21}, 2), "lone", (int64_t[]){0, 0}, 2);
+    dataset = with_numbers(with_numbers(latest(), "old", (int64_t[]){20, 21}, 2), "lone",
+                           (int64_t[]){0, 0}, 2);
     OK(fl_dataset_rename(dataset, NAMES("old"), NAMES("tag"), keep(), &last_error));
     parts[1] = latest();
     OK(fl_concat(parts, 2, keep(), &last_error));
@@ -128,7 +132,8 @@ static void verbs_compose_and_survive_saving(void **state) {
     uint8_t *bytes;
     size_t size;
     OK(fl_dataset_save(dataset, (void **)&bytes, &size, &last_error));
-    FAILS(fl_dataset_load(bytes, size, NULL, NULL, keep(), &last_error), FL_ERROR_ARGUMENT, "no function");
+    FAILS(fl_dataset_load(bytes, size, NULL, NULL, keep(), &last_error), FL_ERROR_ARGUMENT,
+          "no function");
     OK(fl_dataset_load(bytes, size, relink, NULL, keep(), &last_error));
     ASSERT_COLUMN(latest(), "n", 1, 5, 3, 0);
     ASSERT_COLUMN(latest(), "tag", 21, 12, 11, 20);
@@ -144,15 +149,18 @@ static void verbs_compose_and_survive_saving(void **state) {
 
 static void mistakes_show_when_the_pipeline_is_built(void **state) {
     fl_dataset *base = counting(3, NULL), *out;
-    FAILS(fl_dataset_select(base, NAMES("m"), &out, &last_error), FL_ERROR_COLUMN, "the columns are \"n\"");
+    FAILS(fl_dataset_select(base, NAMES("m"), &out, &last_error), FL_ERROR_COLUMN,
+          "the columns are \"n\"");
     FAILS(fl_dataset_drop(base, NAMES("n"), &out, &last_error), FL_ERROR_ARGUMENT, "at least one");
     FAILS(fl_dataset_take(base, (int64_t[]){3}, 1, &out, &last_error), FL_ERROR_RANGE, "no row 3");
     fl_step *step;
     FAILS(fl_step_create("Blur", NULL, &step, &last_error), FL_ERROR_ARGUMENT, "Resize");
     FAILS(fl_step_create("Resize", NULL, &step, &last_error), FL_ERROR_ARGUMENT, "size must be");
-    FAILS(fl_step_create("Resize", "{\"size\": 8, \"sise\": 1}", &step, &last_error), FL_ERROR_ARGUMENT, "sise");
+    FAILS(fl_step_create("Resize", "{\"size\": 8, \"sise\": 1}", &step, &last_error),
+          FL_ERROR_ARGUMENT, "sise");
     OK(fl_step_create("Resize", "{\"size\": 8}", &step, &last_error));
-    FAILS(fl_dataset_transform(base, "n", step, NULL, &out, &last_error), FL_ERROR_ARGUMENT, "not int64");
+    FAILS(fl_dataset_transform(base, "n", step, NULL, &out, &last_error), FL_ERROR_ARGUMENT,
+          "not int64");
     fl_step_release(step);
 }
 
@@ -179,7 +187,8 @@ static fl_dataset *with_sums(fl_dataset *dataset, const char *name) {
 
 static void a_batch_callback_sees_the_rows_beneath_it(void **state) {
     atomic_int releases = 0;
-    fl_dataset *parts[] = {with_sums(counting(3, &releases), "own"), with_sums(counting(4, &releases), "own")};
+    fl_dataset *parts[] = {with_sums(counting(3, &releases), "own"),
+                           with_sums(counting(4, &releases), "own")};
     OK(fl_concat(parts, 2, keep(), &last_error));
     fl_dataset *both = with_sums(latest(), "all");
     ASSERT_COLUMN(both, "own", 3, 3, 3, 6, 6, 6, 6);
@@ -215,7 +224,8 @@ static void every_image_step_gives_the_shape_that_it_promised(void **state) {
         {"DecodeImage", "{\"mode\": \"RGBA\"}"},
         {"Resize", "{\"size\": 37, \"max_size\": 50, \"interpolation\": \"bicubic\"}"},
         {"RandomVerticalFlip", NULL},
-        {"RandomCrop", "{\"size\": 45, \"padding\": 3, \"pad_if_needed\": true, \"padding_mode\": \"reflect\"}"},
+        {"RandomCrop",
+         "{\"size\": 45, \"padding\": 3, \"pad_if_needed\": true, \"padding_mode\": \"reflect\"}"},
         {"Resize", "{\"size\": [9, 70], \"interpolation\": \"nearest\"}"},
         {"CenterCrop", "{\"size\": [12, 33]}"},
         {"Cast", "{\"dtype\": \"int16\"}"},
@@ -230,10 +240,12 @@ static void every_image_step_gives_the_shape_that_it_promised(void **state) {
         fl_array value;
         for (int64_t row = 0; fl_batch_value(batch, 0, row, &value); row++)
             for (int axis = 0; axis < 3; axis++)
-                assert_true(field.shape[axis] == value.shape[axis] || (field.shape[axis] == FL_UNEVEN && i < 3));
+                assert_true(field.shape[axis] == value.shape[axis] ||
+                            (field.shape[axis] == FL_UNEVEN && i < 3));
         fl_batch_release(batch);
     }
-    assert_memory_equal(fl_dataset_field(*dataset, 0).shape, ((int64_t[]){12, 33, 4}), 3 * sizeof(int64_t));
+    assert_memory_equal(fl_dataset_field(*dataset, 0).shape, ((int64_t[]){12, 33, 4}),
+                        3 * sizeof(int64_t));
 }
 
 int main(void) {
@@ -242,7 +254,8 @@ int main(void) {
         cmocka_unit_test_teardown(verbs_compose_and_survive_saving, release_made),
         cmocka_unit_test_teardown(mistakes_show_when_the_pipeline_is_built, release_made),
         cmocka_unit_test_teardown(a_batch_callback_sees_the_rows_beneath_it, release_made),
-        cmocka_unit_test_teardown(a_batch_callback_sees_the_substitute_of_a_row_that_fails_later, release_made),
+        cmocka_unit_test_teardown(a_batch_callback_sees_the_substitute_of_a_row_that_fails_later,
+                                  release_made),
         cmocka_unit_test_teardown(every_image_step_gives_the_shape_that_it_promised, release_made),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
-/* Checks each tier of each kernel against plain C, on random input whose lengths straddle the vector
- * widths. Inputs are allocated exactly, so a sanitizer sees an over-read. `--time` times them. */
+/* Checks each tier of each kernel against plain C, on random input whose lengths straddle the
+ * vector widths. Inputs are allocated exactly, so a sanitizer sees an over-read. `--time` times
+ * them. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,11 +19,17 @@ typedef struct trial {
     fl_scaling scaling;
 } trial;
 
-static size_t whole_blocks(const trial *t) { return (size_t)fl_round_up((int64_t)t->length, FL_PIXEL_BLOCK); }
-static size_t groups(const trial *t) { return (size_t)fl_divide_up((int64_t)t->taps, FL_TAP_GROUP); }
+static size_t whole_blocks(const trial *t) {
+    return (size_t)fl_round_up((int64_t)t->length, FL_PIXEL_BLOCK);
+}
+static size_t groups(const trial *t) {
+    return (size_t)fl_divide_up((int64_t)t->taps, FL_TAP_GROUP);
+}
 
 static size_t down_input(const trial *t) { return t->length * 4 * t->taps; }
-static size_t across_input(const trial *t) { return 4 * (t->length + groups(t) * FL_TAP_GROUP - 1); }
+static size_t across_input(const trial *t) {
+    return 4 * (t->length + groups(t) * FL_TAP_GROUP - 1);
+}
 static size_t pixel_input(const trial *t) { return 4 * t->length; }
 static size_t byte_input(const trial *t) { return t->length; }
 
@@ -74,10 +81,10 @@ static void *random_bytes(size_t size, fl_random *random) {
 static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random) {
     t->in = random_bytes(kernel->input_size(t), random);
     size_t weights = whole_blocks(t) * groups(t) * FL_TAP_GROUP;
-    t->weights = random_bytes(weights * sizeof(int16_t), random);
+    t->weights = test_calloc(weights, sizeof *t->weights);
     for (size_t i = 0; i < weights; i++) /* some sums fall outside 0 to 255, as bicubic ones do */
         t->weights[i] = (int16_t)((fl_random_below(random, 40000) - 8000) / (int64_t)t->taps);
-    t->starts = random_bytes(whole_blocks(t) * sizeof(int32_t), random);
+    t->starts = test_calloc(whole_blocks(t), sizeof *t->starts);
     for (size_t i = 0; i < whole_blocks(t); i++)
         t->starts[i] = (int32_t)fl_random_below(random, (int64_t)t->length);
     t->scaling.to_unit_range = fl_random_below(random, 4) > 0;
@@ -91,8 +98,8 @@ static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random)
 
 static void free_trial(trial *t) {
     free(t->in);
-    free(t->weights);
-    free(t->starts);
+    test_free(t->weights);
+    test_free(t->starts);
 }
 
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
@@ -122,7 +129,8 @@ static void every_tier_equals_plain_c(void **state) {
 
 static void halves_survive_a_round_trip(void **state) {
     for (uint32_t bits = 0; bits <= UINT16_MAX; bits++) {
-        float half = fl_float_from_float16((uint16_t)bits), brain = fl_float_from_bfloat16((uint16_t)bits);
+        float half = fl_float_from_float16((uint16_t)bits),
+              brain = fl_float_from_bfloat16((uint16_t)bits);
         assert_true(half != half || fl_float16_from_float(half) == bits);
         assert_true(brain != brain || fl_bfloat16_from_float(brain) == bits);
     }

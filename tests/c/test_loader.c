@@ -146,7 +146,8 @@ static void bad_rows_are_named_or_replaced(void **state) {
     options.batch_size = 9;
     fl_loader *loader = make_loader(dataset, &options);
     uint64_t hash;
-    FAILS(try_hash_epoch(loader, &hash), FL_ERROR_DATA, "class1/004.jpg (row 4): the JPEG is truncated");
+    FAILS(try_hash_epoch(loader, &hash), FL_ERROR_DATA,
+          "class1/004.jpg (row 4): the JPEG is truncated");
     assert_int_equal(last_error.row, 4);
     fl_loader_release(loader);
 
@@ -161,7 +162,8 @@ static void bad_rows_are_named_or_replaced(void **state) {
     loader = make_loader(dataset, &options);
     fl_iterator *iterator = make_iterator(loader);
     fl_batch *batch = next_batch(iterator);
-    assert_memory_equal(column_of(batch, "valid").data, ((bool[]){1, 1, 1, 1, 0, 1, 1, 0, 1, 0, 0}), 11);
+    assert_memory_equal(column_of(batch, "valid").data, ((bool[]){1, 1, 1, 1, 0, 1, 1, 0, 1, 0, 0}),
+                        11);
     assert_true(fl_loader_next_warning(loader, &last_error));
     assert_int_equal(statistic(loader, "rows_replaced"), 2);
     fl_batch_release(batch);

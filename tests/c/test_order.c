@@ -16,7 +16,8 @@ static void resize_world(fl_order *order, fl_random *random) {
 }
 
 static fl_order random_order(fl_random *random, int64_t *starts) {
-    fl_order order = {.rows = 1 + fl_random_below(random, MOST_ROWS), .seed = fl_random_bits(random)};
+    fl_order order = {.rows = 1 + fl_random_below(random, MOST_ROWS),
+                      .seed = fl_random_bits(random)};
     order.shuffle = shuffles[fl_random_below(random, 4)];
     order.tail = (fl_tail)fl_random_below(random, 3);
     resize_world(&order, random);
@@ -51,7 +52,8 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
     for (int64_t step = 0; step < steps; step++) {
         for (int64_t rank = 0; rank < order.world_size; rank++) {
             int64_t size = fl_epoch_batch_rows(ranks[rank], step);
-            assert_in_range(size, order.tail == FL_TAIL_SPREAD ? 1 : order.batch_size, order.batch_size);
+            assert_in_range(size, order.tail == FL_TAIL_SPREAD ? 1 : order.batch_size,
+                            order.batch_size);
             assert_true(size == order.batch_size || step >= fl_epoch_steps(ranks[rank]) - 2);
             fl_pick picks[MOST_BATCH];
             fl_epoch_pick(ranks[rank], step, picks);
@@ -85,8 +87,10 @@ static void each_row_comes_once_through_any_resizes(void **state) {
         fl_vector rows = {0};
         for (int resizes = round % 5; position.epoch == 3; resize_world(&order, &random)) {
             int64_t left = order.rows - position.rows;
-            if (order.tail == FL_TAIL_DROP && (resizes <= 0 || left <= order.world_size * order.batch_size * 6))
-                order.tail = FL_TAIL_PAD; /* so that the rows that would be dropped are checked too */
+            if (order.tail == FL_TAIL_DROP &&
+                (resizes <= 0 || left <= order.world_size * order.batch_size * 6))
+                order.tail =
+                    FL_TAIL_PAD; /* so that the rows that would be dropped are checked too */
             if (must_be_refused(&order, left)) {
                 fl_epoch *epoch;
                 FAILS(fl_epoch_create(&order, &position, &epoch, &last_error), FL_ERROR_ARGUMENT,
@@ -94,7 +98,8 @@ static void each_row_comes_once_through_any_resizes(void **state) {
                 refusals++;
                 continue;
             }
-            run_world(order, resizes-- > 0 ? fl_random_below(&random, 6) : INT64_MAX, &position, &rows);
+            run_world(order, resizes-- > 0 ? fl_random_below(&random, 6) : INT64_MAX, &position,
+                      &rows);
         }
         assert_each_once(&rows, order.rows);
         fl_vector_free(&rows);
@@ -131,7 +136,10 @@ static void global_batches_do_not_depend_on_the_world(void **state) {
     for (int64_t world = 1; world <= 6; world++) {
         if (12 % world != 0)
             continue;
-        fl_order order = {.rows = 500, .shuffle = FL_SHUFFLE_GLOBAL, .batch_size = 12 / world, .world_size = world};
+        fl_order order = {.rows = 500,
+                          .shuffle = FL_SHUFFLE_GLOBAL,
+                          .batch_size = 12 / world,
+                          .world_size = world};
         rows[1].size = 0;
         run_world(order, INT64_MAX, &(fl_position){0}, &rows[world > 1]);
         assert_memory_equal(rows[world > 1].data, rows[0].data, 500 * sizeof(int64_t));
@@ -161,11 +169,17 @@ static void only_a_local_shuffle_keeps_a_rank_on_its_rows(void **state) {
     for (int64_t i = 0; i <= 50; i++)
         starts[i] = 10 * i;
     for (int variant = 0; variant < 6; variant++) {
-        fl_order order = {.rows = 500, .shuffle = shuffles[1 + variant % 3], .batch_size = 8, .world_size = 3,
-                          .block_starts = variant < 3 ? starts : NULL, .block_count = 50, .window = 40};
+        fl_order order = {.rows = 500,
+                          .shuffle = shuffles[1 + variant % 3],
+                          .batch_size = 8,
+                          .world_size = 3,
+                          .block_starts = variant < 3 ? starts : NULL,
+                          .block_count = 50,
+                          .window = 40};
         bool owned[2][MOST_ROWS] = {{0}};
         assert_true(mark_rows(order, 0, owned[0]) != mark_rows(order, 1, owned[1]));
-        assert_int_equal(memcmp(owned[0], owned[1], MOST_ROWS) == 0, order.shuffle == FL_SHUFFLE_LOCAL);
+        assert_int_equal(memcmp(owned[0], owned[1], MOST_ROWS) == 0,
+                         order.shuffle == FL_SHUFFLE_LOCAL);
     }
 }
 
@@ -226,11 +240,12 @@ static void a_state_that_does_not_fit_is_refused(void **state) {
     fl_order order = {.rows = 100, .shuffle = FL_SHUFFLE_LOCAL};
     fl_position position;
     for (size_t i = 0; i < FL_COUNT(cases); i++)
-        FAILS(fl_state_read(cases[i][0], 7, false, &order, &position, &last_error), FL_ERROR_ARGUMENT,
-              cases[i][1]);
+        FAILS(fl_state_read(cases[i][0], 7, false, &order, &position, &last_error),
+              FL_ERROR_ARGUMENT, cases[i][1]);
     const char *good = STATE(1, "\"position\": 8, \"worlds\": [[2, 4]]");
     OK(fl_state_read(good, 7, false, &order, &position, &last_error));
-    FAILS(fl_state_read(good, 8, false, &order, &position, &last_error), FL_ERROR_ARGUMENT, "other data");
+    FAILS(fl_state_read(good, 8, false, &order, &position, &last_error), FL_ERROR_ARGUMENT,
+          "other data");
 }
 
 int main(void) {

@@ -80,8 +80,8 @@ static void an_abandoned_iterator_frees_its_work(void **state) {
     fl_loader *loader = make_loader(dataset, &options);
     fl_vector ids = {0};
     collect(loader, "id", 1, &ids);
-    for (int64_t deadline = fl_now() + 20 * FL_SECOND; fl_engine_describe(loader->engine).memory > 0;
-         usleep(1000))
+    for (int64_t deadline = fl_now() + 20 * FL_SECOND;
+         fl_engine_describe(loader->engine).memory > 0; usleep(1000))
         assert_true(fl_now() < deadline);
     assert_true(atomic_load(&store.cancellations) > 0);
     assert_true(atomic_load(&store.reads) < 250);
@@ -154,7 +154,9 @@ static void a_small_window_is_warned_about(void **state) {
 static fl_dataset *two_sources(int64_t bad_every) {
     fl_dataset *parts[] = {
         test_dataset(&store, (test_rows){.count = 300, .bad_every = bad_every}),
-        test_dataset(&store, (test_rows){.first = 300, .count = 700, .block_rows = 32, .bad_every = bad_every}),
+        test_dataset(
+            &store,
+            (test_rows){.first = 300, .count = 700, .block_rows = 32, .bad_every = bad_every}),
     };
     fl_dataset *both;
     OK(fl_concat(parts, 2, &both, &last_error));
@@ -256,7 +258,8 @@ static void any_failed_allocation_gives_the_same_batches_or_an_error(void **stat
     OK(run_counted(dataset, &options, &clean, &expected));
     int errors = 0;
     for (long call = 1; call <= atomic_load(&clean.calls); call++) {
-        OK(run_counted(dataset, &options, &(ledger){.first_failure = call, .last_failure = call}, &hash));
+        OK(run_counted(dataset, &options, &(ledger){.first_failure = call, .last_failure = call},
+                       &hash));
         assert_int_equal(hash, expected);
         ledger exhausted = {.first_failure = call, .last_failure = LONG_MAX};
         fl_status status = run_counted(dataset, &options, &exhausted, &hash);
@@ -285,12 +288,14 @@ static void the_memory_limit_holds_and_changes_no_batch(void **state) {
     options.memory_limit = 1500 * FL_KIB;
     OK(run_counted(dataset, &options, &tight, &hash));
     assert_int_equal(hash, expected);
-    assert_true(atomic_load(&tight.peak_bytes) <= options.memory_limit + 64 * FL_KIB); /* a batch is out */
+    assert_true(atomic_load(&tight.peak_bytes) <=
+                options.memory_limit + 64 * FL_KIB); /* a batch is out */
 
     add_image_step(&dataset, "Cast", "{\"dtype\": \"float64\"}");
     options.batch_size = 48;
     fl_loader *loader;
-    FAILS(fl_loader_create(dataset, &options, &loader, &last_error), FL_ERROR_ARGUMENT, "memory_limit");
+    FAILS(fl_loader_create(dataset, &options, &loader, &last_error), FL_ERROR_ARGUMENT,
+          "memory_limit");
     fl_dataset_release(dataset);
 }
 
@@ -309,7 +314,8 @@ static void a_stuck_read_cannot_hang_closing(void **state) {
 
     assert_true(atomic_load(&dataset->references) > 0);
     atomic_store(&store.stuck, false);
-    for (int64_t deadline = fl_now() + 20 * FL_SECOND; atomic_load(&dataset->references) > 0; usleep(1000))
+    for (int64_t deadline = fl_now() + 20 * FL_SECOND; atomic_load(&dataset->references) > 0;
+         usleep(1000))
         assert_true(fl_now() < deadline);
     fl_dataset_release(dataset);
 }

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 from pictures import make_folder
 
 

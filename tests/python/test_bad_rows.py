@@ -2,9 +2,9 @@ import os
 
 import numpy as np
 import pytest
-from pictures import make_folder, picture, training
 
 import feedline as fl
+from pictures import make_folder, picture, training
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*another row took its place")
 

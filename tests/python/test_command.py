@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from pictures import distance, make_folder, pillow
 from torchvision import transforms
+
+from pictures import distance, make_folder, pillow
 
 COMMAND = Path(sys.executable).parent / "feedline"
 
@@ -35,7 +36,9 @@ def test_inspect(folder):
 
 
 def test_bench(folder):
-    stats = json.loads(run("bench", folder, "--seconds=0.2", "--batch-size=8", "--threads=1", "--json"))
+    stats = json.loads(
+        run("bench", folder, "--seconds=0.2", "--batch-size=8", "--threads=1", "--json")
+    )
     assert stats["rows"] >= 8
     assert stats["threads"] == 1
     assert "The bottleneck is" in run("bench", folder, "--seconds=0.1", "--transform=eval")

@@ -3,9 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-from pictures import make_folder, training
 
 import feedline as fl
+from pictures import make_folder, training
 
 
 def numbers(start, stop):
@@ -50,7 +50,9 @@ def test_split_is_a_seeded_partition():
 
 def test_column_verbs_keep_the_classes(folder):
     images = fl.read_images(folder)
-    dataset = images.rename({"label": "path", "path": "label"}).drop("image").select("label", "path")
+    dataset = (
+        images.rename({"label": "path", "path": "label"}).drop("image").select("label", "path")
+    )
     assert dataset.schema == {"label": ("text", ()), "path": ("int64", ())}
     assert dataset[-1] == {"label": images[29]["path"], "path": 2}
     assert dataset.limit(1).with_column("x", [0]).classes == ["class0", "class1", "class2"]

@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 from PIL import Image
-from pictures import chw, picture, pillow, through
 
 import feedline as fl
+from pictures import chw, picture, pillow, through
 
 MODES = ["RGB", "L", "RGBA"]
 
@@ -95,7 +95,9 @@ def test_orientation(tmp_path, extension, orientation):
     np.testing.assert_array_equal(stored, chw(Image.open(path).convert("RGB")))
 
 
-@pytest.mark.parametrize("exif", [b"", b"MM\0*\xff\xff\xff\xff", b"II*\0\x08\0\0\0\xff\xff\x12\x01"])
+@pytest.mark.parametrize(
+    "exif", [b"", b"MM\0*\xff\xff\xff\xff", b"II*\0\x08\0\0\0\xff\xff\x12\x01"]
+)
 def test_broken_exif_is_not_fatal(tmp_path, exif):
     picture(45, 31).save(tmp_path / "plain.jpg")
     picture(45, 31).save(tmp_path / "broken.jpg", exif=b"Exif\0\0" + exif)
@@ -120,7 +122,9 @@ def test_another_format_is_named(tmp_path, kind):
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     buffer = io.BytesIO()
     picture(8, 8).save(buffer, "JPEG")
-    (tmp_path / "huge.jpg").write_bytes(buffer.getvalue().replace(b"\x08\0\x08\0\x08", b"\x08" + b"\xfd" * 4))
+    (tmp_path / "huge.jpg").write_bytes(
+        buffer.getvalue().replace(b"\x08\0\x08\0\x08", b"\x08" + b"\xfd" * 4)
+    )
     with pytest.raises(fl.FeedlineError, match="65021x65021"):
         through(tmp_path / "huge.jpg")
 
@@ -132,7 +136,9 @@ def test_all_of_pngsuite(real_data):
         with Image.open(path) as image:
             if image.mode == "I;16":  # which Pillow's convert clips, instead of scaling
                 np.testing.assert_array_equal(through(path)[0], np.asarray(image) >> 8)
-            elif path.name.startswith("tb") and image.mode != "P":  # Pillow misreads deep colour keys
+            elif (
+                path.name.startswith("tb") and image.mode != "P"
+            ):  # Pillow misreads deep colour keys
                 np.testing.assert_array_equal(through(path), chw(pillow(path)))
                 assert set(np.unique(through(path, fl.DecodeImage("RGBA"))[3])) == {0, 255}
             else:

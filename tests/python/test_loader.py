@@ -7,9 +7,9 @@ import time
 import numpy as np
 import pytest
 import torch
-from pictures import make_folder, training
 
 import feedline as fl
+from pictures import make_folder, training
 
 SHUFFLES = [False, True, "global", "window", "local"]
 

@@ -9,18 +9,29 @@ import numpy as np
 import pytest
 import torchvision.transforms as reference
 from PIL import Image
-from pictures import crop_boxes, distance, picture, pillow, through
 
 import feedline as fl
+from pictures import crop_boxes, distance, picture, pillow, through
 
 FILTERS = {"bilinear": Image.BILINEAR, "bicubic": Image.BICUBIC, "nearest": Image.NEAREST}
-SETS = ["imagenet", "exif-orientation", "jpeg-libjxl", "jpeg-turbo", "jpegsuite", "pngsuite", "webp"]
+SETS = [
+    "imagenet",
+    "exif-orientation",
+    "jpeg-libjxl",
+    "jpeg-turbo",
+    "jpegsuite",
+    "pngsuite",
+    "webp",
+]
 
 
 def readable_images(folder):
     """Those that both Feedline and Pillow take to 8 bits; test_formats accounts for the rest."""
     for path in sorted(folder.rglob("*")):
-        refused = any(mark in str(path.relative_to(folder)) for mark in ("x12_", "y12", "dnl", "ls/", "lossless_"))
+        refused = any(
+            mark in str(path.relative_to(folder))
+            for mark in ("x12_", "y12", "dnl", "ls/", "lossless_")
+        )
         is_image = path.suffix.lower() in (".jpg", ".jpeg", ".png", ".webp")
         if is_image and not refused and Image.open(path).mode != "I;16":
             yield path, pillow(path)
@@ -61,7 +72,9 @@ def test_real_images(real_data, folder, name):
 @pytest.mark.parametrize("size", [112, 56, 28])
 def test_photographs_that_the_jpeg_decoder_shrinks(real_data, size, name):
     images = list(readable_images(real_data / "imagenet"))
-    assert_promise({path: training_distance(path, image, name, size) for path, image in images}, name)
+    assert_promise(
+        {path: training_distance(path, image, name, size) for path, image in images}, name
+    )
 
 
 @pytest.mark.parametrize("name", FILTERS)
@@ -101,13 +114,16 @@ import hashlib, feedline as fl
 digest = hashlib.sha256()
 for dtype in ("float32", "float16", "bfloat16"):
     for last in ([], [fl.ChannelsLast()]):
-        steps = fl.RandomResizedCrop(48, interpolation="bicubic"), fl.Normalize([.4], [.3], dtype=dtype)
-        dataset = fl.read_images({str(folder)!r}).transform("image", *steps, *last, fl.Cast("float64"))
+        steps = [fl.RandomResizedCrop(48, interpolation="bicubic" if last else "bilinear")]
+        steps += [fl.Normalize([0.4], [0.3], dtype=dtype), *last, fl.Cast("float64")]
+        dataset = fl.read_images({str(folder)!r}).transform("image", *steps)
         digest.update(dataset.column("image").tobytes())
 print(digest.hexdigest())
 """
     digests = {
-        subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "FEEDLINE_CPU": cpu})
+        subprocess.check_output(
+            [sys.executable, "-c", script], env={**os.environ, "FEEDLINE_CPU": cpu}
+        )
         for cpu in ("plain", "")
     }
     assert len(digests) == 1

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
-from pictures import training
 
 import feedline as fl
+from pictures import training
 
 PREAMBLE = """
 import os, sys, threading, time
@@ -22,6 +22,10 @@ def slow(row):
         print("stuck", flush=True)
         time.sleep(1000)
     return {"x": 0}
+def in_background(function, argument):
+    threading.excepthook = lambda _: None  # the loader is closed under it
+    threading.Thread(target=function, args=[argument], daemon=True).start()
+    time.sleep(0.2)
 """
 
 
@@ -70,11 +74,8 @@ def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder):
     [
         "batches = iter(fl.Loader(images, 4)); batch = next(batches)",
         "loader = fl.Loader(images.map(lambda row: {'x': sum(range(9999))}), 4); list(loader)",
-        "threading.Thread(target=list, args=[fl.Loader(images.map(slow), 4)], daemon=True).start()\n"
-        "threading.excepthook = lambda _: None; time.sleep(0.2)",
-        "mapped = images.take([0] * 9999).map(lambda row: {'x': 0})\n"
-        "threading.Thread(target=mapped.column, args=['x'], daemon=True).start()\n"
-        "threading.excepthook = lambda _: None; time.sleep(0.05)",
+        "in_background(list, fl.Loader(images.map(slow), 4))",
+        "in_background(images.take([0] * 99999).map(lambda row: {'x': 0}).column, 'x')",
     ],
 )
 def test_exit_with_work_in_flight(folder, script):
@@ -133,7 +134,11 @@ def test_idle_threads_sleep_and_a_dropped_loader_ends_them(folder):
     assert loader_threads() > before
 
     def wakeups():
-        tasks = [task for task in Path("/proc/self/task").iterdir() if "feedline" in (task / "comm").read_text()]
+        tasks = [
+            task
+            for task in Path("/proc/self/task").iterdir()
+            if "feedline" in (task / "comm").read_text()
+        ]
         return [(task / "status").read_text().split("\nvoluntary")[1] for task in tasks]
 
     def is_asleep():

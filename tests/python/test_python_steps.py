@@ -9,9 +9,9 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from pictures import picture, training
 
 import feedline as fl
+from pictures import picture, training
 
 
 def numbers(count):

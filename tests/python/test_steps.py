@@ -7,10 +7,10 @@ import pytest
 import torch
 import torchvision.transforms as reference
 from PIL import Image
-from pictures import chw, crop_boxes, distance, picture, through
 from scipy import stats
 
 import feedline as fl
+from pictures import chw, crop_boxes, distance, picture, through
 
 NEAREST = reference.InterpolationMode.NEAREST
 
@@ -185,7 +185,9 @@ def test_arrays_in_any_layout_are_images():
     image = picture(30, 20)
     expected = chw(image.transpose(Image.FLIP_TOP_BOTTOM))
     for given in (image, np.asarray(image), chw(image), torch.from_numpy(chw(image).copy())):
-        np.testing.assert_array_equal(on_array(given, fl.RandomVerticalFlip(1))[0]["image"], expected)
+        np.testing.assert_array_equal(
+            on_array(given, fl.RandomVerticalFlip(1))[0]["image"], expected
+        )
 
 
 @pytest.mark.parametrize(
@@ -205,7 +207,7 @@ def test_arrays_in_any_layout_are_images():
         (lambda: [fl.Resize(8), fl.DecodeImage()], "before the other"),
         (lambda: [fl.Cast("float32")], "DecodeImage"),
         (lambda: [reference.Resize(8)], "use map"),
-        (lambda: [], "needs a column and steps"),
+        (list, "needs a column and steps"),
     ],
 )
 def test_mistakes_show_when_the_pipeline_is_built(folder, make, words):

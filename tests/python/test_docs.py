@@ -1,0 +1,33 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import feedline as fl
+
+CHECKOUT = Path(__file__).parents[2]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+EXAMPLES = [
+    pytest.param(code, id=page.name)
+    for page in PAGES
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+]
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_examples_run(code, folder, tmp_path, monkeypatch):
+    (tmp_path / "imagenet").mkdir()
+    (tmp_path / "imagenet/train").symlink_to(folder)
+    monkeypatch.chdir(tmp_path)
+
+    def step(images, labels):
+        assert images.shape == (len(labels), 3, 224, 224)
+
+    exec(code, {"fl": fl, "step": step})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
+        text = (page.parent / target).read_text()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in text.lower()

@@ -107,9 +107,7 @@ def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) 
         print(f"{case}: {results[case].describe(0)}, {share:.0%} of")
         print(f"    {baseline}: {results[baseline].describe(0)}")
     print(f"First batch, listing included: {results[FIRST_BATCH].describe(3)} s")
-    print(
-        f"Resident memory in epochs 1, 2, 10 and 20: {[round(memory[i]) for i in (0, 1, 9, 19)]} MiB"
-    )
+    print(f"Resident MiB in each epoch: {' '.join(f'{mib:.0f}' for mib in memory)}")
 
 
 def main() -> None:

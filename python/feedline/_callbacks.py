@@ -86,8 +86,9 @@ class Map(Callback):
                 as_object = name in self.object_columns
                 _values.put_column(call.output, name, values, len(call.rows), as_object)
             return
-        for call.index, row_key in enumerate(call.keys):
-            row = {name: values[call.index] for name, values in columns.items()}
+        for index, row_key in enumerate(call.keys):
+            call.index = index
+            row = {name: values[index] for name, values in columns.items()}
             self.put_row(call, self.apply(call, row, row_key))
 
 
@@ -115,7 +116,8 @@ class SequenceReader(Callback):
         return dict(zip(self.columns, item, strict=True))
 
     def run(self, call: Call, key: int) -> None:
-        for call.index, row in enumerate(call.rows):
+        for index, row in enumerate(call.rows):
+            call.index = index
             call.in_user_code = True
             item = self.sequence[row]
             call.in_user_code = False

@@ -4,7 +4,7 @@ file(STRINGS include/feedline.h version_line REGEX "^#define FL_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(feedline VERSION ${version} LANGUAGES C DESCRIPTION "A training-data loader")
 
-option(FEEDLINE_TESTS "Build the C tests and the example, with warnings as errors" OFF)
+option(FEEDLINE_TESTS "Build the C tests and the example" OFF)
 option(FEEDLINE_SIMD "Build the vector kernels beside the plain C ones" ON)
 set(FEEDLINE_SANITIZE "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
 
@@ -24,9 +24,6 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion
                     -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers)
 add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
-if(FEEDLINE_TESTS)
-  add_compile_options(-Werror)
-endif()
 if(FEEDLINE_SANITIZE)
   add_compile_options(-fsanitize=${FEEDLINE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

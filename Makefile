@@ -21,7 +21,8 @@ test: test-c test-python
 
 # $(call c_tests,FOLDER,CMAKE OPTIONS,LAUNCHER)
 define c_tests
-	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING
+	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING \
+		-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF)
 	$(VENV)/bin/cmake --build $(1)
 	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2
 endef

@@ -289,11 +289,11 @@ typedef struct fl_loader_options {
     bool pad_last;          /* fill the last batch with repeats; adds the column `valid` */
     bool shard;             /* false: this rank reads every row */
     bool replace_bad_rows;  /* adds the column `valid` */
-    int64_t rank;           /* FL_AUTO, with world_size: the only rank */
-    int64_t world_size;     /* FL_AUTO */
-    int64_t threads;        /* FL_AUTO: the CPUs that affinity and cgroups allow */
+    int64_t rank;           /* FL_AUTO: from RANK, or the only rank */
+    int64_t world_size;     /* FL_AUTO: from WORLD_SIZE */
+    int64_t threads;        /* FL_AUTO: this rank's share of the CPUs */
     int64_t prefetch;       /* batches ahead; FL_AUTO: enough to keep the threads busy */
-    int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of the memory */
+    int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of this rank's share */
     int64_t max_errors;     /* rows that this rank may replace in an epoch; FL_AUTO: ... */
     double max_error_share; /* ... this share of its rows, rounded up */
 } fl_loader_options;

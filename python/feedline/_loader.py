@@ -97,10 +97,11 @@ class Loader:
         shuffle: True is "global" wherever random access is cheap. "window" shuffles blocks, then
             rows within a window of them. "local" keeps each rank on the same rows every epoch.
         pad_last: Fills the last batch with repeats, and marks them false in a column `valid`.
+        rank: With `world_size`; by default, from torchrun's variables.
         shard: False makes this rank read every row.
-        threads: By default, the CPUs that affinity and cgroups allow.
+        threads: By default, this rank's share of the CPUs that affinity and cgroups allow.
         prefetch: Batches ahead; by default, enough to keep the threads busy.
-        memory_limit: Bytes, or a size such as "2GB"; by default, a quarter of the memory.
+        memory_limit: Bytes, or a size such as "2GB"; by default, a quarter of this rank's share.
         on_error: "replace" puts another row in a bad one's place and marks it false in `valid`.
         max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
     """

@@ -83,13 +83,19 @@ static void read_own_limits(void) {
     own_limits = fl_cgroup_read("/proc/self/cgroup", "/sys/fs/cgroup");
 }
 
-int64_t fl_machine_cpus(void) {
-    pthread_once(&own_limits_once, read_own_limits);
+static int64_t cpus_allowed(pid_t process) {
     cpu_set_t allowed;
-    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                       ? CPU_COUNT(&allowed)
-                       : sysconf(_SC_NPROCESSORS_ONLN);
-    return fl_clamp(cpus, 1, own_limits.cpus);
+    return sched_getaffinity(process, sizeof allowed, &allowed) == 0
+               ? CPU_COUNT(&allowed)
+               : sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+int64_t fl_machine_cpus(int64_t sharers) {
+    pthread_once(&own_limits_once, read_own_limits);
+    int64_t own = cpus_allowed(0);
+    /* A launcher may have pinned each process to its share already, so divide the launcher's. */
+    int64_t all = fl_min(fl_max(own, cpus_allowed(getppid())), own_limits.cpus);
+    return fl_clamp(all / sharers, 1, own);
 }
 
 int64_t fl_machine_memory(void) {

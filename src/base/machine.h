@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-int64_t fl_machine_cpus(void);
+/* This process's share, if it is one of `sharers` that a launcher started on the machine. */
+int64_t fl_machine_cpus(int64_t sharers);
 int64_t fl_machine_memory(void);
 
 typedef struct fl_cgroup_limits {

@@ -1,6 +1,7 @@
 /* From a loader's options to its plan, its order and its pacing. */
 #include "base/numbers.h"
 #include "engine/loader.h"
+#include "engine/ranks.h"
 
 enum { MAX_THREADS = 1024, MOST_BLOCKS_IN_WINDOW = 64, FEWEST_BLOCKS_THAT_MIX = 8 };
 
@@ -28,7 +29,7 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
     FL_TRY(check_range("shuffle", options->shuffle, FL_SHUFFLE_NONE, FL_SHUFFLE_LOCAL, error));
     if ((options->rank == FL_AUTO) != (options->world_size == FL_AUTO))
         return REFUSE(error, "give both rank and world_size, or neither");
-    FL_TRY(check_unless_auto("world_size", options->world_size, 1, 1 << 24, error));
+    FL_TRY(check_unless_auto("world_size", options->world_size, 1, FL_MAX_RANKS, error));
     FL_TRY(check_unless_auto("rank", options->rank, 0, options->world_size - 1, error));
     FL_TRY(check_unless_auto("threads", options->threads, 1, MAX_THREADS, error));
     FL_TRY(check_unless_auto("prefetch", options->prefetch, 1, 1 << 20, error));
@@ -93,10 +94,9 @@ static void choose_window(fl_loader *loader, const fl_dataset *dataset) {
                         (long long)mixed, (long long)order->block_count);
 }
 
-static fl_status choose_order(fl_loader *loader, const fl_dataset *dataset,
+static fl_status choose_order(fl_loader *loader, const fl_dataset *dataset, const fl_ranks *ranks,
                               const fl_loader_extras *extras, fl_error *error) {
     const fl_loader_options *options = &loader->options;
-    bool sharded = options->shard && options->world_size != FL_AUTO;
     fl_order *order = &loader->order;
     *order = (fl_order){
         .first_row = extras->first_row,
@@ -104,8 +104,8 @@ static fl_status choose_order(fl_loader *loader, const fl_dataset *dataset,
         .shuffle = options->shuffle,
         .seed = options->seed,
         .batch_size = options->batch_size,
-        .rank = sharded ? options->rank : 0,
-        .world_size = sharded ? options->world_size : 1,
+        .rank = ranks->rank,
+        .world_size = ranks->world_size,
         .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
     };
     if (options->drop_last)
@@ -134,9 +134,11 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     fl_engine_settings *settings = &loader->settings;
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
-    FL_TRY(choose_order(loader, dataset, extras, error));
-    FL_TRY(fl_pacing_choose(&loader->options, settings->job.plan, &loader->order, &settings->pacing,
-                            error));
+    fl_ranks ranks;
+    FL_TRY(fl_ranks_find(&loader->options, &ranks, error));
+    FL_TRY(choose_order(loader, dataset, &ranks, extras, error));
+    FL_TRY(fl_pacing_choose(&loader->options, settings->job.plan, &loader->order,
+                            ranks.on_this_machine, &settings->pacing, error));
     settings->job.replace_bad_rows = loader->options.replace_bad_rows;
     settings->job.threads = settings->pacing.threads;
     settings->allocator = extras->allocator;

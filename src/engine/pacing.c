@@ -19,11 +19,13 @@ static int64_t batches_wanted(const fl_pacing *pacing, int64_t batch_rows, int64
 }
 
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
-                           const fl_order *order, fl_pacing *out, fl_error *error) {
+                           const fl_order *order, int64_t ranks_on_machine, fl_pacing *out,
+                           fl_error *error) {
     fl_pacing pacing = {
-        .memory =
-            options->memory_limit == FL_AUTO ? fl_machine_memory() / 4 : options->memory_limit,
-        .threads = options->threads == FL_AUTO ? fl_machine_cpus() : options->threads,
+        .memory = options->memory_limit == FL_AUTO ? fl_machine_memory() / ranks_on_machine / 4
+                                                   : options->memory_limit,
+        .threads =
+            options->threads == FL_AUTO ? fl_machine_cpus(ranks_on_machine) : options->threads,
     };
     int64_t batch_rows =
         order->tail == FL_TAIL_PAD

@@ -17,7 +17,8 @@ typedef struct fl_pacing {
 
 /* Refuses a memory limit that cannot hold one batch. */
 FL_CHECKED fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
-                                      const fl_order *order, fl_pacing *out, fl_error *error);
+                                      const fl_order *order, int64_t ranks_on_machine,
+                                      fl_pacing *out, fl_error *error);
 
 /* Rows can need more memory than could be foreseen. The engine then tightens its pacing, a level at
  * a time; at the last it works on one row of one batch. */

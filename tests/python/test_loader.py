@@ -61,6 +61,21 @@ def test_ranks_share_the_rows_and_stay_in_step(images, shuffle, tail, sizes):
     assert len(seen) == len(set(seen)) == (28 if "drop_last" in tail else 30)
 
 
+def test_ranks_and_their_shares_come_from_torchruns_variables(images, monkeypatch):
+    alone = fl.Loader(images, 5).stats().as_dict()
+    expected = ids(fl.Loader(images, 5, rank=2, world_size=3))
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    with pytest.raises(ValueError, match="RANK is not set"):
+        fl.Loader(images, 5)
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert ids(fl.Loader(images, 5)) == expected
+    assert ids(fl.Loader(images, 5, rank=0, world_size=1)) == list(images.column("n"))
+    shared = fl.Loader(images, 5).stats().as_dict()
+    assert shared["threads"] == max(alone["threads"] // 2, 1)
+    assert shared["memory_limit_bytes"] == alone["memory_limit_bytes"] // 2
+
+
 def test_a_row_has_the_same_pixels_on_any_rank(images):
     def pixels(rank, world_size, **options):
         loader = fl.Loader(images, 5, shuffle=True, rank=rank, world_size=world_size, **options)

@@ -1,5 +1,6 @@
 /* WebP through libwebp; of an animation, the first frame. The whole image is decoded, because
  * libwebp's own cropping changes the chroma at the crop's edges. */
+#include <errno.h>
 #include <string.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
@@ -41,8 +42,10 @@ static fl_status decode_frame(const fl_image *image, const WebPIterator *frame,
     config.output.is_external_memory = 1;
     config.output.u.RGBA =
         (WebPRGBABuffer){out->buffer->data + offset, (int)out->stride, out->buffer->size - offset};
+    /* libwebp says "out of memory" of some damaged files too; malloc knows which it was. */
+    errno = 0;
     VP8StatusCode result = WebPDecode(frame->fragment.bytes, frame->fragment.size, &config);
-    if (result == VP8_STATUS_OUT_OF_MEMORY)
+    if (result == VP8_STATUS_OUT_OF_MEMORY && errno == ENOMEM)
         return FL_OUT_OF_MEMORY(error);
     return result == VP8_STATUS_OK ? FL_OK
                                    : FL_DAMAGED(error, "WebP", "its pixels cannot be decoded");

@@ -71,7 +71,7 @@ static void check_damage(fl_vector *file, int rounds) {
         uint8_t before = bytes[at];
         bytes[at] = (uint8_t)fl_random_bits(&random_source);
         fl_status status = open_and_decode(bytes, file->size);
-        assert_true(status == FL_OK || status == FL_ERROR_DATA);
+        OK(status == FL_ERROR_DATA ? FL_OK : status);
         bytes[at] = before;
     }
 }

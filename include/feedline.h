@@ -234,6 +234,8 @@ typedef struct fl_callback {
     fl_status (*run)(void *context, const fl_call *call, fl_error *error);
     /* Optional. Wraps the life of each thread that calls `run`; must call body(argument) once. */
     void (*host_thread)(void (*body)(void *), void *argument);
+    /* Optional. Polled while those first rows are read; true cancels the call. */
+    bool (*interrupted)(void *context);
     /* Optional. Called once, on any thread, when `context` is no longer needed: also if the call
      * that was given this callback fails. */
     void (*release)(void *context);
@@ -326,7 +328,7 @@ FL_API int64_t fl_loader_steps(fl_loader *loader);
 FL_API int64_t fl_loader_epoch(fl_loader *loader);
 /* A hash of data, pipeline and order, equal on ranks that agree. */
 FL_API uint64_t fl_loader_fingerprint(fl_loader *loader);
-/* Goes to the start of an epoch. Naming the current one changes nothing. */
+/* Goes to the start of an epoch. Naming the current one keeps a loaded position. */
 FL_API FL_CHECKED fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error);
 
 /* The position, as JSON, after `consumed` batches of the latest iteration; with FL_AUTO, after all

@@ -3,6 +3,7 @@
 import json
 import operator
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, TypeVar
 
 from feedline._errors import ArgumentError, ArgumentTypeError
@@ -33,6 +34,12 @@ def whole(argument: str, value: Any) -> int:
         return operator.index(value)
     except TypeError:
         raise ArgumentTypeError(f"{argument} must be a whole number, not {value!r}") from None
+
+
+def real(argument: str, value: Any) -> float:
+    if not isinstance(value, Real):
+        raise ArgumentTypeError(f"{argument} must be a number, not {value!r}")
+    return float(value)
 
 
 def count(argument: str, value: Any) -> int | None:

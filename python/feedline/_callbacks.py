@@ -3,15 +3,19 @@
 import abc
 import inspect
 import itertools
+import sys
+import threading
+import time
+import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline import _errors, _values
+from feedline import _errors, _native, _values
 from feedline._arrays import wrap_columns
-from feedline._errors import ArgumentTypeError, CallbackError, CancelledError
+from feedline._errors import ArgumentTypeError
 
 if TYPE_CHECKING:
     from feedline._native import BatchHandle, Columns
@@ -42,15 +46,23 @@ class Call:
 class Callback(abc.ABC):
     name: str
     per_batch = False
-    object_columns: frozenset[str] = frozenset()
-    """Those whose values are pickled, even when one looks like an array."""
+
+    def __init__(self) -> None:
+        # If one value of a column has to be pickled, all are, even those that look like arrays.
+        self.object_columns: set[str] = set()
+        self.learning = True
 
     @abc.abstractmethod
     def run(self, call: Call, key: int) -> None: ...
 
     def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
         for name, value in row.items():
-            _values.put_value(call.output, name, call.index, value, name in self.object_columns)
+            as_object = name in self.object_columns
+            self.note(name, _values.put_value(call.output, name, call.index, value, as_object))
+
+    def note(self, name: str, pickled: bool) -> None:
+        if pickled and self.learning:
+            self.object_columns.add(name)
 
 
 def _takes_rng(function: Callable[..., Any]) -> bool:
@@ -62,6 +74,7 @@ def _takes_rng(function: Callable[..., Any]) -> bool:
 
 class Map(Callback):
     def __init__(self, function: Callable[..., Any], *, per_batch: bool) -> None:
+        super().__init__()
         verb = "map_batches" if per_batch else "map"
         if not callable(function):
             raise ArgumentTypeError(f"{verb} needs a function, not {type(function).__name__}")
@@ -84,7 +97,8 @@ class Map(Callback):
         if self.per_batch:
             for name, values in self.apply(call, columns, key).items():
                 as_object = name in self.object_columns
-                _values.put_column(call.output, name, values, len(call.rows), as_object)
+                pickled = _values.put_column(call.output, name, values, len(call.rows), as_object)
+                self.note(name, pickled)
             return
         for index, row_key in enumerate(call.keys):
             call.index = index
@@ -94,6 +108,7 @@ class Map(Callback):
 
 class SequenceReader(Callback):
     def __init__(self, sequence: Any, columns: Sequence[str] | None) -> None:
+        super().__init__()
         self.name = f"from_sequence({type(sequence).__name__})"
         self.sequence = sequence
         self.columns = [columns] if isinstance(columns, str) else columns and list(columns)
@@ -135,10 +150,29 @@ def dispatch(
         status = _errors.STATUS_OF.get(type(error))
         if status is not None and not call.in_user_code:
             return status, call.index, _encode(str(error)), 0
-        kind = CallbackError if isinstance(error, Exception) else CancelledError
         message = _encode(f"{type(error).__name__}: {error}")
-        return _errors.STATUS_OF[kind], call.index, message, _errors.keep(error)
+        return _errors.status_of_foreign(error), call.index, message, _errors.keep(error)
     return None
+
+
+def _threads_in_callbacks() -> list[int]:
+    return [
+        thread
+        for thread, top in sys._current_frames().items()
+        if thread != threading.get_ident()
+        and any(frame.f_code is dispatch.__code__ for frame, _ in traceback.walk_stack(top))
+    ]
+
+
+def stop_all() -> None:
+    """For exit, when Python kills a thread that is still in a call; inside torch that aborts."""
+    _native.stop_callbacks()
+    for thread in _threads_in_callbacks():
+        _native.interrupt_thread(thread)
+    in_a_hurry = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    deadline = time.monotonic() + (0.2 if in_a_hurry else 5)
+    while _threads_in_callbacks() and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def _encode(message: str) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 from feedline import _arguments, _callbacks, _native, _values
 from feedline._arrays import numpy_dtype, wrap_columns
 from feedline._callbacks import Callback
-from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._errors import ArgumentError, ArgumentTypeError, DataError
 from feedline._steps import Step
 
 if TYPE_CHECKING:
@@ -159,6 +159,7 @@ class Dataset:
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """A random `fraction` of the rows, and the rest. Each keeps the dataset's order."""
+        fraction = _arguments.real("fraction", fraction)
         first, rest = _native.split(self._handle, fraction, _arguments.whole("seed", seed))
         return self._derive(first), self._derive(rest)
 
@@ -201,18 +202,26 @@ def add_callback(
 ) -> Dataset:
     """`base` is a dataset, or the number of rows of a new one."""
     token = _callbacks.register(callback)
-    handle = _native.add_callback(
-        base if isinstance(base, int) else base._handle,
-        token,
-        _arguments.name(callback.name),
-        _arguments.optional_names(columns),
-        _arguments.names(uneven),
-        _arguments.whole("concurrency", concurrency),
-        callback.per_batch,
-    )
+
+    def learn_columns() -> "DatasetHandle":
+        return _native.add_callback(
+            base if isinstance(base, int) else base._handle,
+            token,
+            _arguments.name(callback.name),
+            _arguments.optional_names(columns),
+            _arguments.names(uneven),
+            _arguments.whole("concurrency", concurrency),
+            callback.per_batch,
+        )
+
+    try:
+        handle = learn_columns()
+    except DataError:
+        if not callback.object_columns:
+            raise
+        handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
+    callback.learning = False
     inherited = {} if isinstance(base, int) else base._callbacks
     dataset = Dataset._wrap(handle, {**inherited, token: callback})
-    callback.object_columns = frozenset(
-        name for name, field in dataset.schema.items() if field.dtype == "object"
-    )
+    callback.object_columns = {n for n, field in dataset.schema.items() if field.dtype == "object"}
     return dataset

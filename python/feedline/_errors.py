@@ -74,6 +74,17 @@ _kept: OrderedDict[int, BaseException] = OrderedDict()
 _tags = itertools.count(1)
 
 
+def status_of_foreign(error: BaseException) -> int:
+    """Whether an exception from the user's function is the fault of one row."""
+    of_one_file = FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError
+    from_system = isinstance(error, OSError) and error.errno and not isinstance(error, of_one_file)
+    if from_system or isinstance(error, ConnectionError | TimeoutError):
+        return STATUS_OF[StorageError]
+    if isinstance(error, MemoryError):
+        return STATUS_OF[OutOfMemoryError]
+    return STATUS_OF[CallbackError if isinstance(error, Exception) else CancelledError]
+
+
 def keep(exception: BaseException) -> int:
     """Returns the tag by which an engine error can claim the exception."""
     traceback.clear_frames(exception.__traceback__)

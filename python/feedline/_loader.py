@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _native
+from feedline import _arguments, _arrays, _callbacks, _native
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 
 if TYPE_CHECKING:
-    from feedline._native import LoaderHandle
+    from feedline._native import Columns, LoaderHandle
 
 _SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuffle
 
@@ -24,7 +24,7 @@ _open_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 def _close_before_exit() -> None:
     for loader in list(_open_loaders):
         loader.close()
-    _native.stop_callbacks()
+    _callbacks.stop_all()
 
 
 def _pass_on_warnings(handle: "LoaderHandle") -> None:
@@ -62,22 +62,23 @@ class _Batches:
     def __init__(self, loader: "Loader") -> None:
         self._loader = loader
         self._handle = _native.iterate(loader._handle)
+        self._taken: Columns | None = None  # kept here in case a warning is raised as an error
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
         loader = self._loader
-        columns = None
-        while columns is None:
-            columns = _native.poll(self._handle)
+        while self._taken is None:
+            self._taken = _native.poll(self._handle)
             _pass_on_warnings(loader._handle)
-        batch = _arrays.wrap_columns(columns, loader._wrap)
+        batch = _arrays.wrap_columns(self._taken, loader._wrap)
+        self._taken = None
         return batch if loader._options["columns"] is None else tuple(batch.values())
 
 
 def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wrapper:
-    if str(device) not in ("None", "cpu") or pin_memory:
+    if str(device) not in ("None", "cpu", "cpu:0") or pin_memory:
         raise ArgumentError(
             'batches are made in ordinary host memory, so device must be None or "cpu" and '
             "pin_memory cannot be set; move each batch with .to(device)"
@@ -153,7 +154,7 @@ class Loader:
                 "on_error", on_error, {"raise": False, "replace": True}
             ),
             "max_errors": _arguments.count("max_errors", max_errors) if is_count else None,
-            "max_error_share": 0.0 if is_count else max_errors,
+            "max_error_share": 0.0 if is_count else _arguments.real("max_errors", max_errors),
         }
         self._open(dataset, options, (to, device, pin_memory))
         if to == "numpy":
@@ -170,7 +171,10 @@ class Loader:
         _open_loaders.add(self)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._dataset, self._options, self._output, self.state_dict()
+        # The copy's next iteration starts where this loader's would.
+        unfinished = self.state_dict(consumed=0)
+        state = unfinished if unfinished["epoch"] == self.epoch else self.state_dict()
+        return self._dataset, self._options, self._output, state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._open(*state[:-1])

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -23,6 +23,8 @@ def read_images(paths: Paths, *, classes: Sequence[str] | None = None) -> Datase
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
     Pass `classes=train.classes` for a validation set.
     """
+    if isinstance(classes, Mapping | set | frozenset):
+        raise ArgumentTypeError("classes must be a list of names, in the order of their labels")
     notes: list[str] = []
     handle = _native.read_images(_encode_paths(paths), _arguments.optional_names(classes), notes)
     for note in notes:

@@ -26,12 +26,6 @@ Encoded = tuple[str, tuple[int, ...], Any]
 """A dtype's name, a shape and the bytes."""
 
 
-def _pillow_pixels(image: Any) -> Any:
-    if image.mode not in ("L", "RGB", "RGBA", "I", "F", "I;16"):
-        image = image.convert("RGB")
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-
-
 def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -41,21 +35,35 @@ def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
     return dtype or "bfloat16", array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def _as_array(value: Any) -> Any:
+    if hasattr(value, "getbands"):  # a Pillow image, as torchvision's pil_to_tensor has it
+        return np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "getbands"):
+        return np.asarray([_as_array(image) for image in value])
+    return np.asarray(value)
+
+
+def _encode_tensor(value: Any) -> Encoded | None:
+    import torch
+
+    if not isinstance(value, torch.Tensor):
+        if not all(
+            isinstance(item, torch.Tensor) and item.shape == value[0].shape for item in value
+        ):
+            return None
+        value = torch.stack(value)
+    tensor = value.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        return _encode_array(tensor.view(torch.int16).numpy(), "bfloat16")
+    return _encode_array(tensor.numpy())
+
+
 def _encode_numbers(value: Any) -> Encoded | None:
     """None if the value is not a number or an array of numbers."""
-    if hasattr(value, "detach"):  # a torch tensor
-        import torch
-
-        tensor = value.detach().cpu()
-        if tensor.dtype == torch.bfloat16:
-            return _encode_array(tensor.view(torch.int16).numpy(), "bfloat16")
-        return _encode_array(tensor.numpy())
-    if hasattr(value, "getbands"):
-        return _encode_array(_pillow_pixels(value))
-    if isinstance(value, list | tuple) and not value:
-        return _encode_array(np.empty(0, np.int64))  # it must not turn a column of ids into floats
+    if hasattr(value[0] if isinstance(value, list | tuple) and value else value, "requires_grad"):
+        return _encode_tensor(value)
     try:
-        return _encode_array(np.asarray(value))
+        return _encode_array(_as_array(value))
     except ValueError:  # a list of uneven lists
         return None
 
@@ -73,11 +81,19 @@ def _encode(value: Any, as_object: bool) -> Encoded:
     return "object", (), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
-def put_value(batch: "BatchHandle", name: str, row: int, value: Any, as_object: bool) -> None:
-    _native.fill(batch, _arguments.name(name), row, *_encode(value, as_object))
+def _is_pickled(value: Encoded) -> bool:
+    return value[0] == "object" and value[2] is not None
 
 
-def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_object: bool) -> None:
+def put_value(batch: "BatchHandle", name: str, row: int, value: Any, as_object: bool) -> bool:
+    """Returns whether the value had to be pickled."""
+    encoded = _encode(value, as_object)
+    _native.fill(batch, _arguments.name(name), row, *encoded)
+    return _is_pickled(encoded)
+
+
+def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_object: bool) -> bool:
+    """Returns whether the values had to be pickled."""
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise ArgumentTypeError(
             f'column "{name}" needs an array or a list with a value for each row, '
@@ -88,8 +104,13 @@ def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_objec
     whole = not is_list or not values or isinstance(values[0], int | float | np.number)
     if whole and not as_object and (numbers := _encode_numbers(values)):
         _native.fill(batch, _arguments.name(name), _WHOLE_COLUMN, *numbers)
-        return
+        return False
     if len(values) != rows:
         raise ArgumentError(f'column "{name}": it has {len(values)} values for {rows} rows')
-    for row, value in enumerate(values):
-        put_value(batch, name, row, value, as_object)
+    encoded = [_encode(value, as_object) for value in values]
+    pickled = any(map(_is_pickled, encoded))
+    if pickled and not as_object:
+        encoded = [_encode(value, as_object=True) for value in values]
+    for row, value in enumerate(encoded):
+        _native.fill(batch, _arguments.name(name), row, *value)
+    return pickled

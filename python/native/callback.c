@@ -7,8 +7,11 @@
 /* Once the interpreter is shutting down, no thread of ours may ask for the GIL. */
 static atomic_bool exiting;
 
+static _Thread_local bool is_engine_thread;
+
 /* One thread state for the life of the thread: it is cheaper, and threading.local works. */
 static void host_thread(void (*body)(void *), void *argument) {
+    is_engine_thread = true;
     if (atomic_load(&exiting)) {
         body(argument);
         return;
@@ -30,8 +33,10 @@ static fl_status read_outcome(PyObject *outcome, fl_error *error) {
     const char *message;
     unsigned long long tag;
     if (!outcome || !PyArg_ParseTuple(outcome, "iLyK", &status, &row, &message, &tag)) {
-        /* Only an interrupt or a lack of memory gets past the dispatcher. */
-        PyErr_Clear();
+        /* Only an interrupt or a lack of memory gets past the dispatcher. On the caller's own
+         * thread it stays set, to be raised. */
+        if (is_engine_thread)
+            PyErr_Clear();
         snprintf(error->message, sizeof error->message, "the call was interrupted");
         return FL_ERROR_CANCELLED;
     }
@@ -86,6 +91,7 @@ static PyObject *add_callback(PyObject *module, PyObject *arguments) {
         return NULL;
     link_callback(&callback, token);
     callback.per_batch = per_batch;
+    callback.interrupted = is_interrupted;
     fl_dataset *dataset, *result = NULL;
     fl_error error;
     fl_status status = FL_ERROR_ARGUMENT;
@@ -105,8 +111,18 @@ static PyObject *stop_callbacks(PyObject *module, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+/* Raises SystemExit in a thread, when it next runs Python code. */
+static PyObject *interrupt_thread(PyObject *module, PyObject *arguments) {
+    unsigned long thread;
+    if (!PyArg_ParseTuple(arguments, "k", &thread))
+        return NULL;
+    PyThreadState_SetAsyncExc(thread, PyExc_SystemExit);
+    Py_RETURN_NONE;
+}
+
 PyMethodDef callback_methods[] = {
     {"add_callback", add_callback, METH_VARARGS},
     {"stop_callbacks", stop_callbacks, METH_NOARGS},
+    {"interrupt_thread", interrupt_thread, METH_VARARGS},
     {0},
 };

@@ -18,6 +18,13 @@ PyObject *raise_error(const fl_error *error) {
     return NULL;
 }
 
+bool is_interrupted(void *unused) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool interrupted = PyErr_CheckSignals() != 0;
+    PyGILState_Release(gil);
+    return interrupted;
+}
+
 PyObject *from_text(const char *text, size_t size) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "surrogateescape");
 }

@@ -1,11 +1,6 @@
 #include "native.h"
 
-static bool check_signals(void *warnings, int64_t files) {
-    PyGILState_STATE gil = PyGILState_Ensure();
-    bool go_on = PyErr_CheckSignals() == 0;
-    PyGILState_Release(gil);
-    return go_on;
-}
+static bool check_signals(void *warnings, int64_t files) { return !is_interrupted(NULL); }
 
 static void keep_warning(void *warnings, const char *message) {
     PyGILState_STATE gil = PyGILState_Ensure();

@@ -23,6 +23,8 @@ extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], loade
 
 /* Always returns NULL. */
 PyObject *raise_error(const fl_error *error);
+/* For code that has released the GIL: true if a signal handler has raised. */
+bool is_interrupted(void *unused);
 /* Any bytes survive the trip, as in file names. */
 PyObject *from_text(const char *text, size_t size);
 PyObject *from_names(fl_names names);

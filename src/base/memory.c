@@ -18,7 +18,7 @@
 enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
 
 /* From here on memory is mapped, so that freeing it returns it to the system. */
-#define MAPPED_SIZE FL_MIB
+#define MAPPED_SIZE (256 * FL_KIB)
 /* From here on rounding up to a size class would waste too much of the budget. */
 #define EXACT_SIZE (4 * FL_MIB)
 
@@ -43,7 +43,8 @@ static void *system_allocate(void *context, size_t size) {
     if (data == MAP_FAILED)
         return NULL;
     /* Faulting a batch in by small pages takes about as long as filling it. */
-    madvise(data, size, MADV_HUGEPAGE);
+    if (size >= EXACT_SIZE)
+        madvise(data, size, MADV_HUGEPAGE);
     return data;
 }
 

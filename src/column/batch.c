@@ -109,6 +109,18 @@ static fl_status check_array(const fl_batch *batch, const fl_array *array, int m
     return FL_OK;
 }
 
+static bool could_be_uneven(const fl_type *type, const fl_array *value) {
+    if (type->ndim == 0 || (value->ndim != type->ndim && !fl_array_is_empty_list(value)))
+        return false;
+    int channels_at = fl_channel_axis(type);
+    if (channels_at >= 0 && value->shape[channels_at] != type->shape[channels_at])
+        return false;
+    for (int i = 0; i < value->ndim; i++)
+        if (type->shape[i] != FL_UNEVEN && type->shape[i] != value->shape[i])
+            return true;
+    return false;
+}
+
 static fl_status set_in_view(const fl_batch_view *view, const char *name, int64_t row,
                              const fl_array *value, fl_error *error) {
     if (atomic_load(view->cancelled))
@@ -118,8 +130,7 @@ static fl_status set_in_view(const fl_batch_view *view, const char *name, int64_
         return FL_FAIL(error, FL_ERROR_DATA, "the first rows had no such column");
     fl_column *target = view->columns[column];
     fl_status status = target ? fl_column_set(target, view->slots[row], value, error) : FL_OK;
-    if (status == FL_ERROR_DATA && value->ndim > 0 && value->ndim == target->type.ndim &&
-        value->dtype == target->type.dtype)
+    if (status == FL_ERROR_DATA && could_be_uneven(&target->type, value))
         fl_error_append(error, "; if its shape varies, pass uneven=[\"%s\"]", name);
     view->filled[row * fl_schema_count(view->schema) + column] = status == FL_OK;
     return status;

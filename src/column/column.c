@@ -119,6 +119,12 @@ fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, f
         fl_column_clear(column, row);
         return FL_OK;
     }
+    if (fl_array_is_empty_list(value) && type->ndim > 1) {
+        int64_t shape[FL_MAX_DIMS] = {0};
+        for (int i = 1; i < type->ndim; i++)
+            shape[i] = fl_max(type->shape[i], 0);
+        return fl_column_reserve(column, row, shape, &(void *){NULL}, error);
+    }
     if (fl_dtype_is_number(type->dtype) && fl_dtype_is_number(value->dtype) &&
         value->ndim == type->ndim)
         return set_numbers(column, row, value, error);

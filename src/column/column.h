@@ -29,6 +29,11 @@ static inline void *fl_column_slot(const fl_column *column, int64_t row) {
     return column->storage->data + row * column->row_bytes;
 }
 
+/* It has no type or shape worth the name, so it suits any column of lists. */
+static inline bool fl_array_is_empty_list(const fl_array *value) {
+    return value->ndim == 1 && value->shape[0] == 0;
+}
+
 fl_array fl_column_get(const fl_column *column, int64_t row);
 
 /* Where to write a row of numbers that has this shape. */

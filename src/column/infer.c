@@ -5,7 +5,7 @@
 
 typedef struct guess {
     fl_type type;
-    bool any_value, any_missing;
+    bool any_value, any_missing, any_empty;
 } guess;
 
 static fl_dtype common_number_type(fl_dtype a, fl_dtype b) {
@@ -18,6 +18,12 @@ static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
     fl_type *type = &guess->type;
     if (!value->data) {
         guess->any_missing = true;
+        return FL_OK;
+    }
+    if (fl_array_is_empty_list(value)) {
+        guess->any_empty = true;
+        if (!guess->any_value)
+            *type = (fl_type){value->dtype, 1, .even_within_batch = type->even_within_batch};
         return FL_OK;
     }
     if (!guess->any_value) {
@@ -41,11 +47,9 @@ static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
 
 /* An image keeps its channels, which the image steps need to know. */
 static void forget_shape(fl_type *type) {
-    int channels_at = -1;
-    if (type->dtype == FL_UINT8 && type->ndim == 3)
-        channels_at = fl_is_channel_count(type->shape[0]) ? 0 : 2;
+    int channels_at = fl_channel_axis(type);
     for (int i = 0; i < type->ndim; i++)
-        if (i != channels_at || !fl_is_channel_count(type->shape[i]))
+        if (i != channels_at)
             type->shape[i] = FL_UNEVEN;
 }
 
@@ -65,6 +69,11 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
             FL_TRY(observe(&guess, &value, error));
         }
     }
+    if (guess.any_empty && guess.type.ndim == 0)
+        return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is an empty list",
+                       fl_type_label(&guess.type).text);
+    if (guess.any_empty)
+        guess.type.shape[0] = FL_UNEVEN;
     if (uneven)
         forget_shape(&guess.type);
     if (guess.any_missing && fl_type_is_fixed(&guess.type))

@@ -21,6 +21,13 @@ bool fl_dtype_parse(const char *name, fl_dtype *out) {
     return found >= 0;
 }
 
+int fl_channel_axis(const fl_type *type) {
+    int axis = fl_is_channel_count(type->shape[0]) ? 0 : 2;
+    return type->dtype == FL_UINT8 && type->ndim == 3 && fl_is_channel_count(type->shape[axis])
+               ? axis
+               : -1;
+}
+
 bool fl_type_is_fixed(const fl_type *type) {
     for (int i = 0; i < type->ndim; i++)
         if (type->shape[i] == FL_UNEVEN)

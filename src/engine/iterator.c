@@ -9,9 +9,6 @@
 
 #define SLOW_BATCH (10 * FL_SECOND)
 
-/* A peek or two before training is usual. */
-enum { RESTARTS_TO_WARN_AT = 3 };
-
 struct fl_iterator {
     fl_loader *loader;
     bool begun, ended;
@@ -63,19 +60,7 @@ void fl_iterator_release(fl_iterator *iterator) {
 
 static void begin(fl_iterator *iterator) {
     fl_loader *loader = iterator->loader;
-    if (loader->step > 0) {
-        loader->step = 0;
-        loader->engine_in_step = false;
-        bool suspicious =
-            ++loader->restarts == RESTARTS_TO_WARN_AT && loader->order.shuffle != FL_SHUFFLE_NONE;
-        fl_vector *warning = suspicious ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
-        if (warning)
-            fl_vector_print(
-                warning,
-                "epoch %lld has been left unfinished %d times, and each time starts "
-                "again with the same rows; call set_epoch before each pass for new ones",
-                (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
-    }
+    fl_loader_rewind(loader);
     fl_epoch_release(loader->latest);
     loader->latest = fl_epoch_retain(loader->epoch);
     loader->latest_step = 0;

@@ -6,6 +6,9 @@
 #include "base/numbers.h"
 #include "order/state.h"
 
+/* A peek or two before training is usual. */
+enum { RESTARTS_TO_WARN_AT = 3 };
+
 void fl_loader_lock(fl_loader *loader) {
     if (loader->generation != fl_process_generation()) {
         /* The parent's engine has no threads here and may be in any state, so it is left alone. */
@@ -52,6 +55,21 @@ void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch) {
     loader->step = 0;
     loader->restarts = 0;
     loader->active = NULL;
+}
+
+void fl_loader_rewind(fl_loader *loader) {
+    if (loader->step == 0)
+        return;
+    loader->step = 0;
+    loader->engine_in_step = false;
+    bool suspicious =
+        ++loader->restarts == RESTARTS_TO_WARN_AT && loader->order.shuffle != FL_SHUFFLE_NONE;
+    fl_vector *warning = suspicious ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "epoch %lld has been left unfinished %d times, and each time starts "
+                        "again with the same rows; call set_epoch before each pass for new ones",
+                        (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
 }
 
 static fl_status jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
@@ -144,9 +162,11 @@ fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error)
     if (epoch < 0 || epoch > FL_HUGE_SIZE)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no epoch %lld", (long long)epoch);
     fl_loader_lock(loader);
-    fl_status status = epoch == fl_epoch_number(loader->epoch)
-                           ? FL_OK
-                           : jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
+    fl_status status = FL_OK;
+    if (epoch != fl_epoch_number(loader->epoch))
+        status = jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
+    else if (!loader->active)
+        fl_loader_rewind(loader);
     fl_loader_unlock(loader);
     return status;
 }

@@ -68,4 +68,6 @@ void fl_loader_unlock(fl_loader *loader);
 fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind);
 /* Takes `epoch`, from whose first step the next iteration starts. */
 void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch);
+/* Back to where an abandoned iteration started. */
+void fl_loader_rewind(fl_loader *loader);
 void fl_loader_pause(fl_loader *loader);

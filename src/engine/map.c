@@ -5,12 +5,17 @@
 #include "order/split.h"
 #include "steps/callback.h"
 
-enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2 };
+enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };
 
-static fl_status read_rows(fl_dataset *dataset, fl_span rows, fl_batch **out, fl_error *error) {
+static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback *callback,
+                           fl_batch **out, fl_error *error) {
     fl_iterator *iterator;
     FL_TRY(fl_dataset_scan(dataset, rows.start, rows.length, rows.length, &iterator, error));
-    fl_status status = fl_iterator_next(iterator, -1, out, error);
+    fl_status status = FL_PENDING;
+    while (status == FL_PENDING)
+        status = callback->interrupted && callback->interrupted(callback->context)
+                     ? FL_FAIL(error, FL_ERROR_CANCELLED, "the call was interrupted")
+                     : fl_iterator_next(iterator, POLL_MS, out, error);
     fl_iterator_release(iterator);
     return status;
 }
@@ -25,7 +30,7 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
         keys[i] = fl_hash(0, (uint64_t)rows[i]);
     }
     fl_batch *input = NULL, *output = NULL;
-    fl_status status = inputs ? read_rows(inputs, span, &input, error)
+    fl_status status = inputs ? read_rows(inputs, span, &step->callback, &input, error)
                               : fl_batch_create(span.length, &input, error);
     if (status == FL_OK)
         status = fl_batch_create(span.length, &output, error);

@@ -16,6 +16,7 @@
 
 #include "base/numbers.h"
 #include "image/codec.h"
+#include "image/jpeg_memory.h"
 #include "image/jpeg_scan.h"
 
 enum {
@@ -37,6 +38,7 @@ typedef struct decoder {
     fl_error *error;
     fl_status status;
     int64_t charged;
+    fl_jpeg_memory coefficients;
     fl_buffer *scan; /* holds an fl_jpeg_scan, if that has taken over from libjpeg's */
 } decoder;
 
@@ -74,13 +76,14 @@ static void on_progress(j_common_ptr jpeg) {
                                   MAX_SCANS));
 }
 
-/* What libjpeg allocates: some rows, and with several scans every coefficient. */
-static int64_t working_memory(struct jpeg_decompress_struct *jpeg) {
-    int64_t bytes = 32 * FL_KIB + (int64_t)jpeg->image_width * jpeg->num_components * 32;
-    for (int i = 0; i < jpeg->num_components && jpeg_has_multiple_scans(jpeg); i++)
-        bytes += (int64_t)jpeg->comp_info[i].width_in_blocks * jpeg->comp_info[i].height_in_blocks *
-                 (int64_t)sizeof(JBLOCK);
-    return bytes;
+static jvirt_barray_ptr on_array(j_common_ptr jpeg, int pool, boolean zeroed, JDIMENSION columns,
+                                 JDIMENSION rows, JDIMENSION rows_at_once) {
+    decoder *self = jpeg->client_data;
+    jvirt_barray_ptr array;
+    fl_status status = fl_jpeg_memory_add(&self->coefficients, columns, rows, &array, self->error);
+    if (status != FL_OK)
+        escape_with(jpeg, status);
+    return array;
 }
 
 /* The inks are stored inverted, as Photoshop writes them and Pillow assumes. */
@@ -172,7 +175,10 @@ static fl_status decode_region(decoder *self, const fl_image *image,
         return FL_DAMAGED(self->error, "JPEG", "it gives two different sizes");
     if (jpeg_has_multiple_scans(jpeg))
         jpeg->progress = &self->progress;
-    int64_t memory = working_memory(jpeg);
+    jpeg->mem->request_virt_barray = on_array;
+    jpeg->mem->access_virt_barray = fl_jpeg_memory_rows;
+    /* libjpeg allocates its tables and some rows itself. */
+    int64_t memory = 32 * FL_KIB + image->width * jpeg->num_components * 32;
     FL_TRY(fl_budget_charge(request->budget, memory, self->error));
     self->charged = memory;
 
@@ -198,13 +204,16 @@ static void decode_or_escape(decoder *self, const fl_image *image, const fl_deco
 
 static fl_status decode_jpeg(const fl_image *image, const fl_decode_request *request,
                              fl_pixels *out, fl_error *error) {
-    decoder self = {.error = error, .progress.progress_monitor = on_progress};
+    decoder self = {.error = error,
+                    .coefficients.budget = request->budget,
+                    .progress.progress_monitor = on_progress};
     self.jpeg.client_data = &self;
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
     decode_or_escape(&self, image, request, out);
     jpeg_destroy_decompress(&self.jpeg);
+    fl_jpeg_memory_free(&self.coefficients);
     fl_buffer_release(self.scan);
     fl_budget_refund(request->budget, self.charged);
     return self.status;

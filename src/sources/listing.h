@@ -44,6 +44,10 @@ static inline const fl_listed_file *fl_listing_file(const fl_listing *listing, i
     return (const fl_listed_file *)listing->files.data + row;
 }
 
+static inline int64_t fl_listing_folder_count(const fl_listing *listing) {
+    return (int64_t)FL_VECTOR_COUNT(&listing->folders, fl_listed_folder);
+}
+
 static inline fl_listed_folder *fl_listing_folder(const fl_listing *listing, int64_t folder) {
     return (fl_listed_folder *)listing->folders.data + folder;
 }

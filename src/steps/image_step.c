@@ -27,10 +27,11 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
             type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast" : "");
     *out = name_dimensions(type, type->shape);
     if ((type->ndim != 2 && type->ndim != 3) || !fl_is_channel_count(out->channels))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), with 1, 3 or 4 "
-                       "channels in every row, not %s",
-                       fl_type_label(type).text);
+        return FL_FAIL(
+            error, FL_ERROR_ARGUMENT,
+            "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), with the same 1, 3 or 4 "
+            "channels in every row, not %s; convert images of mixed modes to one first",
+            fl_type_label(type).text);
     /* Results are C,H,W unless ChannelsLast has asked otherwise. */
     out->channels_last = type->layout == FL_LAYOUT_CHANNELS_LAST;
     return FL_OK;

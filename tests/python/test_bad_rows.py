@@ -1,4 +1,5 @@
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -59,6 +60,13 @@ def test_replacement_is_marked_listed_and_the_same_everywhere(damaged):
     assert (stats["rows_replaced"], [bad["row"] for bad in stats["bad_rows"]]) == (4, [4, 13])
     assert "HTML" in stats["bad_rows"][1]["error"]
     assert "013.jpg" in str(loader.stats())
+
+
+def test_a_warning_raised_as_an_error_loses_no_batch(damaged):
+    batches = iter(fl.Loader(damaged, 10, on_error="replace", max_errors=2))
+    with warnings.catch_warnings(action="error"), pytest.raises(fl.FeedlineWarning):
+        next(batches)
+    assert len(ids_of(batches)) == 20
 
 
 def test_substitutes_come_from_the_same_split(damaged):

@@ -99,6 +99,26 @@ def test_several_paths_files_and_patterns(tmp_path):
         fl.read_images([tmp_path / "x", tmp_path / "[z]"])
 
 
+def test_labels_from_patterns_are_right_or_warned_about(tmp_path):
+    touch(
+        tmp_path, "flat/cat/1.jpg", "flat/dog/1.jpg", "deep/a/images/1.jpg", "deep/b/images/1.jpg"
+    )
+    (tmp_path / "flat/dog/2.jpg").symlink_to("nowhere")
+    for pattern in ("flat/*", "flat/**/*.jpg"):
+        assert list(fl.read_images(tmp_path / pattern, classes=["dog", "cat"]).column("label")) == [
+            1,
+            0,
+            0,
+        ]
+    for pattern in ("deep/*", "deep/**/*.jpg"):
+        with pytest.warns(fl.FeedlineWarning, match="every label is 0"):
+            fl.read_images(tmp_path / pattern)
+    with pytest.warns(fl.FeedlineWarning, match="no label column"):
+        fl.read_images(tmp_path / "flat/cat", classes=["dog"])
+    with pytest.raises(TypeError, match="order of their labels"):
+        fl.read_images(tmp_path / "flat", classes={"cat": 1, "dog": 0})
+
+
 def test_a_relative_path_outlasts_a_change_of_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(touch(tmp_path, "data/a/1.jpg"))
     dataset = fl.read_images("./data/")

@@ -149,11 +149,16 @@ def test_an_abandoned_epoch_starts_again(images):
         next(iter(loader))
 
 
-def test_a_pickled_loader_keeps_its_place(images):
+def test_a_peek_changes_neither_a_copy_nor_the_state_after_set_epoch(images):
     loader = fl.Loader(images, 8, shuffle=True)
-    batches = iter(loader)
-    next(batches)
-    assert ids(pickle.loads(pickle.dumps(loader))) == ids(batches)
+    list(loader)
+    before = loader.state_dict()
+    next(iter(loader))
+    copied = pickle.loads(pickle.dumps(loader))
+    loader.set_epoch(1)
+    assert loader.state_dict() == before
+    assert ids(copied) == ids(loader)
+    assert ids(pickle.loads(pickle.dumps(loader))) == ids(loader)
 
 
 @pytest.mark.parametrize("to", ["numpy", "torch"])

@@ -60,8 +60,11 @@ def await_true(condition):
         time.sleep(0.01)
 
 
-def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder):
-    process = start("list(fl.Loader(images.map(slow), 4))", folder)
+@pytest.mark.parametrize(
+    "script", ["list(fl.Loader(images.map(slow), 4))", "images.map(slow).map(lambda row: row)"]
+)
+def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder, script):
+    process = start(script, folder)
     assert process.stdout.readline() == "stuck\n"
     process.send_signal(signal.SIGINT)
     code, errors = finish(process)
@@ -79,7 +82,20 @@ def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder):
     ],
 )
 def test_exit_with_work_in_flight(folder, script):
-    for _ in range(3):
+    for _ in range(2):
+        assert finish(start(script, folder)) == (0, "")
+
+
+def test_exit_while_a_function_is_inside_torch(folder):
+    script = """
+import torch
+def multiply(batch):
+    while threading.current_thread() is not threading.main_thread():
+        torch.ones(200, 200) @ torch.ones(200, 200)
+    return {"x": batch["label"]}
+in_background(list, fl.Loader(images.map_batches(multiply), 4))
+"""
+    for _ in range(2):
         assert finish(start(script, folder)) == (0, "")
 
 

@@ -1,6 +1,7 @@
 """from_sequence, map and map_batches."""
 
 import collections
+import errno
 import gc
 import threading
 import time
@@ -44,6 +45,43 @@ def test_images_whose_size_varies_late():
         fl.from_sequence(images, columns=["image"]).column("image")
     dataset = fl.from_sequence(images, columns=["image"], uneven=["image"])
     assert dataset.transform("image", fl.CenterCrop(8)).column("image").shape == (100, 3, 8, 8)
+
+
+@pytest.mark.parametrize(
+    ("make", "field"),
+    [
+        (lambda n: [{"box": [1, 2]}] * n, ("object", ())),
+        (lambda n: ["a"] * n, ("object", ())),
+        (lambda n: [[1, 2], [3] * n], ("object", ())),
+        (lambda n: [[1.5, 2, 3, 4]] * n, ("float64", (None, 4))),
+        (lambda n: [torch.ones(4, requires_grad=True)] * n, ("float32", (None, 4))),
+    ],
+)
+def test_detection_targets_may_be_empty(make, field):
+    targets = [make((row + 2 * (field[0] == "object")) % 3) for row in range(30)]
+    for dataset in (
+        fl.from_sequence(targets, columns=["x"]),
+        numbers(30).with_column("x", targets),
+    ):
+        assert dataset.schema["x"] == field
+        for got, given in zip(dataset.column("x"), targets, strict=True):
+            assert got == given if field[0] == "object" else got.shape == (len(given), 4)
+
+
+def test_a_palette_mask_keeps_its_ids():
+    mask = picture(9, 7, mode="P")
+    np.testing.assert_array_equal(fl.from_sequence([{"m": mask}])[0]["m"], [np.asarray(mask)])
+
+
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "down"), ConnectionError(), MemoryError()])
+def test_an_outage_in_a_function_is_never_replaced(error):
+    def fetch(row):
+        if row["n"] == 99:
+            raise error
+        return {"m": 0}
+
+    with pytest.raises(type(error)):
+        list(fl.Loader(numbers(100).map(fetch), 50, on_error="replace"))
 
 
 def test_map_merges_its_columns_between_native_steps(folder):

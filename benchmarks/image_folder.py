@@ -23,7 +23,8 @@ PILLOW = "torch DataLoader, Pillow"
 TWO_THREADS = "Feedline, two threads"
 TWO_PROCESSES = "Feedline, two one-thread processes"
 DELAYED = f"Feedline, {READ_DELAY_MS} ms added to each read"
-FIRST_BATCH = "first batch"
+FIRST_BATCH = "First batch"
+FIRST_BATCH_RECYCLED = "First batch, in recycled memory"
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,14 @@ class Bench:
             return Process(self.arguments("feedline", threads))
 
         delayed = Process(self.arguments("feedline", CPUS), environment=build_delay(self.scratch))
-        start = Process(self.arguments("first_batch", CPUS))
+
+        def first_batch(*flags: str) -> float:
+            process = Process([*self.arguments("first_batch", CPUS), *flags])
+            return float(run_together([process])[0]["seconds"])
+
         return {
-            FIRST_BATCH: lambda: run_together([start])[0]["seconds"],
+            FIRST_BATCH: first_batch,
+            FIRST_BATCH_RECYCLED: partial(first_batch, "--recycled"),
             TWO_PROCESSES: partial(self.rate, feedline(1), feedline(1)),
             TWO_THREADS: partial(self.rate, feedline(2)),
             DELAYED: partial(self.rate, delayed),
@@ -106,7 +112,8 @@ def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) 
         share = results[case].median / results[baseline].median
         print(f"{case}: {results[case].describe(0)}, {share:.0%} of")
         print(f"    {baseline}: {results[baseline].describe(0)}")
-    print(f"First batch, listing included: {results[FIRST_BATCH].describe(3)} s")
+    for case in (FIRST_BATCH, FIRST_BATCH_RECYCLED):
+        print(f"{case}: {results[case].describe(3)} s")
     print(f"Resident MiB in each epoch: {' '.join(f'{mib:.0f}' for mib in memory)}")
 
 

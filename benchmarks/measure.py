@@ -35,10 +35,16 @@ def throughput(name: str, job: Job, seconds: float) -> dict[str, float]:
     return {"rows_per_second": rows / (time.perf_counter() - start)}
 
 
-def first_batch(job: Job) -> dict[str, float]:
-    """From before the folder is listed."""
+def first_batch(job: Job, *, recycled: bool) -> dict[str, float]:
+    """From before the folder is listed.
+
+    A virtual machine may have given its free pages to the host, which makes them slow to touch.
+    With `recycled`, enough are touched and freed beforehand that the batch gets ordinary ones.
+    """
     for package in ("feedline", "torch"):
         importlib.import_module(package)
+    if recycled:
+        importlib.import_module("numpy").ones(2**29, "uint8")
     start = time.perf_counter()
     loader = feedline_loader(job)
     batches = iter(loader)
@@ -65,10 +71,11 @@ def main() -> None:
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--recycled", action="store_true")
     arguments = parser.parse_args()
     job = Job(arguments.folder, arguments.batch_size, arguments.workers)
     if arguments.what == "first_batch":
-        print(json.dumps(first_batch(job)))
+        print(json.dumps(first_batch(job, recycled=arguments.recycled)))
     elif arguments.what == "memory":
         print(json.dumps(memory(job, arguments.epochs)))
     else:

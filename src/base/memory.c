@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/fork.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -91,14 +92,34 @@ static void leave_idle(fl_budget *budget, fl_buffer *buffer) {
     budget->idle -= cost_of(buffer->capacity);
 }
 
+static void free_idle(fl_budget *budget, fl_buffer *buffer) {
+    leave_idle(budget, buffer);
+    budget->used -= cost_of(buffer->capacity);
+    destroy_buffer(buffer);
+}
+
 /* Frees idle buffers, oldest first, until `wanted` more bytes fit. Under the lock. */
 static void make_room(fl_budget *budget, int64_t wanted) {
     while (!fl_list_empty(&budget->oldest_idle) &&
-           (budget->used + wanted > budget->limit || budget->idle > budget->idle_limit)) {
-        fl_buffer *buffer = FL_CONTAINER(fl_list_pop(&budget->oldest_idle), fl_buffer, by_age);
-        leave_idle(budget, buffer);
-        budget->used -= cost_of(buffer->capacity);
-        destroy_buffer(buffer);
+           (budget->used + wanted > budget->limit || budget->idle > budget->idle_limit))
+        free_idle(budget, FL_CONTAINER(fl_list_pop(&budget->oldest_idle), fl_buffer, by_age));
+}
+
+/* Gives up buffers that have not been wanted lately for a new one, so that the total does not creep
+ * up to the sum of every size's busiest moment. Far larger ones are batches, and stay. */
+static void trade_in_stale(fl_budget *budget, size_t capacity) {
+    int64_t stale = fl_now() - FL_SECOND;
+    size_t freed = 0;
+    for (fl_link *link = budget->oldest_idle.next;
+         link != &budget->oldest_idle && freed < capacity;) {
+        fl_buffer *buffer = FL_CONTAINER(link, fl_buffer, by_age);
+        link = link->next;
+        if (buffer->idle_since > stale)
+            return;
+        if (buffer->capacity <= 4 * capacity) {
+            freed += buffer->capacity;
+            free_idle(budget, buffer);
+        }
     }
 }
 
@@ -192,6 +213,8 @@ static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity) {
     }
     if (found)
         leave_idle(budget, found);
+    else
+        trade_in_stale(budget, capacity);
     pthread_mutex_unlock(&budget->lock);
     return found;
 }
@@ -252,6 +275,7 @@ static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
         ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
         fl_list_append(&budget->idle_by_class[class_of(buffer->capacity)], &buffer->by_size);
         fl_list_append(&budget->oldest_idle, &buffer->by_age);
+        buffer->idle_since = fl_now();
         budget->used += cost;
         budget->idle += cost;
         make_room(budget, 0);

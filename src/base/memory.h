@@ -30,6 +30,7 @@ struct fl_buffer {
     fl_references references;
     fl_budget *budget;
     atomic_bool handed_over;
+    int64_t idle_since;
     fl_link by_size, by_age; /* while idle; guarded by the budget's lock */
 };
 

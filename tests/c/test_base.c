@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "base/machine.h"
 #include "base/memory.h"
 #include "support.h"
@@ -48,6 +50,22 @@ static void buffers_are_reused_within_the_budget(void **state) {
     fl_buffer_release(first);
 }
 
+static void a_stale_buffer_is_traded_in_unless_it_is_far_larger(void **state) {
+    fl_budget *budget;
+    OK(fl_budget_create(FL_GIB, &fl_system_allocator, &budget, &last_error));
+    fl_budget_set_idle_limit(budget, FL_GIB);
+    fl_buffer *buffer;
+    for (int64_t mib = 64; mib >= 1; mib /= 64) {
+        OK(fl_buffer_create(budget, mib * FL_MIB, &buffer, &last_error));
+        fl_buffer_release(buffer);
+    }
+    usleep(1100000);
+    OK(fl_buffer_create(budget, 2 * FL_MIB, &buffer, &last_error));
+    assert_int_equal(fl_budget_used(budget) / FL_MIB, 64 + 2);
+    fl_buffer_release(buffer);
+    fl_budget_release(budget);
+}
+
 static void sizes_are_read_as_people_write_them(void **state) {
     static const struct {
         const char *text;
@@ -79,6 +97,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_tightest_cgroup_limit_counts),
         cmocka_unit_test(buffers_are_reused_within_the_budget),
+        cmocka_unit_test(a_stale_buffer_is_traded_in_unless_it_is_far_larger),
         cmocka_unit_test(sizes_are_read_as_people_write_them),
         cmocka_unit_test(names_are_made_safe_to_show),
     };

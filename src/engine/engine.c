@@ -219,6 +219,7 @@ static void set_tightness(fl_engine *engine, int level) {
     engine->pacing = fl_pacing_tighten(&engine->settings.pacing, level);
     engine->probation_left = engine->probation;
     fl_fetcher_set_idle_limit(&engine->fetcher, engine->pacing.idle_blocks);
+    fl_budget_set_idle_limit(engine->settings.job.budget, engine->pacing.idle_memory);
 }
 
 static void finish_job(fl_engine *engine, fl_job *job) {

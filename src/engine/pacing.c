@@ -70,5 +70,8 @@ fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
     tight.runs = fl_max(pacing->runs >> shift, 1);
     tight.read_ahead = pacing->read_ahead >> shift;
     tight.idle_blocks = pacing->idle_blocks >> shift;
+    /* A reused buffer may be larger than asked for, and whether a row fits must not be luck. */
+    if (level == FL_TIGHTEST)
+        tight.idle_memory = 0;
     return tight;
 }

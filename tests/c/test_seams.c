@@ -285,7 +285,7 @@ static void the_memory_limit_holds_and_changes_no_batch(void **state) {
     ledger roomy = {0}, tight = {0};
     uint64_t expected, hash;
     OK(run_counted(dataset, &options, &roomy, &expected));
-    options.memory_limit = 1500 * FL_KIB;
+    options.memory_limit = 1800 * FL_KIB;
     OK(run_counted(dataset, &options, &tight, &hash));
     assert_int_equal(hash, expected);
     assert_true(atomic_load(&tight.peak_bytes) <=

@@ -163,7 +163,7 @@ typedef struct fl_names {
 /* Follows a long call, on the calling thread. Either function may be NULL. */
 typedef struct fl_monitor {
     void *context;
-    bool (*progress)(void *context, int64_t files); /* false cancels the call */
+    bool (*progress)(void *context, int64_t done); /* files or rows; false cancels the call */
     void (*warn)(void *context, const char *message);
 } fl_monitor;
 
@@ -213,6 +213,32 @@ FL_API FL_CHECKED fl_status fl_dataset_split(fl_dataset *dataset, double fractio
 /* One after the other, with the columns that all of them have. */
 FL_API FL_CHECKED fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out,
                                       fl_error *error);
+
+/* ---- Datasets whose rows change from epoch to epoch
+ *
+ * Steps, limit, concat and mix keep them changing. Take, split and resample choose among the rows
+ * that fl_dataset_scan gives. In errors and callbacks, a row's number is the one that it had before
+ * resampling, counted through the mixed datasets one after the other. */
+
+typedef enum fl_stop {
+    FL_STOP_SHORTEST = 0, /* when a dataset runs out */
+    FL_STOP_LONGEST = 1,  /* when all have; those that are left keep their proportions */
+    FL_STOP_REPEAT = 2,   /* when all have been seen once; the others start again */
+} fl_stop;
+
+/* The datasets take turns row by row, with shares by weight, and each is shuffled by itself. The
+ * columns are those that all of them have, and `source` (int64). */
+FL_API FL_CHECKED fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count,
+                                   fl_stop stop, fl_dataset **out, fl_error *error);
+/* Draws `rows` rows (FL_AUTO: as many as there are) in each epoch, by a weight for each row. */
+FL_API FL_CHECKED fl_status fl_dataset_resample(fl_dataset *dataset, const double *weights,
+                                                int64_t count, int64_t rows, fl_dataset **out,
+                                                fl_error *error);
+/* The same, with weights that make a column's values equally likely. It reads that column now.
+ * `monitor` may be NULL. */
+FL_API FL_CHECKED fl_status fl_dataset_balance(fl_dataset *dataset, const char *column,
+                                               int64_t rows, const fl_monitor *monitor,
+                                               fl_dataset **out, fl_error *error);
 
 /* ---- Your own functions in a pipeline */
 
@@ -291,8 +317,8 @@ typedef struct fl_loader_options {
     bool pad_last;          /* fill the last batch with repeats; adds the column `valid` */
     bool shard;             /* false: this rank reads every row */
     bool replace_bad_rows;  /* adds the column `valid` */
-    int64_t rank;           /* FL_AUTO: from RANK, or the only rank */
-    int64_t world_size;     /* FL_AUTO: from WORLD_SIZE */
+    int64_t rank;           /* FL_AUTO: detected */
+    int64_t world_size;     /* FL_AUTO: detected */
     int64_t threads;        /* FL_AUTO: this rank's share of the CPUs */
     int64_t prefetch;       /* batches ahead; FL_AUTO: enough to keep the threads busy */
     int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of this rank's share */
@@ -322,6 +348,19 @@ FL_API FL_CHECKED fl_status fl_loader_create(fl_dataset *dataset, const fl_loade
 FL_API void fl_loader_close(fl_loader *loader);
 /* Closes the loader, once its iterators are released too. Batches stay valid. */
 FL_API void fl_loader_release(fl_loader *loader);
+
+typedef struct fl_ranks {
+    int64_t rank, world_size;
+    int64_t on_machine; /* the ranks that share this one's CPUs and memory; FL_AUTO if unknown */
+    char origin[40];    /* who says so */
+} fl_ranks;
+
+/* A loader looks for its ranks when it is created and when an iteration begins: in its options,
+ * then in what a framework has said, then in RANK and WORLD_SIZE, then in TF_CONFIG. This looks
+ * now. `framework`, if not NULL, is what one says from here on. If the ranks have changed, the
+ * loader goes back to where its iteration began, and shares out what is left. */
+FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework,
+                                                   fl_ranks *out, fl_error *error);
 
 /* Batches in a whole epoch, the same on every rank. */
 FL_API int64_t fl_loader_steps(fl_loader *loader);

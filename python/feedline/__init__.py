@@ -7,7 +7,7 @@ from feedline._dataset import Dataset, Field
 from feedline._errors import FeedlineError, FeedlineWarning
 from feedline._loader import Loader, Stats
 from feedline._native import VERSION as __version__  # noqa: N811
-from feedline._sources import concat, from_sequence, read_images
+from feedline._sources import concat, from_sequence, mix, read_images
 from feedline._steps import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -47,5 +47,6 @@ __all__ = [
     "__version__",
     "concat",
     "from_sequence",
+    "mix",
     "read_images",
 ]

@@ -2,9 +2,12 @@
 
 import json
 import operator
+import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, TypeVar
+
+import numpy as np
 
 from feedline._errors import ArgumentError, ArgumentTypeError
 
@@ -40,6 +43,16 @@ def real(argument: str, value: Any) -> float:
     if not isinstance(value, Real):
         raise ArgumentTypeError(f"{argument} must be a number, not {value!r}")
     return float(value)
+
+
+def reals(argument: str, values: Any) -> np.ndarray[Any, Any]:
+    try:
+        array = np.asarray(values)
+        if array.ndim == 1 and array.dtype.kind in "biufO":
+            return np.ascontiguousarray(array, np.float64)
+    except (TypeError, ValueError):
+        pass
+    raise ArgumentTypeError(f"{argument} must be a list of numbers, not {reprlib.repr(values)}")
 
 
 def count(argument: str, value: Any) -> int | None:

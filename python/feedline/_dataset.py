@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,14 +32,14 @@ class Field(NamedTuple):
 class Dataset:
     """An immutable, picklable description of rows with named columns.
 
-    Make one with `read_images`, `from_sequence` or `concat`. Each verb returns a new one.
+    Make one with `read_images`, `from_sequence`, `concat` or `mix`. Each verb returns a new one.
     """
 
     _handle: "DatasetHandle"
     _callbacks: dict[int, Callback]
 
     def __init__(self) -> None:
-        raise ArgumentTypeError("make a Dataset with read_images, from_sequence or concat")
+        raise ArgumentTypeError("make a Dataset with read_images, from_sequence, concat or mix")
 
     @staticmethod
     def _wrap(handle: "DatasetHandle", callbacks: dict[int, Callback]) -> "Dataset":
@@ -162,6 +162,21 @@ class Dataset:
         fraction = _arguments.real("fraction", fraction)
         first, rest = _native.split(self._handle, fraction, _arguments.whole("seed", seed))
         return self._derive(first), self._derive(rest)
+
+    def resample(
+        self, weights: Any | Literal["balanced"], *, rows: int | None = None, column: str = "label"
+    ) -> "Dataset":
+        """Draws `rows` rows, by default as many as there are, anew and shuffled in each epoch.
+
+        `weights` has a number for each row, or is "balanced", which makes all values of `column`
+        equally likely.
+        """
+        rows = _arguments.count("rows", rows)
+        if isinstance(weights, str):
+            _arguments.choice("weights, unless numbers,", weights, {"balanced": None})
+            return self._derive(_native.balance(self._handle, _arguments.name(column), rows))
+        weights = _arguments.reals("weights", weights)
+        return self._derive(_native.resample(self._handle, weights, rows))
 
     def map(
         self,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _callbacks, _native
+from feedline import _arguments, _arrays, _callbacks, _native, _ranks
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 
@@ -62,6 +62,7 @@ class _Batches:
     def __init__(self, loader: "Loader") -> None:
         self._loader = loader
         self._handle = _native.iterate(loader._handle)
+        self._begun = False
         self._taken: Columns | None = None  # kept here in case a warning is raised as an error
 
     def __iter__(self) -> Self:
@@ -69,6 +70,9 @@ class _Batches:
 
     def __next__(self) -> Any:
         loader = self._loader
+        if not self._begun:
+            _ranks.announce(loader._detect_ranks())
+            self._begun = True
         while self._taken is None:
             self._taken = _native.poll(self._handle)
             _pass_on_warnings(loader._handle)
@@ -98,7 +102,8 @@ class Loader:
         shuffle: True is "global" wherever random access is cheap. "window" shuffles blocks, then
             rows within a window of them. "local" keeps each rank on the same rows every epoch.
         pad_last: Fills the last batch with repeats, and marks them false in a column `valid`.
-        rank: With `world_size`; by default, from torchrun's variables.
+        rank: With `world_size`; by default, from torch.distributed, Ray Train, JAX, torchrun's
+            variables or TF_CONFIG, as they are when an iteration begins.
         shard: False makes this rank read every row.
         threads: By default, this rank's share of the CPUs that affinity and cgroups allow.
         prefetch: Batches ahead; by default, enough to keep the threads busy.
@@ -168,7 +173,12 @@ class Loader:
         self._wrap = _choose_wrapper(*output)
         self._handle = _native.create_loader(dataset._handle, **options)
         self.sampler = _Sampler(self._handle)
+        self._detect_ranks()
         _open_loaders.add(self)
+
+    def _detect_ranks(self) -> _ranks.Ranks:
+        """Called before whatever depends on them, since a job can start after its loader."""
+        return _ranks.Ranks(*_native.detect_ranks(self._handle, *_ranks.ask_frameworks() or ()))
 
     def __getstate__(self) -> tuple[Any, ...]:
         # The copy's next iteration starts where this loader's would.
@@ -189,6 +199,14 @@ class Loader:
         return int(self._options["batch_size"])
 
     @property
+    def rank(self) -> int:
+        return self._detect_ranks().rank
+
+    @property
+    def world_size(self) -> int:
+        return self._detect_ranks().world_size
+
+    @property
     def epoch(self) -> int:
         """The epoch in progress or, between two, the next."""
         return _native.describe_loader(self._handle)[1]
@@ -196,10 +214,12 @@ class Loader:
     @property
     def fingerprint(self) -> str:
         """A hash of data, pipeline and order, equal on ranks that agree."""
+        self._detect_ranks()
         return f"{_native.describe_loader(self._handle)[2]:016x}"
 
     def __len__(self) -> int:
         """The batches in a whole epoch, the same on every rank."""
+        self._detect_ranks()
         return _native.describe_loader(self._handle)[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -220,6 +240,7 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration starts there. World size and batch size may have changed."""
+        self._detect_ranks()
         _native.restore(self._handle, _arguments.to_json(state))
 
     def stats(self) -> Stats:

@@ -4,13 +4,18 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from feedline import _arguments, _callbacks, _native
 from feedline._dataset import Dataset, add_callback
-from feedline._errors import ArgumentTypeError, FeedlineWarning
+from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
+
+if TYPE_CHECKING:
+    from feedline._native import DatasetHandle
 
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
+
+_STOPS = {"shortest": 0, "longest": 1, "repeat": 2}  # fl_stop
 
 
 def _encode_paths(paths: Paths) -> tuple[bytes, ...]:
@@ -49,10 +54,40 @@ def from_sequence(
     return add_callback(len(rows), reader, None, concurrency, uneven)
 
 
-def concat(datasets: Sequence[Dataset]) -> Dataset:
-    """One after the other, with the columns that all have. Their classes must agree."""
+def _unwrap(
+    verb: str, datasets: Sequence[Dataset]
+) -> tuple[tuple["DatasetHandle", ...], dict[int, _callbacks.Callback]]:
     parts = [] if isinstance(datasets, Dataset) else list(datasets)
     if isinstance(datasets, Dataset) or not all(isinstance(part, Dataset) for part in parts):
-        raise ArgumentTypeError("concat needs a list of Feedline datasets")
+        raise ArgumentTypeError(f"{verb} needs a list of Feedline datasets")
     callbacks = {token: callback for part in parts for token, callback in part._callbacks.items()}
-    return Dataset._wrap(_native.concat(*(part._handle for part in parts)), callbacks)
+    return tuple(part._handle for part in parts), callbacks
+
+
+def concat(datasets: Sequence[Dataset]) -> Dataset:
+    """One after the other, with the columns that all have. Their classes must agree."""
+    handles, callbacks = _unwrap("concat", datasets)
+    return Dataset._wrap(_native.concat(*handles), callbacks)
+
+
+def mix(
+    datasets: Sequence[Dataset],
+    weights: Sequence[float],
+    *,
+    stop: Literal["shortest", "longest", "repeat"],
+) -> Dataset:
+    """Takes turns row by row, so that every batch has each dataset's share by weight.
+
+    The columns are those that all have, and `source`, the dataset's index. Their classes must
+    agree. A shuffle reorders each dataset by itself.
+
+    Args:
+        stop: An epoch ends when one dataset has run out ("shortest"), when all have ("longest"), or
+            when all have been seen once, the smaller ones starting again meanwhile ("repeat").
+    """
+    handles, callbacks = _unwrap("mix", datasets)
+    shares = _arguments.reals("weights", weights)
+    if len(shares) != len(handles):
+        raise ArgumentError(f"there are {len(shares)} weights for {len(handles)} datasets")
+    rule = _arguments.choice("stop", stop, _STOPS)
+    return Dataset._wrap(_native.mix(handles, shares, rule), callbacks)

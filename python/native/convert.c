@@ -52,6 +52,14 @@ PyObject *from_shape(int ndim, const int64_t *shape) {
 
 void free_names(fl_names names) { PyMem_Free((void *)names.items); }
 
+int to_option(PyObject *object, void *option) {
+    int64_t value = object == Py_None ? FL_AUTO : PyLong_AsLongLong(object);
+    if (PyErr_Occurred())
+        return 0;
+    *(int64_t *)option = value;
+    return 1;
+}
+
 int to_names(PyObject *object, void *names) {
     fl_names *out = names;
     /* PyArg_ParseTuple calls again, with NULL, if a later argument is wrong. */

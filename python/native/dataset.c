@@ -1,6 +1,6 @@
 #include "native.h"
 
-static bool check_signals(void *warnings, int64_t files) { return !is_interrupted(NULL); }
+static bool check_signals(void *context, int64_t done) { return !is_interrupted(NULL); }
 
 static void keep_warning(void *warnings, const char *message) {
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -154,19 +154,71 @@ static PyObject *split(PyObject *module, PyObject *arguments) {
     return Py_BuildValue("NN", wrap_dataset(parts[0]), wrap_dataset(parts[1]));
 }
 
-static PyObject *concat(PyObject *module, PyObject *handles) {
-    Py_ssize_t count = PyTuple_Size(handles), converted = 0;
+/* Borrowed from a tuple, in memory for PyMem_Free; NULL on failure. */
+static fl_dataset **to_datasets(PyObject *handles) {
+    Py_ssize_t count = PyTuple_Size(handles);
     fl_dataset **datasets = (fl_dataset **)PyMem_Calloc((size_t)count + 1, sizeof(fl_dataset *));
     if (!datasets)
-        return PyErr_NoMemory();
-    while (converted < count &&
-           to_dataset(PyTuple_GetItem(handles, converted), (void *)&datasets[converted]))
-        converted++;
-    fl_dataset *result = NULL;
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; datasets && i < count; i++) {
+        if (!to_dataset(PyTuple_GetItem(handles, i), (void *)&datasets[i])) {
+            PyMem_Free((void *)datasets);
+            return NULL;
+        }
+    }
+    return datasets;
+}
+
+static PyObject *concat(PyObject *module, PyObject *handles) {
+    fl_dataset **datasets = to_datasets(handles), *result = NULL;
+    if (!datasets)
+        return NULL;
     fl_error error;
-    fl_status status = converted == count ? fl_concat(datasets, (size_t)count, &result, &error)
-                                          : FL_ERROR_ARGUMENT;
+    fl_status status = fl_concat(datasets, (size_t)PyTuple_Size(handles), &result, &error);
     PyMem_Free((void *)datasets);
+    return dataset_or_error(status, result, &error);
+}
+
+/* There is a weight for each dataset. */
+static PyObject *mix(PyObject *module, PyObject *arguments) {
+    PyObject *handles;
+    Py_buffer weights;
+    int stop;
+    if (!PyArg_ParseTuple(arguments, "O!y*i", &PyTuple_Type, &handles, &weights, &stop))
+        return NULL;
+    fl_dataset **datasets = to_datasets(handles), *result = NULL;
+    fl_error error;
+    fl_status status = datasets ? fl_mix(datasets, weights.buf, (size_t)PyTuple_Size(handles),
+                                         (fl_stop)stop, &result, &error)
+                                : FL_ERROR_ARGUMENT;
+    PyMem_Free((void *)datasets);
+    PyBuffer_Release(&weights);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *resample(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    Py_buffer weights;
+    int64_t count;
+    if (!PyArg_ParseTuple(arguments, "O&y*O&", to_dataset, &dataset, &weights, to_option, &count))
+        return NULL;
+    fl_error error;
+    fl_status status = fl_dataset_resample(
+        dataset, weights.buf, weights.len / (Py_ssize_t)sizeof(double), count, &result, &error);
+    PyBuffer_Release(&weights);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *balance(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    const char *column;
+    int64_t count;
+    if (!PyArg_ParseTuple(arguments, "O&yO&", to_dataset, &dataset, &column, to_option, &count))
+        return NULL;
+    fl_monitor monitor = {.progress = check_signals};
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_dataset_balance(dataset, column, count, &monitor, &result, &error));
     return dataset_or_error(status, result, &error);
 }
 
@@ -220,6 +272,9 @@ PyMethodDef dataset_methods[] = {
     {"limit", limit, METH_VARARGS},
     {"split", split, METH_VARARGS},
     {"concat", concat, METH_VARARGS},
+    {"mix", mix, METH_VARARGS},
+    {"resample", resample, METH_VARARGS},
+    {"balance", balance, METH_VARARGS},
     {"save", save, METH_O},
     {"load", load, METH_VARARGS},
     {0},

@@ -3,15 +3,6 @@
 /* How long Ctrl-C may go unnoticed. */
 enum { WAIT_MS = 50 };
 
-/* None is FL_AUTO. */
-static int to_option(PyObject *object, void *option) {
-    int64_t value = object == Py_None ? FL_AUTO : PyLong_AsLongLong(object);
-    if (PyErr_Occurred())
-        return 0;
-    *(int64_t *)option = value;
-    return 1;
-}
-
 static int to_flag(PyObject *object, void *flag) {
     int truth = PyObject_IsTrue(object);
     *(bool *)flag = truth > 0;
@@ -73,6 +64,27 @@ static PyObject *close_loader(PyObject *module, PyObject *handle) {
         return NULL;
     WITHOUT_GIL(fl_loader_close(loader));
     Py_RETURN_NONE;
+}
+
+/* Takes, if a framework has them, and gives (rank, world_size, on_machine, origin). */
+static PyObject *detect_ranks(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    fl_ranks framework, ranks;
+    const char *origin = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&|O&O&O&s", to_loader, &loader, to_option, &framework.rank,
+                          to_option, &framework.world_size, to_option, &framework.on_machine,
+                          &origin))
+        return NULL;
+    if (origin)
+        snprintf(framework.origin, sizeof framework.origin, "%s", origin);
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status =
+                    fl_loader_detect_ranks(loader, origin ? &framework : NULL, &ranks, &error));
+    if (status != FL_OK)
+        return raise_error(&error);
+    return Py_BuildValue("LLLs", (long long)ranks.rank, (long long)ranks.world_size,
+                         (long long)ranks.on_machine, ranks.origin);
 }
 
 /* (steps, epoch, fingerprint) */
@@ -191,6 +203,7 @@ PyMethodDef loader_methods[] = {
     {"create_loader", (PyCFunction)(void (*)(void))create_loader, METH_VARARGS | METH_KEYWORDS},
     {"parse_size", parse_size, METH_VARARGS},
     {"close_loader", close_loader, METH_O},
+    {"detect_ranks", detect_ranks, METH_VARARGS},
     {"describe_loader", describe_loader, METH_O},
     {"set_epoch", set_epoch, METH_VARARGS},
     {"state", state, METH_VARARGS},

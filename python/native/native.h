@@ -30,6 +30,8 @@ PyObject *from_text(const char *text, size_t size);
 PyObject *from_names(fl_names names);
 PyObject *from_shape(int ndim, const int64_t *shape);
 
+/* An int64_t; None is FL_AUTO. */
+int to_option(PyObject *object, void *option);
 /* The strings are borrowed from a tuple of bytes; None gives NULL items. */
 int to_names(PyObject *object, void *names);
 void free_names(fl_names names);

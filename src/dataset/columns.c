@@ -40,6 +40,10 @@ static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_er
 
 fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
                            fl_dataset **out, fl_error *error) {
+    if (step->class == &fl_values_class && child->varies)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "the rows of a mix or a resample change from epoch to epoch, so they cannot "
+                       "be given values by number; add the column before mixing or resampling");
     if (step->class == &fl_values_class && fl_values_step_rows(step) != child->rows)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %lld values for %lld rows",
                        (long long)fl_values_step_rows(step), (long long)child->rows);

@@ -1,100 +1,17 @@
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "dataset/dataset.h"
 
-/* Widens `type` to cover `other`. False if they clash. */
-static bool unify(fl_type *type, const fl_type *other) {
-    bool both_images = type->layout != FL_LAYOUT_UNKNOWN && other->layout != FL_LAYOUT_UNKNOWN;
-    if (type->dtype != other->dtype || type->ndim != other->ndim ||
-        (both_images && type->layout != other->layout))
-        return false;
-    for (int i = 0; i < type->ndim; i++)
-        if (type->shape[i] != other->shape[i] && type->shape[i] >= 0 && other->shape[i] >= 0)
-            return false;
-    for (int i = 0; i < type->ndim; i++)
-        if (type->shape[i] != other->shape[i])
-            type->shape[i] = FL_UNEVEN;
-    if (type->layout == FL_LAYOUT_UNKNOWN)
-        type->layout = other->layout;
-    type->even_within_batch = false;
-    return true;
-}
-
-static bool all_have(const fl_dataset *node, const char *name) {
-    for (int64_t i = 0; i < node->child_count; i++)
-        if (fl_schema_find(&node->children[i]->schema, name) < 0)
-            return false;
-    return true;
-}
-
-static fl_status share_columns(fl_dataset *node, fl_error *error) {
-    const fl_schema *first = &node->children[0]->schema;
-    for (int column = 0; column < fl_schema_count(first); column++) {
-        const char *name = fl_schema_name(first, column);
-        if (!all_have(node, name))
-            continue;
-        fl_type type = *fl_schema_type(first, column);
-        for (int64_t i = 1; i < node->child_count; i++) {
-            const fl_schema *schema = &node->children[i]->schema;
-            const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));
-            if (!unify(&type, other))
-                return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                               "column \"%s\" is %s in dataset %lld but %s before it; transform "
-                               "them alike or drop the column",
-                               name, fl_type_label(other).text, (long long)i,
-                               fl_type_label(&type).text);
-        }
-        FL_TRY(fl_schema_add(&node->schema, name, &type, error));
+static fl_status line_up(fl_dataset *node, int64_t *counts, fl_error *error) {
+    for (int64_t i = 0; i < node->child_count; i++) {
+        counts[i] = node->children[i]->rows;
+        node->varies |= node->children[i]->varies;
     }
-    if (fl_schema_count(&node->schema) == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the datasets have no column in common");
-    return FL_OK;
-}
-
-static fl_status share_classes(fl_dataset *node, fl_error *error) {
-    for (int64_t i = 1; i < node->child_count; i++) {
-        fl_names ours = node->classes, theirs = node->children[i]->classes;
-        if (ours.count == 0)
-            node->classes = theirs;
-        if (ours.count == 0 || theirs.count == 0)
-            continue;
-        size_t label = 0;
-        while (label < ours.count && label < theirs.count &&
-               strcmp(ours.items[label], theirs.items[label]) == 0)
-            label++;
-        if (label < ours.count || label < theirs.count)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                           "the classes disagree: label %zu is \"%s\" in dataset %lld but \"%s\" "
-                           "before it; read them with the same classes=",
-                           label, label < theirs.count ? theirs.items[label] : "", (long long)i,
-                           label < ours.count ? ours.items[label] : "");
-    }
-    return FL_OK;
-}
-
-static fl_status line_up(fl_dataset *node, fl_error *error) {
-    node->first_row = calloc((size_t)node->child_count, sizeof *node->first_row);
-    node->first_leaf = calloc((size_t)node->child_count, sizeof *node->first_leaf);
-    if (!node->first_row || !node->first_leaf)
-        return FL_OUT_OF_MEMORY(error);
-    node->rows = 0;
-    node->identity = 0;
-    double bytes = 0;
-    for (int64_t i = 0, leaves = 0; i < node->child_count; i++) {
-        const fl_dataset *child = node->children[i];
-        node->first_row[i] = node->rows;
-        node->first_leaf[i] = leaves;
-        node->rows += child->rows;
-        if (node->rows > FL_HUGE_SIZE)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "that is too many rows");
-        leaves += child->leaves;
-        bytes += (double)child->rows * (double)child->row_bytes;
-        node->identity = fl_hash(node->identity, child->identity);
-    }
-    node->row_bytes = (int64_t)(bytes / (double)fl_max(node->rows, 1));
-    FL_TRY(share_classes(node, error));
-    return share_columns(node, error);
+    FL_TRY(fl_node_join(node, counts, error));
+    /* A part that varies must shuffle itself, so a shuffle of the whole is a mix by size. */
+    return node->varies
+               ? fl_schedule_create(counts, NULL, node->child_count, &node->schedule, error)
+               : FL_OK;
 }
 
 fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out, fl_error *error) {
@@ -103,5 +20,8 @@ fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out,
     fl_dataset *node = fl_node_create(FL_NODE_CONCAT, datasets, (int64_t)count);
     if (!node)
         return FL_OUT_OF_MEMORY(error);
-    return fl_node_publish(node, line_up(node, error), out, error);
+    int64_t *counts = calloc(count, sizeof *counts);
+    fl_status status = counts ? line_up(node, counts, error) : FL_OUT_OF_MEMORY(error);
+    free(counts);
+    return fl_node_publish(node, status, out, error);
 }

@@ -3,6 +3,7 @@
  * when the pipeline is built. */
 #pragma once
 
+#include "order/outline.h"
 #include "sources/source.h"
 #include "steps/step.h"
 
@@ -12,6 +13,9 @@ typedef enum fl_node_kind {
     FL_NODE_PROJECT, /* select, drop, rename */
     FL_NODE_TAKE,    /* take, limit, split */
     FL_NODE_CONCAT,
+    FL_NODE_MIX,
+    FL_NODE_RESAMPLE,
+    FL_NODE_KINDS,
 } fl_node_kind;
 
 /* The tree is walked by recursion, and a dataset used twice in it counts twice. */
@@ -21,6 +25,10 @@ struct fl_dataset {
     fl_references references;
     fl_node_kind kind;
     int64_t rows;
+    /* Over a mix or a resample, which rows come depends on the epoch. They are then told apart by
+     * their ids, as order/outline.h describes; elsewhere a row's id is its number. */
+    bool varies;
+    int64_t ids;
     fl_schema schema;
     fl_names classes;     /* a source's */
     uint64_t identity;    /* of the rows, whatever is done to them; saved states hold it */
@@ -31,11 +39,14 @@ struct fl_dataset {
 
     fl_source *source;
     fl_step *step;
-    fl_strings reads;   /* the child's columns that a step reads, or that a projection keeps */
-    fl_strings writes;  /* what the step's results, or the kept columns, are called */
-    int64_t *taken;     /* the child's rows; NULL for its first ones */
-    int64_t *first_row; /* of each child of a concat, and likewise its first leaf */
-    int64_t *first_leaf;
+    fl_strings reads;  /* the child's columns that a step reads, or that a projection keeps */
+    fl_strings writes; /* what the step's results, or the kept columns, are called */
+    int64_t *taken;    /* the child's ids; NULL for its first rows */
+    int64_t *first_row, *first_id, *first_leaf; /* of each child of a concat or a mix */
+    fl_schedule *schedule;                      /* of a mix, or of a concat that varies */
+    double *weights;                            /* of a mix; the largest is 1 */
+    fl_stop stop;
+    fl_draws draws;
 
     int64_t child_count;
     fl_dataset *children[];
@@ -50,9 +61,19 @@ FL_CHECKED fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names
                                       const char *into, fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_project(fl_dataset *child, fl_names from, fl_names to,
                                         fl_dataset **out, fl_error *error);
+/* These two take `ids` and `draws`, on failure too. */
+FL_CHECKED fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_t count,
+                                         fl_dataset **out, fl_error *error);
+FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out,
+                                     fl_error *error);
+/* Of datasets that have their column FL_TAG_COLUMN already. */
+FL_CHECKED fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
+                                   fl_stop stop, fl_dataset **out, fl_error *error);
 
 /* A node over these children, with the first one's rows and classes and no columns; or NULL. */
 fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64_t count);
+/* Gives a node the columns and classes that its children share, and counts[i] rows of each. */
+FL_CHECKED fl_status fl_node_join(fl_dataset *node, const int64_t *counts, fl_error *error);
 /* Completes a node and hands it to `out` if `status` is FL_OK, and releases it if not. */
 FL_CHECKED fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_dataset **out,
                                      fl_error *error);
@@ -66,9 +87,12 @@ typedef struct fl_location {
     int64_t row;
 } fl_location;
 
-/* Follows a row down through `levels` nodes, or to its source if that comes first. */
-fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t row, int64_t levels);
+/* Follows an id down through `levels` nodes, or to its source if that comes first. */
+fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t levels);
 
-/* The first row of each block, then the number of rows; nothing if no source has blocks. */
-FL_CHECKED fl_status fl_dataset_blocks(const fl_dataset *dataset, fl_vector *starts,
-                                       fl_error *error);
+/* The dataset, or if it varies, the rows that it has without a shuffle, for seed 0 in epoch 0. */
+FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);
+
+/* It borrows from the dataset, and must be freed on failure too. */
+FL_CHECKED fl_status fl_dataset_outline(const fl_dataset *dataset, bool with_blocks,
+                                        fl_outline *outline, fl_error *error);

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "dataset/dataset.h"
+#include "order/split.h"
 
 fl_dataset *fl_dataset_retain(fl_dataset *dataset) {
     fl_reference_add(&dataset->references);
@@ -21,7 +22,11 @@ void fl_dataset_release(fl_dataset *dataset) {
     fl_strings_free(&dataset->writes);
     free(dataset->taken);
     free(dataset->first_row);
+    free(dataset->first_id);
     free(dataset->first_leaf);
+    fl_schedule_destroy(dataset->schedule);
+    free(dataset->weights);
+    free(dataset->draws.starts);
     free(dataset);
 }
 
@@ -41,6 +46,8 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
     }
     if (count > 0) {
         node->rows = children[0]->rows;
+        node->varies = children[0]->varies;
+        node->ids = children[0]->ids;
         node->classes = children[0]->classes;
         node->identity = children[0]->identity;
         node->row_bytes = children[0]->row_bytes;
@@ -54,6 +61,8 @@ static fl_status complete(fl_dataset *node, fl_error *error) {
                        "a pipeline may be %d verbs deep and have %d sources; give concat all its "
                        "datasets at once",
                        FL_MAX_DEPTH, FL_MAX_LEAVES);
+    if (!node->varies)
+        node->ids = node->rows;
     fl_vector own = {0};
     fl_node_write(node, true, &own);
     fl_status status = fl_vector_check(&own, error);
@@ -72,6 +81,22 @@ fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_dataset **out, 
     else
         fl_dataset_release(node);
     return status;
+}
+
+fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t levels) {
+    fl_location at = {0, id};
+    for (const fl_dataset *node = dataset; levels > 0 && node->child_count > 0; levels--) {
+        int64_t child = 0;
+        if (node->taken) {
+            at.row = node->taken[at.row];
+        } else if (node->first_id) {
+            child = fl_find_start(node->first_id, node->child_count, at.row);
+            at.row -= node->first_id[child];
+            at.leaf += node->first_leaf[child];
+        }
+        node = node->children[child];
+    }
+    return at;
 }
 
 fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *error) {

@@ -45,6 +45,7 @@ typedef struct fl_route {
 typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
+    fl_outline outline;  /* the loader's, but kept here because jobs can outlive that */
     fl_schema outputs;   /* column i is variable i */
     fl_vector variables; /* of fl_variable */
     fl_vector bindings;  /* of int: a variable, or FL_NONE */

@@ -4,11 +4,10 @@
 
 #include "base/numbers.h"
 #include "dataset/dataset.h"
-#include "order/permutation.h"
+#include "order/sequence.h"
 
-/* Takes `taken`, on failure too. */
-static fl_status take_rows(fl_dataset *child, int64_t *taken, int64_t count, fl_dataset **out,
-                           fl_error *error) {
+fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *taken, int64_t count, fl_dataset **out,
+                              fl_error *error) {
     fl_dataset *node = fl_node_create(FL_NODE_TAKE, &child, 1);
     if (!node) {
         free(taken);
@@ -16,10 +15,49 @@ static fl_status take_rows(fl_dataset *child, int64_t *taken, int64_t count, fl_
     }
     node->rows = count;
     node->taken = taken;
+    node->varies &= !taken;
     node->identity = taken ? fl_hash_bytes(child->identity, taken, (size_t)count * sizeof *taken)
                            : fl_hash(child->identity, (uint64_t)count);
     return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out,
                            error);
+}
+
+static fl_status rows_to_ids(const fl_dataset *dataset, int64_t *rows, int64_t count,
+                             fl_error *error) {
+    fl_outline outline;
+    fl_sequence sequence = {0};
+    fl_status status = fl_dataset_outline(dataset, false, &outline, error);
+    if (status == FL_OK)
+        status = fl_sequence_init(&sequence, &outline, &(fl_shuffling){.lanes = 1}, error);
+    for (int64_t i = 0; status == FL_OK && i < count; i++)
+        rows[i] = fl_sequence_pick(&sequence, rows[i]).id;
+    fl_sequence_free(&sequence);
+    fl_outline_free(&outline);
+    return status;
+}
+
+/* Takes `rows`, on failure too. */
+static fl_status take_rows(fl_dataset *child, int64_t *rows, int64_t count, fl_dataset **out,
+                           fl_error *error) {
+    fl_status status = child->varies ? rows_to_ids(child, rows, count, error) : FL_OK;
+    if (status != FL_OK) {
+        free(rows);
+        return status;
+    }
+    return fl_dataset_take_ids(child, rows, count, out, error);
+}
+
+fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error) {
+    if (!dataset->varies) {
+        *out = fl_dataset_retain(dataset);
+        return FL_OK;
+    }
+    int64_t *rows = calloc((size_t)dataset->rows + 1, sizeof *rows);
+    if (!rows)
+        return FL_OUT_OF_MEMORY(error);
+    for (int64_t row = 0; row < dataset->rows; row++)
+        rows[row] = row;
+    return take_rows(dataset, rows, dataset->rows, out, error);
 }
 
 static fl_status refuse_count(int64_t count, fl_error *error) {
@@ -46,7 +84,7 @@ fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out, 
     if (rows < 0)
         return refuse_count(rows, error);
     if (rows < dataset->rows)
-        return take_rows(dataset, NULL, rows, out, error);
+        return fl_dataset_take_ids(dataset, NULL, rows, out, error);
     *out = fl_dataset_retain(dataset);
     return FL_OK;
 }

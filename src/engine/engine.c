@@ -17,7 +17,7 @@ typedef struct executor {
 } executor;
 
 struct fl_engine {
-    fl_references references; /* the owner, and stuck work that closing left behind */
+    fl_references references; /* the owner, waiters, and stuck work that closing left behind */
     fl_engine_settings settings;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -320,6 +320,11 @@ void fl_engine_close(fl_engine *engine) {
     pthread_mutex_unlock(&engine->lock);
     if (!orphaned)
         close_pools(engine, fl_now() + CLOSING_PATIENCE);
+}
+
+fl_engine *fl_engine_retain(fl_engine *engine) {
+    fl_reference_add(&engine->references);
+    return engine;
 }
 
 void fl_engine_release(fl_engine *engine) {

@@ -23,7 +23,8 @@ FL_CHECKED fl_status fl_engine_create(const fl_engine_settings *settings, fl_eng
                                       fl_error *error);
 /* Ends the threads. If some work is stuck, they end once it does. Waiting is all that is left. */
 void fl_engine_close(fl_engine *engine);
-/* For a closed engine. */
+fl_engine *fl_engine_retain(fl_engine *engine);
+/* The last release must come after closing. */
 void fl_engine_release(fl_engine *engine);
 
 /* Drops all work, and starts from this step. */

@@ -58,8 +58,9 @@ void fl_iterator_release(fl_iterator *iterator) {
     free(iterator);
 }
 
-static void begin(fl_iterator *iterator) {
+static fl_status begin(fl_iterator *iterator, fl_error *error) {
     fl_loader *loader = iterator->loader;
+    FL_TRY(fl_loader_follow_ranks(loader, true, error));
     fl_loader_rewind(loader);
     fl_epoch_release(loader->latest);
     loader->latest = fl_epoch_retain(loader->epoch);
@@ -68,6 +69,7 @@ static void begin(fl_iterator *iterator) {
     loader->active = iterator;
     iterator->begun = true;
     iterator->delivered_at = iterator->asked_at;
+    return FL_OK;
 }
 
 /* Counts one step as handed over. After the last, the loader is at the start of the next epoch. */
@@ -155,11 +157,11 @@ static fl_status poll_batch(fl_iterator *iterator, fl_batch **out, fl_error *err
     if (loader->closed)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "the loader is closed");
     if (!iterator->begun)
-        begin(iterator);
+        FL_TRY(begin(iterator, error));
     if (loader->active != iterator)
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "this iteration was ended by a newer one, by set_epoch or by loading a "
-                       "state; a loader has one at a time");
+                       "this iteration was ended by a newer one, by set_epoch, by loading a "
+                       "state or by a change of ranks; a loader has one at a time");
     /* With drop_last, a position can leave less than one step. */
     if (fl_epoch_steps(loader->epoch) == 0) {
         FL_TRY(step_on(iterator, error));
@@ -180,12 +182,14 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
     for (;;) {
         fl_loader_lock(iterator->loader);
         fl_status status = poll_batch(iterator, out, error);
-        fl_engine *engine = iterator->loader->engine;
+        bool waits = status == FL_PENDING && fl_now() < deadline;
+        fl_engine *engine = waits ? fl_engine_retain(iterator->loader->engine) : NULL;
         if (status != FL_PENDING)
             iterator->asked_at = 0;
         fl_loader_unlock(iterator->loader);
-        if (status != FL_PENDING || fl_now() >= deadline)
+        if (!waits)
             return status;
         fl_engine_wait(engine, fl_min(deadline, fl_now() + FL_SECOND));
+        fl_engine_release(engine);
     }
 }

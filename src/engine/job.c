@@ -93,8 +93,8 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
 
 static void place_row(fl_job *job, int64_t slot, fl_pick pick) {
     fl_row *row = &job->rows[slot];
-    row->row = pick.row;
-    row->location = fl_dataset_locate(job->settings->plan->dataset, pick.row, INT64_MAX);
+    row->row = pick.id;
+    row->location = fl_dataset_locate(job->settings->plan->dataset, pick.id, INT64_MAX);
     row->progress = 0;
     job->keys[slot] = pick.key;
 }

@@ -23,7 +23,7 @@ typedef struct fl_job_settings {
 } fl_job_settings;
 
 typedef struct fl_row {
-    int64_t row; /* in the dataset */
+    int64_t row; /* its id in the dataset */
     fl_location location;
     int progress; /* 0: at its source; n + 1: at operation n */
     int substitutes;

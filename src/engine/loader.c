@@ -4,6 +4,7 @@
 
 #include "base/fork.h"
 #include "base/numbers.h"
+#include "engine/ranks.h"
 #include "order/state.h"
 
 /* A peek or two before training is usual. */
@@ -85,6 +86,54 @@ static fl_status jump_to(fl_loader *loader, const fl_order *order, const fl_posi
     return FL_OK;
 }
 
+static fl_status take_ranks(fl_loader *loader, const fl_ranks *ranks, fl_error *error) {
+    fl_rank_share share;
+    FL_TRY(fl_loader_share_out(loader, ranks, &share, error));
+    if (share.order.rank != loader->order.rank ||
+        share.order.world_size != loader->order.world_size) {
+        fl_position position = {0};
+        if (loader->epoch)
+            fl_epoch_position(loader->epoch, 0, &position);
+        FL_TRY(jump_to(loader, &share.order, &position, error));
+    }
+    loader->steps = share.steps;
+    loader->settings.pacing = share.pacing;
+    loader->settings.job.threads = share.pacing.threads;
+    if (loader->engine && !loader->closed) {
+        fl_engine_close(loader->engine);
+        fl_engine_release(loader->engine);
+        loader->engine = NULL;
+        loader->engine_in_step = false;
+    }
+    return FL_OK;
+}
+
+fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_error *error) {
+    fl_ranks ranks = loader->ranks;
+    FL_TRY(fl_ranks_find(&loader->options, &loader->framework, insist, &ranks, error));
+    if (ranks.rank != loader->order.rank || ranks.world_size != loader->order.world_size ||
+        ranks.on_machine != loader->ranks.on_machine)
+        FL_TRY(take_ranks(loader, &ranks, error));
+    loader->ranks = ranks;
+    return FL_OK;
+}
+
+fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, fl_ranks *out,
+                                 fl_error *error) {
+    if (framework)
+        FL_TRY(fl_ranks_check(framework, error));
+    fl_loader_lock(loader);
+    if (framework) {
+        loader->framework = *framework;
+        loader->framework.origin[sizeof framework->origin - 1] = '\0';
+    }
+    fl_status status = fl_loader_follow_ranks(loader, false, error);
+    if (status == FL_OK)
+        *out = loader->ranks;
+    fl_loader_unlock(loader);
+    return status;
+}
+
 fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
                                 const fl_loader_extras *extras, fl_loader **out, fl_error *error) {
     fl_loader *loader = calloc(1, sizeof *loader);
@@ -92,14 +141,14 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
         return FL_OUT_OF_MEMORY(error);
     loader->generation = fl_process_generation();
     pthread_mutex_init(&loader->lock, NULL);
+    loader->ranks = FL_ONLY_RANK;
     fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
     if (status == FL_OK)
-        status = jump_to(loader, &loader->order, &(fl_position){0}, error);
+        status = fl_loader_follow_ranks(loader, false, error);
     if (status != FL_OK) {
         fl_loader_release(loader);
         return status;
     }
-    loader->steps = fl_epoch_steps(loader->epoch);
     *out = loader;
     return FL_OK;
 }
@@ -127,7 +176,6 @@ void fl_loader_release(fl_loader *loader) {
     fl_epoch_release(loader->epoch);
     fl_epoch_release(loader->latest);
     fl_plan_release(loader->settings.job.plan);
-    fl_vector_free(&loader->block_starts);
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
         fl_vector_free(&loader->warnings[i]);
@@ -135,7 +183,12 @@ void fl_loader_release(fl_loader *loader) {
     free(loader);
 }
 
-int64_t fl_loader_steps(fl_loader *loader) { return loader->steps; }
+int64_t fl_loader_steps(fl_loader *loader) {
+    fl_loader_lock(loader);
+    int64_t steps = loader->steps;
+    fl_loader_unlock(loader);
+    return steps;
+}
 
 int64_t fl_loader_epoch(fl_loader *loader) {
     fl_loader_lock(loader);

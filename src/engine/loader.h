@@ -18,11 +18,11 @@ typedef enum fl_warning {
 struct fl_loader {
     fl_references references;  /* the owner and each iterator */
     fl_loader_options options; /* without its columns */
-    fl_engine_settings settings;
-    fl_vector block_starts;
     unsigned generation;
 
     pthread_mutex_t lock; /* guards the rest; never held while waiting for a batch */
+    fl_ranks ranks, framework;
+    fl_engine_settings settings; /* only the pacing changes */
     fl_order order;
     int64_t steps; /* in a whole epoch */
 
@@ -54,7 +54,8 @@ typedef struct fl_loader_extras {
 FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
                                            const fl_loader_extras *extras, fl_loader **out,
                                            fl_error *error);
-/* Checks the options, and sets the loader's `options`, `settings` and `order` from them. */
+/* Checks the options, and sets the loader's `options`, `settings` and `order` from them, but for
+ * what depends on the ranks. */
 FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                                          const fl_loader_options *options,
                                          const fl_loader_extras *extras, fl_error *error);
@@ -63,6 +64,18 @@ void fl_loader_lock(fl_loader *loader);
 void fl_loader_unlock(fl_loader *loader);
 
 /* The rest are called under the lock. */
+
+typedef struct fl_rank_share {
+    fl_order order;
+    fl_pacing pacing;
+    int64_t steps;
+} fl_rank_share;
+
+/* What the loader would do as one of these ranks. */
+FL_CHECKED fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks,
+                                         fl_rank_share *share, fl_error *error);
+/* Looks for the ranks, and follows them if they have changed. `insist` is as for fl_ranks_find. */
+FL_CHECKED fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_error *error);
 
 /* Where to write a warning; NULL if one of this kind has been given. */
 fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind);

@@ -74,55 +74,69 @@ static fl_status choose_plan(fl_job_settings *job, fl_dataset *dataset,
     return status;
 }
 
-static void choose_window(fl_loader *loader, const fl_dataset *dataset) {
-    fl_order *order = &loader->order;
-    order->block_starts = loader->block_starts.data;
-    order->block_count = (int64_t)FL_VECTOR_COUNT(&loader->block_starts, int64_t) - 1;
-    int64_t block_rows = fl_divide_up(dataset->rows, order->block_count);
-    int64_t block_bytes = fl_max(fl_size_product(block_rows, dataset->row_bytes), 1);
-    int64_t blocks = fl_clamp(WINDOW_BYTES / block_bytes, 1, MOST_BLOCKS_IN_WINDOW);
-    order->window = fl_size_product(blocks, block_rows);
-    if (order->shuffle == FL_SHUFFLE_AUTO)
-        order->shuffle = FL_SHUFFLE_WINDOW;
-
-    int64_t mixed = fl_min(blocks, fl_divide_up(order->block_count, order->world_size));
-    if (fl_order_has_stints(order) && mixed < fl_min(FEWEST_BLOCKS_THAT_MIX, order->block_count))
-        fl_vector_print(fl_loader_warn(loader, FL_WARNING_SMALL_WINDOW),
-                        "the shuffle window holds only %lld of the data's %lld blocks, so batches "
-                        "will be poorly mixed if the data is sorted; pass shuffle=\"global\" or "
-                        "write the data in smaller blocks",
-                        (long long)mixed, (long long)order->block_count);
+static int64_t choose_window(const fl_outline *outline, int64_t row_bytes) {
+    int64_t block_rows = fl_outline_count_blocks(outline, 0, 1).rows_in_one_of_each;
+    if (block_rows == 0)
+        return 0;
+    int64_t block_bytes = fl_max(fl_size_product(block_rows, row_bytes), 1);
+    return fl_size_product(fl_clamp(WINDOW_BYTES / block_bytes, 1, MOST_BLOCKS_IN_WINDOW),
+                           block_rows);
 }
 
-static fl_status choose_order(fl_loader *loader, const fl_dataset *dataset, const fl_ranks *ranks,
-                              const fl_loader_extras *extras, fl_error *error) {
+static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras, fl_error *error) {
     const fl_loader_options *options = &loader->options;
+    fl_plan *plan = loader->settings.job.plan;
+    if (extras->rows == 0 && !extras->single_pass)
+        return REFUSE(error, "the dataset has no rows");
+    FL_TRY(fl_dataset_outline(plan->dataset, true, &plan->outline, error));
     fl_order *order = &loader->order;
     *order = (fl_order){
+        .outline = &plan->outline,
         .first_row = extras->first_row,
         .rows = extras->rows,
         .shuffle = options->shuffle,
         .seed = options->seed,
         .batch_size = options->batch_size,
-        .rank = ranks->rank,
-        .world_size = ranks->world_size,
         .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
+        .window = choose_window(&plan->outline, plan->dataset->row_bytes),
     };
     if (options->drop_last)
         order->tail = FL_TAIL_DROP;
-    if (order->rows == 0 && !extras->single_pass)
-        return REFUSE(error, "the dataset has no rows");
-    if (options->drop_last && order->rows < order->world_size * order->batch_size)
+    if (order->shuffle == FL_SHUFFLE_AUTO)
+        order->shuffle = order->window > 0 ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+    return FL_OK;
+}
+
+static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
+    fl_block_counts counts =
+        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+    if (!fl_shuffle_has_lanes(order->shuffle) ||
+        counts.blocks_in_window >= fl_min(FEWEST_BLOCKS_THAT_MIX, counts.blocks))
+        return;
+    fl_vector *warning = fl_loader_warn(loader, FL_WARNING_SMALL_WINDOW);
+    if (warning)
+        fl_vector_print(warning,
+                        "the shuffle window holds only %lld of the data's %lld blocks, so batches "
+                        "will be poorly mixed if the data is sorted; pass shuffle=\"global\" or "
+                        "write the data in smaller blocks",
+                        (long long)counts.blocks_in_window, (long long)counts.blocks);
+}
+
+fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_share *share,
+                              fl_error *error) {
+    fl_order *order = &share->order;
+    *order = loader->order;
+    order->rank = ranks->rank;
+    order->world_size = ranks->world_size;
+    if (order->tail == FL_TAIL_DROP && order->rows < order->world_size * order->batch_size)
         return REFUSE(error,
                       "drop_last=True would drop all %lld rows, since one step takes %lld; lower "
                       "batch_size or pass pad_last=True instead",
                       (long long)order->rows, (long long)(order->world_size * order->batch_size));
-    FL_TRY(fl_dataset_blocks(dataset, &loader->block_starts, error));
-    if (loader->block_starts.size > 0 && dataset->rows > 0)
-        choose_window(loader, dataset);
-    if (order->shuffle == FL_SHUFFLE_AUTO)
-        order->shuffle = FL_SHUFFLE_GLOBAL;
-    return FL_OK;
+    warn_of_small_window(loader, order);
+    FL_TRY(fl_pacing_choose(&loader->options, loader->settings.job.plan, order, ranks->on_machine,
+                            &share->pacing, error));
+    return fl_order_steps(order, &share->steps, error);
 }
 
 fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
@@ -134,13 +148,8 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     fl_engine_settings *settings = &loader->settings;
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
-    fl_ranks ranks;
-    FL_TRY(fl_ranks_find(&loader->options, &ranks, error));
-    FL_TRY(choose_order(loader, dataset, &ranks, extras, error));
-    FL_TRY(fl_pacing_choose(&loader->options, settings->job.plan, &loader->order,
-                            ranks.on_this_machine, &settings->pacing, error));
+    FL_TRY(choose_order(loader, extras, error));
     settings->job.replace_bad_rows = loader->options.replace_bad_rows;
-    settings->job.threads = settings->pacing.threads;
     settings->allocator = extras->allocator;
     settings->single_pass = extras->single_pass;
     return FL_OK;

@@ -18,6 +18,21 @@ static int64_t batches_wanted(const fl_pacing *pacing, int64_t batch_rows, int64
     return fl_max(to_cover_reads, fl_min(4, 128 * FL_MIB / batch_bytes));
 }
 
+/* The most threads that call back on any one route. */
+static int64_t count_callers(const fl_plan *plan) {
+    int64_t most = 0;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        int64_t callers = 0;
+        for (int i = 0; i < fl_route_length(route); i++) {
+            int callback = fl_route_operation(route, i)->callback;
+            callers += callback == FL_NONE ? 0 : fl_plan_callback(plan, callback)->concurrency;
+        }
+        most = fl_max(most, callers);
+    }
+    return most;
+}
+
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                            const fl_order *order, int64_t ranks_on_machine, fl_pacing *out,
                            fl_error *error) {
@@ -43,9 +58,7 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
                        options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
                        fl_format_size(least).text);
 
-    int64_t callers = 0;
-    for (int i = 0; i < fl_plan_callback_count(plan); i++)
-        callers += fl_plan_callback(plan, i)->concurrency;
+    int64_t callers = count_callers(plan);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
     pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
 
@@ -55,7 +68,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
-    pacing.idle_blocks = fl_min(spare / 2, fl_size_product(2 * order->window, row_bytes));
+    int64_t window = fl_outline_count_blocks(order->outline, order->window, 1).rows_in_window;
+    pacing.idle_blocks = fl_min(spare / 2, fl_size_product(2 * window, row_bytes));
     /* Every batch in circulation may be idle for a moment, and a trainer has two at times. */
     pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);

@@ -1,4 +1,6 @@
 /* Takes one run of rows along its route. */
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "engine/job.h"
 
@@ -8,12 +10,15 @@ static bool is_fault_of_row(fl_status status) {
 
 static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
     const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
-    if (!source->class->describe) {
+    if (!source->class->describe && row->location.row == row->row) {
         fl_error_prefix(error, "row %lld", (long long)row->row);
         return;
     }
     char place[PATH_MAX];
-    source->class->describe(source, row->location.row, place, sizeof place);
+    if (source->class->describe)
+        source->class->describe(source, row->location.row, place, sizeof place);
+    else
+        snprintf(place, sizeof place, "item %lld", (long long)row->location.row);
     fl_error_prefix(error, "%s (row %lld)", place, (long long)row->row);
 }
 

@@ -5,18 +5,16 @@
  * steps that it would have taken. */
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "base/references.h"
 #include "order/order.h"
-#include "order/shuffle.h"
 #include "order/split.h"
 
 struct fl_epoch {
     fl_references references;
     fl_order order;
     fl_position from; /* with stints, the last is this world's, though it may be empty */
-    fl_arrangement arrangement;
-    uint64_t key;
+    fl_sequence sequence;
+    fl_leftovers leftovers;
     int64_t rows_left; /* over all ranks */
     int64_t steps;
     bool spread; /* the last two steps share their rows, so that the last has one for each rank */
@@ -45,29 +43,37 @@ static fl_status count_steps(fl_epoch *epoch, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status open_stint(fl_position *position, int64_t world_size, fl_error *error) {
-    int count = position->stint_count;
-    if (count > 0 && position->stints[count - 1].world_size == world_size)
+fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error) {
+    fl_epoch whole = {.order = *order};
+    FL_TRY(count_steps(&whole, error));
+    *out = whole.steps;
+    return FL_OK;
+}
+
+static fl_status open_stint(fl_stints *stints, int64_t world_size, fl_error *error) {
+    int count = stints->count;
+    if (count > 0 && stints->items[count - 1].world_size == world_size)
         return FL_OK;
     if (count == FL_MAX_STINTS)
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
                        "the world size has changed %d times in this epoch, which is the limit; "
                        "finish it on %lld ranks or go on to the next with set_epoch",
-                       count - 1, (long long)position->stints[count - 1].world_size);
-    position->stints[position->stint_count++] = (fl_stint){world_size, 0};
+                       count - 1, (long long)stints->items[count - 1].world_size);
+    stints->items[stints->count++] = (fl_stint){world_size, 0};
     return FL_OK;
 }
 
 static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
     FL_TRY(count_steps(epoch, error));
-    int64_t shares = 1;
-    if (fl_order_has_stints(order)) {
-        FL_TRY(open_stint(&epoch->from, order->world_size, error));
-        shares = epoch->from.stints[0].world_size;
+    fl_shuffling how = {order->shuffle, order->seed, epoch->from.epoch, 1, order->window};
+    if (fl_shuffle_has_lanes(order->shuffle)) {
+        fl_stints *stints = &epoch->from.stints;
+        FL_TRY(open_stint(stints, order->world_size, error));
+        FL_TRY(fl_leftovers_init(&epoch->leftovers, order->outline, stints, error));
+        how.lanes = stints->items[0].world_size;
     }
-    epoch->key = fl_hash(fl_hash_text(order->seed, "steps"), (uint64_t)epoch->from.epoch);
-    return fl_arrangement_init(&epoch->arrangement, order, epoch->from.epoch, shares, error);
+    return fl_sequence_init(&epoch->sequence, order->outline, &how, error);
 }
 
 fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epoch **out,
@@ -98,7 +104,8 @@ fl_epoch *fl_epoch_retain(fl_epoch *epoch) {
 void fl_epoch_release(fl_epoch *epoch) {
     if (!epoch || !fl_reference_drop(&epoch->references))
         return;
-    fl_arrangement_free(&epoch->arrangement);
+    fl_sequence_free(&epoch->sequence);
+    fl_leftovers_free(&epoch->leftovers);
     free(epoch);
 }
 
@@ -132,43 +139,24 @@ int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
                                             : fl_epoch_real_rows(epoch, step);
 }
 
-/* The position of a rank's `offset`th row from here. Each world splits evenly what the one before
- * left unread, and that is the back of each of its ranks' ranges; so step back through them. */
-static int64_t position_in_stints(const fl_epoch *epoch, int64_t rank, int64_t offset) {
-    int64_t unread = epoch->rows_left;
-    for (int level = epoch->from.stint_count - 1;; level--) {
-        const fl_stint *stint = &epoch->from.stints[level];
-        unread += stint->world_size * stint->rows;
-        int64_t index = fl_split_part(unread, stint->world_size, rank).start + stint->rows + offset;
-        if (level == 0)
-            return index;
-        int64_t earlier_world = epoch->from.stints[level - 1].world_size;
-        rank = fl_split_owner(unread, earlier_world, index);
-        offset = index - fl_split_part(unread, earlier_world, rank).start;
-    }
-}
-
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
     const fl_order *order = &epoch->order;
     /* A rank whose whole batch is padding repeats a row of rank 0, which always has one. */
     int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? order->rank : 0;
     fl_span slice = rank_slice(epoch, step, rank);
     int64_t before = taken_before(epoch, step);
-    for (int64_t i = 0; i < slice.length; i++) {
-        int64_t position = fl_order_has_stints(order)
-                               ? position_in_stints(epoch, rank, before + i)
-                               : epoch->from.rows + before * order->world_size + slice.start + i;
-        int64_t row = order->first_row + fl_arrangement_row(&epoch->arrangement, position);
-        picks[i] = (fl_pick){row, fl_hash(epoch->key, (uint64_t)row)};
-    }
+    int64_t first = order->first_row + epoch->from.rows + before * order->world_size + slice.start;
+    for (int64_t i = 0; i < slice.length; i++)
+        picks[i] = fl_shuffle_has_lanes(order->shuffle)
+                       ? fl_stints_pick(&epoch->from.stints, &epoch->leftovers, &epoch->sequence,
+                                        rank, before + i)
+                       : fl_sequence_pick(&epoch->sequence, first + i);
     for (int64_t i = slice.length, rows = fl_epoch_batch_rows(epoch, step); i < rows; i++)
         picks[i] = picks[i - slice.length];
 }
 
 fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad) {
-    fl_random random = {fl_hash_text(bad.key, "substitute")};
-    int64_t row = epoch->order.first_row + fl_random_below(&random, epoch->order.rows);
-    return (fl_pick){row, fl_random_bits(&random)};
+    return fl_sequence_substitute(&epoch->sequence, bad);
 }
 
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
@@ -179,9 +167,9 @@ void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
     int64_t taken = taken_before(epoch, steps);
     *out = epoch->from;
     out->rows += taken * epoch->order.world_size;
-    if (out->stint_count > 0) {
-        fl_stint *current = &out->stints[out->stint_count - 1];
+    if (out->stints.count > 0) {
+        fl_stint *current = &out->stints.items[out->stints.count - 1];
         current->rows += taken;
-        out->stint_count -= current->rows == 0;
+        out->stints.count -= current->rows == 0;
     }
 }

@@ -2,48 +2,29 @@
  * of any epoch can be found without walking through those before it. */
 #pragma once
 
-#include "base/error.h"
+#include "order/stints.h"
 
 typedef enum fl_tail { FL_TAIL_SPREAD, FL_TAIL_DROP, FL_TAIL_PAD } fl_tail;
 
 typedef struct fl_order {
-    int64_t first_row, rows;
-    fl_shuffle shuffle; /* never FL_SHUFFLE_AUTO */
+    const fl_outline *outline; /* borrowed */
+    int64_t first_row, rows;   /* all of its rows, unless there is no shuffle */
+    fl_shuffle shuffle;        /* never FL_SHUFFLE_AUTO */
     uint64_t seed;
     int64_t batch_size, rank, world_size;
     fl_tail tail;
-    /* Rows that are stored together, so that a window or local shuffle reads them together.
-     * NULL if any row is as cheap as the next. Borrowed; it ends with `rows`. */
-    const int64_t *block_starts;
-    int64_t block_count;
     int64_t window; /* in rows, if there are blocks */
 } fl_order;
-
-/* Each of `world_size` ranks took `rows` rows. */
-typedef struct fl_stint {
-    int64_t world_size, rows;
-} fl_stint;
-
-enum { FL_MAX_STINTS = 128 };
 
 /* How far an epoch has come, over all ranks. */
 typedef struct fl_position {
     int64_t epoch;
     int64_t rows;
-    /* In a window or local shuffle each rank eats into a range of its own, so what is unread
-     * depends on the world sizes so far. */
-    int stint_count;
-    fl_stint stints[FL_MAX_STINTS];
+    fl_stints stints; /* with lanes, what is unread depends on the world sizes so far */
 } fl_position;
 
-static inline bool fl_order_has_stints(const fl_order *order) {
-    return order->shuffle == FL_SHUFFLE_WINDOW || order->shuffle == FL_SHUFFLE_LOCAL;
-}
-
-typedef struct fl_pick {
-    int64_t row;
-    uint64_t key; /* seeds the row's random steps; the same on whichever rank it falls */
-} fl_pick;
+/* The steps in a whole epoch. */
+FL_CHECKED fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error);
 
 /* One rank's steps from a position to the end of that epoch. Immutable and counted. */
 typedef struct fl_epoch fl_epoch;

@@ -4,9 +4,7 @@
 
 fl_permutation fl_permutation_make(int64_t size, uint64_t key) {
     /* Narrow halves mix slowly, so tiny sizes get more bits and small ones more rounds. */
-    int bits = 6;
-    while ((UINT64_C(1) << bits) < (uint64_t)size)
-        bits++;
+    int bits = size <= 64 ? 6 : 64 - __builtin_clzll((uint64_t)size - 1);
     return (fl_permutation){(uint64_t)size, key, bits / 2, bits - bits / 2, bits <= 12 ? 12 : 6};
 }
 

@@ -1,21 +1,34 @@
-/* One epoch's arrangement of all rows. In a window or local shuffle, each of the ranks that began
- * the epoch owns an even share of the positions. */
+/* One epoch's arrangement of the rows of one tip. In a window or local shuffle the positions are
+ * dealt in turn to a lane for each of the ranks that began the epoch, and a lane keeps to its own
+ * share of the rows. */
 #pragma once
 
-#include "order/order.h"
+#include "order/outline.h"
 #include "order/permutation.h"
 
 typedef struct fl_arrangement {
     fl_shuffle shuffle;
-    int64_t rows, shares, window;
+    int64_t rows, lanes, window;
     uint64_t key;
     fl_permutation all_rows;
-    /* With blocks: from position piece_starts[i] on come the rows from piece_rows[i] on. */
+    /* With blocks, the shares lie end to end as pieces of them: from piece_starts[i] on come the
+     * rows from piece_rows[i] on. */
     int64_t piece_count;
     int64_t *piece_starts, *piece_rows;
 } fl_arrangement;
 
-FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_order *order,
-                                         int64_t epoch, int64_t shares, fl_error *error);
+typedef struct fl_shuffling {
+    fl_shuffle shuffle;
+    uint64_t seed;
+    int64_t epoch, lanes, window;
+} fl_shuffling;
+
+static inline bool fl_shuffle_has_lanes(fl_shuffle shuffle) {
+    return shuffle == FL_SHUFFLE_WINDOW || shuffle == FL_SHUFFLE_LOCAL;
+}
+
+FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip,
+                                         const fl_shuffling *how, fl_error *error);
 void fl_arrangement_free(fl_arrangement *arrangement);
-int64_t fl_arrangement_row(const fl_arrangement *arrangement, int64_t position);
+/* A mix may go through the rows several times in an epoch, and each pass has its own order. */
+int64_t fl_arrangement_row(const fl_arrangement *arrangement, uint64_t pass, int64_t position);

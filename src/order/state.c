@@ -37,9 +37,9 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
                     STATE_VERSION, format_hash(data).text, order->rows,
                     fl_shuffle_name(order->shuffle), format_seed(order->seed).text, order->window,
                     position->epoch, position->rows);
-    for (int i = 0; i < position->stint_count; i++)
+    for (int i = 0; i < position->stints.count; i++)
         fl_vector_print(&text, "%s[%" PRId64 ", %" PRId64 "]", i > 0 ? ", " : "",
-                        position->stints[i].world_size, position->stints[i].rows);
+                        position->stints.items[i].world_size, position->stints.items[i].rows);
     fl_vector_print(&text, "]}");
     if (text.failed) {
         fl_vector_free(&text);
@@ -82,7 +82,8 @@ static fl_status match_order(const saved_state *saved, uint64_t data, bool any_s
                       saved->rows, (long long)order->rows);
     if (strcmp(saved->data, format_hash(data).text) != 0)
         return REFUSE(error, "the state is from other data: it has as many rows, but the names or "
-                             "sizes of the files differ, or which rows were taken, or their order");
+                             "sizes of the files differ, or which rows were taken, their order or "
+                             "their weights");
     int64_t shuffle =
         fl_names_find((fl_names){shuffle_names, FL_COUNT(shuffle_names)}, saved->shuffle);
     if (any_shuffle && (shuffle == FL_SHUFFLE_GLOBAL || shuffle == FL_SHUFFLE_WINDOW))
@@ -93,8 +94,8 @@ static fl_status match_order(const saved_state *saved, uint64_t data, bool any_s
     if (strcmp(saved->seed, format_seed(order->seed).text) != 0)
         return REFUSE(error, "the state was saved with seed=%s, and this loader has seed=%s",
                       saved->seed, format_seed(order->seed).text);
-    if (order->block_starts && saved->window > 0)
-        order->window = saved->window;
+    if (order->window > 0 && saved->window > 0)
+        order->window = fl_min(saved->window, FL_HUGE_SIZE);
     return FL_OK;
 }
 
@@ -103,17 +104,17 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
     if (saved->epoch < 0 || saved->epoch > FL_HUGE_SIZE || saved->position < 0 ||
         saved->position >= order->rows || !json_is_array(saved->worlds) || count > FL_MAX_STINTS)
         return false;
-    *position = (fl_position){saved->epoch, saved->position, (int)count, {{0}}};
+    *position = (fl_position){saved->epoch, saved->position, {.count = (int)count}};
     int64_t taken = 0;
     for (size_t i = 0; i < count; i++) {
         json_int_t world_size, rows;
         if (json_unpack(json_array_get(saved->worlds, i), "[II!]", &world_size, &rows) != 0 ||
             world_size < 1 || rows < 1 || fl_size_product(world_size, rows) > saved->position)
             return false;
-        position->stints[i] = (fl_stint){world_size, rows};
+        position->stints.items[i] = (fl_stint){world_size, rows};
         taken += world_size * rows;
     }
-    return taken == (fl_order_has_stints(order) ? saved->position : 0);
+    return taken == (fl_shuffle_has_lanes(order->shuffle) ? saved->position : 0);
 }
 
 fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_order *order,

@@ -16,7 +16,7 @@ typedef struct fl_placed_step {
 typedef struct fl_step_work {
     int64_t count;
     const int64_t *slots;
-    const int64_t *rows;  /* in the dataset that the step was added to; if the class needs them */
+    const int64_t *rows;  /* ids in the dataset that it was added to; if the class needs them */
     const uint64_t *keys; /* by slot */
     fl_column *const *inputs;
     fl_column *const *outputs; /* NULL where not wanted; never all */
@@ -73,9 +73,14 @@ FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **
 
 extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_class,
     fl_channels_last_class, fl_decode_image_class, fl_horizontal_flip_class, fl_normalize_class,
-    fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class, fl_values_class,
-    fl_vertical_flip_class;
+    fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class, fl_tag_class,
+    fl_values_class, fl_vertical_flip_class;
 
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
 int64_t fl_values_step_rows(const fl_step *step);
+
+#define FL_TAG_COLUMN "source"
+
+/* A step that gives every row this number, in FL_TAG_COLUMN. */
+FL_CHECKED fl_status fl_tag_step_create(int64_t number, fl_step **out, fl_error *error);

@@ -15,19 +15,34 @@ static void resize_world(fl_order *order, fl_random *random) {
     order->world_size = 1 + fl_random_below(random, MOST_RANKS);
 }
 
-static fl_order random_order(fl_random *random, int64_t *starts) {
+/* One tip, with room for its blocks. */
+typedef struct plain_rows {
+    fl_outline outline;
+    int64_t starts[MOST_ROWS + 1];
+} plain_rows;
+
+/* With `block_rows` at most in a block, or 0 for no blocks. */
+static const fl_outline *outline_rows(plain_rows *plain, int64_t rows, int64_t block_rows,
+                                      fl_random *random) {
+    size_t count = 0;
+    for (int64_t row = 0; block_rows > 0 && row < rows;
+         row += 1 + fl_random_below(random, block_rows))
+        plain->starts[count++] = row;
+    plain->starts[count] = rows;
+    plain->outline = (fl_outline){.rows = rows, .whole_rows = rows, .share = 1};
+    if (count > 0)
+        plain->outline.block_starts = (fl_vector){plain->starts, (count + 1) * sizeof(int64_t)};
+    return &plain->outline;
+}
+
+static fl_order random_order(fl_random *random, plain_rows *plain) {
     fl_order order = {.rows = 1 + fl_random_below(random, MOST_ROWS),
                       .seed = fl_random_bits(random)};
     order.shuffle = shuffles[fl_random_below(random, 4)];
     order.tail = (fl_tail)fl_random_below(random, 3);
     resize_world(&order, random);
-    if (fl_random_below(random, 2)) {
-        for (int64_t row = 0; row < order.rows; row += 1 + fl_random_below(random, 30))
-            starts[order.block_count++] = row;
-        starts[order.block_count] = order.rows;
-        order.block_starts = starts;
-        order.window = 1 + fl_random_below(random, 100);
-    }
+    order.outline = outline_rows(plain, order.rows, 30 * fl_random_below(random, 2), random);
+    order.window = 1 + fl_random_below(random, 100);
     return order;
 }
 
@@ -58,9 +73,9 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
             fl_pick picks[MOST_BATCH];
             fl_epoch_pick(ranks[rank], step, picks);
             for (int64_t i = 0; i < size; i++)
-                assert_in_range(picks[i].row, 0, order.rows - 1);
+                assert_in_range(picks[i].id, 0, order.rows - 1);
             for (int64_t i = 0; i < fl_epoch_real_rows(ranks[rank], step); i++)
-                fl_vector_add(rows, &picks[i].row, sizeof(int64_t));
+                fl_vector_add(rows, &picks[i].id, sizeof(int64_t));
         }
     }
     char *states[MOST_RANKS] = {0};
@@ -81,8 +96,8 @@ static void each_row_comes_once_through_any_resizes(void **state) {
     fl_random random = seeded_random();
     int refusals = 0;
     for (int round = 0; round < 1500; round++) {
-        int64_t starts[MOST_ROWS + 1];
-        fl_order order = random_order(&random, starts);
+        plain_rows plain;
+        fl_order order = random_order(&random, &plain);
         fl_position position = {.epoch = 3};
         fl_vector rows = {0};
         for (int resizes = round % 5; position.epoch == 3; resize_world(&order, &random)) {
@@ -110,8 +125,8 @@ static void each_row_comes_once_through_any_resizes(void **state) {
 static void a_resumed_epoch_takes_the_same_steps(void **state) {
     fl_random random = seeded_random();
     for (int round = 0; round < 300; round++) {
-        int64_t starts[MOST_ROWS + 1];
-        fl_order order = random_order(&random, starts);
+        plain_rows plain;
+        fl_order order = random_order(&random, &plain);
         if (must_be_refused(&order, order.rows))
             continue;
         int64_t rank = fl_random_below(&random, order.world_size);
@@ -133,10 +148,12 @@ static void a_resumed_epoch_takes_the_same_steps(void **state) {
 
 static void global_batches_do_not_depend_on_the_world(void **state) {
     fl_vector rows[2] = {{0}};
+    plain_rows plain;
     for (int64_t world = 1; world <= 6; world++) {
         if (12 % world != 0)
             continue;
-        fl_order order = {.rows = 500,
+        fl_order order = {.outline = outline_rows(&plain, 500, 0, NULL),
+                          .rows = 500,
                           .shuffle = FL_SHUFFLE_GLOBAL,
                           .batch_size = 12 / world,
                           .world_size = world};
@@ -156,8 +173,8 @@ static uint64_t mark_rows(fl_order order, int64_t epoch_number, bool *owned) {
         fl_pick picks[MOST_BATCH];
         fl_epoch_pick(epoch, step, picks);
         for (int64_t i = 0; i < fl_epoch_real_rows(epoch, step); i++) {
-            owned[picks[i].row] = true;
-            hash = fl_hash(hash, (uint64_t)picks[i].row);
+            owned[picks[i].id] = true;
+            hash = fl_hash(hash, (uint64_t)picks[i].id);
         }
     }
     fl_epoch_release(epoch);
@@ -165,16 +182,14 @@ static uint64_t mark_rows(fl_order order, int64_t epoch_number, bool *owned) {
 }
 
 static void only_a_local_shuffle_keeps_a_rank_on_its_rows(void **state) {
-    int64_t starts[51];
-    for (int64_t i = 0; i <= 50; i++)
-        starts[i] = 10 * i;
+    fl_random random = seeded_random();
+    plain_rows plain;
     for (int variant = 0; variant < 6; variant++) {
         fl_order order = {.rows = 500,
                           .shuffle = shuffles[1 + variant % 3],
                           .batch_size = 8,
                           .world_size = 3,
-                          .block_starts = variant < 3 ? starts : NULL,
-                          .block_count = 50,
+                          .outline = outline_rows(&plain, 500, variant < 3 ? 20 : 0, &random),
                           .window = 40};
         bool owned[2][MOST_ROWS] = {{0}};
         assert_true(mark_rows(order, 0, owned[0]) != mark_rows(order, 1, owned[1]));

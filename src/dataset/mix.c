@@ -1,0 +1,152 @@
+/* Datasets that take turns by weight. This settles how many rows each gives; the order says which.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "dataset/dataset.h"
+
+#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
+
+#define WIDEST_RATIO 1e15
+/* Few enough that 7:3 and 0.7:0.3 are the same mix. */
+enum { WEIGHT_BITS = 40 };
+
+static fl_status normalise_weights(fl_dataset *node, const double *weights, fl_error *error) {
+    double largest = 0;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        if (!(weights[i] > 0 && isfinite(weights[i])))
+            return REFUSE(error, "weight %lld must be a positive number, not %g%s", (long long)i,
+                          weights[i], weights[i] == 0 ? "; leave that dataset out instead" : "");
+        largest = fmax(largest, weights[i]);
+    }
+    for (int64_t i = 0; i < node->child_count; i++) {
+        if (largest / weights[i] > WIDEST_RATIO)
+            return REFUSE(error, "weight %lld is %g, which is as good as nothing beside %g",
+                          (long long)i, weights[i], largest);
+        int exponent;
+        double fraction = frexp(weights[i] / largest, &exponent);
+        node->weights[i] = ldexp(round(ldexp(fraction, WEIGHT_BITS)), exponent - WEIGHT_BITS);
+    }
+    return FL_OK;
+}
+
+/* The rows that a dataset of weight 1 gives before the first has been seen once, or the last. */
+static double duration(const fl_dataset *node) {
+    double first = INFINITY, last = 0;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        double end = (double)node->children[i]->rows / node->weights[i];
+        first = fmin(first, end);
+        last = fmax(last, end);
+    }
+    return node->stop == FL_STOP_SHORTEST ? first : last;
+}
+
+/* What one dataset gains by rounding the next gives back, so that many small ones do not crowd out
+ * a large one. */
+static int64_t round_share(double rows, double *owed) {
+    if (fabs(rows - round(rows)) <= ldexp(rows, 2 - WEIGHT_BITS))
+        return (int64_t)round(rows);
+    double given = floor(rows + *owed + 0.5);
+    *owed += rows - given;
+    return (int64_t)given;
+}
+
+static fl_status count_rows(fl_dataset *node, int64_t *counts, fl_error *error) {
+    double time = duration(node), owed = 0;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        int64_t rows = counts[i] = node->children[i]->rows;
+        if (rows == 0)
+            return REFUSE(error, "dataset %lld has no rows to mix", (long long)i);
+        if (node->stop == FL_STOP_LONGEST)
+            continue;
+        int64_t share = round_share(fmin(time * node->weights[i], 2.0 * FL_HUGE_SIZE), &owed);
+        counts[i] = node->stop == FL_STOP_SHORTEST ? fl_clamp(share, 0, rows) : fl_max(share, rows);
+    }
+    return FL_OK;
+}
+
+static fl_status schedule_children(fl_dataset *node, int64_t *counts, fl_error *error) {
+    FL_TRY(count_rows(node, counts, error));
+    FL_TRY(fl_node_join(node, counts, error));
+    if (fl_schema_count(&node->schema) == 1)
+        return REFUSE(error, "the datasets have no column in common");
+    node->varies = true;
+    size_t size = (size_t)node->child_count * sizeof *node->weights;
+    node->identity = fl_hash_bytes(fl_hash(node->identity, node->stop), node->weights, size);
+    return fl_schedule_create(counts, node->stop == FL_STOP_LONGEST ? node->weights : NULL,
+                              node->child_count, &node->schedule, error);
+}
+
+fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
+                        fl_stop stop, fl_dataset **out, fl_error *error) {
+    if (count == 0 || count > FL_MAX_LEAVES)
+        return REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
+    if (stop != FL_STOP_SHORTEST && stop != FL_STOP_LONGEST && stop != FL_STOP_REPEAT)
+        return REFUSE(error, "%d is not a way for a mix to stop", (int)stop);
+    fl_dataset *node = fl_node_create(FL_NODE_MIX, datasets, (int64_t)count);
+    if (!node)
+        return FL_OUT_OF_MEMORY(error);
+    node->stop = stop;
+    node->weights = calloc(count, sizeof *node->weights);
+    int64_t *counts = calloc(count, sizeof *counts);
+    fl_status status = node->weights && counts ? normalise_weights(node, weights, error) : FL_OUT_OF_MEMORY(error);
+    if (status == FL_OK)
+        status = schedule_children(node, counts, error);
+    free(counts);
+    return fl_node_publish(node, status, out, error);
+}
+
+/* Whether a mix made this column. */
+static bool is_tag(const fl_dataset *node, const char *name) {
+    for (; node->child_count > 0; node = node->children[0]) {
+        int64_t written = fl_names_find(fl_strings_view(&node->writes), name);
+        if (written >= 0 && node->step)
+            return node->step->class == &fl_tag_class;
+        if (written >= 0)
+            name = fl_strings_view(&node->reads).items[written];
+    }
+    return false;
+}
+
+/* Only a column that all of them have would have been kept. */
+static fl_status protect_own_column(fl_dataset *const *datasets, size_t count, fl_error *error) {
+    size_t owner = count;
+    for (size_t i = count; i-- > 0;) {
+        if (fl_schema_find(&datasets[i]->schema, FL_TAG_COLUMN) < 0)
+            return FL_OK;
+        if (!is_tag(datasets[i], FL_TAG_COLUMN))
+            owner = i;
+    }
+    if (owner < count)
+        return REFUSE(error,
+                      "mix adds a column \"" FL_TAG_COLUMN "\", but dataset %zu has one of its "
+                      "own; rename it or drop it",
+                      owner);
+    return FL_OK;
+}
+
+static fl_status tag(fl_dataset *dataset, int64_t number, fl_dataset **out, fl_error *error) {
+    fl_step *step;
+    FL_TRY(fl_tag_step_create(number, &step, error));
+    fl_status status = fl_dataset_apply(dataset, step, (fl_names){0}, NULL, out, error);
+    fl_step_release(step);
+    return status;
+}
+
+fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count, fl_stop stop,
+                 fl_dataset **out, fl_error *error) {
+    FL_TRY(protect_own_column(datasets, count, error));
+    fl_dataset **tagged = (fl_dataset **)calloc(count + 1, sizeof(fl_dataset *));
+    if (!tagged)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = FL_OK;
+    for (size_t i = 0; i < count && status == FL_OK; i++)
+        status = tag(datasets[i], (int64_t)i, &tagged[i], error);
+    if (status == FL_OK)
+        status = fl_mix_tagged(tagged, weights, count, stop, out, error);
+    for (size_t i = 0; i < count; i++)
+        fl_dataset_release(tagged[i]);
+    free((void *)tagged);
+    return status;
+}

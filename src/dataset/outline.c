@@ -1,0 +1,116 @@
+/* Tells the order about a dataset: which parts it has, and which rows are stored together. */
+#include <stdlib.h>
+
+#include "dataset/dataset.h"
+#include "order/split.h"
+
+/* Among sources with blocks, one without is cut into blocks of this many rows. */
+enum { ROWS_IN_MADE_UP_BLOCK = 64 };
+
+static bool has_blocks(const fl_dataset *node) {
+    for (int64_t i = 0; i < node->child_count; i++)
+        if (has_blocks(node->children[i]))
+            return true;
+    return node->source && node->source->block_starts.size > 0;
+}
+
+static void add_start(fl_vector *starts, int64_t id) { fl_vector_add(starts, &id, sizeof id); }
+
+static void add_blocks(const fl_dataset *node, int64_t offset, fl_vector *starts);
+
+/* A block is each stretch of taken rows that lie in one of the child's blocks. */
+static void add_taken_blocks(const fl_dataset *node, int64_t offset, fl_vector *starts) {
+    fl_vector below = {0};
+    add_blocks(node->children[0], 0, &below);
+    starts->failed |= below.failed;
+    const int64_t *below_starts = below.data;
+    int64_t count = below.failed ? 0 : (int64_t)FL_VECTOR_COUNT(&below, int64_t);
+    for (int64_t i = 0; !node->taken && i < count && below_starts[i] < node->ids; i++)
+        add_start(starts, offset + below_starts[i]);
+    for (int64_t row = 0, previous = -1; node->taken && count > 0 && row < node->rows; row++) {
+        int64_t block = fl_find_start(below_starts, count, node->taken[row]);
+        if (block != previous)
+            add_start(starts, offset + row);
+        previous = block;
+    }
+    fl_vector_free(&below);
+}
+
+/* The first id of each block. */
+static void add_blocks(const fl_dataset *node, int64_t offset, fl_vector *starts) {
+    if (node->kind == FL_NODE_TAKE) {
+        add_taken_blocks(node, offset, starts);
+    } else if (!node->source) {
+        for (int64_t i = 0; i < node->child_count; i++)
+            add_blocks(node->children[i], offset + (node->first_id ? node->first_id[i] : 0),
+                       starts);
+    } else if (node->source->block_starts.size > 0) {
+        const fl_vector *own = &node->source->block_starts;
+        for (size_t i = 0; i < FL_VECTOR_COUNT(own, int64_t); i++)
+            add_start(starts, offset + ((const int64_t *)own->data)[i]);
+    } else {
+        for (int64_t row = 0; row < node->rows; row += ROWS_IN_MADE_UP_BLOCK)
+            add_start(starts, offset + row);
+    }
+}
+
+/* Turns blocks of rows into blocks of the draws that fall on them. */
+static void keep_drawn_blocks(const fl_draws *draws, fl_vector *starts) {
+    int64_t *items = starts->data;
+    size_t kept = 0;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(starts, int64_t); i++) {
+        int64_t draw = fl_draws_first_from(draws, items[i]);
+        if (draw < draws->count && (kept == 0 || draw > items[kept - 1]))
+            items[kept++] = draw;
+    }
+    starts->size = kept * sizeof *items;
+}
+
+typedef struct outliner {
+    bool with_blocks;
+    int64_t tips;
+} outliner;
+
+static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outline *tip,
+                             fl_error *error) {
+    tip->tip = outliner->tips++;
+    tip->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
+    if (!outliner->with_blocks || node->rows == 0 || !has_blocks(node))
+        return FL_OK;
+    add_blocks(node, 0, &tip->block_starts);
+    if (tip->draws)
+        keep_drawn_blocks(tip->draws, &tip->block_starts);
+    add_start(&tip->block_starts, node->rows);
+    return fl_vector_check(&tip->block_starts, error);
+}
+
+/* `outline` has its first id and its share. */
+static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+                              fl_error *error) {
+    outline->rows = node->rows;
+    while (node->varies && !node->schedule && node->kind != FL_NODE_RESAMPLE)
+        node = node->children[0];
+    outline->whole_rows = node->rows;
+    if (!node->schedule)
+        return outline_tip(outliner, node, outline, error);
+    outline->schedule = node->schedule;
+    outline->part_starts = node->kind == FL_NODE_CONCAT ? node->first_row : NULL;
+    outline->parts = calloc((size_t)node->child_count, sizeof *outline->parts);
+    if (!outline->parts)
+        return FL_OUT_OF_MEMORY(error);
+    outline->part_count = node->child_count;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        fl_outline *part = &outline->parts[i];
+        part->first_id = outline->first_id + node->first_id[i];
+        part->share = outline->share * (double)fl_schedule_count(node->schedule, i) /
+                      (double)fl_max(node->rows, 1);
+        FL_TRY(outline_node(outliner, node->children[i], part, error));
+    }
+    return FL_OK;
+}
+
+fl_status fl_dataset_outline(const fl_dataset *dataset, bool with_blocks, fl_outline *outline,
+                             fl_error *error) {
+    *outline = (fl_outline){.share = 1};
+    return outline_node(&(outliner){.with_blocks = with_blocks}, dataset, outline, error);
+}

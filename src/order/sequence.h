@@ -1,0 +1,29 @@
+/* The row at each position of one epoch, before anything is cut into ranks and steps. */
+#pragma once
+
+#include "order/shuffle.h"
+
+typedef struct fl_pick {
+    int64_t id;
+    uint64_t key; /* seeds the row's random steps; the same on whichever rank it falls */
+} fl_pick;
+
+/* A zeroed one can be freed. */
+typedef struct fl_sequence {
+    const fl_outline *outline; /* borrowed, but not needed to free it */
+    fl_shuffle shuffle;
+    int64_t lanes;
+    uint64_t key;
+    int64_t tip_count;
+    fl_arrangement *tips;
+} fl_sequence;
+
+FL_CHECKED fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *outline,
+                                      const fl_shuffling *how, fl_error *error);
+void fl_sequence_free(fl_sequence *sequence);
+
+fl_pick fl_sequence_pick(const fl_sequence *sequence, int64_t position);
+/* For a caller that has scheduled the outermost parts itself. */
+fl_pick fl_sequence_pick_turn(const fl_sequence *sequence, fl_turn turn);
+/* The row to try after `bad` has failed. It is of the same part, so that a mix keeps its shares. */
+fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad);

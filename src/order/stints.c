@@ -1,0 +1,126 @@
+#include "order/stints.h"
+
+#include <stdlib.h>
+
+#include "order/split.h"
+
+/* Both tables have lanes + 1 entries for each source. */
+typedef struct fl_leftover {
+    int64_t *unread_before; /* rows, in the source's earlier lanes */
+    int64_t *lane_rows;     /* read and unread */
+    fl_schedule *schedule;  /* of the next stint */
+} fl_leftover;
+
+/* `scratch` has room for four numbers a source. */
+static void count_unread(fl_leftover *left, const fl_schedule *schedule, int64_t rows,
+                         fl_stint stint, int64_t *scratch) {
+    int64_t sources = fl_schedule_sources(schedule), lanes = stint.world_size;
+    int64_t *read = scratch, *all = scratch + 2 * sources;
+    for (int64_t lane = 0; lane < lanes; lane++) {
+        int64_t length = fl_split_part(rows, lanes, lane).length;
+        fl_schedule_progress(schedule, lanes, stint.rows * lanes + lane, read);
+        fl_schedule_progress(schedule, lanes, length * lanes + lane, all);
+        for (int64_t source = 0; source < sources; source++) {
+            int64_t at =
+                source * (lanes + 1) + fl_schedule_source_lane(schedule, source, lanes, lane);
+            left->unread_before[at + 1] = all[source] - read[source];
+            left->lane_rows[at] = all[source];
+        }
+    }
+    for (int64_t source = 0; source < sources; source++) {
+        int64_t *before = left->unread_before + source * (lanes + 1);
+        for (int64_t lane = 0; lane < lanes; lane++)
+            before[lane + 1] += before[lane];
+        scratch[source] = before[lanes];
+    }
+}
+
+static fl_status init_leftover(fl_leftover *left, const fl_schedule *schedule, int64_t rows,
+                               fl_stint stint, fl_error *error) {
+    size_t sources = (size_t)fl_schedule_sources(schedule);
+    left->unread_before = calloc((size_t)stint.world_size + 1, sources * sizeof(int64_t));
+    left->lane_rows = calloc((size_t)stint.world_size + 1, sources * sizeof(int64_t));
+    int64_t *scratch = calloc(4 * sources, sizeof *scratch);
+    fl_status status =
+        left->unread_before && left->lane_rows && scratch ? FL_OK : FL_OUT_OF_MEMORY(error);
+    if (status == FL_OK) {
+        count_unread(left, schedule, rows, stint, scratch);
+        status = fl_schedule_with_counts(schedule, scratch, &left->schedule, error);
+    }
+    free(scratch);
+    return status;
+}
+
+fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_outline *outline,
+                            const fl_stints *stints, fl_error *error) {
+    if (!outline->parts || stints->count < 2)
+        return FL_OK;
+    leftovers->items = calloc((size_t)stints->count - 1, sizeof *leftovers->items);
+    if (!leftovers->items)
+        return FL_OUT_OF_MEMORY(error);
+    leftovers->count = stints->count - 1;
+    const fl_schedule *schedule = outline->schedule;
+    int64_t rows = outline->rows;
+    for (int i = 0; i < leftovers->count; i++) {
+        FL_TRY(init_leftover(&leftovers->items[i], schedule, rows, stints->items[i], error));
+        schedule = leftovers->items[i].schedule;
+        rows -= stints->items[i].world_size * stints->items[i].rows;
+    }
+    return FL_OK;
+}
+
+void fl_leftovers_free(fl_leftovers *leftovers) {
+    for (int i = 0; i < leftovers->count; i++) {
+        free(leftovers->items[i].unread_before);
+        free(leftovers->items[i].lane_rows);
+        fl_schedule_destroy(leftovers->items[i].schedule);
+    }
+    free(leftovers->items);
+}
+
+/* Where a position of a new world lies among `unread` rows. */
+static int64_t place_among(int64_t unread, int64_t lanes, int64_t position) {
+    return fl_split_part(unread, lanes, position % lanes).start + position / lanes;
+}
+
+/* These two trace a position of the last stint back to the first. */
+
+static int64_t trace_position(const fl_stints *stints, int64_t rows, int64_t position) {
+    int64_t unread = rows;
+    for (int i = 0; i < stints->count - 1; i++)
+        unread -= stints->items[i].world_size * stints->items[i].rows;
+    for (const fl_stint *stint = &stints->items[stints->count - 1]; stint > stints->items;) {
+        int64_t place = place_among(unread, stint->world_size, position);
+        stint--;
+        int64_t lane = fl_split_owner(unread, stint->world_size, place);
+        int64_t offset = place - fl_split_part(unread, stint->world_size, lane).start;
+        position = (stint->rows + offset) * stint->world_size + lane;
+        unread += stint->world_size * stint->rows;
+    }
+    return position;
+}
+
+static fl_turn trace_turn(const fl_stints *stints, const fl_leftovers *leftovers,
+                          int64_t position) {
+    int last = leftovers->count;
+    fl_turn turn = fl_schedule_turn(leftovers->items[last - 1].schedule,
+                                    stints->items[last].world_size, position);
+    for (int i = last - 1; i >= 0; i--) {
+        int64_t lanes = stints->items[i].world_size, first = turn.source * (lanes + 1);
+        const int64_t *before = leftovers->items[i].unread_before + first;
+        int64_t place = place_among(before[lanes], stints->items[i + 1].world_size, turn.position);
+        int64_t lane = fl_find_start(before, lanes, place);
+        int64_t offset = leftovers->items[i].lane_rows[first + lane] - (before[lane + 1] - place);
+        turn.position = offset * lanes + lane;
+    }
+    return turn;
+}
+
+fl_pick fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
+                       const fl_sequence *sequence, int64_t rank, int64_t offset) {
+    const fl_stint *last = &stints->items[stints->count - 1];
+    int64_t position = (last->rows + offset) * last->world_size + rank;
+    if (leftovers->count > 0)
+        return fl_sequence_pick_turn(sequence, trace_turn(stints, leftovers, position));
+    return fl_sequence_pick(sequence, trace_position(stints, sequence->outline->rows, position));
+}

@@ -112,6 +112,8 @@ class Loader:
         max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
     """
 
+    batch_sampler = None  # Lightning expects it of whatever has a `sampler`
+
     def __init__(
         self,
         dataset: Dataset,
@@ -180,11 +182,13 @@ class Loader:
         """Called before whatever depends on them, since a job can start after its loader."""
         return _ranks.Ranks(*_native.detect_ranks(self._handle, *_ranks.ask_frameworks() or ()))
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        # The copy's next iteration starts where this loader's would.
+    def _next_start(self) -> dict[str, Any]:
+        """The state from which the next iteration would go on."""
         unfinished = self.state_dict(consumed=0)
-        state = unfinished if unfinished["epoch"] == self.epoch else self.state_dict()
-        return self._dataset, self._options, self._output, state
+        return unfinished if unfinished["epoch"] == self.epoch else self.state_dict()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._dataset, self._options, self._output, self._next_start()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._open(*state[:-1])

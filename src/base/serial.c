@@ -6,6 +6,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "arrays are saved as t
 
 void fl_write_number(fl_vector *out, int64_t value) { fl_vector_add(out, &value, sizeof value); }
 
+void fl_write_small(fl_vector *out, int64_t value) {
+    uint8_t bytes[9];
+    size_t size = 0;
+    for (; value > 0x7f; value >>= 7)
+        bytes[size++] = (uint8_t)(value | 0x80);
+    bytes[size++] = (uint8_t)value;
+    fl_vector_add(out, bytes, size);
+}
+
 void fl_write_bytes(fl_vector *out, const void *bytes, size_t size) {
     fl_write_number(out, (int64_t)size);
     fl_vector_add(out, bytes, size);
@@ -36,6 +45,19 @@ int64_t fl_read_bounded(fl_reader *in, int64_t low, int64_t high) {
     int64_t value = fl_read_number(in);
     in->failed |= value < low || value > high;
     return in->failed ? low : value;
+}
+
+int64_t fl_read_small(fl_reader *in, int64_t high) {
+    int64_t value = 0;
+    for (int shift = 0; shift < 63 && !in->failed && in->at < in->end; shift += 7) {
+        value |= (int64_t)(*in->at & 0x7f) << shift;
+        if (value > high)
+            break;
+        if (*in->at++ < 0x80)
+            return value;
+    }
+    in->failed = true;
+    return 0;
 }
 
 int64_t fl_read_count(fl_reader *in) {

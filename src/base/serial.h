@@ -5,6 +5,8 @@
 #include "base/text.h"
 
 void fl_write_number(fl_vector *out, int64_t value);
+/* A number from 0 up, in as few groups of 7 bits as it needs. */
+void fl_write_small(fl_vector *out, int64_t value);
 void fl_write_bytes(fl_vector *out, const void *bytes, size_t size);
 void fl_write_text(fl_vector *out, const char *text);
 void fl_write_names(fl_vector *out, fl_names names);
@@ -19,6 +21,8 @@ typedef struct fl_reader {
 int64_t fl_read_number(fl_reader *in);
 /* Fails, and returns `low`, unless the number is in [low, high]. */
 int64_t fl_read_bounded(fl_reader *in, int64_t low, int64_t high);
+/* Fails, and returns 0, if the number is over `high`. */
+int64_t fl_read_small(fl_reader *in, int64_t high);
 /* The number of items to come, which the rest of the input must be able to hold. */
 int64_t fl_read_count(fl_reader *in);
 /* These two point into the input, at any alignment. */

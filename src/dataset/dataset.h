@@ -42,9 +42,9 @@ struct fl_dataset {
     fl_strings reads;  /* the child's columns that a step reads, or that a projection keeps */
     fl_strings writes; /* what the step's results, or the kept columns, are called */
     int64_t *taken;    /* the child's ids; NULL for its first rows */
-    int64_t *first_row, *first_id, *first_leaf; /* of each child of a concat or a mix */
-    fl_schedule *schedule;                      /* of a mix, or of a concat that varies */
-    double *weights;                            /* of a mix; the largest is 1 */
+    /* Of each child of a concat or a mix: the rows that it gives, and what comes before it. */
+    int64_t *counts, *first_row, *first_id, *first_leaf;
+    double *weights; /* of a mix; the largest is 1 */
     fl_stop stop;
     fl_draws draws;
 
@@ -72,8 +72,8 @@ FL_CHECKED fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *we
 
 /* A node over these children, with the first one's rows and classes and no columns; or NULL. */
 fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64_t count);
-/* Gives a node the columns and classes that its children share, and counts[i] rows of each. */
-FL_CHECKED fl_status fl_node_join(fl_dataset *node, const int64_t *counts, fl_error *error);
+/* Gives a node the columns and classes that its children share, and its `counts` of their rows. */
+FL_CHECKED fl_status fl_node_join(fl_dataset *node, fl_error *error);
 /* Completes a node and hands it to `out` if `status` is FL_OK, and releases it if not. */
 FL_CHECKED fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_dataset **out,
                                      fl_error *error);

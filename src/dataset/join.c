@@ -74,7 +74,7 @@ static fl_status share_classes(fl_dataset *node, fl_error *error) {
     return FL_OK;
 }
 
-fl_status fl_node_join(fl_dataset *node, const int64_t *counts, fl_error *error) {
+fl_status fl_node_join(fl_dataset *node, fl_error *error) {
     node->first_row = calloc((size_t)node->child_count, sizeof *node->first_row);
     node->first_id = calloc((size_t)node->child_count, sizeof *node->first_id);
     node->first_leaf = calloc((size_t)node->child_count, sizeof *node->first_leaf);
@@ -88,12 +88,12 @@ fl_status fl_node_join(fl_dataset *node, const int64_t *counts, fl_error *error)
         node->first_row[i] = node->rows;
         node->first_id[i] = node->ids;
         node->first_leaf[i] = leaves;
-        node->rows += counts[i];
+        node->rows += node->counts[i];
         node->ids += child->ids;
         if (node->rows > FL_HUGE_SIZE || node->ids > FL_HUGE_SIZE)
             return FL_FAIL(error, FL_ERROR_ARGUMENT, "that is too many rows");
         leaves += child->leaves;
-        bytes += (double)counts[i] * (double)child->row_bytes;
+        bytes += (double)node->counts[i] * (double)child->row_bytes;
         node->identity = fl_hash(node->identity, child->identity);
     }
     node->row_bytes = (int64_t)(bytes / (double)fl_max(node->rows, 1));

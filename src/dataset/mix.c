@@ -52,30 +52,30 @@ static int64_t round_share(double rows, double *owed) {
     return (int64_t)given;
 }
 
-static fl_status count_rows(fl_dataset *node, int64_t *counts, fl_error *error) {
+static fl_status count_rows(fl_dataset *node, fl_error *error) {
     double time = duration(node), owed = 0;
     for (int64_t i = 0; i < node->child_count; i++) {
-        int64_t rows = counts[i] = node->children[i]->rows;
+        int64_t rows = node->counts[i] = node->children[i]->rows;
         if (rows == 0)
             return REFUSE(error, "dataset %lld has no rows to mix", (long long)i);
         if (node->stop == FL_STOP_LONGEST)
             continue;
         int64_t share = round_share(fmin(time * node->weights[i], 2.0 * FL_HUGE_SIZE), &owed);
-        counts[i] = node->stop == FL_STOP_SHORTEST ? fl_clamp(share, 0, rows) : fl_max(share, rows);
+        node->counts[i] =
+            node->stop == FL_STOP_SHORTEST ? fl_clamp(share, 0, rows) : fl_max(share, rows);
     }
     return FL_OK;
 }
 
-static fl_status schedule_children(fl_dataset *node, int64_t *counts, fl_error *error) {
-    FL_TRY(count_rows(node, counts, error));
-    FL_TRY(fl_node_join(node, counts, error));
+static fl_status combine(fl_dataset *node, fl_error *error) {
+    FL_TRY(count_rows(node, error));
+    FL_TRY(fl_node_join(node, error));
     if (fl_schema_count(&node->schema) == 1)
         return REFUSE(error, "the datasets have no column in common");
     node->varies = true;
     size_t size = (size_t)node->child_count * sizeof *node->weights;
     node->identity = fl_hash_bytes(fl_hash(node->identity, node->stop), node->weights, size);
-    return fl_schedule_create(counts, node->stop == FL_STOP_LONGEST ? node->weights : NULL,
-                              node->child_count, &node->schedule, error);
+    return FL_OK;
 }
 
 fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
@@ -89,11 +89,11 @@ fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size
         return FL_OUT_OF_MEMORY(error);
     node->stop = stop;
     node->weights = calloc(count, sizeof *node->weights);
-    int64_t *counts = calloc(count, sizeof *counts);
-    fl_status status = node->weights && counts ? normalise_weights(node, weights, error) : FL_OUT_OF_MEMORY(error);
+    node->counts = calloc(count, sizeof *node->counts);
+    fl_status status = node->weights && node->counts ? normalise_weights(node, weights, error)
+                                                     : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK)
-        status = schedule_children(node, counts, error);
-    free(counts);
+        status = combine(node, error);
     return fl_node_publish(node, status, out, error);
 }
 

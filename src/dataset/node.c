@@ -24,7 +24,7 @@ void fl_dataset_release(fl_dataset *dataset) {
     free(dataset->first_row);
     free(dataset->first_id);
     free(dataset->first_leaf);
-    fl_schedule_destroy(dataset->schedule);
+    free(dataset->counts);
     free(dataset->weights);
     free(dataset->draws.starts);
     free(dataset);

@@ -68,12 +68,11 @@ static void keep_drawn_blocks(const fl_draws *draws, fl_vector *starts) {
 
 typedef struct outliner {
     bool with_blocks;
-    int64_t tips;
+    int64_t count;
 } outliner;
 
 static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outline *tip,
                              fl_error *error) {
-    tip->tip = outliner->tips++;
     tip->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
     if (!outliner->with_blocks || node->rows == 0 || !has_blocks(node))
         return FL_OK;
@@ -87,23 +86,24 @@ static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outl
 /* `outline` has its first id and its share. */
 static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
                               fl_error *error) {
+    outline->number = outliner->count++;
     outline->rows = node->rows;
-    while (node->varies && !node->schedule && node->kind != FL_NODE_RESAMPLE)
+    while (node->varies && !node->counts && node->kind != FL_NODE_RESAMPLE)
         node = node->children[0];
     outline->whole_rows = node->rows;
-    if (!node->schedule)
+    if (!node->varies || !node->counts)
         return outline_tip(outliner, node, outline, error);
-    outline->schedule = node->schedule;
+    /* A part that varies must shuffle itself, so a shuffle of such a concat is a mix by size. */
     outline->part_starts = node->kind == FL_NODE_CONCAT ? node->first_row : NULL;
     outline->parts = calloc((size_t)node->child_count, sizeof *outline->parts);
     if (!outline->parts)
         return FL_OUT_OF_MEMORY(error);
-    outline->part_count = node->child_count;
+    outline->portions = (fl_portions){node->child_count, node->counts,
+                                      node->stop == FL_STOP_LONGEST ? node->weights : NULL};
     for (int64_t i = 0; i < node->child_count; i++) {
         fl_outline *part = &outline->parts[i];
         part->first_id = outline->first_id + node->first_id[i];
-        part->share = outline->share * (double)fl_schedule_count(node->schedule, i) /
-                      (double)fl_max(node->rows, 1);
+        part->share = outline->share * (double)node->counts[i] / (double)fl_max(node->rows, 1);
         FL_TRY(outline_node(outliner, node->children[i], part, error));
     }
     return FL_OK;

@@ -179,15 +179,29 @@ static int64_t list_slots(fl_job *job, int wanted_obstacle) {
     return count;
 }
 
-static int64_t compare_places(const fl_row *a, const fl_row *b) {
-    int64_t leaves = a->location.leaf - b->location.leaf;
-    return leaves != 0 ? leaves : a->progress - b->progress;
+/* Equal for rows that can go on together. */
+static int64_t place_of(const fl_job *job, int64_t slot) {
+    const fl_row *row = &job->rows[slot];
+    return row->progress * job->settings->plan->dataset->leaves + row->location.leaf;
 }
 
-static int compare_slots(const void *first, const void *second, void *rows) {
-    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
-    int64_t places = compare_places((fl_row *)rows + a, (fl_row *)rows + b);
-    return (int)fl_clamp(places != 0 ? places : a - b, -1, 1);
+/* A radix sort, because qsort would cost a mix more than all its other work on a row. */
+static void sort_by_place(fl_job *job, int64_t count) {
+    enum { DIGIT_BITS = 7, DIGITS = 1 << DIGIT_BITS };
+    int64_t *unsorted = job->row_numbers, bits = 1;
+    for (int shift = 0; bits >> shift > 0; shift += DIGIT_BITS) {
+        int64_t next[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < count; i++) {
+            unsorted[i] = job->slots[i];
+            int64_t place = place_of(job, unsorted[i]);
+            bits |= place;
+            next[(place >> shift) % DIGITS + 1]++;
+        }
+        for (int digit = 0; digit < DIGITS; digit++)
+            next[digit + 1] += next[digit];
+        for (int64_t i = 0; i < count; i++)
+            job->slots[next[(place_of(job, unsorted[i]) >> shift) % DIGITS]++] = unsorted[i];
+    }
 }
 
 static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
@@ -197,10 +211,9 @@ static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
         most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
     if (job->row_by_row)
         most = 1;
-    int64_t length = 1;
+    int64_t length = 1, place = place_of(job, job->slots[first]);
     while (length < most && first + length < count &&
-           compare_places(&job->rows[job->slots[first]], &job->rows[job->slots[first + length]]) ==
-               0)
+           place_of(job, job->slots[first + length]) == place)
         length++;
     return length;
 }
@@ -225,7 +238,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
 
 static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *error) {
     if (!as_one && job->settings->plan->dataset->leaves > 1)
-        qsort_r(job->slots, (size_t)count, sizeof *job->slots, compare_slots, job->rows);
+        sort_by_place(job, count);
     int64_t runs = 0;
     for (int64_t first = 0; first < count; runs++)
         first += as_one ? count : run_length(job, first, count);

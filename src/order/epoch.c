@@ -67,13 +67,13 @@ static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
     FL_TRY(count_steps(epoch, error));
     fl_shuffling how = {order->shuffle, order->seed, epoch->from.epoch, 1, order->window};
+    fl_stints *stints = &epoch->from.stints;
     if (fl_shuffle_has_lanes(order->shuffle)) {
-        fl_stints *stints = &epoch->from.stints;
         FL_TRY(open_stint(stints, order->world_size, error));
-        FL_TRY(fl_leftovers_init(&epoch->leftovers, order->outline, stints, error));
         how.lanes = stints->items[0].world_size;
     }
-    return fl_sequence_init(&epoch->sequence, order->outline, &how, error);
+    FL_TRY(fl_sequence_init(&epoch->sequence, order->outline, &how, error));
+    return fl_leftovers_init(&epoch->leftovers, &epoch->sequence, stints, error);
 }
 
 fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epoch **out,

@@ -5,21 +5,21 @@
 #include "base/numbers.h"
 
 void fl_outline_free(fl_outline *outline) {
-    for (int64_t i = 0; i < outline->part_count; i++)
+    for (int64_t i = 0; i < outline->portions.sources; i++)
         fl_outline_free(&outline->parts[i]);
     free(outline->parts);
     fl_vector_free(&outline->block_starts);
 }
 
-int64_t fl_outline_tip_count(const fl_outline *outline) {
+int64_t fl_outline_count(const fl_outline *outline) {
     while (outline->parts)
-        outline = &outline->parts[outline->part_count - 1];
-    return outline->tip + 1;
+        outline = &outline->parts[outline->portions.sources - 1];
+    return outline->number + 1;
 }
 
 const fl_outline *fl_outline_find(const fl_outline *outline, int64_t id) {
     while (outline->parts) {
-        const fl_outline *part = &outline->parts[outline->part_count - 1];
+        const fl_outline *part = &outline->parts[outline->portions.sources - 1];
         while (part->first_id > id)
             part--;
         outline = part;
@@ -40,7 +40,7 @@ int64_t fl_outline_window(const fl_outline *tip, int64_t window) {
 
 static void add_counts(const fl_outline *outline, int64_t window, int64_t ranks,
                        fl_block_counts *counts) {
-    for (int64_t i = 0; i < outline->part_count; i++)
+    for (int64_t i = 0; i < outline->portions.sources; i++)
         add_counts(&outline->parts[i], window, ranks, counts);
     int64_t blocks = fl_outline_blocks(outline);
     if (blocks == 0)

@@ -13,24 +13,25 @@ typedef struct fl_outline {
     int64_t rows;       /* in an epoch */
     int64_t whole_rows; /* what that would be without a limit on top */
 
-    /* A tip of the tree, if there are no parts. */
-    int64_t tip; /* counted from the left */
     int64_t first_id;
-    double share;           /* of the whole epoch's rows */
+    double share;   /* of the whole epoch's rows */
+    int64_t number; /* among all outlines, each before its parts */
+
+    /* A tip of the tree, if there are no parts. */
     const fl_draws *draws;  /* NULL: each row once */
     fl_vector block_starts; /* of int64_t, ending with whole_rows; empty if any row is as cheap */
 
     /* Or parts that take turns. */
-    const fl_schedule *schedule;
+    fl_portions portions;
     const int64_t *part_starts; /* not NULL: unless shuffled, they come one after the other */
-    int64_t part_count;
     struct fl_outline *parts;
 } fl_outline;
 
 /* Frees the blocks and the parts. The rest is borrowed. */
 void fl_outline_free(fl_outline *outline);
 
-int64_t fl_outline_tip_count(const fl_outline *outline);
+/* With all its parts, and theirs. */
+int64_t fl_outline_count(const fl_outline *outline);
 /* The tip that holds an id. */
 const fl_outline *fl_outline_find(const fl_outline *outline, int64_t id);
 

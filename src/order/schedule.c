@@ -1,5 +1,5 @@
-/* Floating point only proposes the lines below. They are stored as integers, and bent as far as it
- * takes for each row to go to exactly one side, so no rounding error can lose or repeat a row. */
+/* Floating point only proposes where a fork's shares change. Those points are whole rows, with
+ * straight lines between them, so no rounding error can lose or repeat a row. */
 #include "order/schedule.h"
 
 #include <math.h>
@@ -8,30 +8,26 @@
 
 #include "order/split.h"
 
-__extension__ typedef __int128 fixed;
+__extension__ typedef __int128 wide;
 
-enum { FRACTION_BITS = 62, NO_NODE = -1 };
-#define ONE_ROW ((fixed)1 << FRACTION_BITS)
+enum { LIGHT, HEAVY, SLOPE_BITS = 62, NO_NODE = -1 };
 
-/* How many of a fork's first n rows go to its heavy side, for n from the line's start on. */
+/* From some row of a fork on: how many before it went to the heavy side, and what share does now.
+ */
 typedef struct line {
-    fixed at_start;
-    int64_t slope;
+    int64_t heavy_rows, slope;
 } line;
 
 /* Think of all rows laid out in the order of the leaves, and dealt to the lanes in turn. A node has
  * the stretch from `first`, and a fork's light side comes before its heavy side. */
 typedef struct node {
     int64_t first, rows;
-    int64_t light_rows;
-    int64_t sides[2]; /* light, heavy */
+    int64_t sides[2];
     int64_t first_line, line_count;
 } node;
 
 struct fl_schedule {
-    int64_t sources;
-    double *weights;
-    int64_t root;
+    int64_t sources, lanes, root;
     node *nodes; /* the sources, then the forks, each after its sides */
     line *lines;
     int64_t *line_starts;
@@ -39,66 +35,58 @@ struct fl_schedule {
 
 /* ---- Reading */
 
-static fixed follow_line(const fl_schedule *schedule, int64_t index, int64_t rows) {
-    const line *piece = &schedule->lines[index];
-    return piece->at_start + (fixed)(rows - schedule->line_starts[index]) * piece->slope;
-}
-
 static int64_t heavy_rows(const fl_schedule *schedule, const node *fork, int64_t rows) {
-    rows = fl_min(rows, fork->rows);
     int64_t index = fork->first_line +
                     fl_find_start(schedule->line_starts + fork->first_line, fork->line_count, rows);
-    int64_t heavy = (int64_t)((follow_line(schedule, index, rows) + ONE_ROW / 2) >> FRACTION_BITS);
-    return fl_clamp(heavy, rows - fork->light_rows, fork->rows - fork->light_rows);
+    const line *piece = &schedule->lines[index];
+    wide more = (wide)(rows - schedule->line_starts[index]) * piece->slope;
+    return piece->heavy_rows + (int64_t)((more + ((wide)1 << (SLOPE_BITS - 1))) >> SLOPE_BITS);
 }
 
 /* With this added before rounding down, a lane ends with just the rows that it was dealt. */
-static int64_t head_start(const node *fork, int64_t lanes, int64_t lane) {
-    return (fork->first + fork->light_rows + lanes - 1 - lane) % lanes;
+static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t lanes,
+                          int64_t lane) {
+    return (schedule->nodes[fork->sides[HEAVY]].first + lanes - 1 - lane) % lanes;
 }
 
-int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int64_t lanes,
-                                int64_t lane) {
-    int64_t shifted = lane - schedule->nodes[source].first % lanes;
-    return shifted < 0 ? shifted + lanes : shifted;
+static int64_t source_lane(const node *source, int64_t lanes, int64_t lane) {
+    return (lane + lanes - source->first % lanes) % lanes;
 }
 
 static inline fl_turn descend(const fl_schedule *schedule, int64_t lanes, int64_t position) {
     int64_t lane = position % lanes, before = position / lanes, at = schedule->root;
     while (at >= schedule->sources) {
         const node *fork = &schedule->nodes[at];
-        int64_t start = head_start(fork, lanes, lane);
+        int64_t start = head_start(schedule, fork, lanes, lane);
         int64_t heavy = (heavy_rows(schedule, fork, before * lanes) + start) / lanes;
         bool is_heavy =
             heavy_rows(schedule, fork, (before + 1) * lanes) + start >= (heavy + 1) * lanes;
         before = is_heavy ? heavy : before - heavy;
         at = fork->sides[is_heavy];
     }
-    return (fl_turn){at, before * lanes + fl_schedule_source_lane(schedule, at, lanes, lane)};
+    return (fl_turn){at, before * lanes + source_lane(&schedule->nodes[at], lanes, lane)};
 }
 
-fl_turn fl_schedule_turn(const fl_schedule *schedule, int64_t lanes, int64_t position) {
+fl_turn fl_schedule_turn(const fl_schedule *schedule, int64_t position) {
     /* The constant takes the divisions out of the usual case. */
-    return lanes == 1 ? descend(schedule, 1, position) : descend(schedule, lanes, position);
+    return schedule->lanes == 1 ? descend(schedule, 1, position)
+                                : descend(schedule, schedule->lanes, position);
 }
 
-void fl_schedule_progress(const fl_schedule *schedule, int64_t lanes, int64_t position,
-                          int64_t *rows) {
-    memset(rows, 0, (size_t)schedule->sources * sizeof *rows);
-    int64_t lane = position % lanes;
-    rows[schedule->root] = position / lanes;
+void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given) {
+    memset(given, 0, (size_t)schedule->sources * sizeof *given);
+    int64_t lanes = schedule->lanes;
+    given[schedule->root] = rows;
     for (int64_t at = schedule->root; at >= schedule->sources; at--) {
         const node *fork = &schedule->nodes[at];
-        int64_t heavy = heavy_rows(schedule, fork, rows[at] * lanes);
-        rows[fork->sides[1]] = (heavy + head_start(fork, lanes, lane)) / lanes;
-        rows[fork->sides[0]] = rows[at] - rows[fork->sides[1]];
+        int64_t heavy = heavy_rows(schedule, fork, given[at] * lanes);
+        given[fork->sides[HEAVY]] = (heavy + head_start(schedule, fork, lanes, lane)) / lanes;
+        given[fork->sides[LIGHT]] = given[at] - given[fork->sides[HEAVY]];
     }
 }
 
-int64_t fl_schedule_sources(const fl_schedule *schedule) { return schedule->sources; }
-
-int64_t fl_schedule_count(const fl_schedule *schedule, int64_t source) {
-    return schedule->nodes[source].rows;
+int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int64_t lane) {
+    return source_lane(&schedule->nodes[source], schedule->lanes, lane);
 }
 
 /* ---- Building */
@@ -129,7 +117,7 @@ static void grow_tree(fl_schedule *schedule, flow *flows, const ranked *by_weigh
     schedule->root = count > 0 ? by_weight[0].source : 0;
     for (int64_t at = schedule->sources; at < end; at++) {
         flows[at].parent = NO_NODE;
-        for (int side = 0; side < 2; side++) {
+        for (int side = LIGHT; side <= HEAVY; side++) {
             bool leaf = next_leaf < count &&
                         (next_fork == at || by_weight[next_leaf].value <= flows[next_fork].rate);
             int64_t child = nodes[at].sides[side] =
@@ -139,114 +127,113 @@ static void grow_tree(fl_schedule *schedule, flow *flows, const ranked *by_weigh
             flows[at].leaves += flows[child].leaves;
             flows[child].parent = at;
         }
-        nodes[at].light_rows = nodes[nodes[at].sides[0]].rows;
         schedule->root = at;
     }
 }
 
+/* A fork has a line from its first row, and room for another where each source below it ends. The
+ * last is level, since a lane can ask about a row past the end. */
 static fl_status lay_out(fl_schedule *schedule, const flow *flows, fl_error *error) {
     int64_t lines = 0;
     for (int64_t at = schedule->root; at >= schedule->sources; at--) {
-        node *fork = &schedule->nodes[at];
-        schedule->nodes[fork->sides[0]].first = fork->first;
-        schedule->nodes[fork->sides[1]].first = fork->first + fork->light_rows;
+        node *fork = &schedule->nodes[at], *light = &schedule->nodes[fork->sides[LIGHT]];
+        light->first = fork->first;
+        schedule->nodes[fork->sides[HEAVY]].first = fork->first + light->rows;
         fork->first_line = lines;
-        lines += schedule->weights ? flows[at].leaves : 1;
+        fork->line_count = 1;
+        lines += flows[at].leaves + 1;
     }
     schedule->lines = calloc((size_t)lines + 1, sizeof *schedule->lines);
     schedule->line_starts = calloc((size_t)lines + 1, sizeof *schedule->line_starts);
     return schedule->lines && schedule->line_starts ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
-static double rows_by(const flow *node_flow, double time) {
-    return (double)node_flow->spent + time * node_flow->rate;
+/* Aims the fork's last line at this point, and starts another there. */
+static void add_bend(fl_schedule *schedule, node *fork, int64_t rows, int64_t heavy) {
+    int64_t last = fork->first_line + fork->line_count - 1;
+    int64_t length = rows - schedule->line_starts[last];
+    if (length == 0)
+        return;
+    line *piece = &schedule->lines[last];
+    piece->slope = (int64_t)(((wide)(heavy - piece->heavy_rows) << SLOPE_BITS) / length);
+    schedule->line_starts[last + 1] = rows;
+    piece[1] = (line){heavy, 0};
+    fork->line_count++;
 }
 
-/* Gives a fork the shares that it has from `time` on. */
-static void add_line(fl_schedule *schedule, const flow *flows, int64_t at, double time) {
-    node *fork = &schedule->nodes[at];
-    const flow *heavy = &flows[fork->sides[1]];
-    double share = heavy->rate / flows[at].rate, rows = rows_by(&flows[at], time);
-    int64_t index = fork->first_line + fork->line_count, start = (int64_t)ceil(rows);
-    if (fork->line_count > 0 && start <= schedule->line_starts[index - 1])
-        start = schedule->line_starts[--index];
-    fixed value = 0;
-    if (index > fork->first_line) {
-        fixed least = follow_line(schedule, index - 1, start - 1);
-        value = (fixed)ldexp(rows_by(heavy, time) + ((double)start - rows) * share, FRACTION_BITS);
-        value = value < least ? least : value;
-        value = value > least + ONE_ROW ? least + ONE_ROW : value;
-    }
-    schedule->lines[index] = (line){value, (int64_t)ldexp(share, FRACTION_BITS)};
-    schedule->line_starts[index] = start;
-    fork->line_count = index + 1 - fork->first_line;
+/* Has a fork give one side at least `due` rows by about its `ideal`th row, and returns by which.
+ * That is a whole number of rows in each lane, or the last, so that no lane is left short. */
+static int64_t deliver(fl_schedule *schedule, node *fork, int side, int64_t due, double ideal) {
+    int64_t last = fork->first_line + fork->line_count - 1, lanes = schedule->lanes;
+    int64_t given[2] = {schedule->line_starts[last], schedule->lines[last].heavy_rows};
+    given[LIGHT] -= given[HEAVY];
+    due = fl_max(due, given[side]);
+    int64_t rows = fl_max(llround(ideal / (double)lanes), fl_divide_up(due + given[!side], lanes));
+    rows = fl_min(rows * lanes, fork->rows);
+    given[!side] = fl_min(rows - due, schedule->nodes[fork->sides[!side]].rows);
+    given[side] = rows - given[!side];
+    add_bend(schedule, fork, rows, given[HEAVY]);
+    return rows;
 }
 
+/* The source's last row must get through each fork above it before that slows down, or it would
+ * come long after the others. */
 static void end_source(fl_schedule *schedule, flow *flows, ranked end) {
+    int64_t due = flows[end.source].spent = schedule->nodes[end.source].rows;
     flows[end.source].rate = 0;
-    flows[end.source].spent = schedule->nodes[end.source].rows;
-    for (int64_t at = flows[end.source].parent; at != NO_NODE; at = flows[at].parent) {
-        const int64_t *sides = schedule->nodes[at].sides;
-        flows[at].rate = flows[sides[0]].rate + flows[sides[1]].rate;
-        flows[at].spent = flows[sides[0]].spent + flows[sides[1]].spent;
-        if (flows[at].rate > 0)
-            add_line(schedule, flows, at, end.value);
+    for (int64_t from = end.source; flows[from].parent != NO_NODE; from = flows[from].parent) {
+        node *fork = &schedule->nodes[flows[from].parent];
+        const flow *light = &flows[fork->sides[LIGHT]], *heavy = &flows[fork->sides[HEAVY]];
+        flow *both = &flows[flows[from].parent];
+        both->rate = light->rate + heavy->rate;
+        both->spent = light->spent + heavy->spent;
+        due = deliver(schedule, fork, from == fork->sides[HEAVY], due,
+                      (double)both->spent + end.value * both->rate);
     }
 }
 
-static fl_status build(fl_schedule *schedule, const int64_t *counts, flow *flows, ranked *running,
+static fl_status build(fl_schedule *schedule, fl_portions portions, flow *flows, ranked *running,
                        fl_error *error) {
     size_t count = 0;
     for (int64_t i = 0; i < schedule->sources; i++) {
-        double rate = schedule->weights ? schedule->weights[i] : (double)counts[i];
-        schedule->nodes[i].rows = counts[i];
+        double rate = portions.weights ? portions.weights[i] : (double)portions.counts[i];
+        schedule->nodes[i].rows = portions.counts[i];
         flows[i] = (flow){.rate = rate, .parent = NO_NODE, .leaves = 1};
-        if (counts[i] > 0)
+        if (portions.counts[i] > 0)
             running[count++] = (ranked){rate, i};
     }
     qsort(running, count, sizeof *running, compare_ranked);
     grow_tree(schedule, flows, running, (int64_t)count);
     FL_TRY(lay_out(schedule, flows, error));
-    for (int64_t at = schedule->sources; at <= schedule->root; at++)
-        add_line(schedule, flows, at, 0);
-    if (!schedule->weights)
-        return FL_OK;
 
-    for (size_t i = 0; i < count; i++)
-        running[i].value = (double)counts[running[i].source] / running[i].value;
-    qsort(running, count, sizeof *running, compare_ranked);
-    for (size_t i = 0; i < count; i++)
-        end_source(schedule, flows, running[i]);
+    if (portions.weights) {
+        for (size_t i = 0; i < count; i++)
+            running[i].value = (double)portions.counts[running[i].source] / running[i].value;
+        qsort(running, count, sizeof *running, compare_ranked);
+        for (size_t i = 0; i < count; i++)
+            end_source(schedule, flows, running[i]);
+    }
+    for (int64_t at = schedule->sources; at <= schedule->root; at++) {
+        node *fork = &schedule->nodes[at];
+        add_bend(schedule, fork, fork->rows, schedule->nodes[fork->sides[HEAVY]].rows);
+    }
     return FL_OK;
 }
 
-static fl_status init_schedule(fl_schedule *schedule, const int64_t *counts, const double *weights,
-                               fl_error *error) {
-    size_t sources = (size_t)schedule->sources;
-    if (weights) {
-        schedule->weights = malloc(sources * sizeof *weights);
-        if (!schedule->weights)
-            return FL_OUT_OF_MEMORY(error);
-        memcpy(schedule->weights, weights, sources * sizeof *weights);
-    }
-    schedule->nodes = calloc(2 * sources, sizeof *schedule->nodes);
-    flow *flows = calloc(2 * sources, sizeof *flows);
-    ranked *running = calloc(sources, sizeof *running);
-    fl_status status = schedule->nodes && flows && running
-                           ? build(schedule, counts, flows, running, error)
-                           : FL_OUT_OF_MEMORY(error);
-    free(flows);
-    free(running);
-    return status;
-}
-
-fl_status fl_schedule_create(const int64_t *counts, const double *weights, int64_t sources,
-                             fl_schedule **out, fl_error *error) {
+fl_status fl_schedule_create(fl_portions portions, int64_t lanes, fl_schedule **out,
+                             fl_error *error) {
     fl_schedule *schedule = calloc(1, sizeof *schedule);
     if (!schedule)
         return FL_OUT_OF_MEMORY(error);
-    schedule->sources = sources;
-    fl_status status = init_schedule(schedule, counts, weights, error);
+    size_t sources = (size_t)portions.sources;
+    *schedule = (fl_schedule){portions.sources, lanes, .nodes = calloc(2 * sources, sizeof(node))};
+    flow *flows = calloc(2 * sources, sizeof *flows);
+    ranked *running = calloc(sources, sizeof *running);
+    fl_status status = schedule->nodes && flows && running
+                           ? build(schedule, portions, flows, running, error)
+                           : FL_OUT_OF_MEMORY(error);
+    free(flows);
+    free(running);
     if (status == FL_OK)
         *out = schedule;
     else
@@ -254,15 +241,9 @@ fl_status fl_schedule_create(const int64_t *counts, const double *weights, int64
     return status;
 }
 
-fl_status fl_schedule_with_counts(const fl_schedule *schedule, const int64_t *counts,
-                                  fl_schedule **out, fl_error *error) {
-    return fl_schedule_create(counts, schedule->weights, schedule->sources, out, error);
-}
-
 void fl_schedule_destroy(fl_schedule *schedule) {
     if (!schedule)
         return;
-    free(schedule->weights);
     free(schedule->nodes);
     free(schedule->lines);
     free(schedule->line_starts);

@@ -10,10 +10,12 @@ static fl_status arrange(fl_sequence *sequence, const fl_outline *outline, fl_sh
     /* Draws come sorted, which nobody who asks for them expects. */
     if (outline->draws && how.shuffle == FL_SHUFFLE_NONE)
         how.shuffle = FL_SHUFFLE_GLOBAL;
+    fl_sequenced *item = &sequence->items[outline->number];
     if (!outline->parts)
-        return fl_arrangement_init(&sequence->tips[outline->tip], outline, &how, error);
+        return fl_arrangement_init(&item->arrangement, outline, &how, error);
+    FL_TRY(fl_schedule_create(outline->portions, how.lanes, &item->schedule, error));
     uint64_t seed = fl_hash_text(how.seed, "parts");
-    for (int64_t i = 0; i < outline->part_count; i++) {
+    for (int64_t i = 0; i < outline->portions.sources; i++) {
         how.seed = fl_hash(seed, (uint64_t)i);
         FL_TRY(arrange(sequence, &outline->parts[i], how, error));
     }
@@ -22,19 +24,21 @@ static fl_status arrange(fl_sequence *sequence, const fl_outline *outline, fl_sh
 
 fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *outline,
                            const fl_shuffling *how, fl_error *error) {
-    int64_t tip_count = fl_outline_tip_count(outline);
-    fl_arrangement *tips = calloc((size_t)tip_count, sizeof *tips);
-    if (!tips)
+    int64_t count = fl_outline_count(outline);
+    fl_sequenced *items = calloc((size_t)count, sizeof *items);
+    if (!items)
         return FL_OUT_OF_MEMORY(error);
     uint64_t key = fl_hash(fl_hash_text(how->seed, "steps"), (uint64_t)how->epoch);
-    *sequence = (fl_sequence){outline, how->shuffle, how->lanes, key, tip_count, tips};
+    *sequence = (fl_sequence){outline, how->shuffle, key, count, items};
     return arrange(sequence, outline, *how, error);
 }
 
 void fl_sequence_free(fl_sequence *sequence) {
-    for (int64_t i = 0; i < sequence->tip_count; i++)
-        fl_arrangement_free(&sequence->tips[i]);
-    free(sequence->tips);
+    for (int64_t i = 0; i < sequence->count; i++) {
+        fl_arrangement_free(&sequence->items[i].arrangement);
+        fl_schedule_destroy(sequence->items[i].schedule);
+    }
+    free(sequence->items);
 }
 
 typedef struct place {
@@ -46,14 +50,14 @@ typedef struct place {
 static fl_turn next_turn(const fl_sequence *sequence, place at) {
     const fl_outline *outline = at.outline;
     if (!outline->part_starts || sequence->shuffle != FL_SHUFFLE_NONE)
-        return fl_schedule_turn(outline->schedule, sequence->lanes, at.position);
-    int64_t part = fl_find_start(outline->part_starts, outline->part_count, at.position);
+        return fl_schedule_turn(sequence->items[outline->number].schedule, at.position);
+    int64_t part = fl_find_start(outline->part_starts, outline->portions.sources, at.position);
     return (fl_turn){part, at.position - outline->part_starts[part]};
 }
 
 static place enter_part(place at, fl_turn turn) {
     const fl_outline *part = &at.outline->parts[turn.source];
-    int64_t count = fl_schedule_count(at.outline->schedule, turn.source);
+    int64_t count = at.outline->portions.counts[turn.source];
     if (count <= part->rows)
         return (place){part, at.pass, turn.position};
     uint64_t passes_before = at.pass * (uint64_t)fl_divide_up(count, part->rows);
@@ -65,7 +69,7 @@ static fl_pick pick_from(const fl_sequence *sequence, place at) {
     while (at.outline->parts)
         at = enter_part(at, next_turn(sequence, at));
     const fl_outline *tip = at.outline;
-    const fl_arrangement *arrangement = &sequence->tips[tip->tip];
+    const fl_arrangement *arrangement = &sequence->items[tip->number].arrangement;
     int64_t row = fl_arrangement_row(arrangement, at.pass, at.position);
     if (tip->draws) {
         uint64_t key = fl_hash(fl_hash_text(arrangement->key, "draws"), at.pass);

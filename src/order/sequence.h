@@ -8,14 +8,18 @@ typedef struct fl_pick {
     uint64_t key; /* seeds the row's random steps; the same on whichever rank it falls */
 } fl_pick;
 
+typedef struct fl_sequenced {
+    fl_arrangement arrangement; /* of a tip */
+    fl_schedule *schedule;      /* of parts */
+} fl_sequenced;
+
 /* A zeroed one can be freed. */
 typedef struct fl_sequence {
     const fl_outline *outline; /* borrowed, but not needed to free it */
     fl_shuffle shuffle;
-    int64_t lanes;
     uint64_t key;
-    int64_t tip_count;
-    fl_arrangement *tips;
+    int64_t count;
+    fl_sequenced *items; /* by the outlines' numbers */
 } fl_sequence;
 
 FL_CHECKED fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *outline,

@@ -11,23 +11,28 @@ typedef struct fl_leftover {
     fl_schedule *schedule;  /* of the next stint */
 } fl_leftover;
 
-/* `scratch` has room for four numbers a source. */
-static void count_unread(fl_leftover *left, const fl_schedule *schedule, int64_t rows,
-                         fl_stint stint, int64_t *scratch) {
-    int64_t sources = fl_schedule_sources(schedule), lanes = stint.world_size;
-    int64_t *read = scratch, *all = scratch + 2 * sources;
+/* One stint's work on a mix of `rows` rows. */
+typedef struct work {
+    const fl_schedule *schedule;
+    int64_t sources, rows;
+    fl_stint stint;
+} work;
+
+/* `scratch` has room for four numbers a source, and is left with each one's unread rows. */
+static void count_unread(fl_leftover *left, work done, int64_t *scratch) {
+    int64_t lanes = done.stint.world_size, *read = scratch, *all = scratch + 2 * done.sources;
     for (int64_t lane = 0; lane < lanes; lane++) {
-        int64_t length = fl_split_part(rows, lanes, lane).length;
-        fl_schedule_progress(schedule, lanes, stint.rows * lanes + lane, read);
-        fl_schedule_progress(schedule, lanes, length * lanes + lane, all);
-        for (int64_t source = 0; source < sources; source++) {
+        int64_t length = fl_split_part(done.rows, lanes, lane).length;
+        fl_schedule_progress(done.schedule, lane, done.stint.rows, read);
+        fl_schedule_progress(done.schedule, lane, length, all);
+        for (int64_t source = 0; source < done.sources; source++) {
             int64_t at =
-                source * (lanes + 1) + fl_schedule_source_lane(schedule, source, lanes, lane);
+                source * (lanes + 1) + fl_schedule_source_lane(done.schedule, source, lane);
             left->unread_before[at + 1] = all[source] - read[source];
             left->lane_rows[at] = all[source];
         }
     }
-    for (int64_t source = 0; source < sources; source++) {
+    for (int64_t source = 0; source < done.sources; source++) {
         int64_t *before = left->unread_before + source * (lanes + 1);
         for (int64_t lane = 0; lane < lanes; lane++)
             before[lane + 1] += before[lane];
@@ -35,36 +40,39 @@ static void count_unread(fl_leftover *left, const fl_schedule *schedule, int64_t
     }
 }
 
-static fl_status init_leftover(fl_leftover *left, const fl_schedule *schedule, int64_t rows,
-                               fl_stint stint, fl_error *error) {
-    size_t sources = (size_t)fl_schedule_sources(schedule);
-    left->unread_before = calloc((size_t)stint.world_size + 1, sources * sizeof(int64_t));
-    left->lane_rows = calloc((size_t)stint.world_size + 1, sources * sizeof(int64_t));
+static fl_status init_leftover(fl_leftover *left, work done, const double *weights,
+                               int64_t next_world, fl_error *error) {
+    size_t sources = (size_t)done.sources, entries = (size_t)done.stint.world_size + 1;
+    left->unread_before = calloc(entries, sources * sizeof(int64_t));
+    left->lane_rows = calloc(entries, sources * sizeof(int64_t));
     int64_t *scratch = calloc(4 * sources, sizeof *scratch);
     fl_status status =
         left->unread_before && left->lane_rows && scratch ? FL_OK : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK) {
-        count_unread(left, schedule, rows, stint, scratch);
-        status = fl_schedule_with_counts(schedule, scratch, &left->schedule, error);
+        count_unread(left, done, scratch);
+        status = fl_schedule_create((fl_portions){done.sources, scratch, weights}, next_world,
+                                    &left->schedule, error);
     }
     free(scratch);
     return status;
 }
 
-fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_outline *outline,
+fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_sequence *sequence,
                             const fl_stints *stints, fl_error *error) {
+    const fl_outline *outline = sequence->outline;
     if (!outline->parts || stints->count < 2)
         return FL_OK;
     leftovers->items = calloc((size_t)stints->count - 1, sizeof *leftovers->items);
     if (!leftovers->items)
         return FL_OUT_OF_MEMORY(error);
     leftovers->count = stints->count - 1;
-    const fl_schedule *schedule = outline->schedule;
-    int64_t rows = outline->rows;
+    work done = {sequence->items[0].schedule, outline->portions.sources, outline->rows};
     for (int i = 0; i < leftovers->count; i++) {
-        FL_TRY(init_leftover(&leftovers->items[i], schedule, rows, stints->items[i], error));
-        schedule = leftovers->items[i].schedule;
-        rows -= stints->items[i].world_size * stints->items[i].rows;
+        done.stint = stints->items[i];
+        FL_TRY(init_leftover(&leftovers->items[i], done, outline->portions.weights,
+                             stints->items[i + 1].world_size, error));
+        done.schedule = leftovers->items[i].schedule;
+        done.rows -= done.stint.world_size * done.stint.rows;
     }
     return FL_OK;
 }
@@ -103,8 +111,7 @@ static int64_t trace_position(const fl_stints *stints, int64_t rows, int64_t pos
 static fl_turn trace_turn(const fl_stints *stints, const fl_leftovers *leftovers,
                           int64_t position) {
     int last = leftovers->count;
-    fl_turn turn = fl_schedule_turn(leftovers->items[last - 1].schedule,
-                                    stints->items[last].world_size, position);
+    fl_turn turn = fl_schedule_turn(leftovers->items[last - 1].schedule, position);
     for (int i = last - 1; i >= 0; i--) {
         int64_t lanes = stints->items[i].world_size, first = turn.source * (lanes + 1);
         const int64_t *before = leftovers->items[i].unread_before + first;

@@ -26,7 +26,7 @@ typedef struct fl_leftovers {
     struct fl_leftover *items;
 } fl_leftovers;
 
-FL_CHECKED fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_outline *outline,
+FL_CHECKED fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_sequence *sequence,
                                        const fl_stints *stints, fl_error *error);
 void fl_leftovers_free(fl_leftovers *leftovers);
 

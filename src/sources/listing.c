@@ -1,5 +1,6 @@
 #include "sources/listing.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -45,37 +46,70 @@ uint64_t fl_listing_identity(const fl_listing *listing) {
     return hash;
 }
 
-void fl_listing_save(const fl_listing *listing, fl_vector *out) {
-    fl_write_names(out, fl_strings_view(&listing->classes));
-    fl_write_bytes(out, listing->text.data, listing->text.size);
-    fl_write_bytes(out, listing->folders.data, listing->folders.size);
-    fl_write_bytes(out, listing->files.data, listing->files.size);
+/* Neighbouring names begin alike, so each is saved as how much it shares and the rest. */
+static void save_name(const char *name, const char **previous, fl_vector *out) {
+    size_t shared = 0;
+    while (name[shared] != '\0' && name[shared] == (*previous)[shared])
+        shared++;
+    fl_write_small(out, (int64_t)shared);
+    fl_vector_add(out, name + shared, strlen(name + shared) + 1);
+    *previous = name;
 }
 
-static bool is_index(int64_t index, size_t count) { return index >= 0 && (size_t)index < count; }
+void fl_listing_save(const fl_listing *listing, fl_vector *out) {
+    fl_write_names(out, fl_strings_view(&listing->classes));
+    fl_write_number(out, fl_listing_folder_count(listing));
+    const char *last_path = "", *last_name = "";
+    for (int64_t i = 0, row = 0; i < fl_listing_folder_count(listing); i++) {
+        const fl_listed_folder *folder = fl_listing_folder(listing, i);
+        save_name(fl_listing_text(listing, folder->path), &last_path, out);
+        fl_write_small(out, folder->relative - folder->path);
+        fl_write_number(out, folder->label);
+        int64_t end = row;
+        while (end < fl_listing_rows(listing) && fl_listing_file(listing, end)->folder == i)
+            end++;
+        fl_write_small(out, end - row);
+        for (; row < end; row++) {
+            const fl_listed_file *file = fl_listing_file(listing, row);
+            save_name(fl_listing_text(listing, file->name), &last_name, out);
+            fl_write_small(out, file->size);
+        }
+    }
+}
 
-static bool is_consistent(const fl_listing *listing) {
-    size_t text = listing->text.size;
-    size_t folders = FL_VECTOR_COUNT(&listing->folders, fl_listed_folder);
-    for (size_t i = 0; i < folders; i++) {
-        const fl_listed_folder *folder = fl_listing_folder(listing, (int64_t)i);
-        if (!is_index(folder->path, text) || !is_index(folder->relative, text))
-            return false;
-    }
-    for (int64_t row = 0; row < fl_listing_rows(listing); row++) {
-        const fl_listed_file *file = fl_listing_file(listing, row);
-        if (!is_index(file->folder, folders) || !is_index(file->name, text) ||
-            !is_index(file->size, FL_HUGE_SIZE))
-            return false;
-    }
-    return true;
+/* Turns the previous name into the next, adds that to the text, and returns where. */
+static int64_t load_name(fl_listing *listing, fl_reader *in, char name[PATH_MAX]) {
+    size_t shared = (size_t)fl_read_small(in, (int64_t)strlen(name));
+    size_t room = (size_t)fl_min(in->end - in->at, PATH_MAX - (int64_t)shared);
+    size_t rest = strnlen((const char *)in->at, room);
+    in->failed |= rest == room;
+    int64_t start = (int64_t)listing->text.size;
+    if (in->failed)
+        return start;
+    memcpy(name + shared, in->at, rest + 1);
+    in->at += rest + 1;
+    fl_vector_add(&listing->text, name, shared + rest + 1);
+    return start;
 }
 
 fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error) {
     listing->store = &fl_local_store;
     FL_TRY(fl_read_names(in, &listing->classes, error));
-    FL_TRY(fl_read_vector(in, &listing->text, error));
-    FL_TRY(fl_read_vector(in, &listing->folders, error));
-    FL_TRY(fl_read_vector(in, &listing->files, error));
-    return is_consistent(listing) ? FL_OK : FL_DAMAGED_DATASET(error);
+    char path[PATH_MAX] = "", name[PATH_MAX] = "";
+    for (int64_t i = 0, folders = fl_read_count(in); i < folders && !in->failed; i++) {
+        fl_listed_folder folder = {load_name(listing, in, path)};
+        folder.relative = folder.path + fl_read_small(in, (int64_t)strlen(path));
+        folder.label = fl_read_number(in);
+        fl_vector_add(&listing->folders, &folder, sizeof folder);
+        for (int64_t files = fl_read_small(in, FL_HUGE_SIZE); files > 0 && !in->failed; files--) {
+            fl_listed_file file = {i, load_name(listing, in, name)};
+            file.size = fl_read_small(in, FL_HUGE_SIZE);
+            fl_vector_add(&listing->files, &file, sizeof file);
+        }
+    }
+    fl_vector_trim(&listing->text);
+    fl_vector_trim(&listing->files);
+    if (listing->text.failed || listing->folders.failed || listing->files.failed)
+        return FL_OUT_OF_MEMORY(error);
+    return fl_reader_check(in, error);
 }

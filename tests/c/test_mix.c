@@ -26,7 +26,7 @@ typedef struct mixture {
 static double random_weight(fl_random *random, int style, int source) {
     switch (style) {
     case 0: return 1;
-    case 1: return source == 0 ? 1000 : 1;
+    case 1: return source % 3 < 2 && source < 5 ? 1000 : 1;
     case 2: return pow(1.618, source % 12); /* the deepest tree */
     case 3: return source == 0 ? 50 : fl_random_between(random, 0.5, 1);
     default: return exp(fl_random_between(random, 0, 5));
@@ -340,11 +340,12 @@ static void a_mix_resumed_at_any_step_takes_the_same_steps(void **state) {
 static void a_rare_source_is_spread_over_the_ranks(void **state) {
     enum { LANES = 200, BATCH = 50 };
     fl_schedule *schedule;
-    OK(fl_schedule_create((int64_t[]){1000000, 1000}, NULL, 2, &schedule, &last_error));
+    OK(fl_schedule_create((fl_portions){2, (int64_t[]){1000000, 1000}}, LANES, &schedule,
+                          &last_error));
     for (int64_t step = 0; step < 100; step++) {
         int64_t rare = 0;
         for (int64_t i = 0; i < (int64_t)LANES * BATCH; i++)
-            rare += fl_schedule_turn(schedule, LANES, step * LANES * BATCH + i).source;
+            rare += fl_schedule_turn(schedule, step * LANES * BATCH + i).source;
         assert_in_range(rare, 9, 11);
     }
     fl_schedule_destroy(schedule);
@@ -362,10 +363,11 @@ static void a_vast_schedule_skips_no_row(void **state) {
             weights[i] = exp(fl_random_between(&random, -20, 0));
         }
         fl_schedule *schedule;
-        OK(fl_schedule_create(counts, round % 2 ? weights : NULL, SOURCES, &schedule, &last_error));
-        fl_schedule_progress(schedule, 1, total - STRETCH, before);
+        OK(fl_schedule_create((fl_portions){SOURCES, counts, round % 2 ? weights : NULL}, 1,
+                              &schedule, &last_error));
+        fl_schedule_progress(schedule, 0, total - STRETCH, before);
         for (int64_t position = total - STRETCH; position < total; position++) {
-            fl_turn turn = fl_schedule_turn(schedule, 1, position);
+            fl_turn turn = fl_schedule_turn(schedule, position);
             assert_int_equal(turn.position, before[turn.source]++);
         }
         assert_memory_equal(before, counts, sizeof counts);

@@ -66,7 +66,7 @@ def test_ranks_and_their_shares_come_from_torchruns_variables(images, monkeypatc
     expected = ids(fl.Loader(images, 5, rank=2, world_size=3))
     monkeypatch.setenv("WORLD_SIZE", "3")
     with pytest.raises(ValueError, match="RANK is not set"):
-        fl.Loader(images, 5)
+        next(iter(fl.Loader(images, 5)))
     monkeypatch.setenv("RANK", "2")
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert ids(fl.Loader(images, 5)) == expected

@@ -1,0 +1,13 @@
+"""Feedline datasets under Ray Train, for training loops that were written for Ray Data.
+
+Give a trainer `datasets={"train": dataset}` and `dataset_config=feedline.ray.DataConfig()`.
+"""
+
+from feedline._arrays import require
+
+require("ray", "feedline.ray")
+
+from feedline.ray._config import DataConfig  # noqa: E402
+from feedline.ray._shard import Shard  # noqa: E402
+
+__all__ = ["DataConfig", "Shard"]

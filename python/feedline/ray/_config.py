@@ -1,0 +1,97 @@
+"""Hands each of a trainer's workers its shard."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import ray
+import ray.train
+
+from feedline._dataset import Dataset
+from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._loader import Loader
+from feedline.ray._shard import Shard
+
+_SET_ELSEWHERE = {
+    "batch_size": "pass it to iter_batches",
+    "columns": "use the dataset's select()",
+    "to": "call iter_batches or iter_torch_batches",
+    "device": "pass it to iter_torch_batches",
+    "pin_memory": "pass it to iter_torch_batches",
+    "rank": "Ray Train sets it",
+    "world_size": "Ray Train sets it",
+    "shard": "use datasets_to_split",
+}
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    known = list(inspect.signature(Loader).parameters)[1:]
+    for name in options:
+        if name in _SET_ELSEWHERE:
+            raise ArgumentError(f"loader_options cannot have {name}: {_SET_ELSEWHERE[name]}")
+        if name not in known:
+            allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
+            raise ArgumentError(f"there is no loader option {name!r}; the options are {allowed}")
+
+
+def _requested_state() -> Any:
+    """The state that a worker gave `get_dataset_shard`.
+
+    Ray does not pass it to `configure`, and would drop it without a word, so that a resumed job
+    started its data again. It is among the caller's variables.
+    """
+    for frame in inspect.stack(0):
+        if request := frame.frame.f_locals.get("dataset_info"):
+            return getattr(request, "state_dict", None)
+    return None
+
+
+class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
+    """Makes `ray.train.get_dataset_shard` give a `Shard` for each Feedline dataset.
+
+    Ray's own datasets can stand beside them.
+
+    Args:
+        datasets_to_split: Every worker reads all of the others.
+        loader_options: Arguments for `Loader`, or a dict of those for each dataset's name.
+    """
+
+    def __init__(
+        self,
+        datasets_to_split: Literal["all"] | Sequence[str] = "all",
+        loader_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(datasets_to_split=[])  # or Ray would look inside those datasets
+        if isinstance(datasets_to_split, str) and datasets_to_split != "all":
+            raise ArgumentTypeError(
+                f'datasets_to_split must be "all" or a list of names, not {datasets_to_split!r}'
+            )
+        self._split = "all" if datasets_to_split == "all" else list(datasets_to_split)
+        given = (loader_options or {}).items()
+        self._by_name = {key: dict(value) for key, value in given if isinstance(value, Mapping)}
+        self._for_all = {key: value for key, value in given if key not in self._by_name}
+        for options in (self._for_all, *self._by_name.values()):
+            _check_options(options)
+
+    def configure(
+        self,
+        datasets: Mapping[str, Any],
+        world_size: int,
+        worker_handles: Any = None,
+        worker_node_ids: Any = None,
+        **kwargs: Any,
+    ) -> list[dict[str, Any]]:
+        others = {name: data for name, data in datasets.items() if not isinstance(data, Dataset)}
+        shards: list[dict[str, Any]] = ray.train.DataConfig(self._split).configure(
+            others, world_size, worker_handles, worker_node_ids, **kwargs
+        )
+        state = _requested_state()
+        for name in datasets.keys() - others.keys():
+            # One copy for each node, not one for each worker.
+            stored = ray.put(datasets[name]) if ray.is_initialized() else datasets[name]
+            options = self._for_all | self._by_name.get(name, {})
+            options["shard"] = self._split == "all" or name in self._split
+            for rank in range(world_size):
+                ranks = {"rank": rank, "world_size": world_size}
+                shards[rank][name] = Shard(stored, options | ranks, state)
+        return shards

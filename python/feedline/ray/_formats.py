@@ -1,0 +1,101 @@
+"""A loader's batches in the forms that Ray Data gives."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from ray.data import collate_fn as ray_collate
+from ray.data.block import BlockAccessor
+from ray.train.utils import _in_ray_train_worker
+
+from feedline import _arguments
+from feedline._arrays import require
+from feedline._dataset import Batch, Dataset
+from feedline._errors import ArgumentError, ArgumentTypeError, ColumnError, FeedlineWarning
+
+Converter = Callable[[Any], Any]
+
+
+def _as_arrays(batch: Batch) -> Batch:
+    return {
+        name: np.fromiter(values, object, len(values)) if isinstance(values, list) else values
+        for name, values in batch.items()
+    }
+
+
+def _as_block(batch: Batch) -> Any:
+    return BlockAccessor.for_block(BlockAccessor.batch_to_block(_as_arrays(batch)))
+
+
+def formatter(batch_format: str | None) -> Converter:
+    formats: dict[str, Converter] = {
+        "default": _as_arrays,
+        "numpy": _as_arrays,
+        "pandas": lambda batch: _as_block(batch).to_pandas(),
+        "pyarrow": lambda batch: _as_block(batch).to_arrow(),
+    }
+    return _arguments.choice("batch_format", batch_format, formats)
+
+
+def collator(collate_fn: Any) -> Converter:
+    if not callable(collate_fn):
+        raise ArgumentTypeError(f"collate_fn must be a function, not {collate_fn!r}")
+    prepare = formatter("numpy")
+    if isinstance(collate_fn, ray_collate.ArrowBatchCollateFn):
+        prepare = formatter("pyarrow")
+    elif isinstance(collate_fn, ray_collate.PandasBatchCollateFn):
+        prepare = formatter("pandas")
+    return lambda batch: collate_fn(prepare(batch))
+
+
+def _map_tensors(change: Converter, value: Any) -> Any:
+    torch = require("torch", "iter_torch_batches")
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if type(value) is dict:
+        return {key: _map_tensors(change, item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_map_tensors(change, item) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(_map_tensors(change, item) for item in value)
+    if isinstance(value, Mapping):  # such as a tokenizer's result
+        return _map_tensors(change, dict(value))
+    return value
+
+
+def caster(dataset: Dataset, dtypes: Any) -> Converter:
+    torch = require("torch", "iter_torch_batches")
+    if not isinstance(dtypes, Mapping):
+        dtypes = dict.fromkeys(dataset.schema, dtypes)
+    for name, dtype in dtypes.items():
+        if name not in dataset.schema:
+            raise ColumnError(f"dtypes names {name!r}, but the columns are {list(dataset.schema)}")
+        if dtype is not None and not isinstance(dtype, torch.dtype):
+            raise ArgumentTypeError(f"dtypes must be torch's, not {dtype!r}")
+
+    def cast(name: str, values: Any) -> Any:
+        dtype = dtypes.get(name)
+        return values if dtype is None else _map_tensors(lambda tensor: tensor.to(dtype), values)
+
+    return lambda batch: {name: cast(name, values) for name, values in batch.items()}
+
+
+def mover(device: Any, pin_memory: bool) -> Converter:
+    torch = require("torch", "iter_torch_batches")
+    if device == "auto" and _in_ray_train_worker():
+        device = require("ray.train.torch", "iter_torch_batches").get_device()
+    device = torch.device("cpu" if device in ("auto", None) else device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ArgumentError(f"device is {device}, but torch finds no GPU")
+    if pin_memory and not torch.cuda.is_available():
+        warnings.warn("pin_memory does nothing without a GPU", FeedlineWarning, stacklevel=3)
+        pin_memory = False
+    if device.type == "cpu" and not pin_memory:
+        return lambda batch: batch
+
+    def move(tensor: Any) -> Any:
+        pinned = tensor.pin_memory() if pin_memory and tensor.is_cpu else tensor
+        return pinned.to(device, non_blocking=pin_memory)
+
+    return lambda batch: _map_tensors(move, batch)

@@ -1,0 +1,194 @@
+"""One worker's view of a dataset, with the methods of Ray's DataIterator."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import ray
+from ray.train.utils import _in_ray_train_worker
+
+from feedline import _arguments
+from feedline._dataset import Dataset
+from feedline._errors import ArgumentError
+from feedline._loader import Loader
+from feedline.ray import _formats
+
+
+def _agree_on(seed: int) -> int:
+    """Rank 0's. Ray's shuffle is local, so loops may give each rank its own seed; but ranks that
+    shuffled all rows differently would repeat some and miss others."""
+    if not _in_ray_train_worker():
+        return seed
+    try:
+        from ray.train.collective import broadcast_from_rank_zero
+    except ImportError:
+        raise ArgumentError(
+            "local_shuffle_seed needs Ray Train V2; put a seed in loader_options instead"
+        ) from None
+    return int(broadcast_from_rank_zero(seed))
+
+
+class _Epochs:
+    """Each `for` loop over it is the shard's next epoch. The rest is for Lightning."""
+
+    def __init__(self, shard: "Shard", loader: Loader, convert: _formats.Converter) -> None:
+        self._shard, self._loader, self._convert = shard, loader, convert
+        self.sampler, self.batch_sampler = self, None
+
+    def _in_charge(self) -> Loader:
+        self._shard._hand_to(self._loader)
+        return self._loader
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._convert, self._in_charge())
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._in_charge().set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._shard.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._in_charge().load_state_dict(state)
+
+
+class Shard:
+    """What `ray.train.get_dataset_shard` gives for a Feedline dataset.
+
+    It keeps one position, so the epoch carries on from call to call, whatever their arguments.
+    """
+
+    def __init__(
+        self, dataset: Any, options: dict[str, Any], state: Mapping[str, Any] | None = None
+    ) -> None:
+        self._stored, self._options = dataset, options
+        self._loader: Loader | None = None  # holds the position, unless there is a `_state`
+        self._state = state or None
+        self._latest: tuple[dict[str, Any], Loader] | None = None
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        stored: Dataset = self._stored
+        return stored if isinstance(stored, Dataset) else ray.get(stored)
+
+    def _loader_with(self, **options: Any) -> Loader:
+        """The last one again if it fits, since that has begun on the next epoch."""
+        options = self._options | options
+        if self._latest is None or self._latest[0] != options:
+            self._latest = options, Loader(self.dataset, **options)
+        return self._latest[1]
+
+    def _hand_to(self, loader: Loader) -> None:
+        state = self._state
+        if state is None and self._loader is not None and self._loader is not loader:
+            state = self._loader._next_start()
+        if state and state.get("position") == 0:  # an epoch can begin in any order
+            own = loader.state_dict()
+            state = {**state, **{key: own[key] for key in ("shuffle", "seed", "window")}}
+        if state:
+            loader.load_state_dict(state)
+        self._loader, self._state = loader, None
+
+    def _plan(
+        self,
+        to: str,
+        batch_size: int | None,
+        prefetch_batches: int | None,
+        drop_last: bool,
+        shuffle_buffer: int | None,
+        seed: int | None,
+    ) -> Loader:
+        if batch_size is None:
+            raise ArgumentError("batch_size=None asks for Ray's blocks; give a number of rows")
+        options: dict[str, Any] = {"to": to, "batch_size": batch_size}
+        if (ahead := _arguments.count("prefetch_batches", prefetch_batches)) is not None:
+            options["prefetch"] = ahead + 1
+        if drop_last:
+            options["drop_last"] = True
+        if shuffle_buffer is not None:
+            options["shuffle"] = self._options.get("shuffle") or True
+        if seed is not None:
+            seed = _arguments.whole("local_shuffle_seed", seed)
+            shared = self._options["shard"] and self._options["world_size"] > 1
+            options["seed"] = _agree_on(seed) if shared else seed
+        return self._loader_with(**options)
+
+    def iter_batches(
+        self,
+        *,
+        prefetch_batches: int | None = None,
+        batch_size: int | None = 256,
+        batch_format: str | None = "default",
+        drop_last: bool = False,
+        local_shuffle_buffer_size: int | None = None,
+        local_shuffle_seed: int | None = None,
+    ) -> _Epochs:
+        """As in Ray Data, but any `local_shuffle_buffer_size` shuffles the whole dataset."""
+        convert = _formats.formatter(batch_format)
+        shuffle = local_shuffle_buffer_size, local_shuffle_seed
+        loader = self._plan("numpy", batch_size, prefetch_batches, drop_last, *shuffle)
+        return _Epochs(self, loader, convert)
+
+    def iter_torch_batches(
+        self,
+        *,
+        prefetch_batches: int | None = None,
+        batch_size: int | None = 256,
+        dtypes: Any = None,
+        device: Any = "auto",
+        collate_fn: Callable[[Any], Any] | None = None,
+        drop_last: bool = False,
+        local_shuffle_buffer_size: int | None = None,
+        local_shuffle_seed: int | None = None,
+        pin_memory: bool = False,
+    ) -> _Epochs:
+        """Like `iter_batches`, with tensors. Text, bytes and uneven shapes come as lists."""
+        if collate_fn is None:
+            to, convert = "torch", _formats.caster(self.dataset, dtypes)
+        elif dtypes is None:
+            to, convert = "numpy", _formats.collator(collate_fn)
+        else:
+            raise ArgumentError("collate_fn and dtypes cannot both be given; cast in collate_fn")
+        move = _formats.mover(device, pin_memory)
+        shuffle = local_shuffle_buffer_size, local_shuffle_seed
+        loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle)
+        return _Epochs(self, loader, lambda batch: move(convert(batch)))
+
+    def stats(self) -> str:
+        """Of the latest iteration, and the earlier ones that had its arguments."""
+        return "No batch has been asked for yet." if self._loader is None else str(self._loader.stats())
+
+    @property
+    def epoch(self) -> int:
+        """The epoch in progress or, between two, the next."""
+        return int(self.state_dict()["epoch"])
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
+        if self._state is None and self._loader is not None:
+            self._loader.set_epoch(epoch)
+        elif _arguments.whole("epoch", epoch) != self.epoch:
+            self._state = {**self.state_dict(), "epoch": epoch, "position": 0, "worlds": []}
+
+    def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
+        """As for a `Loader`, with which it is interchangeable."""
+        if self._state is not None:
+            return dict(self._state)
+        if self._loader is None:
+            return Loader(self.dataset, 1, shard=False).state_dict()
+        return self._loader.state_dict(consumed=consumed)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The next iteration starts there, or raises if the state does not fit it."""
+        if not isinstance(state, Mapping) or "position" not in state:
+            raise ArgumentError("this is not the state of a Feedline shard or loader")
+        self._state = dict(state)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"a Feedline shard has no {name}; it offers iter_batches, iter_torch_batches, stats, "
+            "state_dict, load_state_dict, set_epoch, epoch and dataset"
+        )

@@ -31,7 +31,7 @@ test-c: $(VENV)/build.done
 	$(call c_tests,build/c)
 
 test-python: $(VENV)/feedline.done $(VENV)/test.done
-	$(VENV)/bin/python -m pytest tests/python
+	scripts/offline $(VENV)/bin/python -m pytest tests/python
 
 test-install: wheel $(VENV)/test.done
 	$(VENV)/bin/python -m pytest tests/install

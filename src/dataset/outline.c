@@ -54,15 +54,13 @@ static void add_blocks(const fl_dataset *node, int64_t offset, fl_vector *starts
     }
 }
 
-/* Turns blocks of rows into blocks of the draws that fall on them. */
+/* A block without weight is never read, so it must not take up room in a window. */
 static void keep_drawn_blocks(const fl_draws *draws, fl_vector *starts) {
     int64_t *items = starts->data;
-    size_t kept = 0;
-    for (size_t i = 0; i < FL_VECTOR_COUNT(starts, int64_t); i++) {
-        int64_t draw = fl_draws_first_from(draws, items[i]);
-        if (draw < draws->count && (kept == 0 || draw > items[kept - 1]))
-            items[kept++] = draw;
-    }
+    size_t kept = starts->size > 0;
+    for (size_t i = 1; i < FL_VECTOR_COUNT(starts, int64_t); i++)
+        if (draws->starts[items[i]] > draws->starts[items[kept - 1]])
+            items[kept++] = items[i];
     starts->size = kept * sizeof *items;
 }
 
@@ -79,7 +77,7 @@ static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outl
     add_blocks(node, 0, &tip->block_starts);
     if (tip->draws)
         keep_drawn_blocks(tip->draws, &tip->block_starts);
-    add_start(&tip->block_starts, node->rows);
+    add_start(&tip->block_starts, node->ids);
     return fl_vector_check(&tip->block_starts, error);
 }
 

@@ -36,8 +36,9 @@ int64_t fl_draws_row(const fl_draws *draws, int64_t draw, uint64_t key) {
                          draw * width + fl_random_below(&random, width));
 }
 
-int64_t fl_draws_first_from(const fl_draws *draws, int64_t row) {
-    return fl_divide_up(draws->starts[row], strip_width(draws));
+int64_t fl_draws_before(const fl_draws *draws, int64_t row, uint64_t key) {
+    int64_t draw = row < draws->rows ? draws->starts[row] / strip_width(draws) : draws->count;
+    return draw + (draw < draws->count && fl_draws_row(draws, draw, key) < row);
 }
 
 bool fl_draws_are_sound(const fl_draws *draws) {

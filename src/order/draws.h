@@ -17,7 +17,7 @@ typedef struct fl_draws {
 FL_CHECKED fl_status fl_draws_init(fl_draws *draws, const double *weights, int64_t rows,
                                    int64_t count, fl_error *error);
 int64_t fl_draws_row(const fl_draws *draws, int64_t draw, uint64_t key);
-/* The first draw that cannot give an earlier row. */
-int64_t fl_draws_first_from(const fl_draws *draws, int64_t row);
+/* How many draws give rows before this one, which may be the one past the last. */
+int64_t fl_draws_before(const fl_draws *draws, int64_t row, uint64_t key);
 /* For starts that were loaded. */
 bool fl_draws_are_sound(const fl_draws *draws);

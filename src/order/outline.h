@@ -19,7 +19,7 @@ typedef struct fl_outline {
 
     /* A tip of the tree, if there are no parts. */
     const fl_draws *draws;  /* NULL: each row once */
-    fl_vector block_starts; /* of int64_t, ending with whole_rows; empty if any row is as cheap */
+    fl_vector block_starts; /* of int64_t, with the end; empty if any row is as cheap */
 
     /* Or parts that take turns. */
     fl_portions portions;

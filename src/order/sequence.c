@@ -72,7 +72,7 @@ static fl_pick pick_from(const fl_sequence *sequence, place at) {
     const fl_arrangement *arrangement = &sequence->items[tip->number].arrangement;
     int64_t row = fl_arrangement_row(arrangement, at.pass, at.position);
     if (tip->draws) {
-        uint64_t key = fl_hash(fl_hash_text(arrangement->key, "draws"), at.pass);
+        uint64_t key = fl_arrangement_draw_key(arrangement, at.pass);
         return (fl_pick){tip->first_id + fl_draws_row(tip->draws, row, key),
                          fl_hash(~key, (uint64_t)row)};
     }

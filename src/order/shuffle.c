@@ -6,7 +6,7 @@
 #include "order/split.h"
 
 /* These keep the uses of one seed apart. */
-enum { FOR_EPOCH = 1, FOR_OWNERSHIP, FOR_ROWS, FOR_PIECES, FOR_WINDOWS, FOR_PASSES };
+enum { FOR_EPOCH = 1, FOR_OWNERSHIP, FOR_ROWS, FOR_PIECES, FOR_WINDOWS, FOR_PASSES, FOR_DRAWS };
 
 static void add_piece(fl_arrangement *arrangement, fl_span piece) {
     int64_t index = arrangement->piece_count++;
@@ -14,21 +14,35 @@ static void add_piece(fl_arrangement *arrangement, fl_span piece) {
     arrangement->piece_starts[index + 1] = arrangement->piece_starts[index] + piece.length;
 }
 
+static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
+    return pass == 0 ? key : fl_hash(fl_hash(key, FOR_PASSES), pass);
+}
+
+uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass) {
+    return key_of_pass(fl_hash(arrangement->key, FOR_DRAWS), pass);
+}
+
+/* The block's rows, or the draws that fall on them. */
+static fl_span block_span(const fl_arrangement *arrangement, const fl_outline *tip, int64_t block) {
+    int64_t ends[2];
+    memcpy(ends, (const int64_t *)tip->block_starts.data + block, sizeof ends);
+    for (int i = 0; tip->draws && i < 2; i++)
+        ends[i] = fl_draws_before(tip->draws, ends[i], fl_arrangement_draw_key(arrangement, 0));
+    return (fl_span){ends[0], ends[1] - ends[0]};
+}
+
 /* Deals the shuffled blocks out in order, cutting one where a share ends. A local shuffle deals the
  * same way every epoch, so it then shuffles the pieces within each share. */
 static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip, fl_span *hand) {
     fl_permutation blocks = fl_permutation_make(fl_outline_blocks(tip), arrangement->all_rows.key);
-    const int64_t *block_starts = tip->block_starts.data;
     int64_t dealt = 0;
     fl_span rest = {0, 0};
     for (int64_t lane = 0; lane < arrangement->lanes; lane++) {
         int64_t count = 0;
         for (int64_t wanted = fl_split_part(arrangement->rows, arrangement->lanes, lane).length;
              wanted > 0; wanted -= hand[count++].length) {
-            if (rest.length == 0) {
-                const int64_t *starts = block_starts + fl_permute(&blocks, dealt++);
-                rest = (fl_span){starts[0], starts[1] - starts[0]};
-            }
+            while (rest.length == 0)
+                rest = block_span(arrangement, tip, fl_permute(&blocks, dealt++));
             hand[count] = (fl_span){rest.start, fl_min(rest.length, wanted)};
             rest = (fl_span){rest.start + hand[count].length, rest.length - hand[count].length};
         }
@@ -71,10 +85,6 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip
 void fl_arrangement_free(fl_arrangement *arrangement) {
     free(arrangement->piece_starts);
     free(arrangement->piece_rows);
-}
-
-static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
-    return pass == 0 ? key : fl_hash(fl_hash(key, FOR_PASSES), pass);
 }
 
 /* The place among all shares. A share's windows are equally long, so that the last one mixes as

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "dataset/dataset.h"
+#include "engine/loader.h"
 #include "support.h"
 
 /* Each path is the address of its store. */
@@ -121,4 +122,22 @@ fl_dataset *test_dataset(test_store *store, test_rows rows) {
     fl_dataset *dataset;
     OK(fl_dataset_from_source(source, &dataset, &last_error));
     return dataset;
+}
+
+fl_loader_options id_options(int64_t batch_size, fl_shuffle shuffle) {
+    static const char *const id[] = {"id"};
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = batch_size;
+    options.shuffle = shuffle;
+    options.columns = (fl_names){id, 1};
+    options.threads = 2;
+    return options;
+}
+
+fl_loader *one_epoch(fl_dataset *dataset, const fl_loader_options *options,
+                     const fl_allocator *allocator) {
+    fl_loader_extras extras = {0, fl_dataset_rows(dataset), true, allocator};
+    fl_loader *loader;
+    OK(fl_loader_create_with(dataset, options, &extras, &loader, &last_error));
+    return loader;
 }

@@ -24,3 +24,9 @@ typedef struct test_rows {
 
 /* The columns are `id`, counting from `first`, and `twin`, the same from a second range. */
 fl_dataset *test_dataset(test_store *store, test_rows rows);
+
+/* For the column `id` alone. */
+fl_loader_options id_options(int64_t batch_size, fl_shuffle shuffle);
+/* The loader makes exactly one epoch, so that reads can be counted. */
+fl_loader *one_epoch(fl_dataset *dataset, const fl_loader_options *options,
+                     const fl_allocator *allocator);

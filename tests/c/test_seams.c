@@ -14,25 +14,6 @@ static int reset_store(void **state) {
     return 0;
 }
 
-static fl_loader_options id_options(int64_t batch_size, fl_shuffle shuffle) {
-    static const char *const id[] = {"id"};
-    fl_loader_options options = FL_LOADER_OPTIONS;
-    options.batch_size = batch_size;
-    options.shuffle = shuffle;
-    options.columns = (fl_names){id, 1};
-    options.threads = 2;
-    return options;
-}
-
-/* The loader makes exactly one epoch, so that reads can be counted. */
-static fl_loader *one_epoch(fl_dataset *dataset, const fl_loader_options *options,
-                            const fl_allocator *allocator) {
-    fl_loader_extras extras = {0, fl_dataset_rows(dataset), true, allocator};
-    fl_loader *loader;
-    OK(fl_loader_create_with(dataset, options, &extras, &loader, &last_error));
-    return loader;
-}
-
 static void await_at_least(atomic_long *counter, long wanted) {
     for (int64_t deadline = fl_now() + 20 * FL_SECOND; atomic_load(counter) < wanted; usleep(1000))
         assert_true(fl_now() < deadline);

@@ -159,7 +159,11 @@ class Shard:
 
     def stats(self) -> str:
         """Of the latest iteration, and the earlier ones that had its arguments."""
-        return "No batch has been asked for yet." if self._loader is None else str(self._loader.stats())
+        return (
+            "No batch has been asked for yet."
+            if self._loader is None
+            else str(self._loader.stats())
+        )
 
     @property
     def epoch(self) -> int:

@@ -46,5 +46,6 @@ static inline double fl_random_between(fl_random *random, double low, double hig
 
 /* In [0, count). */
 static inline int64_t fl_random_below(fl_random *random, int64_t count) {
-    return (int64_t)(fl_random_bits(random) % (uint64_t)count);
+    return (int64_t)(__extension__(unsigned __int128) fl_random_bits(random) * (uint64_t)count >>
+                     64);
 }

@@ -29,8 +29,11 @@ static fl_status rows_to_ids(const fl_dataset *dataset, int64_t *rows, int64_t c
     fl_status status = fl_dataset_outline(dataset, false, &outline, error);
     if (status == FL_OK)
         status = fl_sequence_init(&sequence, &outline, &(fl_shuffling){.lanes = 1}, error);
-    for (int64_t i = 0; status == FL_OK && i < count; i++)
-        rows[i] = fl_sequence_pick(&sequence, rows[i]).id;
+    for (int64_t i = 0; status == FL_OK && i < count; i++) {
+        fl_pick pick;
+        fl_sequence_pick(&sequence, (fl_streak){rows[i], 1, &(uint8_t){0}}, &pick);
+        rows[i] = pick.id;
+    }
     fl_sequence_free(&sequence);
     fl_outline_free(&outline);
     return status;

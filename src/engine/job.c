@@ -298,7 +298,20 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
     return make_runs(job, list_slots(job, earliest_barrier), true, error);
 }
 
-bool fl_job_next_round(fl_job *job) {
+/* Whether handing the runs to other threads would cost more than their work, as it does when a mix
+ * of tables has a few rows of each. */
+static bool is_slight(const fl_job *job) {
+    int64_t rows = 0;
+    for (const fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
+        if (run->route->is_heavy || run->route->has_row_callback || run->claim_count > 0 ||
+            run->executor != FL_WORKERS)
+            return false;
+        rows += run->count;
+    }
+    return rows > 0 && rows <= ROWS_IN_LIGHT_RUN;
+}
+
+static void start_round(fl_job *job) {
     fl_buffer_release(job->run_storage);
     job->run_storage = NULL;
     job->run_count = 0;
@@ -307,6 +320,15 @@ bool fl_job_next_round(fl_job *job) {
         job->failure = fl_failure_keep(&error);
         fl_batch_release(job->batch);
         job->batch = NULL;
+    }
+}
+
+bool fl_job_next_round(fl_job *job) {
+    for (start_round(job); is_slight(job); start_round(job)) {
+        for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
+            fl_run_advance(run);
+            fl_totals_add(&job->totals, &run->totals);
+        }
     }
     if (job->run_count == 0)
         free_variables(job);

@@ -102,7 +102,7 @@ typedef struct fl_job {
     fl_link link;
     int64_t unfinished_runs;
     bool finished, dropped;
-    fl_totals totals;
+    fl_totals totals; /* between rounds, the job's own */
 } fl_job;
 
 /* What a job takes for each row, besides the plan's variables. */
@@ -111,7 +111,7 @@ int64_t fl_job_row_cost(const fl_plan *plan);
 /* NULL if memory ran out. */
 fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t step);
 void fl_job_destroy(fl_job *job);
-/* Sets up the next round's runs. False when there is none. */
+/* Sets up the next round's runs, having done any slight rounds itself. False when there is none. */
 bool fl_job_next_round(fl_job *job);
 
 /* A copy on the heap. If memory has run out, it is a shared error that says so. */

@@ -139,18 +139,34 @@ int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
                                             : fl_epoch_real_rows(epoch, step);
 }
 
-void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
+/* Up to FL_LONGEST_STREAK of a rank's rows in a step, from its `first`. */
+static void pick_streak(const fl_epoch *epoch, int64_t step, int64_t rank, int64_t first,
+                        fl_pick *picks) {
     const fl_order *order = &epoch->order;
-    /* A rank whose whole batch is padding repeats a row of rank 0, which always has one. */
-    int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? order->rank : 0;
+    const fl_stints *stints = &epoch->from.stints;
     fl_span slice = rank_slice(epoch, step, rank);
+    uint8_t slots[FL_LONGEST_STREAK];
+    for (int slot = 0; slot < FL_LONGEST_STREAK; slot++)
+        slots[slot] = (uint8_t)slot;
+    fl_streak streak = {0, fl_min(slice.length - first, FL_LONGEST_STREAK), slots};
     int64_t before = taken_before(epoch, step);
-    int64_t first = order->first_row + epoch->from.rows + before * order->world_size + slice.start;
-    for (int64_t i = 0; i < slice.length; i++)
-        picks[i] = fl_shuffle_has_lanes(order->shuffle)
-                       ? fl_stints_pick(&epoch->from.stints, &epoch->leftovers, &epoch->sequence,
-                                        rank, before + i)
-                       : fl_sequence_pick(&epoch->sequence, first + i);
+    if (fl_shuffle_has_lanes(order->shuffle)) {
+        before += stints->items[stints->count - 1].rows + first;
+        streak.position = before * order->world_size + rank;
+        fl_stints_pick(stints, &epoch->leftovers, &epoch->sequence, streak, picks);
+    } else {
+        streak.position =
+            order->first_row + epoch->from.rows + before * order->world_size + slice.start + first;
+        fl_sequence_pick(&epoch->sequence, streak, picks);
+    }
+}
+
+void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
+    /* A rank whose whole batch is padding repeats a row of rank 0, which always has one. */
+    int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? epoch->order.rank : 0;
+    fl_span slice = rank_slice(epoch, step, rank);
+    for (int64_t first = 0; first < slice.length; first += FL_LONGEST_STREAK)
+        pick_streak(epoch, step, rank, first, picks + first);
     for (int64_t i = slice.length, rows = fl_epoch_batch_rows(epoch, step); i < rows; i++)
         picks[i] = picks[i - slice.length];
 }

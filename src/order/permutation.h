@@ -14,3 +14,5 @@ typedef struct fl_permutation {
 
 fl_permutation fl_permutation_make(int64_t size, uint64_t key);
 int64_t fl_permute(const fl_permutation *permutation, int64_t index);
+/* In place, and several times as fast for each. */
+void fl_permute_all(const fl_permutation *permutation, int64_t *indexes, int64_t count);

@@ -18,10 +18,10 @@ typedef struct line {
     int64_t heavy_rows, slope;
 } line;
 
-/* Think of all rows laid out in the order of the leaves, and dealt to the lanes in turn. A node has
- * the stretch from `first`, and a fork's light side comes before its heavy side. */
+/* Think of all rows laid out in the order of the leaves, and dealt to the lanes in turn. A node's
+ * begin at `first_lane`, and a fork's light side comes before its heavy side. */
 typedef struct node {
-    int64_t first, rows;
+    int64_t first_lane, rows;
     int64_t sides[2];
     int64_t first_line, line_count;
 } node;
@@ -35,58 +35,89 @@ struct fl_schedule {
 
 /* ---- Reading */
 
-static int64_t heavy_rows(const fl_schedule *schedule, const node *fork, int64_t rows) {
-    int64_t index = fork->first_line +
-                    fl_find_start(schedule->line_starts + fork->first_line, fork->line_count, rows);
+static int64_t find_line(const fl_schedule *schedule, const node *fork, int64_t rows) {
+    return fork->first_line +
+           fl_find_start(schedule->line_starts + fork->first_line, fork->line_count, rows);
+}
+
+static int64_t heavy_rows(const fl_schedule *schedule, int64_t index, int64_t rows) {
     const line *piece = &schedule->lines[index];
     wide more = (wide)(rows - schedule->line_starts[index]) * piece->slope;
     return piece->heavy_rows + (int64_t)((more + ((wide)1 << (SLOPE_BITS - 1))) >> SLOPE_BITS);
 }
 
 /* With this added before rounding down, a lane ends with just the rows that it was dealt. */
-static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t lanes,
-                          int64_t lane) {
-    return (schedule->nodes[fork->sides[HEAVY]].first + lanes - 1 - lane) % lanes;
+static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t lane) {
+    int64_t short_by = schedule->nodes[fork->sides[HEAVY]].first_lane - 1 - lane;
+    return short_by < 0 ? short_by + schedule->lanes : short_by;
 }
 
-static int64_t source_lane(const node *source, int64_t lanes, int64_t lane) {
-    return (lane + lanes - source->first % lanes) % lanes;
+/* How many of a lane's first `rows` rows in this fork are heavy. */
+static int64_t heavy_in_lane(const fl_schedule *schedule, const node *fork, int64_t lane,
+                             int64_t rows) {
+    rows *= schedule->lanes;
+    int64_t heavy = heavy_rows(schedule, find_line(schedule, fork, rows), rows);
+    return (heavy + head_start(schedule, fork, lane)) / schedule->lanes;
 }
 
-static inline fl_turn descend(const fl_schedule *schedule, int64_t lanes, int64_t position) {
-    int64_t lane = position % lanes, before = position / lanes, at = schedule->root;
-    while (at >= schedule->sources) {
-        const node *fork = &schedule->nodes[at];
-        int64_t start = head_start(schedule, fork, lanes, lane);
-        int64_t heavy = (heavy_rows(schedule, fork, before * lanes) + start) / lanes;
-        bool is_heavy =
-            heavy_rows(schedule, fork, (before + 1) * lanes) + start >= (heavy + 1) * lanes;
-        before = is_heavy ? heavy : before - heavy;
-        at = fork->sides[is_heavy];
+/* Moves the light side's slots to the front, and returns their number. Of the lane's first `rows`
+ * rows, which come before these, `heavy` were heavy. */
+static int64_t sort_slots(const fl_schedule *schedule, const node *fork, int64_t lane, int64_t rows,
+                          int64_t heavy, fl_streak streak) {
+    int64_t lanes = schedule->lanes, at = rows * lanes, light_count = 0;
+    int64_t due = (heavy + 1) * lanes - head_start(schedule, fork, lane);
+    int64_t index = find_line(schedule, fork, at), last = fork->first_line + fork->line_count - 1;
+    uint8_t light_slots[FL_LONGEST_STREAK], heavy_slots[FL_LONGEST_STREAK];
+    for (int64_t i = 0; i < streak.count; i++) {
+        at += lanes;
+        while (index < last && at >= schedule->line_starts[index + 1])
+            index++;
+        bool is_heavy = heavy_rows(schedule, index, at) >= due;
+        due += lanes & -(int64_t)is_heavy;
+        light_slots[light_count] = heavy_slots[i - light_count] = streak.slots[i];
+        light_count += !is_heavy;
     }
-    return (fl_turn){at, before * lanes + source_lane(&schedule->nodes[at], lanes, lane)};
+    memcpy(streak.slots, light_slots, (size_t)light_count);
+    memcpy(streak.slots + light_count, heavy_slots, (size_t)(streak.count - light_count));
+    return light_count;
 }
 
-fl_turn fl_schedule_turn(const fl_schedule *schedule, int64_t position) {
-    /* The constant takes the divisions out of the usual case. */
-    return schedule->lanes == 1 ? descend(schedule, 1, position)
-                                : descend(schedule, schedule->lanes, position);
+/* The lane has had `rows` rows from this node. */
+static void deal_from(const fl_schedule *schedule, int64_t at, int64_t lane, int64_t rows,
+                      fl_streak streak, const fl_receiver *receiver) {
+    while (streak.count > 0 && at >= schedule->sources) {
+        const node *fork = &schedule->nodes[at];
+        int64_t heavy = heavy_in_lane(schedule, fork, lane, rows);
+        int64_t light_count = sort_slots(schedule, fork, lane, rows, heavy, streak);
+        deal_from(schedule, fork->sides[LIGHT], lane, rows - heavy,
+                  fl_streak_cut(&streak, light_count, 0), receiver);
+        at = fork->sides[HEAVY];
+        rows = heavy;
+    }
+    if (streak.count == 0)
+        return;
+    streak.position = rows * schedule->lanes + fl_schedule_source_lane(schedule, at, lane);
+    receiver->receive(receiver, at, streak);
+}
+
+void fl_schedule_deal(const fl_schedule *schedule, fl_streak streak, const fl_receiver *receiver) {
+    deal_from(schedule, schedule->root, streak.position % schedule->lanes,
+              streak.position / schedule->lanes, streak, receiver);
 }
 
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given) {
     memset(given, 0, (size_t)schedule->sources * sizeof *given);
-    int64_t lanes = schedule->lanes;
     given[schedule->root] = rows;
     for (int64_t at = schedule->root; at >= schedule->sources; at--) {
         const node *fork = &schedule->nodes[at];
-        int64_t heavy = heavy_rows(schedule, fork, given[at] * lanes);
-        given[fork->sides[HEAVY]] = (heavy + head_start(schedule, fork, lanes, lane)) / lanes;
+        given[fork->sides[HEAVY]] = heavy_in_lane(schedule, fork, lane, given[at]);
         given[fork->sides[LIGHT]] = given[at] - given[fork->sides[HEAVY]];
     }
 }
 
 int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int64_t lane) {
-    return source_lane(&schedule->nodes[source], schedule->lanes, lane);
+    lane -= schedule->nodes[source].first_lane;
+    return lane < 0 ? lane + schedule->lanes : lane;
 }
 
 /* ---- Building */
@@ -137,8 +168,9 @@ static fl_status lay_out(fl_schedule *schedule, const flow *flows, fl_error *err
     int64_t lines = 0;
     for (int64_t at = schedule->root; at >= schedule->sources; at--) {
         node *fork = &schedule->nodes[at], *light = &schedule->nodes[fork->sides[LIGHT]];
-        light->first = fork->first;
-        schedule->nodes[fork->sides[HEAVY]].first = fork->first + light->rows;
+        light->first_lane = fork->first_lane;
+        schedule->nodes[fork->sides[HEAVY]].first_lane =
+            (fork->first_lane + light->rows) % schedule->lanes;
         fork->first_line = lines;
         fork->line_count = 1;
         lines += flows[at].leaves + 1;

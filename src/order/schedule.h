@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "order/streak.h"
 
 /* Source i gives counts[i] rows, which may be none, at a rate of weights[i] while it lasts. Without
  * weights, the rates are such that all end together. */
@@ -22,16 +23,17 @@ typedef struct fl_portions {
 /* Immutable. */
 typedef struct fl_schedule fl_schedule;
 
-typedef struct fl_turn {
-    int64_t source, position;
-} fl_turn;
+/* Is given the positions that one source fills, as that source counts them. */
+typedef struct fl_receiver {
+    void (*receive)(const struct fl_receiver *self, int64_t source, fl_streak streak);
+} fl_receiver;
 
 FL_CHECKED fl_status fl_schedule_create(fl_portions portions, int64_t lanes, fl_schedule **out,
                                         fl_error *error);
 void fl_schedule_destroy(fl_schedule *schedule);
 
 /* Over all positions, each of each source's comes once. */
-fl_turn fl_schedule_turn(const fl_schedule *schedule, int64_t position);
+void fl_schedule_deal(const fl_schedule *schedule, fl_streak streak, const fl_receiver *receiver);
 /* How many of a lane's first `rows` rows each source gives. `given` needs room for twice the
  * sources. */
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given);

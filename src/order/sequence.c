@@ -29,7 +29,7 @@ fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *outline,
     if (!items)
         return FL_OUT_OF_MEMORY(error);
     uint64_t key = fl_hash(fl_hash_text(how->seed, "steps"), (uint64_t)how->epoch);
-    *sequence = (fl_sequence){outline, how->shuffle, key, count, items};
+    *sequence = (fl_sequence){outline, how->shuffle, how->lanes, key, count, items};
     return arrange(sequence, outline, *how, error);
 }
 
@@ -41,51 +41,84 @@ void fl_sequence_free(fl_sequence *sequence) {
     free(sequence->items);
 }
 
-typedef struct place {
+/* An outline, on the way down from the whole to its tips. */
+typedef struct visit {
+    fl_receiver receiver;
+    const fl_sequence *sequence;
     const fl_outline *outline;
     uint64_t pass; /* counted over all the mixes above */
-    int64_t position;
-} place;
+    fl_pick *picks;
+} visit;
 
-static fl_turn next_turn(const fl_sequence *sequence, place at) {
-    const fl_outline *outline = at.outline;
-    if (!outline->part_starts || sequence->shuffle != FL_SHUFFLE_NONE)
-        return fl_schedule_turn(sequence->items[outline->number].schedule, at.position);
-    int64_t part = fl_find_start(outline->part_starts, outline->portions.sources, at.position);
-    return (fl_turn){part, at.position - outline->part_starts[part]};
-}
-
-static place enter_part(place at, fl_turn turn) {
-    const fl_outline *part = &at.outline->parts[turn.source];
-    int64_t count = at.outline->portions.counts[turn.source];
-    if (count <= part->rows)
-        return (place){part, at.pass, turn.position};
-    uint64_t passes_before = at.pass * (uint64_t)fl_divide_up(count, part->rows);
-    return (place){part, passes_before + (uint64_t)(turn.position / part->rows),
-                   turn.position % part->rows};
-}
-
-static fl_pick pick_from(const fl_sequence *sequence, place at) {
-    while (at.outline->parts)
-        at = enter_part(at, next_turn(sequence, at));
-    const fl_outline *tip = at.outline;
-    const fl_arrangement *arrangement = &sequence->items[tip->number].arrangement;
-    int64_t row = fl_arrangement_row(arrangement, at.pass, at.position);
+static void pick_from_tip(const visit *at, fl_streak streak) {
+    const fl_outline *tip = at->outline;
+    const fl_arrangement *arrangement = &at->sequence->items[tip->number].arrangement;
+    int64_t rows[FL_LONGEST_STREAK];
+    fl_arrangement_rows(arrangement, at->pass, streak, rows);
     if (tip->draws) {
-        uint64_t key = fl_arrangement_draw_key(arrangement, at.pass);
-        return (fl_pick){tip->first_id + fl_draws_row(tip->draws, row, key),
-                         fl_hash(~key, (uint64_t)row)};
+        uint64_t key = fl_arrangement_draw_key(arrangement, at->pass);
+        for (int64_t i = 0; i < streak.count; i++)
+            at->picks[streak.slots[i]] =
+                (fl_pick){tip->first_id + fl_draws_row(tip->draws, rows[i], key),
+                          fl_hash(~key, (uint64_t)rows[i])};
+        return;
     }
-    uint64_t key = fl_hash(sequence->key, (uint64_t)(tip->first_id + row));
-    return (fl_pick){tip->first_id + row, at.pass == 0 ? key : fl_hash(key, at.pass)};
+    uint64_t key = at->pass == 0 ? at->sequence->key : fl_hash(~at->sequence->key, at->pass);
+    for (int64_t i = 0, first_id = tip->first_id; i < streak.count; i++)
+        at->picks[streak.slots[i]] =
+            (fl_pick){first_id + rows[i], fl_hash(key, (uint64_t)(first_id + rows[i]))};
 }
 
-fl_pick fl_sequence_pick(const fl_sequence *sequence, int64_t position) {
-    return pick_from(sequence, (place){sequence->outline, 0, position});
+static void pick_from(const visit *at, fl_streak streak);
+
+static void enter_part(const fl_receiver *receiver, int64_t source, fl_streak streak) {
+    const visit *above = (const visit *)receiver;
+    visit at = *above;
+    at.outline = &above->outline->parts[source];
+    int64_t count = above->outline->portions.counts[source], rows = at.outline->rows;
+    if (count <= rows) {
+        pick_from(&at, streak);
+        return;
+    }
+    while (streak.count > 0) {
+        int64_t pass = streak.position / rows, lanes = at.sequence->lanes;
+        fl_streak in_pass =
+            fl_streak_cut(&streak, fl_divide_up((pass + 1) * rows - streak.position, lanes), lanes);
+        in_pass.position -= pass * rows;
+        at.pass = above->pass * (uint64_t)fl_divide_up(count, rows) + (uint64_t)pass;
+        pick_from(&at, in_pass);
+    }
 }
 
-fl_pick fl_sequence_pick_turn(const fl_sequence *sequence, fl_turn turn) {
-    return pick_from(sequence, enter_part((place){sequence->outline, 0, 0}, turn));
+static void pick_part_by_part(const visit *at, fl_streak streak) {
+    const fl_outline *outline = at->outline;
+    while (streak.count > 0) {
+        int64_t part =
+            fl_find_start(outline->part_starts, outline->portions.sources, streak.position);
+        int64_t offset = streak.position - outline->part_starts[part];
+        fl_streak in_part = fl_streak_cut(&streak, outline->parts[part].rows - offset, 1);
+        in_part.position = offset;
+        enter_part(&at->receiver, part, in_part);
+    }
+}
+
+static void pick_from(const visit *at, fl_streak streak) {
+    if (!at->outline->parts)
+        pick_from_tip(at, streak);
+    else if (at->outline->part_starts && at->sequence->shuffle == FL_SHUFFLE_NONE)
+        pick_part_by_part(at, streak);
+    else
+        fl_schedule_deal(at->sequence->items[at->outline->number].schedule, streak, &at->receiver);
+}
+
+void fl_sequence_pick(const fl_sequence *sequence, fl_streak streak, fl_pick *picks) {
+    pick_from(&(visit){{enter_part}, sequence, sequence->outline, 0, picks}, streak);
+}
+
+void fl_sequence_pick_part(const fl_sequence *sequence, int64_t part, fl_streak streak,
+                           fl_pick *picks) {
+    visit whole = {{enter_part}, sequence, sequence->outline, 0, picks};
+    enter_part(&whole.receiver, part, streak);
 }
 
 fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {

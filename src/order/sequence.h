@@ -17,6 +17,7 @@ typedef struct fl_sequenced {
 typedef struct fl_sequence {
     const fl_outline *outline; /* borrowed, but not needed to free it */
     fl_shuffle shuffle;
+    int64_t lanes;
     uint64_t key;
     int64_t count;
     fl_sequenced *items; /* by the outlines' numbers */
@@ -26,8 +27,10 @@ FL_CHECKED fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *o
                                       const fl_shuffling *how, fl_error *error);
 void fl_sequence_free(fl_sequence *sequence);
 
-fl_pick fl_sequence_pick(const fl_sequence *sequence, int64_t position);
+/* Writes each position's row to its slot of `picks`. */
+void fl_sequence_pick(const fl_sequence *sequence, fl_streak streak, fl_pick *picks);
 /* For a caller that has scheduled the outermost parts itself. */
-fl_pick fl_sequence_pick_turn(const fl_sequence *sequence, fl_turn turn);
+void fl_sequence_pick_part(const fl_sequence *sequence, int64_t part, fl_streak streak,
+                           fl_pick *picks);
 /* The row to try after `bad` has failed. It is of the same part, so that a mix keeps its shares. */
 fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad);

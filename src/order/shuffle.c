@@ -8,12 +8,6 @@
 /* These keep the uses of one seed apart. */
 enum { FOR_EPOCH = 1, FOR_OWNERSHIP, FOR_ROWS, FOR_PIECES, FOR_WINDOWS, FOR_PASSES, FOR_DRAWS };
 
-static void add_piece(fl_arrangement *arrangement, fl_span piece) {
-    int64_t index = arrangement->piece_count++;
-    arrangement->piece_rows[index] = piece.start;
-    arrangement->piece_starts[index + 1] = arrangement->piece_starts[index] + piece.length;
-}
-
 static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
     return pass == 0 ? key : fl_hash(fl_hash(key, FOR_PASSES), pass);
 }
@@ -22,36 +16,65 @@ uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pas
     return key_of_pass(fl_hash(arrangement->key, FOR_DRAWS), pass);
 }
 
-/* The block's rows, or the draws that fall on them. */
-static fl_span block_span(const fl_arrangement *arrangement, const fl_outline *tip, int64_t block) {
-    int64_t ends[2];
-    memcpy(ends, (const int64_t *)tip->block_starts.data + block, sizeof ends);
-    for (int i = 0; tip->draws && i < 2; i++)
-        ends[i] = fl_draws_before(tip->draws, ends[i], fl_arrangement_draw_key(arrangement, 0));
-    return (fl_span){ends[0], ends[1] - ends[0]};
+/* The block's first row, or the first draw that falls on it. */
+static int64_t block_start(const fl_arrangement *arrangement, const fl_outline *tip,
+                           int64_t block) {
+    int64_t row = ((const int64_t *)tip->block_starts.data)[block];
+    return tip->draws ? fl_draws_before(tip->draws, row, fl_arrangement_draw_key(arrangement, 0))
+                      : row;
+}
+
+/* Pieces while they are dealt. Their lengths are summed into starts at the end. */
+typedef struct deck {
+    int64_t *rows, *lengths;
+} deck;
+
+static deck deck_from(const fl_arrangement *arrangement, int64_t first) {
+    return (deck){arrangement->piece_rows + first, arrangement->piece_starts + first + 1};
+}
+
+static void shuffle_deck(deck cards, int64_t count, uint64_t key) {
+    fl_random random = {key};
+    for (int64_t i = 1; i < count; i++) {
+        int64_t other = fl_random_below(&random, i + 1);
+        fl_span card = {cards.rows[i], cards.lengths[i]};
+        cards.rows[i] = cards.rows[other];
+        cards.lengths[i] = cards.lengths[other];
+        cards.rows[other] = card.start;
+        cards.lengths[other] = card.length;
+    }
 }
 
 /* Deals the shuffled blocks out in order, cutting one where a share ends. A local shuffle deals the
  * same way every epoch, so it then shuffles the pieces within each share. */
-static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip, fl_span *hand) {
-    fl_permutation blocks = fl_permutation_make(fl_outline_blocks(tip), arrangement->all_rows.key);
-    int64_t dealt = 0;
-    fl_span rest = {0, 0};
-    for (int64_t lane = 0; lane < arrangement->lanes; lane++) {
-        int64_t count = 0;
-        for (int64_t wanted = fl_split_part(arrangement->rows, arrangement->lanes, lane).length;
-             wanted > 0; wanted -= hand[count++].length) {
-            while (rest.length == 0)
-                rest = block_span(arrangement, tip, fl_permute(&blocks, dealt++));
-            hand[count] = (fl_span){rest.start, fl_min(rest.length, wanted)};
-            rest = (fl_span){rest.start + hand[count].length, rest.length - hand[count].length};
-        }
-        uint64_t key = fl_hash(fl_hash(arrangement->key, FOR_PIECES), (uint64_t)lane);
-        fl_permutation pieces = fl_permutation_make(count, key);
-        bool is_local = arrangement->shuffle == FL_SHUFFLE_LOCAL;
-        for (int64_t i = 0; i < count; i++)
-            add_piece(arrangement, hand[is_local ? fl_permute(&pieces, i) : i]);
+static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip) {
+    int64_t lanes = arrangement->lanes, count = 0;
+    /* Each lane adds at most one piece, so the blocks are read before they are written over. */
+    deck blocks = deck_from(arrangement, lanes), pieces = deck_from(arrangement, 0);
+    for (int64_t i = 0; i < fl_outline_blocks(tip); i++) {
+        blocks.rows[i] = block_start(arrangement, tip, i);
+        blocks.lengths[i] = block_start(arrangement, tip, i + 1) - blocks.rows[i];
     }
+    shuffle_deck(blocks, fl_outline_blocks(tip), arrangement->all_rows.key);
+
+    fl_span rest = {0, 0};
+    for (int64_t lane = 0; lane < lanes; lane++) {
+        int64_t first = count, wanted = fl_split_part(arrangement->rows, lanes, lane).length;
+        for (; wanted > 0; count++) {
+            while (rest.length == 0)
+                rest = (fl_span){*blocks.rows++, *blocks.lengths++};
+            int64_t length = pieces.lengths[count] = fl_min(rest.length, wanted);
+            pieces.rows[count] = rest.start;
+            rest = (fl_span){rest.start + length, rest.length - length};
+            wanted -= length;
+        }
+        if (arrangement->shuffle == FL_SHUFFLE_LOCAL)
+            shuffle_deck(deck_from(arrangement, first), count - first,
+                         fl_hash(fl_hash(arrangement->key, FOR_PIECES), (uint64_t)lane));
+    }
+    arrangement->piece_count = count;
+    for (int64_t i = 0; i < count; i++)
+        arrangement->piece_starts[i + 1] += arrangement->piece_starts[i];
 }
 
 fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip,
@@ -74,12 +97,10 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip
     size_t most_pieces = (size_t)(fl_outline_blocks(tip) + how->lanes);
     arrangement->piece_starts = calloc(most_pieces + 1, sizeof(int64_t));
     arrangement->piece_rows = calloc(most_pieces, sizeof(int64_t));
-    fl_span *hand = calloc(most_pieces, sizeof *hand);
-    bool allocated = arrangement->piece_starts && arrangement->piece_rows && hand;
-    if (allocated)
-        deal_blocks(arrangement, tip, hand);
-    free(hand);
-    return allocated ? FL_OK : FL_OUT_OF_MEMORY(error);
+    if (!arrangement->piece_starts || !arrangement->piece_rows)
+        return FL_OUT_OF_MEMORY(error);
+    deal_blocks(arrangement, tip);
+    return FL_OK;
 }
 
 void fl_arrangement_free(fl_arrangement *arrangement) {
@@ -87,35 +108,61 @@ void fl_arrangement_free(fl_arrangement *arrangement) {
     free(arrangement->piece_rows);
 }
 
-/* The place among all shares. A share's windows are equally long, so that the last one mixes as
- * well as the first. Later passes keep the deal, but start from anywhere in the share. */
-static int64_t shuffle_in_share(const fl_arrangement *arrangement, uint64_t pass,
-                                int64_t position) {
-    int64_t lanes = arrangement->lanes, offset = position / lanes;
-    fl_span share = fl_split_part(arrangement->rows, lanes, position % lanes);
+/* Gives places among all shares to as much of the streak as lies in one window, and returns how
+ * much that is. A share's windows are equally long, so that the last one mixes as well as the
+ * first. Later passes keep the deal, but start from anywhere in the share. */
+static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
+                                 int64_t *places) {
+    int64_t lanes = arrangement->lanes, offset = streak.position / lanes;
+    fl_span share = fl_split_part(arrangement->rows, lanes, streak.position % lanes);
     int64_t windows = fl_divide_up(share.length, arrangement->window);
     fl_span window =
         fl_split_part(share.length, windows, fl_split_owner(share.length, windows, offset));
+    int64_t count = fl_min(streak.count, window.start + window.length - offset);
+    for (int64_t i = 0; i < count; i++)
+        places[i] = offset - window.start + i;
     uint64_t key = key_of_pass(fl_hash(arrangement->key, FOR_WINDOWS), pass);
     fl_permutation within =
         fl_permutation_make(window.length, fl_hash(key, (uint64_t)(share.start + window.start)));
-    offset = window.start + fl_permute(&within, offset - window.start);
-    if (pass > 0)
-        offset = (offset + (int64_t)(key % (uint64_t)share.length)) % share.length;
-    return share.start + offset;
+    fl_permute_all(&within, places, count);
+    int64_t shift = window.start + (pass > 0 ? (int64_t)(key % (uint64_t)share.length) : 0);
+    for (int64_t i = 0; i < count; i++)
+        places[i] += share.start + shift - (places[i] + shift < share.length ? 0 : share.length);
+    return count;
 }
 
-int64_t fl_arrangement_row(const fl_arrangement *arrangement, uint64_t pass, int64_t position) {
-    if (arrangement->shuffle == FL_SHUFFLE_NONE)
-        return position;
-    if (arrangement->piece_starts) {
-        int64_t place = shuffle_in_share(arrangement, pass, position);
-        int64_t piece = fl_find_start(arrangement->piece_starts, arrangement->piece_count, place);
-        return arrangement->piece_rows[piece] + place - arrangement->piece_starts[piece];
+/* The places are near one another, so first narrow down the pieces to search. */
+static void look_up_pieces(const fl_arrangement *arrangement, int64_t *places, int64_t count) {
+    int64_t lowest = INT64_MAX, highest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        lowest = fl_min(lowest, places[i]);
+        highest = fl_max(highest, places[i]);
     }
-    if (arrangement->shuffle == FL_SHUFFLE_LOCAL)
-        return fl_permute(&arrangement->all_rows, shuffle_in_share(arrangement, pass, position));
+    const int64_t *starts = arrangement->piece_starts;
+    int64_t first = fl_find_start(starts, arrangement->piece_count, lowest);
+    int64_t pieces = fl_find_start(starts, arrangement->piece_count, highest) + 1 - first;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t piece = first + fl_find_start(starts + first, pieces, places[i]);
+        places[i] += arrangement->piece_rows[piece] - starts[piece];
+    }
+}
+
+void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
+                         int64_t *rows) {
+    int64_t count = streak.count, lanes = arrangement->lanes;
     fl_permutation all_rows = arrangement->all_rows;
-    all_rows.key = key_of_pass(all_rows.key, pass);
-    return fl_permute(&all_rows, position);
+    if (arrangement->piece_starts || arrangement->shuffle == FL_SHUFFLE_LOCAL) {
+        while (streak.count > 0)
+            fl_streak_cut(&streak,
+                          shuffle_in_window(arrangement, pass, streak, rows + count - streak.count),
+                          lanes);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = streak.position + i * lanes;
+        all_rows.key = key_of_pass(all_rows.key, pass);
+    }
+    if (arrangement->piece_starts)
+        look_up_pieces(arrangement, rows, count);
+    else if (arrangement->shuffle != FL_SHUFFLE_NONE)
+        fl_permute_all(&all_rows, rows, count);
 }

@@ -31,6 +31,7 @@ FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_o
                                          const fl_shuffling *how, fl_error *error);
 void fl_arrangement_free(fl_arrangement *arrangement);
 /* A mix may go through the rows several times in an epoch, and each pass has its own order. */
-int64_t fl_arrangement_row(const fl_arrangement *arrangement, uint64_t pass, int64_t position);
+void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
+                         int64_t *rows);
 /* If the tip has draws, it is those that are arranged, and this is their key. */
 uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass);

@@ -91,43 +91,71 @@ static int64_t place_among(int64_t unread, int64_t lanes, int64_t position) {
     return fl_split_part(unread, lanes, position % lanes).start + position / lanes;
 }
 
-/* These two trace a position of the last stint back to the first. */
+typedef struct tracer {
+    fl_receiver receiver;
+    const fl_stints *stints;
+    const fl_leftovers *leftovers;
+    const fl_sequence *sequence;
+    fl_pick *picks;
+} tracer;
 
-static int64_t trace_position(const fl_stints *stints, int64_t rows, int64_t position) {
-    int64_t unread = rows;
+/* These two trace a streak of the last stint back to the first, as far as it stays in one lane. */
+
+static fl_streak trace_rows(const tracer *tracer, fl_streak streak) {
+    const fl_stints *stints = tracer->stints;
+    int64_t unread = tracer->sequence->outline->rows;
     for (int i = 0; i < stints->count - 1; i++)
         unread -= stints->items[i].world_size * stints->items[i].rows;
-    for (const fl_stint *stint = &stints->items[stints->count - 1]; stint > stints->items;) {
-        int64_t place = place_among(unread, stint->world_size, position);
-        stint--;
-        int64_t lane = fl_split_owner(unread, stint->world_size, place);
-        int64_t offset = place - fl_split_part(unread, stint->world_size, lane).start;
-        position = (stint->rows + offset) * stint->world_size + lane;
-        unread += stint->world_size * stint->rows;
+    for (int i = stints->count - 2; i >= 0; i--) {
+        int64_t lanes = stints->items[i].world_size;
+        int64_t place = place_among(unread, stints->items[i + 1].world_size, streak.position);
+        int64_t lane = fl_split_owner(unread, lanes, place);
+        fl_span rest = fl_split_part(unread, lanes, lane);
+        streak.position = (stints->items[i].rows + place - rest.start) * lanes + lane;
+        streak.count = fl_min(streak.count, rest.start + rest.length - place);
+        unread += lanes * stints->items[i].rows;
     }
-    return position;
+    return streak;
 }
 
-static fl_turn trace_turn(const fl_stints *stints, const fl_leftovers *leftovers,
-                          int64_t position) {
-    int last = leftovers->count;
-    fl_turn turn = fl_schedule_turn(leftovers->items[last - 1].schedule, position);
-    for (int i = last - 1; i >= 0; i--) {
-        int64_t lanes = stints->items[i].world_size, first = turn.source * (lanes + 1);
-        const int64_t *before = leftovers->items[i].unread_before + first;
-        int64_t place = place_among(before[lanes], stints->items[i + 1].world_size, turn.position);
-        int64_t lane = fl_find_start(before, lanes, place);
-        int64_t offset = leftovers->items[i].lane_rows[first + lane] - (before[lane + 1] - place);
-        turn.position = offset * lanes + lane;
+static fl_streak trace_source(const tracer *tracer, int64_t source, fl_streak streak) {
+    const fl_stints *stints = tracer->stints;
+    for (int i = stints->count - 2; i >= 0; i--) {
+        const fl_leftover *left = &tracer->leftovers->items[i];
+        int64_t lanes = stints->items[i].world_size, first = source * (lanes + 1);
+        const int64_t *before = left->unread_before + first;
+        int64_t place =
+            place_among(before[lanes], stints->items[i + 1].world_size, streak.position);
+        int64_t lane = fl_find_start(before, lanes, place), rest = before[lane + 1] - place;
+        streak.position = (left->lane_rows[first + lane] - rest) * lanes + lane;
+        streak.count = fl_min(streak.count, rest);
     }
-    return turn;
+    return streak;
 }
 
-fl_pick fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
-                       const fl_sequence *sequence, int64_t rank, int64_t offset) {
-    const fl_stint *last = &stints->items[stints->count - 1];
-    int64_t position = (last->rows + offset) * last->world_size + rank;
-    if (leftovers->count > 0)
-        return fl_sequence_pick_turn(sequence, trace_turn(stints, leftovers, position));
-    return fl_sequence_pick(sequence, trace_position(stints, sequence->outline->rows, position));
+static int64_t last_world(const fl_stints *stints) {
+    return stints->items[stints->count - 1].world_size;
+}
+
+static void pick_source(const fl_receiver *receiver, int64_t source, fl_streak streak) {
+    const tracer *self = (const tracer *)receiver;
+    while (streak.count > 0) {
+        fl_streak traced = trace_source(self, source, streak);
+        fl_sequence_pick_part(self->sequence, source, traced, self->picks);
+        fl_streak_cut(&streak, traced.count, last_world(self->stints));
+    }
+}
+
+void fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
+                    const fl_sequence *sequence, fl_streak streak, fl_pick *picks) {
+    tracer tracer = {{pick_source}, stints, leftovers, sequence, picks};
+    if (leftovers->count > 0) {
+        fl_schedule_deal(leftovers->items[leftovers->count - 1].schedule, streak, &tracer.receiver);
+        return;
+    }
+    while (streak.count > 0) {
+        fl_streak traced = trace_rows(&tracer, streak);
+        fl_sequence_pick(sequence, traced, picks);
+        fl_streak_cut(&streak, traced.count, last_world(stints));
+    }
 }

@@ -30,6 +30,7 @@ FL_CHECKED fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_sequenc
                                        const fl_stints *stints, fl_error *error);
 void fl_leftovers_free(fl_leftovers *leftovers);
 
-/* The row that a rank of the last stint comes to after `offset` more. */
-fl_pick fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
-                       const fl_sequence *sequence, int64_t rank, int64_t offset);
+/* Like fl_sequence_pick, for positions as the last stint counts them: among the rows that it began
+ * with, and in its own lanes. */
+void fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
+                    const fl_sequence *sequence, fl_streak streak, fl_pick *picks);

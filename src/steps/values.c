@@ -53,11 +53,24 @@ static void destroy(fl_step *step) {
     free(self->columns);
 }
 
+static bool are_dense(const fl_column *from, const fl_column *to) {
+    return from->dense && to->dense;
+}
+
+static void gather(const fl_column *from, const fl_column *to, const fl_step_work *work) {
+    for (int64_t i = 0; i < work->count; i++)
+        memcpy(fl_column_slot(to, work->slots[i]), fl_column_slot(from, work->rows[i]),
+               (size_t)from->row_bytes);
+}
+
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     const values_step *self = (const values_step *)step;
+    for (int i = 0; i < column_count(self); i++)
+        if (work->outputs[i] && are_dense(&self->columns[i], work->outputs[i]))
+            gather(&self->columns[i], work->outputs[i], work);
     for (; work->done < work->count; work->done++) {
         for (int i = 0; i < column_count(self); i++) {
-            if (!work->outputs[i])
+            if (!work->outputs[i] || are_dense(&self->columns[i], work->outputs[i]))
                 continue;
             /* A copy even of text, because a batch is writable. */
             fl_array value = fl_column_get(&self->columns[i], work->rows[work->done]);

@@ -337,16 +337,35 @@ static void a_mix_resumed_at_any_step_takes_the_same_steps(void **state) {
     }
 }
 
+/* Counts each source's rows, and checks that they follow those before. */
+typedef struct tally {
+    fl_receiver receiver;
+    int64_t *rows;
+    bool in_order;
+} tally;
+
+static void count_streak(const fl_receiver *receiver, int64_t source, fl_streak streak) {
+    const tally *self = (const tally *)receiver;
+    assert_true(!self->in_order || streak.position == self->rows[source]);
+    self->rows[source] += streak.count;
+}
+
+static void deal(const fl_schedule *schedule, int64_t position, int64_t count, tally counter) {
+    uint8_t slots[FL_LONGEST_STREAK] = {0};
+    counter.receiver.receive = count_streak;
+    fl_schedule_deal(schedule, (fl_streak){position, count, slots}, &counter.receiver);
+}
+
 static void a_rare_source_is_spread_over_the_ranks(void **state) {
     enum { LANES = 200, BATCH = 50 };
     fl_schedule *schedule;
     OK(fl_schedule_create((fl_portions){2, (int64_t[]){1000000, 1000}}, LANES, &schedule,
                           &last_error));
     for (int64_t step = 0; step < 100; step++) {
-        int64_t rare = 0;
-        for (int64_t i = 0; i < (int64_t)LANES * BATCH; i++)
-            rare += fl_schedule_turn(schedule, step * LANES * BATCH + i).source;
-        assert_in_range(rare, 9, 11);
+        int64_t rows[2] = {0};
+        for (int64_t lane = 0; lane < LANES; lane++)
+            deal(schedule, step * LANES * BATCH + lane, BATCH, (tally){.rows = rows});
+        assert_in_range(rows[1], 9, 11);
     }
     fl_schedule_destroy(schedule);
 }
@@ -366,10 +385,7 @@ static void a_vast_schedule_skips_no_row(void **state) {
         OK(fl_schedule_create((fl_portions){SOURCES, counts, round % 2 ? weights : NULL}, 1,
                               &schedule, &last_error));
         fl_schedule_progress(schedule, 0, total - STRETCH, before);
-        for (int64_t position = total - STRETCH; position < total; position++) {
-            fl_turn turn = fl_schedule_turn(schedule, position);
-            assert_int_equal(turn.position, before[turn.source]++);
-        }
+        deal(schedule, total - STRETCH, STRETCH, (tally){.rows = before, .in_order = true});
         assert_memory_equal(before, counts, sizeof counts);
         fl_schedule_destroy(schedule);
     }

@@ -238,6 +238,19 @@ static void neighbours_in_a_large_shuffle_are_unrelated(void **state) {
     assert_uniform(by_remainder, BANDS * BANDS, DRAWS);
 }
 
+static void permuting_many_is_permuting_each(void **state) {
+    fl_random random = seeded_random();
+    for (int64_t size = 1; size <= MOST_ROWS; size += 1 + size / 8) {
+        fl_permutation permutation = fl_permutation_make(size, fl_random_bits(&random));
+        int64_t all[MOST_ROWS];
+        for (int64_t i = 0; i < size; i++)
+            all[i] = i;
+        fl_permute_all(&permutation, all, size);
+        for (int64_t i = 0; i < size; i++)
+            assert_int_equal(all[i], fl_permute(&permutation, i));
+    }
+}
+
 static void a_state_that_does_not_fit_is_refused(void **state) {
 #define STATE(version, rest)                                                                       \
     "{\"version\": " #version ", \"data\": \"0000000000000007\", \"rows\": 100, \"shuffle\": "     \
@@ -271,6 +284,7 @@ int main(void) {
         cmocka_unit_test(only_a_local_shuffle_keeps_a_rank_on_its_rows),
         cmocka_unit_test(all_orders_of_five_rows_are_equally_likely),
         cmocka_unit_test(neighbours_in_a_large_shuffle_are_unrelated),
+        cmocka_unit_test(permuting_many_is_permuting_each),
         cmocka_unit_test(a_state_that_does_not_fit_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,7 +10,8 @@ files = $(shell find $(1) -type f $(2) -not -path '*/__pycache__/*')
 PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyproject.toml
 C_FILES := $(call files,include src cli python tests examples benchmarks,-name '*.[ch]')
 
-.PHONY: demo test test-c test-python test-install sanitize lint format bench wheel install clean
+.PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
+.PHONY: bench bench-images bench-mix
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -58,13 +59,18 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: $(VENV)/feedline.done $(VENV)/bench.done
+bench: bench-images bench-mix
+
+bench-images: $(VENV)/feedline.done $(VENV)/bench.done
 	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
 		{ echo "Name class folders of JPEGs: make bench DATA=imagenet/val"; exit 2; }
 	@test -d $(DALI) || micromamba create -qy -p $(CURDIR)/$(DALI) -c conda-forge nvidia-dali-python || \
 		echo "DALI comes from conda-forge, through micromamba; it will be listed as missing."
 	$(VENV)/bin/python benchmarks/image_folder.py "$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)" \
 		--dali-python $(DALI)/bin/python --json build/image_folder.json
+
+bench-mix: $(VENV)/feedline.done $(VENV)/bench.done test-c
+	scripts/offline $(VENV)/bin/python benchmarks/mix.py build/c/mix_order
 
 wheel: $(VENV)/build.done $(VENV)/wheel.done
 	rm -rf build/wheel dist

@@ -14,13 +14,8 @@ from typing import Any
 
 HERE = Path(__file__).parent
 
-# Left alone, some peers look for a cloud's metadata service.
-OFFLINE = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "NO_GCE_CHECK": "true",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "TF_CPP_MIN_LOG_LEVEL": "2",
-}
+OFFLINE = HERE.parent / "scripts/offline"
+QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,8 @@ def run_together(processes: Sequence[Process]) -> list[Any]:
         running = [
             stack.enter_context(
                 subprocess.Popen(
-                    [process.python, HERE / "measure.py", *map(str, process.arguments)],
-                    env={**os.environ, **OFFLINE, **process.environment},
+                    [OFFLINE, process.python, HERE / "measure.py", *map(str, process.arguments)],
+                    env={**os.environ, **QUIET, **process.environment},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
@@ -63,8 +58,8 @@ def run_together(processes: Sequence[Process]) -> list[Any]:
 def is_installed(python: str, package: str) -> bool:
     if not Path(python).exists():
         return False
-    check = [python, "-c", f"import {package}"]
-    return subprocess.run(check, env={**os.environ, **OFFLINE}, capture_output=True).returncode == 0
+    check = [str(OFFLINE), python, "-c", f"import {package}"]
+    return subprocess.run(check, capture_output=True).returncode == 0
 
 
 @dataclass(frozen=True)

@@ -40,13 +40,21 @@ static int callback_index(fl_plan *plan, const fl_callback *callback) {
     return index;
 }
 
+static bool has_rows_of_source(const fl_dataset *node) {
+    while (node->child_count == 1 && !node->taken)
+        node = node->children[0];
+    return node->child_count == 0;
+}
+
 /* Pushes the node's step, unless nobody wants its results, and adds its inputs to `below`. */
 static void want_step(planner *planner, const fl_dataset *node, int64_t level, const int *wanted,
                       int *below) {
     fl_plan *plan = planner->plan;
     fl_names reads = fl_strings_view(&node->reads), writes = fl_strings_view(&node->writes);
     fl_pending_step step = {{node->step, node->random_steps},
-                            {.level = level, .callback = FL_NONE, .barrier = FL_NONE}};
+                            {.level = has_rows_of_source(node) ? FL_NONE : level,
+                             .callback = FL_NONE,
+                             .barrier = FL_NONE}};
     bool needed = false;
     for (size_t i = 0; i < writes.count; i++) {
         int variable = wanted[fl_schema_find(&node->schema, writes.items[i])];

@@ -25,8 +25,8 @@ typedef struct fl_operation {
     fl_vector chain; /* of fl_placed_step */
     fl_bindings inputs, outputs;
     fl_bindings expired; /* the variables that nothing needs afterwards */
-    int64_t level;       /* of the step's node, below the root */
-    int callback;        /* an index into plan->callbacks, or FL_NONE */
+    int64_t level; /* of the step's node below the root; FL_NONE if it has its source's rows */
+    int callback;  /* an index into plan->callbacks, or FL_NONE */
     /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each
      * route through that step, and higher than that of any such step that comes later. */
     int barrier;

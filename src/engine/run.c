@@ -65,10 +65,13 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     fl_job *job = run->job;
     const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
     const fl_step *step = fl_operation_step(operation);
-    for (int64_t i = first; step->class->needs_rows && i < first + count; i++)
-        run->rows[i] = fl_dataset_locate(job->settings->plan->dataset, job->rows[run->slots[i]].row,
-                                         operation->level)
-                           .row;
+    const fl_dataset *dataset = job->settings->plan->dataset;
+    for (int64_t i = first; step->class->needs_rows && i < first + count; i++) {
+        const fl_row *row = &job->rows[run->slots[i]];
+        run->rows[i] = operation->level == FL_NONE
+                           ? row->location.row
+                           : fl_dataset_locate(dataset, row->row, operation->level).row;
+    }
     fl_step_work work = {
         .count = count,
         .slots = run->slots + first,

@@ -72,43 +72,58 @@ typedef struct outliner {
 static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outline *tip,
                              fl_error *error) {
     tip->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
-    if (!outliner->with_blocks || node->rows == 0 || !has_blocks(node))
+    if (!outliner->with_blocks || tip->whole_rows == 0 || !has_blocks(node))
         return FL_OK;
     add_blocks(node, 0, &tip->block_starts);
     if (tip->draws)
         keep_drawn_blocks(tip->draws, &tip->block_starts);
-    add_start(&tip->block_starts, node->ids);
+    int64_t end = tip->draws ? node->ids : tip->whole_rows, *starts = tip->block_starts.data;
+    while (tip->block_starts.size > 0 &&
+           starts[FL_VECTOR_COUNT(&tip->block_starts, int64_t) - 1] >= end)
+        tip->block_starts.size -= sizeof *starts;
+    add_start(&tip->block_starts, end);
     return fl_vector_check(&tip->block_starts, error);
 }
 
-/* `outline` has its first id and its share. */
 static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
-                              fl_error *error) {
-    outline->number = outliner->count++;
-    outline->rows = node->rows;
-    while (node->varies && !node->counts && node->kind != FL_NODE_RESAMPLE)
-        node = node->children[0];
-    outline->whole_rows = node->rows;
-    if (!node->varies || !node->counts)
-        return outline_tip(outliner, node, outline, error);
-    /* A part that varies must shuffle itself, so a shuffle of such a concat is a mix by size. */
-    outline->part_starts = node->kind == FL_NODE_CONCAT ? node->first_row : NULL;
+                              fl_error *error);
+
+/* A part that varies must shuffle itself, so a shuffle of such a concat is a mix by size. */
+static fl_status outline_parts(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+                               fl_error *error) {
+    bool is_concat = node->kind == FL_NODE_CONCAT;
+    outline->part_starts = is_concat ? node->first_row : NULL;
     outline->parts = calloc((size_t)node->child_count, sizeof *outline->parts);
-    if (!outline->parts)
+    int64_t *counts = outline->counts = calloc((size_t)node->child_count, sizeof *counts);
+    if (!outline->parts || !counts)
         return FL_OUT_OF_MEMORY(error);
-    outline->portions = (fl_portions){node->child_count, node->counts,
+    outline->portions = (fl_portions){node->child_count, counts,
                                       node->stop == FL_STOP_LONGEST ? node->weights : NULL};
     for (int64_t i = 0; i < node->child_count; i++) {
         fl_outline *part = &outline->parts[i];
+        counts[i] = fl_clamp(outline->whole_rows - node->first_row[i], 0, node->counts[i]);
+        part->rows = is_concat ? counts[i] : node->children[i]->rows;
         part->first_id = outline->first_id + node->first_id[i];
-        part->share = outline->share * (double)node->counts[i] / (double)fl_max(node->rows, 1);
+        part->share = outline->share * (double)counts[i] / (double)fl_max(outline->whole_rows, 1);
         FL_TRY(outline_node(outliner, node->children[i], part, error));
     }
     return FL_OK;
 }
 
+/* `outline` has its rows, its first id and its share. A limit cuts a mix or a resample short after
+ * its shuffle, and anything else before. */
+static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+                              fl_error *error) {
+    outline->number = outliner->count++;
+    while (node->varies && !node->counts && node->kind != FL_NODE_RESAMPLE)
+        node = node->children[0];
+    outline->whole_rows = node->varies && node->kind != FL_NODE_CONCAT ? node->rows : outline->rows;
+    return node->varies && node->counts ? outline_parts(outliner, node, outline, error)
+                                        : outline_tip(outliner, node, outline, error);
+}
+
 fl_status fl_dataset_outline(const fl_dataset *dataset, bool with_blocks, fl_outline *outline,
                              fl_error *error) {
-    *outline = (fl_outline){.share = 1};
+    *outline = (fl_outline){.rows = dataset->rows, .share = 1};
     return outline_node(&(outliner){.with_blocks = with_blocks}, dataset, outline, error);
 }

@@ -145,8 +145,13 @@ fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framew
     fl_status status = find_job(framework, insist && ranks->origin[0] == '\0', &found, error);
     if (status != FL_OK && !told)
         return status;
-    if (status != FL_OK || found.world_size == 0)
+    bool has_job = status == FL_OK && found.world_size > 0;
+    if (!has_job)
         found = *ranks;
+    if (!has_job && options->world_size != FL_AUTO) {
+        found = (fl_ranks){options->rank, options->world_size, FL_AUTO};
+        found.on_machine = guess_on_machine(&found);
+    }
     FL_TRY(read_variable("LOCAL_WORLD_SIZE", 1, FL_MAX_RANKS, &found.on_machine, error));
     if (!options->shard)
         found = (fl_ranks){0, 1, found.on_machine, "shard=False"};

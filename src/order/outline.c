@@ -8,6 +8,7 @@ void fl_outline_free(fl_outline *outline) {
     for (int64_t i = 0; i < outline->portions.sources; i++)
         fl_outline_free(&outline->parts[i]);
     free(outline->parts);
+    free(outline->counts);
     fl_vector_free(&outline->block_starts);
 }
 

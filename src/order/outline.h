@@ -23,11 +23,12 @@ typedef struct fl_outline {
 
     /* Or parts that take turns. */
     fl_portions portions;
+    int64_t *counts;            /* those of `portions` */
     const int64_t *part_starts; /* not NULL: unless shuffled, they come one after the other */
     struct fl_outline *parts;
 } fl_outline;
 
-/* Frees the blocks and the parts. The rest is borrowed. */
+/* Frees the blocks, the counts and the parts. The rest is borrowed. */
 void fl_outline_free(fl_outline *outline);
 
 /* With all its parts, and theirs. */

@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "order/split.h"
 
 __extension__ typedef __int128 wide;
 
-enum { LIGHT, HEAVY, SLOPE_BITS = 62, NO_NODE = -1 };
+enum { LIGHT, HEAVY, SLOPE_BITS = 62, TRADING_ROUNDS = 4, NO_NODE = -1 };
 
 /* From some row of a fork on: how many before it went to the heavy side, and what share does now.
  */
@@ -24,6 +25,10 @@ typedef struct node {
     int64_t first_lane, rows;
     int64_t sides[2];
     int64_t first_line, line_count;
+    int64_t rounding; /* a fraction of a row, like a slope */
+    uint64_t key;
+    int64_t
+        arcs[4]; /* between two of these, lanes can trade head starts and end with the same rows */
 } node;
 
 struct fl_schedule {
@@ -40,24 +45,42 @@ static int64_t find_line(const fl_schedule *schedule, const node *fork, int64_t 
            fl_find_start(schedule->line_starts + fork->first_line, fork->line_count, rows);
 }
 
-static int64_t heavy_rows(const fl_schedule *schedule, int64_t index, int64_t rows) {
+static int64_t heavy_rows(const fl_schedule *schedule, const node *fork, int64_t index,
+                          int64_t rows) {
     const line *piece = &schedule->lines[index];
     wide more = (wide)(rows - schedule->line_starts[index]) * piece->slope;
-    return piece->heavy_rows + (int64_t)((more + ((wide)1 << (SLOPE_BITS - 1))) >> SLOPE_BITS);
+    return piece->heavy_rows + (int64_t)((more + fork->rounding) >> SLOPE_BITS);
+}
+
+/* A rough permutation of [0, count): each round pairs the numbers up and swaps half of the pairs.
+ * If lanes had the same head starts at each fork, their errors would add up instead of cancelling.
+ */
+static int64_t trade(int64_t number, int64_t count, uint64_t key) {
+    fl_random random = {key};
+    for (int round = 0; round < TRADING_ROUNDS && count > 1; round++) {
+        int64_t partner = fl_random_below(&random, count) - number;
+        partner += partner < 0 ? count : 0;
+        bool swaps = fl_scramble(random.state ^ (uint64_t)fl_max(number, partner)) & 1;
+        number ^= (number ^ partner) & -(int64_t)swaps;
+    }
+    return number;
 }
 
 /* With this added before rounding down, a lane ends with just the rows that it was dealt. */
 static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t lane) {
     int64_t short_by = schedule->nodes[fork->sides[HEAVY]].first_lane - 1 - lane;
-    return short_by < 0 ? short_by + schedule->lanes : short_by;
+    int64_t start = short_by < 0 ? short_by + schedule->lanes : short_by;
+    const int64_t *arc = fork->arcs + (start >= fork->arcs[1]) + (start >= fork->arcs[2]);
+    return arc[0] + trade(start - arc[0], arc[1] - arc[0], fork->key);
 }
 
 /* How many of a lane's first `rows` rows in this fork are heavy. */
 static int64_t heavy_in_lane(const fl_schedule *schedule, const node *fork, int64_t lane,
                              int64_t rows) {
     rows *= schedule->lanes;
-    int64_t heavy = heavy_rows(schedule, find_line(schedule, fork, rows), rows);
-    return (heavy + head_start(schedule, fork, lane)) / schedule->lanes;
+    int64_t heavy = heavy_rows(schedule, fork, find_line(schedule, fork, rows), rows);
+    int64_t whole = heavy / schedule->lanes, rest = heavy % schedule->lanes;
+    return whole + (rest > 0 && rest + head_start(schedule, fork, lane) >= schedule->lanes);
 }
 
 /* Moves the light side's slots to the front, and returns their number. Of the lane's first `rows`
@@ -72,7 +95,7 @@ static int64_t sort_slots(const fl_schedule *schedule, const node *fork, int64_t
         at += lanes;
         while (index < last && at >= schedule->line_starts[index + 1])
             index++;
-        bool is_heavy = heavy_rows(schedule, index, at) >= due;
+        bool is_heavy = heavy_rows(schedule, fork, index, at) >= due;
         due += lanes & -(int64_t)is_heavy;
         light_slots[light_count] = heavy_slots[i - light_count] = streak.slots[i];
         light_count += !is_heavy;
@@ -120,6 +143,16 @@ int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int
     return lane < 0 ? lane + schedule->lanes : lane;
 }
 
+int64_t fl_schedule_lane_rows(const fl_schedule *schedule, int64_t source, int64_t lane) {
+    return fl_split_part(schedule->nodes[source].rows, schedule->lanes,
+                         fl_schedule_source_lane(schedule, source, lane))
+        .length;
+}
+
+int64_t fl_schedule_rows(const fl_schedule *schedule) {
+    return schedule->nodes[schedule->root].rows;
+}
+
 /* ---- Building */
 
 /* A node as the mix is played through, as if rows were a fluid. */
@@ -160,6 +193,19 @@ static void grow_tree(fl_schedule *schedule, flow *flows, const ranked *by_weigh
         }
         schedule->root = at;
     }
+}
+
+static void vary_rounding(const fl_schedule *schedule, node *fork, uint64_t key) {
+    fl_random random = {fl_hash(key, (uint64_t)(fork - schedule->nodes))};
+    int64_t lanes = schedule->lanes, light = schedule->nodes[fork->sides[LIGHT]].rows % lanes;
+    int64_t heavy = lanes - schedule->nodes[fork->sides[HEAVY]].rows % lanes;
+    fork->arcs[1] = fl_min(light, heavy);
+    fork->arcs[2] = fl_max(light, heavy);
+    fork->arcs[3] = lanes;
+    fork->key = fl_random_bits(&random);
+    /* Never so little that a slope, which is rounded down, falls short of its line's end. */
+    int64_t row = INT64_C(1) << SLOPE_BITS;
+    fork->rounding = key == 0 ? row / 2 : row - 1 - fl_random_below(&random, row - row / 32);
 }
 
 /* A fork has a line from its first row, and room for another where each source below it ends. The
@@ -252,7 +298,7 @@ static fl_status build(fl_schedule *schedule, fl_portions portions, flow *flows,
     return FL_OK;
 }
 
-fl_status fl_schedule_create(fl_portions portions, int64_t lanes, fl_schedule **out,
+fl_status fl_schedule_create(fl_portions portions, int64_t lanes, uint64_t key, fl_schedule **out,
                              fl_error *error) {
     fl_schedule *schedule = calloc(1, sizeof *schedule);
     if (!schedule)
@@ -264,6 +310,8 @@ fl_status fl_schedule_create(fl_portions portions, int64_t lanes, fl_schedule **
     fl_status status = schedule->nodes && flows && running
                            ? build(schedule, portions, flows, running, error)
                            : FL_OUT_OF_MEMORY(error);
+    for (int64_t at = schedule->sources; status == FL_OK && at <= schedule->root; at++)
+        vary_rounding(schedule, &schedule->nodes[at], key);
     free(flows);
     free(running);
     if (status == FL_OK)

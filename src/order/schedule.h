@@ -6,7 +6,7 @@
  *
  * Positions are dealt to the lanes in turn, position p to lane p % lanes. Each lane has the shares
  * by itself, and the positions that it takes from a source are one lane of that source. Lanes round
- * at different points, so a rare source does not come to all of them at once. */
+ * at different points, so that together they have the shares too, but for chance. */
 #pragma once
 
 #include "base/error.h"
@@ -28,8 +28,9 @@ typedef struct fl_receiver {
     void (*receive)(const struct fl_receiver *self, int64_t source, fl_streak streak);
 } fl_receiver;
 
-FL_CHECKED fl_status fl_schedule_create(fl_portions portions, int64_t lanes, fl_schedule **out,
-                                        fl_error *error);
+/* A `key` other than 0 varies where the forks round. */
+FL_CHECKED fl_status fl_schedule_create(fl_portions portions, int64_t lanes, uint64_t key,
+                                        fl_schedule **out, fl_error *error);
 void fl_schedule_destroy(fl_schedule *schedule);
 
 /* Over all positions, each of each source's comes once. */
@@ -37,5 +38,8 @@ void fl_schedule_deal(const fl_schedule *schedule, fl_streak streak, const fl_re
 /* How many of a lane's first `rows` rows each source gives. `given` needs room for twice the
  * sources. */
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given);
+/* The same for all of the lane's rows, which is much quicker. */
+int64_t fl_schedule_lane_rows(const fl_schedule *schedule, int64_t source, int64_t lane);
+int64_t fl_schedule_rows(const fl_schedule *schedule);
 /* Which of a source's lanes feeds this lane. */
 int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int64_t lane);

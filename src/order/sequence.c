@@ -13,8 +13,13 @@ static fl_status arrange(fl_sequence *sequence, const fl_outline *outline, fl_sh
     fl_sequenced *item = &sequence->items[outline->number];
     if (!outline->parts)
         return fl_arrangement_init(&item->arrangement, outline, &how, error);
-    FL_TRY(fl_schedule_create(outline->portions, how.lanes, &item->schedule, error));
     uint64_t seed = fl_hash_text(how.seed, "parts");
+    /* With a new pattern in each epoch, a rank's slice of it is not always the same sources. A
+     * local shuffle keeps one, since the pattern can decide which rows a rank has. */
+    bool varies = how.shuffle == FL_SHUFFLE_GLOBAL || how.shuffle == FL_SHUFFLE_WINDOW;
+    FL_TRY(fl_schedule_create(outline->portions, how.lanes,
+                              varies ? fl_hash(~seed, (uint64_t)how.epoch) : 0, &item->schedule,
+                              error));
     for (int64_t i = 0; i < outline->portions.sources; i++) {
         how.seed = fl_hash(seed, (uint64_t)i);
         FL_TRY(arrange(sequence, &outline->parts[i], how, error));

@@ -73,6 +73,7 @@ static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip) {
                          fl_hash(fl_hash(arrangement->key, FOR_PIECES), (uint64_t)lane));
     }
     arrangement->piece_count = count;
+    arrangement->piece_starts[0] = 0;
     for (int64_t i = 0; i < count; i++)
         arrangement->piece_starts[i + 1] += arrangement->piece_starts[i];
 }
@@ -95,8 +96,8 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip
 
     arrangement->window = fl_outline_window(tip, how->window);
     size_t most_pieces = (size_t)(fl_outline_blocks(tip) + how->lanes);
-    arrangement->piece_starts = calloc(most_pieces + 1, sizeof(int64_t));
-    arrangement->piece_rows = calloc(most_pieces, sizeof(int64_t));
+    arrangement->piece_starts = reallocarray(NULL, most_pieces + 1, sizeof(int64_t));
+    arrangement->piece_rows = reallocarray(NULL, most_pieces, sizeof(int64_t));
     if (!arrangement->piece_starts || !arrangement->piece_rows)
         return FL_OUT_OF_MEMORY(error);
     deal_blocks(arrangement, tip);

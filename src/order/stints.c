@@ -21,15 +21,18 @@ typedef struct work {
 /* `scratch` has room for four numbers a source, and is left with each one's unread rows. */
 static void count_unread(fl_leftover *left, work done, int64_t *scratch) {
     int64_t lanes = done.stint.world_size, *read = scratch, *all = scratch + 2 * done.sources;
+    bool is_limited = done.rows < fl_schedule_rows(done.schedule);
     for (int64_t lane = 0; lane < lanes; lane++) {
         int64_t length = fl_split_part(done.rows, lanes, lane).length;
         fl_schedule_progress(done.schedule, lane, done.stint.rows, read);
-        fl_schedule_progress(done.schedule, lane, length, all);
+        if (is_limited)
+            fl_schedule_progress(done.schedule, lane, length, all);
         for (int64_t source = 0; source < done.sources; source++) {
             int64_t at =
                 source * (lanes + 1) + fl_schedule_source_lane(done.schedule, source, lane);
-            left->unread_before[at + 1] = all[source] - read[source];
-            left->lane_rows[at] = all[source];
+            left->lane_rows[at] =
+                is_limited ? all[source] : fl_schedule_lane_rows(done.schedule, source, lane);
+            left->unread_before[at + 1] = left->lane_rows[at] - read[source];
         }
     }
     for (int64_t source = 0; source < done.sources; source++) {
@@ -50,7 +53,7 @@ static fl_status init_leftover(fl_leftover *left, work done, const double *weigh
         left->unread_before && left->lane_rows && scratch ? FL_OK : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK) {
         count_unread(left, done, scratch);
-        status = fl_schedule_create((fl_portions){done.sources, scratch, weights}, next_world,
+        status = fl_schedule_create((fl_portions){done.sources, scratch, weights}, next_world, 0,
                                     &left->schedule, error);
     }
     free(scratch);

@@ -359,7 +359,7 @@ static void deal(const fl_schedule *schedule, int64_t position, int64_t count, t
 static void a_rare_source_is_spread_over_the_ranks(void **state) {
     enum { LANES = 200, BATCH = 50 };
     fl_schedule *schedule;
-    OK(fl_schedule_create((fl_portions){2, (int64_t[]){1000000, 1000}}, LANES, &schedule,
+    OK(fl_schedule_create((fl_portions){2, (int64_t[]){1000000, 1000}}, LANES, 0, &schedule,
                           &last_error));
     for (int64_t step = 0; step < 100; step++) {
         int64_t rows[2] = {0};
@@ -368,6 +368,29 @@ static void a_rare_source_is_spread_over_the_ranks(void **state) {
         assert_in_range(rows[1], 9, 11);
     }
     fl_schedule_destroy(schedule);
+}
+
+static void lanes_do_not_round_in_step(void **state) {
+    enum { SOURCES = 100, LANES = 200, BATCH = 32 };
+    int64_t counts[SOURCES];
+    for (int extra = 0; extra < 100; extra += 33) {
+        for (int i = 0; i < SOURCES; i++)
+            counts[i] = 2000 + extra;
+        fl_schedule *schedule;
+        OK(fl_schedule_create((fl_portions){SOURCES, counts}, LANES, 0, &schedule, &last_error));
+        double squares = 0;
+        for (int64_t step = 0; step < 30; step++) {
+            int64_t rows[SOURCES] = {0};
+            for (int64_t lane = 0; lane < LANES; lane++)
+                deal(schedule, step * LANES * BATCH + lane, BATCH, (tally){.rows = rows});
+            for (int i = 0; i < SOURCES; i++)
+                squares += pow((double)rows[i] - 64, 2);
+        }
+        /* Rows drawn at random would deviate by 8, and lanes in step by up to 90. */
+        print_message("a source's rows in a step deviate by %.1f\n", sqrt(squares / 30 / SOURCES));
+        assert_true(sqrt(squares / 30 / SOURCES) < 12);
+        fl_schedule_destroy(schedule);
+    }
 }
 
 /* Far beyond what a double counts exactly. */
@@ -383,7 +406,7 @@ static void a_vast_schedule_skips_no_row(void **state) {
         }
         fl_schedule *schedule;
         OK(fl_schedule_create((fl_portions){SOURCES, counts, round % 2 ? weights : NULL}, 1,
-                              &schedule, &last_error));
+                              (uint64_t)round, &schedule, &last_error));
         fl_schedule_progress(schedule, 0, total - STRETCH, before);
         deal(schedule, total - STRETCH, STRETCH, (tally){.rows = before, .in_order = true});
         assert_memory_equal(before, counts, sizeof counts);
@@ -399,6 +422,7 @@ int main(void) {
         cmocka_unit_test(resizing_changes_no_row_of_any_nesting),
         cmocka_unit_test(a_mix_resumed_at_any_step_takes_the_same_steps),
         cmocka_unit_test(a_rare_source_is_spread_over_the_ranks),
+        cmocka_unit_test(lanes_do_not_round_in_step),
         cmocka_unit_test(a_vast_schedule_skips_no_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

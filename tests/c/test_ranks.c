@@ -77,6 +77,18 @@ static void a_machine_is_divided_among_its_ranks(void **state) {
     fl_loader_release(loader);
 }
 
+static void ranks_that_are_given_share_their_machine_too(void **state) {
+    setenv("SLURM_STEP_TASKS_PER_NODE", "4", 1);
+    fl_dataset *dataset = test_dataset(&store, (test_rows){.count = 100});
+    fl_loader_options options = id_options(5, FL_SHUFFLE_NONE);
+    options.rank = 1;
+    options.world_size = 8;
+    fl_loader *loader = make_loader(dataset, &options);
+    assert_ranks(loader, NULL, (fl_ranks){1, 8, 4, "the arguments"});
+    fl_loader_release(loader);
+    fl_dataset_release(dataset);
+}
+
 static void a_job_that_starts_after_its_loader_is_followed(void **state) {
     fl_vector ids = {0}, peeked = {0};
     fl_loader *first = hundred_rows();
@@ -206,6 +218,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(tf_config_names_the_chief_and_the_workers, start_clean),
         cmocka_unit_test_setup(a_machine_is_divided_among_its_ranks, start_clean),
+        cmocka_unit_test_setup(ranks_that_are_given_share_their_machine_too, start_clean),
         cmocka_unit_test_setup(a_job_that_starts_after_its_loader_is_followed, start_clean),
         cmocka_unit_test_setup(the_ranks_of_a_mix_read_only_their_own_blocks, start_clean),
         cmocka_unit_test_setup(a_local_shuffle_of_a_mix_keeps_a_rank_on_its_rows, start_clean),

@@ -126,6 +126,24 @@ def test_a_nested_mix_resumes_through_resizes(shuffle):
     assert sorted(seen) == list(range(500))
 
 
+def test_a_rank_is_not_tied_to_the_same_datasets():
+    mix = fl.mix([numbers(0, 20)] * 8, [1] * 8, stop="shortest")
+    loader = fl.Loader(mix, 4, shuffle=True, rank=0, world_size=2)
+    assert len({source for _ in range(12) for b in loader for source in b["source"]}) == 8
+
+
+@pytest.mark.parametrize("stop", ["shortest", "longest"])
+def test_shares_hold_when_many_small_batches_become_a_few_large_ones(stop):
+    mix = fl.mix([numbers(0, 7680)] * 8, [1] * 8, stop=stop)
+    before = fl.Loader(mix, 2, shuffle="window", rank=0, world_size=512)
+    for _ in zip(range(57), before, strict=False):
+        pass
+    for rank in range(8):
+        after = fl.Loader(mix, 128, shuffle="window", rank=rank, world_size=8)
+        after.load_state_dict(before.state_dict())
+        assert np.abs(np.bincount(next(iter(after))["source"]) - 16).max() < 4
+
+
 def test_a_state_fits_only_the_same_mix():
     parts = [numbers(0, 70), numbers(70, 30)]
     state = fl.Loader(fl.mix(parts, [7, 3], stop="longest"), 8).state_dict()
@@ -179,6 +197,8 @@ def test_verbs_on_top_of_a_mix():
     assert epoch(mix.limit(41)) == in_order[:41]
     assert Counter(epoch(mix.limit(40), "source", shuffle=True)) == {0: 10, 1: 30}
     assert epoch(fl.concat([numbers(900, 2), mix])) == [900, 901, *in_order]
+    cut = fl.concat([mix, numbers(900, 50), mix]).limit(130)
+    assert sorted(n for n in epoch(cut, shuffle=True) if n >= 900) == list(range(900, 910))
     assert epoch(mix.take([5, -1])) == [in_order[5], in_order[-1]]
     for part in (halves := mix.split(0.5)):
         first, second = two_epochs(part, shuffle=True, seed=3)

@@ -81,6 +81,23 @@ def test_a_state_resumes_on_another_world_size():
     assert sorted(seen) == list(range(30))
 
 
+def test_a_second_iteration_ends_the_first():
+    (shard,) = shards()
+    first = iter(shard.iter_batches(batch_size=8))
+    next(first)
+    next(iter(shard.iter_batches(batch_size=2)))
+    with pytest.raises(ValueError, match="ended by a newer one"):
+        next(first)
+
+
+def test_a_new_shard_has_a_loaders_state():
+    (shard,) = shards(loader_options={"shuffle": True, "seed": 4})
+    shard.set_epoch(np.int64(2))
+    loader = fl.Loader(ROWS, 5, shuffle=True, seed=4)
+    loader.set_epoch(2)
+    assert json.dumps(shard.state_dict()) == json.dumps(loader.state_dict())
+
+
 def test_batches_have_rays_forms(monkeypatch):
     (shard,) = shards()
     (batch,) = shard.iter_batches(prefetch_batches=0)
@@ -147,5 +164,6 @@ def test_a_loop_for_ray_data_runs_under_ray_train(tmp_path):
     assert first["whole"] == second["whole"] == list(range(41))
     assert sorted(first["rays"] + second["rays"]) == list(range(10))
     assert sorted(first["resumed"] + second["resumed"]) == list(range(30, 41))
+    assert sorted([first["disputed"], second["disputed"]]) == [False, True]
     alone = fl.Loader(ROWS, 4).stats().as_dict()["memory_limit_bytes"]
     assert [first["own"], second["own"]] == [[0, 2, alone // 2], [1, 2, alone // 2]]

@@ -10,7 +10,7 @@ import ray.train
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._loader import Loader
-from feedline.ray._shard import Shard
+from feedline.ray._shard import Shard, requested_state
 
 _SET_ELSEWHERE = {
     "batch_size": "pass it to iter_batches",
@@ -32,18 +32,6 @@ def _check_options(options: Mapping[str, Any]) -> None:
         if name not in known:
             allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
             raise ArgumentError(f"there is no loader option {name!r}; the options are {allowed}")
-
-
-def _requested_state() -> Any:
-    """The state that a worker gave `get_dataset_shard`.
-
-    Ray does not pass it to `configure`, and would drop it without a word, so that a resumed job
-    started its data again. It is among the caller's variables.
-    """
-    for frame in inspect.stack(0):
-        if request := frame.frame.f_locals.get("dataset_info"):
-            return getattr(request, "state_dict", None)
-    return None
 
 
 class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
@@ -85,7 +73,7 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
         shards: list[dict[str, Any]] = ray.train.DataConfig(self._split).configure(
             others, world_size, worker_handles, worker_node_ids, **kwargs
         )
-        state = _requested_state()
+        state = requested_state()
         for name in datasets.keys() - others.keys():
             # One copy for each node, not one for each worker.
             stored = ray.put(datasets[name]) if ray.is_initialized() else datasets[name]

@@ -29,7 +29,8 @@ def _as_block(batch: Batch) -> Any:
 
 
 def formatter(batch_format: str | None) -> Converter:
-    formats: dict[str, Converter] = {
+    formats: dict[str | None, Converter] = {
+        None: _as_arrays,
         "default": _as_arrays,
         "numpy": _as_arrays,
         "pandas": lambda batch: _as_block(batch).to_pandas(),
@@ -69,7 +70,7 @@ def caster(dataset: Dataset, dtypes: Any) -> Converter:
     if not isinstance(dtypes, Mapping):
         dtypes = dict.fromkeys(dataset.schema, dtypes)
     for name, dtype in dtypes.items():
-        if name not in dataset.schema:
+        if name not in dataset.schema and name != "valid":
             raise ColumnError(f"dtypes names {name!r}, but the columns are {list(dataset.schema)}")
         if dtype is not None and not isinstance(dtype, torch.dtype):
             raise ArgumentTypeError(f"dtypes must be torch's, not {dtype!r}")

@@ -1,5 +1,6 @@
 """One worker's view of a dataset, with the methods of Ray's DataIterator."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,19 @@ from feedline._dataset import Dataset
 from feedline._errors import ArgumentError
 from feedline._loader import Loader
 from feedline.ray import _formats
+
+
+def requested_state() -> Any:
+    """The state that was given to the `get_dataset_shard` in progress.
+
+    Ray does not pass it on, and would drop it without a word, so that a resumed job started its data
+    again. It is among Ray's variables.
+    """
+    for caller in inspect.stack(0):
+        in_ray = caller.frame.f_globals.get("__name__", "").startswith("ray.train.")
+        if in_ray and "dataset_info" in caller.frame.f_locals:
+            return getattr(caller.frame.f_locals["dataset_info"], "state_dict", None) or None
+    return None
 
 
 def _agree_on(seed: int) -> int:
@@ -39,8 +53,15 @@ class _Epochs:
         self._shard._hand_to(self._loader)
         return self._loader
 
+    def _finish(self, batch: Any) -> Any:
+        if self._shard._loader is not self._loader:
+            raise ArgumentError(
+                "this iteration was ended by a newer one; a shard has one at a time"
+            )
+        return self._convert(batch)
+
     def __iter__(self) -> Iterator[Any]:
-        return map(self._convert, self._in_charge())
+        return map(self._finish, self._in_charge())
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -66,8 +87,14 @@ class Shard:
     ) -> None:
         self._stored, self._options = dataset, options
         self._loader: Loader | None = None  # holds the position, unless there is a `_state`
-        self._state = state or None
+        self._state = state
+        self._state_is_in_doubt = False
         self._latest: tuple[dict[str, Any], Loader] | None = None
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__.update(attributes)
+        # Ray makes every shard for the first worker that asks, with that worker's state.
+        self._state_is_in_doubt = _in_ray_train_worker() and requested_state() != self._state
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -101,6 +128,8 @@ class Shard:
         shuffle_buffer: int | None,
         seed: int | None,
     ) -> Loader:
+        if self._state_is_in_doubt:
+            raise ArgumentError("every worker must give get_dataset_shard the same state_dict")
         if batch_size is None:
             raise ArgumentError("batch_size=None asks for Ray's blocks; give a number of rows")
         options: dict[str, Any] = {"to": to, "batch_size": batch_size}
@@ -174,15 +203,16 @@ class Shard:
         """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
         if self._state is None and self._loader is not None:
             self._loader.set_epoch(epoch)
-        elif _arguments.whole("epoch", epoch) != self.epoch:
-            self._state = {**self.state_dict(), "epoch": epoch, "position": 0, "worlds": []}
+        elif (number := _arguments.count("epoch", epoch)) != self.epoch:
+            self._state = {**self.state_dict(), "epoch": number, "position": 0, "worlds": []}
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
         """As for a `Loader`, with which it is interchangeable."""
         if self._state is not None:
             return dict(self._state)
         if self._loader is None:
-            return Loader(self.dataset, 1, shard=False).state_dict()
+            order = {key: self._options[key] for key in ("shuffle", "seed") if key in self._options}
+            return Loader(self.dataset, 1, shard=False, **order).state_dict()
         return self._loader.state_dict(consumed=consumed)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

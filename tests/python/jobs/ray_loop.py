@@ -21,6 +21,14 @@ def ids(shard, **options):
     ]
 
 
+def is_refused(state):
+    try:
+        ids(ray.train.get_dataset_shard("disputed", state_dict=state))
+    except fl.FeedlineError:
+        return True
+    return False
+
+
 def loop(config):
     rank = ray.train.get_context().get_world_rank()
     shuffled = {"local_shuffle_buffer_size": 8, "local_shuffle_seed": 100 + rank}
@@ -30,6 +38,7 @@ def loop(config):
         "whole": ids(ray.train.get_dataset_shard("whole")),
         "rays": ids(ray.train.get_dataset_shard("rays")),
         "resumed": ids(ray.train.get_dataset_shard("resumed", state_dict=config["state"])),
+        "disputed": is_refused(config["state"] if rank == 0 else None),
         "own": [own.rank, own.world_size, own.stats().as_dict()["memory_limit_bytes"]],
     }
     (OUTPUT / f"{rank}.json").write_text(json.dumps(seen))
@@ -42,7 +51,8 @@ if __name__ == "__main__":
     DataParallelTrainer(
         loop,
         train_loop_config={"state": started.state_dict()},
-        datasets={"train": ROWS, "whole": ROWS, "resumed": ROWS, "rays": ray.data.range(10)},
+        datasets=dict.fromkeys(["train", "whole", "resumed", "disputed"], ROWS)
+        | {"rays": ray.data.range(10)},
         dataset_config=feedline.ray.DataConfig(datasets_to_split=["train", "resumed", "rays"]),
         scaling_config=ray.train.ScalingConfig(num_workers=2),
         run_config=ray.train.RunConfig(storage_path=str(OUTPUT)),

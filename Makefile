@@ -11,7 +11,7 @@ PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyp
 C_FILES := $(call files,include src cli python tests examples benchmarks,-name '*.[ch]')
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
-.PHONY: bench bench-images bench-mix
+.PHONY: bench bench-images bench-mix bench-formats minio
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -30,6 +30,12 @@ endef
 
 test-c: $(VENV)/build.done
 	$(call c_tests,build/c)
+
+# A server that checks S3's signatures. Without it the tests use moto, which does not.
+minio:
+	@test -x build/minio/bin/minio || command -v minio >/dev/null || \
+		micromamba create -qy -p $(CURDIR)/build/minio -c conda-forge minio-server || \
+		echo "MinIO comes from conda-forge, through micromamba; going on without it."
 
 test-python: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/offline $(VENV)/bin/python -m pytest tests/python
@@ -59,7 +65,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-images bench-mix
+bench: bench-images bench-mix bench-formats
 
 bench-images: $(VENV)/feedline.done $(VENV)/bench.done
 	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
@@ -71,6 +77,10 @@ bench-images: $(VENV)/feedline.done $(VENV)/bench.done
 
 bench-mix: $(VENV)/feedline.done $(VENV)/bench.done test-c
 	scripts/offline $(VENV)/bin/python benchmarks/mix.py build/c/mix_order
+
+bench-formats: $(VENV)/feedline.done $(VENV)/bench.done minio
+	scripts/offline $(VENV)/bin/python benchmarks/formats.py \
+		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
 
 wheel: $(VENV)/build.done $(VENV)/wheel.done
 	rm -rf build/wheel dist

@@ -105,7 +105,7 @@ int main(void) {
     for (size_t i = 0; i < FL_COUNT(counts); i++) {
         fl_dataset *mix = make_mix(counts[i]);
         fl_outline outline;
-        check(fl_dataset_outline(mix, true, &outline, &error));
+        check(fl_dataset_outline(mix, &outline, &error));
         for (size_t j = 0; j < FL_COUNT(shuffles); j++) {
             fl_order order = order_of(&outline, shuffles[j], 16);
             printf("\"%d sources, shuffle %s, ns a row\": %.1f, ", counts[i],

@@ -41,6 +41,7 @@ fl_status run_bench(fl_dataset *dataset, const settings *given, fl_error *error)
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = given->batch_size;
     options.shuffle = FL_SHUFFLE_AUTO;
+    options.monitor = terminal_monitor;
     options.seed = (uint64_t)given->seed;
     options.shard = false;
     options.threads = given->threads;

@@ -6,7 +6,7 @@ static char *path_of_row(fl_dataset *paths, int64_t row) {
     fl_iterator *iterator = NULL;
     fl_batch *batch = NULL;
     char *path = NULL;
-    if (fl_dataset_scan(paths, row, 1, 1, &iterator, NULL) == FL_OK &&
+    if (paths && fl_dataset_scan(paths, row, 1, 1, &iterator, NULL) == FL_OK &&
         fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK)
         path = copy_path(batch, 0);
     fl_batch_release(batch);
@@ -29,8 +29,9 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
         return FL_OK;
     }
     char *path = path_of_row(found->paths, cause->row);
-    json_t *item = json_pack("{s:I, s:o, s:o}", "row", (json_int_t)cause->row, "path",
-                             path ? json_text(path) : NULL, "error", json_text(cause->message));
+    json_t *item =
+        json_pack("{s:I, s:o, s:o}", "row", (json_int_t)cause->row, "path",
+                  path ? json_text(path) : json_null(), "error", json_text(cause->message));
     free(path);
     return json_array_append_new(found->list, item) == 0
                ? FL_OK
@@ -59,7 +60,7 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     findings found = {.list = given->json ? json_array() : NULL};
     fl_dataset *decoded = fl_dataset_retain(dataset);
     fl_status status = add_step(&decoded, "DecodeImage", NULL, error);
-    if (status == FL_OK)
+    if (status == FL_OK && has_column(dataset, "path", FL_TEXT))
         status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths,
                                    error);
     if (status == FL_OK)

@@ -19,6 +19,7 @@ typedef struct settings {
     bool json;
     const char *transform; /* "train" or "eval" */
     const char *output;
+    const char *format, *column; /* NULL: guessed */
     int64_t size, batch_size, threads, count, seed;
     double seconds;
 } settings;
@@ -26,7 +27,17 @@ typedef struct settings {
 /* Each prints its result. One that finds bad data has printed that too, and returns FL_END. */
 typedef fl_status command_function(fl_dataset *dataset, const settings *given, fl_error *error);
 
-command_function run_inspect, run_bench, run_check, run_preview;
+command_function run_inspect, run_bench, run_check, run_preview, run_index;
+
+/* ---- open.c */
+
+extern const fl_monitor terminal_monitor;
+
+fl_status open_dataset(fl_names paths, const char *format, fl_dataset **out, fl_error *error);
+/* With one value in each row. */
+bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype);
+/* Replaces `dataset` with its images as `image`, and its `path` and `label` if it has any. */
+fl_status keep_images(fl_dataset **dataset, const char *column, fl_error *error);
 
 /* ---- pipeline.c */
 

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli.h"
 
@@ -9,10 +10,10 @@ static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *err
     TRY(fl_dataset_scan(labels, 0, fl_dataset_rows(labels), ROWS_AT_ONCE, &iterator, error));
     fl_status status;
     for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, error)) == FL_OK;) {
-        fl_array values = {0};
-        fl_batch_array(batch, 0, &values);
-        for (int64_t i = 0; i < values.shape[0]; i++)
-            counts[((const int64_t *)values.data)[i]]++;
+        fl_array label;
+        for (int64_t row = 0; fl_batch_value(batch, 0, row, &label); row++)
+            if (label.data && *(const uint64_t *)label.data < fl_dataset_classes(labels).count)
+                counts[*(const int64_t *)label.data]++;
         fl_batch_release(batch);
     }
     fl_iterator_release(iterator);
@@ -20,7 +21,7 @@ static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *err
 }
 
 static fl_status count_classes(fl_dataset *dataset, int64_t *counts, fl_error *error) {
-    if (fl_dataset_classes(dataset).count == 0)
+    if (fl_dataset_classes(dataset).count == 0 || !has_column(dataset, "label", FL_INT64))
         return FL_OK;
     fl_dataset *labels;
     TRY(fl_dataset_select(dataset, (fl_names){(const char *[]){"label"}, 1}, &labels, error));
@@ -55,11 +56,17 @@ static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
     printf("%lld rows\n\nColumns\n", (long long)fl_dataset_rows(dataset));
     for (int i = 0; i < fl_dataset_columns(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
-        printf("  %-8s %s\n", field.name, fl_dtype_name(field.dtype));
+        fputs("  ", stdout);
+        print_text(stdout, field.name);
+        printf("%*s %s", strlen(field.name) < 8 ? 8 - (int)strlen(field.name) : 0, "",
+               fl_dtype_name(field.dtype));
+        for (int axis = 0; axis < field.ndim; axis++)
+            printf(field.shape[axis] == FL_UNEVEN ? "[?]" : "[%lld]", (long long)field.shape[axis]);
+        putchar('\n');
     }
     fl_names classes = fl_dataset_classes(dataset);
     if (classes.count == 0) {
-        puts("\nNo classes: there are no class folders");
+        puts("\nNo classes");
         return;
     }
     printf("\n%zu classes\n  label     rows  name\n", classes.count);

@@ -20,14 +20,16 @@ typedef struct command {
 
 static const command commands[] = {
     {"inspect", run_inspect, "", "show the rows, the columns and the classes", ""},
-    {"bench", run_bench, "TsSbtd", "measure throughput, and show where the time goes",
+    {"bench", run_bench, "cTsSbtd", "measure throughput, and show where the time goes",
      TRANSFORM_HELP "  --batch-size ROWS [256]\n"
                     "  --threads COUNT   [the CPUs available]\n"
                     "  --seconds TIME    how long to run [5]\n"},
-    {"check", run_check, "", "decode every image whole and list the bad files", ""},
-    {"preview", run_preview, "TsSno", "write a contact sheet of what the model will see",
+    {"check", run_check, "c", "decode every image whole and list the bad files", ""},
+    {"preview", run_preview, "cTsSno", "write a contact sheet of what the model will see",
      "  -o, --output FILE the PNG to write [preview.png]\n"
      "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
+    {"index", run_index, "t", "scan Parquet or tar files now, so that training starts at once",
+     "  --threads COUNT   [the CPUs available]\n"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
@@ -35,6 +37,8 @@ enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 static const struct option all_options[] = {
     {"help", no_argument, NULL, 'h'},
     {"json", no_argument, NULL, 'j'},
+    {"format", required_argument, NULL, 'f'},
+    {"column", required_argument, NULL, 'c'},
     {"transform", required_argument, NULL, 'T'},
     {"size", required_argument, NULL, 's'},
     {"seed", required_argument, NULL, 'S'},
@@ -48,7 +52,8 @@ static const struct option all_options[] = {
 
 static void print_overview(FILE *stream) {
     fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
-          "A PATH is a folder of images, an image, or a pattern in quotes.\n\nCommands:\n",
+          "A PATH is a folder, a file or a pattern in quotes: of images, Parquet or tar shards,\n"
+          "local or at s3:// or http(s)://.\n\nCommands:\n",
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
@@ -58,10 +63,14 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const command *chosen) {
-    printf("Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s"
+    printf("Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
+           "  --format KIND     images, parquet or tar [from the files' names]\n"
            "  --json            print the result as JSON\n"
            "  -h, --help        print this\n",
-           chosen->name, chosen->summary, chosen->help);
+           chosen->name, chosen->summary, chosen->help,
+           strchr(chosen->options, 'c')
+               ? "  --column NAME     of the images, or of their paths or URLs [guessed]\n"
+               : "");
 }
 
 static fl_status parse_number(const char *option, int64_t low, int64_t high, int64_t *out,
@@ -85,6 +94,14 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
     case 't': return parse_number(option, 1, 1024, &out->threads, error);
     case 'n': return parse_number(option, 1, 1024, &out->count, error);
     case 'o': out->output = optarg; return FL_OK;
+    case 'c': out->column = optarg; return FL_OK;
+    case 'f':
+        out->format = optarg;
+        if (strcmp(optarg, "images") == 0 || strcmp(optarg, "parquet") == 0 ||
+            strcmp(optarg, "tar") == 0)
+            return FL_OK;
+        return fail(error, FL_ERROR_ARGUMENT, "--format must be images, parquet or tar, not \"%s\"",
+                    optarg);
     case 'd':
         out->seconds = strtod(optarg, &end);
         if (*end == '\0' && out->seconds > 0)
@@ -118,7 +135,7 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                         chosen->name);
         if (letter == 'j')
             out->json = true;
-        else if (strchr(chosen->options, letter))
+        else if (letter == 'f' || strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
             return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s",
@@ -129,13 +146,6 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                     chosen->name);
     return FL_OK;
 }
-
-static bool on_listed(void *context, int64_t files) {
-    show_progress("Listing", (double)files, 0);
-    return true;
-}
-
-static void on_warning(void *context, const char *message) { print_message("warning", message); }
 
 static int run_command(const command *chosen, int count, char **words) {
     settings given = {.transform = "train",
@@ -151,13 +161,12 @@ static int run_command(const command *chosen, int count, char **words) {
         print_help(chosen);
         return EXIT_SUCCESS;
     }
-    fl_image_options options = FL_IMAGE_OPTIONS;
-    options.monitor = (fl_monitor){NULL, on_listed, on_warning};
     fl_names paths = {(const char *const *)words + optind, (size_t)(count - optind)};
     fl_dataset *dataset = NULL;
     if (status == FL_OK)
-        status = fl_read_images(paths, &options, &dataset, &error);
-    clear_progress();
+        status = open_dataset(paths, given.format, &dataset, &error);
+    if (status == FL_OK && strchr(chosen->options, 'c'))
+        status = keep_images(&dataset, given.column, &error);
     if (status == FL_OK)
         status = chosen->run(dataset, &given, &error);
     fl_dataset_release(dataset);
@@ -170,6 +179,9 @@ static int run_command(const command *chosen, int count, char **words) {
 }
 
 int main(int count, char **words) {
+    /* The Python package's launcher sets it if botocore is there. */
+    if (fl_set_credential_helper(getenv("FEEDLINE_CREDENTIAL_HELPER"), NULL) != FL_OK)
+        return EXIT_TROUBLE;
     const char *first = count > 1 ? words[1] : "";
     for (int i = 0; i < COMMAND_COUNT; i++)
         if (strcmp(first, commands[i].name) == 0)

@@ -54,7 +54,7 @@ fl_status next_batch(fl_loader *loader, fl_iterator *iterator, fl_batch **out, f
 
 char *copy_path(const fl_batch *batch, int64_t row) {
     fl_array path;
-    return fl_batch_value(batch, fl_batch_find(batch, "path"), row, &path)
+    return fl_batch_value(batch, fl_batch_find(batch, "path"), row, &path) && path.data
                ? strndup(path.data, path.size)
                : NULL;
 }

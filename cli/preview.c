@@ -46,7 +46,8 @@ static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
     for (int64_t row = 0; row < fl_batch_rows(batch); row++) {
         char *path = copy_path(batch, row);
         fl_array label;
-        bool labelled = fl_batch_value(batch, fl_batch_find(batch, "label"), row, &label);
+        bool labelled = fl_batch_value(batch, fl_batch_find(batch, "label"), row, &label) &&
+                        *(const uint64_t *)label.data < classes.count;
         json_t *name =
             labelled ? json_text(classes.items[*(const int64_t *)label.data]) : json_null();
         json_array_append_new(
@@ -82,6 +83,7 @@ fl_status run_preview(fl_dataset *dataset, const settings *given, fl_error *erro
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = given->count;
     options.shuffle = FL_SHUFFLE_AUTO;
+    options.monitor = terminal_monitor;
     options.seed = (uint64_t)given->seed;
     options.shard = false;
     options.prefetch = 1;

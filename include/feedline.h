@@ -93,7 +93,8 @@ FL_API const char *fl_dtype_name(fl_dtype dtype);
 #define FL_MAX_DIMS 8
 #define FL_UNEVEN (-1)
 
-/* A column's name and the type of one of its rows. Text and bytes have no dimensions. */
+/* A column's name and the type of one of its rows. Text and bytes have no dimensions, or one if
+ * each row is a list of them. */
 typedef struct fl_field {
     const char *name;
     fl_dtype dtype;
@@ -107,7 +108,8 @@ typedef struct fl_buffer fl_buffer;
 FL_API fl_buffer *fl_buffer_retain(fl_buffer *buffer);
 FL_API void fl_buffer_release(fl_buffer *buffer);
 
-/* A view of numbers in C order, or of one text or byte string, which has no terminator. */
+/* A view of numbers in C order, or of one text or byte string, which has no terminator. A list of n
+ * strings begins with n + 1 int64 offsets from `data`, between which they lie. */
 typedef struct fl_array {
     fl_dtype dtype;
     int ndim;
@@ -115,6 +117,7 @@ typedef struct fl_array {
     void *data;       /* writable; NULL for a missing value */
     size_t size;      /* in bytes */
     fl_buffer *owner; /* retain it to keep `data` past the batch; ignored in arrays that you pass */
+    const bool *missing; /* NULL, or which of its items are null; likewise ignored */
 } fl_array;
 
 /* ---- Batches */
@@ -126,7 +129,8 @@ FL_API int fl_batch_columns(const fl_batch *batch);
 FL_API const char *fl_batch_name(const fl_batch *batch, int column);
 /* The column with this name, or -1. */
 FL_API int fl_batch_find(const fl_batch *batch, const char *name);
-/* A whole column as one array, rows first. False for text, bytes and uneven shapes. */
+/* A whole column as one array, rows first. False for text, bytes and uneven shapes, and if a row
+ * is missing, which in numbers a loader never lets through. */
 FL_API bool fl_batch_array(const fl_batch *batch, int column, fl_array *out);
 /* One row of any column. False if there is no such column or row. */
 FL_API bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out);
@@ -141,6 +145,32 @@ FL_API FL_CHECKED fl_status fl_batch_set_array(fl_batch *batch, const char *name
 FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name, int64_t row,
                                                const fl_array *value, fl_error *error);
 
+/* ---- Remote data */
+
+/* How to reach s3:// and http(s):// paths. */
+typedef struct fl_storage fl_storage;
+
+typedef struct fl_storage_options {
+    size_t struct_size;
+    const char *endpoint, *region, *profile; /* NULL: from the AWS environment */
+    bool anonymous;
+    int64_t retries;    /* of each request */
+    double timeout;     /* the seconds for which a request may receive nothing */
+    int64_t disk_cache; /* the bytes of what was fetched to keep in the cache folder */
+} fl_storage_options;
+
+#define FL_STORAGE_OPTIONS {.struct_size = sizeof(fl_storage_options), .retries = 10, .timeout = 20}
+
+/* `options` may be NULL. Wherever a storage is asked for, NULL stands for one made so. */
+FL_API FL_CHECKED fl_status fl_storage_create(const fl_storage_options *options, fl_storage **out,
+                                              fl_error *error);
+FL_API void fl_storage_release(fl_storage *storage);
+
+/* Names a shell command that finds AWS credentials when the environment and the profile have no
+ * keys, as for roles and single sign-on. It is given the profile's name, which may be empty, and
+ * prints what a credential_process does, or {} if there are none. NULL removes it. */
+FL_API FL_CHECKED fl_status fl_set_credential_helper(const char *command, fl_error *error);
+
 /* ---- Steps */
 
 typedef struct fl_step fl_step;
@@ -149,6 +179,8 @@ typedef struct fl_step fl_step;
  * may be NULL: fl_step_create("Resize", "{\"size\": 256}", &step, &error). */
 FL_API FL_CHECKED fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
                                            fl_error *error);
+/* The step Download, with a storage. */
+FL_API FL_CHECKED fl_status fl_download_create(fl_storage *storage, fl_step **out, fl_error *error);
 FL_API void fl_step_release(fl_step *step);
 
 /* ---- Datasets */
@@ -163,7 +195,9 @@ typedef struct fl_names {
 /* Follows a long call, on the calling thread. Either function may be NULL. */
 typedef struct fl_monitor {
     void *context;
-    bool (*progress)(void *context, int64_t done); /* files or rows; false cancels the call */
+    /* False cancels the call. `total` is 0 if it is unknown, and `doing` is NULL if there is no
+     * news. */
+    bool (*progress)(void *context, const char *doing, int64_t done, int64_t total);
     void (*warn)(void *context, const char *message);
 } fl_monitor;
 
@@ -171,6 +205,7 @@ typedef struct fl_image_options {
     size_t struct_size;
     fl_names classes; /* in label order; none: the folders' names, sorted */
     fl_monitor monitor;
+    fl_storage *storage;
 } fl_image_options;
 
 #define FL_IMAGE_OPTIONS {.struct_size = sizeof(fl_image_options)}
@@ -180,6 +215,32 @@ typedef struct fl_image_options {
 FL_API FL_CHECKED fl_status fl_read_images(fl_names paths, const fl_image_options *options,
                                            fl_dataset **out, fl_error *error);
 
+typedef struct fl_parquet_options {
+    size_t struct_size;
+    fl_names columns; /* items == NULL: all that can be read */
+    fl_monitor monitor;
+    fl_storage *storage;
+} fl_parquet_options;
+
+#define FL_PARQUET_OPTIONS {.struct_size = sizeof(fl_parquet_options)}
+
+/* A struct's fields are named like image.bytes, and folders such as year=2024 become columns. */
+FL_API FL_CHECKED fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *options,
+                                            fl_dataset **out, fl_error *error);
+
+typedef struct fl_tar_options {
+    size_t struct_size;
+    fl_monitor monitor;
+    fl_storage *storage;
+} fl_tar_options;
+
+#define FL_TAR_OPTIONS {.struct_size = sizeof(fl_tar_options)}
+
+/* WebDataset shards. The columns are key, and one for each extension: cls as int64, txt as text and
+ * the rest as bytes. */
+FL_API FL_CHECKED fl_status fl_read_tar(fl_names paths, const fl_tar_options *options,
+                                        fl_dataset **out, fl_error *error);
+
 FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
 FL_API void fl_dataset_release(fl_dataset *dataset);
 FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
@@ -187,9 +248,15 @@ FL_API int fl_dataset_columns(const fl_dataset *dataset);
 /* The strings in these two last as long as the dataset. Past the last column the name is NULL. */
 FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
 FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
+/* Reads a column of text or whole numbers, and gives its values once each, sorted, as a JSON list:
+ * the classes for the step LabelEncoder. `monitor` may be NULL. */
+FL_API FL_CHECKED fl_status fl_dataset_distinct(fl_dataset *dataset, const char *column,
+                                                const fl_monitor *monitor, char **json,
+                                                fl_error *error);
 
 /* Applies a step to a column. The result replaces it, or is called `into` if that is not NULL.
- * Image steps that follow one another run as one pass. */
+ * Image steps that follow one another run as one pass. A column "image.bytes" answers to "image".
+ */
 FL_API FL_CHECKED fl_status fl_dataset_transform(fl_dataset *dataset, const char *column,
                                                  fl_step *step, const char *into, fl_dataset **out,
                                                  fl_error *error);
@@ -324,6 +391,7 @@ typedef struct fl_loader_options {
     int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of this rank's share */
     int64_t max_errors;     /* rows that this rank may replace in an epoch; FL_AUTO: ... */
     double max_error_share; /* ... this share of its rows, rounded up */
+    fl_monitor monitor;     /* follows fl_loader_create alone */
 } fl_loader_options;
 
 #define FL_LOADER_OPTIONS                                                                          \
@@ -340,7 +408,8 @@ typedef struct fl_loader_options {
 /* Reads "512MB", "1.5 GiB" or "4096" as a number of bytes. */
 FL_API FL_CHECKED fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error);
 
-/* Checks the options and plans the work. Threads start with the first batch. */
+/* Checks the options, plans the work, and indexes the files if the shuffle needs that. Threads
+ * start with the first batch. */
 FL_API FL_CHECKED fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options,
                                              fl_loader **out, fl_error *error);
 /* Stops the threads and frees the memory; state and statistics can still be read. A thread that is

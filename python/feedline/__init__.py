@@ -7,7 +7,8 @@ from feedline._dataset import Dataset, Field
 from feedline._errors import FeedlineError, FeedlineWarning
 from feedline._loader import Loader, Stats
 from feedline._native import VERSION as __version__  # noqa: N811
-from feedline._sources import concat, from_sequence, mix, read_images
+from feedline._preprocessors import LabelEncoder, Preprocessor
+from feedline._sources import concat, from_sequence, mix, read_images, read_parquet, read_tar
 from feedline._steps import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -23,6 +24,7 @@ from feedline._steps import (
     Resize,
     Step,
 )
+from feedline._storage import Download, Storage
 
 __all__ = [
     "IMAGENET_MEAN",
@@ -32,11 +34,14 @@ __all__ = [
     "ChannelsLast",
     "Dataset",
     "DecodeImage",
+    "Download",
     "FeedlineError",
     "FeedlineWarning",
     "Field",
+    "LabelEncoder",
     "Loader",
     "Normalize",
+    "Preprocessor",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
@@ -44,9 +49,12 @@ __all__ = [
     "Resize",
     "Stats",
     "Step",
+    "Storage",
     "__version__",
     "concat",
     "from_sequence",
     "mix",
     "read_images",
+    "read_parquet",
+    "read_tar",
 ]

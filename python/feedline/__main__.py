@@ -5,12 +5,14 @@ import signal
 import sys
 from pathlib import Path
 
-from feedline import _native
+from feedline import _native, _storage
 
 
 def main() -> None:
     program = Path(_native.__file__).parent / "bin" / "feedline"
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
+    if helper := _storage.credential_helper():
+        os.environ.setdefault("FEEDLINE_CREDENTIAL_HELPER", helper)
     os.execv(program, ["feedline", *sys.argv[1:]])
 
 

@@ -47,6 +47,11 @@ def torch_wrapper() -> Wrapper:
     return as_torch
 
 
+def _wrap_row(dtype: str, wrap: Wrapper, memory: Any, shape: Any, nulls: bytes = b"") -> Any:
+    array = wrap(dtype, memory, shape)
+    return np.ma.masked_array(array, np.frombuffer(nulls, bool).copy()) if nulls else array
+
+
 def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
     if not isinstance(values, list):
         return wrap(dtype, *values)
@@ -54,7 +59,7 @@ def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
         return values
     if dtype == "object":  # pickled by this package, from the user's own values
         return [None if value is None else pickle.loads(value) for value in values]
-    return [None if value is None else wrap(dtype, *value) for value in values]
+    return [None if value is None else _wrap_row(dtype, wrap, *value) for value in values]
 
 
 def wrap_columns(columns: "Columns", wrap: Wrapper = as_numpy) -> dict[str, Any]:

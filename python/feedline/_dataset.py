@@ -10,6 +10,7 @@ from feedline import _arguments, _callbacks, _native, _values
 from feedline._arrays import numpy_dtype, wrap_columns
 from feedline._callbacks import Callback
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
+from feedline._monitor import Monitor
 from feedline._steps import Step
 
 if TYPE_CHECKING:
@@ -32,14 +33,14 @@ class Field(NamedTuple):
 class Dataset:
     """An immutable, picklable description of rows with named columns.
 
-    Make one with `read_images`, `from_sequence`, `concat` or `mix`. Each verb returns a new one.
+    Make one with `read_images`, `read_parquet`, `read_tar` or `from_sequence`. Each verb returns a new one.
     """
 
     _handle: "DatasetHandle"
     _callbacks: dict[int, Callback]
 
     def __init__(self) -> None:
-        raise ArgumentTypeError("make a Dataset with read_images, from_sequence, concat or mix")
+        raise ArgumentTypeError("make a Dataset with a function such as read_images")
 
     @staticmethod
     def _wrap(handle: "DatasetHandle", callbacks: dict[int, Callback]) -> "Dataset":
@@ -97,13 +98,22 @@ class Dataset:
         return {name: values[0] for name, values in batch.items()}
 
     def column(self, name: str) -> np.ndarray[Any, Any]:
-        """One column, for which nothing else is read. Text, bytes and uneven rows are objects."""
+        """One column, for which nothing else is read. Text, bytes and uneven rows are objects.
+
+        Numbers with nulls come as a masked array.
+        """
         parts = [batch[name] for batch in self.select(name)._scan(0, len(self))]
         dtype, shape = self.schema[name]
         if dtype in ("text", "bytes", "object") or None in shape:
             return np.fromiter((value for part in parts for value in part), object, len(self))
         empty = np.empty((0, *(length or 0 for length in shape)), numpy_dtype(dtype))
-        return np.concatenate([empty, *parts])
+        if not any(isinstance(part, list) for part in parts):
+            return np.concatenate([empty, *parts])
+        column = np.ma.masked_all((len(self), *empty.shape[1:]), empty.dtype)
+        for row, value in enumerate(value for part in parts for value in part):
+            if value is not None:
+                column[row] = value
+        return column
 
     def with_column(self, name: str, values: Any) -> "Dataset":
         """Adds or replaces a column with a copy of an array or a list that has a value a row."""
@@ -174,7 +184,9 @@ class Dataset:
         rows = _arguments.count("rows", rows)
         if isinstance(weights, str):
             _arguments.choice("weights, unless numbers,", weights, {"balanced": None})
-            return self._derive(_native.balance(self._handle, _arguments.name(column), rows))
+            with Monitor() as monitor:
+                handle = _native.balance(self._handle, _arguments.name(column), rows, monitor)
+            return self._derive(handle)
         weights = _arguments.reals("weights", weights)
         return self._derive(_native.resample(self._handle, weights, rows))
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from feedline import _arguments, _arrays, _callbacks, _native, _ranks
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
+from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
     from feedline._native import Columns, LoaderHandle
@@ -173,7 +174,8 @@ class Loader:
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._output = dataset, options, output
         self._wrap = _choose_wrapper(*output)
-        self._handle = _native.create_loader(dataset._handle, **options)
+        with Monitor() as monitor:
+            self._handle = _native.create_loader(dataset._handle, monitor=monitor, **options)
         self.sampler = _Sampler(self._handle)
         self._detect_ranks()
         _open_loaders.add(self)

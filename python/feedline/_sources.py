@@ -1,14 +1,15 @@
 """Where datasets come from."""
 
 import os
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from feedline import _arguments, _callbacks, _native
 from feedline._dataset import Dataset, add_callback
-from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
+from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._monitor import Monitor
+from feedline._storage import Storage, handle_of
 
 if TYPE_CHECKING:
     from feedline._native import DatasetHandle
@@ -22,7 +23,20 @@ def _encode_paths(paths: Paths) -> tuple[bytes, ...]:
     return tuple(map(os.fsencode, [paths] if isinstance(paths, str | bytes | PathLike) else paths))
 
 
-def read_images(paths: Paths, *, classes: Sequence[str] | None = None) -> Dataset:
+def _open(
+    reader: Callable[..., "DatasetHandle"],
+    paths: Paths,
+    names: Sequence[str] | None,
+    storage: Storage | None,
+) -> Dataset:
+    with Monitor(stacklevel=4) as monitor:
+        arguments = _encode_paths(paths), _arguments.optional_names(names), handle_of(storage)
+        return Dataset._wrap(reader(*arguments, monitor), {})
+
+
+def read_images(
+    paths: Paths, *, classes: Sequence[str] | None = None, storage: Storage | None = None
+) -> Dataset:
     """Lists folders, files and glob patterns, with the classes and order of ImageFolder.
 
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
@@ -30,11 +44,26 @@ def read_images(paths: Paths, *, classes: Sequence[str] | None = None) -> Datase
     """
     if isinstance(classes, Mapping | set | frozenset):
         raise ArgumentTypeError("classes must be a list of names, in the order of their labels")
-    notes: list[str] = []
-    handle = _native.read_images(_encode_paths(paths), _arguments.optional_names(classes), notes)
-    for note in notes:
-        warnings.warn(note, FeedlineWarning, stacklevel=2)
-    return Dataset._wrap(handle, {})
+    return _open(_native.read_images, paths, classes, storage)
+
+
+def read_parquet(
+    paths: Paths, *, columns: Sequence[str] | None = None, storage: Storage | None = None
+) -> Dataset:
+    """Reads Parquet files, folders of them and glob patterns.
+
+    A struct's fields are named like `image.bytes`, and folders such as `year=2024` become columns.
+    """
+    return _open(_native.read_parquet, paths, columns, storage)
+
+
+def read_tar(paths: Paths, *, storage: Storage | None = None) -> Dataset:
+    """Reads WebDataset shards, which may be named like "train-{0000..1023}.tar".
+
+    The columns are `key`, and one for each extension: `cls` as int64, `txt` as text and the rest as
+    bytes.
+    """
+    return _open(_native.read_tar, paths, None, storage)
 
 
 def from_sequence(

@@ -31,9 +31,26 @@ int create_memory_type(void) {
     return memory_type ? 0 : -1;
 }
 
+static PyObject *from_array(const fl_array *array);
+
+static PyObject *from_strings(const fl_array *array) {
+    const int64_t *offsets = array->data;
+    PyObject *list = PyList_New(array->shape[0]);
+    for (int64_t i = 0; list && i < array->shape[0]; i++) {
+        fl_array item = {array->dtype, .size = (size_t)(offsets[i + 1] - offsets[i])};
+        item.data = array->missing && array->missing[i] ? NULL : (char *)array->data + offsets[i];
+        PyObject *value = from_array(&item);
+        if (!value || PyList_SetItem(list, i, value) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static PyObject *from_array(const fl_array *array) {
     if (!array->data)
         Py_RETURN_NONE;
+    if (array->ndim > 0 && (array->dtype == FL_TEXT || array->dtype == FL_BYTES))
+        return from_strings(array);
     if (array->dtype == FL_TEXT)
         return from_text(array->data, array->size);
     if (array->dtype == FL_BYTES || array->dtype == FL_OBJECT)
@@ -44,6 +61,9 @@ static PyObject *from_array(const fl_array *array) {
     holder->owner = fl_buffer_retain(array->owner);
     holder->data = array->data;
     holder->size = (Py_ssize_t)array->size;
+    if (array->missing)
+        return Py_BuildValue("NNy#", holder, from_shape(array->ndim, array->shape), array->missing,
+                             (Py_ssize_t)array->shape[0]);
     return Py_BuildValue("NN", holder, from_shape(array->ndim, array->shape));
 }
 

@@ -29,6 +29,12 @@ PyObject *from_text(const char *text, size_t size) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)size, "surrogateescape");
 }
 
+PyObject *take_string(char *text) {
+    PyObject *result = from_text(text, strlen(text));
+    fl_free(text);
+    return result;
+}
+
 PyObject *from_names(fl_names names) {
     PyObject *list = PyList_New((Py_ssize_t)names.count);
     for (size_t i = 0; list && i < names.count; i++) {
@@ -87,7 +93,7 @@ int to_names(PyObject *object, void *names) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `kind` is part of a name
-#define DEFINE_HANDLE(kind, release_statement)                                                     \
+#define DEFINE_HANDLE(kind, optional, release_statement)                                           \
     static void destroy_##kind(PyObject *capsule) {                                                \
         fl_##kind *object = PyCapsule_GetPointer(capsule, "feedline." #kind);                      \
         release_statement;                                                                         \
@@ -99,16 +105,18 @@ int to_names(PyObject *object, void *names) {
         return capsule;                                                                            \
     }                                                                                              \
     int to_##kind(PyObject *object, void *kind) {                                                  \
-        *(fl_##kind **)kind = PyCapsule_GetPointer(object, "feedline." #kind);                     \
-        return *(fl_##kind **)kind != NULL;                                                        \
+        bool is_none = optional && object == Py_None;                                              \
+        *(fl_##kind **)kind = is_none ? NULL : PyCapsule_GetPointer(object, "feedline." #kind);    \
+        return is_none || *(fl_##kind **)kind != NULL;                                             \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_HANDLE(dataset, fl_dataset_release(object))
-DEFINE_HANDLE(step, fl_step_release(object))
-DEFINE_HANDLE(batch, fl_batch_release(object))
-DEFINE_HANDLE(loader, WITHOUT_GIL(fl_loader_release(object)))
-DEFINE_HANDLE(iterator, WITHOUT_GIL(fl_iterator_release(object)))
+DEFINE_HANDLE(dataset, false, fl_dataset_release(object))
+DEFINE_HANDLE(step, false, fl_step_release(object))
+DEFINE_HANDLE(batch, false, fl_batch_release(object))
+DEFINE_HANDLE(loader, false, WITHOUT_GIL(fl_loader_release(object)))
+DEFINE_HANDLE(storage, true, fl_storage_release(object))
+DEFINE_HANDLE(iterator, false, WITHOUT_GIL(fl_iterator_release(object)))
 
 PyObject *lend_batch(fl_batch *batch) { return PyCapsule_New(batch, "feedline.batch", NULL); }
 

@@ -1,33 +1,5 @@
 #include "native.h"
 
-static bool check_signals(void *context, int64_t done) { return !is_interrupted(NULL); }
-
-static void keep_warning(void *warnings, const char *message) {
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *text = from_text(message, strlen(message));
-    if (!text || PyList_Append(warnings, text) < 0)
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(text);
-    PyGILState_Release(gil);
-}
-
-static PyObject *read_images(PyObject *module, PyObject *arguments) {
-    fl_names paths;
-    fl_image_options options = FL_IMAGE_OPTIONS;
-    PyObject *warnings;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_names, &paths, to_names, &options.classes,
-                          &PyList_Type, &warnings))
-        return NULL;
-    options.monitor = (fl_monitor){warnings, check_signals, keep_warning};
-    fl_dataset *result = NULL;
-    fl_error error;
-    fl_status status;
-    WITHOUT_GIL(status = fl_read_images(paths, &options, &result, &error));
-    free_names(paths);
-    free_names(options.classes);
-    return dataset_or_error(status, result, &error);
-}
-
 static PyObject *rows(PyObject *module, PyObject *handle) {
     fl_dataset *dataset;
     return to_dataset(handle, (void *)&dataset) ? PyLong_FromLongLong(fl_dataset_rows(dataset))
@@ -213,13 +185,27 @@ static PyObject *balance(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     const char *column;
     int64_t count;
-    if (!PyArg_ParseTuple(arguments, "O&yO&", to_dataset, &dataset, &column, to_option, &count))
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&yO&O&", to_dataset, &dataset, &column, to_option, &count,
+                          to_monitor, &monitor))
         return NULL;
-    fl_monitor monitor = {.progress = check_signals};
     fl_error error;
     fl_status status;
     WITHOUT_GIL(status = fl_dataset_balance(dataset, column, count, &monitor, &result, &error));
     return dataset_or_error(status, result, &error);
+}
+
+static PyObject *distinct(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset;
+    const char *column;
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&yO&", to_dataset, &dataset, &column, to_monitor, &monitor))
+        return NULL;
+    char *json;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_dataset_distinct(dataset, column, &monitor, &json, &error));
+    return status == FL_OK ? take_string(json) : raise_error(&error);
 }
 
 static PyObject *save(PyObject *module, PyObject *handle) {
@@ -258,7 +244,7 @@ static PyObject *load(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef dataset_methods[] = {
-    {"read_images", read_images, METH_VARARGS},
+    {"distinct", distinct, METH_VARARGS},
     {"rows", rows, METH_O},
     {"classes", classes, METH_O},
     {"fields", fields, METH_O},

@@ -10,40 +10,33 @@ static int to_flag(PyObject *object, void *flag) {
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",
-                            "batch_size",
-                            "columns",
-                            "shuffle",
-                            "seed",
-                            "drop_last",
-                            "pad_last",
-                            "shard",
-                            "rank",
-                            "world_size",
-                            "threads",
-                            "prefetch",
-                            "memory_limit",
-                            "replace_bad_rows",
-                            "max_errors",
-                            "max_error_share",
-                            NULL};
+    static char *names[] = {"dataset",      "batch_size",
+                            "columns",      "shuffle",
+                            "seed",         "drop_last",
+                            "pad_last",     "shard",
+                            "rank",         "world_size",
+                            "threads",      "prefetch",
+                            "memory_limit", "replace_bad_rows",
+                            "max_errors",   "max_error_share",
+                            "monitor",      NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
     int shuffle;
     unsigned long long seed;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&d", names, to_dataset, &dataset,
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&", names, to_dataset, &dataset,
             to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed, to_flag,
             &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard, to_option,
             &options.rank, to_option, &options.world_size, to_option, &options.threads, to_option,
             &options.prefetch, to_option, &options.memory_limit, to_flag, &options.replace_bad_rows,
-            to_option, &options.max_errors, &options.max_error_share))
+            to_option, &options.max_errors, &options.max_error_share, to_monitor, &options.monitor))
         return NULL;
     options.shuffle = (fl_shuffle)shuffle;
     options.seed = seed;
     fl_loader *loader;
     fl_error error;
-    fl_status status = fl_loader_create(dataset, &options, &loader, &error);
+    fl_status status;
+    WITHOUT_GIL(status = fl_loader_create(dataset, &options, &loader, &error));
     free_names(options.columns);
     return status == FL_OK ? wrap_loader(loader) : raise_error(&error);
 }
@@ -105,12 +98,6 @@ static PyObject *set_epoch(PyObject *module, PyObject *arguments) {
     fl_error error;
     return fl_loader_set_epoch(loader, epoch, &error) == FL_OK ? Py_NewRef(Py_None)
                                                                : raise_error(&error);
-}
-
-static PyObject *take_string(char *text) {
-    PyObject *result = from_text(text, strlen(text));
-    fl_free(text);
-    return result;
 }
 
 static PyObject *state(PyObject *module, PyObject *arguments) {

@@ -17,7 +17,8 @@
         PyEval_RestoreThread(saved_);                                                              \
     } while (0)
 
-extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], loader_methods[];
+extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], file_methods[],
+    loader_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -27,6 +28,8 @@ PyObject *raise_error(const fl_error *error);
 bool is_interrupted(void *unused);
 /* Any bytes survive the trip, as in file names. */
 PyObject *from_text(const char *text, size_t size);
+/* Frees the text. */
+PyObject *take_string(char *text);
 PyObject *from_names(fl_names names);
 PyObject *from_shape(int ndim, const int64_t *shape);
 
@@ -39,11 +42,14 @@ void free_names(fl_names names);
 /* Each takes the object, on failure too. */
 PyObject *wrap_dataset(fl_dataset *dataset);
 PyObject *wrap_step(fl_step *step);
+PyObject *wrap_storage(fl_storage *storage);
 PyObject *wrap_loader(fl_loader *loader);
 PyObject *wrap_iterator(fl_iterator *iterator);
 PyObject *wrap_batch(fl_batch *batch);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
+/* None is NULL. */
+int to_storage(PyObject *object, void *storage);
 int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
 int to_batch(PyObject *object, void *batch);
@@ -52,11 +58,17 @@ PyObject *lend_batch(fl_batch *batch);
 
 PyObject *dataset_or_error(fl_status status, fl_dataset *dataset, const fl_error *error);
 
+/* ---- monitor.c */
+
+/* The fl_monitor borrows the object. */
+int to_monitor(PyObject *object, void *monitor);
+
 /* ---- batch.c */
 
 int create_memory_type(void);
 /* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for
- * each row: None, str, bytes or (memory, shape). */
+ * each row: None, str, bytes, a list of those, or (memory, shape) with bytes that mark nulls if
+ * any. */
 PyObject *from_batch(const fl_batch *batch);
 
 /* ---- callback.c */

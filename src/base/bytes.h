@@ -1,7 +1,9 @@
-/* Integers as files store them, at any alignment. */
+/* Integers and strings as files store them, at any alignment. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 static inline uint32_t fl_load_le16(const uint8_t *at) { return at[0] | (uint32_t)at[1] << 8; }
 static inline uint32_t fl_load_be16(const uint8_t *at) { return (uint32_t)at[0] << 8 | at[1]; }
@@ -12,4 +14,40 @@ static inline uint32_t fl_load_le32(const uint8_t *at) {
 
 static inline uint32_t fl_load_be32(const uint8_t *at) {
     return fl_load_be16(at) << 16 | fl_load_be16(at + 2);
+}
+
+/* Borrowed memory, which a parser eats from the front. */
+typedef struct fl_bytes {
+    const uint8_t *data;
+    size_t size;
+} fl_bytes;
+
+/* NULL, and nothing is taken, if there are too few. */
+static inline const uint8_t *fl_bytes_take(fl_bytes *in, size_t size) {
+    if (size > in->size)
+        return NULL;
+    *in = (fl_bytes){in->data + size, in->size - size};
+    return in->data - size;
+}
+
+/* Takes a number in groups of 7 bits, lowest first. */
+static inline bool fl_bytes_varint(fl_bytes *in, uint64_t *out) {
+    *out = 0;
+    for (int shift = 0; shift < 64 && in->size > 0; shift += 7) {
+        uint8_t byte = *fl_bytes_take(in, 1);
+        *out |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+/* 0, 1, 2, 3 stand for 0, -1, 1, -2. */
+static inline int64_t fl_unzigzag(uint64_t number) {
+    return (int64_t)(number >> 1 ^ -(number & 1));
+}
+
+static inline bool fl_bytes_are(fl_bytes bytes, const char *text) {
+    return bytes.size == strlen(text) &&
+           (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);
 }

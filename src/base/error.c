@@ -5,10 +5,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 const char *fl_version(void) { return FL_VERSION; }
 
 void fl_free(void *memory) { free(memory); }
+
+/* Cuts the password and the query out of each URL, since either can be a secret. */
+static void hide_secrets(char *message) {
+    for (char *url = strstr(message, "://"); url; url = strstr(url, "://")) {
+        bool is_web = (url - message >= 4 && strncasecmp(url - 4, "http", 4) == 0) ||
+                      (url - message >= 5 && strncasecmp(url - 5, "https", 5) == 0);
+        url += 3;
+        char *at = memrchr(url, '@', strcspn(url, "/? "));
+        if (at && memchr(url, ':', (size_t)(at - url)))
+            memmove(url, at + 1, strlen(at));
+        char *query = url + strcspn(url, "? "), *end = query + strcspn(query, " \"");
+        if (is_web && *query == '?') {
+            end -= strchr(":),;", end[-1]) != NULL;
+            memmove(query, end, strlen(end) + 1);
+        }
+    }
+}
 
 void fl_error_set(fl_error *error, fl_status status, const char *format, ...) {
     if (!error)
@@ -20,6 +38,7 @@ void fl_error_set(fl_error *error, fl_status status, const char *format, ...) {
     va_start(values, format);
     vsnprintf(error->message, sizeof error->message, format, values);
     va_end(values);
+    hide_secrets(error->message);
 }
 
 void fl_error_prefix(fl_error *error, const char *format, ...) {
@@ -43,6 +62,7 @@ void fl_error_append(fl_error *error, const char *format, ...) {
     va_start(values, format);
     vsnprintf(error->message + used, sizeof error->message - used, format, values);
     va_end(values);
+    hide_secrets(error->message);
 }
 
 static fl_status status_of_errno(int code) {

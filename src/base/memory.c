@@ -254,6 +254,18 @@ fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_
     return FL_OK;
 }
 
+void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other) {
+    other->attached = buffer->attached;
+    buffer->attached = other;
+}
+
+int64_t fl_buffer_total_cost(const fl_buffer *buffer) {
+    int64_t cost = 0;
+    for (; buffer; buffer = buffer->attached)
+        cost += cost_of(buffer->capacity);
+    return cost;
+}
+
 void fl_buffer_hand_over(fl_buffer *buffer) {
     if (buffer && buffer->budget && !atomic_exchange(&buffer->handed_over, true))
         fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
@@ -285,9 +297,7 @@ static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
     return keep;
 }
 
-void fl_buffer_release(fl_buffer *buffer) {
-    if (!buffer || !fl_reference_drop(&buffer->references))
-        return;
+static void retire(fl_buffer *buffer) {
     fl_budget *budget = buffer->budget;
     if (!budget || budget->generation != fl_process_generation()) {
         destroy_buffer(buffer);
@@ -296,4 +306,13 @@ void fl_buffer_release(fl_buffer *buffer) {
     if (!keep_idle(budget, buffer))
         destroy_buffer(buffer);
     drop_budget(budget);
+}
+
+void fl_buffer_release(fl_buffer *buffer) {
+    while (buffer && fl_reference_drop(&buffer->references)) {
+        fl_buffer *next = buffer->attached;
+        buffer->attached = NULL;
+        retire(buffer);
+        buffer = next;
+    }
 }

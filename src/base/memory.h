@@ -29,6 +29,7 @@ struct fl_buffer {
     size_t capacity;
     fl_references references;
     fl_budget *budget;
+    fl_buffer *attached;
     atomic_bool handed_over;
     int64_t idle_since;
     fl_link by_size, by_age; /* while idle; guarded by the budget's lock */
@@ -51,6 +52,10 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes);
 /* The contents are unset. With a NULL budget the buffer counts against nothing. */
 FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out,
                                       fl_error *error);
+/* Takes `other`, which has nothing attached, and releases it along with `buffer`. */
+void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other);
+/* What it counts for in a budget, with all that is attached. */
+int64_t fl_buffer_total_cost(const fl_buffer *buffer);
 /* Stops counting a buffer that is now the user's, so that keeping batches cannot starve a loader.
  */
 void fl_buffer_hand_over(fl_buffer *buffer);

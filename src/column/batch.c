@@ -66,6 +66,9 @@ int fl_batch_find(const fl_batch *batch, const char *name) {
 bool fl_batch_array(const fl_batch *batch, int column, fl_array *out) {
     if (!has_column(batch, column) || !fl_batch_column(batch, column)->dense)
         return false;
+    const bool *missing = fl_batch_column(batch, column)->missing;
+    if (missing && memchr(missing, true, (size_t)batch->rows))
+        return false;
     fl_array array = fl_column_get(fl_batch_column(batch, column), 0);
     memmove(array.shape + 1, array.shape, (size_t)array.ndim++ * sizeof *array.shape);
     array.shape[0] = batch->rows;

@@ -1,5 +1,6 @@
 #include "column/column.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -16,14 +17,19 @@ fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, b
                          fl_budget *budget, fl_error *error) {
     int64_t row_cost = fl_column_row_cost(type, dense);
     fl_buffer *storage;
-    FL_TRY(fl_buffer_create(budget, fl_size_product(rows, row_cost), &storage, error));
+    int64_t size = fl_size_product(rows, row_cost), flags = dense && type->nullable ? rows : 0;
+    FL_TRY(fl_buffer_create(budget, size + flags, &storage, error));
     if (!dense)
         memset(storage->data, 0, storage->size);
     *column = (fl_column){*type, rows, budget, dense, dense ? row_cost : 0, storage};
+    if (flags > 0)
+        column->missing = memset(storage->data + size, 0, (size_t)flags);
     return FL_OK;
 }
 
 void fl_column_clear(fl_column *column, int64_t row) {
+    if (column->missing)
+        column->missing[row] = false;
     if (column->dense)
         return;
     fl_buffer_release(cell_at(column, row)->owner);
@@ -39,6 +45,8 @@ void fl_column_free(fl_column *column) {
 
 fl_array fl_column_get(const fl_column *column, int64_t row) {
     fl_array value = {0};
+    if (column->missing && column->missing[row])
+        return (fl_array){.dtype = column->type.dtype};
     if (column->dense) {
         value.ndim = column->type.ndim;
         memcpy(value.shape, column->type.shape, sizeof value.shape);
@@ -87,6 +95,7 @@ fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape
     if (!shape_fits(type, shape))
         return refuse_value(type, type->dtype, type->ndim, shape, error);
     if (column->dense) {
+        fl_column_clear(column, row);
         *data = fl_column_slot(column, row);
         return FL_OK;
     }
@@ -95,6 +104,53 @@ fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape
     cell_at(column, row)->ndim = type->ndim;
     memcpy(cell_at(column, row)->shape, shape, (size_t)type->ndim * sizeof *shape);
     return FL_OK;
+}
+
+fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_array *value, fl_error *error) {
+    if (fl_dtype_is_number(column->type.dtype))
+        value->size = (size_t)fl_shape_bytes(column->type.dtype, value->ndim, value->shape);
+    if (column->dense && value->missing)
+        return FL_FAIL(error, FL_ERROR_DATA, "it has a null item, but the column is %s",
+                       fl_type_label(&column->type).text);
+    if (column->dense)
+        return fl_column_reserve(column, row, value->shape, &value->data, error);
+    int64_t flags = value->missing ? fl_shape_bytes(FL_BOOL, value->ndim, value->shape) : 0;
+    FL_TRY(fl_column_reserve_bytes(column, row, (int64_t)value->size + flags, &value->data, error));
+    fl_array *cell = cell_at(column, row);
+    *cell = (fl_array){
+        .ndim = value->ndim, .data = cell->data, .size = value->size, .owner = cell->owner};
+    memcpy(cell->shape, value->shape, sizeof cell->shape);
+    if (value->missing)
+        cell->missing = memcpy((uint8_t *)cell->data + cell->size, value->missing, (size_t)flags);
+    return FL_OK;
+}
+
+void fl_fill_with_nan(const fl_array *value, const bool *missing) {
+    size_t size = (size_t)fl_dtype_size(value->dtype);
+    for (size_t i = 0; i < value->size / size; i++)
+        if (!missing || missing[i])
+            fl_cast((uint8_t *)value->data + i * size, value->dtype, &(float){NAN}, FL_FLOAT32, 1,
+                    false);
+}
+
+fl_status fl_column_set_null(fl_column *column, int64_t row, fl_error *error) {
+    const fl_type *type = &column->type;
+    if (type->ndim == 0 && fl_dtype_is_float(type->dtype)) {
+        fl_array value = {type->dtype};
+        FL_TRY(fl_column_reserve_like(column, row, &value, error));
+        fl_fill_with_nan(&value, NULL);
+        return FL_OK;
+    }
+    return fl_column_set(column, row, &(fl_array){0}, error);
+}
+
+bool fl_column_lacks_number(const fl_column *column, int64_t row) {
+    if (!column->type.nullable || !fl_dtype_is_number(column->type.dtype))
+        return false;
+    if (column->dense)
+        return column->missing[row];
+    const fl_array *cell = cell_at(column, row);
+    return cell->missing || (!cell->data && fl_type_is_fixed(&column->type));
 }
 
 static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *value,
@@ -113,10 +169,12 @@ static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *val
 fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, fl_error *error) {
     const fl_type *type = &column->type;
     if (!value->data) {
-        if (fl_type_is_fixed(type))
+        if (fl_type_is_fixed(type) && !type->nullable)
             return FL_FAIL(error, FL_ERROR_DATA, "the value is missing, but the column is %s",
                            fl_type_label(type).text);
         fl_column_clear(column, row);
+        if (column->missing)
+            column->missing[row] = true;
         return FL_OK;
     }
     if (fl_array_is_empty_list(value) && type->ndim > 1) {
@@ -138,11 +196,18 @@ fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, f
 
 fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *from, int64_t from_row,
                              fl_error *error) {
-    if (to->dense && from->dense && to->type.ndim == 0 && to->type.dtype == from->type.dtype) {
+    if (to->dense && from->dense && !from->missing && to->type.ndim == 0 &&
+        to->type.dtype == from->type.dtype) {
         memcpy(fl_column_slot(to, to_row), fl_column_slot(from, from_row), (size_t)to->row_bytes);
         return FL_OK;
     }
     fl_array value = fl_column_get(from, from_row);
+    if (value.missing || (value.ndim > 0 && !fl_dtype_is_number(value.dtype))) {
+        const void *original = value.data;
+        FL_TRY(fl_column_reserve_like(to, to_row, &value, error));
+        memcpy(value.data, original, value.size);
+        return FL_OK;
+    }
     if (fl_dtype_is_number(value.dtype) || value.dtype != to->type.dtype)
         return fl_column_set(to, to_row, &value, error);
     fl_column_share(to, to_row, value.owner, value.data, value.size);
@@ -155,7 +220,8 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
     fl_type type = column->type;
     memcpy(type.shape, cell_at(column, 0)->shape, sizeof type.shape);
     for (int64_t row = 0; row < column->rows; row++)
-        if (!cell_at(column, row)->data || !shape_fits(&type, cell_at(column, row)->shape))
+        if (!cell_at(column, row)->data || cell_at(column, row)->missing ||
+            !shape_fits(&type, cell_at(column, row)->shape))
             return FL_OK;
     fl_column stacked;
     FL_TRY(fl_column_init(&stacked, &type, column->rows, true, column->budget, error));

@@ -15,6 +15,7 @@ typedef struct fl_column {
     bool dense;
     int64_t row_bytes;  /* if dense */
     fl_buffer *storage; /* the values if dense, else an fl_array for each row */
+    bool *missing;      /* for each row, if it is dense and nullable; in `storage` too */
 } fl_column;
 
 /* `dense` needs a fixed type. A zeroed column can be freed. */
@@ -42,6 +43,16 @@ FL_CHECKED fl_status fl_column_reserve(fl_column *column, int64_t row, const int
 /* Where to write a row of text or bytes. */
 FL_CHECKED fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size,
                                              void **data, fl_error *error);
+/* Sets value->data to room for a value with that shape and those missing items and, if it is text
+ * or bytes, that size; and value->size to the size of numbers. */
+FL_CHECKED fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_array *value,
+                                            fl_error *error);
+/* One float becomes NaN. */
+FL_CHECKED fl_status fl_column_set_null(fl_column *column, int64_t row, fl_error *error);
+/* Whether a row has a null that no tensor can hold. */
+bool fl_column_lacks_number(const fl_column *column, int64_t row);
+/* For floats. `missing` NULL means all of them. */
+void fl_fill_with_nan(const fl_array *value, const bool *missing);
 /* Makes part of a buffer a row of text or bytes, without a copy. */
 void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size);
 /* Copies a value in. Numbers of another type are converted, unless that would change them. */
@@ -50,7 +61,7 @@ FL_CHECKED fl_status fl_column_set(fl_column *column, int64_t row, const fl_arra
 /* Like fl_column_set, but text and bytes, which nobody changes, are shared. */
 FL_CHECKED fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *from,
                                         int64_t from_row, fl_error *error);
-/* Frees a cell. Does nothing to a dense column. */
+/* Frees a cell, or forgets that a dense row was missing. */
 void fl_column_clear(fl_column *column, int64_t row);
 
 /* Makes the column dense if its cells are numbers of one shape. */

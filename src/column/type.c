@@ -102,6 +102,7 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
         fl_write_number(out, type->dtype);
         fl_write_number(out, type->layout);
         fl_write_number(out, type->even_within_batch);
+        fl_write_number(out, type->nullable);
         fl_write_number(out, type->ndim);
         for (int i = 0; i < type->ndim; i++)
             fl_write_number(out, type->shape[i]);
@@ -114,6 +115,7 @@ fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
         fl_type type = {.dtype = (fl_dtype)fl_read_bounded(in, 0, FL_OBJECT)};
         type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
         type.even_within_batch = fl_read_bounded(in, 0, 1);
+        type.nullable = fl_read_bounded(in, 0, 1);
         type.ndim = (int)fl_read_bounded(in, 0, FL_MAX_DIMS - 1);
         for (int i = 0; i < type.ndim; i++)
             type.shape[i] = fl_read_bounded(in, FL_UNEVEN, FL_HUGE_SIZE);

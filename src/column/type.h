@@ -16,6 +16,7 @@ typedef struct fl_type {
     int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN where rows differ */
     fl_layout layout;
     bool even_within_batch; /* uneven, yet the rows of one batch agree, as padded tokens do */
+    bool nullable; /* a row of a fixed shape can be missing, and so can an item of a list */
 } fl_type;
 
 static inline bool fl_is_channel_count(int64_t length) {

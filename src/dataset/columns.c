@@ -1,4 +1,6 @@
 /* The verbs that change columns and leave rows alone. */
+#include <stdio.h>
+
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 
@@ -52,6 +54,8 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
         return FL_OUT_OF_MEMORY(error);
     node->step = fl_step_retain(step);
     node->random_steps += step->class->is_random;
+    if (fl_strings_view(&step->classes).count > 0)
+        node->classes = fl_strings_view(&step->classes);
     fl_schema results = {0};
     fl_status status = fl_strings_add_all(&node->reads, reads, error);
     if (status == FL_OK)
@@ -64,8 +68,22 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
 
 fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
                                const char *into, fl_dataset **out, fl_error *error) {
-    return fl_dataset_apply(dataset, step, (fl_names){&column, 1}, into ? into : column, out,
-                            error);
+    /* Hugging Face keeps an image as a struct of its bytes and its path. */
+    char field[512];
+    snprintf(field, sizeof field, "%s.bytes", column);
+    const char *inner = field;
+    bool is_struct = fl_schema_find(&dataset->schema, column) < 0 &&
+                     fl_schema_find(&dataset->schema, inner) >= 0;
+    into = into ? into : column;
+    if (!is_struct || strcmp(into, column) != 0)
+        return fl_dataset_apply(dataset, step, (fl_names){is_struct ? &inner : &column, 1}, into,
+                                out, error);
+    fl_dataset *renamed;
+    FL_TRY(
+        fl_dataset_rename(dataset, (fl_names){&inner, 1}, (fl_names){&column, 1}, &renamed, error));
+    fl_status status = fl_dataset_apply(renamed, step, (fl_names){&column, 1}, into, out, error);
+    fl_dataset_release(renamed);
+    return status;
 }
 
 fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, fl_dataset **out,

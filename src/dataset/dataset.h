@@ -29,11 +29,13 @@ struct fl_dataset {
      * their ids, as order/outline.h describes; elsewhere a row's id is its number. */
     bool varies;
     int64_t ids;
+    bool repeats;  /* some row may come more than once in an epoch */
+    bool scatters; /* even without a shuffle, some rows do not follow their neighbours */
     fl_schema schema;
     fl_names classes;     /* a source's */
     uint64_t identity;    /* of the rows, whatever is done to them; saved states hold it */
     uint64_t fingerprint; /* of the rows and all that is done to them */
-    int64_t row_bytes;    /* in storage, on average */
+    int64_t row_bytes;    /* once read, on average */
     int64_t leaves, depth;
     uint64_t random_steps; /* the most on any way down from here */
 
@@ -94,5 +96,5 @@ fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t lev
 FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);
 
 /* It borrows from the dataset, and must be freed on failure too. */
-FL_CHECKED fl_status fl_dataset_outline(const fl_dataset *dataset, bool with_blocks,
-                                        fl_outline *outline, fl_error *error);
+FL_CHECKED fl_status fl_dataset_outline(const fl_dataset *dataset, fl_outline *outline,
+                                        fl_error *error);

@@ -19,6 +19,7 @@ static bool unify(fl_type *type, const fl_type *other) {
     if (type->layout == FL_LAYOUT_UNKNOWN)
         type->layout = other->layout;
     type->even_within_batch = false;
+    type->nullable |= other->nullable;
     return true;
 }
 

@@ -73,6 +73,7 @@ static fl_status combine(fl_dataset *node, fl_error *error) {
     if (fl_schema_count(&node->schema) == 1)
         return REFUSE(error, "the datasets have no column in common");
     node->varies = true;
+    node->repeats |= node->stop == FL_STOP_REPEAT;
     size_t size = (size_t)node->child_count * sizeof *node->weights;
     node->identity = fl_hash_bytes(fl_hash(node->identity, node->stop), node->weights, size);
     return FL_OK;

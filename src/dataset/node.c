@@ -40,6 +40,8 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
     for (int64_t i = 0; i < count; i++) {
         node->children[i] = fl_dataset_retain(children[i]);
         node->leaves += children[i]->leaves;
+        node->repeats |= children[i]->repeats;
+        node->scatters |= children[i]->scatters;
         node->depth = fl_max(node->depth, children[i]->depth + 1);
         if (children[i]->random_steps > node->random_steps)
             node->random_steps = children[i]->random_steps;
@@ -112,15 +114,6 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
     node->row_bytes = source->bytes / fl_max(source->rows, 1);
     return fl_node_publish(node, fl_schema_add_all(&node->schema, &source->schema, error), out,
                            error);
-}
-
-fl_status fl_read_images(fl_names paths, const fl_image_options *options, fl_dataset **out,
-                         fl_error *error) {
-    fl_image_options merged = FL_IMAGE_OPTIONS;
-    FL_TRY(fl_options_merge(&merged, sizeof merged, options, error));
-    fl_source *source;
-    FL_TRY(fl_images_open(paths, &merged, &source, error));
-    return fl_dataset_from_source(source, out, error);
 }
 
 int64_t fl_dataset_rows(const fl_dataset *dataset) { return dataset->rows; }

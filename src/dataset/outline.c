@@ -64,15 +64,9 @@ static void keep_drawn_blocks(const fl_draws *draws, fl_vector *starts) {
     starts->size = kept * sizeof *items;
 }
 
-typedef struct outliner {
-    bool with_blocks;
-    int64_t count;
-} outliner;
-
-static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outline *tip,
-                             fl_error *error) {
+static fl_status outline_tip(const fl_dataset *node, fl_outline *tip, fl_error *error) {
     tip->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
-    if (!outliner->with_blocks || tip->whole_rows == 0 || !has_blocks(node))
+    if (tip->whole_rows == 0 || !has_blocks(node))
         return FL_OK;
     add_blocks(node, 0, &tip->block_starts);
     if (tip->draws)
@@ -85,11 +79,11 @@ static fl_status outline_tip(outliner *outliner, const fl_dataset *node, fl_outl
     return fl_vector_check(&tip->block_starts, error);
 }
 
-static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+static fl_status outline_node(int64_t *count, const fl_dataset *node, fl_outline *outline,
                               fl_error *error);
 
 /* A part that varies must shuffle itself, so a shuffle of such a concat is a mix by size. */
-static fl_status outline_parts(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+static fl_status outline_parts(int64_t *count, const fl_dataset *node, fl_outline *outline,
                                fl_error *error) {
     bool is_concat = node->kind == FL_NODE_CONCAT;
     outline->part_starts = is_concat ? node->first_row : NULL;
@@ -105,25 +99,24 @@ static fl_status outline_parts(outliner *outliner, const fl_dataset *node, fl_ou
         part->rows = is_concat ? counts[i] : node->children[i]->rows;
         part->first_id = outline->first_id + node->first_id[i];
         part->share = outline->share * (double)counts[i] / (double)fl_max(outline->whole_rows, 1);
-        FL_TRY(outline_node(outliner, node->children[i], part, error));
+        FL_TRY(outline_node(count, node->children[i], part, error));
     }
     return FL_OK;
 }
 
 /* `outline` has its rows, its first id and its share. A limit cuts a mix or a resample short after
  * its shuffle, and anything else before. */
-static fl_status outline_node(outliner *outliner, const fl_dataset *node, fl_outline *outline,
+static fl_status outline_node(int64_t *count, const fl_dataset *node, fl_outline *outline,
                               fl_error *error) {
-    outline->number = outliner->count++;
+    outline->number = (*count)++;
     while (node->varies && !node->counts && node->kind != FL_NODE_RESAMPLE)
         node = node->children[0];
     outline->whole_rows = node->varies && node->kind != FL_NODE_CONCAT ? node->rows : outline->rows;
-    return node->varies && node->counts ? outline_parts(outliner, node, outline, error)
-                                        : outline_tip(outliner, node, outline, error);
+    return node->varies && node->counts ? outline_parts(count, node, outline, error)
+                                        : outline_tip(node, outline, error);
 }
 
-fl_status fl_dataset_outline(const fl_dataset *dataset, bool with_blocks, fl_outline *outline,
-                             fl_error *error) {
+fl_status fl_dataset_outline(const fl_dataset *dataset, fl_outline *outline, fl_error *error) {
     *outline = (fl_outline){.rows = dataset->rows, .share = 1};
-    return outline_node(&(outliner){.with_blocks = with_blocks}, dataset, outline, error);
+    return outline_node(&(int64_t){0}, dataset, outline, error);
 }

@@ -170,7 +170,7 @@ void fl_plan_release(fl_plan *plan) {
         for (int i = 0; i < fl_route_length(route); i++)
             fl_vector_free(&fl_route_operation(route, i)->chain);
         fl_vector_free(&route->operations);
-        free(route->wanted);
+        free(route->read_columns);
     }
     fl_vector_free(&plan->routes);
     fl_vector_free(&plan->variables);

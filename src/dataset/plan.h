@@ -34,10 +34,13 @@ typedef struct fl_operation {
 
 typedef struct fl_route {
     const fl_source *source;
-    fl_bindings columns; /* by the source's schema */
-    bool *wanted;        /* likewise */
-    int ranges;          /* to read for each row */
-    bool is_heavy;       /* a row is worth a task of its own */
+    fl_bindings columns;                   /* by the source's schema */
+    int ranges;                            /* to read for each row ... */
+    int *read_columns;                     /* ... which are these of the source's */
+    bool scattered;                        /* set by the loader */
+    int64_t largest_block, resident_bytes; /* the most of any of those */
+    bool is_heavy;                         /* a row is worth a task of its own */
+    bool starts_light;                     /* but not until its download */
     bool has_row_callback;
     fl_vector operations;
 } fl_route;
@@ -52,6 +55,7 @@ typedef struct fl_plan {
     fl_vector routes;    /* of fl_route, by leaf */
     fl_vector callbacks; /* of const fl_callback *, each once */
     int most_ranges;
+    bool is_remote;
 } fl_plan;
 
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out,
@@ -95,6 +99,10 @@ static inline fl_operation *fl_route_operation(const fl_route *route, int index)
 
 static inline const fl_step *fl_operation_step(const fl_operation *operation) {
     return ((const fl_placed_step *)operation->chain.data)->step;
+}
+
+static inline bool fl_operation_reads(const fl_operation *operation) {
+    return fl_operation_step(operation)->class->address != NULL;
 }
 
 /* ---- Between the planner's two files */

@@ -15,7 +15,7 @@ fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out, f
     }
     node->draws = draws;
     node->rows = draws.count;
-    node->varies = true;
+    node->varies = node->repeats = true;
     node->identity = fl_hash_bytes(fl_hash(child->identity, (uint64_t)draws.count), draws.starts,
                                    (size_t)draws.rows * sizeof *draws.starts);
     return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out,

@@ -81,26 +81,45 @@ static void list_expired(fl_plan *plan, const fl_route *route, int index) {
     }
 }
 
+static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
+    const fl_source *source = route->source;
+    route->read_columns = calloc((size_t)route->columns.count + 1, sizeof *route->read_columns);
+    if (!route->read_columns)
+        return FL_OUT_OF_MEMORY(error);
+    int64_t row_bytes = 0;
+    for (int i = 0; source->class->is_read && i < route->columns.count; i++) {
+        if (fl_plan_bound(plan, route->columns, i) == FL_NONE || !source->class->is_read(source, i))
+            continue;
+        route->read_columns[route->ranges++] = i;
+        fl_column_cost cost = source->costs ? source->costs[i] : (fl_column_cost){0};
+        row_bytes = fl_min(row_bytes + cost.row_bytes, FL_HUGE_SIZE);
+        route->largest_block = fl_max(route->largest_block, cost.largest_block);
+        route->resident_bytes = fl_max(route->resident_bytes, cost.resident_bytes);
+    }
+    plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
+    plan->is_remote |= route->ranges > 0 && source->is_remote;
+    route->is_heavy =
+        route->ranges > 0 && (source->block_starts.size == 0 || row_bytes > HEAVY_ROW_BYTES);
+    return FL_OK;
+}
+
 fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                             const fl_pending_step *steps, int count, fl_error *error) {
     fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns},
                   sizeof(fl_route));
     FL_TRY(fl_vector_check(&plan->routes, error));
     fl_route *route = fl_plan_route(plan, (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route) - 1);
-    route->wanted = calloc((size_t)columns.count + 1, sizeof *route->wanted);
-    if (!route->wanted)
-        return FL_OUT_OF_MEMORY(error);
-    for (int i = 0; i < columns.count; i++)
-        route->wanted[i] = fl_plan_bound(plan, columns, i) != FL_NONE;
-    if (source->class->count_ranges)
-        route->ranges = source->class->count_ranges(source, route->wanted);
-    plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
-    route->is_heavy = route->ranges > 0 && source->block_starts.size == 0;
+    FL_TRY(plan_reads(plan, route, error));
     mark_written(plan, route, columns);
 
     FL_TRY(add_operations(plan, route, steps, count, error));
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
+        if (fl_operation_reads(operation)) {
+            route->starts_light |= !route->is_heavy;
+            route->is_heavy = plan->is_remote = true;
+            plan->most_ranges = (int)fl_max(plan->most_ranges, 1);
+        }
         mark_written(plan, route, operation->outputs);
         list_expired(plan, route, i);
         route->is_heavy |= fl_operation_step(operation)->class->run == fl_run_image_steps;

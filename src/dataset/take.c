@@ -16,6 +16,10 @@ fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *taken, int64_t count, 
     node->rows = count;
     node->taken = taken;
     node->varies &= !taken;
+    for (int64_t row = 1; taken && row < count; row++) {
+        node->scatters |= taken[row] < taken[row - 1];
+        node->repeats |= taken[row] <= taken[row - 1];
+    }
     node->identity = taken ? fl_hash_bytes(child->identity, taken, (size_t)count * sizeof *taken)
                            : fl_hash(child->identity, (uint64_t)count);
     return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out,
@@ -26,9 +30,12 @@ static fl_status rows_to_ids(const fl_dataset *dataset, int64_t *rows, int64_t c
                              fl_error *error) {
     fl_outline outline;
     fl_sequence sequence = {0};
-    fl_status status = fl_dataset_outline(dataset, false, &outline, error);
+    fl_status status = fl_dataset_outline(dataset, &outline, error);
+    fl_shuffling how = {
+        .lanes = 1,
+        .window = status == FL_OK ? fl_outline_choose_window(&outline, dataset->row_bytes) : 0};
     if (status == FL_OK)
-        status = fl_sequence_init(&sequence, &outline, &(fl_shuffling){.lanes = 1}, error);
+        status = fl_sequence_init(&sequence, &outline, &how, error);
     for (int64_t i = 0; status == FL_OK && i < count; i++) {
         fl_pick pick;
         fl_sequence_pick(&sequence, (fl_streak){rows[i], 1, &(uint8_t){0}}, &pick);

@@ -2,9 +2,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "engine/loader.h"
-
-enum { ROWS_IN_SCAN = 4096, POLL_MS = 50 };
+#include "engine/survey.h"
 
 typedef struct labelled_row {
     uint64_t label; /* a hash */
@@ -16,31 +14,18 @@ static int compare_labels(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static fl_status read_labels(fl_dataset *labels, const fl_monitor *monitor, labelled_row *rows,
-                             fl_error *error) {
-    fl_iterator *iterator;
-    FL_TRY(fl_dataset_scan(labels, 0, labels->rows, ROWS_IN_SCAN, &iterator, error));
-    fl_status status = FL_OK;
-    for (int64_t row = 0; status == FL_OK || status == FL_PENDING;) {
-        fl_batch *batch = NULL;
-        status = monitor && monitor->progress && !monitor->progress(monitor->context, row)
-                     ? FL_FAIL(error, FL_ERROR_CANCELLED, "the call was interrupted")
-                     : fl_iterator_next(iterator, POLL_MS, &batch, error);
-        fl_array value;
-        for (int64_t i = 0; batch && fl_batch_value(batch, 0, i, &value); i++, row++)
-            rows[row] =
-                (labelled_row){value.data ? fl_hash_bytes(0, value.data, value.size) : 0, row};
-        fl_batch_release(batch);
-    }
-    fl_iterator_release(iterator);
-    return status == FL_END ? FL_OK : status;
+static fl_status note_label(void *rows, int64_t row, const fl_array *value, fl_error *error) {
+    ((labelled_row *)rows)[row] =
+        (labelled_row){value->data ? fl_hash_bytes(0, value->data, value->size) : 0, row};
+    return FL_OK;
 }
 
-static fl_status weigh_rows(fl_dataset *labels, const fl_monitor *monitor, double *weights,
-                            fl_error *error) {
-    int64_t count = labels->rows;
+static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_monitor *monitor,
+                            double *weights, fl_error *error) {
+    int64_t count = dataset->rows;
     labelled_row *rows = calloc((size_t)count + 1, sizeof *rows);
-    fl_status status = rows ? read_labels(labels, monitor, rows, error) : FL_OUT_OF_MEMORY(error);
+    fl_status status = rows ? fl_survey(dataset, column, monitor, note_label, rows, error)
+                            : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK)
         qsort(rows, (size_t)count, sizeof *rows, compare_labels);
     for (int64_t first = 0, end = 0; status == FL_OK && first < count; first = end) {
@@ -63,14 +48,11 @@ fl_status fl_dataset_balance(fl_dataset *dataset, const char *column, int64_t ro
                        "balancing needs one number or text in each row, but column \"%s\" is %s; "
                        "give a weight for each row instead",
                        column, fl_type_label(type).text);
-    fl_dataset *labels;
-    FL_TRY(fl_dataset_select(dataset, (fl_names){&column, 1}, &labels, error));
     double *weights = calloc((size_t)dataset->rows + 1, sizeof *weights);
     fl_status status =
-        weights ? weigh_rows(labels, monitor, weights, error) : FL_OUT_OF_MEMORY(error);
+        weights ? weigh_rows(dataset, column, monitor, weights, error) : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK)
         status = fl_dataset_resample(dataset, weights, dataset->rows, rows, out, error);
     free(weights);
-    fl_dataset_release(labels);
     return status;
 }

@@ -26,6 +26,7 @@ struct fl_engine {
 
     fl_epoch *epoch; /* with `step`, the next job to start; NULL if there is none */
     int64_t step;
+    int64_t scouted; /* the first step of `epoch` whose blocks have not been looked at */
     int64_t jobs_started;
     fl_link queue;
     int64_t queued;
@@ -42,6 +43,7 @@ struct fl_engine {
     int64_t blame[FL_CAUSE_COUNT];
 
     bool orphaned;
+    fl_task farewell;     /* ends an orphan */
     executor executors[]; /* the workers, then each callback's */
 };
 
@@ -94,10 +96,17 @@ static void admit(fl_engine *engine, fl_run *run) {
     engine->bytes_admitted += run->bytes_admitted;
 }
 
+static bool may_admit(fl_engine *engine, const fl_run *run) {
+    if (engine->admitted == 0 && engine->fetcher.in_flight == 0)
+        return true;
+    bool is_paced = engine->admitted == 0 || (engine->admitted < engine->pacing.runs &&
+                                              engine->bytes_admitted <= engine->pacing.read_ahead);
+    return is_paced && fl_fetcher_has_room(&engine->fetcher, run);
+}
+
 static void admit_runs(fl_engine *engine) {
     while (!fl_list_empty(&engine->admission) &&
-           (engine->admitted == 0 || (engine->admitted < engine->pacing.runs &&
-                                      engine->bytes_admitted <= engine->pacing.read_ahead)))
+           may_admit(engine, FL_CONTAINER(engine->admission.next, fl_run, task.link)))
         admit(engine, FL_CONTAINER(fl_list_pop(&engine->admission), fl_run, task.link));
 }
 
@@ -147,6 +156,28 @@ static void start_round(fl_engine *engine, fl_job *job) {
     admit_runs(engine);
 }
 
+/* Fetches the blocks of the next window while this one is used. A few rows of each step show them,
+ * and a few steps for each batch keep the first from having to share the bandwidth with all. */
+static void scout(fl_engine *engine) {
+    enum { ROWS_IN_SAMPLE = 32, STEPS_AT_ONCE = 8 };
+    const fl_plan *plan = engine->settings.job.plan;
+    engine->scouted = fl_max(engine->scouted, engine->step);
+    int64_t end = fl_min(engine->step + engine->pacing.look_ahead, fl_epoch_steps(engine->epoch));
+    for (end = fl_min(end, engine->scouted + STEPS_AT_ONCE); engine->scouted < end;
+         engine->scouted++) {
+        fl_pick picks[ROWS_IN_SAMPLE];
+        int64_t priority = engine->jobs_started + engine->scouted - engine->step;
+        for (int64_t i = 0,
+                     count = fl_epoch_sample(engine->epoch, engine->scouted, ROWS_IN_SAMPLE, picks);
+             i < count; i++) {
+            fl_location at = fl_dataset_locate(plan->dataset, picks[i].id, INT64_MAX);
+            if (!fl_fetcher_anticipate(&engine->fetcher, fl_plan_route(plan, at.leaf), at.row,
+                                       priority))
+                return;
+        }
+    }
+}
+
 static void advance_job(fl_task *task);
 
 static fl_status start_jobs(fl_engine *engine, fl_error *error) {
@@ -158,7 +189,7 @@ static fl_status start_jobs(fl_engine *engine, fl_error *error) {
             FL_TRY(fl_epoch_following(engine->epoch, &next, error));
             fl_epoch_release(engine->epoch);
             engine->epoch = next;
-            engine->step = 0;
+            engine->step = engine->scouted = 0;
         }
         fl_job *job = fl_job_create(&engine->settings.job, engine->epoch, engine->step);
         if (!job)
@@ -205,11 +236,11 @@ static void drop_job(fl_engine *engine, fl_job *job) {
 static void restart(fl_engine *engine, const fl_link *kept, fl_epoch *epoch, int64_t step) {
     fl_epoch *before = engine->epoch;
     engine->epoch = epoch ? fl_epoch_retain(epoch) : NULL;
-    engine->step = step;
+    engine->step = engine->scouted = step;
     fl_epoch_release(before);
     while (engine->queue.previous != kept)
         drop_job(engine, FL_CONTAINER(engine->queue.previous, fl_job, link));
-    fl_fetcher_set_idle_limit(&engine->fetcher, epoch ? engine->pacing.idle_blocks : 0);
+    fl_fetcher_set_policy(&engine->fetcher, epoch ? engine->pacing.blocks : (fl_block_policy){0});
     fl_budget_set_idle_limit(engine->settings.job.budget, epoch ? engine->pacing.idle_memory : 0);
     pthread_cond_broadcast(&engine->changed);
 }
@@ -218,7 +249,7 @@ static void set_tightness(fl_engine *engine, int level) {
     engine->tightness = level;
     engine->pacing = fl_pacing_tighten(&engine->settings.pacing, level);
     engine->probation_left = engine->probation;
-    fl_fetcher_set_idle_limit(&engine->fetcher, engine->pacing.idle_blocks);
+    fl_fetcher_set_policy(&engine->fetcher, engine->pacing.blocks);
     fl_budget_set_idle_limit(engine->settings.job.budget, engine->pacing.idle_memory);
 }
 
@@ -243,6 +274,37 @@ static void close_pools(fl_engine *engine, int64_t deadline) {
         fl_task_pool_close(executor_at(engine, i)->pool, deadline);
 }
 
+static bool is_busy(const fl_engine *engine) {
+    return engine->draining > 0 || engine->fetcher.in_flight > 0;
+}
+
+static void say_farewell(fl_task *task) {
+    fl_engine *engine = FL_CONTAINER(task, fl_engine, farewell);
+    /* Whoever sent this may still hold the lock. */
+    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_unlock(&engine->lock);
+    close_pools(engine, 0);
+    fl_engine_release(engine);
+}
+
+/* Tells whoever is closing the engine, or does it for one who has left. */
+static void notice_quiet(fl_engine *engine) {
+    if (engine->epoch || is_busy(engine))
+        return;
+    pthread_cond_broadcast(&engine->changed);
+    if (!engine->orphaned)
+        return;
+    engine->orphaned = false;
+    engine->farewell = (fl_task){.run = say_farewell};
+    fl_task_pool_submit(executor_at(engine, FL_WORKERS)->pool, &engine->farewell);
+}
+
+static void on_fetched(fl_fetcher *fetcher) {
+    fl_engine *engine = FL_CONTAINER(fetcher, fl_engine, fetcher);
+    admit_runs(engine);
+    notice_quiet(engine);
+}
+
 static void advance_job(fl_task *task) {
     fl_job *job = FL_CONTAINER(task, fl_job, task);
     fl_engine *engine = job->engine;
@@ -253,12 +315,8 @@ static void advance_job(fl_task *task) {
         start_round(engine, job);
     else
         finish_job(engine, job);
-    bool last_of_orphan = engine->orphaned && engine->draining == 0;
+    notice_quiet(engine);
     pthread_mutex_unlock(&engine->lock);
-    if (last_of_orphan) {
-        close_pools(engine, 0);
-        fl_engine_release(engine);
-    }
 }
 
 /* ---- The owner's side */
@@ -294,7 +352,9 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
     fl_condition_init(&engine->changed);
     fl_list_init(&engine->queue);
     fl_list_init(&engine->admission);
-    fl_fetcher_init(&engine->fetcher, &engine->lock, dispatch);
+    fl_fetcher_init(&engine->fetcher, &engine->lock);
+    engine->fetcher.resume = dispatch;
+    engine->fetcher.on_progress = on_fetched;
     engine->pacing = settings->pacing;
     engine->probation = FIRST_PROBATION;
 
@@ -312,9 +372,9 @@ void fl_engine_close(fl_engine *engine) {
     int64_t deadline = fl_now() + CLOSING_PATIENCE;
     pthread_mutex_lock(&engine->lock);
     restart(engine, &engine->queue, NULL, 0);
-    while (engine->draining > 0 && fl_condition_wait(&engine->changed, &engine->lock, deadline))
+    while (is_busy(engine) && fl_condition_wait(&engine->changed, &engine->lock, deadline))
         continue;
-    bool orphaned = engine->orphaned = engine->draining > 0;
+    bool orphaned = engine->orphaned = is_busy(engine);
     if (orphaned)
         fl_reference_add(&engine->references);
     pthread_mutex_unlock(&engine->lock);
@@ -364,6 +424,8 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
         *out = job;
     }
     fl_status status = start_jobs(engine, error);
+    if (job && engine->epoch && engine->settings.job.plan->most_ranges > 0)
+        scout(engine);
     if (job || status == FL_OK || engine->queued > 0)
         status = job ? FL_OK : FL_PENDING;
     pthread_mutex_unlock(&engine->lock);

@@ -3,62 +3,141 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/numbers.h"
+
+/* What a download counts as until its size is known. */
+#define USUAL_DOWNLOAD (256 * FL_KIB)
 
 typedef struct fl_fetch {
     fl_read read; /* `into` is the result, once it is complete */
     fl_fetcher *fetcher;
-    const fl_source *source;
-    int64_t block;
+    fl_store *store;
+    const fl_source *source; /* NULL for a download */
+    fl_range range;
     fl_task unpacking;
     int64_t started;
-    fl_totals cost;
+    fl_totals cost; /* until a run has been charged with it */
     fl_error *failure;
 
     bool complete, listed;
-    int64_t claims;
-    int64_t interested; /* the waiting claims whose jobs still want it */
+    int64_t bytes;        /* that it counts for, if it is a block */
+    int64_t claims, uses; /* now, and since it was fetched or last used up */
+    int64_t used_at;      /* by rows_requested */
+    int64_t interested;   /* the waiting claims whose jobs still want it */
     fl_claim *waiting;
-    fl_link link; /* in `reading`, then in `idle_blocks` while it has no claims */
+    fl_link link; /* in `reading`, then in `idle` or `awaited` while it has no claims */
     struct fl_fetch *next_in_bucket;
     char path[];
 } fl_fetch;
 
-void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock, void (*resume)(fl_run *run)) {
-    *fetcher = (fl_fetcher){.lock = lock, .resume = resume};
+void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock) {
+    fetcher->lock = lock;
     fl_list_init(&fetcher->reading);
-    fl_list_init(&fetcher->idle_blocks);
+    fl_list_init(&fetcher->idle);
+    fl_list_init(&fetcher->awaited);
 }
+
+/* ---- Keeping blocks */
 
 /* Where the block is, or would go, in the table. */
 static fl_fetch **find_block(fl_fetcher *fetcher, const fl_source *source, int64_t block) {
-    fl_fetch **place =
-        &fetcher->blocks[fl_hash(source->identity, (uint64_t)block) % FL_BLOCK_BUCKETS];
-    while (*place && ((*place)->source != source || (*place)->block != block))
+    fl_fetch **place = &fetcher->blocks[(source->identity + (uint64_t)block) % FL_BLOCK_BUCKETS];
+    while (*place && ((*place)->source != source || (*place)->range.block != block))
         place = &(*place)->next_in_bucket;
     return place;
 }
 
 static void unlist(fl_fetch *fetch) {
     if (fetch->listed)
-        *find_block(fetch->fetcher, fetch->source, fetch->block) = fetch->next_in_bucket;
+        *find_block(fetch->fetcher, fetch->source, fetch->range.block) = fetch->next_in_bucket;
     fetch->listed = false;
+}
+
+static void count_as(fl_fetch *fetch, int64_t bytes) {
+    fetch->fetcher->block_bytes += bytes - fetch->bytes;
+    fetch->bytes = bytes;
 }
 
 static void destroy_fetch(fl_fetch *fetch) {
     unlist(fetch);
+    count_as(fetch, 0);
     fl_buffer_release(fetch->read.into);
     fl_failure_free(fetch->failure);
     free(fetch);
 }
 
-void fl_fetcher_set_idle_limit(fl_fetcher *fetcher, int64_t bytes) {
-    fetcher->idle_limit = bytes;
-    while (!fl_list_empty(&fetcher->idle_blocks) && (fetcher->idle_bytes > bytes || bytes == 0)) {
-        fl_fetch *oldest = FL_CONTAINER(fl_list_pop(&fetcher->idle_blocks), fl_fetch, link);
-        fetcher->idle_bytes -= (int64_t)oldest->read.into->size;
-        destroy_fetch(oldest);
-    }
+static fl_fetch *fetch_of(fl_link *link) { return FL_CONTAINER(link, fl_fetch, link); }
+
+static void wake(fl_fetch *fetch) {
+    fl_list_remove(&fetch->link);
+    fetch->fetcher->idle_bytes -= fetch->bytes;
 }
+
+static void evict(fl_link *link) {
+    wake(fetch_of(link));
+    destroy_fetch(fetch_of(link));
+}
+
+static bool is_used_up(const fl_fetch *fetch) {
+    return fetch->fetcher->policy.rows_come_once && fetch->uses >= fetch->range.uses;
+}
+
+static bool is_finished_with(const fl_fetch *fetch) {
+    const fl_fetcher *fetcher = fetch->fetcher;
+    return is_used_up(fetch) || fetcher->rows_requested - fetch->used_at > fetcher->policy.patience;
+}
+
+/* Evicts blocks that are finished with and, if `pressing`, then the furthest ahead and the rest. */
+static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
+    while (fetcher->block_bytes + bytes > fetcher->policy.memory) {
+        bool has_idle = !fl_list_empty(&fetcher->idle);
+        if (has_idle && (is_finished_with(fetch_of(fetcher->idle.next)) ||
+                         (pressing && fl_list_empty(&fetcher->awaited))))
+            evict(fetcher->idle.next);
+        else if (pressing && !fl_list_empty(&fetcher->awaited))
+            evict(fetcher->awaited.previous);
+        else
+            return false;
+    }
+    return true;
+}
+
+/* For a complete fetch that has no claims. */
+static void set_aside(fl_fetch *fetch) {
+    fl_fetcher *fetcher = fetch->fetcher;
+    if (!fetch->listed) {
+        destroy_fetch(fetch);
+        return;
+    }
+    fetcher->idle_bytes += fetch->bytes;
+    if (is_used_up(fetch))
+        fl_list_insert_after(&fetcher->idle, &fetch->link);
+    else
+        fl_list_append(fetch->uses == 0 ? &fetcher->awaited : &fetcher->idle, &fetch->link);
+}
+
+static void tidy_up(fl_fetcher *fetcher) {
+    while (!fetcher->policy.keeps_all && !fl_list_empty(&fetcher->idle) &&
+           is_finished_with(fetch_of(fetcher->idle.next)))
+        evict(fetcher->idle.next);
+    make_room(fetcher, 0, true);
+}
+
+static void give_up(fl_fetch *fetch) {
+    unlist(fetch);
+    fetch->store->class->cancel(fetch->store, &fetch->read);
+}
+
+void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy) {
+    fetcher->policy = policy;
+    for (fl_link *link = fetcher->reading.next; policy.memory == 0 && link != &fetcher->reading;
+         link = link->next)
+        if (fetch_of(link)->claims == 0)
+            give_up(fetch_of(link));
+    tidy_up(fetcher);
+}
+
+/* ---- Reading */
 
 static void finish_waiting(fl_fetcher *fetcher, fl_run *run) {
     if (--run->reads_pending == 0)
@@ -73,12 +152,19 @@ static void complete_fetch(fl_fetch *fetch, const fl_error *failure) {
     pthread_mutex_lock(lock);
     fetch->complete = true;
     fl_list_remove(&fetch->link);
-    if (failure)
+    /* A damaged block is as damaged for its next row, and must not be fetched for each. */
+    if (failure && (failure->status != FL_ERROR_DATA || fetch->read.into))
         unlist(fetch);
-    fl_totals_add(&fetch->waiting->run->totals, &fetch->cost);
+    if (fetch->bytes > 0)
+        count_as(fetch,
+                 failure ? (int64_t)sizeof *failure : fl_buffer_total_cost(fetch->read.into));
     for (fl_claim *claim = fetch->waiting; claim; claim = claim->next_waiting)
         finish_waiting(fetcher, claim->run);
+    if (fetch->claims == 0)
+        set_aside(fetch);
+    tidy_up(fetcher);
     fetcher->in_flight--;
+    fetcher->on_progress(fetcher);
     pthread_mutex_unlock(lock);
 }
 
@@ -87,8 +173,11 @@ static void unpack_block(fl_task *task) {
     int64_t start = fl_now();
     fl_buffer *unpacked = NULL;
     fl_error error;
-    fl_status status = fetch->source->class->unpack(fetch->source, fetch->block, fetch->read.into,
-                                                    fetch->fetcher->budget, &unpacked, &error);
+    fl_status status =
+        atomic_load(&fetch->read.cancelled)
+            ? FL_FAIL(&error, FL_ERROR_CANCELLED, "the read was cancelled")
+            : fetch->source->class->unpack(fetch->source, fetch->range.block, fetch->read.into,
+                                           fetch->fetcher->budget, &unpacked, &error);
     fl_buffer_release(fetch->read.into);
     fetch->read.into = unpacked;
     fetch->cost.times[FL_STAGE_DECODE] = fl_now() - start;
@@ -99,96 +188,176 @@ static void on_read(fl_read *read, const fl_error *failure) {
     fl_fetch *fetch = FL_CONTAINER(read, fl_fetch, read);
     fetch->cost.times[FL_STAGE_READ] = fl_now() - fetch->started;
     fetch->cost.bytes_read = failure ? 0 : (int64_t)read->into->size;
-    if (failure || fetch->block == FL_UNSHARED || !fetch->source->class->unpack) {
+    if (failure && !fetch->source) {
+        fl_error named = *failure;
+        fl_error_prefix(&named, "downloading %s", fetch->path);
+        complete_fetch(fetch, &named);
+    } else if (failure || fetch->range.block == FL_UNSHARED || !fetch->source->class->unpack) {
         complete_fetch(fetch, failure);
-        return;
+    } else {
+        /* Under the lock, because the engine may be gone as soon as the last fetch is complete. */
+        pthread_mutex_t *lock = fetch->fetcher->lock;
+        pthread_mutex_lock(lock);
+        fetch->unpacking = (fl_task){.run = unpack_block, .priority = read->task.priority};
+        fl_task_pool_submit(fetch->fetcher->workers, &fetch->unpacking);
+        pthread_mutex_unlock(lock);
     }
-    /* Under the lock, because the engine may be gone as soon as the last fetch is complete. */
-    pthread_mutex_t *lock = fetch->fetcher->lock;
-    pthread_mutex_lock(lock);
-    fetch->unpacking = (fl_task){.run = unpack_block, .priority = read->task.priority};
-    fl_task_pool_submit(fetch->fetcher->workers, &fetch->unpacking);
-    pthread_mutex_unlock(lock);
 }
 
-static fl_status start_fetch(fl_fetcher *fetcher, const fl_run *run, const fl_range *range,
+/* `draft` has the store, the source, the range and the priority. */
+static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_object object,
                              fl_fetch **out, fl_error *error) {
-    size_t path_size = strlen(range->path) + 1;
-    fl_fetch *fetch = calloc(1, sizeof *fetch + path_size);
+    size_t path_size = strlen(object.path) + 1;
+    fl_fetch *fetch = malloc(sizeof *fetch + path_size);
     if (!fetch)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_buffer_create(fetcher->budget, range->length, &fetch->read.into, error);
-    if (status != FL_OK) {
+    *fetch = *draft;
+    if (fetch->source &&
+        fl_buffer_create(fetcher->budget, fetch->range.length, &fetch->read.into, error) != FL_OK) {
         free(fetch);
-        return status;
+        return FL_ERROR_MEMORY;
     }
-    const fl_source *source = run->route->source;
     fetch->fetcher = fetcher;
-    fetch->source = source;
-    fetch->block = range->block;
     fetch->started = fl_now();
-    fetch->read.path = memcpy(fetch->path, range->path, path_size);
-    fetch->read.object_size = range->object_size;
-    fetch->read.offset = range->offset;
+    fetch->read.object = object;
+    fetch->read.object.path = memcpy(fetch->path, object.path, path_size);
+    fetch->read.offset = fetch->range.offset;
+    fetch->read.budget = fetcher->budget;
     fetch->read.done = on_read;
-    fetch->read.task.priority = run->task.priority;
-    fetch->listed = range->block != FL_UNSHARED;
-    if (fetch->listed)
-        *find_block(fetcher, source, range->block) = fetch;
+    fetch->listed = fetch->range.block != FL_UNSHARED;
+    if (fetch->listed) {
+        *find_block(fetcher, fetch->source, fetch->range.block) = fetch;
+        count_as(fetch, 1 + fetch->range.length + fetch->range.unpacked_size);
+    }
     fl_list_append(&fetcher->reading, &fetch->link);
     fetcher->in_flight++;
-    source->store->submit(source->store, &fetch->read, fetcher->readers);
+    fetch->store->class->submit(fetch->store, &fetch->read, fetcher->readers);
     *out = fetch;
     return FL_OK;
 }
 
-static fl_status claim_range(fl_fetcher *fetcher, fl_run *run, const fl_range *range,
-                             fl_claim *claim, fl_error *error) {
-    bool shared = range->block != FL_UNSHARED;
-    fl_fetch *fetch = shared ? *find_block(fetcher, run->route->source, range->block) : NULL;
-    if (!fetch)
-        FL_TRY(start_fetch(fetcher, run, range, &fetch, error));
-    run->bytes_admitted += shared ? 0 : range->length;
-    claim->fetch = fetch;
-    if (fetch->claims++ == 0 && fetch->complete) {
-        fl_list_remove(&fetch->link);
-        fetcher->idle_bytes -= (int64_t)fetch->read.into->size;
+static fl_status fetch_range(fl_fetcher *fetcher, const fl_source *source, fl_range range,
+                             int64_t priority, fl_fetch **out, fl_error *error) {
+    char path[PATH_MAX];
+    fl_fetch draft = {
+        .read.task.priority = priority, .store = source->store, .source = source, .range = range};
+    return start_fetch(fetcher, &draft, source->class->locate(source, range.object, path), out,
+                       error);
+}
+
+static fl_range plan_range(const fl_route *route, int64_t row, int part) {
+    return route->source->class->plan(route->source, route->read_columns[part], row,
+                                      route->scattered);
+}
+
+static fl_range range_of_claim(const fl_run *run, int64_t claim) {
+    int64_t row = run->job->rows[run->slots[claim / run->ranges]].location.row;
+    return plan_range(run->route, row, (int)(claim % run->ranges));
+}
+
+/* The memory that fetching it would take; 0 if it is no block, or is there already. */
+static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
+    bool is_wanting = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
+                      !*find_block(fetcher, source, range->block);
+    return is_wanting ? 1 + range->length + range->unpacked_size : 0;
+}
+
+bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
+    int64_t room = fetcher->policy.memory - fetcher->block_bytes;
+    if (run->progress > 0 || fl_size_product(run->claim_count, run->route->largest_block) <= room)
+        return true;
+    /* While a block is unpacked it takes more than it will, so wait for that before evicting. */
+    room += fetcher->in_flight == 0 ? fetcher->idle_bytes : 0;
+    for (int64_t i = 0; i < run->claim_count; i++) {
+        fl_range range = range_of_claim(run, i);
+        int64_t wanting = bytes_wanting(fetcher, run->route->source, &range);
+        if (wanting > 0 && wanting > room && !make_room(fetcher, wanting, false))
+            return false;
     }
+    return true;
+}
+
+static fl_status fetch_for_source(fl_fetcher *fetcher, fl_run *run, int64_t claim, fl_fetch **out,
+                                  fl_error *error) {
+    const fl_source *source = run->route->source;
+    fl_range range = range_of_claim(run, claim);
+    if (range.object == FL_NO_OBJECT)
+        return FL_OK;
+    if (range.block == FL_UNSHARED)
+        run->bytes_admitted += range.length;
+    else if ((*out = *find_block(fetcher, source, range.block)))
+        return FL_OK;
+    else
+        make_room(fetcher, bytes_wanting(fetcher, source, &range), true);
+    return fetch_range(fetcher, source, range, run->task.priority, out, error);
+}
+
+static fl_status fetch_for_step(fl_fetcher *fetcher, fl_run *run, int64_t claim, fl_fetch **out,
+                                fl_error *error) {
+    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    const fl_step *step = fl_operation_step(operation);
+    fl_array input = fl_column_get(run->job->bound[operation->inputs.first], run->slots[claim]);
+    fl_fetch draft = {.read.task.priority = run->task.priority, .range.block = FL_UNSHARED};
+    char *path;
+    FL_TRY(step->class->address(step, &input, &draft.store, &path, error));
+    run->bytes_admitted += USUAL_DOWNLOAD;
+    fl_status status = start_fetch(fetcher, &draft, (fl_object){path, FL_UNKNOWN_SIZE}, out, error);
+    free(path);
+    return status;
+}
+
+static void add_claim(fl_fetch *fetch, fl_claim *claim) {
+    claim->fetch = fetch;
+    if (fetch->claims++ == 0 && fetch->complete)
+        wake(fetch);
+    fetch->uses = is_used_up(fetch) && fetch->claims == 1 ? 1 : fetch->uses + 1;
+    fetch->used_at = fetch->fetcher->rows_requested;
     if (!fetch->complete) {
         claim->next_waiting = fetch->waiting;
         fetch->waiting = claim;
         fetch->interested++;
-        run->reads_pending++;
+        claim->run->reads_pending++;
     }
-    return FL_OK;
 }
 
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run) {
-    const fl_route *route = run->route;
     run->reads_pending = 1;
+    fetcher->rows_requested += run->progress == 0 ? run->count : 0;
     for (int64_t i = 0; i < run->claim_count; i++) {
         run->claims[i] = (fl_claim){.run = run};
         if (atomic_load(&run->job->halted))
             continue;
-        int64_t index = i / route->ranges;
-        fl_range range;
-        route->source->class->plan(route->source, route->wanted,
-                                   run->job->rows[run->slots[index]].location.row,
-                                   (int)(i % route->ranges), &range);
+        fl_fetch *fetch = NULL;
         fl_error error;
-        if (claim_range(fetcher, run, &range, &run->claims[i], &error) != FL_OK)
-            fl_run_fail(run, index, true, &error);
+        if ((run->progress == 0 ? fetch_for_source : fetch_for_step)(fetcher, run, i, &fetch,
+                                                                     &error) != FL_OK)
+            fl_run_fail(run, i / run->ranges, true, &error);
+        else if (fetch)
+            add_claim(fetch, &run->claims[i]);
     }
     finish_waiting(fetcher, run);
+}
+
+bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t row,
+                           int64_t priority) {
+    for (int part = 0; part < route->ranges; part++) {
+        fl_range range = plan_range(route, row, part);
+        int64_t wanting = bytes_wanting(fetcher, route->source, &range);
+        fl_fetch *fetch;
+        /* Room is left for one more, which a row may need first. */
+        if (wanting > 0 &&
+            (!make_room(fetcher, wanting + route->largest_block, false) ||
+             fetch_range(fetcher, route->source, range, priority, &fetch, NULL) != FL_OK))
+            return false;
+    }
+    return true;
 }
 
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run) {
     for (int64_t i = 0; run->reads_pending > 0 && i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
-        if (!fetch || fetch->complete || --fetch->interested > 0)
-            continue;
-        unlist(fetch);
-        fetch->source->store->cancel(fetch->source->store, &fetch->read);
+        if (fetch && !fetch->complete && --fetch->interested == 0)
+            give_up(fetch);
     }
 }
 
@@ -196,7 +365,7 @@ void fl_fetcher_collect(fl_run *run) {
     for (int64_t i = 0; i < run->claim_count; i++) {
         const fl_fetch *fetch = run->claims[i].fetch;
         if (fetch && fetch->failure)
-            fl_run_fail(run, i / run->route->ranges, true, fetch->failure);
+            fl_run_fail(run, i / run->ranges, true, fetch->failure);
         run->bytes[i] = fetch ? fetch->read.into : NULL;
     }
 }
@@ -204,21 +373,17 @@ void fl_fetcher_collect(fl_run *run) {
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
-        if (!fetch || --fetch->claims > 0)
+        if (!fetch)
             continue;
-        if (!fetch->listed) {
-            destroy_fetch(fetch);
-            continue;
-        }
-        fl_list_append(&fetcher->idle_blocks, &fetch->link);
-        fetcher->idle_bytes += (int64_t)fetch->read.into->size;
+        fl_totals_add(&run->totals, &fetch->cost);
+        fetch->cost = (fl_totals){0};
+        if (--fetch->claims == 0)
+            set_aside(fetch);
     }
     run->claim_count = 0;
-    fl_fetcher_set_idle_limit(fetcher, fetcher->idle_limit);
+    tidy_up(fetcher);
 }
 
 const char *fl_fetcher_oldest_path(const fl_fetcher *fetcher) {
-    return fl_list_empty(&fetcher->reading)
-               ? NULL
-               : FL_CONTAINER(fetcher->reading.next, fl_fetch, link)->path;
+    return fl_list_empty(&fetcher->reading) ? NULL : fetch_of(fetcher->reading.next)->path;
 }

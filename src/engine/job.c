@@ -147,6 +147,9 @@ static void replace_failed_rows(fl_job *job) {
         else
             fl_failure_free(row->failure);
         row->failure = NULL;
+        for (int i = 0; i < fl_plan_variable_count(job->settings->plan); i++)
+            if (job->variables[i].missing)
+                job->variables[i].missing[slot] = false;
         place_row(job, slot, fl_epoch_substitute(job->epoch, (fl_pick){row->row, job->keys[slot]}));
         any = true;
     }
@@ -206,7 +209,8 @@ static void sort_by_place(fl_job *job, int64_t count) {
 
 static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     const fl_route *route = route_of(job, job->slots[first]);
-    int64_t most = route->is_heavy ? 1 : ROWS_IN_LIGHT_RUN;
+    bool is_early = route->starts_light && job->rows[job->slots[first]].progress == 0;
+    int64_t most = route->is_heavy && !is_early ? 1 : ROWS_IN_LIGHT_RUN;
     if (route->has_row_callback)
         most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
     if (job->row_by_row)
@@ -222,6 +226,8 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
     int64_t slot = job->slots[first], first_claim = first * job->settings->plan->most_ranges;
     const fl_route *route = route_of(job, slot);
     int progress = job->rows[slot].progress;
+    int ranges =
+        progress == 0 ? route->ranges : fl_operation_reads(fl_route_operation(route, progress - 1));
     return (fl_run){
         .job = job,
         .route = route,
@@ -230,7 +236,8 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
         .count = count,
         .slots = job->slots + first,
         .rows = job->row_numbers + first,
-        .claim_count = progress == 0 ? count * route->ranges : 0,
+        .ranges = ranges,
+        .claim_count = count * ranges,
         .claims = job->claims + first_claim,
         .bytes = job->bytes + first_claim,
     };

@@ -18,7 +18,8 @@ typedef struct fl_job_settings {
     fl_plan *plan;
     fl_budget *budget;
     bool replace_bad_rows;
-    int valid_at; /* the place of the column `valid` among the outputs, or FL_NONE */
+    bool keeps_nulls; /* else a row that lacks a number is bad */
+    int valid_at;     /* the place of the column `valid` among the outputs, or FL_NONE */
     int64_t threads;
 } fl_job_settings;
 
@@ -58,7 +59,8 @@ typedef struct fl_run {
     int64_t count;
     int64_t *slots;
     int64_t *rows; /* room for as many row numbers */
-    /* route->ranges of each for each row, in a run that starts at its source */
+    /* `ranges` of each for each row, in a run that starts at its source or at a download */
+    int ranges;
     int64_t claim_count;
     fl_claim *claims;
     fl_buffer **bytes;

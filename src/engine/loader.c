@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/fork.h"
+#include "base/interrupt.h"
 #include "base/numbers.h"
 #include "engine/ranks.h"
 #include "order/state.h"
@@ -145,6 +146,10 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
     if (status == FL_OK)
         status = fl_loader_follow_ranks(loader, false, error);
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
+    if (status == FL_OK)
+        status = fl_loader_prepare(loader, error);
+    fl_watch_swap(before);
     if (status != FL_OK) {
         fl_loader_release(loader);
         return status;

@@ -9,6 +9,7 @@
 /* Each is given at most once. */
 typedef enum fl_warning {
     FL_WARNING_SMALL_WINDOW,
+    FL_WARNING_SLOW_SHUFFLE,
     FL_WARNING_ABANDONED,
     FL_WARNING_REPLACED,
     FL_WARNING_SLOW_BATCH,
@@ -59,6 +60,8 @@ FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_
 FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                                          const fl_loader_options *options,
                                          const fl_loader_extras *extras, fl_error *error);
+/* Has the sources build the indexes that the order needs. */
+FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
 
 void fl_loader_lock(fl_loader *loader);
 void fl_loader_unlock(fl_loader *loader);

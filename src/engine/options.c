@@ -3,10 +3,7 @@
 #include "engine/loader.h"
 #include "engine/ranks.h"
 
-enum { MAX_THREADS = 1024, MOST_BLOCKS_IN_WINDOW = 64, FEWEST_BLOCKS_THAT_MIX = 8 };
-
-/* A constant, because the order must not depend on the machine's memory. */
-#define WINDOW_BYTES FL_GIB
+enum { MAX_THREADS = 1024, FEWEST_BLOCKS_THAT_MIX = 8 };
 
 #define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -74,21 +71,12 @@ static fl_status choose_plan(fl_job_settings *job, fl_dataset *dataset,
     return status;
 }
 
-static int64_t choose_window(const fl_outline *outline, int64_t row_bytes) {
-    int64_t block_rows = fl_outline_count_blocks(outline, 0, 1).rows_in_one_of_each;
-    if (block_rows == 0)
-        return 0;
-    int64_t block_bytes = fl_max(fl_size_product(block_rows, row_bytes), 1);
-    return fl_size_product(fl_clamp(WINDOW_BYTES / block_bytes, 1, MOST_BLOCKS_IN_WINDOW),
-                           block_rows);
-}
-
 static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras, fl_error *error) {
     const fl_loader_options *options = &loader->options;
     fl_plan *plan = loader->settings.job.plan;
     if (extras->rows == 0 && !extras->single_pass)
         return REFUSE(error, "the dataset has no rows");
-    FL_TRY(fl_dataset_outline(plan->dataset, true, &plan->outline, error));
+    FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
     fl_order *order = &loader->order;
     *order = (fl_order){
         .outline = &plan->outline,
@@ -98,12 +86,22 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
         .seed = options->seed,
         .batch_size = options->batch_size,
         .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
-        .window = choose_window(&plan->outline, plan->dataset->row_bytes),
+        .window = fl_outline_choose_window(&plan->outline, plan->dataset->row_bytes),
     };
     if (options->drop_last)
         order->tail = FL_TAIL_DROP;
+    bool prefers_blocks = false;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        prefers_blocks |= fl_plan_route(plan, leaf)->source->prefers_blocks;
     if (order->shuffle == FL_SHUFFLE_AUTO)
-        order->shuffle = order->window > 0 ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+        order->shuffle = prefers_blocks ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+    /* A look at a few rows is not worth an index. */
+    bool scatters = plan->dataset->scatters && order->rows > order->batch_size;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        fl_route *route = fl_plan_route(plan, leaf);
+        route->scattered =
+            order->shuffle == FL_SHUFFLE_GLOBAL || (scatters && !route->source->prefers_blocks);
+    }
     return FL_OK;
 }
 
@@ -139,6 +137,30 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     return fl_order_steps(order, &share->steps, error);
 }
 
+fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
+    const fl_plan *plan = loader->settings.job.plan;
+    const fl_pacing *pacing = &loader->settings.pacing;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        const fl_source *source = route->source;
+        if (!route->scattered)
+            continue;
+        fl_vector *warning = route->resident_bytes > pacing->blocks.memory
+                                 ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
+                                 : NULL;
+        if (warning)
+            fl_vector_print(warning,
+                            "a global shuffle of this data needs %s of it in memory, or it reads a "
+                            "block for each row; pass shuffle=\"window\" or raise memory_limit",
+                            fl_format_size(route->resident_bytes).text);
+        int64_t threads = fl_clamp(pacing->memory / fl_max(route->largest_block, 1), 1,
+                                   source->is_remote ? 16 : pacing->threads + 1);
+        for (int i = 0; source->class->prepare && i < route->ranges; i++)
+            FL_TRY(source->class->prepare(source, route->read_columns[i], threads, error));
+    }
+    return FL_OK;
+}
+
 fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                               const fl_loader_options *options, const fl_loader_extras *extras,
                               fl_error *error) {
@@ -149,6 +171,7 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
     FL_TRY(choose_order(loader, extras, error));
+    settings->job.keeps_nulls = extras->single_pass;
     settings->job.replace_bad_rows = loader->options.replace_bad_rows;
     settings->allocator = extras->allocator;
     settings->single_pass = extras->single_pass;

@@ -2,11 +2,12 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "engine/job.h"
+#include "io/http.h"
 
 /* A core decodes about a thousand photographs a second, so this many reads in flight for each
  * thread hide about as many milliseconds of latency. */
 enum { READERS_PER_THREAD = 16, MIN_READERS = 32, MAX_READERS = 256 };
+enum { REMOTE_READERS_PER_THREAD = 48 };
 
 /* For decoding one modest image. */
 #define MIN_WORKING_MEMORY FL_MIB
@@ -33,6 +34,37 @@ static int64_t count_callers(const fl_plan *plan) {
     return most;
 }
 
+/* Of those that are sure to be read whole. */
+static int64_t largest_block(const fl_plan *plan) {
+    int64_t largest = 0;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        largest =
+            fl_max(largest, route->scattered ? fl_min(route->largest_block, route->resident_bytes)
+                                             : route->largest_block);
+    }
+    return largest;
+}
+
+static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *order,
+                        int64_t spare) {
+    bool scattered = false;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        scattered |= fl_plan_route(plan, leaf)->scattered;
+    int64_t window = fl_outline_count_blocks(order->outline, order->window, 1).rows_in_window;
+    int64_t working =
+        32 * FL_MIB + 16 * FL_MIB * pacing->threads + (scattered ? pacing->read_ahead : 0);
+    int64_t in_flight = pacing->batches * order->batch_size;
+    pacing->blocks = (fl_block_policy){
+        .memory = fl_max(spare - working, spare / 2),
+        .patience = window + in_flight,
+        .rows_come_once = !plan->dataset->repeats,
+        .keeps_all = scattered || (order->rows <= window * order->world_size &&
+                                   (order->world_size == 1 || order->shuffle != FL_SHUFFLE_WINDOW)),
+    };
+    pacing->look_ahead = scattered ? 0 : fl_divide_up(window, order->batch_size);
+}
+
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                            const fl_order *order, int64_t ranks_on_machine, fl_pacing *out,
                            fl_error *error) {
@@ -49,17 +81,21 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t batch_bytes =
         fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_job_row_cost(plan));
     int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
-    int64_t least = batch_bytes + row_bytes + MIN_WORKING_MEMORY;
+    int64_t least = batch_bytes + row_bytes + largest_block(plan) + MIN_WORKING_MEMORY;
     if (pacing.memory < least)
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "memory_limit is %s%s, but a batch of %lld rows needs at least %s; raise "
+                       "memory_limit is %s%s, but a batch of %lld rows%s needs at least %s; raise "
                        "memory_limit or lower batch_size",
                        fl_format_size(pacing.memory).text,
                        options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
+                       largest_block(plan) > 0 ? ", with a block of the data," : "",
                        fl_format_size(least).text);
 
     int64_t callers = count_callers(plan);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
+    if (plan->is_remote)
+        pacing.readers =
+            fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1), fl_http_most_connections());
     pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
 
     int64_t wanted = options->prefetch != FL_AUTO
@@ -68,8 +104,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
-    int64_t window = fl_outline_count_blocks(order->outline, order->window, 1).rows_in_window;
-    pacing.idle_blocks = fl_min(spare / 2, fl_size_product(2 * window, row_bytes));
+    pace_blocks(&pacing, plan, order, spare);
+    pacing.blocks.rows_come_once &= !options->replace_bad_rows;
     /* Every batch in circulation may be idle for a moment, and a trainer has two at times. */
     pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
@@ -83,7 +119,10 @@ fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
     tight.batches = fl_max(pacing->batches >> shift, 1);
     tight.runs = fl_max(pacing->runs >> shift, 1);
     tight.read_ahead = pacing->read_ahead >> shift;
-    tight.idle_blocks = pacing->idle_blocks >> shift;
+    /* Blocks cost the most to lose. */
+    tight.blocks.memory =
+        level == FL_TIGHTEST ? 1 : pacing->blocks.memory - level * (pacing->blocks.memory / 8);
+    tight.look_ahead = level > 0 ? 0 : pacing->look_ahead;
     /* A reused buffer may be larger than asked for, and whether a row fits must not be luck. */
     if (level == FL_TIGHTEST)
         tight.idle_memory = 0;

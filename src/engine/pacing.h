@@ -1,17 +1,17 @@
 /* How far an engine may run ahead. These change speed and memory, never a batch. */
 #pragma once
 
-#include "dataset/plan.h"
-#include "order/order.h"
+#include "engine/fetcher.h"
 
 typedef struct fl_pacing {
     int64_t memory;
     int64_t threads;
-    int64_t readers;     /* threads that may block in a read */
-    int64_t batches;     /* made, or being made, and not yet handed over */
-    int64_t runs;        /* admitted: being read, or somewhere between read and done */
-    int64_t read_ahead;  /* bytes that those runs may have been read into */
-    int64_t idle_blocks; /* bytes of shared blocks kept after use */
+    int64_t readers;    /* threads that may block in a read */
+    int64_t batches;    /* made, or being made, and not yet handed over */
+    int64_t runs;       /* admitted: being read, or somewhere between read and done */
+    int64_t read_ahead; /* bytes that those runs may have been read into */
+    fl_block_policy blocks;
+    int64_t look_ahead;  /* steps: how far off the blocks are that are fetched already */
     int64_t idle_memory; /* bytes of buffers kept for reuse */
 } fl_pacing;
 

@@ -47,6 +47,7 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
     for (int64_t i = first; i < first + count; i++)
         run->rows[i] = run->job->rows[run->slots[i]].location.row;
     fl_source_work work = {
+        .scattered = route->scattered,
         .count = count,
         .rows = run->rows + first,
         .slots = run->slots + first,
@@ -77,6 +78,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .slots = run->slots + first,
         .rows = run->rows + first,
         .keys = job->keys,
+        .bytes = run->bytes + first,
         .inputs = job->bound + operation->inputs.first,
         .outputs = job->bound + operation->outputs.first,
         .chain = operation->chain.data,
@@ -119,6 +121,34 @@ static void free_expired(const fl_run *run) {
             fl_column_clear(run->job->bound[column], run->slots[i]);
 }
 
+/* `name` is NULL for the input of a step. */
+static void refuse_nulls(fl_run *run, const fl_column *column, const char *name) {
+    for (int64_t i = 0; column->type.nullable && i < run->count; i++) {
+        if (!fl_column_lacks_number(column, run->slots[i]))
+            continue;
+        fl_error error;
+        fl_error_set(
+            &error, FL_ERROR_DATA,
+            "%s%s%s has a null, which %s cannot hold; Cast it to a float, which has NaN, or "
+            "leave such rows out with take",
+            name ? "column \"" : "a step's input", name ? name : "", name ? "\"" : "",
+            fl_type_label(&column->type).text);
+        fl_run_fail(run, i, true, &error);
+    }
+}
+
+static void check_inputs(fl_run *run, const fl_operation *operation) {
+    for (int i = 0;
+         !fl_operation_step(operation)->class->takes_nulls && i < operation->inputs.count; i++)
+        refuse_nulls(run, run->job->bound[operation->inputs.first + i], NULL);
+}
+
+static void check_outputs(fl_run *run) {
+    const fl_schema *outputs = &run->job->settings->plan->outputs;
+    for (int i = 0; !run->job->settings->keeps_nulls && i < fl_schema_count(outputs); i++)
+        refuse_nulls(run, &run->job->variables[i], fl_schema_name(outputs, i));
+}
+
 static void keep_survivors(fl_run *run) {
     int64_t kept = 0;
     for (int64_t i = 0; i < run->count; i++) {
@@ -136,15 +166,19 @@ bool fl_run_advance(fl_run *run) {
         bool at_source = run->progress == 0;
         bool batch_wide =
             !at_source && fl_route_operation(run->route, run->progress - 1)->barrier != FL_NONE;
+        if (!at_source)
+            check_inputs(run, fl_route_operation(run->route, run->progress - 1));
         apply_around_failures(run, at_source ? decode_rows : apply_operation);
         if (!at_source)
             free_expired(run);
+        if (run->progress == fl_route_length(run->route) && !atomic_load(&run->job->halted))
+            check_outputs(run);
         keep_survivors(run);
         if (batch_wide || run->count == 0 || run->progress > fl_route_length(run->route) ||
             atomic_load(&run->job->halted))
             return false;
         const fl_operation *next = fl_route_operation(run->route, run->progress - 1);
-        if (next->barrier != FL_NONE)
+        if (next->barrier != FL_NONE || fl_operation_reads(next))
             return false;
         if (next->callback != run->executor) {
             run->executor = next->callback;

@@ -1,15 +1,20 @@
-/* Patterns with *, ?, [...] and, for any number of folders, a segment of two stars. */
+/* What the paths that the user typed stand for. They may have braces, and patterns with *, ?, [...]
+ * and, for any number of folders, a segment of two stars. */
 #pragma once
 
-#include "base/text.h"
 #include "io/walk.h"
 
-/* The part of an absolute path that holds no wildcard ends here; NULL if there is none in it.
- * Wildcards count only in the last `typed` bytes: the current directory is not the user's pattern.
- */
-const char *fl_glob_start(const char *path, size_t typed);
+typedef struct fl_finder {
+    fl_store *store;
+    const char *plural;                   /* what is looked for */
+    bool (*wants_file)(const char *name); /* of those that a pattern matches */
+    /* Is given each file or folder, with its absolute path. A pattern's matches are sorted by
+     * folder and then name; one with two stars matches only files, since its folders would repeat
+     * them. */
+    fl_status (*add)(void *context, const char *path, const fl_entry *entry, fl_error *error);
+    /* Is called after those of each path, to see that there were any. */
+    fl_status (*check)(void *context, const char *typed, fl_error *error);
+    void *context;
+} fl_finder;
 
-/* Adds the paths that match, sorted by folder and then name. `start` is from fl_glob_start. A
- * pattern with two stars matches only files, since its folders would repeat them. */
-FL_CHECKED fl_status fl_glob(const fl_store *store, const char *pattern, const char *start,
-                             const fl_walk_options *options, fl_strings *matches, fl_error *error);
+FL_CHECKED fl_status fl_find(const fl_finder *finder, fl_names typed, fl_error *error);

@@ -1,5 +1,5 @@
-/* The file system, local or mounted. Files are read with pread, never mapped: a mapped file that
- * shrinks kills the process. */
+#include "io/local.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,19 +8,20 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "io/store.h"
 
 static fl_entry entry_from(const char *name, const struct stat *facts) {
     return (fl_entry){
         .name = name,
         .is_folder = S_ISDIR(facts->st_mode),
         .size = facts->st_size,
+        .version =
+            (uint32_t)fl_hash((uint64_t)facts->st_mtim.tv_sec, (uint64_t)facts->st_mtim.tv_nsec) |
+            1,
         .identity = fl_hash(facts->st_dev, facts->st_ino),
     };
 }
 
-static fl_status local_stat(const fl_store *store, const char *path, fl_entry *out,
-                            fl_error *error) {
+fl_status fl_local_stat(const char *path, fl_entry *out, fl_error *error) {
     struct stat facts;
     if (stat(path, &facts) != 0)
         return fl_error_from_errno(error, errno, "cannot open it");
@@ -56,8 +57,7 @@ static fl_status list_entry(int folder, const struct dirent *item, const fl_list
     return lister->add(lister->context, &entry, error);
 }
 
-static fl_status local_list(const fl_store *store, const char *path, const fl_lister *lister,
-                            fl_error *error) {
+fl_status fl_local_list(const char *path, const fl_lister *lister, fl_error *error) {
     int descriptor = open_patiently(path, O_DIRECTORY);
     DIR *folder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
     if (!folder) {
@@ -81,19 +81,36 @@ static fl_status local_list(const fl_store *store, const char *path, const fl_li
     return status;
 }
 
-static fl_status read_open_file(int file, const fl_read *read, fl_error *error) {
+static fl_status measure(int file, int64_t *size, fl_error *error) {
     struct stat facts;
     if (fstat(file, &facts) != 0)
         return fl_error_from_errno(error, errno, "cannot read the file");
     if (!S_ISREG(facts.st_mode))
         return FL_FAIL(error, FL_ERROR_DATA, "it is not a regular file");
-    if (facts.st_size != read->object_size)
+    if (*size != FL_UNKNOWN_SIZE && facts.st_size != *size)
         return FL_FAIL(error, FL_ERROR_DATA,
                        "the file has changed since it was listed, from %lld bytes to %lld",
-                       (long long)read->object_size, (long long)facts.st_size);
-    for (size_t done = 0; done < read->into->size;) {
-        ssize_t got = pread(file, read->into->data + done, read->into->size - done,
-                            read->offset + (off_t)done);
+                       (long long)*size, (long long)facts.st_size);
+    *size = facts.st_size;
+    return FL_OK;
+}
+
+/* Checks the size, or sets it if it is unknown. */
+static fl_status open_file(fl_object *object, int *out, fl_error *error) {
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    *out = open_patiently(object->path, O_NONBLOCK);
+    if (*out < 0)
+        return fl_error_from_errno(error, errno, "cannot open the file");
+    fl_status status = measure(*out, &object->size, error);
+    if (status != FL_OK)
+        close(*out);
+    return status;
+}
+
+static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t size,
+                                fl_error *error) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(file, data + done, size - done, offset + (off_t)done);
         if (got < 0 && errno != EINTR)
             return fl_error_from_errno(error, errno, "cannot read the file");
         if (got == 0)
@@ -103,31 +120,28 @@ static fl_status read_open_file(int file, const fl_read *read, fl_error *error) 
     return FL_OK;
 }
 
-static fl_status read_range(const fl_read *read, fl_error *error) {
-    if (atomic_load(&read->cancelled))
-        return FL_FAIL(error, FL_ERROR_CANCELLED, "the read was cancelled");
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    int file = open_patiently(read->path, O_NONBLOCK);
-    if (file < 0)
-        return fl_error_from_errno(error, errno, "cannot open the file");
-    fl_status status = read_open_file(file, read, error);
+fl_status fl_local_read(fl_object object, int64_t offset, void *data, size_t size,
+                        fl_error *error) {
+    int file;
+    FL_TRY(open_file(&object, &file, error));
+    fl_status status = read_open_file(file, offset, data, size, error);
     close(file);
     return status;
 }
 
-static void run_read(fl_task *task) {
-    fl_read *read = FL_CONTAINER(task, fl_read, task);
-    fl_error error;
-    read->done(read, read_range(read, &error) == FL_OK ? NULL : &error);
+fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **out,
+                              fl_error *error) {
+    fl_object object = {path, FL_UNKNOWN_SIZE};
+    int file;
+    FL_TRY(open_file(&object, &file, error));
+    fl_buffer *bytes = NULL;
+    fl_status status = fl_buffer_create(budget, object.size, &bytes, error);
+    if (status == FL_OK)
+        status = read_open_file(file, 0, bytes->data, bytes->size, error);
+    close(file);
+    if (status == FL_OK)
+        *out = bytes;
+    else
+        fl_buffer_release(bytes);
+    return status;
 }
-
-static void local_submit(const fl_store *store, fl_read *read, fl_task_pool *blocking) {
-    read->task.run = run_read;
-    fl_task_pool_submit(blocking, &read->task);
-}
-
-static void local_cancel(const fl_store *store, fl_read *read) {
-    atomic_store(&read->cancelled, true);
-}
-
-const fl_store fl_local_store = {local_stat, local_list, local_submit, local_cancel};

@@ -1,13 +1,15 @@
-/* Where bytes lie. A store lists folders, describes paths, and reads ranges in the background. */
+/* Where bytes lie. A store lists folders, describes paths, and reads ranges. */
 #pragma once
 
 #include "base/memory.h"
+#include "base/serial.h"
 #include "base/task_pool.h"
 
 typedef struct fl_entry {
     const char *name; /* when listing */
     bool is_folder;
     int64_t size;
+    uint32_t version;  /* of a file: from its ETag or its time of change; 0 if it has none */
     uint64_t identity; /* of a folder: equal for all paths that lead to it */
 } fl_entry;
 
@@ -18,40 +20,63 @@ typedef struct fl_lister {
     fl_status (*add)(void *context, const fl_entry *entry, fl_error *error);
 } fl_lister;
 
-typedef struct fl_read {
+#define FL_UNKNOWN_SIZE (-1)
+
+/* As it was listed. One that has changed since is an error, though locally only the size counts,
+ * since each machine may have its own copy. */
+typedef struct fl_object {
     const char *path;
-    int64_t object_size; /* as listed: an object that has changed since is an error */
+    int64_t size;
+    uint32_t version;
+} fl_object;
+
+typedef struct fl_read {
+    fl_object object;
     int64_t offset;
-    fl_buffer *into; /* its size is the length of the range */
+    /* Its size is the length of the range. An object of unknown size is read whole, into a buffer
+     * that the store creates from `budget`. */
+    fl_buffer *into;
+    fl_budget *budget;
     /* Called exactly once, on another thread, and never from within submit or cancel. The read and
      * all that it points to must last until then. `error` is NULL on success. */
     void (*done)(struct fl_read *read, const fl_error *error);
     /* For the store, but for the priority. */
     fl_task task;
+    struct fl_storage *store;
     atomic_bool cancelled;
 } fl_read;
 
-/* Messages give the cause; the caller adds the path. */
-typedef struct fl_store {
-    fl_status (*stat)(const struct fl_store *store, const char *path, fl_entry *out,
-                      fl_error *error);
+/* Messages give the cause; the caller adds the path. Whatever waits heeds the thread's watch. */
+typedef struct fl_storage fl_store;
+
+typedef struct fl_store_class {
+    fl_status (*stat)(fl_store *store, const char *path, fl_entry *out, fl_error *error);
     /* In any order. */
-    fl_status (*list)(const struct fl_store *store, const char *folder, const fl_lister *lister,
+    fl_status (*list)(fl_store *store, const char *folder, const fl_lister *lister,
                       fl_error *error);
-    /* A store may block the threads of `blocking`, and no others. */
-    void (*submit)(const struct fl_store *store, fl_read *read, fl_task_pool *blocking);
+    /* On the calling thread. */
+    fl_status (*read)(fl_store *store, fl_object object, int64_t offset, void *data, size_t size,
+                      fl_error *error);
+    /* In the background. A store may block the threads of `blocking`, and no others. */
+    void (*submit)(fl_store *store, fl_read *read, fl_task_pool *blocking);
     /* Hastens `done`, which may then report FL_ERROR_CANCELLED. */
-    void (*cancel)(const struct fl_store *store, fl_read *read);
-} fl_store;
+    void (*cancel)(fl_store *store, fl_read *read);
+    void (*destroy)(fl_store *store);
+} fl_store_class;
 
-extern const fl_store fl_local_store;
+/* The first member of each class's own struct. */
+struct fl_storage {
+    const fl_store_class *class;
+    fl_references references;
+};
 
-/* The store that serves a path, and the path in a form that outlasts a change of directory. The
- * caller frees `absolute`. */
-FL_CHECKED fl_status fl_store_resolve(const char *path, const fl_store **store, char **absolute,
-                                      fl_error *error);
+fl_store *fl_store_retain(fl_store *store);
+/* `given`, or if that is NULL one with the default options. */
+FL_CHECKED fl_status fl_store_choose(fl_storage *given, fl_store **out, fl_error *error);
+/* Its options, which hold no secret. */
+void fl_store_save(const fl_store *store, fl_vector *out);
+FL_CHECKED fl_status fl_store_load(fl_reader *in, fl_store **out, fl_error *error);
 
-/* "folder/name", or `name` if the folder is empty. NULL if memory ran out. */
-char *fl_path_join(const char *folder, const char *name);
-/* What follows the last slash. */
-const char *fl_path_name(const char *path);
+/* Reads into a new buffer that counts against no budget. */
+FL_CHECKED fl_status fl_store_read(fl_store *store, fl_object object, int64_t offset, int64_t size,
+                                   fl_buffer **out, fl_error *error);

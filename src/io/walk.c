@@ -4,13 +4,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 
-enum { LISTING_THREADS = 16 };
+enum { LISTING_THREADS = 32 };
 
 /* Counted, because a cancelled walk does not wait for a listing that hangs. */
 typedef struct walk {
     fl_references references; /* the caller, and each unfinished visit */
-    const fl_store *store;
+    fl_store *store;
     char *root;
     fl_walk_options options;
     atomic_long files;
@@ -66,6 +67,7 @@ static void drop_walk(walk *walk) {
     }
     pthread_cond_destroy(&walk->finished);
     pthread_mutex_destroy(&walk->lock);
+    fl_storage_release(walk->store);
     free(walk->root);
     free(walk);
 }
@@ -109,7 +111,7 @@ static fl_status add_entry(void *context, const fl_entry *entry, fl_error *error
     if (atomic_load_explicit(&walk->stopped, memory_order_relaxed))
         return FL_FAIL(error, FL_ERROR_CANCELLED, "the listing was cancelled");
     if (!entry->is_folder) {
-        fl_walked_file file = {self->folder.names.size, entry->size};
+        fl_walked_file file = {self->folder.names.size, entry->size, entry->version};
         fl_vector_add(&self->folder.files, &file, sizeof file);
         fl_vector_add(&self->folder.names, entry->name, strlen(entry->name) + 1);
         atomic_fetch_add_explicit(&walk->files, 1, memory_order_relaxed);
@@ -136,7 +138,7 @@ static fl_status list_folder(visit *self, fl_error *error) {
     if (!path)
         return FL_OUT_OF_MEMORY(error);
     fl_lister lister = {self, wants_file, add_entry};
-    fl_status status = walk->store->list(walk->store, path, &lister, error);
+    fl_status status = walk->store->class->list(walk->store, path, &lister, error);
     if (status != FL_OK)
         fl_error_prefix(error, "%s", path);
     else if (folder->files.size > 0)
@@ -156,7 +158,9 @@ static void run_visit(fl_task *task) {
     visit *self = FL_CONTAINER(task, visit, task);
     walk *walk = self->walk;
     fl_error error;
+    fl_watch before = fl_watch_swap((fl_watch){.stop = &walk->stopped});
     bool failed = !atomic_load(&walk->stopped) && list_folder(self, &error) != FL_OK;
+    fl_watch_swap(before);
     pthread_mutex_lock(&walk->lock);
     if (failed)
         stop_walk(walk, &error);
@@ -167,14 +171,12 @@ static void run_visit(fl_task *task) {
 }
 
 static fl_status await_visits(walk *walk, fl_error *error) {
-    const fl_monitor *monitor = walk->options.monitor;
     pthread_mutex_lock(&walk->lock);
     while (walk->unfinished > 0 && !atomic_load(&walk->stopped)) {
-        if (fl_condition_wait(&walk->finished, &walk->lock, fl_now() + 50 * FL_MILLISECOND) ||
-            !monitor->progress)
+        if (fl_condition_wait(&walk->finished, &walk->lock, fl_now() + 50 * FL_MILLISECOND))
             continue;
         pthread_mutex_unlock(&walk->lock);
-        bool wanted = monitor->progress(monitor->context, atomic_load(&walk->files));
+        bool wanted = fl_carry_on("Listing", atomic_load(&walk->files), 0);
         pthread_mutex_lock(&walk->lock);
         if (!wanted)
             stop_walk(walk, &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the listing was cancelled"});
@@ -211,7 +213,7 @@ static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     if (!walk->root)
         return FL_OUT_OF_MEMORY(error);
     fl_entry top;
-    fl_status status = walk->store->stat(walk->store, walk->root, &top, error);
+    fl_status status = walk->store->class->stat(walk->store, walk->root, &top, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", walk->root);
         return status;
@@ -222,12 +224,12 @@ static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     return collect_folders(walk, folders, error);
 }
 
-fl_status fl_walk(const fl_store *store, const char *root, const fl_walk_options *options,
+fl_status fl_walk(fl_store *store, const char *root, const fl_walk_options *options,
                   fl_vector *folders, fl_error *error) {
     walk *walk = calloc(1, sizeof *walk);
     if (!walk)
         return FL_OUT_OF_MEMORY(error);
-    walk->store = store;
+    walk->store = fl_store_retain(store);
     walk->root = strdup(root);
     walk->options = *options;
     pthread_mutex_init(&walk->lock, NULL);

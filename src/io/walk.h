@@ -4,12 +4,13 @@
  * NAS boxes leave behind, are passed over. */
 #pragma once
 
-#include "base/vector.h"
+#include "io/path.h"
 #include "io/store.h"
 
 typedef struct fl_walked_file {
     size_t name; /* an offset into the folder's names */
     int64_t size;
+    uint32_t version;
 } fl_walked_file;
 
 typedef struct fl_walked_folder {
@@ -21,13 +22,12 @@ typedef struct fl_walked_folder {
 typedef struct fl_walk_options {
     bool (*wants_file)(const char *name);
     int max_depth; /* 0 lists the root alone */
-    const fl_monitor *monitor;
 } fl_walk_options;
 
 /* Adds an fl_walked_folder to `folders` for each folder. The root comes first, then its subfolders
  * by name, each with all that lies beneath it sorted by path. */
-FL_CHECKED fl_status fl_walk(const fl_store *store, const char *root,
-                             const fl_walk_options *options, fl_vector *folders, fl_error *error);
+FL_CHECKED fl_status fl_walk(fl_store *store, const char *root, const fl_walk_options *options,
+                             fl_vector *folders, fl_error *error);
 void fl_walked_free(fl_vector *folders);
 
 static inline const char *fl_walked_name(const fl_walked_folder *folder, size_t file) {

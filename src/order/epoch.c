@@ -68,7 +68,7 @@ static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     FL_TRY(count_steps(epoch, error));
     fl_shuffling how = {order->shuffle, order->seed, epoch->from.epoch, 1, order->window};
     fl_stints *stints = &epoch->from.stints;
-    if (fl_shuffle_has_lanes(order->shuffle)) {
+    if (fl_order_has_lanes(order)) {
         FL_TRY(open_stint(stints, order->world_size, error));
         how.lanes = stints->items[0].world_size;
     }
@@ -139,26 +139,33 @@ int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
                                             : fl_epoch_real_rows(epoch, step);
 }
 
-/* Up to FL_LONGEST_STREAK of a rank's rows in a step, from its `first`. */
-static void pick_streak(const fl_epoch *epoch, int64_t step, int64_t rank, int64_t first,
-                        fl_pick *picks) {
+/* Up to FL_LONGEST_STREAK of a rank's rows in a step. Returns how many. */
+static int64_t pick_streak(const fl_epoch *epoch, int64_t step, int64_t rank, fl_span wanted,
+                           fl_pick *picks) {
     const fl_order *order = &epoch->order;
     const fl_stints *stints = &epoch->from.stints;
     fl_span slice = rank_slice(epoch, step, rank);
+    int64_t first = wanted.start;
     uint8_t slots[FL_LONGEST_STREAK];
     for (int slot = 0; slot < FL_LONGEST_STREAK; slot++)
         slots[slot] = (uint8_t)slot;
-    fl_streak streak = {0, fl_min(slice.length - first, FL_LONGEST_STREAK), slots};
+    fl_streak streak = {0, fl_min(slice.length - first, wanted.length), slots};
     int64_t before = taken_before(epoch, step);
-    if (fl_shuffle_has_lanes(order->shuffle)) {
+    if (fl_order_has_lanes(order)) {
         before += stints->items[stints->count - 1].rows + first;
-        streak.position = before * order->world_size + rank;
+        streak.position = order->first_row + before * order->world_size + rank;
         fl_stints_pick(stints, &epoch->leftovers, &epoch->sequence, streak, picks);
     } else {
         streak.position =
             order->first_row + epoch->from.rows + before * order->world_size + slice.start + first;
         fl_sequence_pick(&epoch->sequence, streak, picks);
     }
+    return streak.count;
+}
+
+int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks) {
+    return pick_streak(epoch, step, epoch->order.rank,
+                       (fl_span){0, fl_min(most, FL_LONGEST_STREAK)}, picks);
 }
 
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
@@ -166,7 +173,7 @@ void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
     int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? epoch->order.rank : 0;
     fl_span slice = rank_slice(epoch, step, rank);
     for (int64_t first = 0; first < slice.length; first += FL_LONGEST_STREAK)
-        pick_streak(epoch, step, rank, first, picks + first);
+        pick_streak(epoch, step, rank, (fl_span){first, FL_LONGEST_STREAK}, picks + first);
     for (int64_t i = slice.length, rows = fl_epoch_batch_rows(epoch, step); i < rows; i++)
         picks[i] = picks[i - slice.length];
 }

@@ -23,6 +23,12 @@ typedef struct fl_position {
     fl_stints stints; /* with lanes, what is unread depends on the world sizes so far */
 } fl_position;
 
+/* Without a shuffle too, ranks must not all read every block. */
+static inline bool fl_order_has_lanes(const fl_order *order) {
+    return fl_shuffle_has_lanes(order->shuffle) ||
+           (order->shuffle == FL_SHUFFLE_NONE && order->window > 0);
+}
+
 /* The steps in a whole epoch. */
 FL_CHECKED fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error);
 
@@ -42,6 +48,8 @@ int64_t fl_epoch_steps(const fl_epoch *epoch);
 int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step);
 int64_t fl_epoch_real_rows(const fl_epoch *epoch, int64_t step);
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks);
+/* A few of the same, the first, for a look ahead. Returns how many. */
+int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks);
 /* The row to try after `bad` has failed. */
 fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad);
 /* Where all ranks are after `steps` steps. After the last, that is the start of the next epoch. */

@@ -4,6 +4,11 @@
 
 #include "base/numbers.h"
 
+enum { MOST_BLOCKS_IN_WINDOW = 64 };
+
+/* A constant, because the order must not depend on the machine's memory. */
+#define WINDOW_BYTES FL_GIB
+
 void fl_outline_free(fl_outline *outline) {
     for (int64_t i = 0; i < outline->portions.sources; i++)
         fl_outline_free(&outline->parts[i]);
@@ -58,4 +63,13 @@ fl_block_counts fl_outline_count_blocks(const fl_outline *outline, int64_t windo
     fl_block_counts counts = {0};
     add_counts(outline, window, ranks, &counts);
     return counts;
+}
+
+int64_t fl_outline_choose_window(const fl_outline *outline, int64_t row_bytes) {
+    int64_t block_rows = fl_outline_count_blocks(outline, 0, 1).rows_in_one_of_each;
+    if (block_rows == 0)
+        return 0;
+    int64_t block_bytes = fl_max(fl_size_product(block_rows, row_bytes), 1);
+    return fl_size_product(fl_clamp(WINDOW_BYTES / block_bytes, 1, MOST_BLOCKS_IN_WINDOW),
+                           block_rows);
 }

@@ -36,6 +36,8 @@ int64_t fl_outline_count(const fl_outline *outline);
 /* The tip that holds an id. */
 const fl_outline *fl_outline_find(const fl_outline *outline, int64_t id);
 
+/* In rows; 0 if there are no blocks. */
+int64_t fl_outline_choose_window(const fl_outline *outline, int64_t row_bytes);
 /* A tip's part, in rows, of a window that is shared by all. */
 int64_t fl_outline_window(const fl_outline *tip, int64_t window);
 

@@ -9,7 +9,7 @@ static fl_status arrange(fl_sequence *sequence, const fl_outline *outline, fl_sh
                          fl_error *error) {
     /* Draws come sorted, which nobody who asks for them expects. */
     if (outline->draws && how.shuffle == FL_SHUFFLE_NONE)
-        how.shuffle = FL_SHUFFLE_GLOBAL;
+        how.shuffle = fl_outline_blocks(outline) > 0 ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
     fl_sequenced *item = &sequence->items[outline->number];
     if (!outline->parts)
         return fl_arrangement_init(&item->arrangement, outline, &how, error);
@@ -110,7 +110,8 @@ static void pick_part_by_part(const visit *at, fl_streak streak) {
 static void pick_from(const visit *at, fl_streak streak) {
     if (!at->outline->parts)
         pick_from_tip(at, streak);
-    else if (at->outline->part_starts && at->sequence->shuffle == FL_SHUFFLE_NONE)
+    else if (at->outline->part_starts && at->sequence->shuffle == FL_SHUFFLE_NONE &&
+             at->sequence->lanes == 1)
         pick_part_by_part(at, streak);
     else
         fl_schedule_deal(at->sequence->items[at->outline->number].schedule, streak, &at->receiver);
@@ -130,7 +131,15 @@ fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
     const fl_outline *tip = fl_outline_find(sequence->outline, bad.id);
     fl_random random = {fl_hash_text(bad.key, "substitute")};
     int64_t row = fl_random_below(&random, tip->whole_rows);
-    if (tip->draws)
+    /* Mostly from the block that is at hand, but that may be bad throughout. */
+    bool stays = sequence->shuffle != FL_SHUFFLE_GLOBAL && fl_outline_blocks(tip) > 0 &&
+                 fl_random_below(&random, 8) > 0;
+    if (tip->draws) {
         row = fl_draws_row(tip->draws, row, fl_random_bits(&random));
+    } else if (stays) {
+        const int64_t *starts = tip->block_starts.data;
+        starts += fl_find_start(starts, fl_outline_blocks(tip), bad.id - tip->first_id);
+        row = starts[0] + fl_random_below(&random, starts[1] - starts[0]);
+    }
     return (fl_pick){tip->first_id + row, fl_random_bits(&random)};
 }

@@ -157,6 +157,10 @@ void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_st
             fl_streak_cut(&streak,
                           shuffle_in_window(arrangement, pass, streak, rows + count - streak.count),
                           lanes);
+    } else if (arrangement->shuffle == FL_SHUFFLE_NONE) {
+        int64_t share = fl_split_part(arrangement->rows, lanes, streak.position % lanes).start;
+        for (int64_t i = 0; i < count; i++)
+            rows[i] = share + streak.position / lanes + i;
     } else {
         for (int64_t i = 0; i < count; i++)
             rows[i] = streak.position + i * lanes;

@@ -114,7 +114,7 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
         position->stints.items[i] = (fl_stint){world_size, rows};
         taken += world_size * rows;
     }
-    return taken == (fl_shuffle_has_lanes(order->shuffle) ? saved->position : 0);
+    return taken == (fl_order_has_lanes(order) ? saved->position : 0);
 }
 
 fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_order *order,

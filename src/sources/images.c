@@ -40,6 +40,9 @@ static fl_status describe_listing(image_source *self, fl_error *error) {
         FL_TRY(fl_schema_add(&source->schema, "label", &(fl_type){.dtype = FL_INT64}, error));
     FL_TRY(fl_schema_add(&source->schema, "path", &(fl_type){.dtype = FL_TEXT}, error));
     source->store = self->listing.store;
+    for (int64_t i = 0; i < fl_listing_folder_count(&self->listing); i++)
+        source->is_remote |= fl_path_is_remote(
+            fl_listing_text(&self->listing, fl_listing_folder(&self->listing, i)->path));
     source->rows = fl_listing_rows(&self->listing);
     source->identity = fl_listing_identity(&self->listing);
     for (int64_t row = 0; row < source->rows; row++)
@@ -58,20 +61,16 @@ static fl_status from_listing(fl_listing *listing, fl_status status, fl_source *
     }
     self->base.class = &fl_images_class;
     self->listing = *listing;
-    status = describe_listing(self, error);
-    if (status == FL_OK)
-        *out = &self->base;
-    else
-        fl_source_destroy(&self->base);
-    return status;
+    return fl_source_publish(&self->base, describe_listing(self, error), out);
 }
 
 fl_status fl_images_open(fl_names paths, const fl_image_options *options, fl_source **out,
                          fl_error *error) {
     static const fl_file_kind images = {"images", is_image, looks_like_image};
     fl_listing listing = {0};
-    fl_status status =
-        fl_listing_build(&listing, paths, &images, options->classes, &options->monitor, error);
+    fl_status status = fl_store_choose(options->storage, &listing.store, error);
+    if (status == FL_OK)
+        status = fl_listing_build(&listing, paths, &images, options->classes, error);
     return from_listing(&listing, status, out, error);
 }
 
@@ -88,16 +87,16 @@ static void destroy_images(fl_source *source) {
     fl_listing_free(&((image_source *)source)->listing);
 }
 
-static int count_ranges(const fl_source *source, const bool *wanted) {
-    return wanted[IMAGE_COLUMN];
+static bool is_read(const fl_source *source, int column) { return column == IMAGE_COLUMN; }
+
+static fl_range plan_file(const fl_source *source, int column, int64_t row, bool scattered) {
+    return (fl_range){row, 0, fl_listing_file(listing_of(source), row)->size, FL_UNSHARED};
 }
 
-static void plan_file(const fl_source *source, const bool *wanted, int64_t row, int part,
-                      fl_range *out) {
-    fl_listing_path(listing_of(source), row, out->path, sizeof out->path);
-    out->object_size = out->length = fl_listing_file(listing_of(source), row)->size;
-    out->offset = 0;
-    out->block = FL_UNSHARED;
+static fl_object locate_file(const fl_source *source, int64_t row, char path[PATH_MAX]) {
+    const fl_listed_file *file = fl_listing_file(listing_of(source), row);
+    fl_listing_path(listing_of(source), row, path, PATH_MAX);
+    return (fl_object){path, file->size, file->version};
 }
 
 static void describe_file(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -130,8 +129,9 @@ static fl_status decode_files(const fl_source *source, fl_source_work *work, fl_
 
 const fl_source_class fl_images_class = {
     .name = "images",
-    .count_ranges = count_ranges,
+    .is_read = is_read,
     .plan = plan_file,
+    .locate = locate_file,
     .decode = decode_files,
     .describe = describe_file,
     .save = save_images,

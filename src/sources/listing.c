@@ -3,20 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/hash.h"
 #include "base/numbers.h"
 
-bool fl_has_extension(const char *name, fl_names extensions) {
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot && i < extensions.count; i++)
-        if (strcasecmp(dot + 1, extensions.items[i]) == 0)
-            return true;
-    return false;
-}
-
 void fl_listing_free(fl_listing *listing) {
+    fl_storage_release(listing->store);
     fl_vector_free(&listing->text);
     fl_vector_free(&listing->folders);
     fl_vector_free(&listing->files);
@@ -26,21 +18,27 @@ void fl_listing_free(fl_listing *listing) {
 size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_t size) {
     const fl_listed_file *file = fl_listing_file(listing, row);
     const char *folder = fl_listing_text(listing, fl_listing_folder(listing, file->folder)->path);
-    int length = snprintf(path, size, "%s/%s", strcmp(folder, "/") == 0 ? "" : folder,
-                          fl_listing_text(listing, file->name));
+    int length =
+        snprintf(path, size, "%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/",
+                 fl_listing_text(listing, file->name));
     return (size_t)fl_min(length, (int64_t)size - 1);
 }
 
 uint64_t fl_listing_identity(const fl_listing *listing) {
     uint64_t hash = 0, folder_hash = 0;
+    bool is_web = false;
     for (int64_t row = 0, folder = -1; row < fl_listing_rows(listing); row++) {
         const fl_listed_file *file = fl_listing_file(listing, row);
         if (file->folder != folder) {
             folder = file->folder;
+            is_web =
+                fl_path_is_web(fl_listing_text(listing, fl_listing_folder(listing, folder)->path));
             int64_t relative = fl_listing_folder(listing, folder)->relative;
             folder_hash = fl_hash_text(0, fl_listing_text(listing, relative));
         }
-        uint64_t name_hash = fl_hash_text(folder_hash, fl_listing_text(listing, file->name));
+        const char *name = fl_listing_text(listing, file->name);
+        uint64_t name_hash =
+            fl_hash_bytes(folder_hash, name, is_web ? strcspn(name, "?") : strlen(name));
         hash = fl_hash(hash, fl_hash(name_hash, (uint64_t)file->size));
     }
     return hash;
@@ -57,6 +55,7 @@ static void save_name(const char *name, const char **previous, fl_vector *out) {
 }
 
 void fl_listing_save(const fl_listing *listing, fl_vector *out) {
+    fl_store_save(listing->store, out);
     fl_write_names(out, fl_strings_view(&listing->classes));
     fl_write_number(out, fl_listing_folder_count(listing));
     const char *last_path = "", *last_name = "";
@@ -73,6 +72,7 @@ void fl_listing_save(const fl_listing *listing, fl_vector *out) {
             const fl_listed_file *file = fl_listing_file(listing, row);
             save_name(fl_listing_text(listing, file->name), &last_name, out);
             fl_write_small(out, file->size);
+            fl_write_small(out, file->version);
         }
     }
 }
@@ -93,17 +93,19 @@ static int64_t load_name(fl_listing *listing, fl_reader *in, char name[PATH_MAX]
 }
 
 fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error) {
-    listing->store = &fl_local_store;
+    FL_TRY(fl_store_load(in, &listing->store, error));
     FL_TRY(fl_read_names(in, &listing->classes, error));
     char path[PATH_MAX] = "", name[PATH_MAX] = "";
     for (int64_t i = 0, folders = fl_read_count(in); i < folders && !in->failed; i++) {
         fl_listed_folder folder = {load_name(listing, in, path)};
         folder.relative = folder.path + fl_read_small(in, (int64_t)strlen(path));
         folder.label = fl_read_number(in);
+        in->failed |= *path == '\0';
         fl_vector_add(&listing->folders, &folder, sizeof folder);
         for (int64_t files = fl_read_small(in, FL_HUGE_SIZE); files > 0 && !in->failed; files--) {
-            fl_listed_file file = {i, load_name(listing, in, name)};
+            fl_listed_file file = {(int32_t)i, .name = load_name(listing, in, name)};
             file.size = fl_read_small(in, FL_HUGE_SIZE);
+            file.version = (uint32_t)fl_read_small(in, UINT32_MAX);
             fl_vector_add(&listing->files, &file, sizeof file);
         }
     }

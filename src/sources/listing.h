@@ -2,7 +2,7 @@
  * of torchvision's ImageFolder. A row costs 24 bytes and its file's name. */
 #pragma once
 
-#include "base/serial.h"
+#include "io/path.h"
 #include "io/store.h"
 
 typedef struct fl_listed_folder {
@@ -12,12 +12,14 @@ typedef struct fl_listed_folder {
 } fl_listed_folder;
 
 typedef struct fl_listed_file {
-    int64_t folder, name, size;
+    int32_t folder;
+    uint32_t version; /* of a remote one */
+    int64_t name, size;
 } fl_listed_file;
 
-/* Start from a zeroed one. */
+/* Start from one that has only its store, which it owns. */
 typedef struct fl_listing {
-    const fl_store *store;
+    fl_store *store;
     fl_vector text, folders, files;
     fl_strings classes; /* none if there are no labels */
 } fl_listing;
@@ -31,7 +33,7 @@ typedef struct fl_file_kind {
 } fl_file_kind;
 
 FL_CHECKED fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
-                                      fl_names classes, const fl_monitor *monitor, fl_error *error);
+                                      fl_names classes, fl_error *error);
 void fl_listing_free(fl_listing *listing);
 void fl_listing_save(const fl_listing *listing, fl_vector *out);
 FL_CHECKED fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error);
@@ -60,6 +62,3 @@ static inline const char *fl_listing_text(const fl_listing *listing, int64_t off
 size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_t size);
 /* A hash of the relative paths and the sizes. */
 uint64_t fl_listing_identity(const fl_listing *listing);
-
-/* In any letter case. The extensions have no dot. */
-bool fl_has_extension(const char *name, fl_names extensions);

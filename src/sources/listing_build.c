@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/interrupt.h"
 #include "io/glob.h"
 #include "sources/listing_builder.h"
 
@@ -13,6 +14,7 @@ typedef struct builder {
     fl_walk_options walk;
     fl_strings class_folders; /* the empty ones too */
     fl_cases lookalikes, loose_files;
+    int64_t rows_before, lookalikes_before; /* the path in hand */
 } builder;
 
 void fl_cases_add(fl_cases *cases, const char *folder, const char *name) {
@@ -23,16 +25,10 @@ void fl_cases_add(fl_cases *cases, const char *folder, const char *name) {
     free(path);
 }
 
-void fl_cases_warn(const fl_cases *cases, const fl_monitor *monitor, const char *what,
-                   const char *why) {
-    if (cases->count == 0 || !monitor->warn)
-        return;
-    fl_vector message = {0};
-    fl_vector_print(&message, "%s (%lld in all, such as ", what, (long long)cases->count);
-    fl_vector_add_printable(&message, cases->example);
-    fl_vector_print(&message, "): %s", why);
-    monitor->warn(monitor->context, message.failed ? what : message.data);
-    fl_vector_free(&message);
+void fl_cases_warn(const fl_cases *cases, const char *what, const char *why) {
+    if (cases->count > 0)
+        fl_warn("%s (%lld in all, such as %s): %s", what, (long long)cases->count, cases->example,
+                why);
 }
 
 /* The last `relative` bytes of the path are the part that travels with the data. */
@@ -43,8 +39,15 @@ static void add_folder(fl_listing *listing, const char *path, size_t relative, i
     fl_vector_add(&listing->folders, &folder, sizeof folder);
 }
 
-static void add_to_last_folder(fl_listing *listing, const char *name, int64_t size) {
-    fl_listed_file file = {fl_listing_folder_count(listing) - 1, (int64_t)listing->text.size, size};
+static void add_to_last_folder(fl_listing *listing, const char *name, int64_t size,
+                               uint32_t version) {
+    int64_t folder = fl_listing_folder_count(listing) - 1;
+    if (listing->text.failed || listing->folders.failed)
+        return;
+    bool is_remote =
+        fl_path_is_remote(fl_listing_text(listing, fl_listing_folder(listing, folder)->path));
+    fl_listed_file file = {(int32_t)folder, is_remote ? version : 0, (int64_t)listing->text.size,
+                           size};
     fl_vector_add(&listing->text, name, strlen(name) + 1);
     fl_vector_add(&listing->files, &file, sizeof file);
 }
@@ -79,8 +82,8 @@ static fl_status add_walked_folder(builder *builder, const char *root,
                 add_folder(builder->listing, path, strlen(folder->path),
                            has_classes ? FL_CLASS_FOLDER : FL_FLAT_FOLDER);
             added = true;
-            add_to_last_folder(builder->listing, name,
-                               ((const fl_walked_file *)folder->files.data)[i].size);
+            const fl_walked_file *file = (const fl_walked_file *)folder->files.data + i;
+            add_to_last_folder(builder->listing, name, file->size, file->version);
         }
     }
     free(path);
@@ -108,9 +111,9 @@ static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
     return status;
 }
 
-static fl_status add_single_file(fl_listing *listing, const char *path, int64_t size,
+static fl_status add_single_file(fl_listing *listing, const char *path, const fl_entry *entry,
                                  fl_error *error) {
-    const char *name = fl_path_name(path);
+    const char *name = (const char *)memrchr(path, '/', fl_path_length(path)) + 1;
     char *parent = strndup(path, name - path > 1 ? (size_t)(name - path - 1) : 1);
     if (!parent)
         return FL_OUT_OF_MEMORY(error);
@@ -120,82 +123,48 @@ static fl_status add_single_file(fl_listing *listing, const char *path, int64_t 
         strcmp(fl_listing_text(listing, last->path), parent) != 0)
         add_folder(listing, parent, strlen(fl_path_name(parent)), FL_PARENT_OF_FILE);
     free(parent);
-    add_to_last_folder(listing, name, size);
+    add_to_last_folder(listing, name, entry->size, entry->version);
     return check_memory(listing, error);
 }
 
-static fl_status add_existing(builder *builder, const char *path, bool matched, fl_error *error) {
-    const fl_store *store = builder->listing->store;
-    fl_entry entry;
-    fl_status status = store->stat(store, path, &entry, error);
-    if (status == FL_ERROR_NOT_FOUND && matched) /* a broken link is a bad row, as in a folder */
-        return add_single_file(builder->listing, path, 0, error);
-    if (status != FL_OK) {
-        fl_error_prefix(error, "%s", path);
-        return status;
-    }
-    return entry.is_folder ? add_tree(builder, path, error)
-                           : add_single_file(builder->listing, path, entry.size, error);
+static fl_status add_found(void *context, const char *path, const fl_entry *entry,
+                           fl_error *error) {
+    builder *self = context;
+    return entry->is_folder ? add_tree(self, path, error)
+                            : add_single_file(self->listing, path, entry, error);
 }
 
-static fl_status add_matches(builder *builder, const char *pattern, const char *start,
-                             fl_error *error) {
-    fl_strings matches = {0};
-    fl_status status =
-        fl_glob(builder->listing->store, pattern, start, &builder->walk, &matches, error);
-    fl_names paths = fl_strings_view(&matches);
-    if (status == FL_OK && paths.count == 0)
-        status = FL_FAIL(error, FL_ERROR_NOT_FOUND, "%s: the pattern matches no %s or folders",
-                         pattern, builder->kind->plural);
-    for (size_t i = 0; i < paths.count && status == FL_OK; i++)
-        status = add_existing(builder, paths.items[i], true, error);
-    fl_strings_free(&matches);
-    return status;
-}
-
-static fl_status add_path(builder *builder, const char *typed, fl_error *error) {
-    char *path;
-    FL_TRY(fl_store_resolve(typed, &builder->listing->store, &path, error));
-    const fl_store *store = builder->listing->store;
-    const char *wildcards = fl_glob_start(path, strlen(typed));
-    fl_entry entry;
-    /* A folder may really be called "photos [2024]". */
-    fl_status status = wildcards && store->stat(store, path, &entry, NULL) != FL_OK
-                           ? add_matches(builder, path, wildcards, error)
-                           : add_existing(builder, path, false, error);
-    free(path);
-    return status;
+static fl_status check_found(void *context, const char *typed, fl_error *error) {
+    builder *self = context;
+    bool any = fl_listing_rows(self->listing) > self->rows_before;
+    bool any_alike = self->lookalikes.count > self->lookalikes_before;
+    self->rows_before = fl_listing_rows(self->listing);
+    self->lookalikes_before = self->lookalikes.count;
+    if (any)
+        return FL_OK;
+    fl_error_set(error, FL_ERROR_NOT_FOUND, "%s: there are no %s in it", typed, self->kind->plural);
+    if (any_alike)
+        fl_error_append(error, " with a usual extension; name files such as %s with a pattern",
+                        self->lookalikes.example);
+    return FL_ERROR_NOT_FOUND;
 }
 
 static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_error *error) {
-    if (paths.count == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "no path was given");
-    for (size_t i = 0; i < paths.count; i++) {
-        int64_t rows = fl_listing_rows(builder->listing), lookalikes = builder->lookalikes.count;
-        FL_TRY(add_path(builder, paths.items[i], error));
-        if (fl_listing_rows(builder->listing) > rows)
-            continue;
-        fl_error_set(error, FL_ERROR_NOT_FOUND, "%s: there are no %s in it", paths.items[i],
-                     builder->kind->plural);
-        if (builder->lookalikes.count > lookalikes)
-            fl_error_append(error, " with a usual extension; name files such as %s with a pattern",
-                            builder->lookalikes.example);
-        return FL_ERROR_NOT_FOUND;
-    }
-    FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes,
-                            builder->walk.monitor, error));
-    fl_cases_warn(&builder->lookalikes, builder->walk.monitor,
-                  "files with unusual extensions were left out",
+    const fl_file_kind *kind = builder->kind;
+    fl_finder finder = {
+        builder->listing->store, kind->plural, kind->is_related, add_found, check_found, builder};
+    FL_TRY(fl_find(&finder, paths, error));
+    FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
+    fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",
                   "name them with a pattern to read them");
-    fl_cases_warn(&builder->loose_files, builder->walk.monitor,
-                  "files beside the class folders were left out", "they have no class");
+    fl_cases_warn(&builder->loose_files, "files beside the class folders were left out",
+                  "they have no class");
     return FL_OK;
 }
 
 fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
-                           fl_names classes, const fl_monitor *monitor, fl_error *error) {
-    builder builder = {
-        .listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX, monitor}};
+                           fl_names classes, fl_error *error) {
+    builder builder = {.listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX}};
     fl_status status = build(&builder, paths, classes, error);
     fl_strings_free(&builder.class_folders);
     fl_vector_trim(&listing->text);

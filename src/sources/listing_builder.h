@@ -14,9 +14,8 @@ typedef struct fl_cases {
 } fl_cases;
 
 void fl_cases_add(fl_cases *cases, const char *folder, const char *name);
-void fl_cases_warn(const fl_cases *cases, const fl_monitor *monitor, const char *what,
-                   const char *why);
+void fl_cases_warn(const fl_cases *cases, const char *what, const char *why);
 
 /* `found` holds the names of the class folders, the empty ones too. */
 FL_CHECKED fl_status fl_listing_label(fl_listing *listing, fl_strings *found, fl_names given,
-                                      const fl_monitor *monitor, fl_error *error);
+                                      fl_error *error);

@@ -91,7 +91,7 @@ static fl_status settle_flat_folders(fl_listing *listing, fl_strings *found, fl_
 }
 
 /* As when each class keeps its files in a folder called "images". */
-static void warn_of_merged_folders(const fl_listing *listing, const fl_monitor *monitor) {
+static void warn_of_merged_folders(const fl_listing *listing) {
     const fl_listed_folder *first = fl_listing_folder(listing, 0);
     fl_cases merged = {0};
     for (int64_t i = 1; i < fl_listing_folder_count(listing); i++) {
@@ -100,13 +100,13 @@ static void warn_of_merged_folders(const fl_listing *listing, const fl_monitor *
                     (size_t)(first->relative - first->path)) != 0)
             fl_cases_add(&merged, "", path);
     }
-    fl_cases_warn(&merged, monitor, "other folders have the first one's name",
+    fl_cases_warn(&merged, "other folders have the first one's name",
                   "so every label is 0; to label by the folders above them, name the folder that "
                   "holds those");
 }
 
 fl_status fl_listing_label(fl_listing *listing, fl_strings *found, fl_names given,
-                           const fl_monitor *monitor, fl_error *error) {
+                           fl_error *error) {
     FL_TRY(settle_flat_folders(listing, found, given, error));
     FL_TRY(settle_single_files(listing, found, given.count > 0, error));
     fl_strings_sort_unique(found);
@@ -115,14 +115,14 @@ fl_status fl_listing_label(fl_listing *listing, fl_strings *found, fl_names give
         fl_cases flat = {0};
         for (int64_t i = 0; i < fl_listing_folder_count(listing) && given.count > 0; i++)
             fl_cases_add(&flat, "", fl_listing_text(listing, fl_listing_folder(listing, i)->path));
-        fl_cases_warn(&flat, monitor, "classes were given for folders that have none",
+        fl_cases_warn(&flat, "classes were given for folders that have none",
                       "there is no label column");
         return FL_OK;
     }
     if (given.count > 0)
         classes = given;
     else if (classes.count == 1)
-        warn_of_merged_folders(listing, monitor);
+        warn_of_merged_folders(listing);
     FL_TRY(fl_strings_add_all(&listing->classes, classes, error));
 
     class_index index = {0};
@@ -133,7 +133,7 @@ fl_status fl_listing_label(fl_listing *listing, fl_strings *found, fl_names give
     for (size_t label = 0; label < classes.count && status == FL_OK && given.count == 0; label++)
         if (!index.used[label])
             fl_cases_add(&empty, "", classes.items[label]);
-    fl_cases_warn(&empty, monitor, "some class folders are empty",
+    fl_cases_warn(&empty, "some class folders are empty",
                   "each still takes a label; pass classes= to leave them out");
     fl_strings_free(&index.sorted);
     free(index.labels);

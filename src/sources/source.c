@@ -5,7 +5,8 @@
 
 #include "base/numbers.h"
 
-static const fl_source_class *const classes[] = {&fl_images_class, &fl_counter_class};
+static const fl_source_class *const classes[] = {&fl_counter_class, &fl_images_class,
+                                                 &fl_parquet_class, &fl_tar_class};
 
 void fl_source_destroy(fl_source *source) {
     if (!source)
@@ -15,7 +16,16 @@ void fl_source_destroy(fl_source *source) {
     fl_schema_free(&source->schema);
     fl_strings_free(&source->classes);
     fl_vector_free(&source->block_starts);
+    free(source->costs);
     free(source);
+}
+
+fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out) {
+    if (status == FL_OK)
+        *out = source;
+    else
+        fl_source_destroy(source);
+    return status;
 }
 
 void fl_source_save(const fl_source *source, fl_vector *out) {

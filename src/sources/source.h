@@ -1,5 +1,6 @@
-/* Where rows come from. A source is opened once, is immutable from then on, and does no I/O for its
- * rows: it says which ranges a row needs, and turns their bytes into columns once they are there.
+/* Where rows come from. A source is opened once, is immutable from then on but for indexes, and
+ * does no I/O for its rows: it says which ranges a row needs, and turns their bytes into columns
+ * once they are there.
  */
 #pragma once
 
@@ -11,31 +12,49 @@
 typedef struct fl_source fl_source;
 
 #define FL_UNSHARED (-1)
+#define FL_NO_OBJECT (-1)
 
 typedef struct fl_range {
-    char path[PATH_MAX];
-    int64_t object_size, offset, length;
+    int64_t object; /* for `locate`; or FL_NO_OBJECT, if there is nothing to read */
+    int64_t offset, length;
     /* Rows that give the same number share one read and one `unpack`; or FL_UNSHARED. */
     int64_t block;
+    int64_t uses;          /* how many of a whole epoch's ranges are this block */
+    int64_t unpacked_size; /* about */
 } fl_range;
+
+/* What reading a column takes. */
+typedef struct fl_column_cost {
+    int64_t row_bytes;
+    int64_t resident_bytes; /* of the blocks that scattered rows still need */
+    int64_t largest_block;  /* while it is being unpacked */
+} fl_column_cost;
 
 /* Some rows to be written to slots of a batch. */
 typedef struct fl_source_work {
+    bool scattered;
     int64_t count;
     const int64_t *rows, *slots;
-    fl_buffer *const *bytes;   /* of each row's ranges in turn */
+    fl_buffer *const *bytes;   /* for each row, of each wanted column that is read */
     fl_column *const *columns; /* by the source's schema; NULL where not wanted */
     int64_t done;              /* after a failure, the rows before the one at fault */
 } fl_source_work;
 
 typedef struct fl_source_class {
     const char *name;
-    /* How many ranges each row needs for these columns. Optional, with `plan`: none. */
-    int (*count_ranges)(const fl_source *source, const bool *wanted);
-    void (*plan)(const fl_source *source, const bool *wanted, int64_t row, int part, fl_range *out);
+    /* Whether a column needs a range for each row. Optional, with `plan` and `locate`: none does.
+     */
+    bool (*is_read)(const fl_source *source, int column);
+    /* `scattered` says that rows do not come with their neighbours. */
+    fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
+    /* The path may be written to `room`. */
+    fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
+    /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
+     */
+    fl_status (*prepare)(const fl_source *source, int column, int64_t threads, fl_error *error);
     /* Optional. Turns a shared block's bytes into what `decode` is given. */
-    fl_status (*unpack)(const fl_source *source, int64_t block, const fl_buffer *bytes,
-                        fl_budget *budget, fl_buffer **out, fl_error *error);
+    fl_status (*unpack)(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
+                        fl_buffer **out, fl_error *error);
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
     /* Optional. Where a row lies, for a message. */
     void (*describe)(const fl_source *source, int64_t row, char *text, size_t size);
@@ -48,24 +67,33 @@ typedef struct fl_source_class {
 /* The first member of each class's own struct. */
 struct fl_source {
     const fl_source_class *class;
-    const fl_store *store;
+    fl_store *store; /* the class's own */
     fl_schema schema;
     fl_strings classes;
     int64_t rows;
     /* The same for the same files wherever they lie. Saved states hold it, so it must not change
      * between releases. */
     uint64_t identity;
-    int64_t bytes;          /* in storage */
-    fl_vector block_starts; /* of int64_t, if rows are cheap only with their neighbours */
+    int64_t bytes; /* once read */
+    bool is_remote;
+    fl_vector block_starts; /* of int64_t, if rows are cheaper with their neighbours */
+    bool prefers_blocks;    /* so much so that a global shuffle is slow */
+    fl_column_cost *costs;  /* by the schema, if there are blocks; optional */
 };
 
 void fl_source_destroy(fl_source *source);
+/* Hands a source that was being built to `out` if all went well, and destroys it if not. */
+FL_CHECKED fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out);
 void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);
 
-extern const fl_source_class fl_images_class, fl_counter_class;
+extern const fl_source_class fl_counter_class, fl_images_class, fl_parquet_class, fl_tar_class;
 
 FL_CHECKED fl_status fl_images_open(fl_names paths, const fl_image_options *options,
                                     fl_source **out, fl_error *error);
+FL_CHECKED fl_status fl_parquet_open(fl_names paths, const fl_parquet_options *options,
+                                     fl_source **out, fl_error *error);
+FL_CHECKED fl_status fl_tar_open(fl_names paths, const fl_tar_options *options, fl_source **out,
+                                 fl_error *error);
 /* Rows without columns, for a callback to fill. */
 FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);

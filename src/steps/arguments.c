@@ -96,3 +96,17 @@ fl_status fl_argument_choice(fl_arguments *arguments, const char *name, fl_names
     fl_vector_free(&expected);
     return status;
 }
+
+fl_status fl_argument_labels(fl_arguments *arguments, const char *name, fl_strings *out,
+                             fl_error *error) {
+    const json_t *list = find(arguments, name);
+    bool valid = json_array_size(list) > 0;
+    for (size_t i = 0; valid && i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        char digits[24];
+        snprintf(digits, sizeof digits, "%lld", (long long)json_integer_value(item));
+        valid = json_is_string(item) || json_is_integer(item);
+        FL_TRY(fl_strings_add(out, json_is_string(item) ? json_string_value(item) : digits, error));
+    }
+    return take(arguments, name, valid, "a list of one or more strings or whole numbers", error);
+}

@@ -2,7 +2,7 @@
  * any left over can be refused by name. One that is absent or null leaves the default in place. */
 #pragma once
 
-#include "base/error.h"
+#include "base/text.h"
 
 typedef struct fl_arguments {
     struct json_t *remaining;
@@ -38,3 +38,6 @@ FL_CHECKED fl_status fl_argument_flag(fl_arguments *arguments, const char *name,
 /* The index of one of `choices`. It is required if `out` is negative. */
 FL_CHECKED fl_status fl_argument_choice(fl_arguments *arguments, const char *name, fl_names choices,
                                         int *out, fl_error *error);
+/* A list of strings or whole numbers, which is required. Numbers are written as their digits. */
+FL_CHECKED fl_status fl_argument_labels(fl_arguments *arguments, const char *name, fl_strings *out,
+                                        fl_error *error);

@@ -183,6 +183,7 @@ const fl_step_class fl_callback_class = {
     .size = sizeof(fl_callback_step),
     .is_random = true,
     .needs_rows = true,
+    .takes_nulls = true,
     .run = run,
     .save = save,
     .load = load,

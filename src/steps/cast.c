@@ -22,6 +22,7 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
                        fl_dtype_name(type->dtype),
                        type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
     type->dtype = ((const cast *)step)->dtype;
+    type->nullable &= type->ndim > 0 || !fl_dtype_is_float(type->dtype);
     return FL_OK;
 }
 
@@ -44,16 +45,20 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
         int64_t slot = work->slots[work->done];
         fl_array value = fl_column_get(work->inputs[0], slot);
         if (!value.data) {
-            fl_column_clear(work->outputs[0], slot);
+            FL_TRY(fl_column_set_null(work->outputs[0], slot, error));
             continue;
         }
-        void *out;
-        FL_TRY(fl_column_reserve(work->outputs[0], slot, value.shape, &out, error));
+        fl_array out = value;
+        out.dtype = dtype;
+        out.missing = fl_dtype_is_float(dtype) ? NULL : value.missing;
+        FL_TRY(fl_column_reserve_like(work->outputs[0], slot, &out, error));
         int64_t count = (int64_t)value.size / fl_dtype_size(value.dtype);
-        int64_t converted = fl_cast(out, dtype, value.data, value.dtype, count, false);
+        int64_t converted = fl_cast(out.data, dtype, value.data, value.dtype, count, false);
         if (converted < count)
             return FL_FAIL(error, FL_ERROR_DATA, "Cast: %s cannot hold %.17g", fl_dtype_name(dtype),
                            fl_number_at(value.data, value.dtype, converted));
+        if (value.missing && !out.missing)
+            fl_fill_with_nan(&out, value.missing);
     }
     return FL_OK;
 }
@@ -61,6 +66,7 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 const fl_step_class fl_cast_class = {
     .name = "Cast",
     .size = sizeof(cast),
+    .takes_nulls = true,
     .run = run,
     .configure = configure,
     .bind = bind,

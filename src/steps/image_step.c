@@ -16,7 +16,7 @@ static fl_image_type name_dimensions(const fl_type *type, const int64_t *shape) 
 }
 
 fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *error) {
-    if (type->dtype == FL_BYTES) {
+    if (type->dtype == FL_BYTES && type->ndim == 0) {
         *out = (fl_image_type){FL_UINT8, 3, FL_UNEVEN, FL_UNEVEN, false};
         return FL_OK;
     }
@@ -24,7 +24,9 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
         return FL_FAIL(
             error, FL_ERROR_ARGUMENT, "it needs encoded images or uint8 pixels, not %s%s",
             fl_type_label(type).text,
-            type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast" : "");
+            type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast"
+            : type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it"
+                                     : "");
     *out = name_dimensions(type, type->shape);
     if ((type->ndim != 2 && type->ndim != 3) || !fl_is_channel_count(out->channels))
         return FL_FAIL(

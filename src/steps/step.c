@@ -6,10 +6,20 @@
 #include "base/numbers.h"
 
 static const fl_step_class *const classes[] = {
-    &fl_callback_class,      &fl_cast_class,         &fl_center_crop_class,
-    &fl_channels_last_class, &fl_decode_image_class, &fl_horizontal_flip_class,
-    &fl_normalize_class,     &fl_random_crop_class,  &fl_random_resized_crop_class,
-    &fl_resize_class,        &fl_tag_class,          &fl_values_class,
+    &fl_callback_class,
+    &fl_cast_class,
+    &fl_center_crop_class,
+    &fl_channels_last_class,
+    &fl_decode_image_class,
+    &fl_download_class,
+    &fl_label_encoder_class,
+    &fl_horizontal_flip_class,
+    &fl_normalize_class,
+    &fl_random_crop_class,
+    &fl_random_resized_crop_class,
+    &fl_resize_class,
+    &fl_tag_class,
+    &fl_values_class,
     &fl_vertical_flip_class,
 };
 
@@ -38,6 +48,7 @@ void fl_step_release(fl_step *step) {
     if (step->class->destroy)
         step->class->destroy(step);
     fl_schema_free(&step->results);
+    fl_strings_free(&step->classes);
     free(step->arguments);
     free(step);
 }

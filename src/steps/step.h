@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "column/column.h"
 #include "image/canvas.h"
+#include "io/store.h"
 #include "steps/arguments.h"
 
 /* A step, and which of the pipeline's random steps it is. */
@@ -16,8 +17,9 @@ typedef struct fl_placed_step {
 typedef struct fl_step_work {
     int64_t count;
     const int64_t *slots;
-    const int64_t *rows;  /* ids in the dataset that it was added to; if the class needs them */
-    const uint64_t *keys; /* by slot */
+    const int64_t *rows;     /* ids in the dataset that it was added to; if the class needs them */
+    const uint64_t *keys;    /* by slot */
+    fl_buffer *const *bytes; /* of each row, if the class has an `address` */
     fl_column *const *inputs;
     fl_column *const *outputs; /* NULL where not wanted; never all */
     /* The step itself, then those that were folded into it. */
@@ -39,6 +41,7 @@ typedef struct fl_step_class {
     size_t size; /* of the class's own struct, which begins with an fl_step */
     bool is_random;
     bool needs_rows;
+    bool takes_nulls; /* else a row that lacks a number is bad before it gets here */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
 
     /* A step that users name turns one column into one. `configure` is optional. */
@@ -48,6 +51,10 @@ typedef struct fl_step_class {
      * it; `folds`, also optional, says whether it can for this input. */
     fl_status (*fold)(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error);
     bool (*folds)(const fl_step *step, const fl_type *input);
+    /* Optional. Names an object to be read whole for a row before `run`. The caller frees `path`.
+     */
+    fl_status (*address)(const fl_step *step, const fl_array *input, fl_store **store, char **path,
+                         fl_error *error);
 
     /* Any other step brings its columns with it, in `results`, and has these. What `save` writes
      * when `portable` is the same in every process. */
@@ -61,6 +68,7 @@ struct fl_step {
     fl_references references;
     char *arguments; /* as JSON */
     fl_schema results;
+    fl_strings classes; /* that it gives its dataset, if any */
 };
 
 /* A zeroed step of this class, or NULL. */
@@ -72,13 +80,16 @@ FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error)
 FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
 extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_class,
-    fl_channels_last_class, fl_decode_image_class, fl_horizontal_flip_class, fl_normalize_class,
-    fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class, fl_tag_class,
-    fl_values_class, fl_vertical_flip_class;
+    fl_channels_last_class, fl_decode_image_class, fl_download_class, fl_label_encoder_class,
+    fl_horizontal_flip_class, fl_normalize_class, fl_random_crop_class,
+    fl_random_resized_crop_class, fl_resize_class, fl_tag_class, fl_values_class,
+    fl_vertical_flip_class;
 
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
 int64_t fl_values_step_rows(const fl_step *step);
+
+FL_CHECKED fl_status fl_check_label_type(const fl_type *type, fl_error *error);
 
 #define FL_TAG_COLUMN "source"
 

@@ -11,7 +11,7 @@
 /* Each path is the address of its store. */
 static test_store *store_of(const fl_read *read) {
     void *store = NULL;
-    sscanf(read->path, "%p", &store);
+    sscanf(read->object.path, "%p", &store);
     return store;
 }
 
@@ -39,18 +39,19 @@ static void serve_read(fl_task *task) {
     read->done(read, fails ? &(fl_error){FL_ERROR_IO, -1, 0, "the store is unreachable"} : NULL);
 }
 
-static void submit(const fl_store *store, fl_read *read, fl_task_pool *blocking) {
+static void submit(fl_store *store, fl_read *read, fl_task_pool *blocking) {
     read->task.run = serve_read;
     fl_task_pool_submit(blocking, &read->task);
 }
 
-static void cancel(const fl_store *store, fl_read *read) {
+static void cancel(fl_store *store, fl_read *read) {
     atomic_fetch_add(&store_of(read)->cancellations, 1);
     atomic_store(&read->cancelled, true);
 }
 
 void test_store_init(test_store *store) {
-    *store = (test_store){.base = {.submit = submit, .cancel = cancel}};
+    static const fl_store_class class = {.submit = submit, .cancel = cancel};
+    *store = (test_store){{&class}};
 }
 
 typedef struct test_source {
@@ -59,26 +60,27 @@ typedef struct test_source {
     test_rows rows;
 } test_source;
 
-static int count_ranges(const fl_source *source, const bool *wanted) {
-    return wanted[0] + wanted[1];
-}
+static bool is_read(const fl_source *source, int column) { return true; }
 
 static int64_t rows_in_range(const test_source *self) { return fl_max(self->rows.block_rows, 1); }
 
-static void plan(const fl_source *source, const bool *wanted, int64_t row, int part,
-                 fl_range *out) {
+static fl_range plan(const fl_source *source, int column, int64_t row, bool scattered) {
     const test_source *self = (const test_source *)source;
     int64_t block = row / rows_in_range(self), start = block * rows_in_range(self);
-    snprintf(out->path, sizeof out->path, "%p", (void *)self->store);
-    out->object_size = INT64_MAX;
-    out->offset = 8 * (self->rows.first + start);
-    out->length = 8 * fl_min(rows_in_range(self), source->rows - start);
-    out->block = self->rows.block_rows > 0 ? 2 * block + part : FL_UNSHARED;
+    int64_t rows = fl_min(rows_in_range(self), source->rows - start);
+    return (fl_range){0,        8 * (self->rows.first + start),
+                      8 * rows, self->rows.block_rows > 0 ? 2 * block + column : FL_UNSHARED,
+                      rows,     8 * rows};
+}
+
+static fl_object locate(const fl_source *source, int64_t object, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%p", (void *)((const test_source *)source)->store);
+    return (fl_object){path, INT64_MAX};
 }
 
 /* Inverts the bits, so that decoding shows whether it ran exactly once. */
-static fl_status unpack(const fl_source *source, int64_t block, const fl_buffer *bytes,
-                        fl_budget *budget, fl_buffer **out, fl_error *error) {
+static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
+                        fl_buffer **out, fl_error *error) {
     atomic_fetch_add(&((const test_source *)source)->store->unpacked, 1);
     FL_TRY(fl_buffer_create(budget, (int64_t)bytes->size, out, error));
     for (size_t i = 0; i < bytes->size; i++)
@@ -103,8 +105,12 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
     return FL_OK;
 }
 
-static const fl_source_class test_class = {
-    .name = "test", .count_ranges = count_ranges, .plan = plan, .unpack = unpack, .decode = decode};
+static const fl_source_class test_class = {.name = "test",
+                                           .is_read = is_read,
+                                           .plan = plan,
+                                           .locate = locate,
+                                           .unpack = unpack,
+                                           .decode = decode};
 
 fl_dataset *test_dataset(test_store *store, test_rows rows) {
     test_source *self = calloc(1, sizeof *self);
@@ -114,6 +120,7 @@ fl_dataset *test_dataset(test_store *store, test_rows rows) {
         {.class = &test_class, .store = &store->base, .rows = rows.count}, store, rows};
     fl_source *source = &self->base;
     source->identity = fl_hash((uint64_t)rows.first, (uint64_t)rows.count);
+    source->prefers_blocks = rows.block_rows > 0;
     source->bytes = rows.count * (rows.claimed_bytes > 0 ? rows.claimed_bytes : 8);
     for (int64_t row = 0; rows.block_rows > 0 && row < rows.count; row += rows.block_rows)
         fl_vector_add(&source->block_starts, &row, sizeof row);

@@ -46,12 +46,13 @@ static void resize_world(fl_order *order, fl_random *random) {
 static void order_randomly(mixture *mix, fl_random *random) {
     static const fl_shuffle shuffles[] = {FL_SHUFFLE_NONE, FL_SHUFFLE_GLOBAL, FL_SHUFFLE_WINDOW,
                                           FL_SHUFFLE_LOCAL};
-    OK(fl_dataset_outline(mix->dataset, true, &mix->outline, &last_error));
+    OK(fl_dataset_outline(mix->dataset, &mix->outline, &last_error));
     mix->order = (fl_order){.outline = &mix->outline, .rows = mix->dataset->rows};
     mix->order.shuffle = shuffles[fl_random_below(random, 4)];
     mix->order.seed = fl_random_bits(random);
     mix->order.tail = FL_TAIL_PAD;
-    mix->order.window = 1 + fl_random_below(random, 200);
+    mix->order.window = mix->order.shuffle == FL_SHUFFLE_NONE ? fl_random_below(random, 2)
+                                                              : 1 + fl_random_below(random, 200);
     resize_world(&mix->order, random);
 }
 
@@ -242,7 +243,7 @@ static void every_batch_of_every_rank_has_its_shares(void **state) {
         for (int resizes = 0; resizes < 4 && position.epoch == 0 && mix.order.rows < 50000;
              resizes++) {
             int64_t world = mix.order.world_size;
-            int64_t together = fl_shuffle_has_lanes(mix.order.shuffle) ? 1 : world;
+            int64_t together = fl_order_has_lanes(&mix.order) ? 1 : world;
             for (int64_t rank = 0; rank < world; rank += together)
                 worst =
                     fmax(worst, worst_share(&mix, count_sources(&mix, rank, together, &position)));

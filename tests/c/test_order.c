@@ -42,7 +42,7 @@ static fl_order random_order(fl_random *random, plain_rows *plain) {
     order.tail = (fl_tail)fl_random_below(random, 3);
     resize_world(&order, random);
     order.outline = outline_rows(plain, order.rows, 30 * fl_random_below(random, 2), random);
-    order.window = 1 + fl_random_below(random, 100);
+    order.window = plain->outline.block_starts.size > 0 ? 1 + fl_random_below(random, 100) : 0;
     return order;
 }
 

@@ -6,6 +6,19 @@ import pytest
 from pictures import make_folder
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test has a cache folder of its own, and none finds the user's AWS settings."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(folder))
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Files that nobody here wrote; see docs/development.md."""

@@ -1,0 +1,79 @@
+"""How to reach remote data."""
+
+import importlib.util
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from feedline import _arguments, _native
+from feedline._errors import ArgumentTypeError
+from feedline._steps import Step
+
+if TYPE_CHECKING:
+    from feedline._native import StorageHandle
+
+
+def credential_helper() -> str | None:
+    """The command through which the engine asks botocore, if that is installed."""
+    if importlib.util.find_spec("botocore") is None or not sys.executable:
+        return None
+    return shlex.join([sys.executable, "-P", str(Path(__file__).with_name("_credentials.py"))])
+
+
+if _command := credential_helper():
+    _native.set_credential_helper(os.fsencode(_command))
+
+
+class Storage:
+    """How to reach s3:// and http(s):// paths. What is not set comes from the AWS environment.
+
+    Args:
+        anonymous: Sends no credentials, as a path s3://anonymous@bucket does.
+        retries: Of each request, after a server's error, a reset, a stall or a short answer.
+        timeout: The seconds for which a request may receive nothing.
+        disk_cache: Bytes, or a size such as "100GB", of what was fetched to keep in the cache
+            folder.
+    """
+
+    def __init__(
+        self,
+        *,
+        endpoint: str | None = None,
+        region: str | None = None,
+        profile: str | None = None,
+        anonymous: bool = False,
+        retries: int = 10,
+        timeout: float = 20,
+        disk_cache: int | str = 0,
+    ) -> None:
+        cap = _native.parse_size(disk_cache) if isinstance(disk_cache, str) else disk_cache
+        numbers = _arguments.count("retries", retries), _arguments.real("timeout", timeout)
+        self.__setstate__(
+            (endpoint, region, profile, anonymous, *numbers, _arguments.count("disk_cache", cap))
+        )
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._options
+
+    def __setstate__(self, options: tuple[Any, ...]) -> None:
+        self._options = options
+        self._handle = _native.create_storage(*options)
+
+
+def handle_of(storage: Storage | None) -> "StorageHandle | None":
+    if storage is not None and not isinstance(storage, Storage):
+        raise ArgumentTypeError(f"storage must be a Storage, not a {type(storage).__name__}")
+    return storage and storage._handle
+
+
+class Download(Step):
+    """A column of paths or URLs becomes their bytes, with many requests in flight."""
+
+    def __init__(self, *, storage: Storage | None = None) -> None:
+        super().__init__("Download", storage=storage)
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        self._name, self._arguments = state
+        self._handle = _native.create_download(handle_of(self._arguments["storage"]))

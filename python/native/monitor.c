@@ -1,0 +1,25 @@
+/* Passes a long call's news to a Python object, and lets Ctrl-C end the call. */
+#include "native.h"
+
+/* An exception stays set, to be raised in place of the call's own error. */
+static bool on_progress(void *monitor, const char *doing, int64_t done, int64_t total) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && doing)
+        Py_XDECREF(PyObject_CallMethod(monitor, "progress", "sLL", doing, (long long)done,
+                                       (long long)total));
+    bool wanted = !PyErr_Occurred();
+    PyGILState_Release(gil);
+    return wanted;
+}
+
+static void on_warning(void *monitor, const char *message) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        Py_XDECREF(PyObject_CallMethod(monitor, "warn", "N", from_text(message, strlen(message))));
+    PyGILState_Release(gil);
+}
+
+int to_monitor(PyObject *object, void *monitor) {
+    *(fl_monitor *)monitor = (fl_monitor){object, on_progress, on_warning};
+    return 1;
+}

@@ -1,0 +1,14 @@
+/* Numbered pieces of work on several threads, while the caller's watch is kept informed. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct fl_parallel {
+    const char *doing; /* for a progress bar */
+    int64_t count, threads;
+    fl_status (*run)(void *context, int64_t index, fl_error *error);
+    void *context;
+} fl_parallel;
+
+/* A failure stops the pieces that have not begun. Of several, the first piece's is reported. */
+FL_CHECKED fl_status fl_parallel_run(const fl_parallel *work, fl_error *error);

@@ -1,0 +1,186 @@
+#include "io/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "io/local.h"
+#include "io/profile.h"
+
+#define INDEXES "indexes"
+
+/* It follows the contents. */
+typedef struct seal {
+    char format[8];
+    fl_cache_key key;
+    uint64_t hash;
+} seal;
+
+static seal seal_of(fl_cache_key key, const void *data, size_t size) {
+    return (seal){"feedlin1", key, fl_hash_bytes(size, data, size)};
+}
+
+fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size) {
+    XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, size, key.halves[0]);
+    return (fl_cache_key){{hash.low64, hash.high64 ^ fl_scramble(key.halves[1])}};
+}
+
+bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]) {
+    const char *folder = fl_variable("FEEDLINE_CACHE_DIR"), *below = "";
+    if (!folder && (folder = fl_variable("XDG_CACHE_HOME")))
+        below = "/feedline";
+    if (!folder && (folder = fl_variable("HOME")))
+        below = "/.cache/feedline";
+    return folder && snprintf(path, PATH_MAX, "%s%s/%s", folder, below, shelf) < PATH_MAX - 100;
+}
+
+static fl_label name_of(fl_cache_key key, const char *ending) {
+    fl_label name;
+    snprintf(name.text, sizeof name.text, "%02x/%016" PRIx64 "%016" PRIx64 "%s",
+             (unsigned)(key.halves[0] >> 56), key.halves[0], key.halves[1], ending);
+    return name;
+}
+
+static bool path_of(const char *shelf, const char *name, char path[PATH_MAX]) {
+    if (!fl_cache_shelf(shelf, path))
+        return false;
+    size_t used = strlen(path);
+    return (size_t)snprintf(path + used, PATH_MAX - used, "/%s", name) < PATH_MAX - used;
+}
+
+/* Makes the folders above it too. */
+static int create_file(char *path, int flags) {
+    int file = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0 || errno != ENOENT)
+        return file;
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+    return open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+}
+
+int fl_cache_open_lock(const char *shelf, const char *name) {
+    char path[PATH_MAX];
+    return path_of(shelf, name, path) ? create_file(path, O_RDWR) : -1;
+}
+
+int64_t fl_cache_size(const char *shelf, fl_cache_key key) {
+    char path[PATH_MAX];
+    struct stat facts;
+    bool found = path_of(shelf, name_of(key, "").text, path) && stat(path, &facts) == 0;
+    return found && facts.st_size >= (off_t)sizeof(seal) ? facts.st_size - (off_t)sizeof(seal) : -1;
+}
+
+bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size) {
+    char path[PATH_MAX];
+    if (!path_of(shelf, name_of(key, "").text, path))
+        return false;
+    fl_object file = {path, (int64_t)(size + sizeof(seal))};
+    seal found;
+    if (fl_local_read(file, (int64_t)size, &found, sizeof found, NULL) != FL_OK ||
+        fl_local_read(file, 0, data, size, NULL) != FL_OK)
+        return false;
+    seal expected = seal_of(key, data, size);
+    bool sound = memcmp(&found, &expected, sizeof found) == 0;
+    if (sound)
+        utimensat(AT_FDCWD, path, NULL, 0);
+    else
+        unlink(path);
+    return sound;
+}
+
+static bool write_all(int file, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(file, (const char *)data + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size) {
+    char path[PATH_MAX], draft[PATH_MAX], ending[32];
+    snprintf(ending, sizeof ending, ".%016" PRIx64,
+             fl_hash((uint64_t)fl_now(), (uint64_t)gettid()));
+    if (!path_of(shelf, name_of(key, "").text, path) ||
+        !path_of(shelf, name_of(key, ending).text, draft))
+        return false;
+    int file = create_file(draft, O_WRONLY | O_EXCL);
+    if (file < 0)
+        return false;
+    seal end = seal_of(key, data, size);
+    bool written = write_all(file, data, size) && write_all(file, &end, sizeof end);
+    written = close(file) == 0 && written && rename(draft, path) == 0;
+    if (!written)
+        unlink(draft);
+    return written;
+}
+
+static bool read_index(fl_cache_key key, fl_vector *index) {
+    int64_t size = fl_cache_size(INDEXES, key);
+    char *data = size < 0 ? NULL : calloc((size_t)size + 1, 1);
+    if (data && fl_cache_read(INDEXES, key, data, (size_t)size)) {
+        *index = (fl_vector){data, (size_t)size, (size_t)size + 1};
+        return true;
+    }
+    free(data);
+    return false;
+}
+
+/* A file system that has no locks lets everyone through. */
+static fl_status take_lock(int lock, bool patient, fl_error *error) {
+    while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (!patient)
+            return FL_PENDING;
+        FL_TRY(fl_sleep(20 * FL_MILLISECOND, error));
+    }
+    return FL_OK;
+}
+
+static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl_error *error) {
+    fl_vector built = {0};
+    fl_status status = recipe->build(recipe->context, &built, error);
+    if (status == FL_OK)
+        status = fl_vector_check(&built, error);
+    if (status != FL_OK) {
+        fl_vector_free(&built);
+        return status;
+    }
+    fl_vector_trim(&built);
+    fl_cache_write(INDEXES, recipe->key, built.data ? built.data : "", built.size);
+    *index = built;
+    return FL_OK;
+}
+
+fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
+                          fl_error *error) {
+    if (read_index(recipe->key, index))
+        return FL_OK;
+    fl_label name = name_of(recipe->key, ".lock");
+    int lock = fl_cache_open_lock(INDEXES, name.text);
+    fl_status status = take_lock(lock, patient, error);
+    if (status == FL_OK) {
+        if (!read_index(recipe->key, index))
+            status = build_index(recipe, index, error);
+        char path[PATH_MAX];
+        if (lock >= 0 && path_of(INDEXES, name.text, path))
+            unlink(path);
+        /* Closing is not enough if a child that was forked meanwhile has it open too. */
+        if (lock >= 0)
+            flock(lock, LOCK_UN);
+    }
+    if (lock >= 0)
+        close(lock);
+    return status;
+}

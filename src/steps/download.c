@@ -1,0 +1,98 @@
+/* A column of paths or URLs becomes their bytes. The engine fetches them, as it does a source's. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "io/path.h"
+#include "steps/step.h"
+
+typedef struct download {
+    fl_step base;
+    fl_store *store;
+    char *directory; /* that relative paths start from */
+} download;
+
+static fl_status set_up(download *self, fl_storage *storage, fl_error *error) {
+    self->directory = getcwd(NULL, 0);
+    if (!self->directory)
+        return fl_error_from_errno(error, errno, "cannot find the current directory");
+    return fl_store_choose(storage, &self->store, error);
+}
+
+static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
+    return set_up((download *)step, NULL, error);
+}
+
+fl_status fl_download_create(fl_storage *storage, fl_step **out, fl_error *error) {
+    download *self = fl_step_allocate(&fl_download_class);
+    if (!self)
+        return FL_OUT_OF_MEMORY(error);
+    return fl_step_publish(&self->base, set_up(self, storage, error), out);
+}
+
+static void destroy(fl_step *step) {
+    fl_storage_release(((download *)step)->store);
+    free(((download *)step)->directory);
+}
+
+static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+    if (type->dtype != FL_TEXT || type->ndim != 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs text, not %s", fl_type_label(type).text);
+    *type = (fl_type){.dtype = FL_BYTES};
+    return FL_OK;
+}
+
+static fl_status address(const fl_step *step, const fl_array *input, fl_store **store, char **path,
+                         fl_error *error) {
+    const download *self = (const download *)step;
+    if (!input->data || input->size == 0 || memchr(input->data, '\0', input->size))
+        return FL_FAIL(error, FL_ERROR_DATA, "the path to download is %s",
+                       input->data && input->size > 0 ? "not a path" : "missing");
+    char *typed = strndup(input->data, input->size);
+    char *joined = typed && !strchr("/~", *typed) && !strstr(typed, "://")
+                       ? fl_path_join(self->directory, typed)
+                       : NULL;
+    fl_status status =
+        typed ? fl_path_resolve(joined ? joined : typed, path, error) : FL_OUT_OF_MEMORY(error);
+    free(typed);
+    free(joined);
+    *store = self->store;
+    return status;
+}
+
+static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
+    for (int64_t i = 0; i < work->count; i++)
+        fl_column_share(work->outputs[0], work->slots[i], work->bytes[i], work->bytes[i]->data,
+                        work->bytes[i]->size);
+    return FL_OK;
+}
+
+static void save(const fl_step *step, bool portable, fl_vector *out) {
+    if (portable)
+        return;
+    fl_store_save(((const download *)step)->store, out);
+    fl_write_text(out, ((const download *)step)->directory);
+}
+
+static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
+    download *self = fl_step_allocate(&fl_download_class);
+    if (!self)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = fl_store_load(in, &self->store, error);
+    if (status == FL_OK && !(self->directory = strdup(fl_read_text(in))))
+        status = FL_OUT_OF_MEMORY(error);
+    return fl_step_publish(&self->base, status, out);
+}
+
+const fl_step_class fl_download_class = {
+    .name = "Download",
+    .size = sizeof(download),
+    .run = run,
+    .configure = configure,
+    .bind = bind,
+    .address = address,
+    .save = save,
+    .load = load,
+    .destroy = destroy,
+};

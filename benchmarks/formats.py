@@ -53,7 +53,7 @@ def write_forms(source: Path, root: Path) -> None:
 
 
 def measure(*arguments: object) -> Any:
-    command = [sys.executable, HERE / "readers.py", *map(str, arguments)]
+    command = [sys.executable, str(HERE / "readers.py"), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
         raise RuntimeError(f"a measurement failed:\n{done.stderr}")
@@ -110,13 +110,12 @@ def compare_remote(root: Path, s3: bucket.Bucket, repeats: int) -> None:
                 measure("digest", kind, "s3://data", "--endpoint", proxy.url)
                 for proxy in (near, failing)
             )
-            print(
-                f"S3 {kind}, 5% of requests failing: {'identical' if clean == faulty else 'DIFFERENT'}"
-            )
+            verdict = "identical" if clean == faulty else "DIFFERENT"
+            print(f"S3 {kind}, 5% of requests failing: {verdict}", flush=True)
 
 
 def count_bytes(root: Path, s3: bucket.Bucket) -> None:
-    """All that passes the proxy from the middle of one epoch to that of the next. A file is a block."""
+    """What passes the proxy from the middle of one epoch to that of the next. Files are blocks."""
     files = [f"s3://data/parquet/{file % FILES}.parquet" for file in range(67)]
     size = sum((root / file.removeprefix("s3://data/")).stat().st_size for file in files)
     os.environ.update(AWS_ACCESS_KEY_ID=bucket.KEY, AWS_SECRET_ACCESS_KEY=bucket.SECRET)

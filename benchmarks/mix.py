@@ -22,7 +22,7 @@ WEIGHTS = [(1, 1), (128, 64), (1,) * 8, (128, 64, 32, 16, 8, 4, 2, 1)]
 def shares_until_first_end(epoch: Epoch, rows: int) -> Array:
     """Ranks by steps by sources."""
     steps = rows // (RANKS * BATCH_SIZE) - 1
-    return np.stack([counts[:steps] for counts in epoch.counts]) / BATCH_SIZE
+    return np.stack([counts[:steps] / BATCH_SIZE for counts in epoch.counts])
 
 
 def compare(case: Case, mixers: dict[str, Callable[[], Epoch]], rows: int, repeats: int) -> str:

@@ -87,7 +87,7 @@ static void time_resuming(const fl_outline *outline) {
         check(fl_epoch_create(&order, &position, &epoch, &error));
         fl_pick picks[BATCH_SIZE];
         fl_epoch_pick(epoch, 0, picks);
-        if (i + 1 == FL_COUNT(worlds))
+        if (state && i + 1 == FL_COUNT(worlds))
             printf("\"Finding a place, ms\": %.2f, \"State, bytes\": %zu",
                    (double)(fl_now() - start) / FL_MILLISECOND, strlen(state));
         fl_epoch_position(epoch, fl_epoch_steps(epoch) / 3, &position);

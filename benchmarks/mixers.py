@@ -27,7 +27,7 @@ class Case:
 
     @property
     def shares(self) -> Array:
-        return np.array(self.weights) / sum(self.weights)
+        return np.array([weight / sum(self.weights) for weight in self.weights])
 
     def sizes(self, rows: int) -> list[int]:
         """The first source ends after `rows` rows, and the others up to half as long again."""

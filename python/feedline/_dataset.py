@@ -33,7 +33,7 @@ class Field(NamedTuple):
 class Dataset:
     """An immutable, picklable description of rows with named columns.
 
-    Make one with `read_images`, `read_parquet`, `read_tar` or `from_sequence`. Each verb returns a new one.
+    Make one with a `read_` function or `from_sequence`. Each verb returns a new one.
     """
 
     _handle: "DatasetHandle"
@@ -109,7 +109,9 @@ class Dataset:
         empty = np.empty((0, *(length or 0 for length in shape)), numpy_dtype(dtype))
         if not any(isinstance(part, list) for part in parts):
             return np.concatenate([empty, *parts])
-        column = np.ma.masked_all((len(self), *empty.shape[1:]), empty.dtype)
+        zeros = np.zeros((len(self), *empty.shape[1:]), empty.dtype)
+        column: np.ndarray[Any, Any] = zeros.view(np.ma.MaskedArray)
+        column[:] = np.ma.masked
         for row, value in enumerate(value for part in parts for value in part):
             if value is not None:
                 column[row] = value

@@ -65,7 +65,7 @@ class Storage:
 def handle_of(storage: Storage | None) -> "StorageHandle | None":
     if storage is not None and not isinstance(storage, Storage):
         raise ArgumentTypeError(f"storage must be a Storage, not a {type(storage).__name__}")
-    return storage and storage._handle
+    return None if storage is None else storage._handle
 
 
 class Download(Step):

@@ -89,8 +89,8 @@ fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size
     if (!node)
         return FL_OUT_OF_MEMORY(error);
     node->stop = stop;
-    node->weights = calloc(count, sizeof *node->weights);
-    node->counts = calloc(count, sizeof *node->counts);
+    node->weights = calloc((size_t)node->child_count, sizeof *node->weights);
+    node->counts = calloc((size_t)node->child_count, sizeof *node->counts);
     fl_status status = node->weights && node->counts ? normalise_weights(node, weights, error)
                                                      : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK)

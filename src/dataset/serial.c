@@ -208,6 +208,7 @@ static fl_status read_node(fl_reader *in, fl_vector *nodes, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     for (int64_t i = 0; i < count && !in->failed; i++) {
         int64_t index = fl_read_bounded(in, 0, earlier - 1);
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no nodes, that has failed
         children[i] = in->failed ? NULL : ((fl_dataset **)nodes->data)[index];
     }
     fl_dataset *node = NULL;

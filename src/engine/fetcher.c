@@ -82,6 +82,7 @@ static bool is_used_up(const fl_fetch *fetch) {
     return fetch->fetcher->policy.rows_come_once && fetch->uses >= fetch->range.uses;
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-security.ArrayBound): evict unlinks
 static bool is_finished_with(const fl_fetch *fetch) {
     const fl_fetcher *fetcher = fetch->fetcher;
     return is_used_up(fetch) || fetcher->rows_requested - fetch->used_at > fetcher->policy.patience;
@@ -122,6 +123,7 @@ static void tidy_up(fl_fetcher *fetcher) {
         evict(fetcher->idle.next);
     make_room(fetcher, 0, true);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-security.ArrayBound)
 
 static void give_up(fl_fetch *fetch) {
     unlist(fetch);

@@ -161,7 +161,7 @@ static size_t decode_base64(fl_bytes text, uint8_t *out) {
     size_t size = 0;
     uint32_t bits = 0, count = 0;
     for (size_t i = 0; i < text.size; i++) {
-        const char *digit = memchr(digits, text.data[i], 64);
+        const char *digit = text.data[i] ? strchr(digits, text.data[i]) : NULL;
         if (!digit)
             break;
         bits = bits << 6 | (uint32_t)(digit - digits);

@@ -95,7 +95,7 @@ static bool follow_levels(decoder *self, const fl_page *page, int64_t levels, in
     for (int64_t i = 0; i < levels; i++) {
         int level = page->definition ? page->definition[i] : 0;
         if (page->repetition && page->repetition[i] == 0) {
-            if (self->rows == self->segment->rows)
+            if (self->rows == self->segment->rows || !block->null_rows)
                 return false;
             block->null_rows[self->rows] = level < leaf->item_level - 1;
             block->starts[self->rows++] = self->items;

@@ -21,4 +21,4 @@ typedef struct fl_tar_visitor {
 FL_CHECKED fl_status fl_tar_scan(fl_store *store, fl_object file, fl_tar_visitor *visitor,
                                  int64_t *inflated_size, fl_error *error);
 
-uint32_t fl_tar_hash_header(const uint8_t *header);
+uint32_t fl_tar_hash_header(const uint8_t *bytes);

@@ -171,7 +171,7 @@ static bool set_up(CURL *easy, transfer *self, struct curl_slist **headers) {
     fl_curl.easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
     fl_curl.easy_setopt(easy, CURLOPT_PATH_AS_IS, (long)(request->credentials != NULL));
     fl_curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    fl_curl.easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)(128 * FL_KIB));
+    fl_curl.easy_setopt(easy, CURLOPT_BUFFERSIZE, 128L * 1024);
     fl_curl.easy_setopt(easy, CURLOPT_USERAGENT, "feedline/" FL_VERSION);
     fl_curl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     fl_curl.easy_setopt(easy, CURLOPT_HEADERDATA, self);

@@ -49,6 +49,7 @@ static bool search(FILE *file, const char *profile, const char *setting, char *v
     bool inside = false, found = false;
     while (file && !found && getline(&line, &capacity, file) > 0) {
         char *text = trim(line), *equals = strchr(text, '=');
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): trim stops at the terminator
         if (text[0] == '[') {
             inside = is_heading_of(text, profile);
             found = inside && !setting;

@@ -39,7 +39,7 @@ static int64_t rows_in_block(const fl_outline *tip) {
 
 int64_t fl_outline_window(const fl_outline *tip, int64_t window) {
     if (tip->share == 1)
-        return window;
+        return fl_max(window, 1);
     int64_t blocks = (int64_t)((double)window * tip->share) / rows_in_block(tip);
     return fl_max(blocks, 1) * rows_in_block(tip);
 }

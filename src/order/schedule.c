@@ -174,6 +174,7 @@ static int compare_ranked(const void *first, const void *second) {
     return a->source > b->source ? -1 : 1;
 }
 
+// NOLINTBEGIN(clang-analyzer-security.ArrayBound): a tree of n leaves has n - 1 forks
 /* Forks are made in order of weight, so the lightest node is at the head of one of two queues. */
 static void grow_tree(fl_schedule *schedule, flow *flows, const ranked *by_weight, int64_t count) {
     node *nodes = schedule->nodes;
@@ -238,6 +239,7 @@ static void add_bend(fl_schedule *schedule, node *fork, int64_t rows, int64_t he
     piece[1] = (line){heavy, 0};
     fork->line_count++;
 }
+// NOLINTEND(clang-analyzer-security.ArrayBound)
 
 /* Has a fork give one side at least `due` rows by about its `ideal`th row, and returns by which.
  * That is a whole number of rows in each lane, or the last, so that no lane is left short. */

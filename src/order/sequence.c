@@ -110,8 +110,7 @@ static void pick_part_by_part(const visit *at, fl_streak streak) {
 static void pick_from(const visit *at, fl_streak streak) {
     if (!at->outline->parts)
         pick_from_tip(at, streak);
-    else if (at->outline->part_starts && at->sequence->shuffle == FL_SHUFFLE_NONE &&
-             at->sequence->lanes == 1)
+    else if (!fl_sequence_takes_turns(at->sequence, at->outline))
         pick_part_by_part(at, streak);
     else
         fl_schedule_deal(at->sequence->items[at->outline->number].schedule, streak, &at->receiver);

@@ -27,6 +27,12 @@ FL_CHECKED fl_status fl_sequence_init(fl_sequence *sequence, const fl_outline *o
                                       const fl_shuffling *how, fl_error *error);
 void fl_sequence_free(fl_sequence *sequence);
 
+/* Whether an outline has parts that follow its schedule, and not one another. */
+static inline bool fl_sequence_takes_turns(const fl_sequence *sequence, const fl_outline *outline) {
+    return outline->parts &&
+           !(outline->part_starts && sequence->shuffle == FL_SHUFFLE_NONE && sequence->lanes == 1);
+}
+
 /* Writes each position's row to its slot of `picks`. */
 void fl_sequence_pick(const fl_sequence *sequence, fl_streak streak, fl_pick *picks);
 /* For a caller that has scheduled the outermost parts itself. */

@@ -63,7 +63,7 @@ static fl_status init_leftover(fl_leftover *left, work done, const double *weigh
 fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_sequence *sequence,
                             const fl_stints *stints, fl_error *error) {
     const fl_outline *outline = sequence->outline;
-    if (!outline->parts || stints->count < 2)
+    if (!fl_sequence_takes_turns(sequence, outline) || stints->count < 2)
         return FL_OK;
     leftovers->items = calloc((size_t)stints->count - 1, sizeof *leftovers->items);
     if (!leftovers->items)
@@ -110,6 +110,7 @@ static fl_streak trace_rows(const tracer *tracer, fl_streak streak) {
     for (int i = 0; i < stints->count - 1; i++)
         unread -= stints->items[i].world_size * stints->items[i].rows;
     for (int i = stints->count - 2; i >= 0; i--) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): count is at most its length
         int64_t lanes = stints->items[i].world_size;
         int64_t place = place_among(unread, stints->items[i + 1].world_size, streak.position);
         int64_t lane = fl_split_owner(unread, lanes, place);

@@ -47,7 +47,7 @@ uint64_t fl_listing_identity(const fl_listing *listing) {
 /* Neighbouring names begin alike, so each is saved as how much it shares and the rest. */
 static void save_name(const char *name, const char **previous, fl_vector *out) {
     size_t shared = 0;
-    while (name[shared] != '\0' && name[shared] == (*previous)[shared])
+    for (size_t most = strlen(*previous); shared < most && name[shared] == (*previous)[shared];)
         shared++;
     fl_write_small(out, (int64_t)shared);
     fl_vector_add(out, name + shared, strlen(name + shared) + 1);

@@ -97,9 +97,9 @@ static void real_files_are_read_and_their_damage_is_survived(void **state) {
     const char *data = getenv("FEEDLINE_TEST_DATA");
     if (!data)
         skip();
-    setenv("FEEDLINE_CACHE_DIR", make_scratch(), 1);
     char pattern[1024];
     snprintf(pattern, sizeof pattern, "%s/{parquet-testing/*.parquet,tar/*.tar,tar/*.tgz}", data);
+    setenv("FEEDLINE_CACHE_DIR", make_scratch(), 1);
     glob_t files;
     assert_int_equal(glob(pattern, GLOB_BRACE, NULL, &files), 0);
     fl_random random = seeded_random();

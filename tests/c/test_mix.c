@@ -152,7 +152,7 @@ static double fair_rows(const mixture *mix, int source) {
 static void rows_come_evenly_often_through_any_resizes(void **state) {
     fl_random random = seeded_random();
     for (int round = 0; round < 300; round++) {
-        mixture mix;
+        mixture mix = {0};
         mix_randomly(&mix, &random, 1000);
         if (mix.order.rows > 20000) {
             free_mixture(&mix);
@@ -236,7 +236,7 @@ static void every_batch_of_every_rank_has_its_shares(void **state) {
     fl_random random = seeded_random();
     double worst = 0;
     for (int round = 0; round < 150; round++) {
-        mixture mix;
+        mixture mix = {0};
         mix_randomly(&mix, &random, 8000);
         fl_position position = {0};
         fl_vector picks = {0};

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
@@ -18,6 +20,10 @@ EXAMPLES = [
 def test_examples_run(code, folder, tmp_path, monkeypatch):
     (tmp_path / "imagenet").mkdir()
     (tmp_path / "imagenet/train").symlink_to(folder)
+    (tmp_path / "imagenet/parquet").mkdir()
+    files = sorted(folder.glob("*/*"))
+    photos = {"image": [f.read_bytes() for f in files], "label": [f.parent.name for f in files]}
+    pq.write_table(pa.table(photos), tmp_path / "imagenet/parquet/0.parquet")
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

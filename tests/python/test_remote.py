@@ -231,12 +231,12 @@ def test_a_silent_server_holds_up_neither_closing_nor_ctrl_c(proxy):
 def test_missing_things_are_named(proxy):
     with pytest.raises(FileNotFoundError, match="s3://data/nothing: there is no such"):
         fl.read_images("s3://data/nothing")
-    with pytest.raises(FileNotFoundError, match="s3://no-bucket/x: .*NoSuchBucket"):
+    with pytest.raises(FileNotFoundError, match=r"s3://no-bucket/x: .*NoSuchBucket"):
         fl.read_parquet("s3://no-bucket/x")
     good = fl.read_images("s3://data/images")[0]["path"]
     urls = fl.from_sequence([good, "s3://data/gone.jpg", "ftp://a/b", good], columns=["url"])
     fetched = urls.transform("url", fl.Download())
-    with pytest.raises(FileNotFoundError, match="row 1: downloading s3://data/gone.jpg: .*404"):
+    with pytest.raises(FileNotFoundError, match=r"row 1: downloading s3://data/gone.jpg: .*404"):
         fetched.column("url")
     with pytest.warns(fl.FeedlineWarning):
         (batch,) = fl.Loader(fetched, 4, on_error="replace", max_errors=2)
@@ -370,7 +370,7 @@ def test_the_disk_cache_keeps_what_fits(kind, proxy, cache):
         return proxy.bytes_sent
 
     def kept():
-        return [file for file in cache.glob("fetched/*/*")]
+        return list(cache.glob("fetched/*/*"))
 
     images = READERS[kind]("s3://data").column("image").tolist()
     everything = fetched(0)

@@ -18,8 +18,8 @@ from feedline.ray import _formats
 def requested_state() -> Any:
     """The state that was given to the `get_dataset_shard` in progress.
 
-    Ray does not pass it on, and would drop it without a word, so that a resumed job started its data
-    again. It is among Ray's variables.
+    Ray does not pass it on, and would drop it without a word, so that a resumed job started its
+    data again. It is among Ray's variables.
     """
     for caller in inspect.stack(0):
         in_ray = caller.frame.f_globals.get("__name__", "").startswith("ray.train.")

@@ -58,7 +58,7 @@ static void skip(fl_thrift *in, int type, int depth) {
     if (!require(in, depth < DEEPEST && type > STOP && type <= UUID))
         return;
     if (type == BYTE || type == DOUBLE || type == UUID) {
-        take(in, type == BYTE ? 1 : 8 << (type == UUID));
+        take(in, type == BYTE ? 1U : 8U << (type == UUID));
     } else if (type == I16 || type == I32 || type == I64) {
         read_varint(in);
     } else if (type == BINARY) {

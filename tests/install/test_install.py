@@ -55,7 +55,8 @@ def test_the_wheel_is_self_contained():
     assert "feedline/py.typed" in files
     bundled = re.findall(r"feedline\.libs/(lib[a-z]+)", " ".join(files))
     noticed = re.findall(r"licenses/(lib[a-z]+)\.txt", " ".join(files))
-    assert set(noticed) <= set(bundled) <= {*noticed, "libsharpyuv"}  # which is part of libwebp
+    parts_of_others = {"libsharpyuv", "libbrotlicommon"}
+    assert set(noticed) <= set(bundled) <= {*noticed, *parts_of_others}
 
 
 def test_pip_installs_from_git():

@@ -35,7 +35,8 @@ def test_a_killed_job_resumes_on_another_world_size(launcher, before, after, tmp
     make_folder(tmp_path / "train", TRAIN_ROWS)
     make_folder(tmp_path / "val", VAL_ROWS)
     output = tmp_path / "output"
-    options = [tmp_path, output, "--epochs", 1, "--image-size", 32, "--log-rows"]
+    # At 32 pixels, batch normalisation would refuse a last batch of one row.
+    options = [tmp_path, output, "--epochs", 1, "--image-size", 40, "--log-rows"]
 
     with Job(*launcher(before), *options, "--batch-size", 2, "--save-every", 3) as job:
         while not (due := [p for p, s in read_logs(output).items() if len(s) >= KILL_AT_STEP]):

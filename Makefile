@@ -11,7 +11,7 @@ PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyp
 C_FILES := $(call files,include src cli python tests examples benchmarks,-name '*.[ch]')
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
-.PHONY: bench bench-images bench-mix bench-formats minio
+.PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats minio
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -52,12 +52,16 @@ sanitize: $(VENV)/build.done
 	$(call c_tests,build/tsan,$(SANITIZED) -DFEEDLINE_SANITIZE=thread -DFEEDLINE_SIMD=OFF, \
 		env -u FEEDLINE_TEST_DATA $(shell setarch -R true 2>/dev/null && echo setarch -R))
 
-lint: $(VENV)/build.done $(VENV)/lint.done
+lint: lint-quick lint-tidy
+
+lint-quick: $(VENV)/build.done $(VENV)/lint.done
 	@$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	scripts/check-layers
+
+lint-tidy: $(VENV)/build.done $(VENV)/lint.done
 	@scripts/clang-tidy $(filter %.c,$(C_FILES))
 
 format: $(VENV)/lint.done

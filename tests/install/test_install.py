@@ -54,7 +54,7 @@ def test_the_wheel_is_self_contained():
     files = zipfile.ZipFile(wheel).namelist()
     assert "feedline/py.typed" in files
     bundled = re.findall(r"feedline\.libs/(lib[a-z]+)", " ".join(files))
-    noticed = re.findall(r"licenses/(lib[a-z]+)\.txt", " ".join(files))
+    noticed = re.findall(r"licenses/(lib[a-z]+)\d*\.txt", " ".join(files))
     parts_of_others = {"libsharpyuv", "libbrotlicommon"}
     assert set(noticed) <= set(bundled) <= {*noticed, *parts_of_others}
 

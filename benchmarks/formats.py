@@ -60,23 +60,41 @@ def measure(*arguments: object) -> Any:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def rate(*arguments: object) -> Callable[[], float]:
-    return lambda: float(measure(*arguments)["rows_per_second"])
+class Rate:
+    """A case to interleave, which keeps all that its runs have reported."""
+
+    def __init__(self, *arguments: object) -> None:
+        self.arguments = arguments
+        self.reports: list[dict[str, float]] = []
+
+    def __call__(self) -> float:
+        self.reports.append(measure(*self.arguments))
+        return self.reports[-1]["rows_per_second"]
+
+    def describe_cpu(self) -> str:
+        if "own_cpu_ms" not in self.reports[0]:
+            return ""
+        own, other = (
+            Samples([report[key] for report in self.reports]).median
+            for key in ("own_cpu_ms", "other_cpu_ms")
+        )
+        return f"; CPU for a row: {own:.2f} ms in the process, {other:.2f} ms outside it"
 
 
-def show(results: dict[str, Samples], *pairs: tuple[str, str]) -> None:
+def compare(cases: dict[str, Rate], repeats: int, *pairs: tuple[str, str]) -> None:
+    results = interleave(cases, repeats)
     for name, samples in results.items():
-        print(f"{name}: {samples.describe(0)} rows/s")
+        print(f"{name}: {samples.describe(0)} rows/s{cases[name].describe_cpu()}")
     for name, other in pairs:
         print(f"{name} / {other}: {results[name].median / results[other].median:.2f}", flush=True)
 
 
 def compare_local(root: Path, repeats: int) -> None:
-    cases = {kind: rate("rate", kind, root) for kind in ("folder", "parquet", "tar", "mix")}
-    cases |= {f"Ray Data, {kind}": rate("ray", kind, root) for kind in ("parquet", "mix")}
+    cases = {kind: Rate("rate", kind, root) for kind in ("folder", "parquet", "tar", "mix")}
+    cases |= {f"Ray Data, {kind}": Rate("ray", kind, root) for kind in ("parquet", "mix")}
     pairs = [("parquet", "folder"), ("tar", "folder")]
     pairs += [(kind, f"Ray Data, {kind}") for kind in ("parquet", "mix")]
-    show(interleave(cases, repeats), *pairs)
+    compare(cases, repeats, *pairs)
 
 
 def count_classes(root: Path) -> None:
@@ -97,14 +115,14 @@ def count_classes(root: Path) -> None:
 
 def compare_remote(root: Path, s3: bucket.Bucket, repeats: int) -> None:
     with s3.proxy(0) as near, s3.proxy(DELAY_MS) as far, s3.proxy(0, 5) as failing:
-        cases = {"local": rate("rate", "folder", root)}
+        cases = {"local": Rate("rate", "folder", root)}
         for kind in REMOTE_KINDS:
-            cases[f"S3 {kind}"] = rate("rate", kind, "s3://data", "--endpoint", near.url)
-            cases[f"S3 {kind}, delayed"] = rate("rate", kind, "s3://data", "--endpoint", far.url)
+            cases[f"S3 {kind}"] = Rate("rate", kind, "s3://data", "--endpoint", near.url)
+            cases[f"S3 {kind}, delayed"] = Rate("rate", kind, "s3://data", "--endpoint", far.url)
         pairs = [
             (f"S3 {k}, delayed", other) for k in REMOTE_KINDS for other in (f"S3 {k}", "local")
         ]
-        show(interleave(cases, repeats), *pairs)
+        compare(cases, repeats, *pairs)
         for kind in REMOTE_KINDS:
             clean, faulty = (
                 measure("digest", kind, "s3://data", "--endpoint", proxy.url)

@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import io
 import json
 import os
 import time
@@ -37,13 +36,25 @@ def open_dataset(kind: str, root: str) -> fl.Dataset:
     return fl.read_parquet(f"{root}/{kind}")
 
 
+def busy_seconds() -> float:
+    """Of all the machine's cores."""
+    user, nice, system, _, _, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
+
+
 def rate(epochs: Iterable[Any], repeats: int) -> dict[str, Any]:
     """Over whole epochs, after one to warm up."""
     for _ in epochs:
         pass
-    start = time.perf_counter()
+    clocks = time.perf_counter, time.process_time, busy_seconds
+    starts = [clock() for clock in clocks]
     rows = sum(len(batch["label"]) for _ in range(repeats) for batch in epochs)
-    return {"rows_per_second": rows / (time.perf_counter() - start)}
+    wall, own, busy = (clock() - start for clock, start in zip(clocks, starts, strict=True))
+    return {
+        "rows_per_second": rows / wall,
+        "own_cpu_ms": 1000 * own / rows,
+        "other_cpu_ms": 1000 * (busy - own) / rows,
+    }
 
 
 def stream(loader: fl.Loader) -> dict[str, Any]:
@@ -82,17 +93,17 @@ class Augment:
         torch.set_num_threads(1)
         normalize = v2.Normalize(list(fl.IMAGENET_MEAN), list(fl.IMAGENET_STD))
         geometry = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
-        self.steps = v2.Compose(
-            [*geometry, v2.ToImage(), v2.ToDtype(torch.float32, True), normalize]
-        )
+        self.steps = v2.Compose([*geometry, v2.ToDtype(torch.float32, True), normalize])
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        from PIL import Image
+        import torch
+        from torchvision.io import ImageReadMode, decode_image
 
-        images = [
-            self.steps(Image.open(io.BytesIO(data)).convert("RGB")) for data in batch["image"]
-        ]
-        return {"image": np.stack(images), "label": batch["label"]}
+        images = np.empty((len(batch["image"]), 3, 224, 224), np.float32)
+        for slot, data in enumerate(batch["image"]):
+            encoded = torch.frombuffer(bytearray(data), dtype=torch.uint8)
+            images[slot] = self.steps(decode_image(encoded, ImageReadMode.RGB))
+        return {"image": images, "label": batch["label"]}
 
 
 def with_ray_data(kind: str, root: str) -> dict[str, Any]:
@@ -106,8 +117,10 @@ def with_ray_data(kind: str, root: str) -> dict[str, Any]:
         first, second = ray.data.read_parquet(files[:4]), ray.data.read_parquet(files[4:])
         return rate(first.mix(second, weights=[1, 1]).iter_batches(batch_size=BATCH_SIZE), 1)
     augment = Augment()
-    dataset = ray.data.read_parquet(files[:6]).map_batches(lambda b: augment(b), batch_size=32)
-    batches = iter(dataset.iter_batches(batch_size=BATCH_SIZE))
+    dataset = ray.data.read_parquet(files[:6])
+    dataset = dataset.map_batches(lambda b: augment(b), batch_size=BATCH_SIZE)
+    # Its blocks as they are: cutting batches anew would copy every pixel again.
+    batches = iter(dataset.iter_batches(batch_size=None))
     next(batches)
     start = time.perf_counter()
     rows = sum(len(batch["label"]) for batch in batches)

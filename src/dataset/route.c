@@ -86,20 +86,19 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     route->read_columns = calloc((size_t)route->columns.count + 1, sizeof *route->read_columns);
     if (!route->read_columns)
         return FL_OUT_OF_MEMORY(error);
-    int64_t row_bytes = 0;
     for (int i = 0; source->class->is_read && i < route->columns.count; i++) {
         if (fl_plan_bound(plan, route->columns, i) == FL_NONE || !source->class->is_read(source, i))
             continue;
         route->read_columns[route->ranges++] = i;
         fl_column_cost cost = source->costs ? source->costs[i] : (fl_column_cost){0};
-        row_bytes = fl_min(row_bytes + cost.row_bytes, FL_HUGE_SIZE);
+        route->row_bytes = fl_min(route->row_bytes + cost.row_bytes, FL_HUGE_SIZE);
         route->largest_block = fl_max(route->largest_block, cost.largest_block);
         route->resident_bytes = fl_max(route->resident_bytes, cost.resident_bytes);
     }
     plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
     plan->is_remote |= route->ranges > 0 && source->is_remote;
     route->is_heavy =
-        route->ranges > 0 && (source->block_starts.size == 0 || row_bytes > HEAVY_ROW_BYTES);
+        route->ranges > 0 && (source->block_starts.size == 0 || route->row_bytes > HEAVY_ROW_BYTES);
     return FL_OK;
 }
 

@@ -90,24 +90,30 @@ static void dispatch(fl_run *run) {
 }
 
 static void admit(fl_engine *engine, fl_run *run) {
+    fl_list_remove(&run->task.link);
     run->admitted = true;
     engine->admitted++;
     fl_fetcher_request(&engine->fetcher, run);
     engine->bytes_admitted += run->bytes_admitted;
 }
 
-static bool may_admit(fl_engine *engine, const fl_run *run) {
-    if (engine->admitted == 0 && engine->fetcher.in_flight == 0)
-        return true;
-    bool is_paced = engine->admitted == 0 || (engine->admitted < engine->pacing.runs &&
-                                              engine->bytes_admitted <= engine->pacing.read_ahead);
-    return is_paced && fl_fetcher_has_room(&engine->fetcher, run);
+static bool is_paced(const fl_engine *engine) {
+    return engine->admitted == 0 || (engine->admitted < engine->pacing.runs &&
+                                     engine->bytes_admitted <= engine->pacing.read_ahead);
 }
 
+/* A run whose blocks do not fit lets others pass, since they may finish with the blocks that are
+ * there. Only when nothing else can move does it push out blocks that are still wanted. */
 static void admit_runs(fl_engine *engine) {
-    while (!fl_list_empty(&engine->admission) &&
-           may_admit(engine, FL_CONTAINER(engine->admission.next, fl_run, task.link)))
-        admit(engine, FL_CONTAINER(fl_list_pop(&engine->admission), fl_run, task.link));
+    fl_link *queue = &engine->admission;
+    for (fl_link *link = queue->next; link != queue && is_paced(engine);) {
+        fl_run *run = FL_CONTAINER(link, fl_run, task.link);
+        link = link->next;
+        if (fl_fetcher_has_room(&engine->fetcher, run))
+            admit(engine, run);
+    }
+    if (!fl_list_empty(queue) && engine->admitted == 0 && engine->fetcher.in_flight == 0)
+        admit(engine, FL_CONTAINER(queue->next, fl_run, task.link));
 }
 
 static void retire_run(fl_engine *engine, fl_run *run) {

@@ -68,13 +68,8 @@ static void destroy_fetch(fl_fetch *fetch) {
 
 static fl_fetch *fetch_of(fl_link *link) { return FL_CONTAINER(link, fl_fetch, link); }
 
-static void wake(fl_fetch *fetch) {
-    fl_list_remove(&fetch->link);
-    fetch->fetcher->idle_bytes -= fetch->bytes;
-}
-
 static void evict(fl_link *link) {
-    wake(fetch_of(link));
+    fl_list_remove(link);
     destroy_fetch(fetch_of(link));
 }
 
@@ -110,7 +105,6 @@ static void set_aside(fl_fetch *fetch) {
         destroy_fetch(fetch);
         return;
     }
-    fetcher->idle_bytes += fetch->bytes;
     if (is_used_up(fetch))
         fl_list_insert_after(&fetcher->idle, &fetch->link);
     else
@@ -268,12 +262,10 @@ bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
     int64_t room = fetcher->policy.memory - fetcher->block_bytes;
     if (run->progress > 0 || fl_size_product(run->claim_count, run->route->largest_block) <= room)
         return true;
-    /* While a block is unpacked it takes more than it will, so wait for that before evicting. */
-    room += fetcher->in_flight == 0 ? fetcher->idle_bytes : 0;
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_range range = range_of_claim(run, i);
         int64_t wanting = bytes_wanting(fetcher, run->route->source, &range);
-        if (wanting > 0 && wanting > room && !make_room(fetcher, wanting, false))
+        if (wanting > 0 && !make_room(fetcher, wanting, false))
             return false;
     }
     return true;
@@ -311,7 +303,7 @@ static fl_status fetch_for_step(fl_fetcher *fetcher, fl_run *run, int64_t claim,
 static void add_claim(fl_fetch *fetch, fl_claim *claim) {
     claim->fetch = fetch;
     if (fetch->claims++ == 0 && fetch->complete)
-        wake(fetch);
+        fl_list_remove(&fetch->link);
     fetch->uses = is_used_up(fetch) && fetch->claims == 1 ? 1 : fetch->uses + 1;
     fetch->used_at = fetch->fetcher->rows_requested;
     if (!fetch->complete) {

@@ -32,9 +32,9 @@ typedef struct fl_fetcher {
     fl_link reading; /* oldest first */
     fl_block_policy policy;
     int64_t rows_requested;
-    int64_t block_bytes, idle_bytes; /* of all blocks, and of those in the lists that follow */
-    fl_link idle;                    /* least recently used first */
-    fl_link awaited;                 /* fetched ahead */
+    int64_t block_bytes;
+    fl_link idle;    /* least recently used first */
+    fl_link awaited; /* fetched ahead */
     struct fl_fetch *blocks[FL_BLOCK_BUCKETS];
 } fl_fetcher;
 
@@ -43,7 +43,7 @@ void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock);
 /* With no memory, also gives up whatever is being fetched ahead. */
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy);
 
-/* Whether the blocks that the run needs fit beside those in use. */
+/* Whether the blocks that the run needs fit beside those that are still wanted. */
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run);
 /* Starts the run's reads, and calls `resume`, now or later. Sets run->bytes_admitted. */
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run);

@@ -137,9 +137,31 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     return fl_order_steps(order, &share->steps, error);
 }
 
+static void warn_of_large_window(fl_loader *loader) {
+    const fl_order *order = &loader->order;
+    const fl_plan *plan = loader->settings.job.plan;
+    int64_t row_bytes = 0;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        row_bytes = fl_max(row_bytes, fl_plan_route(plan, leaf)->row_bytes);
+    fl_block_counts counts =
+        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+    int64_t bytes = fl_size_product(counts.rows_in_window, row_bytes);
+    fl_vector *warning =
+        fl_shuffle_has_lanes(order->shuffle) && bytes > loader->settings.pacing.blocks.memory
+            ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
+            : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "the shuffle window takes %s, but memory_limit leaves %s for it, so blocks "
+                        "will be read many times over; raise memory_limit",
+                        fl_format_size(bytes).text,
+                        fl_format_size(loader->settings.pacing.blocks.memory).text);
+}
+
 fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
+    warn_of_large_window(loader);
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;

@@ -140,6 +140,22 @@ static fl_status read_rows(decoder *self, const fl_page_header *header, const fl
     return FL_OK;
 }
 
+/* Text and bytes point into their page. A writer may leave some pages of a compressed column as
+ * they are; those are copied, or the block would hold its stored form as well as its expanded. */
+static fl_status keep_values(decoder *self, fl_page *page, bool in_place, fl_error *error) {
+    if (page->expansion) {
+        fl_buffer_attach(self->how.keeper, fl_buffer_retain(page->expansion));
+    } else if (in_place || self->segment->compression == FL_UNCOMPRESSED) {
+        self->points_into_stored = true;
+    } else {
+        fl_buffer *copy;
+        FL_TRY(fl_buffer_create(self->how.budget, (int64_t)page->values.size, &copy, error));
+        fl_buffer_attach(self->how.keeper, copy);
+        page->values.data = memcpy(copy->data, page->values.data, page->values.size);
+    }
+    return FL_OK;
+}
+
 static fl_status read_page(decoder *self, fl_bytes *in, fl_page_watcher *watcher, fl_error *error) {
     fl_page_header header;
     if (fl_page_header_read(*in, &header, error) != FL_OK)
@@ -155,14 +171,13 @@ static fl_status read_page(decoder *self, fl_bytes *in, fl_page_watcher *watcher
     fl_status status =
         fl_page_open(&page, &header, start + header.length, self->how.leaf,
                      (fl_compression)self->segment->compression, self->how.budget, error);
+    if (status == FL_OK && has_byte_strings(self->how.leaf))
+        status = keep_values(self, &page, watcher != NULL, error);
     if (status == FL_OK)
         status =
             (fl_page_has_rows(&header) ? read_rows : read_dictionary)(self, &header, &page, error);
     if (status == FL_OK && watcher)
         status = watcher->see(watcher, &page, error);
-    if (has_byte_strings(self->how.leaf) && page.expansion)
-        fl_buffer_attach(self->how.keeper, fl_buffer_retain(page.expansion));
-    self->points_into_stored |= has_byte_strings(self->how.leaf) && !page.expansion;
     fl_page_free(&page);
     return status;
 }

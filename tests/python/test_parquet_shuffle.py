@@ -180,6 +180,18 @@ def test_one_huge_row_group_streams_in_little_memory(options, tmp_path):
         fl.Loader(dataset, 64, memory_limit="10MB")
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_window_that_fits_is_read_once_and_one_that_does_not_warns(version, tmp_path):
+    """Version 2 leaves the pages that would not shrink uncompressed."""
+    values = [np.random.default_rng(n).bytes(20_000) for n in range(5000)]
+    dataset = write(tmp_path / "a.parquet", values, row_group_size=40, data_page_version=version)
+    loader = fl.Loader(dataset, 16, shuffle="window", memory_limit="140MB", threads=2)
+    assert read_back(loader, len(values)) == values
+    assert loader.stats().as_dict()["bytes_read"] < 1.1 * 20_000 * len(values)
+    with pytest.warns(fl.FeedlineWarning, match="window takes .* raise memory_limit"):
+        fl.Loader(dataset, 16, shuffle="window", memory_limit="60MB")
+
+
 def test_a_huge_column_of_lists_is_cut_between_rows(tmp_path):
     lengths = np.random.default_rng(0).integers(3000, size=24_000)
     ends = np.concatenate([[0], lengths.cumsum()])

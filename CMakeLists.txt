@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 
 file(STRINGS include/feedline.h version_line REGEX "^#define FL_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(feedline VERSION ${version} LANGUAGES C DESCRIPTION "A training-data loader")
+project(feedline VERSION ${version} LANGUAGES C CXX DESCRIPTION "A training-data loader")
 
 option(FEEDLINE_TESTS "Build the C tests, example and benchmark" OFF)
 option(FEEDLINE_SIMD "Build the vector kernels beside the plain C ones" ON)
@@ -12,7 +12,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
@@ -21,7 +24,8 @@ include(cmake/Dependencies.cmake)
 
 # A fused multiply-add would round differently on the CPUs that have one.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion -Wvla
-                    -Wmissing-prototypes -Wno-unused-parameter -Wno-missing-field-initializers)
+                    -Wno-unused-parameter -Wno-missing-field-initializers)
+add_compile_options($<IF:$<COMPILE_LANGUAGE:C>,-Wmissing-prototypes,-fno-exceptions>)
 add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 if(FEEDLINE_SANITIZE)
@@ -35,18 +39,19 @@ if(FEEDLINE_SANITIZE)
 endif()
 
 # Objects, so that the tests can reach what the shared library hides.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_avx2\\.c$")
 add_library(feedline_objects OBJECT ${sources})
 target_include_directories(feedline_objects PUBLIC include src)
-target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR})
+target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
 set(libraries jpeg png webp webpdemux jansson xxhash z zstd snappy lz4 brotlidec expat)
 list(TRANSFORM libraries PREPEND dependency::)
 target_link_libraries(feedline_objects PUBLIC ${libraries} Threads::Threads ${CMAKE_DL_LIBS} m)
 if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/*_avx2.c)
   target_sources(feedline_objects PRIVATE ${avx2_sources})
-  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
+                              "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
 endif()
 

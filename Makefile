@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 
 files = $(shell find $(1) -type f $(2) -not -path '*/__pycache__/*')
 PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyproject.toml
-C_FILES := $(call files,include src cli python tests examples benchmarks,-name '*.[ch]')
+C_FILES := $(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)')
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats minio
@@ -62,7 +62,7 @@ lint-quick: $(VENV)/build.done $(VENV)/lint.done
 	scripts/check-layers
 
 lint-tidy: $(VENV)/build.done $(VENV)/lint.done
-	@scripts/clang-tidy $(filter %.c,$(C_FILES))
+	@scripts/clang-tidy $(filter-out %.h,$(C_FILES))
 
 format: $(VENV)/lint.done
 	@$(VENV)/bin/clang-format -i $(C_FILES)

@@ -20,6 +20,7 @@ typedef struct settings {
     const char *transform; /* "train" or "eval" */
     const char *output;
     const char *format, *column; /* NULL: guessed */
+    fl_csv_options csv;
     int64_t size, batch_size, threads, count, seed;
     double seconds;
 } settings;
@@ -33,7 +34,7 @@ command_function run_inspect, run_bench, run_check, run_preview, run_index;
 
 extern const fl_monitor terminal_monitor;
 
-fl_status open_dataset(fl_names paths, const char *format, fl_dataset **out, fl_error *error);
+fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error);
 /* With one value in each row. */
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype);
 /* Replaces `dataset` with its images as `image`, and its `path` and `label` if it has any. */

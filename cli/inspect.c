@@ -3,7 +3,7 @@
 
 #include "cli.h"
 
-enum { CLASSES_SHOWN = 10, ROWS_AT_ONCE = 65536 };
+enum { CLASSES_SHOWN = 10, FILES_SHOWN = 5, ROWS_AT_ONCE = 65536 };
 
 static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *error) {
     fl_iterator *iterator;
@@ -79,15 +79,50 @@ static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
         printf("  and %zu more; --json lists them all\n", classes.count - CLASSES_SHOWN);
 }
 
+static void print_layout(const json_t *file) {
+    const char *delimiter = json_string_value(json_object_get(file, "delimiter"));
+    fputs("  ", stdout);
+    print_text(stdout, json_string_value(json_object_get(file, "path")));
+    printf("\n    encoding=\"%s\", delimiter=\"",
+           json_string_value(json_object_get(file, "encoding")));
+    print_text(stdout, *delimiter == '\t' ? "\\t" : delimiter);
+    printf("\", decimal=\"%s\", header=%s, skip_rows=%lld\n",
+           json_string_value(json_object_get(file, "decimal")),
+           json_is_true(json_object_get(file, "header")) ? "True" : "False",
+           (long long)json_integer_value(json_object_get(file, "skip_rows")));
+}
+
+static void print_layouts(const json_t *files) {
+    size_t count = json_array_size(files);
+    if (count > 0)
+        puts("\nRead as");
+    for (size_t i = 0; i < count && i < FILES_SHOWN; i++)
+        print_layout(json_array_get(files, i));
+    if (count > FILES_SHOWN)
+        printf("  and %zu more; --json lists them all\n", count - FILES_SHOWN);
+}
+
 fl_status run_inspect(fl_dataset *dataset, const settings *given, fl_error *error) {
+    char *text;
+    TRY(fl_dataset_layouts(dataset, &text, error));
+    json_t *files = json_loads(text, 0, NULL);
+    fl_free(text);
     int64_t *counts = calloc(fl_dataset_classes(dataset).count + 1, sizeof *counts);
-    if (!counts)
-        return fail(error, FL_ERROR_MEMORY, "out of memory");
-    fl_status status = count_classes(dataset, counts, error);
-    if (status == FL_OK && given->json)
-        status = print_json(describe(dataset, counts), error);
-    else if (status == FL_OK)
+    fl_status status = FL_ERROR_MEMORY;
+    if (counts && files)
+        status = count_classes(dataset, counts, error);
+    else
+        fail(error, status, "out of memory");
+    if (status == FL_OK && given->json) {
+        json_t *description = describe(dataset, counts);
+        if (json_array_size(files) > 0)
+            json_object_set(description, "files", files);
+        status = print_json(description, error);
+    } else if (status == FL_OK) {
         print_summary(dataset, counts);
+        print_layouts(files);
+    }
+    json_decref(files);
     free(counts);
     return status;
 }

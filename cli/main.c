@@ -19,7 +19,10 @@ typedef struct command {
     "  --seed NUMBER     for the shuffle and the crops [0]\n"
 
 static const command commands[] = {
-    {"inspect", run_inspect, "", "show the rows, the columns and the classes", ""},
+    {"inspect", run_inspect, "DPEKH",
+     "show the rows, the columns, the classes and what was guessed",
+     "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header yes|no\n"
+     "                    of CSV files [guessed]\n"},
     {"bench", run_bench, "cTsSbtd", "measure throughput, and show where the time goes",
      TRANSFORM_HELP "  --batch-size ROWS [256]\n"
                     "  --threads COUNT   [the CPUs available]\n"
@@ -47,12 +50,18 @@ static const struct option all_options[] = {
     {"seconds", required_argument, NULL, 'd'},
     {"count", required_argument, NULL, 'n'},
     {"output", required_argument, NULL, 'o'},
+    {"delimiter", required_argument, NULL, 'D'},
+    {"decimal", required_argument, NULL, 'P'},
+    {"encoding", required_argument, NULL, 'E'},
+    {"skip-rows", required_argument, NULL, 'K'},
+    {"header", required_argument, NULL, 'H'},
     {0},
 };
 
 static void print_overview(FILE *stream) {
     fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
-          "A PATH is a folder, a file or a pattern in quotes: of images, Parquet or tar shards,\n"
+          "A PATH is a folder, a file or a pattern in quotes: of images, Parquet, CSV or tar "
+          "shards,\n"
           "local or at s3:// or http(s)://.\n\nCommands:\n",
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
@@ -64,7 +73,7 @@ static void print_overview(FILE *stream) {
 
 static void print_help(const command *chosen) {
     printf("Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
-           "  --format KIND     images, parquet or tar [from the files' names]\n"
+           "  --format KIND     images, parquet, csv or tar [from the files' names]\n"
            "  --json            print the result as JSON\n"
            "  -h, --help        print this\n",
            chosen->name, chosen->summary, chosen->help,
@@ -95,13 +104,22 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
     case 'n': return parse_number(option, 1, 1024, &out->count, error);
     case 'o': out->output = optarg; return FL_OK;
     case 'c': out->column = optarg; return FL_OK;
+    case 'D': out->csv.delimiter = strcmp(optarg, "\\t") == 0 ? "\t" : optarg; return FL_OK;
+    case 'P': out->csv.decimal = optarg; return FL_OK;
+    case 'E': out->csv.encoding = optarg; return FL_OK;
+    case 'K': return parse_number(option, 0, INT32_MAX, &out->csv.skip_rows, error);
+    case 'H':
+        out->csv.header = strcmp(optarg, "yes") == 0;
+        if (out->csv.header || strcmp(optarg, "no") == 0)
+            return FL_OK;
+        return fail(error, FL_ERROR_ARGUMENT, "--header must be yes or no, not \"%s\"", optarg);
     case 'f':
         out->format = optarg;
         if (strcmp(optarg, "images") == 0 || strcmp(optarg, "parquet") == 0 ||
-            strcmp(optarg, "tar") == 0)
+            strcmp(optarg, "csv") == 0 || strcmp(optarg, "tar") == 0)
             return FL_OK;
-        return fail(error, FL_ERROR_ARGUMENT, "--format must be images, parquet or tar, not \"%s\"",
-                    optarg);
+        return fail(error, FL_ERROR_ARGUMENT,
+                    "--format must be images, parquet, csv or tar, not \"%s\"", optarg);
     case 'd':
         out->seconds = strtod(optarg, &end);
         if (*end == '\0' && out->seconds > 0)
@@ -150,6 +168,7 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
 static int run_command(const command *chosen, int count, char **words) {
     settings given = {.transform = "train",
                       .output = "preview.png",
+                      .csv = FL_CSV_OPTIONS,
                       .size = 224,
                       .batch_size = 256,
                       .threads = FL_AUTO,
@@ -164,7 +183,7 @@ static int run_command(const command *chosen, int count, char **words) {
     fl_names paths = {(const char *const *)words + optind, (size_t)(count - optind)};
     fl_dataset *dataset = NULL;
     if (status == FL_OK)
-        status = open_dataset(paths, given.format, &dataset, &error);
+        status = open_dataset(paths, &given, &dataset, &error);
     if (status == FL_OK && strchr(chosen->options, 'c'))
         status = keep_images(&dataset, given.column, &error);
     if (status == FL_OK)

@@ -14,7 +14,11 @@ static void on_warning(void *context, const char *message) { print_message("warn
 
 const fl_monitor terminal_monitor = {NULL, on_progress, on_warning};
 
-static fl_status open_as(const char *format, fl_names paths, fl_dataset **out, fl_error *error) {
+static fl_status open_as(const char *format, fl_names paths, fl_csv_options csv, fl_dataset **out,
+                         fl_error *error) {
+    csv.monitor = terminal_monitor;
+    if (strcmp(format, "csv") == 0)
+        return fl_read_csv(paths, &csv, out, error);
     if (strcmp(format, "parquet") == 0)
         return fl_read_parquet(
             paths, &(fl_parquet_options){sizeof(fl_parquet_options), .monitor = terminal_monitor},
@@ -28,9 +32,11 @@ static fl_status open_as(const char *format, fl_names paths, fl_dataset **out, f
 }
 
 static const char *format_by_name(const char *path) {
-    static const char *const endings[][2] = {{".parquet", "parquet"}, {".parq", "parquet"},
-                                             {".pq", "parquet"},      {".tar", "tar"},
-                                             {".tar.gz", "tar"},      {".tgz", "tar"}};
+    static const char *const endings[][2] = {
+        {".parquet", "parquet"}, {".parq", "parquet"}, {".pq", "parquet"}, {".tar", "tar"},
+        {".tar.gz", "tar"},      {".tgz", "tar"},      {".csv", "csv"},    {".tsv", "csv"},
+        {".psv", "csv"},         {".tab", "csv"},      {".txt", "csv"},    {".gz", "csv"},
+        {".zst", "csv"}};
     size_t length = strncmp(path, "http", 4) == 0 ? strcspn(path, "?") : strlen(path);
     for (size_t i = 0; i < sizeof endings / sizeof endings[0]; i++) {
         size_t ending = strlen(endings[i][0]);
@@ -40,14 +46,14 @@ static const char *format_by_name(const char *path) {
     return NULL;
 }
 
-fl_status open_dataset(fl_names paths, const char *format, fl_dataset **out, fl_error *error) {
-    format = format ? format : format_by_name(paths.items[0]);
-    fl_status status = open_as(format ? format : "images", paths, out, error);
+fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error) {
+    const char *format = given->format ? given->format : format_by_name(paths.items[0]);
+    fl_status status = open_as(format ? format : "images", paths, given->csv, out, error);
     /* If none of them finds anything, the first complaint is the likeliest to help. */
-    static const char *const others[] = {"parquet", "tar"};
-    for (int i = 0; i < 2 && !format && status == FL_ERROR_NOT_FOUND; i++) {
+    static const char *const others[] = {"parquet", "tar", "csv"};
+    for (int i = 0; i < 3 && !format && status == FL_ERROR_NOT_FOUND; i++) {
         fl_error other;
-        status = open_as(others[i], paths, out, &other);
+        status = open_as(others[i], paths, given->csv, out, &other);
         if (status != FL_OK && status != FL_ERROR_NOT_FOUND)
             *error = other;
     }

@@ -241,6 +241,41 @@ typedef struct fl_tar_options {
 FL_API FL_CHECKED fl_status fl_read_tar(fl_names paths, const fl_tar_options *options,
                                         fl_dataset **out, fl_error *error);
 
+typedef struct fl_csv_options {
+    size_t struct_size;
+    fl_names columns;     /* items == NULL: all */
+    fl_names names;       /* of the files' columns, in place of a header's; items == NULL: none */
+    fl_names null_values; /* items == NULL: the usual spellings of missing */
+    /* Columns and their types: a number's, "text", "date" or "timestamp". The rest are guessed. */
+    fl_names typed_columns, dtypes;
+    const char *delimiter, *decimal, *encoding; /* NULL: guessed */
+    int64_t header;                             /* 1, 0 or FL_AUTO */
+    int64_t skip_rows;                          /* lines above the header, or FL_AUTO */
+    bool quoting;                               /* false: quotes are ordinary characters */
+    int64_t memory_limit; /* for the parsed rows, beyond which they go to the cache folder */
+    fl_monitor monitor;
+    fl_storage *storage;
+} fl_csv_options;
+
+#define FL_CSV_OPTIONS                                                                             \
+    {.struct_size = sizeof(fl_csv_options),                                                        \
+     .header = FL_AUTO,                                                                            \
+     .skip_rows = FL_AUTO,                                                                         \
+     .quoting = true,                                                                              \
+     .memory_limit = FL_AUTO}
+
+/* Parses delimited text, plain or compressed with gzip or zstd, now and whole. */
+FL_API FL_CHECKED fl_status fl_read_csv(fl_names paths, const fl_csv_options *options,
+                                        fl_dataset **out, fl_error *error);
+
+struct ArrowArrayStream;
+
+/* Takes the record batches of a stream of Arrow's C interface, and keeps them without a copy. The
+ * stream stays the caller's to release. `monitor` may be NULL. */
+FL_API FL_CHECKED fl_status fl_from_arrow(struct ArrowArrayStream *stream,
+                                          const fl_monitor *monitor, fl_dataset **out,
+                                          fl_error *error);
+
 FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
 FL_API void fl_dataset_release(fl_dataset *dataset);
 FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
@@ -248,11 +283,10 @@ FL_API int fl_dataset_columns(const fl_dataset *dataset);
 /* The strings in these two last as long as the dataset. Past the last column the name is NULL. */
 FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
 FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
-/* Reads a column of text or whole numbers, and gives its values once each, sorted, as a JSON list:
- * the classes for the step LabelEncoder. `monitor` may be NULL. */
-FL_API FL_CHECKED fl_status fl_dataset_distinct(fl_dataset *dataset, const char *column,
-                                                const fl_monitor *monitor, char **json,
-                                                fl_error *error);
+/* How a CSV dataset's files are read, as a JSON list of {path, encoding, delimiter, decimal,
+ * header, skip_rows}. For any other it is empty. */
+FL_API FL_CHECKED fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json,
+                                               fl_error *error);
 
 /* Applies a step to a column. The result replaces it, or is called `into` if that is not NULL.
  * Image steps that follow one another run as one pass. A column "image.bytes" answers to "image".
@@ -306,6 +340,42 @@ FL_API FL_CHECKED fl_status fl_dataset_resample(fl_dataset *dataset, const doubl
 FL_API FL_CHECKED fl_status fl_dataset_balance(fl_dataset *dataset, const char *column,
                                                int64_t rows, const fl_monitor *monitor,
                                                fl_dataset **out, fl_error *error);
+
+/* ---- Preprocessors: steps that learn from a table, as scikit-learn's do. They are immutable. */
+
+typedef struct fl_preprocessor fl_preprocessor;
+
+/* From its name in the Python API and its keyword arguments, as for fl_step_create. */
+FL_API FL_CHECKED fl_status fl_preprocessor_create(const char *name, const char *options,
+                                                   fl_preprocessor **out, fl_error *error);
+/* All their steps, one after the other. */
+FL_API FL_CHECKED fl_status fl_preprocessor_chain(const fl_preprocessor *const *parts, size_t count,
+                                                  fl_preprocessor **out, fl_error *error);
+/* One step of a chain. */
+FL_API FL_CHECKED fl_status fl_preprocessor_step(const fl_preprocessor *preprocessor, size_t index,
+                                                 fl_preprocessor **out, fl_error *error);
+FL_API void fl_preprocessor_release(fl_preprocessor *preprocessor);
+
+/* Makes a fitted one, in as few passes over the dataset as the steps allow. `monitor` may be NULL.
+ */
+FL_API FL_CHECKED fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor,
+                                                fl_dataset *dataset, const fl_monitor *monitor,
+                                                fl_preprocessor **out, fl_error *error);
+/* The columns that a fitted one reads. The strings last as long as it does. */
+FL_API fl_names fl_preprocessor_columns(const fl_preprocessor *preprocessor);
+FL_API FL_CHECKED fl_status fl_preprocessor_transform(const fl_preprocessor *preprocessor,
+                                                      fl_dataset *dataset, fl_dataset **out,
+                                                      fl_error *error);
+/* Transforms one batch, on the calling thread. A column may be absent, as a request's label is,
+ * unless a Concatenator needs it. Numbers that no step changes share their memory with `batch`. */
+FL_API FL_CHECKED fl_status fl_preprocessor_apply(const fl_preprocessor *preprocessor,
+                                                  const fl_batch *batch, fl_batch **out,
+                                                  fl_error *error);
+/* As JSON, which every later release reads. */
+FL_API FL_CHECKED fl_status fl_preprocessor_save(const fl_preprocessor *preprocessor, char **json,
+                                                 fl_error *error);
+FL_API FL_CHECKED fl_status fl_preprocessor_load(const char *json, fl_preprocessor **out,
+                                                 fl_error *error);
 
 /* ---- Your own functions in a pipeline */
 
@@ -408,8 +478,8 @@ typedef struct fl_loader_options {
 /* Reads "512MB", "1.5 GiB" or "4096" as a number of bytes. */
 FL_API FL_CHECKED fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error);
 
-/* Checks the options, plans the work, and indexes the files if the shuffle needs that. Threads
- * start with the first batch. */
+/* Checks the options, plans the work, and indexes the files or packs a table's rows if the shuffle
+ * needs that. Its threads start with the first batch. */
 FL_API FL_CHECKED fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options,
                                              fl_loader **out, fl_error *error);
 /* Stops the threads and frees the memory; state and statistics can still be read. A thread that is

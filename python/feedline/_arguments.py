@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from feedline import _native
 from feedline._errors import ArgumentError, ArgumentTypeError
 
 T = TypeVar("T")
@@ -69,6 +70,16 @@ def choice(argument: str, value: Any, choices: Mapping[Any, T]) -> T:
         if value == key:
             return meaning
     raise ArgumentError(f"{argument} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def size(argument: str, value: Any) -> int | None:
+    """Bytes, or a size such as "2GB"."""
+    return _native.parse_size(value) if isinstance(value, str) else count(argument, value)
+
+
+def dtype_name(dtype: Any) -> str:
+    """From a name, or NumPy's or torch's dtype."""
+    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
 def _plain(value: Any) -> Any:

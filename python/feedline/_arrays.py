@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline._errors import MissingPackageError
+from feedline._errors import DataError, MissingPackageError
 
 if TYPE_CHECKING:
     from feedline._native import Columns
@@ -47,6 +47,30 @@ def torch_wrapper() -> Wrapper:
     return as_torch
 
 
+def _narrow(values: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    with np.errstate(over="ignore"):
+        narrowed = values.astype(dtype)
+    changed = np.isinf(narrowed) != np.isinf(values) if dtype.kind == "f" else narrowed != values
+    if changed.any():
+        raise DataError(
+            f"JAX would make {values.dtype} into {dtype}, which cannot hold {values[changed][0]}; "
+            'set jax.config.update("jax_enable_x64", True), or leave that column out'
+        )
+    return narrowed
+
+
+def jax_wrapper() -> Wrapper:
+    jax = require("jax", 'to="jax"')
+
+    def as_jax(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
+        values = as_numpy(dtype, memory, shape)
+        kept = jax.dtypes.canonicalize_dtype(values.dtype)
+        values = values if kept == values.dtype else _narrow(values, kept)
+        return jax.device_put(values, may_alias=True)
+
+    return as_jax
+
+
 def _wrap_row(dtype: str, wrap: Wrapper, memory: Any, shape: Any, nulls: bytes = b"") -> Any:
     array = wrap(dtype, memory, shape)
     return np.ma.masked_array(array, np.frombuffer(nulls, bool).copy()) if nulls else array
@@ -63,4 +87,10 @@ def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
 
 
 def wrap_columns(columns: "Columns", wrap: Wrapper = as_numpy) -> dict[str, Any]:
-    return {name: _wrap_column(dtype, values, wrap) for name, dtype, values in columns}
+    batch = {}
+    for name, dtype, values in columns:
+        try:
+            batch[name] = _wrap_column(dtype, values, wrap)
+        except DataError as error:
+            raise DataError(f'column "{name}": {error}') from None
+    return batch

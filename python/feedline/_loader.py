@@ -4,12 +4,12 @@ import atexit
 import json
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _callbacks, _native, _ranks
-from feedline._dataset import Dataset
+from feedline import _arguments, _arrays, _callbacks, _native, _ranks, _tensorflow
+from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._monitor import Monitor
 
@@ -60,8 +60,8 @@ class _Sampler:
 class _Batches:
     """Not a generator, which after an error or Ctrl-C would look like a finished epoch."""
 
-    def __init__(self, loader: "Loader") -> None:
-        self._loader = loader
+    def __init__(self, loader: "Loader", wrap: _arrays.Wrapper, as_tuples: bool) -> None:
+        self._loader, self._wrap, self._as_tuples = loader, wrap, as_tuples
         self._handle = _native.iterate(loader._handle)
         self._begun = False
         self._taken: Columns | None = None  # kept here in case a warning is raised as an error
@@ -77,9 +77,9 @@ class _Batches:
         while self._taken is None:
             self._taken = _native.poll(self._handle)
             _pass_on_warnings(loader._handle)
-        batch = _arrays.wrap_columns(self._taken, loader._wrap)
+        batch = _arrays.wrap_columns(self._taken, self._wrap)
         self._taken = None
-        return batch if loader._options["columns"] is None else tuple(batch.values())
+        return tuple(batch.values()) if self._as_tuples else batch
 
 
 def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wrapper:
@@ -88,8 +88,12 @@ def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wr
             'batches are made in ordinary host memory, so device must be None or "cpu" and '
             "pin_memory cannot be set; move each batch with .to(device)"
         )
-    wants_torch = _arguments.choice("to", to, {"numpy": False, "torch": True})
-    return _arrays.torch_wrapper() if wants_torch else _arrays.as_numpy
+    makers: dict[str, Callable[[], _arrays.Wrapper]] = {
+        "numpy": lambda: _arrays.as_numpy,
+        "torch": _arrays.torch_wrapper,
+        "jax": _arrays.jax_wrapper,
+    }
+    return _arguments.choice("to", to, makers)()
 
 
 class Loader:
@@ -125,7 +129,7 @@ class Loader:
         seed: int = 0,
         drop_last: bool = False,
         pad_last: bool = False,
-        to: Literal["numpy", "torch"] = "numpy",
+        to: Literal["numpy", "torch", "jax"] = "numpy",
         device: Any = None,
         pin_memory: bool | None = None,
         rank: int | None = None,
@@ -142,8 +146,6 @@ class Loader:
                 f"a Loader needs a Feedline dataset, not a {type(dataset).__name__}; "
                 "wrap it with from_sequence"
             )
-        if isinstance(memory_limit, str):
-            memory_limit = _native.parse_size(memory_limit)
         is_count = isinstance(max_errors, Integral)
         options = {
             "batch_size": _arguments.whole("batch_size", batch_size),
@@ -157,7 +159,7 @@ class Loader:
             "world_size": _arguments.count("world_size", world_size),
             "threads": _arguments.count("threads", threads),
             "prefetch": _arguments.count("prefetch", prefetch),
-            "memory_limit": _arguments.count("memory_limit", memory_limit),
+            "memory_limit": _arguments.size("memory_limit", memory_limit),
             "replace_bad_rows": _arguments.choice(
                 "on_error", on_error, {"raise": False, "replace": True}
             ),
@@ -229,7 +231,29 @@ class Loader:
         return _native.describe_loader(self._handle)[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return _Batches(self)
+        return _Batches(self, self._wrap, self._options["columns"] is not None)
+
+    def _numpy_batches(self) -> Iterator[dict[str, Any]]:
+        return _Batches(self, _arrays.as_numpy, as_tuples=False)
+
+    def _schema(self) -> dict[str, Field]:
+        """Of its batches."""
+        options, schema = self._options, dict(self._dataset.schema)
+        if options["pad_last"] or options["replace_bad_rows"]:
+            schema["valid"] = Field("bool", ())
+        chosen = options["columns"]
+        return {n: f for n, f in schema.items() if chosen is None or _arguments.name(n) in chosen}
+
+    def to_tf(
+        self, features: str | Sequence[str], label: str | None = None, *, weight: str | None = None
+    ) -> Any:
+        """A `tf.data.Dataset` of (features, label, weight), each pass over which is one epoch.
+
+        Several features come as a dict. With `pad_last`, `weight="valid"` leaves the padding out.
+        """
+        if weight is not None and label is None:
+            raise ArgumentError("a weight needs a label, or Keras would take it for one")
+        return _tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch. Naming the current one keeps a loaded position."""

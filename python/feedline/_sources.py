@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from feedline import _arguments, _callbacks, _native
 from feedline._dataset import Dataset, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
@@ -55,6 +57,65 @@ def read_parquet(
     A struct's fields are named like `image.bytes`, and folders such as `year=2024` become columns.
     """
     return _open(_native.read_parquet, paths, columns, storage)
+
+
+def read_csv(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    names: Sequence[str] | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    null_values: Sequence[str] | None = None,
+    dtypes: Mapping[str, Any] | None = None,
+    quoting: bool = True,
+    memory_limit: int | str | None = None,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Parses delimited text, plain or compressed with gzip or zstd, now and whole.
+
+    Whatever is None is worked out from each file; `feedline inspect` shows how.
+
+    Args:
+        names: For the files' columns, in place of a header's if there is one.
+        skip_rows: The lines above the header.
+        null_values: What means missing, in place of the usual spellings.
+        dtypes: For some columns: a number's dtype, "text", "date" or "timestamp".
+        quoting: False makes quotes ordinary characters.
+        memory_limit: For the parsed rows, beyond which they go to the cache folder.
+    """
+    if not isinstance(header, bool | np.bool_ | None):
+        raise ArgumentTypeError("header must be True, False or None; see skip_rows and names")
+    if not isinstance(dtypes, Mapping | None):
+        raise ArgumentTypeError('dtypes must be a dict, such as {"zip": "text"}')
+    types = {name: "text" if kind is str else kind for name, kind in (dtypes or {}).items()}
+    with Monitor() as monitor:
+        handle = _native.read_csv(
+            _encode_paths(paths),
+            *map(_arguments.optional_names, (columns, names, null_values, types)),
+            _arguments.names(map(_arguments.dtype_name, types.values())),
+            *(delimiter, decimal, encoding, None if header is None else int(header)),
+            *(_arguments.count("skip_rows", skip_rows), quoting),
+            *(_arguments.size("memory_limit", memory_limit), handle_of(storage), monitor),
+        )
+    return Dataset._wrap(handle, {})
+
+
+def from_arrow(table: Any) -> Dataset:
+    """Takes a table of pandas, Polars, pyarrow or DuckDB, or anything with `__arrow_c_stream__`.
+
+    Its memory is not copied, so do not change it afterwards. A pickle holds the values.
+    """
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise ArgumentTypeError(
+            f"a {type(table).__name__} has no __arrow_c_stream__; from_arrow needs a table of "
+            "pandas 2.2 or later, Polars, pyarrow or DuckDB"
+        )
+    with Monitor() as monitor:
+        return Dataset._wrap(_native.from_arrow(table.__arrow_c_stream__(), monitor), {})
 
 
 def read_tar(paths: Paths, *, storage: Storage | None = None) -> Dataset:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from feedline import _arguments, _native
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -17,11 +15,6 @@ def _filter_name(interpolation: Any) -> Any:
     """From a name, torchvision's InterpolationMode or Pillow's Resampling."""
     value = getattr(interpolation, "value", interpolation)
     return _PILLOW_FILTERS.get(value, value)
-
-
-def _dtype_name(dtype: Any) -> str:
-    """From a name, or NumPy's or torch's dtype."""
-    return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 
 class Step:
@@ -143,14 +136,14 @@ class Normalize(Step):
     def __init__(
         self, mean: Sequence[float], std: Sequence[float], *, dtype: str = "float32"
     ) -> None:
-        super().__init__("Normalize", mean=mean, std=std, dtype=_dtype_name(dtype))
+        super().__init__("Normalize", mean=mean, std=std, dtype=_arguments.dtype_name(dtype))
 
 
 class Cast(Step):
     """Changes the type of numbers without scaling them. One that does not fit is a bad row."""
 
     def __init__(self, dtype: str) -> None:
-        super().__init__("Cast", dtype=_dtype_name(dtype))
+        super().__init__("Cast", dtype=_arguments.dtype_name(dtype))
 
 
 class ChannelsLast(Step):

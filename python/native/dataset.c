@@ -195,19 +195,6 @@ static PyObject *balance(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
-static PyObject *distinct(PyObject *module, PyObject *arguments) {
-    fl_dataset *dataset;
-    const char *column;
-    fl_monitor monitor;
-    if (!PyArg_ParseTuple(arguments, "O&yO&", to_dataset, &dataset, &column, to_monitor, &monitor))
-        return NULL;
-    char *json;
-    fl_error error;
-    fl_status status;
-    WITHOUT_GIL(status = fl_dataset_distinct(dataset, column, &monitor, &json, &error));
-    return status == FL_OK ? take_string(json) : raise_error(&error);
-}
-
 static PyObject *save(PyObject *module, PyObject *handle) {
     fl_dataset *dataset;
     if (!to_dataset(handle, (void *)&dataset))
@@ -244,7 +231,6 @@ static PyObject *load(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef dataset_methods[] = {
-    {"distinct", distinct, METH_VARARGS},
     {"rows", rows, METH_O},
     {"classes", classes, METH_O},
     {"fields", fields, METH_O},

@@ -1,4 +1,4 @@
-/* Storage, and the calls that open files. */
+/* Storage, and the calls that open sources. */
 #include "native.h"
 
 static PyObject *create_storage(PyObject *module, PyObject *arguments) {
@@ -84,6 +84,46 @@ static PyObject *read_tar(PyObject *module, PyObject *arguments) {
     return open_with(open_tar, arguments);
 }
 
+static PyObject *read_csv(PyObject *module, PyObject *arguments) {
+    fl_csv_options options = FL_CSV_OPTIONS;
+    fl_names paths;
+    int quoting;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&zzzO&O&pO&O&O&", to_names, &paths, to_names,
+                          &options.columns, to_names, &options.names, to_names,
+                          &options.null_values, to_names, &options.typed_columns, to_names,
+                          &options.dtypes, &options.delimiter, &options.decimal, &options.encoding,
+                          to_option, &options.header, to_option, &options.skip_rows, &quoting,
+                          to_option, &options.memory_limit, to_storage, &options.storage,
+                          to_monitor, &options.monitor))
+        return NULL;
+    options.quoting = quoting;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_read_csv(paths, &options, &result, &error));
+    fl_names all[] = {
+        paths,         options.columns, options.names, options.null_values, options.typed_columns,
+        options.dtypes};
+    for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
+        free_names(all[i]);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *from_arrow(PyObject *module, PyObject *arguments) {
+    PyObject *capsule;
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "OO&", &capsule, to_monitor, &monitor))
+        return NULL;
+    struct ArrowArrayStream *stream = PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    if (!stream)
+        return NULL;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_from_arrow(stream, &monitor, &result, &error));
+    return dataset_or_error(status, result, &error);
+}
+
 PyMethodDef file_methods[] = {
     {"create_storage", create_storage, METH_VARARGS},
     {"set_credential_helper", set_credential_helper, METH_VARARGS},
@@ -91,5 +131,7 @@ PyMethodDef file_methods[] = {
     {"read_images", read_images, METH_VARARGS},
     {"read_parquet", read_parquet, METH_VARARGS},
     {"read_tar", read_tar, METH_VARARGS},
+    {"read_csv", read_csv, METH_VARARGS},
+    {"from_arrow", from_arrow, METH_VARARGS},
     {0},
 };

@@ -12,7 +12,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddFunctions(module, callback_methods) < 0 ||
         PyModule_AddFunctions(module, dataset_methods) < 0 ||
         PyModule_AddFunctions(module, file_methods) < 0 ||
-        PyModule_AddFunctions(module, loader_methods) < 0) {
+        PyModule_AddFunctions(module, loader_methods) < 0 ||
+        PyModule_AddFunctions(module, preprocessor_methods) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

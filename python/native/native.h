@@ -18,7 +18,7 @@
     } while (0)
 
 extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], file_methods[],
-    loader_methods[];
+    loader_methods[], preprocessor_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -45,6 +45,7 @@ PyObject *wrap_step(fl_step *step);
 PyObject *wrap_storage(fl_storage *storage);
 PyObject *wrap_loader(fl_loader *loader);
 PyObject *wrap_iterator(fl_iterator *iterator);
+PyObject *wrap_preprocessor(fl_preprocessor *preprocessor);
 PyObject *wrap_batch(fl_batch *batch);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
@@ -52,6 +53,7 @@ int to_step(PyObject *object, void *step);
 int to_storage(PyObject *object, void *storage);
 int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
+int to_preprocessor(PyObject *object, void *preprocessor);
 int to_batch(PyObject *object, void *batch);
 /* The capsule does not own the batch. */
 PyObject *lend_batch(fl_batch *batch);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -100,5 +101,10 @@ int64_t fl_machine_cpus(int64_t sharers) {
 
 int64_t fl_machine_memory(void) {
     pthread_once(&own_limits_once, read_own_limits);
-    return fl_min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits.memory);
+    int64_t memory = fl_min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), own_limits.memory);
+    struct rlimit data, addresses;
+    if (getrlimit(RLIMIT_DATA, &data) != 0 || getrlimit(RLIMIT_AS, &addresses) != 0)
+        return memory;
+    rlim_t allowed = data.rlim_cur < addresses.rlim_cur ? data.rlim_cur : addresses.rlim_cur;
+    return allowed < (rlim_t)memory ? (int64_t)allowed : memory;
 }

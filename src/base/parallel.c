@@ -58,7 +58,9 @@ static void await_team(team *team) {
         if (fl_condition_wait(&team->finished, &team->lock, fl_now() + 50 * FL_MILLISECOND))
             continue;
         pthread_mutex_unlock(&team->lock);
-        if (!fl_carry_on(team->work->doing, atomic_load(&team->done), team->work->count))
+        const fl_parallel *work = team->work;
+        if (!fl_carry_on(work->doing, atomic_load(work->done ? work->done : &team->done),
+                         work->done ? work->total : work->count))
             note_failure(team, -1,
                          &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the call was cancelled"});
         pthread_mutex_lock(&team->lock);

@@ -1,6 +1,8 @@
 /* Numbered pieces of work on several threads, while the caller's watch is kept informed. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/error.h"
 
 typedef struct fl_parallel {
@@ -8,6 +10,9 @@ typedef struct fl_parallel {
     int64_t count, threads;
     fl_status (*run)(void *context, int64_t index, fl_error *error);
     void *context;
+    /* Optional. What the progress bar counts, in place of pieces. */
+    const atomic_long *done;
+    int64_t total;
 } fl_parallel;
 
 /* A failure stops the pieces that have not begun. Of several, the first piece's is reported. */

@@ -58,14 +58,14 @@ fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error) {
     return FL_OK;
 }
 
-/* The length of the printable UTF-8 character at `at`, or 0. */
-static size_t printable_length(const unsigned char *at) {
-    static const uint32_t lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+/* The length of the UTF-8 character at `at`, or 0. */
+static size_t character_length(const uint8_t *at, size_t room) {
+    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*at < 0x80)
-        return *at >= 0x20 && *at != 0x7f;
-    if (*at < 0xc0 || *at >= 0xf8)
-        return 0;
+        return 1;
     size_t length = 2 + (size_t)(*at >= 0xe0) + (size_t)(*at >= 0xf0);
+    if (*at < 0xc0 || *at >= 0xf8 || length > room)
+        return 0;
     uint32_t point = *at & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if ((at[i] & 0xc0) != 0x80)
@@ -74,6 +74,19 @@ static size_t printable_length(const unsigned char *at) {
     }
     bool surrogate = point >= 0xd800 && point < 0xe000;
     return point >= lowest[length] && point <= 0x10ffff && !surrogate ? length : 0;
+}
+
+size_t fl_utf8_length(const uint8_t *text, size_t size) {
+    size_t sound = 0;
+    for (size_t length; sound < size && (length = character_length(text + sound, size - sound));)
+        sound += length;
+    return sound;
+}
+
+/* Of a character in a string that has its terminator; 0 for a control character too. */
+static size_t printable_length(const uint8_t *at) {
+    bool is_control = *at < 0x20 || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0);
+    return is_control ? 0 : character_length(at, SIZE_MAX);
 }
 
 void fl_vector_add_printable(fl_vector *vector, const char *text) {

@@ -11,6 +11,8 @@ typedef struct fl_label {
 /* "1.5 GiB" */
 fl_label fl_format_size(int64_t bytes);
 
+/* How much of the text, from its start, is UTF-8. */
+size_t fl_utf8_length(const uint8_t *text, size_t size);
 /* Adds `text` with control characters and bytes that are not UTF-8 written as \xNN. */
 void fl_vector_add_printable(fl_vector *vector, const char *text);
 

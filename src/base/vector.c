@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Room for `size` more bytes and the terminator, or NULL. */
-static char *extend(fl_vector *vector, size_t size) {
+void *fl_vector_extend(fl_vector *vector, size_t size) {
     if (vector->failed)
         return NULL;
     size_t needed = vector->size + size + 1;
@@ -27,7 +26,7 @@ static char *extend(fl_vector *vector, size_t size) {
 }
 
 void fl_vector_add(fl_vector *vector, const void *bytes, size_t size) {
-    char *end = extend(vector, size);
+    char *end = fl_vector_extend(vector, size);
     if (end && size > 0)
         memcpy(end, bytes, size);
 }
@@ -37,7 +36,7 @@ void fl_vector_print(fl_vector *vector, const char *format, ...) {
     va_start(values, format);
     size_t size = (size_t)vsnprintf(NULL, 0, format, values);
     va_end(values);
-    char *end = extend(vector, size);
+    char *end = fl_vector_extend(vector, size);
     if (!end)
         return;
     va_start(values, format);

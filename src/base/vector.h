@@ -12,6 +12,8 @@ typedef struct fl_vector {
     bool failed;
 } fl_vector;
 
+/* Adds `size` bytes that are not set, and returns them; or NULL. */
+void *fl_vector_extend(fl_vector *vector, size_t size);
 void fl_vector_add(fl_vector *vector, const void *bytes, size_t size);
 void fl_vector_print(fl_vector *vector, const char *format, ...) FL_PRINTF(2, 3);
 /* Gives back the spare room, once the vector is complete. */

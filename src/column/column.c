@@ -76,6 +76,47 @@ fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size, 
     return FL_OK;
 }
 
+fl_status fl_column_set_strings(fl_column *column, const int64_t *rows, const fl_bytes *strings,
+                                int64_t count, fl_error *error) {
+    int64_t size = 0, holders = 0;
+    for (int64_t i = 0; i < count; i++)
+        size += (int64_t)strings[i].size;
+    fl_buffer *owner;
+    FL_TRY(fl_buffer_create(column->budget, size, &owner, error));
+    uint8_t *at = owner->data;
+    for (int64_t i = 0; i < count; at += strings[i++].size) {
+        fl_array *cell = cell_at(column, rows[i]);
+        if (cell->owner)
+            fl_column_clear(column, rows[i]);
+        if (!strings[i].data)
+            continue;
+        cell->data = memcpy(at, strings[i].data, strings[i].size);
+        cell->size = strings[i].size;
+        cell->owner = owner;
+        holders++;
+    }
+    atomic_fetch_add_explicit(&owner->references, holders, memory_order_relaxed);
+    fl_buffer_release(owner);
+    return FL_OK;
+}
+
+fl_status fl_column_set_list(fl_column *column, int64_t row, const fl_bytes *strings, int64_t count,
+                             const bool *missing, fl_error *error) {
+    size_t at = (size_t)(count + 1) * sizeof(int64_t);
+    fl_array list = {column->type.dtype, 1, {count}, .size = at, .missing = missing};
+    for (int64_t i = 0; strings && i < count; i++)
+        list.size += strings[i].size;
+    FL_TRY(fl_column_reserve_like(column, row, &list, error));
+    for (int64_t i = 0; i <= count; i++) {
+        ((int64_t *)list.data)[i] = (int64_t)at;
+        if (i < count && strings && strings[i].size > 0) {
+            memcpy((uint8_t *)list.data + at, strings[i].data, strings[i].size);
+            at += strings[i].size;
+        }
+    }
+    return FL_OK;
+}
+
 static bool shape_fits(const fl_type *type, const int64_t *shape) {
     for (int i = 0; i < type->ndim; i++)
         if (type->shape[i] != FL_UNEVEN && type->shape[i] != shape[i])
@@ -151,6 +192,14 @@ bool fl_column_lacks_number(const fl_column *column, int64_t row) {
         return column->missing[row];
     const fl_array *cell = cell_at(column, row);
     return cell->missing || (!cell->data && fl_type_is_fixed(&column->type));
+}
+
+void fl_refuse_null(const fl_column *column, const char *name, fl_error *error) {
+    fl_error_set(error, FL_ERROR_DATA,
+                 "%s%s%s has a null, which %s cannot hold; fill it in with SimpleImputer, Cast it "
+                 "to a float, which has NaN, or leave such rows out with take",
+                 name ? "column \"" : "a step's input", name ? name : "", name ? "\"" : "",
+                 fl_type_label(&column->type).text);
 }
 
 static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *value,

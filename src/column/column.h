@@ -5,6 +5,7 @@
  * write different rows at once. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "column/type.h"
 
@@ -51,10 +52,18 @@ FL_CHECKED fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_a
 FL_CHECKED fl_status fl_column_set_null(fl_column *column, int64_t row, fl_error *error);
 /* Whether a row has a null that no tensor can hold. */
 bool fl_column_lacks_number(const fl_column *column, int64_t row);
+/* Says so, and what to do. `name` is NULL for the input of a step. */
+void fl_refuse_null(const fl_column *column, const char *name, fl_error *error);
 /* For floats. `missing` NULL means all of them. */
 void fl_fill_with_nan(const fl_array *value, const bool *missing);
 /* Makes part of a buffer a row of text or bytes, without a copy. */
 void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size);
+/* Copies strings to these rows, in one buffer. One without data is missing. */
+FL_CHECKED fl_status fl_column_set_strings(fl_column *column, const int64_t *rows,
+                                           const fl_bytes *strings, int64_t count, fl_error *error);
+/* Copies a list of strings to one row. `strings` may be NULL if all are `missing`. */
+FL_CHECKED fl_status fl_column_set_list(fl_column *column, int64_t row, const fl_bytes *strings,
+                                        int64_t count, const bool *missing, fl_error *error);
 /* Copies a value in. Numbers of another type are converted, unless that would change them. */
 FL_CHECKED fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value,
                                    fl_error *error);

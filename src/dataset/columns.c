@@ -4,6 +4,21 @@
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 
+static fl_status bind_table_step(const fl_dataset *node, fl_schema *results, fl_error *error) {
+    const fl_schema *before = &node->children[0]->schema;
+    fl_names reads = fl_strings_view(&node->reads);
+    fl_schema inputs = {0};
+    fl_status status = FL_OK;
+    for (size_t i = 0; i < reads.count && status == FL_OK; i++)
+        status =
+            fl_schema_add(&inputs, reads.items[i],
+                          fl_schema_type(before, fl_schema_find(before, reads.items[i])), error);
+    if (status == FL_OK)
+        status = node->step->class->bind_all(node->step, &inputs, results, error);
+    fl_schema_free(&inputs);
+    return status;
+}
+
 static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results,
                            fl_error *error) {
     const fl_schema *before = &node->children[0]->schema;
@@ -12,6 +27,8 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
     int column = 0;
     for (size_t i = 0; i < reads.count; i++)
         FL_TRY(fl_schema_require(before, reads.items[i], &column, error));
+    if (step->class->bind_all)
+        return bind_table_step(node, results, error);
     if (!step->class->bind)
         return fl_schema_add_all(results, &step->results, error);
     if (reads.count != 1)

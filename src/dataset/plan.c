@@ -66,6 +66,11 @@ static void want_step(planner *planner, const fl_dataset *node, int64_t level, c
     const fl_schema *schema = &node->children[0]->schema;
     for (size_t i = 0; i < reads.count; i++) {
         int column = fl_schema_find(schema, reads.items[i]);
+        if (node->step->class->is_columnwise &&
+            wanted[fl_schema_find(&node->schema, writes.items[i])] == FL_NONE) {
+            fl_plan_bind(plan, &step.operation.inputs, FL_NONE);
+            continue;
+        }
         if (below[column] == FL_NONE)
             below[column] = add_variable(plan, fl_schema_type(schema, column), false);
         fl_plan_bind(plan, &step.operation.inputs, below[column]);
@@ -178,6 +183,7 @@ void fl_plan_release(fl_plan *plan) {
     fl_vector_free(&plan->callbacks);
     fl_schema_free(&plan->outputs);
     fl_outline_free(&plan->outline);
+    fl_packed_destroy(plan->packed);
     fl_dataset_release(plan->dataset);
     free(plan);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "dataset/dataset.h"
+#include "table/packed.h"
 
 #define FL_NONE (-1)
 
@@ -43,6 +44,8 @@ typedef struct fl_route {
     bool is_heavy;                         /* a row is worth a task of its own */
     bool starts_light;                     /* but not until its download */
     bool has_row_callback;
+    /* Its runs keep within one of the source's stretches, and their rows share one set of reads. */
+    bool goes_by_stretch;
     fl_vector operations;
 } fl_route;
 
@@ -50,12 +53,14 @@ typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
     fl_outline outline;  /* the loader's, but kept here because jobs can outlive that */
+    fl_packed *packed;   /* likewise; the outputs of each id, if they have been made already */
     fl_schema outputs;   /* column i is variable i */
     fl_vector variables; /* of fl_variable */
     fl_vector bindings;  /* of int: a variable, or FL_NONE */
     fl_vector routes;    /* of fl_route, by leaf */
     fl_vector callbacks; /* of const fl_callback *, each once */
     int most_ranges;
+    int64_t most_stretches;
     bool is_remote;
 } fl_plan;
 

@@ -1,4 +1,6 @@
-/* The calls that open files. */
+/* The calls that open sources. */
+#include <jansson.h>
+
 #include "base/interrupt.h"
 #include "dataset/dataset.h"
 
@@ -26,6 +28,38 @@ fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *given, fl_da
     fl_source *source = NULL;
     fl_status status = fl_parquet_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);
+}
+
+fl_status fl_read_csv(fl_names paths, const fl_csv_options *given, fl_dataset **out,
+                      fl_error *error) {
+    fl_csv_options options = FL_CSV_OPTIONS;
+    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_source *source = NULL;
+    fl_status status = fl_csv_open(paths, &options, &source, error);
+    return finish(before, status, source, out, error);
+}
+
+fl_status fl_from_arrow(struct ArrowArrayStream *stream, const fl_monitor *monitor,
+                        fl_dataset **out, fl_error *error) {
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_source *source = NULL;
+    fl_status status = fl_arrow_open(stream, &source, error);
+    return finish(before, status, source, out, error);
+}
+
+fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json, fl_error *error) {
+    while (dataset->child_count == 1)
+        dataset = dataset->children[0];
+    const fl_source *source = dataset->source;
+    json_t *files =
+        source && source->class->explain ? source->class->explain(source) : json_array();
+    char *text = json_dumps(files, 0);
+    json_decref(files);
+    if (!text)
+        return FL_OUT_OF_MEMORY(error);
+    *json = text;
+    return FL_OK;
 }
 
 fl_status fl_read_tar(fl_names paths, const fl_tar_options *given, fl_dataset **out,

@@ -73,8 +73,9 @@ static void list_expired(fl_plan *plan, const fl_route *route, int index) {
     fl_operation *operation = fl_route_operation(route, index);
     for (int i = 0; i < operation->inputs.count; i++) {
         int variable = fl_plan_bound(plan, operation->inputs, i);
-        bool needed = is_output(plan, variable);
-        for (int later = index + 1; later < fl_route_length(route); later++)
+        /* Clearing a row of a dense column frees nothing. */
+        bool needed = is_output(plan, variable) || fl_plan_variable(plan, variable)->dense;
+        for (int later = index + 1; !needed && later < fl_route_length(route); later++)
             needed |= binds(plan, fl_route_operation(route, later)->inputs, variable);
         if (!needed)
             fl_plan_bind(plan, &operation->expired, variable);
@@ -86,12 +87,14 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     route->read_columns = calloc((size_t)route->columns.count + 1, sizeof *route->read_columns);
     if (!route->read_columns)
         return FL_OUT_OF_MEMORY(error);
+    bool is_all_in_blocks = true;
     for (int i = 0; source->class->is_read && i < route->columns.count; i++) {
         if (fl_plan_bound(plan, route->columns, i) == FL_NONE || !source->class->is_read(source, i))
             continue;
         route->read_columns[route->ranges++] = i;
         fl_column_cost cost = source->costs ? source->costs[i] : (fl_column_cost){0};
         route->row_bytes = fl_min(route->row_bytes + cost.row_bytes, FL_HUGE_SIZE);
+        is_all_in_blocks &= cost.resident_bytes > 0;
         route->largest_block = fl_max(route->largest_block, cost.largest_block);
         route->resident_bytes = fl_max(route->resident_bytes, cost.resident_bytes);
     }
@@ -99,6 +102,9 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     plan->is_remote |= route->ranges > 0 && source->is_remote;
     route->is_heavy =
         route->ranges > 0 && (source->block_starts.size == 0 || route->row_bytes > HEAVY_ROW_BYTES);
+    int64_t stretches = (int64_t)FL_VECTOR_COUNT(&source->stretch_starts, int64_t);
+    route->goes_by_stretch = route->ranges > 0 && stretches > 0 && is_all_in_blocks;
+    plan->most_stretches = fl_max(plan->most_stretches, route->goes_by_stretch ? stretches : 1);
     return FL_OK;
 }
 

@@ -1,6 +1,7 @@
 /* Resampling so that every value of a column is as likely as every other. */
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "base/numbers.h"
 #include "engine/survey.h"
 
@@ -14,9 +15,12 @@ static int compare_labels(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static fl_status note_label(void *rows, int64_t row, const fl_array *value, fl_error *error) {
-    ((labelled_row *)rows)[row] =
-        (labelled_row){value->data ? fl_hash_bytes(0, value->data, value->size) : 0, row};
+static fl_status note_labels(void *rows, int64_t first_row, const fl_batch *batch, fl_slots slots,
+                             fl_error *error) {
+    fl_array value;
+    for (int64_t row = first_row; fl_batch_value(batch, 0, row - first_row, &value); row++)
+        ((labelled_row *)rows)[row] =
+            (labelled_row){value.data ? fl_hash_bytes(0, value.data, value.size) : 0, row};
     return FL_OK;
 }
 
@@ -24,8 +28,12 @@ static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_mo
                             double *weights, fl_error *error) {
     int64_t count = dataset->rows;
     labelled_row *rows = calloc((size_t)count + 1, sizeof *rows);
-    fl_status status = rows ? fl_survey(dataset, column, monitor, note_label, rows, error)
-                            : FL_OUT_OF_MEMORY(error);
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_status status =
+        rows ? fl_survey_run(&(fl_survey){dataset, {&column, 1}, "Reading", note_labels, rows},
+                             error)
+             : FL_OUT_OF_MEMORY(error);
+    fl_watch_swap(before);
     if (status == FL_OK)
         qsort(rows, (size_t)count, sizeof *rows, compare_labels);
     for (int64_t first = 0, end = 0; status == FL_OK && first < count; first = end) {

@@ -53,6 +53,8 @@ static int callback_count(const fl_engine *engine) {
     return fl_plan_callback_count(engine->settings.job.plan);
 }
 
+static bool reads(const fl_plan *plan) { return plan->most_ranges > 0 && !plan->packed; }
+
 /* ---- Blame */
 
 static int busy_callback(fl_engine *engine) {
@@ -331,12 +333,17 @@ static fl_status start_pools(fl_engine *engine, fl_error *error) {
     fl_job_settings *job = &engine->settings.job;
     FL_TRY(
         fl_budget_create(engine->pacing.memory, engine->settings.allocator, &job->budget, error));
+    /* More ranks may have come to share the memory since the rows were packed. */
+    if (job->plan->packed)
+        FL_TRY(fl_budget_charge(
+            job->budget, fl_min(fl_packed_memory(job->plan->packed), engine->pacing.memory / 2),
+            error));
     fl_fetcher *fetcher = &engine->fetcher;
     fetcher->budget = job->budget;
     FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL,
                                &executor_at(engine, FL_WORKERS)->pool, error));
     fetcher->workers = executor_at(engine, FL_WORKERS)->pool;
-    if (job->plan->most_ranges > 0)
+    if (reads(job->plan))
         FL_TRY(fl_task_pool_create("feedline-read", (int)engine->pacing.readers, NULL,
                                    &fetcher->readers, error));
     for (int i = 0; i < callback_count(engine); i++) {
@@ -430,7 +437,7 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
         *out = job;
     }
     fl_status status = start_jobs(engine, error);
-    if (job && engine->epoch && engine->settings.job.plan->most_ranges > 0)
+    if (job && engine->epoch && reads(engine->settings.job.plan))
         scout(engine);
     if (job || status == FL_OK || engine->queued > 0)
         status = job ? FL_OK : FL_PENDING;

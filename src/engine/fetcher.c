@@ -304,7 +304,8 @@ static void add_claim(fl_fetch *fetch, fl_claim *claim) {
     claim->fetch = fetch;
     if (fetch->claims++ == 0 && fetch->complete)
         fl_list_remove(&fetch->link);
-    fetch->uses = is_used_up(fetch) && fetch->claims == 1 ? 1 : fetch->uses + 1;
+    int64_t rows = claim->run->in_one_stretch ? claim->run->count : 1;
+    fetch->uses = rows + (is_used_up(fetch) && fetch->claims == 1 ? 0 : fetch->uses);
     fetch->used_at = fetch->fetcher->rows_requested;
     if (!fetch->complete) {
         claim->next_waiting = fetch->waiting;
@@ -312,6 +313,12 @@ static void add_claim(fl_fetch *fetch, fl_claim *claim) {
         fetch->interested++;
         claim->run->reads_pending++;
     }
+}
+
+static void fail_claim(fl_run *run, int64_t claim, const fl_error *cause) {
+    int64_t end = run->in_one_stretch ? run->count : claim / run->ranges + 1;
+    for (int64_t row = claim / run->ranges; row < end; row++)
+        fl_run_fail(run, row, true, cause);
 }
 
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run) {
@@ -325,7 +332,7 @@ void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run) {
         fl_error error;
         if ((run->progress == 0 ? fetch_for_source : fetch_for_step)(fetcher, run, i, &fetch,
                                                                      &error) != FL_OK)
-            fl_run_fail(run, i / run->ranges, true, &error);
+            fail_claim(run, i, &error);
         else if (fetch)
             add_claim(fetch, &run->claims[i]);
     }
@@ -359,7 +366,7 @@ void fl_fetcher_collect(fl_run *run) {
     for (int64_t i = 0; i < run->claim_count; i++) {
         const fl_fetch *fetch = run->claims[i].fetch;
         if (fetch && fetch->failure)
-            fl_run_fail(run, i / run->ranges, true, fetch->failure);
+            fail_claim(run, i, fetch->failure);
         run->bytes[i] = fetch ? fetch->read.into : NULL;
     }
 }

@@ -96,7 +96,7 @@ static int64_t errors_allowed(const fl_loader *loader) {
 
 static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *error) {
     int64_t errors = loader->errors, rows = fl_epoch_real_rows(job->epoch, job->step);
-    for (const fl_row *row = job->rows; row < job->rows + rows; row++) {
+    for (const fl_row *row = job->rows; row && row < job->rows + rows; row++) {
         if (!row->replaced)
             continue;
         if (++errors > errors_allowed(loader)) {

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
+#include "order/split.h"
 
 enum {
     MAX_SUBSTITUTES = 100,
@@ -75,14 +77,15 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
     int64_t size = fl_size_product(rows, array_bytes_per_row(plan)) +
                    variables * (int64_t)sizeof(fl_column) + bindings * (int64_t)sizeof(fl_column *);
     FL_TRY(fl_buffer_create(job->settings->budget, size, &job->storage, error));
-    uint8_t *rest = memset(job->storage->data, 0, job->storage->size);
+    uint8_t *rest = job->storage->data;
     job->rows = carve(&rest, rows, sizeof(fl_row));
+    job->variables = carve(&rest, variables, sizeof(fl_column));
+    memset(job->storage->data, 0, (size_t)(rest - job->storage->data));
     job->keys = carve(&rest, rows, sizeof(uint64_t));
     job->slots = carve(&rest, rows, sizeof(int64_t));
     job->row_numbers = carve(&rest, rows, sizeof(int64_t));
     job->claims = carve(&rest, rows * plan->most_ranges, sizeof(fl_claim));
     job->bytes = (fl_buffer **)carve(&rest, rows * plan->most_ranges, sizeof(fl_buffer *));
-    job->variables = carve(&rest, variables, sizeof(fl_column));
     job->bound = (fl_column **)carve(&rest, bindings, sizeof(fl_column *));
     for (int i = 0; i < bindings; i++) {
         int variable = fl_plan_bound(plan, (fl_bindings){0}, i);
@@ -96,6 +99,13 @@ static void place_row(fl_job *job, int64_t slot, fl_pick pick) {
     row->row = pick.id;
     row->location = fl_dataset_locate(job->settings->plan->dataset, pick.id, INT64_MAX);
     row->progress = 0;
+    const fl_route *route = fl_plan_route(job->settings->plan, row->location.leaf);
+    const fl_vector *starts = &route->source->stretch_starts;
+    row->stretch =
+        route->goes_by_stretch
+            ? (int32_t)fl_find_start(starts->data, (int64_t)FL_VECTOR_COUNT(starts, int64_t),
+                                     row->location.row)
+            : 0;
     job->keys[slot] = pick.key;
 }
 
@@ -185,7 +195,9 @@ static int64_t list_slots(fl_job *job, int wanted_obstacle) {
 /* Equal for rows that can go on together. */
 static int64_t place_of(const fl_job *job, int64_t slot) {
     const fl_row *row = &job->rows[slot];
-    return row->progress * job->settings->plan->dataset->leaves + row->location.leaf;
+    const fl_plan *plan = job->settings->plan;
+    return (row->progress * plan->dataset->leaves + row->location.leaf) * plan->most_stretches +
+           (row->progress == 0 ? row->stretch : 0);
 }
 
 /* A radix sort, because qsort would cost a mix more than all its other work on a row. */
@@ -228,6 +240,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
     int progress = job->rows[slot].progress;
     int ranges =
         progress == 0 ? route->ranges : fl_operation_reads(fl_route_operation(route, progress - 1));
+    bool in_one_stretch = progress == 0 && route->goes_by_stretch;
     return (fl_run){
         .job = job,
         .route = route,
@@ -237,14 +250,16 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
         .slots = job->slots + first,
         .rows = job->row_numbers + first,
         .ranges = ranges,
-        .claim_count = count * ranges,
+        .in_one_stretch = in_one_stretch,
+        .claim_count = (in_one_stretch ? 1 : count) * ranges,
         .claims = job->claims + first_claim,
         .bytes = job->bytes + first_claim,
     };
 }
 
 static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *error) {
-    if (!as_one && job->settings->plan->dataset->leaves > 1)
+    const fl_plan *plan = job->settings->plan;
+    if (!as_one && plan->dataset->leaves * plan->most_stretches > 1)
         sort_by_place(job, count);
     int64_t runs = 0;
     for (int64_t first = 0; first < count; runs++)
@@ -264,11 +279,11 @@ static fl_status add_valid_column(fl_job *job, fl_error *error) {
                           job->settings->budget, error));
     int64_t real_rows = fl_epoch_real_rows(job->epoch, job->step);
     for (int64_t slot = 0; slot < job->row_count; slot++)
-        valid.storage->data[slot] = slot < real_rows && !job->rows[slot].replaced;
+        valid.storage->data[slot] = slot < real_rows && !(job->rows && job->rows[slot].replaced);
     return fl_batch_adopt(job->batch, "valid", &valid, error);
 }
 
-static fl_status assemble_batch(fl_job *job, fl_error *error) {
+static fl_status assemble_batch(fl_job *job, fl_column *columns, fl_error *error) {
     const fl_schema *outputs = &job->settings->plan->outputs;
     FL_TRY(fl_batch_create(job->row_count, &job->batch, error));
     job->batch->kind = FL_BATCH_FINISHED;
@@ -277,11 +292,41 @@ static fl_status assemble_batch(fl_job *job, fl_error *error) {
             FL_TRY(add_valid_column(job, error));
         if (i == fl_schema_count(outputs))
             break;
-        if (job->variables[i].type.even_within_batch)
-            FL_TRY(fl_column_stack(&job->variables[i], error));
-        FL_TRY(fl_batch_adopt(job->batch, fl_schema_name(outputs, i), &job->variables[i], error));
+        if (columns[i].type.even_within_batch)
+            FL_TRY(fl_column_stack(&columns[i], error));
+        FL_TRY(fl_batch_adopt(job->batch, fl_schema_name(outputs, i), &columns[i], error));
     }
     return FL_OK;
+}
+
+static fl_status gather(fl_job *job, fl_column *columns, fl_pick *picks, fl_error *error) {
+    const fl_plan *plan = job->settings->plan;
+    for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
+        FL_TRY(fl_column_init(&columns[i], fl_schema_type(&plan->outputs, i), job->row_count, true,
+                              job->settings->budget, error));
+    fl_epoch_pick(job->epoch, job->step, picks);
+    int64_t *ids = (int64_t *)(picks + job->row_count);
+    for (int64_t slot = 0; slot < job->row_count; slot++)
+        ids[slot] = picks[slot].id;
+    FL_TRY(fl_packed_gather(plan->packed, ids, columns, error));
+    return assemble_batch(job, columns, error);
+}
+
+/* Packed rows need no rounds. */
+static fl_status make_from_packed(fl_job *job, fl_error *error) {
+    int64_t count = fl_schema_count(&job->settings->plan->outputs), start = fl_now();
+    int64_t size = count * (int64_t)sizeof(fl_column);
+    fl_buffer *room;
+    FL_TRY(fl_buffer_create(job->settings->budget,
+                            size + job->row_count * (int64_t)(sizeof(fl_pick) + sizeof(int64_t)),
+                            &room, error));
+    fl_column *columns = memset(room->data, 0, (size_t)size);
+    fl_status status = gather(job, columns, (fl_pick *)(columns + count), error);
+    for (int64_t i = 0; i < count; i++)
+        fl_column_free(&columns[i]);
+    fl_buffer_release(room);
+    job->totals.times[FL_STAGE_DECODE] += fl_now() - start;
+    return status;
 }
 
 static fl_status plan_round(fl_job *job, fl_error *error) {
@@ -289,6 +334,8 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
         FL_TRY(find_fatal_failure(job, error));
     if (atomic_load(&job->halted))
         return FL_FAIL(error, FL_ERROR_CANCELLED, "the batch was cancelled");
+    if (job->settings->plan->packed)
+        return make_from_packed(job, error);
     if (!job->storage)
         FL_TRY(start(job, error));
     replace_failed_rows(job);
@@ -300,7 +347,7 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
     for (int64_t slot = 0; slot < job->row_count; slot++)
         earliest_barrier = (int)fl_max(earliest_barrier, obstacle(job, slot));
     if (earliest_barrier == ROW_IS_DONE)
-        return assemble_batch(job, error);
+        return assemble_batch(job, job->variables, error);
     job->passed_barrier = true;
     return make_runs(job, list_slots(job, earliest_barrier), true, error);
 }

@@ -26,8 +26,9 @@ typedef struct fl_job_settings {
 typedef struct fl_row {
     int64_t row; /* its id in the dataset */
     fl_location location;
-    int progress; /* 0: at its source; n + 1: at operation n */
-    int substitutes;
+    int32_t stretch;
+    int16_t progress; /* 0: at its source; n + 1: at operation n */
+    int16_t substitutes;
     fl_error *failure;  /* in this round */
     fl_error *replaced; /* why the row that belongs here is not here */
 } fl_row;
@@ -59,8 +60,10 @@ typedef struct fl_run {
     int64_t count;
     int64_t *slots;
     int64_t *rows; /* room for as many row numbers */
-    /* `ranges` of each for each row, in a run that starts at its source or at a download */
+    /* `ranges` of each for each row, in a run that starts at its source or at a download; but for
+     * the first alone if all are in one stretch */
     int ranges;
+    bool in_one_stretch;
     int64_t claim_count;
     fl_claim *claims;
     fl_buffer **bytes;
@@ -80,7 +83,7 @@ typedef struct fl_job {
 
     int64_t row_count;
     fl_buffer *storage; /* holds the arrays that follow */
-    fl_row *rows;
+    fl_row *rows;       /* NULL if they were packed */
     uint64_t *keys;
     fl_column *variables;
     fl_column **bound; /* by the plan's bindings */

@@ -135,6 +135,16 @@ fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, f
     return status;
 }
 
+/* A single pass is part of a call that may have a watch of its own. */
+static fl_status prepare(fl_loader *loader, fl_error *error) {
+    if (loader->settings.single_pass)
+        return fl_loader_prepare(loader, error);
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
+    fl_status status = fl_loader_prepare(loader, error);
+    fl_watch_swap(before);
+    return status;
+}
+
 fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
                                 const fl_loader_extras *extras, fl_loader **out, fl_error *error) {
     fl_loader *loader = calloc(1, sizeof *loader);
@@ -146,10 +156,8 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
     if (status == FL_OK)
         status = fl_loader_follow_ranks(loader, false, error);
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
     if (status == FL_OK)
-        status = fl_loader_prepare(loader, error);
-    fl_watch_swap(before);
+        status = prepare(loader, error);
     if (status != FL_OK) {
         fl_loader_release(loader);
         return status;

@@ -50,6 +50,7 @@ typedef struct fl_loader_extras {
     int64_t first_row, rows;
     bool single_pass;
     const fl_allocator *allocator;
+    bool by_id; /* a single pass over ids in place of rows, which refuses nulls */
 } fl_loader_extras;
 
 FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
@@ -60,7 +61,9 @@ FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_
 FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                                          const fl_loader_options *options,
                                          const fl_loader_extras *extras, fl_error *error);
-/* Has the sources build the indexes that the order needs. */
+/* Packs the rows, if they are a table's. */
+FL_CHECKED fl_status fl_loader_pack(fl_loader *loader, fl_error *error);
+/* Has the sources parse and index what the order needs, and packs the rows. */
 FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
 
 void fl_loader_lock(fl_loader *loader);

@@ -76,7 +76,10 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
     fl_plan *plan = loader->settings.job.plan;
     if (extras->rows == 0 && !extras->single_pass)
         return REFUSE(error, "the dataset has no rows");
-    FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
+    if (extras->by_id)
+        plan->outline = (fl_outline){extras->rows, extras->rows, .share = 1};
+    else
+        FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
     fl_order *order = &loader->order;
     *order = (fl_order){
         .outline = &plan->outline,
@@ -161,8 +164,14 @@ static void warn_of_large_window(fl_loader *loader) {
 fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
-    warn_of_large_window(loader);
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_source *source = fl_plan_route(plan, leaf)->source;
+        if (source->class->warm_up)
+            FL_TRY(source->class->warm_up(source, error));
+    }
+    FL_TRY(fl_loader_pack(loader, error));
+    warn_of_large_window(loader);
+    for (int64_t leaf = 0; !plan->packed && leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;
         if (!route->scattered)
@@ -193,7 +202,7 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
     FL_TRY(choose_order(loader, extras, error));
-    settings->job.keeps_nulls = extras->single_pass;
+    settings->job.keeps_nulls = extras->single_pass && !extras->by_id;
     settings->job.replace_bad_rows = loader->options.replace_bad_rows;
     settings->allocator = extras->allocator;
     settings->single_pass = extras->single_pass;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "column/numbers.h"
 #include "engine/job.h"
 
 static bool is_fault_of_row(fl_status status) {
@@ -48,10 +49,11 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
         run->rows[i] = run->job->rows[run->slots[i]].location.row;
     fl_source_work work = {
         .scattered = route->scattered,
+        .in_one_stretch = run->in_one_stretch,
         .count = count,
         .rows = run->rows + first,
         .slots = run->slots + first,
-        .bytes = run->bytes + first * route->ranges,
+        .bytes = run->bytes + (run->in_one_stretch ? 0 : first * route->ranges),
         .columns = run->job->bound + route->columns.first,
     };
     int64_t start = fl_now();
@@ -123,16 +125,14 @@ static void free_expired(const fl_run *run) {
 
 /* `name` is NULL for the input of a step. */
 static void refuse_nulls(fl_run *run, const fl_column *column, const char *name) {
-    for (int64_t i = 0; column->type.nullable && i < run->count; i++) {
+    if (!column->type.nullable ||
+        (column->dense && !fl_column_any_missing(column, (fl_slots){run->slots, run->count})))
+        return;
+    for (int64_t i = 0; i < run->count; i++) {
         if (!fl_column_lacks_number(column, run->slots[i]))
             continue;
         fl_error error;
-        fl_error_set(
-            &error, FL_ERROR_DATA,
-            "%s%s%s has a null, which %s cannot hold; Cast it to a float, which has NaN, or "
-            "leave such rows out with take",
-            name ? "column \"" : "a step's input", name ? name : "", name ? "\"" : "",
-            fl_type_label(&column->type).text);
+        fl_refuse_null(column, name, &error);
         fl_run_fail(run, i, true, &error);
     }
 }

@@ -49,7 +49,7 @@ void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elap
     fl_totals_add(&stats->totals, &job->totals);
     int64_t rows = fl_epoch_real_rows(job->epoch, job->step);
     stats->rows += rows;
-    for (const fl_row *row = job->rows; row < job->rows + rows; row++) {
+    for (const fl_row *row = job->rows; row && row < job->rows + rows; row++) {
         if (!row->replaced)
             continue;
         stats->rows_replaced++;

@@ -1,36 +1,70 @@
 #include "engine/survey.h"
 
+#include <stdlib.h>
+
 #include "base/interrupt.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+#include "engine/loader.h"
 
-enum { ROWS_IN_SCAN = 4096, POLL_MS = 50 };
+enum { MOST_ROWS = 2048, POLL_MS = 50 };
 
-static fl_status scan(fl_iterator *iterator, int64_t rows, fl_surveyor *see, void *context,
+/* Few enough to stay in a core's cache. */
+#define BYTES_IN_BATCH (512 * FL_KIB)
+
+static int64_t rows_in_batch(const fl_survey *survey) {
+    const fl_schema *schema = &survey->dataset->schema;
+    int64_t bytes = 1;
+    for (size_t i = 0; i < survey->columns.count; i++) {
+        const fl_type *type =
+            fl_schema_type(schema, fl_schema_find(schema, survey->columns.items[i]));
+        bytes = fl_min(bytes + (fl_type_is_fixed(type) ? fl_column_row_cost(type, true) : 8),
+                       FL_HUGE_SIZE);
+    }
+    int64_t room =
+        survey->loader ? fl_min(survey->loader->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
+    return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, MOST_ROWS);
+}
+
+static fl_status scan(const fl_survey *survey, fl_iterator *iterator, int64_t rows,
                       fl_error *error) {
+    int64_t slots[MOST_ROWS];
+    for (int64_t slot = 0; slot < MOST_ROWS; slot++)
+        slots[slot] = slot;
     fl_status status = FL_OK;
     for (int64_t row = 0; status == FL_OK || status == FL_PENDING;) {
         fl_batch *batch = NULL;
-        status = fl_carry_on("Reading", row, rows)
+        status = fl_carry_on(survey->doing, row, rows)
                      ? fl_iterator_next(iterator, POLL_MS, &batch, error)
                      : fl_check_wanted(error);
-        fl_array value;
-        for (int64_t i = 0; batch && status == FL_OK && fl_batch_value(batch, 0, i, &value); i++)
-            status = see(context, row++, &value, error);
+        if (!batch)
+            continue;
+        status = survey->see(survey->context, row, batch, (fl_slots){slots, batch->rows}, error);
+        row += batch->rows;
         fl_batch_release(batch);
     }
     return status == FL_END ? FL_OK : status;
 }
 
-fl_status fl_survey(fl_dataset *dataset, const char *column, const fl_monitor *monitor,
-                    fl_surveyor *see, void *context, fl_error *error) {
-    fl_dataset *alone;
-    FL_TRY(fl_dataset_select(dataset, (fl_names){&column, 1}, &alone, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+fl_status fl_survey_run(const fl_survey *survey, fl_error *error) {
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = rows_in_batch(survey);
+    options.columns = survey->columns;
+    options.shard = false;
+    options.threads = survey->loader ? survey->loader->threads : FL_AUTO;
+    options.memory_limit = survey->loader ? survey->loader->memory_limit : fl_machine_memory() / 2;
+    fl_loader_extras extras = {.rows =
+                                   survey->loader ? survey->dataset->ids : survey->dataset->rows,
+                               .single_pass = true,
+                               .by_id = survey->loader != NULL,
+                               .allocator = &fl_system_allocator};
+    fl_loader *loader;
+    FL_TRY(fl_loader_create_with(survey->dataset, &options, &extras, &loader, error));
     fl_iterator *iterator = NULL;
-    fl_status status = fl_dataset_scan(alone, 0, alone->rows, ROWS_IN_SCAN, &iterator, error);
+    fl_status status = fl_loader_iterate(loader, &iterator, error);
     if (status == FL_OK)
-        status = scan(iterator, alone->rows, see, context, error);
+        status = scan(survey, iterator, extras.rows, error);
     fl_iterator_release(iterator);
-    fl_watch_swap(before);
-    fl_dataset_release(alone);
+    fl_loader_release(loader);
     return status;
 }

@@ -1,11 +1,22 @@
-/* One pass over one column, for a verb that needs to know its values. */
+/* One pass over some columns, in order, for those who learn from a dataset or keep its rows. */
 #pragma once
 
+#include "column/batch.h"
+#include "column/numbers.h"
 #include "dataset/dataset.h"
 
-/* `value` is missing for a null. */
-typedef fl_status fl_surveyor(void *context, int64_t row, const fl_array *value, fl_error *error);
+typedef struct fl_survey {
+    fl_dataset *dataset;
+    fl_names columns;
+    const char *doing; /* for a progress bar */
+    /* On the calling thread. The batches' lengths do not depend on the machine. */
+    fl_status (*see)(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
+                     fl_error *error);
+    void *context;
+    /* Optional. The survey is on behalf of a loader with these options. It then keeps to its
+     * threads and memory, refuses nulls as that does, and goes through ids instead of rows. */
+    const fl_loader_options *loader;
+} fl_survey;
 
-/* Reads no other column. `monitor` may be NULL. */
-FL_CHECKED fl_status fl_survey(fl_dataset *dataset, const char *column, const fl_monitor *monitor,
-                               fl_surveyor *see, void *context, fl_error *error);
+/* It heeds the thread's watch. */
+FL_CHECKED fl_status fl_survey_run(const fl_survey *survey, fl_error *error);

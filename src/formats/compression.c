@@ -12,29 +12,56 @@
 #include "base/numbers.h"
 
 struct fl_inflater {
+    ZSTD_DStream *zstd; /* NULL for gzip */
     z_stream stream;
     bool between_members;
 };
 
-fl_inflater *fl_inflater_create(void) {
+fl_inflater *fl_inflater_create(fl_compression compression) {
     enum { GZIP_OR_ZLIB = 32 + MAX_WBITS };
     fl_inflater *inflater = calloc(1, sizeof *inflater);
-    if (inflater && inflateInit2(&inflater->stream, GZIP_OR_ZLIB) == Z_OK)
+    if (inflater &&
+        (compression == FL_ZSTD ? (inflater->zstd = ZSTD_createDStream()) != NULL
+                                : inflateInit2(&inflater->stream, GZIP_OR_ZLIB) == Z_OK))
         return inflater;
     free(inflater);
     return NULL;
 }
 
 void fl_inflater_destroy(fl_inflater *inflater) {
-    if (inflater)
+    if (inflater && inflater->zstd)
+        ZSTD_freeDStream(inflater->zstd);
+    else if (inflater)
         inflateEnd(&inflater->stream);
     free(inflater);
 }
 
 bool fl_inflater_is_done(const fl_inflater *inflater) { return inflater->between_members; }
 
+static fl_status inflate_zstd(fl_inflater *inflater, fl_bytes *in, ZSTD_outBuffer *out,
+                              fl_error *error) {
+    while (out->pos < out->size && !(inflater->between_members && in->size == 0)) {
+        ZSTD_inBuffer taken = {in->data, in->size, 0};
+        size_t before = out->pos, wanted = ZSTD_decompressStream(inflater->zstd, out, &taken);
+        if (ZSTD_isError(wanted))
+            return FL_FAIL(error, FL_ERROR_DATA, "the zstd data cannot be read: %s",
+                           ZSTD_getErrorName(wanted));
+        fl_bytes_take(in, taken.pos);
+        inflater->between_members = wanted == 0;
+        if (taken.pos == 0 && out->pos == before)
+            break;
+    }
+    return FL_OK;
+}
+
 fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *size,
                      fl_error *error) {
+    if (inflater->zstd) {
+        ZSTD_outBuffer made = {out, *size, 0};
+        fl_status status = inflate_zstd(inflater, in, &made, error);
+        *size = made.pos;
+        return status;
+    }
     z_stream *stream = &inflater->stream;
     size_t room = *size;
     for (*size = 0;;) {
@@ -61,7 +88,7 @@ fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *
 }
 
 static fl_status inflate_all(fl_bytes in, uint8_t *out, size_t size, fl_error *error) {
-    fl_inflater *inflater = fl_inflater_create();
+    fl_inflater *inflater = fl_inflater_create(FL_GZIP);
     if (!inflater)
         return FL_OUT_OF_MEMORY(error);
     size_t got = size;

@@ -19,11 +19,11 @@ typedef enum fl_compression {
 FL_CHECKED fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out,
                                    size_t size, fl_error *error);
 
-/* A gzip stream of any number of members, a piece at a time. */
+/* A gzip or zstd stream of any number of members, a piece at a time. */
 typedef struct fl_inflater fl_inflater;
 
 /* NULL if memory ran out. */
-fl_inflater *fl_inflater_create(void);
+fl_inflater *fl_inflater_create(fl_compression compression);
 void fl_inflater_destroy(fl_inflater *inflater);
 /* Takes from `in` until it is empty or `*size` bytes are out, and sets `*size` to those that are.
  */

@@ -1,7 +1,7 @@
 /* A segment of a Parquet column, decoded so that any of its rows can be copied out. */
 #pragma once
 
-#include "column/column.h"
+#include "column/numbers.h"
 #include "formats/parquet_page.h"
 
 /* It lies at the start of a buffer, to which all that it points into is attached. */
@@ -30,3 +30,7 @@ int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_se
 /* The column's type may be wider than the leaf's. A null float becomes NaN. */
 FL_CHECKED fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row,
                                          fl_column *column, int64_t slot, fl_error *error);
+/* The same for a tile of rows, much faster, if the block has single values of the column's type. */
+bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column);
+FL_CHECKED fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
+                                          fl_column *column, fl_slots tile, fl_error *error);

@@ -1,39 +1,22 @@
 /* From the few types that Parquet stores to those that they stand for. */
-#include <math.h>
 #include <string.h>
 
+#include "formats/decimal.h"
 #include "formats/parquet_encoding.h"
 
-/* The integer under a decimal, which has 64 exact bits here on any machine. */
-static long double unscaled_at(const fl_parquet_leaf *leaf, const void *physical, int64_t index) {
+static long double digits_at(const fl_parquet_leaf *leaf, const void *physical, int64_t index) {
     if (leaf->physical == FL_PHYSICAL_INT32)
         return ((const int32_t *)physical)[index];
     if (leaf->physical == FL_PHYSICAL_INT64)
         return (long double)((const int64_t *)physical)[index];
-    fl_bytes big_endian = ((const fl_bytes *)physical)[index];
-    long double number = big_endian.size > 0 && big_endian.data[0] >= 128 ? -1 : 0;
-    for (size_t i = 0; i < big_endian.size; i++)
-        number = number * 256 + big_endian.data[i];
-    return number;
+    return fl_decimal_digits(((const fl_bytes *)physical)[index], true);
 }
 
 static fl_status convert_decimals(const fl_parquet_leaf *leaf, const void *physical, void *out,
                                   int64_t count, fl_error *error) {
-    long double unit = 1;
-    for (int i = 0; i < leaf->scale; i++)
-        unit *= 10;
-    for (int64_t i = 0; i < count; i++) {
-        long double number = unscaled_at(leaf, physical, i);
-        /* Where both are exact as doubles, their quotient is rounded once. */
-        if (leaf->scale > 0)
-            ((double *)out)[i] = fabsl(number) <= 0x1p53L && leaf->scale <= 22
-                                     ? (double)number / (double)unit
-                                     : (double)(number / unit);
-        else if (number >= -0x1p63L && number < 0x1p63L)
-            ((int64_t *)out)[i] = (int64_t)number;
-        else
-            return FL_BAD_PARQUET(error, "int64 cannot hold the decimal %.0Lf", number);
-    }
+    for (int64_t i = 0; i < count; i++)
+        FL_TRY(fl_decimal_convert(digits_at(leaf, physical, i), leaf->scale, (int64_t *)out + i,
+                                  error));
     return FL_OK;
 }
 

@@ -48,26 +48,11 @@ static fl_status copy_numbers(const fl_parquet_leaf *leaf, items row, fl_column 
 static fl_status copy_strings(const fl_parquet_leaf *leaf, items row, fl_column *column,
                               int64_t slot, fl_error *error) {
     const fl_bytes *strings = (const fl_bytes *)row.values;
-    bool is_list = column->type.ndim > 0;
-    size_t head = is_list ? (size_t)(row.count + 1) * sizeof(int64_t) : 0;
-    fl_array value = {column->type.dtype,
-                      is_list,
-                      {is_list ? row.count : 0},
-                      .size = head,
-                      .missing = row.missing};
-    for (int64_t i = 0; !leaf->is_typeless && i < row.count; i++)
-        value.size += strings[i].size;
-    FL_TRY(fl_column_reserve_like(column, slot, &value, error));
-    size_t at = head;
-    for (int64_t i = 0; i <= row.count; i++) {
-        if (is_list)
-            ((int64_t *)value.data)[i] = (int64_t)at;
-        if (i < row.count && !leaf->is_typeless && strings[i].size > 0) {
-            memcpy((uint8_t *)value.data + at, strings[i].data, strings[i].size);
-            at += strings[i].size;
-        }
-    }
-    return FL_OK;
+    if (column->type.ndim > 0)
+        return fl_column_set_list(column, slot, leaf->is_typeless ? NULL : strings, row.count,
+                                  row.missing, error);
+    fl_bytes string = strings->size > 0 ? *strings : (fl_bytes){row.values, 0};
+    return fl_column_set_strings(column, &slot, &string, 1, error);
 }
 
 fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, fl_column *column,
@@ -79,4 +64,28 @@ fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, fl_col
         return fl_column_set_null(column, slot, error);
     return (fl_dtype_is_number(column->type.dtype) ? copy_numbers : copy_strings)(
         &block->leaf, items_of(block, row), column, slot, error);
+}
+
+bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column) {
+    return !block->starts && !block->leaf.is_typeless && column->type.ndim == 0 &&
+           block->leaf.dtype == (int32_t)column->type.dtype;
+}
+
+fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
+                               fl_column *column, fl_slots tile, fl_error *error) {
+    if (!column->dense) {
+        fl_bytes strings[FL_TILE];
+        for (int64_t i = 0; i < tile.count; i++) {
+            strings[i] = ((const fl_bytes *)block->values)[rows[i]];
+            if (strings[i].size == 0)
+                strings[i].data = block->missing && block->missing[rows[i]] ? NULL : block->values;
+        }
+        return fl_column_set_strings(column, tile.items, strings, tile.count, error);
+    }
+    fl_copy_items(column->storage->data, tile.items, block->values, rows, tile.count,
+                  column->row_bytes);
+    for (int64_t i = 0; block->missing && i < tile.count; i++)
+        if (block->missing[rows[i]])
+            FL_TRY(fl_column_set_null(column, tile.items[i], error));
+    return FL_OK;
 }

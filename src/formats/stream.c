@@ -5,13 +5,16 @@
 #include "base/numbers.h"
 #include "io/path.h"
 
-/* A round trip costs as much as megabytes; a local read as much as a page or two. */
-static int64_t read_size(const fl_stream *stream) {
-    return stream->inflater || fl_path_is_remote(stream->file.path) ? 4 * FL_MIB : 4 * FL_KIB;
+/* A round trip costs as much as megabytes; a local read as much as a page or two. Many readers
+ * want only the start. */
+static int64_t read_size(const fl_stream *stream, int64_t wanted) {
+    if (fl_path_is_remote(stream->file.path))
+        return fl_clamp(8 * stream->next_read, 256 * FL_KIB, 4 * FL_MIB);
+    return stream->inflater ? 128 * FL_KIB : fl_clamp(wanted, 4 * FL_KIB, 128 * FL_KIB);
 }
 
-static fl_status refill(fl_stream *stream, fl_error *error) {
-    int64_t size = fl_min(read_size(stream), stream->file.size - stream->next_read);
+static fl_status refill(fl_stream *stream, int64_t wanted, fl_error *error) {
+    int64_t size = fl_min(read_size(stream, wanted), stream->file.size - stream->next_read);
     if (stream->unread.size > 0 || size == 0)
         return FL_OK;
     fl_buffer_release(stream->buffer);
@@ -25,10 +28,16 @@ static fl_status refill(fl_stream *stream, fl_error *error) {
 
 fl_status fl_stream_open(fl_stream *stream, fl_store *store, fl_object file, fl_error *error) {
     *stream = (fl_stream){store, file, .unread = {(const uint8_t *)"", 0}};
-    FL_TRY(refill(stream, error));
-    if (stream->unread.size < 3 || memcmp(stream->unread.data, "\x1f\x8b\x08", 3) != 0)
+    FL_TRY(refill(stream, 0, error));
+    uint32_t magic = stream->unread.size < 4 ? 0 : fl_load_le32(stream->unread.data);
+    if ((magic & 0xffffff) == 0x088b1f)
+        stream->compression = FL_GZIP;
+    /* The second is a frame to be skipped, with which pzstd begins. */
+    else if (magic == 0xfd2fb528 || magic == 0x184d2a50)
+        stream->compression = FL_ZSTD;
+    else
         return FL_OK;
-    stream->inflater = fl_inflater_create();
+    stream->inflater = fl_inflater_create(stream->compression);
     return stream->inflater ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
@@ -39,7 +48,7 @@ void fl_stream_close(fl_stream *stream) {
 
 fl_status fl_stream_read(fl_stream *stream, void *out, size_t size, fl_error *error) {
     for (uint8_t *at = out; size > 0;) {
-        FL_TRY(refill(stream, error));
+        FL_TRY(refill(stream, (int64_t)size, error));
         bool at_end = stream->unread.size == 0;
         size_t got = size;
         if (stream->inflater) {

@@ -1,5 +1,5 @@
-/* A file from front to back, inflated if it is gzipped. What is skipped is not read if it can be
- * helped. */
+/* A file from front to back, inflated if it is gzip or zstd. What is skipped is not read if it can
+ * be helped. */
 #pragma once
 
 #include "formats/compression.h"
@@ -8,9 +8,10 @@
 typedef struct fl_stream {
     fl_store *store;
     fl_object file;
-    fl_inflater *inflater;
-    int64_t position;  /* of the next byte that is given */
-    int64_t next_read; /* in the file */
+    fl_compression compression;
+    fl_inflater *inflater; /* NULL without one */
+    int64_t position;      /* of the next byte that is given */
+    int64_t next_read;     /* in the file */
     fl_buffer *buffer;
     fl_bytes unread;
 } fl_stream;

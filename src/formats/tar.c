@@ -173,6 +173,8 @@ fl_status fl_tar_scan(fl_store *store, fl_object file, fl_tar_visitor *visitor,
                       int64_t *inflated_size, fl_error *error) {
     fl_stream in;
     fl_status status = fl_stream_open(&in, store, file, error);
+    if (status == FL_OK && in.compression == FL_ZSTD)
+        status = BAD_TAR(error, "it is compressed with zstd; shards must be plain or gzipped");
     if (status == FL_OK)
         status = read_entries(&in, visitor, error);
     *inflated_size = in.inflater ? in.position : 0;

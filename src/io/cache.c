@@ -56,16 +56,26 @@ static bool path_of(const char *shelf, const char *name, char path[PATH_MAX]) {
     return (size_t)snprintf(path + used, PATH_MAX - used, "/%s", name) < PATH_MAX - used;
 }
 
-/* Makes the folders above it too. */
-static int create_file(char *path, int flags) {
-    int file = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
-    if (file >= 0 || errno != ENOENT)
-        return file;
+static void make_folders_above(char *path) {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path, 0777);
         *slash = '/';
     }
+}
+
+bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]) {
+    if (!path_of(shelf, "", path))
+        return false;
+    make_folders_above(path);
+    return true;
+}
+
+static int create_file(char *path, int flags) {
+    int file = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0 || errno != ENOENT)
+        return file;
+    make_folders_above(path);
     return open(path, flags | O_CREAT | O_CLOEXEC, 0666);
 }
 

@@ -16,6 +16,8 @@ fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size);
 
 /* Writes the path of a shelf, which is a subfolder. False if there is no cache folder. */
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]);
+/* The same, having made it if that can be done. */
+bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]);
 
 /* The size of what a file holds, or -1. */
 int64_t fl_cache_size(const char *shelf, fl_cache_key key);

@@ -115,6 +115,18 @@ static void narrow(void *out, fl_dtype to, const chunk *values) {
     }
 }
 
+/* What tables do most. False if it met an infinity, which may be an overflow. */
+static bool halve_reals(float *out, const uint8_t *in, int64_t count) {
+    int infinite = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double value;
+        memcpy(&value, in + i * (int64_t)sizeof value, sizeof value);
+        out[i] = (float)value;
+        infinite |= fabsf(out[i]) == INFINITY;
+    }
+    return !infinite;
+}
+
 int64_t fl_cast(void *out, fl_dtype to, const void *in, fl_dtype from, int64_t count,
                 bool keep_fractions) {
     if (to == from) {
@@ -122,6 +134,8 @@ int64_t fl_cast(void *out, fl_dtype to, const void *in, fl_dtype from, int64_t c
             memcpy(out, in, (size_t)(count * fl_dtype_size(to)));
         return count;
     }
+    if (to == FL_FLOAT32 && from == FL_FLOAT64 && halve_reals(out, in, count))
+        return count;
     for (int64_t done = 0; done < count; done += CHUNK) {
         chunk values;
         values.count = fl_min(CHUNK, count - done);

@@ -56,6 +56,7 @@ unsigned fl_cpu_tiers(void);
 /* Plain C, overwritten by each of `tiers`. */
 fl_kernels fl_kernels_for(unsigned tiers);
 /* The best for this CPU; plain C if FEEDLINE_CPU=plain. */
+unsigned fl_best_tiers(void);
 const fl_kernels *fl_best_kernels(void);
 
 extern const fl_kernels fl_kernels_plain;

@@ -57,18 +57,11 @@ static const fl_parquet_track *track_of_block(const fl_parquet_source *self, int
     return track;
 }
 
-static fl_status name_column(const fl_source *source, int64_t column, fl_status status,
-                             fl_error *error) {
-    if (status != FL_OK && status != FL_PENDING)
-        fl_error_prefix(error, "column \"%s\"", fl_schema_name(&source->schema, (int)column));
-    return status;
-}
-
 static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
                         fl_buffer **out, fl_error *error) {
     const fl_parquet_track *track = track_of_block(parquet_of(source), block);
     const fl_parquet_part *part = fl_track_part(track, block - track->first_block);
-    return name_column(
+    return fl_source_name_column(
         source, track - parquet_of(source)->tracks,
         fl_parquet_decode(&part->leaf, &part->segment, bytes, budget, NULL, out, error), error);
 }
@@ -91,15 +84,54 @@ static fl_status copy_value(const fl_parquet_source *self, int column, const fl_
                                           work->columns[column], slot, error);
 }
 
+static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *bytes,
+                            const fl_source_work *work, fl_column *column, fl_error *error) {
+    int64_t first_row = work->rows[0] - find_place(track, work->rows[0], false).row;
+    fl_slots slots = {work->slots, work->count};
+    for (int64_t first = 0; first < work->count; first += FL_TILE) {
+        fl_slots tile = fl_tile_from(slots, first);
+        int64_t rows[FL_TILE];
+        for (int64_t i = 0; i < tile.count; i++)
+            rows[i] = work->rows[first + i] - first_row;
+        FL_TRY(
+            fl_parquet_copy_tile((const fl_parquet_block *)bytes->data, rows, column, tile, error));
+    }
+    return FL_OK;
+}
+
+static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
+                         const fl_buffer *bytes) {
+    return work->in_one_stretch && is_read(source, column) &&
+           fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
+}
+
+/* The columns that do not go by tile, of the row in hand. */
+static fl_status copy_row(const fl_source *source, const fl_source_work *work,
+                          fl_buffer *const **bytes, fl_error *error) {
+    for (int column = 0; column < parquet_of(source)->track_count; column++) {
+        fl_buffer *own = work->columns[column] && is_read(source, column) ? *(*bytes)++ : NULL;
+        if (work->columns[column] && !goes_by_tile(source, work, column, own))
+            FL_TRY(fl_source_name_column(
+                source, column, copy_value(parquet_of(source), column, work, own, error), error));
+    }
+    return FL_OK;
+}
+
 static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
     const fl_parquet_source *self = parquet_of(source);
-    for (fl_buffer *const *bytes = work->bytes; work->done < work->count; work->done++)
-        for (int column = 0; column < self->track_count; column++)
-            if (work->columns[column])
-                FL_TRY(name_column(source, column,
-                                   copy_value(self, column, work,
-                                              is_read(source, column) ? *bytes++ : NULL, error),
-                                   error));
+    bool any_left = !work->in_one_stretch;
+    fl_buffer *const *bytes = work->bytes;
+    for (int column = 0; work->in_one_stretch && column < self->track_count; column++) {
+        const fl_buffer *own = work->columns[column] && is_read(source, column) ? *bytes++ : NULL;
+        if (work->columns[column] && goes_by_tile(source, work, column, own))
+            FL_TRY(copy_tiles(&self->tracks[column], own, work, work->columns[column], error));
+        else
+            any_left |= work->columns[column] != NULL;
+    }
+    for (; any_left && work->done < work->count; work->done++) {
+        bytes = work->in_one_stretch ? work->bytes : bytes;
+        FL_TRY(copy_row(source, work, &bytes, error));
+    }
     return FL_OK;
 }
 
@@ -190,6 +222,7 @@ static void destroy(fl_source *source) {
 
 const fl_source_class fl_parquet_class = {
     .name = "parquet",
+    .is_table = true,
     .is_read = is_read,
     .plan = plan,
     .locate = locate,

@@ -81,6 +81,28 @@ static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
     return FL_OK;
 }
 
+static int compare_rows(const void *first, const void *second) {
+    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
+    return (a > b) - (a < b);
+}
+
+static fl_status find_stretches(fl_parquet_source *self, fl_error *error) {
+    fl_vector *list = &self->base.stretch_starts;
+    for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
+         track++)
+        fl_vector_add(list, track->first_rows, (size_t)fl_track_length(track) * sizeof(int64_t));
+    FL_TRY(fl_vector_check(list, error));
+    int64_t *starts = list->data;
+    size_t count = FL_VECTOR_COUNT(list, int64_t), kept = 0;
+    qsort(starts, count, sizeof *starts, compare_rows);
+    for (size_t i = 0; i < count; i++)
+        if (kept == 0 || starts[i] != starts[kept - 1])
+            starts[kept++] = starts[i];
+    list->size = kept * sizeof *starts;
+    fl_vector_trim(list);
+    return FL_OK;
+}
+
 /* The blocks of the order are the parts of the largest column. */
 static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
     fl_source *source = &self->base;
@@ -108,7 +130,8 @@ static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
     source->prefers_blocks |= resident > MOST_RESIDENT;
     fl_vector_add(&source->block_starts, self->tracks[largest].first_rows,
                   (size_t)fl_track_length(&self->tracks[largest]) * sizeof(int64_t));
-    return fl_vector_check(&source->block_starts, error);
+    FL_TRY(fl_vector_check(&source->block_starts, error));
+    return find_stretches(self, error);
 }
 
 fl_status fl_parquet_publish(fl_parquet_source *self, fl_status status, fl_source **out,

@@ -5,7 +5,8 @@
 
 #include "base/numbers.h"
 
-static const fl_source_class *const classes[] = {&fl_counter_class, &fl_images_class,
+static const fl_source_class *const classes[] = {&fl_counter_class, &fl_csv_class,
+                                                 &fl_memory_class,  &fl_images_class,
                                                  &fl_parquet_class, &fl_tar_class};
 
 void fl_source_destroy(fl_source *source) {
@@ -16,6 +17,7 @@ void fl_source_destroy(fl_source *source) {
     fl_schema_free(&source->schema);
     fl_strings_free(&source->classes);
     fl_vector_free(&source->block_starts);
+    fl_vector_free(&source->stretch_starts);
     free(source->costs);
     free(source);
 }
@@ -25,6 +27,13 @@ fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out
         *out = source;
     else
         fl_source_destroy(source);
+    return status;
+}
+
+fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_status status,
+                                fl_error *error) {
+    if (status != FL_OK && status != FL_PENDING)
+        fl_error_prefix(error, "column \"%s\"", fl_schema_name(&source->schema, (int)column));
     return status;
 }
 

@@ -33,6 +33,7 @@ typedef struct fl_column_cost {
 /* Some rows to be written to slots of a batch. */
 typedef struct fl_source_work {
     bool scattered;
+    bool in_one_stretch; /* then `bytes` has only the first row's */
     int64_t count;
     const int64_t *rows, *slots;
     fl_buffer *const *bytes;   /* for each row, of each wanted column that is read */
@@ -42,6 +43,9 @@ typedef struct fl_source_work {
 
 typedef struct fl_source_class {
     const char *name;
+    bool is_table; /* its rows are values, which a loader may transform once and keep */
+    /* Optional. Comes before a loader asks for rows, and heeds the thread's watch. */
+    fl_status (*warm_up)(const fl_source *source, fl_error *error);
     /* Whether a column needs a range for each row. Optional, with `plan` and `locate`: none does.
      */
     bool (*is_read)(const fl_source *source, int column);
@@ -58,6 +62,8 @@ typedef struct fl_source_class {
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
     /* Optional. Where a row lies, for a message. */
     void (*describe)(const fl_source *source, int64_t row, char *text, size_t size);
+    /* Optional. How each file is read, as fl_dataset_layouts gives it; NULL if memory ran out. */
+    struct json_t *(*explain)(const fl_source *source);
     void (*save)(const fl_source *source, fl_vector *out);
     fl_status (*load)(fl_reader *in, fl_source **out, fl_error *error);
     /* Optional. Frees what the class added to the struct, which may be half built. */
@@ -76,18 +82,23 @@ struct fl_source {
     uint64_t identity;
     int64_t bytes; /* once read */
     bool is_remote;
-    fl_vector block_starts; /* of int64_t, if rows are cheaper with their neighbours */
-    bool prefers_blocks;    /* so much so that a global shuffle is slow */
-    fl_column_cost *costs;  /* by the schema, if there are blocks; optional */
+    fl_vector block_starts;   /* of int64_t, if rows are cheaper with their neighbours */
+    bool prefers_blocks;      /* so much so that a global shuffle is slow */
+    fl_vector stretch_starts; /* likewise; optional. A stretch's rows have all the same blocks */
+    fl_column_cost *costs;    /* by the schema, if there are blocks; optional */
 };
 
 void fl_source_destroy(fl_source *source);
 /* Hands a source that was being built to `out` if all went well, and destroys it if not. */
 FL_CHECKED fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out);
+/* Puts the column's name before a failure's message. */
+fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_status status,
+                                fl_error *error);
 void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);
 
-extern const fl_source_class fl_counter_class, fl_images_class, fl_parquet_class, fl_tar_class;
+extern const fl_source_class fl_arrow_class, fl_counter_class, fl_csv_class, fl_images_class,
+    fl_memory_class, fl_parquet_class, fl_tar_class;
 
 FL_CHECKED fl_status fl_images_open(fl_names paths, const fl_image_options *options,
                                     fl_source **out, fl_error *error);
@@ -95,5 +106,13 @@ FL_CHECKED fl_status fl_parquet_open(fl_names paths, const fl_parquet_options *o
                                      fl_source **out, fl_error *error);
 FL_CHECKED fl_status fl_tar_open(fl_names paths, const fl_tar_options *options, fl_source **out,
                                  fl_error *error);
+FL_CHECKED fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source **out,
+                                 fl_error *error);
+/* It reads the stream to its end, and leaves it to the caller to release. */
+FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out,
+                                   fl_error *error);
+/* For a source that reads nothing: its rows by value, which load as an fl_memory_class. */
+void fl_memory_save(const fl_source *source, fl_vector *out);
+void fl_memory_write_rows(const fl_source *source, int64_t first, int64_t count, fl_vector *out);
 /* Rows without columns, for a callback to fill. */
 FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);

@@ -97,16 +97,33 @@ fl_status fl_argument_choice(fl_arguments *arguments, const char *name, fl_names
     return status;
 }
 
-fl_status fl_argument_labels(fl_arguments *arguments, const char *name, fl_strings *out,
-                             fl_error *error) {
+fl_status fl_argument_dtype(fl_arguments *arguments, bool required, fl_dtype *out,
+                            fl_error *error) {
+    const char *names[FL_FLOAT64 + 1];
+    for (int i = 0; i <= FL_FLOAT64; i++)
+        names[i] = fl_dtype_name((fl_dtype)i);
+    int dtype = required ? -1 : (int)*out;
+    FL_TRY(
+        fl_argument_choice(arguments, "dtype", (fl_names){names, FL_FLOAT64 + 1}, &dtype, error));
+    *out = (fl_dtype)dtype;
+    return FL_OK;
+}
+
+fl_status fl_argument_names(fl_arguments *arguments, const char *name, fl_strings *out,
+                            bool *is_given, fl_error *error) {
     const json_t *list = find(arguments, name);
-    bool valid = json_array_size(list) > 0;
+    bool valid = !list || json_is_array(list);
+    *is_given = list != NULL;
     for (size_t i = 0; valid && i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        char digits[24];
-        snprintf(digits, sizeof digits, "%lld", (long long)json_integer_value(item));
-        valid = json_is_string(item) || json_is_integer(item);
-        FL_TRY(fl_strings_add(out, json_is_string(item) ? json_string_value(item) : digits, error));
+        const char *item = json_string_value(json_array_get(list, i));
+        valid = item != NULL;
+        FL_TRY(fl_strings_add(out, item ? item : "", error));
     }
-    return take(arguments, name, valid, "a list of one or more strings or whole numbers", error);
+    return take(arguments, name, valid, "a list of names", error);
+}
+
+const json_t *fl_argument_json(fl_arguments *arguments, const char *name) {
+    const json_t *value = find(arguments, name);
+    json_object_del(arguments->remaining, name);
+    return value;
 }

@@ -38,6 +38,10 @@ FL_CHECKED fl_status fl_argument_flag(fl_arguments *arguments, const char *name,
 /* The index of one of `choices`. It is required if `out` is negative. */
 FL_CHECKED fl_status fl_argument_choice(fl_arguments *arguments, const char *name, fl_names choices,
                                         int *out, fl_error *error);
-/* A list of strings or whole numbers, which is required. Numbers are written as their digits. */
-FL_CHECKED fl_status fl_argument_labels(fl_arguments *arguments, const char *name, fl_strings *out,
-                                        fl_error *error);
+/* The argument `dtype`, which names a type of number. */
+FL_CHECKED fl_status fl_argument_dtype(fl_arguments *arguments, bool required, fl_dtype *out,
+                                       fl_error *error);
+FL_CHECKED fl_status fl_argument_names(fl_arguments *arguments, const char *name, fl_strings *out,
+                                       bool *is_given, fl_error *error);
+/* As it is, or NULL. Only for arguments that are a shallow copy of an object which lives on. */
+const struct json_t *fl_argument_json(fl_arguments *arguments, const char *name);

@@ -6,14 +6,7 @@ typedef struct cast {
 } cast;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
-    const char *names[FL_FLOAT64 + 1];
-    for (int i = 0; i <= FL_FLOAT64; i++)
-        names[i] = fl_dtype_name((fl_dtype)i);
-    int dtype = -1;
-    FL_TRY(
-        fl_argument_choice(arguments, "dtype", (fl_names){names, FL_FLOAT64 + 1}, &dtype, error));
-    ((cast *)step)->dtype = (fl_dtype)dtype;
-    return FL_OK;
+    return fl_argument_dtype(arguments, true, &((cast *)step)->dtype, error);
 }
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {

@@ -6,21 +6,13 @@
 #include "base/numbers.h"
 
 static const fl_step_class *const classes[] = {
-    &fl_callback_class,
-    &fl_cast_class,
-    &fl_center_crop_class,
-    &fl_channels_last_class,
-    &fl_decode_image_class,
-    &fl_download_class,
-    &fl_label_encoder_class,
-    &fl_horizontal_flip_class,
-    &fl_normalize_class,
-    &fl_random_crop_class,
-    &fl_random_resized_crop_class,
-    &fl_resize_class,
-    &fl_tag_class,
-    &fl_values_class,
-    &fl_vertical_flip_class,
+    &fl_callback_class,        &fl_cast_class,
+    &fl_center_crop_class,     &fl_channels_last_class,
+    &fl_decode_image_class,    &fl_download_class,
+    &fl_horizontal_flip_class, &fl_normalize_class,
+    &fl_random_crop_class,     &fl_random_resized_crop_class,
+    &fl_resize_class,          &fl_tag_class,
+    &fl_values_class,          &fl_vertical_flip_class,
 };
 
 static const fl_step_class *find_class(const char *name) {
@@ -98,7 +90,7 @@ void fl_step_save(const fl_step *step, bool portable, fl_vector *out) {
 fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error) {
     const fl_step_class *class = find_class(fl_read_text(in));
     if (!class)
-        return FL_DAMAGED_DATASET(error);
+        return fl_fitted_load(in, out, error);
     return class->load ? class->load(in, out, error)
                        : fl_step_create(class->name, fl_read_text(in), out, error);
 }

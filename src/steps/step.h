@@ -56,6 +56,12 @@ typedef struct fl_step_class {
     fl_status (*address)(const fl_step *step, const fl_array *input, fl_store **store, char **path,
                          fl_error *error);
 
+    /* A step on a table's columns has this instead. If it `is_columnwise`, each result comes from
+     * the input in its place, and an input is NULL unless its result is wanted. */
+    fl_status (*bind_all)(const fl_step *step, const fl_schema *inputs, fl_schema *results,
+                          fl_error *error);
+    bool is_columnwise;
+
     /* Any other step brings its columns with it, in `results`, and has these. What `save` writes
      * when `portable` is the same in every process. */
     void (*save)(const fl_step *step, bool portable, fl_vector *out);
@@ -80,16 +86,16 @@ FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error)
 FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
 extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_class,
-    fl_channels_last_class, fl_decode_image_class, fl_download_class, fl_label_encoder_class,
-    fl_horizontal_flip_class, fl_normalize_class, fl_random_crop_class,
-    fl_random_resized_crop_class, fl_resize_class, fl_tag_class, fl_values_class,
-    fl_vertical_flip_class;
+    fl_channels_last_class, fl_decode_image_class, fl_download_class, fl_horizontal_flip_class,
+    fl_normalize_class, fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class,
+    fl_tag_class, fl_values_class, fl_vertical_flip_class;
 
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
 int64_t fl_values_step_rows(const fl_step *step);
 
-FL_CHECKED fl_status fl_check_label_type(const fl_type *type, fl_error *error);
+/* Loads any of the steps that steps/fitted.h describes. */
+FL_CHECKED fl_status fl_fitted_load(fl_reader *in, fl_step **out, fl_error *error);
 
 #define FL_TAG_COLUMN "source"
 

@@ -135,8 +135,8 @@ static void braces_expand_as_in_a_shell(void **state) {
     }
 }
 
-static void a_column_of_paths_is_downloaded_and_encoded(void **state) {
-    fl_dataset *images, *fetched, *encoded;
+static void a_column_of_paths_is_downloaded(void **state) {
+    fl_dataset *images, *fetched;
     OK(fl_read_images(NAMES(make_image_folder(20)), NULL, &images, &last_error));
     fl_step *step;
     OK(fl_download_create(NULL, &step, &last_error));
@@ -146,18 +146,8 @@ static void a_column_of_paths_is_downloaded_and_encoded(void **state) {
     options.batch_size = 6;
     fl_loader *loaders[] = {make_loader(images, &options), make_loader(fetched, &options)};
     assert_int_equal(hash_epoch(loaders[0]), hash_epoch(loaders[1]));
-
-    char *classes;
-    OK(fl_dataset_distinct(images, "label", NULL, &classes, &last_error));
-    assert_string_equal(classes, "[0,1,2]");
-    OK(fl_step_create("LabelEncoder", "{\"classes\": [2, 1, 0]}", &step, &last_error));
-    OK(fl_dataset_transform(images, "label", step, NULL, &encoded, &last_error));
-    assert_string_equal(fl_dataset_classes(encoded).items[0], "2");
-    fl_free(classes);
-    fl_step_release(step);
     fl_loader_release(loaders[0]);
     fl_loader_release(loaders[1]);
-    fl_dataset_release(encoded);
     fl_dataset_release(fetched);
     fl_dataset_release(images);
 }
@@ -167,7 +157,7 @@ int main(void) {
         cmocka_unit_test(any_part_of_a_snappy_stream_can_be_read_alone),
         cmocka_unit_test_teardown(real_files_are_read_and_their_damage_is_survived, remove_scratch),
         cmocka_unit_test(braces_expand_as_in_a_shell),
-        cmocka_unit_test_teardown(a_column_of_paths_is_downloaded_and_encoded, remove_scratch),
+        cmocka_unit_test_teardown(a_column_of_paths_is_downloaded, remove_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,14 +1,14 @@
 """One worker's view of a dataset, with the methods of Ray's DataIterator."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import ray
 from ray.train.utils import _in_ray_train_worker
 
-from feedline import _arguments
+from feedline import _arguments, _tensorflow
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError
 from feedline._loader import Loader
@@ -186,6 +186,26 @@ class Shard:
         loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle)
         return _Epochs(self, loader, lambda batch: move(convert(batch)))
 
+    def to_tf(
+        self,
+        feature_columns: str | Sequence[str],
+        label_columns: str | Sequence[str],
+        *,
+        additional_columns: str | Sequence[str] | None = None,
+        prefetch_batches: int | None = None,
+        batch_size: int = 1,
+        drop_last: bool = False,
+        local_shuffle_buffer_size: int | None = None,
+        local_shuffle_seed: int | None = None,
+    ) -> Any:
+        """As in Ray Data; see `Loader.to_tf`."""
+        shuffle = local_shuffle_buffer_size, local_shuffle_seed
+        loader = self._plan("numpy", batch_size, prefetch_batches, drop_last, *shuffle)
+        parts = [feature_columns, label_columns]
+        return _tensorflow.to_dataset(
+            loader, parts, additional_columns, lambda: self._hand_to(loader)
+        )
+
     def stats(self) -> str:
         """Of the latest iteration, and the earlier ones that had its arguments."""
         return (
@@ -223,6 +243,6 @@ class Shard:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
-            f"a Feedline shard has no {name}; it offers iter_batches, iter_torch_batches, stats, "
-            "state_dict, load_state_dict, set_epoch, epoch and dataset"
+            f"a Feedline shard has no {name}; it offers iter_batches, iter_torch_batches, to_tf, "
+            "stats, state_dict, load_state_dict, set_epoch, epoch and dataset"
         )

@@ -1,0 +1,59 @@
+/* A shuffled table is transformed once, in order, and kept as packed rows. Every epoch then only
+ * gathers. That changes no batch, so wherever it cannot be done the loader goes on without. */
+#include "base/interrupt.h"
+#include "base/numbers.h"
+#include "engine/loader.h"
+#include "engine/survey.h"
+
+/* Whether its rows are small, and the same in every epoch. */
+static bool can_pack_route(const fl_route *route, fl_shuffle shuffle) {
+    /* With blocks, each rank reads only its own, and there may be no end to them. */
+    bool is_read_at_random = route->source->block_starts.size == 0 || shuffle == FL_SHUFFLE_GLOBAL;
+    if (!route->source->class->is_table || route->is_heavy || !is_read_at_random)
+        return false;
+    for (int i = 0; i < fl_route_length(route); i++) {
+        const fl_operation *operation = fl_route_operation(route, i);
+        if (operation->callback != FL_NONE || fl_operation_step(operation)->class->is_random)
+            return false;
+    }
+    return true;
+}
+
+static bool can_pack(const fl_plan *plan, fl_shuffle shuffle) {
+    /* Each of these rows would be a thousand bytes from its neighbours anyway. */
+    enum { LARGEST_ROW = 4096 };
+    bool can = shuffle != FL_SHUFFLE_NONE && fl_schema_count(&plan->outputs) > 0;
+    int64_t row_bytes = 0;
+    for (int i = 0; can && i < fl_schema_count(&plan->outputs); i++) {
+        can = fl_plan_variable(plan, i)->dense;
+        row_bytes += fl_column_row_cost(&fl_plan_variable(plan, i)->type, true);
+    }
+    for (int64_t leaf = 0; can && leaf < plan->dataset->leaves; leaf++)
+        can = can_pack_route(fl_plan_route(plan, leaf), shuffle);
+    return can && row_bytes > 0 && row_bytes <= LARGEST_ROW;
+}
+
+static fl_status keep_rows(void *packed, int64_t first_row, const fl_batch *batch, fl_slots slots,
+                           fl_error *error) {
+    return fl_packed_write(packed, first_row, fl_batch_column(batch, 0), error);
+}
+
+fl_status fl_loader_pack(fl_loader *loader, fl_error *error) {
+    fl_plan *plan = loader->settings.job.plan;
+    const fl_pacing *pacing = &loader->settings.pacing;
+    fl_packed *packed;
+    if (!can_pack(plan, loader->order.shuffle) ||
+        fl_packed_create(&plan->outputs, plan->dataset->ids, pacing->memory / 2, &packed, NULL) !=
+            FL_OK)
+        return FL_OK;
+    fl_loader_options limits = {.threads = pacing->threads,
+                                .memory_limit = pacing->memory - fl_packed_memory(packed)};
+    fl_survey survey = {plan->dataset, fl_strings_view(&plan->outputs.names),
+                        "Packing",     keep_rows,
+                        packed,        &limits};
+    if (fl_survey_run(&survey, NULL) == FL_OK)
+        plan->packed = packed;
+    else
+        fl_packed_destroy(packed);
+    return fl_check_wanted(error);
+}

@@ -1,0 +1,185 @@
+/* Fits a chain in as few passes as it allows.
+ *
+ * A pass serves steps for as long as what they read is known without the steps still waiting in
+ * that pass. An imputer does not end it, since the summary of its result follows from that of its
+ * input. A stand-in for each waiting step, fitted on no rows, shows the later ones their columns.
+ */
+#include <stdlib.h>
+
+#include "base/interrupt.h"
+#include "base/numbers.h"
+#include "engine/survey.h"
+#include "fitting/preprocessor.h"
+
+typedef struct pass {
+    const fl_preprocessor *chain;
+    size_t first, end;    /* of its steps */
+    fl_dataset *foreseen; /* with those, or their stand-ins */
+    fl_dataset *surveyed; /* with those that need no rows and wait for none */
+    fl_strings touched;   /* the columns that waiting steps read or write ... */
+    fl_strings unknown;   /* ... and those whose summaries they leave unknown */
+    fl_strings summarised;
+    fl_vector summaries; /* of fl_summary, by those */
+} pass;
+
+static bool share_a_name(fl_names some, const fl_strings *others) {
+    for (size_t i = 0; i < some.count; i++)
+        if (fl_names_find(fl_strings_view(others), some.items[i]) >= 0)
+            return true;
+    return false;
+}
+
+/* NULL if there is none. */
+static fl_summary *summary_of(const pass *self, const char *column) {
+    int64_t index = fl_names_find(fl_strings_view(&self->summarised), column);
+    return index < 0 ? NULL : (fl_summary *)self->summaries.data + index;
+}
+
+static fl_status want_summaries(pass *self, fl_names columns, unsigned needs, fl_error *error) {
+    for (size_t i = 0; needs && i < columns.count; i++) {
+        fl_summary *summary = summary_of(self, columns.items[i]);
+        if (summary) {
+            summary->needs |= needs;
+            continue;
+        }
+        fl_vector_add(&self->summaries, &(fl_summary){needs, .has_seen_rows = true},
+                      sizeof(fl_summary));
+        FL_TRY(fl_vector_check(&self->summaries, error));
+        FL_TRY(fl_strings_add(&self->summarised, columns.items[i], error));
+    }
+    return FL_OK;
+}
+
+/* FL_END if the step must wait for the next pass. */
+static fl_status take_in(pass *self, fl_fitted *stand_in, fl_error *error) {
+    const fl_fitted_class *class = fl_fitted_class_of(stand_in);
+    fl_names columns = fl_strings_view(&stand_in->columns);
+    unsigned needs = fl_fitted_needs(stand_in);
+    if (needs && share_a_name(columns, &self->unknown))
+        return FL_END;
+    FL_TRY(fl_add_fitted_step(&self->foreseen, stand_in, error));
+    bool joins = class == &fl_concatenator_class;
+    if (!needs && !joins && !share_a_name(columns, &self->touched))
+        return fl_add_fitted_step(&self->surveyed, stand_in, error);
+    if (joins && fl_strings_view(&self->touched).count == 0)
+        return fl_add_fitted_step(&self->surveyed, stand_in, error);
+    FL_TRY(want_summaries(self, columns, needs, error));
+    const char *into = joins ? fl_concatenator_target(stand_in) : NULL;
+    fl_names written = joins ? (fl_names){&into, 1} : columns;
+    FL_TRY(fl_strings_add_all(&self->touched, written, error));
+    return class->carry ? FL_OK : fl_strings_add_all(&self->unknown, written, error);
+}
+
+static fl_status plan_pass(pass *self, fl_error *error) {
+    for (; self->end < self->chain->count; self->end++) {
+        fl_fitted *stand_in;
+        FL_TRY(fl_fit_to_schema(self->chain->steps[self->end], &self->foreseen->schema, &stand_in,
+                                error));
+        fl_status status = take_in(self, stand_in, error);
+        fl_fitted_release(stand_in);
+        if (status != FL_OK)
+            return status == FL_END ? FL_OK : status;
+    }
+    return FL_OK;
+}
+
+static fl_status summarise(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
+                           fl_error *error) {
+    const pass *self = context;
+    for (int i = 0; i < fl_batch_columns(batch); i++) {
+        fl_status status = fl_summary_add((fl_summary *)self->summaries.data + i,
+                                          fl_batch_column(batch, i), slots, first_row, error);
+        if (status != FL_OK) {
+            fl_error_prefix(error, "column \"%s\"", fl_batch_name(batch, i));
+            return status;
+        }
+    }
+    return FL_OK;
+}
+
+static fl_status learn_step(const pass *self, const fl_fitted *step, const fl_schema *schema,
+                            fl_fitted **out, fl_error *error) {
+    fl_strings chosen = {0};
+    fl_status status = fl_fitted_choose(step, schema, &chosen, error);
+    fl_names columns = fl_strings_view(&chosen);
+    fl_summary **summaries = (fl_summary **)calloc(columns.count + 1, sizeof(fl_summary *));
+    if (status == FL_OK && !summaries)
+        status = FL_OUT_OF_MEMORY(error);
+    for (size_t i = 0; status == FL_OK && i < columns.count; i++)
+        summaries[i] = summary_of(self, columns.items[i]);
+    if (status == FL_OK)
+        status = fl_fitted_learn(step, schema, columns, summaries, out, error);
+    const fl_fitted_class *class = fl_fitted_class_of(step);
+    for (size_t i = 0; status == FL_OK && class->carry && i < columns.count; i++)
+        if (summaries[i])
+            status = class->carry(fl_fitted_state(*out, i), summaries[i], error);
+    free((void *)summaries);
+    fl_strings_free(&chosen);
+    return status;
+}
+
+static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fitted,
+                          fl_error *error) {
+    FL_TRY(plan_pass(self, error));
+    fl_survey survey = {self->surveyed, fl_strings_view(&self->summarised), "Fitting", summarise,
+                        self};
+    if (survey.columns.count > 0 && self->surveyed->rows == 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the dataset has no rows to fit on");
+    if (survey.columns.count > 0)
+        FL_TRY(fl_survey_run(&survey, error));
+    for (size_t i = self->first; i < self->end; i++) {
+        FL_TRY(
+            learn_step(self, self->chain->steps[i], &(*dataset)->schema, &fitted->steps[i], error));
+        FL_TRY(fl_add_fitted_step(dataset, fitted->steps[i], error));
+    }
+    return FL_OK;
+}
+
+static void free_pass(pass *self) {
+    fl_dataset_release(self->foreseen);
+    fl_dataset_release(self->surveyed);
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&self->summaries, fl_summary); i++)
+        fl_summary_free((fl_summary *)self->summaries.data + i);
+    fl_vector_free(&self->summaries);
+    fl_strings_free(&self->touched);
+    fl_strings_free(&self->unknown);
+    fl_strings_free(&self->summarised);
+}
+
+/* Once it is a number, a label suits the steps that take every number. */
+static void warn_of_labels_taken(const fl_preprocessor *fitted) {
+    for (size_t first = 0; first < fitted->count; first++) {
+        if (fl_fitted_class_of(fitted->steps[first]) != &fl_label_encoder_class)
+            continue;
+        const char *label = fl_strings_view(&fitted->steps[first]->named).items[0];
+        for (size_t later = first + 1; later < fitted->count; later++) {
+            const fl_fitted *step = fitted->steps[later];
+            if (!step->names_columns && fl_names_find(fl_strings_view(&step->columns), label) >= 0)
+                fl_warn("%s takes every column of numbers, and so the label \"%s\" too; pass "
+                        "exclude=[\"%s\"]",
+                        step->base.class->name, label, label);
+        }
+    }
+}
+
+fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *dataset,
+                              const fl_monitor *monitor, fl_preprocessor **out, fl_error *error) {
+    fl_preprocessor *fitted = fl_preprocessor_allocate(preprocessor->count);
+    if (!fitted)
+        return FL_OUT_OF_MEMORY(error);
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_dataset *so_far = fl_dataset_retain(dataset);
+    fl_status status = FL_OK;
+    for (size_t next = 0; next < preprocessor->count && status == FL_OK;) {
+        pass self = {preprocessor, next, next, fl_dataset_retain(so_far),
+                     fl_dataset_retain(so_far)};
+        status = run_pass(&self, &so_far, fitted, error);
+        next = self.end;
+        free_pass(&self);
+    }
+    if (status == FL_OK)
+        warn_of_labels_taken(fitted);
+    fl_dataset_release(so_far);
+    fl_watch_swap(before);
+    return fl_preprocessor_publish(fitted, status, out, error);
+}

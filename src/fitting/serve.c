@@ -1,0 +1,189 @@
+/* A preprocessor on one batch, on the calling thread: the same steps as in a loader, without a plan
+ * or an engine, so that a request takes microseconds. */
+#include <stdlib.h>
+
+#include "column/batch.h"
+#include "fitting/preprocessor.h"
+
+typedef struct named_column {
+    const char *name;
+    fl_column column;
+} named_column;
+
+typedef struct request {
+    fl_slots slots;
+    named_column *columns; /* a name is NULL once its column has been joined to others */
+    size_t count;
+    size_t latest; /* found; columns are mostly asked for in order */
+} request;
+
+static fl_names names_of(const fl_batch *batch) { return fl_strings_view(&batch->names); }
+
+/* NULL if there is none. */
+static named_column *find(request *self, const char *name) {
+    for (size_t tried = 0; tried < self->count; tried++) {
+        self->latest = self->latest + 1 < self->count ? self->latest + 1 : 0;
+        named_column *candidate = &self->columns[self->latest];
+        if (candidate->name && strcmp(candidate->name, name) == 0)
+            return candidate;
+    }
+    return NULL;
+}
+
+/* Of values that were given one by one. With nothing to go by, they are NaN. */
+static fl_type type_of_cells(const fl_batch *batch, int column) {
+    fl_type type = {FL_FLOAT64};
+    bool any = false;
+    fl_array value;
+    for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++) {
+        type.nullable |= !value.data;
+        if (!value.data || (any && !fl_dtype_is_float(value.dtype)))
+            continue;
+        type.dtype = value.dtype;
+        type.ndim = value.ndim;
+        memcpy(type.shape, value.shape, sizeof type.shape);
+        any = true;
+    }
+    type.nullable &= type.ndim > 0 || !fl_dtype_is_float(type.dtype);
+    return type;
+}
+
+static fl_status take_column(const fl_batch *batch, int column, fl_column *out, fl_error *error) {
+    const fl_column *given = fl_batch_column(batch, column);
+    if (given->dense) {
+        *out = *given;
+        fl_buffer_retain(out->storage);
+        return FL_OK;
+    }
+    bool is_open = batch->kind == FL_BATCH_OPEN;
+    fl_type type = is_open ? type_of_cells(batch, column) : given->type;
+    FL_TRY(fl_column_init(out, &type, batch->rows, fl_type_is_fixed(&type), NULL, error));
+    fl_array value;
+    for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++) {
+        if (!value.data)
+            FL_TRY(fl_column_set_null(out, row, error));
+        else
+            FL_TRY(is_open ? fl_column_set(out, row, &value, error)
+                           : fl_column_copy_row(out, row, given, row, error));
+    }
+    return FL_OK;
+}
+
+/* A column that is absent, as the label of a request is, stays so. */
+static fl_status replace_column(request *self, const fl_fitted *step, size_t index,
+                                fl_error *error) {
+    const char *name = fl_strings_view(&step->columns).items[index];
+    named_column *found = find(self, name);
+    if (!found)
+        return FL_OK;
+    fl_type type = found->column.type;
+    FL_TRY(fl_fitted_bind_column(step, index, &type, error));
+    fl_column result;
+    FL_TRY(fl_column_init(&result, &type, self->slots.count, fl_type_is_fixed(&type), NULL, error));
+    fl_column_work work = {fl_fitted_state(step, index), &found->column, &result, self->slots};
+    fl_status status = fl_fitted_class_of(step)->run_column(step, &work, error);
+    fl_column_free(&found->column);
+    found->column = result;
+    if (fl_fitted_blame(step, name, status, error) != FL_OK)
+        fl_error_prefix(error, "row %lld", (long long)work.done);
+    return status;
+}
+
+static fl_status run_join(request *self, const fl_fitted *step, fl_column **parts,
+                          fl_error *error) {
+    fl_names names = fl_strings_view(&step->columns);
+    const char *into = fl_concatenator_target(step);
+    if (find(self, into))
+        FL_TRY(fl_check_target(step, (fl_names){&into, 1}, error));
+    fl_type joined = fl_concatenator_empty_type(step);
+    for (size_t i = 0; i < names.count; i++) {
+        named_column *found = find(self, names.items[i]);
+        if (!found)
+            return FL_FAIL(error, FL_ERROR_COLUMN, "Concatenator: the batch has no column \"%s\"",
+                           names.items[i]);
+        found->name = NULL;
+        parts[i] = &found->column;
+        FL_TRY(fl_concatenator_add_type(step, i, found->column.type, &joined, error));
+    }
+    named_column *made = &self->columns[self->count++];
+    made->name = into;
+    fl_column *result = &made->column;
+    FL_TRY(fl_column_init(result, &joined, self->slots.count, true, NULL, error));
+    fl_step_work work = {self->slots.count, self->slots.items, .inputs = parts, .outputs = &result};
+    fl_status status = step->base.class->run(&step->base, &work, error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "row %lld", (long long)work.done);
+    return status;
+}
+
+static fl_status apply_step(request *self, const fl_fitted *step, fl_error *error) {
+    size_t count = fl_strings_view(&step->columns).count;
+    if (!step->is_fitted)
+        return fl_refuse_unfitted(step, error);
+    if (step->base.class->is_columnwise) {
+        for (size_t i = 0; i < count; i++)
+            FL_TRY(replace_column(self, step, i, error));
+        return FL_OK;
+    }
+    fl_column **parts = (fl_column **)calloc(count + 1, sizeof(fl_column *));
+    fl_status status = parts ? run_join(self, step, parts, error) : FL_OUT_OF_MEMORY(error);
+    free((void *)parts);
+    return status;
+}
+
+static fl_status hand_over(request *self, fl_batch *result, fl_error *error) {
+    result->kind = FL_BATCH_FINISHED;
+    for (named_column *made = self->columns; made < self->columns + self->count; made++) {
+        for (int64_t row = 0; made->name && made->column.type.nullable && row < result->rows;
+             row++) {
+            if (!fl_column_lacks_number(&made->column, row))
+                continue;
+            fl_refuse_null(&made->column, made->name, error);
+            fl_error_prefix(error, "row %lld", (long long)row);
+            return FL_ERROR_DATA;
+        }
+        if (made->name)
+            FL_TRY(fl_batch_adopt(result, made->name, &made->column, error));
+    }
+    return FL_OK;
+}
+
+static fl_status serve(request *self, const fl_preprocessor *preprocessor, const fl_batch *batch,
+                       fl_batch *result, fl_error *error) {
+    for (int i = 0; i < fl_batch_columns(batch); i++) {
+        named_column *taken = &self->columns[self->count++];
+        taken->name = names_of(batch).items[i];
+        fl_status status = take_column(batch, i, &taken->column, error);
+        if (status != FL_OK) {
+            fl_error_prefix(error, "column \"%s\"", taken->name);
+            return status;
+        }
+    }
+    for (size_t i = 0; i < preprocessor->count; i++)
+        FL_TRY(apply_step(self, preprocessor->steps[i], error));
+    return hand_over(self, result, error);
+}
+
+fl_status fl_preprocessor_apply(const fl_preprocessor *preprocessor, const fl_batch *batch,
+                                fl_batch **out, fl_error *error) {
+    int64_t *slots = calloc((size_t)batch->rows + 1, sizeof *slots);
+    request self = {
+        {slots, batch->rows},
+        calloc((size_t)fl_batch_columns(batch) + preprocessor->count, sizeof(named_column))};
+    for (int64_t row = 0; slots && row < batch->rows; row++)
+        slots[row] = row;
+    fl_batch *result = NULL;
+    fl_status status = slots && self.columns ? fl_batch_create(batch->rows, &result, error)
+                                             : FL_OUT_OF_MEMORY(error);
+    if (status == FL_OK)
+        status = serve(&self, preprocessor, batch, result, error);
+    for (size_t i = 0; i < self.count; i++)
+        fl_column_free(&self.columns[i].column);
+    free(self.columns);
+    free(slots);
+    if (status == FL_OK)
+        *out = result;
+    else
+        fl_batch_release(result);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* One value of a parsed table, in 32 bits: a tag in the lowest four and a payload above them.
+ *
+ * Most numbers in text have few digits. Those are kept as the digits and the place of the point,
+ * which is half the size of a double and loses nothing: the digits and the power of ten are both
+ * exact as doubles, so their quotient is correctly rounded. Any other value lies in its row's heap,
+ * at the offset that the payload gives. */
+#pragma once
+
+#include <stdint.h>
+
+typedef uint32_t fl_cell;
+
+enum {
+    FL_CELL_MOST_DECIMALS = 11, /* a tag up to here counts the digits after the point */
+    FL_CELL_INT64,
+    FL_CELL_FLOAT64,
+    FL_CELL_TEXT, /* a uint32_t length, and the bytes */
+    FL_CELL_NULL,
+
+    FL_CELL_TAG_BITS = 4,
+    FL_CELL_TAG_MASK = 15,
+    FL_CELL_DIGITS_BOUND = 1 << 27,
+};
+
+static inline fl_cell fl_cell_make(unsigned tag, int32_t payload) {
+    return (uint32_t)payload << FL_CELL_TAG_BITS | tag;
+}
+
+static inline unsigned fl_cell_tag(fl_cell cell) { return cell & FL_CELL_TAG_MASK; }
+static inline int32_t fl_cell_digits(fl_cell cell) { return (int32_t)cell >> FL_CELL_TAG_BITS; }
+static inline uint32_t fl_cell_offset(fl_cell cell) { return cell >> FL_CELL_TAG_BITS; }

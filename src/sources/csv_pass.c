@@ -1,0 +1,403 @@
+/* One pass over CSV files, on all threads.
+ *
+ * A thread takes the next piece of the earliest file that has one free. Pieces of a plain file are
+ * read at once, and those of any other one after the other. Then each waits its turn to be cut at
+ * its last whole record and leave the rest to the next, which is quick; and is parsed. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/interrupt.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+#include "base/parallel.h"
+#include "io/path.h"
+#include "sources/csv_source.h"
+
+#define LOCAL_PIECE FL_MIB
+#define REMOTE_PIECE (4 * FL_MIB)
+#define GLIMPSE (128 * FL_KIB)
+/* Before a piece: room for the kernels, and for the usual rest of the piece before. */
+#define HEADROOM (16 * FL_KIB)
+
+typedef struct parsed_piece {
+    fl_csv_piece piece;
+    fl_chunk chunk;
+    int64_t bytes;
+} parsed_piece;
+
+typedef struct feed {
+    int64_t pieces_taken, turn;
+    bool ended;
+    fl_vector parsed; /* of parsed_piece, by number */
+    /* These belong to the piece whose turn it is. */
+    fl_text_stream stream;
+    fl_vector rest;
+} feed;
+
+typedef struct team {
+    const fl_csv_source *source;
+    fl_csv_pass *pass;
+    bool glimpse;
+    int64_t file_count;
+    atomic_long mebibytes_read;
+
+    pthread_mutex_t lock; /* guards the rest, and the pass */
+    pthread_cond_t turned;
+    feed *feeds;
+    int64_t first_unended, bytes_read;
+    bool failed;
+    fl_csv_place failed_at;
+    fl_error failure;
+} team;
+
+typedef struct worker {
+    team *team;
+    fl_csv_parser parser;
+    fl_vector text;
+    size_t start; /* of the piece, in `text` */
+    fl_csv_place place;
+    int64_t bytes_read;
+} worker;
+
+static const fl_csv_dialect *dialect_of(const team *self, int64_t file) {
+    return &self->source->layouts[file].dialect;
+}
+
+static bool is_plain(const fl_csv_dialect *dialect) {
+    return !dialect->is_compressed && strcmp(dialect->encoding.text, FL_UTF8) == 0;
+}
+
+static int64_t piece_size(const team *self, fl_object file) {
+    if (self->glimpse)
+        return GLIMPSE;
+    return fl_path_is_remote(file.path) ? REMOTE_PIECE : LOCAL_PIECE;
+}
+
+static int64_t piece_start(const team *self, fl_csv_place place) {
+    return dialect_of(self, place.file)->data_start +
+           place.piece * piece_size(self, fl_files_object(&self->source->files, place.file));
+}
+
+/* Under the lock. After a failure, only what comes before it is still worth parsing. */
+static bool take_piece(team *self, fl_csv_place *out) {
+    for (;; pthread_cond_wait(&self->turned, &self->lock)) {
+        while (self->first_unended < self->file_count && self->feeds[self->first_unended].ended)
+            self->first_unended++;
+        bool any_left = false;
+        int64_t end = self->failed ? self->failed_at.file : self->file_count;
+        for (int64_t file = self->first_unended; file < end; file++) {
+            feed *feed = &self->feeds[file];
+            *out = (fl_csv_place){file, feed->pieces_taken};
+            bool plain = is_plain(dialect_of(self, file));
+            if (feed->ended || (self->glimpse && out->piece > 0) ||
+                (plain &&
+                 piece_start(self, *out) >= fl_files_object(&self->source->files, file).size))
+                continue;
+            any_left = true;
+            if (plain || feed->turn == out->piece) {
+                feed->pieces_taken++;
+                return true;
+            }
+        }
+        if (!any_left)
+            return false;
+    }
+}
+
+static fl_status read_plain(worker *self, fl_object file, bool *is_last, fl_error *error) {
+    int64_t start = piece_start(self->team, self->place);
+    self->bytes_read = fl_min(piece_size(self->team, file), file.size - start);
+    *is_last = start + self->bytes_read == file.size;
+    void *room = fl_vector_extend(&self->text, (size_t)self->bytes_read);
+    fl_store *store = self->team->source->files.store;
+    return room ? store->class->read(store, file, start, room, (size_t)self->bytes_read, error)
+                : FL_OUT_OF_MEMORY(error);
+}
+
+static fl_status read_streamed(worker *self, fl_object file, bool *is_last, fl_error *error) {
+    const fl_csv_dialect *dialect = dialect_of(self->team, self->place.file);
+    fl_text_stream *stream = &self->team->feeds[self->place.file].stream;
+    size_t skipped = self->place.piece == 0 ? (size_t)dialect->data_start : 0;
+    if (self->place.piece == 0)
+        FL_TRY(fl_text_stream_open(stream, self->team->source->files.store, file,
+                                   &dialect->encoding, error));
+    int64_t before = self->place.piece == 0 ? 0 : stream->raw.next_read;
+    fl_status status;
+    do
+        status = fl_text_stream_read(stream, &self->text, (size_t)piece_size(self->team, file),
+                                     is_last, error);
+    while (status == FL_OK && !*is_last && self->text.size < self->start + skipped);
+    self->start = (size_t)fl_min((int64_t)(self->start + skipped), (int64_t)self->text.size);
+    self->bytes_read = stream->raw.next_read - before;
+    return status;
+}
+
+static fl_status read_piece(worker *self, bool *is_last, fl_error *error) {
+    self->text.size = 0;
+    self->start = HEADROOM;
+    if (!fl_vector_extend(&self->text, HEADROOM))
+        return FL_OUT_OF_MEMORY(error);
+    fl_object file = fl_files_object(&self->team->source->files, self->place.file);
+    FL_TRY(fl_check_wanted(error));
+    return (is_plain(dialect_of(self->team, self->place.file)) ? read_plain : read_streamed)(
+        self, file, is_last, error);
+}
+
+static fl_bytes text_of(const worker *self) {
+    return (fl_bytes){(const uint8_t *)self->text.data + self->start,
+                      self->text.size - self->start};
+}
+
+/* Puts the rest of the piece before in front, and leaves this one's for the next. */
+static fl_status cut_piece(worker *self, fl_vector *rest, bool is_last, fl_error *error) {
+    size_t size = text_of(self).size;
+    if (rest->size + FL_FIELD_MARGIN > self->start) {
+        if (!fl_vector_extend(&self->text, rest->size))
+            return FL_OUT_OF_MEMORY(error);
+        memmove((uint8_t *)self->text.data + self->start + rest->size, text_of(self).data, size);
+    } else {
+        self->start -= rest->size;
+    }
+    if (rest->size > 0)
+        memcpy((uint8_t *)self->text.data + self->start, rest->data, rest->size);
+    fl_bytes text = text_of(self);
+    size_t whole =
+        is_last ? text.size : fl_csv_whole_records(dialect_of(self->team, self->place.file), text);
+    if (text.size - whole > FL_LONGEST_CSV_RECORD)
+        return FL_FAIL(
+            error, FL_ERROR_DATA,
+            "a row is over the limit of %s, or a quote opens a field and is never closed",
+            fl_format_size(FL_LONGEST_CSV_RECORD).text);
+    rest->size = 0;
+    fl_vector_add(rest, text.data + whole, text.size - whole);
+    self->text.size = self->start + whole;
+    if (is_last && whole > 0 && text.data[whole - 1] != '\n' && text.data[whole - 1] != '\r')
+        fl_vector_add(&self->text, "\n", 1);
+    return fl_vector_check(rest, error);
+}
+
+static void close_feed(feed *feed) {
+    fl_text_stream_close(&feed->stream);
+    feed->stream = (fl_text_stream){0};
+    fl_vector_free(&feed->rest);
+}
+
+static fl_status fetch_piece(worker *self, fl_error *error) {
+    team *team = self->team;
+    feed *feed = &team->feeds[self->place.file];
+    bool is_last = false;
+    self->bytes_read = 0;
+    fl_status status = read_piece(self, &is_last, error);
+    pthread_mutex_lock(&team->lock);
+    while (feed->turn != self->place.piece)
+        pthread_cond_wait(&team->turned, &team->lock);
+    bool has_ended = feed->ended;
+    pthread_mutex_unlock(&team->lock);
+
+    if (status == FL_ERROR_DATA && !is_plain(dialect_of(team, self->place.file)))
+        self->place.line = fl_count_line_ends((fl_bytes){feed->rest.data, feed->rest.size}) +
+                           fl_count_line_ends(text_of(self));
+    if (has_ended)
+        status = FL_FAIL(error, FL_ERROR_CANCELLED, "an earlier piece has failed");
+    if (status == FL_OK)
+        status = cut_piece(self, &feed->rest, is_last, error);
+    if (is_last)
+        close_feed(feed);
+
+    pthread_mutex_lock(&team->lock);
+    feed->turn++;
+    feed->ended |= is_last || status != FL_OK;
+    atomic_store(&team->mebibytes_read, (team->bytes_read += self->bytes_read) / FL_MIB);
+    pthread_cond_broadcast(&team->turned);
+    pthread_mutex_unlock(&team->lock);
+    return status;
+}
+
+static fl_status parse_piece(worker *self, parsed_piece *out, fl_error *error) {
+    fl_status status = fetch_piece(self, error);
+    *out = (parsed_piece){{self->place, .empty_line = -1}};
+    FL_TRY(status);
+    size_t size = text_of(self).size;
+    uint8_t *after = fl_vector_extend(&self->text, FL_FIELD_MARGIN);
+    if (!after)
+        return FL_OUT_OF_MEMORY(error);
+    memset(after, 0, FL_FIELD_MARGIN);
+    memset(after - size - FL_FIELD_MARGIN, 0, FL_FIELD_MARGIN);
+    const fl_csv_file *layout = &self->team->source->layouts[self->place.file];
+    fl_csv_parser *parser = &self->parser;
+    FL_TRY(fl_csv_parse(parser, &layout->dialect, layout->targets, (fl_bytes){after - size, size},
+                        &out->piece, error));
+    out->bytes = (int64_t)(parser->cells.size + parser->heap.size);
+    if (out->piece.rows == 0)
+        return FL_OK;
+    return fl_table_store(self->team->pass->contents->table,
+                          (fl_bytes){parser->cells.data, parser->cells.size},
+                          (fl_bytes){parser->heap.data, parser->heap.size}, &out->chunk, error);
+}
+
+/* Under the lock. */
+static void report_piece(team *self, const parsed_piece *parsed, fl_status status,
+                         fl_error *error) {
+    fl_csv_place place = parsed->piece.place;
+    fl_vector *list = &self->feeds[place.file].parsed;
+    while (!list->failed && (int64_t)FL_VECTOR_COUNT(list, parsed_piece) <= place.piece)
+        fl_vector_add(list, parsed, sizeof *parsed);
+    if (list->failed)
+        status = FL_OUT_OF_MEMORY(error);
+    else
+        ((parsed_piece *)list->data)[place.piece] = *parsed;
+    if (status != FL_OK && (!self->failed || fl_csv_comes_before(place, self->failed_at))) {
+        self->failed = true;
+        self->failed_at = place;
+        self->failure = *error;
+    }
+}
+
+static fl_status work(void *context, int64_t unused, fl_error *error) {
+    team *team = context;
+    const fl_csv_source *source = team->source;
+    int columns = fl_csv_column_count(source);
+    worker self = {team,
+                   {columns, source->columns, calloc((size_t)columns, sizeof(fl_csv_findings))}};
+    if (!self.parser.findings)
+        return FL_OUT_OF_MEMORY(error);
+    static const char *const none[1];
+    if (source->has_null_values)
+        self.parser.null_values = fl_strings_view(&source->null_values);
+    if (source->has_null_values && !self.parser.null_values.items)
+        self.parser.null_values.items = none;
+    pthread_mutex_lock(&team->lock);
+    while (take_piece(team, &self.place)) {
+        pthread_mutex_unlock(&team->lock);
+        parsed_piece parsed;
+        fl_status status = parse_piece(&self, &parsed, error);
+        pthread_mutex_lock(&team->lock);
+        report_piece(team, &parsed, status, error);
+    }
+    for (int i = 0; i < columns; i++)
+        fl_csv_findings_merge(&team->pass->columns[i], &self.parser.findings[i]);
+    pthread_mutex_unlock(&team->lock);
+    free(self.parser.findings);
+    fl_csv_parser_free(&self.parser);
+    fl_vector_free(&self.text);
+    return FL_OK;
+}
+
+/* ---- Putting the pieces together */
+
+static int64_t line_in_file(const team *self, fl_csv_place place) {
+    const fl_vector *list = &self->feeds[place.file].parsed;
+    int64_t line = dialect_of(self, place.file)->first_line + place.line;
+    for (size_t i = 0; (int64_t)i < place.piece && i < FL_VECTOR_COUNT(list, parsed_piece); i++)
+        line += ((const parsed_piece *)list->data)[i].piece.place.line;
+    return line;
+}
+
+static fl_status join_file(const team *self, int64_t file, fl_error *error) {
+    fl_csv_contents *contents = self->pass->contents;
+    fl_csv_file_findings *findings = &self->pass->files[file];
+    const fl_vector *list = &self->feeds[file].parsed;
+    int64_t line = dialect_of(self, file)->first_line, rows = 0, rows_before_empty = 0;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(list, parsed_piece); i++) {
+        const parsed_piece *parsed = (const parsed_piece *)list->data + i;
+        const fl_csv_piece *piece = &parsed->piece;
+        findings->traits |= piece->traits;
+        if (piece->empty_line >= 0 && findings->empty_line == 0) {
+            findings->empty_line = line + piece->empty_line;
+            rows_before_empty = rows + piece->rows_before_empty;
+        }
+        fl_csv_origin origin = {file, rows, piece->rows == piece->place.line ? line : 0};
+        if (piece->rows > 0) {
+            FL_TRY(fl_table_append(contents->table, parsed->chunk, error));
+            fl_vector_add(&contents->origins, &origin, sizeof origin);
+            fl_vector_add(&contents->first_rows, &contents->rows, sizeof contents->rows);
+        }
+        line += piece->place.line;
+        rows += piece->rows;
+        contents->rows += piece->rows;
+        contents->bytes += parsed->bytes;
+    }
+    findings->empty_line = rows_before_empty < rows ? findings->empty_line : 0;
+    FL_TRY(fl_vector_check(&contents->origins, error));
+    return fl_vector_check(&contents->first_rows, error);
+}
+
+static fl_status join(const team *self, fl_error *error) {
+    if (self->failed) {
+        const char *path = fl_files_object(&self->source->files, self->failed_at.file).path;
+        fl_status status = fl_error_copy(error, &self->failure);
+        if (status == FL_ERROR_DATA)
+            fl_error_prefix(error, "line %lld", (long long)line_in_file(self, self->failed_at));
+        fl_error_prefix(error, "%s", path);
+        return status;
+    }
+    for (int column = 0; column < fl_csv_column_count(self->source); column++) {
+        fl_csv_findings *findings = &self->pass->columns[column];
+        for (unsigned left = findings->exemplified; left; left &= left - 1) {
+            fl_csv_place *place = &findings->examples[__builtin_ctz(left)].place;
+            place->line = line_in_file(self, *place);
+        }
+    }
+    for (int64_t file = 0; file < self->file_count; file++)
+        FL_TRY(join_file(self, file, error));
+    return FL_OK;
+}
+
+static fl_status run_team(team *self, fl_error *error) {
+    const fl_files *files = &self->source->files;
+    int64_t bytes = 0;
+    for (int64_t file = 0; file < self->file_count; file++) {
+        self->feeds[file].ended = dialect_of(self, file)->fields == 0;
+        bytes += fl_files_object(files, file).size;
+    }
+    /* On a network, threads mostly wait. */
+    int64_t threads = fl_max(fl_machine_cpus(1), fl_files_are_remote(files) ? 8 : 1);
+    threads = self->glimpse ? 1 : fl_min(threads, self->file_count + bytes / GLIMPSE);
+    FL_TRY(fl_parallel_run(&(fl_parallel){"Parsing (MiB)", threads, threads, work, self,
+                                          &self->mebibytes_read, fl_divide_up(bytes, FL_MIB)},
+                           error));
+    return join(self, error);
+}
+
+fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
+                          fl_error *error) {
+    int64_t files = fl_files_count(&source->files);
+    int columns = fl_csv_column_count(source);
+    pass->contents = calloc(1, sizeof *pass->contents);
+    pass->columns = calloc((size_t)columns, sizeof *pass->columns);
+    pass->files = calloc((size_t)files, sizeof *pass->files);
+    if (!pass->contents || !pass->columns || !pass->files)
+        return FL_OUT_OF_MEMORY(error);
+    FL_TRY(fl_table_create(columns, source->memory_limit, &pass->contents->table, error));
+    team self = {source, pass, glimpse, glimpse ? 1 : files,
+                 .feeds = calloc((size_t)files, sizeof(feed))};
+    if (!self.feeds)
+        return FL_OUT_OF_MEMORY(error);
+    pthread_mutex_init(&self.lock, NULL);
+    pthread_cond_init(&self.turned, NULL);
+    fl_status status = run_team(&self, error);
+    for (int64_t file = 0; file < files; file++) {
+        close_feed(&self.feeds[file]);
+        fl_vector_free(&self.feeds[file].parsed);
+    }
+    free(self.feeds);
+    pthread_cond_destroy(&self.turned);
+    pthread_mutex_destroy(&self.lock);
+    return status;
+}
+
+void fl_csv_contents_destroy(fl_csv_contents *contents) {
+    if (!contents)
+        return;
+    fl_table_destroy(contents->table);
+    fl_vector_free(&contents->origins);
+    fl_vector_free(&contents->first_rows);
+    free(contents);
+}
+
+void fl_csv_pass_free(fl_csv_pass *pass) {
+    fl_csv_contents_destroy(pass->contents);
+    free(pass->columns);
+    free(pass->files);
+    *pass = (fl_csv_pass){0};
+}

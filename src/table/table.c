@@ -1,0 +1,200 @@
+#include "table/table.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/machine.h"
+#include "io/profile.h"
+#include "io/spill.h"
+#include "order/split.h"
+
+/* Chunks share slabs, which are large enough for huge pages. */
+#define LARGEST_SLAB (32 * FL_MIB)
+
+/* Spilled rows that lie no further apart than this come back in one read. */
+enum { LARGEST_GAP = 16 };
+
+struct fl_table {
+    int64_t row_size;
+    int64_t memory_limit;
+    fl_vector chunks, first_rows; /* of fl_chunk and int64_t */
+    int64_t rows;
+
+    pthread_mutex_t lock;         /* guards the rest while chunks are stored */
+    fl_buffer *first_slab, *slab; /* the others are attached to the first */
+    int64_t slab_used, memory;
+    int spill;
+    int64_t spilled;
+};
+
+static atomic_long memory_of_all_tables;
+
+static int64_t shared_limit(void) {
+    const char *sharers = fl_variable("LOCAL_WORLD_SIZE");
+    return fl_machine_memory() / 4 / fl_max(sharers ? strtoll(sharers, NULL, 10) : 1, 1);
+}
+
+fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out, fl_error *error) {
+    fl_table *table = calloc(1, sizeof *table);
+    if (!table)
+        return FL_OUT_OF_MEMORY(error);
+    table->row_size = (columns + 1) * (int64_t)sizeof(fl_cell);
+    table->memory_limit = memory_limit;
+    table->spill = FL_NO_SPILL;
+    pthread_mutex_init(&table->lock, NULL);
+    *out = table;
+    return FL_OK;
+}
+
+void fl_table_destroy(fl_table *table) {
+    if (!table)
+        return;
+    atomic_fetch_sub(&memory_of_all_tables, table->memory);
+    fl_buffer_release(table->first_slab);
+    fl_spill_close(table->spill);
+    fl_vector_free(&table->chunks);
+    fl_vector_free(&table->first_rows);
+    pthread_mutex_destroy(&table->lock);
+    free(table);
+}
+
+static bool add_slab(fl_table *table, int64_t least) {
+    int64_t room = table->memory_limit == FL_AUTO
+                       ? shared_limit() - atomic_load(&memory_of_all_tables)
+                       : table->memory_limit - table->memory;
+    int64_t size = fl_min(fl_max(fl_min(4 * table->memory, LARGEST_SLAB), least), room);
+    fl_buffer *slab;
+    if (size < least || fl_buffer_create(NULL, size, &slab, NULL) != FL_OK)
+        return false;
+    if (table->first_slab)
+        fl_buffer_attach(table->first_slab, slab);
+    else
+        table->first_slab = slab;
+    table->slab = slab;
+    table->slab_used = 0;
+    table->memory += size;
+    atomic_fetch_add(&memory_of_all_tables, size);
+    return true;
+}
+
+static fl_status find_room(fl_table *table, int64_t size, fl_chunk *chunk, fl_error *error) {
+    if ((table->slab && table->slab_used + size <= (int64_t)table->slab->size) ||
+        add_slab(table, size)) {
+        chunk->data = table->slab->data + table->slab_used;
+        table->slab_used += size;
+        return FL_OK;
+    }
+    chunk->spill_offset = table->spilled;
+    table->spilled += size;
+    return table->spill == FL_NO_SPILL ? fl_spill_open(&table->spill, error) : FL_OK;
+}
+
+fl_status fl_table_store(fl_table *table, fl_bytes cells, fl_bytes heap, fl_chunk *out,
+                         fl_error *error) {
+    *out = (fl_chunk){(int64_t)cells.size / table->row_size};
+    pthread_mutex_lock(&table->lock);
+    fl_status status =
+        find_room(table, fl_round_up((int64_t)(cells.size + heap.size), FL_ALIGNMENT), out, error);
+    int spill = table->spill;
+    pthread_mutex_unlock(&table->lock);
+    FL_TRY(status);
+    if (!out->data) {
+        FL_TRY(fl_spill_write(spill, out->spill_offset, cells.data, cells.size, error));
+        return fl_spill_write(spill, out->spill_offset + (int64_t)cells.size, heap.data, heap.size,
+                              error);
+    }
+    memcpy((uint8_t *)out->data, cells.data, cells.size);
+    if (heap.size > 0)
+        memcpy((uint8_t *)out->data + cells.size, heap.data, heap.size);
+    return FL_OK;
+}
+
+fl_status fl_table_append(fl_table *table, fl_chunk chunk, fl_error *error) {
+    fl_vector_add(&table->chunks, &chunk, sizeof chunk);
+    fl_vector_add(&table->first_rows, &table->rows, sizeof table->rows);
+    table->rows += chunk.rows;
+    FL_TRY(fl_vector_check(&table->chunks, error));
+    return fl_vector_check(&table->first_rows, error);
+}
+
+/* Rows of a tile that lie in one chunk, in order and close together. */
+typedef struct cluster {
+    const fl_chunk *chunk;
+    int64_t first_row; /* the chunk's */
+    const int64_t *rows;
+    int64_t count;
+} cluster;
+
+static cluster find_cluster(const fl_table *table, const int64_t *rows, int64_t count) {
+    const int64_t *first_rows = table->first_rows.data;
+    int64_t index =
+        fl_find_start(first_rows, (int64_t)FL_VECTOR_COUNT(&table->chunks, fl_chunk), rows[0]);
+    cluster found = {(const fl_chunk *)table->chunks.data + index, first_rows[index], rows, 1};
+    while (found.count < count && rows[found.count] < found.first_row + found.chunk->rows &&
+           (uint64_t)(rows[found.count] - rows[found.count - 1]) <= LARGEST_GAP)
+        found.count++;
+    return found;
+}
+
+static int64_t heap_start(const fl_table *table, const fl_chunk *chunk) {
+    return chunk->rows * table->row_size + (int64_t)sizeof(uint32_t);
+}
+
+/* Adds the cluster's cells and their heap to `bytes`, and says where each row's are. */
+static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes, size_t *cells_at,
+                           size_t *heaps_at, fl_error *error) {
+    int64_t first = near.rows[0], spanned = near.rows[near.count - 1] + 1 - first;
+    size_t start = bytes->size, size = (size_t)(spanned * table->row_size) + sizeof(uint32_t);
+    uint8_t *cells = fl_vector_extend(bytes, size);
+    if (!cells)
+        return FL_OUT_OF_MEMORY(error);
+    int64_t offset = near.chunk->spill_offset;
+    FL_TRY(fl_spill_read(table->spill, offset + (first - near.first_row) * table->row_size, cells,
+                         size, error));
+    uint32_t heap_first = *(uint32_t *)cells;
+    uint32_t heap_size = *(uint32_t *)(cells + spanned * table->row_size) - heap_first;
+    for (int64_t i = 0; i < near.count; i++) {
+        size_t row = (size_t)((near.rows[i] - first) * table->row_size);
+        cells_at[i] = start + row;
+        heaps_at[i] = start + size + *(uint32_t *)(cells + row) - heap_first;
+    }
+    uint8_t *heap = fl_vector_extend(bytes, (size_t)fl_round_up(heap_size, sizeof(fl_cell)));
+    if (!heap)
+        return FL_OUT_OF_MEMORY(error);
+    return fl_spill_read(table->spill, offset + heap_start(table, near.chunk) + heap_first, heap,
+                         heap_size, error);
+}
+
+fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t count,
+                        fl_table_rows *out, fl_error *error) {
+    size_t cells_at[FL_TILE], heaps_at[FL_TILE];
+    out->read_back.size = 0;
+    for (int64_t done = 0; done < count;) {
+        cluster near = find_cluster(table, rows + done, count - done);
+        const uint8_t *data = near.chunk->data;
+        if (!data)
+            FL_TRY(
+                read_back(table, near, &out->read_back, cells_at + done, heaps_at + done, error));
+        for (int64_t end = done + near.count; done < end; done++) {
+            out->cells[done] = NULL;
+            if (!data)
+                continue;
+            const uint8_t *row = data + (rows[done] - near.first_row) * table->row_size;
+            for (int64_t ahead = 0; ahead < fl_min(table->row_size, 4 * FL_ALIGNMENT);
+                 ahead += FL_ALIGNMENT)
+                __builtin_prefetch(row + ahead);
+            out->cells[done] = (const fl_cell *)row;
+            out->heaps[done] = data + heap_start(table, near.chunk);
+        }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        if (out->cells[i]) {
+            out->heaps[i] += *out->cells[i]++;
+        } else {
+            out->cells[i] =
+                (const fl_cell *)((const uint8_t *)out->read_back.data + cells_at[i]) + 1;
+            out->heaps[i] = (const uint8_t *)out->read_back.data + heaps_at[i];
+        }
+    }
+    return FL_OK;
+}

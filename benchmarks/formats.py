@@ -2,10 +2,7 @@
 
 import argparse
 import io
-import json
 import os
-import subprocess
-import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
@@ -20,7 +17,7 @@ import pyarrow.parquet
 
 import bucket
 import feedline as fl
-from harness import HERE, Samples, interleave
+from harness import Case, Samples, interleave
 from readers import BATCH_SIZE
 
 FILES, ROWS_IN_FILE, CLASSES = 12, 1000, 1000
@@ -52,46 +49,31 @@ def write_forms(source: Path, root: Path) -> None:
     pyarrow.parquet.write_table(table, root / "urls/0.parquet")
 
 
-def measure(*arguments: object) -> Any:
-    command = [sys.executable, str(HERE / "readers.py"), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise RuntimeError(f"a measurement failed:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+def reading(*arguments: object) -> Case:
+    return Case("readers.py", *arguments, headline="rows_per_second")
 
 
-class Rate:
-    """A case to interleave, which keeps all that its runs have reported."""
-
-    def __init__(self, *arguments: object) -> None:
-        self.arguments = arguments
-        self.reports: list[dict[str, float]] = []
-
-    def __call__(self) -> float:
-        self.reports.append(measure(*self.arguments))
-        return self.reports[-1]["rows_per_second"]
-
-    def describe_cpu(self) -> str:
-        if "own_cpu_ms" not in self.reports[0]:
-            return ""
-        own, other = (
-            Samples([report[key] for report in self.reports]).median
-            for key in ("own_cpu_ms", "other_cpu_ms")
-        )
-        return f"; CPU for a row: {own:.2f} ms in the process, {other:.2f} ms outside it"
+def describe_cpu(case: Case) -> str:
+    if "own_cpu_ms" not in case.reports[0]:
+        return ""
+    own, other = (
+        Samples([report[key] for report in case.reports]).median
+        for key in ("own_cpu_ms", "other_cpu_ms")
+    )
+    return f"; CPU for a row: {own:.2f} ms in the process, {other:.2f} ms outside it"
 
 
-def compare(cases: dict[str, Rate], repeats: int, *pairs: tuple[str, str]) -> None:
+def compare(cases: dict[str, Case], repeats: int, *pairs: tuple[str, str]) -> None:
     results = interleave(cases, repeats)
     for name, samples in results.items():
-        print(f"{name}: {samples.describe(0)} rows/s{cases[name].describe_cpu()}")
+        print(f"{name}: {samples.describe(0)} rows/s{describe_cpu(cases[name])}")
     for name, other in pairs:
         print(f"{name} / {other}: {results[name].median / results[other].median:.2f}", flush=True)
 
 
 def compare_local(root: Path, repeats: int) -> None:
-    cases = {kind: Rate("rate", kind, root) for kind in ("folder", "parquet", "tar", "mix")}
-    cases |= {f"Ray Data, {kind}": Rate("ray", kind, root) for kind in ("parquet", "mix")}
+    cases = {kind: reading("rate", kind, root) for kind in ("folder", "parquet", "tar", "mix")}
+    cases |= {f"Ray Data, {kind}": reading("ray", kind, root) for kind in ("parquet", "mix")}
     pairs = [("parquet", "folder"), ("tar", "folder")]
     pairs += [(kind, f"Ray Data, {kind}") for kind in ("parquet", "mix")]
     compare(cases, repeats, *pairs)
@@ -115,17 +97,17 @@ def count_classes(root: Path) -> None:
 
 def compare_remote(root: Path, s3: bucket.Bucket, repeats: int) -> None:
     with s3.proxy(0) as near, s3.proxy(DELAY_MS) as far, s3.proxy(0, 5) as failing:
-        cases = {"local": Rate("rate", "folder", root)}
+        cases = {"local": reading("rate", "folder", root)}
         for kind in REMOTE_KINDS:
-            cases[f"S3 {kind}"] = Rate("rate", kind, "s3://data", "--endpoint", near.url)
-            cases[f"S3 {kind}, delayed"] = Rate("rate", kind, "s3://data", "--endpoint", far.url)
+            cases[f"S3 {kind}"] = reading("rate", kind, "s3://data", "--endpoint", near.url)
+            cases[f"S3 {kind}, delayed"] = reading("rate", kind, "s3://data", "--endpoint", far.url)
         pairs = [
             (f"S3 {k}, delayed", other) for k in REMOTE_KINDS for other in (f"S3 {k}", "local")
         ]
         compare(cases, repeats, *pairs)
         for kind in REMOTE_KINDS:
             clean, faulty = (
-                measure("digest", kind, "s3://data", "--endpoint", proxy.url)
+                reading("digest", kind, "s3://data", "--endpoint", proxy.url).run()
                 for proxy in (near, failing)
             )
             verdict = "identical" if clean == faulty else "DIFFERENT"
@@ -158,7 +140,7 @@ def stream(root: Path, s3: bucket.Bucket, gigabytes: float) -> None:
         source = f"data/parquet/{file % FILES}.parquet"
         s3.client.copy_object(Bucket="data", Key=f"large/{file}.parquet", CopySource=source)
     with s3.proxy(DELAY_MS) as proxy:
-        result = measure("stream", "large", "s3://data", "--endpoint", proxy.url)
+        result = reading("stream", "large", "s3://data", "--endpoint", proxy.url).run()
         print(
             f"Streamed {proxy.bytes_passed() / 1e9:.1f} GB for {gigabytes} GB: {result}", flush=True
         )

@@ -55,6 +55,32 @@ def run_together(processes: Sequence[Process]) -> list[Any]:
     return [json.loads(rest or line) for line, rest in zip(lines, rests, strict=True)]
 
 
+class Case:
+    """A script that prints a line of JSON. Calling it runs that once, and keeps the report."""
+
+    def __init__(
+        self, script: str, *arguments: object, headline: str, launcher: Sequence[str] = ()
+    ) -> None:
+        self._command = [*launcher, sys.executable, str(HERE / script), *map(str, arguments)]
+        self._headline = headline
+        self.reports: list[dict[str, Any]] = []
+
+    def run(self) -> dict[str, Any]:
+        done = subprocess.run(self._command, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise RuntimeError(f"a measurement failed:\n{done.stderr}")
+        self.reports.append(json.loads(done.stdout.splitlines()[-1]))
+        return self.reports[-1]
+
+    def __call__(self) -> float:
+        return float(self.run()[self._headline])
+
+
+def peak_memory() -> int:
+    """This process's, resident."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def is_installed(python: str, package: str) -> bool:
     if not Path(python).exists():
         return False

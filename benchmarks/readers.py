@@ -13,6 +13,7 @@ import numpy as np
 
 import feedline as fl
 from bucket import KEY, SECRET
+from harness import peak_memory
 
 BATCH_SIZE = 256
 TRAINING = (
@@ -60,9 +61,8 @@ def rate(epochs: Iterable[Any], repeats: int) -> dict[str, Any]:
 def stream(loader: fl.Loader) -> dict[str, Any]:
     start = time.perf_counter()
     rows = sum(len(batch["label"]) for batch in loader)
-    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
     seconds = time.perf_counter() - start
-    return {"rows": rows, "rows_per_second": rows / seconds, "peak_gb": int(peak) * 1024 / 1e9}
+    return {"rows": rows, "rows_per_second": rows / seconds, "peak_gb": peak_memory() / 1e9}
 
 
 def digest(loader: fl.Loader) -> dict[str, Any]:

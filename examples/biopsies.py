@@ -15,14 +15,18 @@ import feedline as fl
 FEATURES, BATCH_SIZE = 30, 1000
 
 
-def prepare(path: Path) -> tuple[fl.Dataset, fl.Dataset, fl.Preprocessor]:
-    """The training set, the test set, and the preprocessor to serve the model with."""
-    train, test = fl.read_csv(path).drop("id").split(0.8)
-    preprocessor = fl.Chain(
+def make_preprocessor() -> fl.Preprocessor:
+    return fl.Chain(
         fl.StandardScaler(),
         fl.LabelEncoder("diagnosis"),
         fl.Concatenator(into="features", exclude=["diagnosis"]),
-    ).fit(train)
+    )
+
+
+def prepare(path: Path) -> tuple[fl.Dataset, fl.Dataset, fl.Preprocessor]:
+    """The training set, the test set, and the preprocessor to serve the model with."""
+    train, test = fl.read_csv(path).drop("id").split(0.8)
+    preprocessor = make_preprocessor().fit(train)
     return preprocessor.transform(train), preprocessor.transform(test), preprocessor
 
 

@@ -17,7 +17,12 @@ static void hide_secrets(char *message) {
         bool is_web = (url - message >= 4 && strncasecmp(url - 4, "http", 4) == 0) ||
                       (url - message >= 5 && strncasecmp(url - 5, "https", 5) == 0);
         url += 3;
-        char *at = memrchr(url, '@', strcspn(url, "/? "));
+        /* What follows a colon is a port, or else a password, which may have any character. */
+        size_t host = strcspn(url, ":/? ");
+        const char *after_port =
+            url + host + (url[host] == ':' ? 1 + strspn(url + host + 1, "0123456789") : 0);
+        bool has_password = url[0] != '[' && !strchr("/?: ", *after_port);
+        char *at = memrchr(url, '@', strcspn(url, has_password ? " " : "/? "));
         if (at && memchr(url, ':', (size_t)(at - url)))
             memmove(url, at + 1, strlen(at));
         char *query = url + strcspn(url, "? "), *end = query + strcspn(query, " \"");

@@ -187,7 +187,8 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
         int64_t threads = fl_clamp(pacing->memory / fl_max(route->largest_block, 1), 1,
                                    source->is_remote ? 16 : pacing->threads + 1);
         for (int i = 0; source->class->prepare && i < route->ranges; i++)
-            FL_TRY(source->class->prepare(source, route->read_columns[i], threads, error));
+            FL_TRY(source->class->prepare(source, route->read_columns[i], threads, pacing->memory,
+                                          error));
     }
     return FL_OK;
 }

@@ -162,6 +162,17 @@ static void warn_of_labels_taken(const fl_preprocessor *fitted) {
     }
 }
 
+static void warn_of_names_lost(const fl_preprocessor *fitted, const fl_dataset *dataset) {
+    int column = dataset->classes.count > 0 ? fl_schema_find(&dataset->schema, "label") : -1;
+    if (column < 0 || !fl_dtype_is_number(fl_schema_type(&dataset->schema, column)->dtype))
+        return;
+    for (fl_fitted *const *step = fitted->steps; step < fitted->steps + fitted->count; step++)
+        if (fl_fitted_class_of(*step) == &fl_label_encoder_class && fl_fitted_needs(*step) &&
+            fl_names_find(fl_strings_view(&(*step)->named), "label") == 0)
+            fl_warn("the labels are ids already, with their names in dataset.classes; LabelEncoder "
+                    "will number them anew and lose the names");
+}
+
 fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *dataset,
                               const fl_monitor *monitor, fl_preprocessor **out, fl_error *error) {
     fl_preprocessor *fitted = fl_preprocessor_allocate(preprocessor->count);
@@ -177,8 +188,10 @@ fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *d
         next = self.end;
         free_pass(&self);
     }
-    if (status == FL_OK)
+    if (status == FL_OK) {
         warn_of_labels_taken(fitted);
+        warn_of_names_lost(fitted, dataset);
+    }
     fl_dataset_release(so_far);
     fl_watch_swap(before);
     return fl_preprocessor_publish(fitted, status, out, error);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,7 +13,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
+#include "base/numbers.h"
 #include "io/local.h"
+#include "io/path.h"
 #include "io/profile.h"
 
 #define INDEXES "indexes"
@@ -31,6 +34,36 @@ static seal seal_of(fl_cache_key key, const void *data, size_t size) {
 fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size) {
     XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, size, key.halves[0]);
     return (fl_cache_key){{hash.low64, hash.high64 ^ fl_scramble(key.halves[1])}};
+}
+
+static bool only_signs(const char *parameter) {
+    static const char *const starts[] = {"X-Amz-",
+                                         "X-Goog-",
+                                         "AWSAccessKeyId=",
+                                         "GoogleAccessId=",
+                                         "Signature=",
+                                         "Expires=",
+                                         "Key-Pair-Id=",
+                                         "Policy=",
+                                         "sig=",
+                                         "se=",
+                                         "st="};
+    for (size_t i = 0; i < FL_COUNT(starts); i++)
+        if (strncasecmp(parameter, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path) {
+    size_t length = fl_path_length(path);
+    key = fl_cache_key_add(key, path, length);
+    bool is_signed = strcasestr(path + length, "Signature=") || strcasestr(path + length, "sig=");
+    for (const char *at = path + length; *at; at += length) {
+        length = strcspn(++at, "&");
+        if (!is_signed || !only_signs(at))
+            key = fl_cache_key_add(key, at, length);
+    }
+    return key;
 }
 
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]) {

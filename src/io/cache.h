@@ -13,6 +13,9 @@ typedef struct fl_cache_key {
 } fl_cache_key;
 
 fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size);
+/* A URL counts without those parts of its query that only sign it, and so change from run to run.
+ */
+fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path);
 
 /* Writes the path of a shelf, which is a subfolder. False if there is no cache folder. */
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]);

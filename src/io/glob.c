@@ -71,6 +71,7 @@ static fl_status add_if_match(matching *self, const char *folder, const char *na
     if (*relative != '\0' && path_matches(self->pattern, relative)) {
         self->matches++;
         char *path = fl_path_join(self->root, relative);
+        entry.name = path ? path + strlen(path) - strlen(relative) : NULL;
         status = path ? self->finder->add(self->finder->context, path, &entry, error)
                       : FL_OUT_OF_MEMORY(error);
         free(path);

@@ -10,7 +10,7 @@ typedef struct fl_finder {
     bool (*wants_file)(const char *name); /* of those that a pattern matches */
     /* Is given each file or folder, with its absolute path. A pattern's matches are sorted by
      * folder and then name; one with two stars matches only files, since its folders would repeat
-     * them. */
+     * them. The entry's name is the end of the path that the pattern matched, or NULL. */
     fl_status (*add)(void *context, const char *path, const fl_entry *entry, fl_error *error);
     /* Is called after those of each path, to see that there were any. */
     fl_status (*check)(void *context, const char *typed, fl_error *error);

@@ -152,9 +152,9 @@ static bool sign(CURL *easy, const fl_request *request, struct curl_slist **head
            fl_curl.easy_setopt(easy, CURLOPT_PASSWORD, credentials->secret) == CURLE_OK;
 }
 
-static void trust_given_authorities(CURL *easy) {
+static void trust_given_authorities(CURL *easy, bool is_s3) {
     static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
-    for (size_t i = 0; i < FL_COUNT(names); i++) {
+    for (size_t i = 0; i < FL_COUNT(names) - !is_s3; i++) {
         const char *file = getenv(names[i]);
         if (file && *file)
             fl_curl.easy_setopt(easy, CURLOPT_CAINFO, file);
@@ -177,7 +177,7 @@ static bool set_up(CURL *easy, transfer *self, struct curl_slist **headers) {
     fl_curl.easy_setopt(easy, CURLOPT_HEADERDATA, self);
     fl_curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     fl_curl.easy_setopt(easy, CURLOPT_WRITEDATA, self);
-    trust_given_authorities(easy);
+    trust_given_authorities(easy, request->credentials != NULL);
     char range[48];
     snprintf(range, sizeof range, "%lld-%lld", (long long)request->offset,
              (long long)(request->offset + request->length - 1));
@@ -196,6 +196,12 @@ static fl_status judge(transfer *self, CURLcode code, fl_error *error) {
         return FL_FAIL(error, FL_ERROR_DATA, "%s", fl_curl.easy_strerror(code));
     response->worth_retrying =
         code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE;
+    if (!response->worth_retrying)
+        return FL_FAIL(error, FL_ERROR_IO, "%s; %s names the certificates to trust",
+                       code == CURLE_SSL_CACERT_BADFILE
+                           ? "the file of trusted certificates cannot be read"
+                           : "the server's certificate is not trusted, or is for another host",
+                       request->credentials ? "AWS_CA_BUNDLE" : "SSL_CERT_FILE or CURL_CA_BUNDLE");
     if (code != CURLE_OK && !self->has_enough)
         return FL_FAIL(error, FL_ERROR_IO, "%s", fl_curl.easy_strerror(code));
     if (!is_success(response))

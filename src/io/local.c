@@ -9,14 +9,17 @@
 
 #include "base/hash.h"
 
+static uint64_t hash_time(uint64_t key, struct timespec time) {
+    return fl_hash(fl_hash(key, (uint64_t)time.tv_sec), (uint64_t)time.tv_nsec);
+}
+
+/* Tools can set the time of modification back, but not that of change. */
 static fl_entry entry_from(const char *name, const struct stat *facts) {
     return (fl_entry){
         .name = name,
         .is_folder = S_ISDIR(facts->st_mode),
         .size = facts->st_size,
-        .version =
-            (uint32_t)fl_hash((uint64_t)facts->st_mtim.tv_sec, (uint64_t)facts->st_mtim.tv_nsec) |
-            1,
+        .version = (uint32_t)hash_time(hash_time(0, facts->st_mtim), facts->st_ctim) | 1,
         .identity = fl_hash(facts->st_dev, facts->st_ino),
     };
 }

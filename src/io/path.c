@@ -56,14 +56,28 @@ static bool has_scheme(const char *path, const char *scheme) {
     return strncasecmp(path, scheme, length) == 0 && strncmp(path + length, "://", 3) == 0;
 }
 
+/* A space in a query is encoded now, so that a message can tell where the URL ends. */
+static fl_status join_url(const char *scheme, const char *rest, char **url, fl_error *error) {
+    fl_vector text = {0};
+    size_t start = *scheme == 'h' ? strcspn(rest, "?") : strlen(rest);
+    fl_vector_print(&text, "%s%.*s", scheme, (int)start, rest);
+    for (const char *at = rest + start; *at; at++)
+        fl_vector_print(&text, *at == ' ' || *at == '"' ? "%%%02X" : "%c", *at);
+    if (text.failed) {
+        fl_vector_free(&text);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    *url = text.data;
+    return FL_OK;
+}
+
 static fl_status resolve_url(const char *path, char **absolute, fl_error *error) {
     static const char *const schemes[][2] = {
         {"s3", "s3"}, {"s3a", "s3"}, {"http", "http"}, {"https", "https"}};
     const char *rest = strstr(path, "://");
     for (size_t i = 0; i < FL_COUNT(schemes); i++)
         if (has_scheme(path, schemes[i][0]))
-            return asprintf(absolute, "%s%s", schemes[i][1], rest) < 0 ? FL_OUT_OF_MEMORY(error)
-                                                                       : FL_OK;
+            return join_url(schemes[i][1], rest, absolute, error);
     return FL_FAIL(error, FL_ERROR_ARGUMENT,
                    "%.*s:// paths cannot be read; only local ones, s3://, http:// and https://",
                    (int)(rest - path), path);

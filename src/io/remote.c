@@ -130,9 +130,7 @@ fl_status fl_remote_stat(fl_remote *remote, const char *path, fl_entry *out, fl_
 
 static fl_cache_key key_of(const fl_remote *remote, fl_object object, int64_t offset, size_t size) {
     int64_t facts[] = {object.size, object.version, offset, (int64_t)size};
-    /* Without a version to go by, the query may be what names the object. */
-    size_t length = object.version ? fl_path_length(object.path) : strlen(object.path);
-    fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, object.path, length);
+    fl_cache_key key = fl_cache_key_add_path((fl_cache_key){0}, object.path);
     if (remote->cache.cap > 0 && !fl_path_is_web(object.path) && !object.version) {
         uint64_t endpoint = fl_s3_hash_endpoint(remote);
         key = fl_cache_key_add(key, &endpoint, sizeof endpoint);

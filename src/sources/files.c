@@ -1,6 +1,7 @@
 #include "sources/files.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/hash.h"
 #include "base/interrupt.h"
@@ -63,6 +64,37 @@ static fl_status add_walked(collector *self, const char *root, const fl_walked_f
     return status;
 }
 
+/* What lies beside data, and is surely not the data that was asked for. */
+static bool is_surely_other(const char *name) {
+    static const char *const extensions[] = {
+        "crc",  "csv", "html",   "idx", "index", "ipynb", "jpeg",    "jpg", "json", "jsonl",
+        "lock", "log", "md",     "md5", "npy",   "npz",   "parquet", "pdf", "pkl",  "png",
+        "py",   "sh",  "sha256", "tar", "tsv",   "xlsx",  "yaml",    "yml", "zip"};
+    return fl_has_extension(name, (fl_names){extensions, FL_COUNT(extensions)}) ||
+           strncasecmp(name, "README", 6) == 0 || strncasecmp(name, "LICEN", 5) == 0;
+}
+
+static void warn_of_passed_over(const collector *self, const char *root,
+                                const fl_walked_folder *folders, size_t count) {
+    const char *example = NULL;
+    long long passed = 0;
+    for (const fl_walked_folder *folder = folders; folder < folders + count; folder++) {
+        const fl_walked_file *files = folder->files.data;
+        for (size_t i = 0;
+             lies_in_data(folder->path) && i < FL_VECTOR_COUNT(&folder->files, fl_walked_file);
+             i++) {
+            const char *name = fl_walked_name(folder, i);
+            if (files[i].size > 0 && !self->format->has_usual_name(name) && !is_surely_other(name))
+                example = passed++ == 0 ? name : example;
+        }
+    }
+    if (passed > 0)
+        fl_warn("%s: %lld files, such as \"%s\", were left out for not being named as %s are; a "
+                "pattern "
+                "takes files of any name",
+                root, passed, example, self->format->plural);
+}
+
 static fl_status add_folder(collector *self, const char *root, fl_error *error) {
     fl_vector walked = {0};
     fl_status status =
@@ -70,10 +102,13 @@ static fl_status add_folder(collector *self, const char *root, fl_error *error) 
     const fl_walked_folder *folders = walked.data;
     size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
     int64_t before = fl_files_count(self->files);
-    for (int usual = 1; usual >= 0 && fl_files_count(self->files) == before; usual--)
+    for (int usual = 1; usual >= 0 && fl_files_count(self->files) == before; usual--) {
         for (size_t i = 0; i < count && status == FL_OK; i++)
             if (lies_in_data(folders[i].path))
                 status = add_walked(self, root, &folders[i], usual, error);
+        if (usual && fl_files_count(self->files) > before)
+            warn_of_passed_over(self, root, folders, count);
+    }
     for (size_t i = 0; i < count; i++)
         if (strcmp(folders[i].path, "_delta_log") == 0)
             fl_warn("%s is a Delta table, whose log is not read, so rows that it has deleted or "
@@ -86,8 +121,8 @@ static fl_status add_folder(collector *self, const char *root, fl_error *error) 
 static fl_status add_found(void *context, const char *path, const fl_entry *entry,
                            fl_error *error) {
     collector *self = context;
-    if (entry->is_folder && fl_path_name(path)[0] == '_' && entry->identity == 0)
-        return FL_OK; /* a pattern's match */
+    if (entry->name && !lies_in_data(entry->name))
+        return FL_OK;
     fl_files *files = self->files;
     int64_t first = fl_files_count(files);
     size_t name = (size_t)((const char *)memrchr(path, '/', fl_path_length(path)) + 1 - path);
@@ -95,6 +130,8 @@ static fl_status add_found(void *context, const char *path, const fl_entry *entr
                             : add_file(files, path, name, entry, error));
     for (int64_t i = first; i < fl_files_count(files); i++) {
         fl_file *file = (fl_file *)files->details.data + i;
+        if (entry->name)
+            file->relative = entry->name - path;
         file->relative =
             (int64_t)back_over_partitions(fl_files_object(files, i).path, (size_t)file->relative);
     }
@@ -179,8 +216,7 @@ fl_cache_key fl_files_key(const fl_files *files, int64_t index, const char *purp
     fl_object file = fl_files_object(files, index);
     int64_t facts[] = {file.size, file.version};
     fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, purpose, strlen(purpose));
-    key = fl_cache_key_add(key, file.path,
-                           file.version ? fl_path_length(file.path) : strlen(file.path));
+    key = fl_cache_key_add_path(key, file.path);
     return fl_cache_key_add(key, facts, sizeof facts);
 }
 

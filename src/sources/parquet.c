@@ -147,6 +147,7 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
 typedef struct indexing {
     const fl_parquet_source *source;
     int column;
+    int64_t memory;
     const fl_parquet_part *part;
 } indexing;
 
@@ -159,6 +160,12 @@ static fl_status build_index(void *context, fl_vector *entries, fl_error *error)
             fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_IS_NULL}, sizeof(fl_parquet_entry));
         return FL_OK;
     }
+    int64_t needed = segment->length + fl_parquet_decoded_size(&self->part->leaf, segment);
+    if (needed > self->memory)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "indexing it takes %s, but memory_limit is %s; raise that, or run `feedline "
+                       "index` first",
+                       fl_format_size(needed).text, fl_format_size(self->memory).text);
     fl_buffer *stored;
     FL_TRY(fl_store_read(files->store, fl_files_object(files, self->part->file), segment->offset,
                          segment->length, &stored, error));
@@ -194,8 +201,9 @@ static fl_status obtain_index(void *context, int64_t index, bool patient, fl_err
     return status;
 }
 
-static fl_status prepare(const fl_source *source, int column, int64_t threads, fl_error *error) {
-    indexing self = {parquet_of(source), column};
+static fl_status prepare(const fl_source *source, int column, int64_t threads, int64_t memory,
+                         fl_error *error) {
+    indexing self = {parquet_of(source), column, memory};
     const fl_parquet_track *track = &self.source->tracks[column];
     if (!track->indexes)
         return FL_OK;

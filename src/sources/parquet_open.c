@@ -9,8 +9,13 @@
 #define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 
 static bool is_parquet(const char *name) {
-    static const char *const extensions[] = {"parquet", "parq", "pq"};
-    return fl_has_extension(name, (fl_names){extensions, FL_COUNT(extensions)});
+    static const char *const extensions[] = {"parquet", "parq", "pq", "pqt"};
+    /* pandas names the compression, which is inside the file, after the format. */
+    static const char *const compressions[] = {"br",  "brotli", "gz",  "gzip",
+                                               "lz4", "snappy", "zst", "zstd"};
+    return fl_has_extension(name, (fl_names){extensions, FL_COUNT(extensions)}) ||
+           (strcasestr(name, ".parquet.") &&
+            fl_has_extension(name, (fl_names){compressions, FL_COUNT(compressions)}));
 }
 
 /* One file's side of one column. */
@@ -24,6 +29,8 @@ typedef struct opener {
     fl_strings names, partition_keys;
     const char *label;   /* the column that has classes, or NULL */
     found_column *found; /* by file, then by name */
+    size_t first_width;  /* the columns in the first file */
+    atomic_long wider;   /* a file that has more; or 0 */
 } opener;
 
 static const fl_parquet_column *column_at(const fl_parquet_footer *footer, int64_t index) {
@@ -207,9 +214,11 @@ static fl_status read_footer(const opener *self, int64_t file, fl_parquet_footer
 }
 
 static fl_status open_file(void *context, int64_t file, bool patient, fl_error *error) {
-    const opener *self = context;
+    opener *self = context;
     fl_parquet_footer footer = {0};
     fl_status status = read_footer(self, file, &footer, error);
+    if (fl_strings_view(&footer.names).count > self->first_width)
+        atomic_store(&self->wider, file);
     if (status == FL_OK)
         status = find_columns(self, file, &footer, patient, error);
     fl_parquet_footer_free(&footer);
@@ -273,6 +282,7 @@ static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options
     fl_status status = read_footer(self, 0, &first, error);
     if (status == FL_OK)
         status = choose_columns(self, &first, options->columns, error);
+    self->first_width = fl_strings_view(&first.names).count;
     fl_parquet_footer_free(&first);
     FL_TRY(name_file(self, 0, status, error));
 
@@ -283,6 +293,10 @@ static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options
     FL_TRY(fl_share_work(
         &(fl_shared_work){"Opening", count, fl_files_threads(&source->files), open_file, self},
         error));
+    if (atomic_load(&self->wider) > 0 && !options->columns.items)
+        fl_warn("%s has columns that the first file lacks, which were left out; name those to read "
+                "in columns=",
+                fl_files_object(&source->files, atomic_load(&self->wider)).path);
     for (int track = 0; track < source->track_count; track++) {
         fl_type type = {0};
         if (!source->tracks[track].is_partition)

@@ -56,7 +56,11 @@ static fl_status add_member(fl_tar_visitor *visitor, const fl_tar_member *member
     scanner *self = (scanner *)visitor;
     const char *name = without_dot_slash(member->name), *base = fl_path_name(name);
     const char *dot = strchr(base, '.');
-    if (dot == base || fl_is_system_file(base) || strncmp(name, "__MACOSX/", 9) == 0)
+    /* WebDataset keeps names like __meta__ for what is no sample. */
+    size_t top = strcspn(name, "/");
+    bool is_aside =
+        top >= 4 && strncmp(name, "__", 2) == 0 && strncmp(name + top - 2, "__", 2) == 0;
+    if (dot == base || is_aside || fl_is_system_file(base) || strncmp(name, "__MACOSX/", 9) == 0)
         return FL_OK;
     if (!dot || dot[1] == '\0') {
         self->left_out++;

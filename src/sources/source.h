@@ -55,7 +55,8 @@ typedef struct fl_source_class {
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
     /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
      */
-    fl_status (*prepare)(const fl_source *source, int column, int64_t threads, fl_error *error);
+    fl_status (*prepare)(const fl_source *source, int column, int64_t threads, int64_t memory,
+                         fl_error *error);
     /* Optional. Turns a shared block's bytes into what `decode` is given. */
     fl_status (*unpack)(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
                         fl_buffer **out, fl_error *error);

@@ -102,7 +102,7 @@ static fl_status add_members(fl_tar_source *self, int64_t file, fl_reader *in,
     return fl_vector_check(spans, error);
 }
 
-static fl_status add_shard(fl_tar_source *self, int64_t file, fl_error *error) {
+static fl_status add_shard(fl_tar_source *self, int64_t file, int64_t *left_out, fl_error *error) {
     fl_reader in = read_index(self, file);
     fl_shard_summary summary = fl_shard_read_summary(&in);
     fl_vector spans = {0};
@@ -119,11 +119,11 @@ static fl_status add_shard(fl_tar_source *self, int64_t file, fl_error *error) {
         fl_hash_bytes(self->base.identity, self->indexes[file].data, self->indexes[file].size);
     if (status != FL_OK)
         fl_error_prefix(error, "%s", object.path);
-    else if (summary.left_out > 0 && self->rows.size > 0 &&
-             ((fl_tar_row *)self->rows.data)->file == file)
+    else if (summary.left_out > 0 && *left_out == 0)
         fl_warn(
             "%s: %lld members without an extension were left out, as they are in any other shard",
             object.path, (long long)summary.left_out);
+    *left_out += summary.left_out;
     return status;
 }
 
@@ -179,8 +179,8 @@ static fl_status lay_out(fl_tar_source *self, fl_error *error) {
     source->identity = fl_files_identity(&self->files);
     source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
     FL_TRY(fl_schema_add(&source->schema, "key", &(fl_type){.dtype = FL_TEXT}, error));
-    for (int64_t file = 0; file < count; file++)
-        FL_TRY(add_shard(self, file, error));
+    for (int64_t file = 0, left_out = 0; file < count; file++)
+        FL_TRY(add_shard(self, file, &left_out, error));
     if (self->blocks.failed || self->block_offsets.failed || self->block_uses.failed)
         return FL_OUT_OF_MEMORY(error);
     fl_vector_trim(&self->rows);

@@ -70,7 +70,7 @@ class Handler(BaseHTTPRequestHandler):
             up.request("GET", self.path, headers=dict(self.headers))
             response = up.getresponse()
             body = response.read()
-        headers = [item for item in response.getheaders() if item[0] in PASSED_ON]
+        headers = [item for item in response.getheaders() if item[0].lower() in PASSED_ON]
         self.server.bytes_sent += len(body)
         self.answer(
             response.status, body, headers, None if share is None else int(share * len(body))
@@ -81,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.behave(self)
 
 
-PASSED_ON = {"Content-Range", "ETag", "Etag", "Last-Modified"}
+PASSED_ON = {"content-range", "etag", "last-modified"}
 
 
 class Proxy(ThreadingHTTPServer):

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import feedline as fl
-from launching import CHECKOUT, JOBS, Job, free_port, run
+from launching import CHECKOUT, JOBS, free_port, run
 
 needs_tensorflow = pytest.mark.skipif(
     not importlib.util.find_spec("tf_keras"), reason="TensorFlow is not installed"
@@ -27,11 +27,7 @@ def test_tensorflow_in_one_process():
 def test_workers_under_a_strategy_share_each_epoch(tmp_path):
     rows = 125
     (tmp_path / "rows.csv").write_text("x,y\n" + "".join(f"{n},0.5\n" for n in range(rows)))
-    command = JOBS / "tensorflow_worker.py", tmp_path
-    ports = free_port(), free_port()
-    with Job(*command, 0, *ports) as first, Job(*command, 1, *ports) as second:
-        for job in (first, second):
-            assert job.wait(200) == 0, job.output()
+    run(JOBS / "tensorflow_worker.py", tmp_path, free_port(), free_port())
     workers = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
     # Each has 7 batches. Keras has TensorFlow split each in two.
     assert [(len(worker["fit"]), len(worker["custom"])) for worker in workers] == [(28, 7)] * 2

@@ -179,7 +179,7 @@ def test_files_whose_types_drift_are_read_together(tmp_path):
     for index, columns in enumerate(
         [
             {"note": pa.nulls(1), "n": pa.array([1], pa.int32())},
-            {"n": [2.5], "note": ["hi"], "extra": [0]},
+            {"n": [2.5], "note": ["hi"]},
             {"note": pa.array([], pa.string()), "n": pa.array([], pa.int64())},
         ]
     ):
@@ -310,3 +310,23 @@ def test_a_copy_elsewhere_is_the_same_data(tmp_path):
     pq.write_table(pa.table({"n": range(1, 51)}), tmp_path / "b/t.parquet")
     with pytest.raises(ValueError, match="other data"):
         fl.Loader(fl.read_parquet(tmp_path / "b"), 5, shuffle=True).load_state_dict(state)
+
+
+def test_no_file_is_left_out_or_taken_in_unnoticed(tmp_path):
+    def write(name, **columns):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), tmp_path / name)
+
+    write("k=1/a/0.parquet", n=[0])
+    write("k=2/a/1.parquet.gzip", n=[1])
+    write("_temporary/0/0.parquet", n=[0])
+    (tmp_path / "README").write_text("About this data")
+    for path in (tmp_path, tmp_path / "**/*.parquet*", tmp_path / "k*"):
+        assert rows_of(fl.Loader(fl.read_parquet(path), 2), "n", "k") == [(0, 1), (1, 2)]
+    write("k=2/a/2.parquet", n=[2], extra=[0])
+    write("k=2/a/000000_0", n=[3])
+    with pytest.warns(fl.FeedlineWarning) as caught:
+        fl.read_parquet(tmp_path)
+    assert ['"000000_0"' in str(caught[0].message), "2.parquet has" in str(caught[1].message)] == [
+        True
+    ] * 2

@@ -204,3 +204,13 @@ def test_a_huge_column_of_lists_is_cut_between_rows(tmp_path):
         assert (joined == np.arange(ends[at], ends[at + 100])).all()
         at += 100
     assert at == len(lengths)
+
+
+def test_indexing_keeps_to_the_memory_limit(tmp_path):
+    dataset = write(
+        tmp_path / "a.parquet", [np.random.default_rng(n).bytes(20_000) for n in range(500)]
+    )
+    with pytest.raises(ValueError, match=r"indexing it takes .*feedline index"):
+        fl.Loader(dataset, 8, shuffle=True, memory_limit="10MB")
+    subprocess.run([sys.executable, "-m", "feedline", "index", tmp_path], check=True)
+    assert len(read_back(fl.Loader(dataset, 8, shuffle=True, memory_limit="10MB"), 500)) == 500

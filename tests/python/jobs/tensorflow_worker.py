@@ -1,11 +1,14 @@
-"""One worker under MultiWorkerMirroredStrategy. It writes the rows of each step that it takes."""
+"""Two workers under MultiWorkerMirroredStrategy. Each writes the rows of the steps that it takes."""
 
 import json
 import os
+import subprocess
 import sys
+import time
 from pathlib import Path
 
-folder, rank, ports = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]
+folder, ports, rank = Path(sys.argv[1]), sys.argv[2:4], len(sys.argv[4:])
+second = None if rank else subprocess.Popen([sys.executable, *sys.argv, "second"])
 cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
 os.environ["TF_CONFIG"] = json.dumps(
     {"cluster": cluster, "task": {"type": "worker", "index": rank}}
@@ -37,4 +40,7 @@ with strategy.scope():
 model.fit(make_dataset(), epochs=2, verbose=0)
 whole = strategy.distribute_datasets_from_function(lambda _: make_dataset())
 custom = [strategy.experimental_local_results(x)[0][:, 0].numpy().tolist() for x, _ in whole]
-(folder / f"{rank}.json").write_text(json.dumps({"fit": steps, "custom": custom}))
+(folder / f"{rank}.draft").write_text(json.dumps({"fit": steps, "custom": custom}))
+(folder / f"{rank}.draft").rename(folder / f"{rank}.json")
+while second and not (folder / "1.json").exists() and second.poll() is None:
+    time.sleep(0.05)

@@ -77,15 +77,11 @@ bool fl_batch_array(const fl_batch *batch, int column, fl_array *out) {
     return true;
 }
 
-static fl_array *open_cell(const fl_column *column, int64_t row) {
-    return (fl_array *)column->storage->data + row;
-}
-
 bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out) {
     if (!has_column(batch, column) || row < 0 || row >= batch->rows)
         return false;
     const fl_column *values = fl_batch_column(batch, column);
-    *out = batch->kind == FL_BATCH_OPEN && !values->dense ? *open_cell(values, row)
+    *out = batch->kind == FL_BATCH_OPEN && !values->dense ? *fl_column_cell(values, row)
                                                           : fl_column_get(values, row);
     return true;
 }
@@ -152,7 +148,7 @@ static fl_status set_in_open(fl_batch *batch, const char *name, int64_t row, con
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set as a whole");
     fl_array raw = {.dtype = FL_BYTES, .data = value->data, .size = value->size};
     FL_TRY(fl_column_set(column, row, &raw, error));
-    fl_array *cell = open_cell(column, row);
+    fl_array *cell = fl_column_cell(column, row);
     cell->dtype = value->dtype;
     cell->ndim = value->ndim;
     memcpy(cell->shape, value->shape, sizeof cell->shape);

@@ -5,10 +5,6 @@
 
 #include "base/numbers.h"
 
-static fl_array *cell_at(const fl_column *column, int64_t row) {
-    return (fl_array *)column->storage->data + row;
-}
-
 int64_t fl_column_row_cost(const fl_type *type, bool dense) {
     return dense ? fl_shape_bytes(type->dtype, type->ndim, type->shape) : (int64_t)sizeof(fl_array);
 }
@@ -32,13 +28,28 @@ void fl_column_clear(fl_column *column, int64_t row) {
         column->missing[row] = false;
     if (column->dense)
         return;
-    fl_buffer_release(cell_at(column, row)->owner);
-    *cell_at(column, row) = (fl_array){0};
+    fl_buffer_release(fl_column_cell(column, row)->owner);
+    *fl_column_cell(column, row) = (fl_array){0};
+}
+
+/* How many cells from `row` on have its owner, as strings that were set together do. */
+static int64_t count_sharers(const fl_column *column, int64_t row) {
+    int64_t end = row + 1;
+    while (end < column->rows &&
+           fl_column_cell(column, end)->owner == fl_column_cell(column, row)->owner)
+        end++;
+    return end - row;
 }
 
 void fl_column_free(fl_column *column) {
-    for (int64_t row = 0; column->storage && !column->dense && row < column->rows; row++)
-        fl_buffer_release(cell_at(column, row)->owner);
+    for (int64_t row = 0, sharers; column->storage && !column->dense && row < column->rows;
+         row += sharers) {
+        fl_buffer *owner = fl_column_cell(column, row)->owner;
+        sharers = count_sharers(column, row);
+        if (owner && sharers > 1)
+            atomic_fetch_sub_explicit(&owner->references, sharers - 1, memory_order_relaxed);
+        fl_buffer_release(owner);
+    }
     fl_buffer_release(column->storage);
     *column = (fl_column){0};
 }
@@ -54,7 +65,7 @@ fl_array fl_column_get(const fl_column *column, int64_t row) {
         value.size = (size_t)column->row_bytes;
         value.owner = column->storage;
     } else {
-        value = *cell_at(column, row);
+        value = *fl_column_cell(column, row);
     }
     value.dtype = column->type.dtype;
     return value;
@@ -63,13 +74,13 @@ fl_array fl_column_get(const fl_column *column, int64_t row) {
 void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size) {
     fl_buffer_retain(owner);
     fl_column_clear(column, row);
-    *cell_at(column, row) = (fl_array){.data = data, .size = size, .owner = owner};
+    *fl_column_cell(column, row) = (fl_array){.data = data, .size = size, .owner = owner};
 }
 
 fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size, void **data,
                                   fl_error *error) {
     fl_column_clear(column, row);
-    fl_array *cell = cell_at(column, row);
+    fl_array *cell = fl_column_cell(column, row);
     FL_TRY(fl_buffer_create(column->budget, size, &cell->owner, error));
     *data = cell->data = cell->owner->data;
     cell->size = (size_t)size;
@@ -85,7 +96,7 @@ fl_status fl_column_set_strings(fl_column *column, const int64_t *rows, const fl
     FL_TRY(fl_buffer_create(column->budget, size, &owner, error));
     uint8_t *at = owner->data;
     for (int64_t i = 0; i < count; at += strings[i++].size) {
-        fl_array *cell = cell_at(column, rows[i]);
+        fl_array *cell = fl_column_cell(column, rows[i]);
         if (cell->owner)
             fl_column_clear(column, rows[i]);
         if (!strings[i].data)
@@ -142,8 +153,8 @@ fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape
     }
     int64_t size = fl_shape_bytes(type->dtype, type->ndim, shape);
     FL_TRY(fl_column_reserve_bytes(column, row, size, data, error));
-    cell_at(column, row)->ndim = type->ndim;
-    memcpy(cell_at(column, row)->shape, shape, (size_t)type->ndim * sizeof *shape);
+    fl_column_cell(column, row)->ndim = type->ndim;
+    memcpy(fl_column_cell(column, row)->shape, shape, (size_t)type->ndim * sizeof *shape);
     return FL_OK;
 }
 
@@ -157,7 +168,7 @@ fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_array *value
         return fl_column_reserve(column, row, value->shape, &value->data, error);
     int64_t flags = value->missing ? fl_shape_bytes(FL_BOOL, value->ndim, value->shape) : 0;
     FL_TRY(fl_column_reserve_bytes(column, row, (int64_t)value->size + flags, &value->data, error));
-    fl_array *cell = cell_at(column, row);
+    fl_array *cell = fl_column_cell(column, row);
     *cell = (fl_array){
         .ndim = value->ndim, .data = cell->data, .size = value->size, .owner = cell->owner};
     memcpy(cell->shape, value->shape, sizeof cell->shape);
@@ -190,7 +201,7 @@ bool fl_column_lacks_number(const fl_column *column, int64_t row) {
         return false;
     if (column->dense)
         return column->missing[row];
-    const fl_array *cell = cell_at(column, row);
+    const fl_array *cell = fl_column_cell(column, row);
     return cell->missing || (!cell->data && fl_type_is_fixed(&column->type));
 }
 
@@ -267,15 +278,15 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
     if (column->dense || !fl_dtype_is_number(column->type.dtype) || column->rows == 0)
         return FL_OK;
     fl_type type = column->type;
-    memcpy(type.shape, cell_at(column, 0)->shape, sizeof type.shape);
+    memcpy(type.shape, fl_column_cell(column, 0)->shape, sizeof type.shape);
     for (int64_t row = 0; row < column->rows; row++)
-        if (!cell_at(column, row)->data || cell_at(column, row)->missing ||
-            !shape_fits(&type, cell_at(column, row)->shape))
+        if (!fl_column_cell(column, row)->data || fl_column_cell(column, row)->missing ||
+            !shape_fits(&type, fl_column_cell(column, row)->shape))
             return FL_OK;
     fl_column stacked;
     FL_TRY(fl_column_init(&stacked, &type, column->rows, true, column->budget, error));
     for (int64_t row = 0; row < column->rows; row++)
-        memcpy(fl_column_slot(&stacked, row), cell_at(column, row)->data,
+        memcpy(fl_column_slot(&stacked, row), fl_column_cell(column, row)->data,
                (size_t)stacked.row_bytes);
     fl_column_free(column);
     *column = stacked;
@@ -284,6 +295,7 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
 
 void fl_column_hand_over(fl_column *column) {
     fl_buffer_hand_over(column->storage);
-    for (int64_t row = 0; column->storage && !column->dense && row < column->rows; row++)
-        fl_buffer_hand_over(cell_at(column, row)->owner);
+    for (int64_t row = 0; column->storage && !column->dense && row < column->rows;
+         row += count_sharers(column, row))
+        fl_buffer_hand_over(fl_column_cell(column, row)->owner);
 }

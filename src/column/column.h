@@ -36,6 +36,11 @@ static inline bool fl_array_is_empty_list(const fl_array *value) {
     return value->ndim == 1 && value->shape[0] == 0;
 }
 
+/* Of a column that is not dense. It has no dtype. */
+static inline fl_array *fl_column_cell(const fl_column *column, int64_t row) {
+    return (fl_array *)column->storage->data + row;
+}
+
 fl_array fl_column_get(const fl_column *column, int64_t row);
 
 /* Where to write a row of numbers that has this shape. */

@@ -53,6 +53,8 @@ static void free_variables(fl_job *job) {
 void fl_job_destroy(fl_job *job) {
     free_variables(job);
     for (int64_t slot = 0; job->storage && slot < job->row_count; slot++) {
+        if (!job->rows[slot].failure && !job->rows[slot].replaced)
+            continue;
         fl_failure_free(job->rows[slot].failure);
         fl_failure_free(job->rows[slot].replaced);
     }

@@ -68,6 +68,7 @@ typedef struct fl_run {
     fl_claim *claims;
     fl_buffer **bytes;
     fl_totals totals;
+    bool has_failures;
 
     /* Guarded by the engine's lock. */
     bool admitted;

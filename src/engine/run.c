@@ -28,6 +28,7 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
     fl_row *row = &job->rows[run->slots[index]];
     if (row->failure || (cause->status == FL_ERROR_CANCELLED && atomic_load(&job->halted)))
         return;
+    run->has_failures = true;
     fl_error error = *cause;
     say_where(run, row, &error);
     if (!row_at_fault && run->count > 1)
@@ -105,6 +106,8 @@ static bool has_failed(const fl_run *run, int64_t index) {
 static void apply_around_failures(fl_run *run, stretch_function *apply) {
     for (int64_t first = 0; first < run->count && !atomic_load(&run->job->halted);) {
         int64_t count = 0, done;
+        if (!run->has_failures)
+            count = run->count - first;
         while (first + count < run->count && !has_failed(run, first + count))
             count++;
         fl_error error;
@@ -152,7 +155,7 @@ static void check_outputs(fl_run *run) {
 static void keep_survivors(fl_run *run) {
     int64_t kept = 0;
     for (int64_t i = 0; i < run->count; i++) {
-        if (has_failed(run, i))
+        if (run->has_failures && has_failed(run, i))
             continue;
         run->job->rows[run->slots[i]].progress++;
         run->slots[kept++] = run->slots[i];
@@ -169,7 +172,8 @@ bool fl_run_advance(fl_run *run) {
         if (!at_source)
             check_inputs(run, fl_route_operation(run->route, run->progress - 1));
         apply_around_failures(run, at_source ? decode_rows : apply_operation);
-        if (!at_source)
+        /* Light rows cost less to free all together, with the job. */
+        if (!at_source && (run->route->is_heavy || run->route->has_row_callback))
             free_expired(run);
         if (run->progress == fl_route_length(run->route) && !atomic_load(&run->job->halted))
             check_outputs(run);

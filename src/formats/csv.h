@@ -115,7 +115,7 @@ typedef struct fl_csv_parser {
     /* The latest piece, laid out as table/table.h describes. */
     fl_vector cells, heap;
 
-    fl_vector ends, numbers, fields;
+    fl_vector strip, fields;
 } fl_csv_parser;
 
 typedef struct fl_csv_piece {

@@ -5,26 +5,25 @@
 #include "formats/csv.h"
 #include "kernels/kernels.h"
 
-enum { STRIP = 16 * 1024, ANY_NUMBER = 1 << FL_CELL_TAG_BITS };
-
-typedef struct field_state {
-    uint32_t slot;       /* in a row of cells; a field that nobody wants gets the one after it */
-    uint32_t takes_tags; /* a cell with a lower tag needs no further look */
-    uint32_t seen;       /* the union of those cells, and ANY_NUMBER */
-    int column;
-} field_state;
+enum { STRIP = 16 * 1024 };
 
 typedef struct walker {
     fl_csv_parser *parser;
     const fl_csv_dialect *dialect;
     fl_csv_piece *piece;
-    field_state *fields; /* and one more, for any that a record has too many */
+    fl_field_kernels kernels;
+
+    /* By field. A cell whose tag is below the limit needs no further look, but is added to `seen`.
+     */
+    const int *targets;
+    uint32_t *limits, *seen;
+    bool is_in_order; /* field n is column n */
 
     const uint8_t *text; /* the strip */
-    const uint32_t *ends;
+    const uint32_t *ends, *next_break;
     const fl_cell *numbers;
     size_t count;
-    bool is_last;
+    bool is_last, has_quotes;
 } walker;
 
 static const uint8_t *start_of(const walker *self, size_t index) {
@@ -68,18 +67,19 @@ typedef struct record {
     bool has_surplus; /* a value beyond the last field */
 } record;
 
-static fl_status read_slowly(walker *self, size_t *index, const field_state *state, record *made,
+/* `number` is the field's in its record. */
+static fl_status read_slowly(walker *self, size_t *index, int64_t number, record *made,
                              fl_error *error) {
     fl_csv_field field;
     FL_TRY(find_field(self, index, &field, &made->lines, error));
-    if (state == self->fields + self->dialect->fields)
+    if (number >= self->dialect->fields)
         made->has_surplus |= fl_csv_trim(field.text).size > 0;
-    if (state->column < 0)
+    if (number >= self->dialect->fields || self->targets[number] < 0)
         return FL_OK;
-    field.column = state->column;
+    field.column = self->targets[number];
     field.row_heap = made->row[0];
     return fl_csv_read_field(self->parser, self->dialect, &field, self->piece,
-                             &made->row[state->slot], error);
+                             &made->row[field.column + 1], error);
 }
 
 static fl_status refuse_count(const walker *self, int64_t fields, fl_error *error) {
@@ -100,32 +100,52 @@ static fl_status refuse_count(const walker *self, int64_t fields, fl_error *erro
 
 /* Leaves `next` at the first field of the next record. */
 static fl_status read_record(walker *self, size_t *next, record *made, fl_error *error) {
-    const uint8_t *text = self->text, delimiter = (uint8_t)self->dialect->delimiter;
-    const uint32_t *ends = self->ends;
-    const fl_cell *numbers = self->numbers;
-    fl_cell *row = made->row;
-    field_state *state = self->fields, *surplus = state + self->dialect->fields;
-    int64_t extra = 0;
-    for (size_t index = *next, count = self->count; index < count; index++, state++) {
-        fl_cell cell = numbers[index];
-        if (fl_cell_tag(cell) < state->takes_tags) {
-            state->seen |= cell | ANY_NUMBER;
-            row[state->slot] = cell;
+    int64_t fields = self->dialect->fields, number = 0;
+    for (size_t index = *next; index < self->count; index++, number++) {
+        fl_cell cell = self->numbers[index];
+        if (number < fields && fl_cell_tag(cell) < self->limits[number]) {
+            self->seen[number] |= cell | FL_ANY_CELL;
+            if (self->targets[number] >= 0)
+                made->row[self->targets[number] + 1] = cell;
         } else {
-            size_t last = index;
-            FL_TRY(read_slowly(self, &last, state, made, error));
-            index = last;
-            extra += state == surplus;
-            state -= state == surplus;
+            FL_TRY(read_slowly(self, &index, number, made, error));
         }
-        if (text[ends[index]] != delimiter) {
+        if (self->text[self->ends[index]] != (uint8_t)self->dialect->delimiter) {
             *next = index + 1;
-            return state + 1 == surplus && extra == self->dialect->surplus && !made->has_surplus
+            return number + 1 == fields + self->dialect->surplus && !made->has_surplus
                        ? FL_OK
-                       : refuse_count(self, state + 1 - self->fields + extra, error);
+                       : refuse_count(self, number + 1, error);
         }
     }
     return FL_PENDING;
+}
+
+/* Whether the line has a separator for each column, and no quote that could hide one. */
+static bool is_usual_line(walker *self, size_t first) {
+    while (*self->next_break < first)
+        self->next_break++;
+    size_t last = *self->next_break;
+    if (!self->is_in_order || last == self->count ||
+        last + 1 - first != (size_t)self->dialect->fields)
+        return false;
+    const uint8_t *start = start_of(self, first);
+    return !self->has_quotes ||
+           !memchr(start, '"', (size_t)(self->text + self->ends[last] - start));
+}
+
+static fl_status read_usual_line(walker *self, size_t *next, record *made, fl_error *error) {
+    int64_t fields = self->dialect->fields;
+    for (int64_t first = 0; first < fields; first += 64) {
+        uint64_t left = self->kernels.take_cells(
+            made->row + 1 + first, self->seen + first, self->numbers + *next + first,
+            self->limits + first, (size_t)fl_min(fields - first, 64));
+        for (; left; left &= left - 1) {
+            int64_t number = first + __builtin_ctzll(left);
+            FL_TRY(read_slowly(self, &(size_t){*next + (size_t)number}, number, made, error));
+        }
+    }
+    *next += (size_t)fields;
+    return FL_OK;
 }
 
 /* Steps over a line that has no values. A lone "" is how one missing value is written. */
@@ -163,12 +183,12 @@ static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
     while (next < self->count) {
         if (skip_blank(self, &next))
             continue;
-        record made = {fl_vector_extend(&parser->cells, row_size + sizeof(fl_cell)), 1};
+        record made = {fl_vector_extend(&parser->cells, row_size), 1};
         if (!made.row)
             return FL_OUT_OF_MEMORY(error);
-        parser->cells.size -= sizeof(fl_cell);
         made.row[0] = (uint32_t)parser->heap.size;
-        fl_status status = read_record(self, &next, &made, error);
+        fl_status status =
+            (is_usual_line(self, next) ? read_usual_line : read_record)(self, &next, &made, error);
         if (status == FL_PENDING) {
             parser->heap.size = made.row[0];
             parser->cells.size -= row_size;
@@ -200,67 +220,77 @@ static uint32_t tags_taken(const fl_csv_column *column) {
     return is_given && (column->dtype == FL_INT32 || column->dtype == FL_INT64);
 }
 
-static field_state *set_up_fields(fl_csv_parser *parser, const fl_csv_dialect *dialect,
-                                  const int *targets) {
+static fl_status set_up_fields(walker *self, fl_error *error) {
+    fl_csv_parser *parser = self->parser;
+    int fields = self->dialect->fields;
     parser->fields.size = 0;
-    field_state *fields =
-        fl_vector_extend(&parser->fields, ((size_t)dialect->fields + 1) * sizeof *fields);
-    if (!fields)
-        return NULL;
-    bool looks_at_each = has_numeric_null(parser, dialect->point);
-    for (int i = 0; i < dialect->fields; i++) {
-        int column = targets[i];
-        fields[i] = (field_state){(uint32_t)parser->column_count + 1, FL_CELL_TEXT, 0, column};
-        if (column >= 0) {
-            fields[i].slot = (uint32_t)column + 1;
-            fields[i].takes_tags = looks_at_each ? 0 : tags_taken(&parser->columns[column]);
-        }
+    self->limits = fl_vector_extend(&parser->fields, 2 * (size_t)fields * sizeof(uint32_t));
+    if (!self->limits)
+        return FL_OUT_OF_MEMORY(error);
+    self->seen = self->limits + fields;
+    self->is_in_order = self->dialect->surplus == 0;
+    bool looks_at_each = has_numeric_null(parser, self->dialect->point);
+    for (int i = 0; i < fields; i++) {
+        int column = self->targets[i];
+        self->is_in_order &= column == i;
+        self->seen[i] = 0;
+        if (column < 0)
+            self->limits[i] = FL_CELL_TEXT;
+        else
+            self->limits[i] = looks_at_each ? 0 : tags_taken(&parser->columns[column]);
     }
-    fields[dialect->fields] = (field_state){.column = -1};
-    return fields;
+    return FL_OK;
 }
 
 static void note_short_numbers(const walker *self) {
-    for (const field_state *field = self->fields; field < self->fields + self->dialect->fields;
-         field++) {
-        unsigned trait = fl_cell_tag(field->seen) ? FL_CSV_REAL : FL_CSV_INTEGER;
-        self->piece->traits |= field->seen ? trait : 0;
-        if (field->seen && field->column >= 0)
-            self->parser->findings[field->column].traits |= trait;
+    for (int i = 0; i < self->dialect->fields; i++) {
+        unsigned trait = fl_cell_tag(self->seen[i]) ? FL_CSV_REAL : FL_CSV_INTEGER;
+        self->piece->traits |= self->seen[i] ? trait : 0;
+        if (self->seen[i] && self->targets[i] >= 0)
+            self->parser->findings[self->targets[i]].traits |= trait;
     }
+}
+
+static fl_status scan_strip(walker *self, fl_bytes strip, fl_error *error) {
+    size_t most = strip.size + FL_FIELD_MARGIN;
+    self->parser->strip.size = 0;
+    uint32_t *room = fl_vector_extend(&self->parser->strip, 3 * most * sizeof *room);
+    if (!room)
+        return FL_OUT_OF_MEMORY(error);
+    fl_separators found = {room, room + most};
+    fl_cell *numbers = room + 2 * most;
+    self->kernels.find_separators(&found, strip.data, strip.size,
+                                  (uint8_t)self->dialect->delimiter);
+    self->kernels.parse_decimals(numbers, strip.data, found.ends, found.count,
+                                 (uint8_t)self->dialect->point);
+    self->text = strip.data;
+    self->ends = found.ends;
+    self->next_break = found.breaks;
+    self->numbers = numbers;
+    self->count = found.count;
+    self->has_quotes = memchr(strip.data, '"', strip.size) != NULL;
+    return FL_OK;
 }
 
 fl_status fl_csv_parse(fl_csv_parser *parser, const fl_csv_dialect *dialect, const int *targets,
                        fl_bytes text, fl_csv_piece *piece, fl_error *error) {
-    fl_field_kernels kernels = fl_field_kernels_for(fl_best_tiers());
-    walker self = {parser, dialect, piece, set_up_fields(parser, dialect, targets)};
+    walker self = {parser, dialect, piece, fl_field_kernels_for(fl_best_tiers()), targets};
+    FL_TRY(set_up_fields(&self, error));
     parser->cells.size = parser->heap.size = 0;
     for (size_t reach = STRIP, used = 0; text.size > 0; reach *= used > 0 ? 1 : 2) {
-        size_t size = reach < text.size ? reach : text.size;
-        parser->ends.size = parser->numbers.size = 0;
-        uint32_t *ends = fl_vector_extend(&parser->ends, (size + FL_FIELD_MARGIN) * sizeof *ends);
-        fl_cell *numbers = fl_vector_extend(&parser->numbers, size * sizeof *numbers);
-        if (!self.fields || !ends || !numbers)
-            return FL_OUT_OF_MEMORY(error);
-        self.count = kernels.find_separators(ends, text.data, size, (uint8_t)dialect->delimiter);
-        kernels.parse_decimals(numbers, text.data, ends, self.count, (uint8_t)dialect->point);
-        self.text = text.data;
-        self.ends = ends;
-        self.numbers = numbers;
-        self.is_last = size == text.size;
+        self.is_last = text.size <= reach;
+        FL_TRY(scan_strip(&self, (fl_bytes){text.data, self.is_last ? text.size : reach}, error));
         FL_TRY(read_strip(&self, &used, error));
         fl_bytes_take(&text, used);
     }
-    if (self.fields)
-        note_short_numbers(&self);
+    note_short_numbers(&self);
     fl_vector_add(&parser->cells, &(uint32_t){(uint32_t)parser->heap.size}, sizeof(uint32_t));
     FL_TRY(fl_vector_check(&parser->cells, error));
     return fl_vector_check(&parser->heap, error);
 }
 
 void fl_csv_parser_free(fl_csv_parser *parser) {
-    fl_vector *all[] = {&parser->cells, &parser->heap, &parser->ends, &parser->numbers,
-                        &parser->fields};
+    fl_vector *all[] = {&parser->cells, &parser->heap, &parser->strip, &parser->fields};
     for (size_t i = 0; i < FL_COUNT(all); i++)
         fl_vector_free(all[i]);
 }

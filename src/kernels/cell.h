@@ -6,13 +6,15 @@
  * at the offset that the payload gives. */
 #pragma once
 
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef uint32_t fl_cell;
 
 enum {
-    FL_CELL_MOST_DECIMALS = 11, /* a tag up to here counts the digits after the point */
-    FL_CELL_INT64,
+    FL_CELL_MOST_DECIMALS = 10, /* a tag up to here counts the digits after the point */
+    FL_CELL_INT64 = 12,
     FL_CELL_FLOAT64,
     FL_CELL_TEXT, /* a uint32_t length, and the bytes */
     FL_CELL_NULL,
@@ -22,6 +24,10 @@ enum {
     FL_CELL_DIGITS_BOUND = 1 << 27,
 };
 
+/* By tag. Each is exact, even as a float. Dividing by NaN makes a null NaN without a branch. */
+static const float fl_cell_divisors[] = {1e0F, 1e1F, 1e2F,  1e3F, 1e4F, 1e5F, 1e6F, 1e7F,
+                                         1e8F, 1e9F, 1e10F, NAN,  NAN,  NAN,  NAN,  NAN};
+
 static inline fl_cell fl_cell_make(unsigned tag, int32_t payload) {
     return (uint32_t)payload << FL_CELL_TAG_BITS | tag;
 }
@@ -29,3 +35,7 @@ static inline fl_cell fl_cell_make(unsigned tag, int32_t payload) {
 static inline unsigned fl_cell_tag(fl_cell cell) { return cell & FL_CELL_TAG_MASK; }
 static inline int32_t fl_cell_digits(fl_cell cell) { return (int32_t)cell >> FL_CELL_TAG_BITS; }
 static inline uint32_t fl_cell_offset(fl_cell cell) { return cell >> FL_CELL_TAG_BITS; }
+
+static inline bool fl_cell_is_long_number(fl_cell cell) {
+    return fl_cell_tag(cell) == FL_CELL_INT64 || fl_cell_tag(cell) == FL_CELL_FLOAT64;
+}

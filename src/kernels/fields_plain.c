@@ -2,14 +2,17 @@
 
 #include "kernels/fields.h"
 
-static size_t find_separators_plain(uint32_t *ends, const uint8_t *text, size_t size,
-                                    uint8_t delimiter) {
-    size_t count = 0;
+static void find_separators_plain(fl_separators *found, const uint8_t *text, size_t size,
+                                  uint8_t delimiter) {
+    uint32_t count = 0, *breaks = found->breaks;
     for (uint32_t at = 0; at < size; at++) {
-        ends[count] = at;
-        count += (text[at] == delimiter) | (text[at] == '\n') | (text[at] == '\r');
+        bool is_break = text[at] == '\n' || text[at] == '\r';
+        if (is_break)
+            *breaks++ = count;
+        found->ends[count] = at;
+        count += is_break | (text[at] == delimiter);
     }
-    return count;
+    found->count = *breaks = count;
 }
 
 static const uint8_t *take_digits(const uint8_t *at, const uint8_t *end, int64_t *value) {
@@ -41,4 +44,27 @@ static void parse_decimals_plain(fl_cell *cells, const uint8_t *text, const uint
         cells[i] = parse_decimal(text + start, text + ends[i], point);
 }
 
-const fl_field_kernels fl_field_kernels_plain = {find_separators_plain, parse_decimals_plain};
+static uint64_t take_cells_plain(fl_cell *out, uint32_t *seen, const fl_cell *cells,
+                                 const uint32_t *limits, size_t count) {
+    uint64_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_taken = fl_cell_tag(out[i] = cells[i]) < limits[i];
+        seen[i] |= is_taken ? cells[i] | FL_ANY_CELL : 0;
+        left |= (uint64_t)!is_taken << i;
+    }
+    return left;
+}
+
+static bool expand_decimals_plain(double *out, const fl_cell *const *rows, size_t column,
+                                  size_t count) {
+    bool any_long = false;
+    for (size_t i = 0; i < count; i++) {
+        fl_cell cell = rows[i][column];
+        out[i] = fl_cell_digits(cell) / (double)fl_cell_divisors[fl_cell_tag(cell)];
+        any_long |= fl_cell_is_long_number(cell);
+    }
+    return any_long;
+}
+
+const fl_field_kernels fl_field_kernels_plain = {find_separators_plain, parse_decimals_plain,
+                                                 take_cells_plain, expand_decimals_plain};

@@ -1,16 +1,50 @@
 #include "order/permutation.h"
 
+#include <stdlib.h>
+
 #include "base/hash.h"
 #include "base/numbers.h"
+
+enum { ROUNDS = 6 };
 
 fl_permutation fl_permutation_make(int64_t size, uint64_t key) {
     /* Narrow halves mix slowly, so tiny sizes get more bits and small ones more rounds. */
     int bits = size <= 64 ? 6 : 64 - __builtin_clzll((uint64_t)size - 1);
-    return (fl_permutation){(uint64_t)size, key, bits / 2, bits - bits / 2, bits <= 12 ? 12 : 6};
+    return (fl_permutation){(uint64_t)size, key, bits / 2, bits - bits / 2,
+                            bits <= 12 ? 2 * ROUNDS : ROUNDS};
 }
 
 static uint64_t round_bits(uint64_t key, uint64_t half, int bits) {
     return fl_scramble(key ^ half) >> (64 - bits);
+}
+
+uint16_t *fl_permutation_tabulate(const fl_permutation *permutation) {
+    int bits[] = {permutation->low_bits, permutation->high_bits};
+    if (bits[0] < 8 || bits[1] > 15)
+        return NULL;
+    uint16_t *table = malloc(((size_t)permutation->rounds << bits[1]) * sizeof *table),
+             *next = table;
+    uint64_t key = permutation->key;
+    for (int round = 0; table && round < permutation->rounds; round++) {
+        key += FL_GOLDEN_RATIO;
+        for (uint64_t half = 0; half >> bits[round % 2] == 0; half++)
+            *next++ = (uint16_t)round_bits(key, half, bits[1 - round % 2]);
+    }
+    return table;
+}
+
+static void encipher_by_table(const fl_permutation *permutation, uint64_t *values, int count) {
+    int low_bits = permutation->low_bits;
+    size_t lows = (size_t)1 << low_bits, both = lows + ((size_t)1 << permutation->high_bits);
+    const uint16_t *table = permutation->table;
+    for (int i = 0; i < count; i++) {
+        uint64_t low = values[i] & (lows - 1), high = values[i] >> low_bits;
+        for (size_t pair = 0; pair < ROUNDS / 2; pair++) {
+            high ^= table[pair * both + low];
+            low ^= table[pair * both + lows + high];
+        }
+        values[i] = high << low_bits | low;
+    }
 }
 
 /* A round at a time for all values, since one value's rounds must each wait for the last. */
@@ -45,7 +79,10 @@ void fl_permute_all(const fl_permutation *permutation, int64_t *indexes, int64_t
             owners[i] = i;
         }
         while (waiting > 0) {
-            encipher(permutation, values, waiting);
+            if (permutation->table)
+                encipher_by_table(permutation, values, waiting);
+            else
+                encipher(permutation, values, waiting);
             int outside = 0;
             for (int i = 0; i < waiting; i++) {
                 uint64_t value = values[outside] = values[i];

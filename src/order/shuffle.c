@@ -91,6 +91,8 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip
         .key = key,
         .all_rows = fl_permutation_make(tip->whole_rows, deal_key),
     };
+    if (how->shuffle == FL_SHUFFLE_GLOBAL)
+        arrangement->all_rows.table = fl_permutation_tabulate(&arrangement->all_rows);
     if (fl_outline_blocks(tip) == 0 || !fl_shuffle_has_lanes(how->shuffle))
         return FL_OK;
 
@@ -105,6 +107,7 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip
 }
 
 void fl_arrangement_free(fl_arrangement *arrangement) {
+    free((void *)arrangement->all_rows.table);
     free(arrangement->piece_starts);
     free(arrangement->piece_rows);
 }
@@ -165,6 +168,7 @@ void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_st
         for (int64_t i = 0; i < count; i++)
             rows[i] = streak.position + i * lanes;
         all_rows.key = key_of_pass(all_rows.key, pass);
+        all_rows.table = pass == 0 ? all_rows.table : NULL;
     }
     if (arrangement->piece_starts)
         look_up_pieces(arrangement, rows, count);

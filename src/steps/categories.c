@@ -5,8 +5,7 @@
 #include "base/numbers.h"
 
 static fl_bytes key_in_hand(const fl_column_work *work, fl_key_room *room) {
-    fl_array value = fl_column_get(work->in, work->slots.items[work->done]);
-    return fl_key_of(&value, room);
+    return fl_key_at(work->in, work->slots.items[work->done], room);
 }
 
 int64_t fl_categories_find(const fl_column_work *work) {

@@ -1,11 +1,7 @@
 /* From cells to columns. */
-#include <math.h>
-
+#include "kernels/fields.h"
+#include "kernels/kernels.h"
 #include "table/table.h"
-
-/* Dividing by NaN makes a null NaN without a branch. */
-static const double divisors[] = {1e0, 1e1, 1e2,  1e3,  1e4, 1e5, 1e6, 1e7,
-                                  1e8, 1e9, 1e10, 1e11, NAN, NAN, NAN, NAN};
 
 static int64_t integer_at(const uint8_t *at) {
     int64_t value;
@@ -24,13 +20,11 @@ static void read_reals(const fl_table_rows *rows, int index, fl_slots tile, fl_c
     double room[FL_TILE];
     bool in_place = column->type.dtype == FL_FLOAT64 && fl_slots_are_adjacent(tile);
     double *values = in_place ? fl_column_slot(column, tile.items[0]) : room;
-    for (int64_t i = 0; i < tile.count; i++) {
-        fl_cell cell = rows->cells[i][index];
-        unsigned tag = fl_cell_tag(cell);
-        values[i] = __builtin_expect(tag == FL_CELL_INT64 || tag == FL_CELL_FLOAT64, false)
-                        ? real_in_heap(rows->heaps[i], cell)
-                        : fl_cell_digits(cell) / divisors[tag];
-    }
+    bool any_long = fl_field_kernels_for(fl_best_tiers())
+                        .expand_decimals(values, rows->cells, (size_t)index, (size_t)tile.count);
+    for (int64_t i = 0; any_long && i < tile.count; i++)
+        if (fl_cell_is_long_number(rows->cells[i][index]))
+            values[i] = real_in_heap(rows->heaps[i], rows->cells[i][index]);
     if (!in_place)
         fl_tile_put(column, tile, values, FL_FLOAT64);
 }

@@ -128,9 +128,8 @@ fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots 
     if (has_numbers)
         FL_TRY(add_numbers(summary, column, slots, first_row, error));
     for (int64_t slot = 0; summary->needs & FL_NEEDS_TALLY && slot < slots.count; slot++) {
-        fl_array value = fl_column_get(column, slot);
         fl_key_room room;
-        fl_bytes key = fl_key_of(&value, &room);
+        fl_bytes key = fl_key_at(column, slot, &room);
         summary->nulls += !key.data && !has_numbers;
         if (key.data)
             FL_TRY(fl_tally_add(&summary->tally, key, 1, error));
@@ -146,8 +145,10 @@ fl_status fl_summary_fill(fl_summary *summary, const fl_array *value, fl_error *
         merge(summary->moments.data, moments_of_one(number, (double)nulls));
     }
     fl_key_room room;
+    fl_bytes key = value->dtype == FL_TEXT ? (fl_bytes){value->data, value->size}
+                                           : fl_key_of_number(value->data, value->dtype, &room);
     return nulls > 0 && summary->needs & FL_NEEDS_TALLY
-               ? fl_tally_add(&summary->tally, fl_key_of(value, &room), nulls, error)
+               ? fl_tally_add(&summary->tally, key, nulls, error)
                : FL_OK;
 }
 

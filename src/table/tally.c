@@ -47,14 +47,12 @@ static fl_bytes key_of_real(double value, fl_key_room *room) {
     return (fl_bytes){room->bytes, 1 + sizeof value};
 }
 
-fl_bytes fl_key_of(const fl_array *value, fl_key_room *room) {
-    if (!value->data || !fl_dtype_is_number(value->dtype))
-        return (fl_bytes){value->data, value->size};
-    if (fl_dtype_is_float(value->dtype))
-        return key_of_real(fl_number_at(value->data, value->dtype, 0), room);
+fl_bytes fl_key_of_number(const void *number, fl_dtype dtype, fl_key_room *room) {
+    if (fl_dtype_is_float(dtype))
+        return key_of_real(fl_number_at(number, dtype, 0), room);
     int64_t whole;
-    bool is_unsigned = value->dtype == FL_UINT64;
-    fl_cast(&whole, is_unsigned ? FL_UINT64 : FL_INT64, value->data, value->dtype, 1, true);
+    bool is_unsigned = dtype == FL_UINT64;
+    fl_cast(&whole, is_unsigned ? FL_UINT64 : FL_INT64, number, dtype, 1, true);
     return is_unsigned ? key_of_whole((uint64_t)whole, false, room) : key_of_integer(whole, room);
 }
 

@@ -17,8 +17,17 @@ typedef struct fl_key_room {
     uint8_t bytes[24];
 } fl_key_room;
 
-/* Of text or one number. Its data is NULL for a null or a NaN, and otherwise may lie in `room`. */
-fl_bytes fl_key_of(const fl_array *value, fl_key_room *room);
+/* A key's data is NULL for a null or a NaN, and otherwise may lie in `room`. */
+fl_bytes fl_key_of_number(const void *number, fl_dtype dtype, fl_key_room *room);
+
+static inline fl_bytes fl_key_at(const fl_column *column, int64_t slot, fl_key_room *room) {
+    if (!column->dense)
+        return (fl_bytes){fl_column_cell(column, slot)->data, fl_column_cell(column, slot)->size};
+    bool is_null = column->missing && column->missing[slot];
+    return is_null ? (fl_bytes){0}
+                   : fl_key_of_number(fl_column_slot(column, slot), column->type.dtype, room);
+}
+
 /* For a message. */
 fl_label fl_key_label(fl_bytes key);
 /* NULL if JSON cannot hold it. */

@@ -1,4 +1,6 @@
 /* The promises about order, as properties of random sizes, worlds and batch sizes. */
+#include <stdlib.h>
+
 #include <math.h>
 
 #include "order/permutation.h"
@@ -276,8 +278,24 @@ static void a_state_that_does_not_fit_is_refused(void **state) {
           "other data");
 }
 
+static void a_table_does_not_change_a_permutation(void **state) {
+    for (int64_t size = 65000; size < 1 << 30; size = size * 3 + 1) {
+        fl_permutation plain = fl_permutation_make(size, (uint64_t)size), fast = plain;
+        fast.table = fl_permutation_tabulate(&plain);
+        assert_non_null(fast.table);
+        int64_t indexes[300];
+        for (int64_t i = 0; i < 300; i++)
+            indexes[i] = size - 1 - 200 * i;
+        fl_permute_all(&fast, indexes, 300);
+        for (int64_t i = 0; i < 300; i++)
+            assert_int_equal(indexes[i], fl_permute(&plain, size - 1 - 200 * i));
+        free((void *)fast.table);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_table_does_not_change_a_permutation),
         cmocka_unit_test(each_row_comes_once_through_any_resizes),
         cmocka_unit_test(a_resumed_epoch_takes_the_same_steps),
         cmocka_unit_test(global_batches_do_not_depend_on_the_world),

@@ -16,6 +16,37 @@ static void add_random_field(fl_random *random, fl_vector *text) {
     fl_vector_add(text, ";", 1);
 }
 
+enum { MOST_FIELDS = 2048 };
+
+typedef struct outcome {
+    uint32_t ends[MOST_FIELDS], breaks[MOST_FIELDS], cells[MOST_FIELDS], taken[64], seen[64];
+    double values[64];
+    uint64_t left, any_long;
+} outcome;
+
+/* Returns how many fields were numbers. */
+static int64_t run_kernels(const fl_field_kernels *kernels, fl_bytes text, uint8_t point,
+                           outcome *out) {
+    memset(out, 0, sizeof *out);
+    fl_separators found = {out->ends, out->breaks};
+    kernels->find_separators(&found, text.data, text.size, ';');
+    memset(out->ends + found.count, 0, FL_FIELD_MARGIN * sizeof(uint32_t));
+    kernels->parse_decimals(out->cells, text.data, out->ends, found.count, point);
+    size_t count = found.count < 64 ? found.count : 64;
+    uint32_t limits[64];
+    const fl_cell *rows[64];
+    int64_t numbers = 0;
+    for (size_t i = 0; i < count; i++) {
+        limits[i] = out->ends[i] % 16;
+        rows[i] = out->taken + i;
+        numbers += out->cells[i] != FL_CELL_TEXT;
+    }
+    out->left = kernels->take_cells(out->taken, out->seen, out->cells, limits, count);
+    out->taken[text.size % 64] ^= text.size % 4;
+    out->any_long = kernels->expand_decimals(out->values, rows, 0, count);
+    return numbers;
+}
+
 static void every_tier_finds_the_same_fields(void **state) {
     static const uint8_t margin[FL_FIELD_MARGIN] = "12.3";
     fl_random random = seeded_random();
@@ -24,23 +55,16 @@ static void every_tier_finds_the_same_fields(void **state) {
     for (int round = 0; round < 3000; round++) {
         fl_vector text = {0};
         fl_vector_add(&text, margin, sizeof margin);
-        for (int fields = round % 40; fields > 0; fields--)
+        for (int fields = round % 90; fields > 0; fields--)
             add_random_field(&random, &text);
-        size_t size = text.size - sizeof margin, counts[2];
+        size_t size = text.size - sizeof margin;
         fl_vector_add(&text, (uint8_t[FL_FIELD_MARGIN]){";;\n"}, FL_FIELD_MARGIN);
         fl_vector_trim(&text);
-        uint32_t ends[2][1024], cells[2][1024];
-        const uint8_t *start = (const uint8_t *)text.data + sizeof margin;
-        for (int tier = 0; tier < 2; tier++) {
-            counts[tier] = tiers[tier].find_separators(ends[tier], start, size, ';');
-            tiers[tier].parse_decimals(cells[tier], start, ends[tier], counts[tier],
-                                       round % 5 ? '.' : ',');
-        }
-        assert_int_equal(counts[0], counts[1]);
-        assert_memory_equal(ends[0], ends[1], counts[0] * sizeof(uint32_t));
-        assert_memory_equal(cells[0], cells[1], counts[0] * sizeof(fl_cell));
-        for (size_t i = 0; i < counts[0]; i++)
-            numbers += cells[0][i] != FL_CELL_TEXT;
+        fl_bytes fields = {(const uint8_t *)text.data + sizeof margin, size};
+        static outcome outcomes[2];
+        for (int tier = 0; tier < 2; tier++)
+            numbers += run_kernels(&tiers[tier], fields, round % 5 ? '.' : ',', &outcomes[tier]);
+        assert_memory_equal(&outcomes[0], &outcomes[1], sizeof(outcome));
         fl_vector_free(&text);
     }
     assert_true(numbers > 10000);

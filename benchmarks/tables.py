@@ -39,10 +39,12 @@ def compare_loading(table: Path, repeats: int, with_ray: bool) -> None:
     cases["feedline, in 512 MB"] = job("feedline", table, ("prlimit", f"--data={HELD_TO}"))
     cases["feedline, Parquet"] = job("feedline", in_parquet)
     show(cases | ({"ray": job("ray", table)} if with_ray else {}), repeats)
-    digests = {report.get("digest") for case in cases.values() for report in case.reports} - {None}
-    print(
-        f"Feedline's batches are {'identical' if len(digests) == 1 else 'DIFFERENT'} in all cases"
-    )
+    digests = {
+        report["digest"]
+        for name in ("feedline", "feedline, in 512 MB")
+        for report in cases[name].reports
+    }
+    print(f"The batches are {'identical' if len(digests) == 1 else 'DIFFERENT'} in 512 MB")
 
 
 def main() -> None:

@@ -6,10 +6,9 @@
 #include "engine/survey.h"
 
 /* Whether its rows are small, and the same in every epoch. */
-static bool can_pack_route(const fl_route *route, fl_shuffle shuffle) {
-    /* With blocks, each rank reads only its own, and there may be no end to them. */
-    bool is_read_at_random = route->source->block_starts.size == 0 || shuffle == FL_SHUFFLE_GLOBAL;
-    if (!route->source->class->is_table || route->is_heavy || !is_read_at_random)
+static bool can_pack_route(const fl_route *route, bool takes_blocks) {
+    if (!route->source->class->is_table || route->is_heavy ||
+        (route->source->block_starts.size > 0 && !takes_blocks))
         return false;
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
@@ -19,17 +18,22 @@ static bool can_pack_route(const fl_route *route, fl_shuffle shuffle) {
     return true;
 }
 
-static bool can_pack(const fl_plan *plan, fl_shuffle shuffle) {
-    /* Each of these rows would be a thousand bytes from its neighbours anyway. */
+static bool can_pack(const fl_plan *plan, const fl_order *order, int64_t memory) {
+    /* Beyond this, copying a row costs far more than finding its columns. */
     enum { LARGEST_ROW = 4096 };
-    bool can = shuffle != FL_SHUFFLE_NONE && fl_schema_count(&plan->outputs) > 0;
+    bool can = order->shuffle != FL_SHUFFLE_NONE;
     int64_t row_bytes = 0;
     for (int i = 0; can && i < fl_schema_count(&plan->outputs); i++) {
         can = fl_plan_variable(plan, i)->dense;
-        row_bytes += fl_column_row_cost(&fl_plan_variable(plan, i)->type, true);
+        row_bytes = fl_min(row_bytes + fl_column_row_cost(&fl_plan_variable(plan, i)->type, true),
+                           FL_HUGE_SIZE);
     }
+    /* A window is there so that a rank need read only its own blocks, and never hold them all. */
+    bool takes_blocks =
+        order->shuffle == FL_SHUFFLE_GLOBAL ||
+        (order->world_size == 1 && fl_size_product(row_bytes, plan->dataset->ids) <= memory);
     for (int64_t leaf = 0; can && leaf < plan->dataset->leaves; leaf++)
-        can = can_pack_route(fl_plan_route(plan, leaf), shuffle);
+        can = can_pack_route(fl_plan_route(plan, leaf), takes_blocks);
     return can && row_bytes > 0 && row_bytes <= LARGEST_ROW;
 }
 
@@ -42,7 +46,7 @@ fl_status fl_loader_pack(fl_loader *loader, fl_error *error) {
     fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
     fl_packed *packed;
-    if (!can_pack(plan, loader->order.shuffle) ||
+    if (!can_pack(plan, &loader->order, pacing->memory / 2) ||
         fl_packed_create(&plan->outputs, plan->dataset->ids, pacing->memory / 2, &packed, NULL) !=
             FL_OK)
         return FL_OK;

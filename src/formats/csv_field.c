@@ -125,7 +125,8 @@ static fl_cell null_cell(const reading *self) {
 static fl_cell guess_cell(const reading *self) {
     fl_csv_value value = fl_csv_classify(self->trimmed, self->dialect->point);
     note(self, value.traits);
-    self->findings->texts += (value.traits & (FL_CSV_TEXT | FL_CSV_OTHER_MARK)) == FL_CSV_TEXT;
+    self->findings->texts +=
+        (value.traits & (FL_CSV_TEXT | FL_CSV_OTHER_MARK | FL_CSV_AMOUNT)) == FL_CSV_TEXT;
     if (value.traits & FL_CSV_TEXT)
         return text_cell(self);
     bool is_negative_zero = value.real == 0 && signbit(value.real);

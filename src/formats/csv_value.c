@@ -127,7 +127,7 @@ static fl_csv_value read_unsigned(fl_bytes text, bool negative, char point) {
     return isinf(value.real) ? just_text : value;
 }
 
-fl_csv_value fl_csv_classify(fl_bytes field, char point) {
+static fl_csv_value read_value(fl_bytes field, char point) {
     if (is_word(field, "true"))
         return (fl_csv_value){FL_CSV_BOOL, 1, 1};
     if (is_word(field, "false"))
@@ -142,5 +142,26 @@ fl_csv_value fl_csv_classify(fl_bytes field, char point) {
     value.real = negative ? -value.real : value.real;
     if (sign == '+' && (value.traits & FL_CSV_INTEGER) && field.size >= DIGITS_OF_TELEPHONE)
         value.traits |= FL_CSV_PADDED;
+    return value;
+}
+
+static fl_bytes without_unit(fl_bytes field) {
+    static const char *const units[] = {"$", "-$", "%", "\u20ac", "\u00a3", "\u00a5"};
+    for (size_t i = 0; i < FL_COUNT(units); i++) {
+        size_t size = strlen(units[i]);
+        if (field.size > size && memcmp(field.data, units[i], size) == 0)
+            return fl_csv_trim((fl_bytes){field.data + size, field.size - size});
+        if (field.size > size && memcmp(field.data + field.size - size, units[i], size) == 0)
+            return fl_csv_trim((fl_bytes){field.data, field.size - size});
+    }
+    return field;
+}
+
+fl_csv_value fl_csv_classify(fl_bytes field, char point) {
+    fl_csv_value value = read_value(field, point);
+    fl_bytes bare = value.traits == FL_CSV_TEXT ? without_unit(field) : field;
+    if (bare.size < field.size &&
+        read_value(bare, point).traits & (FL_CSV_NUMBER | FL_CSV_OTHER_MARK))
+        value.traits |= FL_CSV_AMOUNT;
     return value;
 }

@@ -86,11 +86,28 @@ static fl_status look_up(const decoder *self, fl_bytes in, uint8_t *out, int64_t
                  : FL_BAD_PARQUET(error, "a page's references to its dictionary are damaged");
 }
 
+/* Returns how many are present. */
+static int64_t mark_nulls(bool *missing, const uint8_t *levels, int64_t count, int present_level) {
+    int64_t present = 0;
+    for (int64_t i = 0; i < count; i++) {
+        missing[i] = levels[i] < present_level;
+        present += levels[i] >= present_level;
+    }
+    return present;
+}
+
 /* Notes the page's rows and nulls, and counts the values that it stores. False if they do not fit.
  */
 static bool follow_levels(decoder *self, const fl_page *page, int64_t levels, int64_t *stored) {
     const fl_parquet_leaf *leaf = self->how.leaf;
     fl_parquet_block *block = self->block;
+    if (leaf->item_level == 0) {
+        *stored = block->missing ? mark_nulls(block->missing + self->items, page->definition,
+                                              levels, leaf->present_level)
+                                 : levels;
+        self->items += levels;
+        return true;
+    }
     *stored = 0;
     for (int64_t i = 0; i < levels; i++) {
         int level = page->definition ? page->definition[i] : 0;
@@ -130,6 +147,7 @@ static fl_status read_rows(decoder *self, const fl_page_header *header, const fl
     self->levels += header->values;
     if (self->levels > self->segment->values || !follow_levels(self, page, header->values, &stored))
         return FL_BAD_PARQUET(error, "a column has more values or rows than the footer says");
+    self->block->has_nulls |= stored < self->items - first;
     uint8_t *out = self->block->values + (size_t)first * self->value_size;
     if (stored > 0 && fl_encoding_uses_dictionary(header->encoding))
         FL_TRY(look_up(self, page->values, out, stored, error));

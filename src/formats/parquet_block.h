@@ -11,6 +11,7 @@ typedef struct fl_parquet_block {
     bool *missing;   /* likewise; NULL if none can be */
     int64_t *starts; /* of each row's items, and the end; NULL without lists */
     bool *null_rows; /* likewise */
+    bool has_nulls;
 } fl_parquet_block;
 
 /* Is shown each page once it is open. Its expanded bytes last as long as a block of text or bytes.

@@ -82,9 +82,16 @@ fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *row
         }
         return fl_column_set_strings(column, tile.items, strings, tile.count, error);
     }
-    fl_copy_items(column->storage->data, tile.items, block->values, rows, tile.count,
-                  column->row_bytes);
-    for (int64_t i = 0; block->missing && i < tile.count; i++)
+    int64_t gaps = !fl_slots_are_adjacent(tile);
+    for (int64_t i = 1; i < tile.count; i++)
+        gaps |= rows[i] - rows[0] - i;
+    if (gaps == 0)
+        memcpy(fl_column_slot(column, tile.items[0]), block->values + rows[0] * column->row_bytes,
+               (size_t)(tile.count * column->row_bytes));
+    else
+        fl_copy_items(column->storage->data, tile.items, block->values, rows, tile.count,
+                      column->row_bytes);
+    for (int64_t i = 0; block->has_nulls && i < tile.count; i++)
         if (block->missing[rows[i]])
             FL_TRY(fl_column_set_null(column, tile.items[i], error));
     return FL_OK;

@@ -33,6 +33,19 @@ static bool take_packed(fl_bytes *in, int bits, int64_t stored, int64_t wanted, 
     return fl_bytes_take(in, (size_t)fl_min(stored * bits / 8, (int64_t)in->size));
 }
 
+/* References to a dictionary, as many as can be read a word at a time. Returns how many. */
+static int64_t unpack_indexes(fl_bytes in, int bits, uint32_t *out, int64_t count) {
+    uint64_t mask = (UINT64_C(1) << bits) - 1, word;
+    count = in.size < sizeof word || bits == 0
+                ? 0
+                : fl_min(count, (int64_t)(in.size - sizeof word) * 8 / bits);
+    for (size_t i = 0, at = 0; i < (size_t)count; i++, at += (size_t)bits) {
+        memcpy(&word, in.data + at / 8, sizeof word);
+        out[i] = (uint32_t)(word >> at % 8 & mask);
+    }
+    return count;
+}
+
 bool fl_decode_runs(fl_bytes in, int bits, void *out, size_t size, int64_t count) {
     for (int64_t done = 0, length; done < count; done += length) {
         uint64_t header;
@@ -45,7 +58,10 @@ bool fl_decode_runs(fl_bytes in, int bits, void *out, size_t size, int64_t count
                        : !fl_bytes_take(&in, (size_t)fl_divide_up(bits, 8)))
             return false;
         uint64_t repeated = packed_at(packed, bits, 0);
-        for (int64_t i = 0; header & 1 && i < length; i++)
+        int64_t quickly = header & 1 && size == 4
+                              ? unpack_indexes(packed, bits, (uint32_t *)out + done, length)
+                              : 0;
+        for (int64_t i = quickly; header & 1 && i < length; i++)
             put(out, size, done + i, packed_at(packed, bits, i));
         for (int64_t i = 0; !(header & 1) && i < length; i++)
             put(out, size, done + i, repeated);

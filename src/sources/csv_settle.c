@@ -53,8 +53,12 @@ static void warn_of_text(const fl_csv_source *source, const fl_csv_pass *pass, i
     const fl_csv_findings *found = &pass->columns[column];
     unsigned cause = found->traits & FL_CSV_TEXT ? FL_CSV_TEXT : found->traits & FL_CSV_BOOL;
     cause = cause || !(found->traits & FL_CSV_REAL) ? cause : found->traits & FL_CSV_PADDED;
-    if (cause && 2 * found->texts < pass->contents->rows - found->nulls &&
-        found->traits & (FL_CSV_INTEGER | FL_CSV_REAL | FL_CSV_BOOL | FL_CSV_OTHER_MARK))
+    if (!cause || 2 * found->texts >= pass->contents->rows - found->nulls)
+        return;
+    if (found->traits & FL_CSV_AMOUNT)
+        fl_warn("%s, so it is read as text; take the units out, or make it \"text\" in dtypes=",
+                quote_example(source, pass, column, FL_CSV_AMOUNT).text);
+    else if (found->traits & (FL_CSV_INTEGER | FL_CSV_REAL | FL_CSV_BOOL | FL_CSV_OTHER_MARK))
         fl_warn("%s, so it is read as text, though most of it is numbers; if that means missing, "
                 "add it to null_values=, and otherwise give the column's type in dtypes=",
                 quote_example(source, pass, column, cause).text);

@@ -97,7 +97,8 @@ fl_status fl_packed_write(fl_packed *packed, int64_t first_row, const fl_column 
 }
 
 /* GCC drops a call to a function that only prefetches. */
-static inline __attribute__((always_inline)) void prefetch_rows(const fl_packed *packed, const int64_t *rows, int64_t count) {
+static inline __attribute__((always_inline)) void
+prefetch_rows(const fl_packed *packed, const int64_t *rows, int64_t count) {
     int64_t last = fl_min(packed->row_size, BYTES_PREFETCHED) - 1;
     for (int64_t i = 0; i < count; i++) {
         if (rows[i] >= packed->rows_in_memory)

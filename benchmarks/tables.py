@@ -1,4 +1,4 @@
-"""A CSV file of biopsies from the disk to shuffled batches and to a Keras model, beside its peers."""
+"""A CSV file from the disk to shuffled batches and to a Keras model, beside its peers."""
 
 import argparse
 import os

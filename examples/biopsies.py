@@ -1,6 +1,6 @@
 """What the Keras examples share: the preparation, the model, and a table to try them on.
 
-The table has an id, a diagnosis (M or B) and 30 measurements, like the Wisconsin breast cancer data.
+The table has an id, a diagnosis (M or B) and 30 measurements, like the Wisconsin biopsies.
 To make one up: python examples/biopsies.py biopsies.csv --rows 100000
 """
 

@@ -316,7 +316,7 @@ _CLASSES = {kind.__name__: kind for kind in Preprocessor.__subclasses__()}
 
 
 def load_preprocessor(path: str | PathLike[str]) -> Preprocessor:
-    """Reads what `save` wrote, in this release or any earlier one. It runs no code from the file."""
+    """Reads what `save` wrote, in this release or an earlier one. It runs no code from the file."""
     try:
         saved = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
         handle = _native.load_preprocessor(saved.replace(b"\0", b"\x01"))

@@ -49,7 +49,7 @@ class _Feeder:
         self._latest: _Pass | None = None
         self._most = 1
         if all(None not in field.shape for field in fields.values()):
-            numbers = sum(math.prod(field.shape) for field in fields.values())  # type: ignore[arg-type]
+            numbers = sum(math.prod(n or 0 for n in field.shape) for field in fields.values())
             fitting = _BYTES_IN_GROUP // max(4 * numbers * loader.batch_size, 1)
             has_bytes = any(field.dtype == "bytes" for field in fields.values())
             self._most = 1 if has_bytes else min(max(fitting, 1), _MOST_IN_GROUP)
@@ -143,7 +143,7 @@ def to_dataset(
     }
 
     def arrange(group: Batch) -> Any:
-        made = [
+        made: list[Any] = [
             group[p] if isinstance(p, str) else {name: group[name] for name in p} for p in parts
         ]
         if isinstance(weight, str) and not made[-1].dtype.is_floating:
@@ -155,8 +155,8 @@ def to_dataset(
     dataset = dataset.map(arrange).unbatch()
     begin()
     steps = len(loader)
-    # A length in the graph is passed on to datasets made from this one, and is enforced. It would be
-    # wrong for the rest of a resumed epoch, and under a strategy that splits batches.
+    # A length in the graph is passed on to datasets made from this one, and is enforced. It would
+    # be wrong for the rest of a resumed epoch, and under a strategy that splits batches.
     if loader.world_size == 1 and loader._next_start()["position"] == 0:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     options = tf.data.Options()

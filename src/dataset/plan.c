@@ -183,7 +183,6 @@ void fl_plan_release(fl_plan *plan) {
     fl_vector_free(&plan->callbacks);
     fl_schema_free(&plan->outputs);
     fl_outline_free(&plan->outline);
-    fl_packed_destroy(plan->packed);
     fl_dataset_release(plan->dataset);
     free(plan);
 }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "dataset/dataset.h"
-#include "table/packed.h"
 
 #define FL_NONE (-1)
 
@@ -53,7 +52,6 @@ typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
     fl_outline outline;  /* the loader's, but kept here because jobs can outlive that */
-    fl_packed *packed;   /* likewise; the outputs of each id, if they have been made already */
     fl_schema outputs;   /* column i is variable i */
     fl_vector variables; /* of fl_variable */
     fl_vector bindings;  /* of int: a variable, or FL_NONE */

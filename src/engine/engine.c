@@ -53,7 +53,7 @@ static int callback_count(const fl_engine *engine) {
     return fl_plan_callback_count(engine->settings.job.plan);
 }
 
-static bool reads(const fl_plan *plan) { return plan->most_ranges > 0 && !plan->packed; }
+static bool reads(const fl_job_settings *job) { return job->plan->most_ranges > 0 && !job->packed; }
 
 /* ---- Blame */
 
@@ -276,7 +276,9 @@ static void finish_job(fl_engine *engine, fl_job *job) {
     pthread_cond_broadcast(&engine->changed);
 }
 
-static void close_pools(fl_engine *engine, int64_t deadline) {
+/* Once no work is left. */
+static void shut_down(fl_engine *engine, int64_t deadline) {
+    fl_packed_release(engine->settings.job.packed);
     fl_task_pool_close(engine->fetcher.readers, deadline);
     for (int i = FL_WORKERS; i < callback_count(engine); i++)
         fl_task_pool_close(executor_at(engine, i)->pool, deadline);
@@ -291,7 +293,7 @@ static void say_farewell(fl_task *task) {
     /* Whoever sent this may still hold the lock. */
     pthread_mutex_lock(&engine->lock);
     pthread_mutex_unlock(&engine->lock);
-    close_pools(engine, 0);
+    shut_down(engine, 0);
     fl_engine_release(engine);
 }
 
@@ -334,16 +336,15 @@ static fl_status start_pools(fl_engine *engine, fl_error *error) {
     FL_TRY(
         fl_budget_create(engine->pacing.memory, engine->settings.allocator, &job->budget, error));
     /* More ranks may have come to share the memory since the rows were packed. */
-    if (job->plan->packed)
+    if (job->packed)
         FL_TRY(fl_budget_charge(
-            job->budget, fl_min(fl_packed_memory(job->plan->packed), engine->pacing.memory / 2),
-            error));
+            job->budget, fl_min(fl_packed_memory(job->packed), engine->pacing.memory / 2), error));
     fl_fetcher *fetcher = &engine->fetcher;
     fetcher->budget = job->budget;
     FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL,
                                &executor_at(engine, FL_WORKERS)->pool, error));
     fetcher->workers = executor_at(engine, FL_WORKERS)->pool;
-    if (reads(job->plan))
+    if (reads(job))
         FL_TRY(fl_task_pool_create("feedline-read", (int)engine->pacing.readers, NULL,
                                    &fetcher->readers, error));
     for (int i = 0; i < callback_count(engine); i++) {
@@ -361,6 +362,8 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
         return FL_OUT_OF_MEMORY(error);
     engine->settings = *settings;
     fl_plan_retain(settings->job.plan);
+    if (settings->job.packed)
+        fl_packed_retain(settings->job.packed);
     pthread_mutex_init(&engine->lock, NULL);
     fl_condition_init(&engine->changed);
     fl_list_init(&engine->queue);
@@ -373,7 +376,7 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
 
     fl_status status = start_pools(engine, error);
     if (status != FL_OK) {
-        close_pools(engine, fl_now() + CLOSING_PATIENCE);
+        shut_down(engine, fl_now() + CLOSING_PATIENCE);
         fl_engine_release(engine);
         return status;
     }
@@ -392,7 +395,7 @@ void fl_engine_close(fl_engine *engine) {
         fl_reference_add(&engine->references);
     pthread_mutex_unlock(&engine->lock);
     if (!orphaned)
-        close_pools(engine, fl_now() + CLOSING_PATIENCE);
+        shut_down(engine, fl_now() + CLOSING_PATIENCE);
 }
 
 fl_engine *fl_engine_retain(fl_engine *engine) {
@@ -437,7 +440,7 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
         *out = job;
     }
     fl_status status = start_jobs(engine, error);
-    if (job && engine->epoch && reads(engine->settings.job.plan))
+    if (job && engine->epoch && reads(&engine->settings.job))
         scout(engine);
     if (job || status == FL_OK || engine->queued > 0)
         status = job ? FL_OK : FL_PENDING;

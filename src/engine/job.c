@@ -310,7 +310,7 @@ static fl_status gather(fl_job *job, fl_column *columns, fl_pick *picks, fl_erro
     int64_t *ids = (int64_t *)(picks + job->row_count);
     for (int64_t slot = 0; slot < job->row_count; slot++)
         ids[slot] = picks[slot].id;
-    FL_TRY(fl_packed_gather(plan->packed, ids, columns, error));
+    FL_TRY(fl_packed_gather(job->settings->packed, ids, columns, error));
     return assemble_batch(job, columns, error);
 }
 
@@ -336,7 +336,7 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
         FL_TRY(find_fatal_failure(job, error));
     if (atomic_load(&job->halted))
         return FL_FAIL(error, FL_ERROR_CANCELLED, "the batch was cancelled");
-    if (job->settings->plan->packed)
+    if (job->settings->packed)
         return make_from_packed(job, error);
     if (!job->storage)
         FL_TRY(start(job, error));

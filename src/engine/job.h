@@ -10,12 +10,14 @@
 #include "column/batch.h"
 #include "dataset/plan.h"
 #include "order/order.h"
+#include "table/packed.h"
 
 /* An executor is the engine's own threads, or those of the plan's callback with that index. */
 #define FL_WORKERS FL_NONE
 
 typedef struct fl_job_settings {
     fl_plan *plan;
+    fl_packed *packed; /* the outputs of each id, if they have been made already */
     fl_budget *budget;
     bool replace_bad_rows;
     bool keeps_nulls; /* else a row that lacks a number is bad */

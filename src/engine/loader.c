@@ -175,10 +175,13 @@ fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options
 void fl_loader_close(fl_loader *loader) {
     fl_loader_lock(loader);
     fl_engine *engine = loader->closed ? NULL : loader->engine;
+    fl_packed *packed = loader->settings.job.packed;
+    loader->settings.job.packed = NULL;
     loader->closed = true;
     fl_loader_unlock(loader);
     if (engine)
         fl_engine_close(engine);
+    fl_packed_release(packed);
 }
 
 void fl_loader_release(fl_loader *loader) {

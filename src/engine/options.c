@@ -171,7 +171,7 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     }
     FL_TRY(fl_loader_pack(loader, error));
     warn_of_large_window(loader);
-    for (int64_t leaf = 0; !plan->packed && leaf < plan->dataset->leaves; leaf++) {
+    for (int64_t leaf = 0; !loader->settings.job.packed && leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;
         if (!route->scattered)

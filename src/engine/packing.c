@@ -56,8 +56,8 @@ fl_status fl_loader_pack(fl_loader *loader, fl_error *error) {
                         "Packing",     keep_rows,
                         packed,        &limits};
     if (fl_survey_run(&survey, NULL) == FL_OK)
-        plan->packed = packed;
+        loader->settings.job.packed = packed;
     else
-        fl_packed_destroy(packed);
+        fl_packed_release(packed);
     return fl_check_wanted(error);
 }

@@ -155,6 +155,9 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
         if (fl_names_find(excluded, names.items[i]) >= 0 ||
             (type && (class->objection(step, type) || !class->suits(step, type))))
             continue;
+        /* The row numbers that pandas leaves in a Parquet file are no feature. */
+        if (type && strncmp(names.items[i], "__index_level_", strlen("__index_level_")) == 0)
+            continue;
         if (schema && !type)
             FL_TRY(fl_schema_require(schema, names.items[i], &column, error));
         if (!type && fl_names_find(names, names.items[i]) < (int64_t)i)

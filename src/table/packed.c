@@ -9,6 +9,7 @@
 enum { ROWS_AT_ONCE = 32, BYTES_PREFETCHED = 256 };
 
 struct fl_packed {
+    fl_references references;
     int column_count;
     int64_t row_size, rows_in_memory;
     fl_buffer *memory;
@@ -32,12 +33,17 @@ fl_status fl_packed_create(const fl_schema *schema, int64_t rows, int64_t memory
     if (status == FL_OK)
         *out = packed;
     else
-        fl_packed_destroy(packed);
+        fl_packed_release(packed);
     return status;
 }
 
-void fl_packed_destroy(fl_packed *packed) {
-    if (!packed)
+fl_packed *fl_packed_retain(fl_packed *packed) {
+    fl_reference_add(&packed->references);
+    return packed;
+}
+
+void fl_packed_release(fl_packed *packed) {
+    if (!packed || !fl_reference_drop(&packed->references))
         return;
     fl_buffer_release(packed->memory);
     fl_spill_close(packed->spill);

@@ -9,7 +9,8 @@ typedef struct fl_packed fl_packed;
 /* The schema's types must be fixed. */
 FL_CHECKED fl_status fl_packed_create(const fl_schema *schema, int64_t rows, int64_t memory_limit,
                                       fl_packed **out, fl_error *error);
-void fl_packed_destroy(fl_packed *packed);
+fl_packed *fl_packed_retain(fl_packed *packed);
+void fl_packed_release(fl_packed *packed);
 int64_t fl_packed_memory(const fl_packed *packed);
 
 /* Both take dense columns, by the schema, and all their rows. */

@@ -24,6 +24,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     files = sorted(folder.glob("*/*"))
     photos = {"image": [f.read_bytes() for f in files], "label": [f.parent.name for f in files]}
     pq.write_table(pa.table(photos), tmp_path / "imagenet/parquet/0.parquet")
+    rows = "".join(f"{n},{'BM'[n % 2]},{n / 4},{n * n}\n" for n in range(40))
+    (tmp_path / "biopsies.csv").write_text("id,diagnosis,radius,area\n" + rows)
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

@@ -74,7 +74,7 @@ def test_jax_gets_the_batchs_own_memory(folder, monkeypatch):
 def test_jax_does_not_narrow_in_silence(value):
     jax = pytest.importorskip("jax")
     loader = fl.Loader(fl.from_arrow(pa.table({"n": [1, value]})), 2, to="jax")
-    with pytest.raises(ValueError, match='column "n".* cannot hold .*jax_enable_x64'):
+    with pytest.raises(ValueError, match=r'column "n".* cannot hold .*jax_enable_x64'):
         list(loader)
     with jax.enable_x64(True):
         assert next(iter(loader))["n"].tolist() == [1, value]

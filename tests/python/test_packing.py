@@ -1,6 +1,7 @@
 """Packed rows, in memory or spilled, give the batches that the ordinary way does."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -79,3 +80,15 @@ def test_other_verbs_are_packed_rightly(dataset):
     for derived in (drawn, fl.mix([first, second.limit(999)], [3, 1], stop="repeat")):
         options = {"rank": 1, "world_size": 3, "pad_last": True}
         assert epochs(derived, **options)[0] == epochs(unpackable(derived), **options)[0]
+
+
+def test_closing_gives_the_packed_rows_back():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    values = pa.FixedSizeListArray.from_arrays(np.ones(20_000_000, np.float32), 100)
+    loader = fl.Loader(fl.from_arrow(pa.table({"x": values})), 10, shuffle=True)
+    next(iter(loader))
+    before = resident()
+    loader.close()
+    assert before - resident() > 70e6

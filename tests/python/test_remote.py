@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import gzip
 import http.server
 import io
 import itertools
@@ -368,7 +369,8 @@ def test_urls_that_differ_only_in_their_query_are_other_files(proxy):
 
 def test_https_needs_a_trusted_certificate(local, tmp_path, monkeypatch):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
         [*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
     )
@@ -387,6 +389,17 @@ def test_https_needs_a_trusted_certificate(local, tmp_path, monkeypatch):
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         monkeypatch.setenv("AWS_CA_BUNDLE", os.devnull)
         assert pixels(fl.read_tar(url)) == pixels(fl.read_tar(local / "tar/1.tar"))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "b.csv.gz"])
+def test_csv_comes_from_a_bucket_in_pieces(name, s3, proxy):
+    rows = np.random.default_rng(0).integers(10**15, size=400_000)
+    text = ("n\n" + "\n".join(map(str, rows))).encode()
+    s3.put_object(
+        Bucket="data", Key=f"tables/{name}", Body=gzip.compress(text, 1) if "gz" in name else text
+    )
+    assert (fl.read_csv(f"s3://data/tables/{name}").column("n") == rows).all()
+    assert len(proxy.requests) > 3
 
 
 def test_web_servers(s3, proxy, local):

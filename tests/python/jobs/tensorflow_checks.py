@@ -95,5 +95,5 @@ def test_images(dtype, folder):
 
 def test_a_bad_row_stops_the_epoch():
     holes = fl.from_arrow(pa.table({"n": [1, 2, None]}))
-    with pytest.raises(tf.errors.OpError, match="row 2: .*SimpleImputer"):
+    with pytest.raises(tf.errors.OpError, match=r"row 2: .*SimpleImputer"):
         list(fl.Loader(holes, 1).to_tf("n"))

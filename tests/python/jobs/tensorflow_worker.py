@@ -1,4 +1,4 @@
-"""Two workers under MultiWorkerMirroredStrategy. Each writes the rows of the steps that it takes."""
+"""Two workers under MultiWorkerMirroredStrategy. Each writes the rows of its steps."""
 
 import json
 import os

@@ -154,6 +154,7 @@ fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out, f
     if (!plan)
         return FL_OUT_OF_MEMORY(error);
     plan->dataset = fl_dataset_retain(dataset);
+    plan->ids_are_rows = has_rows_of_source(dataset);
     int *wanted = calloc((size_t)fl_dataset_columns(dataset) + 1, sizeof *wanted);
     fl_status status =
         wanted ? plan_outputs(plan, columns, wanted, error) : FL_OUT_OF_MEMORY(error);

@@ -60,6 +60,7 @@ typedef struct fl_plan {
     int most_ranges;
     int64_t most_stretches;
     bool is_remote;
+    bool ids_are_rows; /* of its one source */
 } fl_plan;
 
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out,

@@ -279,6 +279,7 @@ static void finish_job(fl_engine *engine, fl_job *job) {
 /* Once no work is left. */
 static void shut_down(fl_engine *engine, int64_t deadline) {
     fl_packed_release(engine->settings.job.packed);
+    fl_packed_release(engine->settings.job.filled);
     fl_task_pool_close(engine->fetcher.readers, deadline);
     for (int i = FL_WORKERS; i < callback_count(engine); i++)
         fl_task_pool_close(executor_at(engine, i)->pool, deadline);
@@ -362,8 +363,8 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
         return FL_OUT_OF_MEMORY(error);
     engine->settings = *settings;
     fl_plan_retain(settings->job.plan);
-    if (settings->job.packed)
-        fl_packed_retain(settings->job.packed);
+    fl_packed_retain(settings->job.packed);
+    fl_packed_retain(settings->job.filled);
     pthread_mutex_init(&engine->lock, NULL);
     fl_condition_init(&engine->changed);
     fl_list_init(&engine->queue);

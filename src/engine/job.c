@@ -96,12 +96,14 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
     return FL_OK;
 }
 
-static void place_row(fl_job *job, int64_t slot, fl_pick pick) {
+static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
     fl_row *row = &job->rows[slot];
     row->row = pick.id;
-    row->location = fl_dataset_locate(job->settings->plan->dataset, pick.id, INT64_MAX);
+    const fl_plan *plan = job->settings->plan;
+    row->location = plan->ids_are_rows ? (fl_location){0, pick.id}
+                                       : fl_dataset_locate(plan->dataset, pick.id, INT64_MAX);
     row->progress = 0;
-    const fl_route *route = fl_plan_route(job->settings->plan, row->location.leaf);
+    const fl_route *route = fl_plan_route(plan, row->location.leaf);
     const fl_vector *starts = &route->source->stretch_starts;
     row->stretch =
         route->goes_by_stretch
@@ -348,6 +350,8 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
     int earliest_barrier = ROW_IS_DONE;
     for (int64_t slot = 0; slot < job->row_count; slot++)
         earliest_barrier = (int)fl_max(earliest_barrier, obstacle(job, slot));
+    if (earliest_barrier == ROW_IS_DONE && job->settings->filled)
+        FL_TRY(fl_packed_write(job->settings->filled, job->rows[0].row, job->variables, error));
     if (earliest_barrier == ROW_IS_DONE)
         return assemble_batch(job, job->variables, error);
     job->passed_barrier = true;

@@ -18,6 +18,7 @@
 typedef struct fl_job_settings {
     fl_plan *plan;
     fl_packed *packed; /* the outputs of each id, if they have been made already */
+    fl_packed *filled; /* if they are being made: it gets each batch, whose ids follow each other */
     fl_budget *budget;
     bool replace_bad_rows;
     bool keeps_nulls; /* else a row that lacks a number is bad */

@@ -50,7 +50,8 @@ typedef struct fl_loader_extras {
     int64_t first_row, rows;
     bool single_pass;
     const fl_allocator *allocator;
-    bool by_id; /* a single pass over ids in place of rows, which refuses nulls */
+    fl_packed
+        *filled; /* optional: by a single pass over ids in place of rows, which refuses nulls */
 } fl_loader_extras;
 
 FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,

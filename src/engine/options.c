@@ -76,7 +76,7 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
     fl_plan *plan = loader->settings.job.plan;
     if (extras->rows == 0 && !extras->single_pass)
         return REFUSE(error, "the dataset has no rows");
-    if (extras->by_id)
+    if (extras->filled)
         plan->outline = (fl_outline){extras->rows, extras->rows, .share = 1};
     else
         FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
@@ -203,7 +203,8 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
     FL_TRY(choose_order(loader, extras, error));
-    settings->job.keeps_nulls = extras->single_pass && !extras->by_id;
+    settings->job.keeps_nulls = extras->single_pass && !extras->filled;
+    settings->job.filled = extras->filled;
     settings->job.replace_bad_rows = loader->options.replace_bad_rows;
     settings->allocator = extras->allocator;
     settings->single_pass = extras->single_pass;

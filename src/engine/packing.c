@@ -37,11 +37,6 @@ static bool can_pack(const fl_plan *plan, const fl_order *order, int64_t memory)
     return can && row_bytes > 0 && row_bytes <= LARGEST_ROW;
 }
 
-static fl_status keep_rows(void *packed, int64_t first_row, const fl_batch *batch, fl_slots slots,
-                           fl_error *error) {
-    return fl_packed_write(packed, first_row, fl_batch_column(batch, 0), error);
-}
-
 fl_status fl_loader_pack(fl_loader *loader, fl_error *error) {
     fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
@@ -50,11 +45,12 @@ fl_status fl_loader_pack(fl_loader *loader, fl_error *error) {
         fl_packed_create(&plan->outputs, plan->dataset->ids, pacing->memory / 2, &packed, NULL) !=
             FL_OK)
         return FL_OK;
-    fl_loader_options limits = {.threads = pacing->threads,
-                                .memory_limit = pacing->memory - fl_packed_memory(packed)};
-    fl_survey survey = {plan->dataset, fl_strings_view(&plan->outputs.names),
-                        "Packing",     keep_rows,
-                        packed,        &limits};
+    fl_survey survey = {plan->dataset,
+                        fl_strings_view(&plan->outputs.names),
+                        "Packing",
+                        .filled = packed,
+                        .threads = pacing->threads,
+                        .memory_limit = pacing->memory - fl_packed_memory(packed)};
     if (fl_survey_run(&survey, NULL) == FL_OK)
         loader->settings.job.packed = packed;
     else

@@ -22,7 +22,7 @@ static int64_t rows_in_batch(const fl_survey *survey) {
                        FL_HUGE_SIZE);
     }
     int64_t room =
-        survey->loader ? fl_min(survey->loader->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
+        survey->filled ? fl_min(survey->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
     return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, MOST_ROWS);
 }
 
@@ -39,7 +39,9 @@ static fl_status scan(const fl_survey *survey, fl_iterator *iterator, int64_t ro
                      : fl_check_wanted(error);
         if (!batch)
             continue;
-        status = survey->see(survey->context, row, batch, (fl_slots){slots, batch->rows}, error);
+        if (survey->see)
+            status =
+                survey->see(survey->context, row, batch, (fl_slots){slots, batch->rows}, error);
         row += batch->rows;
         fl_batch_release(batch);
     }
@@ -51,12 +53,12 @@ fl_status fl_survey_run(const fl_survey *survey, fl_error *error) {
     options.batch_size = rows_in_batch(survey);
     options.columns = survey->columns;
     options.shard = false;
-    options.threads = survey->loader ? survey->loader->threads : FL_AUTO;
-    options.memory_limit = survey->loader ? survey->loader->memory_limit : fl_machine_memory() / 2;
+    options.threads = survey->filled ? survey->threads : FL_AUTO;
+    options.memory_limit = survey->filled ? survey->memory_limit : fl_machine_memory() / 2;
     fl_loader_extras extras = {.rows =
-                                   survey->loader ? survey->dataset->ids : survey->dataset->rows,
+                                   survey->filled ? survey->dataset->ids : survey->dataset->rows,
                                .single_pass = true,
-                               .by_id = survey->loader != NULL,
+                               .filled = survey->filled,
                                .allocator = &fl_system_allocator};
     fl_loader *loader;
     FL_TRY(fl_loader_create_with(survey->dataset, &options, &extras, &loader, error));

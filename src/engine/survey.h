@@ -4,6 +4,7 @@
 #include "column/batch.h"
 #include "column/numbers.h"
 #include "dataset/dataset.h"
+#include "table/packed.h"
 
 typedef struct fl_survey {
     fl_dataset *dataset;
@@ -13,9 +14,9 @@ typedef struct fl_survey {
     fl_status (*see)(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
                      fl_error *error);
     void *context;
-    /* Optional. The survey is on behalf of a loader with these options. It then keeps to its
-     * threads and memory, refuses nulls as that does, and goes through ids instead of rows. */
-    const fl_loader_options *loader;
+    /* Or, in place of `see`, rows to be packed by id, with no more threads and memory than this. */
+    fl_packed *filled;
+    int64_t threads, memory_limit;
 } fl_survey;
 
 /* It heeds the thread's watch. */

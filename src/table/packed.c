@@ -38,7 +38,8 @@ fl_status fl_packed_create(const fl_schema *schema, int64_t rows, int64_t memory
 }
 
 fl_packed *fl_packed_retain(fl_packed *packed) {
-    fl_reference_add(&packed->references);
+    if (packed)
+        fl_reference_add(&packed->references);
     return packed;
 }
 

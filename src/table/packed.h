@@ -13,7 +13,7 @@ fl_packed *fl_packed_retain(fl_packed *packed);
 void fl_packed_release(fl_packed *packed);
 int64_t fl_packed_memory(const fl_packed *packed);
 
-/* Both take dense columns, by the schema, and all their rows. */
+/* Both take dense columns, by the schema, and all their rows. Any thread may call them. */
 FL_CHECKED fl_status fl_packed_write(fl_packed *packed, int64_t first_row, const fl_column *columns,
                                      fl_error *error);
 FL_CHECKED fl_status fl_packed_gather(const fl_packed *packed, const int64_t *rows,

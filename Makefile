@@ -37,7 +37,7 @@ minio:
 		micromamba create -qy -p $(CURDIR)/build/minio -c conda-forge minio-server || \
 		echo "MinIO comes from conda-forge, through micromamba; going on without it."
 
-test-python: $(VENV)/feedline.done $(VENV)/test.done
+test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 	scripts/offline $(VENV)/bin/python -m pytest tests/python
 
 test-install: wheel $(VENV)/test.done
@@ -108,8 +108,11 @@ $(VENV)/created.done: scripts/set-up
 	touch $@
 
 $(VENV)/%.done: requirements/%.txt $(VENV)/created.done
-	$(PIP) install -q -r $<
+	$(PIP) install -q --no-compile $(PIP_FLAGS) -r $<
 	touch $@
+
+# It would bring in the GPU build of TensorFlow, over the other.
+$(VENV)/tf-keras.done: PIP_FLAGS := --no-deps
 
 $(VENV)/feedline.done: $(PACKAGE_SOURCES) $(VENV)/build.done
 	$(PIP) install -q --no-build-isolation --no-deps --config-settings=build-dir=build/python .

@@ -135,10 +135,12 @@ static fl_status copy_numbers(const fl_arrow_column *column, items row, bool *mi
                value.size);
     } else {
         memset(value.data, 0, value.size);
-        for (int64_t i = 0; i < row.count; i++)
-            if (!missing || !missing[i])
-                FL_TRY(read_number(column, find_item(column, row, i),
+        for (int64_t i = 0; i < row.count; i++) {
+            items item = find_item(column, row, i);
+            if (item.array)
+                FL_TRY(read_number(column, item,
                                    (uint8_t *)value.data + i * fl_dtype_size(type->dtype), error));
+        }
     }
     if (is_float && missing)
         fl_fill_with_nan(&value, missing);

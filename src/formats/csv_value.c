@@ -35,7 +35,7 @@ bool fl_csv_spells_null(fl_bytes field, bool among_numbers) {
     if (field.size == 0 || field.size > strlen("missing") || (unsigned)(field.data[0] - '0') < 10)
         return false;
     for (size_t i = 0; field.size <= strlen("NULL") && i < FL_COUNT(anywhere); i++)
-        if (field.data[0] == anywhere[i][0] && fl_bytes_are(field, anywhere[i]))
+        if (field.data[0] == (uint8_t)anywhere[i][0] && fl_bytes_are(field, anywhere[i]))
             return true;
     for (size_t i = 0; among_numbers && i < FL_COUNT(in_any_case); i++)
         if (is_word(field, in_any_case[i]))

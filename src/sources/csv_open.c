@@ -1,4 +1,5 @@
 /* Checks the options, sniffs each file, and matches its fields to the dataset's columns. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -18,8 +19,8 @@ typedef struct opener {
 static bool is_csv(const char *name) {
     static const char *const kinds[] = {"csv", "tsv", "tab", "psv"};
     static const char *const compressions[] = {"gz", "gzip", "zst", "zstd"};
-    char stem[NAME_MAX + 1] = "";
-    strncat(stem, name, sizeof stem - 1);
+    char stem[PATH_MAX];
+    snprintf(stem, sizeof stem, "%s", name);
     char *dot = strrchr(stem, '.');
     if (dot && fl_has_extension(stem, (fl_names){compressions, FL_COUNT(compressions)}))
         *dot = '\0';

@@ -106,7 +106,8 @@ static fl_status copy_numbers(stripe *to, const fl_column *column, fl_error *err
     int64_t present = has_nulls && !is_float ? 0 : to->tile.count;
     while (present < to->tile.count && !column->missing[to->tile.items[present]])
         present++;
-    int64_t count = fl_cast(converted, to->dtype, values, dtype, present, true);
+    int64_t count =
+        fl_min(fl_cast(converted, to->dtype, values, dtype, present, true), to->tile.count);
     size_t size = (size_t)fl_dtype_size(to->dtype);
     if (size == sizeof(float))
         spread(to, (const uint8_t *)converted, count, sizeof(float));

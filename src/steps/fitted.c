@@ -145,13 +145,14 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
                         fl_error *error) {
     const fl_fitted_class *class = fl_fitted_class_of(step);
     fl_names excluded = fl_strings_view(&step->excluded);
-    fl_names names = fl_strings_view(step->names_columns ? &step->named : &schema->names);
+    bool by_type = schema && !step->names_columns;
+    fl_names names = fl_strings_view(by_type ? &schema->names : &step->named);
     int column = 0;
     /* A misspelt one would let a label into the features. */
     for (size_t i = 0; schema && i < excluded.count; i++)
         FL_TRY(fl_schema_require(schema, excluded.items[i], &column, error));
     for (size_t i = 0; i < names.count; i++) {
-        const fl_type *type = step->names_columns ? NULL : fl_schema_type(schema, (int)i);
+        const fl_type *type = by_type ? fl_schema_type(schema, (int)i) : NULL;
         if (fl_names_find(excluded, names.items[i]) >= 0 ||
             (type && (class->objection(step, type) || !class->suits(step, type))))
             continue;

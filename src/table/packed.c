@@ -58,7 +58,8 @@ static inline void copy_value(uint8_t *out, const uint8_t *in, int64_t size) {
     if (size >= 16 && size <= BYTES_PREFETCHED) {
         for (int64_t at = 0; at < size - 16; at += 16) {
             memcpy(out + at, in + at, 16);
-            __asm__(""); /* or the compiler makes a call of the loop */
+            atomic_signal_fence(
+                memory_order_seq_cst); /* or the compiler makes a call of the loop */
         }
         memcpy(out + size - 16, in + size - 16, 16);
     } else if (size == 8) {

@@ -167,7 +167,7 @@ static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes
 
 fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t count,
                         fl_table_rows *out, fl_error *error) {
-    size_t cells_at[FL_TILE], heaps_at[FL_TILE];
+    size_t cells_at[FL_TILE] = {0}, heaps_at[FL_TILE] = {0};
     out->read_back.size = 0;
     for (int64_t done = 0; done < count;) {
         cluster near = find_cluster(table, rows + done, count - done);

@@ -86,10 +86,11 @@ static void print_layout(const json_t *file) {
     printf("\n    encoding=\"%s\", delimiter=\"",
            json_string_value(json_object_get(file, "encoding")));
     print_text(stdout, *delimiter == '\t' ? "\\t" : delimiter);
-    printf("\", decimal=\"%s\", header=%s, skip_rows=%lld\n",
+    printf("\", decimal=\"%s\", header=%s, skip_rows=%lld%s\n",
            json_string_value(json_object_get(file, "decimal")),
            json_is_true(json_object_get(file, "header")) ? "True" : "False",
-           (long long)json_integer_value(json_object_get(file, "skip_rows")));
+           (long long)json_integer_value(json_object_get(file, "skip_rows")),
+           *json_string_value(json_object_get(file, "escape")) == '"' ? "" : ", escape=\"\\\\\"");
 }
 
 static void print_layouts(const json_t *files) {

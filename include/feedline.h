@@ -249,9 +249,10 @@ typedef struct fl_csv_options {
     /* Columns and their types: a number's, "text", "date" or "timestamp". The rest are guessed. */
     fl_names typed_columns, dtypes;
     const char *delimiter, *decimal, *encoding; /* NULL: guessed */
-    int64_t header;                             /* 1, 0 or FL_AUTO */
-    int64_t skip_rows;                          /* lines above the header, or FL_AUTO */
-    bool quoting;                               /* false: quotes are ordinary characters */
+    const char *escape;   /* of a quote inside quotes: a quote or a backslash; NULL: guessed */
+    int64_t header;       /* 1, 0 or FL_AUTO */
+    int64_t skip_rows;    /* lines above the header, or FL_AUTO */
+    bool quoting;         /* false: quotes are ordinary characters */
     int64_t memory_limit; /* for the parsed rows, beyond which they go to the cache folder */
     fl_monitor monitor;
     fl_storage *storage;
@@ -276,6 +277,32 @@ FL_API FL_CHECKED fl_status fl_from_arrow(struct ArrowArrayStream *stream,
                                           const fl_monitor *monitor, fl_dataset **out,
                                           fl_error *error);
 
+/* Numbers, rows first. The strides are in bytes, and may be anything. */
+typedef struct fl_strided_array {
+    const char *name;
+    fl_dtype dtype;
+    int ndim;
+    int64_t shape[FL_MAX_DIMS], strides[FL_MAX_DIMS];
+    const void *data;
+} fl_strided_array;
+
+typedef struct fl_arrays {
+    size_t struct_size;
+    const fl_strided_array *items;
+    size_t count;
+    uint64_t tag; /* by which an fl_relinker is asked for them */
+    void *context;
+    /* Optional. Called once, on any thread, when their data is no longer read: also if the call
+     * that was given them fails. */
+    void (*release)(void *context);
+} fl_arrays;
+
+#define FL_ARRAYS_OPTIONS {.struct_size = sizeof(fl_arrays)}
+
+/* A column for each array, which is read where it lies. */
+FL_API FL_CHECKED fl_status fl_from_arrays(const fl_arrays *arrays, fl_dataset **out,
+                                           fl_error *error);
+
 FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
 FL_API void fl_dataset_release(fl_dataset *dataset);
 FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
@@ -284,7 +311,7 @@ FL_API int fl_dataset_columns(const fl_dataset *dataset);
 FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
 FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
 /* How a CSV dataset's files are read, as a JSON list of {path, encoding, delimiter, decimal,
- * header, skip_rows}. For any other it is empty. */
+ * header, skip_rows, escape}. For any other it is empty. */
 FL_API FL_CHECKED fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json,
                                                fl_error *error);
 
@@ -311,6 +338,12 @@ FL_API FL_CHECKED fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, 
 /* A random `fraction` of the rows in out[0] and the rest in out[1], each in the dataset's order. */
 FL_API FL_CHECKED fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed,
                                              fl_dataset *out[2], fl_error *error);
+/* Keeps each row once a loader has made it: in memory up to `memory_limit`, which may be FL_AUTO,
+ * and then in the cache folder. Random steps before it depend on the row alone. `monitor` may be
+ * NULL. */
+FL_API FL_CHECKED fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit,
+                                             const fl_monitor *monitor, fl_dataset **out,
+                                             fl_error *error);
 /* One after the other, with the columns that all of them have. */
 FL_API FL_CHECKED fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out,
                                       fl_error *error);
@@ -419,17 +452,27 @@ FL_API FL_CHECKED fl_status fl_from_callback(int64_t rows, const fl_callback *ca
 
 /* ---- Sending a dataset to another process */
 
-/* The bytes hold the listing and the pipeline, not the files' contents. */
+/* The bytes hold the listing and the pipeline, not the contents of files, arrays or caches. */
 FL_API FL_CHECKED fl_status fl_dataset_save(const fl_dataset *dataset, void **bytes, size_t *size,
                                             fl_error *error);
 
-/* Given the context that a callback had when it was saved, as a number, sets the `context`, `run`,
- * `host_thread` and `release` that it has in this process. False if it is unknown. */
-typedef bool (*fl_relink)(void *context, uint64_t saved_context, fl_callback *callback);
+/* Finds in this process what a saved dataset only names. Either function may be NULL, and returns
+ * false if it does not know what it is asked for. */
+typedef struct fl_relinker {
+    size_t struct_size;
+    void *context;
+    /* Given the context that a callback had, as a number, sets its `context`, `run`, `host_thread`
+     * and `release`. */
+    bool (*callback)(void *context, uint64_t saved_context, fl_callback *callback);
+    bool (*arrays)(void *context, uint64_t tag, fl_arrays *arrays);
+} fl_relinker;
 
-/* `relink` may be NULL if the dataset has no callbacks. */
-FL_API FL_CHECKED fl_status fl_dataset_load(const void *bytes, size_t size, fl_relink relink,
-                                            void *context, fl_dataset **out, fl_error *error);
+#define FL_RELINKER_OPTIONS {.struct_size = sizeof(fl_relinker)}
+
+/* `relinker` may be NULL. */
+FL_API FL_CHECKED fl_status fl_dataset_load(const void *bytes, size_t size,
+                                            const fl_relinker *relinker, fl_dataset **out,
+                                            fl_error *error);
 
 /* ---- Loaders */
 
@@ -443,6 +486,15 @@ typedef enum fl_shuffle {
     FL_SHUFFLE_WINDOW = 3, /* blocks, then rows within a window of blocks */
     FL_SHUFFLE_LOCAL = 4,  /* each rank keeps its rows from epoch to epoch */
 } fl_shuffle;
+
+/* Its functions are called on any thread. */
+typedef struct fl_allocator {
+    void *context;
+    void *(*allocate)(void *context, size_t size); /* aligned to 64 bytes; or NULL */
+    void (*release)(void *context, void *data, size_t size);
+    /* Optional. Called once, after the last of those: also if the loader cannot be created. */
+    void (*destroy)(void *context);
+} fl_allocator;
 
 typedef struct fl_loader_options {
     size_t struct_size;
@@ -462,6 +514,11 @@ typedef struct fl_loader_options {
     int64_t max_errors;     /* rows that this rank may replace in an epoch; FL_AUTO: ... */
     double max_error_share; /* ... this share of its rows, rounded up */
     fl_monitor monitor;     /* follows fl_loader_create alone */
+    /* Optional, as for pinned memory. It is asked for each column of numbers that has a fixed
+     * shape; where it has nothing to give, ordinary memory is used. */
+    fl_allocator allocator;
+    /* Leaves a last Normalize or Cast of uint8 pixels undone; see fl_loader_scaling. */
+    bool defer_scaling;
 } fl_loader_options;
 
 #define FL_LOADER_OPTIONS                                                                          \
@@ -501,6 +558,11 @@ typedef struct fl_ranks {
 FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework,
                                                    fl_ranks *out, fl_error *error);
 
+/* False unless the column's scaling has been deferred. Its rows are then uint8, and level v of
+ * channel c stands for table[c][v]. The channels are along `axis` of a row; if the table has one,
+ * it serves all. It lasts as long as the loader. */
+FL_API bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table);
+
 /* Batches in a whole epoch, the same on every rank. */
 FL_API int64_t fl_loader_steps(fl_loader *loader);
 FL_API int64_t fl_loader_epoch(fl_loader *loader);
@@ -537,6 +599,11 @@ FL_API FL_CHECKED fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, 
 /* FL_OK with a batch, FL_END after the last, or FL_PENDING once `timeout_ms` have passed. With a
  * negative timeout it waits as long as it takes. An error leaves the loader at the failed batch. */
 FL_API FL_CHECKED fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out,
+                                             fl_error *error);
+/* The arrays of the batch that follows `ahead` others, which may be in the next epoch, so that a
+ * copy of them can begin. It has no other columns, and is not handed over: it may never come, and
+ * must not be changed. FL_PENDING if it is not ready. */
+FL_API FL_CHECKED fl_status fl_iterator_peek(fl_iterator *iterator, int ahead, fl_batch **out,
                                              fl_error *error);
 /* Cancels the work in flight if the iteration is unfinished. */
 FL_API void fl_iterator_release(fl_iterator *iterator);

@@ -22,6 +22,7 @@ from feedline._preprocessors import (
 )
 from feedline._sources import (
     concat,
+    from_arrays,
     from_arrow,
     from_sequence,
     mix,
@@ -81,6 +82,7 @@ __all__ = [
     "Storage",
     "__version__",
     "concat",
+    "from_arrays",
     "from_arrow",
     "from_sequence",
     "load_preprocessor",

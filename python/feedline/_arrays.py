@@ -59,14 +59,16 @@ def _narrow(values: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[An
     return narrowed
 
 
-def jax_wrapper() -> Wrapper:
+def jax_wrapper(device: Any) -> Wrapper:
     jax = require("jax", 'to="jax"')
+    if isinstance(device, str):
+        device = jax.local_devices(backend=device)[0]
 
     def as_jax(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
         values = as_numpy(dtype, memory, shape)
         kept = jax.dtypes.canonicalize_dtype(values.dtype)
         values = values if kept == values.dtype else _narrow(values, kept)
-        return jax.device_put(values, may_alias=True)
+        return jax.device_put(values, device, may_alias=True)
 
     return as_jax
 

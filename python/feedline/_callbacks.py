@@ -25,8 +25,12 @@ _registry: "weakref.WeakValueDictionary[int, Callback]" = weakref.WeakValueDicti
 _tokens = itertools.count(1)
 
 
+def new_token() -> int:
+    return next(_tokens)
+
+
 def register(callback: "Callback") -> int:
-    token = next(_tokens)
+    token = new_token()
     _registry[token] = callback
     return token
 
@@ -46,6 +50,7 @@ class Call:
 class Callback(abc.ABC):
     name: str
     per_batch = False
+    takes_rng = False
 
     def __init__(self) -> None:
         # If one value of a column has to be pickled, all are, even those that look like arrays.

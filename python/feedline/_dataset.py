@@ -8,6 +8,7 @@ import numpy as np
 
 from feedline import _arguments, _callbacks, _native, _values
 from feedline._arrays import numpy_dtype, wrap_columns
+from feedline._borrowed import BorrowedArrays
 from feedline._callbacks import Callback
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
 from feedline._monitor import Monitor
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from feedline._native import DatasetHandle
 
 Batch = dict[str, Any]
+
+Links = dict[int, Callback | BorrowedArrays]
+"""What the engine knows only by a token, and so is pickled beside its serial form."""
 
 _ROWS_IN_SCAN = 256
 
@@ -33,32 +37,39 @@ class Field(NamedTuple):
 class Dataset:
     """An immutable, picklable description of rows with named columns.
 
-    Make one with a `read_` function or `from_sequence`. Each verb returns a new one.
+    Make one with a `read_` or `from_` function. Each verb returns a new one.
     """
 
     _handle: "DatasetHandle"
-    _callbacks: dict[int, Callback]
+    _links: Links
 
     def __init__(self) -> None:
         raise ArgumentTypeError("make a Dataset with a function such as read_images")
 
     @staticmethod
-    def _wrap(handle: "DatasetHandle", callbacks: dict[int, Callback]) -> "Dataset":
+    def _wrap(handle: "DatasetHandle", links: Links) -> "Dataset":
         dataset = Dataset.__new__(Dataset)
-        dataset._handle, dataset._callbacks = handle, callbacks
+        dataset._handle, dataset._links = handle, links
         return dataset
 
     def _derive(self, handle: "DatasetHandle") -> "Dataset":
-        return Dataset._wrap(handle, self._callbacks)
+        return Dataset._wrap(handle, self._links)
 
-    def __getstate__(self) -> tuple[bytes, dict[int, Callback]]:
-        return _native.save(self._handle), self._callbacks
+    def __getstate__(self) -> tuple[bytes, Links]:
+        return _native.save(self._handle), self._links
 
-    def __setstate__(self, state: tuple[bytes, dict[int, Callback]]) -> None:
-        saved, callbacks = state
-        tokens = {old: _callbacks.register(callback) for old, callback in callbacks.items()}
-        self._callbacks = {tokens[old]: callback for old, callback in callbacks.items()}
-        self._handle = _native.load(saved, tokens)
+    def __setstate__(self, state: tuple[bytes, Links]) -> None:
+        saved, old_links = state
+        self._links = {}
+        for_engine: dict[int, Any] = {}
+        for old, link in old_links.items():
+            if isinstance(link, Callback):
+                token = for_engine[old] = _callbacks.register(link)
+            else:
+                token = _callbacks.new_token()
+                for_engine[old] = token, link.for_engine()
+            self._links[token] = link
+        self._handle = _native.load(saved, for_engine)
 
     @property
     def schema(self) -> Mapping[str, Field]:
@@ -192,6 +203,24 @@ class Dataset:
         weights = _arguments.reals("weights", weights)
         return self._derive(_native.resample(self._handle, weights, rows))
 
+    def cache(self, *, memory: int | str | None = None) -> "Dataset":
+        """Keeps each row as it is at this point, once a loader has made it.
+
+        Later steps still vary by epoch, and the order still shuffles. With several ranks, use
+        `shuffle="local"`.
+
+        Args:
+            memory: Bytes, or a size such as "20GB", beyond which rows go to the cache folder.
+        """
+        with Monitor() as monitor:
+            handle = _native.cache(self._handle, _arguments.size("memory", memory), monitor)
+            for link in self._links.values():
+                if isinstance(link, Callback) and link.takes_rng:
+                    monitor.warn(
+                        f"cache() freezes the random numbers of {link.name}; put it after cache()"
+                    )
+        return self._derive(handle)
+
     def map(
         self,
         fn: Callable[..., Batch],
@@ -250,7 +279,7 @@ def add_callback(
             raise
         handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
     callback.learning = False
-    inherited = {} if isinstance(base, int) else base._callbacks
+    inherited = {} if isinstance(base, int) else base._links
     dataset = Dataset._wrap(handle, {**inherited, token: callback})
     callback.object_columns = {n for n, field in dataset.schema.items() if field.dtype == "object"}
     return dataset

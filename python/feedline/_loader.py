@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _callbacks, _native, _ranks, _tensorflow
+from feedline import _arguments, _arrays, _callbacks, _native, _ranks, _tensorflow, _transfers
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._monitor import Monitor
@@ -73,25 +73,27 @@ class _Batches:
         loader = self._loader
         if not self._begun:
             _ranks.announce(loader._detect_ranks())
+            if loader._transfers:
+                loader._transfers.begin(loader.stats().as_dict()["prefetch"])
             self._begun = True
         while self._taken is None:
             self._taken = _native.poll(self._handle)
             _pass_on_warnings(loader._handle)
-        batch = _arrays.wrap_columns(self._taken, self._wrap)
-        self._taken = None
+        if loader._transfers:
+            batch = loader._transfers.hand_over(self._taken, self._handle)
+            self._taken = None
+            loader._transfers.restock()
+        else:
+            batch = _arrays.wrap_columns(self._taken, self._wrap)
+            self._taken = None
         return tuple(batch.values()) if self._as_tuples else batch
 
 
-def _choose_wrapper(to: str, device: Any, pin_memory: bool | None) -> _arrays.Wrapper:
-    if str(device) not in ("None", "cpu", "cpu:0") or pin_memory:
-        raise ArgumentError(
-            'batches are made in ordinary host memory, so device must be None or "cpu" and '
-            "pin_memory cannot be set; move each batch with .to(device)"
-        )
+def _choose_wrapper(to: str, device: Any) -> _arrays.Wrapper:
     makers: dict[str, Callable[[], _arrays.Wrapper]] = {
         "numpy": lambda: _arrays.as_numpy,
         "torch": _arrays.torch_wrapper,
-        "jax": _arrays.jax_wrapper,
+        "jax": lambda: _arrays.jax_wrapper(device),
     }
     return _arguments.choice("to", to, makers)()
 
@@ -107,6 +109,9 @@ class Loader:
         shuffle: True is "global" wherever random access is cheap. "window" shuffles blocks, then
             rows within a window of them. "local" keeps each rank on the same rows every epoch.
         pad_last: Fills the last batch with repeats, and marks them false in a column `valid`.
+        device: "cuda" uploads batches ahead, from pinned memory, to the device that is current when
+            an iteration begins. With `to="jax"` it is one of JAX's.
+        pin_memory: Makes batches in pinned memory, and leaves the upload to you.
         rank: With `world_size`; by default, from torch.distributed, Ray Train, JAX, torchrun's
             variables or TF_CONFIG, as they are when an iteration begins.
         shard: False makes this rank read every row.
@@ -175,9 +180,22 @@ class Loader:
 
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._output = dataset, options, output
-        self._wrap = _choose_wrapper(*output)
+        self._wrap = _choose_wrapper(*output[:2])
+        transfers = self._transfers = _transfers.choose(*output)
         with Monitor() as monitor:
-            self._handle = _native.create_loader(dataset._handle, monitor=monitor, **options)
+            self._handle = _native.create_loader(
+                dataset._handle,
+                monitor=monitor,
+                supply=transfers and transfers.supply,
+                defer_scaling=transfers and transfers.uploads,
+                **options,
+            )
+        if transfers:
+            transfers.plan(
+                self._handle,
+                self._schema(),
+                min(self.batch_size, len(dataset)) if not options["pad_last"] else self.batch_size,
+            )
         self.sampler = _Sampler(self._handle)
         self._detect_ranks()
         _open_loaders.add(self)
@@ -251,6 +269,10 @@ class Loader:
 
         Several features come as a dict. With `pad_last`, `weight="valid"` leaves the padding out.
         """
+        if self._transfers:
+            raise ArgumentError(
+                "TensorFlow moves batches by itself; leave out device and pin_memory"
+            )
         if weight is not None and label is None:
             raise ArgumentError("a weight needs a label, or Keras would take it for one")
         return _tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
@@ -279,6 +301,8 @@ class Loader:
     def close(self) -> None:
         """Stops the threads and frees the memory. Batches, state and statistics stay."""
         _native.close_loader(self._handle)
+        if self._transfers:
+            self._transfers.close()
 
     def __enter__(self) -> Self:
         return self

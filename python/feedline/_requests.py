@@ -50,9 +50,10 @@ def transform(
 ) -> dict[str, Any]:
     """`columns` are those that it reads. The request's others pass through as they are."""
     if type(request) is not dict:
-        if not hasattr(request, "keys"):
+        names = getattr(request, "column_names", None) or getattr(request, "columns", None)
+        if names is None and not isinstance(request, Mapping):
             raise ArgumentTypeError(f"a batch is a dict of columns, not a {type(request).__name__}")
-        request = {name: request[name] for name in request.keys()}  # noqa: SIM118
+        request = {name: request[name] for name in (request if names is None else names)}
     first = next((name for name in columns if name in request), None)
     if first is None and columns:
         raise ArgumentError(

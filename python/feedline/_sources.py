@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from feedline import _arguments, _callbacks, _native
-from feedline._dataset import Dataset, add_callback
+from feedline import _arguments, _borrowed, _callbacks, _native
+from feedline._dataset import Dataset, Links, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._monitor import Monitor
 from feedline._storage import Storage, handle_of
@@ -72,6 +72,7 @@ def read_csv(
     null_values: Sequence[str] | None = None,
     dtypes: Mapping[str, Any] | None = None,
     quoting: bool = True,
+    escape: str | None = None,
     memory_limit: int | str | None = None,
     storage: Storage | None = None,
 ) -> Dataset:
@@ -85,6 +86,7 @@ def read_csv(
         null_values: What means missing, in place of the usual spellings.
         dtypes: For some columns: a number's dtype, "text", "date" or "timestamp".
         quoting: False makes quotes ordinary characters.
+        escape: What comes before a quote inside quotes: another, or as in Spark, a backslash.
         memory_limit: For the parsed rows, beyond which they go to the cache folder.
     """
     if not isinstance(header, bool | np.bool_ | None):
@@ -97,11 +99,30 @@ def read_csv(
             _encode_paths(paths),
             *map(_arguments.optional_names, (columns, names, null_values, types)),
             _arguments.names(map(_arguments.dtype_name, types.values())),
-            *(delimiter, decimal, encoding, None if header is None else int(header)),
+            *(delimiter, decimal, encoding, escape, None if header is None else int(header)),
             *(_arguments.count("skip_rows", skip_rows), quoting),
             *(_arguments.size("memory_limit", memory_limit), handle_of(storage), monitor),
         )
     return Dataset._wrap(handle, {})
+
+
+def from_arrays(columns: Mapping[str, Any]) -> Dataset:
+    """Reads NumPy arrays, memory maps and CPU tensors where they lie, rows first.
+
+    Do not change them while a loader runs. Lists, and arrays of text, are copied.
+    """
+    if not hasattr(columns, "keys"):
+        raise ArgumentTypeError(
+            'from_arrays needs a dict, such as {"image": images, "label": labels}'
+        )
+    values = {name: columns[name] for name in columns.keys()}  # noqa: SIM118
+    found = {name: _borrowed.as_numbers(name, column) for name, column in values.items()}
+    arrays = _borrowed.BorrowedArrays({name: one for name, one in found.items() if one})
+    token = _callbacks.new_token()
+    dataset = Dataset._wrap(_native.from_arrays(token, arrays.for_engine()), {token: arrays})
+    for name in (name for name in values if not found[name]):
+        dataset = dataset.with_column(name, values[name])
+    return dataset.select(*values)
 
 
 def from_arrow(table: Any) -> Dataset:
@@ -144,20 +165,18 @@ def from_sequence(
     return add_callback(len(rows), reader, None, concurrency, uneven)
 
 
-def _unwrap(
-    verb: str, datasets: Sequence[Dataset]
-) -> tuple[tuple["DatasetHandle", ...], dict[int, _callbacks.Callback]]:
+def _unwrap(verb: str, datasets: Sequence[Dataset]) -> tuple[tuple["DatasetHandle", ...], Links]:
     parts = [] if isinstance(datasets, Dataset) else list(datasets)
     if isinstance(datasets, Dataset) or not all(isinstance(part, Dataset) for part in parts):
         raise ArgumentTypeError(f"{verb} needs a list of Feedline datasets")
-    callbacks = {token: callback for part in parts for token, callback in part._callbacks.items()}
-    return tuple(part._handle for part in parts), callbacks
+    links = {token: link for part in parts for token, link in part._links.items()}
+    return tuple(part._handle for part in parts), links
 
 
 def concat(datasets: Sequence[Dataset]) -> Dataset:
     """One after the other, with the columns that all have. Their classes must agree."""
-    handles, callbacks = _unwrap("concat", datasets)
-    return Dataset._wrap(_native.concat(*handles), callbacks)
+    handles, links = _unwrap("concat", datasets)
+    return Dataset._wrap(_native.concat(*handles), links)
 
 
 def mix(
@@ -175,9 +194,9 @@ def mix(
         stop: An epoch ends when one dataset has run out ("shortest"), when all have ("longest"), or
             when all have been seen once, the smaller ones starting again meanwhile ("repeat").
     """
-    handles, callbacks = _unwrap("mix", datasets)
+    handles, links = _unwrap("mix", datasets)
     shares = _arguments.reals("weights", weights)
     if len(shares) != len(handles):
         raise ArgumentError(f"there are {len(shares)} weights for {len(handles)} datasets")
     rule = _arguments.choice("stop", stop, _STOPS)
-    return Dataset._wrap(_native.mix(handles, shares, rule), callbacks)
+    return Dataset._wrap(_native.mix(handles, shares, rule), links)

@@ -32,6 +32,7 @@ class _Pass:
     place: dict[str, Any]
     batches: Iterator[Batch]
     taken: int = 0
+    has_sought: bool = False
 
 
 class _Feeder:
@@ -57,7 +58,12 @@ class _Feeder:
     def _start_pass(self) -> _Pass:
         loader, latest = self._loader, self._latest
         self._begin()
-        if latest and latest.place["position"] > 0 and latest.place == loader.state_dict():
+        if (
+            latest
+            and latest.has_sought
+            and latest.place["position"] > 0
+            and latest.place == loader.state_dict()
+        ):
             loader.load_state_dict(latest.start)
         start = loader._next_start()
         self._latest = _Pass(start, start, loader._numpy_batches())
@@ -67,6 +73,7 @@ class _Feeder:
         loader = self._loader
         if self._latest is not own:
             loader.load_state_dict(own.place)
+            own.has_sought = True
             self._latest, own.batches = own, loader._numpy_batches()
         batches = [batch for _, batch in zip(range(count), own.batches, strict=False)]
         own.taken += len(batches)

@@ -31,8 +31,6 @@ int create_memory_type(void) {
     return memory_type ? 0 : -1;
 }
 
-static PyObject *from_array(const fl_array *array);
-
 static PyObject *from_strings(const fl_array *array) {
     const int64_t *offsets = array->data;
     PyObject *list = PyList_New(array->shape[0]);
@@ -46,7 +44,7 @@ static PyObject *from_strings(const fl_array *array) {
     return list;
 }
 
-static PyObject *from_array(const fl_array *array) {
+PyObject *from_array(const fl_array *array) {
     if (!array->data)
         Py_RETURN_NONE;
     if (array->ndim > 0 && (array->dtype == FL_TEXT || array->dtype == FL_BYTES))
@@ -105,7 +103,7 @@ static PyObject *create_batch(PyObject *module, PyObject *arguments) {
     return fl_batch_create(rows, &batch, &error) == FL_OK ? wrap_batch(batch) : raise_error(&error);
 }
 
-static fl_dtype dtype_called(const char *name) {
+fl_dtype dtype_called(const char *name) {
     fl_dtype dtype = FL_BOOL;
     while (fl_dtype_name(dtype) && strcmp(fl_dtype_name(dtype), name) != 0)
         dtype++;

@@ -25,6 +25,14 @@ static void host_thread(void (*body)(void *), void *argument) {
     PyGILState_Release(gil);
 }
 
+void call_with_gil(void (*function)(void *), void *argument) {
+    if (atomic_load(&exiting))
+        return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    function(argument);
+    PyGILState_Release(gil);
+}
+
 static fl_status read_outcome(PyObject *outcome, fl_error *error) {
     if (outcome == Py_None)
         return FL_OK;

@@ -209,13 +209,37 @@ static PyObject *save(PyObject *module, PyObject *handle) {
     return result;
 }
 
-static bool relink(void *tokens, uint64_t saved_token, fl_callback *callback) {
+/* `links` has, by saved token, a callback's new token or what link_arrays takes. */
+static PyObject *find_link(void *links, uint64_t saved_token) {
     PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
-    PyObject *token = key ? PyDict_GetItem(tokens, key) : NULL;
+    PyObject *link = key ? PyDict_GetItem(links, key) : NULL;
     Py_XDECREF(key);
+    return link;
+}
+
+static bool relink_callback(void *links, uint64_t saved_token, fl_callback *callback) {
+    PyObject *token = find_link(links, saved_token);
     if (token)
         link_callback(callback, PyLong_AsUnsignedLongLong(token));
     return token != NULL;
+}
+
+static bool relink_arrays(void *links, uint64_t saved_token, fl_arrays *arrays) {
+    PyObject *link = find_link(links, saved_token);
+    return link && link_arrays(link, arrays);
+}
+
+static PyObject *cache(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    int64_t memory;
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_dataset, &dataset, to_option, &memory, to_monitor,
+                          &monitor))
+        return NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_dataset_cache(dataset, memory, &monitor, &result, &error));
+    return dataset_or_error(status, result, &error);
 }
 
 static PyObject *load(PyObject *module, PyObject *arguments) {
@@ -226,7 +250,8 @@ static PyObject *load(PyObject *module, PyObject *arguments) {
         return NULL;
     fl_dataset *result = NULL;
     fl_error error;
-    fl_status status = fl_dataset_load(bytes, (size_t)size, relink, tokens, &result, &error);
+    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays};
+    fl_status status = fl_dataset_load(bytes, (size_t)size, &relinker, &result, &error);
     return dataset_or_error(status, result, &error);
 }
 
@@ -247,6 +272,7 @@ PyMethodDef dataset_methods[] = {
     {"mix", mix, METH_VARARGS},
     {"resample", resample, METH_VARARGS},
     {"balance", balance, METH_VARARGS},
+    {"cache", cache, METH_VARARGS},
     {"save", save, METH_O},
     {"load", load, METH_VARARGS},
     {0},

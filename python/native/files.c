@@ -88,13 +88,13 @@ static PyObject *read_csv(PyObject *module, PyObject *arguments) {
     fl_csv_options options = FL_CSV_OPTIONS;
     fl_names paths;
     int quoting;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&zzzO&O&pO&O&O&", to_names, &paths, to_names,
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O&O&O&zzzzO&O&pO&O&O&", to_names, &paths, to_names,
                           &options.columns, to_names, &options.names, to_names,
                           &options.null_values, to_names, &options.typed_columns, to_names,
                           &options.dtypes, &options.delimiter, &options.decimal, &options.encoding,
-                          to_option, &options.header, to_option, &options.skip_rows, &quoting,
-                          to_option, &options.memory_limit, to_storage, &options.storage,
-                          to_monitor, &options.monitor))
+                          &options.escape, to_option, &options.header, to_option,
+                          &options.skip_rows, &quoting, to_option, &options.memory_limit,
+                          to_storage, &options.storage, to_monitor, &options.monitor))
         return NULL;
     options.quoting = quoting;
     fl_dataset *result = NULL;

@@ -10,27 +10,29 @@ static int to_flag(PyObject *object, void *flag) {
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",      "batch_size",
-                            "columns",      "shuffle",
-                            "seed",         "drop_last",
-                            "pad_last",     "shard",
-                            "rank",         "world_size",
-                            "threads",      "prefetch",
-                            "memory_limit", "replace_bad_rows",
-                            "max_errors",   "max_error_share",
-                            "monitor",      NULL};
+    static char *names[] = {"dataset",      "batch_size",       "columns",       "shuffle",
+                            "seed",         "drop_last",        "pad_last",      "shard",
+                            "rank",         "world_size",       "threads",       "prefetch",
+                            "memory_limit", "replace_bad_rows", "max_errors",    "max_error_share",
+                            "monitor",      "supply",           "defer_scaling", NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
+    PyObject *supply;
     int shuffle;
     unsigned long long seed;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&", names, to_dataset, &dataset,
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&", names, to_dataset, &dataset,
             to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed, to_flag,
             &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard, to_option,
             &options.rank, to_option, &options.world_size, to_option, &options.threads, to_option,
             &options.prefetch, to_option, &options.memory_limit, to_flag, &options.replace_bad_rows,
-            to_option, &options.max_errors, &options.max_error_share, to_monitor, &options.monitor))
+            to_option, &options.max_errors, &options.max_error_share, to_monitor, &options.monitor,
+            &supply, to_flag, &options.defer_scaling))
         return NULL;
+    if (supply != Py_None && !link_supply(supply, &options.allocator)) {
+        free_names(options.columns);
+        return NULL;
+    }
     options.shuffle = (fl_shuffle)shuffle;
     options.seed = seed;
     fl_loader *loader;
@@ -186,6 +188,36 @@ static PyObject *poll_batch(PyObject *module, PyObject *handle) {
     return columns;
 }
 
+/* The arrays of a batch to come; none if it is not ready. */
+static PyObject *peek(PyObject *module, PyObject *arguments) {
+    fl_iterator *iterator;
+    int ahead;
+    if (!PyArg_ParseTuple(arguments, "O&i", to_iterator, &iterator, &ahead))
+        return NULL;
+    fl_batch *batch = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_iterator_peek(iterator, ahead, &batch, &error));
+    if (status != FL_OK)
+        return status == FL_PENDING ? PyList_New(0) : raise_error(&error);
+    PyObject *columns = from_batch(batch);
+    fl_batch_release(batch);
+    return columns;
+}
+
+/* (axis, table), or None. */
+static PyObject *scaling(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    const char *column;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_loader, &loader, &column))
+        return NULL;
+    int axis;
+    fl_array table;
+    if (!fl_loader_scaling(loader, column, &axis, &table))
+        Py_RETURN_NONE;
+    return Py_BuildValue("iN", axis, from_array(&table));
+}
+
 PyMethodDef loader_methods[] = {
     {"create_loader", (PyCFunction)(void (*)(void))create_loader, METH_VARARGS | METH_KEYWORDS},
     {"parse_size", parse_size, METH_VARARGS},
@@ -199,6 +231,8 @@ PyMethodDef loader_methods[] = {
     {"next_warning", next_warning, METH_O},
     {"iterate", iterate, METH_O},
     {"scan", scan, METH_VARARGS},
+    {"peek", peek, METH_VARARGS},
+    {"scaling", scaling, METH_VARARGS},
     {"poll", poll_batch, METH_O},
     {0},
 };

@@ -5,17 +5,14 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedline._nat
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
+    PyMethodDef *all[] = {array_methods, batch_methods,  callback_methods,     dataset_methods,
+                          file_methods,  loader_methods, preprocessor_methods, supply_methods};
     PyObject *module = PyModule_Create(&definition);
-    if (!module || create_memory_type() < 0 ||
-        PyModule_AddStringConstant(module, "VERSION", fl_version()) < 0 ||
-        PyModule_AddFunctions(module, batch_methods) < 0 ||
-        PyModule_AddFunctions(module, callback_methods) < 0 ||
-        PyModule_AddFunctions(module, dataset_methods) < 0 ||
-        PyModule_AddFunctions(module, file_methods) < 0 ||
-        PyModule_AddFunctions(module, loader_methods) < 0 ||
-        PyModule_AddFunctions(module, preprocessor_methods) < 0) {
-        Py_XDECREF(module);
-        return NULL;
-    }
+    bool failed = !module || create_memory_type() < 0 ||
+                  PyModule_AddStringConstant(module, "VERSION", fl_version()) < 0;
+    for (size_t i = 0; !failed && i < sizeof all / sizeof all[0]; i++)
+        failed = PyModule_AddFunctions(module, all[i]) < 0;
+    if (failed)
+        Py_CLEAR(module);
     return module;
 }

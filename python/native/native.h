@@ -17,8 +17,8 @@
         PyEval_RestoreThread(saved_);                                                              \
     } while (0)
 
-extern PyMethodDef batch_methods[], callback_methods[], dataset_methods[], file_methods[],
-    loader_methods[], preprocessor_methods[];
+extern PyMethodDef array_methods[], supply_methods[], batch_methods[], callback_methods[],
+    dataset_methods[], file_methods[], loader_methods[], preprocessor_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -68,6 +68,9 @@ int to_monitor(PyObject *object, void *monitor);
 /* ---- batch.c */
 
 int create_memory_type(void);
+fl_dtype dtype_called(const char *name);
+/* For numbers: (memory, shape). */
+PyObject *from_array(const fl_array *array);
 /* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for
  * each row: None, str, bytes, a list of those, or (memory, shape) with bytes that mark nulls if
  * any. */
@@ -77,3 +80,14 @@ PyObject *from_batch(const fl_batch *batch);
 
 /* Points a callback at the Python function that is registered under `token`. */
 void link_callback(fl_callback *callback, uint64_t token);
+/* From any thread. Once Python is shutting down it does nothing, so it suits only clean-ups. */
+void call_with_gil(void (*function)(void *), void *argument);
+
+/* ---- arrays.c */
+
+/* From (token, ((name, dtype, array), ...)). False with an exception. */
+bool link_arrays(PyObject *arguments, fl_arrays *out);
+
+/* ---- supply.c */
+
+bool link_supply(PyObject *capsule, fl_allocator *out);

@@ -254,6 +254,64 @@ fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_
     return FL_OK;
 }
 
+fl_status fl_lender_create(const fl_allocator *allocator, fl_lender **out, fl_error *error) {
+    fl_lender *lender = calloc(1, sizeof *lender);
+    if (!lender && allocator->destroy)
+        allocator->destroy(allocator->context);
+    if (!lender)
+        return FL_OUT_OF_MEMORY(error);
+    lender->allocator = *allocator;
+    lender->generation = fl_process_generation();
+    *out = lender;
+    return FL_OK;
+}
+
+/* After a fork its locks may be held by threads that are not there. */
+static bool is_ours(const fl_lender *lender) {
+    return lender->generation == fl_process_generation();
+}
+
+void fl_lender_release(fl_lender *lender) {
+    if (!lender || !fl_reference_drop(&lender->references))
+        return;
+    if (lender->allocator.destroy && is_ours(lender))
+        lender->allocator.destroy(lender->allocator.context);
+    free(lender);
+}
+
+fl_status fl_buffer_borrow(fl_budget *budget, fl_lender *lender, int64_t size, fl_buffer **out,
+                           fl_error *error) {
+    fl_buffer *buffer = lender && is_ours(lender) && size > 0 ? calloc(1, sizeof *buffer) : NULL;
+    if (!buffer)
+        return fl_buffer_create(budget, size, out, error);
+    fl_status status = fl_budget_charge(budget, cost_of((size_t)size), error);
+    uint8_t *data = status == FL_OK
+                        ? lender->allocator.allocate(lender->allocator.context, (size_t)size)
+                        : NULL;
+    if (!data) {
+        free(buffer);
+        FL_TRY(status);
+        fl_budget_refund(budget, cost_of((size_t)size));
+        return fl_buffer_create(budget, size, out, error);
+    }
+    *buffer = (fl_buffer){data, (size_t)size, (size_t)size, .budget = budget, .lender = lender};
+    fl_reference_add(&budget->references);
+    fl_reference_add(&lender->references);
+    *out = buffer;
+    return FL_OK;
+}
+
+static void give_back(fl_buffer *buffer) {
+    fl_lender *lender = buffer->lender;
+    if (is_ours(lender)) {
+        lender->allocator.release(lender->allocator.context, buffer->data, buffer->capacity);
+        fl_buffer_hand_over(buffer);
+        drop_budget(buffer->budget);
+    }
+    fl_lender_release(lender);
+    free(buffer);
+}
+
 void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other) {
     other->attached = buffer->attached;
     buffer->attached = other;
@@ -312,7 +370,7 @@ void fl_buffer_release(fl_buffer *buffer) {
     while (buffer && fl_reference_drop(&buffer->references)) {
         fl_buffer *next = buffer->attached;
         buffer->attached = NULL;
-        retire(buffer);
+        (buffer->lender ? give_back : retire)(buffer);
         buffer = next;
     }
 }

@@ -14,8 +14,7 @@ void fl_write_names(fl_vector *out, fl_names names);
 typedef struct fl_reader {
     const uint8_t *at, *end;
     bool failed;
-    fl_relink relink; /* for callbacks */
-    void *relink_context;
+    fl_relinker relinker;
 } fl_reader;
 
 int64_t fl_read_number(fl_reader *in);

@@ -44,6 +44,23 @@ void fl_batch_hand_over(fl_batch *batch) {
         fl_column_hand_over(fl_batch_column(batch, i));
 }
 
+fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error *error) {
+    fl_batch *shared;
+    FL_TRY(fl_batch_create(batch->rows, &shared, error));
+    shared->kind = FL_BATCH_FINISHED;
+    fl_status status = FL_OK;
+    for (int i = 0; i < fl_batch_columns(batch) && status == FL_OK; i++) {
+        fl_column column = *fl_batch_column(batch, i);
+        if (column.dense && fl_buffer_retain(column.storage))
+            status = fl_batch_adopt(shared, fl_batch_name(batch, i), &column, error);
+    }
+    if (status == FL_OK)
+        *out = shared;
+    else
+        fl_batch_release(shared);
+    return status;
+}
+
 int64_t fl_batch_rows(const fl_batch *batch) { return batch->rows; }
 
 int fl_batch_columns(const fl_batch *batch) {

@@ -33,6 +33,8 @@ static inline fl_column *fl_batch_column(const fl_batch *batch, int column) {
 FL_CHECKED fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column,
                                     fl_error *error);
 void fl_batch_hand_over(fl_batch *batch);
+/* A finished batch of its dense columns, which share their memory. */
+FL_CHECKED fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error *error);
 
 /* The narrowest schema that holds every value in these open batches. The columns in `uneven` get
  * no fixed dimensions. */

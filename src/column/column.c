@@ -11,10 +11,15 @@ int64_t fl_column_row_cost(const fl_type *type, bool dense) {
 
 fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
                          fl_budget *budget, fl_error *error) {
+    return fl_column_init_lent(column, type, rows, dense, budget, NULL, error);
+}
+
+fl_status fl_column_init_lent(fl_column *column, const fl_type *type, int64_t rows, bool dense,
+                              fl_budget *budget, fl_lender *lender, fl_error *error) {
     int64_t row_cost = fl_column_row_cost(type, dense);
     fl_buffer *storage;
     int64_t size = fl_size_product(rows, row_cost), flags = dense && type->nullable ? rows : 0;
-    FL_TRY(fl_buffer_create(budget, size + flags, &storage, error));
+    FL_TRY(fl_buffer_borrow(budget, dense ? lender : NULL, size + flags, &storage, error));
     if (!dense)
         memset(storage->data, 0, storage->size);
     *column = (fl_column){*type, rows, budget, dense, dense ? row_cost : 0, storage};
@@ -75,6 +80,18 @@ void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *dat
     fl_buffer_retain(owner);
     fl_column_clear(column, row);
     *fl_column_cell(column, row) = (fl_array){.data = data, .size = size, .owner = owner};
+}
+
+bool fl_column_borrow(fl_column *column, int64_t row, const void *data) {
+    const fl_type *type = &column->type;
+    if (column->dense || !fl_type_is_fixed(type))
+        return false;
+    fl_column_clear(column, row);
+    fl_array *cell = fl_column_cell(column, row);
+    *cell = (fl_array){
+        .ndim = type->ndim, .data = (void *)data, .size = (size_t)fl_column_row_cost(type, true)};
+    memcpy(cell->shape, type->shape, sizeof cell->shape);
+    return true;
 }
 
 fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size, void **data,

@@ -22,6 +22,10 @@ typedef struct fl_column {
 /* `dense` needs a fixed type. A zeroed column can be freed. */
 FL_CHECKED fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows,
                                     bool dense, fl_budget *budget, fl_error *error);
+/* The same, with its storage from `lender` if that can be. */
+FL_CHECKED fl_status fl_column_init_lent(fl_column *column, const fl_type *type, int64_t rows,
+                                         bool dense, fl_budget *budget, fl_lender *lender,
+                                         fl_error *error);
 void fl_column_free(fl_column *column);
 
 /* The bytes that fl_column_init takes for each row. */
@@ -63,6 +67,9 @@ void fl_refuse_null(const fl_column *column, const char *name, fl_error *error);
 void fl_fill_with_nan(const fl_array *value, const bool *missing);
 /* Makes part of a buffer a row of text or bytes, without a copy. */
 void fl_column_share(fl_column *column, int64_t row, fl_buffer *owner, void *data, size_t size);
+/* Makes a row of memory that outlasts the column, without a copy. False unless it has cells of a
+ * fixed type, and so is only ever read by steps. */
+bool fl_column_borrow(fl_column *column, int64_t row, const void *data);
 /* Copies strings to these rows, in one buffer. One without data is missing. */
 FL_CHECKED fl_status fl_column_set_strings(fl_column *column, const int64_t *rows,
                                            const fl_bytes *strings, int64_t count, fl_error *error);

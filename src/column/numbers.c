@@ -20,6 +20,21 @@ void fl_copy_items(void *out, const int64_t *to, const void *in, const int64_t *
     }
 }
 
+static inline __attribute__((always_inline)) void
+copy_apart(uint8_t *out, const uint8_t *in, int64_t stride, int64_t count, int64_t size) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(out + i * size, in + i * stride, (size_t)size);
+}
+
+void fl_copy_strided(void *out, const void *in, int64_t stride, int64_t count, int64_t size) {
+    switch (size) {
+    case 1: copy_apart(out, in, stride, count, 1); break;
+    case 4: copy_apart(out, in, stride, count, 4); break;
+    case 8: copy_apart(out, in, stride, count, 8); break;
+    default: copy_apart(out, in, stride, count, size); break;
+    }
+}
+
 bool fl_column_any_missing(const fl_column *column, fl_slots slots) {
     if (column->missing && fl_slots_are_adjacent(slots))
         return memchr(column->missing + slots.items[0], true, (size_t)slots.count) != NULL;

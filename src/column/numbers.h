@@ -34,3 +34,5 @@ int64_t fl_tile_put(fl_column *column, fl_slots tile, const void *values, fl_dty
 /* out[to[i]] = in[from[i]], for items of `size` bytes. Either list may be NULL, for 0, 1, 2... */
 void fl_copy_items(void *out, const int64_t *to, const void *in, const int64_t *from, int64_t count,
                    int64_t size);
+/* out[i] = the item of `size` bytes at in + i * stride. */
+void fl_copy_strided(void *out, const void *in, int64_t stride, int64_t count, int64_t size);

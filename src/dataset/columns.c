@@ -66,6 +66,9 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     if (step->class == &fl_values_class && fl_values_step_rows(step) != child->rows)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %lld values for %lld rows",
                        (long long)fl_values_step_rows(step), (long long)child->rows);
+    if (step->class == &fl_cache_class &&
+        !fl_cache_step_fits(step, child->ids, (int64_t)reads.count))
+        return FL_DAMAGED_DATASET(error);
     fl_dataset *node = fl_node_create(FL_NODE_STEP, &child, 1);
     if (!node)
         return FL_OUT_OF_MEMORY(error);

@@ -30,6 +30,7 @@ typedef struct fl_operation {
     /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each
      * route through that step, and higher than that of any such step that comes later. */
     int barrier;
+    bool is_frozen; /* a cache follows it, so its random numbers depend on the row alone */
 } fl_operation;
 
 typedef struct fl_route {
@@ -42,11 +43,20 @@ typedef struct fl_route {
     int64_t row_bytes;                     /* of all of those, where they lie in blocks */
     bool is_heavy;                         /* a row is worth a task of its own */
     bool starts_light;                     /* but not until its download */
-    bool has_row_callback;
+    bool has_row_callback, has_cache;
     /* Its runs keep within one of the source's stretches, and their rows share one set of reads. */
     bool goes_by_stretch;
     fl_vector operations;
 } fl_route;
+
+/* The last step of an output, which is left to the caller. */
+typedef struct fl_deferral {
+    const fl_step *step; /* NULL if there is none */
+    fl_type input;
+    int64_t leaves;  /* that it is the last step of */
+    fl_column table; /* one row: what it makes of each level of each channel */
+    int axis;        /* of the channels */
+} fl_deferral;
 
 typedef struct fl_plan {
     fl_references references;
@@ -59,12 +69,13 @@ typedef struct fl_plan {
     fl_vector callbacks; /* of const fl_callback *, each once */
     int most_ranges;
     int64_t most_stretches;
-    bool is_remote;
-    bool ids_are_rows; /* of its one source */
+    bool is_remote, has_cache;
+    fl_deferral *deferrals; /* by output */
+    bool ids_are_rows;      /* of its one source */
 } fl_plan;
 
-FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, fl_plan **out,
-                                    fl_error *error);
+FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, bool defers,
+                                    fl_plan **out, fl_error *error);
 void fl_plan_retain(fl_plan *plan);
 void fl_plan_release(fl_plan *plan);
 /* The memory that a row takes in a batch, as far as that is known before it is read. */
@@ -110,7 +121,7 @@ static inline bool fl_operation_reads(const fl_operation *operation) {
     return fl_operation_step(operation)->class->address != NULL;
 }
 
-/* ---- Between the planner's two files */
+/* ---- Between the planner's files */
 
 /* One step on the way from the root to a leaf. */
 typedef struct fl_pending_step {
@@ -122,3 +133,9 @@ typedef struct fl_pending_step {
 FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                                        const fl_pending_step *steps, int count, fl_error *error);
 void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable);
+
+bool fl_step_can_be_deferred(const fl_step *step, const fl_type *input, const fl_type *result);
+/* Sets `table` and `axis`. */
+FL_CHECKED fl_status fl_deferral_tabulate(fl_deferral *deferral, const fl_type *result,
+                                          fl_error *error);
+bool fl_plan_binds(const fl_plan *plan, fl_bindings bindings, int variable);

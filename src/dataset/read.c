@@ -48,6 +48,14 @@ fl_status fl_from_arrow(struct ArrowArrayStream *stream, const fl_monitor *monit
     return finish(before, status, source, out, error);
 }
 
+fl_status fl_from_arrays(const fl_arrays *given, fl_dataset **out, fl_error *error) {
+    fl_arrays arrays = FL_ARRAYS_OPTIONS;
+    FL_TRY(fl_options_merge(&arrays, sizeof arrays, given, error));
+    fl_source *source;
+    FL_TRY(fl_arrays_open(&arrays, &source, error));
+    return fl_dataset_from_source(source, out, error);
+}
+
 fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json, fl_error *error) {
     while (dataset->child_count == 1)
         dataset = dataset->children[0];

@@ -8,7 +8,7 @@
 /* Copying more than this for a row takes about as long as scheduling a task. */
 #define HEAVY_ROW_BYTES (16 * FL_KIB)
 
-static bool binds(const fl_plan *plan, fl_bindings bindings, int variable) {
+bool fl_plan_binds(const fl_plan *plan, fl_bindings bindings, int variable) {
     for (int i = 0; i < bindings.count; i++)
         if (fl_plan_bound(plan, bindings, i) == variable)
             return true;
@@ -32,11 +32,11 @@ static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
         (class->folds && !class->folds(step->placed.step, &fl_plan_variable(plan, input)->type)))
         return NULL;
     for (const fl_pending_step *other = steps; other < steps + count; other++)
-        if (other != step && binds(plan, other->operation.inputs, input))
+        if (other != step && fl_plan_binds(plan, other->operation.inputs, input))
             return NULL;
     for (int i = 0; i < fl_route_length(route); i++) {
         fl_operation *maker = fl_route_operation(route, i);
-        if (binds(plan, maker->outputs, input))
+        if (fl_plan_binds(plan, maker->outputs, input))
             return fl_operation_step(maker)->class->run == fl_run_image_steps ? maker : NULL;
     }
     return NULL;
@@ -76,7 +76,7 @@ static void list_expired(fl_plan *plan, const fl_route *route, int index) {
         /* Clearing a row of a dense column frees nothing. */
         bool needed = is_output(plan, variable) || fl_plan_variable(plan, variable)->dense;
         for (int later = index + 1; !needed && later < fl_route_length(route); later++)
-            needed |= binds(plan, fl_route_operation(route, later)->inputs, variable);
+            needed |= fl_plan_binds(plan, fl_route_operation(route, later)->inputs, variable);
         if (!needed)
             fl_plan_bind(plan, &operation->expired, variable);
     }
@@ -118,6 +118,12 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
     mark_written(plan, route, columns);
 
     FL_TRY(add_operations(plan, route, steps, count, error));
+    for (int i = fl_route_length(route) - 1; i >= 0; i--) {
+        fl_operation *operation = fl_route_operation(route, i);
+        operation->is_frozen = route->has_cache;
+        route->has_cache |= fl_operation_step(operation)->class == &fl_cache_class;
+    }
+    plan->has_cache |= route->has_cache;
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
         if (fl_operation_reads(operation)) {

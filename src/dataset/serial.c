@@ -239,10 +239,11 @@ static fl_status read_nodes(fl_reader *in, fl_dataset **out, fl_error *error) {
     return status;
 }
 
-fl_status fl_dataset_load(const void *bytes, size_t size, fl_relink relink, void *context,
+fl_status fl_dataset_load(const void *bytes, size_t size, const fl_relinker *relinker,
                           fl_dataset **out, fl_error *error) {
     const uint8_t *start = bytes;
-    fl_reader in = {start, start + size, false, relink, context};
+    fl_reader in = {start, start + size, false, FL_RELINKER_OPTIONS};
+    FL_TRY(fl_options_merge(&in.relinker, sizeof in.relinker, relinker, error));
     if (strcmp(fl_read_text(&in), magic) != 0)
         return FL_FAIL(error, FL_ERROR_DATA, "these bytes are not a saved dataset");
     if (fl_read_number(&in) != SERIAL_VERSION)

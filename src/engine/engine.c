@@ -363,6 +363,8 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
         return FL_OUT_OF_MEMORY(error);
     engine->settings = *settings;
     fl_plan_retain(settings->job.plan);
+    if (settings->job.lender)
+        fl_reference_add(&settings->job.lender->references);
     fl_packed_retain(settings->job.packed);
     fl_packed_retain(settings->job.filled);
     pthread_mutex_init(&engine->lock, NULL);
@@ -408,6 +410,7 @@ void fl_engine_release(fl_engine *engine) {
     if (!engine || !fl_reference_drop(&engine->references))
         return;
     fl_budget_release(engine->settings.job.budget);
+    fl_lender_release(engine->settings.job.lender);
     fl_plan_release(engine->settings.job.plan);
     pthread_cond_destroy(&engine->changed);
     pthread_mutex_destroy(&engine->lock);
@@ -445,6 +448,19 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
         scout(engine);
     if (job || status == FL_OK || engine->queued > 0)
         status = job ? FL_OK : FL_PENDING;
+    pthread_mutex_unlock(&engine->lock);
+    return status;
+}
+
+fl_status fl_engine_peek(fl_engine *engine, int ahead, fl_batch **out, fl_error *error) {
+    pthread_mutex_lock(&engine->lock);
+    fl_link *link = engine->queue.next;
+    for (; ahead > 0 && link != &engine->queue; ahead--)
+        link = link->next;
+    const fl_job *job = link == &engine->queue ? NULL : FL_CONTAINER(link, fl_job, link);
+    fl_status status = job && job->finished && job->batch
+                           ? fl_batch_share_arrays(job->batch, out, error)
+                           : FL_PENDING;
     pthread_mutex_unlock(&engine->lock);
     return status;
 }

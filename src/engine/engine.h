@@ -34,6 +34,8 @@ void fl_engine_pause(fl_engine *engine);
 
 /* The next job, finished, for the caller to destroy; or FL_PENDING. */
 FL_CHECKED fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error);
+/* As fl_iterator_peek. */
+FL_CHECKED fl_status fl_engine_peek(fl_engine *engine, int ahead, fl_batch **out, fl_error *error);
 /* Returns when taking may succeed, or at the deadline. */
 void fl_engine_wait(fl_engine *engine, int64_t deadline);
 

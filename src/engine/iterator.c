@@ -193,3 +193,13 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
         fl_engine_release(engine);
     }
 }
+
+fl_status fl_iterator_peek(fl_iterator *iterator, int ahead, fl_batch **out, fl_error *error) {
+    fl_loader *loader = iterator->loader;
+    fl_loader_lock(loader);
+    fl_status status = loader->engine_in_step && !loader->closed
+                           ? fl_engine_peek(loader->engine, ahead, out, error)
+                           : FL_PENDING;
+    fl_loader_unlock(loader);
+    return status;
+}

@@ -27,7 +27,7 @@ void fl_failure_free(fl_error *failure) {
 
 static int64_t array_bytes_per_row(const fl_plan *plan) {
     size_t per_range = sizeof(fl_claim) + sizeof(fl_buffer *);
-    return (int64_t)(sizeof(fl_row) + 3 * sizeof(int64_t) + (size_t)plan->most_ranges * per_range);
+    return (int64_t)(sizeof(fl_row) + 4 * sizeof(int64_t) + (size_t)plan->most_ranges * per_range);
 }
 
 int64_t fl_job_row_cost(const fl_plan *plan) {
@@ -84,6 +84,7 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
     job->variables = carve(&rest, variables, sizeof(fl_column));
     memset(job->storage->data, 0, (size_t)(rest - job->storage->data));
     job->keys = carve(&rest, rows, sizeof(uint64_t));
+    job->frozen_keys = carve(&rest, rows, sizeof(uint64_t));
     job->slots = carve(&rest, rows, sizeof(int64_t));
     job->row_numbers = carve(&rest, rows, sizeof(int64_t));
     job->claims = carve(&rest, rows * plan->most_ranges, sizeof(fl_claim));
@@ -94,6 +95,19 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
         job->bound[i] = variable == FL_NONE ? NULL : &job->variables[variable];
     }
     return FL_OK;
+}
+
+/* At the last cache that has it, or else at its source. */
+static int16_t find_start(const fl_job *job, const fl_route *route, const fl_row *row) {
+    for (int i = fl_route_length(route) - 1; i >= 0; i--) {
+        const fl_operation *operation = fl_route_operation(route, i);
+        const fl_step *step = fl_operation_step(operation);
+        if (step->class == &fl_cache_class &&
+            fl_cache_step_has(step, job->bound + operation->outputs.first,
+                              fl_row_id_at(job->settings->plan, row, operation)))
+            return (int16_t)(i + 1);
+    }
+    return 0;
 }
 
 static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
@@ -111,6 +125,10 @@ static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
                                      row->location.row)
             : 0;
     job->keys[slot] = pick.key;
+    if (route->has_cache) {
+        job->frozen_keys[slot] = fl_hash(route->source->identity, (uint64_t)row->location.row);
+        row->progress = find_start(job, route, row);
+    }
 }
 
 static fl_status start(fl_job *job, fl_error *error) {
@@ -119,8 +137,10 @@ static fl_status start(fl_job *job, fl_error *error) {
     for (int i = 0; i < fl_plan_variable_count(settings->plan); i++) {
         const fl_variable *variable = fl_plan_variable(settings->plan, i);
         if (variable->used)
-            FL_TRY(fl_column_init(&job->variables[i], &variable->type, job->row_count,
-                                  variable->dense, settings->budget, error));
+            FL_TRY(fl_column_init_lent(
+                &job->variables[i], &variable->type, job->row_count, variable->dense,
+                settings->budget,
+                i < fl_schema_count(&settings->plan->outputs) ? settings->lender : NULL, error));
     }
     fl_buffer *picks;
     FL_TRY(fl_buffer_create(settings->budget, job->row_count * (int64_t)sizeof(fl_pick), &picks,
@@ -169,7 +189,7 @@ static void replace_failed_rows(fl_job *job) {
     }
     /* A batch-wide step must see the batch as it will be handed over. */
     for (int64_t slot = 0; any && job->passed_barrier && slot < job->row_count; slot++)
-        job->rows[slot].progress = 0;
+        place_row(job, slot, (fl_pick){job->rows[slot].row, job->keys[slot]});
     job->passed_barrier &= !any;
 }
 
@@ -263,7 +283,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
 
 static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *error) {
     const fl_plan *plan = job->settings->plan;
-    if (!as_one && plan->dataset->leaves * plan->most_stretches > 1)
+    if (!as_one && (plan->dataset->leaves * plan->most_stretches > 1 || plan->has_cache))
         sort_by_place(job, count);
     int64_t runs = 0;
     for (int64_t first = 0; first < count; runs++)
@@ -279,8 +299,8 @@ static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *er
 
 static fl_status add_valid_column(fl_job *job, fl_error *error) {
     fl_column valid;
-    FL_TRY(fl_column_init(&valid, &(fl_type){.dtype = FL_BOOL}, job->row_count, true,
-                          job->settings->budget, error));
+    FL_TRY(fl_column_init_lent(&valid, &(fl_type){.dtype = FL_BOOL}, job->row_count, true,
+                               job->settings->budget, job->settings->lender, error));
     int64_t real_rows = fl_epoch_real_rows(job->epoch, job->step);
     for (int64_t slot = 0; slot < job->row_count; slot++)
         valid.storage->data[slot] = slot < real_rows && !(job->rows && job->rows[slot].replaced);
@@ -306,8 +326,8 @@ static fl_status assemble_batch(fl_job *job, fl_column *columns, fl_error *error
 static fl_status gather(fl_job *job, fl_column *columns, fl_pick *picks, fl_error *error) {
     const fl_plan *plan = job->settings->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
-        FL_TRY(fl_column_init(&columns[i], fl_schema_type(&plan->outputs, i), job->row_count, true,
-                              job->settings->budget, error));
+        FL_TRY(fl_column_init_lent(&columns[i], fl_schema_type(&plan->outputs, i), job->row_count,
+                                   true, job->settings->budget, job->settings->lender, error));
     fl_epoch_pick(job->epoch, job->step, picks);
     int64_t *ids = (int64_t *)(picks + job->row_count);
     for (int64_t slot = 0; slot < job->row_count; slot++)

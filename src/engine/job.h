@@ -19,6 +19,7 @@ typedef struct fl_job_settings {
     fl_plan *plan;
     fl_packed *packed; /* the outputs of each id, if they have been made already */
     fl_packed *filled; /* if they are being made: it gets each batch, whose ids follow each other */
+    fl_lender *lender; /* for the outputs; optional */
     fl_budget *budget;
     bool replace_bad_rows;
     bool keeps_nulls; /* else a row that lacks a number is bad */
@@ -35,6 +36,14 @@ typedef struct fl_row {
     fl_error *failure;  /* in this round */
     fl_error *replaced; /* why the row that belongs here is not here */
 } fl_row;
+
+/* Its id in the dataset that the operation's step was added to. */
+static inline int64_t fl_row_id_at(const fl_plan *plan, const fl_row *row,
+                                   const fl_operation *operation) {
+    return operation->level == FL_NONE
+               ? row->location.row
+               : fl_dataset_locate(plan->dataset, row->row, operation->level).row;
+}
 
 /* A row's need for one range. */
 typedef struct fl_claim {
@@ -86,9 +95,9 @@ typedef struct fl_job {
     atomic_bool halted; /* no more work is of any use */
 
     int64_t row_count;
-    fl_buffer *storage; /* holds the arrays that follow */
-    fl_row *rows;       /* NULL if they were packed */
-    uint64_t *keys;
+    fl_buffer *storage;           /* holds the arrays that follow */
+    fl_row *rows;                 /* NULL if they were packed */
+    uint64_t *keys, *frozen_keys; /* the latter only with a cache */
     fl_column *variables;
     fl_column **bound; /* by the plan's bindings */
     int64_t *slots, *row_numbers;

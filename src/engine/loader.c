@@ -192,11 +192,24 @@ void fl_loader_release(fl_loader *loader) {
     fl_epoch_release(loader->epoch);
     fl_epoch_release(loader->latest);
     fl_plan_release(loader->settings.job.plan);
+    fl_lender_release(loader->settings.job.lender);
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
         fl_vector_free(&loader->warnings[i]);
     pthread_mutex_destroy(&loader->lock);
     free(loader);
+}
+
+bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {
+    const fl_plan *plan = loader->settings.job.plan;
+    int output = fl_schema_find(&plan->outputs, column);
+    if (output < 0 || !plan->deferrals[output].step)
+        return false;
+    *axis = plan->deferrals[output].axis;
+    *table = fl_column_get(&plan->deferrals[output].table, 0);
+    table->ndim = 2;
+    table->shape[1] = table->shape[2];
+    return true;
 }
 
 int64_t fl_loader_steps(fl_loader *loader) {

@@ -66,7 +66,8 @@ static fl_status choose_plan(fl_job_settings *job, fl_dataset *dataset,
     fl_strings names = {0};
     fl_status status = list_columns(dataset, options, &names, &job->valid_at, error);
     if (status == FL_OK)
-        status = fl_plan_create(dataset, fl_strings_view(&names), &job->plan, error);
+        status = fl_plan_create(dataset, fl_strings_view(&names), options->defer_scaling,
+                                &job->plan, error);
     fl_strings_free(&names);
     return status;
 }
@@ -123,6 +124,19 @@ static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
                         (long long)counts.blocks_in_window, (long long)counts.blocks);
 }
 
+static void warn_of_cache_misses(fl_loader *loader, const fl_order *order) {
+    bool rows_move = order->shuffle == FL_SHUFFLE_GLOBAL || order->shuffle == FL_SHUFFLE_WINDOW;
+    fl_vector *warning = rows_move && order->world_size > 1 && loader->settings.job.plan->has_cache
+                             ? fl_loader_warn(loader, FL_WARNING_CACHE_MISSES)
+                             : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "each of the %lld ranks has a cache of its own and gets other rows in each "
+                        "epoch, so each will "
+                        "make and keep them all; pass shuffle=\"local\"",
+                        (long long)order->world_size);
+}
+
 fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_share *share,
                               fl_error *error) {
     fl_order *order = &share->order;
@@ -135,6 +149,7 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
                       "batch_size or pass pad_last=True instead",
                       (long long)order->rows, (long long)(order->world_size * order->batch_size));
     warn_of_small_window(loader, order);
+    warn_of_cache_misses(loader, order);
     FL_TRY(fl_pacing_choose(&loader->options, loader->settings.job.plan, order, ranks->on_machine,
                             &share->pacing, error));
     return fl_order_steps(order, &share->steps, error);
@@ -198,8 +213,10 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                               fl_error *error) {
     loader->options = (fl_loader_options)FL_LOADER_OPTIONS;
     FL_TRY(fl_options_merge(&loader->options, sizeof loader->options, options, error));
-    FL_TRY(check_options(&loader->options, error));
     fl_engine_settings *settings = &loader->settings;
+    if (loader->options.allocator.allocate)
+        FL_TRY(fl_lender_create(&loader->options.allocator, &settings->job.lender, error));
+    FL_TRY(check_options(&loader->options, error));
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};
     FL_TRY(choose_order(loader, extras, error));

@@ -101,6 +101,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t wanted = options->prefetch != FL_AUTO
                          ? options->prefetch
                          : fl_max(batches_wanted(&pacing, batch_rows, batch_bytes), callers + 1);
+    /* Those that are on their way to a device are finished, but not yet handed over. */
+    wanted += options->prefetch == FL_AUTO && options->defer_scaling ? 2 : 0;
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);

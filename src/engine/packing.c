@@ -12,7 +12,8 @@ static bool can_pack_route(const fl_route *route, bool takes_blocks) {
         return false;
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
-        if (operation->callback != FL_NONE || fl_operation_step(operation)->class->is_random)
+        if (route->has_cache || operation->callback != FL_NONE ||
+            fl_operation_step(operation)->class->is_random)
             return false;
     }
     return true;
@@ -24,7 +25,7 @@ static bool can_pack(const fl_plan *plan, const fl_order *order, int64_t memory)
     bool can = order->shuffle != FL_SHUFFLE_NONE;
     int64_t row_bytes = 0;
     for (int i = 0; can && i < fl_schema_count(&plan->outputs); i++) {
-        can = fl_plan_variable(plan, i)->dense;
+        can = fl_plan_variable(plan, i)->dense && !plan->deferrals[i].step;
         row_bytes = fl_min(row_bytes + fl_column_row_cost(&fl_plan_variable(plan, i)->type, true),
                            FL_HUGE_SIZE);
     }

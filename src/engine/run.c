@@ -69,18 +69,13 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     fl_job *job = run->job;
     const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
     const fl_step *step = fl_operation_step(operation);
-    const fl_dataset *dataset = job->settings->plan->dataset;
-    for (int64_t i = first; step->class->needs_rows && i < first + count; i++) {
-        const fl_row *row = &job->rows[run->slots[i]];
-        run->rows[i] = operation->level == FL_NONE
-                           ? row->location.row
-                           : fl_dataset_locate(dataset, row->row, operation->level).row;
-    }
+    for (int64_t i = first; step->class->needs_rows && i < first + count; i++)
+        run->rows[i] = fl_row_id_at(job->settings->plan, &job->rows[run->slots[i]], operation);
     fl_step_work work = {
         .count = count,
         .slots = run->slots + first,
         .rows = run->rows + first,
-        .keys = job->keys,
+        .keys = operation->is_frozen ? job->frozen_keys : job->keys,
         .bytes = run->bytes + first,
         .inputs = job->bound + operation->inputs.first,
         .outputs = job->bound + operation->outputs.first,

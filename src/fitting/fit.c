@@ -146,16 +146,16 @@ static void free_pass(pass *self) {
     fl_strings_free(&self->summarised);
 }
 
-/* Once it is a number, a label suits the steps that take every number. */
+/* A label that is a number, or has become one, suits the steps that take every number. */
 static void warn_of_labels_taken(const fl_preprocessor *fitted) {
     for (size_t first = 0; first < fitted->count; first++) {
         if (fl_fitted_class_of(fitted->steps[first]) != &fl_label_encoder_class)
             continue;
         const char *label = fl_strings_view(&fitted->steps[first]->named).items[0];
-        for (size_t later = first + 1; later < fitted->count; later++) {
-            const fl_fitted *step = fitted->steps[later];
+        for (size_t other = 0; other < fitted->count; other++) {
+            const fl_fitted *step = fitted->steps[other];
             if (!step->names_columns && fl_names_find(fl_strings_view(&step->columns), label) >= 0)
-                fl_warn("%s takes every column of numbers, and so the label \"%s\" too; pass "
+                fl_warn("%s takes every column that suits it, and so the label \"%s\" too; pass "
                         "exclude=[\"%s\"]",
                         step->base.class->name, label, label);
         }

@@ -15,17 +15,18 @@
 /* What the user has said. Zero, or FL_AUTO where zero means something, leaves it to be guessed. */
 typedef struct fl_csv_wishes {
     fl_label encoding;
-    char delimiter, point;
+    char delimiter, point, escape;
     int header;
     int64_t skip_rows;
     bool quoting;
-    int fields;
+    fl_names names;
 } fl_csv_wishes;
 
 typedef struct fl_csv_dialect {
     fl_label encoding;
     char delimiter, point;
     bool quoting;
+    bool escapes; /* inside quotes, a backslash comes before a quote or a backslash */
     bool has_header;
     int64_t skip_rows;
     bool is_padded;  /* spaces follow the delimiters, and are not part of the text */
@@ -39,6 +40,11 @@ typedef struct fl_csv_dialect {
     uint64_t head_hash;             /* of the first bytes; saved states hold it */
     char doubt[256];                /* a warning, or empty */
 } fl_csv_dialect;
+
+/* Semicolons come from the countries where a point parts thousands. */
+static inline bool fl_csv_doubts_points(const fl_csv_dialect *dialect) {
+    return !dialect->point_is_sure && dialect->delimiter == ';';
+}
 
 /* `names` gets the header's, or made-up ones. It stays empty if the file has no lines. */
 FL_CHECKED fl_status fl_csv_sniff(fl_store *store, fl_object file, const fl_csv_wishes *wishes,
@@ -56,9 +62,10 @@ void fl_csv_dialect_read(fl_reader *in, fl_csv_dialect *dialect);
 const uint8_t *fl_csv_opening_quote(const fl_csv_dialect *dialect, const uint8_t *at,
                                     const uint8_t *end);
 /* Where its partner is; or NULL. */
-const uint8_t *fl_csv_closing_quote(const uint8_t *opening, const uint8_t *end);
-/* Adds what lay between them, with each doubled quote once. */
-void fl_csv_unquote(fl_vector *out, fl_bytes quoted);
+const uint8_t *fl_csv_closing_quote(const fl_csv_dialect *dialect, const uint8_t *opening,
+                                    const uint8_t *end);
+/* Adds what lay between them, without what escapes its quotes. */
+void fl_csv_unquote(const fl_csv_dialect *dialect, fl_vector *out, fl_bytes quoted);
 /* How much of the text, which begins with a record, is whole records. */
 size_t fl_csv_whole_records(const fl_csv_dialect *dialect, fl_bytes text);
 int64_t fl_count_line_ends(fl_bytes text);
@@ -116,6 +123,7 @@ typedef struct fl_csv_parser {
     fl_vector cells, heap;
 
     fl_vector strip, fields;
+    bool has_numeric_null;
 } fl_csv_parser;
 
 typedef struct fl_csv_piece {
@@ -124,6 +132,7 @@ typedef struct fl_csv_piece {
     unsigned traits; /* of all its columns */
     /* Lines with delimiters but no values: the first one's line, and the rows before it. */
     int64_t empty_line, rows_before_empty;
+    int64_t swallowing_line; /* the first with a quoted field that looks like rows; or -1 */
 } fl_csv_piece;
 
 /* The text ends with a line break, and has FL_FIELD_MARGIN bytes on each side. `targets` has each

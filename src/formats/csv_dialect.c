@@ -9,7 +9,8 @@ void fl_csv_dialect_write(const fl_csv_dialect *dialect, fl_vector *out) {
     int64_t facts[] = {dialect->delimiter,  dialect->point,         dialect->quoting,
                        dialect->has_header, dialect->skip_rows,     dialect->is_padded,
                        dialect->quotes_all, dialect->is_compressed, dialect->fields,
-                       dialect->surplus,    dialect->data_start,    dialect->first_line};
+                       dialect->surplus,    dialect->data_start,    dialect->first_line,
+                       dialect->escapes};
     for (size_t i = 0; i < FL_COUNT(facts); i++)
         fl_write_small(out, facts[i]);
 }
@@ -29,4 +30,5 @@ void fl_csv_dialect_read(fl_reader *in, fl_csv_dialect *dialect) {
     dialect->surplus = (int)fl_read_small(in, FL_LONGEST_CSV_RECORD);
     dialect->data_start = fl_read_small(in, FL_HUGE_SIZE);
     dialect->first_line = fl_read_small(in, FL_HUGE_SIZE);
+    dialect->escapes = fl_read_small(in, 1);
 }

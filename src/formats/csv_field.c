@@ -39,7 +39,8 @@ void fl_csv_findings_merge(fl_csv_findings *findings, const fl_csv_findings *mor
 static void note(const reading *self, unsigned traits) {
     self->findings->traits |= traits;
     self->piece->traits |= traits;
-    for (unsigned left = traits & ~(unsigned)FL_CSV_NUMBER; left; left &= left - 1) {
+    for (unsigned left = traits & ~(unsigned)(FL_CSV_NUMBER | FL_CSV_MARKED); left;
+         left &= left - 1) {
         fl_csv_place place = self->piece->place;
         fl_csv_example *example = example_to_replace(self->findings, __builtin_ctz(left), place);
         if (!example)
@@ -76,7 +77,7 @@ static fl_cell text_cell(const reading *self) {
     fl_cell cell = put_in_heap(self, FL_CELL_TEXT, &size, sizeof size);
     size_t start = heap->size;
     if (is_quoted)
-        fl_csv_unquote(heap, text);
+        fl_csv_unquote(self->dialect, heap, text);
     else
         fl_vector_add(heap, text.data, text.size);
     if (heap->size - start < size && !heap->failed) {
@@ -109,7 +110,24 @@ static bool is_null_as_text(const reading *self) {
            (text.size == 0 || fl_csv_spells_null(text, false));
 }
 
+/* -999 stands for -999.0 too. */
+static bool equals_given_null(const reading *self) {
+    char point = self->dialect->point;
+    fl_csv_value value = fl_csv_classify(self->trimmed, point);
+    fl_names given = self->parser->null_values;
+    for (size_t i = 0;
+         (value.traits & (FL_CSV_NUMBER | FL_CSV_INEXACT)) == FL_CSV_REAL && i < given.count; i++) {
+        fl_csv_value null = fl_csv_classify(
+            (fl_bytes){(const uint8_t *)given.items[i], strlen(given.items[i])}, point);
+        if (null.traits & FL_CSV_NUMBER && null.real == value.real)
+            return true;
+    }
+    return false;
+}
+
 static bool is_null_as_number(const reading *self) {
+    if (self->parser->has_numeric_null && equals_given_null(self))
+        return true;
     return self->trimmed.size == 0 ||
            (self->parser->null_values.items ? is_given_null(self, self->trimmed)
                                             : fl_csv_spells_null(self->trimmed, true));
@@ -122,9 +140,21 @@ static fl_cell null_cell(const reading *self) {
     return FL_CELL_NULL;
 }
 
-static fl_cell guess_cell(const reading *self) {
-    fl_csv_value value = fl_csv_classify(self->trimmed, self->dialect->point);
+static fl_csv_value classify(const reading *self) {
+    char point = self->dialect->point;
+    fl_csv_value value = fl_csv_classify(self->trimmed, point);
+    if (value.traits & FL_CSV_REAL && memchr(self->trimmed.data, point, self->trimmed.size)) {
+        bool is_ambiguous =
+            fl_csv_doubts_points(self->dialect) &&
+            fl_csv_classify(self->trimmed, fl_other_decimal_mark(point)).traits & FL_CSV_AMBIGUOUS;
+        value.traits |= is_ambiguous ? FL_CSV_AMBIGUOUS : FL_CSV_MARKED;
+    }
     note(self, value.traits);
+    return value;
+}
+
+static fl_cell guess_cell(const reading *self) {
+    fl_csv_value value = classify(self);
     self->findings->texts +=
         (value.traits & (FL_CSV_TEXT | FL_CSV_OTHER_MARK | FL_CSV_AMOUNT)) == FL_CSV_TEXT;
     if (value.traits & FL_CSV_TEXT)
@@ -148,8 +178,7 @@ static bool given_real_cell(const reading *self, fl_csv_value value, fl_dtype dt
 }
 
 static bool given_number_cell(const reading *self, fl_dtype dtype, fl_cell *out) {
-    fl_csv_value value = fl_csv_classify(self->trimmed, self->dialect->point);
-    note(self, value.traits);
+    fl_csv_value value = classify(self);
     /* If the decimal mark turns out to be the other, all is parsed again. */
     bool may_be_number = value.traits & FL_CSV_OTHER_MARK && !self->dialect->point_is_sure;
     *out = FL_CELL_NULL;

@@ -1,4 +1,6 @@
 /* Which of a file's first lines are a title, and whether the next has names or values. */
+#include <strings.h>
+
 #include "base/numbers.h"
 #include "formats/csv_sample.h"
 
@@ -20,20 +22,22 @@ static int usual_extent(const fl_csv_sample *sample) {
     return extent;
 }
 
-int fl_csv_count_titles(const fl_csv_sample *sample) {
+int fl_csv_count_titles(const fl_csv_sample *sample, bool may_be_padded) {
     int extent = usual_extent(sample);
     for (int i = 0; i + 1 < fl_sample_length(sample); i++) {
         const fl_sample_record *record = fl_sample_record_at(sample, i);
         const fl_sample_field *first = fl_sample_fields(sample, i);
-        bool is_full = record->count >= extent && 2 * record->filled > extent;
-        bool is_comment = first->text.size > 0 && first->text.data[0] == '#' &&
-                          (record->count != sample->width || *record[1].start == '#');
-        bool stands_apart = record[1].follows_gap && count_numbers(sample, i + 1) == 0 &&
-                            i + 2 < fl_sample_length(sample) && count_numbers(sample, i + 2) > 0;
+        bool fits = record->count == sample->width;
+        bool is_full =
+            (fits && !may_be_padded) || (record->count >= extent && 2 * record->filled > extent);
+        bool is_comment = *record->start == '#' && (!fits || *record[1].start == '#');
+        bool stands_apart = (!fits || (may_be_padded && record->filled < extent)) &&
+                            record->extent != extent && record[1].follows_gap &&
+                            count_numbers(sample, i + 1) == 0;
         if (is_comment || stands_apart)
             continue;
         if (is_full)
-            return count_numbers(sample, i) == 0 ? i : 0;
+            return i;
         if (first->is_number || first->text.size == 0)
             return 0;
     }
@@ -44,7 +48,7 @@ int fl_csv_count_titles(const fl_csv_sample *sample) {
 typedef struct below {
     int numbers, reals, texts;
     int repeats;    /* of that field */
-    int lookalikes; /* as long, with digits in the same places: dates, codes, file names */
+    int lookalikes; /* with digits in the same places, or the same extension */
 } below;
 
 static bool is_digit(uint8_t byte) { return (unsigned)(byte - '0') < 10; }
@@ -53,7 +57,10 @@ static bool looks_alike(fl_bytes a, fl_bytes b) {
     int digits = 0;
     for (size_t i = 0; a.size == b.size && i < a.size; i++)
         digits += is_digit(a.data[i]) && is_digit(b.data[i]);
-    return digits >= 3;
+    const uint8_t *dot = memrchr(a.data, '.', a.size);
+    size_t ending = dot ? (size_t)(a.data + a.size - dot) : 0;
+    return digits >= 3 ||
+           (ending > 1 && b.size > ending && memcmp(dot, b.data + b.size - ending, ending) == 0);
 }
 
 static below look_below(const fl_csv_sample *sample, int record, int column) {
@@ -76,45 +83,78 @@ static below look_below(const fl_csv_sample *sample, int record, int column) {
 
 typedef struct evidence {
     int names_over_numbers, numbers, texts_like_values;
+    int wholes_over_reals;
     bool has_reals_below;
     int64_t first_number, last_number;
     bool counts_up, are_years; /* as pandas names columns, and as statistics do */
 } evidence;
 
-static void weigh_number(evidence *found, fl_bytes text) {
+static void weigh_number(evidence *found, fl_bytes text, below under) {
     fl_csv_value value = fl_csv_classify(text, '.');
     bool is_whole = value.traits == FL_CSV_INTEGER, is_first = found->numbers++ == 0;
+    found->wholes_over_reals += is_whole && under.reals > 0 && under.reals == under.numbers;
     found->counts_up &= is_whole && (is_first || value.integer == found->last_number + 1);
     found->are_years &= is_whole && value.integer >= FIRST_YEAR && value.integer <= LAST_YEAR;
     found->first_number = is_first ? value.integer : found->first_number;
     found->last_number = fl_min(value.integer, FL_HUGE_SIZE);
 }
 
-fl_first_row fl_csv_judge_first_row(const fl_csv_sample *sample, int record) {
+static evidence gather_evidence(const fl_csv_sample *sample, int record) {
     evidence found = {.counts_up = true, .are_years = true};
     const fl_sample_field *fields = fl_sample_fields(sample, record);
     for (int i = 0; i < fl_sample_record_at(sample, record)->count; i++) {
         below under = look_below(sample, record, i);
+        fl_bytes text = fields[i].text;
         found.has_reals_below |= under.reals > 0;
-        if (fields[i].is_number)
-            weigh_number(&found, fields[i].text);
-        else if (!fields[i].is_null && under.numbers > under.texts)
+        bool is_word =
+            under.texts > under.numbers && fl_csv_classify(text, '.').traits == FL_CSV_BOOL;
+        if (fields[i].is_number && !is_word)
+            weigh_number(&found, text, under);
+        else if (fields[i].is_null)
+            found.texts_like_values += fl_csv_spells_null(text, false);
+        else if (under.numbers > under.texts)
             found.names_over_numbers++;
-        else if (!fields[i].is_null)
+        else
             found.texts_like_values += under.repeats > 0 || 2 * under.lookalikes > under.texts;
     }
-    if (found.numbers == 0 && found.names_over_numbers == 0)
-        return found.texts_like_values > 0 ? FL_FIRST_ROW_IS_UNCLEAR : FL_FIRST_ROW_IS_LIKELY_NAMES;
-    if (found.names_over_numbers > 0)
-        return found.numbers <= found.names_over_numbers / 2 || found.are_years ||
-                       (found.counts_up && found.numbers > 1)
+    return found;
+}
+
+/* No name stands over numbers, but these could be names themselves. */
+static fl_first_row judge_numbers(const evidence *found, bool begins_empty) {
+    bool is_numbering = found->counts_up && found->first_number == 0;
+    if (is_numbering && (begins_empty || (found->numbers > 2 && found->has_reals_below)))
+        return FL_FIRST_ROW_IS_NAMES;
+    if (found->wholes_over_reals == found->numbers ||
+        (found->numbers > 1 && (is_numbering || found->are_years)))
+        return FL_FIRST_ROW_IS_UNCLEAR;
+    return is_numbering || found->are_years ? FL_FIRST_ROW_IS_LIKELY_VALUES
+                                            : FL_FIRST_ROW_IS_VALUES;
+}
+
+fl_first_row fl_csv_judge_first_row(const fl_csv_sample *sample, int record) {
+    evidence found = gather_evidence(sample, record);
+    if (found.names_over_numbers > 0) {
+        bool numbers_are_names = found.numbers <= found.names_over_numbers / 2 || found.are_years ||
+                                 (found.counts_up && found.numbers > 1) ||
+                                 found.wholes_over_reals == found.numbers;
+        return numbers_are_names && found.texts_like_values < found.names_over_numbers
                    ? FL_FIRST_ROW_IS_NAMES
                    : FL_FIRST_ROW_IS_UNCLEAR;
-    bool is_numbering = found.counts_up && found.first_number == 0;
-    if (is_numbering && found.numbers > 2 && found.has_reals_below)
-        return FL_FIRST_ROW_IS_NAMES;
-    return found.numbers > 1 && (is_numbering || found.are_years) ? FL_FIRST_ROW_IS_UNCLEAR
-                                                                  : FL_FIRST_ROW_IS_VALUES;
+    }
+    if (found.numbers > 0)
+        return judge_numbers(&found, fl_sample_fields(sample, record)->text.size == 0);
+    return found.texts_like_values > 0 ? FL_FIRST_ROW_IS_UNCLEAR : FL_FIRST_ROW_IS_LIKELY_NAMES;
+}
+
+bool fl_csv_row_has_names(const fl_csv_sample *sample, int record, fl_names names) {
+    bool are_same = (size_t)fl_sample_record_at(sample, record)->extent == names.count;
+    for (size_t i = 0; are_same && i < names.count; i++) {
+        fl_bytes text = fl_sample_fields(sample, record)[i].text;
+        are_same = text.size == strlen(names.items[i]) &&
+                   strncasecmp((const char *)text.data, names.items[i], text.size) == 0;
+    }
+    return are_same;
 }
 
 static void write_name(const fl_csv_sample *sample, int record, int column, fl_vector *name) {
@@ -128,7 +168,7 @@ static void write_name(const fl_csv_sample *sample, int record, int column, fl_v
     if (field.text.size == 0)
         fl_vector_print(name, "column_%d", column + 1);
     else if (field.is_quoted)
-        fl_csv_unquote(name, field.text);
+        fl_csv_unquote(&sample->dialect, name, field.text);
     else
         fl_vector_add(name, field.text.data, field.text.size);
 }

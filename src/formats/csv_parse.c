@@ -5,7 +5,7 @@
 #include "formats/csv.h"
 #include "kernels/kernels.h"
 
-enum { STRIP = 16 * 1024 };
+enum { STRIP = 16 * 1024, END_OF_DOS_FILE = 0x1a };
 
 typedef struct walker {
     fl_csv_parser *parser;
@@ -30,6 +30,19 @@ static const uint8_t *start_of(const walker *self, size_t index) {
     return self->text + (index > 0 ? self->ends[index - 1] + 1 : 0);
 }
 
+/* A stray quote can pair with one some rows below, and what lies between then has each row's
+ * delimiters. Prose can have as many commas by chance. */
+static int64_t count_lines_inside(const walker *self, fl_bytes text) {
+    const fl_csv_dialect *dialect = self->dialect;
+    int64_t lines = fl_count_line_ends(text), delimiters = 0;
+    for (size_t i = 0; lines > 0 && i < text.size; i++)
+        delimiters += text.data[i] == (uint8_t)dialect->delimiter;
+    if (delimiters >= (dialect->delimiter == ',' ? 20 : 1) &&
+        delimiters == lines * (dialect->fields - 1) && self->piece->swallowing_line < 0)
+        self->piece->swallowing_line = self->piece->place.line;
+    return lines;
+}
+
 /* Moves `index` to the separator that really ends the field. FL_PENDING if that is past the strip.
  */
 static fl_status find_field(const walker *self, size_t *index, fl_csv_field *field, int64_t *lines,
@@ -40,7 +53,7 @@ static fl_status find_field(const walker *self, size_t *index, fl_csv_field *fie
     if (!opening)
         return FL_OK;
     const uint8_t *closing =
-        fl_csv_closing_quote(opening, self->text + self->ends[self->count - 1]);
+        fl_csv_closing_quote(self->dialect, opening, self->text + self->ends[self->count - 1]);
     if (!closing)
         return self->is_last ? FL_FAIL(error, FL_ERROR_DATA,
                                        "a quote opens a field and is never closed; if quotes are "
@@ -48,14 +61,14 @@ static fl_status find_field(const walker *self, size_t *index, fl_csv_field *fie
                              : FL_PENDING;
     field->text = (fl_bytes){opening + 1, (size_t)(closing - opening - 1)};
     if (end < closing)
-        *lines += fl_count_line_ends(field->text);
+        *lines += count_lines_inside(self, field->text);
     while (end < closing)
         end = self->text + self->ends[++*index];
     if (fl_csv_trim((fl_bytes){closing + 1, (size_t)(end - closing - 1)}).size > 0)
         return FL_FAIL(error, FL_ERROR_DATA,
-                       "the quoted field \"%.*s\" goes on after its closing quote; a quote inside "
-                       "quotes must be doubled, or if quotes are ordinary characters in this file, "
-                       "pass quoting=False",
+                       "the quoted field \"%.*s\" goes on after its closing quote; if backslashes "
+                       "escape quotes in this file, pass escape=\"\\\\\", and if quotes are "
+                       "ordinary characters, quoting=False",
                        (int)fl_min((int64_t)field->text.size, 40), (const char *)field->text.data);
     return FL_OK;
 }
@@ -90,8 +103,9 @@ static fl_status refuse_count(const walker *self, int64_t fields, fl_error *erro
                  fields == 1 ? "" : "s", expected,
                  expected > dialect->fields ? " in other rows" : " columns");
     if (fields > expected)
-        fl_error_append(error, "; a value with the delimiter \"%c\" in it needs quotes",
-                        dialect->delimiter);
+        fl_error_append(error, "; a value with the delimiter in it needs quotes");
+    if (fields > expected && dialect->surplus > 0)
+        fl_error_append(error, ", and a last column that is seldom filled needs a name in names=");
     if (self->piece->place.piece == 0 && self->piece->rows == 0)
         fl_error_append(error,
                         "; if the layout was guessed wrongly, pass delimiter= or skip_rows=");
@@ -157,7 +171,8 @@ static bool skip_blank(walker *self, size_t *next) {
     size_t delimiters = 0;
     for (; at < end; at++) {
         bool is_empty_quote = has_fields && at[0] == '"' && at[1] == '"' && at[2] != '"';
-        if (*at != delimiter && *at != ' ' && *at != '\t' && !is_empty_quote)
+        if (*at != delimiter && *at != ' ' && *at != '\t' && *at != END_OF_DOS_FILE &&
+            !is_empty_quote)
             break;
         delimiters += *at == delimiter;
         at += is_empty_quote;
@@ -229,7 +244,8 @@ static fl_status set_up_fields(walker *self, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     self->seen = self->limits + fields;
     self->is_in_order = self->dialect->surplus == 0;
-    bool looks_at_each = has_numeric_null(parser, self->dialect->point);
+    int64_t most = fl_csv_doubts_points(self->dialect) ? 1 : FL_CELL_TEXT;
+    most = (parser->has_numeric_null = has_numeric_null(parser, self->dialect->point)) ? 0 : most;
     for (int i = 0; i < fields; i++) {
         int column = self->targets[i];
         self->is_in_order &= column == i;
@@ -237,14 +253,14 @@ static fl_status set_up_fields(walker *self, fl_error *error) {
         if (column < 0)
             self->limits[i] = FL_CELL_TEXT;
         else
-            self->limits[i] = looks_at_each ? 0 : tags_taken(&parser->columns[column]);
+            self->limits[i] = (uint32_t)fl_min(tags_taken(&parser->columns[column]), most);
     }
     return FL_OK;
 }
 
 static void note_short_numbers(const walker *self) {
     for (int i = 0; i < self->dialect->fields; i++) {
-        unsigned trait = fl_cell_tag(self->seen[i]) ? FL_CSV_REAL : FL_CSV_INTEGER;
+        unsigned trait = fl_cell_tag(self->seen[i]) ? FL_CSV_REAL | FL_CSV_MARKED : FL_CSV_INTEGER;
         self->piece->traits |= self->seen[i] ? trait : 0;
         if (self->seen[i] && self->targets[i] >= 0)
             self->parser->findings[self->targets[i]].traits |= trait;

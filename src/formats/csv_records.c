@@ -15,20 +15,37 @@ const uint8_t *fl_csv_opening_quote(const fl_csv_dialect *dialect, const uint8_t
     return dialect->quoting && at < end && *at == '"' ? at : NULL;
 }
 
-const uint8_t *fl_csv_closing_quote(const uint8_t *opening, const uint8_t *end) {
+/* Whether the byte is there only to make the next an ordinary character. */
+static bool is_escape(const fl_csv_dialect *dialect, const uint8_t *at, const uint8_t *end) {
+    return at + 1 < end && ((*at == '"' && at[1] == '"') ||
+                            (dialect->escapes && *at == '\\' && (at[1] == '"' || at[1] == '\\')));
+}
+
+static const uint8_t *next_special(const fl_csv_dialect *dialect, const uint8_t *at,
+                                   const uint8_t *end) {
+    if (!dialect->escapes)
+        return memchr(at, '"', (size_t)(end - at));
+    while (at < end && *at != '"' && !is_escape(dialect, at, end))
+        at++;
+    return at < end ? at : NULL;
+}
+
+const uint8_t *fl_csv_closing_quote(const fl_csv_dialect *dialect, const uint8_t *opening,
+                                    const uint8_t *end) {
     const uint8_t *at = opening + 1;
-    while ((at = memchr(at, '"', (size_t)(end - at))) && at + 1 < end && at[1] == '"')
+    while ((at = next_special(dialect, at, end)) && is_escape(dialect, at, end))
         at += 2;
     return at;
 }
 
-void fl_csv_unquote(fl_vector *out, fl_bytes quoted) {
-    for (const uint8_t *quote; (quote = memchr(quoted.data, '"', quoted.size));) {
-        size_t kept = (size_t)(quote + 1 - quoted.data);
-        fl_vector_add(out, fl_bytes_take(&quoted, kept), kept);
-        fl_bytes_take(&quoted, 1);
+void fl_csv_unquote(const fl_csv_dialect *dialect, fl_vector *out, fl_bytes quoted) {
+    const uint8_t *at = quoted.data, *end = at + quoted.size;
+    for (const uint8_t *escape; (escape = next_special(dialect, at, end)) && escape + 1 < end;
+         at = escape + 2) {
+        fl_vector_add(out, at, (size_t)(escape - at));
+        fl_vector_add(out, escape + 1, 1);
     }
-    fl_vector_add(out, quoted.data, quoted.size);
+    fl_vector_add(out, at, (size_t)(end - at));
 }
 
 static bool opens_field(const fl_csv_dialect *dialect, const uint8_t *start, const uint8_t *quote) {
@@ -48,7 +65,7 @@ size_t fl_csv_whole_records(const fl_csv_dialect *dialect, fl_bytes text) {
             last--;
         whole = last > at ? last : whole;
         if (quote && opens_field(dialect, text.data, quote))
-            quote = fl_csv_closing_quote(quote, end);
+            quote = fl_csv_closing_quote(dialect, quote, end);
         at = quote ? quote + 1 : NULL;
     }
     return (size_t)(whole - text.data);

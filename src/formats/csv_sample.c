@@ -10,7 +10,7 @@ static bool ends_field(const fl_csv_dialect *dialect, uint8_t byte) {
 static const uint8_t *split_field(const fl_csv_dialect *dialect, const uint8_t *start,
                                   const uint8_t *end, fl_sample_field *field, bool *is_broken) {
     const uint8_t *opening = fl_csv_opening_quote(dialect, start, end);
-    const uint8_t *closing = opening ? fl_csv_closing_quote(opening, end) : NULL;
+    const uint8_t *closing = opening ? fl_csv_closing_quote(dialect, opening, end) : NULL;
     const uint8_t *rest = closing ? closing + 1 : start, *at = rest;
     while (at < end && !ends_field(dialect, *at))
         at++;
@@ -58,6 +58,7 @@ static int usual_width(const fl_csv_sample *sample) {
 
 fl_status fl_csv_sample_split(fl_csv_sample *sample, const fl_csv_dialect *dialect, fl_bytes text,
                               fl_error *error) {
+    sample->dialect = *dialect;
     sample->fields.size = sample->records.size = 0;
     bool follows_gap = false;
     for (const uint8_t *at = text.data, *end = at + text.size; at < end;) {

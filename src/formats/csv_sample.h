@@ -21,6 +21,7 @@ typedef struct fl_sample_record {
 
 /* Start from a zeroed one. Lines without values are left out. */
 typedef struct fl_csv_sample {
+    fl_csv_dialect dialect;
     fl_vector fields, records;
     int width; /* the usual number of fields */
 } fl_csv_sample;
@@ -45,17 +46,19 @@ static inline const fl_sample_field *fl_sample_fields(const fl_csv_sample *sampl
 
 /* ---- csv_header.c */
 
-/* The records that are a title above the header. */
-int fl_csv_count_titles(const fl_csv_sample *sample);
+/* The records that are a title. Spreadsheets pad one to the table's width. */
+int fl_csv_count_titles(const fl_csv_sample *sample, bool may_be_padded);
 
 typedef enum fl_first_row {
     FL_FIRST_ROW_IS_NAMES,
     FL_FIRST_ROW_IS_LIKELY_NAMES, /* all is text */
     FL_FIRST_ROW_IS_VALUES,
+    FL_FIRST_ROW_IS_LIKELY_VALUES, /* its one number is 0 or a year */
     FL_FIRST_ROW_IS_UNCLEAR,
 } fl_first_row;
 
 fl_first_row fl_csv_judge_first_row(const fl_csv_sample *sample, int record);
+bool fl_csv_row_has_names(const fl_csv_sample *sample, int record, fl_names names);
 /* One for each of `count` fields. `record` is the header, or -1. */
 FL_CHECKED fl_status fl_csv_name_fields(const fl_csv_sample *sample, int record, int count,
                                         fl_strings *names, fl_error *error);

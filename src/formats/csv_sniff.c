@@ -6,6 +6,7 @@
 #include "formats/csv_sample.h"
 
 #define HEAD_SIZE (64 * FL_KIB)
+#define DELIMITERS ",;\t|"
 #define UNCLEAR(error, ...) FL_FAIL(error, FL_ERROR_DATA, __VA_ARGS__)
 
 enum { FEWEST_LINES = 8 };
@@ -75,7 +76,24 @@ static fl_status split(sniffer *self, char delimiter, fl_error *error) {
     return fl_csv_sample_split(&self->sample, self->dialect, text, error);
 }
 
-/* The right delimiter gives the records one length, and leaves the numbers whole. */
+/* Whether every record has a field of text with another delimiter in it. */
+static bool leaves_delimiters(const fl_csv_sample *sample) {
+    for (int i = 0; i < fl_sample_length(sample); i++) {
+        bool any = false;
+        for (int n = 0; n < fl_sample_record_at(sample, i)->count; n++) {
+            const fl_sample_field *field = fl_sample_fields(sample, i) + n;
+            for (const char *other = DELIMITERS; *other && !field->is_number && !field->is_quoted;
+                 other++)
+                any |= memchr(field->text.data, *other, field->text.size) != NULL;
+        }
+        if (!any)
+            return false;
+    }
+    return true;
+}
+
+/* The right delimiter gives the records one length, and leaves the numbers whole. Of those that
+ * suit every record, a tab is the least likely to be part of a value. */
 static double rate_split(const fl_csv_sample *sample) {
     int alike = 0, numbers = 0, records = fl_sample_length(sample);
     for (int i = 0; i < records; i++) {
@@ -88,19 +106,40 @@ static double rate_split(const fl_csv_sample *sample) {
     }
     if (sample->width < 2 || alike == 0)
         return 0;
-    return (alike + numbers / (2.0 * sample->width)) / records + 1e-9 * sample->width;
+    double bonus = leaves_delimiters(sample) ? 0 : 1;
+    bonus += sample->dialect.delimiter == '\t' ? 0.6 : 0;
+    if (alike == records)
+        return 4 + bonus;
+    return (alike * (2 * alike > records ? 1 + bonus : 1) + numbers / (2.0 * sample->width)) /
+           records;
+}
+
+static bool has_spaced_numbers(const fl_csv_sample *sample) {
+    int last = fl_sample_length(sample) - 1, numbers = 0;
+    fl_bytes text = last < 0 || fl_sample_fields(sample, last)->is_quoted
+                        ? (fl_bytes){0}
+                        : fl_sample_fields(sample, last)->text;
+    for (; text.size > 0; text = fl_csv_trim(text), numbers++) {
+        const uint8_t *space = memchr(text.data, ' ', text.size);
+        size_t size = space ? (size_t)(space - text.data) : text.size;
+        if (!(fl_csv_classify((fl_bytes){fl_bytes_take(&text, size), size}, '.').traits &
+              FL_CSV_NUMBER))
+            return false;
+    }
+    return numbers > 1;
 }
 
 static fl_status choose_delimiter(sniffer *self, fl_error *error) {
     if (self->dialect->delimiter)
         return split(self, self->dialect->delimiter, error);
     /* Below this, the odd line has the mark, as a single column of text may. */
-    double best = 0.25;
+    static const double least = 0.25;
+    double best = least;
     char chosen = ',', rival = 0;
-    for (const char *candidate = ",;\t|"; *candidate; candidate++) {
+    for (const char *candidate = DELIMITERS; *candidate; candidate++) {
         FL_TRY(split(self, *candidate, error));
         double rating = rate_split(&self->sample);
-        if (rating == best)
+        if (rating == best && best > least)
             rival = *candidate;
         if (rating > best) {
             best = rating;
@@ -108,38 +147,86 @@ static fl_status choose_delimiter(sniffer *self, fl_error *error) {
             rival = 0;
         }
     }
+    FL_TRY(split(self, chosen, error));
+    long long line = line_at(self, self->rest.data);
     if (rival)
         return UNCLEAR(
-            error, "line %lld: its fields could be parted by \"%c\" or by \"%c\"; pass delimiter=",
-            line_at(self, self->rest.data), chosen, rival);
-    FL_TRY(split(self, chosen, error));
-    self->sample.width = best > 0.25 ? self->sample.width : 1;
+            error,
+            "line %lld: its fields could be parted by \"%c\" or by \"%c\"; pass delimiter=", line,
+            chosen, rival);
+    self->sample.width = best > least ? self->sample.width : 1;
+    if (self->sample.width == 1 && has_spaced_numbers(&self->sample))
+        return UNCLEAR(error,
+                       "line %lld: it has numbers with spaces between them; pass delimiter=\" \", "
+                       "or delimiter=\",\" to keep them as text",
+                       line);
     return FL_OK;
 }
 
+/* Those who give names mostly do so because the file has none. */
+static fl_first_row judge_first_row(const sniffer *self, int record) {
+    const fl_csv_wishes *wishes = self->wishes;
+    fl_first_row verdict = fl_csv_judge_first_row(&self->sample, record);
+    if (wishes->header != FL_AUTO)
+        return !wishes->header
+                   ? FL_FIRST_ROW_IS_VALUES
+                   : (verdict == FL_FIRST_ROW_IS_LIKELY_NAMES ? verdict : FL_FIRST_ROW_IS_NAMES);
+    if (wishes->names.count > 0 && fl_csv_row_has_names(&self->sample, record, wishes->names))
+        return FL_FIRST_ROW_IS_NAMES;
+    if (wishes->names.count > 0 && verdict == FL_FIRST_ROW_IS_LIKELY_NAMES)
+        return FL_FIRST_ROW_IS_UNCLEAR;
+    return wishes->names.count > 0 && verdict == FL_FIRST_ROW_IS_LIKELY_VALUES
+               ? FL_FIRST_ROW_IS_VALUES
+               : verdict;
+}
+
 static fl_status find_header(sniffer *self, fl_error *error) {
+    const fl_csv_wishes *wishes = self->wishes;
     fl_csv_dialect *dialect = self->dialect;
-    int titles = self->wishes->skip_rows == FL_AUTO ? fl_csv_count_titles(&self->sample) : 0;
+    int titles =
+        wishes->skip_rows == FL_AUTO ? fl_csv_count_titles(&self->sample, wishes->header != 0) : 0;
     const fl_sample_record *first = fl_sample_record_at(&self->sample, titles);
-    dialect->skip_rows = line_at(self, first->start) - 1;
-    fl_first_row verdict = fl_csv_judge_first_row(&self->sample, titles);
-    if (titles > 0 && verdict == FL_FIRST_ROW_IS_LIKELY_NAMES)
-        snprintf(dialect->doubt, sizeof dialect->doubt,
-                 "what comes before line %lld was taken for a title and left out; pass skip_rows= "
-                 "to say how many lines are",
-                 (long long)dialect->skip_rows + 1);
-    if (self->wishes->header == FL_AUTO && verdict == FL_FIRST_ROW_IS_UNCLEAR)
+    long long line = line_at(self, first->start);
+    fl_first_row verdict = judge_first_row(self, titles);
+    if (verdict == FL_FIRST_ROW_IS_UNCLEAR)
         return UNCLEAR(
             error,
             "line %lld: it could be the columns' names or a row; pass header=True or header=False",
-            (long long)dialect->skip_rows + 1);
+            line);
+    dialect->skip_rows = line - 1;
     dialect->has_header =
-        self->wishes->header == FL_AUTO ? verdict != FL_FIRST_ROW_IS_VALUES : self->wishes->header;
+        verdict == FL_FIRST_ROW_IS_NAMES || verdict == FL_FIRST_ROW_IS_LIKELY_NAMES;
+    bool is_doubtful = titles > 0 && *first[-1].start != '#' && verdict != FL_FIRST_ROW_IS_NAMES;
+    if (is_doubtful && !dialect->has_header && wishes->header == FL_AUTO &&
+        wishes->names.count == 0)
+        return UNCLEAR(error,
+                       "line %lld: it has %d fields against %d in the line above, which could be a "
+                       "title or the columns' names; pass skip_rows= or delimiter=",
+                       line, first->count, first[-1].extent);
+    if (is_doubtful)
+        snprintf(dialect->doubt, sizeof dialect->doubt,
+                 "what comes before line %lld was taken for a title and left out; pass skip_rows= "
+                 "to say how many lines are",
+                 line);
+    if (verdict == FL_FIRST_ROW_IS_LIKELY_VALUES)
+        snprintf(dialect->doubt, sizeof dialect->doubt,
+                 "line %lld was taken for a row, but could be the columns' names; pass "
+                 "header=False or header=True",
+                 line);
     self->first_row = titles + dialect->has_header;
     const uint8_t *start = dialect->has_header ? first->end : first->start;
     dialect->data_start = start - (const uint8_t *)self->head.data;
     dialect->first_line = line_at(self, start);
     return FL_OK;
+}
+
+/* As Spark writes a quote. By the RFC, one after a backslash would be doubled or end the field. */
+static bool has_escaped_quote(fl_bytes text) {
+    for (size_t i = 0; i + 2 < text.size; i++)
+        if (text.data[i] == '\\' && text.data[i + 1] == '"' &&
+            !strchr(DELIMITERS "\"\r\n", text.data[i + 2]))
+            return true;
+    return false;
 }
 
 /* Empty fields at the end of every line, or of the header alone, are no columns. A row may not
@@ -162,8 +249,11 @@ static void count_fields(sniffer *self) {
     int width = rows == 0 || 2 * like_first >= rows ? first->count : fewest;
     if (fewest > first->count && rows > 0)
         extent = fl_sample_record_at(sample, self->first_row)->extent;
-    if (self->wishes->fields > 0)
-        dialect->fields = self->wishes->fields;
+    /* Without a header, several such fields are more likely columns that are seldom filled. */
+    if (!dialect->has_header && width > dialect->fields + 1)
+        dialect->fields = width;
+    if (self->wishes->names.count > 0)
+        dialect->fields = (int)self->wishes->names.count;
     dialect->surplus = extent > dialect->fields ? 0 : (int)fl_max(width - dialect->fields, 0);
 }
 
@@ -202,8 +292,7 @@ static fl_status choose_point(sniffer *self, fl_error *error) {
         snprintf(dialect->doubt, sizeof dialect->doubt,
                  "commas inside its fields were taken for decimal marks; pass decimal=\",\" if "
                  "they are, and decimal=\".\" if not");
-    /* Semicolons come from the countries where a point parts thousands. */
-    if (!dialect->point_is_sure && unclear.data && dialect->delimiter == ';')
+    if (unclear.data && fl_csv_doubts_points(dialect))
         return UNCLEAR(error,
                        "line %lld: the point in %.*s could be a decimal mark or part thousands; "
                        "pass decimal=\".\" or decimal=\",\"",
@@ -221,6 +310,8 @@ static fl_status sniff(sniffer *self, fl_store *store, fl_object file, fl_string
         (!self->is_whole && fl_count_line_ends(self->rest) < lines))
         FL_TRY(read_head(self, store, file, &dialect->encoding, lines, error));
     skip_preamble(self);
+    dialect->escapes =
+        self->wishes->escape ? self->wishes->escape == '\\' : has_escaped_quote(self->rest);
     FL_TRY(choose_delimiter(self, error));
     if (fl_sample_length(&self->sample) == 0)
         return self->is_whole ? FL_OK

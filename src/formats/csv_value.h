@@ -21,7 +21,8 @@ typedef enum fl_csv_trait {
     FL_CSV_NOT_UTF8 = 1 << 12,
     FL_CSV_NOT_ASCII = 1 << 13, /* but UTF-8 */
     FL_CSV_AMOUNT = 1 << 14,    /* text that is a number and a unit: $5, 12% */
-    FL_CSV_TRAITS = 15,
+    FL_CSV_MARKED = 1 << 15,    /* a number whose decimal mark can be nothing else */
+    FL_CSV_TRAITS = 16,
     FL_CSV_NUMBER = FL_CSV_INTEGER | FL_CSV_REAL | FL_CSV_HUGE,
 } fl_csv_trait;
 

@@ -127,6 +127,26 @@ static bool halve_reals(float *out, const uint8_t *in, int64_t count) {
     return !infinite;
 }
 
+#define TO_FLOAT32(type, expression)                                                               \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        type value;                                                                                \
+        memcpy(&value, in + i * (int64_t)sizeof value, sizeof value);                              \
+        out[i] = (float)(expression);                                                              \
+    }                                                                                              \
+    return true
+
+/* What large rows do most. False unless float32 holds every value of the type. */
+static bool widen_to_float32(float *out, const uint8_t *in, fl_dtype from, int64_t count) {
+    switch (from) {
+    case FL_UINT8: TO_FLOAT32(uint8_t, value);
+    case FL_UINT16: TO_FLOAT32(uint16_t, value);
+    case FL_INT16: TO_FLOAT32(int16_t, value);
+    case FL_FLOAT16: TO_FLOAT32(uint16_t, fl_float_from_float16(value));
+    case FL_BFLOAT16: TO_FLOAT32(uint16_t, fl_float_from_bfloat16(value));
+    default: return false;
+    }
+}
+
 int64_t fl_cast(void *out, fl_dtype to, const void *in, fl_dtype from, int64_t count,
                 bool keep_fractions) {
     if (to == from) {
@@ -134,7 +154,8 @@ int64_t fl_cast(void *out, fl_dtype to, const void *in, fl_dtype from, int64_t c
             memcpy(out, in, (size_t)(count * fl_dtype_size(to)));
         return count;
     }
-    if (to == FL_FLOAT32 && from == FL_FLOAT64 && halve_reals(out, in, count))
+    if (to == FL_FLOAT32 &&
+        (from == FL_FLOAT64 ? halve_reals(out, in, count) : widen_to_float32(out, in, from, count)))
         return count;
     for (int64_t done = 0; done < count; done += CHUNK) {
         chunk values;

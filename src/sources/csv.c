@@ -70,10 +70,11 @@ static json_t *explain(const fl_source *source) {
         char *path = fl_printable(fl_files_object(&self->files, file).path);
         if (dialect->fields > 0 &&
             json_array_append_new(
-                files, json_pack("{s:s, s:s, s:s#, s:s#, s:b, s:I}", "path", path, "encoding",
+                files, json_pack("{s:s, s:s, s:s#, s:s#, s:b, s:I, s:s}", "path", path, "encoding",
                                  dialect->encoding.text, "delimiter", &dialect->delimiter, 1,
                                  "decimal", &dialect->point, 1, "header", dialect->has_header,
-                                 "skip_rows", (json_int_t)dialect->skip_rows)) != 0) {
+                                 "skip_rows", (json_int_t)dialect->skip_rows, "escape",
+                                 dialect->escapes ? "\\" : "\"")) != 0) {
             json_decref(files);
             files = NULL;
         }

@@ -36,6 +36,8 @@ static fl_status read_wishes(const fl_csv_options *options, fl_csv_wishes *out, 
                       delimiter);
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
         return REFUSE(error, "decimal must be \".\" or \",\", not \"%s\"", decimal);
+    if (options->escape && strcmp(options->escape, "\\") != 0 && strcmp(options->escape, "\"") != 0)
+        return REFUSE(error, "escape must be a backslash or a quote, not \"%s\"", options->escape);
     if (options->skip_rows < FL_AUTO || options->skip_rows > FL_HUGE_SIZE ||
         options->memory_limit < FL_AUTO)
         return REFUSE(error, "skip_rows and memory_limit cannot be negative");
@@ -48,9 +50,11 @@ static fl_status read_wishes(const fl_csv_options *options, fl_csv_wishes *out, 
     *out = (fl_csv_wishes){.header = options->header == FL_AUTO ? FL_AUTO : options->header != 0,
                            .skip_rows = options->skip_rows,
                            .quoting = options->quoting,
-                           .fields = (int)options->names.count};
+                           .names = options->names};
     if (delimiter)
         out->delimiter = *delimiter;
+    if (options->escape)
+        out->escape = *options->escape;
     if (decimal)
         out->point = *decimal;
     return options->encoding ? fl_encoding_find(options->encoding, &out->encoding, error) : FL_OK;

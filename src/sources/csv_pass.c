@@ -215,7 +215,7 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
 
 static fl_status parse_piece(worker *self, parsed_piece *out, fl_error *error) {
     fl_status status = fetch_piece(self, error);
-    *out = (parsed_piece){{self->place, .empty_line = -1}};
+    *out = (parsed_piece){{self->place, .empty_line = -1, .swallowing_line = -1}};
     FL_TRY(status);
     size_t size = text_of(self).size;
     uint8_t *after = fl_vector_extend(&self->text, FL_FIELD_MARGIN);
@@ -306,6 +306,8 @@ static fl_status join_file(const team *self, int64_t file, fl_error *error) {
             findings->empty_line = line + piece->empty_line;
             rows_before_empty = rows + piece->rows_before_empty;
         }
+        if (piece->swallowing_line >= 0 && findings->swallowing_line == 0)
+            findings->swallowing_line = line + piece->swallowing_line;
         fl_csv_origin origin = {file, rows, piece->rows == piece->place.line ? line : 0};
         if (piece->rows > 0) {
             FL_TRY(fl_table_append(contents->table, parsed->chunk, error));

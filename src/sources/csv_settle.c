@@ -33,7 +33,7 @@ static bool correct_dialects(fl_csv_source *source, const fl_csv_pass *pass) {
             dialect->encoding = (fl_label){FL_WESTERN_ENCODING};
             any = dialect->encoding_is_sure = true;
         }
-        if (!dialect->point_is_sure && (traits & FL_CSV_OTHER_MARK) && !(traits & FL_CSV_REAL) &&
+        if (!dialect->point_is_sure && (traits & FL_CSV_OTHER_MARK) && !(traits & FL_CSV_MARKED) &&
             dialect->delimiter != ',') {
             dialect->point = ',';
             any = dialect->point_is_sure = true;
@@ -81,7 +81,7 @@ static bool find_text_columns(fl_csv_source *source, const fl_csv_pass *pass, bo
 }
 
 static bool has_decimal_mark(const fl_csv_source *source, const fl_csv_pass *pass, int64_t file) {
-    return source->layouts[file].dialect.point_is_sure || pass->files[file].traits & FL_CSV_REAL;
+    return source->layouts[file].dialect.point_is_sure || pass->files[file].traits & FL_CSV_MARKED;
 }
 
 static fl_status check_column(const fl_csv_source *source, const fl_csv_pass *pass, int column,
@@ -98,7 +98,7 @@ static fl_status check_column(const fl_csv_source *source, const fl_csv_pass *pa
         why = "whose decimal mark is not that of the rest; pass decimal=";
     else if (found->traits & (cause = FL_CSV_AMBIGUOUS) &&
              !has_decimal_mark(source, pass, found->examples[__builtin_ctz(cause)].place.file))
-        why = "whose comma could be a decimal mark or part thousands; pass decimal=\",\" or "
+        why = "whose mark could be a decimal one or part thousands; pass decimal=\",\" or "
               "decimal=\".\"";
     else if (mode == FL_CSV_GUESS && found->traits & FL_CSV_REAL &&
              found->traits & (cause = FL_CSV_INEXACT))
@@ -123,7 +123,7 @@ static void warn_of_column(const fl_csv_source *source, const fl_csv_pass *pass,
 }
 
 static void warn_of_files(const fl_csv_source *source, const fl_csv_pass *pass) {
-    bool has_doubted = false, has_skipped = false;
+    bool has_doubted = false, has_skipped = false, has_swallowed = false;
     for (int64_t file = 0; file < fl_files_count(&source->files); file++) {
         const char *path = fl_files_object(&source->files, file).path;
         const char *doubt = source->layouts[file].dialect.doubt;
@@ -132,6 +132,11 @@ static void warn_of_files(const fl_csv_source *source, const fl_csv_pass *pass) 
         if (pass->files[file].empty_line > 0 && !has_skipped)
             fl_warn("%s: line %lld: it has no values, so it was left out, as is any other like it",
                     path, (long long)pass->files[file].empty_line);
+        if (pass->files[file].swallowing_line > 0 && !has_swallowed)
+            fl_warn("%s: line %lld: a quoted field takes in the lines after it, which look like "
+                    "rows; if quotes are ordinary characters in this file, pass quoting=False",
+                    path, (long long)pass->files[file].swallowing_line);
+        has_swallowed |= pass->files[file].swallowing_line > 0;
         has_doubted |= *doubt != '\0';
         has_skipped |= pass->files[file].empty_line > 0;
     }

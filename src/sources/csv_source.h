@@ -44,6 +44,7 @@ void fl_csv_contents_destroy(fl_csv_contents *contents);
 typedef struct fl_csv_file_findings {
     unsigned traits;
     int64_t empty_line; /* one without values, between rows; or 0 */
+    int64_t swallowing_line;
 } fl_csv_file_findings;
 
 /* Start from a zeroed one. */

@@ -5,9 +5,9 @@
 
 #include "base/numbers.h"
 
-static const fl_source_class *const classes[] = {&fl_counter_class, &fl_csv_class,
-                                                 &fl_memory_class,  &fl_images_class,
-                                                 &fl_parquet_class, &fl_tar_class};
+static const fl_source_class *const classes[] = {
+    &fl_arrays_class, &fl_counter_class, &fl_csv_class, &fl_memory_class,
+    &fl_images_class, &fl_parquet_class, &fl_tar_class};
 
 void fl_source_destroy(fl_source *source) {
     if (!source)

@@ -98,8 +98,8 @@ fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_stat
 void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);
 
-extern const fl_source_class fl_arrow_class, fl_counter_class, fl_csv_class, fl_images_class,
-    fl_memory_class, fl_parquet_class, fl_tar_class;
+extern const fl_source_class fl_arrays_class, fl_arrow_class, fl_counter_class, fl_csv_class,
+    fl_images_class, fl_memory_class, fl_parquet_class, fl_tar_class;
 
 FL_CHECKED fl_status fl_images_open(fl_names paths, const fl_image_options *options,
                                     fl_source **out, fl_error *error);
@@ -109,6 +109,8 @@ FL_CHECKED fl_status fl_tar_open(fl_names paths, const fl_tar_options *options, 
                                  fl_error *error);
 FL_CHECKED fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source **out,
                                  fl_error *error);
+/* From here on it answers for given->release, even on failure. */
+FL_CHECKED fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_error *error);
 /* It reads the stream to its end, and leaves it to the caller to release. */
 FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out,
                                    fl_error *error);

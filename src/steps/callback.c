@@ -166,7 +166,7 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     callback.concurrency = (int)fl_read_bounded(in, 1, MAX_CONCURRENCY);
     uint64_t context = (uint64_t)fl_read_number(in);
     FL_TRY(fl_reader_check(in, error));
-    if (!in->relink || !in->relink(in->relink_context, context, &callback))
+    if (!in->relinker.callback || !in->relinker.callback(in->relinker.context, context, &callback))
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
                        "the saved dataset calls %s, and no function was given for it",
                        callback.name);

@@ -1,19 +1,48 @@
 #include "steps/categories.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "formats/csv_value.h"
 
 static fl_bytes key_in_hand(const fl_column_work *work, fl_key_room *room) {
     return fl_key_at(work->in, work->slots.items[work->done], room);
 }
 
-int64_t fl_categories_find(const fl_column_work *work) {
+/* A request's value may be of another type than the column that was fitted on. */
+static int64_t find_in_other_form(const fl_column_work *work, fl_bytes key) {
+    const fl_tally *keys = &((const fl_categories *)work->state)->keys;
+    fl_key_room room;
+    if (work->in->type.dtype == FL_FLOAT64) {
+        float single =
+            (float)*(const double *)fl_column_slot(work->in, work->slots.items[work->done]);
+        return single == truncf(single)
+                   ? -1
+                   : fl_tally_find(keys, fl_key_of_number(&single, FL_FLOAT32, &room));
+    }
+    fl_csv_value word =
+        work->in->type.dtype == FL_TEXT ? fl_csv_classify(key, '.') : (fl_csv_value){0};
+    return word.traits == FL_CSV_BOOL
+               ? fl_tally_find(keys, fl_key_of_number(&word.integer, FL_INT64, &room))
+               : -1;
+}
+
+fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error *error) {
     const fl_categories *categories = work->state;
+    fl_dtype dtype = work->in->type.dtype;
     fl_key_room room;
     fl_bytes key = key_in_hand(work, &room);
-    return key.data ? fl_min(fl_tally_find(&categories->keys, key), categories->frequent)
-                    : FL_NULL_CATEGORY;
+    *out = key.data ? fl_tally_find(&categories->keys, key) : FL_NULL_CATEGORY;
+    if (*out == FL_UNSEEN_CATEGORY && !categories->are_text)
+        *out = find_in_other_form(work, key);
+    if (*out == FL_UNSEEN_CATEGORY && categories->are_text &&
+        (dtype == FL_BOOL || fl_dtype_is_float(dtype)))
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "it was fitted on text, but the column is %s; read it as text, with dtypes=",
+                       fl_dtype_name(dtype));
+    *out = fl_min(*out, categories->frequent);
+    return FL_OK;
 }
 
 fl_status fl_categories_refuse(const fl_column_work *work, const char *advice, fl_error *error) {
@@ -100,6 +129,7 @@ fl_status fl_encoder_recall(fl_fitted *step, const json_t *entry, void *state, f
     if (!json_is_array(frequent))
         return FL_DAMAGED_ENTRY(error, "categories");
     FL_TRY(add_keys(&categories->keys, frequent, error));
+    categories->are_text = json_is_string(json_array_get(frequent, 0));
     categories->frequent = fl_tally_size(&categories->keys);
     return add_keys(&categories->keys, json_object_get(entry, "infrequent"), error);
 }

@@ -14,12 +14,14 @@ typedef struct fl_encoder {
 typedef struct fl_categories {
     fl_tally keys; /* the frequent ones first */
     int64_t frequent;
+    bool are_text;
 } fl_categories;
 
 enum { FL_UNSEEN_CATEGORY = -1, FL_NULL_CATEGORY = -2 };
 
-/* The category of the row in hand. */
-int64_t fl_categories_find(const fl_column_work *work);
+/* The category of the row in hand. A fraction or a boolean is refused if the categories are text:
+ * it has lost the spelling that they go by. */
+FL_CHECKED fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error *error);
 static inline bool fl_categories_have_infrequent(const fl_categories *categories) {
     return fl_tally_size(&categories->keys) > categories->frequent;
 }

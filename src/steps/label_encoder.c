@@ -49,7 +49,8 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
 
 static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_error *error) {
     for (; work->done < work->slots.count; work->done++) {
-        int64_t label = fl_categories_find(work);
+        int64_t label;
+        FL_TRY(fl_categories_find(work, &label, error));
         if (label == FL_NULL_CATEGORY)
             return FL_FAIL(error, FL_ERROR_DATA,
                            "the label is missing; leave such rows out with take, or "

@@ -36,7 +36,8 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
     int64_t one;
     fl_cast(&one, self->dtype, &(uint8_t){1}, FL_UINT8, 1, true);
     for (; work->done < work->slots.count; work->done++) {
-        int64_t number = fl_categories_find(work);
+        int64_t number;
+        FL_TRY(fl_categories_find(work, &number, error));
         if (number == FL_UNSEEN_CATEGORY && self->unknown == REFUSE_UNKNOWN)
             return fl_categories_refuse(
                 work, "categories; pass handle_unknown=\"ignore\" to give such values zeros",

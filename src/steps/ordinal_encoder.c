@@ -35,7 +35,8 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
 static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_error *error) {
     const ordinal_encoder *self = (const ordinal_encoder *)step;
     for (; work->done < work->slots.count; work->done++) {
-        int64_t slot = work->slots.items[work->done], number = fl_categories_find(work);
+        int64_t slot = work->slots.items[work->done], number;
+        FL_TRY(fl_categories_find(work, &number, error));
         if (number == FL_UNSEEN_CATEGORY && self->unknown.count == 0)
             return fl_categories_refuse(
                 work, "categories; give such values an id with unknown_value=", error);

@@ -92,6 +92,9 @@ static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *s
     else
         value = json_real(self->strategy == MEAN ? fl_summary_moments(summary, 0).mean
                                                  : fl_summary_median(summary));
+    /* As the column will hold it, since the steps after this one may learn from it. */
+    if (type && type->dtype == FL_FLOAT32 && json_is_real(value))
+        json_real_set(value, (float)json_real_value(value));
     return fl_entry_set(entry, "value", value, error);
 }
 

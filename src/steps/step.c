@@ -6,13 +6,21 @@
 #include "base/numbers.h"
 
 static const fl_step_class *const classes[] = {
-    &fl_callback_class,        &fl_cast_class,
-    &fl_center_crop_class,     &fl_channels_last_class,
-    &fl_decode_image_class,    &fl_download_class,
-    &fl_horizontal_flip_class, &fl_normalize_class,
-    &fl_random_crop_class,     &fl_random_resized_crop_class,
-    &fl_resize_class,          &fl_tag_class,
-    &fl_values_class,          &fl_vertical_flip_class,
+    &fl_cache_class,
+    &fl_callback_class,
+    &fl_cast_class,
+    &fl_center_crop_class,
+    &fl_channels_last_class,
+    &fl_decode_image_class,
+    &fl_download_class,
+    &fl_horizontal_flip_class,
+    &fl_normalize_class,
+    &fl_random_crop_class,
+    &fl_random_resized_crop_class,
+    &fl_resize_class,
+    &fl_tag_class,
+    &fl_values_class,
+    &fl_vertical_flip_class,
 };
 
 static const fl_step_class *find_class(const char *name) {

@@ -85,7 +85,7 @@ FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error)
 /* Hands a step that was being built to `out` if all went well, and releases it if not. */
 FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
-extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_class,
+extern const fl_step_class fl_cache_class, fl_callback_class, fl_cast_class, fl_center_crop_class,
     fl_channels_last_class, fl_decode_image_class, fl_download_class, fl_horizontal_flip_class,
     fl_normalize_class, fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class,
     fl_tag_class, fl_values_class, fl_vertical_flip_class;
@@ -93,6 +93,13 @@ extern const fl_step_class fl_callback_class, fl_cast_class, fl_center_crop_clas
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
 int64_t fl_values_step_rows(const fl_step *step);
+
+/* A step that keeps the values of that many columns, for that many ids. */
+FL_CHECKED fl_status fl_cache_step_create(int64_t ids, int64_t columns, int64_t memory_limit,
+                                          fl_step **out, fl_error *error);
+bool fl_cache_step_fits(const fl_step *step, int64_t ids, int64_t columns);
+/* Whether it has the id's value in each column that is not NULL. It then needs no input for it. */
+bool fl_cache_step_has(const fl_step *step, fl_column *const *wanted, int64_t id);
 
 /* Loads any of the steps that steps/fitted.h describes. */
 FL_CHECKED fl_status fl_fitted_load(fl_reader *in, fl_step **out, fl_error *error);

@@ -1,47 +1,28 @@
 #include "table/table.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-#include "base/machine.h"
-#include "io/profile.h"
-#include "io/spill.h"
 #include "order/split.h"
-
-/* Chunks share slabs, which are large enough for huge pages. */
-#define LARGEST_SLAB (32 * FL_MIB)
 
 /* Spilled rows that lie no further apart than this come back in one read. */
 enum { LARGEST_GAP = 16 };
 
 struct fl_table {
     int64_t row_size;
-    int64_t memory_limit;
+    fl_arena *arena;
     fl_vector chunks, first_rows; /* of fl_chunk and int64_t */
     int64_t rows;
-
-    pthread_mutex_t lock;         /* guards the rest while chunks are stored */
-    fl_buffer *first_slab, *slab; /* the others are attached to the first */
-    int64_t slab_used, memory;
-    int spill;
-    int64_t spilled;
 };
-
-static atomic_long memory_of_all_tables;
-
-static int64_t shared_limit(void) {
-    const char *sharers = fl_variable("LOCAL_WORLD_SIZE");
-    return fl_machine_memory() / 4 / fl_max(sharers ? strtoll(sharers, NULL, 10) : 1, 1);
-}
 
 fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out, fl_error *error) {
     fl_table *table = calloc(1, sizeof *table);
-    if (!table)
-        return FL_OUT_OF_MEMORY(error);
+    fl_status status =
+        table ? fl_arena_create(memory_limit, &table->arena, error) : FL_OUT_OF_MEMORY(error);
+    if (status != FL_OK) {
+        free(table);
+        return status;
+    }
     table->row_size = (columns + 1) * (int64_t)sizeof(fl_cell);
-    table->memory_limit = memory_limit;
-    table->spill = FL_NO_SPILL;
-    pthread_mutex_init(&table->lock, NULL);
     *out = table;
     return FL_OK;
 }
@@ -49,64 +30,16 @@ fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out, fl_
 void fl_table_destroy(fl_table *table) {
     if (!table)
         return;
-    atomic_fetch_sub(&memory_of_all_tables, table->memory);
-    fl_buffer_release(table->first_slab);
-    fl_spill_close(table->spill);
+    fl_arena_destroy(table->arena);
     fl_vector_free(&table->chunks);
     fl_vector_free(&table->first_rows);
-    pthread_mutex_destroy(&table->lock);
     free(table);
-}
-
-static bool add_slab(fl_table *table, int64_t least) {
-    int64_t room = table->memory_limit == FL_AUTO
-                       ? shared_limit() - atomic_load(&memory_of_all_tables)
-                       : table->memory_limit - table->memory;
-    int64_t size = fl_min(fl_max(fl_min(4 * table->memory, LARGEST_SLAB), least), room);
-    fl_buffer *slab;
-    if (size < least || fl_buffer_create(NULL, size, &slab, NULL) != FL_OK)
-        return false;
-    if (table->first_slab)
-        fl_buffer_attach(table->first_slab, slab);
-    else
-        table->first_slab = slab;
-    table->slab = slab;
-    table->slab_used = 0;
-    table->memory += size;
-    atomic_fetch_add(&memory_of_all_tables, size);
-    return true;
-}
-
-static fl_status find_room(fl_table *table, int64_t size, fl_chunk *chunk, fl_error *error) {
-    if ((table->slab && table->slab_used + size <= (int64_t)table->slab->size) ||
-        add_slab(table, size)) {
-        chunk->data = table->slab->data + table->slab_used;
-        table->slab_used += size;
-        return FL_OK;
-    }
-    chunk->spill_offset = table->spilled;
-    table->spilled += size;
-    return table->spill == FL_NO_SPILL ? fl_spill_open(&table->spill, error) : FL_OK;
 }
 
 fl_status fl_table_store(fl_table *table, fl_bytes cells, fl_bytes heap, fl_chunk *out,
                          fl_error *error) {
-    *out = (fl_chunk){(int64_t)cells.size / table->row_size};
-    pthread_mutex_lock(&table->lock);
-    fl_status status =
-        find_room(table, fl_round_up((int64_t)(cells.size + heap.size), FL_ALIGNMENT), out, error);
-    int spill = table->spill;
-    pthread_mutex_unlock(&table->lock);
-    FL_TRY(status);
-    if (!out->data) {
-        FL_TRY(fl_spill_write(spill, out->spill_offset, cells.data, cells.size, error));
-        return fl_spill_write(spill, out->spill_offset + (int64_t)cells.size, heap.data, heap.size,
-                              error);
-    }
-    memcpy((uint8_t *)out->data, cells.data, cells.size);
-    if (heap.size > 0)
-        memcpy((uint8_t *)out->data + cells.size, heap.data, heap.size);
-    return FL_OK;
+    out->rows = (int64_t)cells.size / table->row_size;
+    return fl_arena_store(table->arena, (fl_bytes[]){cells, heap}, 2, &out->spot, error);
 }
 
 fl_status fl_table_append(fl_table *table, fl_chunk chunk, fl_error *error) {
@@ -148,8 +81,8 @@ static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes
     uint8_t *cells = fl_vector_extend(bytes, size);
     if (!cells)
         return FL_OUT_OF_MEMORY(error);
-    int64_t offset = near.chunk->spill_offset;
-    FL_TRY(fl_spill_read(table->spill, offset + (first - near.first_row) * table->row_size, cells,
+    fl_spot spot = near.chunk->spot;
+    FL_TRY(fl_arena_read(table->arena, spot, (first - near.first_row) * table->row_size, cells,
                          size, error));
     uint32_t heap_first = *(uint32_t *)cells;
     uint32_t heap_size = *(uint32_t *)(cells + spanned * table->row_size) - heap_first;
@@ -161,7 +94,7 @@ static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes
     uint8_t *heap = fl_vector_extend(bytes, (size_t)fl_round_up(heap_size, sizeof(fl_cell)));
     if (!heap)
         return FL_OUT_OF_MEMORY(error);
-    return fl_spill_read(table->spill, offset + heap_start(table, near.chunk) + heap_first, heap,
+    return fl_arena_read(table->arena, spot, heap_start(table, near.chunk) + heap_first, heap,
                          heap_size, error);
 }
 
@@ -171,7 +104,7 @@ fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t coun
     out->read_back.size = 0;
     for (int64_t done = 0; done < count;) {
         cluster near = find_cluster(table, rows + done, count - done);
-        const uint8_t *data = near.chunk->data;
+        const uint8_t *data = fl_spot_address(near.chunk->spot);
         if (!data)
             FL_TRY(
                 read_back(table, near, &out->read_back, cells_at + done, heaps_at + done, error));

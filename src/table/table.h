@@ -8,16 +8,16 @@
 #include "base/bytes.h"
 #include "column/numbers.h"
 #include "kernels/cell.h"
+#include "table/arena.h"
 
 typedef struct fl_table fl_table;
 
 typedef struct fl_chunk {
     int64_t rows;
-    const uint8_t *data;  /* NULL if it was spilled ... */
-    int64_t spill_offset; /* ... to here */
+    fl_spot spot;
 } fl_chunk;
 
-/* With FL_AUTO, all such tables share a quarter of this process's part of the memory. */
+/* The limit is its arena's. */
 FL_CHECKED fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out,
                                      fl_error *error);
 void fl_table_destroy(fl_table *table);

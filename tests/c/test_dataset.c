@@ -129,19 +129,20 @@ static void verbs_compose_and_survive_saving(void **state) {
     dataset = latest();
     assert_int_equal(fl_dataset_columns(dataset), 2);
 
+    fl_relinker relinker = {sizeof relinker, .callback = relink};
     uint8_t *bytes;
     size_t size;
     OK(fl_dataset_save(dataset, (void **)&bytes, &size, &last_error));
-    FAILS(fl_dataset_load(bytes, size, NULL, NULL, keep(), &last_error), FL_ERROR_ARGUMENT,
+    FAILS(fl_dataset_load(bytes, size, NULL, keep(), &last_error), FL_ERROR_ARGUMENT,
           "no function");
-    OK(fl_dataset_load(bytes, size, relink, NULL, keep(), &last_error));
+    OK(fl_dataset_load(bytes, size, &relinker, keep(), &last_error));
     ASSERT_COLUMN(latest(), "n", 1, 5, 3, 0);
     ASSERT_COLUMN(latest(), "tag", 21, 12, 11, 20);
     fl_dataset *loaded;
     for (size_t at = 0; at < size; at++) {
-        assert_int_equal(fl_dataset_load(bytes, at, relink, NULL, &loaded, NULL), FL_ERROR_DATA);
+        assert_int_equal(fl_dataset_load(bytes, at, &relinker, &loaded, NULL), FL_ERROR_DATA);
         bytes[at] ^= 1;
-        assert_int_equal(fl_dataset_load(bytes, size, relink, NULL, &loaded, NULL), FL_ERROR_DATA);
+        assert_int_equal(fl_dataset_load(bytes, size, &relinker, &loaded, NULL), FL_ERROR_DATA);
         bytes[at] ^= 1;
     }
     fl_free(bytes);

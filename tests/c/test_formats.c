@@ -66,7 +66,7 @@ static fl_status read_start(const char *path, int64_t *rows) {
     void *bytes;
     size_t size;
     OK(fl_dataset_save(opened, &bytes, &size, &last_error));
-    OK(fl_dataset_load(bytes, size, NULL, NULL, &loaded, &last_error));
+    OK(fl_dataset_load(bytes, size, NULL, &loaded, &last_error));
     fl_status status = read_rows(loaded, rows);
     fl_free(bytes);
     fl_dataset_release(opened);

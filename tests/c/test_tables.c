@@ -128,7 +128,7 @@ static void a_table_is_the_same_in_memory_spilled_and_saved(void **state) {
         void *bytes;
         size_t size;
         OK(fl_dataset_save(ready, &bytes, &size, &last_error));
-        OK(fl_dataset_load(bytes, size, NULL, NULL, &loaded, &last_error));
+        OK(fl_dataset_load(bytes, size, NULL, &loaded, &last_error));
         fl_loader_options options = FL_LOADER_OPTIONS;
         options.batch_size = 999;
         options.shuffle = FL_SHUFFLE_AUTO;
@@ -247,7 +247,7 @@ static void an_arrow_stream_is_kept_and_released(void **state) {
     assert_int_equal(batches_alive, 1);
     fl_dataset_release(borrowed);
     assert_int_equal(batches_alive, 0);
-    OK(fl_dataset_load(bytes, size, NULL, NULL, &copied, &last_error));
+    OK(fl_dataset_load(bytes, size, NULL, &copied, &last_error));
     fl_iterator *iterator;
     OK(fl_dataset_scan(copied, 0, 3, 3, &iterator, &last_error));
     fl_batch *batch = next_batch(iterator);

@@ -254,6 +254,19 @@ def test_given_types(read):
         ("a,b\n1,0.5\n2,9007199254740993\n", {}, "line 3: .* float64 would change"),
         ("land,2019,2020\nx,1,2\n", {}, "line 1: .* header=True"),
         ("cat,small\ndog,big\ncat,big\n", {}, "line 1: .* header=True"),
+        ("good,pos\nbad,neg\n", {"names": ["a", "b"]}, "line 1: .* header=True"),
+        ("cat.jpg,cat\ndog.jpg,dog\n", {}, "line 1: .* header=True"),
+        ("Ann,male,A5\nBo,male,177\n", {}, "line 1: .* header=True"),
+        ("?,a\n1,b\n", {}, "line 1: .* header=True"),
+        ("0\n1.5\n2.5\n", {}, "line 1: .* header=True"),
+        ("sample,400,410\ns1,0.1,0.2\n", {}, "line 1: .* header=True"),
+        ("GDP,,\nland,2019,2020\nn,2.5,3.5\n", {}, "line 2: .* header=True"),
+        ("1.5 2.5\n3.5 4.5\n", {}, 'delimiter=" "'),
+        pytest.param(
+            "a;b\n" + "1;2\n" * 999 + "1.234;2\n", {}, "line 1001: .* decimal=", id="late"
+        ),
+        ("a;b\n1e-05;1,234\n2;2,500\n", {}, "line 2: .* decimal="),
+        ('a,b\n1,"say \\"hi\\" ok"\n', {"escape": '"'}, "line 2: .* escape="),
         ("a;b,c\nd;e,f\n", {}, "pass delimiter="),
         ("x\n17,5\n9,25\n", {}, "line 2: it has 2 fields against 1"),
         ("a\n1\n300\n", {"dtypes": {"a": "uint8"}}, 'line 3: column "a" has "300".* not uint8'),
@@ -281,6 +294,7 @@ def test_what_is_unclear_or_wrong_is_refused_by_line(contents, options, message,
         ('a,b\n1,"2,5"\n2,7\n', "taken for decimal marks", [2.5, 7]),
         ("a,b\n1,NA\n2,SE\n", 'line 2: .*"NA".* null_values', [None, "SE"]),
         ("a,b\n1,2\n,\n3,4\n", "line 3: it has no values", [2, 4]),
+        ('a\tb\n1\t"Al\n2\t12"\n3\tz\n', "line 2: .* quoting=False", ["Al\n2\t12", "z"]),
         ("a,b\n1,$5\n2,$7.50\n", "line 2: .* units", ["$5", "$7.50"]),
         ("a,b\n1,2\n2,3\n3,4kg\n", 'line 4: .*"4kg"', ["2", "3", "4kg"]),
         ("a,b\n1,привет\n".encode("cp1251"), "encoding=", ["ïðèâåò"]),
@@ -310,6 +324,35 @@ def test_each_guess_can_be_overridden(read):
     assert list(table_of(read(TEXT, columns=["area", "id"])).items()) == [
         (name, CLEAN[name]) for name in ("area", "id")
     ]
+
+
+@pytest.mark.parametrize(
+    ("contents", "options", "expected"),
+    [
+        (",0\n0,1.5\n1,2.5\n", {}, [[0, 1], [1.5, 2.5]]),
+        ("true,pred\ncat,dog\n", {}, [["cat"], ["dog"]]),
+        ("# made up\n5,2\n3,4\n", {}, [[5, 3], [2, 4]]),
+        ("ann,,\nbob,x,y\n", {"header": False}, [["ann", "bob"], [None, "x"], [None, "y"]]),
+        ("a,b\n\nann,x\nbob,y\n", {}, [["ann", "bob"], ["x", "y"]]),
+        ("n\tbox\n" + "7\t1,20,30,40\n" * 50, {}, [[7] * 50, ["1,20,30,40"] * 50]),
+        ("x\t1,20,30\n" * 50, {"header": False}, [["x"] * 50, ["1,20,30"] * 50]),
+        ("n,seen\n" + "7,5|5|5|5\n" * 50, {}, [[7] * 50, ["5|5|5|5"] * 50]),
+        ("5,,\n" * 300 + "5,6,7\n", {}, [[5] * 301, [None] * 300 + [6], [None] * 300 + [7]]),
+        ('a,b\n1,"say \\"hi\\", \\\\"\n', {}, [[1], ['say "hi", \\']]),
+        ('a,b\n1,"C:\\"\n2,"\\""x"\n', {}, [[1, 2], ["C:\\", '\\"x']]),
+        ("a\n-999.0\n2.5\n", {"null_values": ["-999"]}, [[None, 2.5]]),
+        ("a,b\r\n1,2\r\n\x1a", {}, [[1], [2]]),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_files_that_could_mislead(contents, options, expected, read):
+    assert list(table_of(read(contents, **options)).values()) == expected
+
+
+def test_a_first_row_with_a_lone_zero_is_warned_of(read):
+    with pytest.warns(fl.FeedlineWarning, match="line 1 was taken for a row"):
+        assert len(read("city,0\nRome,5\n")) == 2
+    assert len(read("city,0\nRome,5\n", names=["a", "b"])) == 2
 
 
 def test_names_that_are_missing_or_repeat(read):

@@ -211,7 +211,7 @@ def test_a_row_that_cannot_fit_in_memory_is_named(folder):
         ({"batch_size": 2.5}, "whole number"),
         ({"shuffle": "yes"}, "shuffle must be one of"),
         ({"to": "tensorflow"}, "to must be one of"),
-        ({"device": "cuda"}, "host memory"),
+        ({"device": "cuda"}, 'need to="torch"'),
         ({"threads": -1}, "negative"),
         ({"rank": 2, "world_size": 2}, "rank must be at most 1"),
         ({"rank": 0, "world_size": 31}, "drop_last=True.*pad_last=True"),

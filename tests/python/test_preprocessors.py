@@ -202,6 +202,22 @@ def test_a_chain_equals_its_steps_one_by_one_in_fewer_passes(frame, dataset):
 def test_a_label_among_the_features_is_warned_of(dataset):
     with pytest.warns(fl.FeedlineWarning, match='Concatenator .* the label "label"'):
         fl.Chain(fl.LabelEncoder("label"), fl.Concatenator(into="x")).fit(dataset)
+    with pytest.warns(fl.FeedlineWarning, match='StandardScaler .* the label "count"'):
+        fl.Chain(fl.StandardScaler(), fl.LabelEncoder("count")).fit(dataset)
+
+
+def test_categories_are_known_in_other_types_or_refused():
+    singles = pa.array([0.1, 0.1, 0.2, None], pa.float32())
+    table = pa.table({"x": singles, "flag": [True, False] * 2, "code": ["1.50", "a"] * 2})
+    chain = fl.Chain(
+        fl.SimpleImputer(["x"]), fl.OrdinalEncoder(table.column_names, unknown_value=-1)
+    )
+    assert values_of(chain.fit_transform(fl.from_arrow(table)), "x") == [0, 0, 2, 1]
+    assert list(chain.transform_batch(table)["x"]) == [0, 0, 2, 1]
+    served = chain.transform_batch({"x": [0.2, 0.3], "flag": ["True", "false"]})
+    assert (list(served["x"]), list(served["flag"])) == ([2, -1], [1, 0])
+    with pytest.raises(ValueError, match=r'"code": it was fitted on text.*dtypes='):
+        chain.transform_batch({"code": [1.5]})
 
 
 def test_requests_get_what_training_got(frame, dataset):

@@ -82,13 +82,18 @@ def caster(dataset: Dataset, dtypes: Any) -> Converter:
     return lambda batch: {name: cast(name, values) for name, values in batch.items()}
 
 
-def mover(device: Any, pin_memory: bool) -> Converter:
+def find_device(device: Any) -> Any:
     torch = require("torch", "iter_torch_batches")
     if device == "auto" and _in_ray_train_worker():
         device = require("ray.train.torch", "iter_torch_batches").get_device()
     device = torch.device("cpu" if device in ("auto", None) else device)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ArgumentError(f"device is {device}, but torch finds no GPU")
+    return device
+
+
+def mover(device: Any, pin_memory: bool) -> Converter:
+    torch = require("torch", "iter_torch_batches")
     if pin_memory and not torch.cuda.is_available():
         warnings.warn("pin_memory does nothing without a GPU", FeedlineWarning, stacklevel=3)
         pin_memory = False

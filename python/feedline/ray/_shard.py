@@ -89,6 +89,7 @@ class Shard:
         self._loader: Loader | None = None  # holds the position, unless there is a `_state`
         self._state = state
         self._state_is_in_doubt = False
+        self._shuffles_as: bool | str = True
         self._latest: tuple[dict[str, Any], Loader] | None = None
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -127,18 +128,19 @@ class Shard:
         drop_last: bool,
         shuffle_buffer: int | None,
         seed: int | None,
+        **more: Any,
     ) -> Loader:
         if self._state_is_in_doubt:
             raise ArgumentError("every worker must give get_dataset_shard the same state_dict")
         if batch_size is None:
             raise ArgumentError("batch_size=None asks for Ray's blocks; give a number of rows")
-        options: dict[str, Any] = {"to": to, "batch_size": batch_size}
+        options: dict[str, Any] = {"to": to, "batch_size": batch_size, **more}
         if (ahead := _arguments.count("prefetch_batches", prefetch_batches)) is not None:
             options["prefetch"] = ahead + 1
         if drop_last:
             options["drop_last"] = True
         if shuffle_buffer is not None:
-            options["shuffle"] = self._options.get("shuffle") or True
+            options["shuffle"] = self._options.get("shuffle") or self._shuffles_as
         if seed is not None:
             seed = _arguments.whole("local_shuffle_seed", seed)
             shared = self._options["shard"] and self._options["world_size"] > 1
@@ -181,9 +183,12 @@ class Shard:
             to, convert = "numpy", _formats.collator(collate_fn)
         else:
             raise ArgumentError("collate_fn and dtypes cannot both be given; cast in collate_fn")
-        move = _formats.mover(device, pin_memory)
+        device = _formats.find_device(device)
+        uploads = to == "torch" and device.type == "cuda"
+        move = _formats.mover(device, pin_memory and not uploads)
         shuffle = local_shuffle_buffer_size, local_shuffle_seed
-        loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle)
+        placing = {"device": device} if uploads else {}
+        loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle, **placing)
         return _Epochs(self, loader, lambda batch: move(convert(batch)))
 
     def to_tf(
@@ -205,6 +210,19 @@ class Shard:
         return _tensorflow.to_dataset(
             loader, parts, additional_columns, lambda: self._hand_to(loader)
         )
+
+    def materialize(self) -> "Shard":
+        """A shard, in this one's epoch, that keeps its rows once they are made.
+
+        If it shuffles, each worker keeps to its own rows.
+        """
+        shard = Shard(
+            self.dataset.cache(),
+            self._options | {"shuffle": "local" if self._options.get("shuffle") else False},
+        )
+        shard._shuffles_as = "local"
+        shard.set_epoch(self.epoch)
+        return shard
 
     def stats(self) -> str:
         """Of the latest iteration, and the earlier ones that had its arguments."""
@@ -244,5 +262,5 @@ class Shard:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
             f"a Feedline shard has no {name}; it offers iter_batches, iter_torch_batches, to_tf, "
-            "stats, state_dict, load_state_dict, set_epoch, epoch and dataset"
+            "materialize, stats, state_dict, load_state_dict, set_epoch, epoch and dataset"
         )

@@ -49,6 +49,12 @@ def test_each_pass_is_the_next_epoch_whatever_is_peeked_at(options, dataset):
         assert (rows_in(made), len(made)) == (expected, len(expected))
 
 
+def test_passes_that_never_finish_are_warned_of(dataset):
+    made = fl.Loader(dataset, 10, shuffle=True).to_tf("n")
+    with pytest.warns(fl.FeedlineWarning, match="set_epoch"):
+        assert len({str(rows_in(made.take(3))) for _ in range(5)}) == 1
+
+
 def test_iterators_that_overlap_each_see_the_epoch(dataset):
     made = fl.Loader(dataset, 10, shuffle=True).to_tf("n")
     first, second = epochs_of(dataset, 2)

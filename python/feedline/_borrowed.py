@@ -1,0 +1,79 @@
+"""The arrays of `from_arrays`, as the engine reads them and as they are pickled."""
+
+import mmap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feedline import _arguments
+from feedline._errors import ArgumentTypeError
+
+Array = np.ndarray[Any, Any]
+
+
+def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
+    """A dtype's name and a view that the buffer protocol can describe; None unless numbers."""
+    if hasattr(values, "requires_grad"):
+        import torch
+
+        if not values.is_cpu:
+            raise ArgumentTypeError(f'column "{name}" is on {values.device}; it must be on the CPU')
+        if values.dtype == torch.bfloat16:
+            return "bfloat16", values.detach().view(torch.int16).numpy()
+        values = values.detach().numpy()
+    if isinstance(values, np.ma.MaskedArray):
+        raise ArgumentTypeError(f'column "{name}" is masked; fill it, or use from_arrow for nulls')
+    if isinstance(values, list | tuple):
+        return None
+    array = np.asanyarray(values)
+    if array.dtype.name == "bfloat16":
+        return "bfloat16", array.view(np.int16)
+    if array.dtype.kind in "OUST" and array.ndim > 0:
+        return None
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or not array.dtype.isnative:
+        raise ArgumentTypeError(
+            f'column "{name}" must be an array of numbers in this machine\'s byte order, or of '
+            f"text, not {array.dtype if array.ndim else type(values).__name__}"
+        )
+    return array.dtype.name, array
+
+
+def _find_in_file(array: Array) -> tuple[str, int] | None:
+    """The file that it maps, and its place there, unless it may differ from that."""
+    whole: Any = array
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not (isinstance(whole, np.memmap) and isinstance(whole.base, mmap.mmap)):
+        return None
+    if whole.filename is None or whole.mode == "c":
+        return None
+    return str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
+
+
+class BorrowedArrays:
+    """A memory map is pickled as its file's name, and any other array by value."""
+
+    def __init__(self, columns: Mapping[str, tuple[str, Array]]) -> None:
+        self._columns = dict(columns)
+
+    def for_engine(self) -> tuple[tuple[bytes, str, Array], ...]:
+        return tuple((_arguments.name(name), *column) for name, column in self._columns.items())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {}
+        for name, (dtype, array) in self._columns.items():
+            place = _find_in_file(array)
+            state[name] = (
+                dtype,
+                (*place, array.dtype, array.shape, array.strides) if place else array,
+            )
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._columns = {}
+        for name, (dtype, array) in state.items():
+            if isinstance(array, tuple):
+                path, offset, kind, shape, strides = array
+                array = np.ndarray(shape, kind, np.memmap(path, mode="r"), offset, strides)
+            self._columns[name] = dtype, array

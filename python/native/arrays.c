@@ -1,0 +1,83 @@
+/* Arrays that a dataset reads in place. It holds their buffers, since threads may outlive the rest.
+ */
+#include "native.h"
+
+#include <stdlib.h>
+
+typedef struct held {
+    Py_ssize_t count;
+    PyObject *columns; /* which holds the names */
+    fl_strided_array *items;
+    Py_buffer views[];
+} held;
+
+static void let_go(void *context) {
+    held *self = context;
+    for (Py_ssize_t i = 0; i < self->count; i++)
+        PyBuffer_Release(&self->views[i]);
+    Py_DECREF(self->columns);
+    free(self->items);
+    free(self);
+}
+
+static void release_arrays(void *context) { call_with_gil(let_go, context); }
+
+static bool hold_column(held *self, PyObject *column) {
+    fl_strided_array *item = &self->items[self->count];
+    Py_buffer *view = &self->views[self->count];
+    const char *dtype;
+    PyObject *array;
+    if (!PyArg_ParseTuple(column, "ysO", &item->name, &dtype, &array) ||
+        PyObject_GetBuffer(array, view, PyBUF_STRIDES) < 0)
+        return false;
+    self->count++;
+    item->dtype = dtype_called(dtype);
+    item->ndim = view->ndim;
+    item->data = view->buf;
+    for (int i = 0; i < view->ndim && i < FL_MAX_DIMS; i++) {
+        item->shape[i] = view->shape[i];
+        item->strides[i] = view->strides[i];
+    }
+    return true;
+}
+
+bool link_arrays(PyObject *arguments, fl_arrays *out) {
+    unsigned long long token;
+    PyObject *columns;
+    if (!PyArg_ParseTuple(arguments, "KO!", &token, &PyTuple_Type, &columns))
+        return false;
+    size_t count = (size_t)PyTuple_Size(columns);
+    held *self = calloc(1, sizeof *self + count * sizeof(Py_buffer));
+    fl_strided_array *items = calloc(count + 1, sizeof *items);
+    if (!self || !items) {
+        free(self);
+        free(items);
+        PyErr_NoMemory();
+        return false;
+    }
+    *self = (held){0, Py_NewRef(columns), items};
+    while ((size_t)self->count < count) {
+        if (!hold_column(self, PyTuple_GetItem(columns, self->count))) {
+            let_go(self);
+            return false;
+        }
+    }
+    *out = (fl_arrays){sizeof *out, items, count, token, self, release_arrays};
+    return true;
+}
+
+static PyObject *from_arrays(PyObject *module, PyObject *arguments) {
+    fl_arrays arrays;
+    if (!link_arrays(arguments, &arrays))
+        return NULL;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_from_arrays(&arrays, &result, &error));
+    return dataset_or_error(status, result, &error);
+}
+
+PyMethodDef array_methods[] = {
+    {"from_arrays", from_arrays, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,148 @@
+/* Blocks of memory that Python has set aside for batches, so that the engine's threads can take one
+ * without the GIL. Each serves once and goes back to its owner, who knows when a copy from it ends.
+ */
+#include "native.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+typedef struct block {
+    struct block *next;
+    PyObject *owner;
+    uintptr_t address;
+    size_t size;
+    enum { FREE, TAKEN, SPENT } state;
+} block;
+
+typedef struct supply {
+    atomic_int holders; /* Python and the loader */
+    pthread_mutex_t
+        lock; /* guards the states, and the list against Python, which alone changes it */
+    block *blocks;
+} supply;
+
+static void *take_block(void *context, size_t size) {
+    supply *self = context;
+    block *best = NULL;
+    pthread_mutex_lock(&self->lock);
+    for (block *next = self->blocks; next; next = next->next)
+        if (next->state == FREE && next->size >= size && (!best || next->size < best->size))
+            best = next;
+    if (best)
+        best->state = TAKEN;
+    pthread_mutex_unlock(&self->lock);
+    return best ? (void *)best->address : NULL; // NOLINT(performance-no-int-to-ptr)
+}
+
+static void spend_block(void *context, void *data, size_t size) {
+    supply *self = context;
+    pthread_mutex_lock(&self->lock);
+    for (block *next = self->blocks; next; next = next->next)
+        if (next->address == (uintptr_t)data)
+            next->state = SPENT;
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* Dropping an owner can run any code, so that is done outside the lock. */
+static void sweep(supply *self, bool free_too) {
+    block *swept = NULL;
+    pthread_mutex_lock(&self->lock);
+    for (block **link = &self->blocks, *next; (next = *link);) {
+        if (next->state == TAKEN || (next->state == FREE && !free_too)) {
+            link = &next->next;
+            continue;
+        }
+        *link = next->next;
+        next->next = swept;
+        swept = next;
+    }
+    pthread_mutex_unlock(&self->lock);
+    for (block *next; swept; swept = next) {
+        next = swept->next;
+        Py_DECREF(swept->owner);
+        free(swept);
+    }
+}
+
+static void destroy_supply(void *context) {
+    supply *self = context;
+    sweep(self, true);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+static void drop_supply(void *context) {
+    if (atomic_fetch_sub(&((supply *)context)->holders, 1) == 1)
+        call_with_gil(destroy_supply, context);
+}
+
+static supply *supply_of(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, "feedline.supply");
+}
+
+static void drop_capsule(PyObject *capsule) { drop_supply(supply_of(capsule)); }
+
+static PyObject *create_supply(PyObject *module, PyObject *unused) {
+    supply *self = calloc(1, sizeof *self);
+    if (!self)
+        return PyErr_NoMemory();
+    self->holders = 1;
+    pthread_mutex_init(&self->lock, NULL);
+    PyObject *capsule = PyCapsule_New(self, "feedline.supply", drop_capsule);
+    if (!capsule)
+        destroy_supply(self);
+    return capsule;
+}
+
+bool link_supply(PyObject *capsule, fl_allocator *out) {
+    supply *self = supply_of(capsule);
+    if (!self)
+        return false;
+    atomic_fetch_add(&self->holders, 1);
+    *out = (fl_allocator){self, take_block, spend_block, drop_supply};
+    return true;
+}
+
+static PyObject *add_block(PyObject *module, PyObject *arguments) {
+    PyObject *capsule, *owner;
+    unsigned long long address, size;
+    supply *self = PyArg_ParseTuple(arguments, "OOKK", &capsule, &owner, &address, &size)
+                       ? supply_of(capsule)
+                       : NULL;
+    block *added = self ? malloc(sizeof *added) : NULL;
+    if (!added)
+        return self ? PyErr_NoMemory() : NULL;
+    pthread_mutex_lock(&self->lock);
+    *added = (block){self->blocks, Py_NewRef(owner), address, size, FREE};
+    self->blocks = added;
+    pthread_mutex_unlock(&self->lock);
+    Py_RETURN_NONE;
+}
+
+/* Gives back the spent blocks and, if asked, the free ones. Returns the rest's owners by address.
+ */
+static PyObject *sweep_supply(PyObject *module, PyObject *arguments) {
+    PyObject *capsule;
+    int free_too;
+    supply *self =
+        PyArg_ParseTuple(arguments, "Op", &capsule, &free_too) ? supply_of(capsule) : NULL;
+    if (!self)
+        return NULL;
+    sweep(self, free_too);
+    PyObject *owners = PyDict_New();
+    for (const block *next = self->blocks; owners && next; next = next->next) {
+        PyObject *address = PyLong_FromUnsignedLongLong(next->address);
+        if (!address || PyDict_SetItem(owners, address, next->owner) < 0)
+            Py_CLEAR(owners);
+        Py_XDECREF(address);
+    }
+    return owners;
+}
+
+PyMethodDef supply_methods[] = {
+    {"create_supply", create_supply, METH_NOARGS},
+    {"add_block", add_block, METH_VARARGS},
+    {"sweep_supply", sweep_supply, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,35 @@
+#include "base/interrupt.h"
+#include "dataset/dataset.h"
+
+/* One that no cache has frozen already; or NULL. The caller's own functions may well not be random.
+ */
+static const fl_step *find_random_step(const fl_dataset *node) {
+    const fl_step_class *class = node->step ? node->step->class : NULL;
+    if (class == &fl_cache_class || node->random_steps == 0)
+        return NULL;
+    const fl_step *found =
+        class && class->is_random && class != &fl_callback_class ? node->step : NULL;
+    for (int64_t i = 0; !found && i < node->child_count; i++)
+        found = find_random_step(node->children[i]);
+    return found;
+}
+
+fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit, const fl_monitor *monitor,
+                           fl_dataset **out, fl_error *error) {
+    if (memory_limit < FL_AUTO)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a cache's memory cannot be negative");
+    fl_step *step;
+    FL_TRY(fl_cache_step_create(dataset->ids, fl_dataset_columns(dataset), memory_limit, &step,
+                                error));
+    fl_status status =
+        fl_dataset_apply(dataset, step, fl_strings_view(&dataset->schema.names), NULL, out, error);
+    fl_step_release(step);
+    const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    if (random)
+        fl_warn("cache() freezes %s, so a row will be the same in every epoch; put that step after "
+                "cache()",
+                random->class->name);
+    fl_watch_swap(before);
+    return status;
+}

@@ -11,7 +11,7 @@ PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyp
 C_FILES := $(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)')
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
-.PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables minio
+.PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows minio
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -69,7 +69,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-images bench-mix bench-formats bench-tables
+bench: bench-images bench-mix bench-formats bench-tables bench-huge-rows
 
 bench-images: $(VENV)/feedline.done $(VENV)/bench.done
 	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
@@ -88,6 +88,9 @@ bench-formats: $(VENV)/feedline.done $(VENV)/bench.done minio
 
 bench-tables: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/tables.py
+
+bench-huge-rows: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/huge_rows.py
 
 wheel: $(VENV)/build.done $(VENV)/wheel.done
 	rm -rf build/wheel dist

@@ -47,6 +47,21 @@ def test_only_the_named_datasets_are_split():
         assert ids(shard.iter_batches()) == list(range(30))
 
 
+def test_a_materialised_shard_makes_its_own_rows_once():
+    seen = []
+    noted = ROWS.map(lambda row: seen.append(row["n"]) or {"m": row["n"]})
+    config = feedline.ray.DataConfig(loader_options={"shuffle": True})
+    shard = config.configure({"train": noted}, 2, None, None)[1]["train"].materialize()
+    ids(shard.iter_batches(batch_size=5))
+    first = ids(shard.iter_batches(batch_size=5))  # its prefetching began before the cache was full
+    seen.clear()
+    second = ids(shard.iter_batches(batch_size=5))
+    assert len(first) == 15
+    assert first != second
+    assert sorted(first) == sorted(second)
+    assert seen == []
+
+
 def test_the_epoch_carries_on_from_call_to_call():
     (shard,) = shards(loader_options={"seed": 5})
     loader = fl.Loader(ROWS, 30, shuffle=True, seed=5)

@@ -1,0 +1,121 @@
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+import feedline as fl
+
+
+def epoch(dataset, batch_size=7, **options):
+    batches = list(fl.Loader(dataset, batch_size, **options))
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def assert_shuffles(dataset, expected):
+    rows = epoch(dataset.with_column("row", np.arange(len(expected))), shuffle=True)
+    assert sorted(rows["row"]) == list(range(len(expected)))
+    np.testing.assert_array_equal(rows["x"], expected[rows["row"]], strict=True)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_view_gives_numpys_values(seed):
+    rng = np.random.default_rng(seed)
+    dtype = rng.choice(["bool", "uint8", "int16", "float16", "float32", "int64", "float64"])
+    whole = rng.integers(0, 100, rng.integers(2, 12, rng.integers(1, 5))).astype(dtype)
+    steps = tuple(slice(None, None, rng.choice([1, 1, 2, -1, -3])) for _ in whole.shape)
+    view = whole[steps].transpose(rng.permutation(whole.ndim))
+    assert_shuffles(fl.from_arrays({"x": view}), view)
+
+
+def test_broadcast_and_unaligned_arrays():
+    repeated = np.broadcast_to(np.arange(5.0), (9, 5))
+    assert_shuffles(fl.from_arrays({"x": repeated}), repeated)
+    records = np.zeros(9, [("flag", "u1"), ("x", "f4", (40_000,))])
+    records["x"] = np.random.default_rng(0).random((9, 40_000))
+    doubles = fl.from_arrays({"x": records["x"]}).transform("x", fl.Cast("float64"))
+    assert_shuffles(doubles, records["x"].astype("float64"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "float16", "float64"])
+def test_large_rows_are_cast_and_the_array_is_left_alone(dtype):
+    clips = np.random.default_rng(0).integers(0, 128, (10, 5, 3, 61, 67)).astype(dtype)
+    before = clips.copy()
+    floats = fl.from_arrays({"x": clips}).transform("x", fl.Cast("float32"))
+    assert_shuffles(floats, before.astype("float32"))
+    for batch in fl.Loader(fl.from_arrays({"x": clips}), 1):
+        batch["x"][:] = 0
+    np.testing.assert_array_equal(clips, before)
+
+
+def test_a_map_may_change_a_large_row():
+    rows = np.ones((4, 100_000), "float32")
+
+    def double(row):
+        row["x"] *= 2
+        return row
+
+    assert (epoch(fl.from_arrays({"x": rows}).map(double))["x"] == 2).all()
+    assert (rows == 1).all()
+
+
+def test_tensors_text_and_lists():
+    weights = torch.arange(12.0).reshape(4, 3).requires_grad_()
+    columns = {"name": np.array(list("abcd")), "w": weights, "half": weights.bfloat16()}
+    dataset = fl.from_arrays(columns | {"n": [4, 3, 2, 1]})
+    (batch,) = fl.Loader(dataset, 4, to="torch")
+    assert list(batch) == ["name", "w", "half", "n"]
+    assert batch["name"] == list("abcd")
+    assert batch["n"].tolist() == [4, 3, 2, 1]
+    assert torch.equal(batch["w"], weights)
+    assert torch.equal(batch["half"], weights.bfloat16())
+
+
+def test_a_memory_map_is_pickled_by_name_and_other_arrays_by_value(tmp_path):
+    values = np.random.default_rng(0).random((200, 500))
+    np.save(tmp_path / "values.npy", values)
+    mapped = np.load(tmp_path / "values.npy", mmap_mode="r")
+    for view in (np.s_[:], np.s_[150:20:-3, 7:]):
+        pickled = pickle.dumps(fl.from_arrays({"x": mapped[view]}))
+        assert len(pickled) < 2000
+        assert_shuffles(pickle.loads(pickled), values[view])
+    private = np.load(tmp_path / "values.npy", mmap_mode="c")
+    private[3] = values[3] = 9
+    assert_shuffles(pickle.loads(pickle.dumps(fl.from_arrays({"x": private}))), values)
+
+
+def test_arrays_live_as_long_as_their_loader_and_no_longer():
+    values = np.arange(100)
+    alive = weakref.ref(values)
+    loader = fl.Loader(fl.from_arrays({"x": values}), 100)
+    del values
+    assert next(iter(loader))["x"].tolist() == list(range(100))
+    del loader
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_state_from_other_arrays_is_refused():
+    state = fl.Loader(fl.from_arrays({"x": np.arange(100)}), 10).state_dict()
+    fl.Loader(fl.from_arrays({"x": np.arange(100)}), 10).load_state_dict(state)
+    with pytest.raises(fl.FeedlineError, match="data"):
+        fl.Loader(fl.from_arrays({"x": np.arange(1, 101)}), 10).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (np.zeros(3), "needs a dict"),
+        ({}, "at least one array"),
+        ({"a": np.zeros(3), "b": np.zeros(4)}, '"b" has 4 rows, but "a" has 3'),
+        ({"a": np.float32(3)}, '"a" must be an array'),
+        ({"a": np.zeros(3, complex)}, "not complex128"),
+        ({"a": np.zeros(3, ">f4")}, "byte order"),
+        ({"a": np.ma.masked_all(3)}, "masked"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(columns, message):
+    with pytest.raises(fl.FeedlineError, match=message):
+        fl.from_arrays(columns)

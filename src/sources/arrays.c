@@ -84,7 +84,7 @@ static uint64_t hash_array(uint64_t hash, const fl_strided_array *array) {
                          (size_t)array->ndim * sizeof(int64_t));
     int64_t numbers = fl_shape_bytes(FL_UINT8, array->ndim - 1, array->shape + 1);
     int64_t rows = fl_min(array->shape[0], ROWS_HASHED), samples = fl_min(numbers, NUMBERS_HASHED);
-    for (int64_t i = 0; i < rows * samples; i++) {
+    for (int64_t i = 0; array->data && i < rows * samples; i++) {
         const uint8_t *at = row_at(array, fl_split_part(array->shape[0], rows, i / samples).start);
         int64_t index = fl_split_part(numbers, samples, i % samples).start;
         for (int axis = array->ndim - 1; axis > 0; index /= array->shape[axis--])

@@ -93,6 +93,7 @@ static fl_status refuse(stripe *to, int64_t row, double value, fl_error *error) 
 static inline void spread(const stripe *to, const uint8_t *values, int64_t count, size_t size) {
     uint8_t *const *rows = to->rows;
     for (int64_t i = 0, offset = to->offset; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.*): a tile only shrinks, so every row is set
         memcpy(rows[i] + offset, values + (size_t)i * size, size);
 }
 

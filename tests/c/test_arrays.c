@@ -28,7 +28,7 @@ static bool describe_arrays(void *context, uint64_t tag, fl_arrays *out) {
 
 static fl_dataset *borrow_arrays(void) {
     fl_random random = seeded_random();
-    for (size_t i = 0; i < sizeof pixels; i++)
+    for (size_t i = 0; i < (size_t)ROWS * 3 * SIDE * SIDE; i++)
         ((uint8_t *)pixels)[i] = (uint8_t)fl_random_below(&random, 256);
     for (int i = 0; i < ROWS; i++)
         ids[i] = i;

@@ -68,7 +68,7 @@ def jax_wrapper(device: Any) -> Wrapper:
         values = as_numpy(dtype, memory, shape)
         kept = jax.dtypes.canonicalize_dtype(values.dtype)
         values = values if kept == values.dtype else _narrow(values, kept)
-        return jax.device_put(values, device, may_alias=True)
+        return jax.device_put(values, device=device, may_alias=True)
 
     return as_jax
 

@@ -14,12 +14,13 @@ from mix import start_ray
 
 BATCH, CLIP = 16, (240, 3, 128, 128)
 STEP_SECONDS = 0.35
+WARM_EPOCHS = 4
 
 Array = np.ndarray[Any, Any]
 
 
 def rate(clips: Array, epoch: Callable[[], Iterable[Any]], epochs: int) -> Callable[[], float]:
-    """In GB/s of float32, after an epoch that warms up and uses what was prefetched."""
+    """In GB/s of float32, after a warm-up that touches every buffer and uses what was prefetched."""
 
     def run(count: int) -> None:
         for _ in range(count):
@@ -27,7 +28,7 @@ def rate(clips: Array, epoch: Callable[[], Iterable[Any]], epochs: int) -> Calla
                 del batch
 
     def measure() -> float:
-        run(1)
+        run(WARM_EPOCHS)
         start = time.perf_counter()
         run(epochs)
         return epochs * clips.size * 4 / (time.perf_counter() - start) / 1e9
@@ -53,13 +54,13 @@ def with_feedline(clips: Array, epochs: int) -> float:
         return rate(clips, lambda: loader, epochs)()
 
 
-def with_ray_data(clips: Array) -> Callable[[], float]:
+def with_ray_data(clips: Array, epochs: int) -> Callable[[], float]:
     """A block for each row, so that shuffling them is a true shuffle and costs Ray nothing."""
     import ray.data
 
     blocks = ray.data.from_numpy([clips[n : n + 1] for n in range(len(clips))]).materialize()
     return rate(
-        clips, lambda: blocks.randomize_block_order().iter_torch_batches(batch_size=BATCH), 1
+        clips, lambda: blocks.randomize_block_order().iter_torch_batches(batch_size=BATCH), epochs
     )
 
 
@@ -89,7 +90,8 @@ def main() -> None:
     given = parser.parse_args()
     pixels = np.random.default_rng(0).integers(256, size=(given.rows, *CLIP), dtype=np.uint8)
     clips = pixels.astype(np.float32)
-    print(f"Waiting, with a cache: {waits_with_cache(clips, given.epochs).describe(2)}%")
+    waits = waits_with_cache(clips, given.epochs)
+    print(f"Waiting, with a cache: {waits.describe(2)}%; by epoch, {np.round(waits.values, 2)}")
     threads = fl.Loader(fl.from_arrays({"clip": clips}), 1).stats().as_dict()["threads"]
     cases: dict[str, Callable[[], float]] = {
         "memcpy, one thread": lambda: with_memcpy(clips, 1, given.epochs),
@@ -98,7 +100,7 @@ def main() -> None:
         "Feedline, from uint8": lambda: with_feedline(pixels, given.epochs),
     }
     if start_ray():
-        cases["Ray Data"] = with_ray_data(clips)
+        cases["Ray Data"] = with_ray_data(clips, given.epochs)
     for name, samples in interleave(cases, given.repeats).items():
         print(f"{name}: {samples.describe(2)} GB/s")
 

@@ -188,10 +188,20 @@ static void scout(fl_engine *engine) {
 
 static void advance_job(fl_task *task);
 
+/* If so, the next epoch waits, or it would make the same rows again. */
+static bool may_be_filling_cache(const fl_engine *engine) {
+    if (!engine->settings.job.plan->has_cache)
+        return false;
+    for (fl_link *link = engine->queue.next; link != &engine->queue; link = link->next)
+        if (!FL_CONTAINER(link, fl_job, link)->finished)
+            return true;
+    return false;
+}
+
 static fl_status start_jobs(fl_engine *engine, fl_error *error) {
     while (engine->epoch && engine->queued + engine->draining < engine->pacing.batches) {
         if (engine->step == fl_epoch_steps(engine->epoch)) {
-            if (engine->settings.single_pass)
+            if (engine->settings.single_pass || may_be_filling_cache(engine))
                 return FL_OK;
             fl_epoch *next;
             FL_TRY(fl_epoch_following(engine->epoch, &next, error));

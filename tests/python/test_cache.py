@@ -44,13 +44,10 @@ def epochs(dataset, count=3, **options):
 @pytest.mark.parametrize("memory", [None, "3MB", 0])
 def test_batches_are_the_same_and_rows_are_made_once(memory):
     rows = Rows(40)
-    dataset = fl.from_sequence(rows)
-    expected = epochs(dataset)
-    cached = dataset.cache(memory=memory)
-    assert epochs(cached) == expected
+    cached = fl.from_sequence(rows).cache(memory=memory)
     rows.read.clear()
-    assert epochs(cached) == expected
-    assert rows.read == []
+    assert epochs(cached, prefetch=12) == epochs(cached) == epochs(fl.from_sequence(Rows(40)))
+    assert sorted(rows.read) == list(range(40))
 
 
 @pytest.mark.parametrize(("memory", "on_disk"), [("1GB", 0), ("3MB", 32), (0, 40)])

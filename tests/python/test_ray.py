@@ -52,14 +52,13 @@ def test_a_materialised_shard_makes_its_own_rows_once():
     noted = ROWS.map(lambda row: seen.append(row["n"]) or {"m": row["n"]})
     config = feedline.ray.DataConfig(loader_options={"shuffle": True})
     shard = config.configure({"train": noted}, 2, None, None)[1]["train"].materialize()
-    ids(shard.iter_batches(batch_size=5))
-    first = ids(shard.iter_batches(batch_size=5))  # its prefetching began before the cache was full
     seen.clear()
+    first = ids(shard.iter_batches(batch_size=5))
     second = ids(shard.iter_batches(batch_size=5))
     assert len(first) == 15
     assert first != second
     assert sorted(first) == sorted(second)
-    assert seen == []
+    assert sorted(seen) == sorted(first)
 
 
 def test_the_epoch_carries_on_from_call_to_call():

@@ -20,7 +20,7 @@ Array = np.ndarray[Any, Any]
 
 
 def rate(clips: Array, epoch: Callable[[], Iterable[Any]], epochs: int) -> Callable[[], float]:
-    """In GB/s of float32, after a warm-up that touches every buffer and uses what was prefetched."""
+    """In GB/s of float32, after a warm-up that touches each buffer and uses up the prefetch."""
 
     def run(count: int) -> None:
         for _ in range(count):

@@ -2,6 +2,8 @@
 
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# Packages are installed uncompiled, so each module must keep its bytecode when first imported.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
 DALI := build/dali
 PREFIX ?= /usr/local

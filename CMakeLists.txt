@@ -6,6 +6,7 @@ project(feedline VERSION ${version} LANGUAGES C CXX DESCRIPTION "A training-data
 
 option(FEEDLINE_TESTS "Build the C tests, example and benchmark" OFF)
 option(FEEDLINE_SIMD "Build the vector kernels beside the plain C ones" ON)
+option(FEEDLINE_VIDEO "Build the video module if FFmpeg is installed" ON)
 set(FEEDLINE_SANITIZE "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,7 +41,7 @@ endif()
 
 # Objects, so that the tests can reach what the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "_avx2\\.c$")
+list(FILTER sources EXCLUDE REGEX "_avx2\\.c$|src/video/ffmpeg/")
 add_library(feedline_objects OBJECT ${sources})
 target_include_directories(feedline_objects PUBLIC include src)
 target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
@@ -54,6 +55,8 @@ if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
                               "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
 endif()
+
+include(cmake/Video.cmake)
 
 add_library(feedline SHARED)
 target_link_libraries(feedline PRIVATE feedline_objects)

@@ -13,7 +13,8 @@ PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyp
 C_FILES := $(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)')
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
-.PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows minio
+.PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
+.PHONY: bench-video minio
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -71,7 +72,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-images bench-mix bench-formats bench-tables bench-huge-rows
+bench: bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video
 
 bench-images: $(VENV)/feedline.done $(VENV)/bench.done
 	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
@@ -94,12 +95,18 @@ bench-tables: $(VENV)/feedline.done $(VENV)/bench.done
 bench-huge-rows: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/huge_rows.py
 
+bench-video: $(VENV)/feedline.done $(VENV)/bench.done
+	$(CC) -O2 benchmarks/bare_ffmpeg.c -o build/bare_ffmpeg -lavformat -lavcodec -lavutil
+	scripts/offline $(VENV)/bin/python benchmarks/video.py \
+		"$(or $(VIDEO),$(FEEDLINE_TEST_DATA)/video/nasa_13013.mp4)" build/bare_ffmpeg
+
 wheel: $(VENV)/build.done $(VENV)/wheel.done
 	rm -rf build/wheel dist
 	scripts/collect-notices build/wheel/notices
 	$(PIP) wheel -q --no-build-isolation --no-deps -w build/wheel \
 		--config-settings=cmake.define.FEEDLINE_NOTICES=$(CURDIR)/build/wheel/notices .
-	$(VENV)/bin/auditwheel repair --wheel-dir dist build/wheel/*.whl
+	$(VENV)/bin/auditwheel repair --exclude 'libav*' --exclude 'libswscale*' --wheel-dir dist \
+		build/wheel/*.whl
 
 install: $(VENV)/build.done
 	$(VENV)/bin/cmake -S . -B build/install -G Ninja -DCMAKE_INSTALL_PREFIX="$(PREFIX)"

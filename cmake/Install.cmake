@@ -8,6 +8,9 @@ set_target_properties(feedline_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_li
 
 install(TARGETS feedline EXPORT feedline)
 install(TARGETS feedline_cli)
+if(TARGET feedline_video)
+  install(TARGETS feedline_video)
+endif()
 install(FILES include/feedline.h TYPE INCLUDE)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/feedline)

@@ -215,6 +215,29 @@ typedef struct fl_image_options {
 FL_API FL_CHECKED fl_status fl_read_images(fl_names paths, const fl_image_options *options,
                                            fl_dataset **out, fl_error *error);
 
+typedef enum fl_clips {
+    FL_CLIPS_RANDOM = 0, /* one of each video, anew in each epoch */
+    FL_CLIPS_CENTER = 1,
+    FL_CLIPS_ALL = 2, /* a row for each of those that follow one another */
+} fl_clips;
+
+typedef struct fl_video_options {
+    size_t struct_size;
+    int64_t frames, frame_step;
+    double fps; /* 0: the video's own frames */
+    fl_clips clips;
+    fl_names classes;
+    fl_monitor monitor;
+    fl_storage *storage;
+} fl_video_options;
+
+#define FL_VIDEO_OPTIONS {.struct_size = sizeof(fl_video_options), .frame_step = 1}
+
+/* Lists videos as fl_read_images does images. The columns are video (uint8; frames, 3, height,
+ * width), label, path and start (the number of the clip's first frame). It needs FFmpeg. */
+FL_API FL_CHECKED fl_status fl_read_videos(fl_names paths, const fl_video_options *options,
+                                           fl_dataset **out, fl_error *error);
+
 typedef struct fl_parquet_options {
     size_t struct_size;
     fl_names columns; /* items == NULL: all that can be read */

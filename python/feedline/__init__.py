@@ -30,6 +30,7 @@ from feedline._sources import (
     read_images,
     read_parquet,
     read_tar,
+    read_videos,
 )
 from feedline._steps import (
     IMAGENET_MEAN,
@@ -38,6 +39,7 @@ from feedline._steps import (
     CenterCrop,
     ChannelsLast,
     DecodeImage,
+    DecodeVideo,
     Normalize,
     RandomCrop,
     RandomHorizontalFlip,
@@ -58,6 +60,7 @@ __all__ = [
     "Concatenator",
     "Dataset",
     "DecodeImage",
+    "DecodeVideo",
     "Download",
     "FeedlineError",
     "FeedlineWarning",
@@ -91,4 +94,5 @@ __all__ = [
     "read_images",
     "read_parquet",
     "read_tar",
+    "read_videos",
 ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _STOPS = {"shortest": 0, "longest": 1, "repeat": 2}  # fl_stop
+_CLIPS = {"random": 0, "center": 1, "all": 2}  # fl_clips
 
 
 def _encode_paths(paths: Paths) -> tuple[bytes, ...]:
@@ -36,6 +38,12 @@ def _open(
         return Dataset._wrap(reader(*arguments, monitor), {})
 
 
+def _ordered(classes: Sequence[str] | None) -> Sequence[str] | None:
+    if isinstance(classes, Mapping | set | frozenset):
+        raise ArgumentTypeError("classes must be a list of names, in the order of their labels")
+    return classes
+
+
 def read_images(
     paths: Paths, *, classes: Sequence[str] | None = None, storage: Storage | None = None
 ) -> Dataset:
@@ -44,9 +52,41 @@ def read_images(
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
     Pass `classes=train.classes` for a validation set.
     """
-    if isinstance(classes, Mapping | set | frozenset):
-        raise ArgumentTypeError("classes must be a list of names, in the order of their labels")
-    return _open(_native.read_images, paths, classes, storage)
+    return _open(_native.read_images, paths, _ordered(classes), storage)
+
+
+def read_videos(
+    paths: Paths,
+    *,
+    frames: int,
+    frame_step: int = 1,
+    fps: float | None = None,
+    clips: Literal["random", "center", "all"] = "random",
+    classes: Sequence[str] | None = None,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Lists videos as `read_images` does images, and decodes clips of them.
+
+    The columns are `video` (uint8; frames, 3, height, width), `label`, `path` and `start`, the
+    number of the clip's first frame. A video that is too short has its last frame repeated.
+
+    Args:
+        frames: In a clip.
+        frame_step: Takes every so many of the video's frames, or of those at `fps`.
+        fps: Samples the video at this rate, taking the frame that is on show.
+        clips: One of each video, from anywhere or from its middle; or a row for each of those
+            that follow one another.
+    """
+    if fps is not None and not _arguments.real("fps", fps) > 0:  # the engine takes 0 for None
+        raise ArgumentError(f"fps must be over 0, not {fps}")
+    reader = partial(
+        _native.read_videos,
+        _arguments.whole("frames", frames),
+        _arguments.whole("frame_step", frame_step),
+        float(fps or 0),
+        _arguments.choice("clips", clips, _CLIPS),
+    )
+    return _open(reader, paths, _ordered(classes), storage)
 
 
 def read_parquet(

@@ -20,7 +20,8 @@ def _filter_name(interpolation: Any) -> Any:
 class Step:
     """What happens to a column; give steps to `Dataset.transform`.
 
-    Pixels are uint8, shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`.
+    Pixels are uint8, shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`. A clip is
+    (T, C, H, W), and a random step does the same to all its frames.
     """
 
     def __init__(self, name: str, **arguments: Any) -> None:
@@ -46,6 +47,20 @@ class DecodeImage(Step):
 
     def __init__(self, mode: Literal["RGB", "L", "RGBA"] = "RGB", *, exif: bool = True) -> None:
         super().__init__("DecodeImage", mode=mode, exif=exif)
+
+
+class DecodeVideo(Step):
+    """Decodes one clip of each video in a column of bytes, as `read_videos` does of files."""
+
+    def __init__(
+        self,
+        *,
+        frames: int,
+        frame_step: int = 1,
+        fps: float | None = None,
+        clips: Literal["random", "center"] = "random",
+    ) -> None:
+        super().__init__("DecodeVideo", frames=frames, frame_step=frame_step, fps=fps, clips=clips)
 
 
 class Resize(Step):
@@ -147,7 +162,7 @@ class Cast(Step):
 
 
 class ChannelsLast(Step):
-    """Makes images (H, W, C)."""
+    """Makes images (H, W, C), and clips (T, H, W, C)."""
 
     def __init__(self) -> None:
         super().__init__("ChannelsLast")

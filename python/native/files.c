@@ -84,6 +84,25 @@ static PyObject *read_tar(PyObject *module, PyObject *arguments) {
     return open_with(open_tar, arguments);
 }
 
+static PyObject *read_videos(PyObject *module, PyObject *arguments) {
+    fl_video_options options = FL_VIDEO_OPTIONS;
+    fl_names paths;
+    int clips;
+    if (!PyArg_ParseTuple(arguments, "O&O&diO&O&O&O&", to_option, &options.frames, to_option,
+                          &options.frame_step, &options.fps, &clips, to_names, &paths, to_names,
+                          &options.classes, to_storage, &options.storage, to_monitor,
+                          &options.monitor))
+        return NULL;
+    options.clips = (fl_clips)clips;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_read_videos(paths, &options, &result, &error));
+    free_names(paths);
+    free_names(options.classes);
+    return dataset_or_error(status, result, &error);
+}
+
 static PyObject *read_csv(PyObject *module, PyObject *arguments) {
     fl_csv_options options = FL_CSV_OPTIONS;
     fl_names paths;
@@ -129,6 +148,7 @@ PyMethodDef file_methods[] = {
     {"set_credential_helper", set_credential_helper, METH_VARARGS},
     {"create_download", create_download, METH_O},
     {"read_images", read_images, METH_VARARGS},
+    {"read_videos", read_videos, METH_VARARGS},
     {"read_parquet", read_parquet, METH_VARARGS},
     {"read_tar", read_tar, METH_VARARGS},
     {"read_csv", read_csv, METH_VARARGS},

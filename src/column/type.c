@@ -22,10 +22,10 @@ bool fl_dtype_parse(const char *name, fl_dtype *out) {
 }
 
 int fl_channel_axis(const fl_type *type) {
-    int axis = fl_is_channel_count(type->shape[0]) ? 0 : 2;
-    return type->dtype == FL_UINT8 && type->ndim == 3 && fl_is_channel_count(type->shape[axis])
-               ? axis
-               : -1;
+    if (type->dtype != FL_UINT8 || type->ndim < 3 || type->ndim > 4)
+        return -1;
+    int axis = type->ndim - (fl_is_channel_count(type->shape[type->ndim - 3]) ? 3 : 1);
+    return fl_is_channel_count(type->shape[axis]) ? axis : -1;
 }
 
 bool fl_type_is_fixed(const fl_type *type) {

@@ -23,7 +23,7 @@ static inline bool fl_is_channel_count(int64_t length) {
     return length == 1 || length == 3 || length == 4;
 }
 
-/* Which dimension is the channels, if the type could be an image; else -1. */
+/* Which dimension is the channels, if the type could be an image or a clip; else -1. */
 int fl_channel_axis(const fl_type *type);
 /* Numbers of one shape in every row. */
 bool fl_type_is_fixed(const fl_type *type);

@@ -8,7 +8,7 @@ static const fl_step *find_random_step(const fl_dataset *node) {
     if (class == &fl_cache_class || node->random_steps == 0)
         return NULL;
     const fl_step *found =
-        class && class->is_random && class != &fl_callback_class ? node->step : NULL;
+        class && node->step->is_random && class != &fl_callback_class ? node->step : NULL;
     for (int64_t i = 0; !found && i < node->child_count; i++)
         found = find_random_step(node->children[i]);
     return found;
@@ -26,7 +26,10 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit, const fl_m
     fl_step_release(step);
     const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
     fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
-    if (random)
+    if (random && random->class->decodes_video)
+        fl_warn("cache() freezes the random clip of each video, so it will be the same in every "
+                "epoch; pass clips=\"all\" to read_videos, or clips=\"center\" if one is enough");
+    else if (random)
         fl_warn("cache() freezes %s, so a row will be the same in every epoch; put that step after "
                 "cache()",
                 random->class->name);

@@ -73,7 +73,7 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     if (!node)
         return FL_OUT_OF_MEMORY(error);
     node->step = fl_step_retain(step);
-    node->random_steps += step->class->is_random;
+    node->random_steps += step->is_random;
     if (fl_strings_view(&step->classes).count > 0)
         node->classes = fl_strings_view(&step->classes);
     fl_schema results = {0};

@@ -38,7 +38,7 @@ typedef struct fl_route {
     fl_bindings columns;                   /* by the source's schema */
     int ranges;                            /* to read for each row ... */
     int *read_columns;                     /* ... which are these of the source's */
-    bool scattered;                        /* set by the loader */
+    bool scattered, has_relays;            /* set by the loader */
     int64_t largest_block, resident_bytes; /* the most of any of those */
     int64_t row_bytes;                     /* of all of those, where they lie in blocks */
     bool is_heavy;                         /* a row is worth a task of its own */

@@ -2,7 +2,10 @@
 #include <jansson.h>
 
 #include "base/interrupt.h"
+#include "base/numbers.h"
 #include "dataset/dataset.h"
+#include "sources/videos.h"
+#include "steps/clip_step.h"
 
 static fl_status finish(fl_watch before, fl_status status, fl_source *source, fl_dataset **out,
                         fl_error *error) {
@@ -18,6 +21,40 @@ fl_status fl_read_images(fl_names paths, const fl_image_options *given, fl_datas
     fl_source *source = NULL;
     fl_status status = fl_images_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);
+}
+
+/* The clips are decoded by a step, so that the image steps after it can share its pass. */
+static fl_status decode_clips(fl_dataset *files, const fl_clip_rule *rule, fl_dataset **out,
+                              fl_error *error) {
+    static const char *const reads[] = {"video", "path", FL_PLACE_COLUMN};
+    fl_step *step;
+    FL_TRY(fl_read_clip_create(rule, files->source->store, &step, error));
+    fl_dataset *clips = NULL;
+    fl_status status =
+        fl_dataset_apply(files, step, (fl_names){reads, FL_COUNT(reads)}, NULL, &clips, error);
+    if (status == FL_OK)
+        status = fl_dataset_drop(clips, (fl_names){&reads[2], 1}, out, error);
+    fl_dataset_release(clips);
+    fl_step_release(step);
+    return status;
+}
+
+fl_status fl_read_videos(fl_names paths, const fl_video_options *given, fl_dataset **out,
+                         fl_error *error) {
+    fl_video_options options = FL_VIDEO_OPTIONS;
+    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    fl_clip_rule rule = {options.frames, options.frame_step, options.fps, options.clips};
+    FL_TRY(fl_clip_rule_check(&rule, error));
+    const fl_video_module *module;
+    FL_TRY(fl_video_module_load(&module, error));
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_source *source = NULL;
+    fl_status status = fl_videos_open(paths, &rule, &options, &source, error);
+    fl_dataset *files;
+    FL_TRY(finish(before, status, source, &files, error));
+    status = decode_clips(files, &rule, out, error);
+    fl_dataset_release(files);
+    return status;
 }
 
 fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *given, fl_dataset **out,

@@ -19,6 +19,11 @@ static bool is_output(const fl_plan *plan, int variable) {
     return variable < fl_schema_count(&plan->outputs);
 }
 
+static bool paints(const fl_operation *operation) {
+    const fl_step_class *class = fl_operation_step(operation)->class;
+    return class->run == fl_run_image_steps || class->decodes_video;
+}
+
 /* The image operation that can do this step in the same pass: the one that makes its input, if
  * nothing else wants that. */
 static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
@@ -37,21 +42,32 @@ static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
     for (int i = 0; i < fl_route_length(route); i++) {
         fl_operation *maker = fl_route_operation(route, i);
         if (fl_plan_binds(plan, maker->outputs, input))
-            return fl_operation_step(maker)->class->run == fl_run_image_steps ? maker : NULL;
+            return paints(maker) && fl_plan_bound(plan, maker->outputs, 0) == input ? maker : NULL;
     }
     return NULL;
 }
 
-static fl_status add_operations(const fl_plan *plan, fl_route *route, const fl_pending_step *steps,
+/* The bindings may be another route's too, so they are copied. */
+static void replace_first_output(fl_plan *plan, fl_operation *operation, int variable) {
+    fl_bindings before = operation->outputs;
+    operation->outputs = (fl_bindings){0};
+    for (int i = 0; i < before.count; i++)
+        fl_plan_bind(plan, &operation->outputs, i == 0 ? variable : fl_plan_bound(plan, before, i));
+}
+
+static fl_status add_operations(fl_plan *plan, fl_route *route, const fl_pending_step *steps,
                                 int count, fl_error *error) {
     for (int i = count - 1; i >= 0; i--) {
         fl_operation *operation = find_fold(plan, route, &steps[i], steps, count);
-        if (!operation) {
+        if (operation) {
+            replace_first_output(plan, operation,
+                                 fl_plan_bound(plan, steps[i].operation.outputs, 0));
+            FL_TRY(fl_vector_check(&plan->bindings, error));
+        } else {
             fl_vector_add(&route->operations, &steps[i].operation, sizeof *operation);
             FL_TRY(fl_vector_check(&route->operations, error));
             operation = fl_route_operation(route, fl_route_length(route) - 1);
         }
-        operation->outputs = steps[i].operation.outputs;
         fl_vector_add(&operation->chain, &steps[i].placed, sizeof steps[i].placed);
         FL_TRY(fl_vector_check(&operation->chain, error));
     }
@@ -133,7 +149,7 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
         }
         mark_written(plan, route, operation->outputs);
         list_expired(plan, route, i);
-        route->is_heavy |= fl_operation_step(operation)->class->run == fl_run_image_steps;
+        route->is_heavy |= paints(operation);
         route->has_row_callback |= operation->callback != FL_NONE && operation->barrier == FL_NONE;
     }
     return fl_vector_check(&plan->bindings, error);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "engine/fetcher.h"
+#include "engine/relay.h"
 
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
 
@@ -34,6 +35,7 @@ struct fl_engine {
 
     fl_link admission; /* runs that wait their turn */
     int64_t admitted, bytes_admitted;
+    fl_relays relays;
 
     fl_pacing pacing;
     int tightness;
@@ -95,6 +97,7 @@ static void admit(fl_engine *engine, fl_run *run) {
     fl_list_remove(&run->task.link);
     run->admitted = true;
     engine->admitted++;
+    fl_relays_start(&engine->relays, run);
     fl_fetcher_request(&engine->fetcher, run);
     engine->bytes_admitted += run->bytes_admitted;
 }
@@ -108,18 +111,24 @@ static bool is_paced(const fl_engine *engine) {
  * there. Only when nothing else can move does it push out blocks that are still wanted. */
 static void admit_runs(fl_engine *engine) {
     fl_link *queue = &engine->admission;
+    fl_run *passed = NULL;
     for (fl_link *link = queue->next; link != queue && is_paced(engine);) {
         fl_run *run = FL_CONTAINER(link, fl_run, task.link);
         link = link->next;
+        if (!fl_relays_is_turn(&engine->relays, run, &engine->queue))
+            continue;
         if (fl_fetcher_has_room(&engine->fetcher, run))
             admit(engine, run);
+        else if (!passed)
+            passed = run;
     }
-    if (!fl_list_empty(queue) && engine->admitted == 0 && engine->fetcher.in_flight == 0)
-        admit(engine, FL_CONTAINER(queue->next, fl_run, task.link));
+    if (passed && engine->admitted == 0 && engine->fetcher.in_flight == 0)
+        admit(engine, passed);
 }
 
 static void retire_run(fl_engine *engine, fl_run *run) {
     fl_job *job = run->job;
+    fl_relays_leave(&engine->relays, run);
     if (run->admitted) {
         engine->admitted--;
         engine->bytes_admitted -= run->bytes_admitted;
@@ -140,6 +149,7 @@ static void execute_run(fl_task *task) {
     settle_blame(engine);
     here->load--;
     fl_fetcher_release(&engine->fetcher, run);
+    fl_relays_leave(&engine->relays, run);
     if (goes_on)
         dispatch(run);
     else
@@ -159,9 +169,9 @@ static void start_round(fl_engine *engine, fl_job *job) {
         for (int64_t i = first; i < job->run_count; i += stride) {
             job->runs[i].task = (fl_task){.run = execute_run, .priority = job->number};
             fl_task_enqueue(&engine->admission, &job->runs[i].task);
+            fl_relays_join(&engine->relays, &job->runs[i]);
         }
     }
-    admit_runs(engine);
 }
 
 /* Fetches the blocks of the next window while this one is used. A few rows of each step show them,
@@ -258,6 +268,7 @@ static void restart(fl_engine *engine, const fl_link *kept, fl_epoch *epoch, int
     fl_epoch_release(before);
     while (engine->queue.previous != kept)
         drop_job(engine, FL_CONTAINER(engine->queue.previous, fl_job, link));
+    fl_relays_drop_batons(&engine->relays);
     fl_fetcher_set_policy(&engine->fetcher, epoch ? engine->pacing.blocks : (fl_block_policy){0});
     fl_budget_set_idle_limit(engine->settings.job.budget, epoch ? engine->pacing.idle_memory : 0);
     pthread_cond_broadcast(&engine->changed);
@@ -332,10 +343,12 @@ static void advance_job(fl_task *task) {
     bool has_round = fl_job_next_round(job);
 
     pthread_mutex_lock(&engine->lock);
+    job->has_begun = true;
     if (has_round && !job->dropped)
         start_round(engine, job);
     else
         finish_job(engine, job);
+    admit_runs(engine);
     notice_quiet(engine);
     pthread_mutex_unlock(&engine->lock);
 }
@@ -381,6 +394,7 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
     fl_condition_init(&engine->changed);
     fl_list_init(&engine->queue);
     fl_list_init(&engine->admission);
+    fl_list_init(&engine->relays.runs);
     fl_fetcher_init(&engine->fetcher, &engine->lock);
     engine->fetcher.resume = dispatch;
     engine->fetcher.on_progress = on_fetched;

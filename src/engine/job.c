@@ -243,17 +243,27 @@ static void sort_by_place(fl_job *job, int64_t count) {
     }
 }
 
+static int64_t relay_of(const fl_job *job, int64_t slot) {
+    const fl_route *route = route_of(job, slot);
+    const fl_row *row = &job->rows[slot];
+    return route->has_relays && row->progress == 0 && row->substitutes == 0 && !job->row_by_row
+               ? route->source->class->relay(route->source, row->location.row)
+               : FL_NO_RELAY;
+}
+
 static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     const fl_route *route = route_of(job, job->slots[first]);
     bool is_early = route->starts_light && job->rows[job->slots[first]].progress == 0;
-    int64_t most = route->is_heavy && !is_early ? 1 : ROWS_IN_LIGHT_RUN;
+    int64_t relay = relay_of(job, job->slots[first]);
+    int64_t most = route->is_heavy && !is_early && relay == FL_NO_RELAY ? 1 : ROWS_IN_LIGHT_RUN;
     if (route->has_row_callback)
         most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
     if (job->row_by_row)
         most = 1;
     int64_t length = 1, place = place_of(job, job->slots[first]);
     while (length < most && first + length < count &&
-           place_of(job, job->slots[first + length]) == place)
+           place_of(job, job->slots[first + length]) == place &&
+           relay_of(job, job->slots[first + length]) == relay)
         length++;
     return length;
 }
@@ -278,6 +288,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
         .claim_count = (in_one_stretch ? 1 : count) * ranges,
         .claims = job->claims + first_claim,
         .bytes = job->bytes + first_claim,
+        .relay = relay_of(job, slot),
     };
 }
 

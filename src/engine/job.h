@@ -53,12 +53,13 @@ typedef struct fl_claim {
 } fl_claim;
 
 typedef struct fl_totals {
-    int64_t bytes_read;
+    int64_t bytes_read, frames_decoded;
     int64_t times[FL_STAGE_COUNT];
 } fl_totals;
 
 static inline void fl_totals_add(fl_totals *totals, const fl_totals *more) {
     totals->bytes_read += more->bytes_read;
+    totals->frames_decoded += more->frames_decoded;
     for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
         totals->times[stage] += more->times[stage];
 }
@@ -81,10 +82,13 @@ typedef struct fl_run {
     fl_buffer **bytes;
     fl_totals totals;
     bool has_failures;
+    int64_t relay; /* that all its rows are of; or FL_NO_RELAY */
+    fl_baton *baton;
 
     /* Guarded by the engine's lock. */
     bool admitted;
     int64_t reads_pending, bytes_admitted;
+    fl_link relay_link;
 } fl_run;
 
 typedef struct fl_job {
@@ -119,7 +123,7 @@ typedef struct fl_job {
     fl_task task;
     fl_link link;
     int64_t unfinished_runs;
-    bool finished, dropped;
+    bool has_begun, finished, dropped;
     fl_totals totals; /* between rounds, the job's own */
 } fl_job;
 

@@ -105,6 +105,8 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
         fl_route *route = fl_plan_route(plan, leaf);
         route->scattered =
             order->shuffle == FL_SHUFFLE_GLOBAL || (scatters && !route->source->prefers_blocks);
+        route->has_relays =
+            order->shuffle == FL_SHUFFLE_NONE && route->source->class->relay && route->ranges > 0;
     }
     return FL_OK;
 }

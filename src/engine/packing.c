@@ -13,7 +13,7 @@ static bool can_pack_route(const fl_route *route, bool takes_blocks) {
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
         if (route->has_cache || operation->callback != FL_NONE ||
-            fl_operation_step(operation)->class->is_random)
+            fl_operation_step(operation)->is_random)
             return false;
     }
     return true;

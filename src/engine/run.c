@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "column/numbers.h"
 #include "engine/job.h"
 
@@ -83,9 +84,14 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
         .budget = job->settings->budget,
         .cancelled = &job->halted,
+        .baton = run->relay == FL_NO_RELAY ? NULL : &run->baton,
     };
     int64_t start = fl_now();
+    fl_watch before = fl_watch_swap((fl_watch){.stop = &job->halted});
     fl_status status = step->class->run(step, &work, error);
+    fl_watch_swap(before);
+    run->totals.frames_decoded += work.frames_decoded;
+    run->totals.bytes_read += work.bytes_read;
     fl_stage stage = operation->callback == FL_NONE ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
     run->totals.times[stage] += fl_now() - start - work.decode_time;
     run->totals.times[FL_STAGE_DECODE] += work.decode_time;

@@ -32,7 +32,17 @@ static fl_status decode_array(const fl_image *image, const fl_decode_request *re
     return FL_OK;
 }
 
-static const fl_codec array_codec = {.decode = decode_array};
+static fl_status lend_planes(const fl_image *image, const fl_decode_request *request,
+                             fl_planes *out, fl_error *error) {
+    for (int64_t plane = 0; plane < 3; plane++) {
+        int64_t row = plane * image->height + request->region.y;
+        out->data[plane] = image->data + row * image->width + request->region.x;
+        out->strides[plane] = (size_t)image->width;
+    }
+    return FL_OK;
+}
+
+static const fl_codec array_codec = {.decode = decode_array, .decode_planes = lend_planes};
 
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last) {
@@ -46,5 +56,6 @@ fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, in
         .max_shrink = 1,
         .channels = channels,
         .channels_last = channels_last,
+        .planar = {.count = channels == 3 && !channels_last ? 3 : 0, .is_rgb = true},
     };
 }

@@ -18,6 +18,16 @@ typedef struct fl_pixel_format {
     float mean[4], deviation[4];
 } fl_pixel_format;
 
+/* The taps of a planar image, which the next frame of a clip can use again. Start from a zeroed
+ * one.
+ */
+typedef struct fl_plane_taps {
+    uint64_t geometry;          /* a hash of what they are for */
+    fl_taps across[2], down[2]; /* of the first plane, and of the others */
+} fl_plane_taps;
+
+void fl_plane_taps_free(fl_plane_taps *taps);
+
 typedef struct fl_canvas {
     fl_image source;
     fl_buffer *held; /* the source's pixels, if they were rendered here */
@@ -27,6 +37,7 @@ typedef struct fl_canvas {
     fl_filter filter;
     fl_pixel_format format;
     fl_budget *budget;
+    fl_plane_taps *kept_taps; /* optional */
     int64_t decode_time;
 } fl_canvas;
 

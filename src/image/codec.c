@@ -1,5 +1,6 @@
 #include "image/codec.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -26,7 +27,7 @@ static const signature signatures[] = {
     {AT(4, "ftypavi"), NULL, "an AVIF"},
     {AT(4, "ftyphe"), NULL, "a HEIC"},
     {AT(4, "ftypmif"), NULL, "a HEIF"},
-    {AT(4, "ftyp"), NULL, "an MP4 or QuickTime video"},
+    {AT(4, "ftyp"), NULL, "an MP4 or QuickTime video, which DecodeVideo reads"},
     {AT(4, "jP  "), NULL, "a JPEG 2000"},
     {AT(0, "\xff\x4f\xff\x51"), NULL, "a JPEG 2000"},
     {AT(4, "JXL "), NULL, "a JPEG XL"},
@@ -73,6 +74,19 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
                        "the image is %lldx%lld; it must have from 1 to %lld pixels",
                        (long long)image->width, (long long)image->height, (long long)FL_MAX_PIXELS);
     return FL_OK;
+}
+
+fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range) {
+    double chroma = (is_full_range ? 1 : 255.0 / 224) * (1 << 13), green = 1 - red - blue;
+    double to_red = 2 * (1 - red) * chroma, to_blue = 2 * (1 - blue) * chroma;
+    return (fl_colour_matrix){
+        .black = is_full_range ? 0 : 16,
+        .luma = (int16_t)lrint((is_full_range ? 1 : 255.0 / 219) * (1 << 14)),
+        .red_from_cr = (int16_t)lrint(to_red),
+        .green_from_cb = (int16_t)lrint(-to_blue * blue / green),
+        .green_from_cr = (int16_t)lrint(-to_red * red / green),
+        .blue_from_cb = (int16_t)lrint(to_blue),
+    };
 }
 
 fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted, fl_budget *budget,

@@ -1,5 +1,5 @@
 /* An image that has not been decoded yet. Its header is read and checked first, so that the crop
- * can be chosen before any pixel is; then a region is decoded, always to RGBA. */
+ * can be chosen before any pixel is; then a region is decoded, to RGBA or to its own planes. */
 #pragma once
 
 #include "base/memory.h"
@@ -18,6 +18,25 @@ typedef struct fl_pixels {
     size_t stride;
 } fl_pixels;
 
+/* How an image lies in planes, if its codec can give those. */
+typedef struct fl_planar {
+    int count; /* 3; 1 if it is grey; 0 if it has none */
+    /* The second and third have one sample for 1 << shift pixels, across and down. */
+    int shifts[2];
+    bool is_rgb; /* else `matrix` converts them */
+    fl_colour_matrix matrix;
+} fl_planar;
+
+/* From the shares of red and blue in luma. */
+fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range);
+
+/* A decoded region of each plane. They may be borrowed, and then there is no buffer. */
+typedef struct fl_planes {
+    fl_buffer *buffer;
+    const uint8_t *data[3];
+    size_t strides[3];
+} fl_planes;
+
 typedef struct fl_image {
     const struct fl_codec *codec;
     const uint8_t *data;
@@ -27,10 +46,12 @@ typedef struct fl_image {
     int max_shrink;        /* the codec can divide both sides by a power of two up to this */
     int channels;          /* of an array */
     bool channels_last;    /* of an array */
+    fl_planar planar;
 } fl_image;
 
 typedef struct fl_decode_request {
     fl_region region; /* of the shrunk image, whose sides are rounded up */
+    fl_region chroma; /* of the second and third planes, if those are asked for */
     int shrink;
     fl_budget *budget;
 } fl_decode_request;
@@ -38,9 +59,11 @@ typedef struct fl_decode_request {
 typedef struct fl_codec {
     /* Also finds a file that is cut short, since `decode` may never get that far. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
-    /* The caller releases out->buffer, after a failure too. */
+    /* A codec has either of these or both. The caller releases out->buffer, after a failure too. */
     fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
                         fl_error *error);
+    fl_status (*decode_planes)(const fl_image *image, const fl_decode_request *request,
+                               fl_planes *out, fl_error *error);
 } fl_codec;
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;

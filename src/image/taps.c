@@ -143,6 +143,25 @@ fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter, i
     return FL_OK;
 }
 
+fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, int shift, fl_budget *budget,
+                            fl_error *error) {
+    taps->stride = (full->stride >> shift) + 2;
+    FL_TRY(allocate(taps, full->count, (int64_t)taps->stride, 0, budget, error));
+    memset(taps->buffer->data, 0, taps->buffer->size);
+    for (size_t i = 0; i < (size_t)full->count; i++) {
+        int32_t first = (int32_t)full->first + full->starts[i], start = first >> shift;
+        int16_t *weights = taps->weights + i * taps->stride;
+        for (int32_t tap = 0; tap < full->lengths[i]; tap++) {
+            int32_t at = ((first + tap) >> shift) - start;
+            weights[at] = (int16_t)(weights[at] + full->weights[i * full->stride + (size_t)tap]);
+            taps->lengths[i] = at + 1;
+        }
+        taps->starts[i] = start;
+    }
+    count_from_first(taps);
+    return FL_OK;
+}
+
 fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error) {
     int64_t longest = 0;
     for (int64_t i = 0; i < taps->count; i++)

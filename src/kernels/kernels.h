@@ -29,6 +29,12 @@ typedef struct fl_scaling {
     float deviation[FL_SCALING_PERIOD];
 } fl_scaling;
 
+/* From Y, Cb and Cr to RGB. `luma` has 14 bits of fraction, and the other factors have 13. */
+typedef struct fl_colour_matrix {
+    int16_t black; /* the Y that is */
+    int16_t luma, red_from_cr, green_from_cb, green_from_cr, blue_from_cb;
+} fl_colour_matrix;
+
 typedef void fl_scale_kernel(void *out, const uint8_t *in, size_t count, const fl_scaling *scaling);
 
 typedef struct fl_kernels {
@@ -44,6 +50,11 @@ typedef struct fl_kernels {
                            size_t pixels);
     /* The first `channels` channels, side by side. */
     void (*pack_channels)(uint8_t *out, const uint8_t *in, size_t channels, size_t pixels);
+    /* Four rows become the four channels of one. */
+    void (*merge_channels)(uint8_t *out, const uint8_t *const in[4], size_t pixels);
+    /* Rows of Y, Cb and Cr become rows of red, green and blue, `stride` apart. */
+    void (*convert_colour)(uint8_t *out, size_t stride, const uint8_t *const in[3],
+                           const fl_colour_matrix *matrix, size_t pixels);
     fl_scale_kernel *scale_to_float32, *scale_to_float16, *scale_to_bfloat16;
     /* The scale kernels may write past the cache. Call this before another thread reads. */
     void (*finish_stores)(void);

@@ -168,6 +168,70 @@ static void pack_channels_avx2(uint8_t *out, const uint8_t *in, size_t channels,
     }
 }
 
+static void merge_channels_avx2(uint8_t *out, const uint8_t *const in[4], size_t pixels) {
+    if (pixels < 32) {
+        fl_kernels_plain.merge_channels(out, in, pixels);
+        return;
+    }
+    const uint8_t *rows[4] = {in[0], in[1], in[2], in[3]};
+    /* The unpacking keeps within lanes, so each lane first gets the fours that it will need. */
+    __m256i by_lane = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+    for (size_t start = 0; start < pixels; start += 32) {
+        size_t x = next_start(start, 32, pixels);
+        __m256i channels[4];
+        for (size_t i = 0; i < 4; i++)
+            channels[i] = _mm256_permutevar8x32_epi32(load(rows[i] + x), by_lane);
+        __m256i first[2] = {_mm256_unpacklo_epi8(channels[0], channels[1]),
+                            _mm256_unpackhi_epi8(channels[0], channels[1])};
+        __m256i last[2] = {_mm256_unpacklo_epi8(channels[2], channels[3]),
+                           _mm256_unpackhi_epi8(channels[2], channels[3])};
+        for (size_t half = 0; half < 2; half++) {
+            uint8_t *at = out + (x + 16 * half) * FL_PIXEL_BYTES;
+            store(at, _mm256_unpacklo_epi16(first[half], last[half]));
+            store(at + 32, _mm256_unpackhi_epi16(first[half], last[half]));
+        }
+    }
+}
+
+INLINE __m256i product(__m256i values, int16_t factor) {
+    return _mm256_mulhrs_epi16(values, _mm256_set1_epi16(factor));
+}
+
+/* `y` has its levels in the low bytes, and the others have theirs, less 128, in the high bytes. */
+INLINE void to_colours(__m256i out[3], __m256i y, __m256i cb, __m256i cr,
+                       const fl_colour_matrix *matrix) {
+    y = _mm256_slli_epi16(_mm256_sub_epi16(y, _mm256_set1_epi16(matrix->black)), 7);
+    y = _mm256_add_epi16(product(y, matrix->luma), _mm256_set1_epi16(32));
+    __m256i shifts[3] = {
+        product(cr, matrix->red_from_cr),
+        _mm256_add_epi16(product(cb, matrix->green_from_cb), product(cr, matrix->green_from_cr)),
+        product(cb, matrix->blue_from_cb)};
+    for (size_t i = 0; i < 3; i++)
+        out[i] = _mm256_srai_epi16(_mm256_adds_epi16(y, shifts[i]), 6);
+}
+
+static void convert_colour_avx2(uint8_t *out, size_t stride, const uint8_t *const in[3],
+                                const fl_colour_matrix *given, size_t pixels) {
+    if (pixels < 32) {
+        fl_kernels_plain.convert_colour(out, stride, in, given, pixels);
+        return;
+    }
+    const uint8_t *rows[3] = {in[0], in[1], in[2]};
+    fl_colour_matrix matrix = *given;
+    __m256i zero = _mm256_setzero_si256(), middle = _mm256_set1_epi8(-128);
+    for (size_t start = 0; start < pixels; start += 32) {
+        size_t x = next_start(start, 32, pixels);
+        __m256i y = load(rows[0] + x), cb = _mm256_xor_si256(load(rows[1] + x), middle),
+                cr = _mm256_xor_si256(load(rows[2] + x), middle), low[3], high[3];
+        to_colours(low, _mm256_unpacklo_epi8(y, zero), _mm256_unpacklo_epi8(zero, cb),
+                   _mm256_unpacklo_epi8(zero, cr), &matrix);
+        to_colours(high, _mm256_unpackhi_epi8(y, zero), _mm256_unpackhi_epi8(zero, cb),
+                   _mm256_unpackhi_epi8(zero, cr), &matrix);
+        for (size_t i = 0; i < 3; i++)
+            store(out + i * stride + x, _mm256_packus_epi16(low[i], high[i]));
+    }
+}
+
 typedef enum { FLOAT32, FLOAT16, BFLOAT16 } float_format;
 
 INLINE __m128i to_bfloat16(__m256 values) {
@@ -247,6 +311,8 @@ void fl_kernels_add_avx2(fl_kernels *kernels) {
     kernels->resize_across = resize_across_avx2;
     kernels->split_channels = split_channels_avx2;
     kernels->pack_channels = pack_channels_avx2;
+    kernels->merge_channels = merge_channels_avx2;
+    kernels->convert_colour = convert_colour_avx2;
     kernels->scale_to_float32 = scale_to_float32_avx2;
     kernels->scale_to_float16 = scale_to_float16_avx2;
     kernels->scale_to_bfloat16 = scale_to_bfloat16_avx2;

@@ -53,6 +53,31 @@ static void pack_channels_plain(uint8_t *out, const uint8_t *in, size_t channels
             out[x * channels + channel] = in[x * FL_PIXEL_BYTES + channel];
 }
 
+static void merge_channels_plain(uint8_t *restrict out, const uint8_t *const in[4], size_t pixels) {
+    for (size_t x = 0; x < pixels; x++)
+        for (size_t channel = 0; channel < FL_PIXEL_BYTES; channel++)
+            out[x * FL_PIXEL_BYTES + channel] = in[channel][x];
+}
+
+/* Rounded as the vector instructions do it. The result has 6 bits of fraction. */
+static int32_t product(int32_t value, int16_t factor) { return (value * factor + (1 << 14)) >> 15; }
+
+static uint8_t to_colour(int32_t sum) {
+    return (uint8_t)(sum < 0 ? 0 : sum > 255 << 6 ? 255 : sum >> 6);
+}
+
+static void convert_colour_plain(uint8_t *restrict out, size_t stride, const uint8_t *const in[3],
+                                 const fl_colour_matrix *matrix, size_t pixels) {
+    for (size_t x = 0; x < pixels; x++) {
+        int32_t luma = product((in[0][x] - matrix->black) * 128, matrix->luma) + 32;
+        int32_t cb = (in[1][x] - 128) * 256, cr = (in[2][x] - 128) * 256;
+        out[x] = to_colour(luma + product(cr, matrix->red_from_cr));
+        out[stride + x] = to_colour(luma + product(cb, matrix->green_from_cb) +
+                                    product(cr, matrix->green_from_cr));
+        out[2 * stride + x] = to_colour(luma + product(cb, matrix->blue_from_cb));
+    }
+}
+
 static float scaled(const uint8_t *in, size_t i, const fl_scaling *scaling) {
     float value = (float)in[i] / (scaling->to_unit_range ? 255.0F : 1.0F);
     size_t phase = i % FL_SCALING_PERIOD;
@@ -84,6 +109,8 @@ const fl_kernels fl_kernels_plain = {
     .resize_across = resize_across_plain,
     .split_channels = split_channels_plain,
     .pack_channels = pack_channels_plain,
+    .merge_channels = merge_channels_plain,
+    .convert_colour = convert_colour_plain,
     .scale_to_float32 = scale_to_float32_plain,
     .scale_to_float16 = scale_to_float16_plain,
     .scale_to_bfloat16 = scale_to_bfloat16_plain,

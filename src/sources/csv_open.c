@@ -189,9 +189,10 @@ static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
     self->names = calloc((size_t)count, sizeof *self->names);
     if (!source->layouts || !self->names)
         return FL_OUT_OF_MEMORY(error);
-    FL_TRY(fl_parallel_run(
-        &(fl_parallel){"Opening", count, fl_files_threads(&source->files), sniff_file, self},
-        error));
+    FL_TRY(fl_parallel_run(&(fl_parallel){"Opening", count,
+                                          fl_opening_threads(fl_files_are_remote(&source->files)),
+                                          sniff_file, self},
+                           error));
     FL_TRY(lay_out(self, error));
     FL_TRY(fl_csv_settle(source, error));
     source->base.identity = fl_hash(source->base.identity, (uint64_t)source->base.rows);

@@ -220,8 +220,8 @@ fl_cache_key fl_files_key(const fl_files *files, int64_t index, const char *purp
     return fl_cache_key_add(key, facts, sizeof facts);
 }
 
-int64_t fl_files_threads(const fl_files *files) {
-    return fl_files_are_remote(files) ? 32 : fl_clamp(2 * fl_machine_cpus(1), 4, 32);
+int64_t fl_opening_threads(bool is_remote) {
+    return is_remote ? 32 : fl_clamp(2 * fl_machine_cpus(1), 4, 32);
 }
 
 typedef struct sharing {

@@ -53,4 +53,4 @@ typedef struct fl_shared_work {
 /* Does the pieces that nobody else is doing, and then waits for the rest. */
 FL_CHECKED fl_status fl_share_work(const fl_shared_work *work, fl_error *error);
 /* Enough to open files with, which on a network is mostly waiting. */
-int64_t fl_files_threads(const fl_files *files);
+int64_t fl_opening_threads(bool is_remote);

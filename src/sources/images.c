@@ -11,8 +11,7 @@ typedef struct image_source {
     fl_listing listing;
 } image_source;
 
-/* The path comes last, whether or not there is a label. */
-enum { IMAGE_COLUMN, LABEL_COLUMN };
+enum { IMAGE_COLUMN };
 
 static const fl_listing *listing_of(const fl_source *source) {
     return &((const image_source *)source)->listing;
@@ -31,26 +30,6 @@ static bool looks_like_image(const char *name) {
     return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
 }
 
-static fl_status describe_listing(image_source *self, fl_error *error) {
-    fl_source *source = &self->base;
-    fl_names classes = fl_strings_view(&self->listing.classes);
-    FL_TRY(fl_strings_add_all(&source->classes, classes, error));
-    FL_TRY(fl_schema_add(&source->schema, "image", &(fl_type){.dtype = FL_BYTES}, error));
-    if (classes.count > 0)
-        FL_TRY(fl_schema_add(&source->schema, "label", &(fl_type){.dtype = FL_INT64}, error));
-    FL_TRY(fl_schema_add(&source->schema, "path", &(fl_type){.dtype = FL_TEXT}, error));
-    source->store = self->listing.store;
-    for (int64_t i = 0; i < fl_listing_folder_count(&self->listing); i++)
-        source->is_remote |= fl_path_is_remote(
-            fl_listing_text(&self->listing, fl_listing_folder(&self->listing, i)->path));
-    source->rows = fl_listing_rows(&self->listing);
-    source->identity = fl_listing_identity(&self->listing);
-    for (int64_t row = 0; row < source->rows; row++)
-        source->bytes =
-            fl_min(source->bytes + fl_listing_file(&self->listing, row)->size, FL_HUGE_SIZE);
-    return FL_OK;
-}
-
 /* Takes the listing, whatever its status. */
 static fl_status from_listing(fl_listing *listing, fl_status status, fl_source **out,
                               fl_error *error) {
@@ -61,7 +40,8 @@ static fl_status from_listing(fl_listing *listing, fl_status status, fl_source *
     }
     self->base.class = &fl_images_class;
     self->listing = *listing;
-    return fl_source_publish(&self->base, describe_listing(self, error), out);
+    return fl_source_publish(&self->base,
+                             fl_listing_describe(&self->listing, "image", &self->base, error), out);
 }
 
 fl_status fl_images_open(fl_names paths, const fl_image_options *options, fl_source **out,
@@ -94,9 +74,7 @@ static fl_range plan_file(const fl_source *source, int column, int64_t row, bool
 }
 
 static fl_object locate_file(const fl_source *source, int64_t row, char path[PATH_MAX]) {
-    const fl_listed_file *file = fl_listing_file(listing_of(source), row);
-    fl_listing_path(listing_of(source), row, path, PATH_MAX);
-    return (fl_object){path, file->size, file->version};
+    return fl_listing_object(listing_of(source), row, path);
 }
 
 static void describe_file(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -104,26 +82,8 @@ static void describe_file(const fl_source *source, int64_t row, char *text, size
 }
 
 static fl_status decode_files(const fl_source *source, fl_source_work *work, fl_error *error) {
-    const fl_listing *listing = listing_of(source);
-    int path_column = fl_schema_count(&source->schema) - 1;
-    fl_column *images = work->columns[IMAGE_COLUMN], *paths = work->columns[path_column];
-    fl_column *labels = path_column > LABEL_COLUMN ? work->columns[LABEL_COLUMN] : NULL;
-    for (; work->done < work->count; work->done++) {
-        int64_t row = work->rows[work->done], slot = work->slots[work->done];
-        if (images) {
-            fl_buffer *bytes = work->bytes[work->done];
-            fl_column_share(images, slot, bytes, bytes->data, bytes->size);
-        }
-        if (labels)
-            *(int64_t *)fl_column_slot(labels, slot) =
-                fl_listing_folder(listing, fl_listing_file(listing, row)->folder)->label;
-        if (paths) {
-            char path[PATH_MAX];
-            fl_array text = {.dtype = FL_TEXT, .data = path};
-            text.size = fl_listing_path(listing, row, path, sizeof path);
-            FL_TRY(fl_column_set(paths, slot, &text, error));
-        }
-    }
+    for (; work->done < work->count; work->done++)
+        FL_TRY(fl_listing_decode(listing_of(source), work->rows[work->done], work, error));
     return FL_OK;
 }
 

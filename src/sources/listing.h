@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/path.h"
-#include "io/store.h"
+#include "sources/source.h"
 
 typedef struct fl_listed_folder {
     int64_t path;     /* an offset into `text`; absolute */
@@ -62,3 +62,13 @@ static inline const char *fl_listing_text(const fl_listing *listing, int64_t off
 size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_t size);
 /* A hash of the relative paths and the sizes. */
 uint64_t fl_listing_identity(const fl_listing *listing);
+bool fl_listing_is_remote(const fl_listing *listing);
+fl_object fl_listing_object(const fl_listing *listing, int64_t row, char path[PATH_MAX]);
+
+/* Gives a source a row for each file, and its first columns: the bytes, under this name, label if
+ * there are classes, and path. */
+FL_CHECKED fl_status fl_listing_describe(const fl_listing *listing, const char *name,
+                                         fl_source *source, fl_error *error);
+/* Writes those columns of a file to the work's row in hand. */
+FL_CHECKED fl_status fl_listing_decode(const fl_listing *listing, int64_t row,
+                                       const fl_source_work *work, fl_error *error);

@@ -290,9 +290,10 @@ static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options
     for (int64_t file = 0; file < count; file++)
         fl_vector_add(&source->summaries, &(fl_parquet_file){0}, sizeof(fl_parquet_file));
     FL_TRY(fl_vector_check(&source->summaries, error));
-    FL_TRY(fl_share_work(
-        &(fl_shared_work){"Opening", count, fl_files_threads(&source->files), open_file, self},
-        error));
+    FL_TRY(fl_share_work(&(fl_shared_work){"Opening", count,
+                                           fl_opening_threads(fl_files_are_remote(&source->files)),
+                                           open_file, self},
+                         error));
     if (atomic_load(&self->wider) > 0 && !options->columns.items)
         fl_warn("%s has columns that the first file lacks, which were left out; name those to read "
                 "in columns=",

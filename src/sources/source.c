@@ -7,7 +7,7 @@
 
 static const fl_source_class *const classes[] = {
     &fl_arrays_class, &fl_counter_class, &fl_csv_class, &fl_memory_class,
-    &fl_images_class, &fl_parquet_class, &fl_tar_class};
+    &fl_images_class, &fl_parquet_class, &fl_tar_class, &fl_videos_class};
 
 void fl_source_destroy(fl_source *source) {
     if (!source)

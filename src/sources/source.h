@@ -13,6 +13,7 @@ typedef struct fl_source fl_source;
 
 #define FL_UNSHARED (-1)
 #define FL_NO_OBJECT (-1)
+#define FL_NO_RELAY (-1)
 
 typedef struct fl_range {
     int64_t object; /* for `locate`; or FL_NO_OBJECT, if there is nothing to read */
@@ -53,6 +54,9 @@ typedef struct fl_source_class {
     fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
     /* The path may be written to `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
+    /* Optional. The same number for rows that are cheaper one after the other, on one thread, as
+     * engine/relay.h describes; or FL_NO_RELAY. */
+    int64_t (*relay)(const fl_source *source, int64_t row);
     /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
      */
     fl_status (*prepare)(const fl_source *source, int column, int64_t threads, int64_t memory,
@@ -99,7 +103,7 @@ void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);
 
 extern const fl_source_class fl_arrays_class, fl_arrow_class, fl_counter_class, fl_csv_class,
-    fl_images_class, fl_memory_class, fl_parquet_class, fl_tar_class;
+    fl_images_class, fl_memory_class, fl_parquet_class, fl_tar_class, fl_videos_class;
 
 FL_CHECKED fl_status fl_images_open(fl_names paths, const fl_image_options *options,
                                     fl_source **out, fl_error *error);

@@ -220,9 +220,11 @@ static fl_status fill(fl_tar_source *self, fl_reader *in, fl_error *error) {
     for (int64_t file = 0; in && file < count; file++)
         FL_TRY(fl_read_vector(in, &self->indexes[file], error));
     if (!in)
-        FL_TRY(fl_share_work(&(fl_shared_work){"Indexing", count, fl_files_threads(&self->files),
-                                               obtain_index, self},
-                             error));
+        FL_TRY(
+            fl_share_work(&(fl_shared_work){"Indexing", count,
+                                            fl_opening_threads(fl_files_are_remote(&self->files)),
+                                            obtain_index, self},
+                          error));
     return lay_out(self, error);
 }
 

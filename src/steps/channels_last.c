@@ -6,12 +6,15 @@ static bool is_pixels(const fl_type *type) {
 }
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
-    const int64_t *shape = type->shape;
-    fl_image_type image = {type->dtype, shape[0], shape[1], shape[2], true};
+    bool is_clip = type->ndim == 4;
+    const int64_t *shape = type->shape + is_clip;
+    fl_image_type image = {type->dtype, shape[0], shape[1],
+                           shape[2],    true,     is_clip ? shape[-1] : 0};
     if (is_pixels(type))
         FL_TRY(fl_image_type_of(type, &image, error));
-    else if (type->ndim != 3)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs an image shaped (C, H, W), not %s",
+    else if (type->ndim != 3 && image.frames == 0)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "it needs an image shaped (C, H, W), or a clip of them, not %s",
                        fl_type_label(type).text);
     if (type->layout == FL_LAYOUT_CHANNELS_LAST)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "the channels are already last");
@@ -29,14 +32,17 @@ static fl_status transpose(const fl_array *value, fl_column *column, int64_t slo
                            fl_error *error) {
     if (!value->data)
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
-    const int64_t *shape = value->shape;
-    void *out;
-    FL_TRY(fl_column_reserve(column, slot, (int64_t[]){shape[1], shape[2], shape[0]}, &out, error));
+    bool is_clip = value->ndim == 4;
+    const int64_t *shape = value->shape + is_clip;
+    int64_t frames = is_clip ? shape[-1] : 1, turned[] = {frames, shape[1], shape[2], shape[0]};
+    uint8_t *out;
+    FL_TRY(fl_column_reserve(column, slot, turned + !is_clip, (void **)&out, error));
     int64_t size = fl_dtype_size(value->dtype), pixels = shape[1] * shape[2];
-    for (int64_t pixel = 0; pixel < pixels; pixel++)
-        for (int64_t channel = 0; channel < shape[0]; channel++)
-            memcpy((uint8_t *)out + (pixel * shape[0] + channel) * size,
-                   (const uint8_t *)value->data + (channel * pixels + pixel) * size, (size_t)size);
+    const uint8_t *in = value->data;
+    for (int64_t frame = 0; frame < frames; frame++, in += shape[0] * pixels * size)
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            for (int64_t channel = 0; channel < shape[0]; channel++, out += size)
+                memcpy(out, in + (channel * pixels + pixel) * size, (size_t)size);
     return FL_OK;
 }
 

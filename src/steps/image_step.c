@@ -4,15 +4,16 @@
 static bool stored_channels_last(const fl_type *type) {
     if (type->layout != FL_LAYOUT_UNKNOWN)
         return type->layout == FL_LAYOUT_CHANNELS_LAST;
-    return type->ndim == 3 && !fl_is_channel_count(type->shape[0]);
+    return !fl_is_channel_count(type->shape[type->ndim - 3]);
 }
 
 static fl_image_type name_dimensions(const fl_type *type, const int64_t *shape) {
-    if (type->ndim == 2)
+    if (type->ndim < 3)
         return (fl_image_type){type->dtype, 1, shape[0], shape[1], false};
+    int64_t frames = type->ndim == 4 ? *shape++ : 0;
     if (stored_channels_last(type))
-        return (fl_image_type){type->dtype, shape[2], shape[0], shape[1], true};
-    return (fl_image_type){type->dtype, shape[0], shape[1], shape[2], false};
+        return (fl_image_type){type->dtype, shape[2], shape[0], shape[1], true, frames};
+    return (fl_image_type){type->dtype, shape[0], shape[1], shape[2], false, frames};
 }
 
 fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *error) {
@@ -28,27 +29,30 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
             : type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it"
                                      : "");
     *out = name_dimensions(type, type->shape);
-    if ((type->ndim != 2 && type->ndim != 3) || !fl_is_channel_count(out->channels))
-        return FL_FAIL(
-            error, FL_ERROR_ARGUMENT,
-            "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), with the same 1, 3 or 4 "
-            "channels in every row, not %s; convert images of mixed modes to one first",
-            fl_type_label(type).text);
+    if (type->ndim < 2 || type->ndim > 4 || (type->ndim == 4 && out->frames == 0) ||
+        !fl_is_channel_count(out->channels))
+        return FL_FAIL(error, FL_ERROR_ARGUMENT,
+                       "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), or clips shaped (T, "
+                       "C, H, W) or "
+                       "(T, H, W, C), with the same 1, 3 or 4 channels in every row, not %s; "
+                       "convert images of mixed modes to one first",
+                       fl_type_label(type).text);
     /* Results are C,H,W unless ChannelsLast has asked otherwise. */
     out->channels_last = type->layout == FL_LAYOUT_CHANNELS_LAST;
     return FL_OK;
 }
 
 fl_type fl_type_of_image(const fl_image_type *image) {
-    if (image->channels_last)
-        return (fl_type){image->dtype,
-                         3,
-                         {image->height, image->width, image->channels},
-                         .layout = FL_LAYOUT_CHANNELS_LAST};
-    return (fl_type){image->dtype,
-                     3,
-                     {image->channels, image->height, image->width},
-                     .layout = FL_LAYOUT_CHANNELS_FIRST};
+    bool is_last = image->channels_last, is_clip = image->frames != 0;
+    fl_type type = {image->dtype,
+                    3 + is_clip,
+                    {image->frames},
+                    .layout = is_last ? FL_LAYOUT_CHANNELS_LAST : FL_LAYOUT_CHANNELS_FIRST};
+    int64_t *shape = type.shape + is_clip;
+    shape[is_last ? 2 : 0] = image->channels;
+    shape[is_last ? 0 : 1] = image->height;
+    shape[is_last ? 1 : 2] = image->width;
+    return type;
 }
 
 fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *error) {
@@ -60,45 +64,78 @@ fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *e
     return FL_OK;
 }
 
-static fl_status open_value(const fl_column *column, int64_t slot, fl_image *out, fl_error *error) {
-    fl_array value = fl_column_get(column, slot);
-    if (!value.data)
-        return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
-    if (value.dtype == FL_BYTES)
-        return fl_image_open(out, value.data, value.size, error);
-    fl_image_type image = name_dimensions(&column->type, value.shape);
-    FL_TRY(fl_canvas_check_size(image.width, image.height, error));
-    *out = fl_image_from_array(value.data, image.width, image.height, (int)image.channels,
-                               image.channels_last);
-    return FL_OK;
-}
-
-static fl_status paint(fl_canvas *canvas, const fl_step_work *work, int64_t slot, fl_error *error) {
+static fl_status fold_and_render(fl_painter *painter, int64_t frame, fl_canvas *canvas,
+                                 fl_error *error) {
+    const fl_step_work *work = painter->work;
     fl_pixel_format *format = &canvas->format;
     format->channels_last = work->inputs[0]->type.layout == FL_LAYOUT_CHANNELS_LAST;
     for (int link = 0; link < work->chain_length; link++) {
         const fl_step *step = work->chain[link].step;
-        FL_TRY(step->class->fold(step, canvas, &(fl_random){fl_step_key(work, link, slot)}, error));
+        fl_random random = {fl_step_key(work, link, painter->slot)};
+        if (step->class->fold)
+            FL_TRY(step->class->fold(step, canvas, &random, error));
     }
-    fl_image_type result = {format->dtype, format->channels, fl_canvas_length(canvas, FL_DOWN),
-                            fl_canvas_length(canvas, FL_ACROSS), format->channels_last};
-    FL_TRY(fl_canvas_check_size(result.width, result.height, error));
-    fl_type type = fl_type_of_image(&result);
-    void *out;
-    FL_TRY(fl_column_reserve(work->outputs[0], slot, type.shape, &out, error));
-    return fl_canvas_render(canvas, format, out, error);
+    int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
+    if (!painter->out) {
+        FL_TRY(fl_canvas_check_size(width, height, error));
+        fl_type type =
+            fl_type_of_image(&(fl_image_type){format->dtype, format->channels, height, width,
+                                              format->channels_last, painter->frames});
+        FL_TRY(fl_column_reserve(work->outputs[0], painter->slot, type.shape,
+                                 (void **)&painter->out, error));
+        painter->width = width;
+        painter->height = height;
+    }
+    if (width != painter->width || height != painter->height)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "the frames change size within the clip, from %lldx%lld to %lldx%lld; "
+                       "resize them to one size",
+                       (long long)painter->width, (long long)painter->height, (long long)width,
+                       (long long)height);
+    int64_t size = width * height * format->channels * fl_dtype_size(format->dtype);
+    return fl_canvas_render(canvas, format, painter->out + frame * size, error);
+}
+
+fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl_error *error) {
+    fl_canvas canvas;
+    fl_canvas_init(&canvas, image, painter->work->budget);
+    canvas.kept_taps = &painter->taps;
+    fl_status status = fold_and_render(painter, frame, &canvas, error);
+    if (painter->frames == 0)
+        painter->work->decode_time += canvas.decode_time;
+    fl_canvas_free(&canvas);
+    return status;
+}
+
+void fl_painter_free(fl_painter *painter) { fl_plane_taps_free(&painter->taps); }
+
+static fl_status paint_value(fl_painter *painter, fl_error *error) {
+    const fl_column *column = painter->work->inputs[0];
+    fl_array value = fl_column_get(column, painter->slot);
+    if (!value.data)
+        return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
+    fl_image image;
+    if (value.dtype == FL_BYTES) {
+        FL_TRY(fl_image_open(&image, value.data, value.size, error));
+        return fl_paint(painter, 0, &image, error);
+    }
+    fl_image_type type = name_dimensions(&column->type, value.shape);
+    FL_TRY(fl_canvas_check_size(type.width, type.height, error));
+    if (value.size == 0)
+        return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
+    painter->frames = type.frames;
+    image = fl_image_from_array(value.data, type.width, type.height, (int)type.channels,
+                                type.channels_last);
+    for (int64_t frame = 0; frame < fl_max(type.frames, 1); frame++, image.data += image.size)
+        FL_TRY(fl_paint(painter, frame, &image, error));
+    return FL_OK;
 }
 
 fl_status fl_run_image_steps(const fl_step *step, fl_step_work *work, fl_error *error) {
     for (; work->done < work->count; work->done++) {
-        int64_t slot = work->slots[work->done];
-        fl_image image;
-        FL_TRY(open_value(work->inputs[0], slot, &image, error));
-        fl_canvas canvas;
-        fl_canvas_init(&canvas, &image, work->budget);
-        fl_status status = paint(&canvas, work, slot, error);
-        work->decode_time += canvas.decode_time;
-        fl_canvas_free(&canvas);
+        fl_painter painter = {work, work->slots[work->done]};
+        fl_status status = paint_value(&painter, error);
+        fl_painter_free(&painter);
         FL_TRY(status);
     }
     return FL_OK;

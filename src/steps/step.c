@@ -6,21 +6,12 @@
 #include "base/numbers.h"
 
 static const fl_step_class *const classes[] = {
-    &fl_cache_class,
-    &fl_callback_class,
-    &fl_cast_class,
-    &fl_center_crop_class,
-    &fl_channels_last_class,
-    &fl_decode_image_class,
-    &fl_download_class,
-    &fl_horizontal_flip_class,
-    &fl_normalize_class,
-    &fl_random_crop_class,
-    &fl_random_resized_crop_class,
-    &fl_resize_class,
-    &fl_tag_class,
-    &fl_values_class,
-    &fl_vertical_flip_class,
+    &fl_cache_class,        &fl_callback_class,      &fl_cast_class,
+    &fl_center_crop_class,  &fl_channels_last_class, &fl_decode_image_class,
+    &fl_decode_video_class, &fl_download_class,      &fl_horizontal_flip_class,
+    &fl_normalize_class,    &fl_random_crop_class,   &fl_random_resized_crop_class,
+    &fl_read_clip_class,    &fl_resize_class,        &fl_tag_class,
+    &fl_values_class,       &fl_vertical_flip_class,
 };
 
 static const fl_step_class *find_class(const char *name) {
@@ -33,7 +24,7 @@ static const fl_step_class *find_class(const char *name) {
 void *fl_step_allocate(const fl_step_class *class) {
     fl_step *step = calloc(1, class->size);
     if (step)
-        step->class = class;
+        *step = (fl_step){class, .is_random = class->is_random};
     return step;
 }
 

@@ -13,6 +13,17 @@ typedef struct fl_placed_step {
     uint64_t salt;
 } fl_placed_step;
 
+/* What a step leaves for the next rows of a relay. The first member of its own struct. */
+typedef struct fl_baton {
+    void (*destroy)(struct fl_baton *baton);
+} fl_baton;
+
+static inline void fl_baton_drop(fl_baton **baton) {
+    if (*baton)
+        (*baton)->destroy(*baton);
+    *baton = NULL;
+}
+
 /* Some rows of a batch, which lie in `slots` of its columns. */
 typedef struct fl_step_work {
     int64_t count;
@@ -27,9 +38,10 @@ typedef struct fl_step_work {
     int chain_length;
     fl_budget *budget;
     const atomic_bool *cancelled;
+    fl_baton **baton; /* NULL unless the rows are of a relay */
 
     int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
-    int64_t decode_time;
+    int64_t decode_time, frames_decoded, bytes_read;
 } fl_step_work;
 
 static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t slot) {
@@ -38,8 +50,9 @@ static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t s
 
 typedef struct fl_step_class {
     const char *name;
-    size_t size; /* of the class's own struct, which begins with an fl_step */
-    bool is_random;
+    size_t size;        /* of the class's own struct, which begins with an fl_step */
+    bool is_random;     /* unless a step of it says otherwise */
+    bool decodes_video; /* to its first result, on which it runs the steps folded into it */
     bool needs_rows;
     bool takes_nulls; /* else a row that lacks a number is bad before it gets here */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
@@ -72,6 +85,7 @@ typedef struct fl_step_class {
 struct fl_step {
     const fl_step_class *class;
     fl_references references;
+    bool is_random;
     char *arguments; /* as JSON */
     fl_schema results;
     fl_strings classes; /* that it gives its dataset, if any */
@@ -86,9 +100,10 @@ FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error)
 FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
 extern const fl_step_class fl_cache_class, fl_callback_class, fl_cast_class, fl_center_crop_class,
-    fl_channels_last_class, fl_decode_image_class, fl_download_class, fl_horizontal_flip_class,
-    fl_normalize_class, fl_random_crop_class, fl_random_resized_crop_class, fl_resize_class,
-    fl_tag_class, fl_values_class, fl_vertical_flip_class;
+    fl_channels_last_class, fl_decode_image_class, fl_decode_video_class, fl_download_class,
+    fl_horizontal_flip_class, fl_normalize_class, fl_random_crop_class,
+    fl_random_resized_crop_class, fl_read_clip_class, fl_resize_class, fl_tag_class,
+    fl_values_class, fl_vertical_flip_class;
 
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);

@@ -1,6 +1,9 @@
 add_library(test_support OBJECT support.c doubles.c)
 target_link_libraries(test_support PUBLIC feedline_objects dependency::cmocka)
 
+# The video module is looked for beside the code that loads it.
+file(CREATE_LINK ../../libfeedline_video.so ${CMAKE_CURRENT_BINARY_DIR}/libfeedline_video.so SYMBOLIC)
+
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)

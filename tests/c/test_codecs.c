@@ -13,7 +13,7 @@ static int files_checked;
 
 static fl_status decode(const fl_image *image, fl_region region, int shrink, fl_pixels *out) {
     *out = (fl_pixels){0};
-    return image->codec->decode(image, &(fl_decode_request){region, shrink, NULL}, out,
+    return image->codec->decode(image, &(fl_decode_request){region, .shrink = shrink}, out,
                                 &last_error);
 }
 

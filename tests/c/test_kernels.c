@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "image/codec.h"
 #include "kernels/half.h"
 #include "kernels/kernels.h"
 #include "support.h"
@@ -45,6 +46,16 @@ static void split(const fl_kernels *k, uint8_t *out, const trial *t) {
 static void pack(const fl_kernels *k, uint8_t *out, const trial *t) {
     k->pack_channels(out, t->in, t->channels, t->length);
 }
+static void merge(const fl_kernels *k, uint8_t *out, const trial *t) {
+    const uint8_t *in = t->in;
+    size_t n = t->length;
+    k->merge_channels(out, (const uint8_t *[]){in, in + n, in + 2 * n, in + 3 * n}, n);
+}
+static void convert(const fl_kernels *k, uint8_t *out, const trial *t) {
+    fl_colour_matrix matrix = fl_colour_matrix_for(0.2627, 0.0593, t->taps % 2);
+    size_t n = t->length;
+    k->convert_colour(out, n + 5, (const uint8_t *[]){t->in, t->in + n, t->in + 3 * n}, &matrix, n);
+}
 static void to_float32(const fl_kernels *k, uint8_t *out, const trial *t) {
     k->scale_to_float32(out, t->in, t->length, &t->scaling);
 }
@@ -64,6 +75,8 @@ static const struct kernel {
     {"resize_across", across, across_input},
     {"split_channels", split, pixel_input},
     {"pack_channels", pack, pixel_input},
+    {"merge_channels", merge, pixel_input},
+    {"convert_colour", convert, pixel_input},
     {"scale_to_float32", to_float32, byte_input},
     {"scale_to_float16", to_float16, byte_input},
     {"scale_to_bfloat16", to_bfloat16, byte_input},

@@ -1,0 +1,88 @@
+/* One decoder on the calling thread: the loader's threads each have a clip of their own. */
+#include "base/numbers.h"
+#include "image/codec.h"
+#include "video/ffmpeg/container.h"
+
+#define DAMAGED "the video is damaged"
+
+/* Where leaving out the frames that FFmpeg takes to be unreferenced changes no other frame. */
+static bool can_skip_frames(const AVCodecParameters *codec) {
+    /* HEVC's may yet be used by a higher temporal layer. Its header in MP4 counts the layers. */
+    if (codec->codec_id == AV_CODEC_ID_HEVC)
+        return codec->extradata_size > 22 && codec->extradata[0] == 1 &&
+               (codec->extradata[21] >> 3 & 7) == 1;
+    return codec->codec_id == AV_CODEC_ID_H264 || codec->codec_id == AV_CODEC_ID_MPEG2VIDEO ||
+           codec->codec_id == AV_CODEC_ID_MPEG1VIDEO;
+}
+
+/* Flushing is not enough: a decoder keeps what it has learnt, and what damage has done to it. */
+fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) {
+    const AVCodecParameters *parameters = container->stream->codecpar;
+    const AVCodec *codec = avcodec_find_decoder(parameters->codec_id);
+    if (!codec)
+        return FL_FAIL(error, FL_ERROR_DATA, "this FFmpeg has no decoder for its codec, %s",
+                       avcodec_get_name(parameters->codec_id));
+    avcodec_free_context(&container->decoder);
+    AVCodecContext *decoder = container->decoder = avcodec_alloc_context3(codec);
+    if (!decoder || avcodec_parameters_to_context(decoder, parameters) < 0)
+        return FL_OUT_OF_MEMORY(error);
+    container->can_skip_frames = can_skip_frames(parameters);
+    container->has_recovered = false;
+    decoder->opaque = container->host;
+    decoder->get_buffer2 = fl_frame_allocate;
+    decoder->thread_count = 1;
+    decoder->max_pixels = FL_MAX_PIXELS;
+    decoder->flags |=
+        AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_BITEXACT | AV_CODEC_FLAG_OUTPUT_CORRUPT;
+    /* H.264 need not state it, and its decoder would lose a frame in finding out. */
+    if (codec->id == AV_CODEC_ID_H264)
+        decoder->has_b_frames = (int)fl_clamp(delay, decoder->has_b_frames, 16);
+    /* The others mark a frame whose damage they have hidden. */
+    if (codec->id == AV_CODEC_ID_HEVC)
+        decoder->err_recognition |= AV_EF_EXPLODE;
+    return fl_container_check(container, avcodec_open2(decoder, codec, NULL),
+                              "the video's decoder cannot start", error);
+}
+
+fl_status fl_decoder_send(fl_container *container, int64_t label, bool may_skip, fl_error *error) {
+    AVPacket *packet = container->packet;
+    packet->pts = label;
+    packet->dts = AV_NOPTS_VALUE;
+    packet->flags &= ~AV_PKT_FLAG_DISCARD; /* or its damage would go unseen */
+    container->decoder->skip_frame =
+        may_skip && container->can_skip_frames ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    return fl_container_check(container, avcodec_send_packet(container->decoder, packet), DAMAGED,
+                              error);
+}
+
+fl_status fl_decoder_drain(fl_container *container, fl_error *error) {
+    return fl_container_check(container, avcodec_send_packet(container->decoder, NULL), DAMAGED,
+                              error);
+}
+
+static int64_t own_memory(const AVCodecContext *decoder, const AVFrame *frame) {
+    enum { USUAL_FRAMES = 10 };
+    int64_t size = llabs(frame->linesize[0]) * frame->height * 3 / 2;
+    return fl_frames_are_hosted(decoder) ? 0 : size * USUAL_FRAMES;
+}
+
+fl_status fl_decoder_receive(fl_container *container, fl_decoded *out, fl_error *error) {
+    AVFrame *frame = av_frame_alloc();
+    if (!frame)
+        return FL_OUT_OF_MEMORY(error);
+    int code = avcodec_receive_frame(container->decoder, frame);
+    bool is_empty = code == AVERROR(EAGAIN) || code == AVERROR_EOF;
+    fl_status status = fl_container_check(container, is_empty ? 0 : code, DAMAGED, error);
+    if (status != FL_OK || is_empty) {
+        av_frame_free(&frame);
+        return status != FL_OK ? status : code == AVERROR_EOF ? FL_END : FL_PENDING;
+    }
+    /* In H.264 that flag is for frames before the first whole one, but draining sets it wrongly. */
+    bool is_corrupt = frame->flags & AV_FRAME_FLAG_CORRUPT && !container->has_recovered;
+    container->has_recovered |= !is_corrupt && container->decoder->codec_id == AV_CODEC_ID_H264;
+    *out =
+        (fl_decoded){frame, frame->pts, frame->decode_error_flags || is_corrupt,
+                     frame->pict_type == AV_PICTURE_TYPE_P || frame->pict_type == AV_PICTURE_TYPE_B,
+                     own_memory(container->decoder, frame)};
+    return FL_OK;
+}

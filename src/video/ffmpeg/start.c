@@ -1,0 +1,23 @@
+#include <string.h>
+
+#include "video/ffmpeg/container.h"
+
+const fl_video_module *fl_video_module_start(const char *version) {
+    static const fl_video_module module = {
+        .version = avformat_version,
+        .open = fl_container_open,
+        .close = fl_container_close,
+        .next_packet = fl_container_next_packet,
+        .seek = fl_container_seek,
+        .start_decoder = fl_decoder_start,
+        .send = fl_decoder_send,
+        .drain = fl_decoder_drain,
+        .receive = fl_decoder_receive,
+        .view = fl_frame_view,
+        .release = fl_frame_release,
+    };
+    /* Its messages name no file. A level that the program has chosen is left alone. */
+    if (av_log_get_level() == AV_LOG_INFO)
+        av_log_set_level(AV_LOG_FATAL);
+    return strcmp(version, FL_VERSION) == 0 ? &module : NULL;
+}

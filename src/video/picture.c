@@ -1,0 +1,56 @@
+/* A decoded frame, behind the interface of a codec. */
+#include "base/numbers.h"
+#include "video/video.h"
+
+/* `factor` has 16 bits of fraction. */
+static void narrow_row(uint8_t *restrict out, const uint16_t *in, size_t count, uint16_t factor) {
+    for (size_t x = 0; x < count; x++) {
+        uint32_t level = ((uint32_t)in[x] * factor + (1U << 15)) >> 16;
+        out[x] = (uint8_t)(level > UINT8_MAX ? UINT8_MAX : level);
+    }
+}
+
+/* A limited range and chroma keep their place under a shift; a full range keeps its top. */
+static uint16_t narrowing_factor(const fl_picture *picture, int plane) {
+    bool keeps_top = picture->is_rgb || (plane == 0 && picture->is_full_range);
+    return (uint16_t)(keeps_top ? (255 << 16) / ((1 << picture->bits) - 1)
+                                : 1 << (24 - picture->bits));
+}
+
+static fl_status lend_planes(const fl_image *image, const fl_decode_request *request,
+                             fl_planes *out, fl_error *error) {
+    const fl_picture *picture = (const fl_picture *)image->data;
+    size_t sample_size = picture->bits > 8 ? 2 : 1;
+    int64_t room = request->region.width * request->region.height;
+    if (sample_size > 1)
+        FL_TRY(fl_buffer_create(request->budget, picture->planes * room, &out->buffer, error));
+    for (int plane = 0; plane < picture->planes; plane++) {
+        fl_region region = plane > 0 ? request->chroma : request->region;
+        size_t stride = picture->strides[plane], width = (size_t)region.width;
+        const uint8_t *first =
+            picture->data[plane] + (size_t)region.y * stride + (size_t)region.x * sample_size;
+        uint8_t *narrow = sample_size > 1 ? out->buffer->data + plane * room : NULL;
+        for (size_t y = 0; narrow && y < (size_t)region.height; y++)
+            narrow_row(narrow + y * width, (const uint16_t *)(first + y * stride), width,
+                       narrowing_factor(picture, plane));
+        out->data[plane] = narrow ? narrow : first;
+        out->strides[plane] = narrow ? width : stride;
+    }
+    return FL_OK;
+}
+
+fl_image fl_image_from_picture(const fl_picture *picture, int orientation) {
+    static const fl_codec codec = {.decode_planes = lend_planes};
+    return (fl_image){
+        .codec = &codec,
+        .data = (const uint8_t *)picture,
+        .width = picture->width,
+        .height = picture->height,
+        .orientation = orientation,
+        .max_shrink = 1,
+        .planar = {picture->planes,
+                   {picture->shifts[0], picture->shifts[1]},
+                   picture->is_rgb,
+                   fl_colour_matrix_for(picture->red, picture->blue, picture->is_full_range)},
+    };
+}

@@ -1,0 +1,276 @@
+/* Decoding the frames of a clip, and as few others as can be.
+ *
+ * A clip is cut into stretches wherever a key lets the decoder jump. A stretch is decoded from its
+ * key up to the last packet that it needs, and is bad if any frame on the way is damaged. Carrying
+ * on from the clip before is a short cut: if it goes wrong, the stretch is decoded the plain way.
+ */
+#include <string.h>
+
+#include "base/interrupt.h"
+#include "base/numbers.h"
+#include "video/video.h"
+
+typedef enum trouble {
+    OTHER_TROUBLE,
+    UNDECODABLE, /* from where decoding started */
+    DISORDER,    /* the frames do not come in the order of their times */
+} trouble;
+
+typedef struct stretch {
+    fl_video *video;
+    const fl_frame_request *request;
+    int64_t first, end; /* of the request's frames */
+    int64_t last_packet;
+    bool is_followed;
+    trouble trouble;
+} stretch;
+
+/* Times that never go back may have been made up by a muxer. Only seeing every frame shows it. */
+static bool trusts_times(const fl_timeline *timeline) {
+    return !timeline->is_counted && timeline->delay > 0;
+}
+
+static void drop_first_frame(fl_video *video) {
+    fl_playhead *head = &video->playhead;
+    video->module->release(head->held[0].frame);
+    memmove(head->held, head->held + 1, (size_t)--head->held_count * sizeof *head->held);
+}
+
+void fl_video_stop(fl_video *video) {
+    while (video->playhead.held_count > 0)
+        drop_first_frame(video);
+    video->playhead.is_live = false;
+}
+
+static fl_status start_at(fl_video *video, int64_t key, fl_error *error) {
+    fl_video_stop(video);
+    FL_TRY(fl_video_seek(video, key, error));
+    FL_TRY(video->module->start_decoder(video->container, video->timeline.delay, error));
+    video->playhead = (fl_playhead){
+        .is_live = true, .key = key, .next_packet = key, .has_packet = true, .latest = -1};
+    return FL_OK;
+}
+
+static bool is_wanted(const stretch *stretch, int64_t frame) {
+    const int64_t *numbers = stretch->request->numbers;
+    int64_t low = stretch->first, high = stretch->end;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (numbers[middle] < frame)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < stretch->end ? numbers[low] == frame : stretch->is_followed;
+}
+
+static int64_t end_of_packets(const stretch *stretch) {
+    const fl_timeline *timeline = &stretch->video->timeline;
+    int64_t end = stretch->last_packet + 1, followed_to = stretch->request->followed_to;
+    if (!trusts_times(timeline) || (stretch->is_followed && followed_to >= timeline->frame_count))
+        return timeline->packet_count;
+    return stretch->is_followed ? fl_max(end, fl_timeline_key(timeline, followed_to)) : end;
+}
+
+static fl_status feed(const stretch *stretch, fl_error *error) {
+    fl_video *video = stretch->video;
+    fl_playhead *head = &video->playhead;
+    const fl_timeline *timeline = &video->timeline;
+    FL_TRY(fl_check_wanted(error));
+    if (head->next_packet >= end_of_packets(stretch)) {
+        head->is_drained = true;
+        return video->module->drain(video->container, error);
+    }
+    int64_t number = head->next_packet++;
+    if (!head->has_packet)
+        FL_TRY(fl_video_read_packet(video, number, error));
+    head->has_packet = false;
+    const fl_timed_packet *packet = &timeline->packets[number];
+    if (packet->key < head->key)
+        return FL_OK;
+    return video->module->send(video->container, number,
+                               trusts_times(timeline) && !is_wanted(stretch, packet->frame), error);
+}
+
+/* -1 for a frame that is not shown. */
+static int64_t number_of(const fl_video *video, int64_t label) {
+    const fl_timeline *timeline = &video->timeline;
+    bool is_packet = label >= 0 && label < timeline->packet_count;
+    if (!timeline->is_counted)
+        return is_packet ? timeline->packets[label].frame : -1;
+    return is_packet && timeline->packets[label].packet.is_hidden ? -1 : video->playhead.latest + 1;
+}
+
+static fl_status admit(stretch *stretch, const fl_decoded *decoded, fl_error *error) {
+    fl_video *video = stretch->video;
+    fl_playhead *head = &video->playhead;
+    int64_t number = number_of(video, decoded->label);
+    video->frames_decoded++;
+    fl_status status = fl_video_charge(video, decoded->own_memory, error);
+    if (status == FL_OK && decoded->is_damaged)
+        status = FL_FAIL(error, FL_ERROR_DATA, "the video is damaged at frame %lld",
+                         (long long)fl_max(number, head->latest + 1));
+    if (status == FL_OK && number >= 0 &&
+        (number <= head->latest || head->held_count == FL_COUNT(head->held))) {
+        stretch->trouble = number <= head->latest ? DISORDER : UNDECODABLE;
+        status = FL_FAIL(error, FL_ERROR_DATA, "the video's frames are out of order");
+    }
+    head->has_shown_key |= status == FL_OK && decoded->label == head->key && !decoded->is_predicted;
+    if (status != FL_OK || number < 0) {
+        video->module->release(decoded->frame);
+        return status;
+    }
+    head->held[head->held_count++] = (fl_held_frame){number, decoded->frame};
+    head->latest = number;
+    return FL_OK;
+}
+
+/* Has one more frame come out, or returns FL_END. */
+static fl_status advance(stretch *stretch, fl_error *error) {
+    fl_video *video = stretch->video;
+    for (;;) {
+        fl_decoded decoded;
+        fl_status status = video->module->receive(video->container, &decoded, error);
+        if (status == FL_OK)
+            return admit(stretch, &decoded, error);
+        if (status != FL_PENDING)
+            return status;
+        if (video->playhead.is_drained)
+            return FL_END;
+        FL_TRY(feed(stretch, error));
+    }
+}
+
+static fl_status advance_to(stretch *stretch, int64_t frame, fl_error *error) {
+    fl_status status = FL_OK;
+    while (status == FL_OK && stretch->video->playhead.latest < frame)
+        status = advance(stretch, error);
+    return status == FL_END ? FL_OK : status;
+}
+
+/* Leaves that frame, or else the one before it, first among those held. */
+static fl_status reach(stretch *stretch, int64_t frame, fl_error *error) {
+    enum { MOST_B_FRAMES = 16 };
+    fl_video *video = stretch->video;
+    fl_playhead *head = &video->playhead;
+    for (;;) {
+        while (head->held_count > 1 && head->held[1].number <= frame)
+            drop_first_frame(video);
+        int64_t before = head->latest;
+        if (before >= frame)
+            return FL_OK;
+        fl_status status = advance(stretch, error);
+        if (status != FL_OK)
+            return status == FL_END ? FL_OK : status;
+        /* If what was passed over comes later, the times are false. */
+        if (!trusts_times(&video->timeline) && head->latest > before + 1 &&
+            head->latest != video->timeline.packets[head->key].frame)
+            FL_TRY(advance_to(stretch, head->latest + MOST_B_FRAMES, error));
+    }
+}
+
+/* In AVI a few packets may hold no frame, which only decoding shows. The last frame stands in. */
+static bool has_run_out(const fl_video *video, int64_t frame) {
+    int64_t count = video->timeline.frame_count, latest = video->playhead.latest;
+    return video->timeline.is_counted && latest < frame && count - 1 - latest <= 2 + count / 10;
+}
+
+static fl_status find_frame(stretch *stretch, int64_t frame, fl_picture *out, fl_error *error) {
+    fl_video *video = stretch->video;
+    const fl_playhead *head = &video->playhead;
+    stretch->trouble = UNDECODABLE;
+    FL_TRY(reach(stretch, frame, error));
+    if (head->held_count == 0 || (!head->has_shown_key && head->key > video->timeline.first_key) ||
+        (head->held[0].number != frame && !has_run_out(video, frame)))
+        return FL_FAIL(error, FL_ERROR_DATA, "the video is damaged: frame %lld cannot be decoded",
+                       (long long)frame);
+    stretch->trouble = OTHER_TROUBLE;
+    return video->module->view(video->container, head->held[0].frame, out, error);
+}
+
+/* Frames can depend on one that is shown after them, whose damage shows only when it comes out. */
+static fl_status check_references(stretch *stretch, fl_error *error) {
+    const fl_timeline *timeline = &stretch->video->timeline;
+    if (!trusts_times(timeline))
+        return FL_OK;
+    int64_t last = stretch->last_packet, latest = 0;
+    for (int64_t i = fl_max(last - 2 * (int64_t)FL_LONGEST_DELAY, 0); i <= last; i++)
+        latest = fl_max(latest, timeline->packets[i].frame);
+    stretch->trouble = UNDECODABLE;
+    return advance_to(stretch, stretch->is_followed ? latest : INT64_MAX, error);
+}
+
+static fl_status play_on(stretch *stretch, fl_error *error) {
+    const fl_frame_request *request = stretch->request;
+    for (int64_t i = stretch->first; i < stretch->end; i++) {
+        fl_picture picture;
+        FL_TRY(find_frame(stretch, request->numbers[i], &picture, error));
+        fl_image image = fl_image_from_picture(&picture, stretch->video->stream.orientation);
+        FL_TRY(request->take(request->context, i, &image, error));
+    }
+    return check_references(stretch, error);
+}
+
+static fl_status play_from(stretch *stretch, int64_t key, fl_error *error) {
+    stretch->trouble = OTHER_TROUBLE;
+    FL_TRY(start_at(stretch->video, key, error));
+    return play_on(stretch, error);
+}
+
+static bool is_undecodable(const stretch *stretch, fl_status status) {
+    return status == FL_ERROR_DATA && stretch->trouble == UNDECODABLE;
+}
+
+static fl_status play_stretch(stretch *stretch, fl_error *error) {
+    fl_video *video = stretch->video;
+    const fl_playhead *head = &video->playhead;
+    int64_t first = stretch->request->numbers[stretch->first];
+    int64_t key = fl_timeline_key(&video->timeline, first);
+    bool carries_on = head->is_live && head->held_count > 0 && head->held[0].number <= first &&
+                      key <= head->next_packet;
+    if (carries_on || stretch->is_followed) {
+        fl_status status = carries_on ? play_on(stretch, error) : play_from(stretch, key, error);
+        if (!is_undecodable(stretch, status))
+            return status;
+        stretch->is_followed = false;
+    }
+    for (int64_t distance = 1;; distance *= 2) {
+        fl_status status = play_from(stretch, key, error);
+        if (!is_undecodable(stretch, status) || head->has_shown_key ||
+            key == video->timeline.first_key)
+            return status;
+        /* It is marked as a key, but is none by itself, as in a gradual refresh. */
+        key = fl_max(video->timeline.packets[fl_max(key - distance, 0)].key,
+                     video->timeline.first_key);
+    }
+}
+
+static stretch cut_stretch(fl_video *video, const fl_frame_request *request, int64_t first) {
+    enum { PACKETS_WORTH_A_JUMP = 4 };
+    const fl_timeline *timeline = &video->timeline;
+    stretch cut = {video, request, first, first};
+    do {
+        cut.last_packet =
+            fl_max(cut.last_packet, timeline->frames[request->numbers[cut.end++]].packet);
+    } while (cut.end < request->count && fl_timeline_key(timeline, request->numbers[cut.end]) <=
+                                             cut.last_packet + PACKETS_WORTH_A_JUMP);
+    cut.is_followed = request->followed_to > 0 && cut.end == request->count;
+    return cut;
+}
+
+fl_status fl_video_play(fl_video *video, const fl_frame_request *request, fl_error *error) {
+    for (int64_t first = 0; first < request->count;) {
+        stretch stretch = cut_stretch(video, request, first);
+        fl_status status = play_stretch(&stretch, error);
+        first = stretch.end;
+        if (status != FL_OK || (trusts_times(&video->timeline) && !stretch.is_followed))
+            fl_video_stop(video);
+        if (status == FL_ERROR_DATA && stretch.trouble == DISORDER && !video->timeline.is_counted) {
+            video->timeline.is_counted = true;
+            first = 0;
+        } else {
+            FL_TRY(status);
+        }
+    }
+    return FL_OK;
+}

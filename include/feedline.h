@@ -117,7 +117,8 @@ typedef struct fl_array {
     void *data;       /* writable; NULL for a missing value */
     size_t size;      /* in bytes */
     fl_buffer *owner; /* retain it to keep `data` past the batch; ignored in arrays that you pass */
-    const bool *missing; /* NULL, or which of its items are null; likewise ignored */
+    const bool *missing;    /* NULL, or which of its items are null; likewise ignored */
+    const int64_t *strides; /* NULL, but numbers that you pass may have any; in bytes */
 } fl_array;
 
 /* ---- Batches */

@@ -16,9 +16,7 @@ Columns: TypeAlias = list[tuple[str, str, Any]]
 VERSION: str
 
 def create_batch(rows: int, /) -> BatchHandle: ...
-def fill(
-    batch: BatchHandle, name: bytes, row: int, dtype: str, shape: tuple[int, ...], data: Any, /
-) -> None: ...
+def fill(batch: BatchHandle, name: bytes, row: int, dtype: str, value: Any, /) -> None: ...
 def add_callback(
     base: DatasetHandle | int,
     token: int,

@@ -22,8 +22,8 @@ _NUMBER_DTYPES = {
     )
 }
 
-Encoded = tuple[str, tuple[int, ...], Any]
-"""A dtype's name, a shape and the bytes."""
+Encoded = tuple[str, Any]
+"""A dtype's name, and a buffer that has the value's shape and any strides; or None."""
 
 
 def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
@@ -32,7 +32,7 @@ def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
     dtype = dtype or _NUMBER_DTYPES.get(array.dtype)
     if dtype is None and array.dtype.name != "bfloat16":
         return None
-    return dtype or "bfloat16", array.shape, np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return dtype or "bfloat16", array.view(f"u{array.itemsize}")
 
 
 def _as_array(value: Any) -> Any:
@@ -70,19 +70,19 @@ def _encode_numbers(value: Any) -> Encoded | None:
 
 def _encode(value: Any, as_object: bool) -> Encoded:
     if value is None:
-        return "object", (), None
+        return "object", None
     if not as_object:
         if isinstance(value, str | os.PathLike):
-            return "text", (), _arguments.encode(os.fspath(value))
+            return "text", _arguments.encode(os.fspath(value))
         if isinstance(value, bytes | bytearray | memoryview):
-            return "bytes", (), bytes(value)
+            return "bytes", bytes(value)
         if not isinstance(value, Mapping) and (numbers := _encode_numbers(value)):
             return numbers
-    return "object", (), pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return "object", pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
 def _is_pickled(value: Encoded) -> bool:
-    return value[0] == "object" and value[2] is not None
+    return value[0] == "object" and value[1] is not None
 
 
 def put_value(batch: "BatchHandle", name: str, row: int, value: Any, as_object: bool) -> bool:

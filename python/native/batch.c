@@ -115,15 +115,21 @@ static PyObject *fill(PyObject *module, PyObject *arguments) {
     fl_batch *batch;
     const char *name, *dtype;
     long long row;
-    PyObject *shape;
-    Py_buffer bytes;
-    if (!PyArg_ParseTuple(arguments, "O&yLsO!z*", to_batch, &batch, &name, &row, &dtype,
-                          &PyTuple_Type, &shape, &bytes))
+    PyObject *value;
+    if (!PyArg_ParseTuple(arguments, "O&yLsO", to_batch, &batch, &name, &row, &dtype, &value))
         return NULL;
-    fl_array array = {
-        dtype_called(dtype), (int)PyTuple_Size(shape), {0}, bytes.buf, (size_t)bytes.len};
-    for (int i = 0; i < array.ndim && i < FL_MAX_DIMS; i++)
-        array.shape[i] = PyLong_AsLongLong(PyTuple_GetItem(shape, i));
+    Py_buffer bytes = {0};
+    if (value != Py_None && PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
+        return NULL;
+    fl_array array = {dtype_called(dtype), .data = bytes.buf, .size = (size_t)bytes.len};
+    array.ndim = array.dtype < FL_TEXT ? bytes.ndim : 0;
+    int64_t strides[FL_MAX_DIMS];
+    for (int i = 0; i < array.ndim && i < FL_MAX_DIMS; i++) {
+        array.shape[i] = bytes.shape[i];
+        strides[i] = bytes.strides[i];
+    }
+    if (array.ndim > 0 && !PyBuffer_IsContiguous(&bytes, 'C'))
+        array.strides = strides;
     fl_error error;
     fl_status status = row < 0 ? fl_batch_set_array(batch, name, &array, &error)
                                : fl_batch_set_value(batch, name, row, &array, &error);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "column/strided.h"
 
 fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
     if (rows < 0)
@@ -163,8 +164,12 @@ static fl_status set_in_open(fl_batch *batch, const char *name, int64_t row, con
     fl_column *column = fl_batch_column(batch, fl_batch_find(batch, name));
     if (column->dense)
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set as a whole");
-    fl_array raw = {.dtype = FL_BYTES, .data = value->data, .size = value->size};
-    FL_TRY(fl_column_set(column, row, &raw, error));
+    void *room;
+    fl_column_clear(column, row);
+    if (value->data) {
+        FL_TRY(fl_column_reserve_bytes(column, row, (int64_t)value->size, &room, error));
+        fl_array_copy_out(room, value);
+    }
     fl_array *cell = fl_column_cell(column, row);
     cell->dtype = value->dtype;
     cell->ndim = value->ndim;
@@ -198,8 +203,10 @@ static fl_status set_array(fl_batch *batch, const char *name, const fl_array *ar
         fl_array value = {.dtype = type.dtype, .ndim = type.ndim};
         memcpy(value.shape, type.shape, sizeof value.shape);
         value.size = (size_t)fl_shape_bytes(type.dtype, type.ndim, type.shape);
+        value.strides = array->strides ? array->strides + 1 : NULL;
+        int64_t stride = array->strides ? array->strides[0] : (int64_t)value.size;
         for (int64_t row = 0; row < batch->rows; row++) {
-            value.data = (uint8_t *)array->data + (size_t)row * value.size;
+            value.data = (uint8_t *)array->data + row * stride;
             FL_TRY(set_in_view(&batch->view, name, row, &value, error));
         }
         return FL_OK;
@@ -208,7 +215,7 @@ static fl_status set_array(fl_batch *batch, const char *name, const fl_array *ar
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set");
     fl_column column;
     FL_TRY(fl_column_init(&column, &type, batch->rows, true, NULL, error));
-    memcpy(column.storage->data, array->data, array->size);
+    fl_array_copy_out(column.storage->data, array);
     return fl_batch_adopt(batch, name, &column, error);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "column/strided.h"
 
 int64_t fl_column_row_cost(const fl_type *type, bool dense) {
     return dense ? fl_shape_bytes(type->dtype, type->ndim, type->shape) : (int64_t)sizeof(fl_array);
@@ -235,12 +236,23 @@ static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *val
     fl_dtype dtype = column->type.dtype;
     void *data;
     FL_TRY(fl_column_reserve(column, row, value->shape, &data, error));
+    if (value->strides && dtype == value->dtype) {
+        fl_array_copy_out(data, value);
+        return FL_OK;
+    }
+    fl_buffer *gathered = NULL;
+    if (value->strides) {
+        FL_TRY(fl_buffer_create(column->budget, (int64_t)value->size, &gathered, error));
+        fl_array_copy_out(gathered->data, value);
+    }
+    const void *numbers = gathered ? gathered->data : value->data;
     int64_t count = fl_shape_bytes(FL_UINT8, value->ndim, value->shape);
-    int64_t converted = fl_cast(data, dtype, value->data, value->dtype, count, true);
+    int64_t converted = fl_cast(data, dtype, numbers, value->dtype, count, true);
     if (converted < count)
-        return FL_FAIL(error, FL_ERROR_DATA, "the column is %s, which cannot hold %.17g",
-                       fl_dtype_name(dtype), fl_number_at(value->data, value->dtype, converted));
-    return FL_OK;
+        fl_error_set(error, FL_ERROR_DATA, "the column is %s, which cannot hold %.17g",
+                     fl_dtype_name(dtype), fl_number_at(numbers, value->dtype, converted));
+    fl_buffer_release(gathered);
+    return converted < count ? FL_ERROR_DATA : FL_OK;
 }
 
 fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, fl_error *error) {

@@ -14,8 +14,8 @@ enum { REMOTE_READERS_PER_THREAD = 48 };
 
 /* Enough that the next batch's reads are in flight while this one is decoded, and a few more to
  * smooth things over if they are small. */
-static int64_t batches_wanted(const fl_pacing *pacing, int64_t batch_rows, int64_t batch_bytes) {
-    int64_t to_cover_reads = fl_divide_up(pacing->runs, batch_rows) + 1;
+static int64_t batches_wanted(int64_t runs, int64_t batch_rows, int64_t batch_bytes) {
+    int64_t to_cover_reads = fl_divide_up(runs, batch_rows) + 1;
     return fl_max(to_cover_reads, fl_min(4, 128 * FL_MIB / batch_bytes));
 }
 
@@ -98,9 +98,10 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
             fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1), fl_http_most_connections());
     pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
 
+    int64_t runs = pacing.runs - (plan->most_ranges > 0 ? 0 : pacing.readers);
     int64_t wanted = options->prefetch != FL_AUTO
                          ? options->prefetch
-                         : fl_max(batches_wanted(&pacing, batch_rows, batch_bytes), callers + 1);
+                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes), callers + 1);
     /* Those that are on their way to a device are finished, but not yet handed over. */
     wanted += options->prefetch == FL_AUTO && options->defer_scaling ? 2 : 0;
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "column/numbers.h"
+#include "column/strided.h"
 #include "order/split.h"
 #include "sources/source.h"
 
@@ -15,39 +15,6 @@ typedef struct arrays_source {
     fl_arrays given; /* its items are a copy, without their names */
 } arrays_source;
 
-/* The first of the last dimensions, which lie in one piece of `bytes`. */
-static int find_piece(const fl_strided_array *array, int64_t *bytes) {
-    int axis = array->ndim;
-    *bytes = fl_dtype_size(array->dtype);
-    while (axis > 1 && (array->strides[axis - 1] == *bytes || array->shape[axis - 1] == 1))
-        *bytes *= array->shape[--axis];
-    return axis;
-}
-
-typedef struct copier {
-    const fl_strided_array *array;
-    int piece_axis;
-    int64_t piece_bytes;
-    uint8_t *out;
-} copier;
-
-static void copy_from(copier *self, const uint8_t *in, int axis) {
-    int64_t size = self->piece_bytes;
-    if (axis == self->piece_axis) {
-        memcpy(self->out, in, (size_t)size);
-        self->out += size;
-        return;
-    }
-    int64_t length = self->array->shape[axis], stride = self->array->strides[axis];
-    if (axis + 1 == self->piece_axis && size <= 8) {
-        fl_copy_strided(self->out, in, stride, length, size);
-        self->out += length * size;
-        return;
-    }
-    for (int64_t i = 0; i < length; i++)
-        copy_from(self, in + i * stride, axis + 1);
-}
-
 static const uint8_t *row_at(const fl_strided_array *array, int64_t row) {
     return (const uint8_t *)array->data + row * array->strides[0];
 }
@@ -55,18 +22,18 @@ static const uint8_t *row_at(const fl_strided_array *array, int64_t row) {
 static fl_status copy_column(const fl_strided_array *array, const fl_source_work *work,
                              fl_column *column, fl_error *error) {
     enum { ROWS_AHEAD = 16 };
-    copier how = {array};
-    how.piece_axis = find_piece(array, &how.piece_bytes);
+    fl_gather how =
+        fl_gather_plan(array->dtype, array->ndim - 1, array->shape + 1, array->strides + 1);
     for (int64_t i = 0; i < work->count; i++) {
         const uint8_t *row = row_at(array, work->rows[i]);
         if (i + ROWS_AHEAD < work->count)
             __builtin_prefetch(row_at(array, work->rows[i + ROWS_AHEAD]));
         bool is_aligned = (uintptr_t)row % (uintptr_t)fl_dtype_size(array->dtype) == 0;
-        if (how.piece_axis == 1 && is_aligned && fl_column_borrow(column, work->slots[i], row))
+        if (how.piece_axis == 0 && is_aligned && fl_column_borrow(column, work->slots[i], row))
             continue;
-        FL_TRY(
-            fl_column_reserve(column, work->slots[i], array->shape + 1, (void **)&how.out, error));
-        copy_from(&how, row, 1);
+        void *out;
+        FL_TRY(fl_column_reserve(column, work->slots[i], array->shape + 1, &out, error));
+        fl_gather_run(&how, out, row);
     }
     return FL_OK;
 }

@@ -37,3 +37,9 @@ fl_status fl_encoder_learn(const fl_fitted *step, const fl_type *type, fl_summar
                            json_t *entry, fl_error *error);
 fl_status fl_encoder_recall(fl_fitted *step, const json_t *entry, void *state, fl_error *error);
 void fl_encoder_forget(void *state);
+
+/* The part of a class that the encoders of features have in common. */
+#define FL_ENCODER_FUNCTIONS                                                                       \
+    .state_size = sizeof(fl_categories), .objection = fl_encoder_objection,                        \
+    .suits = fl_encoder_suits, .needs = fl_encoder_needs, .learn = fl_encoder_learn,               \
+    .recall = fl_encoder_recall, .forget = fl_encoder_forget

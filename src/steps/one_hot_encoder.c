@@ -57,13 +57,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 
 const fl_fitted_class fl_one_hot_encoder_class = {
     {FL_COLUMNWISE_STEP("OneHotEncoder", one_hot_encoder), .configure = configure},
-    .state_size = sizeof(fl_categories),
-    .objection = fl_encoder_objection,
-    .suits = fl_encoder_suits,
-    .needs = fl_encoder_needs,
-    .learn = fl_encoder_learn,
-    .recall = fl_encoder_recall,
-    .forget = fl_encoder_forget,
+    FL_ENCODER_FUNCTIONS,
     .bind_column = bind_column,
     .run_column = run_column,
 };

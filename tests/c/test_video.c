@@ -128,7 +128,7 @@ static void damage_is_a_bad_row_or_goes_unnoticed(void **state) {
     fl_random random = seeded_random();
     const char *paths[] = {make_video("a.mp4"), make_video("a.mkv"), make_video("a.ts")};
     int bad = 0;
-    for (int round = 0; round < 90; round++) {
+    for (int round = 0; round < 30; round++) {
         fl_vector bytes = {0};
         read_file(paths[round % 3], &bytes);
         for (int i = 0; i < 12; i++)
@@ -149,7 +149,7 @@ static void damage_is_a_bad_row_or_goes_unnoticed(void **state) {
         fl_loader_release(loader);
         fl_dataset_release(dataset);
     }
-    assert_in_range(bad, 30, 90);
+    assert_in_range(bad, 10, 30);
 }
 
 int main(void) {

@@ -21,6 +21,7 @@ steps = fl.RandomResizedCrop(224), fl.RandomHorizontalFlip(), fl.Normalize([0.5]
 (batch,) = fl.Loader(fl.read_images("images").transform("image", *steps), 8, shuffle=True)
 assert batch["image"].shape == (3, 3, 224, 224) and abs(batch["image"] - 2).max() < 0.1
 print(open("/proc/self/maps").read())
+assert fl.read_videos("a.mp4", frames=2)[0]["video"].shape == (2, 3, 240, 320)
 """
 
 
@@ -42,6 +43,7 @@ def install_and_run(requirement):
     """Returns the files that the job had loaded."""
     run(sys.executable, "-m", "venv", "environment")
     run("environment/bin/pip", "install", requirement)
+    run("ffmpeg", "-nostdin", "-f", "lavfi", "-i", "testsrc2=d=0.2", "a.mp4")
     assert "3 files checked, 0 bad" in run("environment/bin/feedline", "check", "images")
     return run("environment/bin/python", "-c", MAIN_JOB)
 

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from videos import encode
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -26,6 +27,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     pq.write_table(pa.table(photos), tmp_path / "imagenet/parquet/0.parquet")
     rows = "".join(f"{n},{'BM'[n % 2]},{n / 4},{n * n}\n" for n in range(40))
     (tmp_path / "biopsies.csv").write_text("id,diagnosis,radius,area\n" + rows)
+    if "read_videos" in code:
+        encode(tmp_path / "kinetics/train/run/a.mp4")
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

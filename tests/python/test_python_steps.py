@@ -5,6 +5,7 @@ import errno
 import gc
 import threading
 import time
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -212,3 +213,24 @@ def test_a_cycle_through_a_callback_is_collected():
     while reference() is not None:
         assert time.monotonic() < deadline
         gc.collect()
+
+
+@pytest.mark.parametrize("verb", ["map", "map_batches"])
+def test_a_strided_result_is_copied_straight_into_the_batch(verb):
+    clips = np.arange(4 * 50 * 60 * 70, dtype=np.float32).reshape(4, 50, 60, 70)
+
+    def turn(values):
+        rows = values["n"]
+        view = clips[rows] if verb == "map" else clips[rows[0] : rows[0] + len(rows)]
+        return {"clip": np.swapaxes(view, -1, -3)}
+
+    dataset = getattr(fl.from_arrays({"n": np.arange(4)}), verb)(turn)
+    tracemalloc.start()
+    try:
+        [batch] = fl.Loader(dataset, 4)
+        assert tracemalloc.get_traced_memory()[1] < clips[0].nbytes / 2
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(batch["clip"], np.swapaxes(clips, -1, -3))
+    backwards = fl.from_arrays({"n": np.arange(4)}).with_column("clip", clips[::-1, ::2])
+    assert np.array_equal(backwards.column("clip"), clips[::-1, ::2])

@@ -127,7 +127,7 @@ def test_ranks_mixes_and_callbacks_get_the_right_clips(videos):
 def test_a_state_is_refused_by_other_clips(videos):
     state = fl.Loader(fl.read_videos(videos, frames=16, clips="all"), 2).state_dict()
     other = fl.Loader(fl.read_videos(videos, frames=8, clips="all").limit(9), 2)
-    with pytest.raises(fl.FeedlineError, match="different data"):
+    with pytest.raises(fl.FeedlineError, match="other data"):
         other.load_state_dict(state)
 
 

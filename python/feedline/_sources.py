@@ -159,6 +159,9 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     found = {name: _borrowed.as_numbers(name, column) for name, column in values.items()}
     arrays = _borrowed.BorrowedArrays({name: one for name, one in found.items() if one})
     token = _callbacks.new_token()
+    if values and not any(found.values()):  # numbers of its own give the dataset its rows
+        rows = np.broadcast_to(0, len(next(iter(values.values()))))
+        arrays = _borrowed.BorrowedArrays({next(iter(values)): ("int64", rows)})
     dataset = Dataset._wrap(_native.from_arrays(token, arrays.for_engine()), {token: arrays})
     for name in (name for name in values if not found[name]):
         dataset = dataset.with_column(name, values[name])

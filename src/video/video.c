@@ -43,7 +43,7 @@ static fl_status find_key(fl_store *store, fl_object file, fl_cache_key *key, fl
     char purpose[100];
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));
-    int length = snprintf(purpose, sizeof purpose, "video timeline 1 %u %lld %u", module->version(),
+    int length = snprintf(purpose, sizeof purpose, "video timeline 2 %u %lld %u", module->version(),
                           (long long)file.size, entry.version);
     *key = fl_cache_key_add_path(fl_cache_key_add((fl_cache_key){0}, purpose, (size_t)length),
                                  file.path);

@@ -119,3 +119,7 @@ def test_a_state_from_other_arrays_is_refused():
 def test_what_cannot_be_read_is_refused(columns, message):
     with pytest.raises(fl.FeedlineError, match=message):
         fl.from_arrays(columns)
+
+
+def test_text_alone_makes_a_dataset():
+    assert list(fl.from_arrays({"x": np.array([b"a", b"bc"])}).column("x")) == [b"a", b"bc"]

@@ -43,7 +43,20 @@ def with_hidden_frames(folder):
     return encode(folder / "a.webm", f"{options} 2")
 
 
+def piped(folder):
+    """Its header cannot state its length."""
+    written = ffmpeg("-i", encode(folder / "a.mp4"), "-c:v", "mpeg4", "-flags", "+bitexact", "-f", "avi", "-")
+    (folder / "a.avi").write_bytes(written)
+    return folder / "a.avi"
+
+
+XVID = "-c:v libxvid -bf 2 -g 20 -q:v 3"
 KINDS = {
+    "AVI from a pipe": piped,
+    "baseline H.264 in AVI": saved("a.avi", f"{X264} -profile:v baseline"),
+    "packed B-frames": saved("a.avi", XVID),
+    "packed B-frames in MP4": remux("a.mp4", XVID, source="source.avi"),
+    "packed B-frames in Matroska": remux("a.mkv", XVID, "-fflags +genpts", source="source.avi"),
     "B-frames": saved("a.mp4"),
     "no B-frames": saved("a.mp4", f"{X264} -bf 0"),
     "open groups": saved("a.mp4", f"{X264} -x264-params open-gop=1:b-adapt=0:keyint=22"),
@@ -149,6 +162,12 @@ def test_a_clip_starts_at_its_key_and_skips_what_nothing_depends_on(tmp_path):
     path = encode(tmp_path / "a.mp4", f"{X264} -bf 3 -x264-params b-adapt=0:b-pyramid=none")
     [(start, _)], decoded = clips_of(fl.read_videos(path, frames=1, clips="all").take([70]))
     assert (start, decoded) == (70, 6)  # the key at 50, and every fourth frame from there
+
+
+@pytest.mark.parametrize("options", ["-c:v libxvid -g 25", f"{X264} -profile:v baseline"])
+def test_avi_without_b_frames_is_read_from_a_key(options, tmp_path):
+    dataset = fl.read_videos(encode(tmp_path / "a.avi", options), frames=1, clips="all")
+    assert clips_of(dataset.take([77]))[1] == 3
 
 
 COLOURS = {

@@ -27,9 +27,9 @@ static bool is_next_packet(const fl_container *container, int size) {
 
 static int read_bytes(void *context, uint8_t *data, int size) {
     fl_container *container = context;
-    size = (int)fl_min(size, container->host->size - container->position);
-    if (size <= 0)
+    if (container->position >= container->host->size || size <= 0)
         return AVERROR_EOF;
+    size = (int)fl_min(size, container->host->size - container->position);
     /* An MP4's header has all the times, but FFmpeg gives them out only along with the packets. */
     if (!(container->skips_data && is_next_packet(container, size)) &&
         !container->host->read(container->host, container->position, data, (size_t)size))
@@ -75,6 +75,7 @@ static fl_status recognise(fl_container *container, const AVInputFormat **kind, 
 
 static fl_status read_header(fl_container *container, const AVInputFormat *kind, fl_error *error) {
     container->is_mp4 = av_match_name("mov", kind->name);
+    container->is_avi = av_match_name("avi", kind->name);
     bool has_whole_header = container->is_mp4 || av_match_name("matroska", kind->name);
     AVFormatContext *format = container->format = avformat_alloc_context();
     if (!format || !(format->protocol_whitelist = av_strdup("none")))
@@ -145,15 +146,38 @@ static int orientation_of(const int32_t *matrix) {
     return (transposed ? 5 : 1) + (flips_down ? 3 - flips_across : flips_across);
 }
 
-static fl_stream describe_stream(const fl_container *container) {
+static bool is_simple_mpeg4(const AVCodecParameters *codec) {
+    static const uint8_t start[] = {0, 0, 1, 0xb0}; /* then the profile, and the level */
+    bool has_header = codec->extradata_size > 4 && memcmp(codec->extradata, start, 4) == 0;
+    return codec->codec_id == AV_CODEC_ID_MPEG4 &&
+           (has_header ? codec->extradata[4] >> 4 : codec->profile) == 0;
+}
+
+/* Whether a packet's pts is that of the one frame which it gives. */
+static bool has_times(const fl_container *container) {
     const AVInputFormat *kind = container->format->iformat;
+    const AVCodecParameters *codec = container->stream->codecpar;
+    /* With B-frames it may have two in a packet, wherever it has been copied to. */
+    if (codec->codec_id == AV_CODEC_ID_MPEG4 && !is_simple_mpeg4(codec))
+        return false;
+    if (container->is_avi)
+        return codec->video_delay == 0;
+    return !(kind->flags & AVFMT_NOTIMESTAMPS) &&
+           !av_match_name(kind->name, "h264,hevc,m4v,mpegvideo");
+}
+
+static fl_stream describe_stream(const fl_container *container) {
     const AVStream *stream = container->stream;
-    const AVCodecDescriptor *codec = avcodec_descriptor_get(stream->codecpar->codec_id);
-    bool stores_no_pts = kind->flags & AVFMT_NOTIMESTAMPS ||
-                         av_match_name(kind->name, "avi,h264,hevc,m4v,mpegvideo");
     return (fl_stream){{stream->time_base.num, stream->time_base.den},
-                       !stores_no_pts || (codec && !(codec->props & AV_CODEC_PROP_REORDER)),
+                       has_times(container),
                        orientation_of(find_display_matrix(stream))};
+}
+
+static bool shows_nothing(const AVCodecParameters *codec, const AVPacket *packet) {
+    enum { VP8_IS_SHOWN = 0x10, LONGEST_UNCODED_MPEG4 = 7 };
+    if (codec->codec_id == AV_CODEC_ID_VP8)
+        return !(packet->data[0] & VP8_IS_SHOWN);
+    return packet->size <= LONGEST_UNCODED_MPEG4 && is_simple_mpeg4(codec);
 }
 
 fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_stream *stream,
@@ -208,14 +232,13 @@ fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl
                               error));
     if (code < 0)
         return FL_END;
-    enum { VP8_IS_SHOWN = 0x10 };
     *out = (fl_packet){
-        packet->pts,
+        container->is_avi ? packet->dts : packet->pts,
         packet->dts,
         packet->duration,
         packet->size,
         packet->flags & AV_PKT_FLAG_KEY,
-        packet->flags & AV_PKT_FLAG_DISCARD || (is_vp8 && !(packet->data[0] & VP8_IS_SHOWN)),
+        packet->flags & AV_PKT_FLAG_DISCARD || shows_nothing(container->stream->codecpar, packet),
     };
     return FL_OK;
 }

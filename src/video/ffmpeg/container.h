@@ -13,7 +13,7 @@ struct fl_container {
     AVFormatContext *format;
     AVStream *stream;
     AVPacket *packet;
-    bool is_mp4;
+    bool is_mp4, is_avi;
     int next_entry; /* in an MP4's index, until the first seek; then -1 */
     bool skips_data;
 

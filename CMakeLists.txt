@@ -52,7 +52,7 @@ if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/*_avx2.c)
   target_sources(feedline_objects PRIVATE ${avx2_sources})
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
-                              "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt")
+                              "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt;-mmovbe")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
 endif()
 

@@ -299,6 +299,7 @@ static void finish_job(fl_engine *engine, fl_job *job) {
 
 /* Once no work is left. */
 static void shut_down(fl_engine *engine, int64_t deadline) {
+    fl_indexes_destroy(engine->settings.job.indexes);
     fl_packed_release(engine->settings.job.packed);
     fl_packed_release(engine->settings.job.filled);
     fl_task_pool_close(engine->fetcher.readers, deadline);
@@ -363,6 +364,9 @@ static fl_status start_pools(fl_engine *engine, fl_error *error) {
     if (job->packed)
         FL_TRY(fl_budget_charge(
             job->budget, fl_min(fl_packed_memory(job->packed), engine->pacing.memory / 2), error));
+    /* A look at a few rows is not worth reading where all the indexes lie. */
+    if (!engine->settings.single_pass)
+        job->indexes = fl_indexes_create(job->plan, job->budget, engine->pacing.memory / 8);
     fl_fetcher *fetcher = &engine->fetcher;
     fetcher->budget = job->budget;
     FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL,

@@ -415,6 +415,8 @@ static void start_round(fl_job *job) {
 }
 
 bool fl_job_next_round(fl_job *job) {
+    /* Whether a row fits must not depend on what they hold. */
+    fl_indexes_each(job->settings->indexes, job->row_by_row ? fl_pack_forget : fl_pack_sync);
     for (start_round(job); is_slight(job); start_round(job)) {
         for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
             fl_run_advance(run);

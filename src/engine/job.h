@@ -9,6 +9,7 @@
 #include "base/stages.h"
 #include "column/batch.h"
 #include "dataset/plan.h"
+#include "engine/indexes.h"
 #include "order/order.h"
 #include "table/packed.h"
 
@@ -21,6 +22,7 @@ typedef struct fl_job_settings {
     fl_packed *filled; /* if they are being made: it gets each batch, whose ids follow each other */
     fl_lender *lender; /* for the outputs; optional */
     fl_budget *budget;
+    fl_indexes *indexes; /* optional */
     bool replace_bad_rows;
     bool keeps_nulls; /* else a row that lacks a number is bad */
     int valid_at;     /* the place of the column `valid` among the outputs, or FL_NONE */
@@ -53,12 +55,14 @@ typedef struct fl_claim {
 } fl_claim;
 
 typedef struct fl_totals {
-    int64_t bytes_read, frames_decoded;
+    int64_t bytes_read, frames_decoded, indexes_found, indexes_built;
     int64_t times[FL_STAGE_COUNT];
 } fl_totals;
 
 static inline void fl_totals_add(fl_totals *totals, const fl_totals *more) {
     totals->bytes_read += more->bytes_read;
+    totals->indexes_found += more->indexes_found;
+    totals->indexes_built += more->indexes_built;
     totals->frames_decoded += more->frames_decoded;
     for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
         totals->times[stage] += more->times[stage];

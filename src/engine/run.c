@@ -84,12 +84,18 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
         .budget = job->settings->budget,
         .cancelled = &job->halted,
+        .indexes.pack = job->row_by_row
+                            ? NULL
+                            : fl_indexes_pack(job->settings->indexes,
+                                              run->route - fl_plan_route(job->settings->plan, 0)),
         .baton = run->relay == FL_NO_RELAY ? NULL : &run->baton,
     };
     int64_t start = fl_now();
     fl_watch before = fl_watch_swap((fl_watch){.stop = &job->halted});
     fl_status status = step->class->run(step, &work, error);
     fl_watch_swap(before);
+    run->totals.indexes_found += work.indexes.found;
+    run->totals.indexes_built += work.indexes.built;
     run->totals.frames_decoded += work.frames_decoded;
     run->totals.bytes_read += work.bytes_read;
     fl_stage stage = operation->callback == FL_NONE ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;

@@ -131,12 +131,15 @@ static char *write_json(const fl_stats_view *view) {
     verdict verdict = judge(view);
     // clang-format off
     json_t *root = json_pack(
-        "{s:I, s:I, s:I, s:I, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
+        "{s:I, s:I, s:I, s:I, s:{s:I, s:I}, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
         " s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
         "bytes_read", (json_int_t)stats->totals.bytes_read,
         "frames_decoded", (json_int_t)stats->totals.frames_decoded,
+        "jpeg_indexes",
+            "found", (json_int_t)stats->totals.indexes_found,
+            "built", (json_int_t)stats->totals.indexes_built,
         "seconds", seconds(stats->elapsed),
         "rows_per_second", per_second(stats, (double)stats->rows),
         "mib_per_second", mib_per_second(stats),

@@ -33,12 +33,14 @@ static fl_status decode_array(const fl_image *image, const fl_decode_request *re
 }
 
 static fl_status lend_planes(const fl_image *image, const fl_decode_request *request,
-                             fl_planes *out, fl_error *error) {
+                             fl_strip_sink *sink, fl_error *error) {
+    fl_strip whole = {.rows = {{0, request->region.height}, {0, request->region.height}}};
     for (int64_t plane = 0; plane < 3; plane++) {
         int64_t row = plane * image->height + request->region.y;
-        out->data[plane] = image->data + row * image->width + request->region.x;
-        out->strides[plane] = (size_t)image->width;
+        whole.data[plane] = image->data + row * image->width + request->region.x;
+        whole.strides[plane] = (size_t)image->width;
     }
+    sink->take(sink, &whole);
     return FL_OK;
 }
 

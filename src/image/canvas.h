@@ -38,6 +38,7 @@ typedef struct fl_canvas {
     fl_pixel_format format;
     fl_budget *budget;
     fl_plane_taps *kept_taps; /* optional */
+    fl_jpeg_indexes *indexes; /* optional */
     int64_t decode_time;
 } fl_canvas;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "io/pack.h"
 #include "kernels/kernels.h"
 
 #define FL_MAX_PIXELS (INT64_C(1) << 28)
@@ -25,17 +26,35 @@ typedef struct fl_planar {
     int shifts[2];
     bool is_rgb; /* else `matrix` converts them */
     fl_colour_matrix matrix;
+    bool is_smooth; /* chroma is interpolated as libjpeg does it, and not repeated */
 } fl_planar;
+
+/* Where it has half the samples both ways, it is shrunk half as much, to luma's size. */
+static inline bool fl_chroma_shrinks_less(const fl_planar *planar, int shrink) {
+    return shrink > 1 && planar->shifts[0] > 0 && planar->shifts[1] > 0;
+}
 
 /* From the shares of red and blue in luma. */
 fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range);
 
-/* A decoded region of each plane. They may be borrowed, and then there is no buffer. */
-typedef struct fl_planes {
-    fl_buffer *buffer;
+/* Rows of a region, counted from its top. */
+typedef struct fl_rows {
+    int64_t top, end;
+} fl_rows;
+
+/* Some rows of each plane's region. Pairs here are for the first plane and for the others. */
+typedef struct fl_strip {
     const uint8_t *data[3];
     size_t strides[3];
-} fl_planes;
+    fl_rows rows[2];
+} fl_strip;
+
+/* Takes strips from the top down, each of which begins with the rows that it still needs. */
+typedef struct fl_strip_sink {
+    void (*take)(struct fl_strip_sink *sink, const fl_strip *strip);
+    int64_t tallest[2]; /* the most rows that it needs at once */
+    int64_t needed[2];  /* the first that it still needs; set by `take` */
+} fl_strip_sink;
 
 typedef struct fl_image {
     const struct fl_codec *codec;
@@ -49,21 +68,31 @@ typedef struct fl_image {
     fl_planar planar;
 } fl_image;
 
+/* It changes with anything that changes a JPEG's marks. */
+#define FL_JPEG_INDEX_FORMAT "jpeg marks 1"
+
+typedef struct fl_jpeg_indexes {
+    fl_pack *pack; /* NULL if they are not kept */
+    int64_t found, built;
+} fl_jpeg_indexes;
+
 typedef struct fl_decode_request {
     fl_region region; /* of the shrunk image, whose sides are rounded up */
     fl_region chroma; /* of the second and third planes, if those are asked for */
     int shrink;
     fl_budget *budget;
+    fl_jpeg_indexes *indexes; /* optional */
 } fl_decode_request;
 
 typedef struct fl_codec {
     /* Also finds a file that is cut short, since `decode` may never get that far. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
-    /* A codec has either of these or both. The caller releases out->buffer, after a failure too. */
+    /* A codec has either of these or both. With both, the second may at once return FL_END, to
+     * leave the image to the first. The caller releases out->buffer, after a failure too. */
     fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
                         fl_error *error);
     fl_status (*decode_planes)(const fl_image *image, const fl_decode_request *request,
-                               fl_planes *out, fl_error *error);
+                               fl_strip_sink *sink, fl_error *error);
 } fl_codec;
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;

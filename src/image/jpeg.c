@@ -1,5 +1,5 @@
-/* JPEG through libjpeg-turbo. Blocks above and beside the region are only stepped over, and those
- * below it are not looked at. */
+/* JPEG. libjpeg-turbo reads the header and makes RGBA pixels, from our own Huffman stage where the
+ * file suits that. Planes are made without it. */
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -17,7 +17,7 @@
 #include "base/numbers.h"
 #include "image/codec.h"
 #include "image/jpeg_memory.h"
-#include "image/jpeg_scan.h"
+#include "image/jpeg_planes.h"
 
 enum {
     /* Chroma is interpolated from its neighbours, so a crop needs this much on either side to equal
@@ -28,6 +28,7 @@ enum {
     ROWS_AT_ONCE = 4, /* libjpeg gives no more in one call */
     /* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
     MAX_SCANS = 500,
+    UNIT_ROWS_IN_BAND = 4, /* enough to keep the lanes busy */
 };
 
 typedef struct decoder {
@@ -39,7 +40,12 @@ typedef struct decoder {
     fl_status status;
     int64_t charged;
     fl_jpeg_memory coefficients;
-    fl_buffer *scan; /* holds an fl_jpeg_scan, if that has taken over from libjpeg's */
+
+    /* If our Huffman stage has taken over: the units that are wanted, and a band of them. */
+    fl_jpeg_scan scan;
+    fl_region units, band;
+    fl_buffer *band_blocks;
+    int64_t x, y; /* the unit that libjpeg will ask for next */
 } decoder;
 
 static _Noreturn void escape_with(j_common_ptr jpeg, fl_status status) {
@@ -106,43 +112,91 @@ static fl_region crop_columns(struct jpeg_decompress_struct *jpeg, fl_region wan
     return (fl_region){x, wanted.y, width, wanted.height};
 }
 
+static fl_huffman_code code_of(JHUFF_TBL *const tables[NUM_HUFF_TBLS], int number) {
+    const JHUFF_TBL *table = number >= 0 && number < NUM_HUFF_TBLS ? tables[number] : NULL;
+    return table ? (fl_huffman_code){table->bits + 1, table->huffval} : (fl_huffman_code){0};
+}
+
+/* False unless it has one sequential scan, of a kind that jpeg_scan.h takes. */
+static bool describe_scan(struct jpeg_decompress_struct *jpeg, const fl_image *image,
+                          fl_scan_layout *out) {
+    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg) ||
+        jpeg->comps_in_scan > FL_MOST_COMPONENTS)
+        return false;
+    bool is_alone = jpeg->comps_in_scan == 1;
+    *out = (fl_scan_layout){
+        .file = {image->data, image->size},
+        .start = image->size - jpeg->src->bytes_in_buffer,
+        .restart_interval = jpeg->restart_interval,
+        .units_across = fl_divide_up(image->width, is_alone ? 8 : 8 * jpeg->max_h_samp_factor),
+        .units_down = fl_divide_up(image->height, is_alone ? 8 : 8 * jpeg->max_v_samp_factor),
+    };
+    for (int i = 0; i < jpeg->comps_in_scan; i++) {
+        const jpeg_component_info *component = jpeg->cur_comp_info[i];
+        int blocks = is_alone ? 1 : component->h_samp_factor * component->v_samp_factor;
+        if (component != &jpeg->comp_info[i] ||
+            out->blocks_in_unit + blocks > FL_MOST_BLOCKS_IN_UNIT)
+            return false;
+        while (blocks-- > 0)
+            out->components[out->blocks_in_unit++] = i;
+        out->dc[i] = code_of(jpeg->dc_huff_tbl_ptrs, component->dc_tbl_no);
+        out->ac[i] = code_of(jpeg->ac_huff_tbl_ptrs, component->ac_tbl_no);
+    }
+    return true;
+}
+
 #ifdef CAN_REPLACE_HUFFMAN
+static int16_t *place_in_band(const decoder *self, int64_t x, int64_t y) {
+    int64_t unit = (y - self->band.y) * self->band.width + x - self->band.x;
+    return (int16_t *)self->band_blocks->data + unit * self->jpeg.blocks_in_MCU * FL_BLOCK_SIZE;
+}
+
+static void keep_units(void *context, int64_t x, int64_t y, int64_t count, const int16_t *blocks) {
+    const decoder *self = context;
+    memcpy(place_in_band(self, x, y), blocks,
+           (size_t)(count * self->jpeg.blocks_in_MCU) * sizeof(JBLOCK));
+}
+
+/* libjpeg asks for every unit down to the region's last, and has no blocks for those it skips. */
 static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
     decoder *self = jpeg->client_data;
-    const char *fault = fl_jpeg_scan_next((fl_jpeg_scan *)self->scan->data, (int16_t **)blocks);
-    if (fault)
-        escape_with((j_common_ptr)jpeg, FL_DAMAGED(self->error, "JPEG", fault));
+    int64_t x = self->x++, y = self->y, rows = self->scan.layout.units_down;
+    if (self->x == self->scan.layout.units_across) {
+        self->x = 0;
+        self->y++;
+    }
+    if (!blocks || x < self->units.x || x >= self->units.x + self->units.width || y >= rows)
+        return TRUE;
+    if (y >= self->band.y + self->band.height) {
+        int64_t wanted = fl_clamp(self->units.y + self->units.height - y, 1, UNIT_ROWS_IN_BAND);
+        self->band = (fl_region){self->units.x, y, self->units.width, fl_min(wanted, rows - y)};
+        fl_jpeg_scan_decode(&self->scan, self->band, keep_units, self);
+    }
+    for (ptrdiff_t i = 0; i < jpeg->blocks_in_MCU; i++)
+        memcpy(blocks[i], place_in_band(self, x, y) + i * FL_BLOCK_SIZE, sizeof(JBLOCK));
     return TRUE;
 }
 
-static fl_huffman_code code_of(const JHUFF_TBL *table) {
-    return (fl_huffman_code){table->bits + 1, table->huffval};
-}
-
-/* libjpeg has checked the tables by now, and supplied those that Motion JPEG leaves out. */
-static fl_status replace_huffman(decoder *self, fl_region held, const fl_decode_request *request) {
+/* By now libjpeg has supplied the tables that Motion JPEG leaves out. */
+static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region held,
+                                 const fl_decode_request *request) {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
-    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg))
-        return FL_OK;
-    int64_t unit_width =
-        DCTSIZE / request->shrink * (jpeg->comps_in_scan > 1 ? jpeg->max_h_samp_factor : 1);
-    fl_scan_layout layout = {
-        .data = jpeg->src->next_input_byte,
-        .size = jpeg->src->bytes_in_buffer,
-        .restart_interval = jpeg->restart_interval,
-        .units_in_row = jpeg->MCUs_per_row,
-        .first_wanted = held.x / unit_width,
-        .last_wanted = (held.x + held.width - 1) / unit_width,
-        .blocks_in_unit = jpeg->blocks_in_MCU,
-    };
-    for (int i = 0; i < jpeg->blocks_in_MCU; i++) {
-        int component = layout.components[i] = jpeg->MCU_membership[i];
-        layout.dc[component] =
-            code_of(jpeg->dc_huff_tbl_ptrs[jpeg->cur_comp_info[component]->dc_tbl_no]);
-        layout.ac[component] =
-            code_of(jpeg->ac_huff_tbl_ptrs[jpeg->cur_comp_info[component]->ac_tbl_no]);
-    }
-    FL_TRY(fl_jpeg_scan_create(&layout, request->budget, &self->scan, self->error));
+    fl_scan_layout layout;
+    fl_status status = describe_scan(jpeg, image, &layout)
+                           ? fl_jpeg_scan_open(&self->scan, &layout, request, self->error)
+                           : FL_END;
+    if (status != FL_OK)
+        return status == FL_END ? FL_OK : status;
+    bool is_alone = jpeg->comps_in_scan == 1;
+    int64_t side = DCTSIZE / request->shrink;
+    int64_t width = side * (is_alone ? 1 : jpeg->max_h_samp_factor);
+    int64_t height = side * (is_alone ? 1 : jpeg->max_v_samp_factor);
+    self->units =
+        (fl_region){held.x / width, 0, fl_divide_up(held.x + held.width, width) - held.x / width,
+                    fl_divide_up(held.y + held.height + 1, height)};
+    int64_t blocks = UNIT_ROWS_IN_BAND * self->units.width * layout.blocks_in_unit;
+    FL_TRY(fl_buffer_create(request->budget, blocks * (int64_t)sizeof(JBLOCK), &self->band_blocks,
+                            self->error));
     jpeg->entropy->decode_mcu = on_unit;
     return FL_OK;
 }
@@ -165,14 +219,9 @@ static void read_rows(struct jpeg_decompress_struct *jpeg, fl_region held, const
     }
 }
 
-static fl_status decode_region(decoder *self, const fl_image *image,
-                               const fl_decode_request *request, fl_pixels *out) {
+static fl_status make_pixels(decoder *self, const fl_image *image, const fl_decode_request *request,
+                             fl_pixels *out) {
     struct jpeg_decompress_struct *jpeg = &self->jpeg;
-    jpeg_create_decompress(jpeg);
-    jpeg_mem_src(jpeg, image->data, image->size);
-    jpeg_read_header(jpeg, TRUE);
-    if (jpeg->image_width != image->width || jpeg->image_height != image->height)
-        return FL_DAMAGED(self->error, "JPEG", "it gives two different sizes");
     if (jpeg_has_multiple_scans(jpeg))
         jpeg->progress = &self->progress;
     jpeg->mem->request_virt_barray = on_array;
@@ -189,21 +238,54 @@ static fl_status decode_region(decoder *self, const fl_image *image,
     fl_region held = crop_columns(jpeg, request->region);
     FL_TRY(fl_pixels_create(out, held, request->region, request->budget, self->error));
 #ifdef CAN_REPLACE_HUFFMAN
-    FL_TRY(replace_huffman(self, held, request));
+    FL_TRY(replace_huffman(self, image, held, request));
 #endif
     read_rows(jpeg, held, out);
     return FL_OK;
 }
 
-/* A function of its own, so that the jump finds no local variable that has changed. */
-static void decode_or_escape(decoder *self, const fl_image *image, const fl_decode_request *request,
-                             fl_pixels *out) {
-    if (setjmp(self->escape) == 0)
-        self->status = decode_region(self, image, request, out);
+static fl_status make_planes(decoder *self, const fl_image *image, const fl_decode_request *request,
+                             fl_strip_sink *sink) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    const fl_planar *planar = &image->planar;
+    fl_scan_layout layout;
+    if (jpeg->jpeg_color_space != (planar->count == 1 ? JCS_GRAYSCALE : JCS_YCbCr) ||
+        !describe_scan(jpeg, image, &layout))
+        return FL_END;
+    const uint16_t *steps[FL_MOST_COMPONENTS];
+    for (int i = 0; i < planar->count; i++) {
+        const jpeg_component_info *component = &jpeg->comp_info[i];
+        int table = component->quant_tbl_no;
+        bool is_as_inspected = planar->count == 1 ||
+                               (component->h_samp_factor == 1 << (i > 0 ? 0 : planar->shifts[0]) &&
+                                component->v_samp_factor == 1 << (i > 0 ? 0 : planar->shifts[1]));
+        if (!is_as_inspected || table >= NUM_QUANT_TBLS || !jpeg->quant_tbl_ptrs[table])
+            return FL_END;
+        steps[i] = jpeg->quant_tbl_ptrs[table]->quantval;
+    }
+    layout.transposes = true;
+    return fl_jpeg_decode_planes(&layout, planar, steps, request, sink, self->error);
 }
 
-static fl_status decode_jpeg(const fl_image *image, const fl_decode_request *request,
-                             fl_pixels *out, fl_error *error) {
+/* A function of its own, so that the jump finds no local variable that has changed. */
+static void decode_or_escape(decoder *self, const fl_image *image, const fl_decode_request *request,
+                             fl_pixels *pixels, fl_strip_sink *planes) {
+    if (setjmp(self->escape) != 0)
+        return;
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    jpeg_create_decompress(jpeg);
+    jpeg_mem_src(jpeg, image->data, image->size);
+    jpeg_read_header(jpeg, TRUE);
+    if (jpeg->image_width != image->width || jpeg->image_height != image->height)
+        self->status = FL_DAMAGED(self->error, "JPEG", "it gives two different sizes");
+    else
+        self->status = pixels ? make_pixels(self, image, request, pixels)
+                              : make_planes(self, image, request, planes);
+}
+
+/* To one of the two. */
+static fl_status decode(const fl_image *image, const fl_decode_request *request, fl_pixels *pixels,
+                        fl_strip_sink *planes, fl_error *error) {
     decoder self = {.error = error,
                     .coefficients.budget = request->budget,
                     .progress.progress_monitor = on_progress};
@@ -211,12 +293,23 @@ static fl_status decode_jpeg(const fl_image *image, const fl_decode_request *req
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
-    decode_or_escape(&self, image, request, out);
+    decode_or_escape(&self, image, request, pixels, planes);
     jpeg_destroy_decompress(&self.jpeg);
     fl_jpeg_memory_free(&self.coefficients);
-    fl_buffer_release(self.scan);
+    fl_jpeg_scan_close(&self.scan);
+    fl_buffer_release(self.band_blocks);
     fl_budget_refund(request->budget, self.charged);
     return self.status;
 }
 
-const fl_codec fl_jpeg_codec = {fl_jpeg_inspect, decode_jpeg};
+static fl_status decode_pixels(const fl_image *image, const fl_decode_request *request,
+                               fl_pixels *out, fl_error *error) {
+    return decode(image, request, out, NULL, error);
+}
+
+static fl_status decode_planes(const fl_image *image, const fl_decode_request *request,
+                               fl_strip_sink *sink, fl_error *error) {
+    return decode(image, request, NULL, sink, error);
+}
+
+const fl_codec fl_jpeg_codec = {fl_jpeg_inspect, decode_pixels, decode_planes};

@@ -16,11 +16,15 @@ static int choose_shrink(const fl_canvas *canvas) {
     return shrink;
 }
 
-/* Only the pass over pixels keeps Pillow's order for a bicubic filter, and changes the channels. */
+/* Only the pass over pixels changes the channels, keeps Pillow's order for a bicubic filter, and
+ * gives exactly Pillow's colours where no filter blurs them. */
 static bool prefers_planes(const fl_canvas *canvas) {
     const fl_image *source = &canvas->source;
-    return !source->codec->decode || (source->planar.count > 0 && canvas->format.channels == 3 &&
-                                      canvas->filter != FL_FILTER_BICUBIC);
+    if (!source->codec->decode)
+        return true;
+    return source->planar.count > 0 && canvas->format.channels == 3 &&
+           (source->planar.is_rgb ? canvas->filter != FL_FILTER_BICUBIC
+                                  : canvas->filter != FL_FILTER_NEAREST);
 }
 
 /* One scaling for each plane, or a single one in which the channels take turns. */
@@ -121,8 +125,11 @@ fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, voi
     };
     fl_status status = open_writer(&writer, canvas, error);
     if (status == FL_OK)
-        status = (prefers_planes(canvas) ? fl_render_planes : fl_render_pixels)(
-            canvas, choose_shrink(canvas), &writer, error);
+        status = prefers_planes(canvas)
+                     ? fl_render_planes(canvas, choose_shrink(canvas), &writer, error)
+                     : FL_END;
+    if (status == FL_END)
+        status = fl_render_pixels(canvas, choose_shrink(canvas), &writer, error);
     if (status == FL_OK && writer.sideways)
         write_transposed(&writer);
     writer.kernels->finish_stores();

@@ -47,7 +47,8 @@ static fl_status decode_needed_pixels(pass *pass, fl_canvas *canvas, int shrink,
 
     fl_region region = {pass->across.first, pass->down.first, pass->across.length,
                         pass->down.length};
-    fl_decode_request request = {.region = region, .shrink = shrink, .budget = canvas->budget};
+    fl_decode_request request = {
+        .region = region, .shrink = shrink, .budget = canvas->budget, .indexes = canvas->indexes};
     int64_t start = fl_now();
     fl_status status =
         canvas->source.codec->decode(&canvas->source, &request, &pass->pixels, error);

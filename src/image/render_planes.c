@@ -9,11 +9,12 @@
 enum { BAND = FL_PIXEL_BYTES };
 
 typedef struct pass {
+    fl_strip_sink sink;
     const fl_writer *writer;
     const fl_planar *planar;
     const fl_plane_taps *taps;
-    fl_planes planes;
-    bool copy_across;
+    bool copy_across, goes_up;
+    int64_t bands_written, time;
 
     fl_buffer *rows;     /* holds the rest */
     size_t wide, narrow; /* the strides of a band before it is resized across, and after */
@@ -52,11 +53,14 @@ static fl_status make_taps(fl_plane_taps *taps, const fl_canvas *canvas, int shr
     fl_plane_taps_free(taps);
     for (int i = 0; i < 2; i++) {
         fl_taps *pair = i == FL_ACROSS ? taps->across : taps->down;
-        int shift = canvas->source.planar.shifts[i];
+        const fl_planar *planar = &canvas->source.planar;
+        int64_t length = i == FL_ACROSS ? canvas->source.width : canvas->source.height;
+        fl_subsampling chroma = {planar->shifts[i] - fl_chroma_shrinks_less(planar, shrink),
+                                 planar->is_smooth, fl_divide_up(length, shrink)};
         FL_TRY(
             fl_taps_create(pair, &canvas->axes[i], canvas->filter, shrink, canvas->budget, error));
-        if (shift > 0)
-            FL_TRY(fl_taps_subsample(pair + 1, pair, shift, canvas->budget, error));
+        if (chroma.shift > 0)
+            FL_TRY(fl_taps_subsample(pair + 1, pair, chroma, canvas->budget, error));
     }
     for (int i = 0; i < 2 && taps->across[i].buffer; i++)
         FL_TRY(fl_taps_group(&taps->across[i], canvas->budget, error));
@@ -88,15 +92,17 @@ static fl_status create_rows(pass *pass, fl_budget *budget, fl_error *error) {
 }
 
 /* Points `rows` at the plane's rows from `top` on. Past the bottom, the last one repeats. */
-static void resize_band(const pass *pass, int plane, size_t top, const uint8_t *rows[BAND]) {
+static void resize_band(const pass *pass, const fl_strip *strip, int plane, size_t top,
+                        const uint8_t *rows[BAND]) {
     const fl_kernels *kernels = pass->writer->kernels;
     const fl_taps *across = plane > 0 ? chroma_taps(pass->taps->across) : pass->taps->across;
     const fl_taps *down = plane > 0 ? chroma_taps(pass->taps->down) : pass->taps->down;
     bool copies = pass->copy_across && across == pass->taps->across;
-    size_t stride = pass->planes.strides[plane];
+    size_t stride = strip->strides[plane];
     for (size_t i = 0; i < BAND; i++) {
         size_t y = (size_t)fl_min((int64_t)(top + i), down->count - 1);
-        rows[i] = pass->planes.data[plane] + (size_t)down->starts[y] * stride;
+        rows[i] =
+            strip->data[plane] + (size_t)(down->starts[y] - strip->rows[plane > 0].top) * stride;
         if (down->lengths[y] == 1)
             continue;
         uint8_t *sums =
@@ -116,11 +122,11 @@ static void resize_band(const pass *pass, int plane, size_t top, const uint8_t *
         rows[i] = pass->bands[plane] + i * pass->narrow;
 }
 
-static void write_band(const pass *pass, size_t top) {
+static void write_band(const pass *pass, const fl_strip *strip, size_t top) {
     const fl_writer *writer = pass->writer;
     const uint8_t *rows[3][BAND] = {0};
     for (int plane = 0; plane < pass->planar->count; plane++)
-        resize_band(pass, plane, top, rows[plane]);
+        resize_band(pass, strip, plane, top, rows[plane]);
     for (size_t i = 0; i < BAND && top + i < writer->stored_height; i++) {
         const uint8_t *row[3];
         for (int plane = 0; plane < 3; plane++)
@@ -135,31 +141,78 @@ static void write_band(const pass *pass, size_t top) {
     }
 }
 
+static int64_t count_bands(const pass *pass) {
+    return fl_divide_up((int64_t)pass->writer->stored_height, BAND);
+}
+
+/* Bands are written in the order in which their rows are decoded. */
+static int64_t top_of_band(const pass *pass, int64_t turn) {
+    return (pass->goes_up ? count_bands(pass) - 1 - turn : turn) * BAND;
+}
+
+/* Of the first plane, or of the others. */
+static fl_rows rows_under(const pass *pass, int64_t turn, int kind) {
+    const fl_taps *down = kind > 0 ? chroma_taps(pass->taps->down) : pass->taps->down;
+    fl_rows rows = {INT64_MAX, 0};
+    for (int64_t top = top_of_band(pass, turn), y = top; y < fl_min(top + BAND, down->count); y++)
+        rows = (fl_rows){fl_min(rows.top, down->starts[y]),
+                         fl_max(rows.end, down->starts[y] + down->lengths[y])};
+    return rows;
+}
+
+/* Sets what the bands that are still to be written need. */
+static void look_ahead(pass *pass) {
+    for (int kind = 0; kind < 2; kind++) {
+        int64_t first = INT32_MAX, tallest = 0;
+        for (int64_t turn = count_bands(pass) - 1; turn >= pass->bands_written; turn--) {
+            fl_rows rows = rows_under(pass, turn, kind);
+            first = fl_min(first, rows.top);
+            tallest = fl_max(tallest, rows.end - first);
+        }
+        pass->sink.needed[kind] = first;
+        pass->sink.tallest[kind] = tallest;
+    }
+}
+
+static void take_strip(fl_strip_sink *sink, const fl_strip *strip) {
+    pass *pass = (struct pass *)sink;
+    int64_t start = fl_now(), turn = pass->bands_written;
+    for (; turn < count_bands(pass) && rows_under(pass, turn, 0).end <= strip->rows[0].end &&
+           rows_under(pass, turn, 1).end <= strip->rows[1].end;
+         turn++)
+        write_band(pass, strip, (size_t)top_of_band(pass, turn));
+    pass->bands_written = turn;
+    look_ahead(pass);
+    pass->time += fl_now() - start;
+}
+
 static fl_status run_pass(pass *pass, fl_canvas *canvas, int shrink, fl_error *error) {
     const fl_plane_taps *taps = pass->taps;
     fl_decode_request request = {region_of(taps->across, taps->down),
                                  region_of(chroma_taps(taps->across), chroma_taps(taps->down)),
-                                 shrink, canvas->budget};
+                                 shrink, canvas->budget, canvas->indexes};
+    FL_TRY(create_rows(pass, canvas->budget, error));
+    const fl_axis *down = &canvas->axes[FL_DOWN];
+    pass->goes_up = down->source.mirrored != down->window.mirrored;
+    look_ahead(pass);
     int64_t start = fl_now();
     fl_status status =
-        canvas->source.codec->decode_planes(&canvas->source, &request, &pass->planes, error);
-    canvas->decode_time += fl_now() - start;
-    FL_TRY(status);
-    FL_TRY(create_rows(pass, canvas->budget, error));
-    for (size_t top = 0; top < pass->writer->stored_height; top += BAND)
-        write_band(pass, top);
-    return FL_OK;
+        canvas->source.codec->decode_planes(&canvas->source, &request, &pass->sink, error);
+    canvas->decode_time += fl_now() - start - pass->time;
+    return status;
 }
 
 fl_status fl_render_planes(fl_canvas *canvas, int shrink, const fl_writer *writer,
                            fl_error *error) {
     fl_plane_taps own = {0}, *taps = canvas->kept_taps ? canvas->kept_taps : &own;
-    pass pass = {writer, &canvas->source.planar, taps,
+    pass pass = {{take_strip},
+                 writer,
+                 &canvas->source.planar,
+                 taps,
                  .copy_across = fl_axis_is_copied(&canvas->axes[FL_ACROSS])};
     fl_status status = make_taps(taps, canvas, shrink, error);
     if (status == FL_OK)
         status = run_pass(&pass, canvas, shrink, error);
-    fl_buffer_release(pass.planes.buffer);
     fl_buffer_release(pass.rows);
     fl_plane_taps_free(&own);
     return status;

@@ -67,10 +67,10 @@ fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path) {
 }
 
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]) {
-    const char *folder = fl_variable("FEEDLINE_CACHE_DIR"), *below = "";
-    if (!folder && (folder = fl_variable("XDG_CACHE_HOME")))
+    const char *folder = fl_environment("FEEDLINE_CACHE_DIR"), *below = "";
+    if (!folder && (folder = fl_environment("XDG_CACHE_HOME")))
         below = "/feedline";
-    if (!folder && (folder = fl_variable("HOME")))
+    if (!folder && (folder = fl_environment("HOME")))
         below = "/.cache/feedline";
     return folder && snprintf(path, PATH_MAX, "%s%s/%s", folder, below, shelf) < PATH_MAX - 100;
 }
@@ -112,9 +112,11 @@ static int create_file(char *path, int flags) {
     return open(path, flags | O_CREAT | O_CLOEXEC, 0666);
 }
 
-int fl_cache_open_lock(const char *shelf, const char *name) {
+int fl_cache_open(const char *shelf, const char *name, int flags) {
     char path[PATH_MAX];
-    return path_of(shelf, name, path) ? create_file(path, O_RDWR) : -1;
+    if (!path_of(shelf, name, path))
+        return -1;
+    return flags & O_CREAT ? create_file(path, flags) : open(path, flags | O_CLOEXEC);
 }
 
 int64_t fl_cache_size(const char *shelf, fl_cache_key key) {
@@ -211,7 +213,7 @@ fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector
     if (read_index(recipe->key, index))
         return FL_OK;
     fl_label name = name_of(recipe->key, ".lock");
-    int lock = fl_cache_open_lock(INDEXES, name.text);
+    int lock = fl_cache_open(INDEXES, name.text, O_RDWR | O_CREAT);
     fl_status status = take_lock(lock, patient, error);
     if (status == FL_OK) {
         if (!read_index(recipe->key, index))

@@ -146,7 +146,7 @@ static fl_status find_in_profile(const char *given, bool afresh, fl_credentials 
     if (strcmp(profile, "default") != 0 && !fl_profile_exists(profile))
         return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no AWS profile \"%s\"", profile);
     bool has_role =
-        needs_helper(profile) || (!*given && fl_variable("AWS_WEB_IDENTITY_TOKEN_FILE"));
+        needs_helper(profile) || (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"));
     if (has_role && !programs.helper)
         return REFUSE(error, "AWS roles and single sign-on need botocore: pip install botocore");
     fl_credentials saved;
@@ -164,9 +164,10 @@ static fl_status find_in_profile(const char *given, bool afresh, fl_credentials 
 fl_status fl_credentials_find(const char *profile, bool afresh, fl_credentials *out,
                               fl_error *error) {
     *out = (fl_credentials){.renew_at = INT64_MAX};
-    if (!*profile && fl_variable("AWS_ACCESS_KEY_ID"))
-        return set_keys(out, fl_variable("AWS_ACCESS_KEY_ID"), fl_variable("AWS_SECRET_ACCESS_KEY"),
-                        fl_variable("AWS_SESSION_TOKEN"), "the environment", error);
+    if (!*profile && fl_environment("AWS_ACCESS_KEY_ID"))
+        return set_keys(out, fl_environment("AWS_ACCESS_KEY_ID"),
+                        fl_environment("AWS_SECRET_ACCESS_KEY"),
+                        fl_environment("AWS_SESSION_TOKEN"), "the environment", error);
     pthread_mutex_lock(&programs.lock);
     fl_status status = find_in_profile(profile, afresh, out, error);
     pthread_mutex_unlock(&programs.lock);

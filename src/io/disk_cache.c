@@ -1,5 +1,6 @@
 #include "io/disk_cache.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,7 +80,8 @@ static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key,
 }
 
 void fl_disk_cache_write(fl_disk_cache *cache, fl_cache_key key, const void *data, size_t size) {
-    int ledger = room_for((int64_t)size) <= cache->cap ? fl_cache_open_lock(SHELF, LEDGER) : -1;
+    int ledger =
+        room_for((int64_t)size) <= cache->cap ? fl_cache_open(SHELF, LEDGER, O_RDWR | O_CREAT) : -1;
     if (ledger < 0)
         return;
     flock(ledger, LOCK_EX);

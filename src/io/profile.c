@@ -7,19 +7,19 @@
 #include <string.h>
 #include <strings.h>
 
-const char *fl_variable(const char *name) {
+const char *fl_environment(const char *name) {
     const char *text = getenv(name);
     return text && *text ? text : NULL;
 }
 
 const char *fl_profile_name(const char *given) {
-    const char *name = given && *given ? given : fl_variable("AWS_PROFILE");
-    name = name ? name : fl_variable("AWS_DEFAULT_PROFILE");
+    const char *name = given && *given ? given : fl_environment("AWS_PROFILE");
+    name = name ? name : fl_environment("AWS_DEFAULT_PROFILE");
     return name ? name : "default";
 }
 
 static FILE *open_file(const char *variable, const char *name) {
-    const char *given = fl_variable(variable), *home = fl_variable("HOME");
+    const char *given = fl_environment(variable), *home = fl_environment("HOME");
     char path[PATH_MAX];
     if (given && given[0] != '~')
         return fopen(given, "re");

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* The environment variable, or NULL if it is unset or empty. */
-const char *fl_variable(const char *name);
+const char *fl_environment(const char *name);
 
 /* `given`, or else the one that the environment names, or else "default". */
 const char *fl_profile_name(const char *given);

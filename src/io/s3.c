@@ -55,8 +55,8 @@ static void lock_remote(fl_remote *remote) {
 
 static void find_setting(const fl_remote *remote, const char *given, const char *const names[3],
                          char *value, size_t size) {
-    const char *found = *given ? given : fl_variable(names[0]);
-    found = found ? found : fl_variable(names[1]);
+    const char *found = *given ? given : fl_environment(names[0]);
+    found = found ? found : fl_environment(names[1]);
     if (found)
         snprintf(value, size, "%s", found);
     else

@@ -34,7 +34,7 @@ fl_status fl_spill_open(int *spill, fl_error *error) {
     char shelf[PATH_MAX];
     int file = fl_cache_make_shelf(SHELF, shelf) ? open_in(shelf) : -1;
     if (file < 0)
-        file = open_in(fl_variable("TMPDIR") ? fl_variable("TMPDIR") : "/tmp");
+        file = open_in(fl_environment("TMPDIR") ? fl_environment("TMPDIR") : "/tmp");
     if (file < 0)
         return fail(errno, "cannot make a file for the rows that do not fit in memory", error);
     *spill = file;

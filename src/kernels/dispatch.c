@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/fields.h"
+#include "kernels/jpeg.h"
 #include "kernels/kernels.h"
 
 #ifdef FL_HAVE_AVX2
@@ -13,7 +14,7 @@ unsigned fl_cpu_tiers(void) {
 #ifdef FL_HAVE_AVX2
     unsigned a, b, c, d;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-        __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) &&
+        __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) && (c & bit_MOVBE) &&
         __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT))
         return FL_TIER_AVX2;
 #endif
@@ -38,7 +39,17 @@ fl_field_kernels fl_field_kernels_for(unsigned tiers) {
     return kernels;
 }
 
+fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
+    fl_jpeg_kernels kernels = fl_jpeg_kernels_plain;
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX2)
+        fl_jpeg_kernels_add_avx2(&kernels);
+#endif
+    return kernels;
+}
+
 static unsigned best_tiers;
+static fl_jpeg_kernels best_jpeg;
 static fl_kernels best;
 static pthread_once_t best_once = PTHREAD_ONCE_INIT;
 
@@ -46,11 +57,17 @@ static void choose_best(void) {
     const char *choice = getenv("FEEDLINE_CPU");
     best_tiers = choice && strcmp(choice, "plain") == 0 ? 0 : fl_cpu_tiers();
     best = fl_kernels_for(best_tiers);
+    best_jpeg = fl_jpeg_kernels_for(best_tiers);
 }
 
 unsigned fl_best_tiers(void) {
     pthread_once(&best_once, choose_best);
     return best_tiers;
+}
+
+const fl_jpeg_kernels *fl_best_jpeg_kernels(void) {
+    pthread_once(&best_once, choose_best);
+    return &best_jpeg;
 }
 
 const fl_kernels *fl_best_kernels(void) {

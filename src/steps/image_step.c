@@ -100,6 +100,7 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
     fl_canvas canvas;
     fl_canvas_init(&canvas, image, painter->work->budget);
     canvas.kept_taps = &painter->taps;
+    canvas.indexes = &painter->work->indexes;
     fl_status status = fold_and_render(painter, frame, &canvas, error);
     if (painter->frames == 0)
         painter->work->decode_time += canvas.decode_time;

@@ -38,6 +38,7 @@ typedef struct fl_step_work {
     int chain_length;
     fl_budget *budget;
     const atomic_bool *cancelled;
+    fl_jpeg_indexes indexes;
     fl_baton **baton; /* NULL unless the rows are of a relay */
 
     int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */

@@ -27,7 +27,7 @@ struct fl_arena {
 static atomic_long memory_of_all_arenas;
 
 static int64_t shared_limit(void) {
-    const char *sharers = fl_variable("LOCAL_WORLD_SIZE");
+    const char *sharers = fl_environment("LOCAL_WORLD_SIZE");
     return fl_machine_memory() / 4 / fl_max(sharers ? strtoll(sharers, NULL, 10) : 1, 1);
 }
 

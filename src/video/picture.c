@@ -18,24 +18,28 @@ static uint16_t narrowing_factor(const fl_picture *picture, int plane) {
 }
 
 static fl_status lend_planes(const fl_image *image, const fl_decode_request *request,
-                             fl_planes *out, fl_error *error) {
+                             fl_strip_sink *sink, fl_error *error) {
     const fl_picture *picture = (const fl_picture *)image->data;
     size_t sample_size = picture->bits > 8 ? 2 : 1;
     int64_t room = request->region.width * request->region.height;
+    fl_buffer *narrowed = NULL;
     if (sample_size > 1)
-        FL_TRY(fl_buffer_create(request->budget, picture->planes * room, &out->buffer, error));
+        FL_TRY(fl_buffer_create(request->budget, picture->planes * room, &narrowed, error));
+    fl_strip whole = {.rows = {{0, request->region.height}, {0, request->chroma.height}}};
     for (int plane = 0; plane < picture->planes; plane++) {
         fl_region region = plane > 0 ? request->chroma : request->region;
         size_t stride = picture->strides[plane], width = (size_t)region.width;
         const uint8_t *first =
             picture->data[plane] + (size_t)region.y * stride + (size_t)region.x * sample_size;
-        uint8_t *narrow = sample_size > 1 ? out->buffer->data + plane * room : NULL;
+        uint8_t *narrow = narrowed ? narrowed->data + plane * room : NULL;
         for (size_t y = 0; narrow && y < (size_t)region.height; y++)
             narrow_row(narrow + y * width, (const uint16_t *)(first + y * stride), width,
                        narrowing_factor(picture, plane));
-        out->data[plane] = narrow ? narrow : first;
-        out->strides[plane] = narrow ? width : stride;
+        whole.data[plane] = narrow ? narrow : first;
+        whole.strides[plane] = narrow ? width : stride;
     }
+    sink->take(sink, &whole);
+    fl_buffer_release(narrowed);
     return FL_OK;
 }
 

@@ -88,10 +88,12 @@ static fl_status feed(const stretch *stretch, fl_error *error) {
     const fl_timed_packet *packet = &timeline->packets[number];
     if (packet->key < head->key)
         return FL_OK;
-    fl_status status = video->module->send(
-        video->container, number, trusts_times(timeline) && !is_wanted(stretch, packet->frame), error);
+    fl_status status =
+        video->module->send(video->container, number,
+                            trusts_times(timeline) && !is_wanted(stretch, packet->frame), error);
     /* At a cut in an edit list come frames that the decoder may refuse, for having them already. */
-    return status == FL_ERROR_DATA && timeline->is_counted && packet->packet.is_hidden ? FL_OK : status;
+    return status == FL_ERROR_DATA && timeline->is_counted && packet->packet.is_hidden ? FL_OK
+                                                                                       : status;
 }
 
 /* -1 for a frame that is not shown. */

@@ -45,7 +45,9 @@ def with_hidden_frames(folder):
 
 def piped(folder):
     """Its header cannot state its length."""
-    written = ffmpeg("-i", encode(folder / "a.mp4"), "-c:v", "mpeg4", "-flags", "+bitexact", "-f", "avi", "-")
+    written = ffmpeg(
+        "-i", encode(folder / "a.mp4"), "-c:v", "mpeg4", "-flags", "+bitexact", "-f", "avi", "-"
+    )
     (folder / "a.avi").write_bytes(written)
     return folder / "a.avi"
 

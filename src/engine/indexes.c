@@ -1,0 +1,83 @@
+#include "engine/indexes.h"
+
+#include <stdlib.h>
+
+#include "io/profile.h"
+#include "steps/image_step.h"
+
+/* Each has two open files. The sources of a large concat share the last. */
+enum { MOST_PACKS = 8 };
+
+struct fl_indexes {
+    int count;
+    fl_cache_key names[MOST_PACKS];
+    fl_pack *packs[MOST_PACKS];
+    int8_t by_leaf[]; /* -1 for none */
+};
+
+static bool decodes_images(const fl_plan *plan, const fl_route *route) {
+    for (int i = 0; route->source->rows > 0 && i < fl_route_length(route); i++) {
+        const fl_operation *operation = fl_route_operation(route, i);
+        if (fl_operation_step(operation)->class->run == fl_run_image_steps &&
+            fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype ==
+                FL_BYTES)
+            return true;
+    }
+    return false;
+}
+
+/* By the folder of its first file, if it has files. */
+static fl_cache_key name_of(const fl_source *source) {
+    fl_cache_key name =
+        fl_cache_key_add((fl_cache_key){0}, FL_JPEG_INDEX_FORMAT, sizeof FL_JPEG_INDEX_FORMAT);
+    if (!source->class->describe)
+        return fl_cache_key_add(name, &source->identity, sizeof source->identity);
+    char place[PATH_MAX];
+    source->class->describe(source, 0, place, sizeof place);
+    const char *slash = memrchr(place, '/', strcspn(place, "?,"));
+    return fl_cache_key_add(name, place, slash ? (size_t)(slash - place) : 0);
+}
+
+static int8_t choose_pack(fl_indexes *indexes, fl_cache_key name) {
+    for (int i = 0; i < indexes->count; i++)
+        if (i == MOST_PACKS - 1 || indexes->names[i].halves[0] == name.halves[0])
+            return (int8_t)i;
+    indexes->names[indexes->count] = name;
+    return (int8_t)indexes->count++;
+}
+
+fl_indexes *fl_indexes_create(const fl_plan *plan, fl_budget *budget, int64_t memory) {
+    const char *setting = fl_environment("FEEDLINE_JPEG_INDEX");
+    int64_t leaves = plan->dataset->leaves;
+    fl_indexes *indexes =
+        setting && strcmp(setting, "off") == 0 ? NULL : calloc(1, sizeof *indexes + (size_t)leaves);
+    for (int64_t leaf = 0; indexes && leaf < leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        indexes->by_leaf[leaf] =
+            (int8_t)(decodes_images(plan, route) ? choose_pack(indexes, name_of(route->source))
+                                                 : -1);
+    }
+    if (!indexes || indexes->count == 0) {
+        free(indexes);
+        return NULL;
+    }
+    for (int i = 0; i < indexes->count; i++)
+        indexes->packs[i] =
+            fl_pack_create("jpeg", indexes->names[i], budget, memory / indexes->count);
+    return indexes;
+}
+
+void fl_indexes_destroy(fl_indexes *indexes) {
+    fl_indexes_each(indexes, fl_pack_destroy);
+    free(indexes);
+}
+
+fl_pack *fl_indexes_pack(const fl_indexes *indexes, int64_t leaf) {
+    return indexes && indexes->by_leaf[leaf] >= 0 ? indexes->packs[indexes->by_leaf[leaf]] : NULL;
+}
+
+void fl_indexes_each(const fl_indexes *indexes, void (*apply)(fl_pack *pack)) {
+    for (int i = 0; indexes && i < indexes->count; i++)
+        if (indexes->packs[i])
+            apply(indexes->packs[i]);
+}

@@ -1,0 +1,135 @@
+/* The two Huffman kernels. They have no vectors, but each tier compiles them for its own shifts. */
+#pragma once
+
+#include "kernels/jpeg.h"
+
+#define LANE_INLINE static inline __attribute__((always_inline))
+#define EACH(count, name) _Pragma("GCC unroll 8") for (int name = 0; name < (count); name++)
+
+enum { SYMBOLS_IN_ROUND = 4 };
+
+/* A code that is in no table ends its block, which lets a lane that has guessed wrong go on. */
+static const fl_symbol unknown_symbol = {16, FL_END_OF_BLOCK, 0};
+
+typedef struct registers {
+    uint64_t window;
+    size_t state;
+    uint8_t *out;
+} registers;
+
+LANE_INLINE const fl_symbol *look_up(const fl_huffman *huffman, const registers *lane) {
+    uint32_t index = (uint32_t)(lane->window >> (64 - FL_LOOKUP_BITS));
+    return &huffman->symbols[index + huffman->states[lane->state].table];
+}
+
+/* ---- Measuring */
+
+/* Returns the symbol, and marks the block if there is none. */
+__attribute__((noinline, cold)) static fl_symbol
+measure_slowly(const fl_huffman *huffman, size_t state, uint32_t position, uint32_t *out) {
+    fl_symbol symbol =
+        fl_find_symbol(huffman, huffman->states[state].table, fl_bits_at(huffman->bytes, position));
+    out[-1] |= symbol.bits == 0 ? FL_BAD_BLOCK : 0;
+    return symbol.bits == 0 ? unknown_symbol : symbol;
+}
+
+LANE_INLINE void measure_symbol(const fl_huffman *huffman, registers *lane, uint32_t *position) {
+    const fl_symbol *quick = look_up(huffman, lane);
+    uint32_t bits = quick->bits;
+    size_t advance = quick->advance;
+    lane->window <<= bits & 63;
+    if (__builtin_expect(bits >= FL_SLOW, 0)) {
+        fl_symbol symbol = measure_slowly(huffman, lane->state, *position, (uint32_t *)lane->out);
+        bits = symbol.bits;
+        advance = symbol.advance;
+        lane->window = fl_bits_at(huffman->bytes, *position + bits);
+    }
+    *(uint32_t *)lane->out = *position += bits;
+    lane->state = huffman->states[lane->state].next + advance;
+    lane->out += huffman->states[lane->state].step;
+}
+
+LANE_INLINE void measure_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
+    registers held[FL_MEASURING_LANES];
+    uint32_t positions[FL_MEASURING_LANES];
+    EACH(FL_MEASURING_LANES, i) {
+        held[i] = (registers){0, lanes[i].state, lanes[i].out};
+        positions[i] = lanes[i].position;
+    }
+    for (;;) {
+        EACH(FL_MEASURING_LANES, i) {
+            if (positions[i] >= lanes[i].stop || held[i].out >= lanes[i].end)
+                goto stopped;
+            held[i].window = fl_bits_at(huffman->bytes, positions[i]);
+        }
+        EACH(SYMBOLS_IN_ROUND, symbol) {
+            EACH(FL_MEASURING_LANES, i) { measure_symbol(huffman, &held[i], &positions[i]); }
+        }
+    }
+stopped:
+    EACH(FL_MEASURING_LANES, i) {
+        lanes[i].position = positions[i];
+        lanes[i].state = held[i].state;
+        lanes[i].out = held[i].out;
+    }
+}
+
+/* ---- Decoding. A window's lowest bit is set when it is loaded, and so counts the bits taken. */
+
+LANE_INLINE uint32_t bits_taken(uint64_t window) { return (uint32_t)__builtin_ctzll(window); }
+
+/* Moves the lane's position past the symbol, and returns that with its value in place of its bias.
+ */
+__attribute__((noinline, cold)) static fl_symbol
+decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, fl_lane *lane) {
+    lane->position += bits_taken(window);
+    window = fl_bits_at(huffman->bytes, lane->position);
+    fl_symbol symbol = fl_find_symbol(huffman, huffman->states[state].table, window);
+    if (symbol.bits == 0)
+        symbol = unknown_symbol;
+    symbol.bias = fl_symbol_value(symbol, window);
+    lane->position += symbol.bits;
+    return symbol;
+}
+
+LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, fl_lane *whole) {
+    const fl_symbol *quick = look_up(huffman, lane);
+    uint32_t bits = quick->bits;
+    size_t advance = quick->advance;
+    uint16_t value;
+    if (__builtin_expect(bits < FL_SLOW, 1)) {
+        value = (uint16_t)((lane->window >> (-bits & 63)) + quick->bias);
+        lane->window <<= bits;
+    } else {
+        fl_symbol symbol = decode_slowly(huffman, lane->state, lane->window, whole);
+        value = symbol.bias;
+        advance = symbol.advance;
+        lane->window = fl_bits_at(huffman->bytes, whole->position) | 1;
+    }
+    lane->state = huffman->states[lane->state].next + advance;
+    ((uint16_t *)lane->out)[huffman->states[lane->state].place] = value;
+    lane->out += huffman->states[lane->state].step;
+}
+
+LANE_INLINE void decode_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
+    registers held[FL_LANES];
+    EACH(FL_LANES, i) { held[i] = (registers){1, lanes[i].state, lanes[i].out}; }
+    for (;;) {
+        EACH(FL_LANES, i) {
+            uint32_t position = lanes[i].position + bits_taken(held[i].window);
+            if (position >= lanes[i].stop || held[i].out >= lanes[i].end)
+                goto stopped;
+            lanes[i].position = position;
+            held[i].window = fl_bits_at(huffman->bytes, position) | 1;
+        }
+        EACH(SYMBOLS_IN_ROUND, symbol) {
+            EACH(FL_LANES, i) { decode_symbol(huffman, &held[i], &lanes[i]); }
+        }
+    }
+stopped:
+    EACH(FL_LANES, i) {
+        lanes[i].position += bits_taken(held[i].window);
+        lanes[i].state = held[i].state;
+        lanes[i].out = held[i].out;
+    }
+}

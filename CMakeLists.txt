@@ -41,7 +41,7 @@ endif()
 
 # Objects, so that the tests can reach what the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "_avx2\\.c$|src/video/ffmpeg/")
+list(FILTER sources EXCLUDE REGEX "_(avx2|neon)\\.c$|src/video/ffmpeg/")
 add_library(feedline_objects OBJECT ${sources})
 target_include_directories(feedline_objects PUBLIC include src)
 target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
@@ -54,6 +54,10 @@ if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
                               "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt;-mmovbe")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
+elseif(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  file(GLOB neon_sources CONFIGURE_DEPENDS src/kernels/*_neon.c)
+  target_sources(feedline_objects PRIVATE ${neon_sources})
+  target_compile_definitions(feedline_objects PRIVATE FL_HAVE_NEON)
 endif()
 
 include(cmake/Video.cmake)

@@ -14,7 +14,7 @@ C_FILES := $(call files,include src cli python tests examples benchmarks,-regex 
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-video minio
+.PHONY: bench-video minio test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -54,6 +54,25 @@ sanitize: $(VENV)/build.done
 	$(call c_tests,build/asan,$(SANITIZED) -DFEEDLINE_SANITIZE=address$(COMMA)undefined)
 	$(call c_tests,build/tsan,$(SANITIZED) -DFEEDLINE_SANITIZE=thread -DFEEDLINE_SIMD=OFF, \
 		env -u FEEDLINE_TEST_DATA $(shell setarch -R true 2>/dev/null && echo setarch -R))
+
+# The NEON kernels against plain C, under emulation.
+ARM_KERNELS := $(filter-out %_avx2.c,$(wildcard src/kernels/*_*.c)) src/kernels/dispatch.c
+test-arm:
+	scripts/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libxxhash-dev
+	mkdir -p build
+	aarch64-linux-gnu-gcc -std=gnu11 -O3 -ffp-contract=off -Wall -Wextra -Wconversion -Werror \
+		-Wno-unused-parameter -Wno-missing-field-initializers -DFL_HAVE_NEON -Iinclude -Isrc \
+		tests/c/test_kernels.c $(ARM_KERNELS) -static -o build/test_kernels_arm
+	qemu-aarch64 build/test_kernels_arm
+
+FUZZ_SECONDS ?= 900
+fuzz: $(VENV)/build.done
+	scripts/need-packages clang libclang-rt-dev
+	CC=clang CXX=clang++ $(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DFEEDLINE_TESTS=ON \
+		$(SANITIZED) -DFEEDLINE_SANITIZE=address,undefined,fuzzer-no-link --log-level=WARNING
+	$(VENV)/bin/cmake --build build/fuzz --target fuzz_jpeg
+	mkdir -p build/fuzz/corpus
+	cd build/fuzz && tests/c/fuzz_jpeg -max_len=20000 -max_total_time=$(FUZZ_SECONDS) corpus
 
 lint: lint-quick lint-tidy
 

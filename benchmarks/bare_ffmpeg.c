@@ -54,8 +54,7 @@ int main(int count, char **words) {
     FILE *jobs = fopen(words[1], "r");
     need(jobs != NULL);
     int64_t began = av_gettime_relative(), clips = 0;
-    for (char line[4200], *path; fgets(line, sizeof line, jobs); clips++) {
-        line[strcspn(line, "\n")] = '\0';
+    for (char line[4200], *path; fscanf(jobs, " %4199[^\n]", line) == 1; clips++) {
         int64_t start = strtoll(line, &path, 10);
         decode_file(path + 1, start, strtoll(words[2], NULL, 10));
     }

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,13 @@ from harness import HERE, Process, Samples, interleave, is_installed, run_togeth
 
 BATCH_SIZE = 256
 ROWS_IN_EPOCH = 4096
+DISTINCT_ROWS = 16384
 READ_DELAY_MS = 5
 CPUS = len(os.sched_getaffinity(0))
 
-FEEDLINE = "Feedline"
+FEEDLINE = "Feedline, index warm"
+COLD = "Feedline, index cold"
+LIBJPEG = "libjpeg-turbo's cropped decode alone"
 PILLOW = "torch DataLoader, Pillow"
 TWO_THREADS = "Feedline, two threads"
 TWO_PROCESSES = "Feedline, two one-thread processes"
@@ -35,16 +38,29 @@ class Peer:
     python: str = sys.executable
 
 
-def link_copies(source: Path, target: Path) -> None:
+def copies(source: Path, target: Path, rows: int) -> Iterator[tuple[Path, Path]]:
     """Repeats a small set until an epoch is long enough not to be mostly its ends."""
     files = sorted(path for path in source.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
     if not files:
         sys.exit(f"{source} has no class folders of JPEGs")
-    files = files[:: max(len(files) // ROWS_IN_EPOCH, 1)]
-    for row in range(ROWS_IN_EPOCH):
+    files = files[:: max(len(files) // rows, 1)]
+    for row in range(rows):
         file = files[row % len(files)]
         (target / file.parent.name).mkdir(parents=True, exist_ok=True)
-        (target / file.parent.name / f"{row}.jpg").symlink_to(file.resolve())
+        yield file, target / file.parent.name / f"{row}.jpg"
+
+
+def link_copies(source: Path, target: Path) -> None:
+    for file, copy in copies(source, target, ROWS_IN_EPOCH):
+        copy.symlink_to(file.resolve())
+
+
+def write_distinct_copies(source: Path, target: Path) -> None:
+    """Each has a comment of its own, so that it needs an index of its own."""
+    for row, (file, copy) in enumerate(copies(source, target, DISTINCT_ROWS)):
+        data = file.read_bytes()
+        copy.write_bytes(data[:2] + b"\xff\xfe\0\6" + row.to_bytes(4) + data[2:])
+    os.sync()
 
 
 def build_delay(folder: Path) -> dict[str, str]:
@@ -75,6 +91,28 @@ class Bench:
         print(f"{peer.title}: best with {best.arguments[5]} workers", file=sys.stderr)
         return partial(self.rate, best)
 
+    def cold(self) -> float:
+        """Within the first epoch, with a cache folder of its own."""
+        most = DISTINCT_ROWS - (CPUS + 6) * BATCH_SIZE
+        with tempfile.TemporaryDirectory() as cache:
+            arguments = [*self.arguments("feedline", CPUS), "--most-rows", most]
+            return self.rate(Process(arguments, environment={"FEEDLINE_CACHE_DIR": cache}))
+
+    def libjpeg(self) -> Callable[[], float]:
+        """A process on each core, with its files in memory."""
+        program = self.scratch / "bare_libjpeg"
+        subprocess.run(
+            ["cc", "-O2", HERE / "bare_libjpeg.c", "-o", program, "-ljpeg", "-lm"], check=True
+        )
+        files = sorted(self.folder.glob("*/*"), key=lambda file: int(file.stem))[:1000]
+        command = [str(part) for part in (program, self.seconds, *files)]
+
+        def rate() -> float:
+            running = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(CPUS)]
+            return sum(float(process.communicate()[0]) for process in running)
+
+        return rate
+
     def feedline_cases(self) -> dict[str, Callable[[], float]]:
         def feedline(threads: int) -> Process:
             return Process(self.arguments("feedline", threads))
@@ -92,21 +130,25 @@ class Bench:
             TWO_THREADS: partial(self.rate, feedline(2)),
             DELAYED: partial(self.rate, delayed),
             FEEDLINE: partial(self.rate, feedline(CPUS)),
+            COLD: self.cold,
+            LIBJPEG: self.libjpeg(),
         }
 
     def memory(self) -> list[float]:
-        return list(run_together([Process(self.arguments("memory", CPUS))])[0]["mib"])
+        return list(
+            run_together([Process([*self.arguments("memory", CPUS), "--epochs", 6])])[0]["mib"]
+        )
 
 
 def report(results: dict[str, Samples], peers: list[Peer], memory: list[float]) -> None:
-    ours = results[FEEDLINE].median
     print(f"\n{CPUS} CPUs; images/s as median (range)\n")
-    print("| Loader | images/s | Feedline is |\n|---|---|---|")
-    print(f"| {FEEDLINE} | {results[FEEDLINE].describe(0)} | |")
-    for peer in peers:
-        theirs = results.get(peer.title)
-        figures = f"{theirs.describe(0)} | {ours / theirs.median:.2f}x" if theirs else "missing |"
-        print(f"| {peer.title} | {figures} |")
+    print("| Loader | images/s | Cold is | Warm is |\n|---|---|---|---|")
+    for title in (FEEDLINE, COLD, LIBJPEG, *(peer.title for peer in peers)):
+        if theirs := results.get(title):
+            cold, warm = (results[ours].median / theirs.median for ours in (COLD, FEEDLINE))
+            print(f"| {title} | {theirs.describe(0)} | {cold:.2f}x | {warm:.2f}x |")
+        else:
+            print(f"| {title} | missing | | |")
     print()
     for case, baseline in ((TWO_THREADS, TWO_PROCESSES), (DELAYED, FEEDLINE)):
         share = results[case].median / results[baseline].median
@@ -133,7 +175,14 @@ def main() -> None:
     ]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.seconds)
-        link_copies(arguments.data, bench.folder)
+        write_distinct_copies(arguments.data, bench.folder)
+        os.environ["FEEDLINE_CACHE_DIR"] = f"{scratch}/cache"
+        subprocess.run([sys.executable, "-m", "feedline", "index", bench.folder], check=True)
+        sizes = [
+            sum(f.stat().st_size for f in Path(scratch, part).glob("*/*"))
+            for part in ("cache", "images")
+        ]
+        print(f"The indexes take {sizes[0] / sizes[1]:.2%} of the files' size")
         cases = bench.feedline_cases()
         for peer in peers:
             if is_installed(peer.python, peer.package):

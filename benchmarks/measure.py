@@ -11,12 +11,16 @@ from pathlib import Path
 from loaders import LOADERS, Job, feedline_loader
 
 
-def throughput(name: str, job: Job, seconds: float) -> dict[str, float]:
+def throughput(name: str, job: Job, seconds: float, most_rows: float) -> dict[str, float]:
     batches = LOADERS[name](job)
+    taken = 0
 
     def one_round() -> int:
         # A DataLoader's workers deliver together, so count whole rounds of them.
-        return sum(len(next(batches)) for _ in range(job.workers))
+        nonlocal taken
+        rows = sum(len(next(batches)) for _ in range(job.workers))
+        taken += rows
+        return rows
 
     one_round()
     one_round()
@@ -30,7 +34,7 @@ def throughput(name: str, job: Job, seconds: float) -> dict[str, float]:
             break
     one_round()
     rows, start = 0, time.perf_counter()
-    while time.perf_counter() - start < seconds:
+    while time.perf_counter() - start < seconds and taken < most_rows:
         rows += one_round()
     return {"rows_per_second": rows / (time.perf_counter() - start)}
 
@@ -70,6 +74,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--most-rows", type=float, default="inf", help="the warm-up's included")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--recycled", action="store_true")
     arguments = parser.parse_args()
@@ -79,7 +84,7 @@ def main() -> None:
     elif arguments.what == "memory":
         print(json.dumps(memory(job, arguments.epochs)))
     else:
-        print(json.dumps(throughput(arguments.what, job, arguments.seconds)))
+        print(json.dumps(throughput(arguments.what, job, arguments.seconds, arguments.most_rows)))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ static const command commands[] = {
     {"preview", run_preview, "cTsSno", "write a contact sheet of what the model will see",
      "  -o, --output FILE the PNG to write [preview.png]\n"
      "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
-    {"index", run_index, "t", "scan Parquet or tar files now, so that training starts at once",
+    {"index", run_index, "t",
+     "index Parquet, tar and JPEG files now, so that training starts at full speed",
      "  --threads COUNT   [the CPUs available]\n"},
 };
 

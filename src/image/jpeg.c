@@ -18,6 +18,7 @@
 #include "image/codec.h"
 #include "image/jpeg_memory.h"
 #include "image/jpeg_planes.h"
+#include "image/jpeg_units.h"
 
 enum {
     /* Chroma is interpolated from its neighbours, so a crop needs this much on either side to equal
@@ -28,7 +29,6 @@ enum {
     ROWS_AT_ONCE = 4, /* libjpeg gives no more in one call */
     /* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
     MAX_SCANS = 500,
-    UNIT_ROWS_IN_BAND = 4, /* enough to keep the lanes busy */
 };
 
 typedef struct decoder {
@@ -40,12 +40,7 @@ typedef struct decoder {
     fl_status status;
     int64_t charged;
     fl_jpeg_memory coefficients;
-
-    /* If our Huffman stage has taken over: the units that are wanted, and a band of them. */
-    fl_jpeg_scan scan;
-    fl_region units, band;
-    fl_buffer *band_blocks;
-    int64_t x, y; /* the unit that libjpeg will ask for next */
+    fl_jpeg_units units;
 } decoder;
 
 static _Noreturn void escape_with(j_common_ptr jpeg, fl_status status) {
@@ -112,93 +107,21 @@ static fl_region crop_columns(struct jpeg_decompress_struct *jpeg, fl_region wan
     return (fl_region){x, wanted.y, width, wanted.height};
 }
 
-static fl_huffman_code code_of(JHUFF_TBL *const tables[NUM_HUFF_TBLS], int number) {
-    const JHUFF_TBL *table = number >= 0 && number < NUM_HUFF_TBLS ? tables[number] : NULL;
-    return table ? (fl_huffman_code){table->bits + 1, table->huffval} : (fl_huffman_code){0};
-}
-
-/* False unless it has one sequential scan, of a kind that jpeg_scan.h takes. */
-static bool describe_scan(struct jpeg_decompress_struct *jpeg, const fl_image *image,
-                          fl_scan_layout *out) {
-    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg) ||
-        jpeg->comps_in_scan > FL_MOST_COMPONENTS)
-        return false;
-    bool is_alone = jpeg->comps_in_scan == 1;
-    *out = (fl_scan_layout){
-        .file = {image->data, image->size},
-        .start = image->size - jpeg->src->bytes_in_buffer,
-        .restart_interval = jpeg->restart_interval,
-        .units_across = fl_divide_up(image->width, is_alone ? 8 : 8 * jpeg->max_h_samp_factor),
-        .units_down = fl_divide_up(image->height, is_alone ? 8 : 8 * jpeg->max_v_samp_factor),
-    };
-    for (int i = 0; i < jpeg->comps_in_scan; i++) {
-        const jpeg_component_info *component = jpeg->cur_comp_info[i];
-        int blocks = is_alone ? 1 : component->h_samp_factor * component->v_samp_factor;
-        if (component != &jpeg->comp_info[i] ||
-            out->blocks_in_unit + blocks > FL_MOST_BLOCKS_IN_UNIT)
-            return false;
-        while (blocks-- > 0)
-            out->components[out->blocks_in_unit++] = i;
-        out->dc[i] = code_of(jpeg->dc_huff_tbl_ptrs, component->dc_tbl_no);
-        out->ac[i] = code_of(jpeg->ac_huff_tbl_ptrs, component->ac_tbl_no);
-    }
-    return true;
-}
-
 #ifdef CAN_REPLACE_HUFFMAN
-static int16_t *place_in_band(const decoder *self, int64_t x, int64_t y) {
-    int64_t unit = (y - self->band.y) * self->band.width + x - self->band.x;
-    return (int16_t *)self->band_blocks->data + unit * self->jpeg.blocks_in_MCU * FL_BLOCK_SIZE;
-}
-
-static void keep_units(void *context, int64_t x, int64_t y, int64_t count, const int16_t *blocks) {
-    const decoder *self = context;
-    memcpy(place_in_band(self, x, y), blocks,
-           (size_t)(count * self->jpeg.blocks_in_MCU) * sizeof(JBLOCK));
-}
-
-/* libjpeg asks for every unit down to the region's last, and has no blocks for those it skips. */
 static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
-    decoder *self = jpeg->client_data;
-    int64_t x = self->x++, y = self->y, rows = self->scan.layout.units_down;
-    if (self->x == self->scan.layout.units_across) {
-        self->x = 0;
-        self->y++;
-    }
-    if (!blocks || x < self->units.x || x >= self->units.x + self->units.width || y >= rows)
-        return TRUE;
-    if (y >= self->band.y + self->band.height) {
-        int64_t wanted = fl_clamp(self->units.y + self->units.height - y, 1, UNIT_ROWS_IN_BAND);
-        self->band = (fl_region){self->units.x, y, self->units.width, fl_min(wanted, rows - y)};
-        fl_jpeg_scan_decode(&self->scan, self->band, keep_units, self);
-    }
-    for (ptrdiff_t i = 0; i < jpeg->blocks_in_MCU; i++)
-        memcpy(blocks[i], place_in_band(self, x, y) + i * FL_BLOCK_SIZE, sizeof(JBLOCK));
+    fl_jpeg_units_next(&((decoder *)jpeg->client_data)->units, blocks);
     return TRUE;
 }
 
 /* By now libjpeg has supplied the tables that Motion JPEG leaves out. */
 static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region held,
                                  const fl_decode_request *request) {
-    struct jpeg_decompress_struct *jpeg = &self->jpeg;
-    fl_scan_layout layout;
-    fl_status status = describe_scan(jpeg, image, &layout)
-                           ? fl_jpeg_scan_open(&self->scan, &layout, request, self->error)
-                           : FL_END;
-    if (status != FL_OK)
-        return status == FL_END ? FL_OK : status;
-    bool is_alone = jpeg->comps_in_scan == 1;
-    int64_t side = DCTSIZE / request->shrink;
-    int64_t width = side * (is_alone ? 1 : jpeg->max_h_samp_factor);
-    int64_t height = side * (is_alone ? 1 : jpeg->max_v_samp_factor);
-    self->units =
-        (fl_region){held.x / width, 0, fl_divide_up(held.x + held.width, width) - held.x / width,
-                    fl_divide_up(held.y + held.height + 1, height)};
-    int64_t blocks = UNIT_ROWS_IN_BAND * self->units.width * layout.blocks_in_unit;
-    FL_TRY(fl_buffer_create(request->budget, blocks * (int64_t)sizeof(JBLOCK), &self->band_blocks,
-                            self->error));
-    jpeg->entropy->decode_mcu = on_unit;
-    return FL_OK;
+    fl_status status =
+        fl_jpeg_units_open(&self->units, &self->jpeg, (fl_bytes){image->data, image->size}, held,
+                           request, self->error);
+    if (status == FL_OK)
+        self->jpeg.entropy->decode_mcu = on_unit;
+    return status == FL_END ? FL_OK : status;
 }
 #endif
 
@@ -250,7 +173,7 @@ static fl_status make_planes(decoder *self, const fl_image *image, const fl_deco
     const fl_planar *planar = &image->planar;
     fl_scan_layout layout;
     if (jpeg->jpeg_color_space != (planar->count == 1 ? JCS_GRAYSCALE : JCS_YCbCr) ||
-        !describe_scan(jpeg, image, &layout))
+        !fl_jpeg_describe_scan(jpeg, (fl_bytes){image->data, image->size}, &layout))
         return FL_END;
     const uint16_t *steps[FL_MOST_COMPONENTS];
     for (int i = 0; i < planar->count; i++) {
@@ -296,8 +219,7 @@ static fl_status decode(const fl_image *image, const fl_decode_request *request,
     decode_or_escape(&self, image, request, pixels, planes);
     jpeg_destroy_decompress(&self.jpeg);
     fl_jpeg_memory_free(&self.coefficients);
-    fl_jpeg_scan_close(&self.scan);
-    fl_buffer_release(self.band_blocks);
+    fl_jpeg_units_close(&self.units);
     fl_budget_refund(request->budget, self.charged);
     return self.status;
 }

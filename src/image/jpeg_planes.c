@@ -22,7 +22,7 @@ typedef struct painting {
 /* At an eighth of the size, a block is its mean. */
 static void take_means(uint8_t *out, const fl_block_row *blocks, const fl_quantiser *quantiser) {
     for (size_t i = 0; i < blocks->count; i++) {
-        int64_t dc = blocks->first[i / 2 * blocks->to_next_pair + i % 2 * blocks->to_partner];
+        int64_t dc = *fl_block_at(blocks, i);
         out[i] = (uint8_t)fl_clamp(((dc * quantiser->steps[0] + 64) >> 7) + 128, 0, UINT8_MAX);
     }
 }
@@ -86,7 +86,7 @@ static int64_t strip_height(const painting *self, const fl_strip_sink *sink) {
         kept = fl_max(kept, sink->tallest[plane > self->planes] / plane->unit_height + 2);
         row_bytes += (int64_t)plane->stride * plane->unit_height;
     }
-    return fl_max(3 * kept, STRIP_BYTES / row_bytes);
+    return fl_max(3 * kept, STRIP_BYTES / fl_max(row_bytes, 1));
 }
 
 static fl_status create_strip(painting *self, const fl_strip_sink *sink, fl_budget *budget,

@@ -86,7 +86,8 @@ static void close_files(fl_pack *pack) {
         close(pack->keys);
     if (pack->values >= 0)
         close(pack->values);
-    pack->keys = pack->values = -1;
+    pack->keys = -1;
+    pack->values = -1;
 }
 
 /* They are not made until there is something to write. */

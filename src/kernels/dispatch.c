@@ -18,7 +18,11 @@ unsigned fl_cpu_tiers(void) {
         __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT))
         return FL_TIER_AVX2;
 #endif
+#ifdef FL_HAVE_NEON
+    return FL_TIER_NEON;
+#else
     return 0;
+#endif
 }
 
 fl_kernels fl_kernels_for(unsigned tiers) {
@@ -26,6 +30,10 @@ fl_kernels fl_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
         fl_kernels_add_avx2(&kernels);
+#endif
+#ifdef FL_HAVE_NEON
+    if (tiers & FL_TIER_NEON)
+        fl_kernels_add_neon(&kernels);
 #endif
     return kernels;
 }
@@ -44,6 +52,10 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
         fl_jpeg_kernels_add_avx2(&kernels);
+#endif
+#ifdef FL_HAVE_NEON
+    if (tiers & FL_TIER_NEON)
+        fl_jpeg_kernels_add_neon(&kernels);
 #endif
     return kernels;
 }

@@ -4,7 +4,7 @@
 #include "kernels/jpeg.h"
 
 #define LANE_INLINE static inline __attribute__((always_inline))
-#define EACH(count, name) _Pragma("GCC unroll 8") for (int name = 0; name < (count); name++)
+#define UNROLLED _Pragma("GCC unroll 8")
 
 enum { SYMBOLS_IN_ROUND = 4 };
 
@@ -52,22 +52,28 @@ LANE_INLINE void measure_symbol(const fl_huffman *huffman, registers *lane, uint
 LANE_INLINE void measure_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
     registers held[FL_MEASURING_LANES];
     uint32_t positions[FL_MEASURING_LANES];
-    EACH(FL_MEASURING_LANES, i) {
+    UNROLLED
+    for (int i = 0; i < FL_MEASURING_LANES; i++) {
         held[i] = (registers){0, lanes[i].state, lanes[i].out};
         positions[i] = lanes[i].position;
     }
     for (;;) {
-        EACH(FL_MEASURING_LANES, i) {
+        UNROLLED
+        for (int i = 0; i < FL_MEASURING_LANES; i++) {
             if (positions[i] >= lanes[i].stop || held[i].out >= lanes[i].end)
                 goto stopped;
             held[i].window = fl_bits_at(huffman->bytes, positions[i]);
         }
-        EACH(SYMBOLS_IN_ROUND, symbol) {
-            EACH(FL_MEASURING_LANES, i) { measure_symbol(huffman, &held[i], &positions[i]); }
+        UNROLLED
+        for (int symbol = 0; symbol < SYMBOLS_IN_ROUND; symbol++) {
+            UNROLLED
+            for (int i = 0; i < FL_MEASURING_LANES; i++)
+                measure_symbol(huffman, &held[i], &positions[i]);
         }
     }
 stopped:
-    EACH(FL_MEASURING_LANES, i) {
+    UNROLLED
+    for (int i = 0; i < FL_MEASURING_LANES; i++) {
         lanes[i].position = positions[i];
         lanes[i].state = held[i].state;
         lanes[i].out = held[i].out;
@@ -113,21 +119,28 @@ LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, fl_la
 
 LANE_INLINE void decode_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
     registers held[FL_LANES];
-    EACH(FL_LANES, i) { held[i] = (registers){1, lanes[i].state, lanes[i].out}; }
+    UNROLLED
+    for (int i = 0; i < FL_LANES; i++)
+        held[i] = (registers){1, lanes[i].state, lanes[i].out};
     for (;;) {
-        EACH(FL_LANES, i) {
+        UNROLLED
+        for (int i = 0; i < FL_LANES; i++) {
             uint32_t position = lanes[i].position + bits_taken(held[i].window);
             if (position >= lanes[i].stop || held[i].out >= lanes[i].end)
                 goto stopped;
             lanes[i].position = position;
             held[i].window = fl_bits_at(huffman->bytes, position) | 1;
         }
-        EACH(SYMBOLS_IN_ROUND, symbol) {
-            EACH(FL_LANES, i) { decode_symbol(huffman, &held[i], &lanes[i]); }
+        UNROLLED
+        for (int symbol = 0; symbol < SYMBOLS_IN_ROUND; symbol++) {
+            UNROLLED
+            for (int i = 0; i < FL_LANES; i++)
+                decode_symbol(huffman, &held[i], &lanes[i]);
         }
     }
 stopped:
-    EACH(FL_LANES, i) {
+    UNROLLED
+    for (int i = 0; i < FL_LANES; i++) {
         lanes[i].position += bits_taken(held[i].window);
         lanes[i].state = held[i].state;
         lanes[i].out = held[i].out;

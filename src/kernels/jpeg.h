@@ -73,12 +73,15 @@ typedef struct fl_quantiser {
     _Alignas(32) int16_t steps[FL_BLOCK_SIZE]; /* times 16 */
 } fl_quantiser;
 
-/* Blocks that lie side by side in a plane. Block i is at i / 2 * to_next_pair + i % 2 * to_partner.
- */
+/* Blocks that lie side by side in a plane. */
 typedef struct fl_block_row {
     const int16_t *first;
     size_t count, to_partner, to_next_pair;
 } fl_block_row;
+
+static inline const int16_t *fl_block_at(const fl_block_row *row, size_t index) {
+    return row->first + index / 2 * row->to_next_pair + index % 2 * row->to_partner;
+}
 
 typedef struct fl_jpeg_kernels {
     /* Copies the bytes before the first 0xff, and returns how many. It may copy more, up to `size`.

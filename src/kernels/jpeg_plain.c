@@ -86,9 +86,8 @@ static void transform_block(uint8_t *out, size_t stride, const int16_t *block,
 static void transform_blocks_plain(uint8_t *out, size_t stride, const fl_block_row *blocks,
                                    const fl_quantiser *quantiser, int shrink) {
     for (size_t i = 0; i < blocks->count; i++)
-        transform_block(out + i * 8 / (size_t)shrink, stride,
-                        blocks->first + i / 2 * blocks->to_next_pair + i % 2 * blocks->to_partner,
-                        quantiser, shrink);
+        transform_block(out + i * 8 / (size_t)shrink, stride, fl_block_at(blocks, i), quantiser,
+                        shrink);
 }
 
 const fl_jpeg_kernels fl_jpeg_kernels_plain = {

@@ -25,18 +25,19 @@ static fl_status lend_planes(const fl_image *image, const fl_decode_request *req
     fl_buffer *narrowed = NULL;
     if (sample_size > 1)
         FL_TRY(fl_buffer_create(request->budget, picture->planes * room, &narrowed, error));
+    uint8_t *narrow = narrowed ? narrowed->data : NULL;
     fl_strip whole = {.rows = {{0, request->region.height}, {0, request->chroma.height}}};
     for (int plane = 0; plane < picture->planes; plane++) {
         fl_region region = plane > 0 ? request->chroma : request->region;
         size_t stride = picture->strides[plane], width = (size_t)region.width;
         const uint8_t *first =
             picture->data[plane] + (size_t)region.y * stride + (size_t)region.x * sample_size;
-        uint8_t *narrow = narrowed ? narrowed->data + plane * room : NULL;
         for (size_t y = 0; narrow && y < (size_t)region.height; y++)
             narrow_row(narrow + y * width, (const uint16_t *)(first + y * stride), width,
                        narrowing_factor(picture, plane));
         whole.data[plane] = narrow ? narrow : first;
         whole.strides[plane] = narrow ? width : stride;
+        narrow = narrow ? narrow + room : NULL;
     }
     sink->take(sink, &whole);
     fl_buffer_release(narrowed);

@@ -6,6 +6,8 @@
 
 enum { IS_KEY = 1, IS_HIDDEN = 2, HAS_PTS = 4, HAS_DTS = 8, ALL_FLAGS = 15 };
 
+#define NO_FRAMES(error) FL_FAIL(error, FL_ERROR_DATA, "the video has no frames")
+
 /* So that no sum of times can overflow. */
 #define LATEST_TIME (INT64_C(1) << 58)
 #define LONGEST_FRAME (INT64_C(1) << 36)
@@ -57,8 +59,7 @@ static fl_status read_packets(fl_reader *in, fl_timeline *timeline, fl_error *er
     FL_TRY(fl_vector_check(&packets, error));
     if (in->failed || timeline->packet_count > FL_MOST_PACKETS)
         return FL_FAIL(error, FL_ERROR_DATA, "the video's index is damaged");
-    timeline->frames = calloc((size_t)timeline->packet_count + 1, sizeof *timeline->frames);
-    return timeline->frames ? FL_OK : FL_OUT_OF_MEMORY(error);
+    return timeline->packets ? FL_OK : NO_FRAMES(error);
 }
 
 static int64_t find_first_key(const fl_timeline *timeline) {
@@ -132,10 +133,14 @@ fl_status fl_timeline_read(const fl_vector *stored, fl_timeline *timeline, fl_er
     timeline->tick /= (double)fl_max(fl_read_small(&in, INT32_MAX), 1);
     bool has_times = fl_read_small(&in, 1);
     FL_TRY(read_packets(&in, timeline, error));
+    fl_vector frames = {0};
+    timeline->frames =
+        fl_vector_extend(&frames, (size_t)timeline->packet_count * sizeof(fl_timed_frame));
+    FL_TRY(fl_vector_check(&frames, error));
     timeline->first_key = find_first_key(timeline);
     list_frames(timeline, has_times);
     if (timeline->frame_count == 0)
-        return FL_FAIL(error, FL_ERROR_DATA, "the video has no frames");
+        return NO_FRAMES(error);
 
     int64_t usual_step = fl_max((int64_t)(1 / (25 * timeline->tick)), 1);
     timeline->is_counted = timeline->is_counted || !has_times || !sort_frames(timeline);

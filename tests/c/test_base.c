@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "base/memory.h"
+#include "kernels/half.h"
 #include "support.h"
 
 static void write_text(const char *name, const char *text) {
@@ -93,8 +94,20 @@ static void names_are_made_safe_to_show(void **state) {
     fl_free(text);
 }
 
+static void halves_survive_a_round_trip(void **state) {
+    for (uint32_t bits = 0; bits <= UINT16_MAX; bits++) {
+        float half = fl_float_from_float16((uint16_t)bits),
+              brain = fl_float_from_bfloat16((uint16_t)bits);
+        assert_true(half != half || fl_float16_from_float(half) == bits);
+        assert_true(brain != brain || fl_bfloat16_from_float(brain) == bits);
+    }
+    assert_true(fl_float_from_float16(0x3c00) == 1.0F);
+    assert_true(fl_float_from_float16(1) == 0x1p-24F);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(halves_survive_a_round_trip),
         cmocka_unit_test(the_tightest_cgroup_limit_counts),
         cmocka_unit_test(buffers_are_reused_within_the_budget),
         cmocka_unit_test(a_stale_buffer_is_traded_in_unless_it_is_far_larger),

@@ -1,21 +1,26 @@
 /* Checks each tier of each kernel against plain C, on random input whose lengths straddle the
  * vector widths. Inputs are allocated exactly, so a sanitizer sees an over-read. `--time` times
- * them. */
+ * them. It needs no library, so that it can be built for another architecture. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "image/codec.h"
-#include "kernels/half.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "kernels/jpeg.h"
 #include "kernels/kernels.h"
-#include "support.h"
 
-enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224 };
+typedef struct tier {
+    fl_kernels pixels;
+    fl_jpeg_kernels jpeg;
+} tier;
+
+enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224, SKIPPED = 77 };
 
 typedef struct trial {
     size_t length, taps, channels, offset;
     uint8_t *in;
-    int16_t *weights;
+    int16_t *weights, *small;
     int32_t *starts;
     fl_scaling scaling;
 } trial;
@@ -34,41 +39,61 @@ static size_t across_input(const trial *t) {
 static size_t pixel_input(const trial *t) { return 4 * t->length; }
 static size_t byte_input(const trial *t) { return t->length; }
 
-static void down(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->resize_down(out, t->in, t->length * 4, t->weights, t->taps, t->length * 4);
+static void down(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.resize_down(out, t->in, t->length * 4, t->weights, t->taps, t->length * 4);
 }
-static void across(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->resize_across(out, t->in, t->starts, t->weights, groups(t), whole_blocks(t));
+static void across(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.resize_across(out, t->in, t->starts, t->weights, groups(t), whole_blocks(t));
 }
-static void split(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->split_channels(out, t->length + 5, t->in, t->channels, t->length);
+static void split(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.split_channels(out, t->length + 5, t->in, t->channels, t->length);
 }
-static void pack(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->pack_channels(out, t->in, t->channels, t->length);
+static void pack(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.pack_channels(out, t->in, t->channels, t->length);
 }
-static void merge(const fl_kernels *k, uint8_t *out, const trial *t) {
+static void merge(const tier *k, uint8_t *out, const trial *t) {
     const uint8_t *in = t->in;
     size_t n = t->length;
-    k->merge_channels(out, (const uint8_t *[]){in, in + n, in + 2 * n, in + 3 * n}, n);
+    k->pixels.merge_channels(out, (const uint8_t *[]){in, in + n, in + 2 * n, in + 3 * n}, n);
 }
-static void convert(const fl_kernels *k, uint8_t *out, const trial *t) {
-    fl_colour_matrix matrix = fl_colour_matrix_for(0.2627, 0.0593, t->taps % 2);
+static void convert(const tier *k, uint8_t *out, const trial *t) {
+    fl_colour_matrix matrix = {t->taps % 2 ? 16 : 0, 19077, 13752, -1535, -5328, 17545};
     size_t n = t->length;
-    k->convert_colour(out, n + 5, (const uint8_t *[]){t->in, t->in + n, t->in + 3 * n}, &matrix, n);
+    k->pixels.convert_colour(out, n + 5, (const uint8_t *[]){t->in, t->in + n, t->in + 3 * n},
+                             &matrix, n);
 }
-static void to_float32(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->scale_to_float32(out, t->in, t->length, &t->scaling);
+static void to_float32(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.scale_to_float32(out, t->in, t->length, &t->scaling);
 }
-static void to_float16(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->scale_to_float16(out, t->in, t->length, &t->scaling);
+static void to_float16(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.scale_to_float16(out, t->in, t->length, &t->scaling);
 }
-static void to_bfloat16(const fl_kernels *k, uint8_t *out, const trial *t) {
-    k->scale_to_bfloat16(out, t->in, t->length, &t->scaling);
+static void to_bfloat16(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.scale_to_bfloat16(out, t->in, t->length, &t->scaling);
+}
+
+static size_t block_count(const trial *t) { return (t->length + 7) / 8; }
+static size_t block_input(const trial *t) {
+    return (2 * block_count(t) + 1) * sizeof(fl_quantiser);
+}
+
+/* Some trials have coefficients that no picture has, so that the sums saturate. */
+static void transform(const tier *k, uint8_t *out, const trial *t) {
+    fl_quantiser quantiser;
+    for (size_t i = 0; i < FL_BLOCK_SIZE; i++)
+        quantiser.steps[i] = (int16_t)(t->in[i] % 4 << (t->taps % 8));
+    fl_block_row row = {t->small, block_count(t), FL_BLOCK_SIZE, 3 * (size_t)FL_BLOCK_SIZE};
+    k->jpeg.transform_blocks(out, 400, &row, &quantiser, t->channels == 3 ? 2 : (int)t->channels);
+}
+
+static void copy_plain(const tier *k, uint8_t *out, const trial *t) {
+    size_t copied = k->jpeg.copy_plain_bytes(out, t->in, t->length);
+    memset(out + copied, 0, t->length - copied);
 }
 
 static const struct kernel {
     const char *name;
-    void (*call)(const fl_kernels *, uint8_t *, const trial *);
+    void (*call)(const tier *, uint8_t *, const trial *);
     size_t (*input_size)(const trial *);
 } kernels[] = {
     {"resize_down", down, down_input},
@@ -77,15 +102,22 @@ static const struct kernel {
     {"pack_channels", pack, pixel_input},
     {"merge_channels", merge, pixel_input},
     {"convert_colour", convert, pixel_input},
+    {"transform_blocks", transform, block_input},
+    {"copy_plain_bytes", copy_plain, byte_input},
     {"scale_to_float32", to_float32, byte_input},
     {"scale_to_float16", to_float16, byte_input},
     {"scale_to_bfloat16", to_bfloat16, byte_input},
 };
 
-static void *random_bytes(size_t size, fl_random *random) {
-    uint8_t *bytes = malloc(size);
-    if (!bytes)
+static void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    if (!memory)
         abort();
+    return memory;
+}
+
+static void *random_bytes(size_t size, fl_random *random) {
+    uint8_t *bytes = allocate(size, 1);
     for (size_t i = 0; i < size; i++)
         bytes[i] = (uint8_t)fl_random_bits(random);
     return bytes;
@@ -94,10 +126,13 @@ static void *random_bytes(size_t size, fl_random *random) {
 static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random) {
     t->in = random_bytes(kernel->input_size(t), random);
     size_t weights = whole_blocks(t) * groups(t) * FL_TAP_GROUP;
-    t->weights = test_calloc(weights, sizeof *t->weights);
+    t->weights = allocate(weights, sizeof *t->weights);
     for (size_t i = 0; i < weights; i++) /* some sums fall outside 0 to 255, as bicubic ones do */
         t->weights[i] = (int16_t)((fl_random_below(random, 40000) - 8000) / (int64_t)t->taps);
-    t->starts = test_calloc(whole_blocks(t), sizeof *t->starts);
+    t->small = allocate(kernel->input_size(t), sizeof *t->small);
+    for (size_t i = 0; i < kernel->input_size(t); i++)
+        t->small[i] = (int16_t)(t->in[i] - 128);
+    t->starts = allocate(whole_blocks(t), sizeof *t->starts);
     for (size_t i = 0; i < whole_blocks(t); i++)
         t->starts[i] = (int32_t)fl_random_below(random, (int64_t)t->length);
     t->scaling.to_unit_range = fl_random_below(random, 4) > 0;
@@ -111,17 +146,14 @@ static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random)
 
 static void free_trial(trial *t) {
     free(t->in);
-    test_free(t->weights);
-    test_free(t->starts);
+    free(t->weights);
+    free(t->small);
+    free(t->starts);
 }
 
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 
-static void every_tier_equals_plain_c(void **state) {
-    if (fl_cpu_tiers() == 0)
-        skip();
-    fl_random random = seeded_random();
-    fl_kernels tiers[2] = {fl_kernels_plain, fl_kernels_for(fl_cpu_tiers())};
+static bool tiers_agree(const tier tiers[2], fl_random random) {
     for (const struct kernel *kernel = kernels; kernel < kernels + FL_COUNT(kernels); kernel++) {
         for (size_t round = 0; round < 1200; round++) {
             trial t = {.length = round % 300 + 1, .taps = (size_t)fl_random_below(&random, 13) + 1};
@@ -129,41 +161,31 @@ static void every_tier_equals_plain_c(void **state) {
             t.offset = round % 600 < 300 ? 0 : 4 * (size_t)fl_random_below(&random, 16);
             fill_trial(&t, kernel, &random);
             memset(outputs, 0xa5, sizeof outputs);
-            for (int tier = 0; tier < 2; tier++) {
-                kernel->call(&tiers[tier], outputs[tier] + GUARD + t.offset, &t);
-                tiers[tier].finish_stores();
+            for (int i = 0; i < 2; i++) {
+                kernel->call(&tiers[i], outputs[i] + GUARD + t.offset, &t);
+                tiers[i].pixels.finish_stores();
             }
             free_trial(&t);
-            if (memcmp(outputs[0], outputs[1], sizeof outputs[0]) != 0)
-                fail_msg("%s differs at length %zu with %zu taps", kernel->name, t.length, t.taps);
+            if (memcmp(outputs[0], outputs[1], sizeof outputs[0]) != 0) {
+                printf("%s differs at length %zu with %zu taps\n", kernel->name, t.length, t.taps);
+                return false;
+            }
         }
     }
+    return true;
 }
 
-static void halves_survive_a_round_trip(void **state) {
-    for (uint32_t bits = 0; bits <= UINT16_MAX; bits++) {
-        float half = fl_float_from_float16((uint16_t)bits),
-              brain = fl_float_from_bfloat16((uint16_t)bits);
-        assert_true(half != half || fl_float16_from_float(half) == bits);
-        assert_true(brain != brain || fl_bfloat16_from_float(brain) == bits);
-    }
-    assert_true(fl_float_from_float16(0x3c00) == 1.0F);
-    assert_true(fl_float_from_float16(1) == 0x1p-24F);
-}
-
-static void time_kernels(void) {
+static void time_kernels(const tier tiers[2], fl_random random) {
     enum { CALLS = 20000 };
-    fl_random random = seeded_random();
-    fl_kernels tiers[2] = {fl_kernels_plain, fl_kernels_for(fl_cpu_tiers())};
     printf("ns for a row of %d %12s %8s\n", TIMED_LENGTH, "plain", "best");
     for (const struct kernel *kernel = kernels; kernel < kernels + FL_COUNT(kernels); kernel++) {
         trial t = {.length = TIMED_LENGTH, .taps = 3, .channels = 3};
         fill_trial(&t, kernel, &random);
         printf("%-23s", kernel->name);
-        for (int tier = 0; tier < 2; tier++) {
+        for (int i = 0; i < 2; i++) {
             int64_t start = fl_now();
             for (int call = 0; call < CALLS; call++)
-                kernel->call(&tiers[tier], outputs[0], &t);
+                kernel->call(&tiers[i], outputs[0], &t);
             printf(" %8.0f", (double)(fl_now() - start) / CALLS);
         }
         putchar('\n');
@@ -172,13 +194,14 @@ static void time_kernels(void) {
 }
 
 int main(int count, char **words) {
-    if (count > 1 && strcmp(words[1], "--time") == 0) {
-        time_kernels();
-        return 0;
-    }
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_tier_equals_plain_c),
-        cmocka_unit_test(halves_survive_a_round_trip),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const char *seed = getenv("FEEDLINE_TEST_SEED");
+    fl_random random = {seed ? strtoull(seed, NULL, 10) : 1};
+    printf("Seed %llu, tiers %u\n", (unsigned long long)random.state, fl_cpu_tiers());
+    if (fl_cpu_tiers() == 0)
+        return SKIPPED;
+    tier tiers[2] = {{fl_kernels_plain, fl_jpeg_kernels_plain},
+                     {fl_kernels_for(fl_cpu_tiers()), fl_jpeg_kernels_for(fl_cpu_tiers())}};
+    if (count > 1 && strcmp(words[1], "--time") == 0)
+        time_kernels(tiers, random);
+    return tiers_agree(tiers, random) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -28,6 +28,7 @@ assert fl.read_videos("a.mp4", frames=2)[0]["video"].shape == (2, 3, 240, 320)
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "cache"))
     for kind in ("jpg", "png", "webp"):
         Path("images", kind).mkdir(parents=True)
         Image.new("RGB", (300, 200), "white").save(f"images/{kind}/white.{kind}")

@@ -24,7 +24,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 
 # A fused multiply-add would round differently on the CPUs that have one.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion -Wvla
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wconversion -Wvla
                     -Wno-unused-parameter -Wno-missing-field-initializers)
 add_compile_options($<IF:$<COMPILE_LANGUAGE:C>,-Wmissing-prototypes,-fno-exceptions>)
 add_compile_options($<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>)

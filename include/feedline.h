@@ -177,7 +177,8 @@ FL_API FL_CHECKED fl_status fl_set_credential_helper(const char *command, fl_err
 typedef struct fl_step fl_step;
 
 /* Makes a step from its name in the Python API and its keyword arguments as a JSON object, which
- * may be NULL: fl_step_create("Resize", "{\"size\": 256}", &step, &error). */
+ * may be NULL: fl_step_create("Resize", "{\"size\": 256}", &step, &error). Each of
+ * RandomApply's transforms is a list of a name and such an object. */
 FL_API FL_CHECKED fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
                                            fl_error *error);
 /* The step Download, with a storage. */
@@ -345,6 +346,12 @@ FL_API FL_CHECKED fl_status fl_dataset_layouts(const fl_dataset *dataset, char *
 FL_API FL_CHECKED fl_status fl_dataset_transform(fl_dataset *dataset, const char *column,
                                                  fl_step *step, const char *into, fl_dataset **out,
                                                  fl_error *error);
+/* Applies image steps to a column, and moves the pixels of `mask` in the same way, with nearest
+ * sampling. Where the image gets a border, the mask gets `fill`. */
+FL_API FL_CHECKED fl_status fl_dataset_transform_with_mask(fl_dataset *dataset, const char *column,
+                                                           const char *mask, fl_step *const *steps,
+                                                           size_t count, int64_t fill,
+                                                           fl_dataset **out, fl_error *error);
 /* Adds or replaces columns with copies of those in `values`, which has a row for each row. */
 FL_API FL_CHECKED fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values,
                                                     fl_dataset **out, fl_error *error);

@@ -3,6 +3,19 @@
 A `Dataset` describes rows, steps say what happens to a column, and a `Loader` makes batches.
 """
 
+from feedline._augmentations import (
+    ColorJitter,
+    GaussianBlur,
+    Pad,
+    RandAugment,
+    RandomAffine,
+    RandomApply,
+    RandomErasing,
+    RandomGrayscale,
+    RandomRotation,
+    RandomSolarize,
+    TrivialAugmentWide,
+)
 from feedline._dataset import Dataset, Field
 from feedline._errors import FeedlineError, FeedlineWarning
 from feedline._loader import Loader, Stats
@@ -57,6 +70,7 @@ __all__ = [
     "CenterCrop",
     "Chain",
     "ChannelsLast",
+    "ColorJitter",
     "Concatenator",
     "Dataset",
     "DecodeImage",
@@ -65,6 +79,7 @@ __all__ = [
     "FeedlineError",
     "FeedlineWarning",
     "Field",
+    "GaussianBlur",
     "LabelEncoder",
     "Loader",
     "Log1p",
@@ -72,10 +87,18 @@ __all__ = [
     "Normalize",
     "OneHotEncoder",
     "OrdinalEncoder",
+    "Pad",
     "Preprocessor",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
     "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "SimpleImputer",
@@ -83,6 +106,7 @@ __all__ = [
     "Stats",
     "Step",
     "Storage",
+    "TrivialAugmentWide",
     "__version__",
     "concat",
     "from_arrays",

@@ -12,7 +12,7 @@ from feedline._borrowed import BorrowedArrays
 from feedline._callbacks import Callback
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
 from feedline._monitor import Monitor
-from feedline._steps import Step
+from feedline._steps import Step, check_step
 
 if TYPE_CHECKING:
     from feedline._native import DatasetHandle
@@ -134,21 +134,35 @@ class Dataset:
         _values.put_column(batch, name, values, len(self), as_object=False)
         return self._derive(_native.with_columns(self._handle, batch))
 
-    def transform(self, column: str, *steps: Step, into: str | None = None) -> "Dataset":
-        """Applies steps to a column. The result replaces it, or becomes the column `into`."""
+    def transform(
+        self,
+        column: str,
+        *steps: Step,
+        into: str | None = None,
+        mask: str | None = None,
+        mask_fill: int = 0,
+    ) -> "Dataset":
+        """Applies steps to a column. The result replaces it, or becomes the column `into`.
+
+        The column `mask` is cropped, flipped and warped as the image is, with nearest sampling.
+        Where the image gets a border, it gets the label `mask_fill`.
+        """
         if not steps:
             raise ArgumentError(
                 'transform needs a column and steps: transform("image", Resize(256))'
             )
+        handles = tuple(check_step(step)._handle for step in steps)
         source = _arguments.name(column)
+        if mask is not None and into is not None:
+            raise ArgumentError("a transform can have into or a mask, but not both")
+        if mask is not None:
+            fill = _arguments.whole("mask_fill", mask_fill)
+            arguments = source, _arguments.name(mask), handles, fill
+            return self._derive(_native.transform_with_mask(self._handle, *arguments))
         target = source if into is None else _arguments.name(into)
         handle = self._handle
-        for step in steps:
-            if not isinstance(step, Step):
-                raise ArgumentTypeError(
-                    f"{step!r} is not one of Feedline's steps; for any other function, use map()"
-                )
-            handle, source = _native.transform(handle, source, step._handle, target), target
+        for step_handle in handles:
+            handle, source = _native.transform(handle, source, step_handle, target), target
         return self._derive(handle)
 
     def select(self, *columns: str) -> "Dataset":

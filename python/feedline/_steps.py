@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from feedline import _arguments, _native
+from feedline._errors import ArgumentTypeError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -11,7 +12,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
-def _filter_name(interpolation: Any) -> Any:
+def filter_name(interpolation: Any) -> Any:
     """From a name, torchvision's InterpolationMode or Pillow's Resampling."""
     value = getattr(interpolation, "value", interpolation)
     return _PILLOW_FILTERS.get(value, value)
@@ -37,6 +38,14 @@ class Step:
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self._arguments.items())
         return f"{self._name}({arguments})"
+
+
+def check_step(step: object) -> Step:
+    if not isinstance(step, Step):
+        raise ArgumentTypeError(
+            f"{step!r} is not one of Feedline's steps; for any other function, use map()"
+        )
+    return step
 
 
 class DecodeImage(Step):
@@ -76,7 +85,7 @@ class Resize(Step):
         super().__init__(
             "Resize",
             size=size,
-            interpolation=_filter_name(interpolation),
+            interpolation=filter_name(interpolation),
             max_size=max_size,
             antialias=antialias,
         )
@@ -126,7 +135,7 @@ class RandomResizedCrop(Step):
             size=size,
             scale=scale,
             ratio=ratio,
-            interpolation=_filter_name(interpolation),
+            interpolation=filter_name(interpolation),
             antialias=antialias,
         )
 

@@ -49,6 +49,32 @@ static PyObject *transform(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
+static PyObject *transform_with_mask(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    const char *column, *mask;
+    PyObject *handles;
+    int64_t fill;
+    if (!PyArg_ParseTuple(arguments, "O&yyO!O&", to_dataset, &dataset, &column, &mask,
+                          &PyTuple_Type, &handles, to_option, &fill))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(handles), taken = 0;
+    fl_step **steps = (fl_step **)PyMem_Calloc(count + 1, sizeof(fl_step *));
+    if (!steps)
+        return PyErr_NoMemory();
+    while (taken < count &&
+           to_step(PyTuple_GetItem(handles, (Py_ssize_t)taken), (void *)&steps[taken]))
+        taken++;
+    fl_error error;
+    PyObject *wrapped = NULL;
+    if (taken == count) {
+        fl_status status = fl_dataset_transform_with_mask(dataset, column, mask, steps, count, fill,
+                                                          &result, &error);
+        wrapped = dataset_or_error(status, result, &error);
+    }
+    PyMem_Free((void *)steps);
+    return wrapped;
+}
+
 static PyObject *with_columns(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     fl_batch *values;
@@ -261,6 +287,7 @@ PyMethodDef dataset_methods[] = {
     {"fields", fields, METH_O},
     {"create_step", create_step, METH_VARARGS},
     {"transform", transform, METH_VARARGS},
+    {"transform_with_mask", transform_with_mask, METH_VARARGS},
     {"with_columns", with_columns, METH_VARARGS},
     {"select", select_columns, METH_VARARGS},
     {"drop", drop_columns, METH_VARARGS},

@@ -26,7 +26,7 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit, const fl_m
     fl_step_release(step);
     const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
     fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
-    if (random && random->class->decodes_video)
+    if (random && random->class->heads_chain)
         fl_warn("cache() freezes the random clip of each video, so it will be the same in every "
                 "epoch; pass clips=\"all\" to read_videos, or clips=\"center\" if one is enough");
     else if (random)

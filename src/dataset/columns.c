@@ -86,23 +86,35 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     return fl_node_publish(node, status, out, error);
 }
 
-fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
-                               const char *into, fl_dataset **out, fl_error *error) {
-    /* Hugging Face keeps an image as a struct of its bytes and its path. */
+/* Hugging Face keeps an image as a struct of its bytes and its path. */
+static const char *find_bytes(const fl_schema *schema, const char *column) {
     char field[512];
     snprintf(field, sizeof field, "%s.bytes", column);
-    const char *inner = field;
-    bool is_struct = fl_schema_find(&dataset->schema, column) < 0 &&
-                     fl_schema_find(&dataset->schema, inner) >= 0;
-    into = into ? into : column;
-    if (!is_struct || strcmp(into, column) != 0)
-        return fl_dataset_apply(dataset, step, (fl_names){is_struct ? &inner : &column, 1}, into,
-                                out, error);
-    fl_dataset *renamed;
+    int inner = fl_schema_find(schema, column) < 0 ? fl_schema_find(schema, field) : -1;
+    return inner < 0 ? column : fl_schema_name(schema, inner);
+}
+
+fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column, fl_error *error) {
+    fl_dataset *before = *dataset;
+    const char *inner = find_bytes(&before->schema, column);
+    if (inner == column)
+        return FL_OK;
     FL_TRY(
-        fl_dataset_rename(dataset, (fl_names){&inner, 1}, (fl_names){&column, 1}, &renamed, error));
-    fl_status status = fl_dataset_apply(renamed, step, (fl_names){&column, 1}, into, out, error);
-    fl_dataset_release(renamed);
+        fl_dataset_rename(before, (fl_names){&inner, 1}, (fl_names){&column, 1}, dataset, error));
+    fl_dataset_release(before);
+    return FL_OK;
+}
+
+fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
+                               const char *into, fl_dataset **out, fl_error *error) {
+    into = into ? into : column;
+    fl_dataset *child = fl_dataset_retain(dataset);
+    fl_status status =
+        strcmp(into, column) == 0 ? fl_dataset_unwrap_struct(&child, column, error) : FL_OK;
+    const char *read = find_bytes(&child->schema, column);
+    if (status == FL_OK)
+        status = fl_dataset_apply(child, step, (fl_names){&read, 1}, into, out, error);
+    fl_dataset_release(child);
     return status;
 }
 

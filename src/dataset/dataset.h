@@ -72,6 +72,10 @@ FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_datas
 FL_CHECKED fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
                                    fl_stop stop, fl_dataset **out, fl_error *error);
 
+/* If it has "column.bytes" and no "column", replaces it with one where that is so called. */
+FL_CHECKED fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column,
+                                              fl_error *error);
+
 /* A node over these children, with the first one's rows and classes and no columns; or NULL. */
 fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64_t count);
 /* Gives a node the columns and classes that its children share, and its `counts` of their rows. */

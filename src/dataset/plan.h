@@ -31,6 +31,7 @@ typedef struct fl_operation {
      * route through that step, and higher than that of any such step that comes later. */
     int barrier;
     bool is_frozen; /* a cache follows it, so its random numbers depend on the row alone */
+    bool is_view;   /* another decodes the same image */
 } fl_operation;
 
 typedef struct fl_route {
@@ -43,7 +44,7 @@ typedef struct fl_route {
     int64_t row_bytes;                     /* of all of those, where they lie in blocks */
     bool is_heavy;                         /* a row is worth a task of its own */
     bool starts_light;                     /* but not until its download */
-    bool has_row_callback, has_cache;
+    bool has_row_callback, has_cache, has_views;
     /* Its runs keep within one of the source's stretches, and their rows share one set of reads. */
     bool goes_by_stretch;
     fl_vector operations;
@@ -120,6 +121,8 @@ static inline const fl_step *fl_operation_step(const fl_operation *operation) {
 static inline bool fl_operation_reads(const fl_operation *operation) {
     return fl_operation_step(operation)->class->address != NULL;
 }
+
+bool fl_operation_decodes_image(const fl_plan *plan, const fl_operation *operation);
 
 /* ---- Between the planner's files */
 

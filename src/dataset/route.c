@@ -19,9 +19,18 @@ static bool is_output(const fl_plan *plan, int variable) {
     return variable < fl_schema_count(&plan->outputs);
 }
 
-static bool paints(const fl_operation *operation) {
+static bool paints(const fl_plan *plan, const fl_operation *operation) {
     const fl_step_class *class = fl_operation_step(operation)->class;
-    return class->run == fl_run_image_steps || class->decodes_video;
+    if (class != &fl_random_erasing_class)
+        return class->run == fl_run_image_steps || class->heads_chain;
+    return !fl_dtype_is_float(
+        fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype);
+}
+
+bool fl_operation_decodes_image(const fl_plan *plan, const fl_operation *operation) {
+    return fl_operation_step(operation)->class->fold &&
+           fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype ==
+               FL_BYTES;
 }
 
 /* The image operation that can do this step in the same pass: the one that makes its input, if
@@ -42,7 +51,8 @@ static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
     for (int i = 0; i < fl_route_length(route); i++) {
         fl_operation *maker = fl_route_operation(route, i);
         if (fl_plan_binds(plan, maker->outputs, input))
-            return paints(maker) && fl_plan_bound(plan, maker->outputs, 0) == input ? maker : NULL;
+            return paints(plan, maker) && fl_plan_bound(plan, maker->outputs, 0) == input ? maker
+                                                                                          : NULL;
     }
     return NULL;
 }
@@ -124,6 +134,18 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     return FL_OK;
 }
 
+static void find_views(const fl_plan *plan, fl_route *route) {
+    for (int i = 0; i < fl_route_length(route); i++) {
+        fl_operation *view = fl_route_operation(route, i);
+        for (int j = 0; j < i && fl_operation_decodes_image(plan, view); j++) {
+            fl_operation *other = fl_route_operation(route, j);
+            if (fl_operation_decodes_image(plan, other) &&
+                fl_plan_bound(plan, other->inputs, 0) == fl_plan_bound(plan, view->inputs, 0))
+                route->has_views = other->is_view = view->is_view = true;
+        }
+    }
+}
+
 fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                             const fl_pending_step *steps, int count, fl_error *error) {
     fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns},
@@ -140,6 +162,7 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
         route->has_cache |= fl_operation_step(operation)->class == &fl_cache_class;
     }
     plan->has_cache |= route->has_cache;
+    find_views(plan, route);
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
         if (fl_operation_reads(operation)) {
@@ -149,7 +172,7 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
         }
         mark_written(plan, route, operation->outputs);
         list_expired(plan, route, i);
-        route->is_heavy |= paints(operation);
+        route->is_heavy |= paints(plan, operation);
         route->has_row_callback |= operation->callback != FL_NONE && operation->barrier == FL_NONE;
     }
     return fl_vector_check(&plan->bindings, error);

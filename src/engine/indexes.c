@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "io/profile.h"
-#include "steps/image_step.h"
 
 /* Each has two open files. The sources of a large concat share the last. */
 enum { MOST_PACKS = 8 };
@@ -16,13 +15,9 @@ struct fl_indexes {
 };
 
 static bool decodes_images(const fl_plan *plan, const fl_route *route) {
-    for (int i = 0; route->source->rows > 0 && i < fl_route_length(route); i++) {
-        const fl_operation *operation = fl_route_operation(route, i);
-        if (fl_operation_step(operation)->class->run == fl_run_image_steps &&
-            fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype ==
-                FL_BYTES)
+    for (int i = 0; route->source->rows > 0 && i < fl_route_length(route); i++)
+        if (fl_operation_decodes_image(plan, fl_route_operation(route, i)))
             return true;
-    }
     return false;
 }
 

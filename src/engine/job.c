@@ -258,7 +258,7 @@ static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     int64_t most = route->is_heavy && !is_early && relay == FL_NO_RELAY ? 1 : ROWS_IN_LIGHT_RUN;
     if (route->has_row_callback)
         most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
-    if (job->row_by_row)
+    if (job->row_by_row || (route->has_views && !is_early))
         most = 1;
     int64_t length = 1, place = place_of(job, job->slots[first]);
     while (length < most && first + length < count &&

@@ -88,6 +88,7 @@ typedef struct fl_run {
     bool has_failures;
     int64_t relay; /* that all its rows are of; or FL_NO_RELAY */
     fl_baton *baton;
+    fl_shared_image *shared; /* while it advances */
 
     /* Guarded by the engine's lock. */
     bool admitted;

@@ -88,6 +88,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
                             ? NULL
                             : fl_indexes_pack(job->settings->indexes,
                                               run->route - fl_plan_route(job->settings->plan, 0)),
+        .shared = operation->is_view ? run->shared : NULL,
         .baton = run->relay == FL_NO_RELAY ? NULL : &run->baton,
     };
     int64_t start = fl_now();
@@ -171,7 +172,7 @@ static void keep_survivors(fl_run *run) {
     run->progress++;
 }
 
-bool fl_run_advance(fl_run *run) {
+static bool advance(fl_run *run) {
     for (;;) {
         bool at_source = run->progress == 0;
         bool batch_wide =
@@ -196,4 +197,13 @@ bool fl_run_advance(fl_run *run) {
             return true;
         }
     }
+}
+
+bool fl_run_advance(fl_run *run) {
+    fl_shared_image shared = {0};
+    run->shared = &shared;
+    bool goes_on = advance(run);
+    run->shared = NULL;
+    fl_shared_image_clear(&shared);
+    return goes_on;
 }

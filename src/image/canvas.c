@@ -33,7 +33,10 @@ void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget
     fl_canvas_orient(canvas, source->orientation);
 }
 
-void fl_canvas_free(fl_canvas *canvas) { fl_buffer_release(canvas->held); }
+void fl_canvas_free(fl_canvas *canvas) {
+    fl_buffer_release(canvas->held);
+    fl_vector_free(&canvas->erasures);
+}
 
 static int stored_axis(const fl_canvas *canvas, fl_direction direction) {
     return (direction == FL_DOWN) != canvas->transposed;
@@ -66,30 +69,39 @@ fl_status fl_canvas_check_size(int64_t width, int64_t height, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status create_pixels(const fl_canvas *canvas, int64_t width, int64_t height,
-                               fl_buffer **out, fl_error *error) {
+fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
+                                  fl_buffer **out, fl_error *error) {
     FL_TRY(fl_canvas_check_size(width, height, error));
-    return fl_buffer_create(canvas->budget, width * height * FL_PIXEL_BYTES, out, error);
+    return fl_buffer_create(canvas->budget, width * height * canvas->format.channels, out, error);
 }
 
-static void start_from(fl_canvas *canvas, fl_buffer *pixels, int64_t width, int64_t height) {
+void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height) {
     fl_buffer_release(canvas->held);
-    canvas->held = pixels;
-    canvas->source = fl_image_from_array(pixels->data, width, height, FL_PIXEL_BYTES, true);
+    canvas->held = raster;
+    canvas->source =
+        fl_image_from_array(raster->data, width, height, canvas->format.channels, false);
     fl_canvas_orient(canvas, 1);
 }
 
-static fl_status flatten(fl_canvas *canvas, fl_error *error) {
+static bool is_as_held(const fl_canvas *canvas) {
+    const fl_axis *across = &canvas->axes[FL_ACROSS], *down = &canvas->axes[FL_DOWN];
+    return canvas->held && !canvas->resized && !across->window.mirrored && !down->window.mirrored &&
+           across->window.length == canvas->source.width &&
+           down->window.length == canvas->source.height;
+}
+
+fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error) {
     int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
-    fl_buffer *pixels;
-    FL_TRY(create_pixels(canvas, width, height, &pixels, error));
-    fl_pixel_format rgba = {.channels = FL_PIXEL_BYTES, .channels_last = true, .dtype = FL_UINT8};
-    fl_status status = fl_canvas_render(canvas, &rgba, pixels->data, error);
-    if (status == FL_OK)
-        start_from(canvas, pixels, width, height);
-    else
-        fl_buffer_release(pixels);
-    return status;
+    fl_pixel_format levels = {.channels = canvas->format.channels, .dtype = FL_UINT8};
+    if (!is_as_held(canvas)) {
+        fl_buffer *raster;
+        FL_TRY(fl_canvas_create_raster(canvas, width, height, &raster, error));
+        fl_status status = fl_canvas_render(canvas, &levels, raster->data, error);
+        fl_canvas_start_from(canvas, raster, width, height);
+        FL_TRY(status);
+    }
+    *out = (fl_raster){canvas->held->data, width, height, levels.channels};
+    return FL_OK;
 }
 
 static void scale_axis(fl_axis *axis, int64_t length) {
@@ -104,16 +116,15 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
     FL_TRY(fl_canvas_check_size(width, 1, error));
     FL_TRY(fl_canvas_check_size(1, height, error));
     if (canvas->resized)
-        FL_TRY(flatten(canvas, error));
+        FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
     scale_axis(&canvas->axes[stored_axis(canvas, FL_ACROSS)], width);
     scale_axis(&canvas->axes[stored_axis(canvas, FL_DOWN)], height);
     canvas->resized = true;
-    canvas->filter = filter;
+    canvas->filter = canvas->is_mask ? FL_FILTER_NEAREST : filter;
     return FL_OK;
 }
 
-/* The pixel that shows at `index`, which may lie outside [0, length); -1 for the fill. */
-static int64_t padded_index(int64_t index, int64_t length, fl_pad_mode mode) {
+int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode) {
     if (index >= 0 && index < length)
         return index;
     if (mode == FL_PAD_CONSTANT)
@@ -125,27 +136,53 @@ static int64_t padded_index(int64_t index, int64_t length, fl_pad_mode mode) {
     return phase < length ? phase : period - phase - (mode == FL_PAD_SYMMETRIC);
 }
 
+/* `in` is NULL for a row that is all fill. */
+static void pad_row(uint8_t *out, const uint8_t *in, int64_t inner, const fl_padding *padding,
+                    uint8_t fill) {
+    int64_t width = padding->left + inner + padding->right;
+    if (!in || padding->mode == FL_PAD_CONSTANT)
+        memset(out, fill, (size_t)width);
+    if (!in)
+        return;
+    memcpy(out + padding->left, in, (size_t)inner);
+    for (int64_t x = -padding->left; padding->mode != FL_PAD_CONSTANT && x < 0; x++)
+        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
+    for (int64_t x = inner; padding->mode != FL_PAD_CONSTANT && x < inner + padding->right; x++)
+        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
+}
+
 fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error) {
     if (!padding->left && !padding->top && !padding->right && !padding->bottom)
         return FL_OK;
-    FL_TRY(flatten(canvas, error));
-    const fl_image *inner = &canvas->source;
-    int64_t width = padding->left + inner->width + padding->right;
-    int64_t height = padding->top + inner->height + padding->bottom;
-    fl_buffer *pixels;
-    FL_TRY(create_pixels(canvas, width, height, &pixels, error));
-    uint8_t *out = pixels->data;
-    for (int64_t y = 0; y < height; y++) {
-        int64_t row = padded_index(y - padding->top, inner->height, padding->mode);
-        for (int64_t x = 0; x < width; x++, out += FL_PIXEL_BYTES) {
-            int64_t column = padded_index(x - padding->left, inner->width, padding->mode);
-            memcpy(out,
-                   row < 0 || column < 0
-                       ? padding->fill
-                       : inner->data + (row * inner->width + column) * FL_PIXEL_BYTES,
-                   FL_PIXEL_BYTES);
+    fl_raster inner;
+    FL_TRY(fl_canvas_rasterise(canvas, &inner, error));
+    int64_t width = padding->left + inner.width + padding->right;
+    int64_t height = padding->top + inner.height + padding->bottom;
+    fl_buffer *padded;
+    FL_TRY(fl_canvas_create_raster(canvas, width, height, &padded, error));
+    const uint8_t *fill = canvas->is_mask ? canvas->mask_fill : padding->fill;
+    for (int64_t plane = 0; plane < inner.channels; plane++) {
+        for (int64_t y = 0; y < height; y++) {
+            int64_t row = fl_padded_index(y - padding->top, inner.height, padding->mode);
+            pad_row(padded->data + (plane * height + y) * width,
+                    row < 0 ? NULL : inner.data + (plane * inner.height + row) * inner.width,
+                    inner.width, padding, fill[plane]);
         }
     }
-    start_from(canvas, pixels, width, height);
+    fl_canvas_start_from(canvas, padded, width, height);
+    return FL_OK;
+}
+
+fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error) {
+    if (canvas->is_mask)
+        return FL_OK;
+    if (canvas->format.dtype != FL_UINT8) {
+        fl_vector_add(&canvas->erasures, erasure, sizeof *erasure);
+        return fl_vector_check(&canvas->erasures, error);
+    }
+    fl_raster raster;
+    FL_TRY(fl_canvas_rasterise(canvas, &raster, error));
+    fl_erase(&(fl_erased){raster.data, FL_UINT8, raster.channels, raster.width, raster.height},
+             erasure);
     return FL_OK;
 }

@@ -1,11 +1,12 @@
 /* An image in the making. Crops, flips, one resize, scaling to floats and the layout are only noted
  * here; fl_canvas_render then decodes what they need and does them all in one pass.
  *
- * What does not fit that pass (a second resize, padding) renders what there is so far and goes on
- * from those pixels. Coordinates are those of the image as it would look by now. */
+ * What does not fit that pass (a second resize, padding, a change of colour) renders what there is
+ * so far and goes on from those pixels. Coordinates are those of the image as it would look by now.
+ */
 #pragma once
 
-#include "image/codec.h"
+#include "image/erase.h"
 #include "image/taps.h"
 
 typedef enum fl_direction { FL_ACROSS, FL_DOWN } fl_direction;
@@ -36,6 +37,9 @@ typedef struct fl_canvas {
     bool resized;
     fl_filter filter;
     fl_pixel_format format;
+    fl_vector erasures; /* of fl_erasure: for the floats, once they are written */
+    bool is_mask;       /* its levels are labels, which are moved but never changed or blended */
+    uint8_t mask_fill[FL_PIXEL_BYTES];
     fl_budget *budget;
     fl_plane_taps *kept_taps; /* optional */
     fl_jpeg_indexes *indexes; /* optional */
@@ -69,6 +73,24 @@ typedef struct fl_padding {
 } fl_padding;
 
 FL_CHECKED fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error);
+
+/* The pixel that shows at `index`, which may lie outside [0, length); -1 for the fill. */
+int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode);
+FL_CHECKED fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error);
+
+/* Levels, a plane after the other. */
+typedef struct fl_raster {
+    uint8_t *data;
+    int64_t width, height;
+    int channels;
+} fl_raster;
+
+/* Renders what there is so far, unless that is done, to levels that the caller may change. */
+FL_CHECKED fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error);
+/* Room for other such levels, and a way to go on from them, which takes the buffer. */
+FL_CHECKED fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
+                                             fl_buffer **out, fl_error *error);
+void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height);
 
 /* Refuses a size that no image may have. */
 FL_CHECKED fl_status fl_canvas_check_size(int64_t width, int64_t height, fl_error *error);

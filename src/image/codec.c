@@ -76,6 +76,16 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
     return FL_OK;
 }
 
+fl_status fl_image_take_as_labels(fl_image *image, fl_error *error) {
+    if (!image->can_be_labels)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "a mask must be a grey or palette PNG of up to 8 bits; for any other, put "
+                       "DecodeImage on its column first");
+    image->gives_labels = true;
+    image->channels = 1;
+    return FL_OK;
+}
+
 fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range) {
     double chroma = (is_full_range ? 1 : 255.0 / 224) * (1 << 13), green = 1 - red - blue;
     double to_red = 2 * (1 - red) * chroma, to_blue = 2 * (1 - blue) * chroma;

@@ -66,6 +66,7 @@ typedef struct fl_image {
     int channels;          /* of an array */
     bool channels_last;    /* of an array */
     fl_planar planar;
+    bool can_be_labels, gives_labels;
 } fl_image;
 
 /* It changes with anything that changes a JPEG's marks. */
@@ -99,6 +100,8 @@ extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
 
 /* Chooses the codec by content and reads the header. The bytes are borrowed. */
 FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error);
+/* Makes an open image one channel of labels: grey levels, or the numbers of a PNG's palette. */
+FL_CHECKED fl_status fl_image_take_as_labels(fl_image *image, fl_error *error);
 /* Pixels that are already decoded: 1, 3 or 4 channels of uint8. They are borrowed. */
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last);

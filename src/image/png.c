@@ -23,6 +23,8 @@ static fl_status inspect_png(fl_image *image, fl_error *error) {
         if (first) {
             image->width = fl_load_be32(data);
             image->height = fl_load_be32(data + 4);
+            image->can_be_labels = data[8] <= 8 && (data[9] == PNG_COLOR_TYPE_GRAY ||
+                                                    data[9] == PNG_COLOR_TYPE_PALETTE);
         } else if (memcmp(type, "eXIf", 4) == 0) {
             image->orientation = fl_exif_orientation(data, size);
         } else if (memcmp(type, "IEND", 4) == 0) {
@@ -37,6 +39,7 @@ typedef struct decoder {
     png_structp png;
     png_infop info;
     const uint8_t *at, *end;
+    bool gives_labels;
     fl_error *error;
     fl_status status;
 } decoder;
@@ -59,16 +62,20 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
 }
 
 /* Returns the number of passes. */
-static int ask_for_rgba(decoder *self) {
+static int ask_for_pixels(decoder *self) {
     png_set_read_fn(self->png, self, read_bytes);
     png_set_user_limits(self->png, FL_MAX_PIXELS, FL_MAX_PIXELS);
     /* Profiles and text are of no use here, and can be large or broken. */
     png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(self->png, self->info);
-    png_set_expand(self->png);
-    png_set_strip_16(self->png);
-    png_set_gray_to_rgb(self->png);
-    png_set_add_alpha(self->png, 255, PNG_FILLER_AFTER);
+    if (self->gives_labels) {
+        png_set_packing(self->png);
+    } else {
+        png_set_expand(self->png);
+        png_set_strip_16(self->png);
+        png_set_gray_to_rgb(self->png);
+        png_set_add_alpha(self->png, 255, PNG_FILLER_AFTER);
+    }
     int passes = png_set_interlace_handling(self->png);
     png_read_update_info(self->png, self->info);
     return passes;
@@ -77,13 +84,22 @@ static int ask_for_rgba(decoder *self) {
 static void decode_or_escape(decoder *self, int64_t height, fl_region held, const fl_pixels *out) {
     if (setjmp(png_jmpbuf(self->png)) != 0)
         return;
-    for (int passes = ask_for_rgba(self); passes > 0; passes--) {
+    for (int passes = ask_for_pixels(self); passes > 0; passes--) {
         for (int64_t y = 0; y < height; y++) {
             bool kept = y >= held.y && y < held.y + held.height;
             png_read_row(self->png,
                          kept ? out->buffer->data + (size_t)(y - held.y) * out->stride : NULL,
                          NULL);
         }
+    }
+}
+
+/* In place, from a byte each to grey pixels. */
+static void spread_labels(const fl_pixels *pixels, fl_region held) {
+    for (size_t y = 0; y < (size_t)held.height; y++) {
+        uint8_t *row = pixels->buffer->data + y * pixels->stride;
+        for (int64_t x = held.width - 1; x >= 0; x--)
+            memset(row + x * FL_PIXEL_BYTES, row[x], FL_PIXEL_BYTES);
     }
 }
 
@@ -94,13 +110,16 @@ static fl_status decode_png(const fl_image *image, const fl_decode_request *requ
     int64_t working_memory = 65536 + image->width * 16; /* zlib's window and two 16-bit rows */
     FL_TRY(fl_budget_charge(request->budget, working_memory, error));
 
-    decoder self = {.at = image->data, .end = image->data + image->size, .error = error};
+    decoder self = {
+        .at = image->data, .end = image->data + image->size, image->gives_labels, error};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = self.png ? png_create_info_struct(self.png) : NULL;
     if (self.info)
         decode_or_escape(&self, image->height, held, out);
     else
         self.status = FL_OUT_OF_MEMORY(error);
+    if (self.status == FL_OK && image->gives_labels)
+        spread_labels(out, held);
     png_destroy_read_struct(&self.png, &self.info, NULL);
     fl_budget_refund(request->budget, working_memory);
     return self.status;

@@ -133,6 +133,14 @@ fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, voi
     if (status == FL_OK && writer.sideways)
         write_transposed(&writer);
     writer.kernels->finish_stores();
+    fl_erased result = {out,
+                        format->dtype,
+                        format->channels,
+                        (int64_t)writer.width,
+                        (int64_t)writer.height,
+                        format->channels_last};
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&canvas->erasures, fl_erasure); i++)
+        fl_erase(&result, (const fl_erasure *)canvas->erasures.data + i);
     fl_buffer_release(writer.rows);
     fl_buffer_release(writer.sideways);
     return status;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/augment.h"
 #include "kernels/fields.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
@@ -60,7 +61,16 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
     return kernels;
 }
 
+fl_augment_kernels fl_augment_kernels_for(unsigned tiers) {
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX2)
+        return fl_augment_kernels_avx2;
+#endif
+    return fl_augment_kernels_plain;
+}
+
 static unsigned best_tiers;
+static fl_augment_kernels best_augment;
 static fl_jpeg_kernels best_jpeg;
 static fl_kernels best;
 static pthread_once_t best_once = PTHREAD_ONCE_INIT;
@@ -69,6 +79,7 @@ static void choose_best(void) {
     const char *choice = getenv("FEEDLINE_CPU");
     best_tiers = choice && strcmp(choice, "plain") == 0 ? 0 : fl_cpu_tiers();
     best = fl_kernels_for(best_tiers);
+    best_augment = fl_augment_kernels_for(best_tiers);
     best_jpeg = fl_jpeg_kernels_for(best_tiers);
 }
 
@@ -80,6 +91,11 @@ unsigned fl_best_tiers(void) {
 const fl_jpeg_kernels *fl_best_jpeg_kernels(void) {
     pthread_once(&best_once, choose_best);
     return &best_jpeg;
+}
+
+const fl_augment_kernels *fl_best_augment_kernels(void) {
+    pthread_once(&best_once, choose_best);
+    return &best_augment;
 }
 
 const fl_kernels *fl_best_kernels(void) {

@@ -53,7 +53,7 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 const fl_step_class fl_decode_video_class = {
     .name = "DecodeVideo",
     .size = sizeof(fl_clip_step),
-    .decodes_video = true,
+    .heads_chain = true,
     .run = run,
     .configure = configure,
     .bind = bind,

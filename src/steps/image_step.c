@@ -7,7 +7,7 @@ static bool stored_channels_last(const fl_type *type) {
     return !fl_is_channel_count(type->shape[type->ndim - 3]);
 }
 
-static fl_image_type name_dimensions(const fl_type *type, const int64_t *shape) {
+fl_image_type fl_name_dimensions(const fl_type *type, const int64_t *shape) {
     if (type->ndim < 3)
         return (fl_image_type){type->dtype, 1, shape[0], shape[1], false};
     int64_t frames = type->ndim == 4 ? *shape++ : 0;
@@ -28,7 +28,7 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
             type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast"
             : type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it"
                                      : "");
-    *out = name_dimensions(type, type->shape);
+    *out = fl_name_dimensions(type, type->shape);
     if (type->ndim < 2 || type->ndim > 4 || (type->ndim == 4 && out->frames == 0) ||
         !fl_is_channel_count(out->channels))
         return FL_FAIL(error, FL_ERROR_ARGUMENT,
@@ -60,6 +60,20 @@ fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *e
     FL_TRY(fl_image_type_of(type, &image, error));
     image.width = width;
     image.height = height;
+    *type = fl_type_of_image(&image);
+    return FL_OK;
+}
+
+fl_status fl_bind_same_size(const fl_step *step, fl_type *type, fl_error *error) {
+    return fl_bind_values(NULL, 0, type, error);
+}
+
+fl_status fl_bind_values(const char *name, int count, fl_type *type, fl_error *error) {
+    fl_image_type image;
+    FL_TRY(fl_image_type_of(type, &image, error));
+    if (count > 1 && count != image.channels)
+        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s has %d values, for %lld channels", name, count,
+                       (long long)image.channels);
     *type = fl_type_of_image(&image);
     return FL_OK;
 }
@@ -110,59 +124,60 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
 
 void fl_painter_free(fl_painter *painter) { fl_plane_taps_free(&painter->taps); }
 
-static fl_status paint_value(fl_painter *painter, fl_error *error) {
-    const fl_column *column = painter->work->inputs[0];
-    fl_array value = fl_column_get(column, painter->slot);
+fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, int64_t *frames,
+                         fl_error *error) {
+    fl_array value = fl_column_get(column, slot);
+    *frames = 0;
     if (!value.data)
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
-    fl_image image;
-    if (value.dtype == FL_BYTES) {
-        FL_TRY(fl_image_open(&image, value.data, value.size, error));
-        return fl_paint(painter, 0, &image, error);
-    }
-    fl_image_type type = name_dimensions(&column->type, value.shape);
+    if (value.dtype == FL_BYTES)
+        return fl_image_open(out, value.data, value.size, error);
+    fl_image_type type = fl_name_dimensions(&column->type, value.shape);
     FL_TRY(fl_canvas_check_size(type.width, type.height, error));
     if (value.size == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
-    painter->frames = type.frames;
-    image = fl_image_from_array(value.data, type.width, type.height, (int)type.channels,
-                                type.channels_last);
-    for (int64_t frame = 0; frame < fl_max(type.frames, 1); frame++, image.data += image.size)
-        FL_TRY(fl_paint(painter, frame, &image, error));
+    *frames = type.frames;
+    *out = fl_image_from_array(value.data, type.width, type.height, (int)type.channels,
+                               type.channels_last);
     return FL_OK;
 }
 
-fl_status fl_run_image_steps(const fl_step *step, fl_step_work *work, fl_error *error) {
+fl_status fl_paint_frames(fl_painter *painter, fl_image first, fl_error *error) {
+    for (int64_t frame = 0; frame < fl_max(painter->frames, 1); frame++, first.data += first.size)
+        FL_TRY(fl_paint(painter, frame, &first, error));
+    return FL_OK;
+}
+
+static fl_status paint_view(fl_painter *painter, fl_error *error) {
+    fl_shared_image *shared = painter->work->shared;
+    const fl_column *column = painter->work->inputs[0];
+    if (shared->owner != fl_column_cell(column, painter->slot)) {
+        fl_shared_image_clear(shared);
+        FL_TRY(fl_open_frames(column, painter->slot, &shared->image, &painter->frames, error));
+        shared->owner = fl_column_cell(column, painter->slot);
+    }
+    fl_image view = fl_shared_image_view(shared);
+    return fl_paint(painter, 0, &view, error);
+}
+
+static fl_status paint_value(fl_painter *painter, fl_error *error) {
+    fl_image first;
+    FL_TRY(
+        fl_open_frames(painter->work->inputs[0], painter->slot, &first, &painter->frames, error));
+    return fl_paint_frames(painter, first, error);
+}
+
+fl_status fl_paint_rows(fl_step_work *work, fl_status (*paint_row)(fl_painter *, fl_error *),
+                        fl_error *error) {
     for (; work->done < work->count; work->done++) {
         fl_painter painter = {work, work->slots[work->done]};
-        fl_status status = paint_value(&painter, error);
+        fl_status status = paint_row(&painter, error);
         fl_painter_free(&painter);
         FL_TRY(status);
     }
     return FL_OK;
 }
 
-fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *error) {
-    static const fl_number_rule rule = {"a whole number from 1 to 65535, or two: height and width",
-                                        FL_COUNT_OF(1) | FL_COUNT_OF(2), 1, 65535, true};
-    fl_numbers size;
-    FL_TRY(fl_argument_numbers(arguments, "size", &rule, &size, error));
-    *out =
-        (fl_size){(int64_t)size.values[size.count - 1], (int64_t)size.values[0], size.count == 1};
-    return FL_OK;
-}
-
-fl_status fl_argument_filter(fl_arguments *arguments, fl_filter *out, fl_error *error) {
-    /* Pillow's nearest is what torch calls nearest-exact. */
-    static const char *const names[] = {"nearest", "bilinear", "bicubic", "nearest-exact"};
-    int filter = FL_FILTER_BILINEAR;
-    FL_TRY(fl_argument_choice(arguments, "interpolation", (fl_names){names, FL_COUNT(names)},
-                              &filter, error));
-    *out = filter > FL_FILTER_BICUBIC ? FL_FILTER_NEAREST : (fl_filter)filter;
-    bool antialias = true;
-    FL_TRY(fl_argument_flag(arguments, "antialias", &antialias, error));
-    if (!antialias && *out != FL_FILTER_NEAREST)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "antialias cannot be turned off: as in Pillow, resizing always antialiases");
-    return FL_OK;
+fl_status fl_run_image_steps(const fl_step *step, fl_step_work *work, fl_error *error) {
+    return fl_paint_rows(work, work->shared ? paint_view : paint_value, error);
 }

@@ -7,28 +7,20 @@ enum { ATTEMPTS = 10 };
 typedef struct random_resized_crop {
     fl_step base;
     fl_size size;
-    fl_numbers scale, ratio;
+    fl_interval scale, ratio;
     fl_filter filter;
 } random_resized_crop;
 
-static fl_status read_range(fl_arguments *arguments, const char *name, double lowest,
-                            fl_numbers *range, fl_error *error) {
-    fl_number_rule rule = {"two positive numbers: the least and the most",
-                           FL_OPTIONAL | FL_COUNT_OF(2), lowest, 1e6, false};
-    FL_TRY(fl_argument_numbers(arguments, name, &rule, range, error));
-    if (range->values[0] > range->values[1])
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s must give the least first, not (%g, %g)", name,
-                       range->values[0], range->values[1]);
-    return FL_OK;
-}
-
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
+    fl_number_rule rule = {"two positive numbers: the least and the most",
+                           FL_OPTIONAL | FL_COUNT_OF(2), 0, 1e6, false};
     random_resized_crop *self = (random_resized_crop *)step;
-    self->scale = (fl_numbers){2, {0.08, 1.0}};
-    self->ratio = (fl_numbers){2, {3.0 / 4, 4.0 / 3}};
+    self->scale = (fl_interval){0.08, 1.0};
+    self->ratio = (fl_interval){3.0 / 4, 4.0 / 3};
     FL_TRY(fl_argument_size(arguments, &self->size, error));
-    FL_TRY(read_range(arguments, "scale", 0, &self->scale, error));
-    FL_TRY(read_range(arguments, "ratio", 1e-6, &self->ratio, error));
+    FL_TRY(fl_argument_interval(arguments, "scale", &rule, &self->scale, error));
+    rule.low = 1e-6;
+    FL_TRY(fl_argument_interval(arguments, "ratio", &rule, &self->ratio, error));
     return fl_argument_filter(arguments, &self->filter, error);
 }
 
@@ -38,13 +30,13 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
 }
 
 /* The largest central crop whose shape is allowed. */
-static fl_region fall_back(const double ratio[2], int64_t width, int64_t height) {
+static fl_region fall_back(fl_interval ratio, int64_t width, int64_t height) {
     fl_region crop = {0, 0, width, height};
     double shape = (double)width / (double)height;
-    if (shape < ratio[0])
-        crop.height = fl_clamp(llrint((double)width / ratio[0]), 1, height);
-    else if (shape > ratio[1])
-        crop.width = fl_clamp(llrint((double)height * ratio[1]), 1, width);
+    if (shape < ratio.low)
+        crop.height = fl_clamp(llrint((double)width / ratio.low), 1, height);
+    else if (shape > ratio.high)
+        crop.width = fl_clamp(llrint((double)height * ratio.high), 1, width);
     crop.x = (width - crop.width) / 2;
     crop.y = (height - crop.height) / 2;
     return crop;
@@ -52,10 +44,10 @@ static fl_region fall_back(const double ratio[2], int64_t width, int64_t height)
 
 static fl_region draw_crop(const random_resized_crop *self, int64_t width, int64_t height,
                            fl_random *random) {
-    const double *scale = self->scale.values, *ratio = self->ratio.values;
+    fl_interval ratio = self->ratio;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double area = (double)(width * height) * fl_random_between(random, scale[0], scale[1]);
-        double shape = exp(fl_random_between(random, log(ratio[0]), log(ratio[1])));
+        double area = (double)(width * height) * fl_draw(random, self->scale);
+        double shape = exp(fl_random_between(random, log(ratio.low), log(ratio.high)));
         fl_region crop = {0, 0, llrint(sqrt(area * shape)), llrint(sqrt(area / shape))};
         if (crop.width < 1 || crop.width > width || crop.height < 1 || crop.height > height)
             continue;

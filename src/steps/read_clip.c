@@ -128,7 +128,7 @@ static void destroy(fl_step *step) { fl_storage_release(((read_clip *)step)->sto
 const fl_step_class fl_read_clip_class = {
     .name = "ReadClip",
     .size = sizeof(read_clip),
-    .decodes_video = true,
+    .heads_chain = true,
     .run = run,
     .bind_all = bind_all,
     .save = save,

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "column/column.h"
 #include "image/canvas.h"
+#include "image/shared.h"
 #include "io/store.h"
 #include "steps/arguments.h"
 
@@ -39,7 +40,8 @@ typedef struct fl_step_work {
     fl_budget *budget;
     const atomic_bool *cancelled;
     fl_jpeg_indexes indexes;
-    fl_baton **baton; /* NULL unless the rows are of a relay */
+    fl_shared_image *shared; /* NULL unless other steps make views of the same encoded image */
+    fl_baton **baton;        /* NULL unless the rows are of a relay */
 
     int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
     int64_t decode_time, frames_decoded, bytes_read;
@@ -51,9 +53,9 @@ static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t s
 
 typedef struct fl_step_class {
     const char *name;
-    size_t size;        /* of the class's own struct, which begins with an fl_step */
-    bool is_random;     /* unless a step of it says otherwise */
-    bool decodes_video; /* to its first result, on which it runs the steps folded into it */
+    size_t size;      /* of the class's own struct, which begins with an fl_step */
+    bool is_random;   /* unless a step of it says otherwise */
+    bool heads_chain; /* it runs the image steps that are folded into it, on its first result */
     bool needs_rows;
     bool takes_nulls; /* else a row that lacks a number is bad before it gets here */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
@@ -101,10 +103,13 @@ FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error)
 FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
 extern const fl_step_class fl_cache_class, fl_callback_class, fl_cast_class, fl_center_crop_class,
-    fl_channels_last_class, fl_decode_image_class, fl_decode_video_class, fl_download_class,
-    fl_horizontal_flip_class, fl_normalize_class, fl_random_crop_class,
-    fl_random_resized_crop_class, fl_read_clip_class, fl_resize_class, fl_tag_class,
-    fl_values_class, fl_vertical_flip_class;
+    fl_channels_last_class, fl_color_jitter_class, fl_decode_image_class, fl_decode_video_class,
+    fl_download_class, fl_gaussian_blur_class, fl_horizontal_flip_class, fl_mask_follower_class,
+    fl_mask_start_class, fl_normalize_class, fl_pad_class, fl_rand_augment_class,
+    fl_random_affine_class, fl_random_apply_class, fl_random_crop_class, fl_random_erasing_class,
+    fl_random_grayscale_class, fl_random_resized_crop_class, fl_random_rotation_class,
+    fl_random_solarize_class, fl_read_clip_class, fl_resize_class, fl_tag_class,
+    fl_trivial_augment_class, fl_values_class, fl_vertical_flip_class;
 
 /* A step that looks each row up in a copy of `values`. */
 FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);

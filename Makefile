@@ -60,7 +60,8 @@ ARM_KERNELS := $(filter-out %_avx2.c,$(wildcard src/kernels/*_*.c)) src/kernels/
 test-arm:
 	scripts/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libxxhash-dev
 	mkdir -p build
-	aarch64-linux-gnu-gcc -std=gnu11 -O3 -ffp-contract=off -Wall -Wextra -Wconversion -Werror \
+	aarch64-linux-gnu-gcc -std=gnu11 -O3 -ffp-contract=off -fno-trapping-math \
+		-Wall -Wextra -Wconversion -Werror \
 		-Wno-unused-parameter -Wno-missing-field-initializers -DFL_HAVE_NEON -Iinclude -Isrc \
 		tests/c/test_kernels.c $(ARM_KERNELS) -static -o build/test_kernels_arm
 	qemu-aarch64 build/test_kernels_arm

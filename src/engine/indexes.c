@@ -21,7 +21,7 @@ static bool decodes_images(const fl_plan *plan, const fl_route *route) {
     return false;
 }
 
-/* By the folder of its first file, if it has files. */
+/* By the folder above its first file's, which is the same for any choice of classes or files. */
 static fl_cache_key name_of(const fl_source *source) {
     fl_cache_key name =
         fl_cache_key_add((fl_cache_key){0}, FL_JPEG_INDEX_FORMAT, sizeof FL_JPEG_INDEX_FORMAT);
@@ -29,8 +29,12 @@ static fl_cache_key name_of(const fl_source *source) {
         return fl_cache_key_add(name, &source->identity, sizeof source->identity);
     char place[PATH_MAX];
     source->class->describe(source, 0, place, sizeof place);
-    const char *slash = memrchr(place, '/', strcspn(place, "?,"));
-    return fl_cache_key_add(name, place, slash ? (size_t)(slash - place) : 0);
+    size_t length = strcspn(place, "?,");
+    for (int level = 0; level < 2; level++) {
+        const char *slash = memrchr(place, '/', length);
+        length = slash ? (size_t)(slash - place) : 0;
+    }
+    return fl_cache_key_add(name, place, length);
 }
 
 static int8_t choose_pack(fl_indexes *indexes, fl_cache_key name) {

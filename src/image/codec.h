@@ -26,13 +26,8 @@ typedef struct fl_planar {
     int shifts[2];
     bool is_rgb; /* else `matrix` converts them */
     fl_colour_matrix matrix;
-    bool is_smooth; /* chroma is interpolated as libjpeg does it, and not repeated */
+    bool is_inexact; /* they are rounded otherwise than the codec's pixels */
 } fl_planar;
-
-/* Where it has half the samples both ways, it is shrunk half as much, to luma's size. */
-static inline bool fl_chroma_shrinks_less(const fl_planar *planar, int shrink) {
-    return shrink > 1 && planar->shifts[0] > 0 && planar->shifts[1] > 0;
-}
 
 /* From the shares of red and blue in luma. */
 fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range);

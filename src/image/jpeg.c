@@ -167,27 +167,35 @@ static fl_status make_pixels(decoder *self, const fl_image *image, const fl_deco
     return FL_OK;
 }
 
+/* False unless it is grey, or YCbCr in one of the usual samplings. */
+static bool describe_frame(const struct jpeg_decompress_struct *jpeg, fl_jpeg_frame *out) {
+    bool is_grey = jpeg->jpeg_color_space == JCS_GRAYSCALE;
+    const jpeg_component_info *luma = jpeg->comp_info;
+    *out = (fl_jpeg_frame){
+        jpeg->image_width,
+        jpeg->image_height,
+        jpeg->num_components,
+        {is_grey ? 0 : luma->h_samp_factor - 1, is_grey ? 0 : luma->v_samp_factor - 1}};
+    bool is_usual = is_grey || (jpeg->jpeg_color_space == JCS_YCbCr && out->shifts[0] <= 1 &&
+                                out->shifts[1] <= 1);
+    for (int i = 0; is_usual && i < out->components; i++) {
+        int table = luma[i].quant_tbl_no;
+        is_usual = table < NUM_QUANT_TBLS && jpeg->quant_tbl_ptrs[table] &&
+                   (i == 0 || luma[i].h_samp_factor * luma[i].v_samp_factor == 1);
+        out->steps[i] = is_usual ? jpeg->quant_tbl_ptrs[table]->quantval : NULL;
+    }
+    return is_usual;
+}
+
 static fl_status make_planes(decoder *self, const fl_image *image, const fl_decode_request *request,
                              fl_strip_sink *sink) {
-    struct jpeg_decompress_struct *jpeg = &self->jpeg;
-    const fl_planar *planar = &image->planar;
+    fl_jpeg_frame frame;
     fl_scan_layout layout;
-    if (jpeg->jpeg_color_space != (planar->count == 1 ? JCS_GRAYSCALE : JCS_YCbCr) ||
-        !fl_jpeg_describe_scan(jpeg, (fl_bytes){image->data, image->size}, &layout))
+    if (!describe_frame(&self->jpeg, &frame) ||
+        !fl_jpeg_describe_scan(&self->jpeg, (fl_bytes){image->data, image->size}, &layout))
         return FL_END;
-    const uint16_t *steps[FL_MOST_COMPONENTS];
-    for (int i = 0; i < planar->count; i++) {
-        const jpeg_component_info *component = &jpeg->comp_info[i];
-        int table = component->quant_tbl_no;
-        bool is_as_inspected = planar->count == 1 ||
-                               (component->h_samp_factor == 1 << (i > 0 ? 0 : planar->shifts[0]) &&
-                                component->v_samp_factor == 1 << (i > 0 ? 0 : planar->shifts[1]));
-        if (!is_as_inspected || table >= NUM_QUANT_TBLS || !jpeg->quant_tbl_ptrs[table])
-            return FL_END;
-        steps[i] = jpeg->quant_tbl_ptrs[table]->quantval;
-    }
     layout.transposes = true;
-    return fl_jpeg_decode_planes(&layout, planar, steps, request, sink, self->error);
+    return fl_jpeg_decode_planes(&layout, &frame, request, sink, self->error);
 }
 
 /* A function of its own, so that the jump finds no local variable that has changed. */

@@ -73,7 +73,8 @@ void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink
         bool is_busy = false;
         for (size_t i = 0; i < FL_LANES; i++) {
             piece *piece = &pieces[i];
-            int16_t *blocks = (int16_t *)(scan->blocks->data + i * (scan->blocks->size / FL_LANES));
+            int16_t *blocks = (int16_t *)scan->blocks->data +
+                              i * (size_t)fl_jpeg_lane_blocks(scan) * FL_BLOCK_SIZE;
             bool has_stopped = fl_lane_has_stopped(&lanes[i]);
             if (has_stopped && piece->end > 0) {
                 add_up_dc(&scan->layout, piece, blocks);

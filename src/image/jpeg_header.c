@@ -63,22 +63,6 @@ static const char *unusual_kind(const segment *frame) {
     return NULL;
 }
 
-/* The usual samplings of a sequential JPEG. Below three chroma samples a row, libjpeg upsamples in
- * another way. */
-static fl_planar find_planes(const fl_image *image, const segment *frame) {
-    const uint8_t *samplings = frame->data + 7;
-    int count = frame->marker <= FIRST_FRAME + 1 && image->width > 64 ? frame->data[5] : 0;
-    bool is_usual = count == 3 && ((samplings[0] - 0x11) & ~0x11) == 0 && samplings[3] == 0x11 &&
-                    samplings[6] == 0x11;
-    if (count != 1 && !is_usual)
-        return (fl_planar){0};
-    return (fl_planar){
-        count,
-        {is_usual ? (samplings[0] >> 4) - 1 : 0, is_usual ? samplings[0] % 16 - 1 : 0},
-        .matrix = fl_colour_matrix_for(0.299, 0.114, true),
-        .is_smooth = true};
-}
-
 static fl_status read_frame(fl_image *image, const segment *frame, fl_error *error) {
     if (frame->size < 6 || frame->size < 6 + 3 * (size_t)frame->data[5])
         return FL_DAMAGED(error, "JPEG", "its frame header is too short");
@@ -87,7 +71,10 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
                        unusual_kind(frame));
     image->height = fl_load_be16(frame->data + 1);
     image->width = fl_load_be16(frame->data + 3);
-    image->planar = find_planes(image, frame);
+    /* Below three chroma samples a row, libjpeg upsamples in another way. */
+    if (frame->marker <= FIRST_FRAME + 1 && image->width > 64)
+        image->planar =
+            (fl_planar){frame->data[5] == 1 ? 1 : 3, .is_rgb = true, .is_inexact = true};
     /* libjpeg-turbo 2.1 mishandles a scaled crop when sampling factors are over 2. */
     image->max_shrink = 8;
     for (size_t i = 0; i < frame->data[5]; i++) {

@@ -65,16 +65,20 @@ static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_req
     int64_t count = fl_divide_up(scan->units, scan->spacing);
     FL_TRY(
         fl_buffer_create(request->budget, count * (int64_t)sizeof(uint64_t), &scan->marks, error));
+    /* The same with an index and without, so that whether a row fits does not depend on that. */
+    int64_t room =
+        fl_max(FL_LANES * fl_jpeg_lane_blocks(scan) * BLOCK_BYTES, fl_jpeg_walk_memory(scan));
+    FL_TRY(fl_buffer_create(request->budget, room, &scan->blocks, error));
     fl_jpeg_indexes *indexes = is_indexed ? request->indexes : NULL;
     if (!indexes || !indexes->pack)
-        return fl_jpeg_walk(scan, request->budget, error);
+        return fl_jpeg_walk(scan, error);
 
     fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, scan->layout.file.data, used);
     if (fl_pack_find(indexes->pack, key, scan->marks->data, scan->marks->size)) {
         indexes->found++;
         return FL_OK;
     }
-    FL_TRY(fl_jpeg_walk(scan, request->budget, error));
+    FL_TRY(fl_jpeg_walk(scan, error));
     fl_pack_add(indexes->pack, key, scan->marks->data, scan->marks->size);
     indexes->built++;
     return FL_OK;
@@ -105,9 +109,6 @@ fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
     FL_TRY(find_marks(scan, used, request, error));
 
     fl_jpeg_prepare_decoding(scan);
-    int64_t blocks = scan->spacing * layout->blocks_in_unit + FL_OVERRUN_BLOCKS;
-    FL_TRY(
-        fl_buffer_create(request->budget, FL_LANES * blocks * BLOCK_BYTES, &scan->blocks, error));
     return FL_OK;
 }
 

@@ -38,7 +38,7 @@ typedef struct fl_jpeg_scan {
     uint32_t *intervals; /* where each starts, and where the last ends; in bits */
     uint32_t dc_tables[FL_MOST_COMPONENTS], ac_tables[FL_MOST_COMPONENTS];
     fl_buffer *marks;  /* of uint64_t */
-    fl_buffer *blocks; /* for each lane */
+    fl_buffer *blocks; /* room for each lane */
 } fl_jpeg_scan;
 
 /* FL_END if it is too odd or too large, and so is left to libjpeg. The scan borrows what the layout
@@ -66,10 +66,17 @@ bool fl_jpeg_build_tables(fl_jpeg_scan *scan);
 /* Each sets the tables up for one of the two kernels. */
 void fl_jpeg_prepare_measuring(const fl_jpeg_scan *scan);
 void fl_jpeg_prepare_decoding(const fl_jpeg_scan *scan);
-FL_CHECKED fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_budget *budget, fl_error *error);
+/* Makes the marks. It needs that many bytes of `blocks`. */
+FL_CHECKED fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_error *error);
+int64_t fl_jpeg_walk_memory(const fl_jpeg_scan *scan);
 
 static inline int64_t fl_jpeg_interval_count(const fl_jpeg_scan *scan) {
     return (scan->units + scan->interval - 1) / scan->interval;
+}
+
+/* The room that a lane needs to decode from one mark to the next. */
+static inline int64_t fl_jpeg_lane_blocks(const fl_jpeg_scan *scan) {
+    return scan->spacing * scan->layout.blocks_in_unit + FL_OVERRUN_BLOCKS;
 }
 
 static inline uint32_t fl_jpeg_bit_count(const fl_jpeg_scan *scan) {

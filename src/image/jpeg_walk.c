@@ -2,13 +2,15 @@
  *
  * Restart intervals are shared out among the lanes. Without them each lane starts at its share of
  * the bytes, as if a unit began there. It soon falls into step with the true codes, as Huffman
- * decoders do, and is right from the first unit that it starts where the lane before it does. */
+ * decoders do, and is right from the first unit that it starts where the lane before it does. A
+ * long scan takes several such rounds, so that the memory is bounded. */
 #include "base/numbers.h"
 #include "image/jpeg_scan.h"
 
 enum {
     LANES = FL_MEASURING_LANES,
     OVERLAP_BITS = 4096, /* after which a lane is nearly always in step */
+    MOST_ROOM = 8192,
     IDLE_BLOCKS = 256,
     SPARE_STARTS = 1 + FL_OVERRUN_BLOCKS,
 };
@@ -92,14 +94,28 @@ static uint32_t start_of(const walk *self, int lane, int64_t unit) {
     return self->starts[lane][unit * self->blocks_in_unit] & ~FL_BAD_BLOCK;
 }
 
-/* Takes the last `units` of an interval, which start at the lane's unit `first`. */
-static fl_status finish_interval(const walk *self, int lane, marker *at, int64_t first,
-                                 int64_t units, uint32_t end, fl_error *error) {
-    if (blocks_measured(self, lane) < (first + units) * self->blocks_in_unit ||
-        start_of(self, lane, first + units) > end)
+/* Takes up to `most` of the lane's units from `first` on, and moves `position` past them. They must
+ * be over by `end`. */
+static fl_status take_units(const walk *self, int lane, marker *at, int64_t first, int64_t most,
+                            uint32_t end, uint32_t *position, fl_error *error) {
+    int64_t units = fl_min(blocks_measured(self, lane) / self->blocks_in_unit - first, most);
+    *position = start_of(self, lane, first + units);
+    if (*position > end)
         return FL_DAMAGED(error, "JPEG", FL_ENDS_EARLY);
     return mark_units(self->scan, at, self->starts[lane] + first * self->blocks_in_unit, units,
                       error);
+}
+
+static int64_t end_of_interval(const fl_jpeg_scan *scan, int64_t interval) {
+    return fl_min((interval + 1) * scan->interval, scan->units);
+}
+
+static fl_status finish_interval(const walk *self, int lane, int64_t interval, fl_error *error) {
+    marker at = {interval * self->scan->interval};
+    int64_t end = end_of_interval(self->scan, interval);
+    FL_TRY(take_units(self, lane, &at, 0, end - at.unit, self->scan->intervals[interval + 1],
+                      &(uint32_t){0}, error));
+    return at.unit == end ? FL_OK : FL_DAMAGED(error, "JPEG", FL_ENDS_EARLY);
 }
 
 static fl_status walk_intervals(walk *self, fl_error *error) {
@@ -111,15 +127,13 @@ static fl_status walk_intervals(walk *self, fl_error *error) {
         for (int i = 0; i < LANES; i++) {
             if (!fl_lane_has_stopped(&self->lanes[i]))
                 continue;
-            marker at = {held[i] * scan->interval};
             if (held[i] >= 0)
-                FL_TRY(finish_interval(self, i, &at, 0,
-                                       fl_min(scan->interval, scan->units - at.unit),
-                                       scan->intervals[held[i] + 1], error));
+                FL_TRY(finish_interval(self, i, held[i], error));
             finished += held[i] >= 0;
             held[i] = next < count ? next++ : -1;
             if (held[i] >= 0)
-                start_lane(self, i, scan->intervals[held[i]], self->room);
+                start_lane(self, i, scan->intervals[held[i]],
+                           scan->interval * self->blocks_in_unit);
         }
         if (finished == count)
             return FL_OK;
@@ -136,7 +150,7 @@ static void extend_lane(walk *self, int lane, int64_t position) {
 /* Finds a unit of each, from the first lane's unit found[0] on, that starts at the same position.
  */
 static bool find_meeting(walk *self, int lane, int other, int64_t found[2]) {
-    int64_t others = fl_min(blocks_measured(self, other) / self->blocks_in_unit, self->scan->units);
+    int64_t others = blocks_measured(self, other) / self->blocks_in_unit;
     for (found[1] = 0; found[1] <= others;) {
         while (found[0] * self->blocks_in_unit > blocks_measured(self, lane)) {
             uint32_t before = self->lanes[lane].position;
@@ -152,43 +166,66 @@ static bool find_meeting(walk *self, int lane, int other, int64_t found[2]) {
     return false;
 }
 
-static fl_status walk_by_guessing(walk *self, fl_error *error) {
-    const fl_jpeg_scan *scan = self->scan;
-    int64_t bits = fl_jpeg_bit_count(scan), share = bits / LANES;
+/* From `position`, where a unit starts, towards the unit `last_unit` and the bit `end`. */
+static fl_status guess_a_round(walk *self, marker *at, uint32_t *position, int64_t last_unit,
+                               uint32_t end, fl_error *error) {
+    /* With shares that fill half of each lane's room, on average. */
+    int64_t blocks = (last_unit - at->unit) * self->blocks_in_unit;
+    int64_t share = (end - *position) / (LANES * fl_divide_up(blocks, LANES * MOST_ROOM / 2));
     for (int i = 0; i < LANES; i++) {
-        start_lane(self, i, (uint32_t)(i * share), self->room);
-        self->lanes[i].stop = (uint32_t)fl_min((i + 1) * share + OVERLAP_BITS, bits + 1);
+        int64_t start = *position + i * share;
+        start_lane(self, i, (uint32_t)start, self->room);
+        self->lanes[i].stop = (uint32_t)fl_min(start + share + OVERLAP_BITS, end + 1);
     }
     for (int i = 0; i < LANES; i++)
         extend_lane(self, i, self->lanes[i].stop);
 
-    marker at = {0};
     int lane = 0;
     int64_t first = 0; /* the unit of that lane which `at` is at */
     for (int other = 1; other < LANES; other++) {
         int64_t found[2] = {first};
-        if (!find_meeting(self, lane, other, found) || found[0] - first >= scan->units - at.unit)
+        if (!find_meeting(self, lane, other, found) || found[0] - first >= last_unit - at->unit)
             continue;
-        FL_TRY(mark_units(scan, &at, self->starts[lane] + first * self->blocks_in_unit,
-                          found[0] - first, error));
+        FL_TRY(take_units(self, lane, at, first, found[0] - first, end, position, error));
         lane = other;
         first = found[1];
     }
-    extend_lane(self, lane, bits + 1);
-    return finish_interval(self, lane, &at, first, scan->units - at.unit, (uint32_t)bits, error);
+    if (blocks_measured(self, lane) < self->blocks_in_unit) /* the round must get somewhere */
+        extend_lane(self, lane, (int64_t)end + 1);
+    return take_units(self, lane, at, first, last_unit - at->unit, end, position, error);
 }
 
-fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_budget *budget, fl_error *error) {
-    walk self = {scan, scan->layout.blocks_in_unit};
-    bool guesses = scan->interval >= scan->units;
-    /* A lane that guesses is used only if it was in step within a whole scan of units. */
-    self.room = (guesses ? 2 * scan->units : scan->interval) * self.blocks_in_unit;
-    fl_buffer *starts;
-    FL_TRY(fl_buffer_create(budget, (self.room + SPARE_STARTS) * 4 * LANES, &starts, error));
+static fl_status walk_by_guessing(walk *self, int64_t interval, fl_error *error) {
+    const fl_jpeg_scan *scan = self->scan;
+    marker at = {interval * scan->interval};
+    uint32_t position = scan->intervals[interval];
+    for (int64_t last_unit = end_of_interval(scan, interval); at.unit < last_unit;) {
+        int64_t before = at.unit;
+        FL_TRY(
+            guess_a_round(self, &at, &position, last_unit, scan->intervals[interval + 1], error));
+        if (at.unit == before)
+            return FL_DAMAGED(error, "JPEG", FL_ENDS_EARLY);
+    }
+    return FL_OK;
+}
+
+static int64_t room_for(const fl_jpeg_scan *scan) {
+    return fl_min(scan->interval * scan->layout.blocks_in_unit, MOST_ROOM);
+}
+
+int64_t fl_jpeg_walk_memory(const fl_jpeg_scan *scan) {
+    return (room_for(scan) + SPARE_STARTS) * LANES * (int64_t)sizeof(uint32_t);
+}
+
+fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_error *error) {
+    walk self = {scan, scan->layout.blocks_in_unit, room_for(scan)};
     for (int i = 0; i < LANES; i++)
-        self.starts[i] = (uint32_t *)starts->data + i * (self.room + SPARE_STARTS);
+        self.starts[i] = (uint32_t *)scan->blocks->data + i * (self.room + SPARE_STARTS);
     fl_jpeg_prepare_measuring(scan);
-    fl_status status = guesses ? walk_by_guessing(&self, error) : walk_intervals(&self, error);
-    fl_buffer_release(starts);
-    return status;
+    int64_t intervals = fl_jpeg_interval_count(scan);
+    if (intervals > 1 && scan->interval * self.blocks_in_unit <= MOST_ROOM)
+        return walk_intervals(&self, error);
+    for (int64_t interval = 0; interval < intervals; interval++)
+        FL_TRY(walk_by_guessing(&self, interval, error));
+    return FL_OK;
 }

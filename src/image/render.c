@@ -17,14 +17,13 @@ static int choose_shrink(const fl_canvas *canvas) {
 }
 
 /* Only the pass over pixels changes the channels, keeps Pillow's order for a bicubic filter, and
- * gives exactly Pillow's colours where no filter blurs them. */
+ * gives exactly Pillow's colours, which shows where no filter blurs them. */
 static bool prefers_planes(const fl_canvas *canvas) {
     const fl_image *source = &canvas->source;
     if (!source->codec->decode)
         return true;
     return source->planar.count > 0 && canvas->format.channels == 3 &&
-           (source->planar.is_rgb ? canvas->filter != FL_FILTER_BICUBIC
-                                  : canvas->filter != FL_FILTER_NEAREST);
+           canvas->filter != (source->planar.is_inexact ? FL_FILTER_NEAREST : FL_FILTER_BICUBIC);
 }
 
 /* One scaling for each plane, or a single one in which the channels take turns. */

@@ -53,14 +53,11 @@ static fl_status make_taps(fl_plane_taps *taps, const fl_canvas *canvas, int shr
     fl_plane_taps_free(taps);
     for (int i = 0; i < 2; i++) {
         fl_taps *pair = i == FL_ACROSS ? taps->across : taps->down;
-        const fl_planar *planar = &canvas->source.planar;
-        int64_t length = i == FL_ACROSS ? canvas->source.width : canvas->source.height;
-        fl_subsampling chroma = {planar->shifts[i] - fl_chroma_shrinks_less(planar, shrink),
-                                 planar->is_smooth, fl_divide_up(length, shrink)};
+        int shift = canvas->source.planar.shifts[i];
         FL_TRY(
             fl_taps_create(pair, &canvas->axes[i], canvas->filter, shrink, canvas->budget, error));
-        if (chroma.shift > 0)
-            FL_TRY(fl_taps_subsample(pair + 1, pair, chroma, canvas->budget, error));
+        if (shift > 0)
+            FL_TRY(fl_taps_subsample(pair + 1, pair, shift, canvas->budget, error));
     }
     for (int i = 0; i < 2 && taps->across[i].buffer; i++)
         FL_TRY(fl_taps_group(&taps->across[i], canvas->budget, error));
@@ -130,7 +127,9 @@ static void write_band(const pass *pass, const fl_strip *strip, size_t top) {
     for (size_t i = 0; i < BAND && top + i < writer->stored_height; i++) {
         const uint8_t *row[3];
         for (int plane = 0; plane < 3; plane++)
-            row[plane] = plane < pass->planar->count ? rows[plane][i] : pass->bands[plane];
+            row[plane] = plane < pass->planar->count ? rows[plane][i]
+                         : pass->planar->is_rgb      ? rows[0][i]
+                                                     : pass->bands[plane];
         if (!pass->planar->is_rgb) {
             writer->kernels->convert_colour(pass->colours, pass->narrow, row, &pass->planar->matrix,
                                             writer->stored_width);

@@ -12,10 +12,6 @@ static fl_decode_request ask_for_all(const fl_image *image, const fl_decode_requ
     fl_decode_request all = *request;
     all.region = all.chroma = (fl_region){0, 0, fl_divide_up(image->width, request->shrink),
                                           fl_divide_up(image->height, request->shrink)};
-    if (!fl_chroma_shrinks_less(&image->planar, request->shrink)) {
-        all.chroma.width = fl_divide_up(all.chroma.width, 1 << image->planar.shifts[0]);
-        all.chroma.height = fl_divide_up(all.chroma.height, 1 << image->planar.shifts[1]);
-    }
     return all;
 }
 
@@ -45,27 +41,25 @@ static fl_status take_pixels(const fl_image *view, const fl_decode_request *requ
     return FL_OK;
 }
 
+/* An encoded image's planes are all of one size. */
 typedef struct keeper {
     fl_strip_sink sink;
-    fl_region regions[2];
+    fl_region whole;
     int planes;
     uint8_t *data;
 } keeper;
 
-static uint8_t *plane_of(const keeper *self, int plane) {
-    return self->data + (plane > 0) * area(self->regions[0]) + (plane > 1) * area(self->regions[1]);
+static uint8_t *row_of(const keeper *self, int plane, int64_t y) {
+    return self->data + (plane * self->whole.height + y) * self->whole.width;
 }
 
 static void keep_strip(fl_strip_sink *sink, const fl_strip *strip) {
     const keeper *self = (const keeper *)sink;
-    for (int plane = 0; plane < self->planes; plane++) {
-        fl_region region = self->regions[plane > 0];
-        fl_rows rows = strip->rows[plane > 0];
-        copy_rows(plane_of(self, plane) + rows.top * region.width, (size_t)region.width,
-                  strip->data[plane], strip->strides[plane], region.width,
-                  fl_min(rows.end, region.height) - rows.top);
-        sink->needed[plane > 0] = rows.end;
-    }
+    fl_rows rows = strip->rows[0];
+    for (int plane = 0; plane < self->planes; plane++)
+        copy_rows(row_of(self, plane, rows.top), (size_t)self->whole.width, strip->data[plane],
+                  strip->strides[plane], self->whole.width, rows.end - rows.top);
+    sink->needed[0] = sink->needed[1] = rows.end;
 }
 
 static fl_status take_planes(const fl_image *view, const fl_decode_request *request,
@@ -75,11 +69,10 @@ static fl_status take_planes(const fl_image *view, const fl_decode_request *requ
     if (area(all.region) > MOST_PIXELS)
         return image->codec->decode_planes(image, request, sink, error);
     fl_buffer **whole = &shared_of(view)->planes[__builtin_ctz((unsigned)request->shrink)];
-    keeper kept = {{keep_strip, {1, 1}}, {all.region, all.chroma}, image->planar.count};
+    keeper kept = {{keep_strip, {1, 1}}, all.region, image->planar.count};
     bool is_new = !*whole;
     if (is_new)
-        FL_TRY(fl_buffer_create(request->budget, area(all.region) + 2 * area(all.chroma), whole,
-                                error));
+        FL_TRY(fl_buffer_create(request->budget, kept.planes * area(all.region), whole, error));
     kept.data = (*whole)->data;
     fl_status status = is_new ? image->codec->decode_planes(image, &all, &kept.sink, error) : FL_OK;
     if (status != FL_OK) {
@@ -87,12 +80,10 @@ static fl_status take_planes(const fl_image *view, const fl_decode_request *requ
         *whole = NULL;
         return status;
     }
-    fl_strip strip = {.rows = {{0, request->region.height}, {0, request->chroma.height}}};
+    fl_strip strip = {.rows = {{0, request->region.height}, {0, request->region.height}}};
     for (int plane = 0; plane < kept.planes; plane++) {
-        fl_region region = plane > 0 ? request->chroma : request->region;
-        int64_t stride = kept.regions[plane > 0].width;
-        strip.data[plane] = plane_of(&kept, plane) + region.y * stride + region.x;
-        strip.strides[plane] = (size_t)stride;
+        strip.data[plane] = row_of(&kept, plane, request->region.y) + request->region.x;
+        strip.strides[plane] = (size_t)kept.whole.width;
     }
     sink->take(sink, &strip);
     return FL_OK;

@@ -143,33 +143,20 @@ fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter, i
     return FL_OK;
 }
 
-/* The sample that has a quarter of the pixel's weight. */
-static int32_t lesser_sample(fl_subsampling plane, int32_t pixel) {
-    if (!plane.is_smooth)
-        return pixel >> plane.shift;
-    return (int32_t)fl_clamp(pixel + (pixel % 2 ? 1 : -1), 0, plane.pixels - 1) >> 1;
-}
-
-fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, fl_subsampling plane,
-                            fl_budget *budget, fl_error *error) {
-    taps->stride = (full->stride >> plane.shift) + 4;
+fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, int shift, fl_budget *budget,
+                            fl_error *error) {
+    taps->stride = (full->stride >> shift) + 2;
     FL_TRY(allocate(taps, full->count, (int64_t)taps->stride, 0, budget, error));
     memset(taps->buffer->data, 0, taps->buffer->size);
     for (size_t i = 0; i < (size_t)full->count; i++) {
-        int32_t first = (int32_t)full->first + full->starts[i], last = first + full->lengths[i] - 1;
-        int32_t start = (int32_t)fl_min(first >> plane.shift, lesser_sample(plane, first));
+        int32_t first = (int32_t)full->first + full->starts[i], start = first >> shift;
         int16_t *weights = taps->weights + i * taps->stride;
-        const int16_t *given = full->weights + i * full->stride;
-        for (int32_t pixel = first; pixel <= last; pixel++, given++) {
-            int16_t *own = weights + ((pixel >> plane.shift) - start),
-                    quarter = (int16_t)((*given + 2) >> 2);
-            *own = (int16_t)(*own + *given - quarter);
-            int16_t *other = weights + (lesser_sample(plane, pixel) - start);
-            *other = (int16_t)(*other + quarter);
+        for (int32_t tap = 0; tap < full->lengths[i]; tap++) {
+            int32_t at = ((first + tap) >> shift) - start;
+            weights[at] = (int16_t)(weights[at] + full->weights[i * full->stride + (size_t)tap]);
+            taps->lengths[i] = at + 1;
         }
         taps->starts[i] = start;
-        taps->lengths[i] =
-            (int32_t)fl_max(last >> plane.shift, lesser_sample(plane, last)) - start + 1;
     }
     count_from_first(taps);
     return FL_OK;

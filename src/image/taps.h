@@ -33,17 +33,8 @@ typedef struct fl_taps {
  * releases taps->buffer. */
 FL_CHECKED fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter,
                                     int shrink, fl_budget *budget, fl_error *error);
-
-/* A plane that has one sample for each 1 << shift pixels. If it is smooth, a pixel is three
- * quarters its own sample and a quarter the nearest other, and the shift is 1. */
-typedef struct fl_subsampling {
-    int shift;
-    bool is_smooth;
-    int64_t pixels; /* in a whole line */
-} fl_subsampling;
-
-/* The same filter with the upsampling folded in, for that plane. */
-FL_CHECKED fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, fl_subsampling plane,
+/* The same filter, for a plane in which each sample stands for 1 << shift of those pixels. */
+FL_CHECKED fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, int shift,
                                        fl_budget *budget, fl_error *error);
 /* Lays the weights out for resize_across, and makes `count` whole blocks and `stride` groups. */
 FL_CHECKED fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error);

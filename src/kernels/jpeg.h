@@ -95,6 +95,9 @@ typedef struct fl_jpeg_kernels {
     /* Each block becomes 8 / shrink rows of as many levels, for a shrink of 1, 2 or 4. */
     void (*transform_blocks)(uint8_t *out, size_t stride, const fl_block_row *blocks,
                              const fl_quantiser *quantiser, int shrink);
+    /* Doubles a row of chroma, which is blended with the nearest other. Both are read from the
+     * sample before the first to the one after the last. `count` is a multiple of 16. */
+    void (*upsample)(uint8_t *out, const uint8_t *near, const uint8_t *far, size_t count);
 } fl_jpeg_kernels;
 
 /* Plain C, overwritten by each of `tiers`. */

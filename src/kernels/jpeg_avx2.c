@@ -115,9 +115,30 @@ static void transform_blocks_avx2(uint8_t *out, size_t stride, const fl_block_ro
         transform_row(out, stride, *blocks, quantiser, 4);
 }
 
+INLINE __m256i widen(const uint8_t *at) {
+    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)at));
+}
+
+INLINE __m256i thrice_and(__m256i a, __m256i b) {
+    return _mm256_add_epi16(_mm256_add_epi16(a, a), _mm256_add_epi16(a, b));
+}
+
+static void upsample_avx2(uint8_t *out, const uint8_t *near, const uint8_t *far, size_t count) {
+    for (size_t i = 0; i < count; i += 16) {
+        __m256i own = thrice_and(widen(near + i), widen(far + i));
+        __m256i left = thrice_and(own, thrice_and(widen(near + i - 1), widen(far + i - 1)));
+        __m256i right = thrice_and(own, thrice_and(widen(near + i + 1), widen(far + i + 1)));
+        left = _mm256_srli_epi16(_mm256_add_epi16(left, _mm256_set1_epi16(8)), 4);
+        right = _mm256_srli_epi16(_mm256_add_epi16(right, _mm256_set1_epi16(7)), 4);
+        _mm256_storeu_si256((__m256i *)(out + 2 * i),
+                            _mm256_or_si256(left, _mm256_slli_epi16(right, 8)));
+    }
+}
+
 void fl_jpeg_kernels_add_avx2(fl_jpeg_kernels *kernels) {
     kernels->copy_plain_bytes = copy_plain_bytes_avx2;
     kernels->measure_blocks = measure_blocks_avx2;
     kernels->decode_blocks = decode_blocks_avx2;
     kernels->transform_blocks = transform_blocks_avx2;
+    kernels->upsample = upsample_avx2;
 }

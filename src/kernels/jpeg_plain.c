@@ -90,9 +90,20 @@ static void transform_blocks_plain(uint8_t *out, size_t stride, const fl_block_r
                         shrink);
 }
 
+/* Compilers vectorise this well enough for NEON. */
+static void upsample_plain(uint8_t *restrict out, const uint8_t *near, const uint8_t *far,
+                           size_t count) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++) {
+        uint16_t own = (uint16_t)(9 * near[i] + 3 * far[i]);
+        out[2 * i] = (uint8_t)((uint16_t)(own + 3 * near[i - 1] + far[i - 1] + 8) >> 4);
+        out[2 * i + 1] = (uint8_t)((uint16_t)(own + 3 * near[i + 1] + far[i + 1] + 7) >> 4);
+    }
+}
+
 const fl_jpeg_kernels fl_jpeg_kernels_plain = {
     .copy_plain_bytes = copy_plain_bytes_plain,
     .measure_blocks = measure_blocks_plain,
     .decode_blocks = decode_blocks_plain,
     .transform_blocks = transform_blocks_plain,
+    .upsample = upsample_plain,
 };

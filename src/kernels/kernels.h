@@ -52,7 +52,8 @@ typedef struct fl_kernels {
     void (*pack_channels)(uint8_t *out, const uint8_t *in, size_t channels, size_t pixels);
     /* Four rows become the four channels of one. */
     void (*merge_channels)(uint8_t *out, const uint8_t *const in[4], size_t pixels);
-    /* Rows of Y, Cb and Cr become rows of red, green and blue, `stride` apart. */
+    /* Rows of Y, Cb and Cr become rows of red, green and blue, `stride` apart. They may be the same
+     * rows if `pixels` is a multiple of 32. */
     void (*convert_colour)(uint8_t *out, size_t stride, const uint8_t *const in[3],
                            const fl_colour_matrix *matrix, size_t pixels);
     fl_scale_kernel *scale_to_float32, *scale_to_float16, *scale_to_bfloat16;

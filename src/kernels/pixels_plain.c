@@ -66,7 +66,7 @@ static uint8_t to_colour(int32_t sum) {
     return (uint8_t)(sum < 0 ? 0 : sum > 255 << 6 ? 255 : sum >> 6);
 }
 
-static void convert_colour_plain(uint8_t *restrict out, size_t stride, const uint8_t *const in[3],
+static void convert_colour_plain(uint8_t *out, size_t stride, const uint8_t *const in[3],
                                  const fl_colour_matrix *matrix, size_t pixels) {
     for (size_t x = 0; x < pixels; x++) {
         int32_t luma = product((in[0][x] - matrix->black) * 128, matrix->luma) + 32;

@@ -40,7 +40,7 @@ static jpeg_verdict check(const fl_vector *file) {
 static void generated_files_give_libjpegs_coefficients_and_verdicts(void **state) {
     for (int round = 0; round < 150; round++) {
         fl_vector file = {0};
-        encode_any_jpeg(&file, round % 10 == 0 ? 500 : 150, &random_source);
+        encode_any_jpeg(&file, round % 10 == 0 ? 1200 : 150, &random_source);
         assert_int_equal(check(&file), JPEG_SOUND);
         for (int changes = 0; changes < 3; changes++) {
             size_t at = file.size - 1 - (size_t)fl_random_below(&random_source, (int64_t)file.size);

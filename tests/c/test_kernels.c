@@ -7,12 +7,14 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "kernels/augment.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
 
 typedef struct tier {
     fl_kernels pixels;
     fl_jpeg_kernels jpeg;
+    fl_augment_kernels augment;
 } tier;
 
 enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224, SKIPPED = 77 };
@@ -91,6 +93,58 @@ static void copy_plain(const tier *k, uint8_t *out, const trial *t) {
     memset(out + copied, 0, t->length - copied);
 }
 
+static size_t chroma_count(const trial *t) { return (size_t)fl_round_up((int64_t)t->length, 16); }
+static size_t chroma_input(const trial *t) { return 2 * chroma_count(t) + 4; }
+
+static void upsample(const tier *k, uint8_t *out, const trial *t) {
+    k->jpeg.upsample(out, t->in + 1, t->in + chroma_count(t) + 3, chroma_count(t));
+}
+
+/* The kernels that work in place get three planes of the input. */
+static uint8_t *planes(uint8_t *out, const trial *t) { return memcpy(out, t->in, 3 * t->length); }
+static float factor(const trial *t) { return 1 + t->scaling.mean[0]; }
+
+static void scale_levels(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.scale_levels(planes(out, t), t->length, factor(t), 99 * t->scaling.mean[1]);
+}
+static void fold_levels(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.fold_levels(planes(out, t), t->length, (int)t->taps * 20, t->in[0]);
+}
+static void extremes(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.find_extremes(t->in, t->length, out);
+}
+static void sum_greys(const tier *k, uint8_t *out, const trial *t) {
+    memcpy(out, &(uint64_t){k->augment.sum_greys(t->in, t->length, t->length)}, sizeof(uint64_t));
+}
+static void saturate(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.saturate(planes(out, t), t->length, t->length, factor(t));
+}
+static void shift_hue(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.shift_hue(planes(out, t), t->length, t->length,
+                         (int16_t)(t->scaling.mean[0] * FL_HUE_TURN / 2));
+}
+static size_t neighbours_input(const trial *t) { return 3 * (t->length + 2); }
+static void sharpen(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.sharpen(out, t->in + t->length + 3, t->length + 2, t->length, factor(t));
+}
+
+enum { WARPED = 20 };
+
+static size_t bordered_input(const trial *t) {
+    return (size_t)4 * (WARPED + FL_BORDER_PIXELS) * (WARPED + FL_BORDER_PIXELS);
+}
+static void warp(fl_warp_kernel *kernel, uint8_t *out, const trial *t) {
+    const float *any = t->scaling.mean;
+    kernel((uint32_t *)out, &(fl_bordered){(uint32_t *)t->in, WARPED, WARPED},
+           &(fl_ray){WARPED * any[0], WARPED * any[1], any[2], any[3]}, t->length);
+}
+static void warp_nearest(const tier *k, uint8_t *out, const trial *t) {
+    warp(k->augment.warp_nearest, out, t);
+}
+static void warp_bilinear(const tier *k, uint8_t *out, const trial *t) {
+    warp(k->augment.warp_bilinear, out, t);
+}
+
 static const struct kernel {
     const char *name;
     void (*call)(const tier *, uint8_t *, const trial *);
@@ -104,6 +158,16 @@ static const struct kernel {
     {"convert_colour", convert, pixel_input},
     {"transform_blocks", transform, block_input},
     {"copy_plain_bytes", copy_plain, byte_input},
+    {"upsample", upsample, chroma_input},
+    {"scale_levels", scale_levels, pixel_input},
+    {"fold_levels", fold_levels, pixel_input},
+    {"find_extremes", extremes, byte_input},
+    {"sum_greys", sum_greys, pixel_input},
+    {"saturate", saturate, pixel_input},
+    {"shift_hue", shift_hue, pixel_input},
+    {"sharpen", sharpen, neighbours_input},
+    {"warp_nearest", warp_nearest, bordered_input},
+    {"warp_bilinear", warp_bilinear, bordered_input},
     {"scale_to_float32", to_float32, byte_input},
     {"scale_to_float16", to_float16, byte_input},
     {"scale_to_bfloat16", to_bfloat16, byte_input},
@@ -199,8 +263,9 @@ int main(int count, char **words) {
     printf("Seed %llu, tiers %u\n", (unsigned long long)random.state, fl_cpu_tiers());
     if (fl_cpu_tiers() == 0)
         return SKIPPED;
-    tier tiers[2] = {{fl_kernels_plain, fl_jpeg_kernels_plain},
-                     {fl_kernels_for(fl_cpu_tiers()), fl_jpeg_kernels_for(fl_cpu_tiers())}};
+    tier tiers[2] = {{fl_kernels_plain, fl_jpeg_kernels_plain, fl_augment_kernels_plain},
+                     {fl_kernels_for(fl_cpu_tiers()), fl_jpeg_kernels_for(fl_cpu_tiers()),
+                      fl_augment_kernels_for(fl_cpu_tiers())}};
     if (count > 1 && strcmp(words[1], "--time") == 0)
         time_kernels(tiers, random);
     return tiers_agree(tiers, random) ? EXIT_SUCCESS : EXIT_FAILURE;

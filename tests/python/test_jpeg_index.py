@@ -126,3 +126,16 @@ def test_the_command_builds_them_ahead_of_time(kind, photos, photographs, tmp_pa
     subprocess.run([sys.executable, "-m", "feedline", "index", path], check=True)
     read = {"folder": fl.read_images, "parquet": fl.read_parquet, "tar": fl.read_tar}[kind]
     assert epoch(read(path), shuffle=True)[1] == (COUNT, 0)
+
+
+def test_any_choice_of_files_finds_the_same_indexes(photographs, tmp_path):
+    (tmp_path / "data").mkdir()
+    for part in range(2):
+        write_folder(tmp_path / f"data/{part}", photographs[part::2])
+    epoch(fl.read_images(tmp_path / "data"))
+    assert epoch(fl.read_images(sorted(tmp_path.glob("data/1/*"))))[1] == (COUNT // 2, 0)
+
+
+def test_a_large_photograph_is_walked_in_little_memory(tmp_path):
+    picture(400, 300).resize((4000, 3000)).save(tmp_path / "a.jpg", subsampling=0)
+    assert epoch(fl.read_images(tmp_path), memory_limit="3MB")[1] == (0, 1)

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import torchvision.transforms as reference
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import feedline as fl
 from pictures import crop_boxes, distance, picture, pillow, through
@@ -127,3 +127,15 @@ print(digest.hexdigest())
         for cpu in ("plain", "")
     }
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+def test_colours_that_ring_out_of_range(tmp_path, name, subsampling):
+    sign = Image.new("RGB", (500, 375), "white")
+    for y in range(0, 375, 15):
+        ImageDraw.Draw(sign).text((0, y), "Saturated letters " * 6, "red", font_size=14)
+    red_light = Image.fromarray(np.asarray(picture(500, 375)) * np.uint8([1, 0, 0]))
+    for image in sign, red_light:
+        image.save(path := tmp_path / "a.jpg", subsampling=subsampling)
+        assert validation_distance(path, pillow(path), name) < 0.7

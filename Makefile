@@ -14,7 +14,7 @@ C_FILES := $(call files,include src cli python tests examples benchmarks,-regex 
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-video minio test-arm fuzz
+.PHONY: bench-video bench-train minio test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -92,13 +92,26 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video
+bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video
 
-bench-images: $(VENV)/feedline.done $(VENV)/bench.done
-	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
-		{ echo "Name class folders of JPEGs: make bench DATA=imagenet/val"; exit 2; }
+.PHONY: peers
+peers: $(VENV)/feedline.done $(VENV)/bench.done
+	@$(PIP) install -q -r requirements/peers.txt || echo "Some peers will be listed as missing."
 	@test -d $(DALI) || micromamba create -qy -p $(CURDIR)/$(DALI) -c conda-forge nvidia-dali-python || \
 		echo "DALI comes from conda-forge, through micromamba; it will be listed as missing."
+
+IMAGES = $(or $(DATA),$(if $(FEEDLINE_TEST_DATA),$(FEEDLINE_TEST_DATA)/imagenet))
+TRAIN = scripts/offline $(VENV)/bin/python benchmarks/train.py $(if $(IMAGES),--copies-of "$(IMAGES)") \
+	--train-rows 2048 --batch-size 64 --seconds 3
+bench-train: peers
+	$(TRAIN) --loaders feedline torch torch_tensors ray_data tf_data dali spdl turboloader \
+		--dali-python $(DALI)/bin/python --json build/train.json --chart build/train.svg
+	$(TRAIN) --loaders feedline torch torch_tensors --recipe reference
+	$(TRAIN) --loaders feedline torch torch_tensors --recipe simclr --train-rows 1024
+
+bench-images: peers
+	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
+		{ echo "Name class folders of JPEGs: make bench DATA=imagenet/val"; exit 2; }
 	$(VENV)/bin/python benchmarks/image_folder.py "$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)" \
 		--dali-python $(DALI)/bin/python --json build/image_folder.json
 

@@ -20,6 +20,11 @@ KEY, SECRET = "benchmark", "benchmark-secret"
 MINIO = shutil.which("minio", path=f"{HERE.parent}/build/minio/bin:{os.environ['PATH']}")
 
 
+def settings(endpoint: str) -> dict[str, str]:
+    """For the environment of a client."""
+    return {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_ENDPOINT_URL": endpoint}
+
+
 @dataclass
 class Proxy:
     url: str

@@ -6,15 +6,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import image_data
 from harness import HERE, Process, Samples, interleave, is_installed, run_together
+from peers import CONTENDERS
 
 BATCH_SIZE = 256
-ROWS_IN_EPOCH = 4096
 DISTINCT_ROWS = 16384
 READ_DELAY_MS = 5
 CPUS = len(os.sched_getaffinity(0))
@@ -22,7 +23,6 @@ CPUS = len(os.sched_getaffinity(0))
 FEEDLINE = "Feedline, index warm"
 COLD = "Feedline, index cold"
 LIBJPEG = "libjpeg-turbo's cropped decode alone"
-PILLOW = "torch DataLoader, Pillow"
 TWO_THREADS = "Feedline, two threads"
 TWO_PROCESSES = "Feedline, two one-thread processes"
 DELAYED = f"Feedline, {READ_DELAY_MS} ms added to each read"
@@ -36,31 +36,6 @@ class Peer:
     loader: str
     package: str
     python: str = sys.executable
-
-
-def copies(source: Path, target: Path, rows: int) -> Iterator[tuple[Path, Path]]:
-    """Repeats a small set until an epoch is long enough not to be mostly its ends."""
-    files = sorted(path for path in source.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    if not files:
-        sys.exit(f"{source} has no class folders of JPEGs")
-    files = files[:: max(len(files) // rows, 1)]
-    for row in range(rows):
-        file = files[row % len(files)]
-        (target / file.parent.name).mkdir(parents=True, exist_ok=True)
-        yield file, target / file.parent.name / f"{row}.jpg"
-
-
-def link_copies(source: Path, target: Path) -> None:
-    for file, copy in copies(source, target, ROWS_IN_EPOCH):
-        copy.symlink_to(file.resolve())
-
-
-def write_distinct_copies(source: Path, target: Path) -> None:
-    """Each has a comment of its own, so that it needs an index of its own."""
-    for row, (file, copy) in enumerate(copies(source, target, DISTINCT_ROWS)):
-        data = file.read_bytes()
-        copy.write_bytes(data[:2] + b"\xff\xfe\0\6" + row.to_bytes(4) + data[2:])
-    os.sync()
 
 
 def build_delay(folder: Path) -> dict[str, str]:
@@ -167,15 +142,20 @@ def main() -> None:
     parser.add_argument("--dali-python", default=sys.executable, help="a Python that has DALI")
     parser.add_argument("--json", type=Path, help="also write every sample to this file")
     arguments = parser.parse_args()
+    pythons = {"dali": arguments.dali_python}
     peers = [
-        Peer(PILLOW, "torch_pillow", "torchvision"),
-        Peer("torch DataLoader, torchvision v2", "torchvision_v2", "torchvision"),
-        Peer("tf.data", "tf_data", "tensorflow"),
-        Peer("DALI on the CPU", "dali", "nvidia.dali", arguments.dali_python),
+        Peer(
+            CONTENDERS[name].title,
+            name,
+            CONTENDERS[name].package,
+            pythons.get(name, sys.executable),
+        )
+        for name in ("torch", "torch_tensors", "tf_data", "dali", "turboloader")
     ]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.seconds)
-        write_distinct_copies(arguments.data, bench.folder)
+        image_data.write_copies(arguments.data, bench.folder, DISTINCT_ROWS)
+        os.sync()
         os.environ["FEEDLINE_CACHE_DIR"] = f"{scratch}/cache"
         subprocess.run([sys.executable, "-m", "feedline", "index", bench.folder], check=True)
         sizes = [

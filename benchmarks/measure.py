@@ -8,17 +8,18 @@ import sys
 import time
 from pathlib import Path
 
-from loaders import LOADERS, Job, feedline_loader
+from loaders import Feedline, Job
+from peers import CONTENDERS
 
 
 def throughput(name: str, job: Job, seconds: float, most_rows: float) -> dict[str, float]:
-    batches = LOADERS[name](job)
+    batches = CONTENDERS[name].feed(job).endless()
     taken = 0
 
     def one_round() -> int:
         # A DataLoader's workers deliver together, so count whole rounds of them.
         nonlocal taken
-        rows = sum(len(next(batches)) for _ in range(job.workers))
+        rows = sum(len(next(batches)[0][0]) for _ in range(job.workers))
         taken += rows
         return rows
 
@@ -50,7 +51,7 @@ def first_batch(job: Job, *, recycled: bool) -> dict[str, float]:
     if recycled:
         importlib.import_module("numpy").ones(2**29, "uint8")
     start = time.perf_counter()
-    loader = feedline_loader(job)
+    loader = Feedline(job).loader
     batches = iter(loader)
     next(batches)
     return {"seconds": time.perf_counter() - start}
@@ -63,13 +64,13 @@ def memory(job: Job, epochs: int) -> dict[str, list[float]]:
         pages = int(Path("/proc/self/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
-    loader = feedline_loader(job)
+    loader = Feedline(job).loader
     return {"mib": [max(resident_mib() for _ in loader) for _ in range(epochs)]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=[*LOADERS, "first_batch", "memory"])
+    parser.add_argument("what", choices=[*CONTENDERS, "first_batch", "memory"])
     parser.add_argument("folder")
     parser.add_argument("--batch-size", type=int, required=True)
     parser.add_argument("--workers", type=int, required=True)

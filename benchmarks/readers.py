@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+import bucket
 import feedline as fl
-from bucket import KEY, SECRET
 from harness import peak_memory
+from loaders import Reader
 
 BATCH_SIZE = 256
 TRAINING = (
@@ -85,25 +86,11 @@ def with_feedline(what: str, kind: str, root: str, epochs: int) -> dict[str, Any
     )
 
 
-class Augment:
-    def __init__(self) -> None:
-        import torch
-        from torchvision.transforms import v2
-
-        torch.set_num_threads(1)
-        normalize = v2.Normalize(list(fl.IMAGENET_MEAN), list(fl.IMAGENET_STD))
-        geometry = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
-        self.steps = v2.Compose([*geometry, v2.ToDtype(torch.float32, True), normalize])
-
-    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        import torch
-        from torchvision.io import ImageReadMode, decode_image
-
-        images = np.empty((len(batch["image"]), 3, 224, 224), np.float32)
-        for slot, data in enumerate(batch["image"]):
-            encoded = torch.frombuffer(bytearray(data), dtype=torch.uint8)
-            images[slot] = self.steps(decode_image(encoded, ImageReadMode.RGB))
-        return {"image": images, "label": batch["label"]}
+def augment(reader: Reader, batch: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "image": np.stack([reader(data)[0] for data in batch["image"]]),
+        "label": batch["label"],
+    }
 
 
 def with_ray_data(kind: str, root: str) -> dict[str, Any]:
@@ -116,9 +103,9 @@ def with_ray_data(kind: str, root: str) -> dict[str, Any]:
     if kind == "mix":
         first, second = ray.data.read_parquet(files[:4]), ray.data.read_parquet(files[4:])
         return rate(first.mix(second, weights=[1, 1]).iter_batches(batch_size=BATCH_SIZE), 1)
-    augment = Augment()
+    reader = Reader("plain", pillow=False)
     dataset = ray.data.read_parquet(files[:6])
-    dataset = dataset.map_batches(lambda b: augment(b), batch_size=BATCH_SIZE)
+    dataset = dataset.map_batches(lambda b: augment(reader, b), batch_size=BATCH_SIZE)
     # Its blocks as they are: cutting batches anew would copy every pixel again.
     batches = iter(dataset.iter_batches(batch_size=None))
     next(batches)
@@ -136,8 +123,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=1)
     given = parser.parse_args()
     if given.endpoint:
-        keys = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
-        os.environ.update(keys, AWS_ENDPOINT_URL=given.endpoint)
+        os.environ.update(bucket.settings(given.endpoint))
     if given.what == "ray":
         print(json.dumps(with_ray_data(given.kind, given.root)))
     else:

@@ -66,7 +66,7 @@ class RandomRotation(Step):
 
 
 class RandomAffine(Step):
-    """Turns clockwise, moves by shares of the width and height, scales and shears, all at random."""
+    """Turns clockwise, moves by shares of the width and height, scales and shears, at random."""
 
     def __init__(
         self,

@@ -99,9 +99,9 @@ fl_status fl_options_merge(void *defaults, size_t size, const void *given, fl_er
         return FL_OK;
     size_t given_size = *(const size_t *)given;
     if (given_size < sizeof given_size || given_size > size)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the options do not start from their FL_*_OPTIONS initialiser, or come from "
-                       "a newer header than this library, version " FL_VERSION);
+        return FL_REFUSE(
+            error, "the options do not start from their FL_*_OPTIONS initialiser, or come from "
+                   "a newer header than this library, version " FL_VERSION);
     memcpy(defaults, given, given_size);
     return FL_OK;
 }

@@ -14,6 +14,7 @@
 
 /* A macro, so that the compiler and the analyser can see that the result is `status`. */
 #define FL_FAIL(error, status, ...) (fl_error_set(error, status, __VA_ARGS__), (fl_status)(status))
+#define FL_REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 #define FL_OUT_OF_MEMORY(error) FL_FAIL(error, FL_ERROR_MEMORY, "out of memory")
 
 void fl_error_set(fl_error *error, fl_status status, const char *format, ...) FL_PRINTF(3, 4);

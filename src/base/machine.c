@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/numbers.h"
 
 /* The first two numbers in a control file. What is missing, or "max", reads as 0. */
@@ -107,4 +108,16 @@ int64_t fl_machine_memory(void) {
         return memory;
     rlim_t allowed = data.rlim_cur < addresses.rlim_cur ? data.rlim_cur : addresses.rlim_cur;
     return allowed < (rlim_t)memory ? (int64_t)allowed : memory;
+}
+
+/* Slurm writes "8(x2)" for two nodes of 8. */
+int64_t fl_machine_sharers(void) {
+    static const char *const names[] = {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                        "SLURM_STEP_TASKS_PER_NODE"};
+    int64_t most = 1;
+    for (size_t i = 0; i < FL_COUNT(names); i++) {
+        const char *text = fl_environment(names[i]);
+        most = fl_max(most, text ? strtoll(text, NULL, 10) : 1);
+    }
+    return most;
 }

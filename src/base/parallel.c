@@ -94,3 +94,36 @@ fl_status fl_parallel_run(const fl_parallel *work, fl_error *error) {
     free(members);
     return status == FL_OK ? fl_check_wanted(error) : status;
 }
+
+typedef struct sharing {
+    const fl_shared_work *work;
+    int64_t *left;
+    atomic_long left_count;
+} sharing;
+
+static fl_status try_piece(void *context, int64_t index, fl_error *error) {
+    sharing *self = context;
+    fl_status status = self->work->run(self->work->context, index, false, error);
+    if (status == FL_PENDING)
+        self->left[atomic_fetch_add(&self->left_count, 1)] = index;
+    return status == FL_PENDING ? FL_OK : status;
+}
+
+static fl_status await_piece(void *context, int64_t index, fl_error *error) {
+    const sharing *self = context;
+    return self->work->run(self->work->context, self->left[index], true, error);
+}
+
+fl_status fl_share_work(const fl_shared_work *work, fl_error *error) {
+    sharing self = {work, calloc((size_t)work->count + 1, sizeof(int64_t))};
+    if (!self.left)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = fl_parallel_run(
+        &(fl_parallel){work->doing, work->count, work->threads, try_piece, &self}, error);
+    if (status == FL_OK)
+        status = fl_parallel_run(&(fl_parallel){work->doing, atomic_load(&self.left_count),
+                                                work->threads, await_piece, &self},
+                                 error);
+    free(self.left);
+    return status;
+}

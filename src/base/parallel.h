@@ -17,3 +17,14 @@ typedef struct fl_parallel {
 
 /* A failure stops the pieces that have not begun. Of several, the first piece's is reported. */
 FL_CHECKED fl_status fl_parallel_run(const fl_parallel *work, fl_error *error);
+
+typedef struct fl_shared_work {
+    const char *doing;
+    int64_t count, threads;
+    /* Returns FL_PENDING if, not being `patient`, it has left the piece to another process. */
+    fl_status (*run)(void *context, int64_t index, bool patient, fl_error *error);
+    void *context;
+} fl_shared_work;
+
+/* Does the pieces that nobody else is doing, and then waits for the rest. */
+FL_CHECKED fl_status fl_share_work(const fl_shared_work *work, fl_error *error);

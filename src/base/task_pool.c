@@ -25,6 +25,7 @@ struct fl_task_pool {
     fl_link sleepers;
     bool closing;
     int started;
+    int64_t next_start; /* the earliest, after one has failed */
     worker workers[];
 };
 
@@ -135,8 +136,9 @@ void fl_task_pool_submit(fl_task_pool *pool, fl_task *task) {
     fl_task_enqueue(&pool->queue, task);
     if (!fl_list_empty(&pool->sleepers))
         wake_one(pool);
-    else if (pool->started < pool->max_threads && !pool->closing && start_thread(pool) != 0)
-        pool->max_threads = pool->started; /* fewer threads are only slower */
+    else if (pool->started < pool->max_threads && !pool->closing && fl_now() >= pool->next_start &&
+             start_thread(pool) != 0)
+        pool->next_start = fl_now() + FL_SECOND; /* fewer threads are only slower */
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -52,8 +52,7 @@ fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error) {
     double unit = unit_bytes(at + strspn(at, " "));
     double value = digits * unit / divisor;
     if (!any_digit || unit == 0 || !(value < (double)FL_HUGE_SIZE))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "\"%s\" is not a size; write one like \"512MB\" or \"2GiB\"", text);
+        return FL_REFUSE(error, "\"%s\" is not a size; write one like \"512MB\" or \"2GiB\"", text);
     *bytes = (int64_t)value;
     return FL_OK;
 }

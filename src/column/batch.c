@@ -8,7 +8,7 @@
 
 fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
     if (rows < 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a batch cannot have %lld rows", (long long)rows);
+        return FL_REFUSE(error, "a batch cannot have %lld rows", (long long)rows);
     fl_batch *batch = calloc(1, sizeof *batch);
     if (!batch)
         return FL_OUT_OF_MEMORY(error);
@@ -107,22 +107,22 @@ bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *ou
 static fl_status check_array(const fl_batch *batch, const fl_array *array, int max_dims,
                              fl_error *error) {
     if (batch->kind == FL_BATCH_FINISHED)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "this batch is finished and cannot be filled");
+        return FL_REFUSE(error, "this batch is finished and cannot be filled");
     if (!array->data)
         return FL_OK;
     if (!fl_dtype_name(array->dtype))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%d is not a dtype", (int)array->dtype);
+        return FL_REFUSE(error, "%d is not a dtype", (int)array->dtype);
     bool is_number = fl_dtype_is_number(array->dtype);
     if (array->ndim < 0 || array->ndim > (is_number ? max_dims : 0))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s cannot have %d dimensions; the limit is %d",
-                       fl_dtype_name(array->dtype), array->ndim, is_number ? max_dims : 0);
+        return FL_REFUSE(error, "%s cannot have %d dimensions; the limit is %d",
+                         fl_dtype_name(array->dtype), array->ndim, is_number ? max_dims : 0);
     bool valid = true;
     for (int i = 0; i < array->ndim; i++)
         valid &= array->shape[i] >= 0;
     if (is_number &&
         (!valid || (size_t)fl_shape_bytes(array->dtype, array->ndim, array->shape) != array->size))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%zu bytes are not an array of %s", array->size,
-                       fl_format_type(array->dtype, array->ndim, array->shape).text);
+        return FL_REFUSE(error, "%zu bytes are not an array of %s", array->size,
+                         fl_format_type(array->dtype, array->ndim, array->shape).text);
     return FL_OK;
 }
 
@@ -163,7 +163,7 @@ static fl_status set_in_open(fl_batch *batch, const char *name, int64_t row, con
     }
     fl_column *column = fl_batch_column(batch, fl_batch_find(batch, name));
     if (column->dense)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set as a whole");
+        return FL_REFUSE(error, "it has already been set as a whole");
     void *room;
     fl_column_clear(column, row);
     if (value->data) {
@@ -181,8 +181,7 @@ static fl_status set_value(fl_batch *batch, const char *name, int64_t row, const
                            fl_error *error) {
     FL_TRY(check_array(batch, value, FL_MAX_DIMS - 1, error));
     if (row < 0 || row >= batch->rows)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are more values than the %lld rows",
-                       (long long)batch->rows);
+        return FL_REFUSE(error, "there are more values than the %lld rows", (long long)batch->rows);
     return batch->kind == FL_BATCH_VIEW ? set_in_view(&batch->view, name, row, value, error)
                                         : set_in_open(batch, name, row, value, error);
 }
@@ -191,11 +190,11 @@ static fl_status set_array(fl_batch *batch, const char *name, const fl_array *ar
                            fl_error *error) {
     FL_TRY(check_array(batch, array, FL_MAX_DIMS, error));
     if (!array->data || array->ndim == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs a value for each of the %lld rows",
-                       (long long)batch->rows);
+        return FL_REFUSE(error, "it needs a value for each of the %lld rows",
+                         (long long)batch->rows);
     if (array->shape[0] != batch->rows)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has %lld values for %lld rows",
-                       (long long)array->shape[0], (long long)batch->rows);
+        return FL_REFUSE(error, "it has %lld values for %lld rows", (long long)array->shape[0],
+                         (long long)batch->rows);
     fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1};
     memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
 
@@ -212,7 +211,7 @@ static fl_status set_array(fl_batch *batch, const char *name, const fl_array *ar
         return FL_OK;
     }
     if (fl_batch_find(batch, name) >= 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it has already been set");
+        return FL_REFUSE(error, "it has already been set");
     fl_column column;
     FL_TRY(fl_column_init(&column, &type, batch->rows, true, NULL, error));
     fl_array_copy_out(column.storage->data, array);

@@ -8,12 +8,6 @@ typedef struct guess {
     bool any_value, any_missing, any_empty;
 } guess;
 
-static fl_dtype common_number_type(fl_dtype a, fl_dtype b) {
-    if (a == b)
-        return a;
-    return fl_dtype_is_float(a) || fl_dtype_is_float(b) ? FL_FLOAT64 : FL_INT64;
-}
-
 static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
     fl_type *type = &guess->type;
     if (!value->data) {
@@ -38,7 +32,7 @@ static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
         return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is %s",
                        fl_type_label(type).text,
                        fl_format_type(value->dtype, value->ndim, value->shape).text);
-    type->dtype = common_number_type(type->dtype, value->dtype);
+    type->dtype = fl_dtype_for_both(type->dtype, value->dtype);
     for (int i = 0; i < type->ndim; i++)
         if (type->shape[i] != value->shape[i])
             type->shape[i] = FL_UNEVEN;

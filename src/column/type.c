@@ -64,20 +64,22 @@ int fl_schema_find(const fl_schema *schema, const char *name) {
     return (int)fl_names_find(fl_strings_view(&schema->names), name);
 }
 
+fl_status fl_no_such_column(const char *name, fl_names columns, fl_error *error) {
+    fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", name);
+    for (size_t i = 0; i < columns.count; i++)
+        fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", columns.items[i]);
+    return FL_ERROR_COLUMN;
+}
+
 fl_status fl_schema_require(const fl_schema *schema, const char *name, int *column,
                             fl_error *error) {
     *column = fl_schema_find(schema, name);
-    if (*column >= 0)
-        return FL_OK;
-    fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", name);
-    for (int i = 0; i < fl_schema_count(schema); i++)
-        fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", fl_schema_name(schema, i));
-    return FL_ERROR_COLUMN;
+    return *column >= 0 ? FL_OK : fl_no_such_column(name, fl_strings_view(&schema->names), error);
 }
 
 fl_status fl_schema_add(fl_schema *schema, const char *name, const fl_type *type, fl_error *error) {
     if (fl_schema_find(schema, name) >= 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "two columns would be called \"%s\"", name);
+        return FL_REFUSE(error, "two columns would be called \"%s\"", name);
     FL_TRY(fl_strings_add(&schema->names, name, error));
     fl_vector_add(&schema->types, type, sizeof *type);
     return fl_vector_check(&schema->types, error);

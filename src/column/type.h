@@ -32,6 +32,12 @@ int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape);
 /* "float32 (3, 224, 224)", "uint8 (3, ?, ?)", "text" */
 fl_label fl_format_type(fl_dtype dtype, int ndim, const int64_t *shape);
 /* False if `name` is not the name of a type of number. */
+static inline fl_dtype fl_dtype_for_both(fl_dtype a, fl_dtype b) {
+    if (a == b)
+        return a;
+    return fl_dtype_is_float(a) || fl_dtype_is_float(b) ? FL_FLOAT64 : FL_INT64;
+}
+
 bool fl_dtype_parse(const char *name, fl_dtype *out);
 
 static inline fl_label fl_type_label(const fl_type *type) {
@@ -69,3 +75,6 @@ void fl_schema_free(fl_schema *schema);
 
 void fl_schema_write(const fl_schema *schema, fl_vector *out);
 FL_CHECKED fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error);
+
+/* Sets the error that lists the columns that there are. */
+FL_CHECKED fl_status fl_no_such_column(const char *name, fl_names columns, fl_error *error);

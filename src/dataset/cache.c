@@ -17,7 +17,7 @@ static const fl_step *find_random_step(const fl_dataset *node) {
 fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit, const fl_monitor *monitor,
                            fl_dataset **out, fl_error *error) {
     if (memory_limit < FL_AUTO)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a cache's memory cannot be negative");
+        return FL_REFUSE(error, "a cache's memory cannot be negative");
     fl_step *step;
     FL_TRY(fl_cache_step_create(dataset->ids, fl_dataset_columns(dataset), memory_limit, &step,
                                 error));

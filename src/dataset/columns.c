@@ -32,7 +32,7 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
     if (!step->class->bind)
         return fl_schema_add_all(results, &step->results, error);
     if (reads.count != 1)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s takes one column", step->class->name);
+        return FL_REFUSE(error, "%s takes one column", step->class->name);
     fl_type type = *fl_schema_type(before, column);
     fl_status status = step->class->bind(step, &type, error);
     if (status != FL_OK) {
@@ -60,12 +60,12 @@ static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_er
 fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
                            fl_dataset **out, fl_error *error) {
     if (step->class == &fl_values_class && child->varies)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the rows of a mix or a resample change from epoch to epoch, so they cannot "
-                       "be given values by number; add the column before mixing or resampling");
+        return FL_REFUSE(
+            error, "the rows of a mix or a resample change from epoch to epoch, so they cannot "
+                   "be given values by number; add the column before mixing or resampling");
     if (step->class == &fl_values_class && fl_values_step_rows(step) != child->rows)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %lld values for %lld rows",
-                       (long long)fl_values_step_rows(step), (long long)child->rows);
+        return FL_REFUSE(error, "there are %lld values for %lld rows",
+                         (long long)fl_values_step_rows(step), (long long)child->rows);
     if (step->class == &fl_cache_class &&
         !fl_cache_step_fits(step, child->ids, (int64_t)reads.count))
         return FL_DAMAGED_DATASET(error);
@@ -129,13 +129,13 @@ fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, f
 
 static fl_status keep_columns(fl_dataset *node, fl_names from, fl_names to, fl_error *error) {
     if (from.count == 0 || from.count != to.count)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset needs at least one column");
+        return FL_REFUSE(error, "a dataset needs at least one column");
     const fl_schema *before = &node->children[0]->schema;
     for (size_t i = 0; i < from.count; i++) {
         int column;
         FL_TRY(fl_schema_require(before, from.items[i], &column, error));
         if (fl_names_find(from, from.items[i]) != (int64_t)i)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" is named twice", from.items[i]);
+            return FL_REFUSE(error, "\"%s\" is named twice", from.items[i]);
         FL_TRY(fl_schema_add(&node->schema, to.items[i], fl_schema_type(before, column), error));
     }
     FL_TRY(fl_strings_add_all(&node->reads, from, error));
@@ -183,8 +183,7 @@ fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **ou
 fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to, fl_dataset **out,
                             fl_error *error) {
     if (from.count != to.count)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there are %zu old names and %zu new ones",
-                       from.count, to.count);
+        return FL_REFUSE(error, "there are %zu old names and %zu new ones", from.count, to.count);
     fl_strings renamed = {0};
     fl_status status = edit_names(dataset, from, to, &renamed, error);
     if (status == FL_OK)

@@ -4,7 +4,7 @@
 
 fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out, fl_error *error) {
     if (count == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "concat needs at least one dataset");
+        return FL_REFUSE(error, "concat needs at least one dataset");
     fl_dataset *node = fl_node_create(FL_NODE_CONCAT, datasets, (int64_t)count);
     if (!node)
         return FL_OUT_OF_MEMORY(error);

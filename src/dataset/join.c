@@ -41,16 +41,16 @@ static fl_status share_columns(fl_dataset *node, fl_error *error) {
             const fl_schema *schema = &node->children[i]->schema;
             const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));
             if (!unify(&type, other))
-                return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                               "column \"%s\" is %s in dataset %lld but %s before it; transform "
-                               "them alike or drop the column",
-                               name, fl_type_label(other).text, (long long)i,
-                               fl_type_label(&type).text);
+                return FL_REFUSE(error,
+                                 "column \"%s\" is %s in dataset %lld but %s before it; transform "
+                                 "them alike or drop the column",
+                                 name, fl_type_label(other).text, (long long)i,
+                                 fl_type_label(&type).text);
         }
         FL_TRY(fl_schema_add(&node->schema, name, &type, error));
     }
     if (fl_schema_count(&node->schema) == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the datasets have no column in common");
+        return FL_REFUSE(error, "the datasets have no column in common");
     return FL_OK;
 }
 
@@ -66,11 +66,11 @@ static fl_status share_classes(fl_dataset *node, fl_error *error) {
                strcmp(ours.items[label], theirs.items[label]) == 0)
             label++;
         if (label < ours.count || label < theirs.count)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                           "the classes disagree: label %zu is \"%s\" in dataset %lld but \"%s\" "
-                           "before it; read them with the same classes=",
-                           label, label < theirs.count ? theirs.items[label] : "", (long long)i,
-                           label < ours.count ? ours.items[label] : "");
+            return FL_REFUSE(error,
+                             "the classes disagree: label %zu is \"%s\" in dataset %lld but \"%s\" "
+                             "before it; read them with the same classes=",
+                             label, label < theirs.count ? theirs.items[label] : "", (long long)i,
+                             label < ours.count ? ours.items[label] : "");
     }
     return FL_OK;
 }
@@ -92,7 +92,7 @@ fl_status fl_node_join(fl_dataset *node, fl_error *error) {
         node->rows += node->counts[i];
         node->ids += child->ids;
         if (node->rows > FL_HUGE_SIZE || node->ids > FL_HUGE_SIZE)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "that is too many rows");
+            return FL_REFUSE(error, "that is too many rows");
         leaves += child->leaves;
         bytes += (double)node->counts[i] * (double)child->row_bytes;
         node->identity = fl_hash(node->identity, child->identity);

@@ -16,8 +16,8 @@ static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names rea
 static fl_status add_to_both(fl_dataset **dataset, const char *column, const char *mask,
                              fl_step *step, uint8_t fill, fl_error *error) {
     if (step->class == &fl_decode_image_class || !step->class->fold)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "put %s in a transform before the one with the mask", step->class->name);
+        return FL_REFUSE(error, "put %s in a transform before the one with the mask",
+                         step->class->name);
     fl_dataset *before = *dataset;
     FL_TRY(fl_dataset_transform(before, column, step, NULL, dataset, error));
     fl_dataset_release(before);
@@ -36,10 +36,9 @@ fl_status fl_dataset_transform_with_mask(fl_dataset *dataset, const char *column
                                          fl_step *const *steps, size_t count, int64_t fill,
                                          fl_dataset **out, fl_error *error) {
     if (fill < 0 || fill > UINT8_MAX)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "mask_fill must be from 0 to 255, not %lld",
-                       (long long)fill);
+        return FL_REFUSE(error, "mask_fill must be from 0 to 255, not %lld", (long long)fill);
     if (strcmp(column, mask) == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" cannot be its own mask", mask);
+        return FL_REFUSE(error, "\"%s\" cannot be its own mask", mask);
     fl_dataset *result = fl_dataset_retain(dataset);
     fl_step *start;
     fl_status status = fl_dataset_unwrap_struct(&result, column, error);

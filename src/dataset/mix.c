@@ -6,8 +6,6 @@
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 #define WIDEST_RATIO 1e15
 /* Few enough that 7:3 and 0.7:0.3 are the same mix. */
 enum { WEIGHT_BITS = 40 };
@@ -16,14 +14,14 @@ static fl_status normalise_weights(fl_dataset *node, const double *weights, fl_e
     double largest = 0;
     for (int64_t i = 0; i < node->child_count; i++) {
         if (!(weights[i] > 0 && isfinite(weights[i])))
-            return REFUSE(error, "weight %lld must be a positive number, not %g%s", (long long)i,
-                          weights[i], weights[i] == 0 ? "; leave that dataset out instead" : "");
+            return FL_REFUSE(error, "weight %lld must be a positive number, not %g%s", (long long)i,
+                             weights[i], weights[i] == 0 ? "; leave that dataset out instead" : "");
         largest = fmax(largest, weights[i]);
     }
     for (int64_t i = 0; i < node->child_count; i++) {
         if (largest / weights[i] > WIDEST_RATIO)
-            return REFUSE(error, "weight %lld is %g, which is as good as nothing beside %g",
-                          (long long)i, weights[i], largest);
+            return FL_REFUSE(error, "weight %lld is %g, which is as good as nothing beside %g",
+                             (long long)i, weights[i], largest);
         int exponent;
         double fraction = frexp(weights[i] / largest, &exponent);
         node->weights[i] = ldexp(round(ldexp(fraction, WEIGHT_BITS)), exponent - WEIGHT_BITS);
@@ -57,7 +55,7 @@ static fl_status count_rows(fl_dataset *node, fl_error *error) {
     for (int64_t i = 0; i < node->child_count; i++) {
         int64_t rows = node->counts[i] = node->children[i]->rows;
         if (rows == 0)
-            return REFUSE(error, "dataset %lld has no rows to mix", (long long)i);
+            return FL_REFUSE(error, "dataset %lld has no rows to mix", (long long)i);
         if (node->stop == FL_STOP_LONGEST)
             continue;
         int64_t share = round_share(fmin(time * node->weights[i], 2.0 * FL_HUGE_SIZE), &owed);
@@ -71,7 +69,7 @@ static fl_status combine(fl_dataset *node, fl_error *error) {
     FL_TRY(count_rows(node, error));
     FL_TRY(fl_node_join(node, error));
     if (fl_schema_count(&node->schema) == 1)
-        return REFUSE(error, "the datasets have no column in common");
+        return FL_REFUSE(error, "the datasets have no column in common");
     node->varies = true;
     node->repeats |= node->stop == FL_STOP_REPEAT;
     size_t size = (size_t)node->child_count * sizeof *node->weights;
@@ -82,9 +80,9 @@ static fl_status combine(fl_dataset *node, fl_error *error) {
 fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
                         fl_stop stop, fl_dataset **out, fl_error *error) {
     if (count == 0 || count > FL_MAX_LEAVES)
-        return REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
+        return FL_REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
     if (stop != FL_STOP_SHORTEST && stop != FL_STOP_LONGEST && stop != FL_STOP_REPEAT)
-        return REFUSE(error, "%d is not a way for a mix to stop", (int)stop);
+        return FL_REFUSE(error, "%d is not a way for a mix to stop", (int)stop);
     fl_dataset *node = fl_node_create(FL_NODE_MIX, datasets, (int64_t)count);
     if (!node)
         return FL_OUT_OF_MEMORY(error);
@@ -120,10 +118,10 @@ static fl_status protect_own_column(fl_dataset *const *datasets, size_t count, f
             owner = i;
     }
     if (owner < count)
-        return REFUSE(error,
-                      "mix adds a column \"" FL_TAG_COLUMN "\", but dataset %zu has one of its "
-                      "own; rename it or drop it",
-                      owner);
+        return FL_REFUSE(error,
+                         "mix adds a column \"" FL_TAG_COLUMN "\", but dataset %zu has one of its "
+                         "own; rename it or drop it",
+                         owner);
     return FL_OK;
 }
 

@@ -59,10 +59,10 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
 
 static fl_status complete(fl_dataset *node, fl_error *error) {
     if (node->depth > FL_MAX_DEPTH || node->leaves > FL_MAX_LEAVES)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "a pipeline may be %d verbs deep and have %d sources; give concat all its "
-                       "datasets at once",
-                       FL_MAX_DEPTH, FL_MAX_LEAVES);
+        return FL_REFUSE(error,
+                         "a pipeline may be %d verbs deep and have %d sources; give concat all its "
+                         "datasets at once",
+                         FL_MAX_DEPTH, FL_MAX_LEAVES);
     if (!node->varies)
         node->ids = node->rows;
     fl_vector own = {0};

@@ -1,11 +1,17 @@
 /* The calls that open sources. */
 #include <jansson.h>
 
+#include "base/input_limits.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 #include "sources/videos.h"
 #include "steps/clip_step.h"
+
+static fl_status take_options(void *defaults, size_t size, const void *given, fl_error *error) {
+    FL_TRY(fl_limits_read(error));
+    return fl_options_merge(defaults, size, given, error);
+}
 
 static fl_status finish(fl_watch before, fl_status status, fl_source *source, fl_dataset **out,
                         fl_error *error) {
@@ -16,7 +22,7 @@ static fl_status finish(fl_watch before, fl_status status, fl_source *source, fl
 fl_status fl_read_images(fl_names paths, const fl_image_options *given, fl_dataset **out,
                          fl_error *error) {
     fl_image_options options = FL_IMAGE_OPTIONS;
-    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    FL_TRY(take_options(&options, sizeof options, given, error));
     fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_images_open(paths, &options, &source, error);
@@ -42,7 +48,7 @@ static fl_status decode_clips(fl_dataset *files, const fl_clip_rule *rule, fl_da
 fl_status fl_read_videos(fl_names paths, const fl_video_options *given, fl_dataset **out,
                          fl_error *error) {
     fl_video_options options = FL_VIDEO_OPTIONS;
-    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    FL_TRY(take_options(&options, sizeof options, given, error));
     fl_clip_rule rule = {options.frames, options.frame_step, options.fps, options.clips};
     FL_TRY(fl_clip_rule_check(&rule, error));
     const fl_video_module *module;
@@ -60,7 +66,7 @@ fl_status fl_read_videos(fl_names paths, const fl_video_options *given, fl_datas
 fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *given, fl_dataset **out,
                           fl_error *error) {
     fl_parquet_options options = FL_PARQUET_OPTIONS;
-    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    FL_TRY(take_options(&options, sizeof options, given, error));
     fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_parquet_open(paths, &options, &source, error);
@@ -70,7 +76,7 @@ fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *given, fl_da
 fl_status fl_read_csv(fl_names paths, const fl_csv_options *given, fl_dataset **out,
                       fl_error *error) {
     fl_csv_options options = FL_CSV_OPTIONS;
-    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    FL_TRY(take_options(&options, sizeof options, given, error));
     fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_csv_open(paths, &options, &source, error);
@@ -110,7 +116,7 @@ fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json, fl_error *e
 fl_status fl_read_tar(fl_names paths, const fl_tar_options *given, fl_dataset **out,
                       fl_error *error) {
     fl_tar_options options = FL_TAR_OPTIONS;
-    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
+    FL_TRY(take_options(&options, sizeof options, given, error));
     fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_tar_open(paths, &options, &source, error);

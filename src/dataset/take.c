@@ -71,7 +71,7 @@ fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error)
 }
 
 static fl_status refuse_count(int64_t count, fl_error *error) {
-    return FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset cannot have %lld rows", (long long)count);
+    return FL_REFUSE(error, "a dataset cannot have %lld rows", (long long)count);
 }
 
 fl_status fl_dataset_take(fl_dataset *dataset, const int64_t *rows, int64_t count, fl_dataset **out,
@@ -102,7 +102,7 @@ fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out, 
 fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed, fl_dataset *out[2],
                            fl_error *error) {
     if (!(fraction >= 0 && fraction <= 1))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "fraction must be from 0 to 1, not %g", fraction);
+        return FL_REFUSE(error, "fraction must be from 0 to 1, not %g", fraction);
     int64_t *rows = calloc((size_t)dataset->rows + 1, sizeof *rows);
     if (!rows)
         return FL_OUT_OF_MEMORY(error);

@@ -52,10 +52,10 @@ fl_status fl_dataset_balance(fl_dataset *dataset, const char *column, int64_t ro
     FL_TRY(fl_schema_require(&dataset->schema, column, &index, error));
     const fl_type *type = fl_schema_type(&dataset->schema, index);
     if (type->ndim > 0 || type->dtype == FL_BYTES || type->dtype == FL_OBJECT)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "balancing needs one number or text in each row, but column \"%s\" is %s; "
-                       "give a weight for each row instead",
-                       column, fl_type_label(type).text);
+        return FL_REFUSE(error,
+                         "balancing needs one number or text in each row, but column \"%s\" is %s; "
+                         "give a weight for each row instead",
+                         column, fl_type_label(type).text);
     double *weights = calloc((size_t)dataset->rows + 1, sizeof *weights);
     fl_status status =
         weights ? weigh_rows(dataset, column, monitor, weights, error) : FL_OUT_OF_MEMORY(error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
 /* What a download counts as until its size is known. */
@@ -277,12 +278,14 @@ static fl_status fetch_for_source(fl_fetcher *fetcher, fl_run *run, int64_t clai
     fl_range range = range_of_claim(run, claim);
     if (range.object == FL_NO_OBJECT)
         return FL_OK;
-    if (range.block == FL_UNSHARED)
+    if (range.block == FL_UNSHARED) {
+        FL_TRY(fl_limit_check(FL_LIMIT_ROW, range.length, "its size", error));
         run->bytes_admitted += range.length;
-    else if ((*out = *find_block(fetcher, source, range.block)))
+    } else if ((*out = *find_block(fetcher, source, range.block))) {
         return FL_OK;
-    else
+    } else {
         make_room(fetcher, bytes_wanting(fetcher, source, &range), true);
+    }
     return fetch_range(fetcher, source, range, run->task.priority, out, error);
 }
 

@@ -1,8 +1,7 @@
 #include "engine/indexes.h"
+#include "base/environment.h"
 
 #include <stdlib.h>
-
-#include "io/profile.h"
 
 /* Each has two open files. The sources of a large concat share the last. */
 enum { MOST_PACKS = 8 };

@@ -155,13 +155,13 @@ static fl_status poll_batch(fl_iterator *iterator, fl_batch **out, fl_error *err
     if (iterator->asked_at == 0)
         iterator->asked_at = fl_now();
     if (loader->closed)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the loader is closed");
+        return FL_REFUSE(error, "the loader is closed");
     if (!iterator->begun)
         FL_TRY(begin(iterator, error));
     if (loader->active != iterator)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "this iteration was ended by a newer one, by set_epoch, by loading a "
-                       "state or by a change of ranks; a loader has one at a time");
+        return FL_REFUSE(error,
+                         "this iteration was ended by a newer one, by set_epoch, by loading a "
+                         "state or by a change of ranks; a loader has one at a time");
     /* With drop_last, a position can leave less than one step. */
     if (fl_epoch_steps(loader->epoch) == 0) {
         FL_TRY(step_on(iterator, error));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/fork.h"
+#include "base/input_limits.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "engine/ranks.h"
@@ -155,6 +156,8 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     loader->ranks = FL_ONLY_RANK;
     fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
     if (status == FL_OK)
+        status = fl_limits_read(error);
+    if (status == FL_OK)
         status = fl_loader_follow_ranks(loader, false, error);
     if (status == FL_OK)
         status = prepare(loader, error);
@@ -242,7 +245,7 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
 
 fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error) {
     if (epoch < 0 || epoch > FL_HUGE_SIZE)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no epoch %lld", (long long)epoch);
+        return FL_REFUSE(error, "there is no epoch %lld", (long long)epoch);
     fl_loader_lock(loader);
     fl_status status = FL_OK;
     if (epoch != fl_epoch_number(loader->epoch))
@@ -265,9 +268,9 @@ static fl_status write_state(const fl_loader *loader, int64_t consumed, char **j
     else if (consumed >= 0 && consumed <= loader->latest_step)
         fl_epoch_position(loader->latest, consumed, &position);
     else
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "consumed is %lld, but the latest iteration has handed over %lld batches",
-                       (long long)consumed, (long long)loader->latest_step);
+        return FL_REFUSE(error,
+                         "consumed is %lld, but the latest iteration has handed over %lld batches",
+                         (long long)consumed, (long long)loader->latest_step);
     return fl_state_write(&loader->order, identity_of(loader), &position, json, error);
 }
 

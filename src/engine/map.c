@@ -51,8 +51,8 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
 static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64_t rows,
                                fl_names uneven, fl_error *error) {
     if (rows == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no row to learn the columns of %s from",
-                       step->callback.name);
+        return FL_REFUSE(error, "there is no row to learn the columns of %s from",
+                         step->callback.name);
     int64_t each = step->callback.per_batch ? ROWS_IN_SAMPLE_BATCH : 1;
     int64_t tries = fl_clamp(rows / each, 1, SAMPLE_ROWS / each);
     fl_batch *samples[SAMPLE_ROWS];
@@ -74,7 +74,7 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
         failure.status = fl_batch_infer_schema((const fl_batch *const *)samples, count, uneven,
                                                &step->base.results, error);
         if (failure.status == FL_OK && fl_schema_count(&step->base.results) == 0)
-            failure.status = FL_FAIL(error, FL_ERROR_ARGUMENT, "it gave no columns");
+            failure.status = FL_REFUSE(error, "it gave no columns");
         if (failure.status != FL_OK)
             fl_error_prefix(error, "%s", step->callback.name);
     }

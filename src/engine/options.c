@@ -5,14 +5,12 @@
 
 enum { MAX_THREADS = 1024, FEWEST_BLOCKS_THAT_MIX = 8 };
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 static fl_status check_range(const char *name, int64_t value, int64_t low, int64_t high,
                              fl_error *error) {
     if (value < low || value > high)
-        return REFUSE(error, "%s must be at %s %lld, not %lld", name,
-                      value < low ? "least" : "most", (long long)(value < low ? low : high),
-                      (long long)value);
+        return FL_REFUSE(error, "%s must be at %s %lld, not %lld", name,
+                         value < low ? "least" : "most", (long long)(value < low ? low : high),
+                         (long long)value);
     return FL_OK;
 }
 
@@ -25,7 +23,7 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
     FL_TRY(check_range("batch_size", options->batch_size, 1, INT32_MAX, error));
     FL_TRY(check_range("shuffle", options->shuffle, FL_SHUFFLE_NONE, FL_SHUFFLE_LOCAL, error));
     if ((options->rank == FL_AUTO) != (options->world_size == FL_AUTO))
-        return REFUSE(error, "give both rank and world_size, or neither");
+        return FL_REFUSE(error, "give both rank and world_size, or neither");
     FL_TRY(check_unless_auto("world_size", options->world_size, 1, FL_MAX_RANKS, error));
     FL_TRY(check_unless_auto("rank", options->rank, 0, options->world_size - 1, error));
     FL_TRY(check_unless_auto("threads", options->threads, 1, MAX_THREADS, error));
@@ -33,10 +31,10 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
     FL_TRY(check_unless_auto("memory_limit", options->memory_limit, 0, FL_HUGE_SIZE, error));
     FL_TRY(check_unless_auto("max_errors", options->max_errors, 0, INT64_MAX, error));
     if (!(options->max_error_share >= 0 && options->max_error_share <= 1))
-        return REFUSE(error, "max_errors must be a whole number or a share from 0 to 1, not %g",
-                      options->max_error_share);
+        return FL_REFUSE(error, "max_errors must be a whole number or a share from 0 to 1, not %g",
+                         options->max_error_share);
     if (options->drop_last && options->pad_last)
-        return REFUSE(error, "drop_last and pad_last cannot both be set");
+        return FL_REFUSE(error, "drop_last and pad_last cannot both be set");
     return FL_OK;
 }
 
@@ -47,10 +45,10 @@ static fl_status list_columns(const fl_dataset *dataset, const fl_loader_options
     bool chosen = options->columns.items != NULL;
     fl_names columns = chosen ? options->columns : fl_strings_view(&dataset->schema.names);
     if (chosen && columns.count == 0)
-        return REFUSE(error, "columns must name at least one column");
+        return FL_REFUSE(error, "columns must name at least one column");
     if (marks_rows && fl_schema_find(&dataset->schema, "valid") >= 0)
-        return REFUSE(error, "pad_last and on_error=\"replace\" add a column \"valid\", but the "
-                             "dataset has one; rename it");
+        return FL_REFUSE(error, "pad_last and on_error=\"replace\" add a column \"valid\", but the "
+                                "dataset has one; rename it");
     *valid_at = marks_rows && !chosen ? (int)columns.count : FL_NONE;
     for (size_t i = 0; i < columns.count; i++) {
         if (marks_rows && *valid_at == FL_NONE && strcmp(columns.items[i], "valid") == 0)
@@ -76,7 +74,7 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
     const fl_loader_options *options = &loader->options;
     fl_plan *plan = loader->settings.job.plan;
     if (extras->rows == 0 && !extras->single_pass)
-        return REFUSE(error, "the dataset has no rows");
+        return FL_REFUSE(error, "the dataset has no rows");
     if (extras->filled)
         plan->outline = (fl_outline){extras->rows, extras->rows, .share = 1};
     else
@@ -146,10 +144,11 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     order->rank = ranks->rank;
     order->world_size = ranks->world_size;
     if (order->tail == FL_TAIL_DROP && order->rows < order->world_size * order->batch_size)
-        return REFUSE(error,
-                      "drop_last=True would drop all %lld rows, since one step takes %lld; lower "
-                      "batch_size or pass pad_last=True instead",
-                      (long long)order->rows, (long long)(order->world_size * order->batch_size));
+        return FL_REFUSE(
+            error,
+            "drop_last=True would drop all %lld rows, since one step takes %lld; lower "
+            "batch_size or pass pad_last=True instead",
+            (long long)order->rows, (long long)(order->world_size * order->batch_size));
     warn_of_small_window(loader, order);
     warn_of_cache_misses(loader, order);
     FL_TRY(fl_pacing_choose(&loader->options, loader->settings.job.plan, order, ranks->on_machine,

@@ -83,13 +83,14 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
     int64_t least = batch_bytes + row_bytes + largest_block(plan) + MIN_WORKING_MEMORY;
     if (pacing.memory < least)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "memory_limit is %s%s, but a batch of %lld rows%s needs at least %s; raise "
-                       "memory_limit or lower batch_size",
-                       fl_format_size(pacing.memory).text,
-                       options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
-                       largest_block(plan) > 0 ? ", with a block of the data," : "",
-                       fl_format_size(least).text);
+        return FL_REFUSE(
+            error,
+            "memory_limit is %s%s, but a batch of %lld rows%s needs at least %s; raise "
+            "memory_limit or lower batch_size",
+            fl_format_size(pacing.memory).text,
+            options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
+            largest_block(plan) > 0 ? ", with a block of the data," : "",
+            fl_format_size(least).text);
 
     int64_t callers = count_callers(plan);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);

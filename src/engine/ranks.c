@@ -4,15 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/machine.h"
 #include "base/numbers.h"
-
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 
 fl_status fl_ranks_check(const fl_ranks *ranks, fl_error *error) {
     if (ranks->rank < 0 || ranks->rank >= ranks->world_size || ranks->world_size > FL_MAX_RANKS)
-        return REFUSE(error, "%.*s says that this is rank %lld of %lld, which cannot be",
-                      (int)sizeof ranks->origin, ranks->origin, (long long)ranks->rank,
-                      (long long)ranks->world_size);
+        return FL_REFUSE(error, "%.*s says that this is rank %lld of %lld, which cannot be",
+                         (int)sizeof ranks->origin, ranks->origin, (long long)ranks->rank,
+                         (long long)ranks->world_size);
     return FL_OK;
 }
 
@@ -30,8 +29,8 @@ static fl_status read_variable(const char *name, int64_t low, int64_t high, int6
     char *end;
     *out = strtoll(text, &end, 10);
     if (*end != '\0' || *out < low || *out > high)
-        return REFUSE(error, "the environment variable %s must be from %lld to %lld, not \"%s\"",
-                      name, (long long)low, (long long)high, text);
+        return FL_REFUSE(error, "the environment variable %s must be from %lld to %lld, not \"%s\"",
+                         name, (long long)low, (long long)high, text);
     return FL_OK;
 }
 
@@ -44,10 +43,10 @@ static fl_status ask_torchrun(bool insist, fl_ranks *found, fl_error *error) {
     if (ranks.rank != FL_AUTO)
         *found = ranks;
     else if (insist)
-        return REFUSE(error,
-                      "WORLD_SIZE is %lld, but RANK is not set and torch.distributed has not "
-                      "started; pass rank and world_size, or shard=False",
-                      (long long)ranks.world_size);
+        return FL_REFUSE(error,
+                         "WORLD_SIZE is %lld, but RANK is not set and torch.distributed has not "
+                         "started; pass rank and world_size, or shard=False",
+                         (long long)ranks.world_size);
     return FL_OK;
 }
 
@@ -108,7 +107,7 @@ static fl_status ask_tensorflow(fl_ranks *found, fl_error *error) {
     json_error_t problem;
     json_t *config = json_loads(text, 0, &problem);
     if (!config)
-        return REFUSE(error, "the environment variable TF_CONFIG is not JSON: %s", problem.text);
+        return FL_REFUSE(error, "the environment variable TF_CONFIG is not JSON: %s", problem.text);
     json_t *trainers = json_array();
     fl_status status =
         trainers ? read_cluster(config, trainers, found, error) : FL_OUT_OF_MEMORY(error);
@@ -117,13 +116,11 @@ static fl_status ask_tensorflow(fl_ranks *found, fl_error *error) {
     return status;
 }
 
-/* For launchers that do not set LOCAL_WORLD_SIZE. Slurm writes "8(x2)" for two nodes of 8. */
+/* For launchers that do not set LOCAL_WORLD_SIZE. */
 static int64_t guess_on_machine(const fl_ranks *ranks) {
     if (ranks->on_machine < 1 && is_loopback(variable("MASTER_ADDR")))
         return ranks->world_size;
-    int64_t started = fl_max(strtoll(variable("OMPI_COMM_WORLD_LOCAL_SIZE"), NULL, 10),
-                             strtoll(variable("SLURM_STEP_TASKS_PER_NODE"), NULL, 10));
-    return fl_clamp(fl_max(ranks->on_machine, started), 1, ranks->world_size);
+    return fl_clamp(fl_max(ranks->on_machine, fl_machine_sharers()), 1, ranks->world_size);
 }
 
 static fl_status find_job(const fl_ranks *framework, bool insist, fl_ranks *found,

@@ -124,7 +124,7 @@ static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fit
     fl_survey survey = {self->surveyed, fl_strings_view(&self->summarised), "Fitting", summarise,
                         self};
     if (survey.columns.count > 0 && self->surveyed->rows == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the dataset has no rows to fit on");
+        return FL_REFUSE(error, "the dataset has no rows to fit on");
     if (survey.columns.count > 0)
         FL_TRY(fl_survey_run(&survey, error));
     for (size_t i = self->first; i < self->end; i++) {

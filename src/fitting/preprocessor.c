@@ -53,9 +53,8 @@ fl_status fl_preprocessor_create(const char *name, const char *options, fl_prepr
                                  fl_error *error) {
     json_t *parsed = json_loads(options ? options : "{}", JSON_REJECT_DUPLICATES, NULL);
     if (!parsed)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "%s: the options must be a JSON object with finite numbers, not %s", name,
-                       options);
+        return FL_REFUSE(error, "%s: the options must be a JSON object with finite numbers, not %s",
+                         name, options);
     json_t *descriptions = json_pack("[{s:s, s:o}]", "step", name, "options", parsed);
     fl_status status = create_steps(descriptions, out, error);
     json_decref(descriptions);
@@ -68,7 +67,7 @@ fl_status fl_preprocessor_chain(const fl_preprocessor *const *parts, size_t coun
     for (size_t i = 0; i < count; i++)
         steps += parts[i]->count;
     if (steps == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a chain needs at least one step");
+        return FL_REFUSE(error, "a chain needs at least one step");
     fl_preprocessor *made = fl_preprocessor_allocate(steps);
     if (!made)
         return FL_OUT_OF_MEMORY(error);
@@ -81,8 +80,7 @@ fl_status fl_preprocessor_chain(const fl_preprocessor *const *parts, size_t coun
 fl_status fl_preprocessor_step(const fl_preprocessor *preprocessor, size_t index,
                                fl_preprocessor **out, fl_error *error) {
     if (index >= preprocessor->count)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no step %zu among %zu", index,
-                       preprocessor->count);
+        return FL_REFUSE(error, "there is no step %zu among %zu", index, preprocessor->count);
     fl_preprocessor *made = fl_preprocessor_allocate(1);
     if (!made)
         return FL_OUT_OF_MEMORY(error);
@@ -146,17 +144,15 @@ fl_status fl_preprocessor_load(const char *json, fl_preprocessor **out, fl_error
 /* ---- Applying to a dataset */
 
 fl_status fl_refuse_unfitted(const fl_fitted *step, fl_error *error) {
-    return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                   "this %s has not been fitted; call fit or fit_transform",
-                   step->base.class->name);
+    return FL_REFUSE(error, "this %s has not been fitted; call fit or fit_transform",
+                     step->base.class->name);
 }
 
 fl_status fl_check_target(const fl_fitted *step, fl_names columns, fl_error *error) {
     const char *into = fl_concatenator_target(step);
     if (fl_names_find(columns, into) >= 0 &&
         fl_names_find(fl_strings_view(&step->columns), into) < 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "Concatenator: there is a column \"%s\" already",
-                       into);
+        return FL_REFUSE(error, "Concatenator: there is a column \"%s\" already", into);
     return FL_OK;
 }
 

@@ -1,10 +1,10 @@
 /* From an Arrow schema to columns. Their types are those that the same data has in Parquet. */
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "formats/arrow.h"
+#include "formats/arrow_tensor.h"
 
 static bool begins_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -65,25 +65,20 @@ static fl_bytes take_sized(const char **at) {
     return (fl_bytes){(const uint8_t *)*at - size, (size_t)size};
 }
 
-/* Arrow's tensors and Ray's are lists, with their shape in the metadata. */
 static void find_tensor_shape(const char *metadata, fl_type *type) {
     int32_t count = 0;
     if (metadata && type->ndim == 1)
         memcpy(&count, metadata, sizeof count);
     for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
         fl_bytes key = take_sized(&at), value = take_sized(&at);
-        json_t *details = fl_bytes_are(key, "ARROW:extension:metadata")
-                              ? json_loadb((const char *)value.data, value.size, 0, NULL)
-                              : NULL;
-        const json_t *shape = json_is_array(details) ? details : json_object_get(details, "shape");
-        fl_type shaped = {type->dtype, (int)json_array_size(shape)};
-        bool fits = shaped.ndim > 0 && shaped.ndim < FL_MAX_DIMS;
-        for (int i = 0; fits && i < shaped.ndim; i++)
-            fits = (shaped.shape[i] = json_integer_value(json_array_get(shape, (size_t)i))) > 0;
-        if (fits && (type->shape[0] == FL_UNEVEN ||
-                     type->shape[0] == fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape)))
+        fl_type shaped = {type->dtype};
+        if (!fl_bytes_are(key, "ARROW:extension:metadata") ||
+            !fl_arrow_tensor_shape(value, &shaped))
+            continue;
+        int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
+        if (shaped.ndim > 0 && items > 0 &&
+            (type->shape[0] == FL_UNEVEN || type->shape[0] == items))
             *type = shaped;
-        json_decref(details);
     }
 }
 
@@ -152,11 +147,11 @@ static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_a
 fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
                                 fl_vector *columns, fl_error *error) {
     if (strcmp(schema->format, "+s") != 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "from_arrow needs a table, not one column");
+        return FL_REFUSE(error, "from_arrow needs a table, not one column");
     finder self = {names, columns};
     fl_status status = add_fields(&self, schema, (fl_arrow_column){0}, error);
     fl_vector_free(&self.name);
     if (status == FL_OK && columns->size == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the table has no column that can be read");
+        return FL_REFUSE(error, "the table has no column that can be read");
     return status;
 }

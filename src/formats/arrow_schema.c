@@ -1,9 +1,10 @@
 /* Parquet has no shapes, so Arrow's writers add their own schema, as a FlatBuffer. */
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
+#include "formats/arrow_tensor.h"
 #include "formats/parquet_schema.h"
 
 /* The fields of Arrow's tables that are read here. */
@@ -12,7 +13,7 @@ enum { FIELD_NAME = 0, FIELD_KIND = 2, FIELD_TYPE = 3, FIELD_CHILDREN = 5, FIELD
 enum { KIND_STRUCT = 13, KIND_FIXED_SIZE_LIST = 16 };
 
 /* Fields can share children, so the walk is bounded by a count and not by the buffer's size. */
-enum { DEEPEST = 64, MOST_FIELDS = 1 << 20, LONGEST_NAME = 1024 };
+enum { MOST_NOTES = 64, MOST_FIELDS = 1 << 20, LONGEST_NAME = 1024 };
 
 /* Places in a FlatBuffer are offsets, and 0 stands for one that is absent or out of bounds. */
 
@@ -56,70 +57,26 @@ static fl_bytes text_of(fl_bytes buffer, size_t table, size_t field) {
 
 static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
     size_t pairs = child_of(buffer, field, FIELD_METADATA);
-    for (size_t i = 0; i < length_of(buffer, pairs) && i < DEEPEST; i++)
+    for (size_t i = 0; i < length_of(buffer, pairs) && i < MOST_NOTES; i++)
         if (fl_bytes_are(text_of(buffer, item_of(buffer, pairs, i), KEY), key))
             return text_of(buffer, item_of(buffer, pairs, i), VALUE);
     return (fl_bytes){buffer.data, 0};
 }
 
-static bool add_length(fl_type *type, int64_t length) {
-    if (type->ndim == FL_MAX_DIMS - 1 || length < 0 || length > INT32_MAX)
-        return false;
-    type->shape[type->ndim++] = length;
-    return true;
-}
-
-/* Some versions of Ray pickled the shape. It is never run: this knows the few opcodes that make a
- * tuple or a list of integers, and gives up at any other. */
-static bool read_pickled_shape(fl_bytes in, fl_type *type) {
-    static const char without_operand[] = "()]eat\x85\x86\x87\x94";
-    for (const uint8_t *code; (code = fl_bytes_take(&in, 1)) && *code;) {
-        if (*code == '.')
-            return true;
-        if (strchr(without_operand, *code))
-            continue;
-        const char *integers = "KMJ", *integer = strchr(integers, *code);
-        size_t size = integer ? (size_t)1 << (integer - integers) : 0;
-        if (*code == 0x80 || *code == 'q' || *code == 0x95) /* protocol, memo and frame */
-            size = *code == 0x95 ? 8 : 1;
-        const uint8_t *operand = size > 0 ? fl_bytes_take(&in, size) : NULL;
-        int32_t length = 0;
-        if (!operand || (integer && !add_length(type, *(int32_t *)memcpy(&length, operand, size))))
-            return false;
-    }
-    return false;
-}
-
-/* Ray's is a list, and Arrow's own an object that may also reorder the dimensions. */
-static bool read_json_shape(fl_bytes text, fl_type *type) {
-    json_t *root = json_loadb((const char *)text.data, text.size, 0, NULL);
-    json_t *shape = json_is_object(root) ? json_object_get(root, "shape") : root;
-    json_t *permutation = json_object_get(root, "permutation");
-    bool sound = json_is_array(shape);
-    for (size_t i = 0; sound && i < json_array_size(shape); i++)
-        sound = json_is_integer(json_array_get(shape, i)) &&
-                add_length(type, json_integer_value(json_array_get(shape, i))) &&
-                (i >= json_array_size(permutation) ||
-                 json_integer_value(json_array_get(permutation, i)) == (json_int_t)i);
-    json_decref(root);
-    return sound;
-}
-
 static bool find_shape(fl_bytes buffer, size_t field, fl_type *type) {
     fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
     fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
-    type->ndim = 0;
     if (fl_bytes_are(extension, "ray.data.arrow_tensor") ||
         fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
         fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
-        bool is_pickle = details.size > 0 && details.data[0] == 0x80;
-        if (is_pickle ? read_pickled_shape(details, type) : read_json_shape(details, type))
+        if (fl_arrow_tensor_shape(details, type))
             return true;
     }
-    type->ndim = 0;
-    size_t size = field_of(buffer, child_of(buffer, field, FIELD_TYPE), LIST_SIZE);
+    type->ndim = 1;
+    type->shape[0] =
+        load(buffer, field_of(buffer, child_of(buffer, field, FIELD_TYPE), LIST_SIZE), 4);
     return load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_FIXED_SIZE_LIST &&
-           add_length(type, load(buffer, size, 4));
+           type->shape[0] <= INT32_MAX;
 }
 
 typedef struct shaper {
@@ -148,7 +105,7 @@ static void shape_fields(shaper *self, size_t fields, size_t prefix, int depth) 
                 *type = shaped;
             }
         } else if (load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_STRUCT &&
-                   depth < DEEPEST) {
+                   depth < fl_limit_value(FL_LIMIT_NESTING)) {
             self->name[prefix + name.size] = '.';
             shape_fields(self, child_of(buffer, field, FIELD_CHILDREN), prefix + name.size + 1,
                          depth + 1);

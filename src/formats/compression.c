@@ -8,8 +8,11 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "base/numbers.h"
+
+#define DAMAGED(error) FL_FAIL(error, FL_ERROR_DATA, "the compressed data is damaged")
 
 struct fl_inflater {
     ZSTD_DStream *zstd; /* NULL for gzip */
@@ -38,14 +41,20 @@ void fl_inflater_destroy(fl_inflater *inflater) {
 
 bool fl_inflater_is_done(const fl_inflater *inflater) { return inflater->between_members; }
 
+static fl_status check_zstd(size_t result, fl_error *error) {
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return FL_OUT_OF_MEMORY(error);
+    return ZSTD_isError(result) ? FL_FAIL(error, FL_ERROR_DATA, "the zstd data cannot be read: %s",
+                                          ZSTD_getErrorName(result))
+                                : FL_OK;
+}
+
 static fl_status inflate_zstd(fl_inflater *inflater, fl_bytes *in, ZSTD_outBuffer *out,
                               fl_error *error) {
     while (out->pos < out->size && !(inflater->between_members && in->size == 0)) {
         ZSTD_inBuffer taken = {in->data, in->size, 0};
         size_t before = out->pos, wanted = ZSTD_decompressStream(inflater->zstd, out, &taken);
-        if (ZSTD_isError(wanted))
-            return FL_FAIL(error, FL_ERROR_DATA, "the zstd data cannot be read: %s",
-                           ZSTD_getErrorName(wanted));
+        FL_TRY(check_zstd(wanted, error));
         fl_bytes_take(in, taken.pos);
         inflater->between_members = wanted == 0;
         if (taken.pos == 0 && out->pos == before)
@@ -118,6 +127,25 @@ static bool expand_hadoop_lz4(fl_bytes in, uint8_t *out, size_t size) {
     return size == 0;
 }
 
+static fl_status expand_brotli(fl_bytes in, uint8_t *out, size_t size, fl_error *error) {
+    BrotliDecoderState *decoder = BrotliDecoderCreateInstance(NULL, NULL, NULL);
+    if (!decoder)
+        return FL_OUT_OF_MEMORY(error);
+    bool finished = BrotliDecoderDecompressStream(decoder, &in.size, &in.data, &size, &out, NULL) ==
+                    BROTLI_DECODER_RESULT_SUCCESS;
+    BrotliDecoderErrorCode code = BrotliDecoderGetErrorCode(decoder);
+    BrotliDecoderDestroyInstance(decoder);
+    if (code >= BROTLI_DECODER_ERROR_ALLOC_BLOCK_TYPE_TREES &&
+        code <= BROTLI_DECODER_ERROR_ALLOC_CONTEXT_MODES)
+        return FL_OUT_OF_MEMORY(error);
+    return finished && size == 0 ? FL_OK : DAMAGED(error);
+}
+
+bool fl_can_expand(fl_compression compression, int64_t stored_size, int64_t size) {
+    int64_t ratio = compression == FL_SNAPPY ? 32 : compression == FL_ZSTD ? 1 << 16 : 1 << 11;
+    return compression == FL_BROTLI || size / ratio <= stored_size;
+}
+
 fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out, size_t size,
                         fl_error *error) {
     size_t got = size;
@@ -127,11 +155,12 @@ fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out, s
     case FL_SNAPPY:
         sound = snappy_uncompress((const char *)in.data, in.size, (char *)out, &got) == SNAPPY_OK;
         break;
-    case FL_BROTLI:
-        sound =
-            BrotliDecoderDecompress(in.size, in.data, &got, out) == BROTLI_DECODER_RESULT_SUCCESS;
+    case FL_BROTLI: return expand_brotli(in, out, size, error);
+    case FL_ZSTD:
+        got = ZSTD_decompress(out, size, in.data, in.size);
+        FL_TRY(check_zstd(got, error));
+        sound = true;
         break;
-    case FL_ZSTD: sound = ZSTD_decompress(out, size, in.data, in.size) == size; break;
     /* Some writers gave this number to plain blocks. */
     case FL_LZ4_HADOOP:
         sound = expand_hadoop_lz4(in, out, size) || expand_lz4(in, out, size);
@@ -141,6 +170,5 @@ fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out, s
         return FL_FAIL(error, FL_ERROR_DATA, "compression number %d%s cannot be read",
                        (int)compression, (int)compression == 3 ? ", LZO," : "");
     }
-    return sound && got == size ? FL_OK
-                                : FL_FAIL(error, FL_ERROR_DATA, "the compressed data is damaged");
+    return sound && got == size ? FL_OK : DAMAGED(error);
 }

@@ -1,4 +1,4 @@
-/* Whole pages and shards, through each format's own library. */
+/* Pages and streams, through each format's own library. */
 #pragma once
 
 #include "base/bytes.h"
@@ -15,6 +15,8 @@ typedef enum fl_compression {
     FL_LZ4 = 7,
 } fl_compression;
 
+/* False if the format cannot compress so well, so that a damaged size costs no memory. */
+bool fl_can_expand(fl_compression compression, int64_t stored_size, int64_t size);
 /* The result must have exactly `size` bytes. */
 FL_CHECKED fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out,
                                    size_t size, fl_error *error);

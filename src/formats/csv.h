@@ -5,12 +5,11 @@
  * be known until every piece has been seen. */
 #pragma once
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
 #include "formats/csv_value.h"
 #include "formats/text_stream.h"
 #include "kernels/fields.h"
-
-#define FL_LONGEST_CSV_RECORD (64 * FL_MIB)
 
 /* What the user has said. Zero, or FL_AUTO where zero means something, leaves it to be guessed. */
 typedef struct fl_csv_wishes {
@@ -69,6 +68,8 @@ void fl_csv_unquote(const fl_csv_dialect *dialect, fl_vector *out, fl_bytes quot
 /* How much of the text, which begins with a record, is whole records. */
 size_t fl_csv_whole_records(const fl_csv_dialect *dialect, fl_bytes text);
 int64_t fl_count_line_ends(fl_bytes text);
+/* For text that begins with a record and has not reached its end. */
+FL_CHECKED fl_status fl_csv_check_unfinished(size_t size, fl_error *error);
 
 /* ---- csv_parse.c */
 

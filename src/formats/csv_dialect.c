@@ -26,8 +26,8 @@ void fl_csv_dialect_read(fl_reader *in, fl_csv_dialect *dialect) {
     dialect->is_padded = fl_read_small(in, 1);
     dialect->quotes_all = fl_read_small(in, 1);
     dialect->is_compressed = fl_read_small(in, 1);
-    dialect->fields = (int)fl_read_small(in, fl_min(in->end - in->at, FL_LONGEST_CSV_RECORD));
-    dialect->surplus = (int)fl_read_small(in, FL_LONGEST_CSV_RECORD);
+    dialect->fields = (int)fl_read_small(in, fl_min(in->end - in->at, FL_MOST_CSV_ROW));
+    dialect->surplus = (int)fl_read_small(in, FL_MOST_CSV_ROW);
     dialect->data_start = fl_read_small(in, FL_HUGE_SIZE);
     dialect->first_line = fl_read_small(in, FL_HUGE_SIZE);
     dialect->escapes = fl_read_small(in, 1);

@@ -1,4 +1,5 @@
 /* Which of a file's first lines are a title, and whether the next has names or values. */
+#include <jansson.h>
 #include <strings.h>
 
 #include "base/numbers.h"
@@ -173,21 +174,33 @@ static void write_name(const fl_csv_sample *sample, int record, int column, fl_v
         fl_vector_add(name, field.text.data, field.text.size);
 }
 
+/* `taken` has each name so far, with the latest number that was put after it. */
+static fl_status make_unique(fl_vector *name, json_t *taken, fl_error *error) {
+    FL_TRY(fl_vector_check(name, error));
+    json_t *copies = json_object_get(taken, name->data);
+    for (size_t length = name->size; !name->failed && json_object_get(taken, name->data);) {
+        json_integer_set(copies, json_integer_value(copies) + 1);
+        name->size = length;
+        fl_vector_print(name, "_%d", (int)json_integer_value(copies));
+    }
+    return name->failed || json_object_set_new_nocheck(taken, name->data, json_integer(1)) != 0
+               ? FL_OUT_OF_MEMORY(error)
+               : FL_OK;
+}
+
 fl_status fl_csv_name_fields(const fl_csv_sample *sample, int record, int count, fl_strings *names,
                              fl_error *error) {
     fl_vector name = {0};
+    json_t *taken = json_object();
     fl_status status = FL_OK;
     for (int column = 0; column < count && status == FL_OK; column++) {
         name.size = 0;
         write_name(sample, record, column, &name);
-        size_t length = name.size;
-        for (int copy = 2; !name.failed && fl_names_find(fl_strings_view(names), name.data) >= 0;
-             copy++) {
-            name.size = length;
-            fl_vector_print(&name, "_%d", copy);
-        }
-        status = name.failed ? FL_OUT_OF_MEMORY(error) : fl_strings_add(names, name.data, error);
+        status = make_unique(&name, taken, error);
+        if (status == FL_OK)
+            status = fl_strings_add(names, name.data, error);
     }
+    json_decref(taken);
     fl_vector_free(&name);
     return status;
 }

@@ -18,6 +18,7 @@ typedef struct walker {
     const int *targets;
     uint32_t *limits, *seen;
     bool is_in_order; /* field n is column n */
+    int64_t longest_record;
 
     const uint8_t *text; /* the strip */
     const uint32_t *ends, *next_break;
@@ -198,6 +199,7 @@ static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
     while (next < self->count) {
         if (skip_blank(self, &next))
             continue;
+        const uint8_t *start = start_of(self, next);
         record made = {fl_vector_extend(&parser->cells, row_size), 1};
         if (!made.row)
             return FL_OUT_OF_MEMORY(error);
@@ -210,6 +212,9 @@ static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
             break;
         }
         FL_TRY(status);
+        int64_t length = start_of(self, next) - 1 - start;
+        if (length > self->longest_record)
+            FL_TRY(fl_limit_check(FL_LIMIT_CSV_ROW, length, "a row", error));
         self->piece->rows++;
         self->piece->place.line += made.lines;
     }
@@ -291,6 +296,7 @@ static fl_status scan_strip(walker *self, fl_bytes strip, fl_error *error) {
 fl_status fl_csv_parse(fl_csv_parser *parser, const fl_csv_dialect *dialect, const int *targets,
                        fl_bytes text, fl_csv_piece *piece, fl_error *error) {
     walker self = {parser, dialect, piece, fl_field_kernels_for(fl_best_tiers()), targets};
+    self.longest_record = fl_limit_value(FL_LIMIT_CSV_ROW);
     FL_TRY(set_up_fields(&self, error));
     parser->cells.size = parser->heap.size = 0;
     for (size_t reach = STRIP, used = 0; text.size > 0; reach *= used > 0 ? 1 : 2) {

@@ -78,3 +78,11 @@ int64_t fl_count_line_ends(fl_bytes text) {
             text.data[i] == '\r' || (text.data[i] == '\n' && (i == 0 || text.data[i - 1] != '\r'));
     return count;
 }
+
+fl_status fl_csv_check_unfinished(size_t size, fl_error *error) {
+    /* The last byte may be half of a line's end. */
+    fl_status status = fl_limit_check(FL_LIMIT_CSV_ROW, (int64_t)size - 1, "a row", error);
+    if (status != FL_OK)
+        fl_error_append(error, ", or a quote opens a field and is never closed");
+    return status;
+}

@@ -32,12 +32,14 @@ static fl_status read_head(sniffer *self, fl_store *store, fl_object file, const
     fl_status status = fl_text_stream_open(&stream, store, file, encoding, error);
     self->head.size = 0;
     self->is_whole = false;
-    for (size_t size = HEAD_SIZE; status == FL_OK && !self->is_whole; size = self->head.size) {
-        status = fl_text_stream_read(&stream, &self->head, size, &self->is_whole, error);
+    int64_t most = fl_limit_value(FL_LIMIT_CSV_ROW) + HEAD_SIZE;
+    for (int64_t size = HEAD_SIZE; status == FL_OK && !self->is_whole && size > 0;
+         size = fl_min((int64_t)self->head.size, most - (int64_t)self->head.size)) {
+        status = fl_text_stream_read(&stream, &self->head, (size_t)size, &self->is_whole, error);
         self->rest = (fl_bytes){self->head.data, self->head.size};
         if (status == FL_ERROR_DATA)
             fl_error_prefix(error, "line %lld", 1 + (long long)fl_count_line_ends(self->rest));
-        if (fl_count_line_ends(self->rest) >= lines || self->head.size > FL_LONGEST_CSV_RECORD)
+        if (fl_count_line_ends(self->rest) >= lines)
             break;
     }
     self->dialect->is_compressed = stream.raw.inflater != NULL;
@@ -72,6 +74,10 @@ static fl_status split(sniffer *self, char delimiter, fl_error *error) {
     self->dialect->delimiter = delimiter;
     fl_bytes text = self->rest;
     size_t whole = self->is_whole ? 0 : fl_csv_whole_records(self->dialect, text);
+    if (!self->is_whole && whole == 0 && fl_csv_check_unfinished(text.size, error) != FL_OK) {
+        fl_error_prefix(error, "line %lld", line_at(self, text.data));
+        return FL_ERROR_DATA;
+    }
     text.size = whole > 0 ? whole : text.size;
     return fl_csv_sample_split(&self->sample, self->dialect, text, error);
 }

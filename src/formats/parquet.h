@@ -47,7 +47,7 @@ typedef struct fl_parquet_segment {
 
 /* Start from a zeroed one. */
 typedef struct fl_parquet_footer {
-    uint64_t hash;
+    fl_mark mark;
     fl_strings names;  /* of the leaves */
     fl_vector columns; /* of fl_parquet_column, likewise */
     fl_vector chunks;  /* of fl_parquet_segment: each leaf's in each row group */

@@ -45,7 +45,7 @@ static void lay_out(decoder *self, uint8_t *memory) {
 
 static fl_status read_dictionary(decoder *self, const fl_page_header *header, const fl_page *page,
                                  fl_error *error) {
-    if (self->dictionary ||
+    if (self->dictionary || header->values / 8 > (int64_t)page->values.size ||
         (header->encoding != FL_ENCODING_PLAIN && header->encoding != FL_ENCODING_PLAIN_DICTIONARY))
         return FL_BAD_PARQUET(error, "a column's dictionary is damaged");
     FL_TRY(fl_buffer_create(self->how.budget, header->values * (int64_t)self->value_size,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
 /* The `index`th number of `bits` bits, lowest first. What is past the end reads as 0. */
@@ -150,6 +151,7 @@ static fl_status decode_delta_bytes(const fl_decoding *how, fl_bytes in, uint32_
         before = (int64_t)shared[i] + lengths[i];
         total = fl_min(total + before, FL_HUGE_SIZE);
     }
+    FL_TRY(fl_limit_check(FL_LIMIT_PAGE, total, "a page", error));
     uint8_t *at;
     FL_TRY(keep_memory(how, total, &at, error));
     for (int64_t i = 0; i < count; at += out[i++].size) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/numbers.h"
 #include "formats/parquet_schema.h"
 
@@ -9,7 +10,6 @@
 enum { ENDING_SIZE = 8 };
 
 #define USUAL_FOOTER (64 * FL_KIB)
-#define LARGEST_FOOTER (512 * FL_MIB)
 
 typedef struct parser {
     fl_thrift in;
@@ -127,10 +127,9 @@ static fl_status measure_footer(const fl_buffer *tail, int64_t file_size, int64_
         return FL_BAD_PARQUET(error, "it is not a Parquet file, or it has been cut short%s",
                               memcmp(tail->data, "version h", 9) == 0 ? "; run git lfs pull" : "");
     *size = fl_load_le32(ending);
-    if (*size > fl_min(file_size - ENDING_SIZE - 4, LARGEST_FOOTER))
-        return FL_BAD_PARQUET(error, "its footer is damaged, or over %s",
-                              fl_format_size(LARGEST_FOOTER).text);
-    return FL_OK;
+    if (*size > file_size - ENDING_SIZE - 4)
+        return FL_BAD_PARQUET(error, "its footer is damaged");
+    return fl_limit_check(FL_LIMIT_FOOTER, *size, "its footer", error);
 }
 
 fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_store *store, fl_object file,
@@ -149,7 +148,8 @@ fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_store *store, fl_
     }
     if (status == FL_OK) {
         fl_bytes bytes = {tail->data + read - ENDING_SIZE - size, (size_t)size};
-        footer->hash = fl_hash_bytes(0, bytes.data, bytes.size);
+        footer->mark = (fl_mark){file.size - ENDING_SIZE - size, size,
+                                 fl_hash_bytes(0, bytes.data, bytes.size)};
         status = parse(&(parser){{bytes}, footer, file.size - ENDING_SIZE - size}, error);
     }
     fl_buffer_release(tail);

@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include "base/input_limits.h"
+#include "base/numbers.h"
 #include "formats/thrift.h"
 
 static void read_details(fl_thrift *in, int kind, fl_page_header *out) {
@@ -49,7 +51,9 @@ fl_status fl_page_header_read(fl_bytes bytes, fl_page_header *out, fl_error *err
         fl_error_set(error, FL_ERROR_DATA, "a page's header is damaged");
         return in.ran_out ? FL_PENDING : FL_ERROR_DATA;
     }
-    return FL_OK;
+    /* A few bytes can stand for billions of values, each of which takes up to 8 once it is read. */
+    int64_t size = fl_max(fl_max(out->size, out->stored_size), has_values ? 8 * out->values : 0);
+    return fl_limit_check(FL_LIMIT_PAGE, size, "a page", error);
 }
 
 /* In version 2 the levels come first, and are never compressed. */
@@ -62,6 +66,8 @@ static fl_status expand(fl_page *page, const fl_page_header *header, const uint8
         (fl_bytes){body + levels, (size_t)(header->stored_size - levels)};
     if (compression == FL_UNCOMPRESSED || !header->is_compressed)
         return FL_OK;
+    if (!fl_can_expand(compression, header->stored_size, header->size))
+        return FL_BAD_PARQUET(error, "a page's header is damaged");
     FL_TRY(fl_buffer_create(budget, header->size - levels, &page->expansion, error));
     page->expanded = (fl_bytes){page->expansion->data, page->expansion->size};
     return page->expanded.size == 0

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
 enum { REQUIRED, OPTIONAL, REPEATED };
-enum { DEEPEST = 64, NO_TYPE = -1 };
+enum { NO_TYPE = -1 };
 
 /* The members of the union LogicalType that matter here. */
 typedef enum meaning {
@@ -139,7 +140,7 @@ bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf) {
     return reachable && leaf->physical >= 0 && leaf->physical <= FL_PHYSICAL_FIXED_BYTES &&
            (leaf->scale < 0 || can_be_decimal(leaf->physical)) && leaf->scale <= 300 &&
            leaf->fixed_length >= 0 && leaf->item_level >= 0 &&
-           leaf->item_level <= leaf->present_level && leaf->present_level <= DEEPEST;
+           leaf->item_level <= leaf->present_level && leaf->present_level <= FL_MOST_NESTING;
 }
 
 /* What a node inherits. */
@@ -190,8 +191,9 @@ static int count_scaffolding(const element *list, const element *repeated) {
 }
 
 static fl_status walk(walker *self, ancestry above, fl_error *error) {
-    if (self->next == self->end || ++above.depth > DEEPEST)
-        return FL_BAD_PARQUET(error, "the schema is damaged, or nested over %d deep", DEEPEST);
+    if (self->next == self->end)
+        return FL_BAD_PARQUET(error, "the schema is damaged");
+    FL_TRY(fl_limit_check(FL_LIMIT_NESTING, ++above.depth, "the nesting of its columns", error));
     const element *node = self->next++;
     self->name.size = above.name_length;
     if (above.unnamed > 0)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/numbers.h"
 #include "formats/stream.h"
 #include "io/path.h"
@@ -118,6 +119,7 @@ static fl_status read_member(fl_stream *in, const header *block, int64_t size, o
                        block->kind == '2' ? "symbolic link" : "sparse file");
     if (!strchr("017", block->kind) || *fl_path_name(next->name) == '\0')
         return FL_OK;
+    FL_TRY(fl_limit_check(FL_LIMIT_ROW, size, next->name, error));
     char contents[FL_TAR_SMALL + 1] = "";
     fl_tar_member member = {next->name,
                             in->position,

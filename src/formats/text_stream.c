@@ -32,8 +32,7 @@ fl_status fl_encoding_find(const char *name, fl_label *out, fl_error *error) {
             return FL_OK;
         }
     }
-    return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no encoding \"%s\"; iconv -l lists them",
-                   name);
+    return FL_REFUSE(error, "there is no encoding \"%s\"; iconv -l lists them", name);
 }
 
 fl_status fl_text_stream_open(fl_text_stream *stream, fl_store *store, fl_object file,

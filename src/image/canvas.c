@@ -61,17 +61,9 @@ void fl_canvas_flip(fl_canvas *canvas, fl_direction direction) {
     window->mirrored = !window->mirrored;
 }
 
-fl_status fl_canvas_check_size(int64_t width, int64_t height, fl_error *error) {
-    if (width < 1 || height < 1 || fl_size_product(width, height) > FL_MAX_PIXELS)
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "the image would be %lldx%lld; it must have from 1 to %lld pixels",
-                       (long long)width, (long long)height, (long long)FL_MAX_PIXELS);
-    return FL_OK;
-}
-
 fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
                                   fl_buffer **out, fl_error *error) {
-    FL_TRY(fl_canvas_check_size(width, height, error));
+    FL_TRY(fl_image_check_size("would be", width, height, error));
     return fl_buffer_create(canvas->budget, width * height * canvas->format.channels, out, error);
 }
 
@@ -113,8 +105,8 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
     if (width == fl_canvas_length(canvas, FL_ACROSS) && height == fl_canvas_length(canvas, FL_DOWN))
         return FL_OK;
     /* Each side alone: a crop may yet keep a small part of a very long image. */
-    FL_TRY(fl_canvas_check_size(width, 1, error));
-    FL_TRY(fl_canvas_check_size(1, height, error));
+    FL_TRY(fl_image_check_size("would be", width, 1, error));
+    FL_TRY(fl_image_check_size("would be", 1, height, error));
     if (canvas->resized)
         FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
     scale_axis(&canvas->axes[stored_axis(canvas, FL_ACROSS)], width);

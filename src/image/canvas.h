@@ -92,8 +92,6 @@ FL_CHECKED fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t wi
                                              fl_buffer **out, fl_error *error);
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height);
 
-/* Refuses a size that no image may have. */
-FL_CHECKED fl_status fl_canvas_check_size(int64_t width, int64_t height, fl_error *error);
 /* Writes the result, in `format`, to `out`. */
 FL_CHECKED fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, void *out,
                                       fl_error *error);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/input_limits.h"
 #include "base/numbers.h"
 
 typedef struct signature {
@@ -59,6 +60,16 @@ static const signature *recognise(const uint8_t *data, size_t size) {
     return NULL;
 }
 
+fl_status fl_image_check_size(const char *verb, int64_t width, int64_t height, fl_error *error) {
+    fl_status status = fl_min(width, height) < 1 || fl_max(width, height) > FL_LONGEST_SIDE
+                           ? FL_FAIL(error, FL_ERROR_DATA, "a side must have from 1 to %lld pixels",
+                                     (long long)FL_LONGEST_SIDE)
+                           : fl_limit_check(FL_LIMIT_PIXELS, width * height, "that", error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "the image %s %lldx%lld", verb, (long long)width, (long long)height);
+    return status;
+}
+
 fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error) {
     if (size == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "the file is empty");
@@ -68,12 +79,7 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
                        format ? format->description : "in an unknown format");
     *image = (fl_image){format->codec, data, size, .orientation = 1, .max_shrink = 1};
     FL_TRY(format->codec->inspect(image, error));
-    if (image->width < 1 || image->height < 1 ||
-        fl_size_product(image->width, image->height) > FL_MAX_PIXELS)
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "the image is %lldx%lld; it must have from 1 to %lld pixels",
-                       (long long)image->width, (long long)image->height, (long long)FL_MAX_PIXELS);
-    return FL_OK;
+    return fl_image_check_size("is", image->width, image->height, error);
 }
 
 fl_status fl_image_take_as_labels(fl_image *image, fl_error *error) {

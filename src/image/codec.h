@@ -6,7 +6,7 @@
 #include "io/pack.h"
 #include "kernels/kernels.h"
 
-#define FL_MAX_PIXELS (INT64_C(1) << 28)
+#define FL_LONGEST_SIDE (INT64_C(1) << 28)
 
 typedef struct fl_region {
     int64_t x, y, width, height;
@@ -93,6 +93,9 @@ typedef struct fl_codec {
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
 
+/* Refuses a size that no image may have. `verb` is as in "the image is 3x2". */
+FL_CHECKED fl_status fl_image_check_size(const char *verb, int64_t width, int64_t height,
+                                         fl_error *error);
 /* Chooses the codec by content and reads the header. The bytes are borrowed. */
 FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error);
 /* Makes an open image one channel of labels: grey levels, or the numbers of a PNG's palette. */

@@ -64,7 +64,7 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
 /* Returns the number of passes. */
 static int ask_for_pixels(decoder *self) {
     png_set_read_fn(self->png, self, read_bytes);
-    png_set_user_limits(self->png, FL_MAX_PIXELS, FL_MAX_PIXELS);
+    png_set_user_limits(self->png, FL_LONGEST_SIDE, FL_LONGEST_SIDE);
     /* Profiles and text are of no use here, and can be large or broken. */
     png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(self->png, self->info);

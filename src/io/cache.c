@@ -8,15 +8,16 @@
 #include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "io/local.h"
 #include "io/path.h"
-#include "io/profile.h"
 
 #define INDEXES "indexes"
 
@@ -144,28 +145,27 @@ bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size)
     return sound;
 }
 
-static bool write_all(int file, const void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(file, (const char *)data + done, size - done);
-        if (written < 0 && errno != EINTR)
-            return false;
-        done += written > 0 ? (size_t)written : 0;
-    }
-    return true;
+bool fl_cache_has_room(int file) {
+    struct statvfs disk;
+    if (fstatvfs(file, &disk) != 0)
+        return true;
+    double unit = (double)disk.f_frsize, spare = (double)disk.f_bavail * unit;
+    return spare >= 0.05 * (double)disk.f_blocks * unit || spare >= (double)(20 * FL_GIB);
 }
 
+/* Writers take turns, so a draft that is there already was left by one that was killed. */
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size) {
-    char path[PATH_MAX], draft[PATH_MAX], ending[32];
-    snprintf(ending, sizeof ending, ".%016" PRIx64,
-             fl_hash((uint64_t)fl_now(), (uint64_t)gettid()));
+    char path[PATH_MAX], draft[PATH_MAX];
     if (!path_of(shelf, name_of(key, "").text, path) ||
-        !path_of(shelf, name_of(key, ending).text, draft))
+        !path_of(shelf, name_of(key, ".draft").text, draft))
         return false;
+    unlink(draft);
     int file = create_file(draft, O_WRONLY | O_EXCL);
     if (file < 0)
         return false;
     seal end = seal_of(key, data, size);
-    bool written = write_all(file, data, size) && write_all(file, &end, sizeof end);
+    bool written = fl_cache_has_room(file) && fl_local_write(file, 0, data, size) &&
+                   fl_local_write(file, (int64_t)size, &end, sizeof end);
     written = close(file) == 0 && written && rename(draft, path) == 0;
     if (!written)
         unlink(draft);

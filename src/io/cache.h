@@ -27,6 +27,8 @@ int64_t fl_cache_size(const char *shelf, fl_cache_key key);
 /* A damaged file is deleted. */
 bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size);
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size);
+/* A cache must not fill the disk that checkpoints go to. */
+bool fl_cache_has_room(int file);
 /* Opens a file on the shelf, with open's flags; -1 if that cannot be done. */
 int fl_cache_open(const char *shelf, const char *name, int flags);
 

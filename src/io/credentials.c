@@ -9,13 +9,17 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "base/vector.h"
 #include "io/profile.h"
+#include "io/program.h"
 
 #define RENEWAL_MARGIN (300 * FL_SECOND)
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_PERMISSION, __VA_ARGS__)
+/* Long enough for someone to answer a prompt. */
+#define LONGEST_RUN (300 * FL_SECOND)
+#define DENY(error, ...) FL_FAIL(error, FL_ERROR_PERMISSION, __VA_ARGS__)
 
 static struct {
     pthread_mutex_t lock; /* guards the rest, and is held while a program runs */
@@ -54,11 +58,11 @@ static bool copy_part(char *to, size_t size, const char *from) {
 static fl_status set_keys(fl_credentials *out, const char *key, const char *secret,
                           const char *token, const char *origin, fl_error *error) {
     if (!secret || !*secret)
-        return REFUSE(error, "%s has an access key but no secret key", origin);
+        return DENY(error, "%s has an access key but no secret key", origin);
     if (!copy_part(out->key, sizeof out->key, key) ||
         !copy_part(out->secret, sizeof out->secret, secret) ||
         !copy_part(out->token, sizeof out->token, token))
-        return REFUSE(error, "%s has credentials that are too long or hold a line break", origin);
+        return DENY(error, "%s has credentials that are too long or hold a line break", origin);
     return FL_OK;
 }
 
@@ -81,12 +85,14 @@ static const char *text_at(const json_t *object, const char *key) {
 /* The output is never quoted, since it holds the secret. */
 static fl_status run_program(const char *command, const char *origin, fl_credentials *out,
                              fl_error *error) {
-    FILE *output = popen(command, "re"); // NOLINT(cert-env33-c,bugprone-command-processor)
-    if (!output)
-        return FL_FAIL(error, FL_ERROR_IO, "%s could not be started", origin);
-    json_t *answer = json_loadf(output, 0, NULL);
-    pclose(output);
-    fl_status status = FL_OK;
+    fl_vector output = {0};
+    fl_status status = fl_program_run(command, LONGEST_RUN, &output, error);
+    json_t *answer = status == FL_OK ? json_loadb(output.data, output.size, 0, NULL) : NULL;
+    fl_vector_free(&output);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "%s", origin);
+        return status;
+    }
     if (!json_is_object(answer) || text_at(answer, "Error"))
         status = FL_FAIL(error, FL_ERROR_IO, "%s gave no credentials: %s", origin,
                          text_at(answer, "Error") ? text_at(answer, "Error")
@@ -130,33 +136,22 @@ static fl_status ask_helper(const char *profile, bool afresh, fl_credentials *ou
     return status;
 }
 
-static bool needs_helper(const char *profile) {
-    static const char *const settings[] = {"role_arn", "sso_session", "sso_start_url"};
-    char value[2048];
-    for (size_t i = 0; i < FL_COUNT(settings); i++)
-        if (fl_profile_get(profile, settings[i], value, sizeof value))
-            return true;
-    return false;
-}
-
 /* Under the lock. */
-static fl_status find_in_profile(const char *given, bool afresh, fl_credentials *out,
-                                 fl_error *error) {
-    const char *profile = fl_profile_name(given);
-    if (strcmp(profile, "default") != 0 && !fl_profile_exists(profile))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "there is no AWS profile \"%s\"", profile);
-    bool has_role =
-        needs_helper(profile) || (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"));
+static fl_status find_in_profile(const fl_profile *profile, const char *given, bool afresh,
+                                 fl_credentials *out, fl_error *error) {
+    if (strcmp(profile->name, "default") != 0 && !profile->exists)
+        return FL_REFUSE(error, "there is no AWS profile \"%s\"", profile->name);
+    bool has_role = fl_profile_get(profile, "role_arn") || fl_profile_get(profile, "sso_session") ||
+                    fl_profile_get(profile, "sso_start_url") ||
+                    (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"));
     if (has_role && !programs.helper)
-        return REFUSE(error, "AWS roles and single sign-on need botocore: pip install botocore");
-    fl_credentials saved;
-    if (!has_role && fl_profile_get(profile, "aws_access_key_id", saved.key, sizeof saved.key)) {
-        fl_profile_get(profile, "aws_secret_access_key", saved.secret, sizeof saved.secret);
-        fl_profile_get(profile, "aws_session_token", saved.token, sizeof saved.token);
-        return set_keys(out, saved.key, saved.secret, saved.token, "the AWS profile", error);
-    }
-    char command[4096];
-    if (!has_role && fl_profile_get(profile, "credential_process", command, sizeof command))
+        return DENY(error, "AWS roles and single sign-on need botocore: pip install botocore");
+    const char *key = fl_profile_get(profile, "aws_access_key_id");
+    if (!has_role && key)
+        return set_keys(out, key, fl_profile_get(profile, "aws_secret_access_key"),
+                        fl_profile_get(profile, "aws_session_token"), "the AWS profile", error);
+    const char *command = fl_profile_get(profile, "credential_process");
+    if (!has_role && command)
         return ask_program(command, "the profile's credential_process", afresh, out, error);
     return programs.helper ? ask_helper(given, afresh, out, error) : FL_OK;
 }
@@ -168,8 +163,12 @@ fl_status fl_credentials_find(const char *profile, bool afresh, fl_credentials *
         return set_keys(out, fl_environment("AWS_ACCESS_KEY_ID"),
                         fl_environment("AWS_SECRET_ACCESS_KEY"),
                         fl_environment("AWS_SESSION_TOKEN"), "the environment", error);
+    fl_profile settings = {0};
+    fl_status status = fl_profile_read(&settings, profile, error);
     pthread_mutex_lock(&programs.lock);
-    fl_status status = find_in_profile(profile, afresh, out, error);
+    if (status == FL_OK)
+        status = find_in_profile(&settings, profile, afresh, out, error);
     pthread_mutex_unlock(&programs.lock);
+    fl_profile_free(&settings);
     return status;
 }

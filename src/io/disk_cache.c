@@ -67,10 +67,12 @@ static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key,
     if (pread(ledger, &used, sizeof used, 0) != sizeof used || used < 0 || used > FL_HUGE_SIZE)
         used = sweep(cache, 0, 0);
     if (used + room > cache->cap && fl_now() >= atomic_load(&cache->next_sweep)) {
-        int64_t before = used;
+        int64_t before = used, start = fl_now();
         used = sweep(cache, used, cache->cap - fl_max(cache->cap / 4, room));
+        /* Every writer waits meanwhile, so sweeps in vain may take only a sliver of the time. */
         if (used >= before)
-            atomic_store(&cache->next_sweep, fl_now() + SWEEP_INTERVAL);
+            atomic_store(&cache->next_sweep,
+                         start + fl_max(SWEEP_INTERVAL, 500 * (fl_now() - start)));
     }
     if (used + room <= cache->cap && fl_cache_size(SHELF, key) != (int64_t)size &&
         fl_cache_write(SHELF, key, data, size))

@@ -1,11 +1,10 @@
 #include "io/glob.h"
 
-#include <fnmatch.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/parallel.h"
+#include "io/pattern.h"
 
 enum { LOOKING_THREADS = 32 };
 
@@ -22,40 +21,6 @@ static const char *find_wildcards(const char *path, size_t typed) {
     return wildcard;
 }
 
-static const char *next_segment(const char *path) {
-    const char *slash = strchr(path, '/');
-    return slash ? slash + 1 : NULL;
-}
-
-static bool is_any_depth(const char *segment) {
-    return strncmp(segment, "**", 2) == 0 && (segment[2] == '/' || segment[2] == '\0');
-}
-
-static bool segment_matches(const char *pattern, const char *path) {
-    char pattern_segment[NAME_MAX * 4] = "", name[NAME_MAX * 4] = "";
-    size_t pattern_length = strcspn(pattern, "/"), name_length = strcspn(path, "/");
-    if (pattern_length >= sizeof pattern_segment || name_length >= sizeof name)
-        return false;
-    memcpy(pattern_segment, pattern, pattern_length);
-    memcpy(name, path, name_length);
-    return fnmatch(pattern_segment, name, FNM_PERIOD) == 0;
-}
-
-/* NULL stands for the end of either. */
-static bool path_matches(const char *pattern, const char *path) {
-    for (; pattern && path; pattern = next_segment(pattern), path = next_segment(path)) {
-        if (is_any_depth(pattern)) {
-            const char *rest = next_segment(pattern);
-            while (rest && path && !path_matches(rest, path))
-                path = next_segment(path);
-            return path != NULL;
-        }
-        if (!segment_matches(pattern, path))
-            return false;
-    }
-    return !pattern && !path;
-}
-
 typedef struct matching {
     const fl_finder *finder;
     const char *root, *pattern;
@@ -68,7 +33,7 @@ static fl_status add_if_match(matching *self, const char *folder, const char *na
     if (!relative)
         return FL_OUT_OF_MEMORY(error);
     fl_status status = FL_OK;
-    if (*relative != '\0' && path_matches(self->pattern, relative)) {
+    if (*relative != '\0' && fl_pattern_matches(self->pattern, relative)) {
         self->matches++;
         char *path = fl_path_join(self->root, relative);
         entry.name = path ? path + strlen(path) - strlen(relative) : NULL;
@@ -103,15 +68,8 @@ static fl_status match(const fl_finder *finder, const char *pattern, const char 
     char *root = strndup(pattern, (size_t)(start - pattern));
     if (!root)
         return FL_OUT_OF_MEMORY(error);
-    fl_walk_options options = {finder->wants_file};
-    bool any_depth = false;
-    for (const char *segment = start; segment; segment = next_segment(segment)) {
-        options.max_depth++;
-        any_depth |= is_any_depth(segment);
-    }
-    if (any_depth)
-        options.max_depth = INT_MAX;
-
+    fl_walk_options options = {finder->wants_file, fl_pattern_depth(start), start};
+    bool any_depth = options.max_depth == INT_MAX;
     fl_vector folders = {0};
     fl_status status = fl_walk(finder->store, root, &options, &folders, error);
     if (status == FL_OK)
@@ -182,7 +140,7 @@ static bool exists_as_typed(const fl_finder *finder, const char *typed) {
 
 fl_status fl_find(const fl_finder *finder, fl_names typed, fl_error *error) {
     if (typed.count == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "no path was given");
+        return FL_REFUSE(error, "no path was given");
     fl_strings expanded = {0};
     fl_status status = FL_OK;
     for (size_t i = 0; i < typed.count && status == FL_OK; i++)

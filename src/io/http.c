@@ -6,7 +6,9 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "io/curl.h"
@@ -14,6 +16,8 @@
 enum { POLL_MS = 50, MOST_REDIRECTS = 10 };
 
 #define FIRST_GUESS_AT_SIZE (256 * FL_KIB)
+/* A page has a thousand keys, of a kilobyte at most. */
+#define LONGEST_LISTING (32 * FL_MIB)
 
 typedef struct transfer {
     const fl_request *request;
@@ -95,7 +99,23 @@ static bool keep_range(transfer *self, const char *bytes, int64_t size) {
     return !self->has_enough;
 }
 
+/* An answer that does not state its length may be a stream that never ends. */
+static fl_status check_length(const transfer *self, int64_t received, fl_error *error) {
+    int64_t length = fl_max(self->content_length, received);
+    if (!self->request->is_download)
+        return length <= LONGEST_LISTING
+                   ? FL_OK
+                   : FL_FAIL(error, FL_ERROR_IO, "the server's answer is too long for a listing");
+    FL_TRY(fl_limit_check(FL_LIMIT_DOWNLOAD, length, "its size", error));
+    return self->content_length >= 0
+               ? FL_OK
+               : fl_limit_check(FL_LIMIT_UNSIZED_DOWNLOAD, received,
+                                "an answer that does not state its length", error);
+}
+
 static bool keep_all(transfer *self, const char *bytes, int64_t size) {
+    if (check_length(self, self->received + size, &self->failure) != FL_OK)
+        return false;
     fl_buffer *body = self->response->body;
     if (!body || self->received + size > (int64_t)body->size) {
         int64_t room = self->content_length >= self->received + size
@@ -155,8 +175,8 @@ static bool sign(CURL *easy, const fl_request *request, struct curl_slist **head
 static void trust_given_authorities(CURL *easy, bool is_s3) {
     static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
     for (size_t i = 0; i < FL_COUNT(names) - !is_s3; i++) {
-        const char *file = getenv(names[i]);
-        if (file && *file)
+        const char *file = fl_environment(names[i]);
+        if (file)
             fl_curl.easy_setopt(easy, CURLOPT_CAINFO, file);
     }
 }

@@ -16,6 +16,7 @@ typedef struct fl_request {
     uint8_t *data;
     int64_t offset, length;
     fl_budget *budget;
+    bool is_download; /* and so within the limits on those */
 } fl_request;
 
 typedef struct fl_response {

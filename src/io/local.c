@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/input_limits.h"
 
 static uint64_t hash_time(uint64_t key, struct timespec time) {
     return fl_hash(fl_hash(key, (uint64_t)time.tv_sec), (uint64_t)time.tv_nsec);
@@ -55,8 +56,11 @@ static fl_status list_entry(int folder, const struct dirent *item, const fl_list
     if (fstatat(folder, name, &facts, 0) != 0 && errno != ENOENT && errno != ELOOP)
         return fl_error_from_errno(error, errno, name);
     fl_entry entry = entry_from(name, &facts);
-    if (!entry.is_folder && !surely_file && !lister->wants_file(lister->context, name))
-        return FL_OK;
+    if (!entry.is_folder && !surely_file && !lister->wants_file(lister->context, name)) {
+        entry.is_lost_folder = facts.st_mode == 0 && item->d_type == DT_LNK && !strchr(name, '.');
+        if (!entry.is_lost_folder)
+            return FL_OK;
+    }
     return lister->add(lister->context, &entry, error);
 }
 
@@ -84,32 +88,6 @@ fl_status fl_local_list(const char *path, const fl_lister *lister, fl_error *err
     return status;
 }
 
-static fl_status measure(int file, int64_t *size, fl_error *error) {
-    struct stat facts;
-    if (fstat(file, &facts) != 0)
-        return fl_error_from_errno(error, errno, "cannot read the file");
-    if (!S_ISREG(facts.st_mode))
-        return FL_FAIL(error, FL_ERROR_DATA, "it is not a regular file");
-    if (*size != FL_UNKNOWN_SIZE && facts.st_size != *size)
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "the file has changed since it was listed, from %lld bytes to %lld",
-                       (long long)*size, (long long)facts.st_size);
-    *size = facts.st_size;
-    return FL_OK;
-}
-
-/* Checks the size, or sets it if it is unknown. */
-static fl_status open_file(fl_object *object, int *out, fl_error *error) {
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    *out = open_patiently(object->path, O_NONBLOCK);
-    if (*out < 0)
-        return fl_error_from_errno(error, errno, "cannot open the file");
-    fl_status status = measure(*out, &object->size, error);
-    if (status != FL_OK)
-        close(*out);
-    return status;
-}
-
 static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t size,
                                 fl_error *error) {
     for (size_t done = 0; done < size;) {
@@ -121,6 +99,47 @@ static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t 
         done += got > 0 ? (size_t)got : 0;
     }
     return FL_OK;
+}
+
+static fl_status consult(fl_witness *witness, int file, uint32_t version, fl_error *error) {
+    if (atomic_load_explicit(&witness->version, memory_order_relaxed) == version)
+        return FL_OK;
+    fl_buffer *bytes;
+    FL_TRY(fl_buffer_create(NULL, witness->mark.size, &bytes, error));
+    fl_status status = read_open_file(file, witness->mark.offset, bytes->data, bytes->size, error);
+    if (status == FL_OK && fl_hash_bytes(0, bytes->data, bytes->size) != witness->mark.hash)
+        status = FL_FAIL(error, FL_ERROR_DATA, "the file has been replaced since it was opened");
+    if (status == FL_OK)
+        atomic_store_explicit(&witness->version, version, memory_order_relaxed);
+    fl_buffer_release(bytes);
+    return status;
+}
+
+static fl_status measure(int file, fl_object *object, fl_error *error) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return fl_error_from_errno(error, errno, "cannot read the file");
+    if (!S_ISREG(facts.st_mode))
+        return FL_FAIL(error, FL_ERROR_DATA, "it is not a regular file");
+    if (object->size != FL_UNKNOWN_SIZE && facts.st_size != object->size)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "the file has changed since it was listed, from %lld bytes to %lld",
+                       (long long)object->size, (long long)facts.st_size);
+    object->size = facts.st_size;
+    return object->witness ? consult(object->witness, file, entry_from(NULL, &facts).version, error)
+                           : FL_OK;
+}
+
+/* Checks the size, or sets it if it is unknown. */
+static fl_status open_file(fl_object *object, int *out, fl_error *error) {
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    *out = open_patiently(object->path, O_NONBLOCK);
+    if (*out < 0)
+        return fl_error_from_errno(error, errno, "cannot open the file");
+    fl_status status = measure(*out, object, error);
+    if (status != FL_OK)
+        close(*out);
+    return status;
 }
 
 fl_status fl_local_read(fl_object object, int64_t offset, void *data, size_t size,
@@ -138,7 +157,9 @@ fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **o
     int file;
     FL_TRY(open_file(&object, &file, error));
     fl_buffer *bytes = NULL;
-    fl_status status = fl_buffer_create(budget, object.size, &bytes, error);
+    fl_status status = fl_limit_check(FL_LIMIT_DOWNLOAD, object.size, "its size", error);
+    if (status == FL_OK)
+        status = fl_buffer_create(budget, object.size, &bytes, error);
     if (status == FL_OK)
         status = read_open_file(file, 0, bytes->data, bytes->size, error);
     close(file);
@@ -147,4 +168,14 @@ fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **o
     else
         fl_buffer_release(bytes);
     return status;
+}
+
+bool fl_local_write(int file, int64_t offset, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pwrite(file, (const char *)data + done, size - done, offset + (off_t)done);
+        if (count < 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
 }

@@ -10,3 +10,6 @@ FL_CHECKED fl_status fl_local_read(fl_object object, int64_t offset, void *data,
                                    fl_error *error);
 FL_CHECKED fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **out,
                                          fl_error *error);
+
+/* To an open file of our own. On failure errno says why. */
+bool fl_local_write(int file, int64_t offset, const void *data, size_t size);

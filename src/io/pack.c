@@ -10,13 +10,13 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "io/local.h"
 #include "io/pack_table.h"
 
 struct fl_pack {
@@ -125,17 +125,8 @@ static void read_keys(fl_pack *pack) {
     }
 }
 
-/* A cache must not fill the disk that checkpoints go to. */
-static bool has_disk_space(int file) {
-    struct statvfs disk;
-    if (fstatvfs(file, &disk) != 0)
-        return true;
-    double unit = (double)disk.f_frsize, spare = (double)disk.f_bavail * unit;
-    return spare >= 0.05 * (double)disk.f_blocks * unit || spare >= (double)(20 * FL_GIB);
-}
-
 static bool write_at(int file, const fl_vector *bytes, int64_t offset) {
-    return !bytes->failed && pwrite(file, bytes->data, bytes->size, offset) == (ssize_t)bytes->size;
+    return !bytes->failed && fl_local_write(file, offset, bytes->data, bytes->size);
 }
 
 /* The values leave memory when their entries are read back. */
@@ -148,7 +139,7 @@ static void write_held(fl_pack *pack) {
     fl_pack_table_export(&pack->table, facts.st_size, &values, &entries);
     pthread_mutex_unlock(&pack->lock);
     if (entries.size > 0)
-        pack->is_writable = has_disk_space(pack->values) &&
+        pack->is_writable = fl_cache_has_room(pack->values) &&
                             write_at(pack->values, &values, facts.st_size) &&
                             write_at(pack->keys, &entries, pack->keys_read);
     fl_vector_free(&values);

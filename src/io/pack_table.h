@@ -33,7 +33,7 @@ const fl_held_value *fl_pack_table_held(const fl_pack_table *table, fl_pack_entr
 bool fl_pack_table_set(fl_pack_table *table, fl_pack_entry entry);
 /* Where to write the key's value; NULL if there is no room. */
 uint8_t *fl_pack_table_hold(fl_pack_table *table, uint64_t key, size_t size);
-/* Adds the held values, or a few megabytes of them, and their entries if they go at `offset`. */
+/* Adds the held values, or 32 MiB of them, and their entries if they go at `offset`. */
 void fl_pack_table_export(const fl_pack_table *table, int64_t offset, fl_vector *values,
                           fl_vector *entries);
 void fl_pack_table_clear(fl_pack_table *table);

@@ -78,16 +78,16 @@ static fl_status resolve_url(const char *path, char **absolute, fl_error *error)
     for (size_t i = 0; i < FL_COUNT(schemes); i++)
         if (has_scheme(path, schemes[i][0]))
             return join_url(schemes[i][1], rest, absolute, error);
-    return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                   "%.*s:// paths cannot be read; only local ones, s3://, http:// and https://",
-                   (int)(rest - path), path);
+    return FL_REFUSE(error,
+                     "%.*s:// paths cannot be read; only local ones, s3://, http:// and https://",
+                     (int)(rest - path), path);
 }
 
 fl_status fl_path_resolve(const char *path, char **absolute, fl_error *error) {
     if (has_scheme(path, "file"))
         path += strlen("file://");
     if (*path == '\0')
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a path is empty");
+        return FL_REFUSE(error, "a path is empty");
     if (strncmp(path + strcspn(path, ":/"), "://", 3) == 0)
         return resolve_url(path, absolute, error);
     const char *home = getenv("HOME");
@@ -159,8 +159,7 @@ fl_status fl_expand_braces(const char *pattern, fl_strings *paths, fl_error *err
         return FL_OK;
     }
     if (fl_strings_view(paths).count >= MOST_EXPANDED_PATHS)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "braces may stand for at most %d paths",
-                       MOST_EXPANDED_PATHS);
+        return FL_REFUSE(error, "braces may stand for at most %d paths", MOST_EXPANDED_PATHS);
     return fl_strings_add(paths, pattern, error);
 }
 

@@ -1,14 +1,18 @@
 /* A profile in the AWS tools' two files, ~/.aws/credentials and ~/.aws/config. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/text.h"
 
-/* The environment variable, or NULL if it is unset or empty. */
-const char *fl_environment(const char *name);
+/* Start from a zeroed one. */
+typedef struct fl_profile {
+    const char *name;
+    bool exists;
+    fl_strings settings, values;
+} fl_profile;
 
-/* `given`, or else the one that the environment names, or else "default". */
-const char *fl_profile_name(const char *given);
-bool fl_profile_exists(const char *profile);
-/* False if the profile has no such setting, or it does not fit. */
-bool fl_profile_get(const char *profile, const char *setting, char *value, size_t size);
+/* That which is `given`, or else the one that the environment names, or else "default". It must be
+ * freed on failure too. */
+FL_CHECKED fl_status fl_profile_read(fl_profile *profile, const char *given, fl_error *error);
+void fl_profile_free(fl_profile *profile);
+/* NULL if it has no such setting. */
+const char *fl_profile_get(const fl_profile *profile, const char *setting);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/input_limits.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "io/path.h"
@@ -164,6 +165,7 @@ fl_status fl_remote_read_whole(fl_remote *remote, const char *path, fl_budget *b
     fl_cache_key key = key_of(remote, (fl_object){path, FL_UNKNOWN_SIZE}, 0, 0);
     int64_t size = fl_disk_cache_size(&remote->cache, key);
     if (size >= 0) {
+        FL_TRY(fl_limit_check(FL_LIMIT_DOWNLOAD, size, "its size", error));
         fl_buffer *kept;
         FL_TRY(fl_buffer_create(budget, size, &kept, error));
         if (fl_disk_cache_read(&remote->cache, key, kept->data, kept->size)) {
@@ -173,7 +175,8 @@ fl_status fl_remote_read_whole(fl_remote *remote, const char *path, fl_budget *b
         fl_buffer_release(kept);
     }
     fl_response response;
-    FL_TRY(fl_remote_get(remote, path, NULL, (fl_request){.budget = budget}, &response, error));
+    fl_request request = {.budget = budget, .is_download = true};
+    FL_TRY(fl_remote_get(remote, path, NULL, request, &response, error));
     fl_disk_cache_write(&remote->cache, key, response.body->data, response.body->size);
     *out = response.body;
     return FL_OK;

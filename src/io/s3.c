@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/fork.h"
 #include "base/hash.h"
 #include "io/path.h"
@@ -10,7 +11,6 @@
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define LETTERS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 
 /* Names go into the host's, so nothing in them may end it early. */
 static bool is_made_of(const char *text, const char *letters) {
@@ -26,21 +26,22 @@ fl_status fl_s3_parse(const char *path, fl_s3_path *out, fl_error *error) {
     snprintf(out->bucket, sizeof out->bucket, "%.*s", (int)length, bucket);
     out->key = bucket + length + (bucket[length] == '/');
     if (strpbrk(out->bucket, ":@"))
-        return REFUSE(error, "keys cannot be part of an S3 path; put them in AWS_ACCESS_KEY_ID and "
-                             "AWS_SECRET_ACCESS_KEY, or in a profile");
+        return FL_REFUSE(error,
+                         "keys cannot be part of an S3 path; put them in AWS_ACCESS_KEY_ID and "
+                         "AWS_SECRET_ACCESS_KEY, or in a profile");
     if (length == 0 || length >= sizeof out->bucket || !is_made_of(out->bucket, LETTERS "._"))
-        return REFUSE(error, "\"%s\" is not the name of a bucket", out->bucket);
+        return FL_REFUSE(error, "\"%s\" is not the name of a bucket", out->bucket);
     return FL_OK;
 }
 
 fl_status fl_s3_check_settings(const char *endpoint, const char *region, fl_error *error) {
     if (strpbrk(endpoint, "@?#"))
-        return REFUSE(error, "an endpoint cannot hold a password or a query");
+        return FL_REFUSE(error, "an endpoint cannot hold a password or a query");
     if (*endpoint && strncmp(endpoint, "http://", 7) != 0 && strncmp(endpoint, "https://", 8) != 0)
-        return REFUSE(error, "the endpoint must begin with https:// or http://, but is \"%s\"",
-                      endpoint);
+        return FL_REFUSE(error, "the endpoint must begin with https:// or http://, but is \"%s\"",
+                         endpoint);
     if (!is_made_of(region, LETTERS "_"))
-        return REFUSE(error, "\"%s\" is not the name of a region", region);
+        return FL_REFUSE(error, "\"%s\" is not the name of a region", region);
     return FL_OK;
 }
 
@@ -53,14 +54,17 @@ static void lock_remote(fl_remote *remote) {
     pthread_mutex_lock(&remote->lock);
 }
 
-static void find_setting(const fl_remote *remote, const char *given, const char *const names[3],
-                         char *value, size_t size) {
+static fl_status find_setting(const fl_remote *remote, const char *given,
+                              const char *const names[3], char *value, size_t size,
+                              fl_error *error) {
     const char *found = *given ? given : fl_environment(names[0]);
     found = found ? found : fl_environment(names[1]);
-    if (found)
-        snprintf(value, size, "%s", found);
-    else
-        fl_profile_get(fl_profile_name(remote->profile), names[2], value, size);
+    fl_profile profile = {0};
+    fl_status status = found ? FL_OK : fl_profile_read(&profile, remote->profile, error);
+    found = found ? found : fl_profile_get(&profile, names[2]);
+    snprintf(value, size, "%s", found ? found : "");
+    fl_profile_free(&profile);
+    return status;
 }
 
 static const char *const endpoint_names[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL",
@@ -68,7 +72,7 @@ static const char *const endpoint_names[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOIN
 
 uint64_t fl_s3_hash_endpoint(const fl_remote *remote) {
     char endpoint[sizeof remote->endpoint];
-    find_setting(remote, remote->endpoint, endpoint_names, endpoint, sizeof endpoint);
+    find_setting(remote, remote->endpoint, endpoint_names, endpoint, sizeof endpoint, NULL);
     return fl_hash_text(0, endpoint);
 }
 
@@ -76,10 +80,11 @@ static fl_status settle(fl_remote *remote, fl_error *error) {
     if (remote->settled)
         return FL_OK;
     char *endpoint = remote->found_endpoint, *region = remote->found_region;
-    find_setting(remote, remote->endpoint, endpoint_names, endpoint, sizeof remote->found_endpoint);
-    find_setting(remote, remote->region,
-                 (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", "region"}, region,
-                 FL_REGION_SIZE);
+    FL_TRY(find_setting(remote, remote->endpoint, endpoint_names, endpoint,
+                        sizeof remote->found_endpoint, error));
+    FL_TRY(find_setting(remote, remote->region,
+                        (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", "region"}, region,
+                        FL_REGION_SIZE, error));
     FL_TRY(fl_s3_check_settings(endpoint, region, error));
     for (size_t length = strlen(endpoint); length > 0 && endpoint[length - 1] == '/';)
         endpoint[--length] = '\0';
@@ -92,6 +97,8 @@ static fl_status settle(fl_remote *remote, fl_error *error) {
 static fl_status renew_credentials(fl_remote *remote, bool afresh, fl_error *error) {
     fl_credentials found;
     FL_TRY(fl_credentials_find(remote->profile, afresh, &found, error));
+    if (!*found.key && *remote->credentials.key)
+        return FL_FAIL(error, FL_ERROR_PERMISSION, "the AWS credentials can no longer be found");
     remote->credentials = found;
     remote->credentials_found_at = fl_now();
     return FL_OK;

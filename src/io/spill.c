@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "io/cache.h"
-#include "io/profile.h"
+#include "io/local.h"
 
 #define SHELF "spill"
 
@@ -48,14 +49,9 @@ void fl_spill_close(int spill) {
 
 fl_status fl_spill_write(int spill, int64_t offset, const void *data, size_t size,
                          fl_error *error) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pwrite(spill, (const char *)data + done, size - done, offset + (int64_t)done);
-        if (count < 0 && errno != EINTR)
-            return fail(errno, "cannot write the rows that do not fit in memory", error);
-        done += count > 0 ? (size_t)count : 0;
-    }
-    return FL_OK;
+    return fl_local_write(spill, offset, data, size)
+               ? FL_OK
+               : fail(errno, "cannot write the rows that do not fit in memory", error);
 }
 
 fl_status fl_spill_read(int spill, int64_t offset, void *data, size_t size, fl_error *error) {

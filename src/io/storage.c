@@ -11,8 +11,6 @@
 #include "io/path.h"
 #include "io/s3.h"
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 /* One connection to S3 gives about 100 MB/s, so a longer range is fetched in parts at once. */
 #define PART_SIZE (8 * FL_MIB)
 
@@ -31,7 +29,7 @@ static fl_status stat_path(fl_store *store, const char *path, fl_entry *out, fl_
 static fl_status list_folder(fl_store *store, const char *folder, const fl_lister *lister,
                              fl_error *error) {
     if (fl_path_is_web(folder))
-        return REFUSE(error, "a web server cannot be listed; name the files");
+        return FL_REFUSE(error, "a web server cannot be listed; name the files");
     return fl_path_is_remote(folder) ? fl_s3_list(remote_of(store), folder, lister, error)
                                      : fl_local_list(folder, lister, error);
 }
@@ -136,7 +134,7 @@ static const fl_store_class storage_class = {stat_path, list_folder, read_range,
 static fl_status copy_option(const char *name, const char *value, char *to, size_t size,
                              fl_error *error) {
     if ((size_t)snprintf(to, size, "%s", value ? value : "") >= size)
-        return REFUSE(error, "%s may have at most %zu bytes", name, size - 1);
+        return FL_REFUSE(error, "%s may have at most %zu bytes", name, size - 1);
     return FL_OK;
 }
 
@@ -149,10 +147,10 @@ static fl_status take_options(fl_remote *remote, const fl_storage_options *optio
         copy_option("profile", options->profile, remote->profile, sizeof remote->profile, error));
     FL_TRY(fl_s3_check_settings(remote->endpoint, remote->region, error));
     if (options->retries < 0 || options->disk_cache < 0)
-        return REFUSE(error, "retries and disk_cache cannot be negative");
+        return FL_REFUSE(error, "retries and disk_cache cannot be negative");
     if (!(options->timeout > 0 && options->timeout <= 86400))
-        return REFUSE(error, "timeout must be over 0 and at most 86400 seconds, not %g",
-                      options->timeout);
+        return FL_REFUSE(error, "timeout must be over 0 and at most 86400 seconds, not %g",
+                         options->timeout);
     remote->anonymous = options->anonymous;
     remote->retries = options->retries;
     remote->patience = (int64_t)(options->timeout * FL_SECOND);

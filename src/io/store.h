@@ -8,6 +8,7 @@
 typedef struct fl_entry {
     const char *name; /* when listing */
     bool is_folder;
+    bool is_lost_folder; /* a broken link that is named as one would be */
     int64_t size;
     uint32_t version;  /* of a file: from its ETag or its time of change; 0 if it has none */
     uint64_t identity; /* of a folder: equal for all paths that lead to it */
@@ -22,12 +23,25 @@ typedef struct fl_lister {
 
 #define FL_UNKNOWN_SIZE (-1)
 
-/* As it was listed. One that has changed since is an error, though locally only the size counts,
- * since each machine may have its own copy. */
+/* A part of a file that is unlikely to stay the same if any other changes. */
+typedef struct fl_mark {
+    int64_t offset, size;
+    uint64_t hash;
+} fl_mark;
+
+typedef struct fl_witness {
+    fl_mark mark;
+    _Atomic uint32_t version; /* the latest in which the mark was found */
+} fl_witness;
+
+/* As it was listed. One that has changed since is an error. A local file's version does not show
+ * that, since each machine may have its own copy and files get touched: its size must be the same,
+ * and its mark if it has a witness. */
 typedef struct fl_object {
     const char *path;
     int64_t size;
     uint32_t version;
+    fl_witness *witness; /* optional */
 } fl_object;
 
 typedef struct fl_read {

@@ -1,10 +1,12 @@
 #include "io/walk.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/interrupt.h"
+#include "io/pattern.h"
 
 enum { LISTING_THREADS = 32 };
 
@@ -12,7 +14,7 @@ enum { LISTING_THREADS = 32 };
 typedef struct walk {
     fl_references references; /* the caller, and each unfinished visit */
     fl_store *store;
-    char *root;
+    char *root, *pattern;
     fl_walk_options options;
     atomic_long files;
     atomic_bool stopped; /* set under the lock */
@@ -33,6 +35,7 @@ typedef struct visit {
     uint64_t identity;
     int depth;
     fl_walked_folder folder;
+    fl_label broken_link; /* the name of one */
 } visit;
 
 bool fl_is_system_file(const char *name) {
@@ -69,6 +72,7 @@ static void drop_walk(walk *walk) {
     pthread_mutex_destroy(&walk->lock);
     fl_storage_release(walk->store);
     free(walk->root);
+    free(walk->pattern);
     free(walk);
 }
 
@@ -110,6 +114,10 @@ static fl_status add_entry(void *context, const fl_entry *entry, fl_error *error
     walk *walk = self->walk;
     if (atomic_load_explicit(&walk->stopped, memory_order_relaxed))
         return FL_FAIL(error, FL_ERROR_CANCELLED, "the listing was cancelled");
+    if (entry->is_lost_folder) {
+        snprintf(self->broken_link.text, sizeof self->broken_link.text, "%s", entry->name);
+        return FL_OK;
+    }
     if (!entry->is_folder) {
         fl_walked_file file = {self->folder.names.size, entry->size, entry->version};
         fl_vector_add(&self->folder.files, &file, sizeof file);
@@ -118,7 +126,8 @@ static fl_status add_entry(void *context, const fl_entry *entry, fl_error *error
         FL_TRY(fl_vector_check(&self->folder.files, error));
         return fl_vector_check(&self->folder.names, error);
     }
-    if (is_system_folder(entry->name) || self->depth >= walk->options.max_depth)
+    if (is_system_folder(entry->name) || self->depth >= walk->options.max_depth ||
+        (walk->pattern && !fl_pattern_allows(walk->pattern, self->depth, entry->name)))
         return FL_OK;
     for (const visit *ancestor = self; ancestor; ancestor = ancestor->parent)
         if (ancestor->identity == entry->identity)
@@ -199,7 +208,12 @@ static int compare_folders(const void *first, const void *second) {
 
 static fl_status collect_folders(walk *walk, fl_vector *folders, fl_error *error) {
     for (fl_link *link = walk->visits.next; link != &walk->visits; link = link->next) {
-        fl_walked_folder *folder = &FL_CONTAINER(link, visit, link)->folder;
+        visit *done = FL_CONTAINER(link, visit, link);
+        fl_walked_folder *folder = &done->folder;
+        if (*done->broken_link.text)
+            fl_warn(
+                "%s: the link \"%s%s%s\" leads nowhere, so anything that it should hold is missing",
+                walk->root, folder->path, *folder->path ? "/" : "", done->broken_link.text);
         fl_vector_add(folders, folder, sizeof *folder);
         FL_TRY(fl_vector_check(folders, error));
         *folder = (fl_walked_folder){0};
@@ -210,7 +224,7 @@ static fl_status collect_folders(walk *walk, fl_vector *folders, fl_error *error
 }
 
 static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
-    if (!walk->root)
+    if (!walk->root || (walk->options.pattern && !walk->pattern))
         return FL_OUT_OF_MEMORY(error);
     fl_entry top;
     fl_status status = walk->store->class->stat(walk->store, walk->root, &top, error);
@@ -231,6 +245,7 @@ fl_status fl_walk(fl_store *store, const char *root, const fl_walk_options *opti
         return FL_OUT_OF_MEMORY(error);
     walk->store = fl_store_retain(store);
     walk->root = strdup(root);
+    walk->pattern = options->pattern ? strdup(options->pattern) : NULL;
     walk->options = *options;
     pthread_mutex_init(&walk->lock, NULL);
     fl_condition_init(&walk->finished);

@@ -21,7 +21,8 @@ typedef struct fl_walked_folder {
 
 typedef struct fl_walk_options {
     bool (*wants_file)(const char *name);
-    int max_depth; /* 0 lists the root alone */
+    int max_depth;       /* 0 lists the root alone */
+    const char *pattern; /* optional; folders that can hold no match for it are passed over */
 } fl_walk_options;
 
 /* Adds an fl_walked_folder to `folders` for each folder. The root comes first, then its subfolders

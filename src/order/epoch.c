@@ -22,8 +22,8 @@ struct fl_epoch {
 
 static fl_status refuse_tail(const fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
-    return FL_FAIL(
-        error, FL_ERROR_ARGUMENT,
+    return FL_REFUSE(
+        error,
         "%lld rows%s cannot give each of %lld ranks %lld %s without an empty batch; pass "
         "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
         (long long)epoch->rows_left, epoch->from.rows > 0 ? " left in the epoch" : "",
@@ -55,10 +55,10 @@ static fl_status open_stint(fl_stints *stints, int64_t world_size, fl_error *err
     if (count > 0 && stints->items[count - 1].world_size == world_size)
         return FL_OK;
     if (count == FL_MAX_STINTS)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the world size has changed %d times in this epoch, which is the limit; "
-                       "finish it on %lld ranks or go on to the next with set_epoch",
-                       count - 1, (long long)stints->items[count - 1].world_size);
+        return FL_REFUSE(error,
+                         "the world size has changed %d times in this epoch, which is the limit; "
+                         "finish it on %lld ranks or go on to the next with set_epoch",
+                         count - 1, (long long)stints->items[count - 1].world_size);
     stints->items[stints->count++] = (fl_stint){world_size, 0};
     return FL_OK;
 }

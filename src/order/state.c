@@ -55,45 +55,46 @@ typedef struct saved_state {
     json_t *worlds;
 } saved_state;
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
     json_error_t problem;
     json_int_t version;
     if (json_unpack_ex(root, &problem, 0, "{s:I}", "version", &version) != 0)
-        return REFUSE(error, "this is not a loader's state: %s", problem.text);
+        return FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
     if (version != STATE_VERSION)
-        return REFUSE(error,
-                      "the state has format version %lld, and Feedline " FL_VERSION
-                      " reads version %d; upgrade Feedline",
-                      version, STATE_VERSION);
+        return FL_REFUSE(error,
+                         "the state has format version %lld, and Feedline " FL_VERSION
+                         " reads version %d; upgrade Feedline",
+                         version, STATE_VERSION);
     if (json_unpack_ex(root, &problem, 0, "{s:s, s:I, s:s, s:s, s:I, s:I, s:I, s:o}", "data",
                        &saved->data, "rows", &saved->rows, "shuffle", &saved->shuffle, "seed",
                        &saved->seed, "window", &saved->window, "epoch", &saved->epoch, "position",
                        &saved->position, "worlds", &saved->worlds) != 0)
-        return REFUSE(error, "the state is damaged: %s", problem.text);
+        return FL_REFUSE(error, "the state is damaged: %s", problem.text);
     return FL_OK;
 }
 
 static fl_status match_order(const saved_state *saved, uint64_t data, bool any_shuffle,
                              fl_order *order, fl_error *error) {
     if (saved->rows != order->rows)
-        return REFUSE(error, "the state is from other data: that had %lld rows, and this has %lld",
-                      saved->rows, (long long)order->rows);
+        return FL_REFUSE(error,
+                         "the state is from other data: that had %lld rows, and this has %lld",
+                         saved->rows, (long long)order->rows);
     if (strcmp(saved->data, format_hash(data).text) != 0)
-        return REFUSE(error, "the state is from other data: it has as many rows, but the names or "
-                             "sizes of the files differ, or which rows were taken, their order or "
-                             "their weights");
+        return FL_REFUSE(error,
+                         "the state is from other data: it has as many rows, but the names or "
+                         "sizes of the files differ, or which rows were taken, their order or "
+                         "their weights");
     int64_t shuffle =
         fl_names_find((fl_names){shuffle_names, FL_COUNT(shuffle_names)}, saved->shuffle);
     if (any_shuffle && (shuffle == FL_SHUFFLE_GLOBAL || shuffle == FL_SHUFFLE_WINDOW))
         order->shuffle = (fl_shuffle)shuffle;
     if (shuffle != order->shuffle)
-        return REFUSE(error, "the state was saved with shuffle \"%s\", and this loader has \"%s\"",
-                      saved->shuffle, fl_shuffle_name(order->shuffle));
+        return FL_REFUSE(error,
+                         "the state was saved with shuffle \"%s\", and this loader has \"%s\"",
+                         saved->shuffle, fl_shuffle_name(order->shuffle));
     if (strcmp(saved->seed, format_seed(order->seed).text) != 0)
-        return REFUSE(error, "the state was saved with seed=%s, and this loader has seed=%s",
-                      saved->seed, format_seed(order->seed).text);
+        return FL_REFUSE(error, "the state was saved with seed=%s, and this loader has seed=%s",
+                         saved->seed, format_seed(order->seed).text);
     if (order->window > 0 && saved->window > 0)
         order->window = fl_min(saved->window, FL_HUGE_SIZE);
     return FL_OK;
@@ -122,13 +123,13 @@ fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_or
     json_error_t problem;
     json_t *root = json_loads(json, 0, &problem);
     if (!root)
-        return REFUSE(error, "this is not a loader's state: %s", problem.text);
+        return FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
     saved_state saved;
     fl_status status = unpack(root, &saved, error);
     if (status == FL_OK)
         status = match_order(&saved, data, any_shuffle, order, error);
     if (status == FL_OK && !read_position(&saved, order, position))
-        status = REFUSE(error, "the state is damaged: its position is not one in this dataset");
+        status = FL_REFUSE(error, "the state is damaged: its position is not one in this dataset");
     json_decref(root);
     return status;
 }

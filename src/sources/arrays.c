@@ -67,14 +67,13 @@ static fl_status add_array(fl_source *source, const fl_strided_array *array, fl_
     for (int i = 0; is_sound && i < array->ndim; i++)
         is_sound = array->shape[i] >= 0;
     if (!is_sound || (!array->data && fl_shape_bytes(array->dtype, array->ndim, array->shape) > 0))
-        return FL_FAIL(
-            error, FL_ERROR_ARGUMENT,
-            "column \"%s\" must be an array of numbers with 1 to %d dimensions, rows first",
+        return FL_REFUSE(
+            error, "column \"%s\" must be an array of numbers with 1 to %d dimensions, rows first",
             array->name, FL_MAX_DIMS);
     if (fl_schema_count(&source->schema) > 0 && array->shape[0] != source->rows)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "column \"%s\" has %lld rows, but \"%s\" has %lld",
-                       array->name, (long long)array->shape[0], fl_schema_name(&source->schema, 0),
-                       (long long)source->rows);
+        return FL_REFUSE(error, "column \"%s\" has %lld rows, but \"%s\" has %lld", array->name,
+                         (long long)array->shape[0], fl_schema_name(&source->schema, 0),
+                         (long long)source->rows);
     fl_type type = {array->dtype, array->ndim - 1};
     memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
     source->rows = array->shape[0];
@@ -94,9 +93,7 @@ static fl_status take_arrays(arrays_source *self, const fl_arrays *given, fl_err
         items[i] = given->items[i];
         items[i].name = NULL;
     }
-    return given->count > 0
-               ? FL_OK
-               : FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset needs at least one array");
+    return given->count > 0 ? FL_OK : FL_REFUSE(error, "a dataset needs at least one array");
 }
 
 fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_error *error) {
@@ -118,8 +115,7 @@ static fl_status load(fl_reader *in, fl_source **out, fl_error *error) {
     FL_TRY(fl_reader_check(in, error));
     fl_arrays given = FL_ARRAYS_OPTIONS;
     if (!in->relinker.arrays || !in->relinker.arrays(in->relinker.context, tag, &given))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the saved dataset has arrays, and none were given for them");
+        return FL_REFUSE(error, "the saved dataset has arrays, and none were given for them");
     return fl_arrays_open(&given, out, error);
 }
 

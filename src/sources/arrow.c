@@ -110,7 +110,7 @@ static fl_status sample_rows(fl_source *source, fl_error *error) {
 
 fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_error *error) {
     if (!stream || !stream->release)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the Arrow stream has been used up already");
+        return FL_REFUSE(error, "the Arrow stream has been used up already");
     struct ArrowSchema schema;
     int code = stream->get_schema(stream, &schema);
     if (code != 0)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "sources/files.h"
 #include "video/video.h"
 
@@ -35,12 +36,12 @@ static fl_status probe_file(void *context, int64_t file, bool patient, fl_error 
     int64_t count = status == FL_OK ? fl_clips_count(self->rule, &timeline) : 0;
     fl_listed_clip first = {(int32_t)file, .count = (int32_t)fl_clamp(count, 1, FL_MOST_PACKETS)};
     if (count > FL_MOST_PACKETS)
-        status = FL_FAIL(error, FL_ERROR_ARGUMENT, "at that fps it would have %lld clips",
-                         (long long)count);
+        status = FL_REFUSE(error, "at that fps it would have %lld clips", (long long)count);
     if (status == FL_OK)
         add_clips(self->rule, &timeline, first, &self->clips[file]);
     fl_timeline_free(&timeline);
-    if (status == FL_ERROR_DATA || status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION) {
+    /* A broken file is one bad row. A missing one might come back, and lose its other clips. */
+    if (status == FL_ERROR_DATA) {
         fl_vector_add(&self->clips[file], &first, sizeof first);
         status = FL_OK;
     }

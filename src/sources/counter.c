@@ -6,8 +6,7 @@
 
 fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error) {
     if (rows < 0 || rows > FL_HUGE_SIZE)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "a dataset cannot have %lld rows",
-                       (long long)rows);
+        return FL_REFUSE(error, "a dataset cannot have %lld rows", (long long)rows);
     fl_source *source = calloc(1, sizeof *source);
     if (!source)
         return FL_OUT_OF_MEMORY(error);

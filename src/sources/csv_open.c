@@ -7,8 +7,6 @@
 #include "base/parallel.h"
 #include "sources/csv_source.h"
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 typedef struct opener {
     fl_csv_source *source;
     const fl_csv_options *options;
@@ -30,23 +28,24 @@ static bool is_csv(const char *name) {
 static fl_status read_wishes(const fl_csv_options *options, fl_csv_wishes *out, fl_error *error) {
     const char *delimiter = options->delimiter, *decimal = options->decimal;
     if (delimiter && (strlen(delimiter) != 1 || strchr("\"\r\n", *delimiter) || *delimiter & 0x80))
-        return REFUSE(error,
-                      "delimiter must be one ASCII character, other than a quote or a line "
-                      "break, not \"%s\"",
-                      delimiter);
+        return FL_REFUSE(error,
+                         "delimiter must be one ASCII character, other than a quote or a line "
+                         "break, not \"%s\"",
+                         delimiter);
     if (decimal && strcmp(decimal, ".") != 0 && strcmp(decimal, ",") != 0)
-        return REFUSE(error, "decimal must be \".\" or \",\", not \"%s\"", decimal);
+        return FL_REFUSE(error, "decimal must be \".\" or \",\", not \"%s\"", decimal);
     if (options->escape && strcmp(options->escape, "\\") != 0 && strcmp(options->escape, "\"") != 0)
-        return REFUSE(error, "escape must be a backslash or a quote, not \"%s\"", options->escape);
+        return FL_REFUSE(error, "escape must be a backslash or a quote, not \"%s\"",
+                         options->escape);
     if (options->skip_rows < FL_AUTO || options->skip_rows > FL_HUGE_SIZE ||
         options->memory_limit < FL_AUTO)
-        return REFUSE(error, "skip_rows and memory_limit cannot be negative");
+        return FL_REFUSE(error, "skip_rows and memory_limit cannot be negative");
     if (options->typed_columns.count != options->dtypes.count)
-        return REFUSE(error, "there are %zu dtypes for %zu columns", options->dtypes.count,
-                      options->typed_columns.count);
+        return FL_REFUSE(error, "there are %zu dtypes for %zu columns", options->dtypes.count,
+                         options->typed_columns.count);
     if ((options->names.items && options->names.count == 0) ||
         (options->columns.items && options->columns.count == 0))
-        return REFUSE(error, "names and columns cannot be empty");
+        return FL_REFUSE(error, "names and columns cannot be empty");
     *out = (fl_csv_wishes){.header = options->header == FL_AUTO ? FL_AUTO : options->header != 0,
                            .skip_rows = options->skip_rows,
                            .quoting = options->quoting,
@@ -60,19 +59,14 @@ static fl_status read_wishes(const fl_csv_options *options, fl_csv_wishes *out, 
     return options->encoding ? fl_encoding_find(options->encoding, &out->encoding, error) : FL_OK;
 }
 
-static fl_status name_file(const opener *self, int64_t file, fl_status status, fl_error *error) {
-    if (status != FL_OK)
-        fl_error_prefix(error, "%s", fl_files_object(&self->source->files, file).path);
-    return status;
-}
-
 static fl_status sniff_file(void *context, int64_t file, fl_error *error) {
     const opener *self = context;
     const fl_files *files = &self->source->files;
-    return name_file(self, file,
-                     fl_csv_sniff(files->store, fl_files_object(files, file), &self->wishes,
-                                  &self->source->layouts[file].dialect, &self->names[file], error),
-                     error);
+    return fl_files_blame(&self->source->files, file,
+                          fl_csv_sniff(files->store, fl_files_object(files, file), &self->wishes,
+                                       &self->source->layouts[file].dialect, &self->names[file],
+                                       error),
+                          error);
 }
 
 static fl_names fields_of(const opener *self, int64_t file) {
@@ -81,12 +75,7 @@ static fl_names fields_of(const opener *self, int64_t file) {
 
 static fl_status find_field(fl_names fields, const char *name, int64_t *out, fl_error *error) {
     *out = fl_names_find(fields, name);
-    if (*out >= 0)
-        return FL_OK;
-    fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", name);
-    for (size_t i = 0; i < fields.count; i++)
-        fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", fields.items[i]);
-    return FL_ERROR_COLUMN;
+    return *out >= 0 ? FL_OK : fl_no_such_column(name, fields, error);
 }
 
 static fl_status give_type(fl_csv_column *column, const char *dtype, fl_error *error) {
@@ -104,10 +93,11 @@ static fl_status give_type(fl_csv_column *column, const char *dtype, fl_error *e
     else if (fl_dtype_parse(dtype, &column->dtype))
         column->mode = FL_CSV_AS_NUMBER;
     else
-        return REFUSE(error,
-                      "the dtype of column \"%s\" must be \"text\", \"date\", \"timestamp\" or a "
-                      "number's, such as \"float32\", not \"%s\"",
-                      column->name, dtype);
+        return FL_REFUSE(
+            error,
+            "the dtype of column \"%s\" must be \"text\", \"date\", \"timestamp\" or a "
+            "number's, such as \"float32\", not \"%s\"",
+            column->name, dtype);
     return FL_OK;
 }
 
@@ -168,12 +158,12 @@ static fl_status lay_out(const opener *self, fl_error *error) {
             continue;
         fl_status status =
             source->columns ? FL_OK : choose_columns(self, fields_of(self, file), error);
-        FL_TRY(name_file(self, file, status == FL_OK ? match_fields(self, file, error) : status,
-                         error));
+        FL_TRY(fl_files_blame(&self->source->files, file,
+                              status == FL_OK ? match_fields(self, file, error) : status, error));
     }
-    return source->columns
-               ? FL_OK
-               : name_file(self, 0, FL_FAIL(error, FL_ERROR_DATA, "it is empty"), error);
+    return source->columns ? FL_OK
+                           : fl_files_blame(&self->source->files, 0,
+                                            FL_FAIL(error, FL_ERROR_DATA, "it is empty"), error);
 }
 
 static fl_status open_all(opener *self, fl_names paths, fl_error *error) {

@@ -32,6 +32,7 @@ typedef struct feed {
     /* These belong to the piece whose turn it is. */
     fl_text_stream stream;
     fl_vector rest;
+    size_t next_look; /* the size at which a long `rest` is looked through again */
 } feed;
 
 typedef struct team {
@@ -148,6 +149,24 @@ static fl_bytes text_of(const worker *self) {
                       self->text.size - self->start};
 }
 
+/* A record that is longer than a piece is gathered in `rest`, and looked through only when that has
+ * doubled. FL_PENDING if it goes on. */
+static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
+    fl_vector *rest = &feed->rest;
+    fl_vector_add(rest, text_of(self).data, text_of(self).size);
+    self->text.size = self->start;
+    FL_TRY(fl_vector_check(rest, error));
+    if (rest->size < feed->next_look)
+        return FL_PENDING;
+    feed->next_look = 0;
+    if (fl_csv_whole_records(dialect_of(self->team, self->place.file),
+                             (fl_bytes){rest->data, rest->size}) > 0)
+        return FL_OK;
+    FL_TRY(fl_csv_check_unfinished(rest->size, error));
+    feed->next_look = (size_t)fl_min(2 * (int64_t)rest->size, fl_limit_value(FL_LIMIT_CSV_ROW) + 2);
+    return FL_PENDING;
+}
+
 /* Puts the rest of the piece before in front, and leaves this one's for the next. */
 static fl_status cut_piece(worker *self, fl_vector *rest, bool is_last, fl_error *error) {
     size_t size = text_of(self).size;
@@ -163,11 +182,8 @@ static fl_status cut_piece(worker *self, fl_vector *rest, bool is_last, fl_error
     fl_bytes text = text_of(self);
     size_t whole =
         is_last ? text.size : fl_csv_whole_records(dialect_of(self->team, self->place.file), text);
-    if (text.size - whole > FL_LONGEST_CSV_RECORD)
-        return FL_FAIL(
-            error, FL_ERROR_DATA,
-            "a row is over the limit of %s, or a quote opens a field and is never closed",
-            fl_format_size(FL_LONGEST_CSV_RECORD).text);
+    if (rest->size > HEADROOM)
+        fl_vector_free(rest);
     rest->size = 0;
     fl_vector_add(rest, text.data + whole, text.size - whole);
     self->text.size = self->start + whole;
@@ -199,8 +215,11 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
                            fl_count_line_ends(text_of(self));
     if (has_ended)
         status = FL_FAIL(error, FL_ERROR_CANCELLED, "an earlier piece has failed");
+    if (status == FL_OK && !is_last && feed->rest.size > text_of(self).size)
+        status = gather_long_record(self, feed, error);
     if (status == FL_OK)
         status = cut_piece(self, &feed->rest, is_last, error);
+    status = status == FL_PENDING ? FL_OK : status;
     if (is_last)
         close_feed(feed);
 
@@ -349,8 +368,11 @@ static fl_status run_team(team *self, fl_error *error) {
     const fl_files *files = &self->source->files;
     int64_t bytes = 0;
     for (int64_t file = 0; file < self->file_count; file++) {
-        self->feeds[file].ended = dialect_of(self, file)->fields == 0;
-        bytes += fl_files_object(files, file).size;
+        const fl_csv_dialect *dialect = dialect_of(self, file);
+        int64_t size = fl_files_object(files, file).size;
+        self->feeds[file].ended =
+            dialect->fields == 0 || (is_plain(dialect) && dialect->data_start >= size);
+        bytes += size;
     }
     /* On a network, threads mostly wait. */
     int64_t threads = fl_max(fl_machine_cpus(1), fl_files_are_remote(files) ? 8 : 1);

@@ -7,7 +7,6 @@
 #include "base/interrupt.h"
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "base/parallel.h"
 #include "io/glob.h"
 
 typedef struct collector {
@@ -194,6 +193,12 @@ const char *fl_files_relative(const fl_files *files, int64_t index) {
     return fl_files_object(files, index).path + file_at(files, index)->relative;
 }
 
+fl_status fl_files_blame(const fl_files *files, int64_t index, fl_status status, fl_error *error) {
+    if (status != FL_OK && status != FL_PENDING)
+        fl_error_prefix(error, "%s", fl_files_object(files, index).path);
+    return status;
+}
+
 bool fl_files_are_remote(const fl_files *files) {
     for (int64_t i = 0; i < fl_files_count(files); i++)
         if (fl_path_is_remote(fl_files_object(files, i).path))
@@ -222,37 +227,4 @@ fl_cache_key fl_files_key(const fl_files *files, int64_t index, const char *purp
 
 int64_t fl_opening_threads(bool is_remote) {
     return is_remote ? 32 : fl_clamp(2 * fl_machine_cpus(1), 4, 32);
-}
-
-typedef struct sharing {
-    const fl_shared_work *work;
-    int64_t *left;
-    atomic_long left_count;
-} sharing;
-
-static fl_status try_piece(void *context, int64_t index, fl_error *error) {
-    sharing *self = context;
-    fl_status status = self->work->run(self->work->context, index, false, error);
-    if (status == FL_PENDING)
-        self->left[atomic_fetch_add(&self->left_count, 1)] = index;
-    return status == FL_PENDING ? FL_OK : status;
-}
-
-static fl_status await_piece(void *context, int64_t index, fl_error *error) {
-    const sharing *self = context;
-    return self->work->run(self->work->context, self->left[index], true, error);
-}
-
-fl_status fl_share_work(const fl_shared_work *work, fl_error *error) {
-    sharing self = {work, calloc((size_t)work->count + 1, sizeof(int64_t))};
-    if (!self.left)
-        return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_parallel_run(
-        &(fl_parallel){work->doing, work->count, work->threads, try_piece, &self}, error);
-    if (status == FL_OK)
-        status = fl_parallel_run(&(fl_parallel){work->doing, atomic_load(&self.left_count),
-                                                work->threads, await_piece, &self},
-                                 error);
-    free(self.left);
-    return status;
 }

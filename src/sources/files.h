@@ -36,21 +36,14 @@ static inline int64_t fl_files_count(const fl_files *files) {
 
 fl_object fl_files_object(const fl_files *files, int64_t index);
 const char *fl_files_relative(const fl_files *files, int64_t index);
+/* Puts the file's path before the message of a failure, and returns `status`. */
+FL_CHECKED fl_status fl_files_blame(const fl_files *files, int64_t index, fl_status status,
+                                    fl_error *error);
 bool fl_files_are_remote(const fl_files *files);
 /* A hash of the relative paths and the sizes. */
 uint64_t fl_files_identity(const fl_files *files);
 /* For an index of this version of a file. `purpose` names its kind and format. */
 fl_cache_key fl_files_key(const fl_files *files, int64_t index, const char *purpose);
 
-typedef struct fl_shared_work {
-    const char *doing;
-    int64_t count, threads;
-    /* Returns FL_PENDING if, not being `patient`, it has left the piece to another process. */
-    fl_status (*run)(void *context, int64_t index, bool patient, fl_error *error);
-    void *context;
-} fl_shared_work;
-
-/* Does the pieces that nobody else is doing, and then waits for the rest. */
-FL_CHECKED fl_status fl_share_work(const fl_shared_work *work, fl_error *error);
 /* Enough to open files with, which on a network is mostly waiting. */
 int64_t fl_opening_threads(bool is_remote);

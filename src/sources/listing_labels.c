@@ -50,8 +50,7 @@ static fl_status index_classes(class_index *index, fl_names classes, fl_error *e
     for (size_t label = classes.count; label-- > 0;) {
         int64_t place = fl_names_search(fl_strings_view(&index->sorted), classes.items[label]);
         if (index->labels[place] > 0)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" is in classes twice",
-                           classes.items[label]);
+            return FL_REFUSE(error, "\"%s\" is in classes twice", classes.items[label]);
         index->labels[place] = (int64_t)label;
     }
     return FL_OK;
@@ -61,15 +60,14 @@ static fl_status label_folder(fl_listing *listing, fl_listed_folder *folder,
                               const class_index *index, fl_error *error) {
     const char *path = fl_listing_text(listing, folder->path);
     if (folder->label == FL_FLAT_FOLDER)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "%s has no class folders, but other paths have; read it separately", path);
+        return FL_REFUSE(error, "%s has no class folders, but other paths have; read it separately",
+                         path);
     const char *relative = fl_listing_text(listing, folder->relative);
     char name[NAME_MAX * 4];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(relative, "/"), relative);
     int64_t place = fl_names_search(fl_strings_view(&index->sorted), name);
     if (place < 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s: \"%s\" is not among the classes given", path,
-                       name);
+        return FL_REFUSE(error, "%s: \"%s\" is not among the classes given", path, name);
     folder->label = index->labels[place];
     index->used[folder->label] = true;
     return FL_OK;

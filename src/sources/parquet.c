@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "order/split.h"
 #include "sources/parquet_source.h"
 
@@ -46,8 +47,14 @@ static fl_range plan(const fl_source *source, int column, int64_t row, bool scat
                       segment->rows,   fl_parquet_decoded_size(&at.part->leaf, segment)};
 }
 
+static fl_object object_of(const fl_parquet_source *self, int64_t file) {
+    fl_object object = fl_files_object(&self->files, file);
+    object.witness = &self->witnesses[file];
+    return object;
+}
+
 static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MAX]) {
-    return fl_files_object(&parquet_of(source)->files, file);
+    return object_of(parquet_of(source), file);
 }
 
 static const fl_parquet_track *track_of_block(const fl_parquet_source *self, int64_t block) {
@@ -155,19 +162,20 @@ static fl_status build_index(void *context, fl_vector *entries, fl_error *error)
     const indexing *self = context;
     const fl_files *files = &self->source->files;
     const fl_parquet_segment *segment = &self->part->segment;
+    int64_t needed = segment->length + fl_parquet_decoded_size(&self->part->leaf, segment);
+    if (needed > self->memory)
+        return FL_REFUSE(
+            error,
+            "indexing it takes %s, but memory_limit is %s; raise that, or run `feedline "
+            "index` first",
+            fl_format_size(needed).text, fl_format_size(self->memory).text);
     if (self->part->leaf.is_typeless) {
         for (int64_t row = 0; row < segment->rows; row++)
             fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_IS_NULL}, sizeof(fl_parquet_entry));
         return FL_OK;
     }
-    int64_t needed = segment->length + fl_parquet_decoded_size(&self->part->leaf, segment);
-    if (needed > self->memory)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "indexing it takes %s, but memory_limit is %s; raise that, or run `feedline "
-                       "index` first",
-                       fl_format_size(needed).text, fl_format_size(self->memory).text);
     fl_buffer *stored;
-    FL_TRY(fl_store_read(files->store, fl_files_object(files, self->part->file), segment->offset,
+    FL_TRY(fl_store_read(files->store, object_of(self->source, self->part->file), segment->offset,
                          segment->length, &stored, error));
     fl_status status = fl_parquet_index(&self->part->leaf, segment, stored, entries, error);
     fl_buffer_release(stored);
@@ -224,6 +232,7 @@ static void destroy(fl_source *source) {
     }
     free(self->tracks);
     free(self->first_rows);
+    free(self->witnesses);
     fl_vector_free(&self->summaries);
     fl_files_free(&self->files);
 }

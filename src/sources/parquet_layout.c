@@ -67,11 +67,14 @@ static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
     fl_source *source = &self->base;
     int64_t count = fl_files_count(&self->files);
     self->first_rows = calloc((size_t)count, sizeof *self->first_rows);
-    if (!self->first_rows)
+    self->witnesses = calloc((size_t)count, sizeof *self->witnesses);
+    if (!self->first_rows || !self->witnesses)
         return FL_OUT_OF_MEMORY(error);
     const fl_parquet_file *files = self->summaries.data;
     for (int64_t i = 0; i < count; i++) {
         self->first_rows[i] = source->rows;
+        self->witnesses[i] =
+            (fl_witness){files[i].footer, fl_files_object(&self->files, i).version};
         if (!is_size(files[i].rows) || !is_size(source->rows += files[i].rows))
             return FL_BAD_PARQUET(error, "the files claim too many rows");
     }

@@ -3,10 +3,9 @@
 
 #include "base/interrupt.h"
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "sources/parquet_source.h"
 #include "sources/partitions.h"
-
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 
 static bool is_parquet(const char *name) {
     static const char *const extensions[] = {"parquet", "parq", "pq", "pqt"};
@@ -47,7 +46,7 @@ static bool is_within(const char *name, const char *wanted) {
 
 static fl_status add_name(opener *self, const char *name, fl_error *error) {
     if (fl_names_find(fl_strings_view(&self->names), name) >= 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "two columns are called \"%s\"", name);
+        return FL_REFUSE(error, "two columns are called \"%s\"", name);
     return fl_strings_add(&self->names, name, error);
 }
 
@@ -60,20 +59,17 @@ static fl_status choose_named(opener *self, const fl_parquet_footer *footer, con
         if (is_exact ? strcmp(names.items[i], wanted) != 0 : !is_within(names.items[i], wanted))
             continue;
         if (column_at(footer, (int64_t)i)->refusal)
-            return REFUSE(error,
-                          "column \"%s\" is %s, which read_parquet cannot read; read it with "
-                          "pyarrow, flatten it, and use from_arrow",
-                          names.items[i], column_at(footer, (int64_t)i)->refusal);
+            return FL_REFUSE(error,
+                             "column \"%s\" is %s, which read_parquet cannot read; read it with "
+                             "pyarrow, flatten it, and use from_arrow",
+                             names.items[i], column_at(footer, (int64_t)i)->refusal);
         FL_TRY(add_name(self, names.items[i], error));
     }
     if (fl_strings_view(&self->names).count > before)
         return FL_OK;
     if (fl_names_find(fl_strings_view(&self->partition_keys), wanted) >= 0)
         return add_name(self, wanted, error);
-    fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", wanted);
-    for (size_t i = 0; i < names.count; i++)
-        fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", names.items[i]);
-    return FL_ERROR_COLUMN;
+    return fl_no_such_column(wanted, names, error);
 }
 
 static fl_status choose_all(opener *self, const fl_parquet_footer *footer, fl_error *error) {
@@ -114,7 +110,7 @@ static fl_status choose_columns(opener *self, const fl_parquet_footer *footer, f
         FL_TRY(choose_all(self, footer, error));
     fl_names names = fl_strings_view(&self->names);
     if (names.count == 0)
-        return REFUSE(error, "there is no column to read");
+        return FL_REFUSE(error, "there is no column to read");
     fl_parquet_source *source = self->source;
     source->tracks = calloc(names.count, sizeof *source->tracks);
     self->found = calloc((size_t)fl_files_count(&source->files), names.count * sizeof *self->found);
@@ -176,12 +172,13 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
                               bool patient, fl_error *error) {
     const fl_parquet_source *source = self->source;
     ((fl_parquet_file *)source->summaries.data)[file] =
-        (fl_parquet_file){footer->rows, footer->hash};
+        (fl_parquet_file){footer->rows, footer->mark};
     FL_TRY(check_classes(self, footer, error));
     fl_names leaves = fl_strings_view(&footer->names);
     for (int track = 0; track < source->track_count; track++) {
         const char *name = fl_strings_view(&self->names).items[track];
-        int64_t leaf = fl_names_find(leaves, name);
+        bool is_in_place = (size_t)track < leaves.count && strcmp(leaves.items[track], name) == 0;
+        int64_t leaf = is_in_place ? track : fl_names_find(leaves, name);
         found_column *found = &self->found[file * source->track_count + track];
         if (source->tracks[track].is_partition)
             continue;
@@ -196,15 +193,9 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
         for (size_t i = (size_t)leaf; i < FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
              i += leaves.count)
             FL_TRY(add_chunk((split_job){&source->files, file, &found->column.leaf, &chunks[i]},
-                             footer->hash, patient, &found->segments, error));
+                             footer->mark.hash, patient, &found->segments, error));
     }
     return FL_OK;
-}
-
-static fl_status name_file(const opener *self, int64_t file, fl_status status, fl_error *error) {
-    if (status != FL_OK && status != FL_PENDING)
-        fl_error_prefix(error, "%s", fl_files_object(&self->source->files, file).path);
-    return status;
 }
 
 static fl_status read_footer(const opener *self, int64_t file, fl_parquet_footer *footer,
@@ -222,7 +213,7 @@ static fl_status open_file(void *context, int64_t file, bool patient, fl_error *
     if (status == FL_OK)
         status = find_columns(self, file, &footer, patient, error);
     fl_parquet_footer_free(&footer);
-    return name_file(self, file, status, error);
+    return fl_files_blame(&self->source->files, file, status, error);
 }
 
 /* ---- All of them together */
@@ -237,9 +228,7 @@ static bool widen(fl_parquet_column *column, const fl_parquet_column *other) {
     if (column->type.ndim != other->type.ndim || column->leaf.time_unit != other->leaf.time_unit ||
         memcmp(column->type.shape, other->type.shape, sizeof other->type.shape) != 0)
         return false;
-    if (ours != theirs)
-        column->type.dtype =
-            fl_dtype_is_float(ours) || fl_dtype_is_float(theirs) ? FL_FLOAT64 : FL_INT64;
+    column->type.dtype = fl_dtype_for_both(ours, theirs);
     return ours == theirs || (fl_dtype_is_number(ours) && fl_dtype_is_number(theirs));
 }
 
@@ -251,15 +240,15 @@ static fl_status join_track(const opener *self, int track, fl_type *type, fl_err
         const found_column *found = &self->found[file * source->track_count + track];
         fl_label before = fl_type_label(&joined.type);
         if (!widen(&joined, &found->column))
-            return name_file(self, file,
-                             FL_BAD_PARQUET(error,
-                                            "column \"%s\" is %s here but %s in the files before%s",
-                                            fl_strings_view(&self->names).items[track],
-                                            fl_type_label(&found->column.type).text, before.text,
-                                            joined.leaf.time_unit != found->column.leaf.time_unit
-                                                ? ", or counts time in other units"
-                                                : ""),
-                             error);
+            return fl_files_blame(
+                &self->source->files, file,
+                FL_BAD_PARQUET(error, "column \"%s\" is %s here but %s in the files before%s",
+                               fl_strings_view(&self->names).items[track],
+                               fl_type_label(&found->column.type).text, before.text,
+                               joined.leaf.time_unit != found->column.leaf.time_unit
+                                   ? ", or counts time in other units"
+                                   : ""),
+                error);
         nullable |= found->column.leaf.present_level > (found->column.leaf.item_level > 0);
         const fl_parquet_segment *segments = found->segments.data;
         for (size_t i = 0; i < FL_VECTOR_COUNT(&found->segments, fl_parquet_segment); i++)
@@ -284,7 +273,7 @@ static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options
         status = choose_columns(self, &first, options->columns, error);
     self->first_width = fl_strings_view(&first.names).count;
     fl_parquet_footer_free(&first);
-    FL_TRY(name_file(self, 0, status, error));
+    FL_TRY(fl_files_blame(&self->source->files, 0, status, error));
 
     int64_t count = fl_files_count(&source->files);
     for (int64_t file = 0; file < count; file++)

@@ -1,6 +1,7 @@
 #include "sources/shard_index.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,8 @@ typedef struct scanner {
     fl_tar_visitor visitor;
     fl_vector names, members;
     int64_t left_out;
+    json_t *places; /* of the first `entered` members, by name */
+    size_t entered;
 } scanner;
 
 static const char *without_dot_slash(const char *name) {
@@ -39,17 +42,33 @@ static size_t add_name(scanner *self, const char *name, const char *dot) {
     return extension;
 }
 
-/* tar stores a file that it has met before as a link to that. */
-static const scanned *find_target(const scanner *self, const char *name) {
+/* The key and the extension, with the zero between them. */
+static size_t name_size(const char *key) { return strlen(key) + 1 + strlen(key + strlen(key) + 1); }
+
+/* tar stores a file that it has met before as a link to that. Most archives have none, so members
+ * are entered in the table only when one comes. */
+static fl_status follow_link(scanner *self, const char *link, scanned *out, fl_error *error) {
     const scanned *members = self->members.data;
-    for (size_t i = FL_VECTOR_COUNT(&self->members, scanned); i-- > 0;) {
-        const char *key = (const char *)self->names.data + members[i].key;
-        size_t length = strlen(key);
-        if (strncmp(name, key, length) == 0 && name[length] == '.' &&
-            strcasecmp(name + length + 1, key + length + 1) == 0)
-            return &members[i];
+    self->places = self->places ? self->places : json_object();
+    for (; self->entered < FL_VECTOR_COUNT(&self->members, scanned); self->entered++) {
+        const char *key = (const char *)self->names.data + members[self->entered].key;
+        if (json_object_setn_new_nocheck(self->places, key, name_size(key),
+                                         json_integer((json_int_t)self->entered)) != 0)
+            return FL_OUT_OF_MEMORY(error);
     }
-    return NULL;
+    const char *name = without_dot_slash(link), *dot = strchr(fl_path_name(name), '.');
+    size_t start = self->names.size;
+    if (dot)
+        add_name(self, name, dot);
+    FL_TRY(fl_vector_check(&self->names, error));
+    const json_t *place =
+        dot ? json_object_getn(self->places, (char *)self->names.data + start, strlen(name)) : NULL;
+    self->names.size = start;
+    if (!place)
+        return FL_FAIL(error, FL_ERROR_DATA, "it is a link to %s, which is no sample's member",
+                       link);
+    *out = members[json_integer_value(place)];
+    return FL_OK;
 }
 
 static fl_status add_member(fl_tar_visitor *visitor, const fl_tar_member *member, fl_error *error) {
@@ -70,12 +89,11 @@ static fl_status add_member(fl_tar_visitor *visitor, const fl_tar_member *member
         .offset = member->offset, .size = member->size, .header_hash = member->header_hash};
     if (member->contents)
         memcpy(found.contents, member->contents, sizeof found.contents);
-    if (member->link_name) {
-        const scanned *target = find_target(self, without_dot_slash(member->link_name));
-        if (!target)
-            return FL_FAIL(error, FL_ERROR_DATA, "%s is a link to %s, which is no sample's member",
-                           name, member->link_name);
-        found = *target;
+    fl_status status =
+        member->link_name ? follow_link(self, member->link_name, &found, error) : FL_OK;
+    if (status != FL_OK) {
+        fl_error_prefix(error, "%s", name);
+        return status;
     }
     found.key = self->names.size;
     found.extension = add_name(self, name, dot);
@@ -141,6 +159,7 @@ fl_status fl_shard_index_build(fl_store *store, fl_object file, fl_vector *index
         group_samples(self.members.data, FL_VECTOR_COUNT(&self.members, scanned), self.names.data);
     if (status == FL_OK)
         write_index(&self, inflated_size, index);
+    json_decref(self.places);
     fl_vector_free(&self.names);
     fl_vector_free(&self.members);
     return status;

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
+#include "base/parallel.h"
 #include "order/split.h"
 #include "sources/tar_source.h"
 

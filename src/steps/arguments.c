@@ -29,8 +29,7 @@ fl_status fl_arguments_open(fl_arguments *arguments, const char *json, char **ca
 fl_status fl_arguments_close(fl_arguments *arguments, fl_status status, fl_error *error) {
     void *unknown = json_object_iter(arguments->remaining);
     if (status == FL_OK && unknown)
-        status = FL_FAIL(error, FL_ERROR_ARGUMENT, "it has no argument \"%s\"",
-                         json_object_iter_key(unknown));
+        status = FL_REFUSE(error, "it has no argument \"%s\"", json_object_iter_key(unknown));
     json_decref(arguments->remaining);
     return status;
 }

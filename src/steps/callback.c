@@ -12,10 +12,10 @@ static fl_status check_callback(fl_callback_step *self, const char *name, fl_err
     if (!callback->name)
         return FL_OUT_OF_MEMORY(error);
     if (!callback->run)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s has no function to run", callback->name);
+        return FL_REFUSE(error, "%s has no function to run", callback->name);
     if (callback->concurrency < 1 || callback->concurrency > MAX_CONCURRENCY)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "concurrency must be from 1 to %d, not %d",
-                       MAX_CONCURRENCY, callback->concurrency);
+        return FL_REFUSE(error, "concurrency must be from 1 to %d, not %d", MAX_CONCURRENCY,
+                         callback->concurrency);
     return FL_OK;
 }
 
@@ -167,9 +167,8 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     uint64_t context = (uint64_t)fl_read_number(in);
     FL_TRY(fl_reader_check(in, error));
     if (!in->relinker.callback || !in->relinker.callback(in->relinker.context, context, &callback))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "the saved dataset calls %s, and no function was given for it",
-                       callback.name);
+        return FL_REFUSE(error, "the saved dataset calls %s, and no function was given for it",
+                         callback.name);
     fl_callback_step *self;
     FL_TRY(fl_callback_step_create(&callback, &self, error));
     fl_status status = fl_read_names(in, &self->reads, error);

@@ -11,9 +11,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     if (!fl_dtype_is_number(type->dtype))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs numbers, not %s%s",
-                       fl_dtype_name(type->dtype),
-                       type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
+        return FL_REFUSE(error, "it needs numbers, not %s%s", fl_dtype_name(type->dtype),
+                         type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
     type->dtype = ((const cast *)step)->dtype;
     type->nullable &= type->ndim > 0 || !fl_dtype_is_float(type->dtype);
     return FL_OK;

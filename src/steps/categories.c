@@ -112,13 +112,11 @@ static fl_status add_keys(fl_tally *keys, const json_t *list, fl_error *error) {
         fl_key_room room;
         fl_bytes key = fl_key_from_json(json_array_get(list, i), &room);
         if (!key.data)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                           "a class or a category must be a string or a number");
+            return FL_REFUSE(error, "a class or a category must be a string or a number");
         int64_t before = fl_tally_size(keys);
         FL_TRY(fl_tally_add(keys, key, 1, error));
         if (fl_tally_size(keys) == before)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" is named twice",
-                           fl_key_label(key).text);
+            return FL_REFUSE(error, "\"%s\" is named twice", fl_key_label(key).text);
     }
     return FL_OK;
 }

@@ -13,11 +13,10 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     if (is_pixels(type))
         FL_TRY(fl_image_type_of(type, &image, error));
     else if (type->ndim != 3 && image.frames == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "it needs an image shaped (C, H, W), or a clip of them, not %s",
-                       fl_type_label(type).text);
+        return FL_REFUSE(error, "it needs an image shaped (C, H, W), or a clip of them, not %s",
+                         fl_type_label(type).text);
     if (type->layout == FL_LAYOUT_CHANNELS_LAST)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "the channels are already last");
+        return FL_REFUSE(error, "the channels are already last");
     image.channels_last = true;
     *type = fl_type_of_image(&image);
     return FL_OK;

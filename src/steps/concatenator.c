@@ -18,9 +18,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     concatenator *self = (concatenator *)step;
     self->into = json_string_value(fl_argument_json(arguments, "into"));
     self->dtype = FL_FLOAT32;
-    return self->into
-               ? fl_argument_dtype(arguments, false, &self->dtype, error)
-               : FL_FAIL(error, FL_ERROR_ARGUMENT, "into must be the name of the new column");
+    return self->into ? fl_argument_dtype(arguments, false, &self->dtype, error)
+                      : FL_REFUSE(error, "into must be the name of the new column");
 }
 
 static bool suits(const fl_fitted *step, const fl_type *type) { return type->ndim <= 1; }
@@ -45,9 +44,8 @@ static fl_status check_column(const fl_fitted *step, const void *state, fl_type 
     int64_t width = *(const int64_t *)state;
     return width == 0 || width == items_in(type)
                ? FL_OK
-               : FL_FAIL(error, FL_ERROR_ARGUMENT,
-                         "it was fitted on %lld numbers in a row, not on %s", (long long)width,
-                         fl_type_label(type).text);
+               : FL_REFUSE(error, "it was fitted on %lld numbers in a row, not on %s",
+                           (long long)width, fl_type_label(type).text);
 }
 
 fl_type fl_concatenator_empty_type(const fl_fitted *step) {

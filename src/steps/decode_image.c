@@ -19,9 +19,9 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_BYTES)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "it needs encoded bytes, not %s; put it before the other image steps",
-                       fl_type_label(type).text);
+        return FL_REFUSE(error,
+                         "it needs encoded bytes, not %s; put it before the other image steps",
+                         fl_type_label(type).text);
     int channels = ((const decode_image *)step)->channels;
     *type = fl_type_of_image(&(fl_image_type){FL_UINT8, channels, FL_UNEVEN, FL_UNEVEN, false});
     return FL_OK;

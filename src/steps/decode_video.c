@@ -25,8 +25,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_BYTES || type->ndim != 0)
-        return FL_FAIL(
-            error, FL_ERROR_ARGUMENT, "it needs encoded bytes, not %s%s", fl_type_label(type).text,
+        return FL_REFUSE(
+            error, "it needs encoded bytes, not %s%s", fl_type_label(type).text,
             type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it" : "");
     *type = fl_type_of_clips(&((const fl_clip_step *)step)->rule);
     return FL_OK;

@@ -38,7 +38,7 @@ static void destroy(fl_step *step) {
 
 static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_TEXT || type->ndim != 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs text, not %s", fl_type_label(type).text);
+        return FL_REFUSE(error, "it needs text, not %s", fl_type_label(type).text);
     *type = (fl_type){.dtype = FL_BYTES};
     return FL_OK;
 }

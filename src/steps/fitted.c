@@ -43,7 +43,7 @@ static fl_status configure(fl_fitted *self, fl_error *error) {
     fl_arguments arguments = {json_copy(self->options)};
     if (!json_is_object(arguments.remaining)) {
         json_decref(arguments.remaining);
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "its options must be a JSON object");
+        return FL_REFUSE(error, "its options must be a JSON object");
     }
     fl_status status = FL_OK;
     if (self->base.class != &fl_label_encoder_class.base) {
@@ -136,8 +136,7 @@ void fl_fitted_destroy(fl_step *step) {
 
 static fl_status check_type(const fl_fitted *step, const fl_type *type, fl_error *error) {
     const char *needed = fl_fitted_class_of(step)->objection(step, type);
-    return needed ? FL_FAIL(error, FL_ERROR_ARGUMENT, "it needs %s, not %s", needed,
-                            fl_type_label(type).text)
+    return needed ? FL_REFUSE(error, "it needs %s, not %s", needed, fl_type_label(type).text)
                   : FL_OK;
 }
 
@@ -162,13 +161,12 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
         if (schema && !type)
             FL_TRY(fl_schema_require(schema, names.items[i], &column, error));
         if (!type && fl_names_find(names, names.items[i]) < (int64_t)i)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "\"%s\" is named twice", names.items[i]);
+            return FL_REFUSE(error, "\"%s\" is named twice", names.items[i]);
         FL_TRY(fl_strings_add(columns, names.items[i], error));
     }
     return fl_strings_view(columns).count > 0
                ? FL_OK
-               : FL_FAIL(error, FL_ERROR_ARGUMENT,
-                         "it has no column to work on; name some in columns=");
+               : FL_REFUSE(error, "it has no column to work on; name some in columns=");
 }
 
 fl_status fl_fitted_choose(const fl_fitted *step, const fl_schema *schema, fl_strings *columns,

@@ -22,8 +22,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     for (int i = 0; i < 2; i++) {
         self->sizes[i] = (int64_t)sizes.values[i % sizes.count];
         if (self->sizes[i] % 2 == 0)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT, "kernel_size must be odd, not %lld",
-                           (long long)self->sizes[i]);
+            return FL_REFUSE(error, "kernel_size must be odd, not %lld", (long long)self->sizes[i]);
     }
     step->is_random = self->sigma.low != self->sigma.high;
     return fl_check_order("sigma", self->sigma, error);

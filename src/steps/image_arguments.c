@@ -24,8 +24,8 @@ fl_status fl_argument_filter(fl_arguments *arguments, fl_filter *out, fl_error *
     bool antialias = true;
     FL_TRY(fl_argument_flag(arguments, "antialias", &antialias, error));
     if (!antialias && *out != FL_FILTER_NEAREST)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "antialias cannot be turned off: as in Pillow, resizing always antialiases");
+        return FL_REFUSE(
+            error, "antialias cannot be turned off: as in Pillow, resizing always antialiases");
     return FL_OK;
 }
 
@@ -45,8 +45,8 @@ fl_status fl_argument_probability(fl_arguments *arguments, double *out, fl_error
 
 fl_status fl_check_order(const char *name, fl_interval interval, fl_error *error) {
     if (interval.low > interval.high)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s must give the least first, not (%g, %g)", name,
-                       interval.low, interval.high);
+        return FL_REFUSE(error, "%s must give the least first, not (%g, %g)", name, interval.low,
+                         interval.high);
     return FL_OK;
 }
 
@@ -56,8 +56,7 @@ fl_status fl_argument_interval(fl_arguments *arguments, const char *name,
     FL_TRY(fl_argument_numbers(arguments, name, rule, &given, error));
     double first = given.values[0];
     if (given.count == 1 && first < 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s must be %s, not %g", name, rule->expected,
-                       first);
+        return FL_REFUSE(error, "%s must be %s, not %g", name, rule->expected, first);
     *out = given.count == 1 ? (fl_interval){fmax(out->low - first, rule->low), out->high + first}
                             : (fl_interval){first, given.values[1]};
     return fl_check_order(name, *out, error);

@@ -22,21 +22,21 @@ fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *er
         return FL_OK;
     }
     if (type->dtype != FL_UINT8)
-        return FL_FAIL(
-            error, FL_ERROR_ARGUMENT, "it needs encoded images or uint8 pixels, not %s%s",
-            fl_type_label(type).text,
+        return FL_REFUSE(
+            error, "it needs encoded images or uint8 pixels, not %s%s", fl_type_label(type).text,
             type->layout != FL_LAYOUT_UNKNOWN ? "; put it before Normalize or Cast"
             : type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it"
                                      : "");
     *out = fl_name_dimensions(type, type->shape);
     if (type->ndim < 2 || type->ndim > 4 || (type->ndim == 4 && out->frames == 0) ||
         !fl_is_channel_count(out->channels))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), or clips shaped (T, "
-                       "C, H, W) or "
-                       "(T, H, W, C), with the same 1, 3 or 4 channels in every row, not %s; "
-                       "convert images of mixed modes to one first",
-                       fl_type_label(type).text);
+        return FL_REFUSE(
+            error,
+            "it needs pixels shaped (C, H, W), (H, W, C) or (H, W), or clips shaped (T, "
+            "C, H, W) or "
+            "(T, H, W, C), with the same 1, 3 or 4 channels in every row, not %s; "
+            "convert images of mixed modes to one first",
+            fl_type_label(type).text);
     /* Results are C,H,W unless ChannelsLast has asked otherwise. */
     out->channels_last = type->layout == FL_LAYOUT_CHANNELS_LAST;
     return FL_OK;
@@ -72,8 +72,8 @@ fl_status fl_bind_values(const char *name, int count, fl_type *type, fl_error *e
     fl_image_type image;
     FL_TRY(fl_image_type_of(type, &image, error));
     if (count > 1 && count != image.channels)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "%s has %d values, for %lld channels", name, count,
-                       (long long)image.channels);
+        return FL_REFUSE(error, "%s has %d values, for %lld channels", name, count,
+                         (long long)image.channels);
     *type = fl_type_of_image(&image);
     return FL_OK;
 }
@@ -91,7 +91,7 @@ static fl_status fold_and_render(fl_painter *painter, int64_t frame, fl_canvas *
     }
     int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
     if (!painter->out) {
-        FL_TRY(fl_canvas_check_size(width, height, error));
+        FL_TRY(fl_image_check_size("would be", width, height, error));
         fl_type type =
             fl_type_of_image(&(fl_image_type){format->dtype, format->channels, height, width,
                                               format->channels_last, painter->frames});
@@ -133,7 +133,7 @@ fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, i
     if (value.dtype == FL_BYTES)
         return fl_image_open(out, value.data, value.size, error);
     fl_image_type type = fl_name_dimensions(&column->type, value.shape);
-    FL_TRY(fl_canvas_check_size(type.width, type.height, error));
+    FL_TRY(fl_image_check_size("would be", type.width, type.height, error));
     if (value.size == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
     *frames = type.frames;

@@ -11,10 +11,9 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     const char *column = json_string_value(fl_argument_json(arguments, "column"));
     self->classes = fl_argument_json(arguments, "classes");
     if (!column)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "column must be the name of one column");
+        return FL_REFUSE(error, "column must be the name of one column");
     if (self->classes && json_array_size(self->classes) == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "classes must be a list of one or more strings or numbers");
+        return FL_REFUSE(error, "classes must be a list of one or more strings or numbers");
     self->base.base.names_columns = true;
     return fl_strings_add(&self->base.base.named, column, error);
 }

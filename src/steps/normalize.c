@@ -29,9 +29,9 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     FL_TRY(fl_image_type_of(type, &image, error));
     if ((self->mean.count > 1 && self->mean.count != image.channels) ||
         (self->deviation.count > 1 && self->deviation.count != image.channels))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "mean has %d values and std has %d, but the image's channels number %lld",
-                       self->mean.count, self->deviation.count, (long long)image.channels);
+        return FL_REFUSE(error,
+                         "mean has %d values and std has %d, but the image's channels number %lld",
+                         self->mean.count, self->deviation.count, (long long)image.channels);
     image.dtype = self->dtype;
     *type = fl_type_of_image(&image);
     return FL_OK;

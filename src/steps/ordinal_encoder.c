@@ -20,8 +20,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
                               error));
     return way == self->unknown.count
                ? FL_OK
-               : FL_FAIL(error, FL_ERROR_ARGUMENT,
-                         "handle_unknown=\"use_encoded_value\" and unknown_value go together");
+               : FL_REFUSE(error,
+                           "handle_unknown=\"use_encoded_value\" and unknown_value go together");
 }
 
 static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,

@@ -55,9 +55,9 @@ static fl_status configure_rand(fl_step *step, fl_arguments *arguments, fl_error
     FL_TRY(fl_argument_number(arguments, "num_ops", &rule, &self->operations, error));
     FL_TRY(fl_argument_number(arguments, "magnitude", &rule, &self->magnitude, error));
     if (self->magnitude >= self->bins)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "magnitude is %g, but must be below num_magnitude_bins, which is %g",
-                       self->magnitude, self->bins);
+        return FL_REFUSE(error,
+                         "magnitude is %g, but must be below num_magnitude_bins, which is %g",
+                         self->magnitude, self->bins);
     return FL_OK;
 }
 

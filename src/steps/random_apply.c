@@ -13,7 +13,7 @@ typedef struct random_apply {
 static fl_status create_inner(const json_t *entry, fl_step **out, fl_error *error) {
     const char *name = json_string_value(json_array_get(entry, 0));
     if (!name || !json_is_object(json_array_get(entry, 1)))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "each of transforms must be a name and arguments");
+        return FL_REFUSE(error, "each of transforms must be a name and arguments");
     char *arguments = json_dumps(json_array_get(entry, 1), 0);
     fl_status status =
         arguments ? fl_step_create(name, arguments, out, error) : FL_OUT_OF_MEMORY(error);
@@ -23,7 +23,7 @@ static fl_status create_inner(const json_t *entry, fl_step **out, fl_error *erro
 
 static fl_status create_all(random_apply *self, const json_t *list, fl_error *error) {
     if (json_array_size(list) == 0)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "transforms must be a list of steps");
+        return FL_REFUSE(error, "transforms must be a list of steps");
     self->steps = (fl_step **)calloc(json_array_size(list), sizeof(fl_step *));
     if (!self->steps)
         return FL_OUT_OF_MEMORY(error);
@@ -58,8 +58,8 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
         const fl_step_class *class = self->steps[i]->class;
         FL_TRY(class->bind(self->steps[i], &applied, error));
         if (!class->fold || applied.dtype != type->dtype || applied.layout != type->layout)
-            return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                           "%s would make some rows unlike the rest; put it outside", class->name);
+            return FL_REFUSE(error, "%s would make some rows unlike the rest; put it outside",
+                             class->name);
     }
     for (int i = 0; i < type->ndim; i++)
         type->shape[i] = applied.shape[i] == type->shape[i] ? type->shape[i] : FL_UNEVEN;

@@ -52,9 +52,9 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     for (int i = 0; i < value->count; i++)
         fits &= value->values[i] >= 0 && value->values[i] <= UINT8_MAX;
     return fits ? FL_OK
-                : FL_FAIL(error, FL_ERROR_ARGUMENT,
-                          "on uint8 pixels value must be from 0 to 255; for any other, and for "
-                          "\"random\", put it after Normalize");
+                : FL_REFUSE(error,
+                            "on uint8 pixels value must be from 0 to 255; for any other, and for "
+                            "\"random\", put it after Normalize");
 }
 
 /* False if nothing is erased. */

@@ -9,7 +9,7 @@ typedef struct resize {
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
     static const fl_number_rule rule = {"a whole number", FL_OPTIONAL | FL_COUNT_OF(1), 1,
-                                        FL_MAX_PIXELS, true};
+                                        FL_LONGEST_SIDE, true};
     resize *self = (resize *)step;
     FL_TRY(fl_argument_size(arguments, &self->size, error));
     FL_TRY(fl_argument_filter(arguments, &self->filter, error));
@@ -17,8 +17,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_numbers(arguments, "max_size", &rule, &max_size, error));
     self->max_size = (int64_t)max_size.values[0];
     if (self->max_size > 0 && (!self->size.single || self->max_size <= self->size.width))
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "max_size needs a size of one number, and must be larger than it");
+        return FL_REFUSE(error, "max_size needs a size of one number, and must be larger than it");
     return FL_OK;
 }
 

@@ -74,9 +74,8 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
                              fl_error *error) {
     int64_t items = ((const scaling *)state)->items;
     if (fl_shape_bytes(FL_UINT8, type->ndim, type->shape) != items)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "it was fitted on %lld numbers in a row, not on %s", (long long)items,
-                       fl_type_label(type).text);
+        return FL_REFUSE(error, "it was fitted on %lld numbers in a row, not on %s",
+                         (long long)items, fl_type_label(type).text);
     return fl_reals_bind(step, state, type, error);
 }
 
@@ -163,8 +162,7 @@ static fl_status configure_range(fl_step *step, fl_arguments *arguments, fl_erro
     self->low = range.values[0];
     self->high = range.values[1];
     if (self->low >= self->high)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT,
-                       "feature_range must go from a lower number to a higher");
+        return FL_REFUSE(error, "feature_range must go from a lower number to a higher");
     return fl_argument_flag(arguments, "clip", &self->clips, error);
 }
 

@@ -28,9 +28,9 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     self->constant = fl_argument_json(arguments, "fill_value");
     fl_key_room room;
     if (self->constant && !fl_key_from_json(self->constant, &room).data)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "fill_value must be a number or a string");
+        return FL_REFUSE(error, "fill_value must be a number or a string");
     if (self->constant && self->strategy != CONSTANT)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "fill_value goes with strategy=\"constant\"");
+        return FL_REFUSE(error, "fill_value goes with strategy=\"constant\"");
     return FL_OK;
 }
 
@@ -77,8 +77,8 @@ static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *s
         fl_summary_moments(summary, 0).count > 0 || fl_tally_size(&summary->tally) > 0;
     json_t *value;
     if (self->constant && type && json_is_string(self->constant) && !is_text)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "fill_value is a string, but the column is %s",
-                       fl_type_label(type).text);
+        return FL_REFUSE(error, "fill_value is a string, but the column is %s",
+                         fl_type_label(type).text);
     if (self->constant)
         value = json_deep_copy(self->constant);
     else if (self->strategy == CONSTANT || !summary->has_seen_rows)
@@ -130,8 +130,7 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
     /* A request with nothing but nulls in a column of text has floats there. */
     if (type->dtype == FL_TEXT ? fill->dtype != FL_TEXT
                                : fill->dtype == FL_TEXT && type->dtype != FL_FLOAT64)
-        return FL_FAIL(error, FL_ERROR_ARGUMENT, "it was not fitted on %s",
-                       fl_type_label(type).text);
+        return FL_REFUSE(error, "it was not fitted on %s", fl_type_label(type).text);
     type->nullable = false;
     if (fill->dtype == FL_TEXT)
         type->dtype = FL_TEXT;

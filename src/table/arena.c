@@ -6,7 +6,6 @@
 #include "base/fork.h"
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "io/profile.h"
 #include "io/spill.h"
 
 /* Values share slabs, which grow to be large enough for huge pages. */
@@ -14,7 +13,7 @@
 #define LARGEST_SLAB (32 * FL_MIB)
 
 struct fl_arena {
-    int64_t memory_limit;
+    int64_t memory_limit, limit_of_all;
     unsigned generation;
 
     pthread_mutex_t lock;         /* guards the rest */
@@ -26,16 +25,12 @@ struct fl_arena {
 
 static atomic_long memory_of_all_arenas;
 
-static int64_t shared_limit(void) {
-    const char *sharers = fl_environment("LOCAL_WORLD_SIZE");
-    return fl_machine_memory() / 4 / fl_max(sharers ? strtoll(sharers, NULL, 10) : 1, 1);
-}
-
 fl_status fl_arena_create(int64_t memory_limit, fl_arena **out, fl_error *error) {
     fl_arena *arena = calloc(1, sizeof *arena);
     if (!arena)
         return FL_OUT_OF_MEMORY(error);
     arena->memory_limit = memory_limit;
+    arena->limit_of_all = fl_machine_memory() / 4 / fl_machine_sharers();
     arena->generation = fl_process_generation();
     arena->spill = FL_NO_SPILL;
     pthread_mutex_init(&arena->lock, NULL);
@@ -55,7 +50,7 @@ void fl_arena_destroy(fl_arena *arena) {
 
 static bool add_slab(fl_arena *arena, int64_t least) {
     int64_t room = arena->memory_limit == FL_AUTO
-                       ? shared_limit() - atomic_load(&memory_of_all_arenas)
+                       ? arena->limit_of_all - atomic_load(&memory_of_all_arenas)
                        : arena->memory_limit - arena->memory;
     /* A whole number of such values, so that large ones leave no gap. */
     int64_t size = fl_round_up(fl_clamp(4 * arena->memory, SMALLEST_SLAB, LARGEST_SLAB), least);
@@ -94,7 +89,11 @@ fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int count, fl_s
     for (int i = 0; i < count; i++)
         size += parts[i].size;
     fl_spot spot = 0;
-    pthread_mutex_lock(&arena->lock);
+    /* A forked child may have been left with the lock held. */
+    if (arena->generation == fl_process_generation())
+        pthread_mutex_lock(&arena->lock);
+    else if (pthread_mutex_trylock(&arena->lock) != 0)
+        return FL_END;
     fl_status status = find_room(arena, fl_round_up((int64_t)size, sizeof(int64_t)), &spot, error);
     pthread_mutex_unlock(&arena->lock);
     FL_TRY(status);

@@ -6,19 +6,18 @@
 
 enum { MOST_FRAMES = 1 << 20, HIGHEST_FPS = 100000 };
 
-#define REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
-
 fl_status fl_clip_rule_check(const fl_clip_rule *rule, fl_error *error) {
     if (rule->frames < 1 || rule->frames > MOST_FRAMES)
-        return REFUSE(error, "frames must be from 1 to %d, not %lld", MOST_FRAMES,
-                      (long long)rule->frames);
+        return FL_REFUSE(error, "frames must be from 1 to %d, not %lld", MOST_FRAMES,
+                         (long long)rule->frames);
     if (rule->frame_step < 1 || rule->frame_step > MOST_FRAMES)
-        return REFUSE(error, "frame_step must be from 1 to %d, not %lld", MOST_FRAMES,
-                      (long long)rule->frame_step);
+        return FL_REFUSE(error, "frame_step must be from 1 to %d, not %lld", MOST_FRAMES,
+                         (long long)rule->frame_step);
     if (!(rule->fps >= 0 && rule->fps <= HIGHEST_FPS))
-        return REFUSE(error, "fps must be over 0 and at most %d, not %g", HIGHEST_FPS, rule->fps);
+        return FL_REFUSE(error, "fps must be over 0 and at most %d, not %g", HIGHEST_FPS,
+                         rule->fps);
     if ((unsigned)rule->clips > FL_CLIPS_ALL)
-        return REFUSE(error, "%d is no way to choose clips", (int)rule->clips);
+        return FL_REFUSE(error, "%d is no way to choose clips", (int)rule->clips);
     return FL_OK;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/input_limits.h"
 #include "base/interrupt.h"
 #include "base/numbers.h"
 #include "io/path.h"
@@ -84,7 +85,8 @@ static int64_t stated_size(const uint8_t head[HEAD_SIZE]) {
 fl_status fl_video_input_open(fl_video_input *input, const fl_video_bytes *bytes, fl_budget *budget,
                               fl_error *error) {
     int64_t size = bytes->file.size;
-    input->host = (fl_video_host){size, read_for_host, allocate, release};
+    input->host =
+        (fl_video_host){size, read_for_host, allocate, release, fl_limit_value(FL_LIMIT_PIXELS)};
     input->budget = budget;
     input->bytes = *bytes;
     if (bytes->owner)

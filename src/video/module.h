@@ -13,6 +13,7 @@ typedef struct fl_video_host {
     bool (*read)(struct fl_video_host *host, int64_t offset, uint8_t *data, size_t size);
     uint8_t *(*allocate)(struct fl_video_host *host, size_t size, void **owner);
     void (*release)(void *owner, uint8_t *data);
+    int64_t most_pixels;
     fl_error failure;
 } fl_video_host;
 

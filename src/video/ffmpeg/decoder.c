@@ -1,6 +1,7 @@
 /* One decoder on the calling thread: the loader's threads each have a clip of their own. */
+#include <limits.h>
+
 #include "base/numbers.h"
-#include "image/codec.h"
 #include "video/ffmpeg/container.h"
 
 #define DAMAGED "the video is damaged"
@@ -31,7 +32,7 @@ fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) 
     decoder->opaque = container->host;
     decoder->get_buffer2 = fl_frame_allocate;
     decoder->thread_count = 1;
-    decoder->max_pixels = FL_MAX_PIXELS;
+    decoder->max_pixels = fl_min(container->host->most_pixels, INT_MAX);
     decoder->flags |=
         AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_BITEXACT | AV_CODEC_FLAG_OUTPUT_CORRUPT;
     /* H.264 need not state it, and its decoder would lose a frame in finding out. */

@@ -67,13 +67,14 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-fuzz: $(VENV)/build.done
+FUZZ_TARGETS ?= jpeg exif bmp parquet snappy csv tar listing index state preprocessor
+fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev
 	CC=clang CXX=clang++ $(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DFEEDLINE_TESTS=ON \
 		$(SANITIZED) -DFEEDLINE_SANITIZE=address,undefined,fuzzer-no-link --log-level=WARNING
-	$(VENV)/bin/cmake --build build/fuzz --target fuzz_jpeg
-	mkdir -p build/fuzz/corpus
-	cd build/fuzz && tests/c/fuzz_jpeg -max_len=20000 -max_total_time=$(FUZZ_SECONDS) corpus
+	$(VENV)/bin/cmake --build build/fuzz --target fuzz feedline_video
+	$(VENV)/bin/python tests/fuzz/seeds.py build/fuzz/corpus
+	scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 lint: lint-quick lint-tidy
 

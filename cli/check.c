@@ -6,7 +6,7 @@ static char *path_of_row(fl_dataset *paths, int64_t row) {
     fl_iterator *iterator = NULL;
     fl_batch *batch = NULL;
     char *path = NULL;
-    if (paths && fl_dataset_scan(paths, row, 1, 1, &iterator, NULL) == FL_OK &&
+    if (paths && fl_dataset_scan(paths, row, 1, 1, NULL, &iterator, NULL) == FL_OK &&
         fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK)
         path = copy_path(batch, 0);
     fl_batch_release(batch);
@@ -41,7 +41,7 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
 static fl_status decode_all(fl_dataset *decoded, findings *found, fl_error *error) {
     int64_t rows = fl_dataset_rows(decoded);
     fl_iterator *iterator;
-    TRY(fl_dataset_scan(decoded, 0, rows, 1, &iterator, error));
+    TRY(fl_dataset_scan(decoded, 0, rows, 1, NULL, &iterator, error));
     fl_status status = FL_OK;
     for (int64_t row = 0; row < rows && status == FL_OK; row++) {
         show_progress("Checking", (double)row, (double)rows);
@@ -70,7 +70,7 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     if (status == FL_OK && given->json)
         status = print_json(json_pack("{s:I, s:O}", "rows", rows, "bad_rows", found.list), error);
     else if (status == FL_OK)
-        printf("%lld files checked, %lld bad\n", rows, (long long)found.count);
+        printf("%lld rows checked, %lld bad\n", rows, (long long)found.count);
     json_decref(found.list);
     fl_dataset_release(found.paths);
     fl_dataset_release(decoded);

@@ -40,7 +40,7 @@ static bool holds_jpegs(fl_dataset *dataset, const char *column) {
         fl_iterator *iterator = NULL;
         fl_batch *batch = NULL;
         fl_array value;
-        found = fl_dataset_scan(alone, i * rows / SAMPLES, 1, 1, &iterator, NULL) == FL_OK &&
+        found = fl_dataset_scan(alone, i * rows / SAMPLES, 1, 1, NULL, &iterator, NULL) == FL_OK &&
                 fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK &&
                 fl_batch_value(batch, 0, 0, &value) && value.size >= 2 &&
                 memcmp(value.data, "\xff\xd8", 2) == 0;
@@ -56,7 +56,7 @@ static fl_status run_epoch(fl_loader *loader, fl_error *error) {
     TRY(fl_loader_iterate(loader, &iterator, error));
     fl_status status = FL_OK;
     for (int64_t step = 0; status == FL_OK; step++) {
-        show_progress("Indexing JPEGs", (double)step, (double)fl_loader_steps(loader));
+        show_progress("Indexing JPEGs", (double)step, (double)fl_loader_batches(loader));
         fl_batch *batch = NULL;
         status = next_batch(loader, iterator, &batch, error);
         fl_batch_release(batch);
@@ -93,11 +93,12 @@ static fl_status index_jpegs(fl_dataset *dataset, const char *column, int64_t th
 }
 
 fl_status run_index(fl_dataset *dataset, const settings *given, fl_error *error) {
-    const char **names = (const char **)calloc((size_t)fl_dataset_columns(dataset), sizeof *names);
+    const char **names =
+        (const char **)calloc((size_t)fl_dataset_column_count(dataset), sizeof *names);
     if (!names)
         return fail(error, FL_ERROR_MEMORY, "out of memory");
     size_t count = 0;
-    for (int i = 0; i < fl_dataset_columns(dataset); i++)
+    for (int i = 0; i < fl_dataset_column_count(dataset); i++)
         if (fl_dataset_field(dataset, i).dtype >= FL_TEXT)
             names[count++] = fl_dataset_field(dataset, i).name;
     fl_status status =

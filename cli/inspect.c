@@ -7,7 +7,7 @@ enum { CLASSES_SHOWN = 10, FILES_SHOWN = 5, ROWS_AT_ONCE = 65536 };
 
 static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *error) {
     fl_iterator *iterator;
-    TRY(fl_dataset_scan(labels, 0, fl_dataset_rows(labels), ROWS_AT_ONCE, &iterator, error));
+    TRY(fl_dataset_scan(labels, 0, fl_dataset_rows(labels), ROWS_AT_ONCE, NULL, &iterator, error));
     fl_status status;
     for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, error)) == FL_OK;) {
         fl_array label;
@@ -32,7 +32,7 @@ static fl_status count_classes(fl_dataset *dataset, int64_t *counts, fl_error *e
 
 static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
     json_t *schema = json_object(), *classes = json_array(), *class_rows = json_array();
-    for (int i = 0; i < fl_dataset_columns(dataset); i++) {
+    for (int i = 0; i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
         json_t *shape = json_array();
         for (int axis = 0; axis < field.ndim; axis++)
@@ -54,7 +54,7 @@ static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
 
 static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
     printf("%lld rows\n\nColumns\n", (long long)fl_dataset_rows(dataset));
-    for (int i = 0; i < fl_dataset_columns(dataset); i++) {
+    for (int i = 0; i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
         fputs("  ", stdout);
         print_text(stdout, field.name);
@@ -105,7 +105,7 @@ static void print_layouts(const json_t *files) {
 
 fl_status run_inspect(fl_dataset *dataset, const settings *given, fl_error *error) {
     char *text;
-    TRY(fl_dataset_layouts(dataset, &text, error));
+    TRY(fl_dataset_csv_dialects(dataset, &text, error));
     json_t *files = json_loads(text, 0, NULL);
     fl_free(text);
     int64_t *counts = calloc(fl_dataset_classes(dataset).count + 1, sizeof *counts);

@@ -19,10 +19,8 @@ typedef struct command {
     "  --seed NUMBER     for the shuffle and the crops [0]\n"
 
 static const command commands[] = {
-    {"inspect", run_inspect, "DPEKH",
-     "show the rows, the columns, the classes and what was guessed",
-     "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header yes|no\n"
-     "                    of CSV files [guessed]\n"},
+    {"inspect", run_inspect, "", "show the rows, the columns, the classes and what was guessed",
+     ""},
     {"bench", run_bench, "cTsSbtd", "measure throughput, and show where the time goes",
      TRANSFORM_HELP "  --batch-size ROWS [256]\n"
                     "  --threads COUNT   [the CPUs available]\n"
@@ -73,14 +71,17 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const command *chosen) {
-    printf("Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
-           "  --format KIND     images, parquet, csv or tar [from the files' names]\n"
-           "  --json            print the result as JSON\n"
-           "  -h, --help        print this\n",
-           chosen->name, chosen->summary, chosen->help,
-           strchr(chosen->options, 'c')
-               ? "  --column NAME     of the images, or of their paths or URLs [guessed]\n"
-               : "");
+    printf(
+        "Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
+        "  --format KIND     images, parquet, csv or tar [from the files' names]\n"
+        "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header yes|no\n"
+        "                    of CSV files [guessed]\n"
+        "  --json            print the result as JSON\n"
+        "  -h, --help        print this\n",
+        chosen->name, chosen->summary, chosen->help,
+        strchr(chosen->options, 'c')
+            ? "  --column NAME     of the images, or of their paths or URLs [guessed]\n"
+            : "");
 }
 
 static fl_status parse_number(const char *option, int64_t low, int64_t high, int64_t *out,
@@ -154,7 +155,7 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                         chosen->name);
         if (letter == 'j')
             out->json = true;
-        else if (letter == 'f' || strchr(chosen->options, letter))
+        else if (strchr("fDPEKH", letter) || strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
             return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s",
@@ -195,7 +196,7 @@ static int run_command(const command *chosen, int count, char **words) {
     if (status == FL_OK || status == FL_END)
         return status == FL_OK ? EXIT_SUCCESS : EXIT_BAD_DATA;
     print_message("error", error.message);
-    return error.row >= 0 ? EXIT_BAD_DATA : EXIT_TROUBLE;
+    return error.row >= 0 || status == FL_ERROR_DATA ? EXIT_BAD_DATA : EXIT_TROUBLE;
 }
 
 int main(int count, char **words) {

@@ -62,7 +62,7 @@ fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, 
 }
 
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype) {
-    for (int i = 0; i < fl_dataset_columns(dataset); i++) {
+    for (int i = 0; i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
         if (strcmp(field.name, name) == 0)
             return field.dtype == dtype && field.ndim == 0;
@@ -75,7 +75,7 @@ static const char *guess_image_column(const fl_dataset *dataset) {
     for (size_t i = 0; i < sizeof usual / sizeof usual[0]; i++)
         if (has_column(dataset, usual[i], FL_BYTES))
             return usual[i];
-    for (int i = 0; i < fl_dataset_columns(dataset); i++)
+    for (int i = 0; i < fl_dataset_column_count(dataset); i++)
         if (has_column(dataset, fl_dataset_field(dataset, i).name, FL_BYTES))
             return fl_dataset_field(dataset, i).name;
     return NULL;

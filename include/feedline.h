@@ -10,7 +10,8 @@
  *    that comes back through `out` is the caller's to release. Releasing NULL does nothing.
  *  - Threads. Any object may be used from several threads at once, except a batch being filled.
  *  - Fork. A child may use or release what it inherits; a loader starts threads of its own there.
- *  - Options. Start from the struct's FL_*_OPTIONS initialiser, so that it can grow.
+ *  - Options. Start from the struct's FL_*_OPTIONS initialiser, so that it can grow. One that does
+ *    not is refused unread, so none of its functions is called.
  */
 #ifndef FEEDLINE_H
 #define FEEDLINE_H
@@ -126,7 +127,7 @@ typedef struct fl_array {
 typedef struct fl_batch fl_batch;
 
 FL_API int64_t fl_batch_rows(const fl_batch *batch);
-FL_API int fl_batch_columns(const fl_batch *batch);
+FL_API int fl_batch_column_count(const fl_batch *batch);
 FL_API const char *fl_batch_name(const fl_batch *batch, int column);
 /* The column with this name, or -1. */
 FL_API int fl_batch_find(const fl_batch *batch, const char *name);
@@ -274,11 +275,11 @@ typedef struct fl_csv_options {
     /* Columns and their types: a number's, "text", "date" or "timestamp". The rest are guessed. */
     fl_names typed_columns, dtypes;
     const char *delimiter, *decimal, *encoding; /* NULL: guessed */
-    const char *escape;   /* of a quote inside quotes: a quote or a backslash; NULL: guessed */
-    int64_t header;       /* 1, 0 or FL_AUTO */
-    int64_t skip_rows;    /* lines above the header, or FL_AUTO */
-    bool quoting;         /* false: quotes are ordinary characters */
-    int64_t memory_limit; /* for the parsed rows, beyond which they go to the cache folder */
+    const char *escape; /* of a quote inside quotes: a quote or a backslash; NULL: guessed */
+    int64_t header;     /* 1, 0 or FL_AUTO */
+    int64_t skip_rows;  /* lines above the header, or FL_AUTO */
+    bool quoting;       /* false: quotes are ordinary characters */
+    int64_t memory;     /* for the parsed rows, beyond which they go to the cache folder */
     fl_monitor monitor;
     fl_storage *storage;
 } fl_csv_options;
@@ -288,7 +289,7 @@ typedef struct fl_csv_options {
      .header = FL_AUTO,                                                                            \
      .skip_rows = FL_AUTO,                                                                         \
      .quoting = true,                                                                              \
-     .memory_limit = FL_AUTO}
+     .memory = FL_AUTO}
 
 /* Parses delimited text, plain or compressed with gzip or zstd, now and whole. */
 FL_API FL_CHECKED fl_status fl_read_csv(fl_names paths, const fl_csv_options *options,
@@ -331,14 +332,14 @@ FL_API FL_CHECKED fl_status fl_from_arrays(const fl_arrays *arrays, fl_dataset *
 FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
 FL_API void fl_dataset_release(fl_dataset *dataset);
 FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
-FL_API int fl_dataset_columns(const fl_dataset *dataset);
+FL_API int fl_dataset_column_count(const fl_dataset *dataset);
 /* The strings in these two last as long as the dataset. Past the last column the name is NULL. */
 FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
 FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
 /* How a CSV dataset's files are read, as a JSON list of {path, encoding, delimiter, decimal,
  * header, skip_rows, escape}. For any other it is empty. */
-FL_API FL_CHECKED fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json,
-                                               fl_error *error);
+FL_API FL_CHECKED fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, char **json,
+                                                    fl_error *error);
 
 /* Applies a step to a column. The result replaces it, or is called `into` if that is not NULL.
  * Image steps that follow one another run as one pass. A column "image.bytes" answers to "image".
@@ -369,10 +370,10 @@ FL_API FL_CHECKED fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, 
 /* A random `fraction` of the rows in out[0] and the rest in out[1], each in the dataset's order. */
 FL_API FL_CHECKED fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed,
                                              fl_dataset *out[2], fl_error *error);
-/* Keeps each row once a loader has made it: in memory up to `memory_limit`, which may be FL_AUTO,
+/* Keeps each row once a loader has made it: in memory up to `memory` bytes, which may be FL_AUTO,
  * and then in the cache folder. Random steps before it depend on the row alone. `monitor` may be
  * NULL. */
-FL_API FL_CHECKED fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit,
+FL_API FL_CHECKED fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory,
                                              const fl_monitor *monitor, fl_dataset **out,
                                              fl_error *error);
 /* One after the other, with the columns that all of them have. */
@@ -432,9 +433,9 @@ FL_API FL_CHECKED fl_status fl_preprocessor_transform(const fl_preprocessor *pre
                                                       fl_error *error);
 /* Transforms one batch, on the calling thread. A column may be absent, as a request's label is,
  * unless a Concatenator needs it. Numbers that no step changes share their memory with `batch`. */
-FL_API FL_CHECKED fl_status fl_preprocessor_apply(const fl_preprocessor *preprocessor,
-                                                  const fl_batch *batch, fl_batch **out,
-                                                  fl_error *error);
+FL_API FL_CHECKED fl_status fl_preprocessor_transform_batch(const fl_preprocessor *preprocessor,
+                                                            const fl_batch *batch, fl_batch **out,
+                                                            fl_error *error);
 /* As JSON, which every later release reads. */
 FL_API FL_CHECKED fl_status fl_preprocessor_save(const fl_preprocessor *preprocessor, char **json,
                                                  fl_error *error);
@@ -468,7 +469,7 @@ typedef struct fl_callback {
     void (*release)(void *context);
     fl_names columns; /* what `run` reads; items == NULL: every column */
     fl_names uneven;  /* results whose shape varies, should the first rows not show it */
-    int concurrency;  /* the number of threads that may be in `run` at once */
+    int concurrency;  /* the threads that may be in `run` at once, over all loaders */
     bool per_batch;   /* true: one call sees a whole batch; false: any few rows */
 } fl_callback;
 
@@ -595,7 +596,7 @@ FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_r
 FL_API bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table);
 
 /* Batches in a whole epoch, the same on every rank. */
-FL_API int64_t fl_loader_steps(fl_loader *loader);
+FL_API int64_t fl_loader_batches(fl_loader *loader);
 FL_API int64_t fl_loader_epoch(fl_loader *loader);
 /* A hash of data, pipeline and order, equal on ranks that agree. */
 FL_API uint64_t fl_loader_fingerprint(fl_loader *loader);
@@ -623,9 +624,11 @@ FL_API FL_CHECKED fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **o
                                               fl_error *error);
 
 /* One pass over `count` rows from `first`, in order, with the random steps of seed 0 and epoch 0.
- * After an error that names a row, the iterator goes on with the next batch. */
+ * After an error that names a row, the iterator goes on with the next batch. `monitor` follows this
+ * call alone, and may be NULL. */
 FL_API FL_CHECKED fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count,
-                                            int64_t batch_size, fl_iterator **out, fl_error *error);
+                                            int64_t batch_size, const fl_monitor *monitor,
+                                            fl_iterator **out, fl_error *error);
 
 /* FL_OK with a batch, FL_END after the last, or FL_PENDING once `timeout_ms` have passed. With a
  * negative timeout it waits as long as it takes. An error leaves the loader at the failed batch. */

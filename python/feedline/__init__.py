@@ -3,6 +3,7 @@
 A `Dataset` describes rows, steps say what happens to a column, and a `Loader` makes batches.
 """
 
+from feedline._arguments import Size
 from feedline._augmentations import (
     ColorJitter,
     GaussianBlur,
@@ -16,8 +17,8 @@ from feedline._augmentations import (
     RandomSolarize,
     TrivialAugmentWide,
 )
-from feedline._dataset import Dataset, Field
-from feedline._errors import FeedlineError, FeedlineWarning
+from feedline._dataset import Batch, Dataset, Field
+from feedline._errors import DataError, FeedlineError, FeedlineWarning, StorageError
 from feedline._loader import Loader, Stats
 from feedline._native import VERSION as __version__  # noqa: N811
 from feedline._preprocessors import (
@@ -34,6 +35,7 @@ from feedline._preprocessors import (
     load_preprocessor,
 )
 from feedline._sources import (
+    Paths,
     concat,
     from_arrays,
     from_arrow,
@@ -66,12 +68,14 @@ from feedline._storage import Download, Storage
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "Batch",
     "Cast",
     "CenterCrop",
     "Chain",
     "ChannelsLast",
     "ColorJitter",
     "Concatenator",
+    "DataError",
     "Dataset",
     "DecodeImage",
     "DecodeVideo",
@@ -88,6 +92,7 @@ __all__ = [
     "OneHotEncoder",
     "OrdinalEncoder",
     "Pad",
+    "Paths",
     "Preprocessor",
     "RandAugment",
     "RandomAffine",
@@ -102,10 +107,12 @@ __all__ = [
     "RandomVerticalFlip",
     "Resize",
     "SimpleImputer",
+    "Size",
     "StandardScaler",
     "Stats",
     "Step",
     "Storage",
+    "StorageError",
     "TrivialAugmentWide",
     "__version__",
     "concat",
@@ -120,3 +127,8 @@ __all__ = [
     "read_tar",
     "read_videos",
 ]
+
+# Pickles and tracebacks then name these as users do, and not by files that may be renamed.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__

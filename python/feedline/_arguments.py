@@ -14,6 +14,9 @@ from feedline._errors import ArgumentError, ArgumentTypeError
 
 T = TypeVar("T")
 
+Size = int | str
+"""Bytes, or a size such as "512MB"."""
+
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
@@ -27,6 +30,12 @@ def name(value: object) -> bytes:
 
 def names(values: Iterable[str]) -> tuple[bytes, ...]:
     return (name(values),) if isinstance(values, str) else tuple(map(name, values))
+
+
+def in_order(argument: str, values: T) -> T:
+    if isinstance(values, set | frozenset):
+        raise ArgumentTypeError(f"{argument} cannot be a set, whose order differs between runs")
+    return values
 
 
 def optional_names(values: Iterable[str] | None) -> tuple[bytes, ...] | None:
@@ -46,11 +55,24 @@ def real(argument: str, value: Any) -> float:
     return float(value)
 
 
+def without_nulls(argument: str, values: Any) -> np.ndarray[Any, Any]:
+    """NumPy would drop a mask, and leave whatever lies under it."""
+    if has_nulls(values):
+        raise ArgumentError(f"{argument} cannot have masked values; fill them first")
+    return np.asarray(values)
+
+
+def has_nulls(values: Any) -> bool:
+    return isinstance(values, np.ma.MaskedArray) and bool(np.any(values.mask))
+
+
 def reals(argument: str, values: Any) -> np.ndarray[Any, Any]:
     try:
-        array = np.asarray(values)
+        array = without_nulls(argument, values)
         if array.ndim == 1 and array.dtype.kind in "biufO":
             return np.ascontiguousarray(array, np.float64)
+    except ArgumentError:
+        raise
     except (TypeError, ValueError):
         pass
     raise ArgumentTypeError(f"{argument} must be a list of numbers, not {reprlib.repr(values)}")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline import _errors, _native, _values
+from feedline import _arguments, _errors, _native, _values
 from feedline._arrays import wrap_columns
 from feedline._errors import ArgumentTypeError
 
@@ -116,6 +116,7 @@ class SequenceReader(Callback):
         super().__init__()
         self.name = f"from_sequence({type(sequence).__name__})"
         self.sequence = sequence
+        _arguments.in_order("columns", columns)
         self.columns = [columns] if isinstance(columns, str) else columns and list(columns)
 
     def as_row(self, item: Any) -> Mapping[str, Any]:
@@ -157,6 +158,8 @@ def dispatch(
             return status, call.index, _encode(str(error)), 0
         message = _encode(f"{type(error).__name__}: {error}")
         return _errors.status_of_foreign(error), call.index, message, _errors.keep(error)
+    finally:
+        del call, columns, output  # a kept exception holds this frame
     return None
 
 

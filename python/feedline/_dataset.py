@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from feedline import _arguments, _callbacks, _native, _values
+from feedline._arguments import Size
 from feedline._arrays import numpy_dtype, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._callbacks import Callback
@@ -15,7 +16,7 @@ from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 
 if TYPE_CHECKING:
-    from feedline._native import DatasetHandle
+    from feedline._native import Columns, DatasetHandle
 
 Batch = dict[str, Any]
 
@@ -91,14 +92,16 @@ class Dataset:
         return f"<Dataset of {len(self)} rows; {columns}>"
 
     def _scan(self, first: int, count: int) -> Iterator[Batch]:
-        iterator = _native.scan(self._handle, first, count, _ROWS_IN_SCAN)
+        with Monitor(stacklevel=4) as monitor:
+            iterator = _native.scan(self._handle, first, count, _ROWS_IN_SCAN, monitor)
+        taken: list[Columns] = []
         while True:
             try:
-                columns = _native.poll(iterator)
+                _native.poll(iterator, taken)
             except StopIteration:
                 return
-            if columns is not None:
-                yield wrap_columns(columns)
+            if taken:
+                yield wrap_columns(taken.pop())
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         """One row, with the random steps that a loader gives it for seed 0 in epoch 0."""
@@ -176,8 +179,13 @@ class Dataset:
         return self._derive(_native.rename(self._handle, old, new))
 
     def take(self, indices_or_mask: Any) -> "Dataset":
-        """The rows with these numbers, in that order; or those where a boolean mask is true."""
-        chosen = np.asarray(indices_or_mask)
+        """The rows with these numbers, in that order; or those where a boolean mask is true.
+
+        A comparison with a null is not true.
+        """
+        if isinstance(indices_or_mask, np.ma.MaskedArray) and indices_or_mask.dtype == bool:
+            indices_or_mask = np.ma.filled(indices_or_mask, False)
+        chosen = _arguments.without_nulls("take", indices_or_mask)
         if chosen.ndim != 1 or (chosen.size > 0 and chosen.dtype.kind not in "biu"):
             raise ArgumentTypeError(
                 "take needs row numbers or a boolean mask; for the first rows, use limit()"
@@ -217,7 +225,7 @@ class Dataset:
         weights = _arguments.reals("weights", weights)
         return self._derive(_native.resample(self._handle, weights, rows))
 
-    def cache(self, *, memory: int | str | None = None) -> "Dataset":
+    def cache(self, *, memory: Size | None = None) -> "Dataset":
         """Keeps each row as it is at this point, once a loader has made it.
 
         Later steps still vary by epoch, and the order still shuffles. With several ranks, use

@@ -35,10 +35,12 @@ class NotFoundError(FeedlineError, FileNotFoundError): ...
 class AccessError(FeedlineError, PermissionError): ...
 
 
-class StorageError(FeedlineError, OSError): ...
+class StorageError(FeedlineError, OSError):
+    """The storage failed, or stayed out of reach. Trying again may work."""
 
 
-class DataError(FeedlineError, ValueError, OSError): ...
+class DataError(FeedlineError, ValueError, OSError):
+    """A file or a value is damaged, past a limit, or of a kind that cannot be read."""
 
 
 class OutOfMemoryError(FeedlineError, MemoryError): ...
@@ -87,7 +89,8 @@ def status_of_foreign(error: BaseException) -> int:
 
 def keep(exception: BaseException) -> int:
     """Returns the tag by which an engine error can claim the exception."""
-    traceback.clear_frames(exception.__traceback__)
+    for each in filter(None, (exception, exception.__cause__, exception.__context__)):
+        traceback.clear_frames(each.__traceback__)
     tag = next(_tags)
     _kept[tag] = exception
     if len(_kept) > _MOST_KEPT:

@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from feedline import _arguments, _arrays, _callbacks, _native, _ranks, _tensorflow, _transfers
+from feedline._arguments import Size
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._monitor import Monitor
@@ -47,14 +48,25 @@ class Stats:
         return self._report
 
 
+class _Progress:
+    """Of an iteration. The engine counts a batch from when it is taken, but an interrupt, an error
+    or a signal's handler can come before the trainer has it."""
+
+    def __init__(self) -> None:
+        self.taken: list[Columns] = []
+        self.handed_over = 0
+
+
 class _Sampler:
     """Stands in for a DistributedSampler, whose `set_epoch` Lightning and timm call."""
 
     def __init__(self, handle: "LoaderHandle") -> None:
         self._handle = handle
+        self._progress = _Progress()
 
     def set_epoch(self, epoch: int) -> None:
         _native.set_epoch(self._handle, _arguments.whole("epoch", epoch))
+        self._progress = _Progress()
 
 
 class _Batches:
@@ -64,29 +76,33 @@ class _Batches:
         self._loader, self._wrap, self._as_tuples = loader, wrap, as_tuples
         self._handle = _native.iterate(loader._handle)
         self._begun = False
-        self._taken: Columns | None = None  # kept here in case a warning is raised as an error
+        self._progress = _Progress()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        loader = self._loader
+        loader, progress = self._loader, self._progress
         if not self._begun:
             _ranks.announce(loader._detect_ranks())
             if loader._transfers:
                 loader._transfers.begin(loader.stats().as_dict()["prefetch"])
+            loader._sampler._progress = progress
             self._begun = True
-        while self._taken is None:
-            self._taken = _native.poll(self._handle)
+        while not progress.taken:
+            _native.poll(self._handle, progress.taken)
             _pass_on_warnings(loader._handle)
         if loader._transfers:
-            batch = loader._transfers.hand_over(self._taken, self._handle)
-            self._taken = None
-            loader._transfers.restock()
+            batch = loader._transfers.hand_over(progress.taken[0], self._handle)
         else:
-            batch = _arrays.wrap_columns(self._taken, self._wrap)
-            self._taken = None
-        return tuple(batch.values()) if self._as_tuples else batch
+            batch = _arrays.wrap_columns(progress.taken[0], self._wrap)
+        result = tuple(batch.values()) if self._as_tuples else batch
+        # Python runs no signal's handler between statements that call nothing.
+        del progress.taken[0]
+        progress.handed_over += 1
+        if loader._transfers:
+            loader._transfers.restock()
+        return result
 
 
 def _choose_wrapper(to: str, device: Any) -> _arrays.Wrapper:
@@ -142,7 +158,7 @@ class Loader:
         shard: bool = True,
         threads: int | None = None,
         prefetch: int | None = None,
-        memory_limit: int | str | None = None,
+        memory_limit: Size | None = None,
         on_error: Literal["raise", "replace"] = "raise",
         max_errors: float = 0.01,
     ) -> None:
@@ -154,7 +170,7 @@ class Loader:
         is_count = isinstance(max_errors, Integral)
         options = {
             "batch_size": _arguments.whole("batch_size", batch_size),
-            "columns": _arguments.optional_names(columns),
+            "columns": _arguments.optional_names(_arguments.in_order("columns", columns)),
             "shuffle": _arguments.choice("shuffle", shuffle, _SHUFFLES),
             "seed": _arguments.whole("seed", seed),
             "drop_last": drop_last,
@@ -196,7 +212,7 @@ class Loader:
                 self._schema(),
                 min(self.batch_size, len(dataset)) if not options["pad_last"] else self.batch_size,
             )
-        self.sampler = _Sampler(self._handle)
+        self.sampler = self._sampler = _Sampler(self._handle)
         self._detect_ranks()
         _open_loaders.add(self)
 
@@ -279,13 +295,16 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
-        self.sampler.set_epoch(epoch)
+        self._sampler.set_epoch(epoch)
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
         """The position after the batches handed over: small, JSON-able and equal on all ranks.
 
         A caller that reads ahead passes how many batches of this iteration it has `consumed`.
         """
+        progress = self._sampler._progress
+        if consumed is None and progress.taken:
+            consumed = progress.handed_over
         text = _native.state(self._handle, _arguments.count("consumed", consumed))
         state: dict[str, Any] = json.loads(text)
         return state
@@ -294,6 +313,7 @@ class Loader:
         """The next iteration starts there. World size and batch size may have changed."""
         self._detect_ranks()
         _native.restore(self._handle, _arguments.to_json(state))
+        self._sampler._progress = _Progress()
 
     def stats(self) -> Stats:
         return Stats(*_native.stats(self._handle))

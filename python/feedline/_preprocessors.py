@@ -48,6 +48,8 @@ class Preprocessor:
     """
 
     def __init__(self, name: str, columns: Columns, exclude: Sequence[str], **options: Any) -> None:
+        if type(self) is Preprocessor:
+            raise ArgumentTypeError("Preprocessor is only the base of classes such as Chain")
         self._create(
             name,
             columns=_listed(columns),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from feedline import _arguments, _borrowed, _callbacks, _native
+from feedline._arguments import Size
 from feedline._dataset import Dataset, Links, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._monitor import Monitor
@@ -113,7 +114,7 @@ def read_csv(
     dtypes: Mapping[str, Any] | None = None,
     quoting: bool = True,
     escape: str | None = None,
-    memory_limit: int | str | None = None,
+    memory: Size | None = None,
     storage: Storage | None = None,
 ) -> Dataset:
     """Parses delimited text, plain or compressed with gzip or zstd, now and whole.
@@ -127,10 +128,13 @@ def read_csv(
         dtypes: For some columns: a number's dtype, "text", "date" or "timestamp".
         quoting: False makes quotes ordinary characters.
         escape: What comes before a quote inside quotes: another, or as in Spark, a backslash.
-        memory_limit: For the parsed rows, beyond which they go to the cache folder.
+        memory: For the parsed rows, beyond which they go to the cache folder.
     """
     if not isinstance(header, bool | np.bool_ | None):
         raise ArgumentTypeError("header must be True, False or None; see skip_rows and names")
+    if not isinstance(quoting, bool | np.bool_):
+        raise ArgumentTypeError("quoting must be True or False, not one of csv's constants")
+    _arguments.in_order("names", names)
     if not isinstance(dtypes, Mapping | None):
         raise ArgumentTypeError('dtypes must be a dict, such as {"zip": "text"}')
     types = {name: "text" if kind is str else kind for name, kind in (dtypes or {}).items()}
@@ -141,7 +145,7 @@ def read_csv(
             _arguments.names(map(_arguments.dtype_name, types.values())),
             *(delimiter, decimal, encoding, escape, None if header is None else int(header)),
             *(_arguments.count("skip_rows", skip_rows), quoting),
-            *(_arguments.size("memory_limit", memory_limit), handle_of(storage), monitor),
+            *(_arguments.size("memory", memory), handle_of(storage), monitor),
         )
     return Dataset._wrap(handle, {})
 

@@ -26,6 +26,8 @@ class Step:
     """
 
     def __init__(self, name: str, **arguments: Any) -> None:
+        if type(self) is Step:
+            raise ArgumentTypeError("Step is only the base of classes such as Resize")
         self.__setstate__((name, arguments))
 
     def __getstate__(self) -> tuple[str, dict[str, Any]]:

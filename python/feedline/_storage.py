@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from feedline import _arguments, _native
+from feedline._arguments import Size
 from feedline._errors import ArgumentTypeError
 from feedline._steps import Step
 
@@ -46,7 +47,7 @@ class Storage:
         anonymous: bool = False,
         retries: int = 10,
         timeout: float = 20,
-        disk_cache: int | str = 0,
+        disk_cache: Size = 0,
     ) -> None:
         cap = _native.parse_size(disk_cache) if isinstance(disk_cache, str) else disk_cache
         numbers = _arguments.count("retries", retries), _arguments.real("timeout", timeout)

@@ -40,7 +40,7 @@ def _as_array(value: Any) -> Any:
         return np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
     if isinstance(value, list | tuple) and value and hasattr(value[0], "getbands"):
         return np.asarray([_as_array(image) for image in value])
-    return np.asarray(value)
+    return _arguments.without_nulls("an array", value)
 
 
 def _encode_tensor(value: Any) -> Encoded | None:
@@ -64,12 +64,14 @@ def _encode_numbers(value: Any) -> Encoded | None:
         return _encode_tensor(value)
     try:
         return _encode_array(_as_array(value))
+    except ArgumentError:
+        raise
     except ValueError:  # a list of uneven lists
         return None
 
 
 def _encode(value: Any, as_object: bool) -> Encoded:
-    if value is None:
+    if value is None or value is np.ma.masked:
         return "object", None
     if not as_object:
         if isinstance(value, str | os.PathLike):
@@ -99,6 +101,8 @@ def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_objec
             f'column "{name}" needs an array or a list with a value for each row, '
             f"not {type(values).__name__}"
         )
+    if _arguments.has_nulls(values):
+        values = [None if np.all(getattr(row, "mask", False)) else row for row in values]
     is_list = isinstance(values, list | tuple)
     # Lists of arrays go row by row, because another batch's may be uneven.
     whole = not is_list or not values or isinstance(values[0], int | float | np.number)

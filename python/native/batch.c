@@ -85,8 +85,8 @@ static PyObject *from_column(const fl_batch *batch, int column) {
 }
 
 PyObject *from_batch(const fl_batch *batch) {
-    PyObject *columns = PyList_New(fl_batch_columns(batch));
-    for (int i = 0; columns && i < fl_batch_columns(batch); i++) {
+    PyObject *columns = PyList_New(fl_batch_column_count(batch));
+    for (int i = 0; columns && i < fl_batch_column_count(batch); i++) {
         PyObject *column = from_column(batch, i);
         if (!column || PyList_SetItem(columns, i, column) < 0)
             Py_CLEAR(columns);

@@ -124,3 +124,17 @@ PyObject *lend_batch(fl_batch *batch) { return PyCapsule_New(batch, "feedline.ba
 PyObject *dataset_or_error(fl_status status, fl_dataset *dataset, const fl_error *error) {
     return status == FL_OK ? wrap_dataset(dataset) : raise_error(error);
 }
+
+void *to_each(PyObject *handles, int (*convert)(PyObject *, void *)) {
+    Py_ssize_t count = PyTuple_Size(handles);
+    void **items = (void **)PyMem_Calloc((size_t)count + 1, sizeof(void *));
+    if (!items)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!convert(PyTuple_GetItem(handles, i), (void *)&items[i])) {
+            PyMem_Free((void *)items);
+            return NULL;
+        }
+    }
+    return (void *)items;
+}

@@ -15,8 +15,8 @@ static PyObject *fields(PyObject *module, PyObject *handle) {
     fl_dataset *dataset;
     if (!to_dataset(handle, (void *)&dataset))
         return NULL;
-    PyObject *list = PyList_New(fl_dataset_columns(dataset));
-    for (int i = 0; list && i < fl_dataset_columns(dataset); i++) {
+    PyObject *list = PyList_New(fl_dataset_column_count(dataset));
+    for (int i = 0; list && i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
         PyObject *item =
             Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
@@ -57,22 +57,14 @@ static PyObject *transform_with_mask(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&yyO!O&", to_dataset, &dataset, &column, &mask,
                           &PyTuple_Type, &handles, to_option, &fill))
         return NULL;
-    size_t count = (size_t)PyTuple_Size(handles), taken = 0;
-    fl_step **steps = (fl_step **)PyMem_Calloc(count + 1, sizeof(fl_step *));
+    fl_step **steps = (fl_step **)to_each(handles, to_step);
     if (!steps)
-        return PyErr_NoMemory();
-    while (taken < count &&
-           to_step(PyTuple_GetItem(handles, (Py_ssize_t)taken), (void *)&steps[taken]))
-        taken++;
+        return NULL;
     fl_error error;
-    PyObject *wrapped = NULL;
-    if (taken == count) {
-        fl_status status = fl_dataset_transform_with_mask(dataset, column, mask, steps, count, fill,
-                                                          &result, &error);
-        wrapped = dataset_or_error(status, result, &error);
-    }
+    fl_status status = fl_dataset_transform_with_mask(
+        dataset, column, mask, steps, (size_t)PyTuple_Size(handles), fill, &result, &error);
     PyMem_Free((void *)steps);
-    return wrapped;
+    return dataset_or_error(status, result, &error);
 }
 
 static PyObject *with_columns(PyObject *module, PyObject *arguments) {
@@ -152,23 +144,8 @@ static PyObject *split(PyObject *module, PyObject *arguments) {
     return Py_BuildValue("NN", wrap_dataset(parts[0]), wrap_dataset(parts[1]));
 }
 
-/* Borrowed from a tuple, in memory for PyMem_Free; NULL on failure. */
-static fl_dataset **to_datasets(PyObject *handles) {
-    Py_ssize_t count = PyTuple_Size(handles);
-    fl_dataset **datasets = (fl_dataset **)PyMem_Calloc((size_t)count + 1, sizeof(fl_dataset *));
-    if (!datasets)
-        PyErr_NoMemory();
-    for (Py_ssize_t i = 0; datasets && i < count; i++) {
-        if (!to_dataset(PyTuple_GetItem(handles, i), (void *)&datasets[i])) {
-            PyMem_Free((void *)datasets);
-            return NULL;
-        }
-    }
-    return datasets;
-}
-
 static PyObject *concat(PyObject *module, PyObject *handles) {
-    fl_dataset **datasets = to_datasets(handles), *result = NULL;
+    fl_dataset **datasets = (fl_dataset **)to_each(handles, to_dataset), *result = NULL;
     if (!datasets)
         return NULL;
     fl_error error;
@@ -184,7 +161,7 @@ static PyObject *mix(PyObject *module, PyObject *arguments) {
     int stop;
     if (!PyArg_ParseTuple(arguments, "O!y*i", &PyTuple_Type, &handles, &weights, &stop))
         return NULL;
-    fl_dataset **datasets = to_datasets(handles), *result = NULL;
+    fl_dataset **datasets = (fl_dataset **)to_each(handles, to_dataset), *result = NULL;
     fl_error error;
     fl_status status = datasets ? fl_mix(datasets, weights.buf, (size_t)PyTuple_Size(handles),
                                          (fl_stop)stop, &result, &error)
@@ -221,40 +198,6 @@ static PyObject *balance(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
-static PyObject *save(PyObject *module, PyObject *handle) {
-    fl_dataset *dataset;
-    if (!to_dataset(handle, (void *)&dataset))
-        return NULL;
-    void *bytes;
-    size_t size;
-    fl_error error;
-    if (fl_dataset_save(dataset, &bytes, &size, &error) != FL_OK)
-        return raise_error(&error);
-    PyObject *result = PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
-    fl_free(bytes);
-    return result;
-}
-
-/* `links` has, by saved token, a callback's new token or what link_arrays takes. */
-static PyObject *find_link(void *links, uint64_t saved_token) {
-    PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
-    PyObject *link = key ? PyDict_GetItem(links, key) : NULL;
-    Py_XDECREF(key);
-    return link;
-}
-
-static bool relink_callback(void *links, uint64_t saved_token, fl_callback *callback) {
-    PyObject *token = find_link(links, saved_token);
-    if (token)
-        link_callback(callback, PyLong_AsUnsignedLongLong(token));
-    return token != NULL;
-}
-
-static bool relink_arrays(void *links, uint64_t saved_token, fl_arrays *arrays) {
-    PyObject *link = find_link(links, saved_token);
-    return link && link_arrays(link, arrays);
-}
-
 static PyObject *cache(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     int64_t memory;
@@ -265,19 +208,6 @@ static PyObject *cache(PyObject *module, PyObject *arguments) {
     fl_error error;
     fl_status status;
     WITHOUT_GIL(status = fl_dataset_cache(dataset, memory, &monitor, &result, &error));
-    return dataset_or_error(status, result, &error);
-}
-
-static PyObject *load(PyObject *module, PyObject *arguments) {
-    const char *bytes;
-    Py_ssize_t size;
-    PyObject *tokens;
-    if (!PyArg_ParseTuple(arguments, "y#O!", &bytes, &size, &PyDict_Type, &tokens))
-        return NULL;
-    fl_dataset *result = NULL;
-    fl_error error;
-    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays};
-    fl_status status = fl_dataset_load(bytes, (size_t)size, &relinker, &result, &error);
     return dataset_or_error(status, result, &error);
 }
 
@@ -300,7 +230,5 @@ PyMethodDef dataset_methods[] = {
     {"resample", resample, METH_VARARGS},
     {"balance", balance, METH_VARARGS},
     {"cache", cache, METH_VARARGS},
-    {"save", save, METH_O},
-    {"load", load, METH_VARARGS},
     {0},
 };

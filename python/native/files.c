@@ -112,8 +112,8 @@ static PyObject *read_csv(PyObject *module, PyObject *arguments) {
                           &options.null_values, to_names, &options.typed_columns, to_names,
                           &options.dtypes, &options.delimiter, &options.decimal, &options.encoding,
                           &options.escape, to_option, &options.header, to_option,
-                          &options.skip_rows, &quoting, to_option, &options.memory_limit,
-                          to_storage, &options.storage, to_monitor, &options.monitor))
+                          &options.skip_rows, &quoting, to_option, &options.memory, to_storage,
+                          &options.storage, to_monitor, &options.monitor))
         return NULL;
     options.quoting = quoting;
     fl_dataset *result = NULL;

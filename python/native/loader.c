@@ -87,7 +87,7 @@ static PyObject *describe_loader(PyObject *module, PyObject *handle) {
     fl_loader *loader;
     if (!to_loader(handle, (void *)&loader))
         return NULL;
-    return Py_BuildValue("LLK", (long long)fl_loader_steps(loader),
+    return Py_BuildValue("LLK", (long long)fl_loader_batches(loader),
                          (long long)fl_loader_epoch(loader),
                          (unsigned long long)fl_loader_fingerprint(loader));
 }
@@ -157,19 +157,24 @@ static PyObject *iterate(PyObject *module, PyObject *handle) {
 static PyObject *scan(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset;
     long long first, count, batch_size;
-    if (!PyArg_ParseTuple(arguments, "O&LLL", to_dataset, &dataset, &first, &count, &batch_size))
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&LLLO&", to_dataset, &dataset, &first, &count, &batch_size,
+                          to_monitor, &monitor))
         return NULL;
     fl_iterator *iterator;
     fl_error error;
-    return fl_dataset_scan(dataset, first, count, batch_size, &iterator, &error) == FL_OK
-               ? wrap_iterator(iterator)
-               : raise_error(&error);
+    fl_status status;
+    WITHOUT_GIL(
+        status = fl_dataset_scan(dataset, first, count, batch_size, &monitor, &iterator, &error));
+    return status == FL_OK ? wrap_iterator(iterator) : raise_error(&error);
 }
 
-/* The batch's columns; None if it is not ready after a short wait; StopIteration after the last. */
-static PyObject *poll_batch(PyObject *module, PyObject *handle) {
+/* Appends the batch's columns to a list, if it is ready after a short wait; StopIteration after the
+ * last. A result would be lost if a signal's handler raised as the call returned. */
+static PyObject *poll_batch(PyObject *module, PyObject *arguments) {
     fl_iterator *iterator;
-    if (!to_iterator(handle, (void *)&iterator))
+    PyObject *list;
+    if (!PyArg_ParseTuple(arguments, "O&O!", to_iterator, &iterator, &PyList_Type, &list))
         return NULL;
     fl_batch *batch = NULL;
     fl_error error;
@@ -185,7 +190,9 @@ static PyObject *poll_batch(PyObject *module, PyObject *handle) {
         return raise_error(&error);
     PyObject *columns = from_batch(batch);
     fl_batch_release(batch);
-    return columns;
+    bool is_kept = columns && PyList_Append(list, columns) == 0;
+    Py_XDECREF(columns);
+    return is_kept ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The arrays of a batch to come; none if it is not ready. */
@@ -233,6 +240,6 @@ PyMethodDef loader_methods[] = {
     {"scan", scan, METH_VARARGS},
     {"peek", peek, METH_VARARGS},
     {"scaling", scaling, METH_VARARGS},
-    {"poll", poll_batch, METH_O},
+    {"poll", poll_batch, METH_VARARGS},
     {0},
 };

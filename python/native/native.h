@@ -18,7 +18,7 @@
     } while (0)
 
 extern PyMethodDef array_methods[], supply_methods[], batch_methods[], callback_methods[],
-    dataset_methods[], file_methods[], loader_methods[], preprocessor_methods[];
+    dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -55,6 +55,8 @@ int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
 int to_preprocessor(PyObject *object, void *preprocessor);
 int to_batch(PyObject *object, void *batch);
+/* An array for PyMem_Free, of what one of those borrows from each item of a tuple; or NULL. */
+void *to_each(PyObject *handles, int (*convert)(PyObject *, void *));
 /* The capsule does not own the batch. */
 PyObject *lend_batch(fl_batch *batch);
 

@@ -18,15 +18,12 @@ static PyObject *create_preprocessor(PyObject *module, PyObject *arguments) {
 }
 
 static PyObject *chain(PyObject *module, PyObject *handles) {
-    size_t count = (size_t)PyTuple_Size(handles);
-    const fl_preprocessor **parts =
-        (const fl_preprocessor **)PyMem_Calloc(count + 1, sizeof(fl_preprocessor *));
-    bool valid = parts != NULL;
-    for (size_t i = 0; valid && i < count; i++)
-        valid = to_preprocessor(PyTuple_GetItem(handles, (Py_ssize_t)i), (void *)&parts[i]);
+    const fl_preprocessor **parts = (const fl_preprocessor **)to_each(handles, to_preprocessor);
+    if (!parts)
+        return NULL;
     fl_preprocessor *made = NULL;
-    fl_error error = {FL_ERROR_MEMORY, -1, 0, "out of memory"};
-    fl_status status = valid ? fl_preprocessor_chain(parts, count, &made, &error) : error.status;
+    fl_error error;
+    fl_status status = fl_preprocessor_chain(parts, (size_t)PyTuple_Size(handles), &made, &error);
     PyMem_Free((void *)parts);
     return preprocessor_or_error(status, made, &error);
 }
@@ -189,9 +186,9 @@ static PyObject *apply(PyObject *module, PyObject *arguments) {
     fl_status status;
     /* Getting the lock back can take far longer than one request does. */
     if (fl_batch_rows(batch) > 64)
-        WITHOUT_GIL(status = fl_preprocessor_apply(preprocessor, batch, &result, &error));
+        WITHOUT_GIL(status = fl_preprocessor_transform_batch(preprocessor, batch, &result, &error));
     else
-        status = fl_preprocessor_apply(preprocessor, batch, &result, &error);
+        status = fl_preprocessor_transform_batch(preprocessor, batch, &result, &error);
     if (status != FL_OK)
         return raise_error(&error);
     PyObject *columns = from_batch(result);

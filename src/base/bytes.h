@@ -47,6 +47,10 @@ static inline int64_t fl_unzigzag(uint64_t number) {
     return (int64_t)(number >> 1 ^ -(number & 1));
 }
 
+static inline fl_bytes fl_bytes_of(const char *text) {
+    return (fl_bytes){(const uint8_t *)text, strlen(text)};
+}
+
 static inline bool fl_bytes_are(fl_bytes bytes, const char *text) {
     return bytes.size == strlen(text) &&
            (bytes.size == 0 || memcmp(bytes.data, text, bytes.size) == 0);

@@ -21,7 +21,7 @@ fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
 void fl_batch_release(fl_batch *batch) {
     if (!batch)
         return;
-    for (int i = 0; i < fl_batch_columns(batch); i++)
+    for (int i = 0; i < fl_batch_column_count(batch); i++)
         fl_column_free(fl_batch_column(batch, i));
     fl_vector_free(&batch->columns);
     fl_strings_free(&batch->names);
@@ -41,7 +41,7 @@ fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column, f
 }
 
 void fl_batch_hand_over(fl_batch *batch) {
-    for (int i = 0; i < fl_batch_columns(batch); i++)
+    for (int i = 0; i < fl_batch_column_count(batch); i++)
         fl_column_hand_over(fl_batch_column(batch, i));
 }
 
@@ -50,7 +50,7 @@ fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error 
     FL_TRY(fl_batch_create(batch->rows, &shared, error));
     shared->kind = FL_BATCH_FINISHED;
     fl_status status = FL_OK;
-    for (int i = 0; i < fl_batch_columns(batch) && status == FL_OK; i++) {
+    for (int i = 0; i < fl_batch_column_count(batch) && status == FL_OK; i++) {
         fl_column column = *fl_batch_column(batch, i);
         if (column.dense && fl_buffer_retain(column.storage))
             status = fl_batch_adopt(shared, fl_batch_name(batch, i), &column, error);
@@ -64,12 +64,12 @@ fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error 
 
 int64_t fl_batch_rows(const fl_batch *batch) { return batch->rows; }
 
-int fl_batch_columns(const fl_batch *batch) {
+int fl_batch_column_count(const fl_batch *batch) {
     return (int)FL_VECTOR_COUNT(&batch->columns, fl_column);
 }
 
 static bool has_column(const fl_batch *batch, int column) {
-    return column >= 0 && column < fl_batch_columns(batch);
+    return column >= 0 && column < fl_batch_column_count(batch);
 }
 
 const char *fl_batch_name(const fl_batch *batch, int column) {

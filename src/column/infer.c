@@ -81,7 +81,7 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
 fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl_names uneven,
                                 fl_schema *schema, fl_error *error) {
     for (size_t i = 0; i < count; i++) {
-        for (int column = 0; column < fl_batch_columns(batches[i]); column++) {
+        for (int column = 0; column < fl_batch_column_count(batches[i]); column++) {
             const char *name = fl_batch_name(batches[i], column);
             if (fl_schema_find(schema, name) >= 0)
                 continue;

@@ -14,13 +14,13 @@ static const fl_step *find_random_step(const fl_dataset *node) {
     return found;
 }
 
-fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory_limit, const fl_monitor *monitor,
+fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor *monitor,
                            fl_dataset **out, fl_error *error) {
-    if (memory_limit < FL_AUTO)
+    if (memory < FL_AUTO)
         return FL_REFUSE(error, "a cache's memory cannot be negative");
     fl_step *step;
-    FL_TRY(fl_cache_step_create(dataset->ids, fl_dataset_columns(dataset), memory_limit, &step,
-                                error));
+    FL_TRY(
+        fl_cache_step_create(dataset->ids, fl_dataset_column_count(dataset), memory, &step, error));
     fl_status status =
         fl_dataset_apply(dataset, step, fl_strings_view(&dataset->schema.names), NULL, out, error);
     fl_step_release(step);

@@ -161,7 +161,7 @@ static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names t
     int column;
     for (size_t i = 0; i < from.count; i++)
         FL_TRY(fl_schema_require(&dataset->schema, from.items[i], &column, error));
-    for (column = 0; column < fl_dataset_columns(dataset); column++) {
+    for (column = 0; column < fl_dataset_column_count(dataset); column++) {
         const char *name = fl_schema_name(&dataset->schema, column);
         int64_t edit = fl_names_find(from, name);
         if (edit < 0 || to.count > 0)

@@ -117,11 +117,11 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
 }
 
 int64_t fl_dataset_rows(const fl_dataset *dataset) { return dataset->rows; }
-int fl_dataset_columns(const fl_dataset *dataset) { return fl_schema_count(&dataset->schema); }
+int fl_dataset_column_count(const fl_dataset *dataset) { return fl_schema_count(&dataset->schema); }
 fl_names fl_dataset_classes(const fl_dataset *dataset) { return dataset->classes; }
 
 fl_field fl_dataset_field(const fl_dataset *dataset, int column) {
-    if (column < 0 || column >= fl_dataset_columns(dataset))
+    if (column < 0 || column >= fl_dataset_column_count(dataset))
         return (fl_field){0};
     const fl_type *type = fl_schema_type(&dataset->schema, column);
     fl_field field = {fl_schema_name(&dataset->schema, column), type->dtype, type->ndim, {0}};

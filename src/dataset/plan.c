@@ -210,7 +210,7 @@ static fl_status try_plan(fl_dataset *dataset, fl_names columns, bool *may_defer
     plan->dataset = fl_dataset_retain(dataset);
     plan->ids_are_rows = has_rows_of_source(dataset);
     plan->deferrals = calloc(columns.count + 1, sizeof *plan->deferrals);
-    int *wanted = calloc((size_t)fl_dataset_columns(dataset) + 1, sizeof *wanted);
+    int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
     fl_status status = wanted && plan->deferrals
                            ? plan_outputs(plan, columns, may_defer, wanted, error)
                            : FL_OUT_OF_MEMORY(error);

@@ -1,8 +1,8 @@
 /* The calls that open sources. */
-#include <jansson.h>
 
 #include "base/input_limits.h"
 #include "base/interrupt.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 #include "sources/videos.h"
@@ -99,13 +99,13 @@ fl_status fl_from_arrays(const fl_arrays *given, fl_dataset **out, fl_error *err
     return fl_dataset_from_source(source, out, error);
 }
 
-fl_status fl_dataset_layouts(const fl_dataset *dataset, char **json, fl_error *error) {
+fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, char **json, fl_error *error) {
     while (dataset->child_count == 1)
         dataset = dataset->children[0];
     const fl_source *source = dataset->source;
     json_t *files =
         source && source->class->explain ? source->class->explain(source) : json_array();
-    char *text = json_dumps(files, 0);
+    char *text = fl_json_write(files, 0);
     json_decref(files);
     if (!text)
         return FL_OUT_OF_MEMORY(error);

@@ -27,7 +27,7 @@ fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **out, fl_error *erro
 }
 
 fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count, int64_t batch_size,
-                          fl_iterator **out, fl_error *error) {
+                          const fl_monitor *monitor, fl_iterator **out, fl_error *error) {
     if (first < 0 || count < 0 || first > dataset->rows - count)
         return FL_FAIL(error, FL_ERROR_RANGE, "there is no row %lld in a dataset of %lld rows",
                        (long long)(first < 0 ? first : fl_max(first, dataset->rows)),
@@ -35,6 +35,8 @@ fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count, int
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = batch_size;
     options.shard = false;
+    if (monitor)
+        options.monitor = *monitor;
     options.memory_limit = fl_machine_memory() / 2;
     fl_loader_extras extras = {first, count, true, &fl_system_allocator};
     fl_loader *loader;
@@ -123,6 +125,12 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
         return fl_error_copy(error, job->failure);
     FL_TRY(count_errors(loader, job, error));
     FL_TRY(step_on(iterator, error));
+    fl_vector *warning =
+        job->totals.values_not_kept > 0 ? fl_loader_warn(loader, FL_WARNING_CACHE_FULL) : NULL;
+    if (warning)
+        fl_vector_print(warning, "cache() cannot write to the disk, so the rows that do not fit in "
+                                 "its memory will be made again in every epoch; raise its memory, "
+                                 "or set FEEDLINE_CACHE_DIR to a folder with room");
     int64_t now = fl_now();
     fl_stats_add(&loader->stats, job, now - iterator->asked_at, now - iterator->delivered_at);
     iterator->delivered_at = now;

@@ -55,7 +55,7 @@ typedef struct fl_claim {
 } fl_claim;
 
 typedef struct fl_totals {
-    int64_t bytes_read, frames_decoded, indexes_found, indexes_built;
+    int64_t bytes_read, frames_decoded, indexes_found, indexes_built, values_not_kept;
     int64_t times[FL_STAGE_COUNT];
 } fl_totals;
 
@@ -63,6 +63,7 @@ static inline void fl_totals_add(fl_totals *totals, const fl_totals *more) {
     totals->bytes_read += more->bytes_read;
     totals->indexes_found += more->indexes_found;
     totals->indexes_built += more->indexes_built;
+    totals->values_not_kept += more->values_not_kept;
     totals->frames_decoded += more->frames_decoded;
     for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
         totals->times[stage] += more->times[stage];

@@ -136,9 +136,9 @@ fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, f
     return status;
 }
 
-/* A single pass is part of a call that may have a watch of its own. */
+/* A single pass without a monitor is part of a call that may have a watch of its own. */
 static fl_status prepare(fl_loader *loader, fl_error *error) {
-    if (loader->settings.single_pass)
+    if (loader->settings.single_pass && !loader->options.monitor.progress)
         return fl_loader_prepare(loader, error);
     fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
     fl_status status = fl_loader_prepare(loader, error);
@@ -149,8 +149,13 @@ static fl_status prepare(fl_loader *loader, fl_error *error) {
 fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
                                 const fl_loader_extras *extras, fl_loader **out, fl_error *error) {
     fl_loader *loader = calloc(1, sizeof *loader);
-    if (!loader)
+    if (!loader) {
+        fl_loader_options given = FL_LOADER_OPTIONS;
+        if (fl_options_merge(&given, sizeof given, options, NULL) == FL_OK &&
+            given.allocator.destroy)
+            given.allocator.destroy(given.allocator.context);
         return FL_OUT_OF_MEMORY(error);
+    }
     loader->generation = fl_process_generation();
     pthread_mutex_init(&loader->lock, NULL);
     loader->ranks = FL_ONLY_RANK;
@@ -215,7 +220,7 @@ bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_arra
     return true;
 }
 
-int64_t fl_loader_steps(fl_loader *loader) {
+int64_t fl_loader_batches(fl_loader *loader) {
     fl_loader_lock(loader);
     int64_t steps = loader->steps;
     fl_loader_unlock(loader);

@@ -10,7 +10,7 @@ enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };
 static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback *callback,
                            fl_batch **out, fl_error *error) {
     fl_iterator *iterator;
-    FL_TRY(fl_dataset_scan(dataset, rows.start, rows.length, rows.length, &iterator, error));
+    FL_TRY(fl_dataset_scan(dataset, rows.start, rows.length, rows.length, NULL, &iterator, error));
     fl_status status = FL_PENDING;
     while (status == FL_PENDING)
         status = callback->interrupted && callback->interrupted(callback->context)

@@ -1,9 +1,9 @@
 #include "engine/ranks.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/machine.h"
 #include "base/numbers.h"
 
@@ -105,7 +105,8 @@ static fl_status ask_tensorflow(fl_ranks *found, fl_error *error) {
     if (*text == '\0')
         return FL_OK;
     json_error_t problem;
-    json_t *config = json_loads(text, 0, &problem);
+    json_t *config;
+    FL_TRY(fl_json_parse(fl_bytes_of(text), 0, &config, &problem, error));
     if (!config)
         return FL_REFUSE(error, "the environment variable TF_CONFIG is not JSON: %s", problem.text);
     json_t *trainers = json_array();

@@ -97,6 +97,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     fl_watch_swap(before);
     run->totals.indexes_found += work.indexes.found;
     run->totals.indexes_built += work.indexes.built;
+    run->totals.values_not_kept += work.values_not_kept;
     run->totals.frames_decoded += work.frames_decoded;
     run->totals.bytes_read += work.bytes_read;
     fl_stage stage = operation->callback == FL_NONE ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;

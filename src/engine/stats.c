@@ -1,9 +1,9 @@
 #include "engine/stats.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/numbers.h"
 
 /* The trainer is the bottleneck if it spends less than this share of its time waiting. */
@@ -142,7 +142,7 @@ static char *write_json(const fl_stats_view *view) {
             "built", (json_int_t)stats->totals.indexes_built,
         "seconds", seconds(stats->elapsed),
         "rows_per_second", per_second(stats, (double)stats->rows),
-        "mib_per_second", mib_per_second(stats),
+        "bytes_per_second", per_second(stats, (double)stats->totals.bytes_read),
         "first_batch_seconds", seconds(stats->first_wait),
         "wait_seconds",
             "p50", wait_percentile(stats, 50),
@@ -164,7 +164,7 @@ static char *write_json(const fl_stats_view *view) {
         "bottleneck", verdict.bottleneck,
         "advice", verdict.advice);
     // clang-format on
-    char *text = json_dumps(root, JSON_REAL_PRECISION(9));
+    char *text = fl_json_write(root, JSON_REAL_PRECISION(9));
     json_decref(root);
     return text;
 }

@@ -86,7 +86,7 @@ static fl_status plan_pass(pass *self, fl_error *error) {
 static fl_status summarise(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
                            fl_error *error) {
     const pass *self = context;
-    for (int i = 0; i < fl_batch_columns(batch); i++) {
+    for (int i = 0; i < fl_batch_column_count(batch); i++) {
         fl_status status = fl_summary_add((fl_summary *)self->summaries.data + i,
                                           fl_batch_column(batch, i), slots, first_row, error);
         if (status != FL_OK) {

@@ -1,5 +1,6 @@
 /* Making, storing and applying preprocessors. */
 #include "fitting/preprocessor.h"
+#include "base/json.h"
 
 #include <stdlib.h>
 
@@ -51,7 +52,9 @@ static fl_status create_steps(const json_t *descriptions, fl_preprocessor **out,
 
 fl_status fl_preprocessor_create(const char *name, const char *options, fl_preprocessor **out,
                                  fl_error *error) {
-    json_t *parsed = json_loads(options ? options : "{}", JSON_REJECT_DUPLICATES, NULL);
+    json_t *parsed;
+    FL_TRY(fl_json_parse(fl_bytes_of(options ? options : "{}"), JSON_REJECT_DUPLICATES, &parsed,
+                         NULL, error));
     if (!parsed)
         return FL_REFUSE(error, "%s: the options must be a JSON object with finite numbers, not %s",
                          name, options);
@@ -133,7 +136,8 @@ static fl_status check_format(const json_t *saved, const json_error_t *problem, 
 
 fl_status fl_preprocessor_load(const char *json, fl_preprocessor **out, fl_error *error) {
     json_error_t problem;
-    json_t *saved = json_loads(json, JSON_ALLOW_NUL, &problem);
+    json_t *saved;
+    FL_TRY(fl_json_parse(fl_bytes_of(json), JSON_ALLOW_NUL, &saved, &problem, error));
     fl_status status = check_format(saved, &problem, error);
     if (status == FL_OK)
         status = create_steps(json_object_get(saved, "steps"), out, error);

@@ -150,7 +150,7 @@ static fl_status hand_over(request *self, fl_batch *result, fl_error *error) {
 
 static fl_status serve(request *self, const fl_preprocessor *preprocessor, const fl_batch *batch,
                        fl_batch *result, fl_error *error) {
-    for (int i = 0; i < fl_batch_columns(batch); i++) {
+    for (int i = 0; i < fl_batch_column_count(batch); i++) {
         named_column *taken = &self->columns[self->count++];
         taken->name = names_of(batch).items[i];
         fl_status status = take_column(batch, i, &taken->column, error);
@@ -164,12 +164,12 @@ static fl_status serve(request *self, const fl_preprocessor *preprocessor, const
     return hand_over(self, result, error);
 }
 
-fl_status fl_preprocessor_apply(const fl_preprocessor *preprocessor, const fl_batch *batch,
-                                fl_batch **out, fl_error *error) {
+fl_status fl_preprocessor_transform_batch(const fl_preprocessor *preprocessor,
+                                          const fl_batch *batch, fl_batch **out, fl_error *error) {
     int64_t *slots = calloc((size_t)batch->rows + 1, sizeof *slots);
     request self = {
         {slots, batch->rows},
-        calloc((size_t)fl_batch_columns(batch) + preprocessor->count, sizeof(named_column))};
+        calloc((size_t)fl_batch_column_count(batch) + preprocessor->count, sizeof(named_column))};
     for (int64_t row = 0; slots && row < batch->rows; row++)
         slots[row] = row;
     fl_batch *result = NULL;

@@ -65,27 +65,30 @@ static fl_bytes take_sized(const char **at) {
     return (fl_bytes){(const uint8_t *)*at - size, (size_t)size};
 }
 
-static void find_tensor_shape(const char *metadata, fl_type *type) {
+static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error *error) {
     int32_t count = 0;
     if (metadata && type->ndim == 1)
         memcpy(&count, metadata, sizeof count);
     for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
         fl_bytes key = take_sized(&at), value = take_sized(&at);
         fl_type shaped = {type->dtype};
-        if (!fl_bytes_are(key, "ARROW:extension:metadata") ||
-            !fl_arrow_tensor_shape(value, &shaped))
+        fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
+                               ? fl_arrow_tensor_shape(value, &shaped, error)
+                               : FL_END;
+        if (status == FL_END)
             continue;
+        FL_TRY(status);
         int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
         if (shaped.ndim > 0 && items > 0 &&
             (type->shape[0] == FL_UNEVEN || type->shape[0] == items))
             *type = shaped;
     }
+    return FL_OK;
 }
 
 /* False unless it is values, one list of them, or lists of fixed lengths. */
 static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *column) {
     fl_type *type = &column->type;
-    const char *metadata = field->metadata;
     for (; field->format[0] == '+'; field = field->children[0]) {
         char kind = field->format[1];
         if (!strchr("wlL", kind) || column->depth == FL_ARROW_DEEPEST ||
@@ -102,9 +105,7 @@ static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *co
         return false;
     if (!describe_values(field->dictionary ? field->dictionary->format : field->format, column))
         return false;
-    if (fl_dtype_is_number(type->dtype))
-        find_tensor_shape(metadata, type);
-    else if (type->ndim == 1)
+    if (!fl_dtype_is_number(type->dtype) && type->ndim == 1)
         type->shape[0] = FL_UNEVEN;
     return fl_dtype_is_number(type->dtype) || type->ndim <= 1;
 }
@@ -132,6 +133,8 @@ static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_a
         if (strcmp(field->format, "+s") == 0 && column.depth < FL_ARROW_DEEPEST) {
             FL_TRY(add_fields(self, field, column, error));
         } else if (describe_column(field, &column)) {
+            if (fl_dtype_is_number(column.type.dtype))
+                FL_TRY(find_tensor_shape(field->metadata, &column.type, error));
             FL_TRY(fl_strings_add(self->names, self->name.data, error));
             fl_vector_add(self->columns, &column, sizeof column);
         } else {

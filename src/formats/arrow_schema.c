@@ -63,20 +63,24 @@ static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
     return (fl_bytes){buffer.data, 0};
 }
 
-static bool find_shape(fl_bytes buffer, size_t field, fl_type *type) {
+/* FL_END if it has none. */
+static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_error *error) {
     fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
     fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
     if (fl_bytes_are(extension, "ray.data.arrow_tensor") ||
         fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
         fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
-        if (fl_arrow_tensor_shape(details, type))
-            return true;
+        fl_status status = fl_arrow_tensor_shape(details, type, error);
+        if (status != FL_END)
+            return status;
     }
     type->ndim = 1;
     type->shape[0] =
         load(buffer, field_of(buffer, child_of(buffer, field, FIELD_TYPE), LIST_SIZE), 4);
     return load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_FIXED_SIZE_LIST &&
-           type->shape[0] <= INT32_MAX;
+                   type->shape[0] <= INT32_MAX
+               ? FL_OK
+               : FL_END;
 }
 
 typedef struct shaper {
@@ -86,7 +90,8 @@ typedef struct shaper {
     char name[LONGEST_NAME];
 } shaper;
 
-static void shape_fields(shaper *self, size_t fields, size_t prefix, int depth) {
+static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int depth,
+                              fl_error *error) {
     fl_bytes buffer = self->buffer;
     for (size_t i = 0; i < length_of(buffer, fields) && self->visited++ < MOST_FIELDS; i++) {
         size_t field = item_of(buffer, fields, i);
@@ -96,7 +101,9 @@ static void shape_fields(shaper *self, size_t fields, size_t prefix, int depth) 
         memcpy(self->name + prefix, name.data, name.size);
         self->name[prefix + name.size] = '\0';
         fl_type shaped = {0};
-        if (find_shape(buffer, field, &shaped)) {
+        fl_status status = find_shape(buffer, field, &shaped, error);
+        FL_TRY(status == FL_END ? FL_OK : status);
+        if (status == FL_OK) {
             int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
             fl_type *type =
                 index < 0 ? NULL : &((fl_parquet_column *)self->footer->columns.data)[index].type;
@@ -107,10 +114,11 @@ static void shape_fields(shaper *self, size_t fields, size_t prefix, int depth) 
         } else if (load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_STRUCT &&
                    depth < fl_limit_value(FL_LIMIT_NESTING)) {
             self->name[prefix + name.size] = '.';
-            shape_fields(self, child_of(buffer, field, FIELD_CHILDREN), prefix + name.size + 1,
-                         depth + 1);
+            FL_TRY(shape_fields(self, child_of(buffer, field, FIELD_CHILDREN),
+                                prefix + name.size + 1, depth + 1, error));
         }
     }
+    return FL_OK;
 }
 
 static size_t decode_base64(fl_bytes text, uint8_t *out) {
@@ -137,7 +145,8 @@ fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *foo
     /* The message follows its length and, in all but the oldest files, a marker. */
     size_t message = follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
     size_t schema = child_of(self.buffer, message, MESSAGE_HEADER);
-    shape_fields(&self, child_of(self.buffer, schema, SCHEMA_FIELDS), 0, 0);
+    fl_status status =
+        shape_fields(&self, child_of(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
     free(bytes);
-    return FL_OK;
+    return status;
 }

@@ -1,6 +1,6 @@
 #include "formats/arrow_tensor.h"
+#include "base/json.h"
 
-#include <jansson.h>
 #include <string.h>
 
 static bool add_length(fl_type *type, int64_t length) {
@@ -32,8 +32,9 @@ static bool read_pickled_shape(fl_bytes in, fl_type *type) {
 }
 
 /* Ray's is a list, and Arrow's own an object that may also reorder the dimensions. */
-static bool read_json_shape(fl_bytes text, fl_type *type) {
-    json_t *root = json_loadb((const char *)text.data, text.size, 0, NULL);
+static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_error *error) {
+    json_t *root;
+    FL_TRY(fl_json_parse(text, 0, &root, NULL, error));
     json_t *shape = json_is_object(root) ? json_object_get(root, "shape") : root;
     json_t *permutation = json_object_get(root, "permutation");
     bool sound = json_is_array(shape);
@@ -43,11 +44,12 @@ static bool read_json_shape(fl_bytes text, fl_type *type) {
                 (i >= json_array_size(permutation) ||
                  json_integer_value(json_array_get(permutation, i)) == (json_int_t)i);
     json_decref(root);
-    return sound;
+    return sound ? FL_OK : FL_END;
 }
 
-bool fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type) {
+fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_error *error) {
     type->ndim = 0;
-    bool is_pickle = metadata.size > 0 && metadata.data[0] == 0x80;
-    return is_pickle ? read_pickled_shape(metadata, type) : read_json_shape(metadata, type);
+    if (metadata.size > 0 && metadata.data[0] == 0x80)
+        return read_pickled_shape(metadata, type) ? FL_OK : FL_END;
+    return read_json_shape(metadata, type, error);
 }

@@ -1,8 +1,8 @@
-#include <jansson.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/input_limits.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "formats/parquet_schema.h"
 
@@ -165,7 +165,9 @@ void fl_parquet_footer_free(fl_parquet_footer *footer) {
 
 fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
                              fl_strings *classes, fl_error *error) {
-    json_t *root = footer->hugging_face ? json_loads(footer->hugging_face, 0, NULL) : NULL;
+    json_t *root = NULL;
+    if (footer->hugging_face)
+        FL_TRY(fl_json_parse(fl_bytes_of(footer->hugging_face), 0, &root, NULL, error));
     json_t *features = json_object_get(json_object_get(root, "info"), "features");
     json_t *names = json_object_get(json_object_get(features, column), "names");
     fl_status status = FL_OK;

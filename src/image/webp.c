@@ -11,7 +11,10 @@
 static fl_status open_container(const fl_image *image, WebPDemuxer **out, fl_error *error) {
     if ((size_t)fl_load_le32(image->data + 4) + 8 > image->size)
         return FL_TRUNCATED(error, "WebP");
+    errno = 0;
     *out = WebPDemux(&(WebPData){image->data, image->size});
+    if (!*out && errno == ENOMEM)
+        return FL_OUT_OF_MEMORY(error);
     return *out ? FL_OK : FL_DAMAGED(error, "WebP", "its chunks cannot be read");
 }
 

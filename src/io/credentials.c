@@ -2,7 +2,6 @@
  * thread of ours ever needs Python's lock, and a forked child can renew them too. */
 #include "io/credentials.h"
 
-#include <jansson.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/vector.h"
 #include "io/profile.h"
@@ -87,7 +87,9 @@ static fl_status run_program(const char *command, const char *origin, fl_credent
                              fl_error *error) {
     fl_vector output = {0};
     fl_status status = fl_program_run(command, LONGEST_RUN, &output, error);
-    json_t *answer = status == FL_OK ? json_loadb(output.data, output.size, 0, NULL) : NULL;
+    json_t *answer = NULL;
+    if (status == FL_OK)
+        status = fl_json_parse((fl_bytes){output.data, output.size}, 0, &answer, NULL, error);
     fl_vector_free(&output);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", origin);

@@ -15,7 +15,7 @@
 /* Whatever the reason, it is no row's fault. */
 static fl_status fail(int code, const char *doing, fl_error *error) {
     fl_error_from_errno(error, code, doing);
-    fl_error_append(error, "; raise memory_limit, or set FEEDLINE_CACHE_DIR to a folder with room");
+    fl_error_append(error, "; allow more memory, or set FEEDLINE_CACHE_DIR to a folder with room");
     if (error)
         error->status = FL_ERROR_IO;
     return FL_ERROR_IO;

@@ -1,10 +1,10 @@
 #include "order/state.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -55,21 +55,32 @@ typedef struct saved_state {
     json_t *worlds;
 } saved_state;
 
+/* -1, which none may be, if it is not there. */
+static json_int_t number_at(const json_t *root, const char *key) {
+    const json_t *value = json_object_get(root, key);
+    return json_is_integer(value) ? json_integer_value(value) : -1;
+}
+
+static const char *text_at(const json_t *root, const char *key) {
+    return json_string_value(json_object_get(root, key));
+}
+
 static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
-    json_error_t problem;
-    json_int_t version;
-    if (json_unpack_ex(root, &problem, 0, "{s:I}", "version", &version) != 0)
-        return FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
+    json_int_t version = number_at(root, "version");
+    if (version < 0)
+        return FL_REFUSE(error, "this is not a loader's state: it has no version");
     if (version != STATE_VERSION)
         return FL_REFUSE(error,
                          "the state has format version %lld, and Feedline " FL_VERSION
                          " reads version %d; upgrade Feedline",
                          version, STATE_VERSION);
-    if (json_unpack_ex(root, &problem, 0, "{s:s, s:I, s:s, s:s, s:I, s:I, s:I, s:o}", "data",
-                       &saved->data, "rows", &saved->rows, "shuffle", &saved->shuffle, "seed",
-                       &saved->seed, "window", &saved->window, "epoch", &saved->epoch, "position",
-                       &saved->position, "worlds", &saved->worlds) != 0)
-        return FL_REFUSE(error, "the state is damaged: %s", problem.text);
+    *saved = (saved_state){text_at(root, "data"),       text_at(root, "shuffle"),
+                           text_at(root, "seed"),       number_at(root, "rows"),
+                           number_at(root, "window"),   number_at(root, "epoch"),
+                           number_at(root, "position"), json_object_get(root, "worlds")};
+    if (!saved->data || !saved->shuffle || !saved->seed || saved->rows < 0 || saved->window < 0)
+        return FL_REFUSE(error,
+                         "the state is damaged: it needs data, rows, shuffle, seed and window");
     return FL_OK;
 }
 
@@ -121,7 +132,8 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
 fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_order *order,
                         fl_position *position, fl_error *error) {
     json_error_t problem;
-    json_t *root = json_loads(json, 0, &problem);
+    json_t *root;
+    FL_TRY(fl_json_parse(fl_bytes_of(json), 0, &root, &problem, error));
     if (!root)
         return FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
     saved_state saved;

@@ -87,7 +87,7 @@ static void save(const fl_source *source, fl_vector *out) {
     const fl_csv_source *self = csv_of(source);
     fl_files_save(&self->files, out);
     fl_schema_write(&source->schema, out);
-    int64_t facts[] = {source->rows, source->bytes, (int64_t)source->identity, self->memory_limit,
+    int64_t facts[] = {source->rows, source->bytes, (int64_t)source->identity, self->memory,
                        self->has_null_values};
     for (size_t i = 0; i < FL_COUNT(facts); i++)
         fl_write_number(out, facts[i]);
@@ -124,7 +124,7 @@ static fl_status load_parts(fl_csv_source *self, fl_reader *in, fl_error *error)
     source->rows = fl_read_bounded(in, 0, FL_HUGE_SIZE);
     source->bytes = fl_read_bounded(in, 0, FL_HUGE_SIZE);
     source->identity = (uint64_t)fl_read_number(in);
-    self->memory_limit = fl_read_bounded(in, FL_AUTO, INT64_MAX);
+    self->memory = fl_read_bounded(in, FL_AUTO, INT64_MAX);
     self->has_null_values = fl_read_bounded(in, 0, 1);
     FL_TRY(fl_read_names(in, &self->null_values, error));
     int columns = fl_csv_column_count(self);

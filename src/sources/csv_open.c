@@ -38,8 +38,8 @@ static fl_status read_wishes(const fl_csv_options *options, fl_csv_wishes *out, 
         return FL_REFUSE(error, "escape must be a backslash or a quote, not \"%s\"",
                          options->escape);
     if (options->skip_rows < FL_AUTO || options->skip_rows > FL_HUGE_SIZE ||
-        options->memory_limit < FL_AUTO)
-        return FL_REFUSE(error, "skip_rows and memory_limit cannot be negative");
+        options->memory < FL_AUTO)
+        return FL_REFUSE(error, "skip_rows and memory cannot be negative");
     if (options->typed_columns.count != options->dtypes.count)
         return FL_REFUSE(error, "there are %zu dtypes for %zu columns", options->dtypes.count,
                          options->typed_columns.count);
@@ -170,7 +170,7 @@ static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
     static const fl_file_format format = {"CSV files", is_csv};
     fl_csv_source *source = self->source;
     FL_TRY(read_wishes(self->options, &self->wishes, error));
-    source->memory_limit = self->options->memory_limit;
+    source->memory = self->options->memory;
     source->has_null_values = self->options->null_values.items != NULL;
     FL_TRY(fl_strings_add_all(&source->null_values, self->options->null_values, error));
     FL_TRY(fl_files_find(&source->files, paths, &format, self->options->storage, error));

@@ -392,7 +392,7 @@ fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool g
     pass->files = calloc((size_t)files, sizeof *pass->files);
     if (!pass->contents || !pass->columns || !pass->files)
         return FL_OUT_OF_MEMORY(error);
-    FL_TRY(fl_table_create(columns, source->memory_limit, &pass->contents->table, error));
+    FL_TRY(fl_table_create(columns, source->memory, &pass->contents->table, error));
     team self = {source, pass, glimpse, glimpse ? 1 : files,
                  .feeds = calloc((size_t)files, sizeof(feed))};
     if (!self.feeds)

@@ -33,7 +33,7 @@ typedef struct fl_csv_source {
     fl_csv_column *columns; /* by the schema, whose names they borrow */
     bool has_null_values;
     fl_strings null_values;
-    int64_t memory_limit;
+    int64_t memory;
     /* A source that was loaded parses its files when a loader first needs them. */
     _Atomic(fl_csv_contents *) contents;
 } fl_csv_source;

@@ -67,7 +67,8 @@ typedef struct fl_source_class {
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
     /* Optional. Where a row lies, for a message. */
     void (*describe)(const fl_source *source, int64_t row, char *text, size_t size);
-    /* Optional. How each file is read, as fl_dataset_layouts gives it; NULL if memory ran out. */
+    /* Optional. How each file is read, as fl_dataset_csv_dialects gives it; NULL if memory ran out.
+     */
     struct json_t *(*explain)(const fl_source *source);
     void (*save)(const fl_source *source, fl_vector *out);
     fl_status (*load)(fl_reader *in, fl_source **out, fl_error *error);

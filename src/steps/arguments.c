@@ -1,23 +1,24 @@
 #include "steps/arguments.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
 fl_status fl_arguments_open(fl_arguments *arguments, const char *json, char **canonical,
                             fl_error *error) {
     json_error_t problem;
-    json_t *root = json_loads(json, JSON_REJECT_DUPLICATES, &problem);
+    json_t *root;
+    FL_TRY(fl_json_parse(fl_bytes_of(json), JSON_REJECT_DUPLICATES, &root, &problem, error));
     if (!json_is_object(root)) {
         fl_error_set(error, FL_ERROR_ARGUMENT,
                      "the arguments must be a JSON object with finite numbers, not %s", json);
         json_decref(root);
         return FL_ERROR_ARGUMENT;
     }
-    *canonical = json_dumps(root, JSON_SORT_KEYS | JSON_COMPACT);
+    *canonical = fl_json_write(root, JSON_SORT_KEYS | JSON_COMPACT);
     if (!*canonical) {
         json_decref(root);
         return FL_OUT_OF_MEMORY(error);
@@ -46,7 +47,7 @@ static fl_status take(fl_arguments *arguments, const char *name, bool valid, con
         json_object_del(arguments->remaining, name);
         return FL_OK;
     }
-    char *given = json_dumps(find(arguments, name), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    char *given = fl_json_write(find(arguments, name), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     fl_error_set(error, FL_ERROR_ARGUMENT, "%s must be %s%s%s", name, expected,
                  given ? ", not " : "", given ? given : "");
     free(given);

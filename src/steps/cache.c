@@ -81,7 +81,8 @@ static fl_status recall(const cache *self, fl_spot spot, fl_column *column, int6
     FL_TRY(fl_arena_read(self->arena, spot, 0, &head, (size_t)start, error));
     if (head.size < 0)
         return fl_column_set_null(column, slot, error);
-    if (fl_spot_address(spot) && fl_column_borrow(column, slot, fl_spot_address(spot) + start))
+    if (head.flags == 0 && fl_spot_address(spot) &&
+        fl_column_borrow(column, slot, fl_spot_address(spot) + start))
         return FL_OK;
     fl_array value = {type->dtype, type->ndim, .size = (size_t)head.size};
     memcpy(value.shape, head.shape, sizeof value.shape);
@@ -97,7 +98,7 @@ static fl_status recall(const cache *self, fl_spot spot, fl_column *column, int6
                            : status;
 }
 
-static fl_status pass_value(const cache *self, const fl_step_work *work, int64_t column,
+static fl_status pass_value(const cache *self, fl_step_work *work, int64_t column,
                             fl_error *error) {
     int64_t id = work->rows[work->done], slot = work->slots[work->done];
     fl_spot spot = spot_of(self, column, id);
@@ -105,7 +106,8 @@ static fl_status pass_value(const cache *self, const fl_step_work *work, int64_t
         return recall(self, spot, work->outputs[column], slot, error);
     fl_status status =
         keep(self, work->inputs[column], slot, &self->spots[column * self->ids + id], error);
-    return status == FL_OK || status == FL_END
+    work->values_not_kept += status == FL_ERROR_IO;
+    return status == FL_OK || status == FL_END || status == FL_ERROR_IO
                ? fl_column_copy_row(work->outputs[column], slot, work->inputs[column], slot, error)
                : status;
 }

@@ -52,7 +52,10 @@ fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call, int64_
         call->key = fl_hash(call->key, call->keys[i]);
     fl_error failure;
     fl_error_set(&failure, FL_ERROR_CALLBACK, "it failed without a message");
+    fl_gate *gate = (fl_gate *)&step->gate;
+    fl_gate_enter(gate, step->callback.concurrency);
     fl_status status = step->callback.run(step->callback.context, call, &failure);
+    fl_gate_leave(gate);
     if (status == FL_OK)
         return FL_OK;
     failure.status = status < FL_ERROR_ARGUMENT ? FL_ERROR_CALLBACK : status;
@@ -125,7 +128,7 @@ static fl_status call_with(const fl_callback_step *self, fl_step_work *work, fl_
 
 /* Arrays that the function keeps are its own. Text and bytes are still the batch's. */
 static void release_input(fl_batch *input) {
-    for (int i = 0; input && i < fl_batch_columns(input); i++)
+    for (int i = 0; input && i < fl_batch_column_count(input); i++)
         if (fl_dtype_is_number(fl_batch_column(input, i)->type.dtype))
             fl_column_hand_over(fl_batch_column(input, i));
     fl_batch_release(input);

@@ -2,12 +2,14 @@
  * and writes its results straight into the batch. */
 #pragma once
 
+#include "base/gate.h"
 #include "steps/step.h"
 
 typedef struct fl_callback_step {
     fl_step base;
     fl_callback callback; /* its name is owned, and its lists are not kept */
     fl_strings reads;
+    fl_gate gate; /* each loader has threads of its own for it */
 } fl_callback_step;
 
 /* The step has no results yet. From here on it answers for callback->release, even on failure. */

@@ -1,5 +1,6 @@
 #include "steps/categories.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -75,10 +76,13 @@ static fl_status list_categories(const fl_tally *tally, bool are_numbers, double
     for (int64_t i = 0; status == FL_OK && i < fl_tally_size(tally); i++) {
         fl_bytes key = fl_tally_key(tally, order[i]);
         json_t *list = lists[(double)fl_tally_times(tally, order[i]) < least];
+        errno = 0;
         if (json_array_append_new(list, fl_key_to_json(key, are_numbers)) != 0)
-            status = FL_FAIL(error, FL_ERROR_DATA,
-                             "a category must be UTF-8 text or a finite number, not \"%s\"",
-                             fl_key_label(key).text);
+            status = errno == ENOMEM
+                         ? FL_OUT_OF_MEMORY(error)
+                         : FL_FAIL(error, FL_ERROR_DATA,
+                                   "a category must be UTF-8 text or a finite number, not \"%s\"",
+                                   fl_key_label(key).text);
     }
     free(order);
     return status;

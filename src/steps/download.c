@@ -50,11 +50,10 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_store **
         return FL_FAIL(error, FL_ERROR_DATA, "the path to download is %s",
                        input->data && input->size > 0 ? "not a path" : "missing");
     char *typed = strndup(input->data, input->size);
-    char *joined = typed && !strchr("/~", *typed) && !strstr(typed, "://")
-                       ? fl_path_join(self->directory, typed)
-                       : NULL;
-    fl_status status =
-        typed ? fl_path_resolve(joined ? joined : typed, path, error) : FL_OUT_OF_MEMORY(error);
+    bool is_relative = typed && !strchr("/~", *typed) && !strstr(typed, "://");
+    char *joined = is_relative ? fl_path_join(self->directory, typed) : NULL;
+    const char *whole = is_relative ? joined : typed;
+    fl_status status = whole ? fl_path_resolve(whole, path, error) : FL_OUT_OF_MEMORY(error);
     free(typed);
     free(joined);
     *store = self->store;

@@ -1,7 +1,9 @@
 #include "steps/fitted.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 
 static const fl_fitted_class *const classes[] = {
@@ -31,19 +33,25 @@ fl_status fl_fitted_blame(const fl_fitted *step, const char *column, fl_status s
 }
 
 fl_status fl_entry_set(json_t *entry, const char *key, json_t *value, fl_error *error) {
-    return json_object_set_new(entry, key, value) == 0
-               ? FL_OK
-               : FL_FAIL(error, FL_ERROR_DATA,
-                         "its \"%s\" is beyond what JSON or the memory can hold", key);
+    if (json_object_set_new(entry, key, value) == 0)
+        return FL_OK;
+    /* Jansson gives NULL for an infinity, and for text that is not UTF-8, as it does for no memory.
+     */
+    return value || errno == ENOMEM
+               ? FL_OUT_OF_MEMORY(error)
+               : FL_FAIL(error, FL_ERROR_DATA, "its \"%s\" is beyond what JSON can hold", key);
 }
 
 /* ---- Making one */
 
 static fl_status configure(fl_fitted *self, fl_error *error) {
-    fl_arguments arguments = {json_copy(self->options)};
-    if (!json_is_object(arguments.remaining)) {
-        json_decref(arguments.remaining);
+    if (!json_is_object(self->options))
         return FL_REFUSE(error, "its options must be a JSON object");
+    /* json_copy would leave out whatever it had no memory for. */
+    fl_arguments arguments = {json_object()};
+    if (json_object_update(arguments.remaining, self->options) != 0) {
+        json_decref(arguments.remaining);
+        return FL_OUT_OF_MEMORY(error);
     }
     fl_status status = FL_OK;
     if (self->base.class != &fl_label_encoder_class.base) {
@@ -82,9 +90,9 @@ static fl_status recall(fl_fitted *self, const json_t *entries, fl_error *error)
 }
 
 static fl_status build(fl_fitted *self, const json_t *description, fl_error *error) {
-    self->options = json_deep_copy(json_object_get(description, "options"));
+    self->options = json_incref(json_object_get(description, "options"));
     FL_TRY(configure(self, error));
-    self->base.arguments = json_dumps(description, JSON_COMPACT | JSON_SORT_KEYS);
+    self->base.arguments = fl_json_write(description, JSON_COMPACT | JSON_SORT_KEYS);
     if (!self->base.arguments)
         return FL_OUT_OF_MEMORY(error);
     const json_t *entries = json_object_get(description, "fitted");
@@ -112,7 +120,8 @@ fl_status fl_fitted_create(const json_t *description, fl_fitted **out, fl_error 
 }
 
 fl_status fl_fitted_load(fl_reader *in, fl_step **out, fl_error *error) {
-    json_t *description = json_loads(fl_read_text(in), JSON_ALLOW_NUL, NULL);
+    json_t *description;
+    FL_TRY(fl_json_parse(fl_bytes_of(fl_read_text(in)), JSON_ALLOW_NUL, &description, NULL, error));
     fl_status status = json_object_get(description, "fitted")
                            ? fl_fitted_create(description, (fl_fitted **)out, error)
                            : FL_DAMAGED_DATASET(error);
@@ -182,6 +191,7 @@ static fl_status learn_column(const fl_fitted *step, const fl_schema *schema, co
     const fl_type *type = schema ? fl_schema_type(schema, fl_schema_find(schema, name)) : NULL;
     if (type)
         FL_TRY(check_type(step, type, error));
+    errno = 0;
     json_t *entry = json_object();
     if (json_array_append_new(entries, entry) != 0)
         return FL_OUT_OF_MEMORY(error);
@@ -195,7 +205,7 @@ static fl_status learn_column(const fl_fitted *step, const fl_schema *schema, co
 fl_status fl_fitted_learn(const fl_fitted *step, const fl_schema *schema, fl_names columns,
                           fl_summary *const *summaries, fl_fitted **out, fl_error *error) {
     json_t *description = json_pack("{s:s, s:o, s:[]}", "step", step->base.class->name, "options",
-                                    json_deep_copy(step->options), "fitted");
+                                    json_incref(step->options), "fitted");
     fl_status status = description ? FL_OK : FL_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < columns.count && status == FL_OK; i++)
         status = fl_fitted_blame(step, columns.items[i],

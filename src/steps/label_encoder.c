@@ -25,7 +25,7 @@ static unsigned needs(const fl_fitted *step) {
 static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *summary,
                        json_t *entry, fl_error *error) {
     const json_t *classes = ((const label_encoder *)step)->classes;
-    return classes ? fl_entry_set(entry, "categories", json_deep_copy(classes), error)
+    return classes ? fl_entry_set(entry, "categories", json_incref((json_t *)classes), error)
                    : fl_encoder_learn(step, type, summary, entry, error);
 }
 

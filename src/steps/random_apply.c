@@ -1,6 +1,6 @@
-#include <jansson.h>
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "steps/image_step.h"
 
 typedef struct random_apply {
@@ -14,7 +14,7 @@ static fl_status create_inner(const json_t *entry, fl_step **out, fl_error *erro
     const char *name = json_string_value(json_array_get(entry, 0));
     if (!name || !json_is_object(json_array_get(entry, 1)))
         return FL_REFUSE(error, "each of transforms must be a name and arguments");
-    char *arguments = json_dumps(json_array_get(entry, 1), 0);
+    char *arguments = fl_json_write(json_array_get(entry, 1), 0);
     fl_status status =
         arguments ? fl_step_create(name, arguments, out, error) : FL_OUT_OF_MEMORY(error);
     free(arguments);

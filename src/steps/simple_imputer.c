@@ -80,7 +80,7 @@ static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *s
         return FL_REFUSE(error, "fill_value is a string, but the column is %s",
                          fl_type_label(type).text);
     if (self->constant)
-        value = json_deep_copy(self->constant);
+        value = json_incref((json_t *)self->constant);
     else if (self->strategy == CONSTANT || !summary->has_seen_rows)
         value = is_text ? json_string("missing_value")
                         : (self->strategy < MOST_FREQUENT ? json_real(0) : json_integer(0));

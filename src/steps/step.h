@@ -44,7 +44,7 @@ typedef struct fl_step_work {
     fl_baton **baton;        /* NULL unless the rows are of a relay */
 
     int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
-    int64_t decode_time, frames_decoded, bytes_read;
+    int64_t decode_time, frames_decoded, bytes_read, values_not_kept;
 } fl_step_work;
 
 static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t slot) {

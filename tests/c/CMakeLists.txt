@@ -1,5 +1,7 @@
 add_library(test_support OBJECT support.c doubles.c jpeg_check.c)
 target_link_libraries(test_support PUBLIC feedline_objects dependency::cmocka)
+target_include_directories(test_support PUBLIC . ../fuzz)
+target_compile_definitions(test_support PUBLIC SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/")
 
 # The video module is looked for beside the code that loads it.
 file(CREATE_LINK ../../libfeedline_video.so ${CMAKE_CURRENT_BINARY_DIR}/libfeedline_video.so SYMBOLIC)
@@ -14,8 +16,17 @@ foreach(source ${tests})
                        ENVIRONMENT FEEDLINE_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endforeach()
 
+set(fallible malloc calloc realloc aligned_alloc strdup strndup mmap64 open64 pread64 pwrite64
+    pthread_create)
+list(TRANSFORM fallible PREPEND LINKER:--wrap=)
+target_sources(test_faults PRIVATE faults.c)
+target_link_options(test_faults PRIVATE ${fallible})
+
+set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c)
+target_sources(test_findings PRIVATE ${fuzz_targets})
 if(FEEDLINE_SANITIZE MATCHES fuzzer)
-  add_executable(fuzz_jpeg fuzz_jpeg.c)
-  target_link_libraries(fuzz_jpeg PRIVATE test_support feedline_objects)
-  target_link_options(fuzz_jpeg PRIVATE -fsanitize=fuzzer)
+  add_executable(fuzz ../fuzz/main.c ${fuzz_targets})
+  target_compile_definitions(test_support PRIVATE FUZZING)
+  target_link_libraries(fuzz PRIVATE test_support feedline_objects)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 endif()

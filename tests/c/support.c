@@ -9,6 +9,7 @@
 #include <jpeglib.h>
 
 #include "base/text.h"
+#include "io/path.h"
 
 fl_error last_error;
 
@@ -16,7 +17,9 @@ static fl_strings scratch_folders, scratch_paths;
 
 void fail_at(const char *file, int line, const char *message) {
     print_error("%s\n", message);
+#ifndef FUZZING /* cmocka would exit, and the input would be lost */
     _fail(file, line);
+#endif
     abort();
 }
 
@@ -139,6 +142,19 @@ const char *make_image_folder(int count) {
     return folder;
 }
 
+fl_status open_by_name(const char *path, fl_dataset **out) {
+    const char *name = fl_path_name(path);
+    if (strstr(name, ".parquet"))
+        return fl_read_parquet(NAMES(path), NULL, out, &last_error);
+    if (strstr(name, ".csv"))
+        return fl_read_csv(NAMES(path), NULL, out, &last_error);
+    if (strstr(name, ".tar") || strstr(name, ".tgz"))
+        return fl_read_tar(NAMES(path), NULL, out, &last_error);
+    fl_video_options clips = {sizeof clips, 3, 1, .clips = FL_CLIPS_ALL};
+    return strstr(name, ".mp4") ? fl_read_videos(NAMES(path), &clips, out, &last_error)
+                                : fl_read_images(NAMES(path), NULL, out, &last_error);
+}
+
 void add_image_step(fl_dataset **dataset, const char *name, const char *arguments) {
     fl_step *step;
     fl_dataset *before = *dataset;
@@ -183,6 +199,14 @@ fl_array column_of(const fl_batch *batch, const char *name) {
     return array;
 }
 
+uint64_t hash_batch(uint64_t hash, const fl_batch *batch) {
+    fl_array value;
+    for (int column = 0; column < fl_batch_column_count(batch); column++)
+        for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++)
+            hash = fl_hash_bytes(hash, value.data, value.size);
+    return hash;
+}
+
 fl_status try_hash_epoch(fl_loader *loader, uint64_t *hash) {
     fl_iterator *iterator;
     FL_TRY(fl_loader_iterate(loader, &iterator, &last_error));
@@ -190,10 +214,7 @@ fl_status try_hash_epoch(fl_loader *loader, uint64_t *hash) {
     fl_status status;
     for (fl_batch *batch;
          (status = fl_iterator_next(iterator, -1, &batch, &last_error)) == FL_OK;) {
-        fl_array value;
-        for (int column = 0; column < fl_batch_columns(batch); column++)
-            for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++)
-                *hash = fl_hash_bytes(*hash, value.data, value.size);
+        *hash = hash_batch(*hash, batch);
         fl_batch_release(batch);
     }
     fl_iterator_release(iterator);

@@ -20,6 +20,7 @@ extern fl_error last_error;
 _Noreturn void fail_at(const char *file, int line, const char *message);
 
 #define OK(call) ((call) == FL_OK ? (void)0 : fail_at(__FILE__, __LINE__, last_error.message))
+#define REQUIRE(fact) ((fact) ? (void)0 : fail_at(__FILE__, __LINE__, #fact))
 #define FAILS(call, status, words) expect_failure(call, status, words, __FILE__, __LINE__)
 #define NAMES(...)                                                                                 \
     ((fl_names){(const char *[]){__VA_ARGS__}, FL_COUNT(((const char *[]){__VA_ARGS__}))})
@@ -42,6 +43,8 @@ void encode_jpeg(fl_vector *out, int width, int height, int sampling, bool progr
 /* Three class folders with `count` JPEGs of many sizes, in a new scratch folder. */
 const char *make_image_folder(int count);
 
+/* With the reader that its name calls for. A video gives all its clips of three frames. */
+fl_status open_by_name(const char *path, fl_dataset **out);
 /* Replaces the dataset with one that has the step on `image`. */
 void add_image_step(fl_dataset **dataset, const char *name, const char *arguments);
 /* The training transform, at 32x32. */
@@ -52,6 +55,7 @@ fl_iterator *make_iterator(fl_loader *loader);
 /* NULL at the end of the epoch. */
 fl_batch *next_batch(fl_iterator *iterator);
 fl_array column_of(const fl_batch *batch, const char *name);
+uint64_t hash_batch(uint64_t hash, const fl_batch *batch);
 /* A hash of every value in the rest of the epoch. */
 fl_status try_hash_epoch(fl_loader *loader, uint64_t *hash);
 uint64_t hash_epoch(fl_loader *loader);

@@ -21,7 +21,7 @@ static int release_made(void **state) {
 static fl_batch *read_all(fl_dataset *dataset) {
     fl_iterator *iterator;
     int64_t rows = fl_dataset_rows(dataset);
-    OK(fl_dataset_scan(dataset, 0, rows, rows, &iterator, &last_error));
+    OK(fl_dataset_scan(dataset, 0, rows, rows, NULL, &iterator, &last_error));
     fl_batch *batch = next_batch(iterator);
     fl_iterator_release(iterator);
     return batch;
@@ -127,7 +127,7 @@ static void verbs_compose_and_survive_saving(void **state) {
     dataset = latest();
     OK(fl_dataset_take(dataset, (int64_t[]){4, 2, 1, 3}, 4, keep(), &last_error));
     dataset = latest();
-    assert_int_equal(fl_dataset_columns(dataset), 2);
+    assert_int_equal(fl_dataset_column_count(dataset), 2);
 
     fl_relinker relinker = {sizeof relinker, .callback = relink};
     uint8_t *bytes;

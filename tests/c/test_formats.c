@@ -48,7 +48,7 @@ static void any_part_of_a_snappy_stream_can_be_read_alone(void **state) {
 
 static fl_status read_rows(fl_dataset *dataset, int64_t *rows) {
     fl_iterator *iterator;
-    FL_TRY(fl_dataset_scan(dataset, 0, fl_min(fl_dataset_rows(dataset), 300), 100, &iterator,
+    FL_TRY(fl_dataset_scan(dataset, 0, fl_min(fl_dataset_rows(dataset), 300), 100, NULL, &iterator,
                            &last_error));
     fl_status status;
     for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, &last_error)) == FL_OK;
@@ -61,8 +61,7 @@ static fl_status read_rows(fl_dataset *dataset, int64_t *rows) {
 /* Its first rows, from a dataset that has been saved and loaded. */
 static fl_status read_start(const char *path, int64_t *rows) {
     fl_dataset *opened, *loaded;
-    FL_TRY(strstr(path, ".parquet") ? fl_read_parquet(NAMES(path), NULL, &opened, &last_error)
-                                    : fl_read_tar(NAMES(path), NULL, &opened, &last_error));
+    FL_TRY(open_by_name(path, &opened));
     void *bytes;
     size_t size;
     OK(fl_dataset_save(opened, &bytes, &size, &last_error));

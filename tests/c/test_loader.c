@@ -58,7 +58,7 @@ static void threads_and_prefetch_change_no_bit(void **state) {
 static void epochs_follow_the_rules(void **state) {
     fl_loader_options options = shuffled(8);
     fl_loader *loader = make_loader(images, &options);
-    assert_int_equal(fl_loader_steps(loader), 4);
+    assert_int_equal(fl_loader_batches(loader), 4);
     for (int peeks = 0; peeks < 3; peeks++) {
         take_batches(loader, 1);
         assert_false(fl_loader_next_warning(loader, &last_error));

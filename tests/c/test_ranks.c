@@ -106,7 +106,7 @@ static void a_job_that_starts_after_its_loader_is_followed(void **state) {
         FAILS(try_hash_epoch(loader, &hash), FL_ERROR_ARGUMENT, "RANK is not set");
         setenv("RANK", rank ? "1" : "0", 1);
         collect(loader, "id", INT64_MAX, &ids);
-        assert_int_equal(fl_loader_steps(loader), 10);
+        assert_int_equal(fl_loader_batches(loader), 10);
         unsetenv("RANK");
         OK(try_hash_epoch(loader, &hash));
         assert_ranks(loader, NULL, (fl_ranks){rank, 2, 1, "RANK and WORLD_SIZE"});

@@ -73,7 +73,7 @@ static void every_tier_finds_the_same_fields(void **state) {
 enum { ROWS = 90000 };
 
 /* Several pieces long. `x` is n / 4, or missing in every tenth row. */
-static fl_dataset *read_table(int64_t memory_limit) {
+static fl_dataset *read_table(int64_t memory) {
     fl_vector text = {0};
     fl_vector_print(&text, "n,kind,x\r\n");
     for (int n = 0; n < ROWS; n++) {
@@ -85,7 +85,7 @@ static fl_dataset *read_table(int64_t memory_limit) {
     write_file(path, text.data, text.size);
     fl_vector_free(&text);
     fl_csv_options options = FL_CSV_OPTIONS;
-    options.memory_limit = memory_limit;
+    options.memory = memory;
     fl_dataset *dataset;
     OK(fl_read_csv(NAMES(path), &options, &dataset, &last_error));
     return dataset;
@@ -159,13 +159,13 @@ static void a_saved_preprocessor_serves_a_batch(void **state) {
     OK(fl_preprocessor_step(loaded, 0, &first, &last_error));
     assert_string_equal(fl_preprocessor_columns(first).items[0], "kind");
     fl_iterator *iterator;
-    OK(fl_dataset_scan(table, 5, 300, 300, &iterator, &last_error));
+    OK(fl_dataset_scan(table, 5, 300, 300, NULL, &iterator, &last_error));
     fl_batch *raw = next_batch(iterator), *served;
-    OK(fl_preprocessor_apply(loaded, raw, &served, &last_error));
+    OK(fl_preprocessor_transform_batch(loaded, raw, &served, &last_error));
     assert_int_equal(fl_batch_rows(served), 300);
     check_rows(served);
     fl_free(json);
-    OK(fl_dataset_layouts(table, &json, &last_error));
+    OK(fl_dataset_csv_dialects(table, &json, &last_error));
     assert_non_null(strstr(json, "\"header\": true"));
     fl_free(json);
     fl_batch_release(served);
@@ -199,7 +199,7 @@ static void damaged_text_is_survived(void **state) {
             continue;
         }
         fl_iterator *iterator;
-        OK(fl_dataset_scan(dataset, 0, fl_dataset_rows(dataset), 16, &iterator, &last_error));
+        OK(fl_dataset_scan(dataset, 0, fl_dataset_rows(dataset), 16, NULL, &iterator, &last_error));
         fl_batch *batch = next_batch(iterator);
         read += batch && fl_batch_rows(batch) == 3;
         fl_batch_release(batch);
@@ -249,7 +249,7 @@ static void an_arrow_stream_is_kept_and_released(void **state) {
     assert_int_equal(batches_alive, 0);
     OK(fl_dataset_load(bytes, size, NULL, &copied, &last_error));
     fl_iterator *iterator;
-    OK(fl_dataset_scan(copied, 0, 3, 3, &iterator, &last_error));
+    OK(fl_dataset_scan(copied, 0, 3, 3, NULL, &iterator, &last_error));
     fl_batch *batch = next_batch(iterator);
     fl_array value;
     for (int64_t row = 0; row < 3; row++) {

@@ -45,7 +45,7 @@ def install_and_run(requirement):
     run(sys.executable, "-m", "venv", "environment")
     run("environment/bin/pip", "install", requirement)
     run("ffmpeg", "-nostdin", "-f", "lavfi", "-i", "testsrc2=d=0.2", "a.mp4")
-    assert "3 files checked, 0 bad" in run("environment/bin/feedline", "check", "images")
+    assert "3 rows checked, 0 bad" in run("environment/bin/feedline", "check", "images")
     return run("environment/bin/python", "-c", MAIN_JOB)
 
 

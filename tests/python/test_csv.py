@@ -163,7 +163,7 @@ def test_any_text_survives_quoting_across_pieces(seed, read):
     writer.writerows([["n", "a", "x", "b"], *rows])
     data = out.getvalue().encode("utf-16" if seed == 3 else "utf-8")
     data = {4: lambda data: gzip.compress(data, 1), 5: zstd}.get(seed, bytes)(data)
-    dataset = read(data, memory_limit=[None, 0, "2MB"][seed % 3])
+    dataset = read(data, memory=[None, 0, "2MB"][seed % 3])
     assert rows_of(fl.Loader(dataset, 1000), *"naxb") == list(map(tuple, rows))
     assert sorted(rows_of(fl.Loader(dataset, 1000, shuffle=True), *"naxb")) == list(
         map(tuple, rows)

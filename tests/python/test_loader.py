@@ -182,7 +182,7 @@ def test_stats(images):
     size = sum(map(os.path.getsize, images.column("path")))
     assert (stats["rows"], stats["batches"], stats["bytes_read"]) == (30, 3, size)
     assert stats["rows_per_second"] == pytest.approx(30 / stats["seconds"])
-    assert stats["mib_per_second"] == pytest.approx(size / 2**20 / stats["seconds"])
+    assert stats["bytes_per_second"] == pytest.approx(size / stats["seconds"])
     waits = stats["wait_seconds"]
     assert 0 < waits["p50"] <= waits["p95"] <= waits["max"] <= waits["total"] < stats["seconds"]
     assert waits["p95"] == pytest.approx(waits["max"], rel=0.04)

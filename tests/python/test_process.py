@@ -170,9 +170,9 @@ def test_idle_threads_sleep_and_a_dropped_loader_ends_them(folder):
 def test_breaking_out_of_a_loop_frees_the_memory(folder):
     loader = fl.Loader(training(folder, 224), 4)
     for _ in loader:
-        assert loader.stats().as_dict()["memory_bytes"] > 0
+        assert loader.stats().as_dict()["memory_bytes"] > 100_000
         break
-    await_true(lambda: loader.stats().as_dict()["memory_bytes"] == 0)
+    await_true(lambda: loader.stats().as_dict()["memory_bytes"] < 100_000)  # the JPEGs' index stays
 
 
 def test_a_slow_batch_warns_once_and_leaves_the_gil_free(folder):

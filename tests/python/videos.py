@@ -30,8 +30,7 @@ def encode(path, options=X264, *, frames=90, size="96x64", rate=30, pattern="tes
 def reference(path, width=96, height=64):
     """All its frames, as (T, C, H, W)."""
     raw = ffmpeg(
-        "-i",
-        path,
+        *["-flags", "+bitexact", "-i", path],
         *EXACT,
         *["-fps_mode", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"],
     )

@@ -3,9 +3,9 @@
 Give a trainer `datasets={"train": dataset}` and `dataset_config=feedline.ray.DataConfig()`.
 """
 
-from feedline._arrays import require
+from feedline._arrays import require as _require
 
-require("ray", "feedline.ray")
+_require("ray", "feedline.ray")
 
 from feedline.ray._config import DataConfig  # noqa: E402
 from feedline.ray._shard import Shard  # noqa: E402

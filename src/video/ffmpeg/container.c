@@ -2,6 +2,7 @@
  * anything, so a file cannot send it to another. */
 #include "video/ffmpeg/container.h"
 
+#include <errno.h>
 #include <libavutil/avstring.h>
 #include <libswscale/swscale.h>
 
@@ -16,7 +17,12 @@ fl_status fl_container_check(const fl_container *container, int code, const char
                              fl_error *error) {
     if (container->host->failure.status != FL_OK)
         return fl_error_copy(error, &container->host->failure);
-    /* Also for ENOMEM, which FFmpeg gives for the absurd sizes in damaged files. */
+    /* FFmpeg says "out of memory" of the absurd sizes in damaged files too, and gives other codes
+     * when it really is; malloc knows which it was. */
+    bool ran_out = code < 0 && errno == ENOMEM;
+    errno = 0;
+    if (ran_out)
+        return FL_OUT_OF_MEMORY(error);
     return code < 0 ? FL_FAIL(error, FL_ERROR_DATA, "%s: %s", doing, av_err2str(code)) : FL_OK;
 }
 
@@ -63,6 +69,8 @@ static fl_status recognise(fl_container *container, const AVInputFormat **kind, 
         return FL_OUT_OF_MEMORY(error);
     }
     int code = av_probe_input_buffer2(container->io, kind, "", NULL, 0, 0);
+    if (code == AVERROR(ENOMEM))
+        return FL_OUT_OF_MEMORY(error);
     FL_TRY(fl_container_check(container, 0, NULL, error));
     if (code < 0)
         return FL_FAIL(error, FL_ERROR_DATA, "this is not a video in any format that FFmpeg knows");

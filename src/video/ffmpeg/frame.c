@@ -75,6 +75,8 @@ static fl_status make_planar(fl_container *container, AVFrame *frame, fl_error *
     container->converter = sws_getCachedContext(
         container->converter, frame->width, frame->height, frame->format, frame->width,
         frame->height, target, SWS_POINT | SWS_BITEXACT | SWS_ACCURATE_RND, NULL, NULL, NULL);
+    if (!container->converter && sws_isSupportedInput(frame->format))
+        return FL_OUT_OF_MEMORY(error);
     if (!container->converter)
         return FL_FAIL(error, FL_ERROR_DATA, "its pixel format, %s, cannot be read", format->name);
     AVFrame *planar = av_frame_alloc();

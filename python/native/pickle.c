@@ -1,0 +1,54 @@
+#include "native.h"
+
+static PyObject *save(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    if (!to_dataset(handle, (void *)&dataset))
+        return NULL;
+    void *bytes;
+    size_t size;
+    fl_error error;
+    if (fl_dataset_save(dataset, &bytes, &size, &error) != FL_OK)
+        return raise_error(&error);
+    PyObject *result = PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
+    fl_free(bytes);
+    return result;
+}
+
+/* `links` has, by saved token, a callback's new token or what link_arrays takes. */
+static PyObject *find_link(void *links, uint64_t saved_token) {
+    PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
+    PyObject *link = key ? PyDict_GetItem(links, key) : NULL;
+    Py_XDECREF(key);
+    return link;
+}
+
+static bool relink_callback(void *links, uint64_t saved_token, fl_callback *callback) {
+    PyObject *token = find_link(links, saved_token);
+    if (token)
+        link_callback(callback, PyLong_AsUnsignedLongLong(token));
+    return token != NULL;
+}
+
+static bool relink_arrays(void *links, uint64_t saved_token, fl_arrays *arrays) {
+    PyObject *link = find_link(links, saved_token);
+    return link && link_arrays(link, arrays);
+}
+
+static PyObject *load(PyObject *module, PyObject *arguments) {
+    const char *bytes;
+    Py_ssize_t size;
+    PyObject *tokens;
+    if (!PyArg_ParseTuple(arguments, "y#O!", &bytes, &size, &PyDict_Type, &tokens))
+        return NULL;
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays};
+    fl_status status = fl_dataset_load(bytes, (size_t)size, &relinker, &result, &error);
+    return dataset_or_error(status, result, &error);
+}
+
+PyMethodDef pickle_methods[] = {
+    {"save", save, METH_O},
+    {"load", load, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,165 @@
+/* Data files, and the cache folder's indexes of them. */
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "formats/tar.h"
+#include "io/cache.h"
+#include "support.h"
+#include "targets.h"
+
+/* A few bytes may rightly stand for more rows than there is time to read. */
+enum { MOST_ROWS = 2000 };
+
+static void read_some(fl_dataset *dataset, fl_shuffle shuffle) {
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 64;
+    options.threads = 1;
+    options.memory_limit = 64 * FL_MIB;
+    options.shuffle = shuffle;
+    fl_iterator *iterator = NULL;
+    fl_loader *loader = NULL;
+    int64_t rows = 0, wanted = fl_dataset_rows(dataset);
+    fl_status status = shuffle ? fl_loader_create(dataset, &options, &loader, NULL)
+                               : fl_dataset_scan(dataset, 0, wanted, 64, NULL, &iterator, NULL);
+    if (loader)
+        status = fl_loader_iterate(loader, &iterator, NULL);
+    for (fl_batch *batch;
+         status == FL_OK && (status = fl_iterator_next(iterator, -1, &batch, NULL)) == FL_OK;) {
+        rows += fl_batch_rows(batch);
+        hash_batch(0, batch);
+        fl_batch_release(batch);
+    }
+    REQUIRE(status != FL_END || rows == wanted);
+    fl_iterator_release(iterator);
+    fl_loader_release(loader);
+}
+
+/* Whatever opens can be sent to another process, and gives all its rows or an error. */
+static void read_file_at(const char *path) {
+    fl_dataset *opened, *loaded;
+    fl_status status = open_by_name(path, &opened);
+    REQUIRE(status == FL_OK || strstr(last_error.message, path));
+    if (status != FL_OK)
+        return;
+    if (strcmp(path, SAMPLES "images") == 0)
+        add_image_step(&opened, "RandomResizedCrop", "{\"size\": 8}");
+    void *bytes;
+    size_t size;
+    REQUIRE(fl_dataset_save(opened, &bytes, &size, NULL) == FL_OK);
+    REQUIRE(fl_dataset_load(bytes, size, NULL, &loaded, NULL) == FL_OK);
+    if (fl_dataset_rows(opened) <= MOST_ROWS) {
+        read_some(opened, FL_SHUFFLE_NONE);
+        read_some(loaded, FL_SHUFFLE_GLOBAL);
+    }
+    fl_free(bytes);
+    fl_dataset_release(opened);
+    fl_dataset_release(loaded);
+}
+
+static void read_as(const char *extension, fl_bytes input) {
+    static const char *folder;
+    folder = folder ? folder : make_scratch();
+    /* No folder can be made there, so that indexes do not pile up. */
+    setenv("FEEDLINE_CACHE_DIR", "/dev/null", 1);
+    setenv("FEEDLINE_MAX_PAGE_BYTES", "16MiB", 1);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/input.%s", folder, extension);
+    write_file(path, input.data, input.size);
+    read_file_at(path);
+}
+
+void fuzz_parquet(fl_bytes input) { read_as("parquet", input); }
+void fuzz_csv(fl_bytes input) { read_as("csv", input); }
+
+/* Headers are given right checksums, or hardly any change would get past them. */
+void fuzz_tar(fl_bytes input) {
+    enum { CHECKSUM = 148, MAGIC = 257 };
+    fl_vector bytes = {0};
+    fl_vector_add(&bytes, input.data, input.size);
+    for (size_t at = 0; at + FL_TAR_BLOCK <= bytes.size; at += FL_TAR_BLOCK) {
+        uint8_t *header = (uint8_t *)bytes.data + at;
+        if (memcmp(header + MAGIC, "ust", 3) != 0)
+            continue;
+        unsigned sum = 0;
+        memset(header + CHECKSUM, ' ', 8);
+        for (int i = 0; i < FL_TAR_BLOCK; i++)
+            sum += header[i];
+        snprintf((char *)header + CHECKSUM, 8, "%06o", sum & 0777777);
+    }
+    read_as("tar", (fl_bytes){bytes.data, bytes.size});
+    fl_vector_free(&bytes);
+}
+
+typedef struct index_file {
+    const char *data_path;
+    char cache[64], path[PATH_MAX];
+    bool is_sealed;
+    fl_cache_key key;
+    fl_vector sound; /* without its seal */
+} index_file;
+
+enum { SEAL_SIZE = 32, KEY_IN_SEAL = 8 };
+
+static index_file index_files[16];
+static size_t index_count;
+
+static void build_indexes(const char *data_path) {
+    const char *cache = make_scratch();
+    setenv("FEEDLINE_CACHE_DIR", cache, 1);
+    read_file_at(data_path);
+    glob_t found;
+    REQUIRE(glob(scratch_path("{indexes/*,jpeg}/*"), GLOB_BRACE, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        index_file *file = &index_files[index_count++];
+        *file = (index_file){data_path, .is_sealed = strstr(found.gl_pathv[i], "/indexes/")};
+        snprintf(file->cache, sizeof file->cache, "%s", cache);
+        snprintf(file->path, sizeof file->path, "%s", found.gl_pathv[i]);
+        read_file(file->path, &file->sound);
+        file->sound.size -= file->is_sealed ? SEAL_SIZE : 0;
+        if (file->is_sealed)
+            memcpy(&file->key, (char *)file->sound.data + file->sound.size + KEY_IN_SEAL,
+                   sizeof file->key);
+    }
+    globfree(&found);
+}
+
+static void find_indexes(void) {
+    static const char *const paths[] = {SAMPLES "shard.tar", SAMPLES "shard.tgz",
+                                        SAMPLES "images.parquet", SAMPLES "clip.mp4",
+                                        SAMPLES "images"};
+    for (size_t i = 0, is_first = index_count == 0; is_first && i < FL_COUNT(paths); i++)
+        build_indexes(paths[i]);
+}
+
+void seed_index(fuzz_target *add) {
+    find_indexes();
+    for (size_t i = 0; i < index_count; i++) {
+        fl_vector seed = {0};
+        fl_vector_add(&seed, &(uint8_t){(uint8_t)i}, 1);
+        fl_vector_add(&seed, index_files[i].sound.data, index_files[i].sound.size);
+        add((fl_bytes){seed.data, seed.size});
+        fl_vector_free(&seed);
+    }
+}
+
+static void put_index(const index_file *file, const void *bytes, size_t size) {
+    if (file->is_sealed)
+        REQUIRE(fl_cache_write("indexes", file->key, bytes, size));
+    else
+        write_file(file->path, bytes, size);
+}
+
+/* The first byte chooses an index, and the rest takes its place. It gets a right seal, as one that
+ * was written wrongly would have. */
+void fuzz_index(fl_bytes input) {
+    find_indexes();
+    const uint8_t *choice = fl_bytes_take(&input, 1);
+    if (!choice)
+        return;
+    const index_file *file = &index_files[*choice % index_count];
+    setenv("FEEDLINE_CACHE_DIR", file->cache, 1);
+    put_index(file, input.data, input.size);
+    read_file_at(file->data_path);
+    put_index(file, file->sound.data, file->sound.size);
+}

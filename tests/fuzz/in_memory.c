@@ -1,0 +1,105 @@
+#include <snappy-c.h>
+#include <stdlib.h>
+
+#include "formats/snappy_seek.h"
+#include "io/s3_page.h"
+#include "jpeg_check.h"
+#include "support.h"
+#include "targets.h"
+
+static fl_random random_for(fl_bytes input) {
+    return (fl_random){fl_hash_bytes(0, input.data, input.size)};
+}
+
+void seed_jpeg(fuzz_target *add) {
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        fl_vector bytes = {0};
+        encode_any_jpeg(&bytes, 150, &(fl_random){fl_scramble(seed)});
+        add((fl_bytes){bytes.data, bytes.size});
+        fl_vector_free(&bytes);
+    }
+}
+
+/* One pack serves all inputs, so most meet the index of a file that they were made from. */
+void fuzz_jpeg(fl_bytes input) {
+    static fl_pack *pack;
+    static int inputs;
+    pack = pack ? pack : fl_pack_create("jpeg", (fl_cache_key){0}, NULL, FL_GIB);
+    if (++inputs % 100000 == 0)
+        fl_pack_forget(pack);
+    fl_random random = random_for(input);
+    check_jpeg(input, pack, &random);
+}
+
+static fl_status decode_region(const fl_image *image, fl_region region, fl_pixels *out) {
+    return image->codec->decode(image, &(fl_decode_request){region, .shrink = 1}, out, NULL);
+}
+
+/* A crop has the pixels, and the verdict, of the whole. */
+void fuzz_bmp(fl_bytes input) {
+    fl_image image;
+    if (fl_image_open(&image, input.data, input.size, NULL) != FL_OK ||
+        image.codec != &fl_bmp_codec || image.width * image.height > FL_MIB)
+        return;
+    fl_random random = random_for(input);
+    fl_region crop = {fl_random_below(&random, image.width),
+                      fl_random_below(&random, image.height)};
+    crop.width = 1 + fl_random_below(&random, image.width - crop.x);
+    crop.height = 1 + fl_random_below(&random, image.height - crop.y);
+    fl_pixels whole = {0}, part = {0};
+    fl_status status = decode_region(&image, (fl_region){0, 0, image.width, image.height}, &whole);
+    REQUIRE(decode_region(&image, crop, &part) == status);
+    for (int64_t y = 0; status == FL_OK && y < crop.height; y++)
+        REQUIRE(memcmp(part.data + (size_t)y * part.stride,
+                       whole.data + (size_t)(crop.y + y) * whole.stride + crop.x * FL_PIXEL_BYTES,
+                       (size_t)crop.width * FL_PIXEL_BYTES) == 0);
+    fl_buffer_release(whole.buffer);
+    fl_buffer_release(part.buffer);
+}
+
+void fuzz_exif(fl_bytes input) {
+    int orientation = fl_exif_orientation(input.data, input.size);
+    REQUIRE(orientation >= 1 && orientation <= 8);
+}
+
+/* Any part of a stream that libsnappy takes has libsnappy's bytes. */
+void fuzz_snappy(fl_bytes input) {
+    static uint8_t whole[1 << 17], part[1 << 17];
+    fl_random random = random_for(input);
+    uint32_t literal = (uint32_t)fl_random_below(&random, 8);
+    size_t size = (size_t)fl_random_below(&random, 999);
+    fl_snappy_expand_cut(input, literal, part + sizeof part - size, size);
+    size = sizeof whole;
+    if (snappy_uncompress((const char *)input.data, input.size, (char *)whole, &size) != SNAPPY_OK)
+        return;
+    fl_snappy_map map = {0};
+    REQUIRE(fl_snappy_map_build(&map, input, NULL) == FL_OK);
+    for (int i = 0; i < 4 && size > 0; i++) {
+        uint32_t start = (uint32_t)fl_random_below(&random, (int64_t)size);
+        uint32_t length = 1 + (uint32_t)fl_random_below(&random, (int64_t)(size - start));
+        fl_snappy_cut cut = fl_snappy_map_cut(&map, start, length);
+        REQUIRE(cut.skip <= start && cut.start + cut.length <= input.size);
+        REQUIRE(fl_snappy_expand_cut((fl_bytes){input.data + cut.start, cut.length}, cut.literal,
+                                     part, cut.skip + length));
+        REQUIRE(memcmp(part + cut.skip, whole + start, length) == 0);
+    }
+    fl_snappy_map_free(&map);
+}
+
+static bool wants_any(void *context, const char *name) { return true; }
+
+static fl_status check_entry(void *context, const fl_entry *entry, fl_error *error) {
+    REQUIRE(*entry->name && entry->size >= 0);
+    return FL_OK;
+}
+
+void fuzz_listing(fl_bytes input) {
+    fl_vector token = {0};
+    for (int round = 0; round < 2; round++) {
+        fl_status status =
+            fl_s3_page_read(input, "a/", &(fl_lister){NULL, wants_any, check_entry}, &token, NULL);
+        /* A server that sends one page for ever cannot keep the listing going. */
+        REQUIRE(round == 0 || status != FL_OK || token.size == 0);
+    }
+    fl_vector_free(&token);
+}

@@ -1,0 +1,149 @@
+"""Writes inputs for the fuzzers to start from, a folder for each. Usage: seeds.py FOLDER"""
+
+import datetime
+import decimal
+import gzip
+import io
+import itertools
+import json
+import struct
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+import feedline as fl
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+rng = np.random.default_rng(0)
+
+
+def bmp():
+    for mode in "1", "L", "P", "RGB", "RGBA":
+        pixels = rng.integers(256, size=(5, 7, 3), dtype=np.uint8)
+        Image.fromarray(pixels).convert(mode).save(out := io.BytesIO(), "BMP")
+        yield out.getvalue()
+    for header, bits, compression in itertools.product((40, 56, 124), (4, 8, 16, 32), range(4)):
+        facts = struct.pack("<IiiHHI20x", header, 5, 3, 1, bits, compression)
+        start = (facts + struct.pack("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
+        pixels = b"\3\1\0\3\1\2\3\0\0\0\0\2\1\1\2\2\0\1".ljust(60, b"\0")
+        yield b"BM" + struct.pack("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
+
+
+def exif():
+    for order in "<>":
+        tags = Image.Exif()
+        tags.endian = order
+        tags.update({271: "maker", 274: 6})
+        yield from (tags.tobytes(), tags.tobytes()[6:])
+
+
+def snappy():
+    for size in 5, 70, 300, 3000:
+        words = [rng.bytes(rng.integers(1, size)) for _ in range(4)]
+        data = b"".join(words[n] for n in rng.integers(4, size=12))
+        yield pa.compress(data, "snappy", asbytes=True)
+
+
+def listing():
+    for more in "true", "false":
+        yield (
+            f"<ListBucketResult><Prefix>a/</Prefix><IsTruncated>{more}</IsTruncated>"
+            "<EncodingType>url</EncodingType><NextContinuationToken>t</NextContinuationToken>"
+            "<Contents><Key>a/b+%C3%A9.jpg</Key><Size>5</Size><ETag>&quot;e&quot;</ETag></Contents>"
+            "<CommonPrefixes><Prefix>a/c/</Prefix></CommonPrefixes></ListBucketResult>"
+        ).encode()
+
+
+def parquet():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 2, 2), "f"))
+    columns = [
+        ([1, None, 2**40], "DELTA_BINARY_PACKED"),
+        (pa.array([1, 2, 3], pa.uint8()), "DELTA_BINARY_PACKED"),
+        ([0.5, None, 2.0], "BYTE_STREAM_SPLIT"),
+        (pa.array(np.ones(3, "float16")), "PLAIN"),
+        ([True, False, True], "RLE"),
+        (["ab", None, "abc"], "DELTA_BYTE_ARRAY"),
+        ([b"ab", b"", b"abc"], "DELTA_LENGTH_BYTE_ARRAY"),
+        ([rng.bytes(30) * 40 for _ in range(3)], "PLAIN"),
+        (pa.array([b"ab"] * 3, pa.binary(2)), "DELTA_BYTE_ARRAY"),
+        ([decimal.Decimal("1.25")] * 3, "PLAIN"),
+        ([datetime.datetime(2020, 1, 1)] * 3, "PLAIN"),
+        ([[1, None], None, []], "PLAIN"),
+        ([["a"], ["b", "c"], []], "PLAIN"),
+        ([{"bytes": b"a", "inner": {"n": 1}}] * 3, "PLAIN"),
+        (tensors, "PLAIN"),
+    ]
+    codecs = itertools.cycle(["none", "snappy", "none", "gzip", "zstd", "lz4", "brotli"])
+    labels = {"info": {"features": {"x": {"_type": "ClassLabel", "names": ["a", "b"]}}}}
+    for (values, encoding), way in itertools.product(columns, range(4)):
+        table = pa.table({"x": values}, metadata={"huggingface": json.dumps(labels)})
+        pq.write_table(
+            table,
+            out := io.BytesIO(),
+            compression=next(codecs),
+            use_dictionary=way == 0,
+            column_encoding=None if way == 0 else encoding,
+            data_page_version="2.0" if way % 2 else "1.0",
+            row_group_size=2 if way == 2 else None,
+            store_schema=values is tensors or way == 3,
+            use_deprecated_int96_timestamps=way == 1,
+            write_statistics=False,
+        )
+        yield out.getvalue()
+    yield from ((SAMPLES / name).read_bytes() for name in ("images.parquet", "table.parquet"))
+
+
+def csv():
+    texts = [
+        (SAMPLES / "table.csv").read_text()[:200],
+        '# note\n\nn;"é";when\r\n1,5;"a ""b""\nc";2020-01-31\r\n1.000,25;NA;2020-02-01\r\n',
+        'sep=|\nx|y\n"a\\"b"|2020-01-31T10:00:00.5+01:00\n|2020-01-31 10:00\n',
+        "1\t1e-3\ttrue\t007\n9223372036854775807\t-inf\tFalse\t0x1\n",
+        "  1   2.5  a\n 10  -3.5  b\n",
+    ]
+    for text in texts:
+        yield from (text.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "cp1252"))
+    yield gzip.compress(texts[1].encode())
+    yield pa.compress(texts[1].encode(), "zstd", asbytes=True)
+
+
+def tar():
+    for kind in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
+        with tarfile.open(fileobj=(out := io.BytesIO()), mode="w", format=kind) as shard:
+            for name in "0.cls", "0.txt", "./1.seg.png", "d" * 120 + "/é.txt":
+                member = tarfile.TarInfo(name)
+                member.size = 2
+                shard.addfile(member, io.BytesIO(b"12"))
+            link = tarfile.TarInfo("2.txt")
+            link.type, link.linkname = tarfile.LNKTYPE, "0.txt"
+            shard.addfile(link)
+        data = out.getvalue().rstrip(b"\0")
+        data += bytes(512 + -len(data) % 512)
+        yield from (data, gzip.compress(data))
+
+
+def state():
+    table = fl.read_csv(SAMPLES / "table.csv")
+    for shuffle in False, "global", "window", "local":
+        saved = None
+        for ranks in 1, 3, 2:
+            loader = fl.Loader(table, 3, shuffle=shuffle, rank=0, world_size=ranks)
+            loader.load_state_dict(saved or loader.state_dict())
+            next(iter(loader))
+            yield json.dumps(saved := loader.state_dict()).encode()
+
+
+def preprocessor():
+    yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
+
+
+for make in bmp, exif, snappy, listing, parquet, csv, tar, state, preprocessor:
+    folder = Path(sys.argv[1], make.__name__)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(make()):
+        (folder / f"seed-{number}").write_bytes(seed)

@@ -1,0 +1,65 @@
+"""Wrote the files beside it, which the C tests, the fuzzers and the stored states read.
+
+Do not run it again: other versions of the libraries write other bytes, and stored states name these.
+"""
+
+import gzip
+import io
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
+
+HERE = Path(__file__).parent
+rng = np.random.default_rng(0)
+
+
+def picture(kind, side=20, **options):
+    out = io.BytesIO()
+    Image.fromarray(rng.integers(256, size=(side, side + 3, 3), dtype=np.uint8)).save(
+        out, kind, **options
+    )
+    return out.getvalue()
+
+
+for name, data in {
+    "a/0.jpg": picture("JPEG", 90, quality=30),
+    "a/1.jpg": picture("JPEG", progressive=True),
+    "a/2.png": picture("PNG"),
+    "b/3.webp": picture("WEBP"),
+    "b/4.bmp": picture("BMP"),
+}.items():
+    (HERE / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+    (HERE / "images" / name).write_bytes(data)
+
+photos = [picture("JPEG", 30, quality=90) for _ in range(6)]
+pq.write_table(
+    pa.table({"image": photos, "label": range(6)}), HERE / "images.parquet", row_group_size=3
+)
+
+ids = range(40)
+table = {"id": ids, "x": [n / 8 for n in ids], "kind": ["pqr"[n % 3] for n in ids]}
+pq.write_table(
+    pa.table(table | {"list": [[n] * (n % 3) for n in ids]}),
+    HERE / "table.parquet",
+    row_group_size=20,
+    compression={"id": "zstd", "x": "gzip", "kind": "brotli", "list.list.element": "lz4"},
+)
+lines = ["id,x,kind", *(f'{n},{x},"{kind}"' for n, x, kind in zip(*table.values(), strict=True))]
+(HERE / "table.csv").write_text("\n".join(lines) + "\n")
+(HERE / "table.csv.gz").write_bytes(gzip.compress((HERE / "table.csv").read_bytes(), mtime=0))
+
+with tarfile.open(HERE / "shard.tar", "w") as shard:
+    for n in range(3):
+        for extension, data in ("jpg", photos[n]), ("cls", b"%d" % n):
+            member = tarfile.TarInfo(f"{n}.{extension}")
+            member.size = len(data)
+            shard.addfile(member, io.BytesIO(data))
+(HERE / "shard.tgz").write_bytes(gzip.compress((HERE / "shard.tar").read_bytes(), mtime=0))
+
+source = "-f lavfi -i testsrc2=size=32x32 -frames:v 8 -c:v libx264 -g 4"
+subprocess.run(["ffmpeg", "-v", "error", "-y", *source.split(), HERE / "clip.mp4"], check=True)

@@ -32,6 +32,8 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 if(FEEDLINE_SANITIZE)
   add_compile_options(-fsanitize=${FEEDLINE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # clang counts NULL + 0, which is how a loop over an empty array begins.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=pointer-overflow>)
   add_link_options(-fsanitize=${FEEDLINE_SANITIZE})
   add_compile_definitions(FL_SANITIZED)
   if(FEEDLINE_SANITIZE MATCHES address)

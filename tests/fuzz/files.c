@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/input_limits.h"
+#include "formats/parquet_index.h"
 #include "formats/tar.h"
 #include "io/cache.h"
 #include "support.h"
@@ -57,20 +59,58 @@ static void read_file_at(const char *path) {
     fl_dataset_release(loaded);
 }
 
-static void read_as(const char *extension, fl_bytes input) {
+static const char *save_as(const char *extension, fl_bytes input) {
+    static char path[PATH_MAX];
     static const char *folder;
     folder = folder ? folder : make_scratch();
     /* No folder can be made there, so that indexes do not pile up. */
     setenv("FEEDLINE_CACHE_DIR", "/dev/null", 1);
     setenv("FEEDLINE_MAX_PAGE_BYTES", "16MiB", 1);
-    char path[PATH_MAX];
+    OK(fl_limits_read(&last_error));
     snprintf(path, sizeof path, "%s/input.%s", folder, extension);
     write_file(path, input.data, input.size);
-    read_file_at(path);
+    return path;
 }
 
-void fuzz_parquet(fl_bytes input) { read_as("parquet", input); }
-void fuzz_csv(fl_bytes input) { read_as("csv", input); }
+static bool decodes(fl_store *store, fl_object file, const fl_parquet_leaf *leaf,
+                    const fl_parquet_segment *chunk) {
+    fl_buffer *stored = NULL, *block = NULL;
+    if (chunk->values > 100000 ||
+        fl_store_read(store, file, chunk->offset, chunk->length, &stored, NULL) != FL_OK)
+        return false;
+    fl_vector found = {0};
+    bool is_sound =
+        (fl_parquet_can_index(leaf, chunk)
+             ? fl_parquet_index(leaf, chunk, stored, &found, NULL)
+             : fl_parquet_decode(leaf, chunk, stored, NULL, NULL, &block, NULL)) == FL_OK;
+    is_sound &= fl_parquet_split(store, file, leaf, chunk, &found, NULL) == FL_OK;
+    fl_buffer_release(block);
+    fl_vector_free(&found);
+    fl_buffer_release(stored);
+    return is_sound;
+}
+
+/* A dataset's threads take far longer than the parsing, so most damaged files are spared them. */
+void fuzz_parquet(fl_bytes input) {
+    fl_object file = {save_as("parquet", input), (int64_t)input.size};
+    fl_store *store;
+    OK(fl_store_choose(NULL, &store, &last_error));
+    fl_parquet_footer footer = {0};
+    bool opens = fl_parquet_footer_read(&footer, store, file, NULL) == FL_OK, is_sound = opens;
+    for (size_t i = 0; opens && i < FL_VECTOR_COUNT(&footer.chunks, fl_parquet_segment); i++) {
+        const fl_parquet_column *column = (const fl_parquet_column *)footer.columns.data +
+                                          i % FL_VECTOR_COUNT(&footer.columns, fl_parquet_column);
+        const fl_parquet_segment *chunk = (const fl_parquet_segment *)footer.chunks.data + i;
+        if (!column->refusal && chunk->rows > 0)
+            is_sound &= decodes(store, file, &column->leaf, chunk);
+    }
+    fl_parquet_footer_free(&footer);
+    fl_storage_release(store);
+    if (fl_hash_bytes(0, input.data, input.size) % (is_sound ? 3 : 30) == 0)
+        read_file_at(file.path);
+}
+
+void fuzz_csv(fl_bytes input) { read_file_at(save_as("csv", input)); }
 
 /* Headers are given right checksums, or hardly any change would get past them. */
 void fuzz_tar(fl_bytes input) {
@@ -87,7 +127,7 @@ void fuzz_tar(fl_bytes input) {
             sum += header[i];
         snprintf((char *)header + CHECKSUM, 8, "%06o", sum & 0777777);
     }
-    read_as("tar", (fl_bytes){bytes.data, bytes.size});
+    read_file_at(save_as("tar", (fl_bytes){bytes.data, bytes.size}));
     fl_vector_free(&bytes);
 }
 

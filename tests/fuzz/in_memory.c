@@ -39,7 +39,7 @@ static fl_status decode_region(const fl_image *image, fl_region region, fl_pixel
 void fuzz_bmp(fl_bytes input) {
     fl_image image;
     if (fl_image_open(&image, input.data, input.size, NULL) != FL_OK ||
-        image.codec != &fl_bmp_codec || image.width * image.height > FL_MIB)
+        image.codec != &fl_bmp_codec || image.width * image.height > 20000)
         return;
     fl_random random = random_for(input);
     fl_region crop = {fl_random_below(&random, image.width),

@@ -1,6 +1,7 @@
 /* For libFuzzer. The last word is the corpus folder, or a file in one, and the folder is named
  * after the target. */
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -134,3 +134,12 @@ def test_a_bad_row_stays_bad(folder, tmp_path):
     options = {"on_error": "replace", "max_errors": 5}
     with pytest.warns(fl.FeedlineWarning):
         assert epochs(small.cache(), **options) == epochs(small, **options)
+
+
+def test_null_items_stay_null():
+    lists = pa.array([[None, *range(99)]] * 4, pa.list_(pa.int32(), 100))
+    dataset = fl.from_arrow(pa.table({"x": lists})).cache().transform("x", fl.Cast("float32"))
+    loader = fl.Loader(dataset, 4)
+    for _ in range(3):
+        [batch] = loader
+        assert np.isnan(batch["x"]).sum(axis=1).tolist() == [1] * 4

@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import feedline as fl
@@ -139,3 +140,21 @@ def test_concat_refuses_classes_that_disagree(folder):
     backwards = fl.read_images(folder, classes=["class2", "class1", "class0"])
     with pytest.raises(ValueError, match='label 0 is "class2" in dataset 1'):
         fl.concat([fl.read_images(folder), backwards])
+
+
+def test_nulls_are_not_taken_for_zeros():
+    dataset = fl.from_arrow(pa.table({"id": range(3), "x": [7, None, 3]}))
+    column = dataset.column("x")
+    assert dataset.take(column < 5).column("id").tolist() == [2]
+    with pytest.raises(ValueError, match="missing"):
+        dataset.with_column("y", column)
+    for use in dataset.take, dataset.resample:
+        with pytest.raises(ValueError, match="masked"):
+            use(column)
+
+
+def test_sets_are_refused_where_order_matters():
+    with pytest.raises(TypeError, match="cannot be a set"):
+        fl.Loader(fl.from_arrays({"a": [1], "b": [2]}), 1, columns={"a", "b"})
+    with pytest.raises(TypeError, match="cannot be a set"):
+        fl.from_sequence([(1, 2)], columns={"a", "b"})

@@ -147,3 +147,10 @@ def test_bad_paths_are_named(tmp_path, monkeypatch, path, kind, words):
     with pytest.raises(kind, match=words) as caught:
         fl.read_images(path)
     assert isinstance(caught.value, fl.FeedlineError)
+
+
+def test_a_class_folder_behind_a_broken_link_is_warned_of(folder, tmp_path):
+    (tmp_path / "cats").symlink_to(folder / "class0")
+    (tmp_path / "dogs").symlink_to(tmp_path / "unmounted")
+    with pytest.warns(fl.FeedlineWarning, match='"dogs" leads nowhere'):
+        assert fl.read_images(tmp_path).classes == ["cats"]

@@ -27,7 +27,7 @@ def picture(kind, side=20, **options):
 
 
 for name, data in {
-    "a/0.jpg": picture("JPEG", 90, quality=30),
+    "a/0.jpg": picture("JPEG", 170, quality=70),
     "a/1.jpg": picture("JPEG", progressive=True),
     "a/2.png": picture("PNG"),
     "b/3.webp": picture("WEBP"),

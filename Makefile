@@ -14,7 +14,7 @@ C_FILES := $(call files,include src cli python tests examples benchmarks,-regex 
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-video bench-train minio test-arm fuzz
+.PHONY: bench-video bench-train bench-scale soak minio test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -93,7 +93,8 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video
+bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
+	bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -133,6 +134,12 @@ bench-video: $(VENV)/feedline.done $(VENV)/bench.done
 	$(CC) -O2 benchmarks/bare_ffmpeg.c -o build/bare_ffmpeg -lavformat -lavcodec -lavutil
 	scripts/offline $(VENV)/bin/python benchmarks/video.py \
 		"$(or $(VIDEO),$(FEEDLINE_TEST_DATA)/video/nasa_13013.mp4)" build/bare_ffmpeg
+
+bench-scale: $(VENV)/feedline.done $(VENV)/bench.done
+	$(VENV)/bin/python benchmarks/scale.py $(if $(IMAGES),"$(IMAGES)")
+
+soak: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/soak.py
 
 wheel: $(VENV)/build.done $(VENV)/wheel.done
 	rm -rf build/wheel dist

@@ -76,6 +76,10 @@ class Case:
         return float(self.run()[self._headline])
 
 
+def resident_memory() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def peak_memory() -> int:
     """This process's, resident."""
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

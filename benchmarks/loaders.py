@@ -6,7 +6,6 @@ Each imports its own packages, because a peer may live in another Python environ
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import recipes
@@ -119,13 +118,15 @@ class Reader:
     def __init__(self, recipe: str, *, pillow: bool) -> None:
         self._recipe, self._pillow = recipe, pillow
         self._buckets: dict[str, Any] = {}
+        self._make_views: Callable[[bytes], list[Any]] | None = None
 
-    @cached_property
-    def _views(self) -> Callable[[bytes], list[Any]]:
-        import torch
+    def _views(self, data: bytes) -> list[Any]:
+        if self._make_views is None:
+            import torch
 
-        torch.set_num_threads(1)
-        return recipes.with_torchvision(self._recipe, pillow=self._pillow)
+            torch.set_num_threads(1)
+            self._make_views = recipes.with_torchvision(self._recipe, pillow=self._pillow)
+        return self._make_views(data)
 
     def _fetch(self, place: str) -> Any:
         if place.startswith("s3://"):

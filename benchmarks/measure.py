@@ -3,11 +3,10 @@
 import argparse
 import importlib
 import json
-import os
 import sys
 import time
-from pathlib import Path
 
+from harness import resident_memory
 from loaders import Feedline, Job
 from peers import CONTENDERS
 
@@ -59,13 +58,8 @@ def first_batch(job: Job, *, recycled: bool) -> dict[str, float]:
 
 def memory(job: Job, epochs: int) -> dict[str, list[float]]:
     """The most that was resident at any batch of each epoch."""
-
-    def resident_mib() -> float:
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
-
     loader = Feedline(job).loader
-    return {"mib": [max(resident_mib() for _ in loader) for _ in range(epochs)]}
+    return {"mib": [max(resident_memory() / 2**20 for _ in loader) for _ in range(epochs)]}
 
 
 def main() -> None:

@@ -127,6 +127,8 @@ class Rank:
         resumed = self.agree(json.loads(killed.read_text()) if killed.exists() else {})
         epoch, done, state = resumed.get("epoch", 0), resumed.get("done", 0), resumed.get("state")
         __import__(peers.CONTENDERS[self.run.loader].package)
+        if self.run.loader not in ("tf_data", "dali"):
+            __import__("torch")  # or that would count towards the first batch
         self.report["began"] = time.time()
         feed = self.feed("train", self.job)
         validation = self.run.validation and self.feed("validation", self.run.validation)

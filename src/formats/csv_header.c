@@ -178,7 +178,7 @@ static void write_name(const fl_csv_sample *sample, int record, int column, fl_v
 static fl_status make_unique(fl_vector *name, json_t *taken, fl_error *error) {
     FL_TRY(fl_vector_check(name, error));
     json_t *copies = json_object_get(taken, name->data);
-    for (size_t length = name->size; !name->failed && json_object_get(taken, name->data);) {
+    for (size_t length = strlen(name->data); !name->failed && json_object_get(taken, name->data);) {
         json_integer_set(copies, json_integer_value(copies) + 1);
         name->size = length;
         fl_vector_print(name, "_%d", (int)json_integer_value(copies));

@@ -249,6 +249,43 @@ static void every_image_step_gives_the_shape_that_it_promised(void **state) {
                         3 * sizeof(int64_t));
 }
 
+/* A grey picture serves as its own mask, so with nearest sampling the two must stay alike. */
+static void a_mask_goes_through_a_recipe_with_its_image(void **state) {
+    static uint8_t pixels[12][1][30][40];
+    for (size_t i = 0; i < sizeof pixels; i++)
+        ((uint8_t *)pixels)[i] = (uint8_t)(1 + i % 97);
+    fl_strided_array columns[] = {
+        {"image", FL_UINT8, 4, {12, 1, 30, 40}, {1200, 1200, 40, 1}, pixels}, {0}};
+    columns[1] = columns[0];
+    columns[1].name = "mask";
+    OK(fl_from_arrays(&(fl_arrays){sizeof(fl_arrays), columns, 2}, keep(), &last_error));
+    static const char *const recipe[][2] = {
+        {"Pad", "{\"padding\": 3}"},
+        {"RandomAffine", "{\"degrees\": 30, \"shear\": 10}"},
+        {"RandomApply", "{\"transforms\": [[\"RandomRotation\", {\"degrees\": 45}]]}"},
+        {"RandomSolarize", "{\"threshold\": 1, \"p\": 1}"},
+    };
+    fl_step *steps[FL_COUNT(recipe)];
+    for (size_t i = 0; i < FL_COUNT(recipe); i++)
+        OK(fl_step_create(recipe[i][0], recipe[i][1], &steps[i], &last_error));
+    fl_dataset *plain = latest();
+    OK(fl_dataset_transform_with_mask(plain, "image", "mask", steps, FL_COUNT(steps), 200, keep(),
+                                      &last_error));
+    for (size_t i = 0; i < FL_COUNT(recipe); i++)
+        fl_step_release(steps[i]);
+    fl_batch *batch = read_all(latest());
+    fl_array image = column_of(batch, "image"), mask = column_of(batch, "mask");
+    assert_int_equal(mask.size, 12 * 36 * 46);
+    size_t borders = 0;
+    for (size_t i = 0; i < mask.size; i++) {
+        uint8_t label = ((const uint8_t *)mask.data)[i];
+        assert_int_equal(((const uint8_t *)image.data)[i], label == 200 ? 0 : 255 - label);
+        borders += label == 200;
+    }
+    assert_in_range(borders, mask.size / 5, mask.size / 2);
+    fl_batch_release(batch);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(folders_are_listed_in_order_without_litter, release_made),
@@ -257,6 +294,7 @@ int main(void) {
         cmocka_unit_test_teardown(a_batch_callback_sees_the_rows_beneath_it, release_made),
         cmocka_unit_test_teardown(a_batch_callback_sees_the_substitute_of_a_row_that_fails_later,
                                   release_made),
+        cmocka_unit_test_teardown(a_mask_goes_through_a_recipe_with_its_image, release_made),
         cmocka_unit_test_teardown(every_image_step_gives_the_shape_that_it_promised, release_made),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,8 +4,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 import feedline as fl
+from pictures import picture
 from videos import encode
 
 CHECKOUT = Path(__file__).parents[2]
@@ -15,6 +17,21 @@ EXAMPLES = [
     for page in PAGES
     for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 ]
+
+
+def write_scene(root):
+    for name, mode in ("images/a.jpg", "RGB"), ("masks/a.png", "P"):
+        (root / name).parent.mkdir(parents=True)
+        picture(90, 70, mode=mode).save(root / name)
+
+
+def write_captions(root, images):
+    words = Tokenizer(models.WordLevel({"[PAD]": 0, "a": 1, "cat": 2}, "[PAD]"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.save(str(root / "tokenizer.json"))
+    captions = ["a" + " cat" * (row % 7) for row in range(len(images))]
+    (root / "captions").mkdir()
+    pq.write_table(pa.table({"image": images, "caption": captions}), root / "captions/0.parquet")
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
@@ -29,6 +46,10 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     (tmp_path / "biopsies.csv").write_text("id,diagnosis,radius,area\n" + rows)
     if "read_videos" in code:
         encode(tmp_path / "kinetics/train/run/a.mp4")
+    if "voc/" in code:
+        write_scene(tmp_path / "voc")
+    if "tokenizer.json" in code:
+        write_captions(tmp_path, photos["image"])
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

@@ -1,4 +1,4 @@
-"""Opens, abandons and closes loaders of every kind for a while, and shows what the process holds."""
+"""Opens, abandons and closes loaders of every kind, and shows what the process holds."""
 
 import argparse
 import contextlib

@@ -11,7 +11,7 @@
 #include "base/numbers.h"
 #include "base/parallel.h"
 #include "io/path.h"
-#include "sources/csv_source.h"
+#include "sources/csv_join.h"
 
 #define LOCAL_PIECE FL_MIB
 #define REMOTE_PIECE (4 * FL_MIB)
@@ -19,16 +19,9 @@
 /* Before a piece: room for the kernels, and for the usual rest of the piece before. */
 #define HEADROOM (16 * FL_KIB)
 
-typedef struct parsed_piece {
-    fl_csv_piece piece;
-    fl_chunk chunk;
-    int64_t bytes;
-} parsed_piece;
-
 typedef struct feed {
     int64_t pieces_taken, turn;
     bool ended;
-    fl_vector parsed; /* of parsed_piece, by number */
     /* These belong to the piece whose turn it is. */
     fl_text_stream stream;
     fl_vector rest;
@@ -46,9 +39,7 @@ typedef struct team {
     pthread_cond_t turned;
     feed *feeds;
     int64_t first_unended, bytes_read;
-    bool failed;
-    fl_csv_place failed_at;
-    fl_error failure;
+    fl_csv_pieces pieces;
 } team;
 
 typedef struct worker {
@@ -85,7 +76,7 @@ static bool take_piece(team *self, fl_csv_place *out) {
         while (self->first_unended < self->file_count && self->feeds[self->first_unended].ended)
             self->first_unended++;
         bool any_left = false;
-        int64_t end = self->failed ? self->failed_at.file : self->file_count;
+        int64_t end = self->pieces.failed ? self->pieces.failed_at.file : self->file_count;
         for (int64_t file = self->first_unended; file < end; file++) {
             feed *feed = &self->feeds[file];
             *out = (fl_csv_place){file, feed->pieces_taken};
@@ -232,9 +223,9 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
     return status;
 }
 
-static fl_status parse_piece(worker *self, parsed_piece *out, fl_error *error) {
+static fl_status parse_piece(worker *self, fl_parsed_piece *out, fl_error *error) {
     fl_status status = fetch_piece(self, error);
-    *out = (parsed_piece){{self->place, .empty_line = -1, .swallowing_line = -1}};
+    *out = (fl_parsed_piece){{self->place, .empty_line = -1, .swallowing_line = -1}};
     FL_TRY(status);
     size_t size = text_of(self).size;
     uint8_t *after = fl_vector_extend(&self->text, FL_FIELD_MARGIN);
@@ -255,20 +246,21 @@ static fl_status parse_piece(worker *self, parsed_piece *out, fl_error *error) {
 }
 
 /* Under the lock. */
-static void report_piece(team *self, const parsed_piece *parsed, fl_status status,
+static void report_piece(team *self, const fl_parsed_piece *parsed, fl_status status,
                          fl_error *error) {
     fl_csv_place place = parsed->piece.place;
-    fl_vector *list = &self->feeds[place.file].parsed;
-    while (!list->failed && (int64_t)FL_VECTOR_COUNT(list, parsed_piece) <= place.piece)
+    fl_vector *list = &self->pieces.by_file[place.file];
+    while (!list->failed && (int64_t)FL_VECTOR_COUNT(list, fl_parsed_piece) <= place.piece)
         fl_vector_add(list, parsed, sizeof *parsed);
     if (list->failed)
         status = FL_OUT_OF_MEMORY(error);
     else
-        ((parsed_piece *)list->data)[place.piece] = *parsed;
-    if (status != FL_OK && (!self->failed || fl_csv_comes_before(place, self->failed_at))) {
-        self->failed = true;
-        self->failed_at = place;
-        self->failure = *error;
+        ((fl_parsed_piece *)list->data)[place.piece] = *parsed;
+    if (status != FL_OK &&
+        (!self->pieces.failed || fl_csv_comes_before(place, self->pieces.failed_at))) {
+        self->pieces.failed = true;
+        self->pieces.failed_at = place;
+        self->pieces.failure = *error;
     }
 }
 
@@ -288,7 +280,7 @@ static fl_status work(void *context, int64_t unused, fl_error *error) {
     pthread_mutex_lock(&team->lock);
     while (take_piece(team, &self.place)) {
         pthread_mutex_unlock(&team->lock);
-        parsed_piece parsed;
+        fl_parsed_piece parsed;
         fl_status status = parse_piece(&self, &parsed, error);
         pthread_mutex_lock(&team->lock);
         report_piece(team, &parsed, status, error);
@@ -299,68 +291,6 @@ static fl_status work(void *context, int64_t unused, fl_error *error) {
     free(self.parser.findings);
     fl_csv_parser_free(&self.parser);
     fl_vector_free(&self.text);
-    return FL_OK;
-}
-
-/* ---- Putting the pieces together */
-
-static int64_t line_in_file(const team *self, fl_csv_place place) {
-    const fl_vector *list = &self->feeds[place.file].parsed;
-    int64_t line = dialect_of(self, place.file)->first_line + place.line;
-    for (size_t i = 0; (int64_t)i < place.piece && i < FL_VECTOR_COUNT(list, parsed_piece); i++)
-        line += ((const parsed_piece *)list->data)[i].piece.place.line;
-    return line;
-}
-
-static fl_status join_file(const team *self, int64_t file, fl_error *error) {
-    fl_csv_contents *contents = self->pass->contents;
-    fl_csv_file_findings *findings = &self->pass->files[file];
-    const fl_vector *list = &self->feeds[file].parsed;
-    int64_t line = dialect_of(self, file)->first_line, rows = 0, rows_before_empty = 0;
-    for (size_t i = 0; i < FL_VECTOR_COUNT(list, parsed_piece); i++) {
-        const parsed_piece *parsed = (const parsed_piece *)list->data + i;
-        const fl_csv_piece *piece = &parsed->piece;
-        findings->traits |= piece->traits;
-        if (piece->empty_line >= 0 && findings->empty_line == 0) {
-            findings->empty_line = line + piece->empty_line;
-            rows_before_empty = rows + piece->rows_before_empty;
-        }
-        if (piece->swallowing_line >= 0 && findings->swallowing_line == 0)
-            findings->swallowing_line = line + piece->swallowing_line;
-        fl_csv_origin origin = {file, rows, piece->rows == piece->place.line ? line : 0};
-        if (piece->rows > 0) {
-            FL_TRY(fl_table_append(contents->table, parsed->chunk, error));
-            fl_vector_add(&contents->origins, &origin, sizeof origin);
-            fl_vector_add(&contents->first_rows, &contents->rows, sizeof contents->rows);
-        }
-        line += piece->place.line;
-        rows += piece->rows;
-        contents->rows += piece->rows;
-        contents->bytes += parsed->bytes;
-    }
-    findings->empty_line = rows_before_empty < rows ? findings->empty_line : 0;
-    FL_TRY(fl_vector_check(&contents->origins, error));
-    return fl_vector_check(&contents->first_rows, error);
-}
-
-static fl_status join(const team *self, fl_error *error) {
-    if (self->failed) {
-        const char *path = fl_files_object(&self->source->files, self->failed_at.file).path;
-        fl_status status = fl_error_copy(error, &self->failure);
-        if (status == FL_ERROR_DATA)
-            fl_error_prefix(error, "line %lld", (long long)line_in_file(self, self->failed_at));
-        fl_error_prefix(error, "%s", path);
-        return status;
-    }
-    for (int column = 0; column < fl_csv_column_count(self->source); column++) {
-        fl_csv_findings *findings = &self->pass->columns[column];
-        for (unsigned left = findings->exemplified; left; left &= left - 1) {
-            fl_csv_place *place = &findings->examples[__builtin_ctz(left)].place;
-            place->line = line_in_file(self, *place);
-        }
-    }
-    for (int64_t file = 0; file < self->file_count; file++)
-        FL_TRY(join_file(self, file, error));
     return FL_OK;
 }
 
@@ -380,7 +310,7 @@ static fl_status run_team(team *self, fl_error *error) {
     FL_TRY(fl_parallel_run(&(fl_parallel){"Parsing (MiB)", threads, threads, work, self,
                                           &self->mebibytes_read, fl_divide_up(bytes, FL_MIB)},
                            error));
-    return join(self, error);
+    return fl_csv_join(&self->pieces, self->source, self->pass, error);
 }
 
 fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
@@ -395,16 +325,17 @@ fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool g
     FL_TRY(fl_table_create(columns, source->memory, &pass->contents->table, error));
     team self = {source, pass, glimpse, glimpse ? 1 : files,
                  .feeds = calloc((size_t)files, sizeof(feed))};
-    if (!self.feeds)
-        return FL_OUT_OF_MEMORY(error);
+    self.pieces = (fl_csv_pieces){self.file_count, calloc((size_t)files, sizeof(fl_vector))};
     pthread_mutex_init(&self.lock, NULL);
     pthread_cond_init(&self.turned, NULL);
-    fl_status status = run_team(&self, error);
-    for (int64_t file = 0; file < files; file++) {
+    bool has_room = self.feeds && self.pieces.by_file;
+    fl_status status = has_room ? run_team(&self, error) : FL_OUT_OF_MEMORY(error);
+    for (int64_t file = 0; has_room && file < files; file++) {
         close_feed(&self.feeds[file]);
-        fl_vector_free(&self.feeds[file].parsed);
+        fl_vector_free(&self.pieces.by_file[file]);
     }
     free(self.feeds);
+    free(self.pieces.by_file);
     pthread_cond_destroy(&self.turned);
     pthread_mutex_destroy(&self.lock);
     return status;

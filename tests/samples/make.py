@@ -1,6 +1,6 @@
 """Wrote the files beside it, which the C tests, the fuzzers and the stored states read.
 
-Do not run it again: other versions of the libraries write other bytes, and stored states name these.
+Do not run it again: newer libraries write other bytes, and stored states name these.
 """
 
 import gzip

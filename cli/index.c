@@ -29,21 +29,22 @@ static fl_status index_columns(fl_dataset *dataset, fl_names columns, int64_t th
 
 /* Judging by rows from all through it. */
 static bool holds_jpegs(fl_dataset *dataset, const char *column) {
-    enum { SAMPLES = 16 };
+    enum { SAMPLED_ROWS = 16 };
     fl_dataset *alone = NULL;
     bool found = false;
     int64_t rows = fl_dataset_rows(dataset);
     if (rows == 0 || !has_column(dataset, column, FL_BYTES) ||
         fl_dataset_select(dataset, (fl_names){&column, 1}, &alone, NULL) != FL_OK)
         return false;
-    for (int64_t i = 0; i < SAMPLES && !found; i++) {
+    for (int64_t i = 0; i < SAMPLED_ROWS && !found; i++) {
         fl_iterator *iterator = NULL;
         fl_batch *batch = NULL;
         fl_array value;
-        found = fl_dataset_scan(alone, i * rows / SAMPLES, 1, 1, NULL, &iterator, NULL) == FL_OK &&
-                fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK &&
-                fl_batch_value(batch, 0, 0, &value) && value.size >= 2 &&
-                memcmp(value.data, "\xff\xd8", 2) == 0;
+        found =
+            fl_dataset_scan(alone, i * rows / SAMPLED_ROWS, 1, 1, NULL, &iterator, NULL) == FL_OK &&
+            fl_iterator_next(iterator, -1, &batch, NULL) == FL_OK &&
+            fl_batch_value(batch, 0, 0, &value) && value.size >= 2 &&
+            memcmp(value.data, "\xff\xd8", 2) == 0;
         fl_batch_release(batch);
         fl_iterator_release(iterator);
     }

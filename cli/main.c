@@ -2,6 +2,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -167,6 +168,15 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
     return FL_OK;
 }
 
+static fl_status refuse_overwriting(fl_names paths, const char *output, fl_error *error) {
+    struct stat target, input;
+    for (size_t i = 0; i < paths.count && stat(output, &target) == 0; i++)
+        if (stat(paths.items[i], &input) == 0 && input.st_dev == target.st_dev &&
+            input.st_ino == target.st_ino)
+            return fail(error, FL_ERROR_ARGUMENT, "%s is both the input and the output", output);
+    return FL_OK;
+}
+
 static int run_command(const command *chosen, int count, char **words) {
     settings given = {.transform = "train",
                       .output = "preview.png",
@@ -184,6 +194,8 @@ static int run_command(const command *chosen, int count, char **words) {
     }
     fl_names paths = {(const char *const *)words + optind, (size_t)(count - optind)};
     fl_dataset *dataset = NULL;
+    if (status == FL_OK && strchr(chosen->options, 'o'))
+        status = refuse_overwriting(paths, given.output, &error);
     if (status == FL_OK)
         status = open_dataset(paths, &given, &dataset, &error);
     if (status == FL_OK && strchr(chosen->options, 'c'))

@@ -17,6 +17,8 @@ const fl_monitor terminal_monitor = {NULL, on_progress, on_warning};
 static fl_status open_as(const char *format, fl_names paths, fl_csv_options csv, fl_dataset **out,
                          fl_error *error) {
     csv.monitor = terminal_monitor;
+    if (strcmp(format, "video") == 0)
+        return fail(error, FL_ERROR_ARGUMENT, "the command does not read video; use read_videos");
     if (strcmp(format, "csv") == 0)
         return fl_read_csv(paths, &csv, out, error);
     if (strcmp(format, "parquet") == 0)
@@ -36,7 +38,8 @@ static const char *format_by_name(const char *path) {
         {".parquet", "parquet"}, {".parq", "parquet"}, {".pq", "parquet"}, {".tar", "tar"},
         {".tar.gz", "tar"},      {".tgz", "tar"},      {".csv", "csv"},    {".tsv", "csv"},
         {".psv", "csv"},         {".tab", "csv"},      {".txt", "csv"},    {".gz", "csv"},
-        {".zst", "csv"}};
+        {".zst", "csv"},         {".mp4", "video"},    {".mov", "video"},  {".mkv", "video"},
+        {".webm", "video"},      {".avi", "video"}};
     size_t length = strncmp(path, "http", 4) == 0 ? strcspn(path, "?") : strlen(path);
     for (size_t i = 0; i < sizeof endings / sizeof endings[0]; i++) {
         size_t ending = strlen(endings[i][0]);

@@ -24,7 +24,8 @@ def encode(text: str) -> bytes:
 
 def name(value: object) -> bytes:
     if not isinstance(value, str):
-        raise ArgumentTypeError(f"a name must be a string, not {type(value).__name__}")
+        advice = "; give several one by one, as in *names" if isinstance(value, list) else ""
+        raise ArgumentTypeError(f"a name must be a string, not {type(value).__name__}{advice}")
     return encode(value)
 
 

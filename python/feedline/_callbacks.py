@@ -83,6 +83,11 @@ class Map(Callback):
         verb = "map_batches" if per_batch else "map"
         if not callable(function):
             raise ArgumentTypeError(f"{verb} needs a function, not {type(function).__name__}")
+        if type(function).__module__.startswith("torchvision.transforms"):
+            raise ArgumentTypeError(
+                "torchvision's transforms leave NumPy arrays as they are; write "
+                f'{verb}(lambda row: {{"image": transform(torch.from_numpy(row["image"]))}})'
+            )
         self.name = f"{verb}({getattr(function, '__name__', type(function).__name__)})"
         self.per_batch = per_batch
         self.function = function

@@ -150,7 +150,7 @@ class Dataset:
         The column `mask` is cropped, flipped and warped as the image is, with nearest sampling.
         Where the image gets a border, it gets the label `mask_fill`.
         """
-        if not steps:
+        if not steps or isinstance(column, Step):
             raise ArgumentError(
                 'transform needs a column and steps: transform("image", Resize(256))'
             )
@@ -158,6 +158,8 @@ class Dataset:
         source = _arguments.name(column)
         if mask is not None and into is not None:
             raise ArgumentError("a transform can have into or a mask, but not both")
+        if mask is None and mask_fill != 0:
+            raise ArgumentError("mask_fill needs a mask")
         if mask is not None:
             fill = _arguments.whole("mask_fill", mask_fill)
             arguments = source, _arguments.name(mask), handles, fill

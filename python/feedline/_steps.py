@@ -43,11 +43,18 @@ class Step:
 
 
 def check_step(step: object) -> Step:
-    if not isinstance(step, Step):
-        raise ArgumentTypeError(
-            f"{step!r} is not one of Feedline's steps; for any other function, use map()"
-        )
-    return step
+    if isinstance(step, Step):
+        return step
+    name = step.__name__ if isinstance(step, type) else type(step).__name__
+    if name in {kind.__name__ for kind in Step.__subclasses__()}:
+        advice = f"write feedline.{name}(...)"
+    elif name in ("list", "tuple", "Compose"):
+        advice = "give them one by one, as in *steps"
+    elif name == "ToTensor":
+        advice = "Normalize divides by 255, so leave it out"
+    else:
+        advice = "for any other function, use map()"
+    raise ArgumentTypeError(f"{step!r} is not one of Feedline's steps; {advice}")
 
 
 class DecodeImage(Step):

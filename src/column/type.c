@@ -64,17 +64,16 @@ int fl_schema_find(const fl_schema *schema, const char *name) {
     return (int)fl_names_find(fl_strings_view(&schema->names), name);
 }
 
-fl_status fl_no_such_column(const char *name, fl_names columns, fl_error *error) {
+void fl_no_such_column(const char *name, fl_names columns, fl_error *error) {
     fl_error_set(error, FL_ERROR_COLUMN, "there is no column \"%s\"; the columns are", name);
     for (size_t i = 0; i < columns.count; i++)
         fl_error_append(error, "%s \"%s\"", i > 0 ? "," : "", columns.items[i]);
-    return FL_ERROR_COLUMN;
 }
 
 fl_status fl_schema_require(const fl_schema *schema, const char *name, int *column,
                             fl_error *error) {
     *column = fl_schema_find(schema, name);
-    return *column >= 0 ? FL_OK : fl_no_such_column(name, fl_strings_view(&schema->names), error);
+    return *column >= 0 ? FL_OK : FL_NO_SUCH_COLUMN(name, fl_strings_view(&schema->names), error);
 }
 
 fl_status fl_schema_add(fl_schema *schema, const char *name, const fl_type *type, fl_error *error) {

@@ -77,4 +77,5 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out);
 FL_CHECKED fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error);
 
 /* Sets the error that lists the columns that there are. */
-FL_CHECKED fl_status fl_no_such_column(const char *name, fl_names columns, fl_error *error);
+void fl_no_such_column(const char *name, fl_names columns, fl_error *error);
+#define FL_NO_SUCH_COLUMN(...) (fl_no_such_column(__VA_ARGS__), FL_ERROR_COLUMN)

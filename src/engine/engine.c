@@ -208,10 +208,17 @@ static bool may_be_filling_cache(const fl_engine *engine) {
     return false;
 }
 
+/* A tiny dataset would otherwise be read dozens of times over, perhaps for one pass. */
+static bool is_an_epoch_ahead(const fl_engine *engine) {
+    return engine->queued > 0 &&
+           FL_CONTAINER(engine->queue.next, fl_job, link)->epoch != engine->epoch;
+}
+
 static fl_status start_jobs(fl_engine *engine, fl_error *error) {
     while (engine->epoch && engine->queued + engine->draining < engine->pacing.batches) {
         if (engine->step == fl_epoch_steps(engine->epoch)) {
-            if (engine->settings.single_pass || may_be_filling_cache(engine))
+            if (engine->settings.single_pass || may_be_filling_cache(engine) ||
+                is_an_epoch_ahead(engine))
                 return FL_OK;
             fl_epoch *next;
             FL_TRY(fl_epoch_following(engine->epoch, &next, error));

@@ -65,6 +65,22 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
     return status;
 }
 
+/* Bytes that were downloaded are known by their address, and not by the table that holds that. */
+static void name_downloads(const fl_run *run, const fl_operation *failed, int64_t slot,
+                           fl_error *error) {
+    fl_column *const *bound = run->job->bound;
+    for (const fl_operation *earlier = fl_route_operation(run->route, 0); earlier < failed;
+         earlier++) {
+        for (int i = 0; fl_operation_reads(earlier) && i < failed->inputs.count; i++) {
+            if (bound[failed->inputs.first + i] != bound[earlier->outputs.first])
+                continue;
+            fl_array address = fl_column_get(bound[earlier->inputs.first], slot);
+            if (address.data)
+                fl_error_prefix(error, "%.*s", (int)address.size, (const char *)address.data);
+        }
+    }
+}
+
 static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int64_t *done,
                                  fl_error *error) {
     fl_job *job = run->job;
@@ -95,6 +111,8 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     fl_watch before = fl_watch_swap((fl_watch){.stop = &job->halted});
     fl_status status = step->class->run(step, &work, error);
     fl_watch_swap(before);
+    if (status == FL_ERROR_DATA && work.done >= 0)
+        name_downloads(run, operation, work.slots[work.done], error);
     run->totals.indexes_found += work.indexes.found;
     run->totals.indexes_built += work.indexes.built;
     run->totals.values_not_kept += work.values_not_kept;
@@ -128,8 +146,10 @@ static void apply_around_failures(fl_run *run, stretch_function *apply) {
     }
 }
 
+/* An address is kept, for messages. */
 static void free_expired(const fl_run *run) {
-    fl_bindings expired = fl_route_operation(run->route, run->progress - 1)->expired;
+    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    fl_bindings expired = fl_operation_reads(operation) ? (fl_bindings){0} : operation->expired;
     for (int column = expired.first; column < expired.first + expired.count; column++)
         for (int64_t i = 0; i < run->count; i++)
             fl_column_clear(run->job->bound[column], run->slots[i]);

@@ -17,7 +17,7 @@ static bell make_bell(int64_t size, double sigma) {
     for (int64_t i = 0; i <= size / 2; i++)
         total += 2 * (exact[i] = exp(-(double)(i * i) / (2 * sigma * sigma)));
     double scale = (1 << FL_WEIGHT_BITS) / total;
-    bell made = {.radius = size / 2};
+    bell made = {.radius = fl_max(size / 2, 0)};
     while (made.radius > 0 && exact[made.radius] * scale < 0.5)
         made.radius--;
     int64_t middle = 1 << FL_WEIGHT_BITS;

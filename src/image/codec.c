@@ -85,8 +85,8 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
 fl_status fl_image_take_as_labels(fl_image *image, fl_error *error) {
     if (!image->can_be_labels)
         return FL_FAIL(error, FL_ERROR_DATA,
-                       "a mask must be a grey or palette PNG of up to 8 bits; for any other, put "
-                       "DecodeImage on its column first");
+                       "a mask must be a grey or palette PNG of up to 8 bits; save it as one, "
+                       "or make it a uint8 array with map()");
     image->gives_labels = true;
     image->channels = 1;
     return FL_OK;

@@ -73,8 +73,9 @@ static void describe_plane(plane *plane, int index, const fl_jpeg_frame *frame, 
 static void describe(painting *self, const fl_jpeg_frame *frame, const fl_decode_request *request) {
     /* Chroma that has half the samples both ways is shrunk half as much, to luma's size. */
     int less = request->shrink > 1 && frame->shifts[0] > 0 && frame->shifts[1] > 0;
-    for (int i = 0; i < self->count; i++)
-        describe_plane(&self->planes[i], i, frame, request->shrink >> (i > 0 ? less : 0));
+    describe_plane(&self->planes[0], 0, frame, request->shrink);
+    for (int i = 1; i < self->count; i++)
+        describe_plane(&self->planes[i], i, frame, request->shrink >> less);
     fl_region region = self->region = request->region;
     int64_t starts[] = {region.x, region.y},
             ends[] = {region.x + region.width, region.y + region.height};
@@ -174,7 +175,7 @@ static void hand_over(const painting *self, fl_strip_sink *sink) {
 /* Moves the rows of units from `first` to `end` to the top of the strip. */
 static void keep_rows(painting *self, int64_t first, int64_t end) {
     for (int i = 0; i < self->count + 2 * is_subsampled(self); i++) {
-        const plane *plane = &self->planes[i < self->count ? 0 : i - 2];
+        const plane *plane = &self->planes[i < 3 ? 0 : i - 2];
         size_t row = plane->stride * (size_t)plane->unit_height;
         uint8_t *data = self->red + (size_t)i * self->plane_size;
         memmove(data, data + (size_t)(first - self->units.y) * row, (size_t)(end - first) * row);

@@ -14,7 +14,7 @@
 
 /* Names go into the host's, so nothing in them may end it early. */
 static bool is_made_of(const char *text, const char *letters) {
-    return text[strspn(text, letters)] == '\0';
+    return strspn(text, letters) == strlen(text);
 }
 
 fl_status fl_s3_parse(const char *path, fl_s3_path *out, fl_error *error) {

@@ -78,9 +78,10 @@ static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
                            text_at(root, "seed"),       number_at(root, "rows"),
                            number_at(root, "window"),   number_at(root, "epoch"),
                            number_at(root, "position"), json_object_get(root, "worlds")};
-    if (!saved->data || !saved->shuffle || !saved->seed || saved->rows < 0 || saved->window < 0)
-        return FL_REFUSE(error,
-                         "the state is damaged: it needs data, rows, shuffle, seed and window");
+    if (!saved->data || !saved->shuffle || !saved->seed || saved->rows < 0 || saved->window < 0 ||
+        !saved->worlds)
+        return FL_REFUSE(
+            error, "the state is damaged: it needs data, rows, shuffle, seed, window and worlds");
     return FL_OK;
 }
 

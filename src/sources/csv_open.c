@@ -75,7 +75,7 @@ static fl_names fields_of(const opener *self, int64_t file) {
 
 static fl_status find_field(fl_names fields, const char *name, int64_t *out, fl_error *error) {
     *out = fl_names_find(fields, name);
-    return *out >= 0 ? FL_OK : fl_no_such_column(name, fields, error);
+    return *out >= 0 ? FL_OK : FL_NO_SUCH_COLUMN(name, fields, error);
 }
 
 static fl_status give_type(fl_csv_column *column, const char *dtype, fl_error *error) {

@@ -69,7 +69,7 @@ static fl_status choose_named(opener *self, const fl_parquet_footer *footer, con
         return FL_OK;
     if (fl_names_find(fl_strings_view(&self->partition_keys), wanted) >= 0)
         return add_name(self, wanted, error);
-    return fl_no_such_column(wanted, names, error);
+    return FL_NO_SUCH_COLUMN(wanted, names, error);
 }
 
 static fl_status choose_all(opener *self, const fl_parquet_footer *footer, fl_error *error) {

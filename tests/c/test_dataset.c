@@ -252,7 +252,7 @@ static void every_image_step_gives_the_shape_that_it_promised(void **state) {
 /* A grey picture serves as its own mask, so with nearest sampling the two must stay alike. */
 static void a_mask_goes_through_a_recipe_with_its_image(void **state) {
     static uint8_t pixels[12][1][30][40];
-    for (size_t i = 0; i < sizeof pixels; i++)
+    for (size_t i = 0; i < 12 * sizeof *pixels; i++)
         ((uint8_t *)pixels)[i] = (uint8_t)(1 + i % 97);
     fl_strided_array columns[] = {
         {"image", FL_UINT8, 4, {12, 1, 30, 40}, {1200, 1200, 40, 1}, pixels}, {0}};

@@ -112,3 +112,10 @@ def test_empty_files_and_broken_links_are_rows(tmp_path):
         training(tmp_path)[0]
     with pytest.raises(FileNotFoundError, match=r"b\.jpg"):
         training(tmp_path)[1]
+
+
+def test_a_bad_download_is_named_by_its_address(tmp_path):
+    (tmp_path / "page.html").write_text("<html>")
+    table = fl.from_arrays({"url": [str(tmp_path / "page.html")]})
+    with pytest.raises(fl.DataError, match=r"row 0: .*page\.html: "):
+        table.transform("url", fl.Download(), fl.Resize(8))[0]

@@ -98,3 +98,11 @@ def test_help():
 )
 def test_mistakes(words, message):
     assert message in run(*words, status=2)
+
+
+def test_a_preview_never_replaces_its_input(folder, tmp_path):
+    image = tmp_path / "a.jpg"
+    image.write_bytes(before := next(folder.glob("*/*")).read_bytes())
+    command = [sys.executable, "-m", "feedline", "preview", image, "-o", image]
+    assert subprocess.run(command, capture_output=True).returncode == 2
+    assert image.read_bytes() == before

@@ -18,6 +18,7 @@ from PIL import Image
 import feedline as fl
 from pictures import picture
 from servers import Proxy
+from videos import X264, encode
 
 READERS = {"parquet": "read_parquet", "tar": "read_tar", "gz": "read_csv", "csv": "read_csv"}
 READ = """
@@ -150,6 +151,11 @@ def write_image(path):
     return lambda: fl.read_images(path).transform("image", fl.DecodeImage())[0]
 
 
+def write_video(path):
+    encode(path, f"{X264} -f mp4", frames=2, size="128x64")
+    return lambda: fl.read_videos(path, frames=1)[0]
+
+
 def write_parquet(path):
     pq.write_table(pa.table({"x": np.arange(1000)}), path)
     return lambda: fl.read_parquet(path)[0]
@@ -169,6 +175,7 @@ def write_csv(path):
     ("write", "variable", "too_low", "enough"),
     [
         (write_image, "PIXELS", "999", "1000"),
+        (write_video, "PIXELS", "8000", "9000"),
         (write_image, "ROW_BYTES", "3kB", "4kB"),
         (write_parquet, "PAGE_BYTES", "7999", "8000"),
         (write_parquet, "FOOTER_BYTES", "100", "1kB"),

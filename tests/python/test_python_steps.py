@@ -234,3 +234,20 @@ def test_a_strided_result_is_copied_straight_into_the_batch(verb):
     assert np.array_equal(batch["clip"], np.swapaxes(clips, -1, -3))
     backwards = fl.from_arrays({"n": np.arange(4)}).with_column("clip", clips[::-1, ::2])
     assert np.array_equal(backwards.column("clip"), clips[::-1, ::2])
+
+
+def test_a_torchvision_transform_that_would_do_nothing_is_refused(folder):
+    from torchvision.transforms import v2
+
+    with pytest.raises(TypeError, match="from_numpy"):
+        fl.read_images(folder).map(v2.RandomHorizontalFlip())
+
+
+def test_no_more_than_the_next_epoch_is_made_ahead():
+    made = []
+    dataset = fl.from_sequence(range(4), columns=["x"]).map_batches(lambda b: made.append(1) or b)
+    made.clear()
+    with fl.Loader(dataset, 4, prefetch=50) as loader:
+        list(loader)
+        time.sleep(0.1)
+    assert len(made) <= 3

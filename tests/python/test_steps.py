@@ -206,7 +206,8 @@ def test_arrays_in_any_layout_are_images():
         (lambda: [fl.Normalize([0], [1]), fl.Resize(8)], "before Normalize"),
         (lambda: [fl.Resize(8), fl.DecodeImage()], "before the other"),
         (lambda: [fl.Cast("float32")], "DecodeImage"),
-        (lambda: [reference.Resize(8)], "use map"),
+        (lambda: [reference.Resize(8)], "write feedline.Resize"),
+        (lambda: [abs], "use map"),
         (list, "needs a column and steps"),
     ],
 )

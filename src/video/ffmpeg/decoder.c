@@ -23,6 +23,11 @@ fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) 
     if (!codec)
         return FL_FAIL(error, FL_ERROR_DATA, "this FFmpeg has no decoder for its codec, %s",
                        avcodec_get_name(parameters->codec_id));
+    if ((int64_t)parameters->width * parameters->height > container->host->most_pixels)
+        return FL_FAIL(
+            error, FL_ERROR_DATA,
+            "its frames, of %dx%d, are over the limit of %lld pixels (FEEDLINE_MAX_PIXELS)",
+            parameters->width, parameters->height, (long long)container->host->most_pixels);
     avcodec_free_context(&container->decoder);
     AVCodecContext *decoder = container->decoder = avcodec_alloc_context3(codec);
     if (!decoder || avcodec_parameters_to_context(decoder, parameters) < 0)

@@ -104,7 +104,7 @@ peers: $(VENV)/feedline.done $(VENV)/bench.done
 
 IMAGES = $(or $(DATA),$(if $(FEEDLINE_TEST_DATA),$(FEEDLINE_TEST_DATA)/imagenet))
 TRAIN = scripts/offline $(VENV)/bin/python benchmarks/train.py $(if $(IMAGES),--copies-of "$(IMAGES)") \
-	--train-rows 2048 --batch-size 64 --seconds 3
+	--train-rows 2048 --batch-size 64 --seconds 3 --tune
 bench-train: peers
 	$(TRAIN) --loaders feedline torch torch_tensors ray_data tf_data dali spdl turboloader \
 		--dali-python $(DALI)/bin/python --json build/train.json --chart build/train.svg

@@ -13,12 +13,19 @@ static bool follows(const fl_run *run, const fl_run *other) {
            (other->job == run->job ? other < run : other->job->number < run->job->number);
 }
 
+/* If not, some of the runs that come before the job's have yet to join. */
+static bool have_begun(const fl_link *first, const fl_job *before) {
+    for (const fl_link *link = first; link != &before->link; link = link->next)
+        if (!FL_CONTAINER(link, fl_job, link)->has_begun)
+            return false;
+    return true;
+}
+
 bool fl_relays_is_turn(const fl_relays *relays, const fl_run *run, const fl_link *jobs) {
     if (run->relay == FL_NO_RELAY)
         return true;
-    for (const fl_link *link = jobs->next; link != &run->job->link; link = link->next)
-        if (!FL_CONTAINER(link, fl_job, link)->has_begun)
-            return false;
+    if (!have_begun(jobs->next, run->job))
+        return false;
     for (const fl_link *link = relays->runs.next; link != &relays->runs; link = link->next)
         if (follows(run, FL_CONTAINER(link, fl_run, relay_link)))
             return false;
@@ -35,6 +42,19 @@ void fl_relays_start(fl_relays *relays, fl_run *run) {
     }
 }
 
+/* In a free place, or else in each of the others by turns. */
+static void set_down(fl_relays *relays, const fl_run *run) {
+    size_t place = 0;
+    while (place < FL_COUNT(relays->waiting) && relays->waiting[place].baton)
+        place++;
+    if (place == FL_COUNT(relays->waiting))
+        place = relays->next_waiting++ % place;
+    fl_baton_drop(&relays->waiting[place].baton);
+    relays->waiting[place].route = run->route;
+    relays->waiting[place].relay = run->relay;
+    relays->waiting[place].baton = run->baton;
+}
+
 void fl_relays_leave(fl_relays *relays, fl_run *run) {
     if (run->relay == FL_NO_RELAY)
         return;
@@ -45,17 +65,13 @@ void fl_relays_leave(fl_relays *relays, fl_run *run) {
         if (!other->admitted && follows(other, run) && (!next || follows(next, other)))
             next = other;
     }
-    if (run->baton && !run->job->dropped && next) {
+    if (!run->baton || run->job->dropped) {
+        fl_baton_drop(&run->baton);
+    } else if (next && have_begun(&run->job->link, next->job)) {
         fl_baton_drop(&next->baton);
         next->baton = run->baton;
-    } else if (run->baton && !run->job->dropped) {
-        size_t place = relays->next_waiting++ % FL_COUNT(relays->waiting);
-        fl_baton_drop(&relays->waiting[place].baton);
-        relays->waiting[place].route = run->route;
-        relays->waiting[place].relay = run->relay;
-        relays->waiting[place].baton = run->baton;
     } else {
-        fl_baton_drop(&run->baton);
+        set_down(relays, run);
     }
     run->baton = NULL;
     run->relay = FL_NO_RELAY;

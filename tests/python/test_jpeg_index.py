@@ -71,11 +71,16 @@ def test_cold_warm_and_off_give_the_same_pixels(step, photos, cache, monkeypatch
 def test_a_rank_gains_from_rows_that_another_saw_first(photos, cache):
     dataset = fl.read_images(photos).transform("image", fl.RandomResizedCrop(64))
     ranks = [fl.Loader(dataset, 4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
-    for _ in range(4):
-        for loader in ranks:
-            list(loader)
+    seen = {
+        (rank, path)
+        for _ in range(6)
+        for rank, loader in enumerate(ranks)
+        for batch in loader
+        for path in batch["path"]
+    }
     built = sum(loader.stats().as_dict()["jpeg_indexes"]["built"] for loader in ranks)
-    assert COUNT - 12 <= built <= COUNT  # some are built for a batch that is made in advance
+    # Each would build all that it has seen. Two that work ahead may still build the same one.
+    assert built <= len(seen) - COUNT / 2
     assert size_of(cache) <= 0.03 * size_of(photos)
 
 

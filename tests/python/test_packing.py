@@ -31,7 +31,7 @@ def dataset(request, table, tmp_path_factory):
         source = fl.read_parquet(file)
     else:
         pyarrow.csv.write_csv(table, file)
-        source = fl.read_csv(file, memory_limit="2MB" if "spilled" in request.param else None)
+        source = fl.read_csv(file, memory="2MB" if "spilled" in request.param else None)
     steps = fl.LabelEncoder("kind"), fl.Concatenator(into="x", exclude=["n", "kind"])
     return fl.Chain(*steps).fit_transform(source)
 

@@ -160,6 +160,11 @@ def test_consecutive_clips_decode_no_frame_twice(kind, frames, threads, tmp_path
     assert clips_of(dataset, batch_size=4, threads=threads)[1] == 3 * 90
 
 
+def test_a_decoder_waits_for_a_batch_that_begins_late(tmp_path):
+    dataset = fl.read_videos([encode(tmp_path / "a.mp4")] * 3, frames=1, clips="all")
+    assert {clips_of(dataset, batch_size=4, threads=4)[1] for _ in range(30)} == {3 * 90}
+
+
 def test_a_clip_starts_at_its_key_and_skips_what_nothing_depends_on(tmp_path):
     path = encode(tmp_path / "a.mp4", f"{X264} -bf 3 -x264-params b-adapt=0:b-pyramid=none")
     [(start, _)], decoded = clips_of(fl.read_videos(path, frames=1, clips="all").take([70]))

@@ -41,7 +41,7 @@ minio:
 		echo "MinIO comes from conda-forge, through micromamba; going on without it."
 
 test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
-	scripts/offline $(VENV)/bin/python -m pytest tests/python
+	scripts/offline $(VENV)/bin/python -m pytest tests/python -n 2 --dist loadfile
 
 test-install: wheel $(VENV)/test.done
 	$(VENV)/bin/python -m pytest tests/install
@@ -158,10 +158,13 @@ clean:
 
 $(VENV)/created.done: scripts/set-up
 	scripts/set-up $(VENV)
+	$(PIP) install -q uv
 	touch $@
 
+# uv unpacks the frameworks several times faster, but only pip knows of a mirror in pip's settings.
 $(VENV)/%.done: requirements/%.txt $(VENV)/created.done
-	$(PIP) install -q --no-compile $(PIP_FLAGS) -r $<
+	$(VENV)/bin/uv pip install -q --python $(VENV)/bin/python $(PIP_FLAGS) -r $< || \
+		$(PIP) install -q --no-compile $(PIP_FLAGS) -r $<
 	touch $@
 
 # It would bring in the GPU build of TensorFlow, over the other.

@@ -43,7 +43,7 @@ endif()
 
 # Objects, so that the tests can reach what the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "_(avx2|neon)\\.c$|src/video/ffmpeg/")
+list(FILTER sources EXCLUDE REGEX "_(avx2|avx512|neon)\\.c$|src/video/ffmpeg/")
 add_library(feedline_objects OBJECT ${sources})
 target_include_directories(feedline_objects PUBLIC include src)
 target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
@@ -52,9 +52,12 @@ list(TRANSFORM libraries PREPEND dependency::)
 target_link_libraries(feedline_objects PUBLIC ${libraries} Threads::Threads ${CMAKE_DL_LIBS} m)
 if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   file(GLOB avx2_sources CONFIGURE_DEPENDS src/kernels/*_avx2.c)
-  target_sources(feedline_objects PRIVATE ${avx2_sources})
+  file(GLOB avx512_sources CONFIGURE_DEPENDS src/kernels/*_avx512.c)
+  target_sources(feedline_objects PRIVATE ${avx2_sources} ${avx512_sources})
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
                               "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt;-mmovbe")
+  set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mprefer-vector-width=512")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
 elseif(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   file(GLOB neon_sources CONFIGURE_DEPENDS src/kernels/*_neon.c)

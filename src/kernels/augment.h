@@ -43,4 +43,5 @@ typedef struct fl_augment_kernels {
 fl_augment_kernels fl_augment_kernels_for(unsigned tiers);
 const fl_augment_kernels *fl_best_augment_kernels(void);
 
-extern const fl_augment_kernels fl_augment_kernels_plain, fl_augment_kernels_avx2;
+extern const fl_augment_kernels fl_augment_kernels_plain, fl_augment_kernels_avx2,
+    fl_augment_kernels_avx512;

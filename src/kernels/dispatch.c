@@ -9,15 +9,26 @@
 
 #ifdef FL_HAVE_AVX2
 #include <cpuid.h>
+
+static bool has_avx2(void) {
+    unsigned a, b, c, d;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) && (c & bit_MOVBE) &&
+           __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT);
+}
+
+/* No kernel uses VBMI2. The CPUs without it are those that slow their clock for wide vectors. */
+static bool has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vbmi2");
+}
 #endif
 
 unsigned fl_cpu_tiers(void) {
 #ifdef FL_HAVE_AVX2
-    unsigned a, b, c, d;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-        __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C) && (c & bit_MOVBE) &&
-        __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT))
-        return FL_TIER_AVX2;
+    if (has_avx2())
+        return has_avx512() ? FL_TIER_AVX2 | FL_TIER_AVX512 : FL_TIER_AVX2;
 #endif
 #ifdef FL_HAVE_NEON
     return FL_TIER_NEON;
@@ -31,6 +42,8 @@ fl_kernels fl_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
         fl_kernels_add_avx2(&kernels);
+    if (tiers & FL_TIER_AVX512)
+        fl_kernels_add_avx512(&kernels);
 #endif
 #ifdef FL_HAVE_NEON
     if (tiers & FL_TIER_NEON)
@@ -63,6 +76,8 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
 
 fl_augment_kernels fl_augment_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX512)
+        return fl_augment_kernels_avx512;
     if (tiers & FL_TIER_AVX2)
         return fl_augment_kernels_avx2;
 #endif

@@ -61,7 +61,7 @@ typedef struct fl_kernels {
     void (*finish_stores)(void);
 } fl_kernels;
 
-enum { FL_TIER_AVX2 = 1, FL_TIER_NEON = 2 };
+enum { FL_TIER_AVX2 = 1, FL_TIER_NEON = 2, FL_TIER_AVX512 = 4 };
 
 /* The tiers that this CPU has. */
 unsigned fl_cpu_tiers(void);
@@ -73,4 +73,5 @@ const fl_kernels *fl_best_kernels(void);
 
 extern const fl_kernels fl_kernels_plain;
 void fl_kernels_add_avx2(fl_kernels *kernels);
+void fl_kernels_add_avx512(fl_kernels *kernels);
 void fl_kernels_add_neon(fl_kernels *kernels);

@@ -217,7 +217,12 @@ static void free_trial(trial *t) {
 
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 
-static bool tiers_agree(const tier tiers[2], fl_random random) {
+static tier tier_for(unsigned tiers) {
+    return (tier){fl_kernels_for(tiers), fl_jpeg_kernels_for(tiers), fl_augment_kernels_for(tiers)};
+}
+
+static bool agrees_with_plain(unsigned others, fl_random random) {
+    tier tiers[2] = {tier_for(0), tier_for(others)};
     for (const struct kernel *kernel = kernels; kernel < kernels + FL_COUNT(kernels); kernel++) {
         for (size_t round = 0; round < 1200; round++) {
             trial t = {.length = round % 300 + 1, .taps = (size_t)fl_random_below(&random, 13) + 1};
@@ -231,7 +236,8 @@ static bool tiers_agree(const tier tiers[2], fl_random random) {
             }
             free_trial(&t);
             if (memcmp(outputs[0], outputs[1], sizeof outputs[0]) != 0) {
-                printf("%s differs at length %zu with %zu taps\n", kernel->name, t.length, t.taps);
+                printf("%s of tiers %u differs at length %zu with %zu taps\n", kernel->name, others,
+                       t.length, t.taps);
                 return false;
             }
         }
@@ -239,14 +245,15 @@ static bool tiers_agree(const tier tiers[2], fl_random random) {
     return true;
 }
 
-static void time_kernels(const tier tiers[2], fl_random random) {
+static void time_kernels(unsigned narrow, fl_random random) {
     enum { CALLS = 20000 };
-    printf("ns for a row of %d %12s %8s\n", TIMED_LENGTH, "plain", "best");
+    tier tiers[] = {tier_for(0), tier_for(narrow), tier_for(fl_cpu_tiers())};
+    printf("ns for a row of %d %12s %8s %8s\n", TIMED_LENGTH, "plain", "vector", "best");
     for (const struct kernel *kernel = kernels; kernel < kernels + FL_COUNT(kernels); kernel++) {
         trial t = {.length = TIMED_LENGTH, .taps = 3, .channels = 3};
         fill_trial(&t, kernel, &random);
         printf("%-23s", kernel->name);
-        for (int i = 0; i < 2; i++) {
+        for (size_t i = 0; i < FL_COUNT(tiers); i++) {
             int64_t start = fl_now();
             for (int call = 0; call < CALLS; call++)
                 kernel->call(&tiers[i], outputs[0], &t);
@@ -263,10 +270,10 @@ int main(int count, char **words) {
     printf("Seed %llu, tiers %u\n", (unsigned long long)random.state, fl_cpu_tiers());
     if (fl_cpu_tiers() == 0)
         return SKIPPED;
-    tier tiers[2] = {{fl_kernels_plain, fl_jpeg_kernels_plain, fl_augment_kernels_plain},
-                     {fl_kernels_for(fl_cpu_tiers()), fl_jpeg_kernels_for(fl_cpu_tiers()),
-                      fl_augment_kernels_for(fl_cpu_tiers())}};
+    unsigned best = fl_cpu_tiers(), narrow = best & ~(unsigned)FL_TIER_AVX512;
     if (count > 1 && strcmp(words[1], "--time") == 0)
-        time_kernels(tiers, random);
-    return tiers_agree(tiers, random) ? EXIT_SUCCESS : EXIT_FAILURE;
+        time_kernels(narrow, random);
+    bool agree =
+        agrees_with_plain(narrow, random) && (best == narrow || agrees_with_plain(best, random));
+    return agree ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -63,7 +63,7 @@ def await_true(condition):
 @pytest.mark.parametrize(
     "script", ["list(fl.Loader(images.map(slow), 4))", "images.map(slow).map(lambda row: row)"]
 )
-def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder, script):
+def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder, script, ctrl_c):
     process = start(script, folder)
     assert process.stdout.readline() == "stuck\n"
     process.send_signal(signal.SIGINT)

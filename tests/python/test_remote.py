@@ -219,14 +219,6 @@ def test_storage_that_stays_away_raises_even_when_rows_are_replaced(proxy):
         fl.read_tar("s3://data/x", storage=nowhere)
 
 
-@pytest.fixture
-def ctrl_c():
-    """A shell starts its background jobs with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_a_silent_server_holds_up_neither_closing_nor_ctrl_c(proxy, ctrl_c):
     loader = fl.Loader(fl.read_images("s3://data/images"), 8)
     released = threading.Event()

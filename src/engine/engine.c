@@ -122,7 +122,8 @@ static void admit_runs(fl_engine *engine) {
         else if (!passed)
             passed = run;
     }
-    if (passed && engine->admitted == 0 && engine->fetcher.in_flight == 0)
+    if (passed && engine->admitted == 0 && engine->fetcher.in_flight == 0 &&
+        fl_jobs_have_begun(FL_CONTAINER(engine->queue.next, fl_job, link), passed->job))
         admit(engine, passed);
 }
 

@@ -152,3 +152,11 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
 /* Goes as far as run->executor can. True if the run must go on, on the executor that it now names.
  */
 bool fl_run_advance(fl_run *run);
+
+/* Of the queue, from `first` on. If not, some runs that come before the job's have yet to exist. */
+static inline bool fl_jobs_have_begun(const fl_job *first, const fl_job *before) {
+    for (const fl_job *job = first; job != before; job = FL_CONTAINER(job->link.next, fl_job, link))
+        if (!job->has_begun)
+            return false;
+    return true;
+}

@@ -13,18 +13,10 @@ static bool follows(const fl_run *run, const fl_run *other) {
            (other->job == run->job ? other < run : other->job->number < run->job->number);
 }
 
-/* If not, some of the runs that come before the job's have yet to join. */
-static bool have_begun(const fl_job *first, const fl_job *before) {
-    for (const fl_job *job = first; job != before; job = FL_CONTAINER(job->link.next, fl_job, link))
-        if (!job->has_begun)
-            return false;
-    return true;
-}
-
 bool fl_relays_is_turn(const fl_relays *relays, const fl_run *run, const fl_link *jobs) {
     if (run->relay == FL_NO_RELAY)
         return true;
-    if (!have_begun(FL_CONTAINER(jobs->next, fl_job, link), run->job))
+    if (!fl_jobs_have_begun(FL_CONTAINER(jobs->next, fl_job, link), run->job))
         return false;
     for (const fl_link *link = relays->runs.next; link != &relays->runs; link = link->next)
         if (follows(run, FL_CONTAINER(link, fl_run, relay_link)))
@@ -67,7 +59,7 @@ void fl_relays_leave(fl_relays *relays, fl_run *run) {
     }
     if (!run->baton || run->job->dropped) {
         fl_baton_drop(&run->baton);
-    } else if (next && have_begun(run->job, next->job)) {
+    } else if (next && fl_jobs_have_begun(run->job, next->job)) {
         fl_baton_drop(&next->baton);
         next->baton = run->baton;
     } else {

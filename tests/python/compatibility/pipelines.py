@@ -1,0 +1,232 @@
+"""Pipelines whose batches every release must reproduce bit for bit.
+
+They read only tests/samples and generated arrays. Stored digests name them, so never change one;
+add another instead.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import feedline as fl
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+EPOCHS = 2
+
+
+def noise(name, *shape, levels=256):
+    """Bytes that depend only on the name, since NumPy's generators may change between versions."""
+    data = hashlib.shake_128(name.encode()).digest(int(np.prod(shape)))
+    return (np.frombuffer(data, np.uint8).astype(int) % levels).astype(np.uint8).reshape(shape)
+
+
+def files():
+    """Each of two JPEGs, a PNG, a WebP and a BMP, four times."""
+    return fl.read_images(SAMPLES / "images").drop("path").take([0, 1, 2, 3, 4] * 4)
+
+
+def large_jpeg():
+    """The one sample that is large enough for a JPEG index."""
+    return fl.read_images(SAMPLES / "images").drop("path").take([0] * 12)
+
+
+def pixels():
+    return fl.from_arrays({"image": noise("pixels", 20, 3, 37, 45)})
+
+
+def with_masks():
+    return pixels().with_column("mask", noise("masks", 20, 1, 37, 45, levels=21))
+
+
+def files_with_masks():
+    images = files().transform("image", fl.DecodeImage())
+    shapes = [images[row]["image"].shape[1:] for row in range(len(images))]
+    masks = [noise(f"mask {row}", 1, *shape, levels=21) for row, shape in enumerate(shapes)]
+    return files().with_column("mask", masks)
+
+
+def with_bad_rows():
+    images = list(files().column("image"))
+    images[3], images[10] = b"not an image", images[10][:100]
+    return fl.from_arrays({"image": images, "id": np.arange(len(images))})
+
+
+def clips(**options):
+    return fl.read_videos(SAMPLES / "clip.mp4", **options).drop("path")
+
+
+def table():
+    return fl.read_parquet(SAMPLES / "table.parquet", columns=["id", "x", "kind"])
+
+
+def preprocessed(dataset):
+    steps = (
+        fl.StandardScaler(["x"]),
+        fl.OneHotEncoder(),
+        fl.Concatenator(into="all", exclude=["id"]),
+    )
+    return fl.Chain(*steps).fit(dataset).transform(dataset)
+
+
+def normalize(dtype="float32"):
+    return fl.Normalize(fl.IMAGENET_MEAN, fl.IMAGENET_STD, dtype=dtype)
+
+
+def augmented(dataset, *last_steps):
+    steps = fl.RandomResizedCrop(24), fl.RandomHorizontalFlip(), *last_steps
+    return dataset.transform("image", *steps)
+
+
+def views(dataset):
+    for name, size in ("first", 24), ("second", 24), ("small", 10):
+        jitter = fl.RandomApply([fl.ColorJitter(0.4, 0.4, 0.2, 0.1)], 0.8)
+        steps = fl.RandomResizedCrop(size), jitter, fl.GaussianBlur(3), normalize()
+        dataset = dataset.transform("image", *steps, into=name)
+    return dataset.drop("image")
+
+
+def masked(dataset):
+    steps = (
+        fl.RandomResizedCrop(30, scale=(0.4, 1)),
+        fl.RandomHorizontalFlip(),
+        fl.ColorJitter(0.3),
+        fl.RandomRotation(25, "bilinear"),
+        fl.RandomCrop(28, padding=3),
+        normalize(),
+    )
+    return dataset.transform("image", *steps, mask="mask", mask_fill=255)
+
+
+def brighten(row, rng):
+    # The raw stream of a bit generator is the part of NumPy's randomness that never changes.
+    return {"image": row["image"] | np.uint8(rng.bit_generator.random_raw() % 64)}
+
+
+def blend_with_neighbour(batch, rng):
+    draw = rng.bit_generator.random_raw() % 1000
+    blended = batch["image"] // 2 + np.roll(batch["image"], 1, axis=0) // 2
+    return {"image": blended, "draw": np.full(len(blended), draw)}
+
+
+@dataclass
+class Pipeline:
+    make_dataset: object
+    loader_options: dict = field(default_factory=dict)
+
+    def digests(self, **speed_options):
+        """Returns a digest of the batches of each epoch."""
+        options = {"shuffle": True, "seed": 11} | self.loader_options | speed_options
+        with fl.Loader(self.make_dataset(), 6, **options) as loader:
+            return [digest(loader) for _ in range(EPOCHS)]
+
+
+def digest(batches):
+    hasher = hashlib.sha256()
+    for batch in batches:
+        for name, column in batch.items():
+            hasher.update(name.encode())
+            for value in column if isinstance(column, list) else [column]:
+                if isinstance(value, np.ndarray):
+                    hasher.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
+                else:
+                    hasher.update(repr(value).encode())
+    return hasher.hexdigest()[:16]
+
+
+STEPS = {
+    "Resize": fl.Resize(17, "bicubic"),
+    "CenterCrop": fl.CenterCrop(22),
+    "Pad": fl.Pad((1, 2, 3, 4), padding_mode="reflect"),
+    "RandomCrop": fl.RandomCrop(24, padding=4, pad_if_needed=True, fill=7),
+    "RandomResizedCrop": fl.RandomResizedCrop(24),
+    "RandomHorizontalFlip": fl.RandomHorizontalFlip(),
+    "RandomVerticalFlip": fl.RandomVerticalFlip(),
+    "ColorJitter": fl.ColorJitter(0.4, 0.4, 0.4, 0.1),
+    "RandomGrayscale": fl.RandomGrayscale(0.5),
+    "GaussianBlur": fl.GaussianBlur(5),
+    "RandomSolarize": fl.RandomSolarize(128),
+    "RandomRotation": fl.RandomRotation(40, expand=True),
+    "RandomAffine": fl.RandomAffine(20, (0.1, 0.2), (0.8, 1.2), 10, "bilinear", fill=9),
+    "RandomErasing": fl.RandomErasing(0.8, value=(1, 2, 3)),
+    "RandAugment": fl.RandAugment(),
+    "TrivialAugmentWide": fl.TrivialAugmentWide(interpolation="bilinear"),
+    "RandomApply": fl.RandomApply([fl.RandomVerticalFlip(), fl.GaussianBlur(3)]),
+}
+
+PIPELINES = {
+    f"{name} of {source.__name__}": Pipeline(
+        lambda source=source, step=step: source().transform("image", step)
+    )
+    for name, step in STEPS.items()
+    for source in (files, pixels)
+} | {
+    "training recipe": Pipeline(
+        lambda: augmented(
+            files(), fl.TrivialAugmentWide(), normalize(), fl.RandomErasing(value="random")
+        )
+    ),
+    "half floats, channels last": Pipeline(
+        lambda: augmented(files(), normalize("float16"), fl.ChannelsLast())
+    ),
+    "indexed JPEG": Pipeline(lambda: augmented(large_jpeg())),
+    "second of three ranks": Pipeline(lambda: augmented(files()), {"rank": 1, "world_size": 3}),
+    "images in Parquet": Pipeline(lambda: augmented(fl.read_parquet(SAMPLES / "images.parquet"))),
+    "images in tar": Pipeline(
+        lambda: augmented(
+            fl.read_tar([SAMPLES / "shard.tar", SAMPLES / "shard.tgz"]).rename({"jpg": "image"})
+        )
+    ),
+    "masks of pixels": Pipeline(lambda: masked(with_masks())),
+    "masks of files": Pipeline(lambda: masked(files_with_masks())),
+    "views of files": Pipeline(lambda: views(files())),
+    "views of pixels": Pipeline(lambda: views(pixels())),
+    "cache": Pipeline(lambda: augmented(files().transform("image", fl.Resize(32)).cache())),
+    "cache on disk": Pipeline(
+        lambda: augmented(files().transform("image", fl.Resize(30)).cache(memory=1))
+    ),
+    "views of a cache": Pipeline(lambda: views(files().transform("image", fl.Resize(32)).cache())),
+    "random clips": Pipeline(
+        lambda: (
+            clips(frames=3, frame_step=2)
+            .take([0] * 8)
+            .transform("video", fl.RandomResizedCrop(16), fl.ColorJitter(0.4), normalize())
+        )
+    ),
+    "clips of bytes": Pipeline(
+        lambda: fl.from_arrays({"video": [(SAMPLES / "clip.mp4").read_bytes()] * 8}).transform(
+            "video", fl.DecodeVideo(frames=2), fl.RandomCrop(20), fl.RandomHorizontalFlip()
+        )
+    ),
+    "consecutive clips": Pipeline(
+        lambda: clips(frames=1, clips="all").transform("video", fl.RandomCrop(20)),
+        {"shuffle": False},
+    ),
+    "shuffled consecutive clips": Pipeline(lambda: clips(frames=2, clips="all")),
+    "callback": Pipeline(
+        lambda: augmented(augmented(files()).map(brighten, concurrency=3), normalize())
+    ),
+    "callback for each batch": Pipeline(
+        lambda: augmented(augmented(files()).map_batches(blend_with_neighbour), normalize())
+    ),
+    "replaced rows": Pipeline(
+        lambda: augmented(with_bad_rows()), {"on_error": "replace", "max_errors": 10}
+    ),
+    "padded last batch": Pipeline(lambda: augmented(files()), {"pad_last": True}),
+    "replaced rows and a padded last batch": Pipeline(
+        lambda: augmented(with_bad_rows()),
+        {"on_error": "replace", "max_errors": 10, "pad_last": True},
+    ),
+    "preprocessed Parquet": Pipeline(lambda: preprocessed(table())),
+    "preprocessed CSV, padded": Pipeline(
+        lambda: preprocessed(fl.read_csv(SAMPLES / "table.csv")), {"pad_last": True}
+    ),
+    "text and lists": Pipeline(lambda: fl.read_parquet(SAMPLES / "table.parquet")),
+    "mix": Pipeline(
+        lambda: fl.mix(
+            [augmented(files()), augmented(pixels(), fl.RandomSolarize(99))], [2, 1], stop="repeat"
+        )
+    ),
+    "resampled": Pipeline(lambda: augmented(files().resample("balanced", rows=30))),
+}

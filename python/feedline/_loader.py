@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _callbacks, _native, _ranks, _tensorflow, _transfers
+from feedline import _arguments, _arrays, _callbacks, _native, _ranks
 from feedline._arguments import Size
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
+from feedline._frameworks import tensorflow, transfers
 from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
@@ -197,17 +198,17 @@ class Loader:
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._output = dataset, options, output
         self._wrap = _choose_wrapper(*output[:2])
-        transfers = self._transfers = _transfers.choose(*output)
+        self._transfers = transfers.choose(*output)
         with Monitor() as monitor:
             self._handle = _native.create_loader(
                 dataset._handle,
                 monitor=monitor,
-                supply=transfers and transfers.supply,
-                defer_scaling=transfers and transfers.uploads,
+                supply=self._transfers and self._transfers.supply,
+                defer_scaling=self._transfers and self._transfers.uploads,
                 **options,
             )
-        if transfers:
-            transfers.plan(
+        if self._transfers:
+            self._transfers.plan(
                 self._handle,
                 self._schema(),
                 min(self.batch_size, len(dataset)) if not options["pad_last"] else self.batch_size,
@@ -291,7 +292,7 @@ class Loader:
             )
         if weight is not None and label is None:
             raise ArgumentError("a weight needs a label, or Keras would take it for one")
-        return _tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
+        return tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch. Naming the current one keeps a loaded position."""

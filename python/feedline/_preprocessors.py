@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from feedline import _arguments, _native, _requests
+from feedline import _arguments, _native, _serving
 from feedline._dataset import Batch, Dataset
 from feedline._errors import (
     ArgumentError,
@@ -108,7 +108,7 @@ class Preprocessor:
     def transform_batch(self, batch: Mapping[str, Any]) -> Batch:
         """For serving. Takes a list or an array for each column; the label may be absent."""
         handle = self._current()
-        return _requests.transform(handle, self._columns, batch)
+        return _serving.transform(handle, self._columns, batch)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes JSON for `load_preprocessor`, whole or not at all."""

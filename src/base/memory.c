@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "base/fork.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "base/threads/fork.h"
 
 #ifdef FL_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>

@@ -1,4 +1,4 @@
-#include "base/interrupt.h"
+#include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
 
 /* One that no cache has frozen already; or NULL. The caller's own functions may well not be random.

@@ -3,7 +3,7 @@
  * when the pipeline is built. */
 #pragma once
 
-#include "order/outline.h"
+#include "order/shuffle_tree.h"
 #include "sources/source.h"
 #include "steps/step.h"
 
@@ -26,7 +26,7 @@ struct fl_dataset {
     fl_node_kind kind;
     int64_t rows;
     /* Over a mix or a resample, which rows come depends on the epoch. They are then told apart by
-     * their ids, as order/outline.h describes; elsewhere a row's id is its number. */
+     * their ids, as order/shuffle_tree.h describes; elsewhere a row's id is its number. */
     bool varies;
     int64_t ids;
     bool repeats;  /* some row may come more than once in an epoch */

@@ -1,5 +1,5 @@
 #include "dataset/dataset.h"
-#include "steps/image_step.h"
+#include "steps/image/image_step.h"
 
 /* Each replaces the dataset, and leaves it alone on failure. This one takes the step. */
 static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names reads,

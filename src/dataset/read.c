@@ -1,12 +1,12 @@
 /* The calls that open sources. */
 
 #include "base/input_limits.h"
-#include "base/interrupt.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
-#include "sources/videos.h"
-#include "steps/clip_step.h"
+#include "sources/videos/videos.h"
+#include "steps/video/clip_step.h"
 
 static fl_status take_options(void *defaults, size_t size, const void *given, fl_error *error) {
     FL_TRY(fl_limits_read(error));

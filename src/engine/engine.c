@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "engine/affinity.h"
 #include "engine/fetcher.h"
-#include "engine/relay.h"
 
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
 

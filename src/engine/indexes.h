@@ -3,8 +3,8 @@
  * opens the same one, though files have been added or the pipeline has changed. */
 #pragma once
 
-#include "dataset/plan.h"
-#include "io/pack.h"
+#include "io/cache/kv.h"
+#include "plan/plan.h"
 
 typedef struct fl_indexes fl_indexes;
 

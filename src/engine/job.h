@@ -8,10 +8,10 @@
 
 #include "base/stages.h"
 #include "column/batch.h"
-#include "dataset/plan.h"
 #include "engine/indexes.h"
 #include "order/order.h"
-#include "table/packed.h"
+#include "plan/plan.h"
+#include "table/row_store.h"
 
 /* An executor is the engine's own threads, or those of the plan's callback with that index. */
 #define FL_WORKERS FL_NONE

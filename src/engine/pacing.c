@@ -2,7 +2,7 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "io/http.h"
+#include "io/web/http.h"
 
 /* A core decodes about a thousand photographs a second, so this many reads in flight for each
  * thread hide about as many milliseconds of latency. */

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/interrupt.h"
+#include "base/threads/cancel_scope.h"
 #include "column/numbers.h"
 #include "engine/job.h"
 

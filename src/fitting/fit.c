@@ -6,10 +6,10 @@
  */
 #include <stdlib.h>
 
-#include "base/interrupt.h"
 #include "base/numbers.h"
-#include "engine/survey.h"
+#include "base/threads/cancel_scope.h"
 #include "fitting/preprocessor.h"
+#include "loader/scan.h"
 
 typedef struct pass {
     const fl_preprocessor *chain;

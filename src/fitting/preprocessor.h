@@ -1,8 +1,8 @@
-/* A preprocessor is an immutable list of steps of the kind that steps/fitted.h describes. */
+/* A preprocessor is an immutable list of steps of the kind that steps/fitted/fitted.h describes. */
 #pragma once
 
 #include "dataset/dataset.h"
-#include "steps/fitted.h"
+#include "steps/fitted/fitted.h"
 
 struct fl_preprocessor {
     fl_strings columns; /* that its steps read */

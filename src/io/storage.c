@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fork.h"
-#include "base/interrupt.h"
 #include "base/numbers.h"
-#include "io/local.h"
+#include "base/threads/cancel_scope.h"
+#include "base/threads/fork.h"
+#include "io/local/local.h"
 #include "io/path.h"
-#include "io/s3.h"
+#include "io/s3/s3.h"
 
 /* One connection to S3 gives about 100 MB/s, so a longer range is fetched in parts at once. */
 #define PART_SIZE (8 * FL_MIB)

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/serial.h"
-#include "base/task_pool.h"
+#include "base/threads/task_pool.h"
 
 typedef struct fl_entry {
     const char *name; /* when listing */

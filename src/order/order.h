@@ -2,7 +2,7 @@
  * of any epoch can be found without walking through those before it. */
 #pragma once
 
-#include "order/stints.h"
+#include "order/world_spans.h"
 
 typedef enum fl_tail { FL_TAIL_SPREAD, FL_TAIL_DROP, FL_TAIL_PAD } fl_tail;
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "order/streak.h"
+#include "order/position_run.h"
 
 /* Source i gives counts[i] rows, which may be none, at a rate of weights[i] while it lasts. Without
  * weights, the rates are such that all end together. */

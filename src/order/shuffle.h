@@ -3,8 +3,8 @@
  * share of the rows. */
 #pragma once
 
-#include "order/outline.h"
 #include "order/permutation.h"
+#include "order/shuffle_tree.h"
 
 typedef struct fl_arrangement {
     fl_shuffle shuffle;

@@ -55,7 +55,7 @@ typedef struct fl_source_class {
     /* The path may be written to `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
     /* Optional. The same number for rows that are cheaper one after the other, on one thread, as
-     * engine/relay.h describes; or FL_NO_RELAY. */
+     * engine/affinity.h describes; or FL_NO_RELAY. */
     int64_t (*relay)(const fl_source *source, int64_t row);
     /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
      */

@@ -3,8 +3,8 @@
 
 #include "base/hash.h"
 #include "column/column.h"
-#include "image/canvas.h"
-#include "image/shared.h"
+#include "image/canvas/canvas.h"
+#include "image/codecs/decoded_once.h"
 #include "io/store.h"
 #include "steps/arguments.h"
 
@@ -122,7 +122,7 @@ bool fl_cache_step_fits(const fl_step *step, int64_t ids, int64_t columns);
 /* Whether it has the id's value in each column that is not NULL. It then needs no input for it. */
 bool fl_cache_step_has(const fl_step *step, fl_column *const *wanted, int64_t id);
 
-/* Loads any of the steps that steps/fitted.h describes. */
+/* Loads any of the steps that steps/fitted/fitted.h describes. */
 FL_CHECKED fl_status fl_fitted_load(fl_reader *in, fl_step **out, fl_error *error);
 
 #define FL_TAG_COLUMN "source"

@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/fork.h"
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "io/spill.h"
+#include "base/threads/fork.h"
+#include "io/cache/spill.h"
 
 /* Values share slabs, which grow to be large enough for huge pages. */
 #define SMALLEST_SLAB (64 * FL_KIB)

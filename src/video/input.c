@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/input_limits.h"
-#include "base/interrupt.h"
 #include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 #include "io/path.h"
 
 /* Each takes about as long to arrive as it takes to ask for it. */

@@ -6,8 +6,8 @@
  */
 #include <string.h>
 
-#include "base/interrupt.h"
 #include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 #include "video/video.h"
 
 typedef enum trouble {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/interrupt.h"
 #include "base/numbers.h"
-#include "io/cache.h"
+#include "base/threads/cancel_scope.h"
+#include "io/cache/folder.h"
 #include "io/path.h"
 
 fl_status fl_video_rewind(fl_video *video, fl_error *error) {

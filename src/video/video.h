@@ -1,7 +1,7 @@
 /* An open video: its timeline, and a decoder that stays where the last clip ended. */
 #pragma once
 
-#include "image/codec.h"
+#include "image/codecs/codec.h"
 #include "video/input.h"
 #include "video/timeline.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "dataset/dataset.h"
-#include "engine/loader.h"
+#include "loader/loader.h"
 #include "support.h"
 
 /* Each path is the address of its store. */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "image/canvas.h"
-#include "image/jpeg_units.h"
+#include "image/canvas/canvas.h"
+#include "image/jpeg/units.h"
 
 #include <jerror.h>
 #include <jpegint.h>

@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
-#include "image/codec.h"
+#include "image/codecs/codec.h"
 
 typedef enum jpeg_verdict { JPEG_NOT_OURS, JPEG_SOUND, JPEG_DAMAGED, JPEG_VERDICTS } jpeg_verdict;
 

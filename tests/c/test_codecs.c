@@ -5,7 +5,7 @@
 
 #include <jpeglib.h>
 
-#include "image/codec.h"
+#include "image/codecs/codec.h"
 #include "support.h"
 
 static fl_random random_source;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/snappy_seek.h"
+#include "formats/parquet/snappy_seek.h"
 #include "io/path.h"
 #include "support.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "doubles.h"
-#include "engine/loader.h"
+#include "loader/loader.h"
 #include "support.h"
 
 /* Static, because a read that a test leaves stuck outlives it. */

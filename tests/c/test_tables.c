@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "formats/arrow_interface.h"
-#include "formats/csv.h"
+#include "formats/arrow/interface.h"
+#include "formats/csv/csv.h"
 #include "kernels/kernels.h"
 #include "support.h"
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/input_limits.h"
-#include "formats/parquet_index.h"
-#include "formats/tar.h"
-#include "io/cache.h"
+#include "formats/parquet/index.h"
+#include "formats/tar/tar.h"
+#include "io/cache/folder.h"
 #include "support.h"
 #include "targets.h"
 

@@ -1,8 +1,8 @@
 #include <snappy-c.h>
 #include <stdlib.h>
 
-#include "formats/snappy_seek.h"
-#include "io/s3_page.h"
+#include "formats/parquet/snappy_seek.h"
+#include "io/s3/page.h"
 #include "jpeg_check.h"
 #include "support.h"
 #include "targets.h"

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import feedline as fl
-from feedline import _transfers
+from feedline._frameworks import transfers
 
 
 class SlowDevice:
@@ -35,7 +35,7 @@ class SlowDevice:
 
         assert host.data_ptr() in self.blocks or host.numel() == 0
         self.sent.append(host.dtype)
-        return _transfers.Upload(host, None, self.stream.submit(copy))
+        return transfers.Upload(host, None, self.stream.submit(copy))
 
     def receive(self, upload):
         return upload.done.result()
@@ -43,7 +43,7 @@ class SlowDevice:
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    monkeypatch.setattr(_transfers, "Cuda", SlowDevice)
+    monkeypatch.setattr(transfers, "Cuda", SlowDevice)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
 
 
@@ -158,7 +158,7 @@ def test_pixels_cross_as_bytes_and_ahead_of_the_trainer(stand_in, folder):
         leads.append(len(loader._transfers._cuda.sent) - taken)
         time.sleep(0.02)
     assert set(loader._transfers._cuda.sent) == {torch.uint8}
-    assert max(leads) == _transfers.UPLOADS_AHEAD
+    assert max(leads) == transfers.UPLOADS_AHEAD
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

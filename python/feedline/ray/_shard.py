@@ -8,9 +8,10 @@ from typing import Any
 import ray
 from ray.train.utils import _in_ray_train_worker
 
-from feedline import _arguments, _tensorflow
+from feedline import _arguments
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError
+from feedline._frameworks import tensorflow
 from feedline._loader import Loader
 from feedline.ray import _formats
 
@@ -207,7 +208,7 @@ class Shard:
         shuffle = local_shuffle_buffer_size, local_shuffle_seed
         loader = self._plan("numpy", batch_size, prefetch_batches, drop_last, *shuffle)
         parts = [feature_columns, label_columns]
-        return _tensorflow.to_dataset(
+        return tensorflow.to_dataset(
             loader, parts, additional_columns, lambda: self._hand_to(loader)
         )
 

@@ -1,0 +1,14 @@
+#include "base/threads/fork.h"
+
+#include <pthread.h>
+
+/* Written only in a new child, while it has one thread. */
+static unsigned generation;
+
+static void enter_child(void) { generation++; }
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
+unsigned fl_process_generation(void) { return generation; }

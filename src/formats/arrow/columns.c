@@ -1,0 +1,160 @@
+/* From an Arrow schema to columns. Their types are those that the same data has in Parquet. */
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
+#include "formats/arrow/arrow.h"
+#include "formats/arrow/tensor.h"
+
+static bool begins_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool find_number_type(const char *format, fl_dtype *out) {
+    static const char letters[] = "CcSsIiLle fg"; /* in the order of fl_dtype, from FL_UINT8 */
+    const char *letter = *format && *format != ' ' && !format[1] ? strchr(letters, *format) : NULL;
+    if (letter)
+        *out = (fl_dtype)(FL_UINT8 + (letter - letters));
+    else if (strcmp(format, "tdD") == 0 || strcmp(format, "tts") == 0 || strcmp(format, "ttm") == 0)
+        *out = FL_INT32;
+    else if (*format == 't' && format[1] != 'i')
+        *out = FL_INT64;
+    else
+        return false;
+    return true;
+}
+
+/* "d:precision,scale", and perhaps ",bits". */
+static bool describe_decimals(const char *format, fl_arrow_column *column) {
+    char *rest = strchr(format, ',');
+    long scale = rest ? strtol(rest + 1, &rest, 10) : -1;
+    column->layout = FL_ARROW_DECIMALS;
+    column->width = rest && *rest == ',' ? strtol(rest + 1, NULL, 10) / 8 : 16;
+    column->scale = (int)scale;
+    column->type.dtype = scale > 0 ? FL_FLOAT64 : FL_INT64;
+    return scale >= 0 && scale < 100 && column->width > 0;
+}
+
+static bool describe_values(const char *format, fl_arrow_column *column) {
+    fl_dtype *dtype = &column->type.dtype;
+    bool is_view = *format == 'v';
+    if (find_number_type(format, dtype)) {
+        column->layout = FL_ARROW_NUMBERS;
+        column->width = fl_dtype_size(*dtype);
+    } else if (*format == 'n' || *format == 'b') {
+        column->layout = *format == 'n' ? FL_ARROW_NULLS : FL_ARROW_BITS;
+        *dtype = *format == 'n' ? FL_FLOAT64 : FL_BOOL;
+    } else if (begins_with(format, "w:")) {
+        column->layout = FL_ARROW_FIXED_STRINGS;
+        column->width = strtol(format + 2, NULL, 10);
+        *dtype = FL_BYTES;
+    } else if (format[is_view] && strchr("uUzZ", format[is_view])) {
+        column->layout = is_view ? FL_ARROW_VIEWS : FL_ARROW_STRINGS;
+        column->width = strchr("uz", format[is_view]) ? 4 : 8;
+        *dtype = strchr("uU", format[is_view]) ? FL_TEXT : FL_BYTES;
+    } else {
+        return begins_with(format, "d:") && describe_decimals(format, column);
+    }
+    return true;
+}
+
+static fl_bytes take_sized(const char **at) {
+    int32_t size;
+    memcpy(&size, *at, sizeof size);
+    *at += sizeof size + (size_t)size;
+    return (fl_bytes){(const uint8_t *)*at - size, (size_t)size};
+}
+
+static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error *error) {
+    int32_t count = 0;
+    if (metadata && type->ndim == 1)
+        memcpy(&count, metadata, sizeof count);
+    for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
+        fl_bytes key = take_sized(&at), value = take_sized(&at);
+        fl_type shaped = {type->dtype};
+        fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
+                               ? fl_arrow_tensor_shape(value, &shaped, error)
+                               : FL_END;
+        if (status == FL_END)
+            continue;
+        FL_TRY(status);
+        int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
+        if (shaped.ndim > 0 && items > 0 &&
+            (type->shape[0] == FL_UNEVEN || type->shape[0] == items))
+            *type = shaped;
+    }
+    return FL_OK;
+}
+
+/* False unless it is values, one list of them, or lists of fixed lengths. */
+static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *column) {
+    fl_type *type = &column->type;
+    for (; field->format[0] == '+'; field = field->children[0]) {
+        char kind = field->format[1];
+        if (!strchr("wlL", kind) || column->depth == FL_ARROW_DEEPEST ||
+            (kind != 'w' && type->ndim > 0))
+            return false;
+        fl_arrow_level level = {FL_ARROW_LIST, kind == 'l' ? 4 : 8};
+        if (kind == 'w')
+            level = (fl_arrow_level){FL_ARROW_FIXED_LIST, strtol(field->format + 3, NULL, 10)};
+        column->levels[column->depth++] = level;
+        type->shape[type->ndim++] = kind == 'w' ? level.number : FL_UNEVEN;
+    }
+    column->has_dictionary = field->dictionary != NULL;
+    if (field->dictionary && !find_number_type(field->format, &column->index_dtype))
+        return false;
+    if (!describe_values(field->dictionary ? field->dictionary->format : field->format, column))
+        return false;
+    if (!fl_dtype_is_number(type->dtype) && type->ndim == 1)
+        type->shape[0] = FL_UNEVEN;
+    return fl_dtype_is_number(type->dtype) || type->ndim <= 1;
+}
+
+typedef struct finder {
+    fl_strings *names;
+    fl_vector *columns;
+    fl_vector name; /* of the field in hand */
+} finder;
+
+static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_arrow_column above,
+                            fl_error *error) {
+    size_t prefix = self->name.size;
+    for (int64_t i = 0; i < parent->n_children; i++) {
+        const struct ArrowSchema *field = parent->children[i];
+        self->name.size = prefix;
+        fl_vector_print(&self->name, "%s%s", above.depth > 0 ? "." : "",
+                        field->name ? field->name : "");
+        FL_TRY(fl_vector_check(&self->name, error));
+        fl_arrow_column column = above;
+        column.levels[column.depth++] = (fl_arrow_level){FL_ARROW_FIELD, i};
+        /* The unnamed index of a pandas table that has been filtered is not data. */
+        if (begins_with(self->name.data, "__index_level_"))
+            continue;
+        if (strcmp(field->format, "+s") == 0 && column.depth < FL_ARROW_DEEPEST) {
+            FL_TRY(add_fields(self, field, column, error));
+        } else if (describe_column(field, &column)) {
+            if (fl_dtype_is_number(column.type.dtype))
+                FL_TRY(find_tensor_shape(field->metadata, &column.type, error));
+            FL_TRY(fl_strings_add(self->names, self->name.data, error));
+            fl_vector_add(self->columns, &column, sizeof column);
+        } else {
+            fl_warn(
+                "column \"%s\" was left out, since it is not numbers, text, bytes or one list of "
+                "them; flatten it, or leave it out of the table",
+                (const char *)self->name.data);
+        }
+    }
+    return fl_vector_check(self->columns, error);
+}
+
+fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
+                                fl_vector *columns, fl_error *error) {
+    if (strcmp(schema->format, "+s") != 0)
+        return FL_REFUSE(error, "from_arrow needs a table, not one column");
+    finder self = {names, columns};
+    fl_status status = add_fields(&self, schema, (fl_arrow_column){0}, error);
+    fl_vector_free(&self.name);
+    if (status == FL_OK && columns->size == 0)
+        return FL_REFUSE(error, "the table has no column that can be read");
+    return status;
+}

@@ -1,0 +1,318 @@
+/* Turns a piece of text into rows of cells, a strip at a time so that it stays in the cache. The
+ * kernels find every separator and read every short number. What is left for here is to count them
+ * into rows, to step over the separators inside quotes, and to pass on the other fields. */
+#include "base/numbers.h"
+#include "formats/csv/csv.h"
+#include "kernels/kernels.h"
+
+enum { STRIP = 16 * 1024, END_OF_DOS_FILE = 0x1a };
+
+typedef struct walker {
+    fl_csv_parser *parser;
+    const fl_csv_dialect *dialect;
+    fl_csv_piece *piece;
+    fl_field_kernels kernels;
+
+    /* By field. A cell whose tag is below the limit needs no further look, but is added to `seen`.
+     */
+    const int *targets;
+    uint32_t *limits, *seen;
+    bool is_in_order; /* field n is column n */
+    int64_t longest_record;
+
+    const uint8_t *text; /* the strip */
+    const uint32_t *ends, *next_break;
+    const fl_cell *numbers;
+    size_t count;
+    bool is_last, has_quotes;
+} walker;
+
+static const uint8_t *start_of(const walker *self, size_t index) {
+    return self->text + (index > 0 ? self->ends[index - 1] + 1 : 0);
+}
+
+/* A stray quote can pair with one some rows below, and what lies between then has each row's
+ * delimiters. Prose can have as many commas by chance. */
+static int64_t count_lines_inside(const walker *self, fl_bytes text) {
+    const fl_csv_dialect *dialect = self->dialect;
+    int64_t lines = fl_count_line_ends(text), delimiters = 0;
+    for (size_t i = 0; lines > 0 && i < text.size; i++)
+        delimiters += text.data[i] == (uint8_t)dialect->delimiter;
+    if (delimiters >= (dialect->delimiter == ',' ? 20 : 1) &&
+        delimiters == lines * (dialect->fields - 1) && self->piece->swallowing_line < 0)
+        self->piece->swallowing_line = self->piece->place.line;
+    return lines;
+}
+
+/* Moves `index` to the separator that really ends the field. FL_PENDING if that is past the strip.
+ */
+static fl_status find_field(const walker *self, size_t *index, fl_csv_field *field, int64_t *lines,
+                            fl_error *error) {
+    const uint8_t *start = start_of(self, *index), *end = self->text + self->ends[*index];
+    const uint8_t *opening = fl_csv_opening_quote(self->dialect, start, end);
+    *field = (fl_csv_field){{start, (size_t)(end - start)}, opening != NULL};
+    if (!opening)
+        return FL_OK;
+    const uint8_t *closing =
+        fl_csv_closing_quote(self->dialect, opening, self->text + self->ends[self->count - 1]);
+    if (!closing)
+        return self->is_last ? FL_FAIL(error, FL_ERROR_DATA,
+                                       "a quote opens a field and is never closed; if quotes are "
+                                       "ordinary characters in this file, pass quoting=False")
+                             : FL_PENDING;
+    field->text = (fl_bytes){opening + 1, (size_t)(closing - opening - 1)};
+    if (end < closing)
+        *lines += count_lines_inside(self, field->text);
+    while (end < closing)
+        end = self->text + self->ends[++*index];
+    if (fl_csv_trim((fl_bytes){closing + 1, (size_t)(end - closing - 1)}).size > 0)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "the quoted field \"%.*s\" goes on after its closing quote; if backslashes "
+                       "escape quotes in this file, pass escape=\"\\\\\", and if quotes are "
+                       "ordinary characters, quoting=False",
+                       (int)fl_min((int64_t)field->text.size, 40), (const char *)field->text.data);
+    return FL_OK;
+}
+
+/* A record on its way. */
+typedef struct record {
+    fl_cell *row;
+    int64_t lines;
+    bool has_surplus; /* a value beyond the last field */
+} record;
+
+/* `number` is the field's in its record. */
+static fl_status read_slowly(walker *self, size_t *index, int64_t number, record *made,
+                             fl_error *error) {
+    fl_csv_field field;
+    FL_TRY(find_field(self, index, &field, &made->lines, error));
+    if (number >= self->dialect->fields)
+        made->has_surplus |= fl_csv_trim(field.text).size > 0;
+    if (number >= self->dialect->fields || self->targets[number] < 0)
+        return FL_OK;
+    field.column = self->targets[number];
+    field.row_heap = made->row[0];
+    return fl_csv_read_field(self->parser, self->dialect, &field, self->piece,
+                             &made->row[field.column + 1], error);
+}
+
+static fl_status refuse_count(const walker *self, int64_t fields, fl_error *error) {
+    const fl_csv_dialect *dialect = self->dialect;
+    int expected =
+        dialect->fields + (fields == dialect->fields + dialect->surplus ? 0 : dialect->surplus);
+    fl_error_set(error, FL_ERROR_DATA, "it has %lld field%s against %d%s", (long long)fields,
+                 fields == 1 ? "" : "s", expected,
+                 expected > dialect->fields ? " in other rows" : " columns");
+    if (fields > expected)
+        fl_error_append(error, "; a value with the delimiter in it needs quotes");
+    if (fields > expected && dialect->surplus > 0)
+        fl_error_append(error, ", and a last column that is seldom filled needs a name in names=");
+    if (self->piece->place.piece == 0 && self->piece->rows == 0)
+        fl_error_append(error,
+                        "; if the layout was guessed wrongly, pass delimiter= or skip_rows=");
+    return FL_ERROR_DATA;
+}
+
+/* Leaves `next` at the first field of the next record. */
+static fl_status read_record(walker *self, size_t *next, record *made, fl_error *error) {
+    int64_t fields = self->dialect->fields, number = 0;
+    for (size_t index = *next; index < self->count; index++, number++) {
+        fl_cell cell = self->numbers[index];
+        if (number < fields && fl_cell_tag(cell) < self->limits[number]) {
+            self->seen[number] |= cell | FL_ANY_CELL;
+            if (self->targets[number] >= 0)
+                made->row[self->targets[number] + 1] = cell;
+        } else {
+            FL_TRY(read_slowly(self, &index, number, made, error));
+        }
+        if (self->text[self->ends[index]] != (uint8_t)self->dialect->delimiter) {
+            *next = index + 1;
+            return number + 1 == fields + self->dialect->surplus && !made->has_surplus
+                       ? FL_OK
+                       : refuse_count(self, number + 1, error);
+        }
+    }
+    return FL_PENDING;
+}
+
+/* Whether the line has a separator for each column, and no quote that could hide one. */
+static bool is_usual_line(walker *self, size_t first) {
+    while (*self->next_break < first)
+        self->next_break++;
+    size_t last = *self->next_break;
+    if (!self->is_in_order || last == self->count ||
+        last + 1 - first != (size_t)self->dialect->fields)
+        return false;
+    const uint8_t *start = start_of(self, first);
+    return !self->has_quotes ||
+           !memchr(start, '"', (size_t)(self->text + self->ends[last] - start));
+}
+
+static fl_status read_usual_line(walker *self, size_t *next, record *made, fl_error *error) {
+    int64_t fields = self->dialect->fields;
+    for (int64_t first = 0; first < fields; first += 64) {
+        uint64_t left = self->kernels.take_cells(
+            made->row + 1 + first, self->seen + first, self->numbers + *next + first,
+            self->limits + first, (size_t)fl_min(fields - first, 64));
+        for (; left; left &= left - 1) {
+            int64_t number = first + __builtin_ctzll(left);
+            FL_TRY(read_slowly(self, &(size_t){*next + (size_t)number}, number, made, error));
+        }
+    }
+    *next += (size_t)fields;
+    return FL_OK;
+}
+
+/* Steps over a line that has no values. A lone "" is how one missing value is written. */
+static bool skip_blank(walker *self, size_t *next) {
+    const uint8_t *start = start_of(self, *next), *end = self->text + self->ends[self->count - 1];
+    uint8_t delimiter = (uint8_t)self->dialect->delimiter;
+    bool has_fields = self->dialect->fields > 1;
+    const uint8_t *at = start;
+    size_t delimiters = 0;
+    for (; at < end; at++) {
+        bool is_empty_quote = has_fields && at[0] == '"' && at[1] == '"' && at[2] != '"';
+        if (*at != delimiter && *at != ' ' && *at != '\t' && *at != END_OF_DOS_FILE &&
+            !is_empty_quote)
+            break;
+        delimiters += *at == delimiter;
+        at += is_empty_quote;
+    }
+    if (*at != '\n' && *at != '\r')
+        return false;
+    *next += delimiters + 1;
+    fl_csv_piece *piece = self->piece;
+    if (*start == '\n' && start[-1] == '\r')
+        return true;
+    if ((delimiters > 0 || !has_fields) && piece->empty_line < 0) {
+        piece->empty_line = piece->place.line;
+        piece->rows_before_empty = piece->rows;
+    }
+    piece->place.line++;
+    return true;
+}
+
+/* Sets `used` to the bytes of the records that the strip holds whole. */
+static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
+    fl_csv_parser *parser = self->parser;
+    size_t row_size = ((size_t)parser->column_count + 1) * sizeof(fl_cell), next = 0;
+    while (next < self->count) {
+        if (skip_blank(self, &next))
+            continue;
+        const uint8_t *start = start_of(self, next);
+        record made = {fl_vector_extend(&parser->cells, row_size), 1};
+        if (!made.row)
+            return FL_OUT_OF_MEMORY(error);
+        made.row[0] = (uint32_t)parser->heap.size;
+        fl_status status =
+            (is_usual_line(self, next) ? read_usual_line : read_record)(self, &next, &made, error);
+        if (status == FL_PENDING) {
+            parser->heap.size = made.row[0];
+            parser->cells.size -= row_size;
+            break;
+        }
+        FL_TRY(status);
+        int64_t length = start_of(self, next) - 1 - start;
+        if (length > self->longest_record)
+            FL_TRY(fl_limit_check(FL_LIMIT_CSV_ROW, length, "a row", error));
+        self->piece->rows++;
+        self->piece->place.line += made.lines;
+    }
+    *used = (size_t)(start_of(self, next) - self->text);
+    return FL_OK;
+}
+
+static bool has_numeric_null(const fl_csv_parser *parser, char point) {
+    for (size_t i = 0; i < parser->null_values.count; i++) {
+        const char *text = parser->null_values.items[i];
+        if (fl_csv_classify((fl_bytes){(const uint8_t *)text, strlen(text)}, point).traits &
+            FL_CSV_NUMBER)
+            return true;
+    }
+    return false;
+}
+
+static uint32_t tags_taken(const fl_csv_column *column) {
+    bool is_given = column->mode == FL_CSV_AS_NUMBER;
+    if (column->mode == FL_CSV_GUESS ||
+        (is_given && (column->dtype == FL_FLOAT32 || column->dtype == FL_FLOAT64)))
+        return FL_CELL_MOST_DECIMALS + 1;
+    return is_given && (column->dtype == FL_INT32 || column->dtype == FL_INT64);
+}
+
+static fl_status set_up_fields(walker *self, fl_error *error) {
+    fl_csv_parser *parser = self->parser;
+    int fields = self->dialect->fields;
+    parser->fields.size = 0;
+    self->limits = fl_vector_extend(&parser->fields, 2 * (size_t)fields * sizeof(uint32_t));
+    if (!self->limits)
+        return FL_OUT_OF_MEMORY(error);
+    self->seen = self->limits + fields;
+    self->is_in_order = self->dialect->surplus == 0;
+    int64_t most = fl_csv_doubts_points(self->dialect) ? 1 : FL_CELL_TEXT;
+    most = (parser->has_numeric_null = has_numeric_null(parser, self->dialect->point)) ? 0 : most;
+    for (int i = 0; i < fields; i++) {
+        int column = self->targets[i];
+        self->is_in_order &= column == i;
+        self->seen[i] = 0;
+        if (column < 0)
+            self->limits[i] = FL_CELL_TEXT;
+        else
+            self->limits[i] = (uint32_t)fl_min(tags_taken(&parser->columns[column]), most);
+    }
+    return FL_OK;
+}
+
+static void note_short_numbers(const walker *self) {
+    for (int i = 0; i < self->dialect->fields; i++) {
+        unsigned trait = fl_cell_tag(self->seen[i]) ? FL_CSV_REAL | FL_CSV_MARKED : FL_CSV_INTEGER;
+        self->piece->traits |= self->seen[i] ? trait : 0;
+        if (self->seen[i] && self->targets[i] >= 0)
+            self->parser->findings[self->targets[i]].traits |= trait;
+    }
+}
+
+static fl_status scan_strip(walker *self, fl_bytes strip, fl_error *error) {
+    size_t most = strip.size + FL_FIELD_MARGIN;
+    self->parser->strip.size = 0;
+    uint32_t *room = fl_vector_extend(&self->parser->strip, 3 * most * sizeof *room);
+    if (!room)
+        return FL_OUT_OF_MEMORY(error);
+    fl_separators found = {room, room + most};
+    fl_cell *numbers = room + 2 * most;
+    self->kernels.find_separators(&found, strip.data, strip.size,
+                                  (uint8_t)self->dialect->delimiter);
+    self->kernels.parse_decimals(numbers, strip.data, found.ends, found.count,
+                                 (uint8_t)self->dialect->point);
+    self->text = strip.data;
+    self->ends = found.ends;
+    self->next_break = found.breaks;
+    self->numbers = numbers;
+    self->count = found.count;
+    self->has_quotes = memchr(strip.data, '"', strip.size) != NULL;
+    return FL_OK;
+}
+
+fl_status fl_csv_parse(fl_csv_parser *parser, const fl_csv_dialect *dialect, const int *targets,
+                       fl_bytes text, fl_csv_piece *piece, fl_error *error) {
+    walker self = {parser, dialect, piece, fl_field_kernels_for(fl_best_tiers()), targets};
+    self.longest_record = fl_limit_value(FL_LIMIT_CSV_ROW);
+    FL_TRY(set_up_fields(&self, error));
+    parser->cells.size = parser->heap.size = 0;
+    for (size_t reach = STRIP, used = 0; text.size > 0; reach *= used > 0 ? 1 : 2) {
+        self.is_last = text.size <= reach;
+        FL_TRY(scan_strip(&self, (fl_bytes){text.data, self.is_last ? text.size : reach}, error));
+        FL_TRY(read_strip(&self, &used, error));
+        fl_bytes_take(&text, used);
+    }
+    note_short_numbers(&self);
+    fl_vector_add(&parser->cells, &(uint32_t){(uint32_t)parser->heap.size}, sizeof(uint32_t));
+    FL_TRY(fl_vector_check(&parser->cells, error));
+    return fl_vector_check(&parser->heap, error);
+}
+
+void fl_csv_parser_free(fl_csv_parser *parser) {
+    fl_vector *all[] = {&parser->cells, &parser->heap, &parser->strip, &parser->fields};
+    for (size_t i = 0; i < FL_COUNT(all); i++)
+        fl_vector_free(all[i]);
+}

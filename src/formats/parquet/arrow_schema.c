@@ -1,0 +1,152 @@
+/* Parquet has no shapes, so Arrow's writers add their own schema, as a FlatBuffer. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/input_limits.h"
+#include "base/numbers.h"
+#include "formats/arrow/tensor.h"
+#include "formats/parquet/schema.h"
+
+/* The fields of Arrow's tables that are read here. */
+enum { MESSAGE_HEADER = 2, SCHEMA_FIELDS = 1, KEY = 0, VALUE = 1, LIST_SIZE = 0 };
+enum { FIELD_NAME = 0, FIELD_KIND = 2, FIELD_TYPE = 3, FIELD_CHILDREN = 5, FIELD_METADATA = 6 };
+enum { KIND_STRUCT = 13, KIND_FIXED_SIZE_LIST = 16 };
+
+/* Fields can share children, so the walk is bounded by a count and not by the buffer's size. */
+enum { MOST_NOTES = 64, MOST_FIELDS = 1 << 20, LONGEST_NAME = 1024 };
+
+/* Places in a FlatBuffer are offsets, and 0 stands for one that is absent or out of bounds. */
+
+static uint32_t load(fl_bytes buffer, size_t at, size_t size) {
+    uint32_t value = 0;
+    if (at > 0 && at + size <= buffer.size)
+        memcpy(&value, buffer.data + at, size);
+    return value;
+}
+
+static size_t field_of(fl_bytes buffer, size_t table, size_t field) {
+    int64_t layout = (int64_t)table - (int32_t)load(buffer, table, 4);
+    size_t entry = 4 + 2 * field;
+    if (table == 0 || layout <= 0 || entry >= load(buffer, (size_t)layout, 2))
+        return 0;
+    size_t offset = load(buffer, (size_t)layout + entry, 2);
+    return offset ? table + offset : 0;
+}
+
+static size_t follow(fl_bytes buffer, size_t at) {
+    return load(buffer, at, 4) ? at + load(buffer, at, 4) : 0;
+}
+
+static size_t child_of(fl_bytes buffer, size_t table, size_t field) {
+    return follow(buffer, field_of(buffer, table, field));
+}
+
+static size_t length_of(fl_bytes buffer, size_t vector) {
+    return (size_t)fl_min(load(buffer, vector, 4), (int64_t)buffer.size / 4);
+}
+
+static size_t item_of(fl_bytes buffer, size_t vector, size_t index) {
+    return follow(buffer, vector + 4 + 4 * index);
+}
+
+static fl_bytes text_of(fl_bytes buffer, size_t table, size_t field) {
+    size_t at = child_of(buffer, table, field), size = load(buffer, at, 4);
+    return at > 0 && at + 4 + size <= buffer.size ? (fl_bytes){buffer.data + at + 4, size}
+                                                  : (fl_bytes){buffer.data, 0};
+}
+
+static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
+    size_t pairs = child_of(buffer, field, FIELD_METADATA);
+    for (size_t i = 0; i < length_of(buffer, pairs) && i < MOST_NOTES; i++)
+        if (fl_bytes_are(text_of(buffer, item_of(buffer, pairs, i), KEY), key))
+            return text_of(buffer, item_of(buffer, pairs, i), VALUE);
+    return (fl_bytes){buffer.data, 0};
+}
+
+/* FL_END if it has none. */
+static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_error *error) {
+    fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
+    fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
+    if (fl_bytes_are(extension, "ray.data.arrow_tensor") ||
+        fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
+        fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
+        fl_status status = fl_arrow_tensor_shape(details, type, error);
+        if (status != FL_END)
+            return status;
+    }
+    type->ndim = 1;
+    type->shape[0] =
+        load(buffer, field_of(buffer, child_of(buffer, field, FIELD_TYPE), LIST_SIZE), 4);
+    return load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_FIXED_SIZE_LIST &&
+                   type->shape[0] <= INT32_MAX
+               ? FL_OK
+               : FL_END;
+}
+
+typedef struct shaper {
+    fl_bytes buffer;
+    fl_parquet_footer *footer;
+    int64_t visited;
+    char name[LONGEST_NAME];
+} shaper;
+
+static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int depth,
+                              fl_error *error) {
+    fl_bytes buffer = self->buffer;
+    for (size_t i = 0; i < length_of(buffer, fields) && self->visited++ < MOST_FIELDS; i++) {
+        size_t field = item_of(buffer, fields, i);
+        fl_bytes name = text_of(buffer, field, FIELD_NAME);
+        if (prefix + name.size + 2 > sizeof self->name)
+            continue;
+        memcpy(self->name + prefix, name.data, name.size);
+        self->name[prefix + name.size] = '\0';
+        fl_type shaped = {0};
+        fl_status status = find_shape(buffer, field, &shaped, error);
+        FL_TRY(status == FL_END ? FL_OK : status);
+        if (status == FL_OK) {
+            int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
+            fl_type *type =
+                index < 0 ? NULL : &((fl_parquet_column *)self->footer->columns.data)[index].type;
+            if (type && type->ndim == 1 && fl_dtype_is_number(type->dtype)) {
+                shaped.dtype = type->dtype;
+                *type = shaped;
+            }
+        } else if (load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_STRUCT &&
+                   depth < fl_limit_value(FL_LIMIT_NESTING)) {
+            self->name[prefix + name.size] = '.';
+            FL_TRY(shape_fields(self, child_of(buffer, field, FIELD_CHILDREN),
+                                prefix + name.size + 1, depth + 1, error));
+        }
+    }
+    return FL_OK;
+}
+
+static size_t decode_base64(fl_bytes text, uint8_t *out) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    size_t size = 0;
+    uint32_t bits = 0, count = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        const char *digit = text.data[i] ? strchr(digits, text.data[i]) : NULL;
+        if (!digit)
+            break;
+        bits = bits << 6 | (uint32_t)(digit - digits);
+        if ((count += 6) >= 8)
+            out[size++] = (uint8_t)(bits >> (count -= 8));
+    }
+    return size;
+}
+
+fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *footer,
+                                        fl_error *error) {
+    uint8_t *bytes = calloc(encoded.size + 4, 1);
+    if (!bytes)
+        return FL_OUT_OF_MEMORY(error);
+    shaper self = {{bytes, decode_base64(encoded, bytes)}, footer};
+    /* The message follows its length and, in all but the oldest files, a marker. */
+    size_t message = follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
+    size_t schema = child_of(self.buffer, message, MESSAGE_HEADER);
+    fl_status status =
+        shape_fields(&self, child_of(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
+    free(bytes);
+    return status;
+}

@@ -1,0 +1,239 @@
+#include "formats/parquet/schema.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/input_limits.h"
+#include "base/numbers.h"
+
+enum { REQUIRED, OPTIONAL, REPEATED };
+enum { NO_TYPE = -1 };
+
+/* The members of the union LogicalType that matter here. */
+typedef enum meaning {
+    PLAIN = 0,
+    STRING = 1,
+    MAP = 2,
+    LIST = 3,
+    ENUM = 4,
+    DECIMAL = 5,
+    TIME = 7,
+    TIMESTAMP = 8,
+    INTEGER = 10,
+    ALWAYS_NULL = 11,
+    JSON = 12,
+    FLOAT16 = 15,
+} meaning;
+
+typedef struct element {
+    fl_bytes name;
+    int64_t physical, fixed_length, repetition, children;
+    meaning meaning;
+    int64_t scale, time_unit, bits, is_signed;
+} element;
+
+/* The older way to say what a type means. */
+static void read_converted_type(int64_t type, element *out) {
+    static const meaning meanings[] = {STRING, MAP,  MAP,  LIST,      ENUM,     DECIMAL,
+                                       PLAIN,  TIME, TIME, TIMESTAMP, TIMESTAMP};
+    enum { FIRST_TIME = 7, FIRST_UNSIGNED = 11, FIRST_SIGNED = 15, CONVERTED_JSON = 19 };
+    if (type >= 0 && type < FIRST_UNSIGNED) {
+        out->meaning = meanings[type];
+        out->time_unit = type < FIRST_TIME ? 0 : 1 + (type - FIRST_TIME) % 2;
+    } else if (type >= FIRST_UNSIGNED && type < CONVERTED_JSON) {
+        out->meaning = INTEGER;
+        out->bits = 8 << (type - FIRST_UNSIGNED) % 4;
+        out->is_signed = type >= FIRST_SIGNED;
+    } else if (type == CONVERTED_JSON) {
+        out->meaning = JSON;
+    }
+}
+
+static void read_logical_type(fl_thrift *in, element *out) {
+    for (fl_thrift_field member = {0};
+         fl_thrift_next(in, &member) && fl_thrift_enter(in, member);) {
+        meaning kind = out->meaning = (meaning)member.id;
+        for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
+            if (kind == DECIMAL && field.id == 1) {
+                out->scale = fl_thrift_integer(in, field);
+            } else if (kind == INTEGER && field.id <= 2) {
+                *(field.id == 1 ? &out->bits : &out->is_signed) = fl_thrift_integer(in, field);
+            } else if ((kind == TIME || kind == TIMESTAMP) && field.id == 2 &&
+                       fl_thrift_enter(in, field)) {
+                for (fl_thrift_field unit = {0}; fl_thrift_next(in, &unit);
+                     fl_thrift_skip(in, unit))
+                    out->time_unit = fl_clamp(unit.id, 0, 3);
+            } else {
+                fl_thrift_skip(in, field);
+            }
+        }
+    }
+}
+
+static element read_element(fl_thrift *in) {
+    element out = {.name = {(const uint8_t *)"", 0}, .physical = NO_TYPE};
+    for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
+        switch (field.id) {
+        case 1: out.physical = fl_thrift_integer(in, field); break;
+        case 2: out.fixed_length = fl_thrift_integer(in, field); break;
+        case 3: out.repetition = fl_thrift_integer(in, field); break;
+        case 4: out.name = fl_thrift_bytes(in, field); break;
+        case 5: out.children = fl_thrift_integer(in, field); break;
+        case 6: read_converted_type(fl_thrift_integer(in, field), &out); break;
+        case 7: out.scale = fl_thrift_integer(in, field); break;
+        case 10:
+            if (fl_thrift_enter(in, field))
+                read_logical_type(in, &out);
+            break;
+        default: fl_thrift_skip(in, field);
+        }
+    }
+    return out;
+}
+
+static fl_dtype integer_dtype(const element *leaf) {
+    bool is_unsigned = leaf->meaning == INTEGER && !leaf->is_signed;
+    if (leaf->physical == FL_PHYSICAL_INT64)
+        return is_unsigned ? FL_UINT64 : FL_INT64;
+    if (leaf->meaning == INTEGER && leaf->bits == 8)
+        return is_unsigned ? FL_UINT8 : FL_INT8;
+    if (leaf->meaning == INTEGER && leaf->bits == 16)
+        return is_unsigned ? FL_UINT16 : FL_INT16;
+    return is_unsigned ? FL_UINT32 : FL_INT32;
+}
+
+static bool can_be_decimal(int64_t physical) {
+    return physical == FL_PHYSICAL_INT32 || physical == FL_PHYSICAL_INT64 ||
+           physical >= FL_PHYSICAL_BYTES;
+}
+
+static fl_dtype dtype_of(const element *leaf) {
+    meaning kind = leaf->meaning;
+    if (kind == DECIMAL && can_be_decimal(leaf->physical))
+        return leaf->scale == 0 ? FL_INT64 : FL_FLOAT64;
+    switch (leaf->physical) {
+    case FL_PHYSICAL_BOOLEAN: return FL_BOOL;
+    case FL_PHYSICAL_INT96: return FL_INT64;
+    case FL_PHYSICAL_FLOAT: return FL_FLOAT32;
+    case FL_PHYSICAL_DOUBLE: return FL_FLOAT64;
+    case FL_PHYSICAL_BYTES:
+        return kind == STRING || kind == ENUM || kind == JSON ? FL_TEXT : FL_BYTES;
+    case FL_PHYSICAL_FIXED_BYTES:
+        return kind == FLOAT16 && leaf->fixed_length == 2 ? FL_FLOAT16 : FL_BYTES;
+    default: return integer_dtype(leaf);
+    }
+}
+
+bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf) {
+    /* Some meaning must lead from its physical type to its dtype. */
+    static const meaning meanings[] = {PLAIN, STRING, INTEGER, FLOAT16};
+    bool reachable = false;
+    for (size_t i = 0; i < FL_COUNT(meanings) * 6; i++) {
+        element candidate = {.physical = leaf->physical,
+                             .fixed_length = leaf->fixed_length,
+                             .meaning = leaf->scale >= 0 ? DECIMAL : meanings[i / 6],
+                             .scale = leaf->scale,
+                             .bits = 8 << i % 3,
+                             .is_signed = i % 2 == 0};
+        reachable |= (int32_t)dtype_of(&candidate) == leaf->dtype;
+    }
+    return reachable && leaf->physical >= 0 && leaf->physical <= FL_PHYSICAL_FIXED_BYTES &&
+           (leaf->scale < 0 || can_be_decimal(leaf->physical)) && leaf->scale <= 300 &&
+           leaf->fixed_length >= 0 && leaf->item_level >= 0 &&
+           leaf->item_level <= leaf->present_level && leaf->present_level <= FL_MOST_NESTING;
+}
+
+/* What a node inherits. */
+typedef struct ancestry {
+    size_t name_length;
+    int depth, level, item_level, lists;
+    bool in_map;
+    int unnamed; /* how many of the next nodes are a list's scaffolding */
+} ancestry;
+
+typedef struct walker {
+    const element *next, *end;
+    fl_vector name;
+    fl_parquet_footer *footer;
+} walker;
+
+static fl_status add_column(walker *self, const element *node, ancestry above, fl_error *error) {
+    bool is_decimal = node->meaning == DECIMAL && can_be_decimal(node->physical);
+    fl_parquet_column column = {{
+        .physical = (int32_t)fl_clamp(node->physical, -1, INT32_MAX),
+        .fixed_length = (int32_t)fl_clamp(node->fixed_length, 0, INT32_MAX),
+        .dtype = (int32_t)dtype_of(node),
+        .scale = is_decimal ? (int32_t)fl_clamp(node->scale, 0, INT32_MAX) : -1,
+        .time_unit = node->physical == FL_PHYSICAL_INT96 ? 2 : (int32_t)node->time_unit,
+        .is_typeless = node->meaning == ALWAYS_NULL,
+        .present_level = above.level,
+        .item_level = above.item_level,
+    }};
+    column.type =
+        (fl_type){(fl_dtype)column.leaf.dtype, above.lists > 0, {above.lists > 0 ? FL_UNEVEN : 0}};
+    if (above.in_map || above.lists > 1)
+        column.refusal = above.in_map ? "a map" : "a list of lists";
+    else if (!fl_parquet_leaf_is_sound(&column.leaf) || (is_decimal && node->scale < 0))
+        column.refusal = "of an unknown type";
+    fl_vector_add(&self->footer->columns, &column, sizeof column);
+    FL_TRY(fl_vector_check(&self->footer->columns, error));
+    FL_TRY(fl_vector_check(&self->name, error));
+    return fl_strings_add(&self->footer->names, self->name.size > 0 ? self->name.data : "", error);
+}
+
+/* A list is a group, a repeated group and an item. In older files the repeated one is the item. */
+static int count_scaffolding(const element *list, const element *repeated) {
+    fl_bytes name = repeated->name;
+    bool is_item =
+        repeated->children != 1 || fl_bytes_are(name, "array") ||
+        (name.size == list->name.size + 6 && memcmp(name.data + list->name.size, "_tuple", 6) == 0);
+    return is_item ? 1 : 2;
+}
+
+static fl_status walk(walker *self, ancestry above, fl_error *error) {
+    if (self->next == self->end)
+        return FL_BAD_PARQUET(error, "the schema is damaged");
+    FL_TRY(fl_limit_check(FL_LIMIT_NESTING, ++above.depth, "the nesting of its columns", error));
+    const element *node = self->next++;
+    self->name.size = above.name_length;
+    if (above.unnamed > 0)
+        above.unnamed--;
+    else if (!above.in_map)
+        fl_vector_print(&self->name, "%s%.*s", above.name_length > 0 ? "." : "",
+                        (int)node->name.size, (const char *)node->name.data);
+    fl_vector_add(&self->name, "", 0);
+    above.name_length = self->name.size;
+    above.level += node->repetition != REQUIRED;
+    if (node->repetition == REPEATED) {
+        above.lists++;
+        above.item_level = above.level;
+    }
+    if (node->children <= 0 && node->physical != NO_TYPE)
+        return add_column(self, node, above, error);
+    above.in_map |= node->meaning == MAP;
+    if (node->meaning == LIST && node->children == 1 && self->next < self->end &&
+        self->next->repetition == REPEATED)
+        above.unnamed = count_scaffolding(node, self->next);
+    for (int64_t i = 0; i < node->children; i++)
+        FL_TRY(walk(self, above, error));
+    return FL_OK;
+}
+
+fl_status fl_parquet_read_schema(fl_thrift *in, int64_t count, fl_parquet_footer *footer,
+                                 fl_error *error) {
+    fl_vector elements = {0};
+    for (int64_t i = 0; i < count && !in->failed; i++) {
+        element node = read_element(in);
+        fl_vector_add(&elements, &node, sizeof node);
+    }
+    const element *root = elements.data;
+    fl_status status = fl_vector_check(&elements, error);
+    if (status == FL_OK && root && !in->failed) {
+        walker self = {root + 1, root + count, .footer = footer};
+        for (int64_t i = 0; i < root->children && status == FL_OK; i++)
+            status = walk(&self, (ancestry){0}, error);
+        fl_vector_free(&self.name);
+    }
+    fl_vector_free(&elements);
+    return status;
+}

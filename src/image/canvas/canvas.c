@@ -1,0 +1,180 @@
+#include "image/canvas/canvas.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+static fl_axis whole_axis(int64_t length) {
+    return (fl_axis){{0, length, false}, length, {0, length, false}};
+}
+
+void fl_canvas_orient(fl_canvas *canvas, int orientation) {
+    canvas->axes[FL_ACROSS] = whole_axis(canvas->source.width);
+    canvas->axes[FL_DOWN] = whole_axis(canvas->source.height);
+    canvas->resized = false;
+    canvas->filter = FL_FILTER_NEAREST;
+    canvas->transposed = orientation >= 5;
+    /* Orientations 5 to 8 are 1 to 4 after a transposition. */
+    int flips = (orientation - 1) % 4;
+    if (flips == 1 || flips == 2)
+        fl_canvas_flip(canvas, FL_ACROSS);
+    if (flips == 2 || flips == 3)
+        fl_canvas_flip(canvas, FL_DOWN);
+}
+
+void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget) {
+    *canvas = (fl_canvas){
+        .source = *source,
+        .format = {.channels = source->channels > 0 ? source->channels : 3,
+                   .dtype = FL_UINT8,
+                   .deviation = {1, 1, 1, 1}},
+        .budget = budget,
+    };
+    fl_canvas_orient(canvas, source->orientation);
+}
+
+void fl_canvas_free(fl_canvas *canvas) {
+    fl_buffer_release(canvas->held);
+    fl_vector_free(&canvas->erasures);
+}
+
+static int stored_axis(const fl_canvas *canvas, fl_direction direction) {
+    return (direction == FL_DOWN) != canvas->transposed;
+}
+
+int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction) {
+    return canvas->axes[stored_axis(canvas, direction)].window.length;
+}
+
+static void narrow(fl_stretch *window, int64_t start, int64_t length) {
+    window->start += window->mirrored ? window->length - start - length : start;
+    window->length = length;
+}
+
+void fl_canvas_crop(fl_canvas *canvas, fl_region region) {
+    narrow(&canvas->axes[stored_axis(canvas, FL_ACROSS)].window, region.x, region.width);
+    narrow(&canvas->axes[stored_axis(canvas, FL_DOWN)].window, region.y, region.height);
+}
+
+void fl_canvas_flip(fl_canvas *canvas, fl_direction direction) {
+    fl_stretch *window = &canvas->axes[stored_axis(canvas, direction)].window;
+    window->mirrored = !window->mirrored;
+}
+
+fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
+                                  fl_buffer **out, fl_error *error) {
+    FL_TRY(fl_image_check_size("would be", width, height, error));
+    return fl_buffer_create(canvas->budget, width * height * canvas->format.channels, out, error);
+}
+
+void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height) {
+    fl_buffer_release(canvas->held);
+    canvas->held = raster;
+    canvas->source =
+        fl_image_from_array(raster->data, width, height, canvas->format.channels, false);
+    fl_canvas_orient(canvas, 1);
+}
+
+static bool is_as_held(const fl_canvas *canvas) {
+    const fl_axis *across = &canvas->axes[FL_ACROSS], *down = &canvas->axes[FL_DOWN];
+    return canvas->held && !canvas->resized && !across->window.mirrored && !down->window.mirrored &&
+           across->window.length == canvas->source.width &&
+           down->window.length == canvas->source.height;
+}
+
+fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error) {
+    int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
+    fl_pixel_format levels = {.channels = canvas->format.channels, .dtype = FL_UINT8};
+    if (!is_as_held(canvas)) {
+        fl_buffer *raster;
+        FL_TRY(fl_canvas_create_raster(canvas, width, height, &raster, error));
+        fl_status status = fl_canvas_render(canvas, &levels, raster->data, error);
+        fl_canvas_start_from(canvas, raster, width, height);
+        FL_TRY(status);
+    }
+    *out = (fl_raster){canvas->held->data, width, height, levels.channels};
+    return FL_OK;
+}
+
+static void scale_axis(fl_axis *axis, int64_t length) {
+    *axis = (fl_axis){axis->window, length, {0, length, false}};
+}
+
+fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_filter filter,
+                           fl_error *error) {
+    if (width == fl_canvas_length(canvas, FL_ACROSS) && height == fl_canvas_length(canvas, FL_DOWN))
+        return FL_OK;
+    /* Each side alone: a crop may yet keep a small part of a very long image. */
+    FL_TRY(fl_image_check_size("would be", width, 1, error));
+    FL_TRY(fl_image_check_size("would be", 1, height, error));
+    if (canvas->resized)
+        FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
+    scale_axis(&canvas->axes[stored_axis(canvas, FL_ACROSS)], width);
+    scale_axis(&canvas->axes[stored_axis(canvas, FL_DOWN)], height);
+    canvas->resized = true;
+    canvas->filter = canvas->is_mask ? FL_FILTER_NEAREST : filter;
+    return FL_OK;
+}
+
+int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode) {
+    if (index >= 0 && index < length)
+        return index;
+    if (mode == FL_PAD_CONSTANT)
+        return -1;
+    if (mode == FL_PAD_EDGE || length == 1)
+        return fl_clamp(index, 0, length - 1);
+    int64_t period = mode == FL_PAD_REFLECT ? 2 * length - 2 : 2 * length;
+    int64_t phase = (index % period + period) % period;
+    return phase < length ? phase : period - phase - (mode == FL_PAD_SYMMETRIC);
+}
+
+/* `in` is NULL for a row that is all fill. */
+static void pad_row(uint8_t *out, const uint8_t *in, int64_t inner, const fl_padding *padding,
+                    uint8_t fill) {
+    int64_t width = padding->left + inner + padding->right;
+    if (!in || padding->mode == FL_PAD_CONSTANT)
+        memset(out, fill, (size_t)width);
+    if (!in)
+        return;
+    memcpy(out + padding->left, in, (size_t)inner);
+    for (int64_t x = -padding->left; padding->mode != FL_PAD_CONSTANT && x < 0; x++)
+        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
+    for (int64_t x = inner; padding->mode != FL_PAD_CONSTANT && x < inner + padding->right; x++)
+        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
+}
+
+fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error) {
+    if (!padding->left && !padding->top && !padding->right && !padding->bottom)
+        return FL_OK;
+    fl_raster inner;
+    FL_TRY(fl_canvas_rasterise(canvas, &inner, error));
+    int64_t width = padding->left + inner.width + padding->right;
+    int64_t height = padding->top + inner.height + padding->bottom;
+    fl_buffer *padded;
+    FL_TRY(fl_canvas_create_raster(canvas, width, height, &padded, error));
+    const uint8_t *fill = canvas->is_mask ? canvas->mask_fill : padding->fill;
+    for (int64_t plane = 0; plane < inner.channels; plane++) {
+        for (int64_t y = 0; y < height; y++) {
+            int64_t row = fl_padded_index(y - padding->top, inner.height, padding->mode);
+            pad_row(padded->data + (plane * height + y) * width,
+                    row < 0 ? NULL : inner.data + (plane * inner.height + row) * inner.width,
+                    inner.width, padding, fill[plane]);
+        }
+    }
+    fl_canvas_start_from(canvas, padded, width, height);
+    return FL_OK;
+}
+
+fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error) {
+    if (canvas->is_mask)
+        return FL_OK;
+    if (canvas->format.dtype != FL_UINT8) {
+        fl_vector_add(&canvas->erasures, erasure, sizeof *erasure);
+        return fl_vector_check(&canvas->erasures, error);
+    }
+    fl_raster raster;
+    FL_TRY(fl_canvas_rasterise(canvas, &raster, error));
+    fl_erase(&(fl_erased){raster.data, FL_UINT8, raster.channels, raster.width, raster.height},
+             erasure);
+    return FL_OK;
+}

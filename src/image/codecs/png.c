@@ -1,0 +1,128 @@
+/* PNG through libpng. Like Pillow, it leaves gamma alone and keeps the high byte of 16-bit colour.
+ * Every row is decoded, since the checksums come last, but only those of the region are kept. */
+#include <png.h>
+#include <string.h>
+
+#include "base/bytes.h"
+#include "image/codecs/codec.h"
+
+enum { SIGNATURE_SIZE = 8, CHUNK_OVERHEAD = 12, HEADER_SIZE = 13 };
+
+static fl_status inspect_png(fl_image *image, fl_error *error) {
+    const uint8_t *at = image->data + SIGNATURE_SIZE, *end = image->data + image->size;
+    for (bool first = true; end - at >= CHUNK_OVERHEAD; first = false) {
+        size_t size = fl_load_be32(at);
+        const uint8_t *type = at + 4, *data = at + 8;
+        if (size > (size_t)(end - at) - CHUNK_OVERHEAD)
+            break;
+        if (first && memcmp(type, "CgBI", 4) == 0)
+            return FL_FAIL(error, FL_ERROR_DATA,
+                           "this is Apple's CgBI variant of PNG, which Feedline does not decode");
+        if (first && (memcmp(type, "IHDR", 4) != 0 || size != HEADER_SIZE))
+            return FL_DAMAGED(error, "PNG", "it does not begin with a header");
+        if (first) {
+            image->width = fl_load_be32(data);
+            image->height = fl_load_be32(data + 4);
+            image->can_be_labels = data[8] <= 8 && (data[9] == PNG_COLOR_TYPE_GRAY ||
+                                                    data[9] == PNG_COLOR_TYPE_PALETTE);
+        } else if (memcmp(type, "eXIf", 4) == 0) {
+            image->orientation = fl_exif_orientation(data, size);
+        } else if (memcmp(type, "IEND", 4) == 0) {
+            return FL_OK;
+        }
+        at += CHUNK_OVERHEAD + size;
+    }
+    return FL_TRUNCATED(error, "PNG");
+}
+
+typedef struct decoder {
+    png_structp png;
+    png_infop info;
+    const uint8_t *at, *end;
+    bool gives_labels;
+    fl_error *error;
+    fl_status status;
+} decoder;
+
+static _Noreturn void on_error(png_structp png, png_const_charp cause) {
+    decoder *self = png_get_error_ptr(png);
+    self->status = strstr(cause, "memory") ? FL_OUT_OF_MEMORY(self->error)
+                                           : FL_DAMAGED(self->error, "PNG", cause);
+    png_longjmp(png, 1);
+}
+
+static void on_warning(png_structp png, png_const_charp cause) {}
+
+static void read_bytes(png_structp png, png_bytep into, size_t size) {
+    decoder *self = png_get_io_ptr(png);
+    if (size > (size_t)(self->end - self->at))
+        png_error(png, "it ends too soon");
+    memcpy(into, self->at, size);
+    self->at += size;
+}
+
+/* Returns the number of passes. */
+static int ask_for_pixels(decoder *self) {
+    png_set_read_fn(self->png, self, read_bytes);
+    png_set_user_limits(self->png, FL_LONGEST_SIDE, FL_LONGEST_SIDE);
+    /* Profiles and text are of no use here, and can be large or broken. */
+    png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_read_info(self->png, self->info);
+    if (self->gives_labels) {
+        png_set_packing(self->png);
+    } else {
+        png_set_expand(self->png);
+        png_set_strip_16(self->png);
+        png_set_gray_to_rgb(self->png);
+        png_set_add_alpha(self->png, 255, PNG_FILLER_AFTER);
+    }
+    int passes = png_set_interlace_handling(self->png);
+    png_read_update_info(self->png, self->info);
+    return passes;
+}
+
+static void decode_or_escape(decoder *self, int64_t height, fl_region held, const fl_pixels *out) {
+    if (setjmp(png_jmpbuf(self->png)) != 0)
+        return;
+    for (int passes = ask_for_pixels(self); passes > 0; passes--) {
+        for (int64_t y = 0; y < height; y++) {
+            bool kept = y >= held.y && y < held.y + held.height;
+            png_read_row(self->png,
+                         kept ? out->buffer->data + (size_t)(y - held.y) * out->stride : NULL,
+                         NULL);
+        }
+    }
+}
+
+/* In place, from a byte each to grey pixels. */
+static void spread_labels(const fl_pixels *pixels, fl_region held) {
+    for (size_t y = 0; y < (size_t)held.height; y++) {
+        uint8_t *row = pixels->buffer->data + y * pixels->stride;
+        for (int64_t x = held.width - 1; x >= 0; x--)
+            memset(row + x * FL_PIXEL_BYTES, row[x], FL_PIXEL_BYTES);
+    }
+}
+
+static fl_status decode_png(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
+                            fl_error *error) {
+    fl_region held = {0, request->region.y, image->width, request->region.height};
+    FL_TRY(fl_pixels_create(out, held, request->region, request->budget, error));
+    int64_t working_memory = 65536 + image->width * 16; /* zlib's window and two 16-bit rows */
+    FL_TRY(fl_budget_charge(request->budget, working_memory, error));
+
+    decoder self = {
+        .at = image->data, .end = image->data + image->size, image->gives_labels, error};
+    self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
+    self.info = self.png ? png_create_info_struct(self.png) : NULL;
+    if (self.info)
+        decode_or_escape(&self, image->height, held, out);
+    else
+        self.status = FL_OUT_OF_MEMORY(error);
+    if (self.status == FL_OK && image->gives_labels)
+        spread_labels(out, held);
+    png_destroy_read_struct(&self.png, &self.info, NULL);
+    fl_budget_refund(request->budget, working_memory);
+    return self.status;
+}
+
+const fl_codec fl_png_codec = {inspect_png, decode_png};

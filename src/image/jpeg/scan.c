@@ -1,0 +1,120 @@
+/* Opening a scan: its bytes without stuffing, and its index. */
+#include "image/jpeg/scan.h"
+
+#include "base/hash.h"
+#include "base/numbers.h"
+
+enum {
+    FIRST_RESTART = 0xd0,
+    /* With what a pack adds to each index, that keeps it under 3% of the file. */
+    BYTES_FOR_EACH_MARK = 275,
+    BYTES_FOR_THE_REST = 850,
+    /* A shorter scan is walked in less time than it takes to find its index. */
+    SHORTEST_INDEXED = 4096,
+    SPACING_WITHOUT_INDEX = 8,
+};
+
+#define LONGEST_SCAN (128 * FL_MIB)
+#define BLOCK_BYTES ((int64_t)sizeof(int16_t[FL_BLOCK_SIZE]))
+
+/* Copies the data up to the next marker, and leaves `in` at that marker's code. 0xff is stored as
+ * 0xff 0, and may be repeated as fill. */
+static uint8_t *unstuff(const fl_jpeg_kernels *kernels, uint8_t *out, const uint8_t **cursor,
+                        const uint8_t *end) {
+    const uint8_t *in = *cursor;
+    while (in < end) {
+        size_t plain = kernels->copy_plain_bytes(out, in, (size_t)(end - in));
+        out += plain;
+        for (in += plain; in < end && *in == 0xff;)
+            in++;
+        if (in == end || *in != 0)
+            break;
+        *out++ = 0xff;
+        in++;
+    }
+    *cursor = in;
+    return out;
+}
+
+/* Sets `used` to how much of the file comes before the end of the scan. */
+static fl_status read_intervals(fl_jpeg_scan *scan, uint8_t *bytes, size_t *used, fl_error *error) {
+    fl_bytes file = scan->layout.file;
+    const uint8_t *in = file.data + scan->layout.start, *end = file.data + file.size;
+    uint8_t *out = bytes;
+    scan->intervals[0] = 0;
+    for (int64_t i = 0; i < fl_jpeg_interval_count(scan); i++) {
+        if (i > 0 && (in == end || *in++ != FIRST_RESTART + (i - 1) % 8))
+            return FL_DAMAGED(error, "JPEG", "a restart marker is missing");
+        out = unstuff(scan->kernels, out, &in, end);
+        scan->intervals[i + 1] = (uint32_t)(out - bytes) * 8;
+    }
+    memset(out, 0, FL_OVERRUN_BYTES);
+    scan->huffman->bytes = bytes;
+    *used = (size_t)(in - file.data);
+    return FL_OK;
+}
+
+static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_request *request,
+                            fl_error *error) {
+    int64_t size = fl_jpeg_bit_count(scan) / 8;
+    bool is_indexed = size >= SHORTEST_INDEXED;
+    scan->spacing =
+        is_indexed ? fl_divide_up(scan->units, (size - BYTES_FOR_THE_REST) / BYTES_FOR_EACH_MARK)
+                   : SPACING_WITHOUT_INDEX;
+    scan->spacing += scan->spacing % 2; /* blocks are transformed in pairs */
+    int64_t count = fl_divide_up(scan->units, scan->spacing);
+    FL_TRY(
+        fl_buffer_create(request->budget, count * (int64_t)sizeof(uint64_t), &scan->marks, error));
+    /* The same with an index and without, so that whether a row fits does not depend on that. */
+    int64_t room =
+        fl_max(FL_LANES * fl_jpeg_lane_blocks(scan) * BLOCK_BYTES, fl_jpeg_walk_memory(scan));
+    FL_TRY(fl_buffer_create(request->budget, room, &scan->blocks, error));
+    fl_jpeg_indexes *indexes = is_indexed ? request->indexes : NULL;
+    if (!indexes || !indexes->pack)
+        return fl_jpeg_walk(scan, error);
+
+    fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, scan->layout.file.data, used);
+    if (fl_pack_find(indexes->pack, key, scan->marks->data, scan->marks->size)) {
+        indexes->found++;
+        return FL_OK;
+    }
+    FL_TRY(fl_jpeg_walk(scan, error));
+    fl_pack_add(indexes->pack, key, scan->marks->data, scan->marks->size);
+    indexes->built++;
+    return FL_OK;
+}
+
+fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
+                            const fl_decode_request *request, fl_error *error) {
+    *scan =
+        (fl_jpeg_scan){*layout, fl_best_jpeg_kernels(), layout->units_across * layout->units_down};
+    scan->interval = layout->restart_interval > 0 ? layout->restart_interval : scan->units;
+    int64_t size = (int64_t)(layout->file.size - layout->start);
+    if (size > LONGEST_SCAN)
+        return FL_END;
+    /* A block takes two bits at least, so all that is allocated here is in proportion to the file.
+     */
+    if (scan->units * layout->blocks_in_unit > 4 * size)
+        return FL_DAMAGED(error, "JPEG", FL_ENDS_EARLY);
+    int64_t intervals = fl_jpeg_interval_count(scan) + 1;
+    FL_TRY(fl_buffer_create(request->budget,
+                            (int64_t)sizeof(fl_huffman) + 4 * intervals + size + FL_OVERRUN_BYTES,
+                            &scan->storage, error));
+    scan->huffman = (fl_huffman *)scan->storage->data;
+    scan->intervals = (uint32_t *)(scan->huffman + 1);
+    if (!fl_jpeg_build_tables(scan))
+        return FL_END;
+    size_t used;
+    FL_TRY(read_intervals(scan, (uint8_t *)(scan->intervals + intervals), &used, error));
+    FL_TRY(find_marks(scan, used, request, error));
+
+    fl_jpeg_prepare_decoding(scan);
+    return FL_OK;
+}
+
+void fl_jpeg_scan_close(fl_jpeg_scan *scan) {
+    fl_buffer_release(scan->storage);
+    fl_buffer_release(scan->marks);
+    fl_buffer_release(scan->blocks);
+    *scan = (fl_jpeg_scan){0};
+}

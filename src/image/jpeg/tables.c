@@ -1,0 +1,138 @@
+/* The tables that the Huffman kernels go by. Most photographs have codes of their own. */
+#include "image/jpeg/scan.h"
+
+enum {
+    TABLE_SIZE = 1 << FL_LOOKUP_BITS,
+    FIRST_PAIRS = 2 * FL_MOST_COMPONENTS * TABLE_SIZE,
+    /* Pairs are used only where the first of them cannot end the block. */
+    LONGEST_FIRST_ADVANCE = 4,
+};
+
+static const uint8_t natural_order[FL_BLOCK_SIZE] = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
+    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
+    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+
+static bool count_codes(fl_long_codes *codes, fl_huffman_code code) {
+    int32_t next = 0, symbols = 0;
+    for (int length = 1; length <= 16; length++) {
+        int count = code.counts[length - 1];
+        codes->offset[length] = symbols - next;
+        codes->end[length] = next += count;
+        symbols += count;
+        if (next >= 1 << length || symbols > 256)
+            return false;
+        next *= 2;
+    }
+    for (int i = 0; codes->is_dc && i < symbols; i++)
+        if (code.symbols[i] > 15)
+            return false;
+    return true;
+}
+
+static void fill_table(fl_symbol *table, const fl_long_codes *codes, const uint8_t *counts) {
+    fl_symbol *next = table;
+    for (int length = 1; length < FL_LOOKUP_BITS; length++) {
+        size_t copies = (size_t)1 << (FL_LOOKUP_BITS - 1 - length);
+        int32_t first = codes->end[length] - counts[length - 1];
+        for (int i = 0; i < 2 * counts[length - 1]; i++, next += copies) {
+            fl_symbol symbol = fl_make_symbol(codes, (uint32_t)(first + i / 2), length, i % 2);
+            symbol.bits |= symbol.bits > FL_LONGEST_QUICK_SYMBOL ? FL_SLOW : 0;
+            uint32_t whole;
+            memcpy(&whole, &symbol, sizeof whole);
+            for (size_t copy = 0; copy < copies; copy++)
+                memcpy(next + copy, &whole, sizeof whole);
+        }
+    }
+    while (next < table + TABLE_SIZE)
+        *next++ = (fl_symbol){FL_SLOW};
+}
+
+/* `count` is of the tables that have been built. */
+static bool find_table(fl_huffman *huffman, size_t *count, fl_huffman_code code, bool is_dc,
+                       uint32_t *out) {
+    size_t index = 0;
+    while (index < *count && huffman->codes[index].symbols != code.symbols)
+        index++;
+    *out = (uint32_t)index * TABLE_SIZE;
+    if (index < *count)
+        return true;
+    fl_long_codes *codes = &huffman->codes[(*count)++];
+    *codes = (fl_long_codes){code.symbols, is_dc};
+    if (!code.symbols || !count_codes(codes, code))
+        return false;
+    fill_table(huffman->symbols + *out, codes, code.counts);
+    return true;
+}
+
+bool fl_jpeg_build_tables(fl_jpeg_scan *scan) {
+    const fl_scan_layout *layout = &scan->layout;
+    size_t count = 0;
+    for (const int *at = layout->components; at < layout->components + layout->blocks_in_unit; at++)
+        if (!find_table(scan->huffman, &count, layout->dc[*at], true, &scan->dc_tables[*at]) ||
+            !find_table(scan->huffman, &count, layout->ac[*at], false, &scan->ac_tables[*at]))
+            return false;
+    return true;
+}
+
+/* A state is a block of the unit, and how many of its coefficients are done. A run past the last
+ * lands on it, as libjpeg's does, and an end of block writes 0 there. */
+static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], uint8_t step) {
+    const fl_scan_layout *layout = &scan->layout;
+    for (int block = 0; block < layout->blocks_in_unit; block++) {
+        int first = block * FL_STATES_IN_BLOCK, following = (block + 1) % layout->blocks_in_unit;
+        fl_scan_state *states = scan->huffman->states + first;
+        for (int done = 1; done < FL_BLOCK_SIZE; done++) {
+            bool is_early = done + LONGEST_FIRST_ADVANCE < FL_BLOCK_SIZE;
+            uint32_t table = (is_early ? early_tables : scan->ac_tables)[layout->components[block]];
+            int place = natural_order[done - 1];
+            place = layout->transposes ? place % 8 * 8 + place / 8 : place;
+            states[done] = (fl_scan_state){table, (uint16_t)(first + done), (uint8_t)place, 0};
+        }
+        fl_scan_state end = {scan->dc_tables[layout->components[following]],
+                             (uint16_t)(following * FL_STATES_IN_BLOCK), FL_BLOCK_SIZE - 1, step};
+        for (int done = FL_BLOCK_SIZE; done < FL_STATES_IN_BLOCK; done++)
+            states[done] = end;
+    }
+}
+
+void fl_jpeg_prepare_decoding(const fl_jpeg_scan *scan) {
+    lay_states(scan, scan->ac_tables, sizeof(int16_t[FL_BLOCK_SIZE]));
+}
+
+/* Measuring needs no values, so it can take two symbols at once wherever the index holds the first
+ * and the code of the second. Codes are in order of length, so those seconds come first. */
+static void pair_up(fl_symbol *pairs, const fl_symbol *singles, const fl_long_codes *codes) {
+    memcpy(pairs, singles, TABLE_SIZE * sizeof *pairs);
+    for (size_t start = 0, span; start < TABLE_SIZE; start += span) {
+        fl_symbol first = singles[start];
+        int rest = FL_LOOKUP_BITS - first.bits;
+        span = rest > 0 ? (size_t)1 << rest : 1;
+        if (rest <= 0 || first.advance > LONGEST_FIRST_ADVANCE)
+            continue;
+        for (int32_t i = 0; i < codes->end[rest]; i++) {
+            fl_symbol second = singles[i << first.bits];
+            int advance = second.advance == FL_END_OF_BLOCK ? FL_END_OF_BLOCK
+                                                            : first.advance + second.advance;
+            if (first.bits + second.bits <= FL_LONGEST_QUICK_SYMBOL)
+                pairs[start + (size_t)i] =
+                    (fl_symbol){(uint8_t)(first.bits + second.bits), (uint8_t)advance};
+        }
+    }
+}
+
+void fl_jpeg_prepare_measuring(const fl_jpeg_scan *scan) {
+    fl_huffman *huffman = scan->huffman;
+    uint32_t pairs[FL_MOST_COMPONENTS];
+    for (int i = 0; i <= scan->layout.components[scan->layout.blocks_in_unit - 1]; i++) {
+        uint32_t singles = scan->ac_tables[i];
+        bool is_shared = i > 0 && singles == scan->ac_tables[i - 1];
+        pairs[i] = is_shared ? pairs[i - 1] : FIRST_PAIRS + (uint32_t)i * TABLE_SIZE;
+        if (is_shared)
+            continue;
+        const fl_long_codes *codes = &huffman->codes[singles / TABLE_SIZE];
+        huffman->codes[pairs[i] / TABLE_SIZE] = *codes;
+        pair_up(huffman->symbols + pairs[i], huffman->symbols + singles, codes);
+    }
+    lay_states(scan, pairs, sizeof(uint32_t));
+}

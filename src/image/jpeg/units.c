@@ -1,0 +1,91 @@
+#include "image/jpeg/units.h"
+
+#include "base/numbers.h"
+
+enum { ROWS_IN_BAND = 4 }; /* enough to keep the lanes busy */
+
+static fl_huffman_code code_of(JHUFF_TBL *const tables[NUM_HUFF_TBLS], int number) {
+    const JHUFF_TBL *table = number >= 0 && number < NUM_HUFF_TBLS ? tables[number] : NULL;
+    return table ? (fl_huffman_code){table->bits + 1, table->huffval} : (fl_huffman_code){0};
+}
+
+bool fl_jpeg_describe_scan(struct jpeg_decompress_struct *jpeg, fl_bytes file,
+                           fl_scan_layout *out) {
+    if (jpeg->arith_code || jpeg_has_multiple_scans(jpeg) ||
+        jpeg->comps_in_scan > FL_MOST_COMPONENTS)
+        return false;
+    bool is_alone = jpeg->comps_in_scan == 1;
+    *out = (fl_scan_layout){
+        .file = file,
+        .start = file.size - jpeg->src->bytes_in_buffer,
+        .restart_interval = jpeg->restart_interval,
+        .units_across = fl_divide_up(jpeg->image_width, is_alone ? 8 : 8 * jpeg->max_h_samp_factor),
+        .units_down = fl_divide_up(jpeg->image_height, is_alone ? 8 : 8 * jpeg->max_v_samp_factor),
+    };
+    for (int i = 0; i < jpeg->comps_in_scan; i++) {
+        const jpeg_component_info *component = jpeg->cur_comp_info[i];
+        int blocks = is_alone ? 1 : component->h_samp_factor * component->v_samp_factor;
+        if (component != &jpeg->comp_info[i] ||
+            out->blocks_in_unit + blocks > FL_MOST_BLOCKS_IN_UNIT)
+            return false;
+        while (blocks-- > 0)
+            out->components[out->blocks_in_unit++] = i;
+        out->dc[i] = code_of(jpeg->dc_huff_tbl_ptrs, component->dc_tbl_no);
+        out->ac[i] = code_of(jpeg->ac_huff_tbl_ptrs, component->ac_tbl_no);
+    }
+    return true;
+}
+
+fl_status fl_jpeg_units_open(fl_jpeg_units *units, struct jpeg_decompress_struct *jpeg,
+                             fl_bytes file, fl_region pixels, const fl_decode_request *request,
+                             fl_error *error) {
+    fl_scan_layout layout;
+    if (!fl_jpeg_describe_scan(jpeg, file, &layout))
+        return FL_END;
+    FL_TRY(fl_jpeg_scan_open(&units->scan, &layout, request, error));
+    bool is_alone = jpeg->comps_in_scan == 1;
+    int64_t side = DCTSIZE / request->shrink;
+    int64_t width = side * (is_alone ? 1 : jpeg->max_h_samp_factor);
+    int64_t height = side * (is_alone ? 1 : jpeg->max_v_samp_factor);
+    units->wanted = (fl_region){pixels.x / width, 0,
+                                fl_divide_up(pixels.x + pixels.width, width) - pixels.x / width,
+                                fl_divide_up(pixels.y + pixels.height + 1, height)};
+    int64_t blocks = ROWS_IN_BAND * units->wanted.width * layout.blocks_in_unit;
+    return fl_buffer_create(request->budget, blocks * (int64_t)sizeof(JBLOCK), &units->blocks,
+                            error);
+}
+
+void fl_jpeg_units_close(fl_jpeg_units *units) {
+    fl_jpeg_scan_close(&units->scan);
+    fl_buffer_release(units->blocks);
+}
+
+static JBLOCK *place_in_band(const fl_jpeg_units *units, int64_t x, int64_t y) {
+    int64_t unit = (y - units->band.y) * units->band.width + x - units->band.x;
+    return (JBLOCK *)units->blocks->data + unit * units->scan.layout.blocks_in_unit;
+}
+
+static void keep_units(void *context, int64_t x, int64_t y, int64_t count, const int16_t *blocks) {
+    const fl_jpeg_units *units = context;
+    memcpy(place_in_band(units, x, y), blocks,
+           (size_t)(count * units->scan.layout.blocks_in_unit) * sizeof(JBLOCK));
+}
+
+void fl_jpeg_units_next(fl_jpeg_units *units, JBLOCKROW *blocks) {
+    const fl_scan_layout *layout = &units->scan.layout;
+    fl_region wanted = units->wanted;
+    int64_t x = units->x++, y = units->y;
+    if (units->x == layout->units_across) {
+        units->x = 0;
+        units->y++;
+    }
+    if (!blocks || x < wanted.x || x >= wanted.x + wanted.width || y >= layout->units_down)
+        return;
+    if (y >= units->band.y + units->band.height) {
+        int64_t rows = fl_min(fl_clamp(wanted.height - y, 1, ROWS_IN_BAND), layout->units_down - y);
+        units->band = (fl_region){wanted.x, y, wanted.width, rows};
+        fl_jpeg_scan_decode(&units->scan, units->band, keep_units, units);
+    }
+    for (int i = 0; i < layout->blocks_in_unit; i++)
+        memcpy(blocks[i], place_in_band(units, x, y) + i, sizeof(JBLOCK));
+}

@@ -1,0 +1,231 @@
+#include "io/cache/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
+#include "io/local/local.h"
+#include "io/path.h"
+
+#define INDEXES "indexes"
+
+/* It follows the contents. */
+typedef struct seal {
+    char format[8];
+    fl_cache_key key;
+    uint64_t hash;
+} seal;
+
+static seal seal_of(fl_cache_key key, const void *data, size_t size) {
+    return (seal){"feedlin1", key, fl_hash_bytes(size, data, size)};
+}
+
+fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size) {
+    XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, size, key.halves[0]);
+    return (fl_cache_key){{hash.low64, hash.high64 ^ fl_scramble(key.halves[1])}};
+}
+
+static bool only_signs(const char *parameter) {
+    static const char *const starts[] = {"X-Amz-",
+                                         "X-Goog-",
+                                         "AWSAccessKeyId=",
+                                         "GoogleAccessId=",
+                                         "Signature=",
+                                         "Expires=",
+                                         "Key-Pair-Id=",
+                                         "Policy=",
+                                         "sig=",
+                                         "se=",
+                                         "st="};
+    for (size_t i = 0; i < FL_COUNT(starts); i++)
+        if (strncasecmp(parameter, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path) {
+    size_t length = fl_path_length(path);
+    key = fl_cache_key_add(key, path, length);
+    bool is_signed = strcasestr(path + length, "Signature=") || strcasestr(path + length, "sig=");
+    for (const char *at = path + length; *at; at += length) {
+        length = strcspn(++at, "&");
+        if (!is_signed || !only_signs(at))
+            key = fl_cache_key_add(key, at, length);
+    }
+    return key;
+}
+
+bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]) {
+    const char *folder = fl_environment("FEEDLINE_CACHE_DIR"), *below = "";
+    if (!folder && (folder = fl_environment("XDG_CACHE_HOME")))
+        below = "/feedline";
+    if (!folder && (folder = fl_environment("HOME")))
+        below = "/.cache/feedline";
+    return folder && snprintf(path, PATH_MAX, "%s%s/%s", folder, below, shelf) < PATH_MAX - 100;
+}
+
+static fl_label name_of(fl_cache_key key, const char *ending) {
+    fl_label name;
+    snprintf(name.text, sizeof name.text, "%02x/%016" PRIx64 "%016" PRIx64 "%s",
+             (unsigned)(key.halves[0] >> 56), key.halves[0], key.halves[1], ending);
+    return name;
+}
+
+static bool path_of(const char *shelf, const char *name, char path[PATH_MAX]) {
+    if (!fl_cache_shelf(shelf, path))
+        return false;
+    size_t used = strlen(path);
+    return (size_t)snprintf(path + used, PATH_MAX - used, "/%s", name) < PATH_MAX - used;
+}
+
+static void make_folders_above(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]) {
+    if (!path_of(shelf, "", path))
+        return false;
+    make_folders_above(path);
+    return true;
+}
+
+static int create_file(char *path, int flags) {
+    int file = open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+    if (file >= 0 || errno != ENOENT)
+        return file;
+    make_folders_above(path);
+    return open(path, flags | O_CREAT | O_CLOEXEC, 0666);
+}
+
+int fl_cache_open(const char *shelf, const char *name, int flags) {
+    char path[PATH_MAX];
+    if (!path_of(shelf, name, path))
+        return -1;
+    return flags & O_CREAT ? create_file(path, flags) : open(path, flags | O_CLOEXEC);
+}
+
+int64_t fl_cache_size(const char *shelf, fl_cache_key key) {
+    char path[PATH_MAX];
+    struct stat facts;
+    bool found = path_of(shelf, name_of(key, "").text, path) && stat(path, &facts) == 0;
+    return found && facts.st_size >= (off_t)sizeof(seal) ? facts.st_size - (off_t)sizeof(seal) : -1;
+}
+
+bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size) {
+    char path[PATH_MAX];
+    if (!path_of(shelf, name_of(key, "").text, path))
+        return false;
+    fl_object file = {path, (int64_t)(size + sizeof(seal))};
+    seal found;
+    if (fl_local_read(file, (int64_t)size, &found, sizeof found, NULL) != FL_OK ||
+        fl_local_read(file, 0, data, size, NULL) != FL_OK)
+        return false;
+    seal expected = seal_of(key, data, size);
+    bool sound = memcmp(&found, &expected, sizeof found) == 0;
+    if (sound)
+        utimensat(AT_FDCWD, path, NULL, 0);
+    else
+        unlink(path);
+    return sound;
+}
+
+bool fl_cache_has_room(int file) {
+    struct statvfs disk;
+    if (fstatvfs(file, &disk) != 0)
+        return true;
+    double unit = (double)disk.f_frsize, spare = (double)disk.f_bavail * unit;
+    return spare >= 0.05 * (double)disk.f_blocks * unit || spare >= (double)(20 * FL_GIB);
+}
+
+/* Writers take turns, so a draft that is there already was left by one that was killed. */
+bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size) {
+    char path[PATH_MAX], draft[PATH_MAX];
+    if (!path_of(shelf, name_of(key, "").text, path) ||
+        !path_of(shelf, name_of(key, ".draft").text, draft))
+        return false;
+    unlink(draft);
+    int file = create_file(draft, O_WRONLY | O_EXCL);
+    if (file < 0)
+        return false;
+    seal end = seal_of(key, data, size);
+    bool written = fl_cache_has_room(file) && fl_local_write(file, 0, data, size) &&
+                   fl_local_write(file, (int64_t)size, &end, sizeof end);
+    written = close(file) == 0 && written && rename(draft, path) == 0;
+    if (!written)
+        unlink(draft);
+    return written;
+}
+
+static bool read_index(fl_cache_key key, fl_vector *index) {
+    int64_t size = fl_cache_size(INDEXES, key);
+    char *data = size < 0 ? NULL : calloc((size_t)size + 1, 1);
+    if (data && fl_cache_read(INDEXES, key, data, (size_t)size)) {
+        *index = (fl_vector){data, (size_t)size, (size_t)size + 1};
+        return true;
+    }
+    free(data);
+    return false;
+}
+
+/* A file system that has no locks lets everyone through. */
+static fl_status take_lock(int lock, bool patient, fl_error *error) {
+    while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        if (!patient)
+            return FL_PENDING;
+        FL_TRY(fl_sleep(20 * FL_MILLISECOND, error));
+    }
+    return FL_OK;
+}
+
+static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl_error *error) {
+    fl_vector built = {0};
+    fl_status status = recipe->build(recipe->context, &built, error);
+    if (status == FL_OK)
+        status = fl_vector_check(&built, error);
+    if (status != FL_OK) {
+        fl_vector_free(&built);
+        return status;
+    }
+    fl_vector_trim(&built);
+    fl_cache_write(INDEXES, recipe->key, built.data ? built.data : "", built.size);
+    *index = built;
+    return FL_OK;
+}
+
+fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
+                          fl_error *error) {
+    if (read_index(recipe->key, index))
+        return FL_OK;
+    fl_label name = name_of(recipe->key, ".lock");
+    int lock = fl_cache_open(INDEXES, name.text, O_RDWR | O_CREAT);
+    fl_status status = take_lock(lock, patient, error);
+    if (status == FL_OK) {
+        if (!read_index(recipe->key, index))
+            status = build_index(recipe, index, error);
+        char path[PATH_MAX];
+        if (lock >= 0 && path_of(INDEXES, name.text, path))
+            unlink(path);
+        /* Closing is not enough if a child that was forked meanwhile has it open too. */
+        if (lock >= 0)
+            flock(lock, LOCK_UN);
+    }
+    if (lock >= 0)
+        close(lock);
+    return status;
+}

@@ -1,0 +1,93 @@
+#include "io/cache/ranges.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/numbers.h"
+
+#define SHELF "fetched"
+/* A file on the shelf that holds the bytes in use, and whose lock guards them. */
+#define LEDGER "used"
+#define SWEEP_INTERVAL (30 * FL_SECOND)
+
+void fl_disk_cache_init(fl_disk_cache *cache, int64_t cap) {
+    cache->cap = cap;
+    /* The clock that files are stamped by. */
+    clock_gettime(CLOCK_REALTIME_COARSE, &cache->made_at);
+}
+
+int64_t fl_disk_cache_size(const fl_disk_cache *cache, fl_cache_key key) {
+    return cache->cap > 0 ? fl_cache_size(SHELF, key) : -1;
+}
+
+bool fl_disk_cache_read(const fl_disk_cache *cache, fl_cache_key key, void *data, size_t size) {
+    return cache->cap > 0 && fl_cache_read(SHELF, key, data, size);
+}
+
+/* In whole blocks of the disk, with the file's seal. */
+static int64_t room_for(int64_t size) { return fl_round_up(size + 64, 4 * FL_KIB); }
+
+static int64_t nanoseconds(struct timespec time) { return time.tv_sec * FL_SECOND + time.tv_nsec; }
+
+/* Drops files from before the store was made until at most `wanted` bytes of `used` are left, and
+ * returns a fresh count. */
+static int64_t sweep(const fl_disk_cache *cache, int64_t used, int64_t wanted) {
+    char shelf[PATH_MAX];
+    FTS *tree =
+        fl_cache_shelf(SHELF, shelf)
+            ? fts_open((char *[]){shelf, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)
+            : NULL;
+    if (!tree)
+        return used;
+    int64_t kept = 0;
+    for (const FTSENT *file; (file = fts_read(tree));) {
+        if (file->fts_info != FTS_F || file->fts_level != 2)
+            continue;
+        int64_t room = room_for(file->fts_statp->st_size);
+        bool is_old = nanoseconds(file->fts_statp->st_mtim) < nanoseconds(cache->made_at);
+        if (used > wanted && is_old && unlink(file->fts_accpath) == 0)
+            used -= room;
+        else
+            kept += room;
+    }
+    fts_close(tree);
+    return kept;
+}
+
+/* Under the ledger's lock, which is held until the file is there to be counted by a sweep. */
+static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key, const void *data,
+                             size_t size) {
+    int64_t used, room = room_for((int64_t)size);
+    if (pread(ledger, &used, sizeof used, 0) != sizeof used || used < 0 || used > FL_HUGE_SIZE)
+        used = sweep(cache, 0, 0);
+    if (used + room > cache->cap && fl_now() >= atomic_load(&cache->next_sweep)) {
+        int64_t before = used, start = fl_now();
+        used = sweep(cache, used, cache->cap - fl_max(cache->cap / 4, room));
+        /* Every writer waits meanwhile, so sweeps in vain may take only a sliver of the time. */
+        if (used >= before)
+            atomic_store(&cache->next_sweep,
+                         start + fl_max(SWEEP_INTERVAL, 500 * (fl_now() - start)));
+    }
+    if (used + room <= cache->cap && fl_cache_size(SHELF, key) != (int64_t)size &&
+        fl_cache_write(SHELF, key, data, size))
+        used += room;
+    if (pwrite(ledger, &used, sizeof used, 0) != sizeof used)
+        atomic_store(&cache->next_sweep, 0);
+}
+
+void fl_disk_cache_write(fl_disk_cache *cache, fl_cache_key key, const void *data, size_t size) {
+    int ledger =
+        room_for((int64_t)size) <= cache->cap ? fl_cache_open(SHELF, LEDGER, O_RDWR | O_CREAT) : -1;
+    if (ledger < 0)
+        return;
+    flock(ledger, LOCK_EX);
+    write_if_it_fits(cache, ledger, key, data, size);
+    flock(ledger, LOCK_UN);
+    close(ledger);
+}

@@ -1,0 +1,154 @@
+#include "io/find/glob.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/threads/parallel.h"
+#include "io/find/pattern.h"
+
+enum { LOOKING_THREADS = 32 };
+
+/* The part of an absolute path that holds no wildcard ends here; NULL if there is none in it.
+ * Wildcards count only in the last `typed` bytes: the current directory is not the user's pattern.
+ */
+static const char *find_wildcards(const char *path, size_t typed) {
+    size_t length = strlen(path);
+    if (fl_path_is_web(path))
+        return NULL;
+    const char *wildcard = strpbrk(path + (typed < length ? length - typed : 0), "*?[");
+    while (wildcard && wildcard[-1] != '/')
+        wildcard--;
+    return wildcard;
+}
+
+typedef struct matching {
+    const fl_finder *finder;
+    const char *root, *pattern;
+    int64_t matches;
+} matching;
+
+static fl_status add_if_match(matching *self, const char *folder, const char *name, fl_entry entry,
+                              fl_error *error) {
+    char *relative = fl_path_join(folder, name);
+    if (!relative)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = FL_OK;
+    if (*relative != '\0' && fl_pattern_matches(self->pattern, relative)) {
+        self->matches++;
+        char *path = fl_path_join(self->root, relative);
+        entry.name = path ? path + strlen(path) - strlen(relative) : NULL;
+        status = path ? self->finder->add(self->finder->context, path, &entry, error)
+                      : FL_OUT_OF_MEMORY(error);
+        free(path);
+    }
+    free(relative);
+    return status;
+}
+
+static fl_status add_matches(matching *self, const fl_vector *folders, bool files_only,
+                             fl_error *error) {
+    for (size_t i = 0; i < FL_VECTOR_COUNT(folders, fl_walked_folder); i++) {
+        const fl_walked_folder *folder = (const fl_walked_folder *)folders->data + i;
+        const fl_walked_file *files = folder->files.data;
+        if (!files_only)
+            FL_TRY(add_if_match(self, folder->path, "", (fl_entry){.is_folder = true}, error));
+        for (size_t j = 0; j < FL_VECTOR_COUNT(&folder->files, fl_walked_file); j++)
+            FL_TRY(add_if_match(self, folder->path, fl_walked_name(folder, j),
+                                (fl_entry){.size = files[j].size, .version = files[j].version},
+                                error));
+    }
+    if (self->matches == 0)
+        return FL_FAIL(error, FL_ERROR_NOT_FOUND, "%s%s: the pattern matches no %s or folders",
+                       self->root, self->pattern, self->finder->plural);
+    return FL_OK;
+}
+
+static fl_status match(const fl_finder *finder, const char *pattern, const char *start,
+                       fl_error *error) {
+    char *root = strndup(pattern, (size_t)(start - pattern));
+    if (!root)
+        return FL_OUT_OF_MEMORY(error);
+    fl_walk_options options = {finder->wants_file, fl_pattern_depth(start), start};
+    bool any_depth = options.max_depth == INT_MAX;
+    fl_vector folders = {0};
+    fl_status status = fl_walk(finder->store, root, &options, &folders, error);
+    if (status == FL_OK)
+        status = add_matches(&(matching){finder, root, start}, &folders, any_depth, error);
+    fl_walked_free(&folders);
+    free(root);
+    return status;
+}
+
+/* A path without braces, and what is there. */
+typedef struct candidate {
+    char *path;
+    const char *wildcards; /* NULL if it is there as it stands */
+    fl_entry entry;
+} candidate;
+
+typedef struct search {
+    fl_store *store;
+    fl_names typed;
+    candidate *candidates;
+} search;
+
+static fl_status look_at(void *context, int64_t index, fl_error *error) {
+    const search *self = context;
+    candidate *found = &self->candidates[index];
+    FL_TRY(fl_path_resolve(self->typed.items[index], &found->path, error));
+    fl_status status = self->store->class->stat(self->store, found->path, &found->entry, error);
+    /* A folder may really be called "photos [2024]". */
+    if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
+        found->wildcards = find_wildcards(found->path, strlen(self->typed.items[index]));
+    if (status == FL_OK || found->wildcards)
+        return FL_OK;
+    if (status != FL_ERROR_ARGUMENT)
+        fl_error_prefix(error, "%s", found->path);
+    return status;
+}
+
+/* On a network each path costs a round trip, so they are looked at together. */
+static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *error) {
+    search self = {finder->store, typed, calloc(typed.count, sizeof(candidate))};
+    if (!self.candidates)
+        return FL_OUT_OF_MEMORY(error);
+    fl_parallel looking = {"Listing", (int64_t)typed.count, LOOKING_THREADS, look_at, &self};
+    fl_status status = fl_parallel_run(&looking, error);
+    for (size_t i = 0; i < typed.count; i++) {
+        const candidate *found = &self.candidates[i];
+        if (status == FL_OK)
+            status = found->wildcards
+                         ? match(finder, found->path, found->wildcards, error)
+                         : finder->add(finder->context, found->path, &found->entry, error);
+        if (status == FL_OK)
+            status = finder->check(finder->context, typed.items[i], error);
+        free(found->path);
+    }
+    free(self.candidates);
+    return status;
+}
+
+/* A local file may really have braces in its name. */
+static bool exists_as_typed(const fl_finder *finder, const char *typed) {
+    char *path = NULL;
+    fl_entry entry;
+    bool exists = fl_path_resolve(typed, &path, NULL) == FL_OK && !fl_path_is_remote(path) &&
+                  finder->store->class->stat(finder->store, path, &entry, NULL) == FL_OK;
+    free(path);
+    return exists;
+}
+
+fl_status fl_find(const fl_finder *finder, fl_names typed, fl_error *error) {
+    if (typed.count == 0)
+        return FL_REFUSE(error, "no path was given");
+    fl_strings expanded = {0};
+    fl_status status = FL_OK;
+    for (size_t i = 0; i < typed.count && status == FL_OK; i++)
+        status = !strchr(typed.items[i], '{') || exists_as_typed(finder, typed.items[i])
+                     ? fl_strings_add(&expanded, typed.items[i], error)
+                     : fl_expand_braces(typed.items[i], &expanded, error);
+    if (status == FL_OK)
+        status = find_each(finder, fl_strings_view(&expanded), error);
+    fl_strings_free(&expanded);
+    return status;
+}

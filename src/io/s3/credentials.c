@@ -1,0 +1,176 @@
+/* Roles and single sign-on are left to a program, as a profile's credential_process is. So no
+ * thread of ours ever needs Python's lock, and a forked child can renew them too. */
+#include "io/s3/credentials.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/environment.h"
+#include "base/hash.h"
+#include "base/json.h"
+#include "base/numbers.h"
+#include "base/vector.h"
+#include "io/s3/profile.h"
+#include "io/s3/program.h"
+
+#define RENEWAL_MARGIN (300 * FL_SECOND)
+/* Long enough for someone to answer a prompt. */
+#define LONGEST_RUN (300 * FL_SECOND)
+#define DENY(error, ...) FL_FAIL(error, FL_ERROR_PERMISSION, __VA_ARGS__)
+
+static struct {
+    pthread_mutex_t lock; /* guards the rest, and is held while a program runs */
+    char *helper;
+    /* A program takes a second, and a mix may have a hundred stores. */
+    uint64_t latest_question;
+    fl_credentials latest_answer;
+} programs = {PTHREAD_MUTEX_INITIALIZER};
+
+static void unlock_in_child(void) {
+    pthread_mutex_init(&programs.lock, NULL);
+    programs.latest_question = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, unlock_in_child);
+}
+
+fl_status fl_set_credential_helper(const char *command, fl_error *error) {
+    char *copy = command ? strdup(command) : NULL;
+    if (command && !copy)
+        return FL_OUT_OF_MEMORY(error);
+    pthread_mutex_lock(&programs.lock);
+    free(programs.helper);
+    programs.helper = copy;
+    pthread_mutex_unlock(&programs.lock);
+    return FL_OK;
+}
+
+/* A line break would end the header that it goes into. */
+static bool copy_part(char *to, size_t size, const char *from) {
+    from = from ? from : "";
+    return (size_t)snprintf(to, size, "%s", from) < size && !strpbrk(from, "\r\n");
+}
+
+static fl_status set_keys(fl_credentials *out, const char *key, const char *secret,
+                          const char *token, const char *origin, fl_error *error) {
+    if (!secret || !*secret)
+        return DENY(error, "%s has an access key but no secret key", origin);
+    if (!copy_part(out->key, sizeof out->key, key) ||
+        !copy_part(out->secret, sizeof out->secret, secret) ||
+        !copy_part(out->token, sizeof out->token, token))
+        return DENY(error, "%s has credentials that are too long or hold a line break", origin);
+    return FL_OK;
+}
+
+/* Some time before "2026-01-31T12:00:00Z", which may have a fraction or an offset. */
+static int64_t renewal_time(const char *expiry) {
+    struct tm parts = {0};
+    const char *rest = expiry ? strptime(expiry, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
+    if (!rest)
+        return INT64_MAX;
+    strptime(rest + strspn(rest, ".0123456789"), "%z", &parts);
+    int64_t offset = parts.tm_gmtoff;
+    int64_t left = fl_clamp(timegm(&parts) - offset - time(NULL), 0, 86400) * FL_SECOND;
+    return fl_now() + fl_max(fl_max(left - RENEWAL_MARGIN, left / 2), FL_SECOND);
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+/* The output is never quoted, since it holds the secret. */
+static fl_status run_program(const char *command, const char *origin, fl_credentials *out,
+                             fl_error *error) {
+    fl_vector output = {0};
+    fl_status status = fl_program_run(command, LONGEST_RUN, &output, error);
+    json_t *answer = NULL;
+    if (status == FL_OK)
+        status = fl_json_parse((fl_bytes){output.data, output.size}, 0, &answer, NULL, error);
+    fl_vector_free(&output);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "%s", origin);
+        return status;
+    }
+    if (!json_is_object(answer) || text_at(answer, "Error"))
+        status = FL_FAIL(error, FL_ERROR_IO, "%s gave no credentials: %s", origin,
+                         text_at(answer, "Error") ? text_at(answer, "Error")
+                                                  : "its output is not a JSON object");
+    else if (text_at(answer, "AccessKeyId"))
+        status = set_keys(out, text_at(answer, "AccessKeyId"), text_at(answer, "SecretAccessKey"),
+                          text_at(answer, "SessionToken"), origin, error);
+    out->renew_at = renewal_time(text_at(answer, "Expiration"));
+    json_decref(answer);
+    return status;
+}
+
+/* Under the lock. */
+static fl_status ask_program(const char *command, const char *origin, bool afresh,
+                             fl_credentials *out, fl_error *error) {
+    uint64_t question = fl_hash_text(0, command);
+    for (char **setting = environ; *setting; setting++)
+        if (strncmp(*setting, "AWS_", 4) == 0 || strncmp(*setting, "HOME=", 5) == 0)
+            question = fl_hash_text(question, *setting);
+    if (afresh || question != programs.latest_question ||
+        fl_now() >= programs.latest_answer.renew_at) {
+        FL_TRY(run_program(command, origin, out, error));
+        programs.latest_question = question;
+        programs.latest_answer = *out;
+    }
+    *out = programs.latest_answer;
+    return FL_OK;
+}
+
+static fl_status ask_helper(const char *profile, bool afresh, fl_credentials *out,
+                            fl_error *error) {
+    fl_vector command = {0};
+    fl_vector_print(&command, "%s '", programs.helper);
+    for (const char *letter = profile; *letter; letter++)
+        fl_vector_print(&command, *letter == '\'' ? "'\\'%c" : "%c", *letter);
+    fl_vector_print(&command, "'");
+    fl_status status = fl_vector_check(&command, error);
+    if (status == FL_OK)
+        status = ask_program(command.data, "botocore", afresh, out, error);
+    fl_vector_free(&command);
+    return status;
+}
+
+/* Under the lock. */
+static fl_status find_in_profile(const fl_profile *profile, const char *given, bool afresh,
+                                 fl_credentials *out, fl_error *error) {
+    if (strcmp(profile->name, "default") != 0 && !profile->exists)
+        return FL_REFUSE(error, "there is no AWS profile \"%s\"", profile->name);
+    bool has_role = fl_profile_get(profile, "role_arn") || fl_profile_get(profile, "sso_session") ||
+                    fl_profile_get(profile, "sso_start_url") ||
+                    (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"));
+    if (has_role && !programs.helper)
+        return DENY(error, "AWS roles and single sign-on need botocore: pip install botocore");
+    const char *key = fl_profile_get(profile, "aws_access_key_id");
+    if (!has_role && key)
+        return set_keys(out, key, fl_profile_get(profile, "aws_secret_access_key"),
+                        fl_profile_get(profile, "aws_session_token"), "the AWS profile", error);
+    const char *command = fl_profile_get(profile, "credential_process");
+    if (!has_role && command)
+        return ask_program(command, "the profile's credential_process", afresh, out, error);
+    return programs.helper ? ask_helper(given, afresh, out, error) : FL_OK;
+}
+
+fl_status fl_credentials_find(const char *profile, bool afresh, fl_credentials *out,
+                              fl_error *error) {
+    *out = (fl_credentials){.renew_at = INT64_MAX};
+    if (!*profile && fl_environment("AWS_ACCESS_KEY_ID"))
+        return set_keys(out, fl_environment("AWS_ACCESS_KEY_ID"),
+                        fl_environment("AWS_SECRET_ACCESS_KEY"),
+                        fl_environment("AWS_SESSION_TOKEN"), "the environment", error);
+    fl_profile settings = {0};
+    fl_status status = fl_profile_read(&settings, profile, error);
+    pthread_mutex_lock(&programs.lock);
+    if (status == FL_OK)
+        status = find_in_profile(&settings, profile, afresh, out, error);
+    pthread_mutex_unlock(&programs.lock);
+    fl_profile_free(&settings);
+    return status;
+}

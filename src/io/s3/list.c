@@ -1,0 +1,53 @@
+/* A folder of a bucket, a page of ListObjectsV2 at a time. */
+#include <string.h>
+
+#include "io/path.h"
+#include "io/s3/page.h"
+#include "io/s3/s3.h"
+
+typedef struct listing {
+    fl_remote *remote;
+    const char *folder, *prefix;
+    const fl_lister *lister;
+    fl_vector token; /* for the next page; empty for the first, and after the last */
+} listing;
+
+static fl_status list_page(listing *self, fl_error *error) {
+    fl_vector query = {0};
+    if (self->token.size > 0) {
+        fl_vector_print(&query, "continuation-token=");
+        fl_url_encode(&query, self->token.data, "-._~");
+        fl_vector_print(&query, "&");
+    }
+    fl_vector_print(&query, "delimiter=%%2F&encoding-type=url&list-type=2&%sprefix=",
+                    self->lister ? "" : "max-keys=2&");
+    fl_url_encode(&query, self->prefix, "-._~");
+    fl_response response = {0};
+    fl_status status = fl_vector_check(&query, error);
+    if (status == FL_OK)
+        status = fl_remote_get(self->remote, self->folder, query.data, (fl_request){0}, &response,
+                               error);
+    if (status == FL_OK)
+        status = fl_s3_page_read((fl_bytes){response.body->data, response.body->size}, self->prefix,
+                                 self->lister, &self->token, error);
+    fl_buffer_release(response.body);
+    fl_vector_free(&query);
+    return status;
+}
+
+fl_status fl_s3_list(fl_remote *remote, const char *folder, const fl_lister *lister,
+                     fl_error *error) {
+    fl_s3_path path;
+    FL_TRY(fl_s3_parse(folder, &path, error));
+    fl_vector prefix = {0};
+    size_t length = strlen(path.key);
+    fl_vector_print(&prefix, "%s%s", path.key,
+                    length > 0 && path.key[length - 1] != '/' ? "/" : "");
+    listing self = {remote, folder, prefix.size > 0 ? prefix.data : "", lister};
+    fl_status status = fl_vector_check(&prefix, error);
+    for (bool more = status == FL_OK; more; more = status == FL_OK && self.token.size > 0)
+        status = list_page(&self, error);
+    fl_vector_free(&self.token);
+    fl_vector_free(&prefix);
+    return status;
+}

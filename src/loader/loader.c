@@ -1,0 +1,310 @@
+#include "loader/loader.h"
+
+#include <stdlib.h>
+
+#include "base/input_limits.h"
+#include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
+#include "base/threads/fork.h"
+#include "loader/ranks.h"
+#include "order/state.h"
+
+/* A peek or two before training is usual. */
+enum { RESTARTS_TO_WARN_AT = 3 };
+
+void fl_loader_lock(fl_loader *loader) {
+    if (loader->generation != fl_process_generation()) {
+        /* The parent's engine has no threads here and may be in any state, so it is left alone. */
+        loader->generation = fl_process_generation();
+        pthread_mutex_init(&loader->lock, NULL);
+        loader->engine = NULL;
+        loader->engine_in_step = false;
+    }
+    pthread_mutex_lock(&loader->lock);
+}
+
+void fl_loader_unlock(fl_loader *loader) { pthread_mutex_unlock(&loader->lock); }
+
+fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind) {
+    if (loader->warned[kind])
+        return NULL;
+    loader->warned[kind] = true;
+    return &loader->warnings[kind];
+}
+
+bool fl_loader_next_warning(fl_loader *loader, fl_error *warning) {
+    fl_loader_lock(loader);
+    fl_vector *text = loader->warnings;
+    while (text < loader->warnings + FL_WARNING_COUNT && !text->data)
+        text++;
+    bool found = text < loader->warnings + FL_WARNING_COUNT;
+    if (found) {
+        fl_error_set(warning, FL_OK, "%s", (const char *)text->data);
+        fl_vector_free(text);
+    }
+    fl_loader_unlock(loader);
+    return found;
+}
+
+void fl_loader_pause(fl_loader *loader) {
+    if (loader->engine && !loader->closed)
+        fl_engine_pause(loader->engine);
+    loader->engine_in_step = false;
+}
+
+void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch) {
+    fl_epoch_release(loader->epoch);
+    loader->epoch = epoch;
+    loader->step = 0;
+    loader->restarts = 0;
+    loader->active = NULL;
+}
+
+void fl_loader_rewind(fl_loader *loader) {
+    if (loader->step == 0)
+        return;
+    loader->step = 0;
+    loader->engine_in_step = false;
+    bool suspicious =
+        ++loader->restarts == RESTARTS_TO_WARN_AT && loader->order.shuffle != FL_SHUFFLE_NONE;
+    fl_vector *warning = suspicious ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "epoch %lld has been left unfinished %d times, and each time starts "
+                        "again with the same rows; call set_epoch before each pass for new ones",
+                        (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
+}
+
+static fl_status jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
+                         fl_error *error) {
+    fl_epoch *epoch;
+    FL_TRY(fl_epoch_create(order, position, &epoch, error));
+    loader->order = *order;
+    fl_loader_move_to(loader, epoch);
+    fl_epoch_release(loader->latest);
+    loader->latest = fl_epoch_retain(epoch);
+    loader->latest_step = 0;
+    fl_loader_pause(loader);
+    return FL_OK;
+}
+
+static fl_status take_ranks(fl_loader *loader, const fl_ranks *ranks, fl_error *error) {
+    fl_rank_share share;
+    FL_TRY(fl_loader_share_out(loader, ranks, &share, error));
+    if (share.order.rank != loader->order.rank ||
+        share.order.world_size != loader->order.world_size) {
+        fl_position position = {0};
+        if (loader->epoch)
+            fl_epoch_position(loader->epoch, 0, &position);
+        FL_TRY(jump_to(loader, &share.order, &position, error));
+    }
+    loader->steps = share.steps;
+    loader->settings.pacing = share.pacing;
+    loader->settings.job.threads = share.pacing.threads;
+    if (loader->engine && !loader->closed) {
+        fl_engine_close(loader->engine);
+        fl_engine_release(loader->engine);
+        loader->engine = NULL;
+        loader->engine_in_step = false;
+    }
+    return FL_OK;
+}
+
+fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_error *error) {
+    fl_ranks ranks = loader->ranks;
+    FL_TRY(fl_ranks_find(&loader->options, &loader->framework, insist, &ranks, error));
+    if (ranks.rank != loader->order.rank || ranks.world_size != loader->order.world_size ||
+        ranks.on_machine != loader->ranks.on_machine)
+        FL_TRY(take_ranks(loader, &ranks, error));
+    loader->ranks = ranks;
+    return FL_OK;
+}
+
+fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, fl_ranks *out,
+                                 fl_error *error) {
+    if (framework)
+        FL_TRY(fl_ranks_check(framework, error));
+    fl_loader_lock(loader);
+    if (framework) {
+        loader->framework = *framework;
+        loader->framework.origin[sizeof framework->origin - 1] = '\0';
+    }
+    fl_status status = fl_loader_follow_ranks(loader, false, error);
+    if (status == FL_OK)
+        *out = loader->ranks;
+    fl_loader_unlock(loader);
+    return status;
+}
+
+/* A single pass without a monitor is part of a call that may have a watch of its own. */
+static fl_status prepare(fl_loader *loader, fl_error *error) {
+    if (loader->settings.single_pass && !loader->options.monitor.progress)
+        return fl_loader_prepare(loader, error);
+    fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
+    fl_status status = fl_loader_prepare(loader, error);
+    fl_watch_swap(before);
+    return status;
+}
+
+fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
+                                const fl_loader_extras *extras, fl_loader **out, fl_error *error) {
+    fl_loader *loader = calloc(1, sizeof *loader);
+    if (!loader) {
+        fl_loader_options given = FL_LOADER_OPTIONS;
+        if (fl_options_merge(&given, sizeof given, options, NULL) == FL_OK &&
+            given.allocator.destroy)
+            given.allocator.destroy(given.allocator.context);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    loader->generation = fl_process_generation();
+    pthread_mutex_init(&loader->lock, NULL);
+    loader->ranks = FL_ONLY_RANK;
+    fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
+    if (status == FL_OK)
+        status = fl_limits_read(error);
+    if (status == FL_OK)
+        status = fl_loader_follow_ranks(loader, false, error);
+    if (status == FL_OK)
+        status = prepare(loader, error);
+    if (status != FL_OK) {
+        fl_loader_release(loader);
+        return status;
+    }
+    *out = loader;
+    return FL_OK;
+}
+
+fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options, fl_loader **out,
+                           fl_error *error) {
+    fl_loader_extras extras = {.rows = dataset->rows, .allocator = &fl_system_allocator};
+    return fl_loader_create_with(dataset, options, &extras, out, error);
+}
+
+void fl_loader_close(fl_loader *loader) {
+    fl_loader_lock(loader);
+    fl_engine *engine = loader->closed ? NULL : loader->engine;
+    fl_packed *packed = loader->settings.job.packed;
+    loader->settings.job.packed = NULL;
+    loader->closed = true;
+    fl_loader_unlock(loader);
+    if (engine)
+        fl_engine_close(engine);
+    fl_packed_release(packed);
+}
+
+void fl_loader_release(fl_loader *loader) {
+    if (!loader || !fl_reference_drop(&loader->references))
+        return;
+    fl_loader_close(loader);
+    fl_engine_release(loader->engine);
+    fl_epoch_release(loader->epoch);
+    fl_epoch_release(loader->latest);
+    fl_plan_release(loader->settings.job.plan);
+    fl_lender_release(loader->settings.job.lender);
+    fl_stats_free(&loader->stats);
+    for (int i = 0; i < FL_WARNING_COUNT; i++)
+        fl_vector_free(&loader->warnings[i]);
+    pthread_mutex_destroy(&loader->lock);
+    free(loader);
+}
+
+bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {
+    const fl_plan *plan = loader->settings.job.plan;
+    int output = fl_schema_find(&plan->outputs, column);
+    if (output < 0 || !plan->deferrals[output].step)
+        return false;
+    *axis = plan->deferrals[output].axis;
+    *table = fl_column_get(&plan->deferrals[output].table, 0);
+    table->ndim = 2;
+    table->shape[1] = table->shape[2];
+    return true;
+}
+
+int64_t fl_loader_batches(fl_loader *loader) {
+    fl_loader_lock(loader);
+    int64_t steps = loader->steps;
+    fl_loader_unlock(loader);
+    return steps;
+}
+
+int64_t fl_loader_epoch(fl_loader *loader) {
+    fl_loader_lock(loader);
+    int64_t epoch = fl_epoch_number(loader->epoch);
+    fl_loader_unlock(loader);
+    return epoch;
+}
+
+uint64_t fl_loader_fingerprint(fl_loader *loader) {
+    const fl_job_settings *job = &loader->settings.job;
+    uint64_t hash = job->plan->dataset->fingerprint;
+    for (int i = 0; i < fl_schema_count(&job->plan->outputs); i++)
+        hash = fl_hash_text(hash, fl_schema_name(&job->plan->outputs, i));
+    fl_loader_lock(loader);
+    const fl_order *order = &loader->order;
+    int64_t facts[] = {order->shuffle,    (int64_t)order->seed, order->window,
+                       order->batch_size, order->world_size,    order->tail,
+                       job->valid_at,     job->replace_bad_rows};
+    fl_loader_unlock(loader);
+    return fl_hash_bytes(hash, facts, sizeof facts);
+}
+
+fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error) {
+    if (epoch < 0 || epoch > FL_HUGE_SIZE)
+        return FL_REFUSE(error, "there is no epoch %lld", (long long)epoch);
+    fl_loader_lock(loader);
+    fl_status status = FL_OK;
+    if (epoch != fl_epoch_number(loader->epoch))
+        status = jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
+    else if (!loader->active)
+        fl_loader_rewind(loader);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+static uint64_t identity_of(const fl_loader *loader) {
+    return loader->settings.job.plan->dataset->identity;
+}
+
+static fl_status write_state(const fl_loader *loader, int64_t consumed, char **json,
+                             fl_error *error) {
+    fl_position position;
+    if (consumed == FL_AUTO)
+        fl_epoch_position(loader->epoch, loader->step, &position);
+    else if (consumed >= 0 && consumed <= loader->latest_step)
+        fl_epoch_position(loader->latest, consumed, &position);
+    else
+        return FL_REFUSE(error,
+                         "consumed is %lld, but the latest iteration has handed over %lld batches",
+                         (long long)consumed, (long long)loader->latest_step);
+    return fl_state_write(&loader->order, identity_of(loader), &position, json, error);
+}
+
+fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_status status = write_state(loader, consumed, json, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_order order = loader->order;
+    fl_position position;
+    fl_status status =
+        fl_state_read(json, identity_of(loader), loader->options.shuffle == FL_SHUFFLE_AUTO, &order,
+                      &position, error);
+    if (status == FL_OK)
+        status = jump_to(loader, &order, &position, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_stats_view view = {.stats = &loader->stats, .pacing = &loader->settings.pacing};
+    if (loader->engine)
+        view.engine = fl_engine_describe(loader->engine);
+    fl_status status = fl_stats_write(&view, json, report, error);
+    fl_loader_unlock(loader);
+    return status;
+}

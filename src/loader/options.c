@@ -1,0 +1,130 @@
+/* From a loader's options to its plan and its order. */
+#include "base/numbers.h"
+#include "loader/loader.h"
+#include "loader/ranks.h"
+
+enum { MAX_THREADS = 1024 };
+
+static fl_status check_range(const char *name, int64_t value, int64_t low, int64_t high,
+                             fl_error *error) {
+    if (value < low || value > high)
+        return FL_REFUSE(error, "%s must be at %s %lld, not %lld", name,
+                         value < low ? "least" : "most", (long long)(value < low ? low : high),
+                         (long long)value);
+    return FL_OK;
+}
+
+static fl_status check_unless_auto(const char *name, int64_t value, int64_t low, int64_t high,
+                                   fl_error *error) {
+    return value == FL_AUTO ? FL_OK : check_range(name, value, low, high, error);
+}
+
+static fl_status check_options(const fl_loader_options *options, fl_error *error) {
+    FL_TRY(check_range("batch_size", options->batch_size, 1, INT32_MAX, error));
+    FL_TRY(check_range("shuffle", options->shuffle, FL_SHUFFLE_NONE, FL_SHUFFLE_LOCAL, error));
+    if ((options->rank == FL_AUTO) != (options->world_size == FL_AUTO))
+        return FL_REFUSE(error, "give both rank and world_size, or neither");
+    FL_TRY(check_unless_auto("world_size", options->world_size, 1, FL_MAX_RANKS, error));
+    FL_TRY(check_unless_auto("rank", options->rank, 0, options->world_size - 1, error));
+    FL_TRY(check_unless_auto("threads", options->threads, 1, MAX_THREADS, error));
+    FL_TRY(check_unless_auto("prefetch", options->prefetch, 1, 1 << 20, error));
+    FL_TRY(check_unless_auto("memory_limit", options->memory_limit, 0, FL_HUGE_SIZE, error));
+    FL_TRY(check_unless_auto("max_errors", options->max_errors, 0, INT64_MAX, error));
+    if (!(options->max_error_share >= 0 && options->max_error_share <= 1))
+        return FL_REFUSE(error, "max_errors must be a whole number or a share from 0 to 1, not %g",
+                         options->max_error_share);
+    if (options->drop_last && options->pad_last)
+        return FL_REFUSE(error, "drop_last and pad_last cannot both be set");
+    return FL_OK;
+}
+
+/* `valid` is not the dataset's, so it is kept out of the plan. */
+static fl_status list_columns(const fl_dataset *dataset, const fl_loader_options *options,
+                              fl_strings *names, int *valid_at, fl_error *error) {
+    bool marks_rows = options->pad_last || options->replace_bad_rows;
+    bool chosen = options->columns.items != NULL;
+    fl_names columns = chosen ? options->columns : fl_strings_view(&dataset->schema.names);
+    if (chosen && columns.count == 0)
+        return FL_REFUSE(error, "columns must name at least one column");
+    if (marks_rows && fl_schema_find(&dataset->schema, "valid") >= 0)
+        return FL_REFUSE(error, "pad_last and on_error=\"replace\" add a column \"valid\", but the "
+                                "dataset has one; rename it");
+    *valid_at = marks_rows && !chosen ? (int)columns.count : FL_NONE;
+    for (size_t i = 0; i < columns.count; i++) {
+        if (marks_rows && *valid_at == FL_NONE && strcmp(columns.items[i], "valid") == 0)
+            *valid_at = (int)i;
+        else
+            FL_TRY(fl_strings_add(names, columns.items[i], error));
+    }
+    return FL_OK;
+}
+
+static fl_status choose_plan(fl_job_settings *job, fl_dataset *dataset,
+                             const fl_loader_options *options, fl_error *error) {
+    fl_strings names = {0};
+    fl_status status = list_columns(dataset, options, &names, &job->valid_at, error);
+    if (status == FL_OK)
+        status = fl_plan_create(dataset, fl_strings_view(&names), options->defer_scaling,
+                                &job->plan, error);
+    fl_strings_free(&names);
+    return status;
+}
+
+static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras, fl_error *error) {
+    const fl_loader_options *options = &loader->options;
+    fl_plan *plan = loader->settings.job.plan;
+    if (extras->rows == 0 && !extras->single_pass)
+        return FL_REFUSE(error, "the dataset has no rows");
+    if (extras->filled)
+        plan->outline = (fl_outline){extras->rows, extras->rows, .share = 1};
+    else
+        FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
+    fl_order *order = &loader->order;
+    *order = (fl_order){
+        .outline = &plan->outline,
+        .first_row = extras->first_row,
+        .rows = extras->rows,
+        .shuffle = options->shuffle,
+        .seed = options->seed,
+        .batch_size = options->batch_size,
+        .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
+        .window = fl_outline_choose_window(&plan->outline, plan->dataset->row_bytes),
+    };
+    if (options->drop_last)
+        order->tail = FL_TAIL_DROP;
+    bool prefers_blocks = false;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        prefers_blocks |= fl_plan_route(plan, leaf)->source->prefers_blocks;
+    if (order->shuffle == FL_SHUFFLE_AUTO)
+        order->shuffle = prefers_blocks ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+    /* A look at a few rows is not worth an index. */
+    bool scatters = plan->dataset->scatters && order->rows > order->batch_size;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        fl_route *route = fl_plan_route(plan, leaf);
+        route->scattered =
+            order->shuffle == FL_SHUFFLE_GLOBAL || (scatters && !route->source->prefers_blocks);
+        route->has_relays =
+            order->shuffle == FL_SHUFFLE_NONE && route->source->class->relay && route->ranges > 0;
+    }
+    return FL_OK;
+}
+
+fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
+                              const fl_loader_options *options, const fl_loader_extras *extras,
+                              fl_error *error) {
+    loader->options = (fl_loader_options)FL_LOADER_OPTIONS;
+    FL_TRY(fl_options_merge(&loader->options, sizeof loader->options, options, error));
+    fl_engine_settings *settings = &loader->settings;
+    if (loader->options.allocator.allocate)
+        FL_TRY(fl_lender_create(&loader->options.allocator, &settings->job.lender, error));
+    FL_TRY(check_options(&loader->options, error));
+    FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
+    loader->options.columns = (fl_names){0};
+    FL_TRY(choose_order(loader, extras, error));
+    settings->job.keeps_nulls = extras->single_pass && !extras->filled;
+    settings->job.filled = extras->filled;
+    settings->job.replace_bad_rows = loader->options.replace_bad_rows;
+    settings->allocator = extras->allocator;
+    settings->single_pass = extras->single_pass;
+    return FL_OK;
+}

@@ -1,0 +1,104 @@
+/* What a loader does, and warns of, once it knows its ranks. */
+#include "base/numbers.h"
+#include "loader/loader.h"
+
+enum { FEWEST_BLOCKS_THAT_MIX = 8 };
+
+static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
+    fl_block_counts counts =
+        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+    if (!fl_shuffle_has_lanes(order->shuffle) ||
+        counts.blocks_in_window >= fl_min(FEWEST_BLOCKS_THAT_MIX, counts.blocks))
+        return;
+    fl_vector *warning = fl_loader_warn(loader, FL_WARNING_SMALL_WINDOW);
+    if (warning)
+        fl_vector_print(warning,
+                        "the shuffle window holds only %lld of the data's %lld blocks, so batches "
+                        "will be poorly mixed if the data is sorted; pass shuffle=\"global\" or "
+                        "write the data in smaller blocks",
+                        (long long)counts.blocks_in_window, (long long)counts.blocks);
+}
+
+static void warn_of_cache_misses(fl_loader *loader, const fl_order *order) {
+    bool rows_move = order->shuffle == FL_SHUFFLE_GLOBAL || order->shuffle == FL_SHUFFLE_WINDOW;
+    fl_vector *warning = rows_move && order->world_size > 1 && loader->settings.job.plan->has_cache
+                             ? fl_loader_warn(loader, FL_WARNING_CACHE_MISSES)
+                             : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "each of the %lld ranks has a cache of its own and gets other rows in each "
+                        "epoch, so each will make and keep them all; pass shuffle=\"local\"",
+                        (long long)order->world_size);
+}
+
+fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_share *share,
+                              fl_error *error) {
+    fl_order *order = &share->order;
+    *order = loader->order;
+    order->rank = ranks->rank;
+    order->world_size = ranks->world_size;
+    if (order->tail == FL_TAIL_DROP && order->rows < order->world_size * order->batch_size)
+        return FL_REFUSE(
+            error,
+            "drop_last=True would drop all %lld rows, since one step takes %lld; lower "
+            "batch_size or pass pad_last=True instead",
+            (long long)order->rows, (long long)(order->world_size * order->batch_size));
+    warn_of_small_window(loader, order);
+    warn_of_cache_misses(loader, order);
+    FL_TRY(fl_pacing_choose(&loader->options, loader->settings.job.plan, order, ranks->on_machine,
+                            &share->pacing, error));
+    return fl_order_steps(order, &share->steps, error);
+}
+
+static void warn_of_large_window(fl_loader *loader) {
+    const fl_order *order = &loader->order;
+    const fl_plan *plan = loader->settings.job.plan;
+    int64_t row_bytes = 0;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        row_bytes = fl_max(row_bytes, fl_plan_route(plan, leaf)->row_bytes);
+    fl_block_counts counts =
+        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+    int64_t bytes = fl_size_product(counts.rows_in_window, row_bytes);
+    fl_vector *warning =
+        fl_shuffle_has_lanes(order->shuffle) && bytes > loader->settings.pacing.blocks.memory
+            ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
+            : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "the shuffle window takes %s, but memory_limit leaves %s for it, so blocks "
+                        "will be read many times over; raise memory_limit",
+                        fl_format_size(bytes).text,
+                        fl_format_size(loader->settings.pacing.blocks.memory).text);
+}
+
+fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
+    const fl_plan *plan = loader->settings.job.plan;
+    const fl_pacing *pacing = &loader->settings.pacing;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_source *source = fl_plan_route(plan, leaf)->source;
+        if (source->class->warm_up)
+            FL_TRY(source->class->warm_up(source, error));
+    }
+    FL_TRY(fl_loader_pack(loader, error));
+    warn_of_large_window(loader);
+    for (int64_t leaf = 0; !loader->settings.job.packed && leaf < plan->dataset->leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        const fl_source *source = route->source;
+        if (!route->scattered)
+            continue;
+        fl_vector *warning = route->resident_bytes > pacing->blocks.memory
+                                 ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
+                                 : NULL;
+        if (warning)
+            fl_vector_print(warning,
+                            "a global shuffle of this data needs %s of it in memory, or it reads a "
+                            "block for each row; pass shuffle=\"window\" or raise memory_limit",
+                            fl_format_size(route->resident_bytes).text);
+        int64_t threads = fl_clamp(pacing->memory / fl_max(route->largest_block, 1), 1,
+                                   source->is_remote ? 16 : pacing->threads + 1);
+        for (int i = 0; source->class->prepare && i < route->ranges; i++)
+            FL_TRY(source->class->prepare(source, route->read_columns[i], threads, pacing->memory,
+                                          error));
+    }
+    return FL_OK;
+}

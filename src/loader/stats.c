@@ -1,0 +1,213 @@
+#include "loader/stats.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/numbers.h"
+
+/* The trainer is the bottleneck if it spends less than this share of its time waiting. */
+#define NEGLIGIBLE_WAIT 0.05
+
+enum { ROWS_IN_REPORT = 5 };
+
+static const char *const stage_names[FL_STAGE_COUNT] = {"read", "decode", "transform", "python"};
+
+/* Sixteen buckets to each power of two, so a percentile is right to 3%. */
+static int bucket_of(int64_t wait) {
+    if (wait < 16)
+        return (int)fl_max(wait, 0);
+    int top = 63 - __builtin_clzll((uint64_t)wait);
+    return (top - 3) * 16 + (int)(wait >> (top - 4) & 15);
+}
+
+static int64_t middle_of(int bucket) {
+    return bucket < 16 ? bucket
+                       : (INT64_C(33) + INT64_C(2) * (bucket % 16)) << (bucket / 16 - 1) >> 1;
+}
+
+static void list_bad_row(fl_stats *stats, const fl_error *failure) {
+    size_t count = FL_VECTOR_COUNT(&stats->bad_rows, int64_t);
+    for (size_t i = 0; i < count; i++)
+        if (((const int64_t *)stats->bad_rows.data)[i] == failure->row)
+            return;
+    fl_vector message = {0};
+    fl_vector_add_printable(&message, failure->message);
+    if (count < FL_MAX_LISTED_ROWS && !message.failed &&
+        fl_strings_add(&stats->bad_row_messages, message.data, NULL) == FL_OK)
+        fl_vector_add(&stats->bad_rows, &failure->row, sizeof failure->row);
+    fl_vector_free(&message);
+}
+
+void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elapsed) {
+    if (stats->batches++ == 0)
+        stats->first_wait = wait;
+    stats->elapsed += elapsed;
+    stats->total_wait += wait;
+    stats->longest_wait = fl_max(stats->longest_wait, wait);
+    stats->waits[bucket_of(wait)]++;
+    fl_totals_add(&stats->totals, &job->totals);
+    int64_t rows = fl_epoch_real_rows(job->epoch, job->step);
+    stats->rows += rows;
+    for (const fl_row *row = job->rows; row && row < job->rows + rows; row++) {
+        if (!row->replaced)
+            continue;
+        stats->rows_replaced++;
+        list_bad_row(stats, row->replaced);
+    }
+}
+
+void fl_stats_free(fl_stats *stats) {
+    fl_vector_free(&stats->bad_rows);
+    fl_strings_free(&stats->bad_row_messages);
+}
+
+static double seconds(int64_t time) { return (double)time / FL_SECOND; }
+
+static double per_second(const fl_stats *stats, double amount) {
+    return stats->elapsed > 0 ? amount / seconds(stats->elapsed) : 0;
+}
+
+static double mib_per_second(const fl_stats *stats) {
+    return per_second(stats, (double)stats->totals.bytes_read / FL_MIB);
+}
+
+static double wait_percentile(const fl_stats *stats, int64_t percent) {
+    int64_t left = fl_divide_up(stats->batches * percent, 100);
+    int bucket = 0;
+    while ((left -= stats->waits[bucket]) > 0)
+        bucket++;
+    return seconds(fl_min(middle_of(bucket), stats->longest_wait));
+}
+
+typedef struct verdict {
+    const char *bottleneck, *advice;
+} verdict;
+
+static verdict judge(const fl_stats_view *view) {
+    static const verdict verdicts[FL_CAUSE_COUNT] = {
+        {"storage", "The bottleneck is storage: move the files to faster or nearer storage, or "
+                    "raise threads, which also keeps more reads in flight."},
+        {"decode", "The bottleneck is decode: give this rank more CPUs and threads, or store "
+                   "smaller images."},
+        {"python", "The bottleneck is Python: use built-in steps or map_batches, or raise "
+                   "concurrency if the function releases the GIL."},
+        {"decode", "The bottleneck is decode, held back by memory: raise memory_limit or lower "
+                   "batch_size."},
+    };
+    const fl_stats *stats = view->stats;
+    if (stats->batches == 0)
+        return (verdict){"none", "No batch has been handed over yet."};
+    /* The first batch is always waited for. */
+    if ((double)(stats->total_wait - stats->first_wait) <
+        NEGLIGIBLE_WAIT * (double)(stats->elapsed - stats->first_wait))
+        return (verdict){"trainer",
+                         "The bottleneck is the trainer: batches are ready when it asks, "
+                         "so nothing in the loader needs to change."};
+    int worst = FL_CAUSE_DECODE;
+    for (int cause = 0; cause < FL_CAUSE_COUNT; cause++)
+        if (view->engine.blame[cause] > view->engine.blame[worst])
+            worst = cause;
+    return verdicts[worst];
+}
+
+static json_t *list_bad_rows(const fl_stats *stats) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&stats->bad_rows, int64_t); i++) {
+        json_t *item =
+            json_pack("{s:I, s:s}", "row", (json_int_t)((int64_t *)stats->bad_rows.data)[i],
+                      "error", fl_strings_view(&stats->bad_row_messages).items[i]);
+        if (json_array_append_new(list, item) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+static char *write_json(const fl_stats_view *view) {
+    const fl_stats *stats = view->stats;
+    const int64_t *times = stats->totals.times;
+    verdict verdict = judge(view);
+    // clang-format off
+    json_t *root = json_pack(
+        "{s:I, s:I, s:I, s:I, s:{s:I, s:I}, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
+        " s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
+        "batches", (json_int_t)stats->batches,
+        "rows", (json_int_t)stats->rows,
+        "bytes_read", (json_int_t)stats->totals.bytes_read,
+        "frames_decoded", (json_int_t)stats->totals.frames_decoded,
+        "jpeg_indexes",
+            "found", (json_int_t)stats->totals.indexes_found,
+            "built", (json_int_t)stats->totals.indexes_built,
+        "seconds", seconds(stats->elapsed),
+        "rows_per_second", per_second(stats, (double)stats->rows),
+        "bytes_per_second", per_second(stats, (double)stats->totals.bytes_read),
+        "first_batch_seconds", seconds(stats->first_wait),
+        "wait_seconds",
+            "p50", wait_percentile(stats, 50),
+            "p95", wait_percentile(stats, 95),
+            "max", seconds(stats->longest_wait),
+            "total", seconds(stats->total_wait),
+        "stage_seconds",
+            stage_names[FL_STAGE_READ], seconds(times[FL_STAGE_READ]),
+            stage_names[FL_STAGE_DECODE], seconds(times[FL_STAGE_DECODE]),
+            stage_names[FL_STAGE_TRANSFORM], seconds(times[FL_STAGE_TRANSFORM]),
+            stage_names[FL_STAGE_CALLBACK], seconds(times[FL_STAGE_CALLBACK]),
+        "threads", (json_int_t)view->pacing->threads,
+        "prefetch", (json_int_t)view->pacing->batches,
+        "memory_bytes", (json_int_t)view->engine.memory,
+        "peak_memory_bytes", (json_int_t)view->engine.peak_memory,
+        "memory_limit_bytes", (json_int_t)view->pacing->memory,
+        "rows_replaced", (json_int_t)stats->rows_replaced,
+        "bad_rows", list_bad_rows(stats),
+        "bottleneck", verdict.bottleneck,
+        "advice", verdict.advice);
+    // clang-format on
+    char *text = fl_json_write(root, JSON_REAL_PRECISION(9));
+    json_decref(root);
+    return text;
+}
+
+static void write_report(const fl_stats_view *view, fl_vector *out) {
+    const fl_stats *stats = view->stats;
+    fl_vector_print(out, "Delivered    %lld rows in %lld batches, in %.2f s\n",
+                    (long long)stats->rows, (long long)stats->batches, seconds(stats->elapsed));
+    fl_vector_print(out, "Throughput   %.0f rows/s, %.1f MiB/s read\n",
+                    per_second(stats, (double)stats->rows), mib_per_second(stats));
+    fl_vector_print(out, "First batch  %.3f s\n", seconds(stats->first_wait));
+    fl_vector_print(out, "Wait         p50 %.1f ms, p95 %.1f ms, max %.1f ms, total %.2f s\n",
+                    1e3 * wait_percentile(stats, 50), 1e3 * wait_percentile(stats, 95),
+                    1e3 * seconds(stats->longest_wait), seconds(stats->total_wait));
+    fl_vector_print(out, "Per row     ");
+    for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
+        fl_vector_print(out, "%s %s %.3f ms", stage > 0 ? "," : "", stage_names[stage],
+                        1e3 * seconds(stats->totals.times[stage]) / (double)fl_max(stats->rows, 1));
+    fl_vector_print(out, "\nMemory       peak %s of %s, with threads=%lld and prefetch=%lld\n",
+                    fl_format_size(view->engine.peak_memory).text,
+                    fl_format_size(view->pacing->memory).text, (long long)view->pacing->threads,
+                    (long long)view->pacing->batches);
+    fl_vector_print(out, "Replaced     %lld rows\n", (long long)stats->rows_replaced);
+    fl_names messages = fl_strings_view(&stats->bad_row_messages);
+    for (size_t i = 0; i < messages.count && i < ROWS_IN_REPORT; i++)
+        fl_vector_print(out, "             %s\n", messages.items[i]);
+    if (messages.count > ROWS_IN_REPORT)
+        fl_vector_print(out, "             and more, under bad_rows\n");
+    fl_vector_print(out, "%s", judge(view).advice);
+}
+
+fl_status fl_stats_write(const fl_stats_view *view, char **json, char **report, fl_error *error) {
+    char *data = write_json(view);
+    fl_vector text = {0};
+    if (report)
+        write_report(view, &text);
+    if (!data || text.failed) {
+        free(data);
+        fl_vector_free(&text);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    *json = data;
+    if (report)
+        *report = text.data;
+    return FL_OK;
+}

@@ -1,0 +1,127 @@
+/* Adds a callback to a dataset. Its columns are learnt by trying it on rows from all over the
+ * dataset, so that the schema is known, and mistakes show, when the pipeline is built. */
+#include "base/numbers.h"
+#include "loader/loader.h"
+#include "order/split.h"
+#include "steps/general/callback.h"
+
+enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };
+
+static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback *callback,
+                           fl_batch **out, fl_error *error) {
+    fl_iterator *iterator;
+    FL_TRY(fl_dataset_scan(dataset, rows.start, rows.length, rows.length, NULL, &iterator, error));
+    fl_status status = FL_PENDING;
+    while (status == FL_PENDING)
+        status = callback->interrupted && callback->interrupted(callback->context)
+                     ? FL_FAIL(error, FL_ERROR_CANCELLED, "the call was interrupted")
+                     : fl_iterator_next(iterator, POLL_MS, out, error);
+    fl_iterator_release(iterator);
+    return status;
+}
+
+/* `inputs` is NULL if the callback reads nothing. */
+static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, fl_span span,
+                              fl_batch **out, fl_error *error) {
+    int64_t rows[ROWS_IN_SAMPLE_BATCH], blamed;
+    uint64_t keys[ROWS_IN_SAMPLE_BATCH];
+    for (int64_t i = 0; i < ROWS_IN_SAMPLE_BATCH; i++) {
+        rows[i] = span.start + i;
+        keys[i] = fl_hash(0, (uint64_t)rows[i]);
+    }
+    fl_batch *input = NULL, *output = NULL;
+    fl_status status = inputs ? read_rows(inputs, span, &step->callback, &input, error)
+                              : fl_batch_create(span.length, &input, error);
+    if (status == FL_OK)
+        status = fl_batch_create(span.length, &output, error);
+    if (status == FL_OK) {
+        status = fl_callback_invoke(step, &(fl_call){input, output, rows, keys, 0}, &blamed, error);
+        if (status != FL_OK)
+            fl_error_prefix(error, "row %lld", (long long)span.start);
+    }
+    fl_batch_release(input);
+    if (status == FL_OK)
+        *out = output;
+    else
+        fl_batch_release(output);
+    return status;
+}
+
+/* Samples that fail are passed over, as long as one works: the loader deals with bad rows. */
+static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64_t rows,
+                               fl_names uneven, fl_error *error) {
+    if (rows == 0)
+        return FL_REFUSE(error, "there is no row to learn the columns of %s from",
+                         step->callback.name);
+    int64_t each = step->callback.per_batch ? ROWS_IN_SAMPLE_BATCH : 1;
+    int64_t tries = fl_clamp(rows / each, 1, SAMPLE_ROWS / each);
+    fl_batch *samples[SAMPLE_ROWS];
+    size_t count = 0;
+    fl_error failure = {0}, latest;
+    bool stopped = false;
+    for (int64_t i = 0; i < tries && !stopped; i++) {
+        fl_span span = {fl_split_part(rows, tries, i).start, fl_min(each, rows)};
+        fl_status status = try_callback(step, inputs, span, &samples[count], &latest);
+        count += status == FL_OK;
+        stopped =
+            status == FL_ERROR_CANCELLED || status == FL_ERROR_MEMORY || status == FL_ERROR_IO;
+        if (stopped || (status != FL_OK && i == 0))
+            failure = latest;
+    }
+    if (count == 0 || stopped) {
+        fl_error_copy(error, &failure);
+    } else {
+        failure.status = fl_batch_infer_schema((const fl_batch *const *)samples, count, uneven,
+                                               &step->base.results, error);
+        if (failure.status == FL_OK && fl_schema_count(&step->base.results) == 0)
+            failure.status = FL_REFUSE(error, "it gave no columns");
+        if (failure.status != FL_OK)
+            fl_error_prefix(error, "%s", step->callback.name);
+    }
+    while (count > 0)
+        fl_batch_release(samples[--count]);
+    return failure.status;
+}
+
+static fl_status add_step(fl_dataset *dataset, fl_callback_step *step, const fl_callback *callback,
+                          fl_dataset **out, fl_error *error) {
+    fl_names reads =
+        callback->columns.items ? callback->columns : fl_strings_view(&dataset->schema.names);
+    FL_TRY(fl_strings_add_all(&step->reads, reads, error));
+    fl_dataset *inputs = NULL;
+    if (reads.count > 0)
+        FL_TRY(fl_dataset_select(dataset, reads, &inputs, error));
+    fl_status status = learn_results(step, inputs, dataset->rows, callback->uneven, error);
+    fl_dataset_release(inputs);
+    return status == FL_OK ? fl_dataset_apply(dataset, &step->base, reads, NULL, out, error)
+                           : status;
+}
+
+/* Over `dataset` or, if that is NULL, over so many rows without columns. */
+static fl_status add_callback(fl_dataset *dataset, int64_t rows, const fl_callback *given,
+                              fl_dataset **out, fl_error *error) {
+    fl_callback callback = FL_CALLBACK_OPTIONS;
+    FL_TRY(fl_options_merge(&callback, sizeof callback, given, error));
+    fl_callback_step *step;
+    FL_TRY(fl_callback_step_create(&callback, &step, error));
+    fl_source *counter;
+    fl_dataset *bare = NULL;
+    fl_status status = dataset ? FL_OK : fl_counter_open(rows, &counter, error);
+    if (status == FL_OK && !dataset)
+        status = fl_dataset_from_source(counter, &bare, error);
+    if (status == FL_OK)
+        status = add_step(dataset ? dataset : bare, step, &callback, out, error);
+    fl_dataset_release(bare);
+    fl_step_release(&step->base);
+    return status;
+}
+
+fl_status fl_dataset_map(fl_dataset *dataset, const fl_callback *callback, fl_dataset **out,
+                         fl_error *error) {
+    return add_callback(dataset, 0, callback, out, error);
+}
+
+fl_status fl_from_callback(int64_t rows, const fl_callback *callback, fl_dataset **out,
+                           fl_error *error) {
+    return add_callback(NULL, rows, callback, out, error);
+}

@@ -1,0 +1,179 @@
+/* Turns the steps above one leaf into that leaf's operations. */
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "plan/plan.h"
+#include "steps/image/image_step.h"
+
+/* Copying more than this for a row takes about as long as scheduling a task. */
+#define HEAVY_ROW_BYTES (16 * FL_KIB)
+
+bool fl_plan_binds(const fl_plan *plan, fl_bindings bindings, int variable) {
+    for (int i = 0; i < bindings.count; i++)
+        if (fl_plan_bound(plan, bindings, i) == variable)
+            return true;
+    return false;
+}
+
+static bool is_output(const fl_plan *plan, int variable) {
+    return variable < fl_schema_count(&plan->outputs);
+}
+
+static bool paints(const fl_plan *plan, const fl_operation *operation) {
+    const fl_step_class *class = fl_operation_step(operation)->class;
+    if (class != &fl_random_erasing_class)
+        return class->run == fl_run_image_steps || class->heads_chain;
+    return !fl_dtype_is_float(
+        fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype);
+}
+
+bool fl_operation_decodes_image(const fl_plan *plan, const fl_operation *operation) {
+    return fl_operation_step(operation)->class->fold &&
+           fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype ==
+               FL_BYTES;
+}
+
+/* The image operation that can do this step in the same pass: the one that makes its input, if
+ * nothing else wants that. */
+static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
+                               const fl_pending_step *step, const fl_pending_step *steps,
+                               int count) {
+    const fl_step_class *class = step->placed.step->class;
+    if (!class->fold)
+        return NULL;
+    int input = fl_plan_bound(plan, step->operation.inputs, 0);
+    if (is_output(plan, input) ||
+        (class->folds && !class->folds(step->placed.step, &fl_plan_variable(plan, input)->type)))
+        return NULL;
+    for (const fl_pending_step *other = steps; other < steps + count; other++)
+        if (other != step && fl_plan_binds(plan, other->operation.inputs, input))
+            return NULL;
+    for (int i = 0; i < fl_route_length(route); i++) {
+        fl_operation *maker = fl_route_operation(route, i);
+        if (fl_plan_binds(plan, maker->outputs, input))
+            return paints(plan, maker) && fl_plan_bound(plan, maker->outputs, 0) == input ? maker
+                                                                                          : NULL;
+    }
+    return NULL;
+}
+
+/* The bindings may be another route's too, so they are copied. */
+static void replace_first_output(fl_plan *plan, fl_operation *operation, int variable) {
+    fl_bindings before = operation->outputs;
+    operation->outputs = (fl_bindings){0};
+    for (int i = 0; i < before.count; i++)
+        fl_plan_bind(plan, &operation->outputs, i == 0 ? variable : fl_plan_bound(plan, before, i));
+}
+
+static fl_status add_operations(fl_plan *plan, fl_route *route, const fl_pending_step *steps,
+                                int count, fl_error *error) {
+    for (int i = count - 1; i >= 0; i--) {
+        fl_operation *operation = find_fold(plan, route, &steps[i], steps, count);
+        if (operation) {
+            replace_first_output(plan, operation,
+                                 fl_plan_bound(plan, steps[i].operation.outputs, 0));
+            FL_TRY(fl_vector_check(&plan->bindings, error));
+        } else {
+            fl_vector_add(&route->operations, &steps[i].operation, sizeof *operation);
+            FL_TRY(fl_vector_check(&route->operations, error));
+            operation = fl_route_operation(route, fl_route_length(route) - 1);
+        }
+        fl_vector_add(&operation->chain, &steps[i].placed, sizeof steps[i].placed);
+        FL_TRY(fl_vector_check(&operation->chain, error));
+    }
+    return FL_OK;
+}
+
+static void mark_written(const fl_plan *plan, fl_route *route, fl_bindings written) {
+    for (int i = 0; i < written.count; i++) {
+        if (fl_plan_bound(plan, written, i) == FL_NONE)
+            continue;
+        fl_variable *variable = fl_plan_variable(plan, fl_plan_bound(plan, written, i));
+        variable->used = true;
+        route->is_heavy |= fl_type_is_fixed(&variable->type) &&
+                           fl_column_row_cost(&variable->type, true) > HEAVY_ROW_BYTES;
+    }
+}
+
+static void list_expired(fl_plan *plan, const fl_route *route, int index) {
+    fl_operation *operation = fl_route_operation(route, index);
+    for (int i = 0; i < operation->inputs.count; i++) {
+        int variable = fl_plan_bound(plan, operation->inputs, i);
+        /* Clearing a row of a dense column frees nothing. */
+        bool needed = is_output(plan, variable) || fl_plan_variable(plan, variable)->dense;
+        for (int later = index + 1; !needed && later < fl_route_length(route); later++)
+            needed |= fl_plan_binds(plan, fl_route_operation(route, later)->inputs, variable);
+        if (!needed)
+            fl_plan_bind(plan, &operation->expired, variable);
+    }
+}
+
+static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
+    const fl_source *source = route->source;
+    route->read_columns = calloc((size_t)route->columns.count + 1, sizeof *route->read_columns);
+    if (!route->read_columns)
+        return FL_OUT_OF_MEMORY(error);
+    bool is_all_in_blocks = true;
+    for (int i = 0; source->class->is_read && i < route->columns.count; i++) {
+        if (fl_plan_bound(plan, route->columns, i) == FL_NONE || !source->class->is_read(source, i))
+            continue;
+        route->read_columns[route->ranges++] = i;
+        fl_column_cost cost = source->costs ? source->costs[i] : (fl_column_cost){0};
+        route->row_bytes = fl_min(route->row_bytes + cost.row_bytes, FL_HUGE_SIZE);
+        is_all_in_blocks &= cost.resident_bytes > 0;
+        route->largest_block = fl_max(route->largest_block, cost.largest_block);
+        route->resident_bytes = fl_max(route->resident_bytes, cost.resident_bytes);
+    }
+    plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
+    plan->is_remote |= route->ranges > 0 && source->is_remote;
+    route->is_heavy =
+        route->ranges > 0 && (source->block_starts.size == 0 || route->row_bytes > HEAVY_ROW_BYTES);
+    int64_t stretches = (int64_t)FL_VECTOR_COUNT(&source->stretch_starts, int64_t);
+    route->goes_by_stretch = route->ranges > 0 && stretches > 0 && is_all_in_blocks;
+    plan->most_stretches = fl_max(plan->most_stretches, route->goes_by_stretch ? stretches : 1);
+    return FL_OK;
+}
+
+static void find_views(const fl_plan *plan, fl_route *route) {
+    for (int i = 0; i < fl_route_length(route); i++) {
+        fl_operation *view = fl_route_operation(route, i);
+        for (int j = 0; j < i && fl_operation_decodes_image(plan, view); j++) {
+            fl_operation *other = fl_route_operation(route, j);
+            if (fl_operation_decodes_image(plan, other) &&
+                fl_plan_bound(plan, other->inputs, 0) == fl_plan_bound(plan, view->inputs, 0))
+                route->has_views = other->is_view = view->is_view = true;
+        }
+    }
+}
+
+fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
+                            const fl_pending_step *steps, int count, fl_error *error) {
+    fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns},
+                  sizeof(fl_route));
+    FL_TRY(fl_vector_check(&plan->routes, error));
+    fl_route *route = fl_plan_route(plan, (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route) - 1);
+    FL_TRY(plan_reads(plan, route, error));
+    mark_written(plan, route, columns);
+
+    FL_TRY(add_operations(plan, route, steps, count, error));
+    for (int i = fl_route_length(route) - 1; i >= 0; i--) {
+        fl_operation *operation = fl_route_operation(route, i);
+        operation->is_frozen = route->has_cache;
+        route->has_cache |= fl_operation_step(operation)->class == &fl_cache_class;
+    }
+    plan->has_cache |= route->has_cache;
+    find_views(plan, route);
+    for (int i = 0; i < fl_route_length(route); i++) {
+        const fl_operation *operation = fl_route_operation(route, i);
+        if (fl_operation_reads(operation)) {
+            route->starts_light |= !route->is_heavy;
+            route->is_heavy = plan->is_remote = true;
+            plan->most_ranges = (int)fl_max(plan->most_ranges, 1);
+        }
+        mark_written(plan, route, operation->outputs);
+        list_expired(plan, route, i);
+        route->is_heavy |= paints(plan, operation);
+        route->has_row_callback |= operation->callback != FL_NONE && operation->barrier == FL_NONE;
+    }
+    return fl_vector_check(&plan->bindings, error);
+}

@@ -1,0 +1,174 @@
+/* Turns folders, files and patterns into a listing. Whatever looks like data and is left out is
+ * warned about: a missing row must not be silent. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/threads/cancel_scope.h"
+#include "io/find/glob.h"
+#include "sources/folders/internal.h"
+
+typedef struct builder {
+    fl_listing *listing;
+    const fl_file_kind *kind;
+    fl_walk_options walk;
+    fl_strings class_folders; /* the empty ones too */
+    fl_cases lookalikes, loose_files;
+    int64_t rows_before, lookalikes_before; /* the path in hand */
+} builder;
+
+void fl_cases_add(fl_cases *cases, const char *folder, const char *name) {
+    if (cases->count++ > 0)
+        return;
+    char *path = fl_path_join(folder, name);
+    strncat(cases->example, path ? path : name, sizeof cases->example - 1);
+    free(path);
+}
+
+void fl_cases_warn(const fl_cases *cases, const char *what, const char *why) {
+    if (cases->count > 0)
+        fl_warn("%s (%lld in all, such as %s): %s", what, (long long)cases->count, cases->example,
+                why);
+}
+
+/* The last `relative` bytes of the path are the part that travels with the data. */
+static void add_folder(fl_listing *listing, const char *path, size_t relative, int64_t label) {
+    size_t start = listing->text.size, length = strlen(path);
+    fl_listed_folder folder = {(int64_t)start, (int64_t)(start + length - relative), label};
+    fl_vector_add(&listing->text, path, length + 1);
+    fl_vector_add(&listing->folders, &folder, sizeof folder);
+}
+
+static void add_to_last_folder(fl_listing *listing, const char *name, int64_t size,
+                               uint32_t version) {
+    int64_t folder = fl_listing_folder_count(listing) - 1;
+    if (listing->text.failed || listing->folders.failed)
+        return;
+    bool is_remote =
+        fl_path_is_remote(fl_listing_text(listing, fl_listing_folder(listing, folder)->path));
+    fl_listed_file file = {(int32_t)folder, is_remote ? version : 0, (int64_t)listing->text.size,
+                           size};
+    fl_vector_add(&listing->text, name, strlen(name) + 1);
+    fl_vector_add(&listing->files, &file, sizeof file);
+}
+
+static fl_status check_memory(const fl_listing *listing, fl_error *error) {
+    bool failed = listing->text.failed || listing->folders.failed || listing->files.failed;
+    return failed ? FL_OUT_OF_MEMORY(error) : FL_OK;
+}
+
+static size_t file_count(const fl_walked_folder *folder) {
+    return FL_VECTOR_COUNT(&folder->files, fl_walked_file);
+}
+
+static fl_status add_walked_folder(builder *builder, const char *root,
+                                   const fl_walked_folder *folder, bool has_classes,
+                                   fl_error *error) {
+    bool is_root = folder->path[0] == '\0';
+    if (has_classes && !is_root && !strchr(folder->path, '/'))
+        FL_TRY(fl_strings_add(&builder->class_folders, folder->path, error));
+    char *path = fl_path_join(root, folder->path);
+    if (!path)
+        return FL_OUT_OF_MEMORY(error);
+    bool added = false;
+    for (size_t i = 0; i < file_count(folder); i++) {
+        const char *name = fl_walked_name(folder, i);
+        if (!builder->kind->is_listed(name)) {
+            fl_cases_add(&builder->lookalikes, path, name);
+        } else if (is_root && has_classes) {
+            fl_cases_add(&builder->loose_files, path, name);
+        } else {
+            if (!added)
+                add_folder(builder->listing, path, strlen(folder->path),
+                           has_classes ? FL_CLASS_FOLDER : FL_FLAT_FOLDER);
+            added = true;
+            const fl_walked_file *file = (const fl_walked_file *)folder->files.data + i;
+            add_to_last_folder(builder->listing, name, file->size, file->version);
+        }
+    }
+    free(path);
+    return check_memory(builder->listing, error);
+}
+
+static bool holds_any(const fl_walked_folder *folder, const fl_file_kind *kind) {
+    for (size_t i = 0; i < file_count(folder); i++)
+        if (kind->is_listed(fl_walked_name(folder, i)))
+            return true;
+    return false;
+}
+
+static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
+    fl_vector walked = {0};
+    fl_status status = fl_walk(builder->listing->store, root, &builder->walk, &walked, error);
+    const fl_walked_folder *folders = walked.data;
+    size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
+    bool has_classes = false;
+    for (size_t i = 1; i < count; i++)
+        has_classes |= holds_any(&folders[i], builder->kind);
+    for (size_t i = 0; i < count && status == FL_OK; i++)
+        status = add_walked_folder(builder, root, &folders[i], has_classes, error);
+    fl_walked_free(&walked);
+    return status;
+}
+
+static fl_status add_single_file(fl_listing *listing, const char *path, const fl_entry *entry,
+                                 fl_error *error) {
+    const char *name = (const char *)memrchr(path, '/', fl_path_length(path)) + 1;
+    char *parent = strndup(path, name - path > 1 ? (size_t)(name - path - 1) : 1);
+    if (!parent)
+        return FL_OUT_OF_MEMORY(error);
+    int64_t count = fl_listing_folder_count(listing);
+    const fl_listed_folder *last = count > 0 ? fl_listing_folder(listing, count - 1) : NULL;
+    if (!last || last->label != FL_PARENT_OF_FILE ||
+        strcmp(fl_listing_text(listing, last->path), parent) != 0)
+        add_folder(listing, parent, strlen(fl_path_name(parent)), FL_PARENT_OF_FILE);
+    free(parent);
+    add_to_last_folder(listing, name, entry->size, entry->version);
+    return check_memory(listing, error);
+}
+
+static fl_status add_found(void *context, const char *path, const fl_entry *entry,
+                           fl_error *error) {
+    builder *self = context;
+    return entry->is_folder ? add_tree(self, path, error)
+                            : add_single_file(self->listing, path, entry, error);
+}
+
+static fl_status check_found(void *context, const char *typed, fl_error *error) {
+    builder *self = context;
+    bool any = fl_listing_rows(self->listing) > self->rows_before;
+    bool any_alike = self->lookalikes.count > self->lookalikes_before;
+    self->rows_before = fl_listing_rows(self->listing);
+    self->lookalikes_before = self->lookalikes.count;
+    if (any)
+        return FL_OK;
+    fl_error_set(error, FL_ERROR_NOT_FOUND, "%s: there are no %s in it", typed, self->kind->plural);
+    if (any_alike)
+        fl_error_append(error, " with a usual extension; name files such as %s with a pattern",
+                        self->lookalikes.example);
+    return FL_ERROR_NOT_FOUND;
+}
+
+static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_error *error) {
+    const fl_file_kind *kind = builder->kind;
+    fl_finder finder = {
+        builder->listing->store, kind->plural, kind->is_related, add_found, check_found, builder};
+    FL_TRY(fl_find(&finder, paths, error));
+    FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
+    fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",
+                  "name them with a pattern to read them");
+    fl_cases_warn(&builder->loose_files, "files beside the class folders were left out",
+                  "they have no class");
+    return FL_OK;
+}
+
+fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
+                           fl_names classes, fl_error *error) {
+    builder builder = {.listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX}};
+    fl_status status = build(&builder, paths, classes, error);
+    fl_strings_free(&builder.class_folders);
+    fl_vector_trim(&listing->text);
+    fl_vector_trim(&listing->folders);
+    fl_vector_trim(&listing->files);
+    return status;
+}

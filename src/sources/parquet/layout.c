@@ -1,0 +1,185 @@
+/* What follows from a Parquet source's parts, whether they were just found or have been loaded. */
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/numbers.h"
+#include "sources/files/partitions.h"
+#include "sources/parquet/internal.h"
+
+/* From this size on, a value is worth a read of its own, and its entry is 3% of it or less. */
+#define LARGE_VALUE FL_KIB
+/* The other columns stay in memory during a global shuffle. A constant, as the order must not
+ * depend on the machine. */
+#define MOST_RESIDENT FL_GIB
+
+static bool is_size(int64_t size) { return size >= 0 && size <= FL_HUGE_SIZE; }
+
+static bool is_sound(const fl_parquet_source *self, const fl_parquet_part *part,
+                     const fl_type *type) {
+    const fl_parquet_segment *segment = &part->segment;
+    const fl_parquet_leaf *leaf = &part->leaf;
+    bool is_number = fl_dtype_is_number(type->dtype), is_list = leaf->item_level > 0;
+    bool suits = leaf->is_typeless ||
+                 (is_number ? fl_dtype_is_number((fl_dtype)leaf->dtype)
+                            : leaf->dtype == (int32_t)type->dtype && is_list == (type->ndim > 0));
+    return suits && part->file >= 0 && part->file < fl_files_count(&self->files) &&
+           fl_parquet_leaf_is_sound(leaf) && is_size(segment->offset) && is_size(segment->length) &&
+           is_size(segment->unpacked_length) && is_size(segment->values) &&
+           is_size(segment->rows) && segment->rows > 0;
+}
+
+static fl_status lay_out_track(fl_parquet_source *self, int column, fl_error *error) {
+    fl_source *source = &self->base;
+    fl_parquet_track *track = &self->tracks[column];
+    int64_t count = fl_track_length(track), rows = 0, bytes = 0, largest = 0;
+    track->first_rows = calloc((size_t)count + 1, sizeof *track->first_rows);
+    if (!track->first_rows)
+        return FL_OUT_OF_MEMORY(error);
+    bool can_index = true;
+    for (int64_t i = 0; i < count; i++) {
+        const fl_parquet_part *part = fl_track_part(track, i);
+        if (!is_sound(self, part, fl_schema_type(&source->schema, column)) || rows > source->rows)
+            return FL_BAD_PARQUET(error, "the layout of column \"%s\" is damaged",
+                                  fl_schema_name(&source->schema, column));
+        track->first_rows[i] = rows;
+        rows += part->segment.rows;
+        int64_t decoded = fl_parquet_decoded_size(&part->leaf, &part->segment);
+        bytes = fl_min(bytes + decoded, FL_HUGE_SIZE);
+        largest = fl_max(largest, decoded + part->segment.length);
+        can_index &= part->leaf.is_typeless || fl_parquet_can_index(&part->leaf, &part->segment);
+        source->prefers_blocks |=
+            part->segment.compression != FL_UNCOMPRESSED && part->segment.compression != FL_SNAPPY;
+    }
+    if (rows != source->rows)
+        return FL_BAD_PARQUET(error, "the layout of column \"%s\" is damaged",
+                              fl_schema_name(&source->schema, column));
+    fl_column_cost *cost = &source->costs[column];
+    *cost = (fl_column_cost){bytes / fl_max(rows, 1), bytes, fl_min(largest, FL_HUGE_SIZE)};
+    source->bytes = fl_min(source->bytes + bytes, FL_HUGE_SIZE);
+    if (!can_index || cost->row_bytes < LARGE_VALUE)
+        return FL_OK;
+    cost->resident_bytes = 0;
+    track->indexes = calloc((size_t)count, sizeof *track->indexes);
+    return track->indexes ? FL_OK : FL_OUT_OF_MEMORY(error);
+}
+
+static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
+    fl_source *source = &self->base;
+    int64_t count = fl_files_count(&self->files);
+    self->first_rows = calloc((size_t)count, sizeof *self->first_rows);
+    self->witnesses = calloc((size_t)count, sizeof *self->witnesses);
+    if (!self->first_rows || !self->witnesses)
+        return FL_OUT_OF_MEMORY(error);
+    const fl_parquet_file *files = self->summaries.data;
+    for (int64_t i = 0; i < count; i++) {
+        self->first_rows[i] = source->rows;
+        self->witnesses[i] =
+            (fl_witness){files[i].footer, fl_files_object(&self->files, i).version};
+        if (!is_size(files[i].rows) || !is_size(source->rows += files[i].rows))
+            return FL_BAD_PARQUET(error, "the files claim too many rows");
+    }
+    source->identity = fl_hash_bytes(fl_files_identity(&self->files), files, self->summaries.size);
+    source->store = self->files.store;
+    source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
+    return FL_OK;
+}
+
+static int compare_rows(const void *first, const void *second) {
+    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
+    return (a > b) - (a < b);
+}
+
+static fl_status find_stretches(fl_parquet_source *self, fl_error *error) {
+    fl_vector *list = &self->base.stretch_starts;
+    for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
+         track++)
+        fl_vector_add(list, track->first_rows, (size_t)fl_track_length(track) * sizeof(int64_t));
+    FL_TRY(fl_vector_check(list, error));
+    int64_t *starts = list->data;
+    size_t count = FL_VECTOR_COUNT(list, int64_t), kept = 0;
+    qsort(starts, count, sizeof *starts, compare_rows);
+    for (size_t i = 0; i < count; i++)
+        if (kept == 0 || starts[i] != starts[kept - 1])
+            starts[kept++] = starts[i];
+    list->size = kept * sizeof *starts;
+    fl_vector_trim(list);
+    return FL_OK;
+}
+
+/* The blocks of the order are the parts of the largest column. */
+static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
+    fl_source *source = &self->base;
+    FL_TRY(lay_out_files(self, error));
+    source->costs = calloc((size_t)self->track_count, sizeof *source->costs);
+    if (!source->costs)
+        return FL_OUT_OF_MEMORY(error);
+    int largest = 0;
+    int64_t blocks = 0, resident = 0;
+    for (int column = 0; column < self->track_count; column++) {
+        fl_parquet_track *track = &self->tracks[column];
+        track->first_block = blocks;
+        blocks += fl_track_length(track);
+        if (track->is_partition) {
+            FL_TRY(fl_partition_values(&self->files, fl_schema_name(&source->schema, column),
+                                       &track->by_file, error));
+            *fl_schema_type(&source->schema, column) = track->by_file.type;
+            continue;
+        }
+        FL_TRY(lay_out_track(self, column, error));
+        resident = fl_min(resident + source->costs[column].resident_bytes, FL_HUGE_SIZE);
+        if (source->costs[column].row_bytes > source->costs[largest].row_bytes)
+            largest = column;
+    }
+    source->prefers_blocks |= resident > MOST_RESIDENT;
+    fl_vector_add(&source->block_starts, self->tracks[largest].first_rows,
+                  (size_t)fl_track_length(&self->tracks[largest]) * sizeof(int64_t));
+    FL_TRY(fl_vector_check(&source->block_starts, error));
+    return find_stretches(self, error);
+}
+
+fl_status fl_parquet_publish(fl_parquet_source *self, fl_status status, fl_source **out,
+                             fl_error *error) {
+    return fl_source_publish(&self->base, status == FL_OK ? lay_out(self, error) : status, out);
+}
+
+void fl_parquet_save(const fl_source *source, fl_vector *out) {
+    const fl_parquet_source *self = (const fl_parquet_source *)source;
+    fl_files_save(&self->files, out);
+    fl_write_bytes(out, self->summaries.data, self->summaries.size);
+    fl_write_names(out, fl_strings_view(&source->classes));
+    fl_schema_write(&source->schema, out);
+    for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
+         track++) {
+        fl_write_number(out, track->is_partition);
+        fl_write_bytes(out, track->parts.data, track->parts.size);
+    }
+}
+
+static fl_status load_parts(fl_parquet_source *self, fl_reader *in, fl_error *error) {
+    FL_TRY(fl_files_load(&self->files, in, error));
+    FL_TRY(fl_read_vector(in, &self->summaries, error));
+    FL_TRY(fl_read_names(in, &self->base.classes, error));
+    FL_TRY(fl_schema_read(in, &self->base.schema, error));
+    int count = fl_schema_count(&self->base.schema);
+    if (count == 0 ||
+        self->summaries.size != (size_t)fl_files_count(&self->files) * sizeof(fl_parquet_file))
+        return FL_DAMAGED_DATASET(error);
+    self->tracks = calloc((size_t)count, sizeof *self->tracks);
+    if (!self->tracks)
+        return FL_OUT_OF_MEMORY(error);
+    self->track_count = count;
+    for (fl_parquet_track *track = self->tracks; track < self->tracks + count; track++) {
+        track->is_partition = fl_read_bounded(in, 0, 1);
+        FL_TRY(fl_read_vector(in, &track->parts, error));
+        in->failed |= track->is_partition && track->parts.size > 0;
+    }
+    return fl_reader_check(in, error);
+}
+
+fl_status fl_parquet_load(fl_reader *in, fl_source **out, fl_error *error) {
+    fl_parquet_source *self = calloc(1, sizeof *self);
+    if (!self)
+        return FL_OUT_OF_MEMORY(error);
+    self->base.class = &fl_parquet_class;
+    return fl_parquet_publish(self, load_parts(self, in, error), out, error);
+}

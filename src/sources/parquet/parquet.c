@@ -1,0 +1,253 @@
+/* Parquet files. A row's value comes from its decoded segment, which its neighbours share; or, when
+ * rows are scattered and the column's values are large, from a read of its own through an index. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "base/threads/parallel.h"
+#include "order/split.h"
+#include "sources/parquet/internal.h"
+
+static const fl_parquet_source *parquet_of(const fl_source *source) {
+    return (const fl_parquet_source *)source;
+}
+
+/* Where one value is. */
+typedef struct place {
+    const fl_parquet_part *part;
+    int64_t block, row;            /* in the part */
+    const fl_parquet_entry *entry; /* NULL if it takes the block */
+} place;
+
+static place find_place(const fl_parquet_track *track, int64_t row, bool scattered) {
+    int64_t index = fl_find_start(track->first_rows, fl_track_length(track), row);
+    place found = {fl_track_part(track, index), track->first_block + index,
+                   row - track->first_rows[index]};
+    if (scattered && track->indexes) {
+        found.entry =
+            atomic_load_explicit(&track->indexes[index], memory_order_acquire) + found.row;
+        if (found.entry->offset == FL_ENTRY_NEEDS_PAGE)
+            found.entry = NULL;
+    }
+    return found;
+}
+
+static bool is_read(const fl_source *source, int column) {
+    return !parquet_of(source)->tracks[column].is_partition;
+}
+
+static fl_range plan(const fl_source *source, int column, int64_t row, bool scattered) {
+    place at = find_place(&parquet_of(source)->tracks[column], row, scattered);
+    const fl_parquet_segment *segment = &at.part->segment;
+    if (at.entry)
+        return (fl_range){at.entry->length > 0 ? at.part->file : FL_NO_OBJECT, at.entry->offset,
+                          at.entry->length, FL_UNSHARED};
+    return (fl_range){at.part->file,   segment->offset,
+                      segment->length, at.block,
+                      segment->rows,   fl_parquet_decoded_size(&at.part->leaf, segment)};
+}
+
+static fl_object object_of(const fl_parquet_source *self, int64_t file) {
+    fl_object object = fl_files_object(&self->files, file);
+    object.witness = &self->witnesses[file];
+    return object;
+}
+
+static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MAX]) {
+    return object_of(parquet_of(source), file);
+}
+
+static const fl_parquet_track *track_of_block(const fl_parquet_source *self, int64_t block) {
+    const fl_parquet_track *track = self->tracks + self->track_count - 1;
+    while (track->first_block > block)
+        track--;
+    return track;
+}
+
+static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
+                        fl_buffer **out, fl_error *error) {
+    const fl_parquet_track *track = track_of_block(parquet_of(source), block);
+    const fl_parquet_part *part = fl_track_part(track, block - track->first_block);
+    return fl_source_name_column(
+        source, track - parquet_of(source)->tracks,
+        fl_parquet_decode(&part->leaf, &part->segment, bytes, budget, NULL, out, error), error);
+}
+
+static int64_t file_of(const fl_parquet_source *self, int64_t row) {
+    return fl_find_start(self->first_rows, fl_files_count(&self->files), row);
+}
+
+static fl_status copy_value(const fl_parquet_source *self, int column, const fl_source_work *work,
+                            fl_buffer *bytes, fl_error *error) {
+    const fl_parquet_track *track = &self->tracks[column];
+    int64_t row = work->rows[work->done], slot = work->slots[work->done];
+    if (track->is_partition) {
+        fl_array value = fl_column_get(&track->by_file, file_of(self, row));
+        return fl_column_set(work->columns[column], slot, &value, error);
+    }
+    place at = find_place(track, row, work->scattered);
+    return at.entry ? fl_parquet_read_entry(at.entry, bytes, work->columns[column], slot, error)
+                    : fl_parquet_copy_row((const fl_parquet_block *)bytes->data, at.row,
+                                          work->columns[column], slot, error);
+}
+
+static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *bytes,
+                            const fl_source_work *work, fl_column *column, fl_error *error) {
+    int64_t first_row = work->rows[0] - find_place(track, work->rows[0], false).row;
+    fl_slots slots = {work->slots, work->count};
+    for (int64_t first = 0; first < work->count; first += FL_TILE) {
+        fl_slots tile = fl_tile_from(slots, first);
+        int64_t rows[FL_TILE];
+        for (int64_t i = 0; i < tile.count; i++)
+            rows[i] = work->rows[first + i] - first_row;
+        FL_TRY(
+            fl_parquet_copy_tile((const fl_parquet_block *)bytes->data, rows, column, tile, error));
+    }
+    return FL_OK;
+}
+
+static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
+                         const fl_buffer *bytes) {
+    return work->in_one_stretch && is_read(source, column) &&
+           fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
+}
+
+/* The columns that do not go by tile, of the row in hand. */
+static fl_status copy_row(const fl_source *source, const fl_source_work *work,
+                          fl_buffer *const **bytes, fl_error *error) {
+    for (int column = 0; column < parquet_of(source)->track_count; column++) {
+        fl_buffer *own = work->columns[column] && is_read(source, column) ? *(*bytes)++ : NULL;
+        if (work->columns[column] && !goes_by_tile(source, work, column, own))
+            FL_TRY(fl_source_name_column(
+                source, column, copy_value(parquet_of(source), column, work, own, error), error));
+    }
+    return FL_OK;
+}
+
+static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
+    const fl_parquet_source *self = parquet_of(source);
+    bool any_left = !work->in_one_stretch;
+    fl_buffer *const *bytes = work->bytes;
+    for (int column = 0; work->in_one_stretch && column < self->track_count; column++) {
+        const fl_buffer *own = work->columns[column] && is_read(source, column) ? *bytes++ : NULL;
+        if (work->columns[column] && goes_by_tile(source, work, column, own))
+            FL_TRY(copy_tiles(&self->tracks[column], own, work, work->columns[column], error));
+        else
+            any_left |= work->columns[column] != NULL;
+    }
+    for (; any_left && work->done < work->count; work->done++) {
+        bytes = work->in_one_stretch ? work->bytes : bytes;
+        FL_TRY(copy_row(source, work, &bytes, error));
+    }
+    return FL_OK;
+}
+
+static void describe(const fl_source *source, int64_t row, char *text, size_t size) {
+    const fl_parquet_source *self = parquet_of(source);
+    int64_t file = file_of(self, row);
+    snprintf(text, size, "%s, at its row %lld", fl_files_object(&self->files, file).path,
+             (long long)(row - self->first_rows[file]));
+}
+
+/* ---- Indexes */
+
+typedef struct indexing {
+    const fl_parquet_source *source;
+    int column;
+    int64_t memory;
+    const fl_parquet_part *part;
+} indexing;
+
+static fl_status build_index(void *context, fl_vector *entries, fl_error *error) {
+    const indexing *self = context;
+    const fl_files *files = &self->source->files;
+    const fl_parquet_segment *segment = &self->part->segment;
+    int64_t needed = segment->length + fl_parquet_decoded_size(&self->part->leaf, segment);
+    if (needed > self->memory)
+        return FL_REFUSE(
+            error,
+            "indexing it takes %s, but memory_limit is %s; raise that, or run `feedline "
+            "index` first",
+            fl_format_size(needed).text, fl_format_size(self->memory).text);
+    if (self->part->leaf.is_typeless) {
+        for (int64_t row = 0; row < segment->rows; row++)
+            fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_IS_NULL}, sizeof(fl_parquet_entry));
+        return FL_OK;
+    }
+    fl_buffer *stored;
+    FL_TRY(fl_store_read(files->store, object_of(self->source, self->part->file), segment->offset,
+                         segment->length, &stored, error));
+    fl_status status = fl_parquet_index(&self->part->leaf, segment, stored, entries, error);
+    fl_buffer_release(stored);
+    /* A damaged segment's rows are bad rows, and the rest can be read. */
+    for (int64_t row = 0; status == FL_ERROR_DATA && row < segment->rows; row++)
+        fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_NEEDS_PAGE}, sizeof(fl_parquet_entry));
+    return status == FL_ERROR_DATA ? FL_OK : status;
+}
+
+static fl_status obtain_index(void *context, int64_t index, bool patient, fl_error *error) {
+    indexing self = *(const indexing *)context;
+    const fl_parquet_track *track = &self.source->tracks[self.column];
+    if (atomic_load(&track->indexes[index]))
+        return FL_OK;
+    const fl_parquet_part *part = self.part = fl_track_part(track, index);
+    const fl_parquet_file *file = (const fl_parquet_file *)self.source->summaries.data + part->file;
+    fl_cache_key key = fl_files_key(&self.source->files, part->file, "Parquet entries 1");
+    key = fl_cache_key_add(fl_cache_key_add(key, file, sizeof *file), &part->segment,
+                           sizeof part->segment);
+    fl_vector entries = {0};
+    fl_status status =
+        fl_index_obtain(&(fl_index_recipe){key, build_index, &self}, patient, &entries, error);
+    if (status == FL_OK && entries.size != (size_t)part->segment.rows * sizeof(fl_parquet_entry))
+        status = FL_BAD_PARQUET(error, "its index in the cache folder is for other data");
+    fl_parquet_entry *none = NULL;
+    if (status != FL_OK ||
+        !atomic_compare_exchange_strong(&track->indexes[index], &none, entries.data))
+        fl_vector_free(&entries);
+    if (status != FL_OK && status != FL_PENDING)
+        fl_error_prefix(error, "%s", fl_files_object(&self.source->files, part->file).path);
+    return status;
+}
+
+static fl_status prepare(const fl_source *source, int column, int64_t threads, int64_t memory,
+                         fl_error *error) {
+    indexing self = {parquet_of(source), column, memory};
+    const fl_parquet_track *track = &self.source->tracks[column];
+    if (!track->indexes)
+        return FL_OK;
+    return fl_share_work(
+        &(fl_shared_work){"Indexing", fl_track_length(track), threads, obtain_index, &self}, error);
+}
+
+static void destroy(fl_source *source) {
+    fl_parquet_source *self = (fl_parquet_source *)source;
+    for (int column = 0; column < self->track_count; column++) {
+        fl_parquet_track *track = &self->tracks[column];
+        for (int64_t i = 0; track->indexes && i < fl_track_length(track); i++)
+            free(atomic_load(&track->indexes[i]));
+        free((void *)track->indexes);
+        free(track->first_rows);
+        fl_column_free(&track->by_file);
+        fl_vector_free(&track->parts);
+    }
+    free(self->tracks);
+    free(self->first_rows);
+    free(self->witnesses);
+    fl_vector_free(&self->summaries);
+    fl_files_free(&self->files);
+}
+
+const fl_source_class fl_parquet_class = {
+    .name = "parquet",
+    .is_table = true,
+    .is_read = is_read,
+    .plan = plan,
+    .locate = locate,
+    .prepare = prepare,
+    .unpack = unpack,
+    .decode = decode,
+    .describe = describe,
+    .save = fl_parquet_save,
+    .load = fl_parquet_load,
+    .destroy = destroy,
+};

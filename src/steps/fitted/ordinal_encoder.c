@@ -1,0 +1,58 @@
+/* Each category becomes its number. A null stays one, unless it has been given a number too. */
+#include "base/numbers.h"
+#include "steps/fitted/categories.h"
+
+typedef struct ordinal_encoder {
+    fl_encoder base;
+    fl_numbers unknown, missing; /* none, or the number for such values */
+} ordinal_encoder;
+
+static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
+    static const fl_number_rule rule = {"a whole number", FL_OPTIONAL | FL_COUNT_OF(1), -0x1p53,
+                                        0x1p53, true};
+    static const char *const ways[] = {"error", "use_encoded_value"};
+    ordinal_encoder *self = (ordinal_encoder *)step;
+    FL_TRY(fl_encoder_configure(&self->base, arguments, error));
+    FL_TRY(fl_argument_numbers(arguments, "unknown_value", &rule, &self->unknown, error));
+    FL_TRY(fl_argument_numbers(arguments, "encoded_missing_value", &rule, &self->missing, error));
+    int way = self->unknown.count;
+    FL_TRY(fl_argument_choice(arguments, "handle_unknown", (fl_names){ways, FL_COUNT(ways)}, &way,
+                              error));
+    return way == self->unknown.count
+               ? FL_OK
+               : FL_REFUSE(error,
+                           "handle_unknown=\"use_encoded_value\" and unknown_value go together");
+}
+
+static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,
+                             fl_error *error) {
+    bool has_nulls = type->nullable || type->dtype == FL_TEXT || fl_dtype_is_float(type->dtype);
+    *type = (fl_type){FL_INT64,
+                      .nullable = has_nulls && ((const ordinal_encoder *)step)->missing.count == 0};
+    return FL_OK;
+}
+
+static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_error *error) {
+    const ordinal_encoder *self = (const ordinal_encoder *)step;
+    for (; work->done < work->slots.count; work->done++) {
+        int64_t slot = work->slots.items[work->done], number;
+        FL_TRY(fl_categories_find(work, &number, error));
+        if (number == FL_UNSEEN_CATEGORY && self->unknown.count == 0)
+            return fl_categories_refuse(
+                work, "categories; give such values an id with unknown_value=", error);
+        if (work->out->missing)
+            work->out->missing[slot] = number == FL_NULL_CATEGORY;
+        if (number < 0)
+            number =
+                (int64_t)(number == FL_NULL_CATEGORY ? &self->missing : &self->unknown)->values[0];
+        *(int64_t *)fl_column_slot(work->out, slot) = number;
+    }
+    return FL_OK;
+}
+
+const fl_fitted_class fl_ordinal_encoder_class = {
+    {FL_COLUMNWISE_STEP("OrdinalEncoder", ordinal_encoder), .configure = configure},
+    FL_ENCODER_FUNCTIONS,
+    .bind_column = bind_column,
+    .run_column = run_column,
+};

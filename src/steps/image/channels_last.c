@@ -1,0 +1,65 @@
+#include "steps/image/image_step.h"
+
+/* The fused pass takes these. Other numbers are transposed as they are. */
+static bool is_pixels(const fl_type *type) {
+    return type->dtype == FL_BYTES || type->dtype == FL_UINT8;
+}
+
+static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+    bool is_clip = type->ndim == 4;
+    const int64_t *shape = type->shape + is_clip;
+    fl_image_type image = {type->dtype, shape[0], shape[1],
+                           shape[2],    true,     is_clip ? shape[-1] : 0};
+    if (is_pixels(type))
+        FL_TRY(fl_image_type_of(type, &image, error));
+    else if (type->ndim != 3 && image.frames == 0)
+        return FL_REFUSE(error, "it needs an image shaped (C, H, W), or a clip of them, not %s",
+                         fl_type_label(type).text);
+    if (type->layout == FL_LAYOUT_CHANNELS_LAST)
+        return FL_REFUSE(error, "the channels are already last");
+    image.channels_last = true;
+    *type = fl_type_of_image(&image);
+    return FL_OK;
+}
+
+static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
+    canvas->format.channels_last = true;
+    return FL_OK;
+}
+
+static fl_status transpose(const fl_array *value, fl_column *column, int64_t slot,
+                           fl_error *error) {
+    if (!value->data)
+        return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
+    bool is_clip = value->ndim == 4;
+    const int64_t *shape = value->shape + is_clip;
+    int64_t frames = is_clip ? shape[-1] : 1, turned[] = {frames, shape[1], shape[2], shape[0]};
+    uint8_t *out;
+    FL_TRY(fl_column_reserve(column, slot, turned + !is_clip, (void **)&out, error));
+    int64_t size = fl_dtype_size(value->dtype), pixels = shape[1] * shape[2];
+    const uint8_t *in = value->data;
+    for (int64_t frame = 0; frame < frames; frame++, in += shape[0] * pixels * size)
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            for (int64_t channel = 0; channel < shape[0]; channel++, out += size)
+                memcpy(out, in + (channel * pixels + pixel) * size, (size_t)size);
+    return FL_OK;
+}
+
+static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
+    if (is_pixels(&work->inputs[0]->type))
+        return fl_run_image_steps(step, work, error);
+    for (; work->done < work->count; work->done++) {
+        int64_t slot = work->slots[work->done];
+        fl_array value = fl_column_get(work->inputs[0], slot);
+        FL_TRY(transpose(&value, work->outputs[0], slot, error));
+    }
+    return FL_OK;
+}
+
+const fl_step_class fl_channels_last_class = {
+    .name = "ChannelsLast",
+    .size = sizeof(fl_step),
+    .run = run,
+    .bind = bind,
+    .fold = fold,
+};

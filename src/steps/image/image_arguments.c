@@ -1,0 +1,110 @@
+#include "steps/image/image_arguments.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+
+fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *error) {
+    static const fl_number_rule rule = {"a whole number from 1 to 65535, or two: height and width",
+                                        FL_COUNT_OF(1) | FL_COUNT_OF(2), 1, 65535, true};
+    fl_numbers size;
+    FL_TRY(fl_argument_numbers(arguments, "size", &rule, &size, error));
+    *out =
+        (fl_size){(int64_t)size.values[size.count - 1], (int64_t)size.values[0], size.count == 1};
+    return FL_OK;
+}
+
+fl_status fl_argument_filter(fl_arguments *arguments, fl_filter *out, fl_error *error) {
+    /* Pillow's nearest is what torch calls nearest-exact. */
+    static const char *const names[] = {"nearest", "bilinear", "bicubic", "nearest-exact"};
+    int filter = FL_FILTER_BILINEAR;
+    FL_TRY(fl_argument_choice(arguments, "interpolation", (fl_names){names, FL_COUNT(names)},
+                              &filter, error));
+    *out = filter > FL_FILTER_BICUBIC ? FL_FILTER_NEAREST : (fl_filter)filter;
+    bool antialias = true;
+    FL_TRY(fl_argument_flag(arguments, "antialias", &antialias, error));
+    if (!antialias && *out != FL_FILTER_NEAREST)
+        return FL_REFUSE(
+            error, "antialias cannot be turned off: as in Pillow, resizing always antialiases");
+    return FL_OK;
+}
+
+fl_status fl_argument_number(fl_arguments *arguments, const char *name, const fl_number_rule *rule,
+                             double *out, fl_error *error) {
+    fl_numbers given = {1, {*out}};
+    FL_TRY(fl_argument_numbers(arguments, name, rule, &given, error));
+    *out = given.values[0];
+    return FL_OK;
+}
+
+fl_status fl_argument_probability(fl_arguments *arguments, double *out, fl_error *error) {
+    static const fl_number_rule rule = {"a probability from 0 to 1", FL_OPTIONAL | FL_COUNT_OF(1),
+                                        0, 1, false};
+    return fl_argument_number(arguments, "p", &rule, out, error);
+}
+
+fl_status fl_check_order(const char *name, fl_interval interval, fl_error *error) {
+    if (interval.low > interval.high)
+        return FL_REFUSE(error, "%s must give the least first, not (%g, %g)", name, interval.low,
+                         interval.high);
+    return FL_OK;
+}
+
+fl_status fl_argument_interval(fl_arguments *arguments, const char *name,
+                               const fl_number_rule *rule, fl_interval *out, fl_error *error) {
+    fl_numbers given = {2, {out->low, out->high}};
+    FL_TRY(fl_argument_numbers(arguments, name, rule, &given, error));
+    double first = given.values[0];
+    if (given.count == 1 && first < 0)
+        return FL_REFUSE(error, "%s must be %s, not %g", name, rule->expected, first);
+    *out = given.count == 1 ? (fl_interval){fmax(out->low - first, rule->low), out->high + first}
+                            : (fl_interval){first, given.values[1]};
+    return fl_check_order(name, *out, error);
+}
+
+static fl_status read_fill(fl_arguments *arguments, uint8_t out[FL_PIXEL_BYTES], int *count,
+                           fl_error *error) {
+    static const fl_number_rule rule = {
+        "a level from 0 to 255, or one for each channel",
+        FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(3) | FL_COUNT_OF(4), 0, 255, false};
+    fl_numbers fill = {.count = 1};
+    FL_TRY(fl_argument_numbers(arguments, "fill", &rule, &fill, error));
+    for (int i = 0; i < FL_PIXEL_BYTES; i++)
+        out[i] = (uint8_t)fill.values[i % fill.count];
+    *count = fill.count;
+    return FL_OK;
+}
+
+fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
+                              fl_error *error) {
+    static const fl_number_rule rule = {
+        "one whole number from 0 to 65535, two (across, down) or four (left, top, right, bottom)",
+        FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(2) | FL_COUNT_OF(4), 0, 65535, true};
+    static const char *const modes[] = {"constant", "edge", "reflect", "symmetric"};
+    fl_numbers sides = {.count = 1};
+    int mode = FL_PAD_CONSTANT;
+    FL_TRY(fl_argument_numbers(arguments, "padding", &rule, &sides, error));
+    FL_TRY(fl_argument_choice(arguments, "padding_mode", (fl_names){modes, FL_COUNT(modes)}, &mode,
+                              error));
+    int64_t *targets[] = {&out->left, &out->top, &out->right, &out->bottom};
+    for (int i = 0; i < 4; i++)
+        *targets[i] = (int64_t)sides.values[i % sides.count];
+    out->mode = (fl_pad_mode)mode;
+    return read_fill(arguments, out->fill, fill_count, error);
+}
+
+fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_style *out,
+                           int *fill_count, fl_error *error) {
+    static const char *const filters[] = {"nearest", "bilinear"};
+    static const fl_number_rule rule = {"two numbers: x and y", FL_OPTIONAL | FL_COUNT_OF(2), -1e6,
+                                        1e6, false};
+    int filter = FL_FILTER_NEAREST;
+    fl_numbers centre = {0};
+    FL_TRY(fl_argument_choice(arguments, "interpolation", (fl_names){filters, FL_COUNT(filters)},
+                              &filter, error));
+    if (has_centre)
+        FL_TRY(fl_argument_numbers(arguments, "center", &rule, &centre, error));
+    *out = (fl_warp_style){(fl_filter)filter, .has_centre = centre.count > 0,
+                           .centre = {centre.values[0], centre.values[1]}};
+    return read_fill(arguments, out->fill, fill_count, error);
+}

@@ -1,0 +1,146 @@
+/* The steps of a mask that follows an image. One starts it: it reads the mask's labels, and checks
+ * its size against the image's. Then each of the image's steps has a follower. That is not random
+ * itself, so it gets the numbers of the random step just before it in the dataset. */
+#include "steps/image/image_step.h"
+
+enum { MASK_INPUT, IMAGE_INPUT };
+
+static fl_status bind_start(const fl_step *step, const fl_schema *inputs, fl_schema *results,
+                            fl_error *error) {
+    if (fl_schema_count(inputs) != 2)
+        return FL_DAMAGED_DATASET(error);
+    const fl_type *given = fl_schema_type(inputs, MASK_INPUT);
+    fl_image_type mask, image;
+    fl_status status = fl_image_type_of(given, &mask, error);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "the mask \"%s\"", fl_schema_name(inputs, MASK_INPUT));
+        return status;
+    }
+    FL_TRY(fl_image_type_of(fl_schema_type(inputs, IMAGE_INPUT), &image, error));
+    mask.channels = given->dtype == FL_BYTES ? 1 : mask.channels;
+    fl_type type = fl_type_of_image(&mask);
+    return fl_schema_add(results, fl_schema_name(inputs, MASK_INPUT), &type, error);
+}
+
+/* Upright, by fl_direction. */
+static int64_t side_of(const fl_image *image, fl_direction direction) {
+    return (direction == FL_DOWN) != (image->orientation >= 5) ? image->height : image->width;
+}
+
+static fl_status start_row(fl_painter *painter, fl_error *error) {
+    fl_column *const *inputs = painter->work->inputs;
+    fl_image mask, image;
+    FL_TRY(fl_open_frames(inputs[IMAGE_INPUT], painter->slot, &image, &painter->frames, error));
+    FL_TRY(fl_open_frames(inputs[MASK_INPUT], painter->slot, &mask, &painter->frames, error));
+    if (side_of(&mask, FL_ACROSS) != side_of(&image, FL_ACROSS) ||
+        side_of(&mask, FL_DOWN) != side_of(&image, FL_DOWN))
+        return FL_FAIL(error, FL_ERROR_DATA, "the mask is %lldx%lld, but the image is %lldx%lld",
+                       (long long)side_of(&mask, FL_ACROSS), (long long)side_of(&mask, FL_DOWN),
+                       (long long)side_of(&image, FL_ACROSS), (long long)side_of(&image, FL_DOWN));
+    if (inputs[MASK_INPUT]->type.dtype == FL_BYTES)
+        FL_TRY(fl_image_take_as_labels(&mask, error));
+    return fl_paint_frames(painter, mask, error);
+}
+
+static fl_status run_start(const fl_step *step, fl_step_work *work, fl_error *error) {
+    return fl_paint_rows(work, start_row, error);
+}
+
+static void save_start(const fl_step *step, bool portable, fl_vector *out) {}
+
+static fl_status load_start(fl_reader *in, fl_step **out, fl_error *error) {
+    return fl_mask_start_create(out, error);
+}
+
+fl_status fl_mask_start_create(fl_step **out, fl_error *error) {
+    fl_step *step = fl_step_allocate(&fl_mask_start_class);
+    return step ? fl_step_publish(step, FL_OK, out) : FL_OUT_OF_MEMORY(error);
+}
+
+const fl_step_class fl_mask_start_class = {
+    .name = "mask",
+    .size = sizeof(fl_step),
+    .heads_chain = true,
+    .run = run_start,
+    .bind_all = bind_start,
+    .save = save_start,
+    .load = load_start,
+};
+
+typedef struct follower {
+    fl_step base;
+    fl_step *leader;
+    int64_t channels; /* of the image */
+    uint8_t fill;
+} follower;
+
+/* The leader's own rules, on its `fill` say, are for the image's channels. */
+static fl_status bind_follower(const fl_step *step, const fl_schema *inputs, fl_schema *results,
+                               fl_error *error) {
+    const follower *self = (const follower *)step;
+    if (fl_schema_count(inputs) != 1 || !self->leader->class->fold)
+        return FL_DAMAGED_DATASET(error);
+    fl_image_type mask;
+    FL_TRY(fl_image_type_of(fl_schema_type(inputs, 0), &mask, error));
+    fl_image_type like = {FL_UINT8, self->channels, mask.height, mask.width};
+    fl_type type = fl_type_of_image(&like);
+    FL_TRY(self->leader->class->bind(self->leader, &type, error));
+    FL_TRY(fl_image_type_of(&type, &like, error));
+    mask.width = like.width;
+    mask.height = like.height;
+    type = fl_type_of_image(&mask);
+    return fl_schema_add(results, fl_schema_name(inputs, 0), &type, error);
+}
+
+static fl_status follow(const fl_step *step, fl_canvas *canvas, fl_random *random,
+                        fl_error *error) {
+    const follower *self = (const follower *)step;
+    canvas->is_mask = true;
+    memset(canvas->mask_fill, self->fill, sizeof canvas->mask_fill);
+    fl_status status = self->leader->class->fold(self->leader, canvas, random, error);
+    canvas->is_mask = false;
+    return status;
+}
+
+fl_status fl_mask_follower_create(fl_step *leader, int64_t channels, uint8_t fill, fl_step **out,
+                                  fl_error *error) {
+    follower *self = fl_step_allocate(&fl_mask_follower_class);
+    if (!self)
+        return FL_OUT_OF_MEMORY(error);
+    self->leader = fl_step_retain(leader);
+    self->channels = channels;
+    self->fill = fill;
+    *out = &self->base;
+    return FL_OK;
+}
+
+static void save_follower(const fl_step *step, bool portable, fl_vector *out) {
+    const follower *self = (const follower *)step;
+    fl_write_small(out, self->channels);
+    fl_write_small(out, self->fill);
+    fl_write_text(out, self->leader->class->name);
+    fl_write_text(out, self->leader->arguments);
+}
+
+static fl_status load_follower(fl_reader *in, fl_step **out, fl_error *error) {
+    int64_t channels = fl_read_small(in, FL_PIXEL_BYTES), fill = fl_read_small(in, UINT8_MAX);
+    const char *name = fl_read_text(in);
+    fl_step *leader;
+    FL_TRY(fl_step_create(name, fl_read_text(in), &leader, error));
+    fl_status status = fl_mask_follower_create(leader, channels, (uint8_t)fill, out, error);
+    fl_step_release(leader);
+    return status;
+}
+
+static void destroy_follower(fl_step *step) { fl_step_release(((follower *)step)->leader); }
+
+const fl_step_class fl_mask_follower_class = {
+    .name = "follower",
+    .size = sizeof(follower),
+    .run = fl_run_image_steps,
+    .fold = follow,
+    .bind_all = bind_follower,
+    .save = save_follower,
+    .load = load_follower,
+    .destroy = destroy_follower,
+};

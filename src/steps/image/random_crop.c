@@ -1,0 +1,58 @@
+#include "steps/image/image_step.h"
+
+typedef struct random_crop {
+    fl_step base;
+    fl_size size;
+    fl_padding padding;
+    int fill_count;
+    bool pad_if_needed;
+} random_crop;
+
+static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
+    random_crop *self = (random_crop *)step;
+    FL_TRY(fl_argument_size(arguments, &self->size, error));
+    FL_TRY(fl_argument_flag(arguments, "pad_if_needed", &self->pad_if_needed, error));
+    return fl_argument_padding(arguments, &self->padding, &self->fill_count, error);
+}
+
+static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+    const random_crop *self = (const random_crop *)step;
+    FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
+    return fl_bind_size(type, self->size.width, self->size.height, error);
+}
+
+static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
+    const random_crop *self = (const random_crop *)step;
+    fl_padding padding = self->padding;
+    int64_t width = padding.left + fl_canvas_length(canvas, FL_ACROSS) + padding.right;
+    int64_t height = padding.top + fl_canvas_length(canvas, FL_DOWN) + padding.bottom;
+    int64_t across = fl_max(self->size.width - width, 0),
+            down = fl_max(self->size.height - height, 0);
+    if ((across > 0 || down > 0) && !self->pad_if_needed)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "RandomCrop needs %lldx%lld pixels, but the image has %lldx%lld; resize it "
+                       "first or pass pad_if_needed=True",
+                       (long long)self->size.width, (long long)self->size.height, (long long)width,
+                       (long long)height);
+    /* Like torchvision, add all that is missing on both sides, so that the image lands anywhere. */
+    padding.left += across;
+    padding.right += across;
+    padding.top += down;
+    padding.bottom += down;
+    FL_TRY(fl_canvas_pad(canvas, &padding, error));
+    fl_region kept = {.width = self->size.width, .height = self->size.height};
+    kept.y = fl_random_below(random, height + 2 * down - kept.height + 1);
+    kept.x = fl_random_below(random, width + 2 * across - kept.width + 1);
+    fl_canvas_crop(canvas, kept);
+    return FL_OK;
+}
+
+const fl_step_class fl_random_crop_class = {
+    .name = "RandomCrop",
+    .size = sizeof(random_crop),
+    .is_random = true,
+    .run = fl_run_image_steps,
+    .configure = configure,
+    .bind = bind,
+    .fold = fold,
+};

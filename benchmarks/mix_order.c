@@ -50,14 +50,14 @@ static fl_dataset *make_mix(int count) {
     return mix;
 }
 
-static fl_order order_of(const fl_outline *outline, fl_shuffle shuffle, int64_t world_size) {
-    return (fl_order){.outline = outline,
-                      .rows = outline->rows,
+static fl_order order_of(const fl_shuffle_tree *tree, fl_shuffle shuffle, int64_t world_size) {
+    return (fl_order){.tree = tree,
+                      .rows = tree->rows,
                       .shuffle = shuffle,
                       .batch_size = BATCH_SIZE,
                       .rank = world_size / 3,
                       .world_size = world_size,
-                      .window = 64 * fl_outline_count_blocks(outline, 0, 1).rows_in_one_of_each};
+                      .window = 64 * fl_shuffle_tree_count_blocks(tree, 0, 1).rows_in_one_of_each};
 }
 
 static double nanoseconds_for_row(const fl_order *order) {
@@ -74,12 +74,12 @@ static double nanoseconds_for_row(const fl_order *order) {
 
 /* Each world does a third of what is left, and the last is timed from the text to a batch's rows.
  */
-static void time_resuming(const fl_outline *outline) {
+static void time_resuming(const fl_shuffle_tree *tree) {
     static const int64_t worlds[] = {1000, 992, 1024, 960};
     char *state = NULL;
     for (size_t i = 0; i < FL_COUNT(worlds); i++) {
         int64_t start = fl_now();
-        fl_order order = order_of(outline, FL_SHUFFLE_WINDOW, worlds[i]);
+        fl_order order = order_of(tree, FL_SHUFFLE_WINDOW, worlds[i]);
         fl_position position = {0};
         if (state)
             check(fl_state_read(state, 0, false, &order, &position, &error));
@@ -104,16 +104,16 @@ int main(void) {
     printf("{");
     for (size_t i = 0; i < FL_COUNT(counts); i++) {
         fl_dataset *mix = make_mix(counts[i]);
-        fl_outline outline;
-        check(fl_dataset_outline(mix, &outline, &error));
+        fl_shuffle_tree tree;
+        check(fl_dataset_shuffle_tree(mix, &tree, &error));
         for (size_t j = 0; j < FL_COUNT(shuffles); j++) {
-            fl_order order = order_of(&outline, shuffles[j], 16);
+            fl_order order = order_of(&tree, shuffles[j], 16);
             printf("\"%d sources, shuffle %s, ns a row\": %.1f, ", counts[i],
                    fl_shuffle_name(shuffles[j]), nanoseconds_for_row(&order));
         }
         if (counts[i] == MOST_SOURCES)
-            time_resuming(&outline);
-        fl_outline_free(&outline);
+            time_resuming(&tree);
+        fl_shuffle_tree_free(&tree);
         fl_dataset_release(mix);
     }
     printf("}\n");

@@ -203,7 +203,7 @@ class Loader:
             self._handle = _native.create_loader(
                 dataset._handle,
                 monitor=monitor,
-                supply=self._transfers and self._transfers.supply,
+                pinned_pool=self._transfers and self._transfers.pinned_pool,
                 defer_scaling=self._transfers and self._transfers.uploads,
                 **options,
             )

@@ -14,10 +14,10 @@ static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *
                             "seed",         "drop_last",        "pad_last",      "shard",
                             "rank",         "world_size",       "threads",       "prefetch",
                             "memory_limit", "replace_bad_rows", "max_errors",    "max_error_share",
-                            "monitor",      "supply",           "defer_scaling", NULL};
+                            "monitor",      "pinned_pool",      "defer_scaling", NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
-    PyObject *supply;
+    PyObject *pinned_pool;
     int shuffle;
     unsigned long long seed;
     if (!PyArg_ParseTupleAndKeywords(
@@ -27,9 +27,9 @@ static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *
             &options.rank, to_option, &options.world_size, to_option, &options.threads, to_option,
             &options.prefetch, to_option, &options.memory_limit, to_flag, &options.replace_bad_rows,
             to_option, &options.max_errors, &options.max_error_share, to_monitor, &options.monitor,
-            &supply, to_flag, &options.defer_scaling))
+            &pinned_pool, to_flag, &options.defer_scaling))
         return NULL;
-    if (supply != Py_None && !link_supply(supply, &options.allocator)) {
+    if (pinned_pool != Py_None && !link_pinned_pool(pinned_pool, &options.allocator)) {
         free_names(options.columns);
         return NULL;
     }

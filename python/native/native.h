@@ -17,7 +17,7 @@
         PyEval_RestoreThread(saved_);                                                              \
     } while (0)
 
-extern PyMethodDef array_methods[], supply_methods[], batch_methods[], callback_methods[],
+extern PyMethodDef array_methods[], pinned_pool_methods[], batch_methods[], callback_methods[],
     dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
@@ -90,6 +90,6 @@ void call_with_gil(void (*function)(void *), void *argument);
 /* From (token, ((name, dtype, array), ...)). False with an exception. */
 bool link_arrays(PyObject *arguments, fl_arrays *out);
 
-/* ---- supply.c */
+/* ---- pinned_pool.c */
 
-bool link_supply(PyObject *capsule, fl_allocator *out);
+bool link_pinned_pool(PyObject *capsule, fl_allocator *out);

@@ -15,15 +15,15 @@ typedef struct block {
     enum { FREE, TAKEN, SPENT } state;
 } block;
 
-typedef struct supply {
+typedef struct pinned_pool {
     atomic_int holders; /* Python and the loader */
     pthread_mutex_t
         lock; /* guards the states, and the list against Python, which alone changes it */
     block *blocks;
-} supply;
+} pinned_pool;
 
 static void *take_block(void *context, size_t size) {
-    supply *self = context;
+    pinned_pool *self = context;
     block *best = NULL;
     pthread_mutex_lock(&self->lock);
     for (block *next = self->blocks; next; next = next->next)
@@ -36,7 +36,7 @@ static void *take_block(void *context, size_t size) {
 }
 
 static void spend_block(void *context, void *data, size_t size) {
-    supply *self = context;
+    pinned_pool *self = context;
     pthread_mutex_lock(&self->lock);
     for (block *next = self->blocks; next; next = next->next)
         if (next->address == (uintptr_t)data)
@@ -45,7 +45,7 @@ static void spend_block(void *context, void *data, size_t size) {
 }
 
 /* Dropping an owner can run any code, so that is done outside the lock. */
-static void sweep(supply *self, bool free_too) {
+static void sweep(pinned_pool *self, bool free_too) {
     block *swept = NULL;
     pthread_mutex_lock(&self->lock);
     for (block **link = &self->blocks, *next; (next = *link);) {
@@ -65,51 +65,51 @@ static void sweep(supply *self, bool free_too) {
     }
 }
 
-static void destroy_supply(void *context) {
-    supply *self = context;
+static void destroy_pinned_pool(void *context) {
+    pinned_pool *self = context;
     sweep(self, true);
     pthread_mutex_destroy(&self->lock);
     free(self);
 }
 
-static void drop_supply(void *context) {
-    if (atomic_fetch_sub(&((supply *)context)->holders, 1) == 1)
-        call_with_gil(destroy_supply, context);
+static void drop_pinned_pool(void *context) {
+    if (atomic_fetch_sub(&((pinned_pool *)context)->holders, 1) == 1)
+        call_with_gil(destroy_pinned_pool, context);
 }
 
-static supply *supply_of(PyObject *capsule) {
-    return PyCapsule_GetPointer(capsule, "feedline.supply");
+static pinned_pool *pinned_pool_of(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, "feedline.pinned_pool");
 }
 
-static void drop_capsule(PyObject *capsule) { drop_supply(supply_of(capsule)); }
+static void drop_capsule(PyObject *capsule) { drop_pinned_pool(pinned_pool_of(capsule)); }
 
-static PyObject *create_supply(PyObject *module, PyObject *unused) {
-    supply *self = calloc(1, sizeof *self);
+static PyObject *create_pinned_pool(PyObject *module, PyObject *unused) {
+    pinned_pool *self = calloc(1, sizeof *self);
     if (!self)
         return PyErr_NoMemory();
     self->holders = 1;
     pthread_mutex_init(&self->lock, NULL);
-    PyObject *capsule = PyCapsule_New(self, "feedline.supply", drop_capsule);
+    PyObject *capsule = PyCapsule_New(self, "feedline.pinned_pool", drop_capsule);
     if (!capsule)
-        destroy_supply(self);
+        destroy_pinned_pool(self);
     return capsule;
 }
 
-bool link_supply(PyObject *capsule, fl_allocator *out) {
-    supply *self = supply_of(capsule);
+bool link_pinned_pool(PyObject *capsule, fl_allocator *out) {
+    pinned_pool *self = pinned_pool_of(capsule);
     if (!self)
         return false;
     atomic_fetch_add(&self->holders, 1);
-    *out = (fl_allocator){self, take_block, spend_block, drop_supply};
+    *out = (fl_allocator){self, take_block, spend_block, drop_pinned_pool};
     return true;
 }
 
 static PyObject *add_block(PyObject *module, PyObject *arguments) {
     PyObject *capsule, *owner;
     unsigned long long address, size;
-    supply *self = PyArg_ParseTuple(arguments, "OOKK", &capsule, &owner, &address, &size)
-                       ? supply_of(capsule)
-                       : NULL;
+    pinned_pool *self = PyArg_ParseTuple(arguments, "OOKK", &capsule, &owner, &address, &size)
+                            ? pinned_pool_of(capsule)
+                            : NULL;
     block *added = self ? malloc(sizeof *added) : NULL;
     if (!added)
         return self ? PyErr_NoMemory() : NULL;
@@ -122,11 +122,11 @@ static PyObject *add_block(PyObject *module, PyObject *arguments) {
 
 /* Gives back the spent blocks and, if asked, the free ones. Returns the rest's owners by address.
  */
-static PyObject *sweep_supply(PyObject *module, PyObject *arguments) {
+static PyObject *sweep_pinned_pool(PyObject *module, PyObject *arguments) {
     PyObject *capsule;
     int free_too;
-    supply *self =
-        PyArg_ParseTuple(arguments, "Op", &capsule, &free_too) ? supply_of(capsule) : NULL;
+    pinned_pool *self =
+        PyArg_ParseTuple(arguments, "Op", &capsule, &free_too) ? pinned_pool_of(capsule) : NULL;
     if (!self)
         return NULL;
     sweep(self, free_too);
@@ -140,9 +140,9 @@ static PyObject *sweep_supply(PyObject *module, PyObject *arguments) {
     return owners;
 }
 
-PyMethodDef supply_methods[] = {
-    {"create_supply", create_supply, METH_NOARGS},
+PyMethodDef pinned_pool_methods[] = {
+    {"create_pinned_pool", create_pinned_pool, METH_NOARGS},
     {"add_block", add_block, METH_VARARGS},
-    {"sweep_supply", sweep_supply, METH_VARARGS},
+    {"sweep_pinned_pool", sweep_pinned_pool, METH_VARARGS},
     {0},
 };

@@ -5,6 +5,15 @@
 
 #define FL_PRINTF(format_at, values_at) __attribute__((format(printf, format_at, values_at)))
 
+/* These statuses pass between the library's own functions, and never reach a caller of the API. */
+
+/* The function does not handle this input. It is no failure: the caller goes another way. */
+#define FL_DECLINED ((fl_status)13)
+/* The function needs more input before it can give a result. */
+#define FL_NEED_INPUT ((fl_status)14)
+/* Another process is doing this work. The caller may ask again later. */
+#define FL_BUSY ((fl_status)15)
+
 #define FL_TRY(call)                                                                               \
     do {                                                                                           \
         fl_status tried_ = (call);                                                                 \

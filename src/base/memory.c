@@ -254,61 +254,66 @@ fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_
     return FL_OK;
 }
 
-fl_status fl_lender_create(const fl_allocator *allocator, fl_lender **out, fl_error *error) {
-    fl_lender *lender = calloc(1, sizeof *lender);
-    if (!lender && allocator->destroy)
+fl_status fl_output_allocator_create(const fl_allocator *allocator, fl_output_allocator **out,
+                                     fl_error *error) {
+    fl_output_allocator *output_allocator = calloc(1, sizeof *output_allocator);
+    if (!output_allocator && allocator->destroy)
         allocator->destroy(allocator->context);
-    if (!lender)
+    if (!output_allocator)
         return FL_OUT_OF_MEMORY(error);
-    lender->allocator = *allocator;
-    lender->generation = fl_process_generation();
-    *out = lender;
+    output_allocator->allocator = *allocator;
+    output_allocator->generation = fl_process_generation();
+    *out = output_allocator;
     return FL_OK;
 }
 
 /* After a fork its locks may be held by threads that are not there. */
-static bool is_ours(const fl_lender *lender) {
-    return lender->generation == fl_process_generation();
+static bool is_ours(const fl_output_allocator *output_allocator) {
+    return output_allocator->generation == fl_process_generation();
 }
 
-void fl_lender_release(fl_lender *lender) {
-    if (!lender || !fl_reference_drop(&lender->references))
+void fl_output_allocator_release(fl_output_allocator *output_allocator) {
+    if (!output_allocator || !fl_reference_drop(&output_allocator->references))
         return;
-    if (lender->allocator.destroy && is_ours(lender))
-        lender->allocator.destroy(lender->allocator.context);
-    free(lender);
+    if (output_allocator->allocator.destroy && is_ours(output_allocator))
+        output_allocator->allocator.destroy(output_allocator->allocator.context);
+    free(output_allocator);
 }
 
-fl_status fl_buffer_borrow(fl_budget *budget, fl_lender *lender, int64_t size, fl_buffer **out,
-                           fl_error *error) {
-    fl_buffer *buffer = lender && is_ours(lender) && size > 0 ? calloc(1, sizeof *buffer) : NULL;
+fl_status fl_buffer_create_output(fl_budget *budget, fl_output_allocator *output_allocator,
+                                  int64_t size, fl_buffer **out, fl_error *error) {
+    fl_buffer *buffer = output_allocator && is_ours(output_allocator) && size > 0
+                            ? calloc(1, sizeof *buffer)
+                            : NULL;
     if (!buffer)
         return fl_buffer_create(budget, size, out, error);
     fl_status status = fl_budget_charge(budget, cost_of((size_t)size), error);
-    uint8_t *data = status == FL_OK
-                        ? lender->allocator.allocate(lender->allocator.context, (size_t)size)
-                        : NULL;
+    uint8_t *data = status == FL_OK ? output_allocator->allocator.allocate(
+                                          output_allocator->allocator.context, (size_t)size)
+                                    : NULL;
     if (!data) {
         free(buffer);
         FL_TRY(status);
         fl_budget_refund(budget, cost_of((size_t)size));
         return fl_buffer_create(budget, size, out, error);
     }
-    *buffer = (fl_buffer){data, (size_t)size, (size_t)size, .budget = budget, .lender = lender};
+    *buffer = (fl_buffer){data, (size_t)size, (size_t)size, .budget = budget,
+                          .output_allocator = output_allocator};
     fl_reference_add(&budget->references);
-    fl_reference_add(&lender->references);
+    fl_reference_add(&output_allocator->references);
     *out = buffer;
     return FL_OK;
 }
 
 static void give_back(fl_buffer *buffer) {
-    fl_lender *lender = buffer->lender;
-    if (is_ours(lender)) {
-        lender->allocator.release(lender->allocator.context, buffer->data, buffer->capacity);
+    fl_output_allocator *output_allocator = buffer->output_allocator;
+    if (is_ours(output_allocator)) {
+        output_allocator->allocator.release(output_allocator->allocator.context, buffer->data,
+                                            buffer->capacity);
         fl_buffer_hand_over(buffer);
         drop_budget(buffer->budget);
     }
-    fl_lender_release(lender);
+    fl_output_allocator_release(output_allocator);
     free(buffer);
 }
 
@@ -370,7 +375,7 @@ void fl_buffer_release(fl_buffer *buffer) {
     while (buffer && fl_reference_drop(&buffer->references)) {
         fl_buffer *next = buffer->attached;
         buffer->attached = NULL;
-        (buffer->lender ? give_back : retire)(buffer);
+        (buffer->output_allocator ? give_back : retire)(buffer);
         buffer = next;
     }
 }

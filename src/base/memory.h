@@ -16,16 +16,16 @@ extern const fl_allocator fl_system_allocator;
 typedef struct fl_budget fl_budget;
 
 /* A caller's allocator, which lives as long as any of its buffers. */
-typedef struct fl_lender {
+typedef struct fl_output_allocator {
     fl_references references;
     fl_allocator allocator;
     unsigned generation;
-} fl_lender;
+} fl_output_allocator;
 
 /* On failure the allocator has been destroyed. */
-FL_CHECKED fl_status fl_lender_create(const fl_allocator *allocator, fl_lender **out,
-                                      fl_error *error);
-void fl_lender_release(fl_lender *lender);
+FL_CHECKED fl_status fl_output_allocator_create(const fl_allocator *allocator,
+                                                fl_output_allocator **out, fl_error *error);
+void fl_output_allocator_release(fl_output_allocator *output_allocator);
 
 struct fl_buffer {
     uint8_t *data;
@@ -34,7 +34,7 @@ struct fl_buffer {
     size_t capacity;
     fl_references references;
     fl_budget *budget;
-    fl_lender *lender; /* if the data is its; such a buffer is never idle */
+    fl_output_allocator *output_allocator; /* if the data is its; such a buffer is never idle */
     fl_buffer *attached;
     atomic_bool handed_over;
     int64_t idle_since;
@@ -58,9 +58,11 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes);
 /* The contents are unset. With a NULL budget the buffer counts against nothing. */
 FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out,
                                       fl_error *error);
-/* The same, from `lender` unless that is NULL or has nothing to give. It needs a budget. */
-FL_CHECKED fl_status fl_buffer_borrow(fl_budget *budget, fl_lender *lender, int64_t size,
-                                      fl_buffer **out, fl_error *error);
+/* The same, from `output_allocator` unless that is NULL or has nothing to give. It needs a budget.
+ */
+FL_CHECKED fl_status fl_buffer_create_output(fl_budget *budget,
+                                             fl_output_allocator *output_allocator, int64_t size,
+                                             fl_buffer **out, fl_error *error);
 /* Takes `other`, which has nothing attached, and releases it along with `buffer`. */
 void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other);
 /* What it counts for in a budget, with all that is attached. */

@@ -12,15 +12,17 @@ int64_t fl_column_row_cost(const fl_type *type, bool dense) {
 
 fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
                          fl_budget *budget, fl_error *error) {
-    return fl_column_init_lent(column, type, rows, dense, budget, NULL, error);
+    return fl_column_init_output(column, type, rows, dense, budget, NULL, error);
 }
 
-fl_status fl_column_init_lent(fl_column *column, const fl_type *type, int64_t rows, bool dense,
-                              fl_budget *budget, fl_lender *lender, fl_error *error) {
+fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t rows, bool dense,
+                                fl_budget *budget, fl_output_allocator *output_allocator,
+                                fl_error *error) {
     int64_t row_cost = fl_column_row_cost(type, dense);
     fl_buffer *storage;
     int64_t size = fl_size_product(rows, row_cost), flags = dense && type->nullable ? rows : 0;
-    FL_TRY(fl_buffer_borrow(budget, dense ? lender : NULL, size + flags, &storage, error));
+    FL_TRY(fl_buffer_create_output(budget, dense ? output_allocator : NULL, size + flags, &storage,
+                                   error));
     if (!dense)
         memset(storage->data, 0, storage->size);
     *column = (fl_column){*type, rows, budget, dense, dense ? row_cost : 0, storage};

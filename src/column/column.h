@@ -22,10 +22,10 @@ typedef struct fl_column {
 /* `dense` needs a fixed type. A zeroed column can be freed. */
 FL_CHECKED fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows,
                                     bool dense, fl_budget *budget, fl_error *error);
-/* The same, with its storage from `lender` if that can be. */
-FL_CHECKED fl_status fl_column_init_lent(fl_column *column, const fl_type *type, int64_t rows,
-                                         bool dense, fl_budget *budget, fl_lender *lender,
-                                         fl_error *error);
+/* The same, with its storage from `output_allocator` if that can be. */
+FL_CHECKED fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t rows,
+                                           bool dense, fl_budget *budget,
+                                           fl_output_allocator *output_allocator, fl_error *error);
 void fl_column_free(fl_column *column);
 
 /* The bytes that fl_column_init takes for each row. */

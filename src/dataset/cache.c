@@ -25,7 +25,7 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor
         fl_dataset_apply(dataset, step, fl_strings_view(&dataset->schema.names), NULL, out, error);
     fl_step_release(step);
     const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     if (random && random->class->heads_chain)
         fl_warn("cache() freezes the random clip of each video, so it will be the same in every "
                 "epoch; pass clips=\"all\" to read_videos, or clips=\"center\" if one is enough");
@@ -33,6 +33,6 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor
         fl_warn("cache() freezes %s, so a row will be the same in every epoch; put that step after "
                 "cache()",
                 random->class->name);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     return status;
 }

@@ -100,5 +100,5 @@ fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t lev
 FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);
 
 /* It borrows from the dataset, and must be freed on failure too. */
-FL_CHECKED fl_status fl_dataset_outline(const fl_dataset *dataset, fl_outline *outline,
-                                        fl_error *error);
+FL_CHECKED fl_status fl_dataset_shuffle_tree(const fl_dataset *dataset, fl_shuffle_tree *tree,
+                                             fl_error *error);

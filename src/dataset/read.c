@@ -13,9 +13,9 @@ static fl_status take_options(void *defaults, size_t size, const void *given, fl
     return fl_options_merge(defaults, size, given, error);
 }
 
-static fl_status finish(fl_watch before, fl_status status, fl_source *source, fl_dataset **out,
-                        fl_error *error) {
-    fl_watch_swap(before);
+static fl_status finish(fl_cancel_scope before, fl_status status, fl_source *source,
+                        fl_dataset **out, fl_error *error) {
+    fl_cancel_scope_swap(before);
     return status == FL_OK ? fl_dataset_from_source(source, out, error) : status;
 }
 
@@ -23,7 +23,7 @@ fl_status fl_read_images(fl_names paths, const fl_image_options *given, fl_datas
                          fl_error *error) {
     fl_image_options options = FL_IMAGE_OPTIONS;
     FL_TRY(take_options(&options, sizeof options, given, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_images_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);
@@ -34,7 +34,7 @@ static fl_status decode_clips(fl_dataset *files, const fl_clip_rule *rule, fl_da
                               fl_error *error) {
     static const char *const reads[] = {"video", "path", FL_PLACE_COLUMN};
     fl_step *step;
-    FL_TRY(fl_read_clip_create(rule, files->source->store, &step, error));
+    FL_TRY(fl_read_clip_create(rule, files->source->storage, &step, error));
     fl_dataset *clips = NULL;
     fl_status status =
         fl_dataset_apply(files, step, (fl_names){reads, FL_COUNT(reads)}, NULL, &clips, error);
@@ -53,7 +53,7 @@ fl_status fl_read_videos(fl_names paths, const fl_video_options *given, fl_datas
     FL_TRY(fl_clip_rule_check(&rule, error));
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_videos_open(paths, &rule, &options, &source, error);
     fl_dataset *files;
@@ -67,7 +67,7 @@ fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *given, fl_da
                           fl_error *error) {
     fl_parquet_options options = FL_PARQUET_OPTIONS;
     FL_TRY(take_options(&options, sizeof options, given, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_parquet_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);
@@ -77,7 +77,7 @@ fl_status fl_read_csv(fl_names paths, const fl_csv_options *given, fl_dataset **
                       fl_error *error) {
     fl_csv_options options = FL_CSV_OPTIONS;
     FL_TRY(take_options(&options, sizeof options, given, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_csv_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);
@@ -85,7 +85,7 @@ fl_status fl_read_csv(fl_names paths, const fl_csv_options *given, fl_dataset **
 
 fl_status fl_from_arrow(struct ArrowArrayStream *stream, const fl_monitor *monitor,
                         fl_dataset **out, fl_error *error) {
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     fl_source *source = NULL;
     fl_status status = fl_arrow_open(stream, &source, error);
     return finish(before, status, source, out, error);
@@ -117,7 +117,7 @@ fl_status fl_read_tar(fl_names paths, const fl_tar_options *given, fl_dataset **
                       fl_error *error) {
     fl_tar_options options = FL_TAR_OPTIONS;
     FL_TRY(take_options(&options, sizeof options, given, error));
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &options.monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
     fl_source *source = NULL;
     fl_status status = fl_tar_open(paths, &options, &source, error);
     return finish(before, status, source, out, error);

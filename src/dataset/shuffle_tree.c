@@ -64,59 +64,60 @@ static void keep_drawn_blocks(const fl_draws *draws, fl_vector *starts) {
     starts->size = kept * sizeof *items;
 }
 
-static fl_status outline_tip(const fl_dataset *node, fl_outline *tip, fl_error *error) {
-    tip->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
-    if (tip->whole_rows == 0 || !has_blocks(node))
+static fl_status build_leaf(const fl_dataset *node, fl_shuffle_tree *leaf, fl_error *error) {
+    leaf->draws = node->kind == FL_NODE_RESAMPLE ? &node->draws : NULL;
+    if (leaf->whole_rows == 0 || !has_blocks(node))
         return FL_OK;
-    add_blocks(node, 0, &tip->block_starts);
-    if (tip->draws)
-        keep_drawn_blocks(tip->draws, &tip->block_starts);
-    int64_t end = tip->draws ? node->ids : tip->whole_rows, *starts = tip->block_starts.data;
-    while (tip->block_starts.size > 0 &&
-           starts[FL_VECTOR_COUNT(&tip->block_starts, int64_t) - 1] >= end)
-        tip->block_starts.size -= sizeof *starts;
-    add_start(&tip->block_starts, end);
-    return fl_vector_check(&tip->block_starts, error);
+    add_blocks(node, 0, &leaf->block_starts);
+    if (leaf->draws)
+        keep_drawn_blocks(leaf->draws, &leaf->block_starts);
+    int64_t end = leaf->draws ? node->ids : leaf->whole_rows, *starts = leaf->block_starts.data;
+    while (leaf->block_starts.size > 0 &&
+           starts[FL_VECTOR_COUNT(&leaf->block_starts, int64_t) - 1] >= end)
+        leaf->block_starts.size -= sizeof *starts;
+    add_start(&leaf->block_starts, end);
+    return fl_vector_check(&leaf->block_starts, error);
 }
 
-static fl_status outline_node(int64_t *count, const fl_dataset *node, fl_outline *outline,
-                              fl_error *error);
+static fl_status build_node(int64_t *count, const fl_dataset *node, fl_shuffle_tree *tree,
+                            fl_error *error);
 
 /* A part that varies must shuffle itself, so a shuffle of such a concat is a mix by size. */
-static fl_status outline_parts(int64_t *count, const fl_dataset *node, fl_outline *outline,
-                               fl_error *error) {
+static fl_status build_parts(int64_t *count, const fl_dataset *node, fl_shuffle_tree *tree,
+                             fl_error *error) {
     bool is_concat = node->kind == FL_NODE_CONCAT;
-    outline->part_starts = is_concat ? node->first_row : NULL;
-    outline->parts = calloc((size_t)node->child_count, sizeof *outline->parts);
-    int64_t *counts = outline->counts = calloc((size_t)node->child_count, sizeof *counts);
-    if (!outline->parts || !counts)
+    tree->part_starts = is_concat ? node->first_row : NULL;
+    tree->parts = calloc((size_t)node->child_count, sizeof *tree->parts);
+    int64_t *counts = tree->counts = calloc((size_t)node->child_count, sizeof *counts);
+    if (!tree->parts || !counts)
         return FL_OUT_OF_MEMORY(error);
-    outline->portions = (fl_portions){node->child_count, counts,
-                                      node->stop == FL_STOP_LONGEST ? node->weights : NULL};
+    tree->portions = (fl_portions){node->child_count, counts,
+                                   node->stop == FL_STOP_LONGEST ? node->weights : NULL};
     for (int64_t i = 0; i < node->child_count; i++) {
-        fl_outline *part = &outline->parts[i];
-        counts[i] = fl_clamp(outline->whole_rows - node->first_row[i], 0, node->counts[i]);
+        fl_shuffle_tree *part = &tree->parts[i];
+        counts[i] = fl_clamp(tree->whole_rows - node->first_row[i], 0, node->counts[i]);
         part->rows = is_concat ? counts[i] : node->children[i]->rows;
-        part->first_id = outline->first_id + node->first_id[i];
-        part->share = outline->share * (double)counts[i] / (double)fl_max(outline->whole_rows, 1);
-        FL_TRY(outline_node(count, node->children[i], part, error));
+        part->first_id = tree->first_id + node->first_id[i];
+        part->share = tree->share * (double)counts[i] / (double)fl_max(tree->whole_rows, 1);
+        FL_TRY(build_node(count, node->children[i], part, error));
     }
     return FL_OK;
 }
 
-/* `outline` has its rows, its first id and its share. A limit cuts a mix or a resample short after
- * its shuffle, and anything else before. */
-static fl_status outline_node(int64_t *count, const fl_dataset *node, fl_outline *outline,
-                              fl_error *error) {
-    outline->number = (*count)++;
+/* `shuffle tree` has its rows, its first id and its share. A limit cuts a mix or a resample short
+ * after its shuffle, and anything else before. */
+static fl_status build_node(int64_t *count, const fl_dataset *node, fl_shuffle_tree *tree,
+                            fl_error *error) {
+    tree->number = (*count)++;
     while (node->varies && !node->counts && node->kind != FL_NODE_RESAMPLE)
         node = node->children[0];
-    outline->whole_rows = node->varies && node->kind != FL_NODE_CONCAT ? node->rows : outline->rows;
-    return node->varies && node->counts ? outline_parts(count, node, outline, error)
-                                        : outline_tip(node, outline, error);
+    tree->whole_rows = node->varies && node->kind != FL_NODE_CONCAT ? node->rows : tree->rows;
+    return node->varies && node->counts ? build_parts(count, node, tree, error)
+                                        : build_leaf(node, tree, error);
 }
 
-fl_status fl_dataset_outline(const fl_dataset *dataset, fl_outline *outline, fl_error *error) {
-    *outline = (fl_outline){.rows = dataset->rows, .share = 1};
-    return outline_node(&(int64_t){0}, dataset, outline, error);
+fl_status fl_dataset_shuffle_tree(const fl_dataset *dataset, fl_shuffle_tree *tree,
+                                  fl_error *error) {
+    *tree = (fl_shuffle_tree){.rows = dataset->rows, .share = 1};
+    return build_node(&(int64_t){0}, dataset, tree, error);
 }

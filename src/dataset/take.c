@@ -28,21 +28,21 @@ fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *taken, int64_t count, 
 
 static fl_status rows_to_ids(const fl_dataset *dataset, int64_t *rows, int64_t count,
                              fl_error *error) {
-    fl_outline outline;
+    fl_shuffle_tree tree;
     fl_sequence sequence = {0};
-    fl_status status = fl_dataset_outline(dataset, &outline, error);
+    fl_status status = fl_dataset_shuffle_tree(dataset, &tree, error);
     fl_shuffling how = {
         .lanes = 1,
-        .window = status == FL_OK ? fl_outline_choose_window(&outline, dataset->row_bytes) : 0};
+        .window = status == FL_OK ? fl_shuffle_tree_choose_window(&tree, dataset->row_bytes) : 0};
     if (status == FL_OK)
-        status = fl_sequence_init(&sequence, &outline, &how, error);
+        status = fl_sequence_init(&sequence, &tree, &how, error);
     for (int64_t i = 0; status == FL_OK && i < count; i++) {
         fl_pick pick;
-        fl_sequence_pick(&sequence, (fl_streak){rows[i], 1, &(uint8_t){0}}, &pick);
+        fl_sequence_pick(&sequence, (fl_position_run){rows[i], 1, &(uint8_t){0}}, &pick);
         rows[i] = pick.id;
     }
     fl_sequence_free(&sequence);
-    fl_outline_free(&outline);
+    fl_shuffle_tree_free(&tree);
     return status;
 }
 

@@ -2,74 +2,76 @@
 
 #include "base/numbers.h"
 
-void fl_relays_join(fl_relays *relays, fl_run *run) {
-    if (run->relay != FL_NO_RELAY)
-        fl_list_append(&relays->runs, &run->relay_link);
+void fl_affinity_join(fl_affinity *affinity, fl_run *run) {
+    if (run->affinity_group != FL_NO_AFFINITY)
+        fl_list_append(&affinity->runs, &run->affinity_link);
 }
 
 /* The run with the lowest address comes first in its job. */
 static bool follows(const fl_run *run, const fl_run *other) {
-    return other->route == run->route && other->relay == run->relay &&
+    return other->route == run->route && other->affinity_group == run->affinity_group &&
            (other->job == run->job ? other < run : other->job->number < run->job->number);
 }
 
-bool fl_relays_is_turn(const fl_relays *relays, const fl_run *run, const fl_link *jobs) {
-    if (run->relay == FL_NO_RELAY)
+bool fl_affinity_is_turn(const fl_affinity *affinity, const fl_run *run, const fl_link *jobs) {
+    if (run->affinity_group == FL_NO_AFFINITY)
         return true;
     if (!fl_jobs_have_begun(FL_CONTAINER(jobs->next, fl_job, link), run->job))
         return false;
-    for (const fl_link *link = relays->runs.next; link != &relays->runs; link = link->next)
-        if (follows(run, FL_CONTAINER(link, fl_run, relay_link)))
+    for (const fl_link *link = affinity->runs.next; link != &affinity->runs; link = link->next)
+        if (follows(run, FL_CONTAINER(link, fl_run, affinity_link)))
             return false;
     return true;
 }
 
-void fl_relays_start(fl_relays *relays, fl_run *run) {
-    for (size_t i = 0; run->relay != FL_NO_RELAY && !run->baton && i < FL_COUNT(relays->waiting);
+void fl_affinity_start(fl_affinity *affinity, fl_run *run) {
+    for (size_t i = 0;
+         run->affinity_group != FL_NO_AFFINITY && !run->carried && i < FL_COUNT(affinity->waiting);
          i++) {
-        if (relays->waiting[i].route != run->route || relays->waiting[i].relay != run->relay)
+        if (affinity->waiting[i].route != run->route ||
+            affinity->waiting[i].affinity_group != run->affinity_group)
             continue;
-        run->baton = relays->waiting[i].baton;
-        relays->waiting[i].baton = NULL;
+        run->carried = affinity->waiting[i].carried;
+        affinity->waiting[i].carried = NULL;
     }
 }
 
 /* In a free place, or else in each of the others by turns. */
-static void set_down(fl_relays *relays, const fl_run *run) {
+static void set_down(fl_affinity *affinity, const fl_run *run) {
     size_t place = 0;
-    while (place < FL_COUNT(relays->waiting) && relays->waiting[place].baton)
+    while (place < FL_COUNT(affinity->waiting) && affinity->waiting[place].carried)
         place++;
-    if (place == FL_COUNT(relays->waiting))
-        place = relays->next_waiting++ % place;
-    fl_baton_drop(&relays->waiting[place].baton);
-    relays->waiting[place].route = run->route;
-    relays->waiting[place].relay = run->relay;
-    relays->waiting[place].baton = run->baton;
+    if (place == FL_COUNT(affinity->waiting))
+        place = affinity->next_waiting++ % place;
+    fl_carried_state_drop(&affinity->waiting[place].carried);
+    affinity->waiting[place].route = run->route;
+    affinity->waiting[place].affinity_group = run->affinity_group;
+    affinity->waiting[place].carried = run->carried;
 }
 
-void fl_relays_leave(fl_relays *relays, fl_run *run) {
-    if (run->relay == FL_NO_RELAY)
+void fl_affinity_leave(fl_affinity *affinity, fl_run *run) {
+    if (run->affinity_group == FL_NO_AFFINITY)
         return;
-    fl_list_remove(&run->relay_link);
+    fl_list_remove(&run->affinity_link);
     fl_run *next = NULL;
-    for (fl_link *link = relays->runs.next; link != &relays->runs; link = link->next) {
-        fl_run *other = FL_CONTAINER(link, fl_run, relay_link);
+    for (fl_link *link = affinity->runs.next; link != &affinity->runs; link = link->next) {
+        fl_run *other = FL_CONTAINER(link, fl_run, affinity_link);
         if (!other->admitted && follows(other, run) && (!next || follows(next, other)))
             next = other;
     }
-    if (!run->baton || run->job->dropped) {
-        fl_baton_drop(&run->baton);
+    if (!run->carried || run->job->dropped) {
+        fl_carried_state_drop(&run->carried);
     } else if (next && fl_jobs_have_begun(run->job, next->job)) {
-        fl_baton_drop(&next->baton);
-        next->baton = run->baton;
+        fl_carried_state_drop(&next->carried);
+        next->carried = run->carried;
     } else {
-        set_down(relays, run);
+        set_down(affinity, run);
     }
-    run->baton = NULL;
-    run->relay = FL_NO_RELAY;
+    run->carried = NULL;
+    run->affinity_group = FL_NO_AFFINITY;
 }
 
-void fl_relays_drop_batons(fl_relays *relays) {
-    for (size_t i = 0; i < FL_COUNT(relays->waiting); i++)
-        fl_baton_drop(&relays->waiting[i].baton);
+void fl_affinity_drop_carried(fl_affinity *affinity) {
+    for (size_t i = 0; i < FL_COUNT(affinity->waiting); i++)
+        fl_carried_state_drop(&affinity->waiting[i].carried);
 }

@@ -27,7 +27,7 @@ struct fl_engine {
 
     fl_epoch *epoch; /* with `step`, the next job to start; NULL if there is none */
     int64_t step;
-    int64_t scouted; /* the first step of `epoch` whose blocks have not been looked at */
+    int64_t prefetched; /* the first step of `epoch` whose blocks have not been looked at */
     int64_t jobs_started;
     fl_link queue;
     int64_t queued;
@@ -35,7 +35,7 @@ struct fl_engine {
 
     fl_link admission; /* runs that wait their turn */
     int64_t admitted, bytes_admitted;
-    fl_relays relays;
+    fl_affinity affinity;
 
     fl_pacing pacing;
     int tightness;
@@ -55,7 +55,9 @@ static int callback_count(const fl_engine *engine) {
     return fl_plan_callback_count(engine->settings.job.plan);
 }
 
-static bool reads(const fl_job_settings *job) { return job->plan->most_ranges > 0 && !job->packed; }
+static bool reads(const fl_job_settings *job) {
+    return job->plan->most_ranges > 0 && !job->row_store;
+}
 
 /* ---- Blame */
 
@@ -97,7 +99,7 @@ static void admit(fl_engine *engine, fl_run *run) {
     fl_list_remove(&run->task.link);
     run->admitted = true;
     engine->admitted++;
-    fl_relays_start(&engine->relays, run);
+    fl_affinity_start(&engine->affinity, run);
     fl_fetcher_request(&engine->fetcher, run);
     engine->bytes_admitted += run->bytes_admitted;
 }
@@ -115,7 +117,7 @@ static void admit_runs(fl_engine *engine) {
     for (fl_link *link = queue->next; link != queue && is_paced(engine);) {
         fl_run *run = FL_CONTAINER(link, fl_run, task.link);
         link = link->next;
-        if (!fl_relays_is_turn(&engine->relays, run, &engine->queue))
+        if (!fl_affinity_is_turn(&engine->affinity, run, &engine->queue))
             continue;
         if (fl_fetcher_has_room(&engine->fetcher, run))
             admit(engine, run);
@@ -129,7 +131,7 @@ static void admit_runs(fl_engine *engine) {
 
 static void retire_run(fl_engine *engine, fl_run *run) {
     fl_job *job = run->job;
-    fl_relays_leave(&engine->relays, run);
+    fl_affinity_leave(&engine->affinity, run);
     if (run->admitted) {
         engine->admitted--;
         engine->bytes_admitted -= run->bytes_admitted;
@@ -150,7 +152,7 @@ static void execute_run(fl_task *task) {
     settle_blame(engine);
     here->load--;
     fl_fetcher_release(&engine->fetcher, run);
-    fl_relays_leave(&engine->relays, run);
+    fl_affinity_leave(&engine->affinity, run);
     if (goes_on)
         dispatch(run);
     else
@@ -170,24 +172,24 @@ static void start_round(fl_engine *engine, fl_job *job) {
         for (int64_t i = first; i < job->run_count; i += stride) {
             job->runs[i].task = (fl_task){.run = execute_run, .priority = job->number};
             fl_task_enqueue(&engine->admission, &job->runs[i].task);
-            fl_relays_join(&engine->relays, &job->runs[i]);
+            fl_affinity_join(&engine->affinity, &job->runs[i]);
         }
     }
 }
 
 /* Fetches the blocks of the next window while this one is used. A few rows of each step show them,
  * and a few steps for each batch keep the first from having to share the bandwidth with all. */
-static void scout(fl_engine *engine) {
+static void prefetch_blocks(fl_engine *engine) {
     enum { ROWS_IN_SAMPLE = 32, STEPS_AT_ONCE = 8 };
     const fl_plan *plan = engine->settings.job.plan;
-    engine->scouted = fl_max(engine->scouted, engine->step);
+    engine->prefetched = fl_max(engine->prefetched, engine->step);
     int64_t end = fl_min(engine->step + engine->pacing.look_ahead, fl_epoch_steps(engine->epoch));
-    for (end = fl_min(end, engine->scouted + STEPS_AT_ONCE); engine->scouted < end;
-         engine->scouted++) {
+    for (end = fl_min(end, engine->prefetched + STEPS_AT_ONCE); engine->prefetched < end;
+         engine->prefetched++) {
         fl_pick picks[ROWS_IN_SAMPLE];
-        int64_t priority = engine->jobs_started + engine->scouted - engine->step;
-        for (int64_t i = 0,
-                     count = fl_epoch_sample(engine->epoch, engine->scouted, ROWS_IN_SAMPLE, picks);
+        int64_t priority = engine->jobs_started + engine->prefetched - engine->step;
+        for (int64_t i = 0, count = fl_epoch_sample(engine->epoch, engine->prefetched,
+                                                    ROWS_IN_SAMPLE, picks);
              i < count; i++) {
             fl_location at = fl_dataset_locate(plan->dataset, picks[i].id, INT64_MAX);
             if (!fl_fetcher_anticipate(&engine->fetcher, fl_plan_route(plan, at.leaf), at.row,
@@ -225,7 +227,7 @@ static fl_status start_jobs(fl_engine *engine, fl_error *error) {
             FL_TRY(fl_epoch_following(engine->epoch, &next, error));
             fl_epoch_release(engine->epoch);
             engine->epoch = next;
-            engine->step = engine->scouted = 0;
+            engine->step = engine->prefetched = 0;
         }
         fl_job *job = fl_job_create(&engine->settings.job, engine->epoch, engine->step);
         if (!job)
@@ -272,11 +274,11 @@ static void drop_job(fl_engine *engine, fl_job *job) {
 static void restart(fl_engine *engine, const fl_link *kept, fl_epoch *epoch, int64_t step) {
     fl_epoch *before = engine->epoch;
     engine->epoch = epoch ? fl_epoch_retain(epoch) : NULL;
-    engine->step = engine->scouted = step;
+    engine->step = engine->prefetched = step;
     fl_epoch_release(before);
     while (engine->queue.previous != kept)
         drop_job(engine, FL_CONTAINER(engine->queue.previous, fl_job, link));
-    fl_relays_drop_batons(&engine->relays);
+    fl_affinity_drop_carried(&engine->affinity);
     fl_fetcher_set_policy(&engine->fetcher, epoch ? engine->pacing.blocks : (fl_block_policy){0});
     fl_budget_set_idle_limit(engine->settings.job.budget, epoch ? engine->pacing.idle_memory : 0);
     pthread_cond_broadcast(&engine->changed);
@@ -308,8 +310,8 @@ static void finish_job(fl_engine *engine, fl_job *job) {
 /* Once no work is left. */
 static void shut_down(fl_engine *engine, int64_t deadline) {
     fl_indexes_destroy(engine->settings.job.indexes);
-    fl_packed_release(engine->settings.job.packed);
-    fl_packed_release(engine->settings.job.filled);
+    fl_row_store_release(engine->settings.job.row_store);
+    fl_row_store_release(engine->settings.job.filled);
     fl_task_pool_close(engine->fetcher.readers, deadline);
     for (int i = FL_WORKERS; i < callback_count(engine); i++)
         fl_task_pool_close(executor_at(engine, i)->pool, deadline);
@@ -368,10 +370,11 @@ static fl_status start_pools(fl_engine *engine, fl_error *error) {
     fl_job_settings *job = &engine->settings.job;
     FL_TRY(
         fl_budget_create(engine->pacing.memory, engine->settings.allocator, &job->budget, error));
-    /* More ranks may have come to share the memory since the rows were packed. */
-    if (job->packed)
+    /* More ranks may have come to share the memory since the rows were materialised. */
+    if (job->row_store)
         FL_TRY(fl_budget_charge(
-            job->budget, fl_min(fl_packed_memory(job->packed), engine->pacing.memory / 2), error));
+            job->budget, fl_min(fl_row_store_memory(job->row_store), engine->pacing.memory / 2),
+            error));
     /* A look at a few rows is not worth reading where all the indexes lie. */
     if (!engine->settings.single_pass)
         job->indexes = fl_indexes_create(job->plan, job->budget, engine->pacing.memory / 8);
@@ -398,15 +401,15 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
         return FL_OUT_OF_MEMORY(error);
     engine->settings = *settings;
     fl_plan_retain(settings->job.plan);
-    if (settings->job.lender)
-        fl_reference_add(&settings->job.lender->references);
-    fl_packed_retain(settings->job.packed);
-    fl_packed_retain(settings->job.filled);
+    if (settings->job.output_allocator)
+        fl_reference_add(&settings->job.output_allocator->references);
+    fl_row_store_retain(settings->job.row_store);
+    fl_row_store_retain(settings->job.filled);
     pthread_mutex_init(&engine->lock, NULL);
     fl_condition_init(&engine->changed);
     fl_list_init(&engine->queue);
     fl_list_init(&engine->admission);
-    fl_list_init(&engine->relays.runs);
+    fl_list_init(&engine->affinity.runs);
     fl_fetcher_init(&engine->fetcher, &engine->lock);
     engine->fetcher.resume = dispatch;
     engine->fetcher.on_progress = on_fetched;
@@ -446,7 +449,7 @@ void fl_engine_release(fl_engine *engine) {
     if (!engine || !fl_reference_drop(&engine->references))
         return;
     fl_budget_release(engine->settings.job.budget);
-    fl_lender_release(engine->settings.job.lender);
+    fl_output_allocator_release(engine->settings.job.output_allocator);
     fl_plan_release(engine->settings.job.plan);
     pthread_cond_destroy(&engine->changed);
     pthread_mutex_destroy(&engine->lock);
@@ -481,7 +484,7 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
     }
     fl_status status = start_jobs(engine, error);
     if (job && engine->epoch && reads(&engine->settings.job))
-        scout(engine);
+        prefetch_blocks(engine);
     if (job || status == FL_OK || engine->queued > 0)
         status = job ? FL_OK : FL_PENDING;
     pthread_mutex_unlock(&engine->lock);

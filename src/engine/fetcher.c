@@ -12,10 +12,10 @@
 typedef struct fl_fetch {
     fl_read read; /* `into` is the result, once it is complete */
     fl_fetcher *fetcher;
-    fl_store *store;
+    fl_storage *storage;
     const fl_source *source; /* NULL for a download */
     fl_range range;
-    fl_task unpacking;
+    fl_task expanding;
     int64_t started;
     fl_totals cost; /* until a run has been charged with it */
     fl_error *failure;
@@ -122,7 +122,7 @@ static void tidy_up(fl_fetcher *fetcher) {
 
 static void give_up(fl_fetch *fetch) {
     unlist(fetch);
-    fetch->store->class->cancel(fetch->store, &fetch->read);
+    fetch->storage->class->cancel(fetch->storage, &fetch->read);
 }
 
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy) {
@@ -165,18 +165,18 @@ static void complete_fetch(fl_fetch *fetch, const fl_error *failure) {
     pthread_mutex_unlock(lock);
 }
 
-static void unpack_block(fl_task *task) {
-    fl_fetch *fetch = FL_CONTAINER(task, fl_fetch, unpacking);
+static void expand_fetched_block(fl_task *task) {
+    fl_fetch *fetch = FL_CONTAINER(task, fl_fetch, expanding);
     int64_t start = fl_now();
-    fl_buffer *unpacked = NULL;
+    fl_buffer *expanded = NULL;
     fl_error error;
-    fl_status status =
-        atomic_load(&fetch->read.cancelled)
-            ? FL_FAIL(&error, FL_ERROR_CANCELLED, "the read was cancelled")
-            : fetch->source->class->unpack(fetch->source, fetch->range.block, fetch->read.into,
-                                           fetch->fetcher->budget, &unpacked, &error);
+    fl_status status = atomic_load(&fetch->read.cancelled)
+                           ? FL_FAIL(&error, FL_ERROR_CANCELLED, "the read was cancelled")
+                           : fetch->source->class->expand_block(
+                                 fetch->source, fetch->range.block, fetch->read.into,
+                                 fetch->fetcher->budget, &expanded, &error);
     fl_buffer_release(fetch->read.into);
-    fetch->read.into = unpacked;
+    fetch->read.into = expanded;
     fetch->cost.times[FL_STAGE_DECODE] = fl_now() - start;
     complete_fetch(fetch, status == FL_OK ? NULL : &error);
 }
@@ -189,14 +189,15 @@ static void on_read(fl_read *read, const fl_error *failure) {
         fl_error named = *failure;
         fl_error_prefix(&named, "downloading %s", fetch->path);
         complete_fetch(fetch, &named);
-    } else if (failure || fetch->range.block == FL_UNSHARED || !fetch->source->class->unpack) {
+    } else if (failure || fetch->range.block == FL_UNSHARED ||
+               !fetch->source->class->expand_block) {
         complete_fetch(fetch, failure);
     } else {
         /* Under the lock, because the engine may be gone as soon as the last fetch is complete. */
         pthread_mutex_t *lock = fetch->fetcher->lock;
         pthread_mutex_lock(lock);
-        fetch->unpacking = (fl_task){.run = unpack_block, .priority = read->task.priority};
-        fl_task_pool_submit(fetch->fetcher->workers, &fetch->unpacking);
+        fetch->expanding = (fl_task){.run = expand_fetched_block, .priority = read->task.priority};
+        fl_task_pool_submit(fetch->fetcher->workers, &fetch->expanding);
         pthread_mutex_unlock(lock);
     }
 }
@@ -224,11 +225,11 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_obje
     fetch->listed = fetch->range.block != FL_UNSHARED;
     if (fetch->listed) {
         *find_block(fetcher, fetch->source, fetch->range.block) = fetch;
-        count_as(fetch, 1 + fetch->range.length + fetch->range.unpacked_size);
+        count_as(fetch, 1 + fetch->range.length + fetch->range.expanded_size);
     }
     fl_list_append(&fetcher->reading, &fetch->link);
     fetcher->in_flight++;
-    fetch->store->class->submit(fetch->store, &fetch->read, fetcher->readers);
+    fetch->storage->class->submit(fetch->storage, &fetch->read, fetcher->readers);
     *out = fetch;
     return FL_OK;
 }
@@ -236,8 +237,10 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_obje
 static fl_status fetch_range(fl_fetcher *fetcher, const fl_source *source, fl_range range,
                              int64_t priority, fl_fetch **out, fl_error *error) {
     char path[PATH_MAX];
-    fl_fetch draft = {
-        .read.task.priority = priority, .store = source->store, .source = source, .range = range};
+    fl_fetch draft = {.read.task.priority = priority,
+                      .storage = source->storage,
+                      .source = source,
+                      .range = range};
     return start_fetch(fetcher, &draft, source->class->locate(source, range.object, path), out,
                        error);
 }
@@ -256,7 +259,7 @@ static fl_range range_of_claim(const fl_run *run, int64_t claim) {
 static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
     bool is_wanting = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
                       !*find_block(fetcher, source, range->block);
-    return is_wanting ? 1 + range->length + range->unpacked_size : 0;
+    return is_wanting ? 1 + range->length + range->expanded_size : 0;
 }
 
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
@@ -296,7 +299,7 @@ static fl_status fetch_for_step(fl_fetcher *fetcher, fl_run *run, int64_t claim,
     fl_array input = fl_column_get(run->job->bound[operation->inputs.first], run->slots[claim]);
     fl_fetch draft = {.read.task.priority = run->task.priority, .range.block = FL_UNSHARED};
     char *path;
-    FL_TRY(step->class->address(step, &input, &draft.store, &path, error));
+    FL_TRY(step->class->address(step, &input, &draft.storage, &path, error));
     run->bytes_admitted += USUAL_DOWNLOAD;
     fl_status status = start_fetch(fetcher, &draft, (fl_object){path, FL_UNKNOWN_SIZE}, out, error);
     free(path);
@@ -307,7 +310,7 @@ static void add_claim(fl_fetch *fetch, fl_claim *claim) {
     claim->fetch = fetch;
     if (fetch->claims++ == 0 && fetch->complete)
         fl_list_remove(&fetch->link);
-    int64_t rows = claim->run->in_one_stretch ? claim->run->count : 1;
+    int64_t rows = claim->run->in_one_block_set ? claim->run->count : 1;
     fetch->uses = rows + (is_used_up(fetch) && fetch->claims == 1 ? 0 : fetch->uses);
     fetch->used_at = fetch->fetcher->rows_requested;
     if (!fetch->complete) {
@@ -319,7 +322,7 @@ static void add_claim(fl_fetch *fetch, fl_claim *claim) {
 }
 
 static void fail_claim(fl_run *run, int64_t claim, const fl_error *cause) {
-    int64_t end = run->in_one_stretch ? run->count : claim / run->ranges + 1;
+    int64_t end = run->in_one_block_set ? run->count : claim / run->ranges + 1;
     for (int64_t row = claim / run->ranges; row < end; row++)
         fl_run_fail(run, row, true, cause);
 }

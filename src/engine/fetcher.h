@@ -1,6 +1,6 @@
 /* Reads the bytes that runs need. A run is parked, not waited for, until they are all there.
  *
- * A block that rows share is read and unpacked once. It is kept until all its rows have come or
+ * A block that rows share is read and expanded once. It is kept until all its rows have come or
  * none has for a whole window, and can be fetched ahead of its first. Blocks have a share of the
  * memory, which those that nobody is using make way in.
  *

@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 /* Each has two open files. The sources of a large concat share the last. */
-enum { MOST_PACKS = 8 };
+enum { MOST_KVS = 8 };
 
 struct fl_indexes {
     int count;
-    fl_cache_key names[MOST_PACKS];
-    fl_pack *packs[MOST_PACKS];
+    fl_cache_key names[MOST_KVS];
+    fl_kv *kvs[MOST_KVS];
     int8_t by_leaf[]; /* -1 for none */
 };
 
@@ -36,9 +36,9 @@ static fl_cache_key name_of(const fl_source *source) {
     return fl_cache_key_add(name, place, length);
 }
 
-static int8_t choose_pack(fl_indexes *indexes, fl_cache_key name) {
+static int8_t choose_kv(fl_indexes *indexes, fl_cache_key name) {
     for (int i = 0; i < indexes->count; i++)
-        if (i == MOST_PACKS - 1 || indexes->names[i].halves[0] == name.halves[0])
+        if (i == MOST_KVS - 1 || indexes->names[i].halves[0] == name.halves[0])
             return (int8_t)i;
     indexes->names[indexes->count] = name;
     return (int8_t)indexes->count++;
@@ -52,30 +52,28 @@ fl_indexes *fl_indexes_create(const fl_plan *plan, fl_budget *budget, int64_t me
     for (int64_t leaf = 0; indexes && leaf < leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         indexes->by_leaf[leaf] =
-            (int8_t)(decodes_images(plan, route) ? choose_pack(indexes, name_of(route->source))
-                                                 : -1);
+            (int8_t)(decodes_images(plan, route) ? choose_kv(indexes, name_of(route->source)) : -1);
     }
     if (!indexes || indexes->count == 0) {
         free(indexes);
         return NULL;
     }
     for (int i = 0; i < indexes->count; i++)
-        indexes->packs[i] =
-            fl_pack_create("jpeg", indexes->names[i], budget, memory / indexes->count);
+        indexes->kvs[i] = fl_kv_create("jpeg", indexes->names[i], budget, memory / indexes->count);
     return indexes;
 }
 
 void fl_indexes_destroy(fl_indexes *indexes) {
-    fl_indexes_each(indexes, fl_pack_destroy);
+    fl_indexes_each(indexes, fl_kv_destroy);
     free(indexes);
 }
 
-fl_pack *fl_indexes_pack(const fl_indexes *indexes, int64_t leaf) {
-    return indexes && indexes->by_leaf[leaf] >= 0 ? indexes->packs[indexes->by_leaf[leaf]] : NULL;
+fl_kv *fl_indexes_kv(const fl_indexes *indexes, int64_t leaf) {
+    return indexes && indexes->by_leaf[leaf] >= 0 ? indexes->kvs[indexes->by_leaf[leaf]] : NULL;
 }
 
-void fl_indexes_each(const fl_indexes *indexes, void (*apply)(fl_pack *pack)) {
+void fl_indexes_each(const fl_indexes *indexes, void (*apply)(fl_kv *kv)) {
     for (int i = 0; indexes && i < indexes->count; i++)
-        if (indexes->packs[i])
-            apply(indexes->packs[i]);
+        if (indexes->kvs[i])
+            apply(indexes->kvs[i]);
 }

@@ -112,15 +112,15 @@ static int16_t find_start(const fl_job *job, const fl_route *route, const fl_row
 
 static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
     fl_row *row = &job->rows[slot];
-    row->row = pick.id;
+    row->id = pick.id;
     const fl_plan *plan = job->settings->plan;
     row->location = plan->ids_are_rows ? (fl_location){0, pick.id}
                                        : fl_dataset_locate(plan->dataset, pick.id, INT64_MAX);
     row->progress = 0;
     const fl_route *route = fl_plan_route(plan, row->location.leaf);
-    const fl_vector *starts = &route->source->stretch_starts;
-    row->stretch =
-        route->goes_by_stretch
+    const fl_vector *starts = &route->source->block_set_starts;
+    row->block_set =
+        route->goes_by_block_set
             ? (int32_t)fl_find_start(starts->data, (int64_t)FL_VECTOR_COUNT(starts, int64_t),
                                      row->location.row)
             : 0;
@@ -137,10 +137,11 @@ static fl_status start(fl_job *job, fl_error *error) {
     for (int i = 0; i < fl_plan_variable_count(settings->plan); i++) {
         const fl_variable *variable = fl_plan_variable(settings->plan, i);
         if (variable->used)
-            FL_TRY(fl_column_init_lent(
+            FL_TRY(fl_column_init_output(
                 &job->variables[i], &variable->type, job->row_count, variable->dense,
                 settings->budget,
-                i < fl_schema_count(&settings->plan->outputs) ? settings->lender : NULL, error));
+                i < fl_schema_count(&settings->plan->outputs) ? settings->output_allocator : NULL,
+                error));
     }
     fl_buffer *picks;
     FL_TRY(fl_buffer_create(settings->budget, job->row_count * (int64_t)sizeof(fl_pick), &picks,
@@ -184,12 +185,12 @@ static void replace_failed_rows(fl_job *job) {
         for (int i = 0; i < fl_plan_variable_count(job->settings->plan); i++)
             if (job->variables[i].missing)
                 job->variables[i].missing[slot] = false;
-        place_row(job, slot, fl_epoch_substitute(job->epoch, (fl_pick){row->row, job->keys[slot]}));
+        place_row(job, slot, fl_epoch_substitute(job->epoch, (fl_pick){row->id, job->keys[slot]}));
         any = true;
     }
     /* A batch-wide step must see the batch as it will be handed over. */
     for (int64_t slot = 0; any && job->passed_barrier && slot < job->row_count; slot++)
-        place_row(job, slot, (fl_pick){job->rows[slot].row, job->keys[slot]});
+        place_row(job, slot, (fl_pick){job->rows[slot].id, job->keys[slot]});
     job->passed_barrier &= !any;
 }
 
@@ -220,8 +221,8 @@ static int64_t list_slots(fl_job *job, int wanted_obstacle) {
 static int64_t place_of(const fl_job *job, int64_t slot) {
     const fl_row *row = &job->rows[slot];
     const fl_plan *plan = job->settings->plan;
-    return (row->progress * plan->dataset->leaves + row->location.leaf) * plan->most_stretches +
-           (row->progress == 0 ? row->stretch : 0);
+    return (row->progress * plan->dataset->leaves + row->location.leaf) * plan->most_block_sets +
+           (row->progress == 0 ? row->block_set : 0);
 }
 
 /* A radix sort, because qsort would cost a mix more than all its other work on a row. */
@@ -243,19 +244,20 @@ static void sort_by_place(fl_job *job, int64_t count) {
     }
 }
 
-static int64_t relay_of(const fl_job *job, int64_t slot) {
+static int64_t affinity_group_of(const fl_job *job, int64_t slot) {
     const fl_route *route = route_of(job, slot);
     const fl_row *row = &job->rows[slot];
-    return route->has_relays && row->progress == 0 && row->substitutes == 0 && !job->row_by_row
-               ? route->source->class->relay(route->source, row->location.row)
-               : FL_NO_RELAY;
+    return route->has_affinity && row->progress == 0 && row->substitutes == 0 && !job->row_by_row
+               ? route->source->class->affinity_group(route->source, row->location.row)
+               : FL_NO_AFFINITY;
 }
 
 static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     const fl_route *route = route_of(job, job->slots[first]);
     bool is_early = route->starts_light && job->rows[job->slots[first]].progress == 0;
-    int64_t relay = relay_of(job, job->slots[first]);
-    int64_t most = route->is_heavy && !is_early && relay == FL_NO_RELAY ? 1 : ROWS_IN_LIGHT_RUN;
+    int64_t affinity_group = affinity_group_of(job, job->slots[first]);
+    int64_t most =
+        route->is_heavy && !is_early && affinity_group == FL_NO_AFFINITY ? 1 : ROWS_IN_LIGHT_RUN;
     if (route->has_row_callback)
         most = fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_CALLBACK_RUN);
     if (job->row_by_row || (route->has_views && !is_early))
@@ -263,7 +265,7 @@ static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     int64_t length = 1, place = place_of(job, job->slots[first]);
     while (length < most && first + length < count &&
            place_of(job, job->slots[first + length]) == place &&
-           relay_of(job, job->slots[first + length]) == relay)
+           affinity_group_of(job, job->slots[first + length]) == affinity_group)
         length++;
     return length;
 }
@@ -274,7 +276,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
     int progress = job->rows[slot].progress;
     int ranges =
         progress == 0 ? route->ranges : fl_operation_reads(fl_route_operation(route, progress - 1));
-    bool in_one_stretch = progress == 0 && route->goes_by_stretch;
+    bool in_one_block_set = progress == 0 && route->goes_by_block_set;
     return (fl_run){
         .job = job,
         .route = route,
@@ -284,17 +286,17 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
         .slots = job->slots + first,
         .rows = job->row_numbers + first,
         .ranges = ranges,
-        .in_one_stretch = in_one_stretch,
-        .claim_count = (in_one_stretch ? 1 : count) * ranges,
+        .in_one_block_set = in_one_block_set,
+        .claim_count = (in_one_block_set ? 1 : count) * ranges,
         .claims = job->claims + first_claim,
         .bytes = job->bytes + first_claim,
-        .relay = relay_of(job, slot),
+        .affinity_group = affinity_group_of(job, slot),
     };
 }
 
 static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *error) {
     const fl_plan *plan = job->settings->plan;
-    if (!as_one && (plan->dataset->leaves * plan->most_stretches > 1 || plan->has_cache))
+    if (!as_one && (plan->dataset->leaves * plan->most_block_sets > 1 || plan->has_cache))
         sort_by_place(job, count);
     int64_t runs = 0;
     for (int64_t first = 0; first < count; runs++)
@@ -310,8 +312,8 @@ static fl_status make_runs(fl_job *job, int64_t count, bool as_one, fl_error *er
 
 static fl_status add_valid_column(fl_job *job, fl_error *error) {
     fl_column valid;
-    FL_TRY(fl_column_init_lent(&valid, &(fl_type){.dtype = FL_BOOL}, job->row_count, true,
-                               job->settings->budget, job->settings->lender, error));
+    FL_TRY(fl_column_init_output(&valid, &(fl_type){.dtype = FL_BOOL}, job->row_count, true,
+                                 job->settings->budget, job->settings->output_allocator, error));
     int64_t real_rows = fl_epoch_real_rows(job->epoch, job->step);
     for (int64_t slot = 0; slot < job->row_count; slot++)
         valid.storage->data[slot] = slot < real_rows && !(job->rows && job->rows[slot].replaced);
@@ -337,18 +339,19 @@ static fl_status assemble_batch(fl_job *job, fl_column *columns, fl_error *error
 static fl_status gather(fl_job *job, fl_column *columns, fl_pick *picks, fl_error *error) {
     const fl_plan *plan = job->settings->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
-        FL_TRY(fl_column_init_lent(&columns[i], fl_schema_type(&plan->outputs, i), job->row_count,
-                                   true, job->settings->budget, job->settings->lender, error));
+        FL_TRY(fl_column_init_output(&columns[i], fl_schema_type(&plan->outputs, i), job->row_count,
+                                     true, job->settings->budget, job->settings->output_allocator,
+                                     error));
     fl_epoch_pick(job->epoch, job->step, picks);
     int64_t *ids = (int64_t *)(picks + job->row_count);
     for (int64_t slot = 0; slot < job->row_count; slot++)
         ids[slot] = picks[slot].id;
-    FL_TRY(fl_packed_gather(job->settings->packed, ids, columns, error));
+    FL_TRY(fl_row_store_gather(job->settings->row_store, ids, columns, error));
     return assemble_batch(job, columns, error);
 }
 
 /* Packed rows need no rounds. */
-static fl_status make_from_packed(fl_job *job, fl_error *error) {
+static fl_status gather_from_row_store(fl_job *job, fl_error *error) {
     int64_t count = fl_schema_count(&job->settings->plan->outputs), start = fl_now();
     int64_t size = count * (int64_t)sizeof(fl_column);
     fl_buffer *room;
@@ -369,8 +372,8 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
         FL_TRY(find_fatal_failure(job, error));
     if (atomic_load(&job->halted))
         return FL_FAIL(error, FL_ERROR_CANCELLED, "the batch was cancelled");
-    if (job->settings->packed)
-        return make_from_packed(job, error);
+    if (job->settings->row_store)
+        return gather_from_row_store(job, error);
     if (!job->storage)
         FL_TRY(start(job, error));
     replace_failed_rows(job);
@@ -382,7 +385,7 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
     for (int64_t slot = 0; slot < job->row_count; slot++)
         earliest_barrier = (int)fl_max(earliest_barrier, obstacle(job, slot));
     if (earliest_barrier == ROW_IS_DONE && job->settings->filled)
-        FL_TRY(fl_packed_write(job->settings->filled, job->rows[0].row, job->variables, error));
+        FL_TRY(fl_row_store_write(job->settings->filled, job->rows[0].id, job->variables, error));
     if (earliest_barrier == ROW_IS_DONE)
         return assemble_batch(job, job->variables, error);
     job->passed_barrier = true;
@@ -391,7 +394,7 @@ static fl_status plan_round(fl_job *job, fl_error *error) {
 
 /* Whether handing the runs to other threads would cost more than their work, as it does when a mix
  * of tables has a few rows of each. */
-static bool is_slight(const fl_job *job) {
+static bool runs_inline(const fl_job *job) {
     int64_t rows = 0;
     for (const fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
         if (run->route->is_heavy || run->route->has_row_callback || run->claim_count > 0 ||
@@ -416,8 +419,8 @@ static void start_round(fl_job *job) {
 
 bool fl_job_next_round(fl_job *job) {
     /* Whether a row fits must not depend on what they hold. */
-    fl_indexes_each(job->settings->indexes, job->row_by_row ? fl_pack_forget : fl_pack_sync);
-    for (start_round(job); is_slight(job); start_round(job)) {
+    fl_indexes_each(job->settings->indexes, job->row_by_row ? fl_kv_forget : fl_kv_sync);
+    for (start_round(job); runs_inline(job); start_round(job)) {
         for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
             fl_run_advance(run);
             fl_totals_add(&job->totals, &run->totals);

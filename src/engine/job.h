@@ -18,9 +18,10 @@
 
 typedef struct fl_job_settings {
     fl_plan *plan;
-    fl_packed *packed; /* the outputs of each id, if they have been made already */
-    fl_packed *filled; /* if they are being made: it gets each batch, whose ids follow each other */
-    fl_lender *lender; /* for the outputs; optional */
+    fl_row_store *row_store; /* the outputs of each id, if they have been made already */
+    fl_row_store
+        *filled; /* if they are being made: it gets each batch, whose ids follow each other */
+    fl_output_allocator *output_allocator; /* for the outputs; optional */
     fl_budget *budget;
     fl_indexes *indexes; /* optional */
     bool replace_bad_rows;
@@ -30,9 +31,9 @@ typedef struct fl_job_settings {
 } fl_job_settings;
 
 typedef struct fl_row {
-    int64_t row; /* its id in the dataset */
+    int64_t id; /* its id in the dataset */
     fl_location location;
-    int32_t stretch;
+    int32_t block_set;
     int16_t progress; /* 0: at its source; n + 1: at operation n */
     int16_t substitutes;
     fl_error *failure;  /* in this round */
@@ -44,7 +45,7 @@ static inline int64_t fl_row_id_at(const fl_plan *plan, const fl_row *row,
                                    const fl_operation *operation) {
     return operation->level == FL_NONE
                ? row->location.row
-               : fl_dataset_locate(plan->dataset, row->row, operation->level).row;
+               : fl_dataset_locate(plan->dataset, row->id, operation->level).row;
 }
 
 /* A row's need for one range. */
@@ -79,22 +80,22 @@ typedef struct fl_run {
     int64_t *slots;
     int64_t *rows; /* room for as many row numbers */
     /* `ranges` of each for each row, in a run that starts at its source or at a download; but for
-     * the first alone if all are in one stretch */
+     * the first alone if all are in one block set */
     int ranges;
-    bool in_one_stretch;
+    bool in_one_block_set;
     int64_t claim_count;
     fl_claim *claims;
     fl_buffer **bytes;
     fl_totals totals;
     bool has_failures;
-    int64_t relay; /* that all its rows are of; or FL_NO_RELAY */
-    fl_baton *baton;
+    int64_t affinity_group; /* that all its rows are of; or FL_NO_AFFINITY */
+    fl_carried_state *carried;
     fl_shared_image *shared; /* while it advances */
 
     /* Guarded by the engine's lock. */
     bool admitted;
     int64_t reads_pending, bytes_admitted;
-    fl_link relay_link;
+    fl_link affinity_link;
 } fl_run;
 
 typedef struct fl_job {
@@ -106,7 +107,7 @@ typedef struct fl_job {
 
     int64_t row_count;
     fl_buffer *storage;           /* holds the arrays that follow */
-    fl_row *rows;                 /* NULL if they were packed */
+    fl_row *rows;                 /* NULL if they were materialised */
     uint64_t *keys, *frozen_keys; /* the latter only with a cache */
     fl_column *variables;
     fl_column **bound; /* by the plan's bindings */

@@ -51,7 +51,7 @@ static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *
     bool scattered = false;
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         scattered |= fl_plan_route(plan, leaf)->scattered;
-    int64_t window = fl_outline_count_blocks(order->outline, order->window, 1).rows_in_window;
+    int64_t window = fl_shuffle_tree_count_blocks(order->tree, order->window, 1).rows_in_window;
     int64_t working =
         32 * FL_MIB + 16 * FL_MIB * pacing->threads + (scattered ? pacing->read_ahead : 0);
     int64_t in_flight = pacing->batches * order->batch_size;

@@ -12,8 +12,8 @@ static bool is_fault_of_row(fl_status status) {
 
 static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
     const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
-    if (!source->class->describe && row->location.row == row->row) {
-        fl_error_prefix(error, "row %lld", (long long)row->row);
+    if (!source->class->describe && row->location.row == row->id) {
+        fl_error_prefix(error, "row %lld", (long long)row->id);
         return;
     }
     char place[PATH_MAX];
@@ -21,7 +21,7 @@ static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
         source->class->describe(source, row->location.row, place, sizeof place);
     else
         snprintf(place, sizeof place, "item %lld", (long long)row->location.row);
-    fl_error_prefix(error, "%s (row %lld)", place, (long long)row->row);
+    fl_error_prefix(error, "%s (row %lld)", place, (long long)row->id);
 }
 
 void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause) {
@@ -34,15 +34,15 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
     say_where(run, row, &error);
     if (!row_at_fault && run->count > 1)
         fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
-    error.row = row_at_fault && is_fault_of_row(error.status) ? row->row : -1;
+    error.row = row_at_fault && is_fault_of_row(error.status) ? row->id : -1;
     row->failure = fl_failure_keep(&error);
     if (row->failure->row < 0)
         atomic_store(&job->halted, true);
 }
 
 /* Each works on `count` rows from `first`, and on failure says in `done` which was at fault. */
-typedef fl_status stretch_function(fl_run *run, int64_t first, int64_t count, int64_t *done,
-                                   fl_error *error);
+typedef fl_status rows_function(fl_run *run, int64_t first, int64_t count, int64_t *done,
+                                fl_error *error);
 
 static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t *done,
                              fl_error *error) {
@@ -51,11 +51,11 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
         run->rows[i] = run->job->rows[run->slots[i]].location.row;
     fl_source_work work = {
         .scattered = route->scattered,
-        .in_one_stretch = run->in_one_stretch,
+        .in_one_block_set = run->in_one_block_set,
         .count = count,
         .rows = run->rows + first,
         .slots = run->slots + first,
-        .bytes = run->bytes + (run->in_one_stretch ? 0 : first * route->ranges),
+        .bytes = run->bytes + (run->in_one_block_set ? 0 : first * route->ranges),
         .columns = run->job->bound + route->columns.first,
     };
     int64_t start = fl_now();
@@ -100,17 +100,17 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
         .budget = job->settings->budget,
         .cancelled = &job->halted,
-        .indexes.pack = job->row_by_row
-                            ? NULL
-                            : fl_indexes_pack(job->settings->indexes,
-                                              run->route - fl_plan_route(job->settings->plan, 0)),
+        .indexes.kv = job->row_by_row
+                          ? NULL
+                          : fl_indexes_kv(job->settings->indexes,
+                                          run->route - fl_plan_route(job->settings->plan, 0)),
         .shared = operation->is_view ? run->shared : NULL,
-        .baton = run->relay == FL_NO_RELAY ? NULL : &run->baton,
+        .carried = run->affinity_group == FL_NO_AFFINITY ? NULL : &run->carried,
     };
     int64_t start = fl_now();
-    fl_watch before = fl_watch_swap((fl_watch){.stop = &job->halted});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &job->halted});
     fl_status status = step->class->run(step, &work, error);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     if (status == FL_ERROR_DATA && work.done >= 0)
         name_downloads(run, operation, work.slots[work.done], error);
     run->totals.indexes_found += work.indexes.found;
@@ -130,7 +130,7 @@ static bool has_failed(const fl_run *run, int64_t index) {
 }
 
 /* One bad row must not take the rest of the run with it. */
-static void apply_around_failures(fl_run *run, stretch_function *apply) {
+static void apply_around_failures(fl_run *run, rows_function *apply) {
     for (int64_t first = 0; first < run->count && !atomic_load(&run->job->halted);) {
         int64_t count = 0, done;
         if (!run->has_failures)

@@ -15,7 +15,7 @@ typedef struct pass {
     const fl_preprocessor *chain;
     size_t first, end;    /* of its steps */
     fl_dataset *foreseen; /* with those, or their stand-ins */
-    fl_dataset *surveyed; /* with those that need no rows and wait for none */
+    fl_dataset *scanned;  /* with those that need no rows and wait for none */
     fl_strings touched;   /* the columns that waiting steps read or write ... */
     fl_strings unknown;   /* ... and those whose summaries they leave unknown */
     fl_strings summarised;
@@ -50,19 +50,19 @@ static fl_status want_summaries(pass *self, fl_names columns, unsigned needs, fl
     return FL_OK;
 }
 
-/* FL_END if the step must wait for the next pass. */
+/* FL_DECLINED if the step must wait for the next pass. */
 static fl_status take_in(pass *self, fl_fitted *stand_in, fl_error *error) {
     const fl_fitted_class *class = fl_fitted_class_of(stand_in);
     fl_names columns = fl_strings_view(&stand_in->columns);
     unsigned needs = fl_fitted_needs(stand_in);
     if (needs && share_a_name(columns, &self->unknown))
-        return FL_END;
+        return FL_DECLINED;
     FL_TRY(fl_add_fitted_step(&self->foreseen, stand_in, error));
     bool joins = class == &fl_concatenator_class;
     if (!needs && !joins && !share_a_name(columns, &self->touched))
-        return fl_add_fitted_step(&self->surveyed, stand_in, error);
+        return fl_add_fitted_step(&self->scanned, stand_in, error);
     if (joins && fl_strings_view(&self->touched).count == 0)
-        return fl_add_fitted_step(&self->surveyed, stand_in, error);
+        return fl_add_fitted_step(&self->scanned, stand_in, error);
     FL_TRY(want_summaries(self, columns, needs, error));
     const char *into = joins ? fl_concatenator_target(stand_in) : NULL;
     fl_names written = joins ? (fl_names){&into, 1} : columns;
@@ -78,7 +78,7 @@ static fl_status plan_pass(pass *self, fl_error *error) {
         fl_status status = take_in(self, stand_in, error);
         fl_fitted_release(stand_in);
         if (status != FL_OK)
-            return status == FL_END ? FL_OK : status;
+            return status == FL_DECLINED ? FL_OK : status;
     }
     return FL_OK;
 }
@@ -121,12 +121,11 @@ static fl_status learn_step(const pass *self, const fl_fitted *step, const fl_sc
 static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fitted,
                           fl_error *error) {
     FL_TRY(plan_pass(self, error));
-    fl_survey survey = {self->surveyed, fl_strings_view(&self->summarised), "Fitting", summarise,
-                        self};
-    if (survey.columns.count > 0 && self->surveyed->rows == 0)
+    fl_scan scan = {self->scanned, fl_strings_view(&self->summarised), "Fitting", summarise, self};
+    if (scan.columns.count > 0 && self->scanned->rows == 0)
         return FL_REFUSE(error, "the dataset has no rows to fit on");
-    if (survey.columns.count > 0)
-        FL_TRY(fl_survey_run(&survey, error));
+    if (scan.columns.count > 0)
+        FL_TRY(fl_scan_run(&scan, error));
     for (size_t i = self->first; i < self->end; i++) {
         FL_TRY(
             learn_step(self, self->chain->steps[i], &(*dataset)->schema, &fitted->steps[i], error));
@@ -137,7 +136,7 @@ static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fit
 
 static void free_pass(pass *self) {
     fl_dataset_release(self->foreseen);
-    fl_dataset_release(self->surveyed);
+    fl_dataset_release(self->scanned);
     for (size_t i = 0; i < FL_VECTOR_COUNT(&self->summaries, fl_summary); i++)
         fl_summary_free((fl_summary *)self->summaries.data + i);
     fl_vector_free(&self->summaries);
@@ -178,7 +177,7 @@ fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *d
     fl_preprocessor *fitted = fl_preprocessor_allocate(preprocessor->count);
     if (!fitted)
         return FL_OUT_OF_MEMORY(error);
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     fl_dataset *so_far = fl_dataset_retain(dataset);
     fl_status status = FL_OK;
     for (size_t next = 0; next < preprocessor->count && status == FL_OK;) {
@@ -193,6 +192,6 @@ fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *d
         warn_of_names_lost(fitted, dataset);
     }
     fl_dataset_release(so_far);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     return fl_preprocessor_publish(fitted, status, out, error);
 }

@@ -15,18 +15,18 @@
 #define PART_SIZE (8 * FL_MIB)
 
 typedef struct storage {
-    fl_store base;
+    fl_storage base;
     fl_remote remote;
 } storage;
 
-static fl_remote *remote_of(fl_store *store) { return &((storage *)store)->remote; }
+static fl_remote *remote_of(fl_storage *store) { return &((storage *)store)->remote; }
 
-static fl_status stat_path(fl_store *store, const char *path, fl_entry *out, fl_error *error) {
+static fl_status stat_path(fl_storage *store, const char *path, fl_entry *out, fl_error *error) {
     return fl_path_is_remote(path) ? fl_remote_stat(remote_of(store), path, out, error)
                                    : fl_local_stat(path, out, error);
 }
 
-static fl_status list_folder(fl_store *store, const char *folder, const fl_lister *lister,
+static fl_status list_folder(fl_storage *store, const char *folder, const fl_lister *lister,
                              fl_error *error) {
     if (fl_path_is_web(folder))
         return FL_REFUSE(error, "a web server cannot be listed; name the files");
@@ -34,7 +34,7 @@ static fl_status list_folder(fl_store *store, const char *folder, const fl_liste
                                      : fl_local_list(folder, lister, error);
 }
 
-static fl_status read_range(fl_store *store, fl_object object, int64_t offset, void *data,
+static fl_status read_range(fl_storage *store, fl_object object, int64_t offset, void *data,
                             size_t size, fl_error *error) {
     return fl_path_is_remote(object.path)
                ? fl_remote_read(remote_of(store), object, offset, data, size, error)
@@ -50,7 +50,7 @@ static fl_status read_whole(fl_read *read, fl_error *error) {
 
 /* The bytes of the read from `start`, `most` at most. */
 static fl_status read_some(fl_read *read, int64_t start, int64_t most, fl_error *error) {
-    fl_watch before = fl_watch_swap((fl_watch){.stop = &read->cancelled});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &read->cancelled});
     fl_status status = fl_check_wanted(error);
     if (status == FL_OK && read->object.size == FL_UNKNOWN_SIZE)
         status = read_whole(read, error);
@@ -58,7 +58,7 @@ static fl_status read_some(fl_read *read, int64_t start, int64_t most, fl_error 
         status =
             read_range(read->store, read->object, read->offset + start, read->into->data + start,
                        (size_t)fl_min(most, (int64_t)read->into->size - start), error);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     return status;
 }
 
@@ -113,16 +113,16 @@ static void run_read(fl_task *task) {
     read->done(read, read_some(read, 0, INT64_MAX, &error) == FL_OK ? NULL : &error);
 }
 
-static void submit(fl_store *store, fl_read *read, fl_task_pool *blocking) {
+static void submit(fl_storage *store, fl_read *read, fl_task_pool *blocking) {
     read->store = store;
     read->task.run = run_read;
     if (!submit_in_parts(read, blocking))
         fl_task_pool_submit(blocking, &read->task);
 }
 
-static void cancel(fl_store *store, fl_read *read) { atomic_store(&read->cancelled, true); }
+static void cancel(fl_storage *store, fl_read *read) { atomic_store(&read->cancelled, true); }
 
-static void destroy(fl_store *store) {
+static void destroy(fl_storage *store) {
     explicit_bzero(&remote_of(store)->credentials, sizeof(fl_credentials));
     free(store);
     fl_http_leave();
@@ -176,7 +176,7 @@ fl_status fl_storage_create(const fl_storage_options *given, fl_storage **out, f
     return status;
 }
 
-fl_store *fl_store_retain(fl_store *store) {
+fl_storage *fl_storage_retain(fl_storage *store) {
     fl_reference_add(&store->references);
     return store;
 }
@@ -186,14 +186,14 @@ void fl_storage_release(fl_storage *store) {
         store->class->destroy(store);
 }
 
-fl_status fl_store_choose(fl_storage *given, fl_store **out, fl_error *error) {
+fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error) {
     if (!given)
         return fl_storage_create(NULL, out, error);
-    *out = fl_store_retain(given);
+    *out = fl_storage_retain(given);
     return FL_OK;
 }
 
-void fl_store_save(const fl_store *store, fl_vector *out) {
+void fl_storage_save(const fl_storage *store, fl_vector *out) {
     const fl_remote *remote = &((const storage *)store)->remote;
     fl_write_text(out, remote->endpoint);
     fl_write_text(out, remote->region);
@@ -204,7 +204,7 @@ void fl_store_save(const fl_store *store, fl_vector *out) {
     fl_write_number(out, remote->cache.cap);
 }
 
-fl_status fl_store_load(fl_reader *in, fl_store **out, fl_error *error) {
+fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
     fl_storage_options options = FL_STORAGE_OPTIONS;
     options.endpoint = fl_read_text(in);
     options.region = fl_read_text(in);
@@ -217,8 +217,8 @@ fl_status fl_store_load(fl_reader *in, fl_store **out, fl_error *error) {
     return fl_storage_create(&options, out, error);
 }
 
-fl_status fl_store_read(fl_store *store, fl_object object, int64_t offset, int64_t size,
-                        fl_buffer **out, fl_error *error) {
+fl_status fl_storage_read_buffer(fl_storage *store, fl_object object, int64_t offset, int64_t size,
+                                 fl_buffer **out, fl_error *error) {
     FL_TRY(fl_check_wanted(error));
     fl_buffer *bytes;
     FL_TRY(fl_buffer_create(NULL, size, &bytes, error));

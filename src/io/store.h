@@ -24,24 +24,24 @@ typedef struct fl_lister {
 #define FL_UNKNOWN_SIZE (-1)
 
 /* A part of a file that is unlikely to stay the same if any other changes. */
-typedef struct fl_mark {
+typedef struct fl_file_sample {
     int64_t offset, size;
     uint64_t hash;
-} fl_mark;
+} fl_file_sample;
 
-typedef struct fl_witness {
-    fl_mark mark;
-    _Atomic uint32_t version; /* the latest in which the mark was found */
-} fl_witness;
+typedef struct fl_change_check {
+    fl_file_sample sample;
+    _Atomic uint32_t version; /* the latest in which the sample was found */
+} fl_change_check;
 
 /* As it was listed. One that has changed since is an error. A local file's version does not show
  * that, since each machine may have its own copy and files get touched: its size must be the same,
- * and its mark if it has a witness. */
+ * and its sample if it has a change check. */
 typedef struct fl_object {
     const char *path;
     int64_t size;
     uint32_t version;
-    fl_witness *witness; /* optional */
+    fl_change_check *change_check; /* optional */
 } fl_object;
 
 typedef struct fl_read {
@@ -61,21 +61,20 @@ typedef struct fl_read {
 } fl_read;
 
 /* Messages give the cause; the caller adds the path. Whatever waits heeds the thread's watch. */
-typedef struct fl_storage fl_store;
 
 typedef struct fl_store_class {
-    fl_status (*stat)(fl_store *store, const char *path, fl_entry *out, fl_error *error);
+    fl_status (*stat)(fl_storage *store, const char *path, fl_entry *out, fl_error *error);
     /* In any order. */
-    fl_status (*list)(fl_store *store, const char *folder, const fl_lister *lister,
+    fl_status (*list)(fl_storage *store, const char *folder, const fl_lister *lister,
                       fl_error *error);
     /* On the calling thread. */
-    fl_status (*read)(fl_store *store, fl_object object, int64_t offset, void *data, size_t size,
+    fl_status (*read)(fl_storage *store, fl_object object, int64_t offset, void *data, size_t size,
                       fl_error *error);
     /* In the background. A store may block the threads of `blocking`, and no others. */
-    void (*submit)(fl_store *store, fl_read *read, fl_task_pool *blocking);
+    void (*submit)(fl_storage *store, fl_read *read, fl_task_pool *blocking);
     /* Hastens `done`, which may then report FL_ERROR_CANCELLED. */
-    void (*cancel)(fl_store *store, fl_read *read);
-    void (*destroy)(fl_store *store);
+    void (*cancel)(fl_storage *store, fl_read *read);
+    void (*destroy)(fl_storage *store);
 } fl_store_class;
 
 /* The first member of each class's own struct. */
@@ -84,13 +83,13 @@ struct fl_storage {
     fl_references references;
 };
 
-fl_store *fl_store_retain(fl_store *store);
+fl_storage *fl_storage_retain(fl_storage *store);
 /* `given`, or if that is NULL one with the default options. */
-FL_CHECKED fl_status fl_store_choose(fl_storage *given, fl_store **out, fl_error *error);
+FL_CHECKED fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error);
 /* Its options, which hold no secret. */
-void fl_store_save(const fl_store *store, fl_vector *out);
-FL_CHECKED fl_status fl_store_load(fl_reader *in, fl_store **out, fl_error *error);
+void fl_storage_save(const fl_storage *store, fl_vector *out);
+FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error);
 
 /* Reads into a new buffer that counts against no budget. */
-FL_CHECKED fl_status fl_store_read(fl_store *store, fl_object object, int64_t offset, int64_t size,
-                                   fl_buffer **out, fl_error *error);
+FL_CHECKED fl_status fl_storage_read_buffer(fl_storage *store, fl_object object, int64_t offset,
+                                            int64_t size, fl_buffer **out, fl_error *error);

@@ -140,9 +140,10 @@ fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, f
 static fl_status prepare(fl_loader *loader, fl_error *error) {
     if (loader->settings.single_pass && !loader->options.monitor.progress)
         return fl_loader_prepare(loader, error);
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = &loader->options.monitor});
+    fl_cancel_scope before =
+        fl_cancel_scope_swap((fl_cancel_scope){.monitor = &loader->options.monitor});
     fl_status status = fl_loader_prepare(loader, error);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     return status;
 }
 
@@ -183,13 +184,13 @@ fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options
 void fl_loader_close(fl_loader *loader) {
     fl_loader_lock(loader);
     fl_engine *engine = loader->closed ? NULL : loader->engine;
-    fl_packed *packed = loader->settings.job.packed;
-    loader->settings.job.packed = NULL;
+    fl_row_store *row_store = loader->settings.job.row_store;
+    loader->settings.job.row_store = NULL;
     loader->closed = true;
     fl_loader_unlock(loader);
     if (engine)
         fl_engine_close(engine);
-    fl_packed_release(packed);
+    fl_row_store_release(row_store);
 }
 
 void fl_loader_release(fl_loader *loader) {
@@ -200,7 +201,7 @@ void fl_loader_release(fl_loader *loader) {
     fl_epoch_release(loader->epoch);
     fl_epoch_release(loader->latest);
     fl_plan_release(loader->settings.job.plan);
-    fl_lender_release(loader->settings.job.lender);
+    fl_output_allocator_release(loader->settings.job.output_allocator);
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
         fl_vector_free(&loader->warnings[i]);
@@ -211,10 +212,10 @@ void fl_loader_release(fl_loader *loader) {
 bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {
     const fl_plan *plan = loader->settings.job.plan;
     int output = fl_schema_find(&plan->outputs, column);
-    if (output < 0 || !plan->deferrals[output].step)
+    if (output < 0 || !plan->device_scalings[output].step)
         return false;
-    *axis = plan->deferrals[output].axis;
-    *table = fl_column_get(&plan->deferrals[output].table, 0);
+    *axis = plan->device_scalings[output].axis;
+    *table = fl_column_get(&plan->device_scalings[output].table, 0);
     table->ndim = 2;
     table->shape[1] = table->shape[2];
     return true;

@@ -52,7 +52,7 @@ typedef struct fl_loader_extras {
     int64_t first_row, rows;
     bool single_pass;
     const fl_allocator *allocator;
-    fl_packed
+    fl_row_store
         *filled; /* optional: by a single pass over ids in place of rows, which refuses nulls */
 } fl_loader_extras;
 
@@ -65,7 +65,7 @@ FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                                          const fl_loader_options *options,
                                          const fl_loader_extras *extras, fl_error *error);
 /* Packs the rows, if they are a table's. */
-FL_CHECKED fl_status fl_loader_pack(fl_loader *loader, fl_error *error);
+FL_CHECKED fl_status fl_loader_materialise(fl_loader *loader, fl_error *error);
 /* Has the sources parse and index what the order needs, and packs the rows. */
 FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
 

@@ -76,19 +76,19 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
     if (extras->rows == 0 && !extras->single_pass)
         return FL_REFUSE(error, "the dataset has no rows");
     if (extras->filled)
-        plan->outline = (fl_outline){extras->rows, extras->rows, .share = 1};
+        plan->tree = (fl_shuffle_tree){extras->rows, extras->rows, .share = 1};
     else
-        FL_TRY(fl_dataset_outline(plan->dataset, &plan->outline, error));
+        FL_TRY(fl_dataset_shuffle_tree(plan->dataset, &plan->tree, error));
     fl_order *order = &loader->order;
     *order = (fl_order){
-        .outline = &plan->outline,
+        .tree = &plan->tree,
         .first_row = extras->first_row,
         .rows = extras->rows,
         .shuffle = options->shuffle,
         .seed = options->seed,
         .batch_size = options->batch_size,
         .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
-        .window = fl_outline_choose_window(&plan->outline, plan->dataset->row_bytes),
+        .window = fl_shuffle_tree_choose_window(&plan->tree, plan->dataset->row_bytes),
     };
     if (options->drop_last)
         order->tail = FL_TAIL_DROP;
@@ -103,8 +103,8 @@ static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras,
         fl_route *route = fl_plan_route(plan, leaf);
         route->scattered =
             order->shuffle == FL_SHUFFLE_GLOBAL || (scatters && !route->source->prefers_blocks);
-        route->has_relays =
-            order->shuffle == FL_SHUFFLE_NONE && route->source->class->relay && route->ranges > 0;
+        route->has_affinity = order->shuffle == FL_SHUFFLE_NONE &&
+                              route->source->class->affinity_group && route->ranges > 0;
     }
     return FL_OK;
 }
@@ -116,7 +116,8 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(fl_options_merge(&loader->options, sizeof loader->options, options, error));
     fl_engine_settings *settings = &loader->settings;
     if (loader->options.allocator.allocate)
-        FL_TRY(fl_lender_create(&loader->options.allocator, &settings->job.lender, error));
+        FL_TRY(fl_output_allocator_create(&loader->options.allocator,
+                                          &settings->job.output_allocator, error));
     FL_TRY(check_options(&loader->options, error));
     FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
     loader->options.columns = (fl_names){0};

@@ -6,7 +6,7 @@ enum { FEWEST_BLOCKS_THAT_MIX = 8 };
 
 static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
     fl_block_counts counts =
-        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+        fl_shuffle_tree_count_blocks(order->tree, order->window, order->world_size);
     if (!fl_shuffle_has_lanes(order->shuffle) ||
         counts.blocks_in_window >= fl_min(FEWEST_BLOCKS_THAT_MIX, counts.blocks))
         return;
@@ -57,7 +57,7 @@ static void warn_of_large_window(fl_loader *loader) {
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         row_bytes = fl_max(row_bytes, fl_plan_route(plan, leaf)->row_bytes);
     fl_block_counts counts =
-        fl_outline_count_blocks(order->outline, order->window, order->world_size);
+        fl_shuffle_tree_count_blocks(order->tree, order->window, order->world_size);
     int64_t bytes = fl_size_product(counts.rows_in_window, row_bytes);
     fl_vector *warning =
         fl_shuffle_has_lanes(order->shuffle) && bytes > loader->settings.pacing.blocks.memory
@@ -79,9 +79,10 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
         if (source->class->warm_up)
             FL_TRY(source->class->warm_up(source, error));
     }
-    FL_TRY(fl_loader_pack(loader, error));
+    FL_TRY(fl_loader_materialise(loader, error));
     warn_of_large_window(loader);
-    for (int64_t leaf = 0; !loader->settings.job.packed && leaf < plan->dataset->leaves; leaf++) {
+    for (int64_t leaf = 0; !loader->settings.job.row_store && leaf < plan->dataset->leaves;
+         leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;
         if (!route->scattered)

@@ -12,60 +12,57 @@ enum { MOST_ROWS = 2048, POLL_MS = 50 };
 /* Few enough to stay in a core's cache. */
 #define BYTES_IN_BATCH (512 * FL_KIB)
 
-static int64_t rows_in_batch(const fl_survey *survey) {
-    const fl_schema *schema = &survey->dataset->schema;
+static int64_t rows_in_batch(const fl_scan *scan) {
+    const fl_schema *schema = &scan->dataset->schema;
     int64_t bytes = 1;
-    for (size_t i = 0; i < survey->columns.count; i++) {
+    for (size_t i = 0; i < scan->columns.count; i++) {
         const fl_type *type =
-            fl_schema_type(schema, fl_schema_find(schema, survey->columns.items[i]));
+            fl_schema_type(schema, fl_schema_find(schema, scan->columns.items[i]));
         bytes = fl_min(bytes + (fl_type_is_fixed(type) ? fl_column_row_cost(type, true) : 8),
                        FL_HUGE_SIZE);
     }
-    int64_t room =
-        survey->filled ? fl_min(survey->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
+    int64_t room = scan->filled ? fl_min(scan->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
     return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, MOST_ROWS);
 }
 
-static fl_status scan(const fl_survey *survey, fl_iterator *iterator, int64_t rows,
-                      fl_error *error) {
+static fl_status visit_batches(const fl_scan *scan, fl_iterator *iterator, int64_t rows,
+                               fl_error *error) {
     int64_t slots[MOST_ROWS];
     for (int64_t slot = 0; slot < MOST_ROWS; slot++)
         slots[slot] = slot;
     fl_status status = FL_OK;
     for (int64_t row = 0; status == FL_OK || status == FL_PENDING;) {
         fl_batch *batch = NULL;
-        status = fl_carry_on(survey->doing, row, rows)
+        status = fl_report_progress(scan->doing, row, rows)
                      ? fl_iterator_next(iterator, POLL_MS, &batch, error)
                      : fl_check_wanted(error);
         if (!batch)
             continue;
-        if (survey->see)
-            status =
-                survey->see(survey->context, row, batch, (fl_slots){slots, batch->rows}, error);
+        if (scan->see)
+            status = scan->see(scan->context, row, batch, (fl_slots){slots, batch->rows}, error);
         row += batch->rows;
         fl_batch_release(batch);
     }
     return status == FL_END ? FL_OK : status;
 }
 
-fl_status fl_survey_run(const fl_survey *survey, fl_error *error) {
+fl_status fl_scan_run(const fl_scan *scan, fl_error *error) {
     fl_loader_options options = FL_LOADER_OPTIONS;
-    options.batch_size = rows_in_batch(survey);
-    options.columns = survey->columns;
+    options.batch_size = rows_in_batch(scan);
+    options.columns = scan->columns;
     options.shard = false;
-    options.threads = survey->filled ? survey->threads : FL_AUTO;
-    options.memory_limit = survey->filled ? survey->memory_limit : fl_machine_memory() / 2;
-    fl_loader_extras extras = {.rows =
-                                   survey->filled ? survey->dataset->ids : survey->dataset->rows,
+    options.threads = scan->filled ? scan->threads : FL_AUTO;
+    options.memory_limit = scan->filled ? scan->memory_limit : fl_machine_memory() / 2;
+    fl_loader_extras extras = {.rows = scan->filled ? scan->dataset->ids : scan->dataset->rows,
                                .single_pass = true,
-                               .filled = survey->filled,
+                               .filled = scan->filled,
                                .allocator = &fl_system_allocator};
     fl_loader *loader;
-    FL_TRY(fl_loader_create_with(survey->dataset, &options, &extras, &loader, error));
+    FL_TRY(fl_loader_create_with(scan->dataset, &options, &extras, &loader, error));
     fl_iterator *iterator = NULL;
     fl_status status = fl_loader_iterate(loader, &iterator, error);
     if (status == FL_OK)
-        status = scan(survey, iterator, extras.rows, error);
+        status = visit_batches(scan, iterator, extras.rows, error);
     fl_iterator_release(iterator);
     fl_loader_release(loader);
     return status;

@@ -6,7 +6,7 @@
 #include "dataset/dataset.h"
 #include "table/row_store.h"
 
-typedef struct fl_survey {
+typedef struct fl_scan {
     fl_dataset *dataset;
     fl_names columns;
     const char *doing; /* for a progress bar */
@@ -14,10 +14,11 @@ typedef struct fl_survey {
     fl_status (*see)(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
                      fl_error *error);
     void *context;
-    /* Or, in place of `see`, rows to be packed by id, with no more threads and memory than this. */
-    fl_packed *filled;
+    /* Or, in place of `see`, rows to be materialised by id, with no more threads and memory than
+     * this. */
+    fl_row_store *filled;
     int64_t threads, memory_limit;
-} fl_survey;
+} fl_scan;
 
 /* It heeds the thread's watch. */
-FL_CHECKED fl_status fl_survey_run(const fl_survey *survey, fl_error *error);
+FL_CHECKED fl_status fl_scan_run(const fl_scan *scan, fl_error *error);

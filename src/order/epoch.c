@@ -12,9 +12,9 @@
 struct fl_epoch {
     fl_references references;
     fl_order order;
-    fl_position from; /* with stints, the last is this world's, though it may be empty */
+    fl_position from; /* with world spans, the last is this world's, though it may be empty */
     fl_sequence sequence;
-    fl_leftovers leftovers;
+    fl_unread_rows unread_rows;
     int64_t rows_left; /* over all ranks */
     int64_t steps;
     bool spread; /* the last two steps share their rows, so that the last has one for each rank */
@@ -50,16 +50,16 @@ fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status open_stint(fl_stints *stints, int64_t world_size, fl_error *error) {
-    int count = stints->count;
-    if (count > 0 && stints->items[count - 1].world_size == world_size)
+static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size, fl_error *error) {
+    int count = world_spans->count;
+    if (count > 0 && world_spans->items[count - 1].world_size == world_size)
         return FL_OK;
-    if (count == FL_MAX_STINTS)
+    if (count == FL_MAX_WORLD_SPANS)
         return FL_REFUSE(error,
                          "the world size has changed %d times in this epoch, which is the limit; "
                          "finish it on %lld ranks or go on to the next with set_epoch",
-                         count - 1, (long long)stints->items[count - 1].world_size);
-    stints->items[stints->count++] = (fl_stint){world_size, 0};
+                         count - 1, (long long)world_spans->items[count - 1].world_size);
+    world_spans->items[world_spans->count++] = (fl_world_span){world_size, 0};
     return FL_OK;
 }
 
@@ -67,13 +67,13 @@ static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
     FL_TRY(count_steps(epoch, error));
     fl_shuffling how = {order->shuffle, order->seed, epoch->from.epoch, 1, order->window};
-    fl_stints *stints = &epoch->from.stints;
+    fl_world_spans *world_spans = &epoch->from.world_spans;
     if (fl_order_has_lanes(order)) {
-        FL_TRY(open_stint(stints, order->world_size, error));
-        how.lanes = stints->items[0].world_size;
+        FL_TRY(open_world_span(world_spans, order->world_size, error));
+        how.lanes = world_spans->items[0].world_size;
     }
-    FL_TRY(fl_sequence_init(&epoch->sequence, order->outline, &how, error));
-    return fl_leftovers_init(&epoch->leftovers, &epoch->sequence, stints, error);
+    FL_TRY(fl_sequence_init(&epoch->sequence, order->tree, &how, error));
+    return fl_unread_rows_init(&epoch->unread_rows, &epoch->sequence, world_spans, error);
 }
 
 fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epoch **out,
@@ -105,7 +105,7 @@ void fl_epoch_release(fl_epoch *epoch) {
     if (!epoch || !fl_reference_drop(&epoch->references))
         return;
     fl_sequence_free(&epoch->sequence);
-    fl_leftovers_free(&epoch->leftovers);
+    fl_unread_rows_free(&epoch->unread_rows);
     free(epoch);
 }
 
@@ -139,41 +139,42 @@ int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
                                             : fl_epoch_real_rows(epoch, step);
 }
 
-/* Up to FL_LONGEST_STREAK of a rank's rows in a step. Returns how many. */
-static int64_t pick_streak(const fl_epoch *epoch, int64_t step, int64_t rank, fl_span wanted,
-                           fl_pick *picks) {
+/* Up to FL_LONGEST_POSITION_RUN of a rank's rows in a step. Returns how many. */
+static int64_t pick_position_run(const fl_epoch *epoch, int64_t step, int64_t rank, fl_span wanted,
+                                 fl_pick *picks) {
     const fl_order *order = &epoch->order;
-    const fl_stints *stints = &epoch->from.stints;
+    const fl_world_spans *world_spans = &epoch->from.world_spans;
     fl_span slice = rank_slice(epoch, step, rank);
     int64_t first = wanted.start;
-    uint8_t slots[FL_LONGEST_STREAK];
-    for (int slot = 0; slot < FL_LONGEST_STREAK; slot++)
+    uint8_t slots[FL_LONGEST_POSITION_RUN];
+    for (int slot = 0; slot < FL_LONGEST_POSITION_RUN; slot++)
         slots[slot] = (uint8_t)slot;
-    fl_streak streak = {0, fl_min(slice.length - first, wanted.length), slots};
+    fl_position_run positions = {0, fl_min(slice.length - first, wanted.length), slots};
     int64_t before = taken_before(epoch, step);
     if (fl_order_has_lanes(order)) {
-        before += stints->items[stints->count - 1].rows + first;
-        streak.position = order->first_row + before * order->world_size + rank;
-        fl_stints_pick(stints, &epoch->leftovers, &epoch->sequence, streak, picks);
+        before += world_spans->items[world_spans->count - 1].rows + first;
+        positions.position = order->first_row + before * order->world_size + rank;
+        fl_world_spans_pick(world_spans, &epoch->unread_rows, &epoch->sequence, positions, picks);
     } else {
-        streak.position =
+        positions.position =
             order->first_row + epoch->from.rows + before * order->world_size + slice.start + first;
-        fl_sequence_pick(&epoch->sequence, streak, picks);
+        fl_sequence_pick(&epoch->sequence, positions, picks);
     }
-    return streak.count;
+    return positions.count;
 }
 
 int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks) {
-    return pick_streak(epoch, step, epoch->order.rank,
-                       (fl_span){0, fl_min(most, FL_LONGEST_STREAK)}, picks);
+    return pick_position_run(epoch, step, epoch->order.rank,
+                             (fl_span){0, fl_min(most, FL_LONGEST_POSITION_RUN)}, picks);
 }
 
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
     /* A rank whose whole batch is padding repeats a row of rank 0, which always has one. */
     int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? epoch->order.rank : 0;
     fl_span slice = rank_slice(epoch, step, rank);
-    for (int64_t first = 0; first < slice.length; first += FL_LONGEST_STREAK)
-        pick_streak(epoch, step, rank, (fl_span){first, FL_LONGEST_STREAK}, picks + first);
+    for (int64_t first = 0; first < slice.length; first += FL_LONGEST_POSITION_RUN)
+        pick_position_run(epoch, step, rank, (fl_span){first, FL_LONGEST_POSITION_RUN},
+                          picks + first);
     for (int64_t i = slice.length, rows = fl_epoch_batch_rows(epoch, step); i < rows; i++)
         picks[i] = picks[i - slice.length];
 }
@@ -190,9 +191,9 @@ void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
     int64_t taken = taken_before(epoch, steps);
     *out = epoch->from;
     out->rows += taken * epoch->order.world_size;
-    if (out->stints.count > 0) {
-        fl_stint *current = &out->stints.items[out->stints.count - 1];
+    if (out->world_spans.count > 0) {
+        fl_world_span *current = &out->world_spans.items[out->world_spans.count - 1];
         current->rows += taken;
-        out->stints.count -= current->rows == 0;
+        out->world_spans.count -= current->rows == 0;
     }
 }

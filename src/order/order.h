@@ -7,9 +7,9 @@
 typedef enum fl_tail { FL_TAIL_SPREAD, FL_TAIL_DROP, FL_TAIL_PAD } fl_tail;
 
 typedef struct fl_order {
-    const fl_outline *outline; /* borrowed */
-    int64_t first_row, rows;   /* all of its rows, unless there is no shuffle */
-    fl_shuffle shuffle;        /* never FL_SHUFFLE_AUTO */
+    const fl_shuffle_tree *tree; /* borrowed */
+    int64_t first_row, rows;     /* all of its rows, unless there is no shuffle */
+    fl_shuffle shuffle;          /* never FL_SHUFFLE_AUTO */
     uint64_t seed;
     int64_t batch_size, rank, world_size;
     fl_tail tail;
@@ -20,7 +20,7 @@ typedef struct fl_order {
 typedef struct fl_position {
     int64_t epoch;
     int64_t rows;
-    fl_stints stints; /* with lanes, what is unread depends on the world sizes so far */
+    fl_world_spans world_spans; /* with lanes, what is unread depends on the world sizes so far */
 } fl_position;
 
 /* Without a shuffle too, ranks must not all read every block. */

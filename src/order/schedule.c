@@ -86,46 +86,47 @@ static int64_t heavy_in_lane(const fl_schedule *schedule, const node *fork, int6
 /* Moves the light side's slots to the front, and returns their number. Of the lane's first `rows`
  * rows, which come before these, `heavy` were heavy. */
 static int64_t sort_slots(const fl_schedule *schedule, const node *fork, int64_t lane, int64_t rows,
-                          int64_t heavy, fl_streak streak) {
+                          int64_t heavy, fl_position_run positions) {
     int64_t lanes = schedule->lanes, at = rows * lanes, light_count = 0;
     int64_t due = (heavy + 1) * lanes - head_start(schedule, fork, lane);
     int64_t index = find_line(schedule, fork, at), last = fork->first_line + fork->line_count - 1;
-    uint8_t light_slots[FL_LONGEST_STREAK], heavy_slots[FL_LONGEST_STREAK];
-    for (int64_t i = 0; i < streak.count; i++) {
+    uint8_t light_slots[FL_LONGEST_POSITION_RUN], heavy_slots[FL_LONGEST_POSITION_RUN];
+    for (int64_t i = 0; i < positions.count; i++) {
         at += lanes;
         while (index < last && at >= schedule->line_starts[index + 1])
             index++;
         bool is_heavy = heavy_rows(schedule, fork, index, at) >= due;
         due += lanes & -(int64_t)is_heavy;
-        light_slots[light_count] = heavy_slots[i - light_count] = streak.slots[i];
+        light_slots[light_count] = heavy_slots[i - light_count] = positions.slots[i];
         light_count += !is_heavy;
     }
-    memcpy(streak.slots, light_slots, (size_t)light_count);
-    memcpy(streak.slots + light_count, heavy_slots, (size_t)(streak.count - light_count));
+    memcpy(positions.slots, light_slots, (size_t)light_count);
+    memcpy(positions.slots + light_count, heavy_slots, (size_t)(positions.count - light_count));
     return light_count;
 }
 
 /* The lane has had `rows` rows from this node. */
 static void deal_from(const fl_schedule *schedule, int64_t at, int64_t lane, int64_t rows,
-                      fl_streak streak, const fl_receiver *receiver) {
-    while (streak.count > 0 && at >= schedule->sources) {
+                      fl_position_run positions, const fl_receiver *receiver) {
+    while (positions.count > 0 && at >= schedule->sources) {
         const node *fork = &schedule->nodes[at];
         int64_t heavy = heavy_in_lane(schedule, fork, lane, rows);
-        int64_t light_count = sort_slots(schedule, fork, lane, rows, heavy, streak);
+        int64_t light_count = sort_slots(schedule, fork, lane, rows, heavy, positions);
         deal_from(schedule, fork->sides[LIGHT], lane, rows - heavy,
-                  fl_streak_cut(&streak, light_count, 0), receiver);
+                  fl_position_run_cut(&positions, light_count, 0), receiver);
         at = fork->sides[HEAVY];
         rows = heavy;
     }
-    if (streak.count == 0)
+    if (positions.count == 0)
         return;
-    streak.position = rows * schedule->lanes + fl_schedule_source_lane(schedule, at, lane);
-    receiver->receive(receiver, at, streak);
+    positions.position = rows * schedule->lanes + fl_schedule_source_lane(schedule, at, lane);
+    receiver->receive(receiver, at, positions);
 }
 
-void fl_schedule_deal(const fl_schedule *schedule, fl_streak streak, const fl_receiver *receiver) {
-    deal_from(schedule, schedule->root, streak.position % schedule->lanes,
-              streak.position / schedule->lanes, streak, receiver);
+void fl_schedule_deal(const fl_schedule *schedule, fl_position_run positions,
+                      const fl_receiver *receiver) {
+    deal_from(schedule, schedule->root, positions.position % schedule->lanes,
+              positions.position / schedule->lanes, positions, receiver);
 }
 
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given) {

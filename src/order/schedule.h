@@ -25,7 +25,7 @@ typedef struct fl_schedule fl_schedule;
 
 /* Is given the positions that one source fills, as that source counts them. */
 typedef struct fl_receiver {
-    void (*receive)(const struct fl_receiver *self, int64_t source, fl_streak streak);
+    void (*receive)(const struct fl_receiver *self, int64_t source, fl_position_run positions);
 } fl_receiver;
 
 /* A `key` other than 0 varies where the forks round. */
@@ -34,7 +34,8 @@ FL_CHECKED fl_status fl_schedule_create(fl_portions portions, int64_t lanes, uin
 void fl_schedule_destroy(fl_schedule *schedule);
 
 /* Over all positions, each of each source's comes once. */
-void fl_schedule_deal(const fl_schedule *schedule, fl_streak streak, const fl_receiver *receiver);
+void fl_schedule_deal(const fl_schedule *schedule, fl_position_run positions,
+                      const fl_receiver *receiver);
 /* How many of a lane's first `rows` rows each source gives. `given` needs room for twice the
  * sources. */
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given);

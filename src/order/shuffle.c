@@ -17,11 +17,11 @@ uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pas
 }
 
 /* The block's first row, or the first draw that falls on it. */
-static int64_t block_start(const fl_arrangement *arrangement, const fl_outline *tip,
+static int64_t block_start(const fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                            int64_t block) {
-    int64_t row = ((const int64_t *)tip->block_starts.data)[block];
-    return tip->draws ? fl_draws_before(tip->draws, row, fl_arrangement_draw_key(arrangement, 0))
-                      : row;
+    int64_t row = ((const int64_t *)leaf->block_starts.data)[block];
+    return leaf->draws ? fl_draws_before(leaf->draws, row, fl_arrangement_draw_key(arrangement, 0))
+                       : row;
 }
 
 /* Pieces while they are dealt. Their lengths are summed into starts at the end. */
@@ -47,15 +47,15 @@ static void shuffle_deck(deck cards, int64_t count, uint64_t key) {
 
 /* Deals the shuffled blocks out in order, cutting one where a share ends. A local shuffle deals the
  * same way every epoch, so it then shuffles the pieces within each share. */
-static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip) {
+static void deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf) {
     int64_t lanes = arrangement->lanes, count = 0;
     /* Each lane adds at most one piece, so the blocks are read before they are written over. */
     deck blocks = deck_from(arrangement, lanes), pieces = deck_from(arrangement, 0);
-    for (int64_t i = 0; i < fl_outline_blocks(tip); i++) {
-        blocks.rows[i] = block_start(arrangement, tip, i);
-        blocks.lengths[i] = block_start(arrangement, tip, i + 1) - blocks.rows[i];
+    for (int64_t i = 0; i < fl_shuffle_tree_blocks(leaf); i++) {
+        blocks.rows[i] = block_start(arrangement, leaf, i);
+        blocks.lengths[i] = block_start(arrangement, leaf, i + 1) - blocks.rows[i];
     }
-    shuffle_deck(blocks, fl_outline_blocks(tip), arrangement->all_rows.key);
+    shuffle_deck(blocks, fl_shuffle_tree_blocks(leaf), arrangement->all_rows.key);
 
     fl_span rest = {0, 0};
     for (int64_t lane = 0; lane < lanes; lane++) {
@@ -78,31 +78,31 @@ static void deal_blocks(fl_arrangement *arrangement, const fl_outline *tip) {
         arrangement->piece_starts[i + 1] += arrangement->piece_starts[i];
 }
 
-fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip,
+fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                               const fl_shuffling *how, fl_error *error) {
     uint64_t key = fl_hash(fl_hash(how->seed, FOR_EPOCH), (uint64_t)how->epoch);
     uint64_t deal_key = how->shuffle == FL_SHUFFLE_LOCAL ? fl_hash(how->seed, FOR_OWNERSHIP)
                                                          : fl_hash(key, FOR_ROWS);
     *arrangement = (fl_arrangement){
         .shuffle = how->shuffle,
-        .rows = tip->whole_rows,
+        .rows = leaf->whole_rows,
         .lanes = how->lanes,
-        .window = tip->whole_rows,
+        .window = leaf->whole_rows,
         .key = key,
-        .all_rows = fl_permutation_make(tip->whole_rows, deal_key),
+        .all_rows = fl_permutation_make(leaf->whole_rows, deal_key),
     };
     if (how->shuffle == FL_SHUFFLE_GLOBAL)
         arrangement->all_rows.table = fl_permutation_tabulate(&arrangement->all_rows);
-    if (fl_outline_blocks(tip) == 0 || !fl_shuffle_has_lanes(how->shuffle))
+    if (fl_shuffle_tree_blocks(leaf) == 0 || !fl_shuffle_has_lanes(how->shuffle))
         return FL_OK;
 
-    arrangement->window = fl_outline_window(tip, how->window);
-    size_t most_pieces = (size_t)(fl_outline_blocks(tip) + how->lanes);
+    arrangement->window = fl_shuffle_tree_window(leaf, how->window);
+    size_t most_pieces = (size_t)(fl_shuffle_tree_blocks(leaf) + how->lanes);
     arrangement->piece_starts = reallocarray(NULL, most_pieces + 1, sizeof(int64_t));
     arrangement->piece_rows = reallocarray(NULL, most_pieces, sizeof(int64_t));
     if (!arrangement->piece_starts || !arrangement->piece_rows)
         return FL_OUT_OF_MEMORY(error);
-    deal_blocks(arrangement, tip);
+    deal_blocks(arrangement, leaf);
     return FL_OK;
 }
 
@@ -112,17 +112,17 @@ void fl_arrangement_free(fl_arrangement *arrangement) {
     free(arrangement->piece_rows);
 }
 
-/* Gives places among all shares to as much of the streak as lies in one window, and returns how
- * much that is. A share's windows are equally long, so that the last one mixes as well as the
+/* Gives places among all shares to as much of the position run as lies in one window, and returns
+ * how much that is. A share's windows are equally long, so that the last one mixes as well as the
  * first. Later passes keep the deal, but start from anywhere in the share. */
-static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
-                                 int64_t *places) {
-    int64_t lanes = arrangement->lanes, offset = streak.position / lanes;
-    fl_span share = fl_split_part(arrangement->rows, lanes, streak.position % lanes);
+static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pass,
+                                 fl_position_run positions, int64_t *places) {
+    int64_t lanes = arrangement->lanes, offset = positions.position / lanes;
+    fl_span share = fl_split_part(arrangement->rows, lanes, positions.position % lanes);
     int64_t windows = fl_divide_up(share.length, arrangement->window);
     fl_span window =
         fl_split_part(share.length, windows, fl_split_owner(share.length, windows, offset));
-    int64_t count = fl_min(streak.count, window.start + window.length - offset);
+    int64_t count = fl_min(positions.count, window.start + window.length - offset);
     for (int64_t i = 0; i < count; i++)
         places[i] = offset - window.start + i;
     uint64_t key = key_of_pass(fl_hash(arrangement->key, FOR_WINDOWS), pass);
@@ -151,22 +151,23 @@ static void look_up_pieces(const fl_arrangement *arrangement, int64_t *places, i
     }
 }
 
-void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
-                         int64_t *rows) {
-    int64_t count = streak.count, lanes = arrangement->lanes;
+void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass,
+                         fl_position_run positions, int64_t *rows) {
+    int64_t count = positions.count, lanes = arrangement->lanes;
     fl_permutation all_rows = arrangement->all_rows;
     if (arrangement->piece_starts || arrangement->shuffle == FL_SHUFFLE_LOCAL) {
-        while (streak.count > 0)
-            fl_streak_cut(&streak,
-                          shuffle_in_window(arrangement, pass, streak, rows + count - streak.count),
-                          lanes);
+        while (positions.count > 0)
+            fl_position_run_cut(
+                &positions,
+                shuffle_in_window(arrangement, pass, positions, rows + count - positions.count),
+                lanes);
     } else if (arrangement->shuffle == FL_SHUFFLE_NONE) {
-        int64_t share = fl_split_part(arrangement->rows, lanes, streak.position % lanes).start;
+        int64_t share = fl_split_part(arrangement->rows, lanes, positions.position % lanes).start;
         for (int64_t i = 0; i < count; i++)
-            rows[i] = share + streak.position / lanes + i;
+            rows[i] = share + positions.position / lanes + i;
     } else {
         for (int64_t i = 0; i < count; i++)
-            rows[i] = streak.position + i * lanes;
+            rows[i] = positions.position + i * lanes;
         all_rows.key = key_of_pass(all_rows.key, pass);
         all_rows.table = pass == 0 ? all_rows.table : NULL;
     }

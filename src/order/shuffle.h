@@ -1,4 +1,4 @@
-/* One epoch's arrangement of the rows of one tip. In a window or local shuffle the positions are
+/* One epoch's arrangement of the rows of one leaf. In a window or local shuffle the positions are
  * dealt in turn to a lane for each of the ranks that began the epoch, and a lane keeps to its own
  * share of the rows. */
 #pragma once
@@ -27,11 +27,11 @@ static inline bool fl_shuffle_has_lanes(fl_shuffle shuffle) {
     return shuffle == FL_SHUFFLE_WINDOW || shuffle == FL_SHUFFLE_LOCAL;
 }
 
-FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_outline *tip,
+FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                                          const fl_shuffling *how, fl_error *error);
 void fl_arrangement_free(fl_arrangement *arrangement);
 /* A mix may go through the rows several times in an epoch, and each pass has its own order. */
-void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass, fl_streak streak,
-                         int64_t *rows);
-/* If the tip has draws, it is those that are arranged, and this is their key. */
+void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass,
+                         fl_position_run positions, int64_t *rows);
+/* If the leaf has draws, it is those that are arranged, and this is their key. */
 uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass);

@@ -37,9 +37,10 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
                     STATE_VERSION, format_hash(data).text, order->rows,
                     fl_shuffle_name(order->shuffle), format_seed(order->seed).text, order->window,
                     position->epoch, position->rows);
-    for (int i = 0; i < position->stints.count; i++)
+    for (int i = 0; i < position->world_spans.count; i++)
         fl_vector_print(&text, "%s[%" PRId64 ", %" PRId64 "]", i > 0 ? ", " : "",
-                        position->stints.items[i].world_size, position->stints.items[i].rows);
+                        position->world_spans.items[i].world_size,
+                        position->world_spans.items[i].rows);
     fl_vector_print(&text, "]}");
     if (text.failed) {
         fl_vector_free(&text);
@@ -115,7 +116,8 @@ static fl_status match_order(const saved_state *saved, uint64_t data, bool any_s
 static bool read_position(const saved_state *saved, const fl_order *order, fl_position *position) {
     size_t count = json_array_size(saved->worlds);
     if (saved->epoch < 0 || saved->epoch > FL_HUGE_SIZE || saved->position < 0 ||
-        saved->position >= order->rows || !json_is_array(saved->worlds) || count > FL_MAX_STINTS)
+        saved->position >= order->rows || !json_is_array(saved->worlds) ||
+        count > FL_MAX_WORLD_SPANS)
         return false;
     *position = (fl_position){saved->epoch, saved->position, {.count = (int)count}};
     int64_t taken = 0;
@@ -124,7 +126,7 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
         if (json_unpack(json_array_get(saved->worlds, i), "[II!]", &world_size, &rows) != 0 ||
             world_size < 1 || rows < 1 || fl_size_product(world_size, rows) > saved->position)
             return false;
-        position->stints.items[i] = (fl_stint){world_size, rows};
+        position->world_spans.items[i] = (fl_world_span){world_size, rows};
         taken += world_size * rows;
     }
     return taken == (fl_order_has_lanes(order) ? saved->position : 0);

@@ -9,28 +9,28 @@
 #include "order/sequence.h"
 
 /* Each of `world_size` ranks took `rows` rows. */
-typedef struct fl_stint {
+typedef struct fl_world_span {
     int64_t world_size, rows;
-} fl_stint;
+} fl_world_span;
 
-enum { FL_MAX_STINTS = 128 };
+enum { FL_MAX_WORLD_SPANS = 128 };
 
-typedef struct fl_stints {
+typedef struct fl_world_spans {
     int count;
-    fl_stint items[FL_MAX_STINTS];
-} fl_stints;
+    fl_world_span items[FL_MAX_WORLD_SPANS];
+} fl_world_spans;
 
-/* What each stint but the last left unread of each source. A zeroed one can be freed. */
-typedef struct fl_leftovers {
+/* What each world span but the last left unread of each source. A zeroed one can be freed. */
+typedef struct fl_unread_rows {
     int count;
-    struct fl_leftover *items;
-} fl_leftovers;
+    struct fl_unread_span *items;
+} fl_unread_rows;
 
-FL_CHECKED fl_status fl_leftovers_init(fl_leftovers *leftovers, const fl_sequence *sequence,
-                                       const fl_stints *stints, fl_error *error);
-void fl_leftovers_free(fl_leftovers *leftovers);
+FL_CHECKED fl_status fl_unread_rows_init(fl_unread_rows *unread_rows, const fl_sequence *sequence,
+                                         const fl_world_spans *world_spans, fl_error *error);
+void fl_unread_rows_free(fl_unread_rows *unread_rows);
 
-/* Like fl_sequence_pick, for positions as the last stint counts them: among the rows that it began
- * with, and in its own lanes. */
-void fl_stints_pick(const fl_stints *stints, const fl_leftovers *leftovers,
-                    const fl_sequence *sequence, fl_streak streak, fl_pick *picks);
+/* Like fl_sequence_pick, for positions as the last world span counts them: among the rows that it
+ * began with, and in its own lanes. */
+void fl_world_spans_pick(const fl_world_spans *world_spans, const fl_unread_rows *unread_rows,
+                         const fl_sequence *sequence, fl_position_run positions, fl_pick *picks);

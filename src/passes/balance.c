@@ -28,12 +28,11 @@ static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_mo
                             double *weights, fl_error *error) {
     int64_t count = dataset->rows;
     labelled_row *rows = calloc((size_t)count + 1, sizeof *rows);
-    fl_watch before = fl_watch_swap((fl_watch){.monitor = monitor});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     fl_status status =
-        rows ? fl_survey_run(&(fl_survey){dataset, {&column, 1}, "Reading", note_labels, rows},
-                             error)
+        rows ? fl_scan_run(&(fl_scan){dataset, {&column, 1}, "Reading", note_labels, rows}, error)
              : FL_OUT_OF_MEMORY(error);
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     if (status == FL_OK)
         qsort(rows, (size_t)count, sizeof *rows, compare_labels);
     for (int64_t first = 0, end = 0; status == FL_OK && first < count; first = end) {

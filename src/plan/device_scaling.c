@@ -4,23 +4,23 @@
 
 enum { LEVELS = 256 };
 
-bool fl_step_can_be_deferred(const fl_step *step, const fl_type *input, const fl_type *result) {
+bool fl_step_can_run_on_device(const fl_step *step, const fl_type *input, const fl_type *result) {
     return (step->class == &fl_normalize_class || step->class == &fl_cast_class) &&
            input->dtype == FL_UINT8 && input->ndim >= 2 && fl_type_is_fixed(input) &&
            fl_dtype_is_float(result->dtype) && input->ndim == result->ndim &&
            memcmp(input->shape, result->shape, (size_t)input->ndim * sizeof(int64_t)) == 0;
 }
 
-fl_status fl_deferral_tabulate(fl_deferral *deferral, const fl_type *result, fl_error *error) {
-    bool by_channel = deferral->step->class == &fl_normalize_class;
-    deferral->axis =
-        result->layout == FL_LAYOUT_CHANNELS_LAST ? result->ndim - 1 : result->ndim - 3;
-    deferral->axis = by_channel ? deferral->axis : 0;
+fl_status fl_device_scaling_tabulate(fl_device_scaling *scaling, const fl_type *result,
+                                     fl_error *error) {
+    bool by_channel = scaling->step->class == &fl_normalize_class;
+    scaling->axis = result->layout == FL_LAYOUT_CHANNELS_LAST ? result->ndim - 1 : result->ndim - 3;
+    scaling->axis = by_channel ? scaling->axis : 0;
     fl_type type = {FL_UINT8,
                     3,
-                    {by_channel ? result->shape[deferral->axis] : 1, 1, LEVELS},
+                    {by_channel ? result->shape[scaling->axis] : 1, 1, LEVELS},
                     FL_LAYOUT_CHANNELS_FIRST};
-    fl_column levels, *input = &levels, *output = &deferral->table;
+    fl_column levels, *input = &levels, *output = &scaling->table;
     FL_TRY(fl_column_init(&levels, &type, 1, true, NULL, error));
     for (int64_t i = 0; i < levels.row_bytes; i++)
         levels.storage->data[i] = (uint8_t)i;
@@ -31,10 +31,10 @@ fl_status fl_deferral_tabulate(fl_deferral *deferral, const fl_type *result, fl_
                          .keys = &(uint64_t){0},
                          .inputs = &input,
                          .outputs = &output,
-                         .chain = &(fl_placed_step){deferral->step},
+                         .chain = &(fl_placed_step){scaling->step},
                          .chain_length = 1};
     if (status == FL_OK)
-        status = deferral->step->class->run(deferral->step, &work, error);
+        status = scaling->step->class->run(scaling->step, &work, error);
     fl_column_free(&levels);
     return status;
 }

@@ -61,18 +61,17 @@ static bool defer_step(const planner *planner, const fl_dataset *node, const int
     bool can = output != FL_NONE && output < fl_schema_count(&plan->outputs) &&
                planner->may_defer[output] && below[input] == FL_NONE &&
                fl_plan_variable(plan, output)->dense &&
-               fl_step_can_be_deferred(node->step, fl_schema_type(before, input),
-                                       fl_schema_type(&node->schema, result));
+               fl_step_can_run_on_device(node->step, fl_schema_type(before, input),
+                                         fl_schema_type(&node->schema, result));
     const fl_pending_step *above = planner->steps.data;
     for (size_t i = 0; can && i < FL_VECTOR_COUNT(&planner->steps, fl_pending_step); i++)
         can = !fl_plan_binds(plan, above[i].operation.inputs, output);
-    fl_deferral *deferral = can ? &plan->deferrals[output] : NULL;
-    if (!can ||
-        (deferral->step && (strcmp(deferral->step->arguments, node->step->arguments) != 0 ||
-                            deferral->input.layout != fl_schema_type(before, input)->layout)))
+    fl_device_scaling *scaling = can ? &plan->device_scalings[output] : NULL;
+    if (!can || (scaling->step && (strcmp(scaling->step->arguments, node->step->arguments) != 0 ||
+                                   scaling->input.layout != fl_schema_type(before, input)->layout)))
         return false;
-    *deferral =
-        (fl_deferral){node->step, *fl_schema_type(before, input), deferral->leaves + node->leaves};
+    *scaling = (fl_device_scaling){node->step, *fl_schema_type(before, input),
+                                   scaling->leaves + node->leaves};
     below[input] = output;
     return true;
 }
@@ -188,16 +187,16 @@ static fl_status plan_outputs(fl_plan *plan, fl_names columns, const bool *may_d
 
 /* FL_PENDING, having said so in `may_defer`, if an output's step was deferred on some routes only.
  */
-static fl_status settle_deferrals(fl_plan *plan, bool *may_defer, fl_error *error) {
+static fl_status settle_device_scalings(fl_plan *plan, bool *may_defer, fl_error *error) {
     for (int i = 0; may_defer && i < fl_schema_count(&plan->outputs); i++) {
-        fl_deferral *deferral = &plan->deferrals[i];
-        if (!deferral->step)
+        fl_device_scaling *scaling = &plan->device_scalings[i];
+        if (!scaling->step)
             continue;
-        may_defer[i] = deferral->leaves == plan->dataset->leaves;
+        may_defer[i] = scaling->leaves == plan->dataset->leaves;
         if (!may_defer[i])
             return FL_PENDING;
-        FL_TRY(fl_deferral_tabulate(deferral, fl_schema_type(&plan->outputs, i), error));
-        fl_plan_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = deferral->input;
+        FL_TRY(fl_device_scaling_tabulate(scaling, fl_schema_type(&plan->outputs, i), error));
+        fl_plan_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
     }
     return FL_OK;
 }
@@ -209,14 +208,14 @@ static fl_status try_plan(fl_dataset *dataset, fl_names columns, bool *may_defer
         return FL_OUT_OF_MEMORY(error);
     plan->dataset = fl_dataset_retain(dataset);
     plan->ids_are_rows = has_rows_of_source(dataset);
-    plan->deferrals = calloc(columns.count + 1, sizeof *plan->deferrals);
+    plan->device_scalings = calloc(columns.count + 1, sizeof *plan->device_scalings);
     int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
-    fl_status status = wanted && plan->deferrals
+    fl_status status = wanted && plan->device_scalings
                            ? plan_outputs(plan, columns, may_defer, wanted, error)
                            : FL_OUT_OF_MEMORY(error);
     free(wanted);
     if (status == FL_OK)
-        status = settle_deferrals(plan, may_defer, error);
+        status = settle_device_scalings(plan, may_defer, error);
     if (status == FL_OK)
         *out = plan;
     else
@@ -255,10 +254,10 @@ void fl_plan_release(fl_plan *plan) {
     fl_vector_free(&plan->bindings);
     fl_vector_free(&plan->callbacks);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
-        fl_column_free(&plan->deferrals[i].table);
-    free(plan->deferrals);
+        fl_column_free(&plan->device_scalings[i].table);
+    free(plan->device_scalings);
     fl_schema_free(&plan->outputs);
-    fl_outline_free(&plan->outline);
+    fl_shuffle_tree_free(&plan->tree);
     fl_dataset_release(plan->dataset);
     free(plan);
 }

@@ -16,7 +16,7 @@ typedef struct fl_variable {
     bool dense;
 } fl_variable;
 
-/* A stretch of plan->bindings. */
+/* A block set of plan->bindings. */
 typedef struct fl_bindings {
     int first, count;
 } fl_bindings;
@@ -39,40 +39,41 @@ typedef struct fl_route {
     fl_bindings columns;                   /* by the source's schema */
     int ranges;                            /* to read for each row ... */
     int *read_columns;                     /* ... which are these of the source's */
-    bool scattered, has_relays;            /* set by the loader */
+    bool scattered, has_affinity;          /* set by the loader */
     int64_t largest_block, resident_bytes; /* the most of any of those */
     int64_t row_bytes;                     /* of all of those, where they lie in blocks */
     bool is_heavy;                         /* a row is worth a task of its own */
     bool starts_light;                     /* but not until its download */
     bool has_row_callback, has_cache, has_views;
-    /* Its runs keep within one of the source's stretches, and their rows share one set of reads. */
-    bool goes_by_stretch;
+    /* Its runs keep within one of the source's block sets, and their rows share one set of reads.
+     */
+    bool goes_by_block_set;
     fl_vector operations;
 } fl_route;
 
 /* The last step of an output, which is left to the caller. */
-typedef struct fl_deferral {
+typedef struct fl_device_scaling {
     const fl_step *step; /* NULL if there is none */
     fl_type input;
     int64_t leaves;  /* that it is the last step of */
     fl_column table; /* one row: what it makes of each level of each channel */
     int axis;        /* of the channels */
-} fl_deferral;
+} fl_device_scaling;
 
 typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
-    fl_outline outline;  /* the loader's, but kept here because jobs can outlive that */
-    fl_schema outputs;   /* column i is variable i */
-    fl_vector variables; /* of fl_variable */
-    fl_vector bindings;  /* of int: a variable, or FL_NONE */
-    fl_vector routes;    /* of fl_route, by leaf */
-    fl_vector callbacks; /* of const fl_callback *, each once */
+    fl_shuffle_tree tree; /* the loader's, but kept here because jobs can outlive that */
+    fl_schema outputs;    /* column i is variable i */
+    fl_vector variables;  /* of fl_variable */
+    fl_vector bindings;   /* of int: a variable, or FL_NONE */
+    fl_vector routes;     /* of fl_route, by leaf */
+    fl_vector callbacks;  /* of const fl_callback *, each once */
     int most_ranges;
-    int64_t most_stretches;
+    int64_t most_block_sets;
     bool is_remote, has_cache;
-    fl_deferral *deferrals; /* by output */
-    bool ids_are_rows;      /* of its one source */
+    fl_device_scaling *device_scalings; /* by output */
+    bool ids_are_rows;                  /* of its one source */
 } fl_plan;
 
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, bool defers,
@@ -137,8 +138,8 @@ FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, f
                                        const fl_pending_step *steps, int count, fl_error *error);
 void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable);
 
-bool fl_step_can_be_deferred(const fl_step *step, const fl_type *input, const fl_type *result);
+bool fl_step_can_run_on_device(const fl_step *step, const fl_type *input, const fl_type *result);
 /* Sets `table` and `axis`. */
-FL_CHECKED fl_status fl_deferral_tabulate(fl_deferral *deferral, const fl_type *result,
-                                          fl_error *error);
+FL_CHECKED fl_status fl_device_scaling_tabulate(fl_device_scaling *scaling, const fl_type *result,
+                                                fl_error *error);
 bool fl_plan_binds(const fl_plan *plan, fl_bindings bindings, int variable);

@@ -17,7 +17,7 @@ void fl_source_destroy(fl_source *source) {
     fl_schema_free(&source->schema);
     fl_strings_free(&source->classes);
     fl_vector_free(&source->block_starts);
-    fl_vector_free(&source->stretch_starts);
+    fl_vector_free(&source->block_set_starts);
     free(source->costs);
     free(source);
 }
@@ -32,7 +32,7 @@ fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out
 
 fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_status status,
                                 fl_error *error) {
-    if (status != FL_OK && status != FL_PENDING)
+    if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "column \"%s\"", fl_schema_name(&source->schema, (int)column));
     return status;
 }

@@ -13,15 +13,15 @@ typedef struct fl_source fl_source;
 
 #define FL_UNSHARED (-1)
 #define FL_NO_OBJECT (-1)
-#define FL_NO_RELAY (-1)
+#define FL_NO_AFFINITY (-1)
 
 typedef struct fl_range {
     int64_t object; /* for `locate`; or FL_NO_OBJECT, if there is nothing to read */
     int64_t offset, length;
-    /* Rows that give the same number share one read and one `unpack`; or FL_UNSHARED. */
+    /* Rows that give the same number share one read and one `expand_block`; or FL_UNSHARED. */
     int64_t block;
     int64_t uses;          /* how many of a whole epoch's ranges are this block */
-    int64_t unpacked_size; /* about */
+    int64_t expanded_size; /* about */
 } fl_range;
 
 /* What reading a column takes. */
@@ -34,7 +34,7 @@ typedef struct fl_column_cost {
 /* Some rows to be written to slots of a batch. */
 typedef struct fl_source_work {
     bool scattered;
-    bool in_one_stretch; /* then `bytes` has only the first row's */
+    bool in_one_block_set; /* then `bytes` has only the first row's */
     int64_t count;
     const int64_t *rows, *slots;
     fl_buffer *const *bytes;   /* for each row, of each wanted column that is read */
@@ -55,15 +55,15 @@ typedef struct fl_source_class {
     /* The path may be written to `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
     /* Optional. The same number for rows that are cheaper one after the other, on one thread, as
-     * engine/affinity.h describes; or FL_NO_RELAY. */
-    int64_t (*relay)(const fl_source *source, int64_t row);
+     * engine/affinity.h describes; or FL_NO_AFFINITY. */
+    int64_t (*affinity_group)(const fl_source *source, int64_t row);
     /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
      */
     fl_status (*prepare)(const fl_source *source, int column, int64_t threads, int64_t memory,
                          fl_error *error);
     /* Optional. Turns a shared block's bytes into what `decode` is given. */
-    fl_status (*unpack)(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
-                        fl_buffer **out, fl_error *error);
+    fl_status (*expand_block)(const fl_source *source, int64_t block, fl_buffer *bytes,
+                              fl_budget *budget, fl_buffer **out, fl_error *error);
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
     /* Optional. Where a row lies, for a message. */
     void (*describe)(const fl_source *source, int64_t row, char *text, size_t size);
@@ -79,7 +79,7 @@ typedef struct fl_source_class {
 /* The first member of each class's own struct. */
 struct fl_source {
     const fl_source_class *class;
-    fl_store *store; /* the class's own */
+    fl_storage *storage; /* the class's own */
     fl_schema schema;
     fl_strings classes;
     int64_t rows;
@@ -88,10 +88,11 @@ struct fl_source {
     uint64_t identity;
     int64_t bytes; /* once read */
     bool is_remote;
-    fl_vector block_starts;   /* of int64_t, if rows are cheaper with their neighbours */
-    bool prefers_blocks;      /* so much so that a global shuffle is slow */
-    fl_vector stretch_starts; /* likewise; optional. A stretch's rows have all the same blocks */
-    fl_column_cost *costs;    /* by the schema, if there are blocks; optional */
+    fl_vector block_starts; /* of int64_t, if rows are cheaper with their neighbours */
+    bool prefers_blocks;    /* so much so that a global shuffle is slow */
+    fl_vector
+        block_set_starts;  /* likewise; optional. A block set's rows have all the same blocks */
+    fl_column_cost *costs; /* by the schema, if there are blocks; optional */
 };
 
 void fl_source_destroy(fl_source *source);

@@ -14,15 +14,15 @@ typedef struct fl_placed_step {
     uint64_t salt;
 } fl_placed_step;
 
-/* What a step leaves for the next rows of a relay. The first member of its own struct. */
-typedef struct fl_baton {
-    void (*destroy)(struct fl_baton *baton);
-} fl_baton;
+/* What a step leaves for the next rows of a affinity group. The first member of its own struct. */
+typedef struct fl_carried_state {
+    void (*destroy)(struct fl_carried_state *carried);
+} fl_carried_state;
 
-static inline void fl_baton_drop(fl_baton **baton) {
-    if (*baton)
-        (*baton)->destroy(*baton);
-    *baton = NULL;
+static inline void fl_carried_state_drop(fl_carried_state **carried) {
+    if (*carried)
+        (*carried)->destroy(*carried);
+    *carried = NULL;
 }
 
 /* Some rows of a batch, which lie in `slots` of its columns. */
@@ -40,8 +40,8 @@ typedef struct fl_step_work {
     fl_budget *budget;
     const atomic_bool *cancelled;
     fl_jpeg_indexes indexes;
-    fl_shared_image *shared; /* NULL unless other steps make views of the same encoded image */
-    fl_baton **baton;        /* NULL unless the rows are of a relay */
+    fl_shared_image *shared;    /* NULL unless other steps make views of the same encoded image */
+    fl_carried_state **carried; /* NULL unless the rows are of a affinity group */
 
     int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
     int64_t decode_time, frames_decoded, bytes_read, values_not_kept;
@@ -69,8 +69,8 @@ typedef struct fl_step_class {
     bool (*folds)(const fl_step *step, const fl_type *input);
     /* Optional. Names an object to be read whole for a row before `run`. The caller frees `path`.
      */
-    fl_status (*address)(const fl_step *step, const fl_array *input, fl_store **store, char **path,
-                         fl_error *error);
+    fl_status (*address)(const fl_step *step, const fl_array *input, fl_storage **storage,
+                         char **path, fl_error *error);
 
     /* A step on a table's columns has this instead. If it `is_columnwise`, each result comes from
      * the input in its place, and an input is NULL unless its result is wanted. */

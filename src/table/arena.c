@@ -77,7 +77,7 @@ static fl_status find_room(fl_arena *arena, int64_t size, fl_spot *out, fl_error
         return FL_OK;
     }
     if (arena->generation != fl_process_generation())
-        return FL_END;
+        return FL_DECLINED;
     *out = 2 * (fl_spot)arena->spilled + 1;
     arena->spilled += size;
     return arena->spill == FL_NO_SPILL ? fl_spill_open(&arena->spill, error) : FL_OK;
@@ -93,7 +93,7 @@ fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int count, fl_s
     if (arena->generation == fl_process_generation())
         pthread_mutex_lock(&arena->lock);
     else if (pthread_mutex_trylock(&arena->lock) != 0)
-        return FL_END;
+        return FL_DECLINED;
     fl_status status = find_room(arena, fl_round_up((int64_t)size, sizeof(int64_t)), &spot, error);
     pthread_mutex_unlock(&arena->lock);
     FL_TRY(status);

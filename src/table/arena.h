@@ -14,8 +14,8 @@ typedef uintptr_t fl_spot;
 FL_CHECKED fl_status fl_arena_create(int64_t memory_limit, fl_arena **out, fl_error *error);
 void fl_arena_destroy(fl_arena *arena);
 
-/* Stores the parts end to end. FL_END if a forked child has no memory left for them: the file is
- * its parent's to write. */
+/* Stores the parts end to end. FL_DECLINED if a forked child has no memory left for them: the file
+ * is its parent's to write. */
 FL_CHECKED fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int count, fl_spot *out,
                                     fl_error *error);
 FL_CHECKED fl_status fl_arena_read(const fl_arena *arena, fl_spot spot, int64_t offset, void *out,

@@ -13,7 +13,7 @@
 #define REMOTE_WINDOW FL_MIB
 
 static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *error) {
-    fl_store *store = input->bytes.store;
+    fl_storage *storage = input->bytes.storage;
     int64_t size = fl_path_is_remote(input->bytes.file.path) ? REMOTE_WINDOW : LOCAL_WINDOW;
     if (!input->window)
         FL_TRY(fl_buffer_create(input->budget, size, &input->window, error));
@@ -21,8 +21,8 @@ static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *er
     int64_t start = offset / size * size;
     size = fl_min(size, input->host.size - start);
     input->window_start = input->window_end = start;
-    FL_TRY(store->class->read(store, input->bytes.file, start, input->window->data, (size_t)size,
-                              error));
+    FL_TRY(storage->class->read(storage, input->bytes.file, start, input->window->data,
+                                (size_t)size, error));
     input->window_end += size;
     input->bytes_read += size;
     return FL_OK;
@@ -91,10 +91,10 @@ fl_status fl_video_input_open(fl_video_input *input, const fl_video_bytes *bytes
     input->bytes = *bytes;
     if (bytes->owner)
         fl_buffer_retain(bytes->owner);
-    if (bytes->store)
-        fl_store_retain(bytes->store);
-    input->bytes.file.path = bytes->store ? strdup(bytes->file.path) : NULL;
-    if (bytes->store && !input->bytes.file.path)
+    if (bytes->storage)
+        fl_storage_retain(bytes->storage);
+    input->bytes.file.path = bytes->storage ? strdup(bytes->file.path) : NULL;
+    if (bytes->storage && !input->bytes.file.path)
         return FL_OUT_OF_MEMORY(error);
     if (size == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "the file is empty");
@@ -107,7 +107,7 @@ fl_status fl_video_input_open(fl_video_input *input, const fl_video_bytes *bytes
 
 void fl_video_input_free(fl_video_input *input) {
     fl_buffer_release(input->bytes.owner);
-    fl_storage_release(input->bytes.store);
+    fl_storage_release(input->bytes.storage);
     free((void *)input->bytes.file.path);
     fl_buffer_release(input->window);
 }

@@ -8,8 +8,8 @@
 typedef struct fl_video_bytes {
     fl_buffer *owner; /* NULL if they are still to be read */
     const uint8_t *data;
-    fl_store *store; /* NULL unless they are a file */
-    fl_object file;  /* its size is set in any case */
+    fl_storage *storage; /* NULL unless they are a file */
+    fl_object file;      /* its size is set in any case */
 } fl_video_bytes;
 
 /* Start from a zeroed one. */

@@ -17,11 +17,11 @@ typedef struct fl_video_host {
     fl_error failure;
 } fl_video_host;
 
-typedef struct fl_stream {
+typedef struct fl_video_track {
     int tick[2];     /* the unit of times, in seconds, as a fraction */
     bool has_times;  /* else its packets' pts say nothing of the order in which they are shown */
     int orientation; /* EXIF's */
-} fl_stream;
+} fl_video_track;
 
 typedef struct fl_packet {
     int64_t pts, dts, duration;
@@ -53,8 +53,9 @@ typedef struct fl_container fl_container;
 
 typedef struct fl_video_module {
     unsigned (*version)(void); /* of libavformat */
-    /* Opens the main video stream. The host must outlive the container and its frames. */
-    fl_status (*open)(fl_video_host *host, fl_container **out, fl_stream *stream, fl_error *error);
+    /* Opens the main video track. The host must outlive the container and its frames. */
+    fl_status (*open)(fl_video_host *host, fl_container **out, fl_video_track *track,
+                      fl_error *error);
     void (*close)(fl_container *container);
     /* Takes the next packet in hand, or returns FL_END. `will_decode` false saves reading it. */
     fl_status (*next_packet)(fl_container *container, bool will_decode, fl_packet *out,
@@ -67,7 +68,7 @@ typedef struct fl_video_module {
     /* Decodes the packet in hand, unless `may_skip` and no other frame depends on it. */
     fl_status (*send)(fl_container *container, int64_t label, bool may_skip, fl_error *error);
     fl_status (*drain)(fl_container *container, fl_error *error);
-    /* FL_PENDING if it needs a packet first; FL_END once it is drained. */
+    /* FL_NEED_INPUT if it needs a packet first; FL_END once it is drained. */
     fl_status (*receive)(fl_container *container, fl_decoded *out, fl_error *error);
     fl_status (*view)(fl_container *container, fl_frame *frame, fl_picture *out, fl_error *error);
     void (*release)(fl_frame *frame);

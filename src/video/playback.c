@@ -1,8 +1,8 @@
 /* Decoding the frames of a clip, and as few others as can be.
  *
- * A clip is cut into stretches wherever a key lets the decoder jump. A stretch is decoded from its
+ * A clip is cut into spans wherever a key lets the decoder jump. A span is decoded from its
  * key up to the last packet that it needs, and is bad if any frame on the way is damaged. Carrying
- * on from the clip before is a short cut: if it goes wrong, the stretch is decoded the plain way.
+ * on from the clip before is a short cut: if it goes wrong, the span is decoded the plain way.
  */
 #include <string.h>
 
@@ -16,14 +16,14 @@ typedef enum trouble {
     DISORDER,    /* the frames do not come in the order of their times */
 } trouble;
 
-typedef struct stretch {
+typedef struct decode_span {
     fl_video *video;
     const fl_frame_request *request;
     int64_t first, end; /* of the request's frames */
     int64_t last_packet;
     bool is_followed;
     trouble trouble;
-} stretch;
+} decode_span;
 
 /* Times that never go back may have been made up by a muxer. Only seeing every frame shows it. */
 static bool trusts_times(const fl_timeline *timeline) {
@@ -51,9 +51,9 @@ static fl_status start_at(fl_video *video, int64_t key, fl_error *error) {
     return FL_OK;
 }
 
-static bool is_wanted(const stretch *stretch, int64_t frame) {
-    const int64_t *numbers = stretch->request->numbers;
-    int64_t low = stretch->first, high = stretch->end;
+static bool is_wanted(const decode_span *span, int64_t frame) {
+    const int64_t *numbers = span->request->numbers;
+    int64_t low = span->first, high = span->end;
     while (low < high) {
         int64_t middle = (low + high) / 2;
         if (numbers[middle] < frame)
@@ -61,23 +61,23 @@ static bool is_wanted(const stretch *stretch, int64_t frame) {
         else
             high = middle;
     }
-    return low < stretch->end ? numbers[low] == frame : stretch->is_followed;
+    return low < span->end ? numbers[low] == frame : span->is_followed;
 }
 
-static int64_t end_of_packets(const stretch *stretch) {
-    const fl_timeline *timeline = &stretch->video->timeline;
-    int64_t end = stretch->last_packet + 1, followed_to = stretch->request->followed_to;
-    if (!trusts_times(timeline) || (stretch->is_followed && followed_to >= timeline->frame_count))
+static int64_t end_of_packets(const decode_span *span) {
+    const fl_timeline *timeline = &span->video->timeline;
+    int64_t end = span->last_packet + 1, followed_to = span->request->followed_to;
+    if (!trusts_times(timeline) || (span->is_followed && followed_to >= timeline->frame_count))
         return timeline->packet_count;
-    return stretch->is_followed ? fl_max(end, fl_timeline_key(timeline, followed_to)) : end;
+    return span->is_followed ? fl_max(end, fl_timeline_key(timeline, followed_to)) : end;
 }
 
-static fl_status feed(const stretch *stretch, fl_error *error) {
-    fl_video *video = stretch->video;
+static fl_status feed(const decode_span *span, fl_error *error) {
+    fl_video *video = span->video;
     fl_playhead *head = &video->playhead;
     const fl_timeline *timeline = &video->timeline;
     FL_TRY(fl_check_wanted(error));
-    if (head->next_packet >= end_of_packets(stretch)) {
+    if (head->next_packet >= end_of_packets(span)) {
         head->is_drained = true;
         return video->module->drain(video->container, error);
     }
@@ -88,9 +88,8 @@ static fl_status feed(const stretch *stretch, fl_error *error) {
     const fl_timed_packet *packet = &timeline->packets[number];
     if (packet->key < head->key)
         return FL_OK;
-    fl_status status =
-        video->module->send(video->container, number,
-                            trusts_times(timeline) && !is_wanted(stretch, packet->frame), error);
+    fl_status status = video->module->send(
+        video->container, number, trusts_times(timeline) && !is_wanted(span, packet->frame), error);
     /* At a cut in an edit list come frames that the decoder may refuse, for having them already. */
     return status == FL_ERROR_DATA && timeline->is_counted && packet->packet.is_hidden ? FL_OK
                                                                                        : status;
@@ -105,8 +104,8 @@ static int64_t number_of(const fl_video *video, int64_t label) {
     return is_packet && timeline->packets[label].packet.is_hidden ? -1 : video->playhead.latest + 1;
 }
 
-static fl_status admit(stretch *stretch, const fl_decoded *decoded, fl_error *error) {
-    fl_video *video = stretch->video;
+static fl_status admit(decode_span *span, const fl_decoded *decoded, fl_error *error) {
+    fl_video *video = span->video;
     fl_playhead *head = &video->playhead;
     int64_t number = number_of(video, decoded->label);
     video->frames_decoded++;
@@ -116,7 +115,7 @@ static fl_status admit(stretch *stretch, const fl_decoded *decoded, fl_error *er
                          (long long)fl_max(number, head->latest + 1));
     if (status == FL_OK && number >= 0 &&
         (number <= head->latest || head->held_count == FL_COUNT(head->held))) {
-        stretch->trouble = number <= head->latest ? DISORDER : UNDECODABLE;
+        span->trouble = number <= head->latest ? DISORDER : UNDECODABLE;
         status = FL_FAIL(error, FL_ERROR_DATA, "the video's frames are out of order");
     }
     head->has_shown_key |= status == FL_OK && decoded->label == head->key && !decoded->is_predicted;
@@ -130,32 +129,32 @@ static fl_status admit(stretch *stretch, const fl_decoded *decoded, fl_error *er
 }
 
 /* Has one more frame come out, or returns FL_END. */
-static fl_status advance(stretch *stretch, fl_error *error) {
-    fl_video *video = stretch->video;
+static fl_status advance(decode_span *span, fl_error *error) {
+    fl_video *video = span->video;
     for (;;) {
         fl_decoded decoded;
         fl_status status = video->module->receive(video->container, &decoded, error);
         if (status == FL_OK)
-            return admit(stretch, &decoded, error);
-        if (status != FL_PENDING)
+            return admit(span, &decoded, error);
+        if (status != FL_NEED_INPUT)
             return status;
         if (video->playhead.is_drained)
             return FL_END;
-        FL_TRY(feed(stretch, error));
+        FL_TRY(feed(span, error));
     }
 }
 
-static fl_status advance_to(stretch *stretch, int64_t frame, fl_error *error) {
+static fl_status advance_to(decode_span *span, int64_t frame, fl_error *error) {
     fl_status status = FL_OK;
-    while (status == FL_OK && stretch->video->playhead.latest < frame)
-        status = advance(stretch, error);
+    while (status == FL_OK && span->video->playhead.latest < frame)
+        status = advance(span, error);
     return status == FL_END ? FL_OK : status;
 }
 
 /* Leaves that frame, or else the one before it, first among those held. */
-static fl_status reach(stretch *stretch, int64_t frame, fl_error *error) {
+static fl_status reach(decode_span *span, int64_t frame, fl_error *error) {
     enum { MOST_B_FRAMES = 16 };
-    fl_video *video = stretch->video;
+    fl_video *video = span->video;
     fl_playhead *head = &video->playhead;
     for (;;) {
         while (head->held_count > 1 && head->held[1].number <= frame)
@@ -163,13 +162,13 @@ static fl_status reach(stretch *stretch, int64_t frame, fl_error *error) {
         int64_t before = head->latest;
         if (before >= frame)
             return FL_OK;
-        fl_status status = advance(stretch, error);
+        fl_status status = advance(span, error);
         if (status != FL_OK)
             return status == FL_END ? FL_OK : status;
         /* If what was passed over comes later, the times are false. */
         if (!trusts_times(&video->timeline) && head->latest > before + 1 &&
             head->latest != video->timeline.packets[head->key].frame)
-            FL_TRY(advance_to(stretch, head->latest + MOST_B_FRAMES, error));
+            FL_TRY(advance_to(span, head->latest + MOST_B_FRAMES, error));
     }
 }
 
@@ -179,68 +178,68 @@ static bool has_run_out(const fl_video *video, int64_t frame) {
     return video->timeline.is_counted && latest < frame && count - 1 - latest <= 2 + count / 10;
 }
 
-static fl_status find_frame(stretch *stretch, int64_t frame, fl_picture *out, fl_error *error) {
-    fl_video *video = stretch->video;
+static fl_status find_frame(decode_span *span, int64_t frame, fl_picture *out, fl_error *error) {
+    fl_video *video = span->video;
     const fl_playhead *head = &video->playhead;
-    stretch->trouble = UNDECODABLE;
-    FL_TRY(reach(stretch, frame, error));
+    span->trouble = UNDECODABLE;
+    FL_TRY(reach(span, frame, error));
     if (head->held_count == 0 || (!head->has_shown_key && head->key > video->timeline.first_key) ||
         (head->held[0].number != frame && !has_run_out(video, frame)))
         return FL_FAIL(error, FL_ERROR_DATA, "the video is damaged: frame %lld cannot be decoded",
                        (long long)frame);
-    stretch->trouble = OTHER_TROUBLE;
+    span->trouble = OTHER_TROUBLE;
     return video->module->view(video->container, head->held[0].frame, out, error);
 }
 
 /* Frames can depend on one that is shown after them, whose damage shows only when it comes out. */
-static fl_status check_references(stretch *stretch, fl_error *error) {
-    const fl_timeline *timeline = &stretch->video->timeline;
+static fl_status check_references(decode_span *span, fl_error *error) {
+    const fl_timeline *timeline = &span->video->timeline;
     if (!trusts_times(timeline))
         return FL_OK;
-    int64_t last = stretch->last_packet, latest = 0;
+    int64_t last = span->last_packet, latest = 0;
     for (int64_t i = fl_max(last - 2 * (int64_t)FL_LONGEST_DELAY, 0); i <= last; i++)
         latest = fl_max(latest, timeline->packets[i].frame);
-    stretch->trouble = UNDECODABLE;
-    return advance_to(stretch, stretch->is_followed ? latest : INT64_MAX, error);
+    span->trouble = UNDECODABLE;
+    return advance_to(span, span->is_followed ? latest : INT64_MAX, error);
 }
 
-static fl_status play_on(stretch *stretch, fl_error *error) {
-    const fl_frame_request *request = stretch->request;
-    for (int64_t i = stretch->first; i < stretch->end; i++) {
+static fl_status play_on(decode_span *span, fl_error *error) {
+    const fl_frame_request *request = span->request;
+    for (int64_t i = span->first; i < span->end; i++) {
         fl_picture picture;
-        FL_TRY(find_frame(stretch, request->numbers[i], &picture, error));
-        fl_image image = fl_image_from_picture(&picture, stretch->video->stream.orientation);
+        FL_TRY(find_frame(span, request->numbers[i], &picture, error));
+        fl_image image = fl_image_from_picture(&picture, span->video->track.orientation);
         FL_TRY(request->take(request->context, i, &image, error));
     }
-    return check_references(stretch, error);
+    return check_references(span, error);
 }
 
-static fl_status play_from(stretch *stretch, int64_t key, fl_error *error) {
-    stretch->trouble = OTHER_TROUBLE;
-    FL_TRY(start_at(stretch->video, key, error));
-    return play_on(stretch, error);
+static fl_status play_from(decode_span *span, int64_t key, fl_error *error) {
+    span->trouble = OTHER_TROUBLE;
+    FL_TRY(start_at(span->video, key, error));
+    return play_on(span, error);
 }
 
-static bool is_undecodable(const stretch *stretch, fl_status status) {
-    return status == FL_ERROR_DATA && stretch->trouble == UNDECODABLE;
+static bool is_undecodable(const decode_span *span, fl_status status) {
+    return status == FL_ERROR_DATA && span->trouble == UNDECODABLE;
 }
 
-static fl_status play_stretch(stretch *stretch, fl_error *error) {
-    fl_video *video = stretch->video;
+static fl_status play_span(decode_span *span, fl_error *error) {
+    fl_video *video = span->video;
     const fl_playhead *head = &video->playhead;
-    int64_t first = stretch->request->numbers[stretch->first];
+    int64_t first = span->request->numbers[span->first];
     int64_t key = fl_timeline_key(&video->timeline, first);
     bool carries_on = head->is_live && head->held_count > 0 && head->held[0].number <= first &&
                       key <= head->next_packet;
-    if (carries_on || stretch->is_followed) {
-        fl_status status = carries_on ? play_on(stretch, error) : play_from(stretch, key, error);
-        if (!is_undecodable(stretch, status))
+    if (carries_on || span->is_followed) {
+        fl_status status = carries_on ? play_on(span, error) : play_from(span, key, error);
+        if (!is_undecodable(span, status))
             return status;
-        stretch->is_followed = false;
+        span->is_followed = false;
     }
     for (int64_t distance = 1;; distance *= 2) {
-        fl_status status = play_from(stretch, key, error);
-        if (!is_undecodable(stretch, status) || head->has_shown_key ||
+        fl_status status = play_from(span, key, error);
+        if (!is_undecodable(span, status) || head->has_shown_key ||
             key == video->timeline.first_key)
             return status;
         /* It is marked as a key, but is none by itself, as in a gradual refresh. */
@@ -249,10 +248,10 @@ static fl_status play_stretch(stretch *stretch, fl_error *error) {
     }
 }
 
-static stretch cut_stretch(fl_video *video, const fl_frame_request *request, int64_t first) {
+static decode_span cut_span(fl_video *video, const fl_frame_request *request, int64_t first) {
     enum { PACKETS_WORTH_A_JUMP = 4 };
     const fl_timeline *timeline = &video->timeline;
-    stretch cut = {video, request, first, first};
+    decode_span cut = {video, request, first, first};
     do {
         cut.last_packet =
             fl_max(cut.last_packet, timeline->frames[request->numbers[cut.end++]].packet);
@@ -264,12 +263,12 @@ static stretch cut_stretch(fl_video *video, const fl_frame_request *request, int
 
 fl_status fl_video_play(fl_video *video, const fl_frame_request *request, fl_error *error) {
     for (int64_t first = 0; first < request->count;) {
-        stretch stretch = cut_stretch(video, request, first);
-        fl_status status = play_stretch(&stretch, error);
-        first = stretch.end;
-        if (status != FL_OK || (trusts_times(&video->timeline) && !stretch.is_followed))
+        decode_span span = cut_span(video, request, first);
+        fl_status status = play_span(&span, error);
+        first = span.end;
+        if (status != FL_OK || (trusts_times(&video->timeline) && !span.is_followed))
             fl_video_stop(video);
-        if (status == FL_ERROR_DATA && stretch.trouble == DISORDER && !video->timeline.is_counted) {
+        if (status == FL_ERROR_DATA && span.trouble == DISORDER && !video->timeline.is_counted) {
             video->timeline.is_counted = true;
             first = 0;
         } else {

@@ -12,10 +12,10 @@ enum { IS_KEY = 1, IS_HIDDEN = 2, HAS_PTS = 4, HAS_DTS = 8, ALL_FLAGS = 15 };
 #define LATEST_TIME (INT64_C(1) << 58)
 #define LONGEST_FRAME (INT64_C(1) << 36)
 
-void fl_timeline_write_stream(const fl_stream *stream, fl_vector *out) {
-    fl_write_small(out, fl_max(stream->tick[0], 1));
-    fl_write_small(out, fl_max(stream->tick[1], 1));
-    fl_write_small(out, stream->has_times);
+void fl_timeline_write_track(const fl_video_track *track, fl_vector *out) {
+    fl_write_small(out, fl_max(track->tick[0], 1));
+    fl_write_small(out, fl_max(track->tick[1], 1));
+    fl_write_small(out, track->has_times);
 }
 
 static bool is_time(int64_t time) { return time >= -LATEST_TIME && time <= LATEST_TIME; }

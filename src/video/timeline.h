@@ -31,9 +31,9 @@ typedef struct fl_timeline {
     bool is_counted;
 } fl_timeline;
 
-/* The stored form is a stream, and then each packet in about six bytes. `last` starts out zeroed.
+/* The stored form is a track, and then each packet in about six bytes. `last` starts out zeroed.
  */
-void fl_timeline_write_stream(const fl_stream *stream, fl_vector *out);
+void fl_timeline_write_track(const fl_video_track *track, fl_vector *out);
 void fl_timeline_write_packet(const fl_packet *packet, fl_packet *last, fl_vector *out);
 /* It must be freed on failure too. */
 FL_CHECKED fl_status fl_timeline_read(const fl_vector *stored, fl_timeline *timeline,

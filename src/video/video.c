@@ -14,7 +14,7 @@ fl_status fl_video_rewind(fl_video *video, fl_error *error) {
         return FL_OK;
     video->module->close(video->container);
     video->container = NULL;
-    FL_TRY(video->module->open(&video->input.host, &video->container, &video->stream, error));
+    FL_TRY(video->module->open(&video->input.host, &video->container, &video->track, error));
     video->is_untouched = true;
     return FL_OK;
 }
@@ -23,7 +23,7 @@ static fl_status scan_packets(void *context, fl_vector *index, fl_error *error) 
     fl_video *video = context;
     FL_TRY(fl_video_rewind(video, error));
     video->is_untouched = false;
-    fl_timeline_write_stream(&video->stream, index);
+    fl_timeline_write_track(&video->track, index);
     fl_packet packet, last = {0};
     for (int64_t count = 0; count <= FL_MOST_PACKETS; count++) {
         FL_TRY(fl_check_wanted(error));
@@ -35,11 +35,11 @@ static fl_status scan_packets(void *context, fl_vector *index, fl_error *error) 
     return FL_FAIL(error, FL_ERROR_DATA, "the video has over %d frames", FL_MOST_PACKETS);
 }
 
-static fl_status find_key(fl_store *store, fl_object file, fl_cache_key *key, fl_error *error) {
+static fl_status find_key(fl_storage *storage, fl_object file, fl_cache_key *key, fl_error *error) {
     /* A listing has no versions of local files, since each machine may have its own copy. */
     fl_entry entry = {.version = file.version};
     if (!fl_path_is_remote(file.path))
-        FL_TRY(store->class->stat(store, file.path, &entry, error));
+        FL_TRY(storage->class->stat(storage, file.path, &entry, error));
     char purpose[100];
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));
@@ -54,7 +54,7 @@ static fl_status obtain_timeline(const fl_video_bytes *bytes, fl_index_recipe re
                                  fl_timeline *timeline, fl_error *error) {
     fl_vector index = {0};
     if (!bytes->owner)
-        FL_TRY(find_key(bytes->store, bytes->file, &recipe.key, error));
+        FL_TRY(find_key(bytes->storage, bytes->file, &recipe.key, error));
     fl_status status = bytes->owner ? recipe.build(recipe.context, &index, error)
                                     : fl_index_obtain(&recipe, patient, &index, error);
     if (status == FL_OK)
@@ -82,9 +82,9 @@ static fl_status open_and_scan(void *bytes, fl_vector *index, fl_error *error) {
     return status;
 }
 
-fl_status fl_video_probe(fl_store *store, fl_object file, bool patient, fl_timeline *timeline,
+fl_status fl_video_probe(fl_storage *storage, fl_object file, bool patient, fl_timeline *timeline,
                          fl_error *error) {
-    fl_video_bytes bytes = {.store = store, .file = file};
+    fl_video_bytes bytes = {.storage = storage, .file = file};
     return obtain_timeline(&bytes, (fl_index_recipe){.build = open_and_scan, .context = &bytes},
                            patient, timeline, error);
 }

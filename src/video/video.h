@@ -25,7 +25,7 @@ typedef struct fl_video {
     const fl_video_module *module;
     fl_container *container;
     bool is_untouched; /* the container is at its first packet */
-    fl_stream stream;
+    fl_video_track track;
     fl_timeline timeline;
     fl_playhead playhead;
     int64_t charged; /* to the budget, for what FFmpeg allocates */
@@ -37,7 +37,7 @@ FL_CHECKED fl_status fl_video_open(const fl_video_bytes *bytes, fl_budget *budge
                                    fl_error *error);
 void fl_video_close(fl_video *video);
 /* That timeline alone, which must be freed on failure too. See fl_index_obtain for `patient`. */
-FL_CHECKED fl_status fl_video_probe(fl_store *store, fl_object file, bool patient,
+FL_CHECKED fl_status fl_video_probe(fl_storage *storage, fl_object file, bool patient,
                                     fl_timeline *timeline, fl_error *error);
 
 typedef struct fl_frame_request {

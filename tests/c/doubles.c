@@ -39,12 +39,12 @@ static void serve_read(fl_task *task) {
     read->done(read, fails ? &(fl_error){FL_ERROR_IO, -1, 0, "the store is unreachable"} : NULL);
 }
 
-static void submit(fl_store *store, fl_read *read, fl_task_pool *blocking) {
+static void submit(fl_storage *store, fl_read *read, fl_task_pool *blocking) {
     read->task.run = serve_read;
     fl_task_pool_submit(blocking, &read->task);
 }
 
-static void cancel(fl_store *store, fl_read *read) {
+static void cancel(fl_storage *store, fl_read *read) {
     atomic_fetch_add(&store_of(read)->cancellations, 1);
     atomic_store(&read->cancelled, true);
 }
@@ -79,9 +79,9 @@ static fl_object locate(const fl_source *source, int64_t object, char path[PATH_
 }
 
 /* Inverts the bits, so that decoding shows whether it ran exactly once. */
-static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
-                        fl_buffer **out, fl_error *error) {
-    atomic_fetch_add(&((const test_source *)source)->store->unpacked, 1);
+static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer *bytes,
+                              fl_budget *budget, fl_buffer **out, fl_error *error) {
+    atomic_fetch_add(&((const test_source *)source)->store->expanded, 1);
     FL_TRY(fl_buffer_create(budget, (int64_t)bytes->size, out, error));
     for (size_t i = 0; i < bytes->size; i++)
         (*out)->data[i] = (uint8_t)~bytes->data[i];
@@ -109,7 +109,7 @@ static const fl_source_class test_class = {.name = "test",
                                            .is_read = is_read,
                                            .plan = plan,
                                            .locate = locate,
-                                           .unpack = unpack,
+                                           .expand_block = expand_block,
                                            .decode = decode};
 
 fl_dataset *test_dataset(test_store *store, test_rows rows) {
@@ -117,7 +117,7 @@ fl_dataset *test_dataset(test_store *store, test_rows rows) {
     if (!self)
         fail_at(__FILE__, __LINE__, "out of memory");
     *self = (test_source){
-        {.class = &test_class, .store = &store->base, .rows = rows.count}, store, rows};
+        {.class = &test_class, .storage = &store->base, .rows = rows.count}, store, rows};
     fl_source *source = &self->base;
     source->identity = fl_hash((uint64_t)rows.first, (uint64_t)rows.count);
     source->prefers_blocks = rows.block_rows > 0;

@@ -6,11 +6,11 @@
 
 /* It holds one endless object, in which the int64 at offset 8 * n is n. */
 typedef struct test_store {
-    fl_store base;
+    fl_storage base;
     int delay_us;
     atomic_bool stuck;    /* reads wait, cancelled or not, until this is cleared */
     atomic_long bad_read; /* counted from 1; it fails with FL_ERROR_IO */
-    atomic_long reads, bytes, in_flight, most_in_flight, cancellations, unpacked;
+    atomic_long reads, bytes, in_flight, most_in_flight, cancellations, expanded;
 } test_store;
 
 void test_store_init(test_store *store);

@@ -108,7 +108,7 @@ static fl_status check_scan(reference *self, fl_jpeg_indexes *indexes, fl_random
     fl_jpeg_scan scan;
     fl_status status =
         fl_jpeg_scan_open(&scan, layout, &(fl_decode_request){.indexes = indexes}, NULL);
-    NEED(status == FL_END || status == (self->is_damaged ? FL_ERROR_DATA : FL_OK));
+    NEED(status == FL_DECLINED || status == (self->is_damaged ? FL_ERROR_DATA : FL_OK));
     if (status == FL_OK) {
         fl_region region = indexes ? random_region(layout->units_across, layout->units_down, random)
                                    : (fl_region){0, 0, layout->units_across, layout->units_down};
@@ -149,12 +149,12 @@ static uint64_t render(fl_bytes file, fl_jpeg_indexes *indexes, fl_random random
                            : fl_hash_text(0, error.message);
 }
 
-jpeg_verdict check_jpeg(fl_bytes file, fl_pack *pack, fl_random *random) {
+jpeg_verdict check_jpeg(fl_bytes file, fl_kv *kv, fl_random *random) {
     reference *self = calloc(1, sizeof *self);
     NEED(self);
     run_libjpeg(self, file);
-    fl_status status = self->blocks ? check_scan(self, NULL, random) : FL_END;
-    fl_jpeg_indexes indexes = {pack};
+    fl_status status = self->blocks ? check_scan(self, NULL, random) : FL_DECLINED;
+    fl_jpeg_indexes indexes = {kv};
     for (int visit = 0; self->blocks && visit < 2; visit++)
         NEED(check_scan(self, &indexes, random) == status);
     fl_random crop = {fl_random_bits(random)};
@@ -162,7 +162,7 @@ jpeg_verdict check_jpeg(fl_bytes file, fl_pack *pack, fl_random *random) {
     jpeg_destroy_decompress(&self->jpeg);
     free(self->blocks);
     free(self);
-    return status == FL_END ? JPEG_NOT_OURS : status == FL_OK ? JPEG_SOUND : JPEG_DAMAGED;
+    return status == FL_DECLINED ? JPEG_NOT_OURS : status == FL_OK ? JPEG_SOUND : JPEG_DAMAGED;
 }
 
 static void write_rows(struct jpeg_compress_struct *jpeg, fl_random *random) {

@@ -8,9 +8,9 @@
 typedef enum jpeg_verdict { JPEG_NOT_OURS, JPEG_SOUND, JPEG_DAMAGED, JPEG_VERDICTS } jpeg_verdict;
 
 /* Aborts unless the coefficients and the verdict are libjpeg's, without an index, with a cold one
- * and with a warm one. Then it decodes from damaged marks, for a sanitizer to watch. The pack may
- * hold the indexes of other files, and of this one before it was changed. */
-jpeg_verdict check_jpeg(fl_bytes file, fl_pack *pack, fl_random *random);
+ * and with a warm one. Then it decodes from damaged marks, for a sanitizer to watch. The key-value
+ * file may hold the indexes of other files, and of this one before it was changed. */
+jpeg_verdict check_jpeg(fl_bytes file, fl_kv *kv, fl_random *random);
 
 /* A picture that depends on `random`, in a sampling and with codes and restarts that do too. */
 void encode_any_jpeg(fl_vector *out, int longest_side, fl_random *random);

@@ -1,4 +1,4 @@
-/* The seekable JPEG path against libjpeg-turbo, and the pack that keeps its indexes. */
+/* The seekable JPEG path against libjpeg-turbo, and the key-value file that keeps its indexes. */
 #include <ftw.h>
 #include <math.h>
 #include <stdio.h>
@@ -9,12 +9,12 @@
 #include "support.h"
 
 static fl_random random_source;
-static fl_pack *pack;
+static fl_kv *kv;
 static int verdicts[JPEG_VERDICTS];
 
-static fl_pack *open_pack(int64_t memory) {
-    fl_pack *opened = fl_pack_create("test", (fl_cache_key){{7}}, NULL, memory);
-    fl_pack_sync(opened);
+static fl_kv *open_kv(int64_t memory) {
+    fl_kv *opened = fl_kv_create("test", (fl_cache_key){{7}}, NULL, memory);
+    fl_kv_sync(opened);
     return opened;
 }
 
@@ -22,17 +22,17 @@ static int set_up(void **state) {
     setenv("FEEDLINE_CACHE_DIR", make_scratch(), true);
     random_source = seeded_random();
     memset(verdicts, 0, sizeof verdicts);
-    pack = open_pack(FL_GIB);
+    kv = open_kv(FL_GIB);
     return 0;
 }
 
 static int tear_down(void **state) {
-    fl_pack_destroy(pack);
+    fl_kv_destroy(kv);
     return remove_scratch(state);
 }
 
 static jpeg_verdict check(const fl_vector *file) {
-    jpeg_verdict verdict = check_jpeg((fl_bytes){file->data, file->size}, pack, &random_source);
+    jpeg_verdict verdict = check_jpeg((fl_bytes){file->data, file->size}, kv, &random_source);
     verdicts[verdict]++;
     return verdict;
 }
@@ -118,46 +118,46 @@ static fl_cache_key key_of(int64_t number) {
     return fl_cache_key_add((fl_cache_key){0}, &number, sizeof number);
 }
 
-static void add_values(fl_pack *to, int64_t first, int64_t end) {
+static void add_values(fl_kv *to, int64_t first, int64_t end) {
     for (int64_t number = first; number < end; number++)
-        fl_pack_add(to, key_of(number), (int64_t[]){number, -number}, 2 * sizeof number);
+        fl_kv_add(to, key_of(number), (int64_t[]){number, -number}, 2 * sizeof number);
 }
 
-static int count_values(fl_pack *in, int64_t end) {
+static int count_values(fl_kv *in, int64_t end) {
     int found = 0;
     for (int64_t number = 0, value[2]; number < end; number++) {
-        bool is_found = fl_pack_find(in, key_of(number), value, sizeof value);
+        bool is_found = fl_kv_find(in, key_of(number), value, sizeof value);
         assert_true(!is_found || (value[0] == number && value[1] == -number));
         found += is_found;
     }
     return found;
 }
 
-static void packs_share_values_and_write_each_once(void **state) {
-    fl_pack *other = open_pack(FL_GIB);
-    add_values(pack, 0, 2000);
+static void kvs_share_values_and_write_each_once(void **state) {
+    fl_kv *other = open_kv(FL_GIB);
+    add_values(kv, 0, 2000);
     add_values(other, 1000, 3000);
-    assert_int_equal(count_values(pack, 3000), 2000);
-    fl_pack_sync(pack);
-    fl_pack_destroy(other);
-    fl_pack *later = open_pack(FL_GIB);
+    assert_int_equal(count_values(kv, 3000), 2000);
+    fl_kv_sync(kv);
+    fl_kv_destroy(other);
+    fl_kv *later = open_kv(FL_GIB);
     assert_int_equal(count_values(later, 4000), 3000);
-    fl_pack_destroy(later);
+    fl_kv_destroy(later);
     struct stat facts;
     assert_int_equal(stat(scratch_path("test/%016x.values", 7), &facts), 0);
     assert_int_equal(facts.st_size, 3000 * 24);
 }
 
-static void a_damaged_pack_loses_only_time(void **state) {
+static void a_damaged_kv_loses_only_time(void **state) {
     static const char *const endings[] = {"keys", "values"};
     for (int round = 0; round < 20; round++) {
-        fl_pack *opened = open_pack(FL_GIB);
+        fl_kv *opened = open_kv(FL_GIB);
         assert_in_range(count_values(opened, 500), 0, 499);
         add_values(opened, 0, 500);
-        fl_pack_destroy(opened);
-        opened = open_pack(FL_GIB);
+        fl_kv_destroy(opened);
+        opened = open_kv(FL_GIB);
         assert_int_equal(count_values(opened, 500), 500);
-        fl_pack_destroy(opened);
+        fl_kv_destroy(opened);
 
         const char *path = scratch_path("test/%016x.%s", 7, endings[round % 2]);
         fl_vector bytes = {0};
@@ -169,16 +169,16 @@ static void a_damaged_pack_loses_only_time(void **state) {
     }
 }
 
-static void without_a_folder_a_pack_keeps_what_fits_in_memory(void **state) {
+static void without_a_folder_a_kv_keeps_what_fits_in_memory(void **state) {
     setenv("FEEDLINE_CACHE_DIR", "/dev/null/cache", true);
     fl_budget *budget;
     OK(fl_budget_create(FL_GIB, &fl_system_allocator, &budget, &last_error));
-    fl_pack *small = fl_pack_create("test", (fl_cache_key){0}, budget, 100000);
+    fl_kv *small = fl_kv_create("test", (fl_cache_key){0}, budget, 100000);
     add_values(small, 0, 5000);
-    fl_pack_sync(small);
+    fl_kv_sync(small);
     assert_in_range(count_values(small, 5000), 500, 1500);
     assert_in_range(fl_budget_peak(budget), 50000, 100000);
-    fl_pack_destroy(small);
+    fl_kv_destroy(small);
     assert_int_equal(fl_budget_used(budget), 0);
     fl_budget_release(budget);
 }
@@ -190,9 +190,9 @@ int main(void) {
         TEST(generated_files_give_libjpegs_coefficients_and_verdicts),
         TEST(real_files_give_libjpegs_coefficients),
         TEST(the_transform_is_as_good_as_exact),
-        TEST(packs_share_values_and_write_each_once),
-        TEST(a_damaged_pack_loses_only_time),
-        TEST(without_a_folder_a_pack_keeps_what_fits_in_memory),
+        TEST(kvs_share_values_and_write_each_once),
+        TEST(a_damaged_kv_loses_only_time),
+        TEST(without_a_folder_a_kv_keeps_what_fits_in_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,7 +15,7 @@ static test_store store;
 
 typedef struct mixture {
     fl_dataset *dataset;
-    fl_outline outline;
+    fl_shuffle_tree tree;
     fl_order order;
     fl_stop stop;
     int count;
@@ -46,8 +46,8 @@ static void resize_world(fl_order *order, fl_random *random) {
 static void order_randomly(mixture *mix, fl_random *random) {
     static const fl_shuffle shuffles[] = {FL_SHUFFLE_NONE, FL_SHUFFLE_GLOBAL, FL_SHUFFLE_WINDOW,
                                           FL_SHUFFLE_LOCAL};
-    OK(fl_dataset_outline(mix->dataset, &mix->outline, &last_error));
-    mix->order = (fl_order){.outline = &mix->outline, .rows = mix->dataset->rows};
+    OK(fl_dataset_shuffle_tree(mix->dataset, &mix->tree, &last_error));
+    mix->order = (fl_order){.tree = &mix->tree, .rows = mix->dataset->rows};
     mix->order.shuffle = shuffles[fl_random_below(random, 4)];
     mix->order.seed = fl_random_bits(random);
     mix->order.tail = FL_TAIL_PAD;
@@ -77,7 +77,7 @@ static void mix_randomly(mixture *mix, fl_random *random, double rows) {
 }
 
 static void free_mixture(mixture *mix) {
-    fl_outline_free(&mix->outline);
+    fl_shuffle_tree_free(&mix->tree);
     fl_dataset_release(mix->dataset);
 }
 
@@ -345,16 +345,17 @@ typedef struct tally {
     bool in_order;
 } tally;
 
-static void count_streak(const fl_receiver *receiver, int64_t source, fl_streak streak) {
+static void count_position_run(const fl_receiver *receiver, int64_t source,
+                               fl_position_run positions) {
     const tally *self = (const tally *)receiver;
-    assert_true(!self->in_order || streak.position == self->rows[source]);
-    self->rows[source] += streak.count;
+    assert_true(!self->in_order || positions.position == self->rows[source]);
+    self->rows[source] += positions.count;
 }
 
 static void deal(const fl_schedule *schedule, int64_t position, int64_t count, tally counter) {
-    uint8_t slots[FL_LONGEST_STREAK] = {0};
-    counter.receiver.receive = count_streak;
-    fl_schedule_deal(schedule, (fl_streak){position, count, slots}, &counter.receiver);
+    uint8_t slots[FL_LONGEST_POSITION_RUN] = {0};
+    counter.receiver.receive = count_position_run;
+    fl_schedule_deal(schedule, (fl_position_run){position, count, slots}, &counter.receiver);
 }
 
 static void a_rare_source_is_spread_over_the_ranks(void **state) {

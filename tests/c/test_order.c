@@ -17,24 +17,24 @@ static void resize_world(fl_order *order, fl_random *random) {
     order->world_size = 1 + fl_random_below(random, MOST_RANKS);
 }
 
-/* One tip, with room for its blocks. */
+/* One leaf, with room for its blocks. */
 typedef struct plain_rows {
-    fl_outline outline;
+    fl_shuffle_tree tree;
     int64_t starts[MOST_ROWS + 1];
 } plain_rows;
 
 /* With `block_rows` at most in a block, or 0 for no blocks. */
-static const fl_outline *outline_rows(plain_rows *plain, int64_t rows, int64_t block_rows,
-                                      fl_random *random) {
+static const fl_shuffle_tree *shuffle_tree_of_rows(plain_rows *plain, int64_t rows,
+                                                   int64_t block_rows, fl_random *random) {
     size_t count = 0;
     for (int64_t row = 0; block_rows > 0 && row < rows;
          row += 1 + fl_random_below(random, block_rows))
         plain->starts[count++] = row;
     plain->starts[count] = rows;
-    plain->outline = (fl_outline){.rows = rows, .whole_rows = rows, .share = 1};
+    plain->tree = (fl_shuffle_tree){.rows = rows, .whole_rows = rows, .share = 1};
     if (count > 0)
-        plain->outline.block_starts = (fl_vector){plain->starts, (count + 1) * sizeof(int64_t)};
-    return &plain->outline;
+        plain->tree.block_starts = (fl_vector){plain->starts, (count + 1) * sizeof(int64_t)};
+    return &plain->tree;
 }
 
 static fl_order random_order(fl_random *random, plain_rows *plain) {
@@ -43,8 +43,8 @@ static fl_order random_order(fl_random *random, plain_rows *plain) {
     order.shuffle = shuffles[fl_random_below(random, 4)];
     order.tail = (fl_tail)fl_random_below(random, 3);
     resize_world(&order, random);
-    order.outline = outline_rows(plain, order.rows, 30 * fl_random_below(random, 2), random);
-    order.window = plain->outline.block_starts.size > 0 ? 1 + fl_random_below(random, 100) : 0;
+    order.tree = shuffle_tree_of_rows(plain, order.rows, 30 * fl_random_below(random, 2), random);
+    order.window = plain->tree.block_starts.size > 0 ? 1 + fl_random_below(random, 100) : 0;
     return order;
 }
 
@@ -154,7 +154,7 @@ static void global_batches_do_not_depend_on_the_world(void **state) {
     for (int64_t world = 1; world <= 6; world++) {
         if (12 % world != 0)
             continue;
-        fl_order order = {.outline = outline_rows(&plain, 500, 0, NULL),
+        fl_order order = {.tree = shuffle_tree_of_rows(&plain, 500, 0, NULL),
                           .rows = 500,
                           .shuffle = FL_SHUFFLE_GLOBAL,
                           .batch_size = 12 / world,
@@ -191,7 +191,7 @@ static void only_a_local_shuffle_keeps_a_rank_on_its_rows(void **state) {
                           .shuffle = shuffles[1 + variant % 3],
                           .batch_size = 8,
                           .world_size = 3,
-                          .outline = outline_rows(&plain, 500, variant < 3 ? 20 : 0, &random),
+                          .tree = shuffle_tree_of_rows(&plain, 500, variant < 3 ? 20 : 0, &random),
                           .window = 40};
         bool owned[2][MOST_ROWS] = {{0}};
         assert_true(mark_rows(order, 0, owned[0]) != mark_rows(order, 1, owned[1]));

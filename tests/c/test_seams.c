@@ -108,7 +108,7 @@ static void each_rank_reads_only_its_own_blocks_once(void **state) {
     }
     assert_each_once(&ids, ROWS);
     assert_int_equal(atomic_load(&store.reads), ROWS / BLOCK);
-    assert_int_equal(atomic_load(&store.unpacked), ROWS / BLOCK);
+    assert_int_equal(atomic_load(&store.expanded), ROWS / BLOCK);
 
     bool in_first_batch[ROWS / BLOCK] = {0};
     int blocks = 0;

@@ -11,7 +11,7 @@ enum { FRAMES = 100 };
 /* Each character is a packet: its place when shown, from 'a'; in upper case if it is a key. */
 static fl_timeline timeline_of(const char *order, int hidden, bool has_times) {
     fl_vector stored = {0};
-    fl_timeline_write_stream(&(fl_stream){{1, 100}, has_times}, &stored);
+    fl_timeline_write_track(&(fl_video_track){{1, 100}, has_times}, &stored);
     fl_packet last = {0};
     for (int64_t i = 0; order[i]; i++) {
         int64_t place = (order[i] | 0x20) - 'a' - hidden;

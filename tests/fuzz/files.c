@@ -72,18 +72,18 @@ static const char *save_as(const char *extension, fl_bytes input) {
     return path;
 }
 
-static bool decodes(fl_store *store, fl_object file, const fl_parquet_leaf *leaf,
+static bool decodes(fl_storage *storage, fl_object file, const fl_parquet_leaf *leaf,
                     const fl_parquet_segment *chunk) {
     fl_buffer *stored = NULL, *block = NULL;
     if (chunk->values > 100000 ||
-        fl_store_read(store, file, chunk->offset, chunk->length, &stored, NULL) != FL_OK)
+        fl_storage_read_buffer(storage, file, chunk->offset, chunk->length, &stored, NULL) != FL_OK)
         return false;
     fl_vector found = {0};
     bool is_sound =
         (fl_parquet_can_index(leaf, chunk)
              ? fl_parquet_index(leaf, chunk, stored, &found, NULL)
              : fl_parquet_decode(leaf, chunk, stored, NULL, NULL, &block, NULL)) == FL_OK;
-    is_sound &= fl_parquet_split(store, file, leaf, chunk, &found, NULL) == FL_OK;
+    is_sound &= fl_parquet_split(storage, file, leaf, chunk, &found, NULL) == FL_OK;
     fl_buffer_release(block);
     fl_vector_free(&found);
     fl_buffer_release(stored);
@@ -93,19 +93,19 @@ static bool decodes(fl_store *store, fl_object file, const fl_parquet_leaf *leaf
 /* A dataset's threads take far longer than the parsing, so most damaged files are spared them. */
 void fuzz_parquet(fl_bytes input) {
     fl_object file = {save_as("parquet", input), (int64_t)input.size};
-    fl_store *store;
-    OK(fl_store_choose(NULL, &store, &last_error));
+    fl_storage *storage;
+    OK(fl_storage_choose(NULL, &storage, &last_error));
     fl_parquet_footer footer = {0};
-    bool opens = fl_parquet_footer_read(&footer, store, file, NULL) == FL_OK, is_sound = opens;
+    bool opens = fl_parquet_footer_read(&footer, storage, file, NULL) == FL_OK, is_sound = opens;
     for (size_t i = 0; opens && i < FL_VECTOR_COUNT(&footer.chunks, fl_parquet_segment); i++) {
         const fl_parquet_column *column = (const fl_parquet_column *)footer.columns.data +
                                           i % FL_VECTOR_COUNT(&footer.columns, fl_parquet_column);
         const fl_parquet_segment *chunk = (const fl_parquet_segment *)footer.chunks.data + i;
         if (!column->refusal && chunk->rows > 0)
-            is_sound &= decodes(store, file, &column->leaf, chunk);
+            is_sound &= decodes(storage, file, &column->leaf, chunk);
     }
     fl_parquet_footer_free(&footer);
-    fl_storage_release(store);
+    fl_storage_release(storage);
     if (fl_hash_bytes(0, input.data, input.size) % (is_sound ? 3 : 30) == 0)
         read_file_at(file.path);
 }

@@ -20,15 +20,16 @@ void seed_jpeg(fuzz_target *add) {
     }
 }
 
-/* One pack serves all inputs, so most meet the index of a file that they were made from. */
+/* One key-value file serves all inputs, so most meet the index of a file that they were made from.
+ */
 void fuzz_jpeg(fl_bytes input) {
-    static fl_pack *pack;
+    static fl_kv *kv;
     static int inputs;
-    pack = pack ? pack : fl_pack_create("jpeg", (fl_cache_key){0}, NULL, FL_GIB);
+    kv = kv ? kv : fl_kv_create("jpeg", (fl_cache_key){0}, NULL, FL_GIB);
     if (++inputs % 100000 == 0)
-        fl_pack_forget(pack);
+        fl_kv_forget(kv);
     fl_random random = random_for(input);
-    check_jpeg(input, pack, &random);
+    check_jpeg(input, kv, &random);
 }
 
 static fl_status decode_region(const fl_image *image, fl_region region, fl_pixels *out) {

@@ -28,10 +28,10 @@ def bmp():
         Image.fromarray(pixels).convert(mode).save(out := io.BytesIO(), "BMP")
         yield out.getvalue()
     for header, bits, compression in itertools.product((40, 56, 124), (4, 8, 16, 32), range(4)):
-        facts = struct.pack("<IiiHHI20x", header, 5, 3, 1, bits, compression)
-        start = (facts + struct.pack("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
+        facts = struct.kv("<IiiHHI20x", header, 5, 3, 1, bits, compression)
+        start = (facts + struct.kv("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
         pixels = b"\3\1\0\3\1\2\3\0\0\0\0\2\1\1\2\2\0\1".ljust(60, b"\0")
-        yield b"BM" + struct.pack("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
+        yield b"BM" + struct.kv("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
 
 
 def exif():

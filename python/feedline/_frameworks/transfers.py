@@ -104,7 +104,7 @@ class Transfers:
 
     def __init__(self, torch: Any, device: Any) -> None:
         self._torch, self._wanted = torch, device
-        self.supply = _native.create_supply()
+        self.pinned_pool = _native.create_pinned_pool()
         self.uploads = device is not None
         self._cuda: Cuda | None = None
         self._wrap = _arrays.torch_wrapper()
@@ -135,16 +135,16 @@ class Transfers:
 
     def restock(self) -> None:
         assert self._cuda is not None
-        self._blocks = _native.sweep_supply(self.supply, False)
+        self._blocks = _native.sweep_pinned_pool(self.pinned_pool, False)
         lacking = self._blocks_wanted - Counter(map(len, self._blocks.values()))
         for size in lacking.elements():
             block = self._cuda.pin(size)
-            _native.add_block(self.supply, block, block.data_ptr(), size)
+            _native.add_block(self.pinned_pool, block, block.data_ptr(), size)
             self._blocks[block.data_ptr()] = block
 
     def close(self) -> None:
         self._blocks_wanted, self._blocks, self._ahead = Counter(), {}, {}
-        _native.sweep_supply(self.supply, True)
+        _native.sweep_pinned_pool(self.pinned_pool, True)
 
     def _pinned(self, tensor: Any) -> Any:
         """As a view of torch's own block, so that torch notes every copy from it."""

@@ -9,15 +9,15 @@
 
 #define LONGEST_NAP (20 * FL_MILLISECOND)
 
-static _Thread_local fl_watch current;
+static _Thread_local fl_cancel_scope current;
 
-fl_watch fl_watch_swap(fl_watch watch) {
-    fl_watch before = current;
+fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope watch) {
+    fl_cancel_scope before = current;
     current = watch;
     return before;
 }
 
-bool fl_carry_on(const char *doing, int64_t done, int64_t total) {
+bool fl_report_progress(const char *doing, int64_t done, int64_t total) {
     const fl_monitor *monitor = current.monitor;
     current.tripped =
         current.tripped || (current.stop && atomic_load(current.stop)) ||
@@ -26,8 +26,9 @@ bool fl_carry_on(const char *doing, int64_t done, int64_t total) {
 }
 
 fl_status fl_check_wanted(fl_error *error) {
-    return fl_carry_on(NULL, 0, 0) ? FL_OK
-                                   : FL_FAIL(error, FL_ERROR_CANCELLED, "the call was cancelled");
+    return fl_report_progress(NULL, 0, 0)
+               ? FL_OK
+               : FL_FAIL(error, FL_ERROR_CANCELLED, "the call was cancelled");
 }
 
 fl_status fl_sleep(int64_t nanoseconds, fl_error *error) {

@@ -37,7 +37,7 @@ static void note_failure(team *team, int64_t index, const fl_error *error) {
 static void take_pieces(fl_task *task) {
     team *team = FL_CONTAINER(task, member, task)->team;
     const fl_parallel *work = team->work;
-    fl_watch before = fl_watch_swap((fl_watch){.stop = &team->stop});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &team->stop});
     for (int64_t index;
          !atomic_load(&team->stop) && (index = atomic_fetch_add(&team->next, 1)) < work->count;) {
         fl_error error;
@@ -45,7 +45,7 @@ static void take_pieces(fl_task *task) {
             note_failure(team, index, &error);
         atomic_fetch_add(&team->done, 1);
     }
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     pthread_mutex_lock(&team->lock);
     if (--team->busy == 0)
         pthread_cond_signal(&team->finished);
@@ -59,8 +59,8 @@ static void await_team(team *team) {
             continue;
         pthread_mutex_unlock(&team->lock);
         const fl_parallel *work = team->work;
-        if (!fl_carry_on(work->doing, atomic_load(work->done ? work->done : &team->done),
-                         work->done ? work->total : work->count))
+        if (!fl_report_progress(work->doing, atomic_load(work->done ? work->done : &team->done),
+                                work->done ? work->total : work->count))
             note_failure(team, -1,
                          &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the call was cancelled"});
         pthread_mutex_lock(&team->lock);
@@ -104,9 +104,9 @@ typedef struct sharing {
 static fl_status try_piece(void *context, int64_t index, fl_error *error) {
     sharing *self = context;
     fl_status status = self->work->run(self->work->context, index, false, error);
-    if (status == FL_PENDING)
+    if (status == FL_BUSY)
         self->left[atomic_fetch_add(&self->left_count, 1)] = index;
-    return status == FL_PENDING ? FL_OK : status;
+    return status == FL_BUSY ? FL_OK : status;
 }
 
 static fl_status await_piece(void *context, int64_t index, fl_error *error) {

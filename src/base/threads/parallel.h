@@ -21,7 +21,7 @@ FL_CHECKED fl_status fl_parallel_run(const fl_parallel *work, fl_error *error);
 typedef struct fl_shared_work {
     const char *doing;
     int64_t count, threads;
-    /* Returns FL_PENDING if, not being `patient`, it has left the piece to another process. */
+    /* Returns FL_BUSY if, not being `patient`, it has left the piece to another process. */
     fl_status (*run)(void *context, int64_t index, bool patient, fl_error *error);
     void *context;
 } fl_shared_work;

@@ -74,8 +74,8 @@ static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error
         fl_type shaped = {type->dtype};
         fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
                                ? fl_arrow_tensor_shape(value, &shaped, error)
-                               : FL_END;
-        if (status == FL_END)
+                               : FL_DECLINED;
+        if (status == FL_DECLINED)
             continue;
         FL_TRY(status);
         int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);

@@ -44,12 +44,12 @@ static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_error *error) 
                 (i >= json_array_size(permutation) ||
                  json_integer_value(json_array_get(permutation, i)) == (json_int_t)i);
     json_decref(root);
-    return sound ? FL_OK : FL_END;
+    return sound ? FL_OK : FL_DECLINED;
 }
 
 fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_error *error) {
     type->ndim = 0;
     if (metadata.size > 0 && metadata.data[0] == 0x80)
-        return read_pickled_shape(metadata, type) ? FL_OK : FL_END;
+        return read_pickled_shape(metadata, type) ? FL_OK : FL_DECLINED;
     return read_json_shape(metadata, type, error);
 }

@@ -7,27 +7,28 @@
 
 /* A round trip costs as much as megabytes; a local read as much as a page or two. Many readers
  * want only the start. */
-static int64_t read_size(const fl_stream *stream, int64_t wanted) {
+static int64_t read_size(const fl_byte_stream *stream, int64_t wanted) {
     if (fl_path_is_remote(stream->file.path))
         return fl_clamp(8 * stream->next_read, 256 * FL_KIB, 4 * FL_MIB);
     return stream->inflater ? 128 * FL_KIB : fl_clamp(wanted, 4 * FL_KIB, 128 * FL_KIB);
 }
 
-static fl_status refill(fl_stream *stream, int64_t wanted, fl_error *error) {
+static fl_status refill(fl_byte_stream *stream, int64_t wanted, fl_error *error) {
     int64_t size = fl_min(read_size(stream, wanted), stream->file.size - stream->next_read);
     if (stream->unread.size > 0 || size == 0)
         return FL_OK;
     fl_buffer_release(stream->buffer);
     stream->buffer = NULL;
-    FL_TRY(fl_store_read(stream->store, stream->file, stream->next_read, size, &stream->buffer,
-                         error));
+    FL_TRY(fl_storage_read_buffer(stream->storage, stream->file, stream->next_read, size,
+                                  &stream->buffer, error));
     stream->next_read += size;
     stream->unread = (fl_bytes){stream->buffer->data, stream->buffer->size};
     return FL_OK;
 }
 
-fl_status fl_stream_open(fl_stream *stream, fl_store *store, fl_object file, fl_error *error) {
-    *stream = (fl_stream){store, file, .unread = {(const uint8_t *)"", 0}};
+fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage, fl_object file,
+                              fl_error *error) {
+    *stream = (fl_byte_stream){storage, file, .unread = {(const uint8_t *)"", 0}};
     FL_TRY(refill(stream, 0, error));
     uint32_t magic = stream->unread.size < 4 ? 0 : fl_load_le32(stream->unread.data);
     if ((magic & 0xffffff) == 0x088b1f)
@@ -41,12 +42,12 @@ fl_status fl_stream_open(fl_stream *stream, fl_store *store, fl_object file, fl_
     return stream->inflater ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
-void fl_stream_close(fl_stream *stream) {
+void fl_byte_stream_close(fl_byte_stream *stream) {
     fl_inflater_destroy(stream->inflater);
     fl_buffer_release(stream->buffer);
 }
 
-fl_status fl_stream_read(fl_stream *stream, void *out, size_t size, fl_error *error) {
+fl_status fl_byte_stream_read(fl_byte_stream *stream, void *out, size_t size, fl_error *error) {
     for (uint8_t *at = out; size > 0;) {
         FL_TRY(refill(stream, (int64_t)size, error));
         bool at_end = stream->unread.size == 0;
@@ -68,7 +69,7 @@ fl_status fl_stream_read(fl_stream *stream, void *out, size_t size, fl_error *er
     return FL_OK;
 }
 
-fl_status fl_stream_skip(fl_stream *stream, int64_t size, fl_error *error) {
+fl_status fl_byte_stream_skip(fl_byte_stream *stream, int64_t size, fl_error *error) {
     if (!stream->inflater) {
         size = fl_min(size, stream->file.size - stream->position);
         fl_bytes_take(&stream->unread, (size_t)fl_min(size, (int64_t)stream->unread.size));
@@ -80,8 +81,8 @@ fl_status fl_stream_skip(fl_stream *stream, int64_t size, fl_error *error) {
     for (int64_t end = stream->position + size, before = -1;
          stream->position < end && stream->position > before;) {
         before = stream->position;
-        FL_TRY(fl_stream_read(stream, discarded, (size_t)fl_min(end - before, sizeof discarded),
-                              error));
+        FL_TRY(fl_byte_stream_read(stream, discarded,
+                                   (size_t)fl_min(end - before, sizeof discarded), error));
     }
     return FL_OK;
 }

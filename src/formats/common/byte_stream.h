@@ -5,8 +5,8 @@
 #include "formats/common/compression.h"
 #include "io/store.h"
 
-typedef struct fl_stream {
-    fl_store *store;
+typedef struct fl_byte_stream {
+    fl_storage *storage;
     fl_object file;
     fl_compression compression;
     fl_inflater *inflater; /* NULL without one */
@@ -14,12 +14,13 @@ typedef struct fl_stream {
     int64_t next_read;     /* in the file */
     fl_buffer *buffer;
     fl_bytes unread;
-} fl_stream;
+} fl_byte_stream;
 
 /* It must be closed on failure too. */
-FL_CHECKED fl_status fl_stream_open(fl_stream *stream, fl_store *store, fl_object file,
-                                    fl_error *error);
-void fl_stream_close(fl_stream *stream);
+FL_CHECKED fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage,
+                                         fl_object file, fl_error *error);
+void fl_byte_stream_close(fl_byte_stream *stream);
 /* Both stop short at the end, which `position` shows. */
-FL_CHECKED fl_status fl_stream_read(fl_stream *stream, void *out, size_t size, fl_error *error);
-FL_CHECKED fl_status fl_stream_skip(fl_stream *stream, int64_t size, fl_error *error);
+FL_CHECKED fl_status fl_byte_stream_read(fl_byte_stream *stream, void *out, size_t size,
+                                         fl_error *error);
+FL_CHECKED fl_status fl_byte_stream_skip(fl_byte_stream *stream, int64_t size, fl_error *error);

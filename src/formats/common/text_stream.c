@@ -35,10 +35,10 @@ fl_status fl_encoding_find(const char *name, fl_label *out, fl_error *error) {
     return FL_REFUSE(error, "there is no encoding \"%s\"; iconv -l lists them", name);
 }
 
-fl_status fl_text_stream_open(fl_text_stream *stream, fl_store *store, fl_object file,
+fl_status fl_text_stream_open(fl_text_stream *stream, fl_storage *storage, fl_object file,
                               const fl_label *encoding, fl_error *error) {
     *stream = (fl_text_stream){.encoding = *encoding};
-    FL_TRY(fl_stream_open(&stream->raw, store, file, error));
+    FL_TRY(fl_byte_stream_open(&stream->raw, storage, file, error));
     if (strcmp(encoding->text, FL_UTF8) == 0)
         return FL_OK;
     stream->converts = open_converter(encoding->text, &stream->converter);
@@ -46,19 +46,19 @@ fl_status fl_text_stream_open(fl_text_stream *stream, fl_store *store, fl_object
 }
 
 void fl_text_stream_close(fl_text_stream *stream) {
-    fl_stream_close(&stream->raw);
+    fl_byte_stream_close(&stream->raw);
     if (stream->converts)
         iconv_close(stream->converter);
     fl_vector_free(&stream->unconverted);
 }
 
-static fl_status read_raw(fl_stream *raw, fl_vector *bytes, size_t size, bool *ended,
+static fl_status read_raw(fl_byte_stream *raw, fl_vector *bytes, size_t size, bool *ended,
                           fl_error *error) {
     void *room = fl_vector_extend(bytes, size);
     if (!room)
         return FL_OUT_OF_MEMORY(error);
     int64_t before = raw->position;
-    fl_status status = fl_stream_read(raw, room, size, error);
+    fl_status status = fl_byte_stream_read(raw, room, size, error);
     size_t lacking = size - (size_t)(raw->position - before);
     bytes->size -= lacking;
     *ended = lacking > 0;

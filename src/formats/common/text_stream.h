@@ -6,7 +6,7 @@
 #include "formats/common/byte_stream.h"
 
 typedef struct fl_text_stream {
-    fl_stream raw;
+    fl_byte_stream raw;
     fl_label encoding;
     bool converts;
     iconv_t converter;
@@ -20,8 +20,8 @@ typedef struct fl_text_stream {
 FL_CHECKED fl_status fl_encoding_find(const char *name, fl_label *out, fl_error *error);
 
 /* It must be closed on failure too. A byte order mark is passed on. */
-FL_CHECKED fl_status fl_text_stream_open(fl_text_stream *stream, fl_store *store, fl_object file,
-                                         const fl_label *encoding, fl_error *error);
+FL_CHECKED fl_status fl_text_stream_open(fl_text_stream *stream, fl_storage *storage,
+                                         fl_object file, const fl_label *encoding, fl_error *error);
 void fl_text_stream_close(fl_text_stream *stream);
 /* Adds the text of the file's next `size` bytes, once inflated; on failure, as much of it as is
  * sound. */

@@ -46,7 +46,7 @@ static inline bool fl_csv_doubts_points(const fl_csv_dialect *dialect) {
 }
 
 /* `names` gets the header's, or made-up ones. It stays empty if the file has no lines. */
-FL_CHECKED fl_status fl_csv_sniff(fl_store *store, fl_object file, const fl_csv_wishes *wishes,
+FL_CHECKED fl_status fl_csv_sniff(fl_storage *storage, fl_object file, const fl_csv_wishes *wishes,
                                   fl_csv_dialect *dialect, fl_strings *names, fl_error *error);
 
 /* Sets what the dialect has about the encoding, and its `head_hash`. */

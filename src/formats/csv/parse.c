@@ -44,7 +44,8 @@ static int64_t count_lines_inside(const walker *self, fl_bytes text) {
     return lines;
 }
 
-/* Moves `index` to the separator that really ends the field. FL_PENDING if that is past the strip.
+/* Moves `index` to the separator that really ends the field. FL_NEED_INPUT if that is past the
+ * strip.
  */
 static fl_status find_field(const walker *self, size_t *index, fl_csv_field *field, int64_t *lines,
                             fl_error *error) {
@@ -59,7 +60,7 @@ static fl_status find_field(const walker *self, size_t *index, fl_csv_field *fie
         return self->is_last ? FL_FAIL(error, FL_ERROR_DATA,
                                        "a quote opens a field and is never closed; if quotes are "
                                        "ordinary characters in this file, pass quoting=False")
-                             : FL_PENDING;
+                             : FL_NEED_INPUT;
     field->text = (fl_bytes){opening + 1, (size_t)(closing - opening - 1)};
     if (end < closing)
         *lines += count_lines_inside(self, field->text);
@@ -132,7 +133,7 @@ static fl_status read_record(walker *self, size_t *next, record *made, fl_error 
                        : refuse_count(self, number + 1, error);
         }
     }
-    return FL_PENDING;
+    return FL_NEED_INPUT;
 }
 
 /* Whether the line has a separator for each column, and no quote that could hide one. */
@@ -206,7 +207,7 @@ static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
         made.row[0] = (uint32_t)parser->heap.size;
         fl_status status =
             (is_usual_line(self, next) ? read_usual_line : read_record)(self, &next, &made, error);
-        if (status == FL_PENDING) {
+        if (status == FL_NEED_INPUT) {
             parser->heap.size = made.row[0];
             parser->cells.size -= row_size;
             break;

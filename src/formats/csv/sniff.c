@@ -26,10 +26,10 @@ static long long line_at(const sniffer *self, const uint8_t *at) {
     return 1 + fl_count_line_ends((fl_bytes){start, (size_t)(at - start)});
 }
 
-static fl_status read_head(sniffer *self, fl_store *store, fl_object file, const fl_label *encoding,
-                           int64_t lines, fl_error *error) {
+static fl_status read_head(sniffer *self, fl_storage *storage, fl_object file,
+                           const fl_label *encoding, int64_t lines, fl_error *error) {
     fl_text_stream stream;
-    fl_status status = fl_text_stream_open(&stream, store, file, encoding, error);
+    fl_status status = fl_text_stream_open(&stream, storage, file, encoding, error);
     self->head.size = 0;
     self->is_whole = false;
     int64_t most = fl_limit_value(FL_LIMIT_CSV_ROW) + HEAD_SIZE;
@@ -306,15 +306,15 @@ static fl_status choose_point(sniffer *self, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status sniff(sniffer *self, fl_store *store, fl_object file, fl_strings *names,
+static fl_status sniff(sniffer *self, fl_storage *storage, fl_object file, fl_strings *names,
                        fl_error *error) {
     fl_csv_dialect *dialect = self->dialect;
-    FL_TRY(read_head(self, store, file, &(fl_label){FL_UTF8}, 0, error));
+    FL_TRY(read_head(self, storage, file, &(fl_label){FL_UTF8}, 0, error));
     FL_TRY(fl_csv_guess_encoding(self->rest, self->is_whole, dialect, error));
     int64_t lines = fl_max(self->wishes->skip_rows, 0) + FEWEST_LINES;
     if (strcmp(dialect->encoding.text, FL_UTF8) != 0 ||
         (!self->is_whole && fl_count_line_ends(self->rest) < lines))
-        FL_TRY(read_head(self, store, file, &dialect->encoding, lines, error));
+        FL_TRY(read_head(self, storage, file, &dialect->encoding, lines, error));
     skip_preamble(self);
     dialect->escapes =
         self->wishes->escape ? self->wishes->escape == '\\' : has_escaped_quote(self->rest);
@@ -331,12 +331,12 @@ static fl_status sniff(sniffer *self, fl_store *store, fl_object file, fl_string
                               dialect->fields, names, error);
 }
 
-fl_status fl_csv_sniff(fl_store *store, fl_object file, const fl_csv_wishes *wishes,
+fl_status fl_csv_sniff(fl_storage *storage, fl_object file, const fl_csv_wishes *wishes,
                        fl_csv_dialect *dialect, fl_strings *names, fl_error *error) {
     *dialect = (fl_csv_dialect){wishes->encoding, wishes->delimiter, wishes->point, wishes->quoting,
                                 .point_is_sure = wishes->point != 0};
     sniffer self = {wishes, dialect};
-    fl_status status = sniff(&self, store, file, names, error);
+    fl_status status = sniff(&self, storage, file, names, error);
     fl_csv_sample_free(&self.sample);
     fl_vector_free(&self.head);
     return status;

@@ -63,7 +63,7 @@ static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
     return (fl_bytes){buffer.data, 0};
 }
 
-/* FL_END if it has none. */
+/* FL_DECLINED if it has none. */
 static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_error *error) {
     fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
     fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
@@ -71,7 +71,7 @@ static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_err
         fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
         fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
         fl_status status = fl_arrow_tensor_shape(details, type, error);
-        if (status != FL_END)
+        if (status != FL_DECLINED)
             return status;
     }
     type->ndim = 1;
@@ -80,7 +80,7 @@ static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_err
     return load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_FIXED_SIZE_LIST &&
                    type->shape[0] <= INT32_MAX
                ? FL_OK
-               : FL_END;
+               : FL_DECLINED;
 }
 
 typedef struct shaper {
@@ -102,7 +102,7 @@ static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int de
         self->name[prefix + name.size] = '\0';
         fl_type shaped = {0};
         fl_status status = find_shape(buffer, field, &shaped, error);
-        FL_TRY(status == FL_END ? FL_OK : status);
+        FL_TRY(status == FL_DECLINED ? FL_OK : status);
         if (status == FL_OK) {
             int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
             fl_type *type =

@@ -132,24 +132,24 @@ static fl_status measure_footer(const fl_buffer *tail, int64_t file_size, int64_
     return fl_limit_check(FL_LIMIT_FOOTER, *size, "its footer", error);
 }
 
-fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_store *store, fl_object file,
+fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_storage *storage, fl_object file,
                                  fl_error *error) {
     if (file.size < ENDING_SIZE + 4)
         return FL_BAD_PARQUET(error, "it has %lld bytes, so it is not a Parquet file",
                               (long long)file.size);
     int64_t read = fl_min(file.size, USUAL_FOOTER), size = 0;
     fl_buffer *tail;
-    FL_TRY(fl_store_read(store, file, file.size - read, read, &tail, error));
+    FL_TRY(fl_storage_read_buffer(storage, file, file.size - read, read, &tail, error));
     fl_status status = measure_footer(tail, file.size, &size, error);
     if (status == FL_OK && size + ENDING_SIZE > read) {
         fl_buffer_release(tail);
         read = size + ENDING_SIZE;
-        FL_TRY(fl_store_read(store, file, file.size - read, read, &tail, error));
+        FL_TRY(fl_storage_read_buffer(storage, file, file.size - read, read, &tail, error));
     }
     if (status == FL_OK) {
         fl_bytes bytes = {tail->data + read - ENDING_SIZE - size, (size_t)size};
-        footer->mark = (fl_mark){file.size - ENDING_SIZE - size, size,
-                                 fl_hash_bytes(0, bytes.data, bytes.size)};
+        footer->sample = (fl_file_sample){file.size - ENDING_SIZE - size, size,
+                                          fl_hash_bytes(0, bytes.data, bytes.size)};
         status = parse(&(parser){{bytes}, footer, file.size - ENDING_SIZE - size}, error);
     }
     fl_buffer_release(tail);

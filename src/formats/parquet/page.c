@@ -49,7 +49,7 @@ fl_status fl_page_header_read(fl_bytes bytes, fl_page_header *out, fl_error *err
         !is_count(out->level_sizes[0]) || !is_count(out->level_sizes[1]) ||
         (out->kind != FL_PAGE_DATA_V2 && out->level_sizes[0] + out->level_sizes[1] > 0)) {
         fl_error_set(error, FL_ERROR_DATA, "a page's header is damaged");
-        return in.ran_out ? FL_PENDING : FL_ERROR_DATA;
+        return in.ran_out ? FL_NEED_INPUT : FL_ERROR_DATA;
     }
     /* A few bytes can stand for billions of values, each of which takes up to 8 once it is read. */
     int64_t size = fl_max(fl_max(out->size, out->stored_size), has_values ? 8 * out->values : 0);

@@ -19,7 +19,7 @@ static inline bool fl_page_has_rows(const fl_page_header *header) {
     return header->kind == FL_PAGE_DATA || header->kind == FL_PAGE_DATA_V2;
 }
 
-/* FL_PENDING, with a message, if the header goes on past `in`. */
+/* FL_NEED_INPUT, with a message, if the header goes on past `in`. */
 FL_CHECKED fl_status fl_page_header_read(fl_bytes in, fl_page_header *out, fl_error *error);
 
 /* Start from a zeroed one. */

@@ -47,7 +47,7 @@ typedef struct fl_parquet_segment {
 
 /* Start from a zeroed one. */
 typedef struct fl_parquet_footer {
-    fl_mark mark;
+    fl_file_sample sample;
     fl_strings names;  /* of the leaves */
     fl_vector columns; /* of fl_parquet_column, likewise */
     fl_vector chunks;  /* of fl_parquet_segment: each leaf's in each row group */
@@ -55,7 +55,7 @@ typedef struct fl_parquet_footer {
     char *hugging_face; /* its description of the columns, as JSON */
 } fl_parquet_footer;
 
-FL_CHECKED fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_store *store,
+FL_CHECKED fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_storage *storage,
                                             fl_object file, fl_error *error);
 void fl_parquet_footer_free(fl_parquet_footer *footer);
 /* Adds the names of the labels in a column, if Hugging Face has noted any. */
@@ -65,8 +65,8 @@ FL_CHECKED fl_status fl_parquet_classes(const fl_parquet_footer *footer, const c
 /* Whether a chunk is too large to be read at once, and so worth fl_parquet_split. */
 bool fl_parquet_is_large(const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk);
 /* Walks through a chunk's pages, and adds its segments. */
-FL_CHECKED fl_status fl_parquet_split(fl_store *store, fl_object file, const fl_parquet_leaf *leaf,
-                                      const fl_parquet_segment *chunk, fl_vector *segments,
-                                      fl_error *error);
+FL_CHECKED fl_status fl_parquet_split(fl_storage *storage, fl_object file,
+                                      const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk,
+                                      fl_vector *segments, fl_error *error);
 
 #define FL_BAD_PARQUET(error, ...) FL_FAIL(error, FL_ERROR_DATA, __VA_ARGS__)

@@ -14,7 +14,7 @@ bool fl_parquet_is_large(const fl_parquet_leaf *leaf, const fl_parquet_segment *
 }
 
 typedef struct splitter {
-    fl_store *store;
+    fl_storage *storage;
     fl_object file;
     const fl_parquet_leaf *leaf;
     const fl_parquet_segment *chunk;
@@ -25,13 +25,14 @@ static fl_status read_header(const splitter *self, int64_t at, fl_page_header *o
     int64_t left = self->chunk->offset + self->chunk->length - at;
     for (int64_t size = USUAL_HEADER;; size *= 16) {
         fl_buffer *bytes;
-        FL_TRY(fl_store_read(self->store, self->file, at, fl_min(size, left), &bytes, error));
+        FL_TRY(fl_storage_read_buffer(self->storage, self->file, at, fl_min(size, left), &bytes,
+                                      error));
         fl_status status = fl_page_header_read((fl_bytes){bytes->data, bytes->size}, out, error);
         fl_buffer_release(bytes);
         if (status == FL_OK && out->length + out->stored_size > left)
             return FL_BAD_PARQUET(error, "a page runs past the end of its column");
-        if (status != FL_PENDING || size >= fl_min(left, LARGEST_HEADER))
-            return status == FL_PENDING ? FL_ERROR_DATA : status;
+        if (status != FL_NEED_INPUT || size >= fl_min(left, LARGEST_HEADER))
+            return status == FL_NEED_INPUT ? FL_ERROR_DATA : status;
     }
 }
 
@@ -43,8 +44,8 @@ static fl_status count_rows(const splitter *self, int64_t at, const fl_page_head
     if (self->leaf->item_level == 0 || header->kind == FL_PAGE_DATA_V2 || header->values == 0)
         return FL_OK;
     fl_buffer *body;
-    FL_TRY(fl_store_read(self->store, self->file, at + header->length, header->stored_size, &body,
-                         error));
+    FL_TRY(fl_storage_read_buffer(self->storage, self->file, at + header->length,
+                                  header->stored_size, &body, error));
     fl_page page = {0};
     fl_status status = fl_page_open(&page, header, body->data, self->leaf,
                                     (fl_compression)self->chunk->compression, NULL, error);
@@ -56,9 +57,9 @@ static fl_status count_rows(const splitter *self, int64_t at, const fl_page_head
     return status;
 }
 
-fl_status fl_parquet_split(fl_store *store, fl_object file, const fl_parquet_leaf *leaf,
+fl_status fl_parquet_split(fl_storage *storage, fl_object file, const fl_parquet_leaf *leaf,
                            const fl_parquet_segment *chunk, fl_vector *segments, fl_error *error) {
-    const splitter self = {store, file, leaf, chunk};
+    const splitter self = {storage, file, leaf, chunk};
     size_t first = segments->size;
     /* All the pages so far, and those since the last cut. */
     fl_parquet_segment all = {chunk->offset, .compression = chunk->compression}, open = all;

@@ -87,14 +87,14 @@ static fl_status read_records(char *text, int64_t size, overrides *next, fl_erro
     return FL_OK;
 }
 
-static fl_status read_extension(fl_stream *in, char kind, int64_t size, overrides *next,
+static fl_status read_extension(fl_byte_stream *in, char kind, int64_t size, overrides *next,
                                 fl_error *error) {
     if (size > LONGEST_EXTENSION)
         return BAD_TAR(error, "an extension header is over 1 MiB long");
     char *text = calloc((size_t)size + 1, 1);
     if (!text)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_stream_read(in, text, (size_t)size, error);
+    fl_status status = fl_byte_stream_read(in, text, (size_t)size, error);
     if (status == FL_OK)
         status = kind == 'L' || kind == 'K'
                      ? set_name(kind == 'L' ? next->name : next->link, text, error)
@@ -103,7 +103,7 @@ static fl_status read_extension(fl_stream *in, char kind, int64_t size, override
     return status;
 }
 
-static fl_status read_member(fl_stream *in, const header *block, int64_t size, overrides *next,
+static fl_status read_member(fl_byte_stream *in, const header *block, int64_t size, overrides *next,
                              fl_tar_visitor *visitor, fl_error *error) {
     /* GNU's format has other things where POSIX's has the prefix. */
     int prefix = memcmp(block->magic, "ustar", 6) == 0
@@ -128,11 +128,11 @@ static fl_status read_member(fl_stream *in, const header *block, int64_t size, o
                             size <= FL_TAR_SMALL ? contents : NULL,
                             block->kind == '1' ? next->link : NULL};
     if (member.contents)
-        FL_TRY(fl_stream_read(in, contents, (size_t)size, error));
+        FL_TRY(fl_byte_stream_read(in, contents, (size_t)size, error));
     return visitor->visit(visitor, &member, error);
 }
 
-static fl_status read_entry(fl_stream *in, const header *block, overrides *next,
+static fl_status read_entry(fl_byte_stream *in, const header *block, overrides *next,
                             fl_tar_visitor *visitor, fl_error *error) {
     int64_t start = in->position, size = read_number(block->size, sizeof block->size);
     if (size < 0 || !has_right_checksum(block))
@@ -150,17 +150,17 @@ static fl_status read_entry(fl_stream *in, const header *block, overrides *next,
         next->name[0] = next->link[0] = '\0';
         next->size = -1;
     }
-    FL_TRY(fl_stream_skip(in, start + fl_round_up(size, FL_TAR_BLOCK) - in->position, error));
+    FL_TRY(fl_byte_stream_skip(in, start + fl_round_up(size, FL_TAR_BLOCK) - in->position, error));
     return in->position < start + size ? BAD_TAR(error, "it has been cut short") : FL_OK;
 }
 
 /* Blank blocks end an archive, but archives may have been joined end to end, so read on. */
-static fl_status read_entries(fl_stream *in, fl_tar_visitor *visitor, fl_error *error) {
+static fl_status read_entries(fl_byte_stream *in, fl_tar_visitor *visitor, fl_error *error) {
     overrides next = {.size = -1};
     for (bool has_ended = false;;) {
         header block = {0};
         int64_t start = in->position;
-        FL_TRY(fl_stream_read(in, &block, sizeof block, error));
+        FL_TRY(fl_byte_stream_read(in, &block, sizeof block, error));
         if (in->position == start || (in->position < start + FL_TAR_BLOCK && start > 0))
             return has_ended && is_blank(&block) ? FL_OK : BAD_TAR(error, "it has been cut short");
         has_ended = is_blank(&block);
@@ -171,15 +171,15 @@ static fl_status read_entries(fl_stream *in, fl_tar_visitor *visitor, fl_error *
     }
 }
 
-fl_status fl_tar_scan(fl_store *store, fl_object file, fl_tar_visitor *visitor,
+fl_status fl_tar_scan(fl_storage *storage, fl_object file, fl_tar_visitor *visitor,
                       int64_t *inflated_size, fl_error *error) {
-    fl_stream in;
-    fl_status status = fl_stream_open(&in, store, file, error);
+    fl_byte_stream in;
+    fl_status status = fl_byte_stream_open(&in, storage, file, error);
     if (status == FL_OK && in.compression == FL_ZSTD)
         status = BAD_TAR(error, "it is compressed with zstd; shards must be plain or gzipped");
     if (status == FL_OK)
         status = read_entries(&in, visitor, error);
     *inflated_size = in.inflater ? in.position : 0;
-    fl_stream_close(&in);
+    fl_byte_stream_close(&in);
     return status;
 }

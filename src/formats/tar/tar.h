@@ -18,7 +18,7 @@ typedef struct fl_tar_visitor {
 } fl_tar_visitor;
 
 /* Sets `inflated_size`, or 0 if the archive is not compressed. */
-FL_CHECKED fl_status fl_tar_scan(fl_store *store, fl_object file, fl_tar_visitor *visitor,
+FL_CHECKED fl_status fl_tar_scan(fl_storage *storage, fl_object file, fl_tar_visitor *visitor,
                                  int64_t *inflated_size, fl_error *error);
 
 uint32_t fl_tar_hash_header(const uint8_t *bytes);

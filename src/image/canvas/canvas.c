@@ -46,7 +46,7 @@ int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction) {
     return canvas->axes[stored_axis(canvas, direction)].window.length;
 }
 
-static void narrow(fl_stretch *window, int64_t start, int64_t length) {
+static void narrow(fl_pixel_span *window, int64_t start, int64_t length) {
     window->start += window->mirrored ? window->length - start - length : start;
     window->length = length;
 }
@@ -57,7 +57,7 @@ void fl_canvas_crop(fl_canvas *canvas, fl_region region) {
 }
 
 void fl_canvas_flip(fl_canvas *canvas, fl_direction direction) {
-    fl_stretch *window = &canvas->axes[stored_axis(canvas, direction)].window;
+    fl_pixel_span *window = &canvas->axes[stored_axis(canvas, direction)].window;
     window->mirrored = !window->mirrored;
 }
 

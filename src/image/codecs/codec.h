@@ -68,7 +68,7 @@ typedef struct fl_image {
 #define FL_JPEG_INDEX_FORMAT "jpeg marks 1"
 
 typedef struct fl_jpeg_indexes {
-    fl_pack *pack; /* NULL if they are not kept */
+    fl_kv *kv; /* NULL if they are not kept */
     int64_t found, built;
 } fl_jpeg_indexes;
 
@@ -83,7 +83,7 @@ typedef struct fl_decode_request {
 typedef struct fl_codec {
     /* Also finds a file that is cut short, since `decode` may never get that far. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
-    /* A codec has either of these or both. With both, the second may at once return FL_END, to
+    /* A codec has either of these or both. With both, the second may at once return FL_DECLINED, to
      * leave the image to the first. The caller releases out->buffer, after a failure too. */
     fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
                         fl_error *error);

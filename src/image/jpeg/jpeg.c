@@ -121,7 +121,7 @@ static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region
                            request, self->error);
     if (status == FL_OK)
         self->jpeg.entropy->decode_mcu = on_unit;
-    return status == FL_END ? FL_OK : status;
+    return status == FL_DECLINED ? FL_OK : status;
 }
 #endif
 
@@ -193,7 +193,7 @@ static fl_status make_planes(decoder *self, const fl_image *image, const fl_deco
     fl_scan_layout layout;
     if (!describe_frame(&self->jpeg, &frame) ||
         !fl_jpeg_describe_scan(&self->jpeg, (fl_bytes){image->data, image->size}, &layout))
-        return FL_END;
+        return FL_DECLINED;
     layout.transposes = true;
     return fl_jpeg_decode_planes(&layout, &frame, request, sink, self->error);
 }

@@ -14,7 +14,7 @@ typedef struct fl_jpeg_frame {
     const uint16_t *steps[FL_MOST_COMPONENTS]; /* of the quantisers, in natural order */
 } fl_jpeg_frame;
 
-/* FL_END as for fl_jpeg_scan_open. */
+/* FL_DECLINED as for fl_jpeg_scan_open. */
 FL_CHECKED fl_status fl_jpeg_decode_planes(const fl_scan_layout *layout, const fl_jpeg_frame *frame,
                                            const fl_decode_request *request, fl_strip_sink *sink,
                                            fl_error *error);

@@ -6,7 +6,7 @@
 
 enum {
     FIRST_RESTART = 0xd0,
-    /* With what a pack adds to each index, that keeps it under 3% of the file. */
+    /* With what a key-value file adds to each index, that keeps it under 3% of the file. */
     BYTES_FOR_EACH_MARK = 275,
     BYTES_FOR_THE_REST = 850,
     /* A shorter scan is walked in less time than it takes to find its index. */
@@ -70,16 +70,16 @@ static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_req
         fl_max(FL_LANES * fl_jpeg_lane_blocks(scan) * BLOCK_BYTES, fl_jpeg_walk_memory(scan));
     FL_TRY(fl_buffer_create(request->budget, room, &scan->blocks, error));
     fl_jpeg_indexes *indexes = is_indexed ? request->indexes : NULL;
-    if (!indexes || !indexes->pack)
+    if (!indexes || !indexes->kv)
         return fl_jpeg_walk(scan, error);
 
     fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, scan->layout.file.data, used);
-    if (fl_pack_find(indexes->pack, key, scan->marks->data, scan->marks->size)) {
+    if (fl_kv_find(indexes->kv, key, scan->marks->data, scan->marks->size)) {
         indexes->found++;
         return FL_OK;
     }
     FL_TRY(fl_jpeg_walk(scan, error));
-    fl_pack_add(indexes->pack, key, scan->marks->data, scan->marks->size);
+    fl_kv_add(indexes->kv, key, scan->marks->data, scan->marks->size);
     indexes->built++;
     return FL_OK;
 }
@@ -91,7 +91,7 @@ fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
     scan->interval = layout->restart_interval > 0 ? layout->restart_interval : scan->units;
     int64_t size = (int64_t)(layout->file.size - layout->start);
     if (size > LONGEST_SCAN)
-        return FL_END;
+        return FL_DECLINED;
     /* A block takes two bits at least, so all that is allocated here is in proportion to the file.
      */
     if (scan->units * layout->blocks_in_unit > 4 * size)
@@ -103,7 +103,7 @@ fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
     scan->huffman = (fl_huffman *)scan->storage->data;
     scan->intervals = (uint32_t *)(scan->huffman + 1);
     if (!fl_jpeg_build_tables(scan))
-        return FL_END;
+        return FL_DECLINED;
     size_t used;
     FL_TRY(read_intervals(scan, (uint8_t *)(scan->intervals + intervals), &used, error));
     FL_TRY(find_marks(scan, used, request, error));

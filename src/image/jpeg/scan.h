@@ -1,9 +1,9 @@
 /* The Huffman stage of a JPEG that has one sequential scan, for any part of it.
  *
  * Opening a scan gives it an index: every few units, a mark with the position and the DC values
- * there. That comes from a pack or, the first time, from a walk through the whole scan, which also
- * finds any damage. Decoding then starts from the marks, so nothing depends on where they came
- * from. The coefficients are libjpeg-turbo's. */
+ * there. That comes from a key-value file or, the first time, from a walk through the whole scan,
+ * which also finds any damage. Decoding then starts from the marks, so nothing depends on where
+ * they came from. The coefficients are libjpeg-turbo's. */
 #pragma once
 
 #include "base/bytes.h"
@@ -41,8 +41,8 @@ typedef struct fl_jpeg_scan {
     fl_buffer *blocks; /* room for each lane */
 } fl_jpeg_scan;
 
-/* FL_END if it is too odd or too large, and so is left to libjpeg. The scan borrows what the layout
- * points to, and must be closed on failure too. */
+/* FL_DECLINED if it is too odd or too large, and so is left to libjpeg. The scan borrows what the
+ * layout points to, and must be closed on failure too. */
 FL_CHECKED fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
                                        const fl_decode_request *request, fl_error *error);
 void fl_jpeg_scan_close(fl_jpeg_scan *scan);

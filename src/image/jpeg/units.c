@@ -41,7 +41,7 @@ fl_status fl_jpeg_units_open(fl_jpeg_units *units, struct jpeg_decompress_struct
                              fl_error *error) {
     fl_scan_layout layout;
     if (!fl_jpeg_describe_scan(jpeg, file, &layout))
-        return FL_END;
+        return FL_DECLINED;
     FL_TRY(fl_jpeg_scan_open(&units->scan, &layout, request, error));
     bool is_alone = jpeg->comps_in_scan == 1;
     int64_t side = DCTSIZE / request->shrink;

@@ -19,8 +19,8 @@ typedef struct fl_jpeg_units {
     int64_t x, y; /* the next */
 } fl_jpeg_units;
 
-/* For these pixels, at the request's size. FL_END if the file is left to libjpeg. It must be closed
- * in any case. */
+/* For these pixels, at the request's size. FL_DECLINED if the file is left to libjpeg. It must be
+ * closed in any case. */
 FL_CHECKED fl_status fl_jpeg_units_open(fl_jpeg_units *units, struct jpeg_decompress_struct *jpeg,
                                         fl_bytes file, fl_region pixels,
                                         const fl_decode_request *request, fl_error *error);

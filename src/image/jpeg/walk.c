@@ -77,7 +77,7 @@ static fl_status mark_units(const fl_jpeg_scan *scan, marker *at, const uint32_t
     int64_t next_mark = fl_divide_up(at->unit, scan->spacing);
     for (int64_t end = at->unit + units; at->unit < end; at->unit++) {
         if (at->unit == next_mark * scan->spacing && !make_mark(at, *starts, &marks[next_mark++]))
-            return FL_END;
+            return FL_DECLINED;
         for (int block = 0; block < layout->blocks_in_unit; block++, starts++) {
             if (*starts & FL_BAD_BLOCK)
                 return FL_DAMAGED(error, "JPEG", "it holds a code that is not in its tables");

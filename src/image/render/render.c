@@ -126,8 +126,8 @@ fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, voi
     if (status == FL_OK)
         status = prefers_planes(canvas)
                      ? fl_render_planes(canvas, choose_shrink(canvas), &writer, error)
-                     : FL_END;
-    if (status == FL_END)
+                     : FL_DECLINED;
+    if (status == FL_DECLINED)
         status = fl_render_pixels(canvas, choose_shrink(canvas), &writer, error);
     if (status == FL_OK && writer.sideways)
         write_transposed(&writer);

@@ -7,16 +7,16 @@
 typedef enum fl_filter { FL_FILTER_NEAREST, FL_FILTER_BILINEAR, FL_FILTER_BICUBIC } fl_filter;
 
 /* A stretch of a line of pixels, read forwards or backwards. */
-typedef struct fl_stretch {
+typedef struct fl_pixel_span {
     int64_t start, length;
     bool mirrored;
-} fl_stretch;
+} fl_pixel_span;
 
 /* The `source` pixels are resized to `scaled_length`, and `window` of those are kept. */
 typedef struct fl_axis {
-    fl_stretch source;
+    fl_pixel_span source;
     int64_t scaled_length;
-    fl_stretch window;
+    fl_pixel_span window;
 } fl_axis;
 
 typedef struct fl_taps {

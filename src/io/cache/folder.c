@@ -187,7 +187,7 @@ static bool read_index(fl_cache_key key, fl_vector *index) {
 static fl_status take_lock(int lock, bool patient, fl_error *error) {
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         if (!patient)
-            return FL_PENDING;
+            return FL_BUSY;
         FL_TRY(fl_sleep(20 * FL_MILLISECOND, error));
     }
     return FL_OK;

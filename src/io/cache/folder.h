@@ -39,6 +39,6 @@ typedef struct fl_index_recipe {
 } fl_index_recipe;
 
 /* Reads an index, or builds and stores it. If another process is building it, this waits or, unless
- * `patient`, returns FL_PENDING. */
+ * `patient`, returns FL_BUSY. */
 FL_CHECKED fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                                      fl_error *error);

@@ -19,7 +19,7 @@
 #include "io/cache/kv_table.h"
 #include "io/local/local.h"
 
-struct fl_pack {
+struct fl_kv {
     const char *shelf;
     fl_cache_key name;
 
@@ -30,98 +30,97 @@ struct fl_pack {
     atomic_int values;
 
     pthread_mutex_t lock; /* guards the table */
-    fl_pack_table table;
+    fl_kv_table table;
 };
 
-fl_pack *fl_pack_create(const char *shelf, fl_cache_key name, fl_budget *budget, int64_t memory) {
-    fl_pack *pack = malloc(sizeof *pack);
-    if (!pack)
+fl_kv *fl_kv_create(const char *shelf, fl_cache_key name, fl_budget *budget, int64_t memory) {
+    fl_kv *kv = malloc(sizeof *kv);
+    if (!kv)
         return NULL;
-    *pack = (fl_pack){shelf, name, .keys = -1, .values = -1,
-                      .table = {.budget = budget, .limit = memory}};
-    pthread_mutex_init(&pack->syncing, NULL);
-    pthread_mutex_init(&pack->lock, NULL);
-    return pack;
+    *kv = (fl_kv){shelf, name, .keys = -1, .values = -1,
+                  .table = {.budget = budget, .limit = memory}};
+    pthread_mutex_init(&kv->syncing, NULL);
+    pthread_mutex_init(&kv->lock, NULL);
+    return kv;
 }
 
 static uint64_t seal(fl_cache_key key, const void *value, size_t size) {
     return fl_hash_bytes(key.halves[1], value, size);
 }
 
-bool fl_pack_find(fl_pack *pack, fl_cache_key key, void *value, size_t size) {
+bool fl_kv_find(fl_kv *kv, fl_cache_key key, void *value, size_t size) {
     uint64_t found_seal = 0;
-    pthread_mutex_lock(&pack->lock);
-    fl_pack_entry entry = fl_pack_table_find(&pack->table, key.halves[0]);
-    const fl_held_value *held = fl_pack_table_held(&pack->table, entry);
+    pthread_mutex_lock(&kv->lock);
+    fl_kv_entry entry = fl_kv_table_find(&kv->table, key.halves[0]);
+    const fl_held_value *held = fl_kv_table_held(&kv->table, entry);
     bool is_read = held && held->size == size + sizeof found_seal;
     if (is_read) {
         memcpy(value, held->bytes, size);
         memcpy(&found_seal, held->bytes + size, sizeof found_seal);
     }
-    pthread_mutex_unlock(&pack->lock);
+    pthread_mutex_unlock(&kv->lock);
     struct iovec parts[] = {{value, size}, {&found_seal, sizeof found_seal}};
     if (entry.key != 0 && !held)
-        is_read =
-            preadv(pack->values, parts, 2, entry.place) == (ssize_t)(size + sizeof found_seal);
+        is_read = preadv(kv->values, parts, 2, entry.place) == (ssize_t)(size + sizeof found_seal);
     return is_read && found_seal == seal(key, value, size);
 }
 
-void fl_pack_add(fl_pack *pack, fl_cache_key key, const void *value, size_t size) {
+void fl_kv_add(fl_kv *kv, fl_cache_key key, const void *value, size_t size) {
     uint64_t own_seal = seal(key, value, size);
-    pthread_mutex_lock(&pack->lock);
-    uint8_t *room = fl_pack_table_hold(&pack->table, key.halves[0], size + sizeof own_seal);
+    pthread_mutex_lock(&kv->lock);
+    uint8_t *room = fl_kv_table_hold(&kv->table, key.halves[0], size + sizeof own_seal);
     if (room)
         memcpy((uint8_t *)memcpy(room, value, size) + size, &own_seal, sizeof own_seal);
-    pthread_mutex_unlock(&pack->lock);
+    pthread_mutex_unlock(&kv->lock);
 }
 
-static int open_file(const fl_pack *pack, const char *ending, bool writes) {
+static int open_file(const fl_kv *kv, const char *ending, bool writes) {
     char name[64];
-    snprintf(name, sizeof name, "%016" PRIx64 ".%s", pack->name.halves[0], ending);
-    return fl_cache_open(pack->shelf, name, writes ? O_RDWR | O_CREAT : O_RDONLY);
+    snprintf(name, sizeof name, "%016" PRIx64 ".%s", kv->name.halves[0], ending);
+    return fl_cache_open(kv->shelf, name, writes ? O_RDWR | O_CREAT : O_RDONLY);
 }
 
-static void close_files(fl_pack *pack) {
-    if (pack->keys >= 0)
-        close(pack->keys);
-    if (pack->values >= 0)
-        close(pack->values);
-    pack->keys = -1;
-    pack->values = -1;
+static void close_files(fl_kv *kv) {
+    if (kv->keys >= 0)
+        close(kv->keys);
+    if (kv->values >= 0)
+        close(kv->values);
+    kv->keys = -1;
+    kv->values = -1;
 }
 
 /* They are not made until there is something to write. */
-static void open_files(fl_pack *pack, bool has_news) {
-    for (int writes = 1; !pack->is_open && writes >= 0; writes--) {
-        int probe = has_news ? -1 : open_file(pack, "keys", false);
+static void open_files(fl_kv *kv, bool has_news) {
+    for (int writes = 1; !kv->is_open && writes >= 0; writes--) {
+        int probe = has_news ? -1 : open_file(kv, "keys", false);
         if (!has_news && probe < 0)
             return;
         if (probe >= 0)
             close(probe);
-        pack->keys = open_file(pack, "keys", writes);
-        pack->values = open_file(pack, "values", writes);
-        pack->is_open = pack->keys >= 0 && pack->values >= 0;
-        pack->is_writable = pack->is_open && writes;
-        if (!pack->is_open)
-            close_files(pack);
+        kv->keys = open_file(kv, "keys", writes);
+        kv->values = open_file(kv, "values", writes);
+        kv->is_open = kv->keys >= 0 && kv->values >= 0;
+        kv->is_writable = kv->is_open && writes;
+        if (!kv->is_open)
+            close_files(kv);
     }
 }
 
-static void read_keys(fl_pack *pack) {
-    fl_pack_entry entries[1024];
+static void read_keys(fl_kv *kv) {
+    fl_kv_entry entries[1024];
     for (bool has_room = true; has_room;) {
-        ssize_t size = pread(pack->keys, entries, sizeof entries, pack->keys_read);
+        ssize_t size = pread(kv->keys, entries, sizeof entries, kv->keys_read);
         size_t count = size < 0 ? 0 : (size_t)size / sizeof *entries;
         if (count == 0)
             return;
-        pthread_mutex_lock(&pack->lock);
+        pthread_mutex_lock(&kv->lock);
         for (size_t i = 0; i < count && has_room; i++) {
-            has_room = entries[i].place < 0 || fl_pack_table_set(&pack->table, entries[i]);
-            pack->keys_read += has_room ? (int64_t)sizeof *entries : 0;
+            has_room = entries[i].place < 0 || fl_kv_table_set(&kv->table, entries[i]);
+            kv->keys_read += has_room ? (int64_t)sizeof *entries : 0;
         }
-        pthread_mutex_unlock(&pack->lock);
+        pthread_mutex_unlock(&kv->lock);
         /* It could not tell what is there already, and would write that again. */
-        pack->is_writable &= has_room;
+        kv->is_writable &= has_room;
     }
 }
 
@@ -130,76 +129,76 @@ static bool write_at(int file, const fl_vector *bytes, int64_t offset) {
 }
 
 /* The values leave memory when their entries are read back. */
-static void write_held(fl_pack *pack) {
+static void write_held(fl_kv *kv) {
     struct stat facts;
-    if (fstat(pack->values, &facts) != 0)
+    if (fstat(kv->values, &facts) != 0)
         return;
     fl_vector values = {0}, entries = {0};
-    pthread_mutex_lock(&pack->lock);
-    fl_pack_table_export(&pack->table, facts.st_size, &values, &entries);
-    pthread_mutex_unlock(&pack->lock);
+    pthread_mutex_lock(&kv->lock);
+    fl_kv_table_export(&kv->table, facts.st_size, &values, &entries);
+    pthread_mutex_unlock(&kv->lock);
     if (entries.size > 0)
-        pack->is_writable = fl_cache_has_room(pack->values) &&
-                            write_at(pack->values, &values, facts.st_size) &&
-                            write_at(pack->keys, &entries, pack->keys_read);
+        kv->is_writable = fl_cache_has_room(kv->values) &&
+                          write_at(kv->values, &values, facts.st_size) &&
+                          write_at(kv->keys, &entries, kv->keys_read);
     fl_vector_free(&values);
     fl_vector_free(&entries);
 }
 
-static bool has_news(fl_pack *pack) {
-    pthread_mutex_lock(&pack->lock);
-    bool any = pack->table.held_count > 0;
-    pthread_mutex_unlock(&pack->lock);
+static bool has_news(fl_kv *kv) {
+    pthread_mutex_lock(&kv->lock);
+    bool any = kv->table.held_count > 0;
+    pthread_mutex_unlock(&kv->lock);
     return any;
 }
 
 /* False if another process is writing. A file system that has no locks lets everyone through. */
-static bool try_to_sync(fl_pack *pack) {
-    bool writes = has_news(pack);
-    open_files(pack, writes);
-    if (!pack->is_open)
+static bool try_to_sync(fl_kv *kv) {
+    bool writes = has_news(kv);
+    open_files(kv, writes);
+    if (!kv->is_open)
         return true;
-    writes &= pack->is_writable;
-    bool is_turn = !writes || flock(pack->keys, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-    read_keys(pack);
-    if (writes && is_turn && pack->is_writable) {
-        write_held(pack);
-        read_keys(pack);
+    writes &= kv->is_writable;
+    bool is_turn = !writes || flock(kv->keys, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    read_keys(kv);
+    if (writes && is_turn && kv->is_writable) {
+        write_held(kv);
+        read_keys(kv);
     }
     if (writes && is_turn)
-        flock(pack->keys, LOCK_UN);
+        flock(kv->keys, LOCK_UN);
     return is_turn;
 }
 
-void fl_pack_sync(fl_pack *pack) {
-    if (pthread_mutex_trylock(&pack->syncing) != 0)
+void fl_kv_sync(fl_kv *kv) {
+    if (pthread_mutex_trylock(&kv->syncing) != 0)
         return;
     int64_t start = fl_now();
-    if (start >= pack->next_sync) {
-        try_to_sync(pack);
+    if (start >= kv->next_sync) {
+        try_to_sync(kv);
         int64_t taken = fl_now() - start;
-        pack->next_sync = taken > 20 * FL_MILLISECOND ? start + 20 * taken : 0;
+        kv->next_sync = taken > 20 * FL_MILLISECOND ? start + 20 * taken : 0;
     }
-    pthread_mutex_unlock(&pack->syncing);
+    pthread_mutex_unlock(&kv->syncing);
 }
 
-void fl_pack_forget(fl_pack *pack) {
-    pthread_mutex_lock(&pack->syncing);
-    pthread_mutex_lock(&pack->lock);
-    fl_pack_table_clear(&pack->table);
-    pack->keys_read = 0;
-    pthread_mutex_unlock(&pack->lock);
-    pthread_mutex_unlock(&pack->syncing);
+void fl_kv_forget(fl_kv *kv) {
+    pthread_mutex_lock(&kv->syncing);
+    pthread_mutex_lock(&kv->lock);
+    fl_kv_table_clear(&kv->table);
+    kv->keys_read = 0;
+    pthread_mutex_unlock(&kv->lock);
+    pthread_mutex_unlock(&kv->syncing);
 }
 
-void fl_pack_destroy(fl_pack *pack) {
-    if (!pack)
+void fl_kv_destroy(fl_kv *kv) {
+    if (!kv)
         return;
-    for (int tries = 0; tries < 20 && has_news(pack) && !try_to_sync(pack); tries++)
+    for (int tries = 0; tries < 20 && has_news(kv) && !try_to_sync(kv); tries++)
         usleep(5000);
-    close_files(pack);
-    fl_pack_table_clear(&pack->table);
-    pthread_mutex_destroy(&pack->syncing);
-    pthread_mutex_destroy(&pack->lock);
-    free(pack);
+    close_files(kv);
+    fl_kv_table_clear(&kv->table);
+    pthread_mutex_destroy(&kv->syncing);
+    pthread_mutex_destroy(&kv->lock);
+    free(kv);
 }

@@ -8,18 +8,18 @@
 #include "base/memory.h"
 #include "io/cache/folder.h"
 
-typedef struct fl_pack fl_pack;
+typedef struct fl_kv fl_kv;
 
 /* `name` must change with the format of the values. It takes up to `memory` from the budget, which
  * must outlive it. NULL if memory ran out. */
-fl_pack *fl_pack_create(const char *shelf, fl_cache_key name, fl_budget *budget, int64_t memory);
-void fl_pack_destroy(fl_pack *pack);
+fl_kv *fl_kv_create(const char *shelf, fl_cache_key name, fl_budget *budget, int64_t memory);
+void fl_kv_destroy(fl_kv *kv);
 
 /* If it is not found, `value` may still have been written to. */
-bool fl_pack_find(fl_pack *pack, fl_cache_key key, void *value, size_t size);
-void fl_pack_add(fl_pack *pack, fl_cache_key key, const void *value, size_t size);
+bool fl_kv_find(fl_kv *kv, fl_cache_key key, void *value, size_t size);
+void fl_kv_add(fl_kv *kv, fl_cache_key key, const void *value, size_t size);
 /* Writes what has been added, and learns what others have. It does nothing if another thread is at
  * it, or if it was slow a moment ago. */
-void fl_pack_sync(fl_pack *pack);
+void fl_kv_sync(fl_kv *kv);
 /* Gives its memory back. */
-void fl_pack_forget(fl_pack *pack);
+void fl_kv_forget(fl_kv *kv);

@@ -71,7 +71,7 @@ static fl_status match(const fl_finder *finder, const char *pattern, const char 
     fl_walk_options options = {finder->wants_file, fl_pattern_depth(start), start};
     bool any_depth = options.max_depth == INT_MAX;
     fl_vector folders = {0};
-    fl_status status = fl_walk(finder->store, root, &options, &folders, error);
+    fl_status status = fl_walk(finder->storage, root, &options, &folders, error);
     if (status == FL_OK)
         status = add_matches(&(matching){finder, root, start}, &folders, any_depth, error);
     fl_walked_free(&folders);
@@ -87,7 +87,7 @@ typedef struct candidate {
 } candidate;
 
 typedef struct search {
-    fl_store *store;
+    fl_storage *storage;
     fl_names typed;
     candidate *candidates;
 } search;
@@ -96,7 +96,7 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
     const search *self = context;
     candidate *found = &self->candidates[index];
     FL_TRY(fl_path_resolve(self->typed.items[index], &found->path, error));
-    fl_status status = self->store->class->stat(self->store, found->path, &found->entry, error);
+    fl_status status = self->storage->class->stat(self->storage, found->path, &found->entry, error);
     /* A folder may really be called "photos [2024]". */
     if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
         found->wildcards = find_wildcards(found->path, strlen(self->typed.items[index]));
@@ -109,7 +109,7 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
 
 /* On a network each path costs a round trip, so they are looked at together. */
 static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *error) {
-    search self = {finder->store, typed, calloc(typed.count, sizeof(candidate))};
+    search self = {finder->storage, typed, calloc(typed.count, sizeof(candidate))};
     if (!self.candidates)
         return FL_OUT_OF_MEMORY(error);
     fl_parallel looking = {"Listing", (int64_t)typed.count, LOOKING_THREADS, look_at, &self};
@@ -133,7 +133,7 @@ static bool exists_as_typed(const fl_finder *finder, const char *typed) {
     char *path = NULL;
     fl_entry entry;
     bool exists = fl_path_resolve(typed, &path, NULL) == FL_OK && !fl_path_is_remote(path) &&
-                  finder->store->class->stat(finder->store, path, &entry, NULL) == FL_OK;
+                  finder->storage->class->stat(finder->storage, path, &entry, NULL) == FL_OK;
     free(path);
     return exists;
 }

@@ -5,7 +5,7 @@
 #include "io/find/walk.h"
 
 typedef struct fl_finder {
-    fl_store *store;
+    fl_storage *storage;
     const char *plural;                   /* what is looked for */
     bool (*wants_file)(const char *name); /* of those that a pattern matches */
     /* Is given each file or folder, with its absolute path. A pattern's matches are sorted by

@@ -13,7 +13,7 @@ enum { LISTING_THREADS = 32 };
 /* Counted, because a cancelled walk does not wait for a listing that hangs. */
 typedef struct walk {
     fl_references references; /* the caller, and each unfinished visit */
-    fl_store *store;
+    fl_storage *storage;
     char *root, *pattern;
     fl_walk_options options;
     atomic_long files;
@@ -70,7 +70,7 @@ static void drop_walk(walk *walk) {
     }
     pthread_cond_destroy(&walk->finished);
     pthread_mutex_destroy(&walk->lock);
-    fl_storage_release(walk->store);
+    fl_storage_release(walk->storage);
     free(walk->root);
     free(walk->pattern);
     free(walk);
@@ -147,7 +147,7 @@ static fl_status list_folder(visit *self, fl_error *error) {
     if (!path)
         return FL_OUT_OF_MEMORY(error);
     fl_lister lister = {self, wants_file, add_entry};
-    fl_status status = walk->store->class->list(walk->store, path, &lister, error);
+    fl_status status = walk->storage->class->list(walk->storage, path, &lister, error);
     if (status != FL_OK)
         fl_error_prefix(error, "%s", path);
     else if (folder->files.size > 0)
@@ -167,9 +167,9 @@ static void run_visit(fl_task *task) {
     visit *self = FL_CONTAINER(task, visit, task);
     walk *walk = self->walk;
     fl_error error;
-    fl_watch before = fl_watch_swap((fl_watch){.stop = &walk->stopped});
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &walk->stopped});
     bool failed = !atomic_load(&walk->stopped) && list_folder(self, &error) != FL_OK;
-    fl_watch_swap(before);
+    fl_cancel_scope_swap(before);
     pthread_mutex_lock(&walk->lock);
     if (failed)
         stop_walk(walk, &error);
@@ -185,7 +185,7 @@ static fl_status await_visits(walk *walk, fl_error *error) {
         if (fl_condition_wait(&walk->finished, &walk->lock, fl_now() + 50 * FL_MILLISECOND))
             continue;
         pthread_mutex_unlock(&walk->lock);
-        bool wanted = fl_carry_on("Listing", atomic_load(&walk->files), 0);
+        bool wanted = fl_report_progress("Listing", atomic_load(&walk->files), 0);
         pthread_mutex_lock(&walk->lock);
         if (!wanted)
             stop_walk(walk, &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the listing was cancelled"});
@@ -227,7 +227,7 @@ static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     if (!walk->root || (walk->options.pattern && !walk->pattern))
         return FL_OUT_OF_MEMORY(error);
     fl_entry top;
-    fl_status status = walk->store->class->stat(walk->store, walk->root, &top, error);
+    fl_status status = walk->storage->class->stat(walk->storage, walk->root, &top, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", walk->root);
         return status;
@@ -238,12 +238,12 @@ static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     return collect_folders(walk, folders, error);
 }
 
-fl_status fl_walk(fl_store *store, const char *root, const fl_walk_options *options,
+fl_status fl_walk(fl_storage *storage, const char *root, const fl_walk_options *options,
                   fl_vector *folders, fl_error *error) {
     walk *walk = calloc(1, sizeof *walk);
     if (!walk)
         return FL_OUT_OF_MEMORY(error);
-    walk->store = fl_store_retain(store);
+    walk->storage = fl_storage_retain(storage);
     walk->root = strdup(root);
     walk->pattern = options->pattern ? strdup(options->pattern) : NULL;
     walk->options = *options;

@@ -27,7 +27,7 @@ typedef struct fl_walk_options {
 
 /* Adds an fl_walked_folder to `folders` for each folder. The root comes first, then its subfolders
  * by name, each with all that lies beneath it sorted by path. */
-FL_CHECKED fl_status fl_walk(fl_store *store, const char *root, const fl_walk_options *options,
+FL_CHECKED fl_status fl_walk(fl_storage *storage, const char *root, const fl_walk_options *options,
                              fl_vector *folders, fl_error *error);
 void fl_walked_free(fl_vector *folders);
 

@@ -101,16 +101,18 @@ static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t 
     return FL_OK;
 }
 
-static fl_status consult(fl_witness *witness, int file, uint32_t version, fl_error *error) {
-    if (atomic_load_explicit(&witness->version, memory_order_relaxed) == version)
+static fl_status consult(fl_change_check *change_check, int file, uint32_t version,
+                         fl_error *error) {
+    if (atomic_load_explicit(&change_check->version, memory_order_relaxed) == version)
         return FL_OK;
     fl_buffer *bytes;
-    FL_TRY(fl_buffer_create(NULL, witness->mark.size, &bytes, error));
-    fl_status status = read_open_file(file, witness->mark.offset, bytes->data, bytes->size, error);
-    if (status == FL_OK && fl_hash_bytes(0, bytes->data, bytes->size) != witness->mark.hash)
+    FL_TRY(fl_buffer_create(NULL, change_check->sample.size, &bytes, error));
+    fl_status status =
+        read_open_file(file, change_check->sample.offset, bytes->data, bytes->size, error);
+    if (status == FL_OK && fl_hash_bytes(0, bytes->data, bytes->size) != change_check->sample.hash)
         status = FL_FAIL(error, FL_ERROR_DATA, "the file has been replaced since it was opened");
     if (status == FL_OK)
-        atomic_store_explicit(&witness->version, version, memory_order_relaxed);
+        atomic_store_explicit(&change_check->version, version, memory_order_relaxed);
     fl_buffer_release(bytes);
     return status;
 }
@@ -126,8 +128,9 @@ static fl_status measure(int file, fl_object *object, fl_error *error) {
                        "the file has changed since it was listed, from %lld bytes to %lld",
                        (long long)object->size, (long long)facts.st_size);
     object->size = facts.st_size;
-    return object->witness ? consult(object->witness, file, entry_from(NULL, &facts).version, error)
-                           : FL_OK;
+    return object->change_check
+               ? consult(object->change_check, file, entry_from(NULL, &facts).version, error)
+               : FL_OK;
 }
 
 /* Checks the size, or sets it if it is unknown. */

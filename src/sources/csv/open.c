@@ -63,7 +63,7 @@ static fl_status sniff_file(void *context, int64_t file, fl_error *error) {
     const opener *self = context;
     const fl_files *files = &self->source->files;
     return fl_files_blame(&self->source->files, file,
-                          fl_csv_sniff(files->store, fl_files_object(files, file), &self->wishes,
+                          fl_csv_sniff(files->storage, fl_files_object(files, file), &self->wishes,
                                        &self->source->layouts[file].dialect, &self->names[file],
                                        error),
                           error);

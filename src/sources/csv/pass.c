@@ -101,8 +101,8 @@ static fl_status read_plain(worker *self, fl_object file, bool *is_last, fl_erro
     self->bytes_read = fl_min(piece_size(self->team, file), file.size - start);
     *is_last = start + self->bytes_read == file.size;
     void *room = fl_vector_extend(&self->text, (size_t)self->bytes_read);
-    fl_store *store = self->team->source->files.store;
-    return room ? store->class->read(store, file, start, room, (size_t)self->bytes_read, error)
+    fl_storage *storage = self->team->source->files.storage;
+    return room ? storage->class->read(storage, file, start, room, (size_t)self->bytes_read, error)
                 : FL_OUT_OF_MEMORY(error);
 }
 
@@ -111,7 +111,7 @@ static fl_status read_streamed(worker *self, fl_object file, bool *is_last, fl_e
     fl_text_stream *stream = &self->team->feeds[self->place.file].stream;
     size_t skipped = self->place.piece == 0 ? (size_t)dialect->data_start : 0;
     if (self->place.piece == 0)
-        FL_TRY(fl_text_stream_open(stream, self->team->source->files.store, file,
+        FL_TRY(fl_text_stream_open(stream, self->team->source->files.storage, file,
                                    &dialect->encoding, error));
     int64_t before = self->place.piece == 0 ? 0 : stream->raw.next_read;
     fl_status status;
@@ -141,21 +141,21 @@ static fl_bytes text_of(const worker *self) {
 }
 
 /* A record that is longer than a piece is gathered in `rest`, and looked through only when that has
- * doubled. FL_PENDING if it goes on. */
+ * doubled. FL_NEED_INPUT if it goes on. */
 static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
     fl_vector *rest = &feed->rest;
     fl_vector_add(rest, text_of(self).data, text_of(self).size);
     self->text.size = self->start;
     FL_TRY(fl_vector_check(rest, error));
     if (rest->size < feed->next_look)
-        return FL_PENDING;
+        return FL_NEED_INPUT;
     feed->next_look = 0;
     if (fl_csv_whole_records(dialect_of(self->team, self->place.file),
                              (fl_bytes){rest->data, rest->size}) > 0)
         return FL_OK;
     FL_TRY(fl_csv_check_unfinished(rest->size, error));
     feed->next_look = (size_t)fl_min(2 * (int64_t)rest->size, fl_limit_value(FL_LIMIT_CSV_ROW) + 2);
-    return FL_PENDING;
+    return FL_NEED_INPUT;
 }
 
 /* Puts the rest of the piece before in front, and leaves this one's for the next. */
@@ -210,7 +210,7 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
         status = gather_long_record(self, feed, error);
     if (status == FL_OK)
         status = cut_piece(self, &feed->rest, is_last, error);
-    status = status == FL_PENDING ? FL_OK : status;
+    status = status == FL_NEED_INPUT ? FL_OK : status;
     if (is_last)
         close_feed(feed);
 

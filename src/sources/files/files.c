@@ -97,7 +97,7 @@ static void warn_of_passed_over(const collector *self, const char *root,
 static fl_status add_folder(collector *self, const char *root, fl_error *error) {
     fl_vector walked = {0};
     fl_status status =
-        fl_walk(self->files->store, root, &(fl_walk_options){is_data, INT_MAX}, &walked, error);
+        fl_walk(self->files->storage, root, &(fl_walk_options){is_data, INT_MAX}, &walked, error);
     const fl_walked_folder *folders = walked.data;
     size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
     int64_t before = fl_files_count(self->files);
@@ -148,20 +148,20 @@ static fl_status check_found(void *context, const char *typed, fl_error *error) 
 
 fl_status fl_files_find(fl_files *files, fl_names paths, const fl_file_format *format,
                         fl_storage *storage, fl_error *error) {
-    FL_TRY(fl_store_choose(storage, &files->store, error));
+    FL_TRY(fl_storage_choose(storage, &files->storage, error));
     collector self = {files, format};
-    fl_finder finder = {files->store, format->plural, is_data, add_found, check_found, &self};
+    fl_finder finder = {files->storage, format->plural, is_data, add_found, check_found, &self};
     return fl_find(&finder, paths, error);
 }
 
 void fl_files_free(fl_files *files) {
-    fl_storage_release(files->store);
+    fl_storage_release(files->storage);
     fl_strings_free(&files->paths);
     fl_vector_free(&files->details);
 }
 
 void fl_files_save(const fl_files *files, fl_vector *out) {
-    fl_store_save(files->store, out);
+    fl_storage_save(files->storage, out);
     fl_write_names(out, fl_strings_view(&files->paths));
     fl_write_bytes(out, files->details.data, files->details.size);
 }
@@ -171,7 +171,7 @@ static const fl_file *file_at(const fl_files *files, int64_t index) {
 }
 
 fl_status fl_files_load(fl_files *files, fl_reader *in, fl_error *error) {
-    FL_TRY(fl_store_load(in, &files->store, error));
+    FL_TRY(fl_storage_load(in, &files->storage, error));
     FL_TRY(fl_read_names(in, &files->paths, error));
     FL_TRY(fl_read_vector(in, &files->details, error));
     int64_t count = fl_files_count(files);
@@ -194,7 +194,7 @@ const char *fl_files_relative(const fl_files *files, int64_t index) {
 }
 
 fl_status fl_files_blame(const fl_files *files, int64_t index, fl_status status, fl_error *error) {
-    if (status != FL_OK && status != FL_PENDING)
+    if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", fl_files_object(files, index).path);
     return status;
 }

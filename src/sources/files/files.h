@@ -12,7 +12,7 @@ typedef struct fl_file {
 
 /* Start from a zeroed one. */
 typedef struct fl_files {
-    fl_store *store;
+    fl_storage *storage;
     fl_strings paths;
     fl_vector details; /* of fl_file */
 } fl_files;

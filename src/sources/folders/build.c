@@ -99,7 +99,7 @@ static bool holds_any(const fl_walked_folder *folder, const fl_file_kind *kind) 
 
 static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
     fl_vector walked = {0};
-    fl_status status = fl_walk(builder->listing->store, root, &builder->walk, &walked, error);
+    fl_status status = fl_walk(builder->listing->storage, root, &builder->walk, &walked, error);
     const fl_walked_folder *folders = walked.data;
     size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
     bool has_classes = false;
@@ -152,7 +152,7 @@ static fl_status check_found(void *context, const char *typed, fl_error *error) 
 static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_error *error) {
     const fl_file_kind *kind = builder->kind;
     fl_finder finder = {
-        builder->listing->store, kind->plural, kind->is_related, add_found, check_found, builder};
+        builder->listing->storage, kind->plural, kind->is_related, add_found, check_found, builder};
     FL_TRY(fl_find(&finder, paths, error));
     FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
     fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",

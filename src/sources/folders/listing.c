@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 
 void fl_listing_free(fl_listing *listing) {
-    fl_storage_release(listing->store);
+    fl_storage_release(listing->storage);
     fl_vector_free(&listing->text);
     fl_vector_free(&listing->folders);
     fl_vector_free(&listing->files);
@@ -55,7 +55,7 @@ static void save_name(const char *name, const char **previous, fl_vector *out) {
 }
 
 void fl_listing_save(const fl_listing *listing, fl_vector *out) {
-    fl_store_save(listing->store, out);
+    fl_storage_save(listing->storage, out);
     fl_write_names(out, fl_strings_view(&listing->classes));
     fl_write_number(out, fl_listing_folder_count(listing));
     const char *last_path = "", *last_name = "";
@@ -93,7 +93,7 @@ static int64_t load_name(fl_listing *listing, fl_reader *in, char name[PATH_MAX]
 }
 
 fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error) {
-    FL_TRY(fl_store_load(in, &listing->store, error));
+    FL_TRY(fl_storage_load(in, &listing->storage, error));
     FL_TRY(fl_read_names(in, &listing->classes, error));
     char path[PATH_MAX] = "", name[PATH_MAX] = "";
     for (int64_t i = 0, folders = fl_read_count(in); i < folders && !in->failed; i++) {

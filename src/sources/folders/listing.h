@@ -19,7 +19,7 @@ typedef struct fl_listed_file {
 
 /* Start from one that has only its store, which it owns. */
 typedef struct fl_listing {
-    fl_store *store;
+    fl_storage *storage;
     fl_vector text, folders, files;
     fl_strings classes; /* none if there are no labels */
 } fl_listing;

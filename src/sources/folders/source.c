@@ -20,7 +20,7 @@ fl_status fl_listing_describe(const fl_listing *listing, const char *name, fl_so
     if (classes.count > 0)
         FL_TRY(fl_schema_add(&source->schema, "label", &(fl_type){.dtype = FL_INT64}, error));
     FL_TRY(fl_schema_add(&source->schema, "path", &(fl_type){.dtype = FL_TEXT}, error));
-    source->store = listing->store;
+    source->storage = listing->storage;
     source->is_remote = fl_listing_is_remote(listing);
     source->rows = fl_listing_rows(listing);
     source->identity = fl_listing_identity(listing);

@@ -48,7 +48,7 @@ fl_status fl_images_open(fl_names paths, const fl_image_options *options, fl_sou
                          fl_error *error) {
     static const fl_file_kind images = {"images", is_image, looks_like_image};
     fl_listing listing = {0};
-    fl_status status = fl_store_choose(options->storage, &listing.store, error);
+    fl_status status = fl_storage_choose(options->storage, &listing.storage, error);
     if (status == FL_OK)
         status = fl_listing_build(&listing, paths, &images, options->classes, error);
     return from_listing(&listing, status, out, error);

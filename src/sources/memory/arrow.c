@@ -67,7 +67,7 @@ static fl_status refuse_stream(struct ArrowArrayStream *stream, int code, fl_err
 static fl_status take_batches(arrow_source *self, struct ArrowArrayStream *stream,
                               fl_error *error) {
     for (;;) {
-        if (!fl_carry_on("Reading", self->base.rows, 0))
+        if (!fl_report_progress("Reading", self->base.rows, 0))
             return fl_check_wanted(error);
         struct ArrowArray batch = {0};
         int code = stream->get_next(stream, &batch);

@@ -27,15 +27,15 @@ typedef struct fl_parquet_track {
 
 typedef struct fl_parquet_file {
     int64_t rows;
-    fl_mark footer;
+    fl_file_sample footer;
 } fl_parquet_file;
 
 typedef struct fl_parquet_source {
     fl_source base;
     fl_files files;
-    fl_vector summaries;   /* of fl_parquet_file */
-    int64_t *first_rows;   /* of each file */
-    fl_witness *witnesses; /* likewise */
+    fl_vector summaries;            /* of fl_parquet_file */
+    int64_t *first_rows;            /* of each file */
+    fl_change_check *change_checks; /* likewise */
     int track_count;
     fl_parquet_track *tracks; /* by the schema */
 } fl_parquet_source;

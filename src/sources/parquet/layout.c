@@ -67,19 +67,19 @@ static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
     fl_source *source = &self->base;
     int64_t count = fl_files_count(&self->files);
     self->first_rows = calloc((size_t)count, sizeof *self->first_rows);
-    self->witnesses = calloc((size_t)count, sizeof *self->witnesses);
-    if (!self->first_rows || !self->witnesses)
+    self->change_checks = calloc((size_t)count, sizeof *self->change_checks);
+    if (!self->first_rows || !self->change_checks)
         return FL_OUT_OF_MEMORY(error);
     const fl_parquet_file *files = self->summaries.data;
     for (int64_t i = 0; i < count; i++) {
         self->first_rows[i] = source->rows;
-        self->witnesses[i] =
-            (fl_witness){files[i].footer, fl_files_object(&self->files, i).version};
+        self->change_checks[i] =
+            (fl_change_check){files[i].footer, fl_files_object(&self->files, i).version};
         if (!is_size(files[i].rows) || !is_size(source->rows += files[i].rows))
             return FL_BAD_PARQUET(error, "the files claim too many rows");
     }
     source->identity = fl_hash_bytes(fl_files_identity(&self->files), files, self->summaries.size);
-    source->store = self->files.store;
+    source->storage = self->files.storage;
     source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
     return FL_OK;
 }
@@ -89,8 +89,8 @@ static int compare_rows(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static fl_status find_stretches(fl_parquet_source *self, fl_error *error) {
-    fl_vector *list = &self->base.stretch_starts;
+static fl_status find_block_sets(fl_parquet_source *self, fl_error *error) {
+    fl_vector *list = &self->base.block_set_starts;
     for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
          track++)
         fl_vector_add(list, track->first_rows, (size_t)fl_track_length(track) * sizeof(int64_t));
@@ -134,7 +134,7 @@ static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
     fl_vector_add(&source->block_starts, self->tracks[largest].first_rows,
                   (size_t)fl_track_length(&self->tracks[largest]) * sizeof(int64_t));
     FL_TRY(fl_vector_check(&source->block_starts, error));
-    return find_stretches(self, error);
+    return find_block_sets(self, error);
 }
 
 fl_status fl_parquet_publish(fl_parquet_source *self, fl_status status, fl_source **out,

@@ -134,7 +134,7 @@ typedef struct split_job {
 
 static fl_status split_chunk(void *context, fl_vector *segments, fl_error *error) {
     const split_job *job = context;
-    return fl_parquet_split(job->files->store, fl_files_object(job->files, job->file), job->leaf,
+    return fl_parquet_split(job->files->storage, fl_files_object(job->files, job->file), job->leaf,
                             job->chunk, segments, error);
 }
 
@@ -172,7 +172,7 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
                               bool patient, fl_error *error) {
     const fl_parquet_source *source = self->source;
     ((fl_parquet_file *)source->summaries.data)[file] =
-        (fl_parquet_file){footer->rows, footer->mark};
+        (fl_parquet_file){footer->rows, footer->sample};
     FL_TRY(check_classes(self, footer, error));
     fl_names leaves = fl_strings_view(&footer->names);
     for (int track = 0; track < source->track_count; track++) {
@@ -193,7 +193,7 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
         for (size_t i = (size_t)leaf; i < FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
              i += leaves.count)
             FL_TRY(add_chunk((split_job){&source->files, file, &found->column.leaf, &chunks[i]},
-                             footer->mark.hash, patient, &found->segments, error));
+                             footer->sample.hash, patient, &found->segments, error));
     }
     return FL_OK;
 }
@@ -201,7 +201,7 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
 static fl_status read_footer(const opener *self, int64_t file, fl_parquet_footer *footer,
                              fl_error *error) {
     const fl_files *files = &self->source->files;
-    return fl_parquet_footer_read(footer, files->store, fl_files_object(files, file), error);
+    return fl_parquet_footer_read(footer, files->storage, fl_files_object(files, file), error);
 }
 
 static fl_status open_file(void *context, int64_t file, bool patient, fl_error *error) {

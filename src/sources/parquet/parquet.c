@@ -49,7 +49,7 @@ static fl_range plan(const fl_source *source, int column, int64_t row, bool scat
 
 static fl_object object_of(const fl_parquet_source *self, int64_t file) {
     fl_object object = fl_files_object(&self->files, file);
-    object.witness = &self->witnesses[file];
+    object.change_check = &self->change_checks[file];
     return object;
 }
 
@@ -64,8 +64,8 @@ static const fl_parquet_track *track_of_block(const fl_parquet_source *self, int
     return track;
 }
 
-static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
-                        fl_buffer **out, fl_error *error) {
+static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer *bytes,
+                              fl_budget *budget, fl_buffer **out, fl_error *error) {
     const fl_parquet_track *track = track_of_block(parquet_of(source), block);
     const fl_parquet_part *part = fl_track_part(track, block - track->first_block);
     return fl_source_name_column(
@@ -108,7 +108,7 @@ static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *byte
 
 static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
                          const fl_buffer *bytes) {
-    return work->in_one_stretch && is_read(source, column) &&
+    return work->in_one_block_set && is_read(source, column) &&
            fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
 }
 
@@ -126,9 +126,9 @@ static fl_status copy_row(const fl_source *source, const fl_source_work *work,
 
 static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
     const fl_parquet_source *self = parquet_of(source);
-    bool any_left = !work->in_one_stretch;
+    bool any_left = !work->in_one_block_set;
     fl_buffer *const *bytes = work->bytes;
-    for (int column = 0; work->in_one_stretch && column < self->track_count; column++) {
+    for (int column = 0; work->in_one_block_set && column < self->track_count; column++) {
         const fl_buffer *own = work->columns[column] && is_read(source, column) ? *bytes++ : NULL;
         if (work->columns[column] && goes_by_tile(source, work, column, own))
             FL_TRY(copy_tiles(&self->tracks[column], own, work, work->columns[column], error));
@@ -136,7 +136,7 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
             any_left |= work->columns[column] != NULL;
     }
     for (; any_left && work->done < work->count; work->done++) {
-        bytes = work->in_one_stretch ? work->bytes : bytes;
+        bytes = work->in_one_block_set ? work->bytes : bytes;
         FL_TRY(copy_row(source, work, &bytes, error));
     }
     return FL_OK;
@@ -175,8 +175,8 @@ static fl_status build_index(void *context, fl_vector *entries, fl_error *error)
         return FL_OK;
     }
     fl_buffer *stored;
-    FL_TRY(fl_store_read(files->store, object_of(self->source, self->part->file), segment->offset,
-                         segment->length, &stored, error));
+    FL_TRY(fl_storage_read_buffer(files->storage, object_of(self->source, self->part->file),
+                                  segment->offset, segment->length, &stored, error));
     fl_status status = fl_parquet_index(&self->part->leaf, segment, stored, entries, error);
     fl_buffer_release(stored);
     /* A damaged segment's rows are bad rows, and the rest can be read. */
@@ -204,7 +204,7 @@ static fl_status obtain_index(void *context, int64_t index, bool patient, fl_err
     if (status != FL_OK ||
         !atomic_compare_exchange_strong(&track->indexes[index], &none, entries.data))
         fl_vector_free(&entries);
-    if (status != FL_OK && status != FL_PENDING)
+    if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", fl_files_object(&self.source->files, part->file).path);
     return status;
 }
@@ -232,7 +232,7 @@ static void destroy(fl_source *source) {
     }
     free(self->tracks);
     free(self->first_rows);
-    free(self->witnesses);
+    free(self->change_checks);
     fl_vector_free(&self->summaries);
     fl_files_free(&self->files);
 }
@@ -244,7 +244,7 @@ const fl_source_class fl_parquet_class = {
     .plan = plan,
     .locate = locate,
     .prepare = prepare,
-    .unpack = unpack,
+    .expand_block = expand_block,
     .decode = decode,
     .describe = describe,
     .save = fl_parquet_save,

@@ -176,7 +176,7 @@ static fl_status lay_out(fl_tar_source *self, fl_error *error) {
     source->costs = calloc(MOST_COLUMNS, sizeof *source->costs);
     if (!self->first_blocks || !source->costs)
         return FL_OUT_OF_MEMORY(error);
-    source->store = self->files.store;
+    source->storage = self->files.storage;
     source->identity = fl_files_identity(&self->files);
     source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
     FL_TRY(fl_schema_add(&source->schema, "key", &(fl_type){.dtype = FL_TEXT}, error));
@@ -199,7 +199,7 @@ typedef struct shard {
 static fl_status build_index(void *context, fl_vector *index, fl_error *error) {
     const shard *self = context;
     const fl_files *files = &self->source->files;
-    return fl_shard_index_build(files->store, fl_files_object(files, self->file), index, error);
+    return fl_shard_index_build(files->storage, fl_files_object(files, self->file), index, error);
 }
 
 static fl_status obtain_index(void *context, int64_t file, bool patient, fl_error *error) {
@@ -207,7 +207,7 @@ static fl_status obtain_index(void *context, int64_t file, bool patient, fl_erro
     fl_index_recipe recipe = {fl_files_key(&self->files, file, "tar members 1"), build_index,
                               &(shard){self, file}};
     fl_status status = fl_index_obtain(&recipe, patient, &self->indexes[file], error);
-    if (status != FL_OK && status != FL_PENDING)
+    if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", fl_files_object(&self->files, file).path);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "formats/tar/tar.h"
 
 /* Scans the shard, and writes its index. */
-FL_CHECKED fl_status fl_shard_index_build(fl_store *store, fl_object file, fl_vector *index,
+FL_CHECKED fl_status fl_shard_index_build(fl_storage *storage, fl_object file, fl_vector *index,
                                           fl_error *error);
 
 /* An index begins with this. Then come its members, a sample at a time. */

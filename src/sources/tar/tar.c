@@ -68,8 +68,8 @@ static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MA
     return fl_files_object(&tar_of(source)->files, file);
 }
 
-static fl_status unpack(const fl_source *source, int64_t block, fl_buffer *bytes, fl_budget *budget,
-                        fl_buffer **out, fl_error *error) {
+static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer *bytes,
+                              fl_budget *budget, fl_buffer **out, fl_error *error) {
     if (block_at(source, block)->inflated_size == 0) {
         *out = fl_buffer_retain(bytes);
         return FL_OK;
@@ -153,7 +153,7 @@ const fl_source_class fl_tar_class = {
     .is_read = is_read,
     .plan = plan,
     .locate = locate,
-    .unpack = unpack,
+    .expand_block = expand_block,
     .decode = decode,
     .describe = describe,
     .save = fl_tar_save,

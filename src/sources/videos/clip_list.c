@@ -7,11 +7,11 @@
 #include "sources/files/files.h"
 #include "video/video.h"
 
-typedef struct survey {
+typedef struct clip_search {
     const fl_listing *listing;
     const fl_clip_rule *rule;
     fl_vector *clips; /* by file */
-} survey;
+} clip_search;
 
 static void add_clips(const fl_clip_rule *rule, const fl_timeline *timeline, fl_listed_clip listed,
                       fl_vector *clips) {
@@ -19,7 +19,7 @@ static void add_clips(const fl_clip_rule *rule, const fl_timeline *timeline, fl_
         fl_clip clip = fl_clip_choose(rule, timeline, (uint64_t)listed.number);
         listed.start = (int32_t)fl_clip_frame(rule, timeline, clip, 0);
         bool carries_on = fl_timeline_key(timeline, listed.start) <= last_packet;
-        listed.place_in_relay = carries_on ? listed.place_in_relay + 1 : 0;
+        listed.place_in_group = carries_on ? listed.place_in_group + 1 : 0;
         fl_vector_add(clips, &listed, sizeof listed);
         int64_t last = fl_clip_frame(rule, timeline, clip, rule->frames - 1);
         last_packet = timeline->frames[last].packet;
@@ -27,12 +27,12 @@ static void add_clips(const fl_clip_rule *rule, const fl_timeline *timeline, fl_
 }
 
 static fl_status probe_file(void *context, int64_t file, bool patient, fl_error *error) {
-    const survey *self = context;
+    const clip_search *self = context;
     char path[PATH_MAX];
     fl_timeline timeline = {0};
     fl_status status =
-        fl_video_probe(self->listing->store, fl_listing_object(self->listing, file, path), patient,
-                       &timeline, error);
+        fl_video_probe(self->listing->storage, fl_listing_object(self->listing, file, path),
+                       patient, &timeline, error);
     int64_t count = status == FL_OK ? fl_clips_count(self->rule, &timeline) : 0;
     fl_listed_clip first = {(int32_t)file, .count = (int32_t)fl_clamp(count, 1, FL_MOST_PACKETS)};
     if (count > FL_MOST_PACKETS)
@@ -45,22 +45,22 @@ static fl_status probe_file(void *context, int64_t file, bool patient, fl_error 
         fl_vector_add(&self->clips[file], &first, sizeof first);
         status = FL_OK;
     }
-    if (status != FL_OK && status != FL_PENDING)
+    if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", path);
     return status == FL_OK ? fl_vector_check(&self->clips[file], error) : status;
 }
 
-static void find_relay_ends(fl_vector *clips) {
+static void find_group_ends(fl_vector *clips) {
     fl_listed_clip *clip = clips->data;
     for (size_t i = FL_VECTOR_COUNT(clips, fl_listed_clip); i-- > 1;)
         if (clip[i].number > 0)
-            clip[i - 1].relay_end = clip[i].place_in_relay > 0 ? clip[i].relay_end : clip[i].start;
+            clip[i - 1].group_end = clip[i].place_in_group > 0 ? clip[i].group_end : clip[i].start;
 }
 
 fl_status fl_clips_list(const fl_listing *listing, const fl_clip_rule *rule, fl_vector *clips,
                         fl_error *error) {
     int64_t files = fl_listing_rows(listing);
-    survey self = {listing, rule, calloc((size_t)files + 1, sizeof(fl_vector))};
+    clip_search self = {listing, rule, calloc((size_t)files + 1, sizeof(fl_vector))};
     if (!self.clips)
         return FL_OUT_OF_MEMORY(error);
     fl_shared_work work = {"Counting frames", files,
@@ -73,7 +73,7 @@ fl_status fl_clips_list(const fl_listing *listing, const fl_clip_rule *rule, fl_
     }
     free(self.clips);
     fl_vector_trim(clips);
-    find_relay_ends(clips);
+    find_group_ends(clips);
     return status == FL_OK ? fl_vector_check(clips, error) : status;
 }
 
@@ -84,7 +84,7 @@ void fl_clips_save(const fl_vector *clips, fl_vector *out) {
         if (clip->number == 0)
             fl_write_small(out, clip->count);
         int64_t step = clip->start - (clip->number > 0 ? clip[-1].start : 0);
-        fl_write_small(out, 2 * step + (clip->place_in_relay > 0));
+        fl_write_small(out, 2 * step + (clip->place_in_group > 0));
     }
 }
 
@@ -95,11 +95,11 @@ fl_status fl_clips_load(fl_reader *in, int64_t files, fl_vector *clips, fl_error
         for (; clip.number < clip.count && !in->failed; clip.number++) {
             int64_t step = fl_read_small(in, 2 * (int64_t)(FL_MOST_PACKETS - clip.start) + 1);
             clip.start += (int32_t)(step / 2);
-            clip.place_in_relay = step % 2 && clip.number > 0 ? clip.place_in_relay + 1 : 0;
+            clip.place_in_group = step % 2 && clip.number > 0 ? clip.place_in_group + 1 : 0;
             fl_vector_add(clips, &clip, sizeof clip);
         }
     }
-    find_relay_ends(clips);
+    find_group_ends(clips);
     FL_TRY(fl_vector_check(clips, error));
     return fl_reader_check(in, error);
 }

@@ -9,8 +9,8 @@ typedef struct fl_listed_clip {
     int32_t number, count; /* among the file's */
     int32_t start;
     /* How many clips just before this one decode frames that the next of them needs. */
-    int32_t place_in_relay;
-    int32_t relay_end; /* the start of the first clip after this one that needs none; or 0 */
+    int32_t place_in_group;
+    int32_t group_end; /* the start of the first clip after this one that needs none; or 0 */
 } fl_listed_clip;
 
 /* A broken video has one clip, which is a bad row when it is read. */

@@ -76,7 +76,7 @@ static video_source *allocate(void) {
 static fl_status list_videos(video_source *self, fl_names paths, const fl_clip_rule *rule,
                              const fl_video_options *options, fl_error *error) {
     static const fl_file_kind videos = {"videos", is_video, looks_like_video};
-    FL_TRY(fl_store_choose(options->storage, &self->listing.store, error));
+    FL_TRY(fl_storage_choose(options->storage, &self->listing.storage, error));
     FL_TRY(fl_listing_build(&self->listing, paths, &videos, options->classes, error));
     if (rule->clips == FL_CLIPS_ALL)
         FL_TRY(fl_clips_list(&self->listing, rule, &self->clips, error));
@@ -126,9 +126,9 @@ static fl_object locate_file(const fl_source *source, int64_t file, char path[PA
     return fl_listing_object(&videos_of(source)->listing, file, path);
 }
 
-static int64_t find_relay(const fl_source *source, int64_t row) {
+static int64_t find_affinity_group(const fl_source *source, int64_t row) {
     fl_listed_clip clip = clip_at(source, row);
-    return clip.count > 1 ? row - clip.place_in_relay : FL_NO_RELAY;
+    return clip.count > 1 ? row - clip.place_in_group : FL_NO_AFFINITY;
 }
 
 static void describe_clip(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -148,8 +148,8 @@ static fl_status decode_clips(const fl_source *source, fl_source_work *work, fl_
         if (columns[self->place])
             *(fl_clip_place *)fl_column_slot(columns[self->place], slot) = (fl_clip_place){
                 file->size, file->version, clip.number,
-                row + 1 < source->rows && clip_at(source, row + 1).place_in_relay > 0,
-                clip.relay_end};
+                row + 1 < source->rows && clip_at(source, row + 1).place_in_group > 0,
+                clip.group_end};
     }
     return FL_OK;
 }
@@ -159,7 +159,7 @@ const fl_source_class fl_videos_class = {
     .is_read = is_read,
     .plan = plan_file,
     .locate = locate_file,
-    .relay = find_relay,
+    .affinity_group = find_affinity_group,
     .decode = decode_clips,
     .describe = describe_clip,
     .save = save_videos,

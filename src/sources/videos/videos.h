@@ -12,7 +12,7 @@ typedef struct fl_clip_place {
     int64_t size, version; /* of the file */
     int64_t clip;          /* its number, if each is a row */
     int64_t is_followed;   /* the next row is the next clip, and needs frames that this decodes */
-    int64_t relay_end;     /* the frame at which that stops being so; 0 if at none */
+    int64_t group_end;     /* the frame at which that stops being so; 0 if at none */
 } fl_clip_place;
 
 FL_CHECKED fl_status fl_videos_open(fl_names paths, const fl_clip_rule *rule,

@@ -107,7 +107,7 @@ static fl_status pass_value(const cache *self, fl_step_work *work, int64_t colum
     fl_status status =
         keep(self, work->inputs[column], slot, &self->spots[column * self->ids + id], error);
     work->values_not_kept += status == FL_ERROR_IO;
-    return status == FL_OK || status == FL_END || status == FL_ERROR_IO
+    return status == FL_OK || status == FL_DECLINED || status == FL_ERROR_IO
                ? fl_column_copy_row(work->outputs[column], slot, work->inputs[column], slot, error)
                : status;
 }

@@ -9,7 +9,7 @@
 
 typedef struct download {
     fl_step base;
-    fl_store *store;
+    fl_storage *storage;
     char *directory; /* that relative paths start from */
 } download;
 
@@ -17,7 +17,7 @@ static fl_status set_up(download *self, fl_storage *storage, fl_error *error) {
     self->directory = getcwd(NULL, 0);
     if (!self->directory)
         return fl_error_from_errno(error, errno, "cannot find the current directory");
-    return fl_store_choose(storage, &self->store, error);
+    return fl_storage_choose(storage, &self->storage, error);
 }
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -32,7 +32,7 @@ fl_status fl_download_create(fl_storage *storage, fl_step **out, fl_error *error
 }
 
 static void destroy(fl_step *step) {
-    fl_storage_release(((download *)step)->store);
+    fl_storage_release(((download *)step)->storage);
     free(((download *)step)->directory);
 }
 
@@ -43,8 +43,8 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status address(const fl_step *step, const fl_array *input, fl_store **store, char **path,
-                         fl_error *error) {
+static fl_status address(const fl_step *step, const fl_array *input, fl_storage **storage,
+                         char **path, fl_error *error) {
     const download *self = (const download *)step;
     if (!input->data || input->size == 0 || memchr(input->data, '\0', input->size))
         return FL_FAIL(error, FL_ERROR_DATA, "the path to download is %s",
@@ -56,7 +56,7 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_store **
     fl_status status = whole ? fl_path_resolve(whole, path, error) : FL_OUT_OF_MEMORY(error);
     free(typed);
     free(joined);
-    *store = self->store;
+    *storage = self->storage;
     return status;
 }
 
@@ -70,7 +70,7 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 static void save(const fl_step *step, bool portable, fl_vector *out) {
     if (portable)
         return;
-    fl_store_save(((const download *)step)->store, out);
+    fl_storage_save(((const download *)step)->storage, out);
     fl_write_text(out, ((const download *)step)->directory);
 }
 
@@ -78,7 +78,7 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     download *self = fl_step_allocate(&fl_download_class);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_store_load(in, &self->store, error);
+    fl_status status = fl_storage_load(in, &self->storage, error);
     if (status == FL_OK && !(self->directory = strdup(fl_read_text(in))))
         status = FL_OUT_OF_MEMORY(error);
     return fl_step_publish(&self->base, status, out);

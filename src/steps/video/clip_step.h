@@ -20,5 +20,5 @@ FL_CHECKED fl_status fl_paint_clip(fl_step_work *work, fl_video *video, fl_clip 
 
 /* The step that read_videos puts on its source. It reads the columns that sources/videos/videos.h
  * describes, and gives video and start. */
-FL_CHECKED fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_store *store, fl_step **out,
-                                         fl_error *error);
+FL_CHECKED fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_storage *storage,
+                                         fl_step **out, fl_error *error);

@@ -1,4 +1,5 @@
-/* Decodes a clip of a listed file. An open video is the baton that consecutive clips pass on. */
+/* Decodes a clip of a listed file. An open video is the carried state that consecutive clips pass
+ * on. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,27 +11,27 @@ enum { VIDEO_OUTPUT, START_OUTPUT };
 
 typedef struct read_clip {
     fl_clip_step base;
-    fl_store *store;
+    fl_storage *storage;
 } read_clip;
 
 typedef struct open_video {
-    fl_baton base;
+    fl_carried_state base;
     fl_video *video;
 } open_video;
 
-static void close_video(fl_baton *baton) {
-    fl_video_close(((open_video *)baton)->video);
-    free(baton);
+static void close_video(fl_carried_state *carried) {
+    fl_video_close(((open_video *)carried)->video);
+    free(carried);
 }
 
 static fl_status open_file(const read_clip *self, const fl_step_work *work,
-                           const fl_clip_place *place, fl_baton **out, fl_error *error) {
+                           const fl_clip_place *place, fl_carried_state **out, fl_error *error) {
     int64_t slot = work->slots[work->done];
     fl_array contents = fl_column_get(work->inputs[VIDEO_INPUT], slot);
     fl_array name = fl_column_get(work->inputs[PATH_INPUT], slot);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s", (int)name.size, (const char *)name.data);
-    fl_video_bytes bytes = {contents.owner, contents.data, self->store,
+    fl_video_bytes bytes = {contents.owner, contents.data, self->storage,
                             (fl_object){path, contents.data ? (int64_t)contents.size : place->size,
                                         (uint32_t)place->version}};
     open_video *opened = calloc(1, sizeof *opened);
@@ -52,11 +53,11 @@ static fl_status read_row(const read_clip *self, fl_step_work *work, const fl_cl
                                   is_numbered ? (uint64_t)place->clip : fl_step_key(work, 0, slot));
     if (!is_numbered && work->outputs[START_OUTPUT])
         *(int64_t *)fl_column_slot(work->outputs[START_OUTPUT], slot) = clip.origin;
-    int64_t followed_to = place->relay_end > 0 ? place->relay_end : video->timeline.frame_count;
+    int64_t followed_to = place->group_end > 0 ? place->group_end : video->timeline.frame_count;
     fl_status status = FL_OK;
     if (work->outputs[VIDEO_OUTPUT])
         status = fl_paint_clip(work, video, clip,
-                               work->baton && place->is_followed ? followed_to : 0, error);
+                               work->carried && place->is_followed ? followed_to : 0, error);
     work->bytes_read += video->input.bytes_read;
     video->input.bytes_read = 0;
     return status;
@@ -64,15 +65,15 @@ static fl_status read_row(const read_clip *self, fl_step_work *work, const fl_cl
 
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     const read_clip *self = (const read_clip *)step;
-    fl_baton *own = NULL, **baton = work->baton ? work->baton : &own;
+    fl_carried_state *own = NULL, **carried = work->carried ? work->carried : &own;
     for (; work->done < work->count; work->done++) {
         const fl_clip_place *place =
             fl_column_get(work->inputs[PLACE_INPUT], work->slots[work->done]).data;
-        fl_status status = *baton ? FL_OK : open_file(self, work, place, baton, error);
+        fl_status status = *carried ? FL_OK : open_file(self, work, place, carried, error);
         if (status == FL_OK)
-            status = read_row(self, work, place, ((open_video *)*baton)->video, error);
-        if (status != FL_OK || !work->baton || !place->is_followed)
-            fl_baton_drop(baton);
+            status = read_row(self, work, place, ((open_video *)*carried)->video, error);
+        if (status != FL_OK || !work->carried || !place->is_followed)
+            fl_carried_state_drop(carried);
         FL_TRY(status);
     }
     return FL_OK;
@@ -93,7 +94,7 @@ static fl_status bind_all(const fl_step *step, const fl_schema *inputs, fl_schem
                : fl_schema_add(results, "start", &(fl_type){.dtype = FL_INT64}, error);
 }
 
-fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_store *store, fl_step **out,
+fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_storage *storage, fl_step **out,
                               fl_error *error) {
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));
@@ -102,7 +103,7 @@ fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_store *store, fl_step
         return FL_OUT_OF_MEMORY(error);
     self->base.rule = *rule;
     self->base.base.is_random = rule->clips == FL_CLIPS_RANDOM;
-    self->store = fl_store_retain(store);
+    self->storage = fl_storage_retain(storage);
     *out = &self->base.base;
     return FL_OK;
 }
@@ -110,20 +111,20 @@ fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_store *store, fl_step
 static void save(const fl_step *step, bool portable, fl_vector *out) {
     fl_clip_rule_write(&((const fl_clip_step *)step)->rule, out);
     if (!portable)
-        fl_store_save(((const read_clip *)step)->store, out);
+        fl_storage_save(((const read_clip *)step)->storage, out);
 }
 
 static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     fl_clip_rule rule;
-    fl_store *store;
+    fl_storage *storage;
     FL_TRY(fl_clip_rule_read(in, &rule, error));
-    FL_TRY(fl_store_load(in, &store, error));
-    fl_status status = fl_read_clip_create(&rule, store, out, error);
-    fl_storage_release(store);
+    FL_TRY(fl_storage_load(in, &storage, error));
+    fl_status status = fl_read_clip_create(&rule, storage, out, error);
+    fl_storage_release(storage);
     return status;
 }
 
-static void destroy(fl_step *step) { fl_storage_release(((read_clip *)step)->store); }
+static void destroy(fl_step *step) { fl_storage_release(((read_clip *)step)->storage); }
 
 const fl_step_class fl_read_clip_class = {
     .name = "ReadClip",

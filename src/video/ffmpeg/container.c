@@ -174,11 +174,11 @@ static bool has_times(const fl_container *container) {
            !av_match_name(kind->name, "h264,hevc,m4v,mpegvideo");
 }
 
-static fl_stream describe_stream(const fl_container *container) {
+static fl_video_track describe_track(const fl_container *container) {
     const AVStream *stream = container->stream;
-    return (fl_stream){{stream->time_base.num, stream->time_base.den},
-                       has_times(container),
-                       orientation_of(find_display_matrix(stream))};
+    return (fl_video_track){{stream->time_base.num, stream->time_base.den},
+                            has_times(container),
+                            orientation_of(find_display_matrix(stream))};
 }
 
 static bool shows_nothing(const AVCodecParameters *codec, const AVPacket *packet) {
@@ -188,7 +188,7 @@ static bool shows_nothing(const AVCodecParameters *codec, const AVPacket *packet
     return packet->size <= LONGEST_UNCODED_MPEG4 && is_simple_mpeg4(codec);
 }
 
-fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_stream *stream,
+fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_video_track *track,
                             fl_error *error) {
     fl_container *container = av_mallocz(sizeof *container);
     if (!container)
@@ -206,7 +206,7 @@ fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_stream *
         fl_container_close(container);
         return status;
     }
-    *stream = describe_stream(container);
+    *track = describe_track(container);
     *out = container;
     return FL_OK;
 }

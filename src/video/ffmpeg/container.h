@@ -26,7 +26,7 @@ struct fl_container {
 FL_CHECKED fl_status fl_container_check(const fl_container *container, int code, const char *doing,
                                         fl_error *error);
 
-fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_stream *stream,
+fl_status fl_container_open(fl_video_host *host, fl_container **out, fl_video_track *track,
                             fl_error *error);
 void fl_container_close(fl_container *container);
 fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl_packet *out,

@@ -81,7 +81,7 @@ fl_status fl_decoder_receive(fl_container *container, fl_decoded *out, fl_error 
     fl_status status = fl_container_check(container, is_empty ? 0 : code, DAMAGED, error);
     if (status != FL_OK || is_empty) {
         av_frame_free(&frame);
-        return status != FL_OK ? status : code == AVERROR_EOF ? FL_END : FL_PENDING;
+        return status != FL_OK ? status : code == AVERROR_EOF ? FL_END : FL_NEED_INPUT;
     }
     /* In H.264 that flag is for frames before the first whole one, but draining sets it wrongly. */
     bool is_corrupt = frame->flags & AV_FRAME_FLAG_CORRUPT && !container->has_recovered;

@@ -10,7 +10,8 @@ PREFIX ?= /usr/local
 
 files = $(shell find $(1) -type f $(2) -not -path '*/__pycache__/*')
 PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyproject.toml
-C_FILES := $(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)')
+C_FILES := $(filter-out tests/stored/%, \
+	$(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)'))
 
 .PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows

@@ -6,13 +6,12 @@ add another instead.
 
 import hashlib
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 import feedline as fl
+from compatibility.releases import SAMPLES
 
-SAMPLES = Path(__file__).parents[2] / "samples"
 EPOCHS = 2
 
 
@@ -32,12 +31,12 @@ def large_jpeg():
     return fl.read_images(SAMPLES / "images").drop("path").take([0] * 12)
 
 
-def pixels():
-    return fl.from_arrays({"image": noise("pixels", 20, 3, 37, 45)})
+def pixels(rows=20):
+    return fl.from_arrays({"image": noise("pixels", rows, 3, 37, 45)})
 
 
-def with_masks():
-    return pixels().with_column("mask", noise("masks", 20, 1, 37, 45, levels=21))
+def with_masks(rows=20):
+    return pixels(rows).with_column("mask", noise("masks", rows, 1, 37, 45, levels=21))
 
 
 def files_with_masks():

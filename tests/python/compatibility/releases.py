@@ -1,0 +1,16 @@
+"""Where the records of each release are kept. See store.py for how they are written."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parents[2]
+SAMPLES, STORED = TESTS / "samples", TESTS / "stored"
+RELEASES = sorted(path.name for path in STORED.iterdir())
+
+for_each_release = pytest.mark.parametrize("release", RELEASES)
+
+
+def load_record(release, name):
+    return json.loads((STORED / release / name).read_text())

@@ -1,12 +1,12 @@
 /* What happens to columns. A step is immutable and counted, and works on a run of rows at once. */
 #pragma once
 
+#include "arguments/arguments.h"
 #include "base/hash.h"
 #include "column/column.h"
 #include "image/canvas/canvas.h"
 #include "image/codecs/decoded_once.h"
 #include "io/store.h"
-#include "steps/arguments.h"
 
 /* A step, and which of the pipeline's random steps it is. */
 typedef struct fl_placed_step {

@@ -1,9 +1,9 @@
 /* The arguments that several image steps take, as torchvision has them. */
 #pragma once
 
+#include "arguments/arguments.h"
 #include "base/hash.h"
 #include "image/canvas/warp.h"
-#include "steps/arguments.h"
 
 typedef struct fl_size {
     int64_t width, height;

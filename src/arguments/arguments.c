@@ -1,4 +1,4 @@
-#include "steps/arguments.h"
+#include "arguments/arguments.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* Integers and strings as files store them, at any alignment. */
+/* Reads integers and strings in the forms that files store them in, at any alignment. Nothing here
+ * allocates. The fl_load functions do not check bounds, and the fl_bytes functions do. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,13 +17,14 @@ static inline uint32_t fl_load_be32(const uint8_t *at) {
     return fl_load_be16(at) << 16 | fl_load_be16(at + 2);
 }
 
-/* Borrowed memory, which a parser eats from the front. */
+/* A view of memory that something else owns. A parser consumes the view from the front. */
 typedef struct fl_bytes {
     const uint8_t *data;
     size_t size;
 } fl_bytes;
 
-/* NULL, and nothing is taken, if there are too few. */
+/* Consumes `size` bytes and returns their address. If fewer remain, returns NULL and leaves `in`
+ * unchanged. */
 static inline const uint8_t *fl_bytes_take(fl_bytes *in, size_t size) {
     if (size > in->size)
         return NULL;
@@ -30,7 +32,8 @@ static inline const uint8_t *fl_bytes_take(fl_bytes *in, size_t size) {
     return in->data - size;
 }
 
-/* Takes a number in groups of 7 bits, lowest first. */
+/* Consumes an unsigned LEB128 number: groups of 7 bits, lowest first. Returns false if the input
+ * ends inside the number, or if the number has more than ten bytes. */
 static inline bool fl_bytes_varint(fl_bytes *in, uint64_t *out) {
     *out = 0;
     for (int shift = 0; shift < 64 && in->size > 0; shift += 7) {
@@ -42,11 +45,12 @@ static inline bool fl_bytes_varint(fl_bytes *in, uint64_t *out) {
     return false;
 }
 
-/* 0, 1, 2, 3 stand for 0, -1, 1, -2. */
+/* Undoes zigzag encoding, in which 0, 1, 2 and 3 stand for 0, -1, 1 and -2. */
 static inline int64_t fl_unzigzag(uint64_t number) {
     return (int64_t)(number >> 1 ^ -(number & 1));
 }
 
+/* Returns a view of `text` without its terminator. */
 static inline fl_bytes fl_bytes_of(const char *text) {
     return (fl_bytes){(const uint8_t *)text, strlen(text)};
 }

@@ -1,4 +1,5 @@
-/* Monotonic time in nanoseconds, and condition variables that wait by it. */
+/* Monotonic time in nanoseconds, and condition variables that time out by the same clock. Changes
+ * to the wall clock affect neither. */
 #pragma once
 
 #include <pthread.h>
@@ -23,7 +24,8 @@ static inline void fl_condition_init(pthread_cond_t *condition) {
     pthread_condattr_destroy(&attributes);
 }
 
-/* False once the deadline has passed. */
+/* Waits on a condition that was set up by fl_condition_init. `deadline` is a time as fl_now gives
+ * it. Returns false if the wait timed out. */
 static inline bool fl_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock,
                                      int64_t deadline) {
     struct timespec until = {.tv_sec = deadline / FL_SECOND, .tv_nsec = deadline % FL_SECOND};

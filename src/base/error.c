@@ -17,7 +17,8 @@ static void hide_secrets(char *message) {
         bool is_web = (url - message >= 4 && strncasecmp(url - 4, "http", 4) == 0) ||
                       (url - message >= 5 && strncasecmp(url - 5, "https", 5) == 0);
         url += 3;
-        /* What follows a colon is a port, or else a password, which may have any character. */
+        /* A colon after the host starts a port or a password. A password may contain any character,
+         * including those that would otherwise end the host. */
         size_t host = strcspn(url, ":/? ");
         const char *after_port =
             url + host + (url[host] == ':' ? 1 + strspn(url + host + 1, "0123456789") : 0);

@@ -1,4 +1,9 @@
-/* A status, plus a message in memory that the caller owns. Each layer prefixes what it knows. */
+/* Error reporting. A function that fails returns a status, and writes a message into an fl_error
+ * that its caller owns. Each layer on the way up prefixes what it knows, such as the file or
+ * column.
+ *
+ * Nothing here allocates, so a message that is too long is cut short. `error` may always be NULL.
+ * Passwords, and the queries of web addresses, are removed from any URL in a message. */
 #pragma once
 
 #include "feedline.h"
@@ -7,13 +12,15 @@
 
 /* These statuses pass between the library's own functions, and never reach a caller of the API. */
 
-/* The function does not handle this input. It is no failure: the caller goes another way. */
+/* The function does not handle this input. This is not a failure: the caller uses another
+ * method. */
 #define FL_DECLINED ((fl_status)13)
 /* The function needs more input before it can give a result. */
 #define FL_NEED_INPUT ((fl_status)14)
 /* Another process is doing this work. The caller may ask again later. */
 #define FL_BUSY ((fl_status)15)
 
+/* Makes the call, and returns its status from the enclosing function unless it is FL_OK. */
 #define FL_TRY(call)                                                                               \
     do {                                                                                           \
         fl_status tried_ = (call);                                                                 \
@@ -21,20 +28,25 @@
             return tried_;                                                                         \
     } while (0)
 
-/* A macro, so that the compiler and the analyser can see that the result is `status`. */
+/* Sets the error and evaluates to `status`. This is a macro so that the compiler and the static
+ * analyser can see which status results. */
 #define FL_FAIL(error, status, ...) (fl_error_set(error, status, __VA_ARGS__), (fl_status)(status))
 #define FL_REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 #define FL_OUT_OF_MEMORY(error) FL_FAIL(error, FL_ERROR_MEMORY, "out of memory")
 
+/* Replaces the status and the message, and resets the error's row and tag. */
 void fl_error_set(fl_error *error, fl_status status, const char *format, ...) FL_PRINTF(3, 4);
-/* Puts "context: " before the message. */
+/* Puts the formatted text and ": " before the message. */
 void fl_error_prefix(fl_error *error, const char *format, ...) FL_PRINTF(2, 3);
 void fl_error_append(fl_error *error, const char *format, ...) FL_PRINTF(2, 3);
-/* Sets "doing: the system's reason" and returns the status that fits `code`, an errno. */
+/* Sets the message to "<doing>: <the system's reason>". Returns the status that corresponds to
+ * `code`, which is an errno value. */
 fl_status fl_error_from_errno(fl_error *error, int code, const char *doing);
-/* Copies `source` if there is somewhere to copy it, and returns its status. */
+/* Copies `source` to `error`, and returns the status of `source`. */
 fl_status fl_error_copy(fl_error *error, const fl_error *source);
 
-/* Lays the caller's options over `defaults`, whichever release's header they were built with. */
+/* Copies a caller's options over `defaults`, a struct of `size` bytes. `given` starts with its own
+ * struct_size, so the fields that an older header lacks keep their defaults. A NULL `given` changes
+ * nothing. Options from a newer header are refused. */
 FL_CHECKED fl_status fl_options_merge(void *defaults, size_t size, const void *given,
                                       fl_error *error);

@@ -1,5 +1,5 @@
-/* Hashes and random numbers. Saved states and the order of rows depend on every bit of them, so
- * they must not change between releases. */
+/* Hashes and random numbers, none of them cryptographic. Saved states and the order of rows depend
+ * on every bit of the results, so these functions must not change between releases. */
 #pragma once
 
 #include <stddef.h>
@@ -9,14 +9,16 @@
 
 #define FL_GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-/* A bijection in which every input bit reaches every output bit (SplitMix64's constants). */
+/* Mixes the bits of `value` with SplitMix64's constants. The function is a bijection, and every
+ * input bit affects every output bit. */
 static inline uint64_t fl_scramble(uint64_t value) {
     value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
     return value ^ value >> 31;
 }
 
-/* Not symmetric: seed 1 in epoch 2 has nothing in common with seed 2 in epoch 1. */
+/* Derives a new key from `key` and `value`. The arguments do not commute, so seed 1 in epoch 2 has
+ * nothing in common with seed 2 in epoch 1. */
 static inline uint64_t fl_hash(uint64_t key, uint64_t value) {
     return fl_scramble(fl_scramble(key + FL_GOLDEN_RATIO) ^ value);
 }
@@ -29,7 +31,7 @@ static inline uint64_t fl_hash_text(uint64_t key, const char *text) {
     return fl_hash_bytes(key, text, strlen(text));
 }
 
-/* A stream of random numbers; initialise it with a key. */
+/* A SplitMix64 generator. To seed it, set `state` to a key. */
 typedef struct fl_random {
     uint64_t state;
 } fl_random;
@@ -39,12 +41,12 @@ static inline uint64_t fl_random_bits(fl_random *random) {
     return fl_scramble(random->state);
 }
 
-/* In [low, high). */
+/* Returns a uniform number in [low, high). */
 static inline double fl_random_between(fl_random *random, double low, double high) {
     return low + (high - low) * ((double)(fl_random_bits(random) >> 11) * 0x1p-53);
 }
 
-/* In [0, count). */
+/* Returns a uniform integer in [0, count). */
 static inline int64_t fl_random_below(fl_random *random, int64_t count) {
     return (int64_t)(__extension__(unsigned __int128) fl_random_bits(random) * (uint64_t)count >>
                      64);

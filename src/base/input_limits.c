@@ -25,7 +25,7 @@ static const rule rules[FL_LIMITS] = {
                                    FL_HUGE_SIZE},
 };
 
-/* 0 where the usual one holds. */
+/* The values that the environment has set. Zero means that the default applies. */
 static _Atomic int64_t chosen[FL_LIMITS];
 
 static fl_label format_amount(const rule *rule, int64_t amount) {

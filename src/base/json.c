@@ -4,7 +4,8 @@
 
 static _Thread_local enum { UNWATCHED, WATCHED, RAN_OUT } memory;
 
-/* After one failure the rest fail too, so that the call cannot succeed. */
+/* Once an allocation has failed inside one of the wrappers, every later allocation fails too, so
+ * that Jansson's call cannot succeed. */
 static void *allocate(size_t size) {
     void *data = memory == RAN_OUT ? NULL : malloc(size);
     if (!data && memory == WATCHED)
@@ -12,7 +13,7 @@ static void *allocate(size_t size) {
     return data;
 }
 
-/* A program that has given Jansson an allocator of its own keeps it. */
+/* Installs the allocator above, unless the program has already given Jansson its own. */
 __attribute__((constructor)) static void watch_jansson(void) {
     json_free_t release;
     json_get_alloc_funcs(NULL, &release);

@@ -1,4 +1,6 @@
-/* A circular list whose links live inside its items, so that queueing never allocates. */
+/* A circular, doubly linked list whose links are embedded in its items, so that queueing never
+ * allocates. The list's head is an fl_link too, and needs fl_list_init before use. Every operation
+ * takes constant time, and none takes a lock. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +10,7 @@ typedef struct fl_link {
     struct fl_link *previous, *next;
 } fl_link;
 
+/* Given a pointer to `member`, returns the struct of `type` that contains it. */
 #define FL_CONTAINER(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 static inline void fl_list_init(fl_link *list) { list->previous = list->next = list; }
@@ -24,6 +27,8 @@ static inline void fl_list_append(fl_link *list, fl_link *link) {
     fl_list_insert_after(list->previous, link);
 }
 
+/* Unlinks an item. Afterwards fl_list_empty is true of its link, and removing it again is
+ * harmless. */
 static inline void fl_list_remove(fl_link *link) {
     link->previous->next = link->next;
     link->next->previous = link->previous;

@@ -13,7 +13,8 @@
 #include "base/environment.h"
 #include "base/numbers.h"
 
-/* The first two numbers in a control file. What is missing, or "max", reads as 0. */
+/* Reads the first two numbers in a cgroup control file. A missing file, a missing number and "max"
+ * all read as 0. */
 static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
     char path[2 * PATH_MAX], line[128] = "";
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -46,8 +47,9 @@ static void apply_group(const char *folder, fl_cgroup_limits *limits) {
         limits->memory = fl_min(limits->memory, memory[0]);
 }
 
-/* A line is "id:controllers:path". Version 2 has no controllers, and version 1 mounts each set in
- * a folder of that name. In a container only the top of the path may exist. */
+/* Applies the limits of one cgroup and its ancestors. `line` is "id:controllers:path". In version 2
+ * the controllers are empty. Version 1 mounts each set of controllers in a folder of that name. In
+ * a container, only the top of the path may exist. */
 static void apply_membership(char *line, const char *mount, fl_cgroup_limits *limits) {
     char *controllers = strchr(line, ':');
     char *group = controllers ? strchr(++controllers, ':') : NULL;
@@ -67,7 +69,7 @@ static void apply_membership(char *line, const char *mount, fl_cgroup_limits *li
 }
 
 fl_cgroup_limits fl_cgroup_read(const char *membership, const char *mount) {
-    fl_cgroup_limits limits = {INT64_MAX, INT64_MAX};
+    fl_cgroup_limits limits = {.cpus = INT64_MAX, .memory = INT64_MAX};
     FILE *file = fopen(membership, "re");
     if (!file)
         return limits;
@@ -95,7 +97,8 @@ static int64_t cpus_allowed(pid_t process) {
 int64_t fl_machine_cpus(int64_t sharers) {
     pthread_once(&own_limits_once, read_own_limits);
     int64_t own = cpus_allowed(0);
-    /* A launcher may have pinned each process to its share already, so divide the launcher's. */
+    /* A launcher may already have pinned each process to its share. Divide the parent's CPUs, so
+     * that the share is not divided twice. */
     int64_t all = fl_min(fl_max(own, cpus_allowed(getppid())), own_limits.cpus);
     return fl_clamp(all / sharers, 1, own);
 }
@@ -110,7 +113,7 @@ int64_t fl_machine_memory(void) {
     return allowed < (rlim_t)memory ? (int64_t)allowed : memory;
 }
 
-/* Slurm writes "8(x2)" for two nodes of 8. */
+/* Slurm writes "8(x2)" for two nodes with 8 tasks each, so only the leading number is read. */
 int64_t fl_machine_sharers(void) {
     static const char *const names[] = {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
                                         "SLURM_STEP_TASKS_PER_NODE"};

@@ -18,19 +18,20 @@
 
 enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
 
-/* From here on memory is mapped, so that freeing it returns it to the system. */
+/* Buffers of at least this size are mapped, so that freeing them returns memory to the system. */
 #define MAPPED_SIZE (256 * FL_KIB)
-/* From here on rounding up to a size class would waste too much of the budget. */
+/* Buffers of at least this size are rounded up only to a page, because rounding up to a size class
+ * would waste too much of the budget. */
 #define EXACT_SIZE (4 * FL_MIB)
 
 struct fl_budget {
-    fl_references references; /* the owner, and each buffer that is not idle */
+    fl_references references; /* held by the owner, and by each buffer that is not idle */
     const fl_allocator *allocator;
     unsigned generation;
     int64_t limit;
 
-    pthread_mutex_t lock; /* guards the rest */
-    int64_t used;         /* idle buffers included */
+    pthread_mutex_t lock; /* guards the fields below */
+    int64_t used;         /* in bytes, including idle buffers */
     int64_t peak;
     int64_t idle, idle_limit;
     fl_link oldest_idle;
@@ -98,15 +99,18 @@ static void free_idle(fl_budget *budget, fl_buffer *buffer) {
     destroy_buffer(buffer);
 }
 
-/* Frees idle buffers, oldest first, until `wanted` more bytes fit. Under the lock. */
+/* Frees idle buffers, oldest first, until `wanted` more bytes fit and the idle limit is met. The
+ * caller holds the lock. */
 static void make_room(fl_budget *budget, int64_t wanted) {
     while (!fl_list_empty(&budget->oldest_idle) &&
            (budget->used + wanted > budget->limit || budget->idle > budget->idle_limit))
         free_idle(budget, FL_CONTAINER(fl_list_pop(&budget->oldest_idle), fl_buffer, by_age));
 }
 
-/* Gives up buffers that have not been wanted lately for a new one, so that the total does not creep
- * up to the sum of every size's busiest moment. Far larger ones are batches, and stay. */
+/* Frees about `capacity` bytes of buffers that have been idle for over a second, to pay for a new
+ * buffer of that size. Otherwise the total would creep up to the sum of every size class's peak.
+ * Buffers over four times as large are taken to be batches, and are kept. The caller holds the
+ * lock. */
 static void trade_in_stale(fl_budget *budget, size_t capacity) {
     int64_t stale = fl_now() - FL_SECOND;
     size_t freed = 0;
@@ -197,8 +201,9 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes) {
     pthread_mutex_unlock(&budget->lock);
 }
 
-/* The most recently used idle buffer that fits and is under twice as large: the likeliest to be in
- * the CPU's cache. */
+/* Takes an idle buffer that holds `capacity` bytes and is less than twice as large, or returns
+ * NULL. Within a size class the most recently used is preferred, as the likeliest to be in the
+ * CPU's cache. */
 static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity) {
     fl_buffer *found = NULL;
     int first = class_of(capacity);
@@ -267,22 +272,23 @@ fl_status fl_output_allocator_create(const fl_allocator *allocator, fl_output_al
     return FL_OK;
 }
 
-/* After a fork its locks may be held by threads that are not there. */
-static bool is_ours(const fl_output_allocator *output_allocator) {
+/* Returns false in a forked child. The child must not call the allocator, whose locks may be held
+ * by threads that exist only in the parent. */
+static bool is_from_this_process(const fl_output_allocator *output_allocator) {
     return output_allocator->generation == fl_process_generation();
 }
 
 void fl_output_allocator_release(fl_output_allocator *output_allocator) {
     if (!output_allocator || !fl_reference_drop(&output_allocator->references))
         return;
-    if (output_allocator->allocator.destroy && is_ours(output_allocator))
+    if (output_allocator->allocator.destroy && is_from_this_process(output_allocator))
         output_allocator->allocator.destroy(output_allocator->allocator.context);
     free(output_allocator);
 }
 
 fl_status fl_buffer_create_output(fl_budget *budget, fl_output_allocator *output_allocator,
                                   int64_t size, fl_buffer **out, fl_error *error) {
-    fl_buffer *buffer = output_allocator && is_ours(output_allocator) && size > 0
+    fl_buffer *buffer = output_allocator && is_from_this_process(output_allocator) && size > 0
                             ? calloc(1, sizeof *buffer)
                             : NULL;
     if (!buffer)
@@ -297,7 +303,10 @@ fl_status fl_buffer_create_output(fl_budget *budget, fl_output_allocator *output
         fl_budget_refund(budget, cost_of((size_t)size));
         return fl_buffer_create(budget, size, out, error);
     }
-    *buffer = (fl_buffer){data, (size_t)size, (size_t)size, .budget = budget,
+    *buffer = (fl_buffer){.data = data,
+                          .size = (size_t)size,
+                          .capacity = (size_t)size,
+                          .budget = budget,
                           .output_allocator = output_allocator};
     fl_reference_add(&budget->references);
     fl_reference_add(&output_allocator->references);
@@ -305,9 +314,9 @@ fl_status fl_buffer_create_output(fl_budget *budget, fl_output_allocator *output
     return FL_OK;
 }
 
-static void give_back(fl_buffer *buffer) {
+static void return_to_output_allocator(fl_buffer *buffer) {
     fl_output_allocator *output_allocator = buffer->output_allocator;
-    if (is_ours(output_allocator)) {
+    if (is_from_this_process(output_allocator)) {
         output_allocator->allocator.release(output_allocator->allocator.context, buffer->data,
                                             buffer->capacity);
         fl_buffer_hand_over(buffer);
@@ -375,7 +384,7 @@ void fl_buffer_release(fl_buffer *buffer) {
     while (buffer && fl_reference_drop(&buffer->references)) {
         fl_buffer *next = buffer->attached;
         buffer->attached = NULL;
-        (buffer->output_allocator ? give_back : retire)(buffer);
+        (buffer->output_allocator ? return_to_output_allocator : retire)(buffer);
         buffer = next;
     }
 }

@@ -1,8 +1,11 @@
-/* Buffers, and the budget that they count against.
+/* Reference-counted buffers, and the memory budget that they count against.
  *
- * A released buffer stays in the budget, idle, for the next request of about its size, so a warm
- * loader takes no page faults. Idle buffers make way as soon as the room is needed. A request that
- * still does not fit fails at once: nothing here waits. */
+ * A released buffer becomes idle: the budget keeps it for the next request of about its size, so a
+ * warm loader takes no page faults. Idle buffers are freed as soon as their room is needed. A
+ * request that still does not fit fails at once with FL_ERROR_MEMORY, and never waits.
+ *
+ * Any thread may use a budget, and may create or release buffers. Each such call takes the budget's
+ * lock. fl_buffer_retain and fl_buffer_release are public, and are declared in feedline.h. */
 #pragma once
 
 #include "base/error.h"
@@ -11,18 +14,22 @@
 
 #define FL_ALIGNMENT 64
 
+/* Allocates with aligned_alloc, or with mmap for large sizes. */
 extern const fl_allocator fl_system_allocator;
 
 typedef struct fl_budget fl_budget;
 
-/* A caller's allocator, which lives as long as any of its buffers. */
+/* The allocator that the user supplies for the columns of batches, for example to get pinned
+ * memory. Each buffer from the allocator holds a reference, so the allocator outlives its
+ * buffers. */
 typedef struct fl_output_allocator {
     fl_references references;
     fl_allocator allocator;
-    unsigned generation;
+    unsigned generation; /* the process generation that created it; see threads/fork.h */
 } fl_output_allocator;
 
-/* On failure the allocator has been destroyed. */
+/* Copies `allocator` and takes ownership of its context. The allocator's `destroy` is called when
+ * the last reference is released, or at once if this call fails. */
 FL_CHECKED fl_status fl_output_allocator_create(const fl_allocator *allocator,
                                                 fl_output_allocator **out, fl_error *error);
 void fl_output_allocator_release(fl_output_allocator *output_allocator);
@@ -30,43 +37,56 @@ void fl_output_allocator_release(fl_output_allocator *output_allocator);
 struct fl_buffer {
     uint8_t *data;
     size_t size;
-    /* The rest is private to memory.c. */
+    /* The remaining fields are private to memory.c. */
     size_t capacity;
     fl_references references;
-    fl_budget *budget;
-    fl_output_allocator *output_allocator; /* if the data is its; such a buffer is never idle */
-    fl_buffer *attached;
-    atomic_bool handed_over;
+    fl_budget *budget; /* NULL if the buffer counts against no budget */
+    /* The allocator that `data` came from, or NULL for the budget's own. A buffer from an output
+     * allocator is never kept idle. */
+    fl_output_allocator *output_allocator;
+    fl_buffer *attached;     /* the next in a chain of buffers that are released with this one */
+    atomic_bool handed_over; /* true once the buffer has stopped counting against the budget */
     int64_t idle_since;
-    fl_link by_size, by_age; /* while idle; guarded by the budget's lock */
+    /* These link an idle buffer into the budget's lists. The budget's lock guards them. */
+    fl_link by_size, by_age;
 };
 
-/* The allocator must outlive the budget's last buffer. */
+/* Creates a budget of `limit` bytes. `allocator` is borrowed, and must outlive the budget's last
+ * buffer. */
 FL_CHECKED fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budget **out,
                                       fl_error *error);
-/* Buffers that are still held keep the budget alive, and are freed when they are released. */
+/* Frees the idle buffers and drops the owner's reference. Buffers that are still in use keep the
+ * budget alive, and are freed when they are released. `budget` may be NULL. */
 void fl_budget_release(fl_budget *budget);
-/* How much may lie idle. It starts at zero. */
+/* Sets how many bytes of idle buffers the budget may keep. A new budget keeps none. */
 void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes);
+/* These return the bytes that are counted now, and the most ever counted. Both include idle
+ * buffers. */
 int64_t fl_budget_used(fl_budget *budget);
 int64_t fl_budget_peak(fl_budget *budget);
 
-/* Account for memory that is allocated elsewhere, such as inside a codec. */
+/* A charge counts memory that is allocated elsewhere, such as inside a codec, and fails if the
+ * memory does not fit. Refund a successful charge when the memory is freed. With a NULL budget,
+ * both functions do nothing. */
 FL_CHECKED fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error);
 void fl_budget_refund(fl_budget *budget, int64_t bytes);
 
-/* The contents are unset. With a NULL budget the buffer counts against nothing. */
+/* Creates an uninitialised buffer, aligned to FL_ALIGNMENT, and gives the caller its only
+ * reference. With a NULL budget the buffer is neither counted nor reused. */
 FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out,
                                       fl_error *error);
-/* The same, from `output_allocator` unless that is NULL or has nothing to give. It needs a budget.
- */
+/* Like fl_buffer_create, but takes the memory from `output_allocator`. Falls back to
+ * fl_buffer_create if `output_allocator` is NULL or returns no memory. With an output allocator,
+ * `budget` must not be NULL. */
 FL_CHECKED fl_status fl_buffer_create_output(fl_budget *budget,
                                              fl_output_allocator *output_allocator, int64_t size,
                                              fl_buffer **out, fl_error *error);
-/* Takes `other`, which has nothing attached, and releases it along with `buffer`. */
+/* Takes over the caller's reference to `other`, and releases it when `buffer` is released for the
+ * last time. `other` must have nothing attached. Only one thread may attach to a buffer at a
+ * time. */
 void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other);
-/* What it counts for in a budget, with all that is attached. */
+/* Returns the bytes that a budget counts for `buffer` and for everything attached to it. */
 int64_t fl_buffer_total_cost(const fl_buffer *buffer);
-/* Stops counting a buffer that is now the user's, so that keeping batches cannot starve a loader.
- */
+/* Stops counting a buffer that now belongs to the user, so that a user who keeps batches cannot
+ * starve the loader. `buffer` may be NULL, and a second call does nothing. */
 void fl_buffer_hand_over(fl_buffer *buffer);

@@ -1,4 +1,4 @@
-/* The stages that statistics tell apart. */
+/* The stages of making a batch that a loader's statistics time separately. */
 #pragma once
 
 typedef enum fl_stage {

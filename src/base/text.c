@@ -20,7 +20,7 @@ fl_label fl_format_size(int64_t bytes) {
     return label;
 }
 
-/* The bytes in a unit such as "", "B", "k", "MB" or "GiB"; 0 for anything else. */
+/* Returns the bytes in a unit such as "", "B", "k", "MB" or "GiB", or 0 if the unit is unknown. */
 static double unit_bytes(const char *unit) {
     static const char prefixes[] = "KMGT";
     if (*unit == '\0' || strcasecmp(unit, "B") == 0)
@@ -36,7 +36,7 @@ static double unit_bytes(const char *unit) {
 }
 
 fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error) {
-    /* Not strtod, whose decimal mark follows the locale. */
+    /* strtod is avoided because its decimal point follows the locale. */
     double digits = 0, divisor = 1;
     bool any_digit = false, in_fraction = false;
     const char *at = text + strspn(text, " ");
@@ -57,7 +57,8 @@ fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error) {
     return FL_OK;
 }
 
-/* The length of the UTF-8 character at `at`, or 0. */
+/* Returns the length of the UTF-8 character at `at`, or 0 if it is invalid or longer than
+ * `room`. */
 static size_t character_length(const uint8_t *at, size_t room) {
     static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (*at < 0x80)
@@ -82,7 +83,8 @@ size_t fl_utf8_length(const uint8_t *text, size_t size) {
     return sound;
 }
 
-/* Of a character in a string that has its terminator; 0 for a control character too. */
+/* Like character_length, but also returns 0 for a control character. The string must be
+ * terminated. */
 static size_t printable_length(const uint8_t *at) {
     bool is_control = *at < 0x20 || *at == 0x7f || (*at == 0xc2 && at[1] < 0xa0);
     return is_control ? 0 : character_length(at, SIZE_MAX);

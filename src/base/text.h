@@ -1,34 +1,36 @@
-/* Strings: lists of names, sizes as people write them, and text that is safe to show. */
+/* String helpers: lists of names, sizes as people write them, and text that is safe to print. */
 #pragma once
 
 #include "base/vector.h"
 
-/* Returned by value, so that it can be used inside an argument list. */
+/* A short string for a message. Functions return a label by value, so that a call such as
+ * fl_format_size(n).text can stand in an argument list and needs no freeing. */
 typedef struct fl_label {
     char text[160];
 } fl_label;
 
-/* "1.5 GiB" */
+/* Formats a size for people to read, such as "1.5 GiB". */
 fl_label fl_format_size(int64_t bytes);
 
-/* How much of the text, from its start, is UTF-8. */
+/* Returns the length in bytes of the longest prefix of `text` that is valid UTF-8. */
 size_t fl_utf8_length(const uint8_t *text, size_t size);
-/* Adds `text` with control characters and bytes that are not UTF-8 written as \xNN. */
+/* Appends `text`, writing control characters and invalid UTF-8 as \xNN. */
 void fl_vector_add_printable(fl_vector *vector, const char *text);
 
-/* A list that owns its strings. Start from a zeroed one. */
+/* A list of strings that owns a copy of each. A zeroed fl_strings is an empty list. */
 typedef struct fl_strings {
     fl_vector pointers;
 } fl_strings;
 
 FL_CHECKED fl_status fl_strings_add(fl_strings *strings, const char *text, fl_error *error);
 FL_CHECKED fl_status fl_strings_add_all(fl_strings *strings, fl_names names, fl_error *error);
-/* By byte, which for UTF-8 is Python's order. Repeats are removed. */
+/* Sorts the strings by byte value and removes duplicates. For UTF-8 this is also Python's order. */
 void fl_strings_sort_unique(fl_strings *strings);
+/* Returns a view that is valid until the list is changed or freed. */
 fl_names fl_strings_view(const fl_strings *strings);
 void fl_strings_free(fl_strings *strings);
 
-/* The index of `name`, or -1. */
+/* Returns the index of `name`, or -1 if it is absent. The search is linear. */
 int64_t fl_names_find(fl_names names, const char *name);
-/* The same, for a list that fl_strings_sort_unique has sorted. */
+/* Like fl_names_find, but uses binary search. fl_strings_sort_unique must have sorted the list. */
 int64_t fl_names_search(fl_names names, const char *name);

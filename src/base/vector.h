@@ -1,23 +1,27 @@
-/* Bytes that grow at the end: for arrays of unknown length, strings and serial forms.
+/* A growable array of bytes, used for arrays of unknown length, strings and serialised data.
+ * Appending takes amortised constant time and may move the data. The memory counts against no
+ * budget.
  *
- * Start from a zeroed one. A failed allocation is remembered and later additions are ignored, so
- * that a run of additions needs one check. */
+ * A zeroed fl_vector is empty and ready for use. After an allocation fails, later additions are
+ * ignored, so a series of additions needs only one fl_vector_check at its end. */
 #pragma once
 
 #include "base/error.h"
 
 typedef struct fl_vector {
-    void *data; /* followed by a zero byte */
-    size_t size, capacity;
-    bool failed;
+    void *data;            /* NULL until the first addition; always followed by a zero byte */
+    size_t size, capacity; /* in bytes */
+    bool failed;           /* true once an allocation has failed */
 } fl_vector;
 
-/* Adds `size` bytes that are not set, and returns them; or NULL. */
+/* Appends `size` uninitialised bytes and returns their address, or NULL if the vector has
+ * failed. */
 void *fl_vector_extend(fl_vector *vector, size_t size);
 void fl_vector_add(fl_vector *vector, const void *bytes, size_t size);
 void fl_vector_print(fl_vector *vector, const char *format, ...) FL_PRINTF(2, 3);
-/* Gives back the spare room, once the vector is complete. */
+/* Frees the spare capacity. Call this once the vector is complete. */
 void fl_vector_trim(fl_vector *vector);
+/* Frees the data, and leaves the vector empty and ready for reuse. */
 void fl_vector_free(fl_vector *vector);
 
 static inline FL_CHECKED fl_status fl_vector_check(const fl_vector *vector, fl_error *error) {

@@ -1,42 +1,51 @@
-/* Named columns of equal length, as they cross the public API. There are three kinds:
- *  - finished: what a loader hands over, or a callback reads;
- *  - open: what a caller fills with values of any type, for a schema to be inferred from them;
- *  - a view: what a callback fills, straight into the slots of a batch in the making. */
+/* The inside of fl_batch: named columns of equal length, in the form that crosses the public API.
+ * Most functions on batches are public, and are declared in feedline.h. */
 #pragma once
 
 #include "column/column.h"
 
-typedef enum fl_batch_kind { FL_BATCH_FINISHED, FL_BATCH_OPEN, FL_BATCH_VIEW } fl_batch_kind;
+typedef enum fl_batch_kind {
+    /* The batch cannot be filled further. A loader hands these over, and a callback reads them. */
+    FL_BATCH_FINISHED,
+    /* A caller fills the batch with values of any type, and a schema is then inferred from them. */
+    FL_BATCH_OPEN,
+    /* A callback fills the batch, and each value goes straight into a batch that is being made. */
+    FL_BATCH_VIEW,
+} fl_batch_kind;
 
-/* The slots that a callback's results go to. */
+/* The destination of a view: the slots that a callback's results are written to. Every pointer is
+ * borrowed. */
 typedef struct fl_batch_view {
-    const fl_schema *schema;
-    fl_column *const *columns; /* NULL where nobody wants the result */
-    const int64_t *slots;
-    bool *filled; /* [row * columns + column] */
-    const atomic_bool *cancelled;
+    const fl_schema *schema;      /* the columns that the callback returns */
+    fl_column *const *columns;    /* one for each column of `schema`; NULL if it is not needed */
+    const int64_t *slots;         /* for each row of the view, its row in those columns */
+    bool *filled;                 /* which values have been set, at [row * column count + column] */
+    const atomic_bool *cancelled; /* once this is true, setting a value fails */
 } fl_batch_view;
 
 struct fl_batch {
     fl_batch_kind kind;
     int64_t rows;
     fl_strings names;
-    fl_vector columns; /* of fl_column; an open batch's cells each have a type of their own */
-    fl_batch_view view;
+    /* The fl_column for each name. In an open batch, each cell has its own dtype and shape. */
+    fl_vector columns;
+    fl_batch_view view; /* used only if `kind` is FL_BATCH_VIEW */
 };
 
 static inline fl_column *fl_batch_column(const fl_batch *batch, int column) {
     return (fl_column *)batch->columns.data + column;
 }
 
-/* Moves a column into the batch, and frees it on failure. */
+/* Moves `column` into the batch and zeroes the caller's struct. On failure the column is freed. */
 FL_CHECKED fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column,
                                     fl_error *error);
+/* Stops counting the batch's buffers against the budget; see fl_buffer_hand_over. */
 void fl_batch_hand_over(fl_batch *batch);
-/* A finished batch of its dense columns, which share their memory. */
+/* Creates a finished batch that has only the dense columns of `batch`. The two batches share those
+ * columns' memory. The caller must release the new batch. */
 FL_CHECKED fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error *error);
 
-/* The narrowest schema that holds every value in these open batches. The columns in `uneven` get
- * no fixed dimensions. */
+/* Adds to `schema` the narrowest types that hold every value in these open batches. Each column
+ * named in `uneven` gets no fixed dimensions, except for an image's channels. */
 FL_CHECKED fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count,
                                            fl_names uneven, fl_schema *schema, fl_error *error);

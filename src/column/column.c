@@ -25,7 +25,12 @@ fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t 
                                    error));
     if (!dense)
         memset(storage->data, 0, storage->size);
-    *column = (fl_column){*type, rows, budget, dense, dense ? row_cost : 0, storage};
+    *column = (fl_column){.type = *type,
+                          .rows = rows,
+                          .budget = budget,
+                          .dense = dense,
+                          .row_bytes = dense ? row_cost : 0,
+                          .storage = storage};
     if (flags > 0)
         column->missing = memset(storage->data + size, 0, (size_t)flags);
     return FL_OK;
@@ -40,7 +45,8 @@ void fl_column_clear(fl_column *column, int64_t row) {
     *fl_column_cell(column, row) = (fl_array){0};
 }
 
-/* How many cells from `row` on have its owner, as strings that were set together do. */
+/* Counts the consecutive cells, starting at `row`, that have the same owner. Strings that were set
+ * together share an owner. */
 static int64_t count_sharers(const fl_column *column, int64_t row) {
     int64_t end = row + 1;
     while (end < column->rows &&
@@ -134,7 +140,8 @@ fl_status fl_column_set_strings(fl_column *column, const int64_t *rows, const fl
 fl_status fl_column_set_list(fl_column *column, int64_t row, const fl_bytes *strings, int64_t count,
                              const bool *missing, fl_error *error) {
     size_t at = (size_t)(count + 1) * sizeof(int64_t);
-    fl_array list = {column->type.dtype, 1, {count}, .size = at, .missing = missing};
+    fl_array list = {
+        .dtype = column->type.dtype, .ndim = 1, .shape = {count}, .size = at, .missing = missing};
     for (int64_t i = 0; strings && i < count; i++)
         list.size += strings[i].size;
     FL_TRY(fl_column_reserve_like(column, row, &list, error));
@@ -208,7 +215,7 @@ void fl_fill_with_nan(const fl_array *value, const bool *missing) {
 fl_status fl_column_set_null(fl_column *column, int64_t row, fl_error *error) {
     const fl_type *type = &column->type;
     if (type->ndim == 0 && fl_dtype_is_float(type->dtype)) {
-        fl_array value = {type->dtype};
+        fl_array value = {.dtype = type->dtype};
         FL_TRY(fl_column_reserve_like(column, row, &value, error));
         fl_fill_with_nan(&value, NULL);
         return FL_OK;

@@ -1,4 +1,4 @@
-/* Works out a schema from values that a caller has given. */
+/* Infers a schema from the values that a caller has put in open batches. */
 #include <string.h>
 
 #include "column/batch.h"
@@ -17,7 +17,8 @@ static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
     if (fl_array_is_empty_list(value)) {
         guess->any_empty = true;
         if (!guess->any_value)
-            *type = (fl_type){value->dtype, 1, .even_within_batch = type->even_within_batch};
+            *type = (fl_type){
+                .dtype = value->dtype, .ndim = 1, .even_within_batch = type->even_within_batch};
         return FL_OK;
     }
     if (!guess->any_value) {
@@ -39,7 +40,7 @@ static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
     return FL_OK;
 }
 
-/* An image keeps its channels, which the image steps need to know. */
+/* Makes every dimension uneven, except an image's channels, which the image steps need to know. */
 static void forget_shape(fl_type *type) {
     int channels_at = fl_channel_axis(type);
     for (int i = 0; i < type->ndim; i++)
@@ -56,7 +57,8 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
             return FL_FAIL(error, FL_ERROR_DATA, "some rows have it and some do not");
         const fl_column *values = fl_batch_column(batches[i], column);
         guess.type.even_within_batch &= values->dense;
-        /* A dense column has one type, with rows or without. */
+        /* Every row of a dense column has the same type, so look once, even if there are no
+         * rows. */
         for (int64_t row = 0; row < (values->dense ? 1 : batches[i]->rows); row++) {
             fl_array value = fl_column_get(values, row);
             fl_batch_value(batches[i], column, row, &value);

@@ -9,7 +9,8 @@ fl_gather fl_gather_plan(fl_dtype dtype, int ndim, const int64_t *shape, const i
     int64_t bytes = fl_dtype_size(dtype);
     while (axis > 0 && (strides[axis - 1] == bytes || shape[axis - 1] == 1))
         bytes *= shape[--axis];
-    return (fl_gather){shape, strides, axis, bytes};
+    return (fl_gather){
+        .shape = shape, .strides = strides, .piece_axis = axis, .piece_bytes = bytes};
 }
 
 /* Returns the end of what it wrote. */

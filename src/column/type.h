@@ -1,53 +1,61 @@
-/* What one row of a column is, and the named columns of a dataset. */
+/* Types and schemas. An fl_type describes one row of a column. An fl_schema lists the names and
+ * types of a dataset's columns. A type is a plain value that owns nothing; a schema owns its
+ * memory. */
 #pragma once
 
 #include "base/serial.h"
 #include "kernels/cast.h"
 
 typedef enum fl_layout {
-    FL_LAYOUT_UNKNOWN, /* not made by an image step */
+    FL_LAYOUT_UNKNOWN, /* the column was not made by an image step */
     FL_LAYOUT_CHANNELS_FIRST,
     FL_LAYOUT_CHANNELS_LAST,
 } fl_layout;
 
 typedef struct fl_type {
     fl_dtype dtype;
-    int ndim;
-    int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN where rows differ */
+    int ndim;                   /* 0 for a single number or string */
+    int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN in a dimension whose length differs between rows */
     fl_layout layout;
-    bool even_within_batch; /* uneven, yet the rows of one batch agree, as padded tokens do */
-    bool nullable; /* a row of a fixed shape can be missing, and so can an item of a list */
+    /* True if the shape is uneven over the dataset, but the rows of any one batch agree. Padded
+     * tokens are an example. */
+    bool even_within_batch;
+    /* True if a row of fixed shape can be null, or if an item of a list can be. Rows of text, bytes
+     * or uneven shape can be missing even when this is false. */
+    bool nullable;
 } fl_type;
 
 static inline bool fl_is_channel_count(int64_t length) {
     return length == 1 || length == 3 || length == 4;
 }
 
-/* Which dimension is the channels, if the type could be an image or a clip; else -1. */
+/* Returns the dimension that holds the channels, if the type could be an image or a clip. That
+ * needs uint8, three or four dimensions, and 1, 3 or 4 channels. Otherwise returns -1. */
 int fl_channel_axis(const fl_type *type);
-/* Numbers of one shape in every row. */
+/* Returns true if the type is numeric and every row has the same shape. */
 bool fl_type_is_fixed(const fl_type *type);
-/* The bytes in an array of this shape, at most FL_HUGE_SIZE. */
+/* Returns the size in bytes of an array of this shape, saturating at FL_HUGE_SIZE. */
 int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape);
-/* "float32 (3, 224, 224)", "uint8 (3, ?, ?)", "text" */
+/* Formats a type for a message: "float32 (3, 224, 224)", "uint8 (3, ?, ?)" or "text". */
 fl_label fl_format_type(fl_dtype dtype, int ndim, const int64_t *shape);
-/* False if `name` is not the name of a type of number. */
+/* Returns the dtype for a column that mixes numbers of dtypes `a` and `b`. */
 static inline fl_dtype fl_dtype_for_both(fl_dtype a, fl_dtype b) {
     if (a == b)
         return a;
     return fl_dtype_is_float(a) || fl_dtype_is_float(b) ? FL_FLOAT64 : FL_INT64;
 }
 
+/* Looks up a numeric dtype by name. Returns false for any other name, including "text". */
 bool fl_dtype_parse(const char *name, fl_dtype *out);
 
 static inline fl_label fl_type_label(const fl_type *type) {
     return fl_format_type(type->dtype, type->ndim, type->shape);
 }
 
-/* Start from a zeroed one. */
+/* A zeroed fl_schema is an empty schema. Looking a column up by name takes linear time. */
 typedef struct fl_schema {
     fl_strings names;
-    fl_vector types;
+    fl_vector types; /* an fl_type for each name */
 } fl_schema;
 
 static inline int fl_schema_count(const fl_schema *schema) {
@@ -62,20 +70,23 @@ static inline fl_type *fl_schema_type(const fl_schema *schema, int column) {
     return (fl_type *)schema->types.data + column;
 }
 
-/* The column with this name, or -1. */
+/* Returns the index of the column with this name, or -1 if there is none. */
 int fl_schema_find(const fl_schema *schema, const char *name);
-/* The same, with an error that lists the columns. */
+/* Like fl_schema_find, but an unknown name fails with an error that lists the columns. */
 FL_CHECKED fl_status fl_schema_require(const fl_schema *schema, const char *name, int *column,
                                        fl_error *error);
-/* Refuses a name that is taken. */
+/* Appends a column, copying the name and the type. A name that is already in use is refused. */
 FL_CHECKED fl_status fl_schema_add(fl_schema *schema, const char *name, const fl_type *type,
                                    fl_error *error);
 FL_CHECKED fl_status fl_schema_add_all(fl_schema *schema, const fl_schema *more, fl_error *error);
 void fl_schema_free(fl_schema *schema);
 
+/* These save and load a schema in the encoding of base/serial.h. Reading appends to `schema`, which
+ * the caller must free even on failure. */
 void fl_schema_write(const fl_schema *schema, fl_vector *out);
 FL_CHECKED fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error);
 
-/* Sets the error that lists the columns that there are. */
+/* Sets an error that says there is no column `name`, and lists `columns`. The macro also evaluates
+ * to the error's status. */
 void fl_no_such_column(const char *name, fl_names columns, fl_error *error);
 #define FL_NO_SUCH_COLUMN(...) (fl_no_such_column(__VA_ARGS__), FL_ERROR_COLUMN)

@@ -11,9 +11,9 @@
 
 static _Thread_local fl_cancel_scope current;
 
-fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope watch) {
+fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope scope) {
     fl_cancel_scope before = current;
-    current = watch;
+    current = scope;
     return before;
 }
 

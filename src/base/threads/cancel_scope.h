@@ -1,5 +1,9 @@
-/* Lets a long wait deep inside a call notice that nobody wants the result any more. Each thread has
- * a watch, which whoever starts its work sets, so that nothing in between has to pass it on. */
+/* Lets a long wait deep inside a call notice that its result is no longer wanted, and lets the call
+ * report progress and warnings.
+ *
+ * Each thread has a current cancel scope in thread-local storage. The code that starts a piece of
+ * work installs a scope, so the functions in between do not have to pass it on. A thread that has
+ * installed no scope is never cancelled. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,17 +11,25 @@
 #include "base/error.h"
 
 typedef struct fl_cancel_scope {
-    const atomic_bool *stop;   /* may be NULL */
-    const fl_monitor *monitor; /* likewise; only on the thread that was given it */
+    /* Another thread sets this flag to cancel the work. The pointer may be NULL. */
+    const atomic_bool *stop;
+    /* The user's progress and warning functions, or NULL. A monitor may be used only on the thread
+     * that it was passed to. */
+    const fl_monitor *monitor;
+    /* True once a cancellation has been seen. The scope then stays cancelled. */
     bool tripped;
 } fl_cancel_scope;
 
-/* Returns the watch to put back afterwards. */
-fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope watch);
+/* Installs `scope` on this thread. Returns the previous scope, which the caller must restore. */
+fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope scope);
 
-/* Tells the monitor, if there is one. False once the work is not wanted. */
+/* Reports progress to the scope's monitor, if it has one. Returns false once the work has been
+ * cancelled, by the stop flag or by the monitor. */
 bool fl_report_progress(const char *doing, int64_t done, int64_t total);
+/* Fails with FL_ERROR_CANCELLED if the work has been cancelled. */
 FL_CHECKED fl_status fl_check_wanted(fl_error *error);
+/* Sleeps, but checks for cancellation every 20 ms and then fails as fl_check_wanted does. */
 FL_CHECKED fl_status fl_sleep(int64_t nanoseconds, fl_error *error);
-/* Passes a warning to the monitor, if there is one. */
+/* Passes a warning to the scope's monitor, with secrets removed and unprintable bytes escaped.
+ * Without a monitor the warning is dropped. */
 void fl_warn(const char *format, ...) FL_PRINTF(1, 2);

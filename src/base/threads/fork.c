@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-/* Written only in a new child, while it has one thread. */
+/* This needs no lock, because it is written only in a new child, which has a single thread. */
 static unsigned generation;
 
 static void enter_child(void) { generation++; }

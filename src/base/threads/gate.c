@@ -4,7 +4,7 @@
 
 #include "base/threads/fork.h"
 
-/* All gates share these, so that a forked child can make them anew. */
+/* All gates share one lock and condition, so that a forked child can reinitialise them. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t opened = PTHREAD_COND_INITIALIZER;
 

@@ -12,7 +12,7 @@ typedef struct team {
     atomic_long next, done;
     atomic_bool stop;
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     pthread_cond_t finished;
     int64_t busy, failed_at;
     fl_error failure;
@@ -62,7 +62,9 @@ static void await_team(team *team) {
         if (!fl_report_progress(work->doing, atomic_load(work->done ? work->done : &team->done),
                                 work->done ? work->total : work->count))
             note_failure(team, -1,
-                         &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the call was cancelled"});
+                         &(fl_error){.status = FL_ERROR_CANCELLED,
+                                     .row = -1,
+                                     .message = "the call was cancelled"});
         pthread_mutex_lock(&team->lock);
     }
     pthread_mutex_unlock(&team->lock);
@@ -81,7 +83,7 @@ fl_status fl_parallel_run(const fl_parallel *work, fl_error *error) {
         pthread_mutex_init(&team.lock, NULL);
         fl_condition_init(&team.finished);
         for (int64_t i = 0; i < size; i++) {
-            members[i] = (member){{.run = take_pieces}, &team};
+            members[i] = (member){.task = {.run = take_pieces}, .team = &team};
             fl_task_pool_submit(pool, &members[i].task);
         }
         await_team(&team);
@@ -115,15 +117,20 @@ static fl_status await_piece(void *context, int64_t index, fl_error *error) {
 }
 
 fl_status fl_share_work(const fl_shared_work *work, fl_error *error) {
-    sharing self = {work, calloc((size_t)work->count + 1, sizeof(int64_t))};
+    sharing self = {.work = work, .left = calloc((size_t)work->count + 1, sizeof(int64_t))};
     if (!self.left)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_parallel_run(
-        &(fl_parallel){work->doing, work->count, work->threads, try_piece, &self}, error);
-    if (status == FL_OK)
-        status = fl_parallel_run(&(fl_parallel){work->doing, atomic_load(&self.left_count),
-                                                work->threads, await_piece, &self},
-                                 error);
+    fl_parallel pass = {.doing = work->doing,
+                        .count = work->count,
+                        .threads = work->threads,
+                        .run = try_piece,
+                        .context = &self};
+    fl_status status = fl_parallel_run(&pass, error);
+    if (status == FL_OK) {
+        pass.count = atomic_load(&self.left_count);
+        pass.run = await_piece;
+        status = fl_parallel_run(&pass, error);
+    }
     free(self.left);
     return status;
 }

@@ -9,23 +9,23 @@ typedef struct worker {
     fl_task_pool *pool;
     pthread_t thread;
     pthread_cond_t wake;
-    fl_link asleep; /* in the pool's list, until someone wakes it */
+    fl_link asleep; /* linked into the pool's `sleepers` until the worker is woken */
     bool ended;
 } worker;
 
 struct fl_task_pool {
-    fl_references references; /* the owner and each thread */
+    fl_references references; /* held by the owner and by each thread */
     const char *name;
     fl_thread_host host;
     int max_threads;
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the fields below */
     pthread_cond_t thread_ended;
     fl_link queue;
     fl_link sleepers;
     bool closing;
     int started;
-    int64_t next_start; /* the earliest, after one has failed */
+    int64_t next_start; /* after a thread fails to start, the earliest time to try again */
     worker workers[];
 };
 
@@ -48,7 +48,8 @@ static void drop_pool(fl_task_pool *pool) {
 
 static void sleep_until_woken(worker *self) {
     fl_task_pool *pool = self->pool;
-    /* The last to sleep is the first to wake, so a light load stays on a few warm threads. */
+    /* The last thread to sleep is the first to wake, so a light load stays on a few warm
+     * threads. */
     fl_list_insert_after(&pool->sleepers, &self->asleep);
     while (!fl_list_empty(&self->asleep))
         pthread_cond_wait(&self->wake, &pool->lock);
@@ -87,7 +88,7 @@ static void *thread_main(void *argument) {
     return NULL;
 }
 
-/* Under the lock. Returns an errno. */
+/* Returns 0 or an errno value. The caller holds the lock. */
 static int start_thread(fl_task_pool *pool) {
     worker *next = &pool->workers[pool->started];
     next->pool = pool;
@@ -138,7 +139,7 @@ void fl_task_pool_submit(fl_task_pool *pool, fl_task *task) {
         wake_one(pool);
     else if (pool->started < pool->max_threads && !pool->closing && fl_now() >= pool->next_start &&
              start_thread(pool) != 0)
-        pool->next_start = fl_now() + FL_SECOND; /* fewer threads are only slower */
+        pool->next_start = fl_now() + FL_SECOND; /* the pool still works with fewer threads */
     pthread_mutex_unlock(&pool->lock);
 }
 

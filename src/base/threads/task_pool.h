@@ -1,5 +1,8 @@
-/* Threads that run tasks, the most urgent first. They start as they are needed, up to a limit, and
- * sleep when there is nothing to do. */
+/* A pool of threads that run tasks in order of priority. Threads start on demand, up to a limit,
+ * and sleep while the queue is empty.
+ *
+ * The caller embeds each fl_task in an object of its own, so the queue never allocates. One lock
+ * guards the queue. Queueing a task takes a step for each queued task that is less urgent. */
 #pragma once
 
 #include "base/error.h"
@@ -7,20 +10,25 @@
 
 typedef struct fl_task {
     void (*run)(struct fl_task *task); /* may free or resubmit the task */
-    int64_t priority;                  /* lowest first; equals in the order of arrival */
+    int64_t priority;                  /* the lowest runs first; ties run in order of arrival */
     fl_link link;
 } fl_task;
 
 typedef struct fl_task_pool fl_task_pool;
+/* Wraps the whole life of a thread, for example to attach the thread to an interpreter. A host must
+ * call body(argument) once. */
 typedef void (*fl_thread_host)(void (*body)(void *), void *argument);
 
-/* Starts the first thread, so that submitting cannot fail. `host` may be NULL. */
+/* Creates a pool and starts its first thread, so that submitting a task cannot fail. `name` names
+ * the threads, and must outlive the pool. `host` may be NULL. */
 FL_CHECKED fl_status fl_task_pool_create(const char *name, int max_threads, fl_thread_host host,
                                          fl_task_pool **out, fl_error *error);
+/* Queues a task, which must stay valid until it runs. Any thread may call this. */
 void fl_task_pool_submit(fl_task_pool *pool, fl_task *task);
-/* The threads finish the queue and end. Any that is still busy at the deadline is left to do so
- * alone, as is the caller if it is one of them. */
+/* Lets the threads finish the queue, waits for them to end, and releases the pool. A thread that is
+ * still busy at `deadline` (a time as fl_now gives it) is detached and finishes by itself. So is
+ * the calling thread, if it belongs to the pool. `pool` may be NULL. */
 void fl_task_pool_close(fl_task_pool *pool, int64_t deadline);
 
-/* Adds a task to a list that is sorted by priority. */
+/* Inserts a task into a list that is sorted by priority, after any tasks of equal priority. */
 void fl_task_enqueue(fl_link *queue, fl_task *task);

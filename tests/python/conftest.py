@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pictures import make_folder
+from support.pictures import make_folder
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,1 @@
+"""What worked with any release must keep working. tests/stored has each release's records."""

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from inspect import Parameter
 
-from compatibility.releases import SAMPLES
+from support.paths import SAMPLES
 
 MODULES = "feedline", "feedline.ray"
 PROTOCOL_METHODS = {"__len__", "__iter__", "__getitem__", "__enter__", "__exit__"}

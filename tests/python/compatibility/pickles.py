@@ -5,7 +5,7 @@ import pyarrow as pa
 
 import feedline as fl
 from compatibility.pipelines import STEPS, Pipeline, augmented, masked, pixels, table, with_masks
-from compatibility.releases import SAMPLES
+from support.paths import SAMPLES
 
 
 def _numbers():

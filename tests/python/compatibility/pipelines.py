@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import feedline as fl
-from compatibility.releases import SAMPLES
+from support.paths import SAMPLES
 
 EPOCHS = 2
 

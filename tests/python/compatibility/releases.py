@@ -1,12 +1,11 @@
 """Where the records of each release are kept. See store.py for how they are written."""
 
 import json
-from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).parents[2]
-SAMPLES, STORED = TESTS / "samples", TESTS / "stored"
+from support.paths import STORED
+
 RELEASES = sorted(path.name for path in STORED.iterdir())
 
 for_each_release = pytest.mark.parametrize("release", RELEASES)

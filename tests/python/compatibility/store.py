@@ -12,7 +12,7 @@ import tempfile
 import feedline as fl
 from compatibility import interface, pickles
 from compatibility.pipelines import PIPELINES
-from compatibility.releases import STORED, TESTS
+from support.paths import CHECKOUT, STORED
 
 
 def json_lines(entries):
@@ -27,7 +27,7 @@ def make_records():
     return {
         "digests.json": json_lines(digests),
         "commands.json": json_lines(interface.describe_commands()),
-        "feedline.h": (TESTS.parent / "include/feedline.h").read_bytes(),
+        "feedline.h": (CHECKOUT / "include/feedline.h").read_bytes(),
         "objects.pickle": pickle.dumps(
             {name: (pickle.dumps(one), pickles.behaviour(one)) for name, one in objects.items()}
         ),

@@ -6,10 +6,11 @@ import subprocess
 from pathlib import Path
 
 import feedline as fl
-from compatibility.releases import SAMPLES, STORED, TESTS, for_each_release
+from compatibility.releases import for_each_release
+from support.paths import CHECKOUT, SAMPLES, STORED
 
 LIBRARY = Path(fl.__file__).parent / "lib" / "libfeedline.so"
-INCLUDE = TESTS.parent / "include"
+INCLUDE = CHECKOUT / "include"
 
 
 def run(*words, **options):

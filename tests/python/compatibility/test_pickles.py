@@ -3,7 +3,8 @@
 import pickle
 
 from compatibility.pickles import behaviour
-from compatibility.releases import STORED, for_each_release
+from compatibility.releases import for_each_release
+from support.paths import STORED
 
 
 @for_each_release

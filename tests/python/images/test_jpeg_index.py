@@ -1,0 +1,146 @@
+"""The seek index of JPEGs changes only speed, and needs nothing from the user."""
+
+import io
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import feedline as fl
+from support.pictures import picture
+from support.shards import write_shard
+
+COUNT = 24
+
+
+def photograph(seed, **options):
+    saved = io.BytesIO()
+    options = {"quality": 92, "subsampling": seed % 3, "optimize": seed % 2} | options
+    picture(300 + seed, 200, seed).save(saved, "JPEG", **options)
+    return saved.getvalue()
+
+
+@pytest.fixture(scope="module")
+def photographs():
+    return [photograph(n, restart_marker_rows=n % 4 == 3) for n in range(COUNT)]
+
+
+def write_folder(root, files):
+    root.mkdir(exist_ok=True)
+    for n, data in enumerate(files):
+        (root / f"{n:02}.jpg").write_bytes(data)
+    return root
+
+
+@pytest.fixture
+def photos(photographs, tmp_path):
+    return write_folder(tmp_path / "photos", photographs)
+
+
+def epoch(dataset, step=None, **options):
+    """The pixels of an epoch, and how many indexes were found and built for it."""
+    dataset = dataset.transform("image", step or fl.RandomResizedCrop(64))
+    with fl.Loader(dataset, 4, prefetch=1, **options) as loader:
+        pixels = np.concatenate([batch["image"] for batch in loader])
+        counts = loader.stats().as_dict()["jpeg_indexes"]
+    return pixels, (counts["found"], counts["built"])
+
+
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("step", [fl.RandomResizedCrop(64), fl.RandomCrop(50)], ids=repr)
+def test_cold_warm_and_off_give_the_same_pixels(step, photos, cache, monkeypatch):
+    cold, counts = epoch(fl.read_images(photos), step)
+    assert counts == (0, COUNT)
+    assert 0 < size_of(cache) <= 0.03 * size_of(photos)
+    warm, counts = epoch(fl.read_images(photos), step)
+    assert counts == (COUNT, 0)
+    monkeypatch.setenv("FEEDLINE_JPEG_INDEX", "off")
+    off, counts = epoch(fl.read_images(photos), step)
+    assert counts == (0, 0)
+    assert np.array_equal(cold, warm)
+    assert np.array_equal(cold, off)
+
+
+def test_a_rank_gains_from_rows_that_another_saw_first(photos, cache):
+    dataset = fl.read_images(photos).transform("image", fl.RandomResizedCrop(64))
+    ranks = [fl.Loader(dataset, 4, shuffle=True, rank=rank, world_size=3) for rank in range(3)]
+    seen = {
+        (rank, path)
+        for _ in range(6)
+        for rank, loader in enumerate(ranks)
+        for batch in loader
+        for path in batch["path"]
+    }
+    built = sum(loader.stats().as_dict()["jpeg_indexes"]["built"] for loader in ranks)
+    # Each would build all that it has seen. Two that work ahead may still build the same one.
+    assert built <= len(seen) - COUNT / 2
+    assert size_of(cache) <= 0.03 * size_of(photos)
+
+
+def test_a_file_that_changes_never_meets_its_old_index(photos, photographs, monkeypatch):
+    epoch(fl.read_images(photos))
+    size = len(photographs[5])
+    write_folder(photos, [photograph(5, quality=80).ljust(size, b"\0"), *photographs[1:]])
+    pixels, counts = epoch(fl.read_images(photos))
+    assert counts == (COUNT - 1, 1)
+    monkeypatch.setenv("FEEDLINE_JPEG_INDEX", "off")
+    assert np.array_equal(pixels, epoch(fl.read_images(photos))[0])
+
+
+@pytest.mark.parametrize("ending", ["keys", "values"])
+def test_a_damaged_index_is_built_again(ending, photos, cache):
+    expected, _ = epoch(fl.read_images(photos))
+    [file] = cache.glob(f"jpeg/*.{ending}")
+    file.write_bytes(np.random.default_rng(0).bytes(file.stat().st_size - 3))
+    for counts in (0, COUNT), (COUNT, 0):
+        pixels, got = epoch(fl.read_images(photos))
+        assert (got, np.array_equal(pixels, expected)) == (counts, True)
+
+
+def test_without_a_cache_folder_indexes_stay_in_memory(photos, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", os.devnull)
+    dataset = fl.read_images(photos).transform("image", fl.RandomResizedCrop(64))
+    loader = fl.Loader(dataset, 2, prefetch=1, memory_limit="4MB")
+    for _ in range(2):
+        list(loader)
+    assert loader.stats().as_dict()["jpeg_indexes"] == {"found": COUNT, "built": COUNT}
+
+
+@pytest.mark.parametrize("setting", ["", "off"])
+def test_damage_is_found_whichever_crop_is_drawn(setting, photographs, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_JPEG_INDEX", setting)
+    mended = photographs[0][:-300] + b"\xff\xd9"
+    dataset = fl.read_images(write_folder(tmp_path, [mended]))
+    for step in [fl.CenterCrop(1), fl.RandomResizedCrop(8, scale=(0.01, 0.01))] * 2:
+        with pytest.raises(fl.FeedlineError, match="its data ends before its last pixel"):
+            epoch(dataset, step)
+
+
+@pytest.mark.parametrize("kind", ["folder", "parquet", "tar"])
+def test_the_command_builds_them_ahead_of_time(kind, photos, photographs, tmp_path):
+    path = {"folder": photos, "parquet": tmp_path / "a.parquet", "tar": tmp_path / "a.tar"}[kind]
+    pq.write_table(pa.table({"image": photographs}), tmp_path / "a.parquet")
+    write_shard(tmp_path / "a.tar", [(f"{n}.image", data) for n, data in enumerate(photographs)])
+    subprocess.run([sys.executable, "-m", "feedline", "index", path], check=True)
+    read = {"folder": fl.read_images, "parquet": fl.read_parquet, "tar": fl.read_tar}[kind]
+    assert epoch(read(path), shuffle=True)[1] == (COUNT, 0)
+
+
+def test_any_choice_of_files_finds_the_same_indexes(photographs, tmp_path):
+    (tmp_path / "data").mkdir()
+    for part in range(2):
+        write_folder(tmp_path / f"data/{part}", photographs[part::2])
+    epoch(fl.read_images(tmp_path / "data"))
+    assert epoch(fl.read_images(sorted(tmp_path.glob("data/1/*"))))[1] == (COUNT // 2, 0)
+
+
+def test_a_large_photograph_is_walked_in_little_memory(tmp_path):
+    picture(400, 300).resize((4000, 3000)).save(tmp_path / "a.jpg", subsampling=0)
+    assert epoch(fl.read_images(tmp_path), memory_limit="3MB")[1] == (0, 1)

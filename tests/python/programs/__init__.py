@@ -1,0 +1,1 @@
+"""The command, the examples, the manual's code and the training benchmark."""

@@ -1,0 +1,108 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from torchvision import transforms
+
+from support.pictures import distance, make_folder, pillow
+
+COMMAND = Path(sys.executable).parent / "feedline"
+
+
+def run(*words, status=0):
+    result = subprocess.run([COMMAND, *words], capture_output=True, text=True)
+    assert result.returncode == status, result.stderr
+    return result.stdout or result.stderr
+
+
+def test_inspect(folder):
+    assert json.loads(run("inspect", folder, "--json")) == {
+        "rows": 30,
+        "schema": {
+            name: {"dtype": dtype, "shape": []}
+            for name, dtype in (("image", "bytes"), ("label", "int64"), ("path", "text"))
+        },
+        "classes": ["class0", "class1", "class2"],
+        "class_rows": [10, 10, 10],
+    }
+    assert "30 rows" in run("inspect", folder)
+    assert "No classes" in run("inspect", folder / "class0")
+
+
+def test_bench(folder):
+    stats = json.loads(
+        run("bench", folder, "--seconds=0.2", "--batch-size=8", "--threads=1", "--json")
+    )
+    assert stats["rows"] >= 8
+    assert stats["threads"] == 1
+    assert "The bottleneck is" in run("bench", folder, "--seconds=0.1", "--transform=eval")
+
+
+def test_check_lists_every_bad_file(tmp_path):
+    make_folder(tmp_path, 9)
+    assert run("check", tmp_path) == "9 rows checked, 0 bad\n"
+    cut, odd = tmp_path / "class0/001.jpg", tmp_path / "class2/\x1b[31m.jpg"
+    cut.write_bytes(cut.read_bytes()[:-200] + b"\xff\xd9")  # only a whole decode is sure to see it
+    odd.write_bytes(b"GIF89a")
+    found = json.loads(run("check", tmp_path, "--json", status=1))["bad_rows"]
+    assert [(bad["row"], bad["path"]) for bad in found] == [(1, str(cut)), (6, str(odd))]
+    text = run("check", tmp_path, status=1)
+    assert "\\x1b[31m.jpg (row 6): this is a GIF" in text
+    assert text.endswith("10 rows checked, 2 bad\n")
+
+
+def test_preview_shows_what_the_model_sees(folder, tmp_path):
+    options = ["--transform=eval", "--size=56", "--count=7", "--json"]
+    sheet = json.loads(run("preview", folder, "-o", tmp_path / "sheet.png", *options))
+    pixels = np.asarray(Image.open(tmp_path / "sheet.png")).transpose(2, 0, 1)
+    assert len(sheet["images"]) == 7
+    for tile, shown in enumerate(sheet["images"]):
+        top, left = (4 + 60 * place for place in divmod(tile, sheet["columns"]))
+        expected = transforms.CenterCrop(56)(transforms.Resize(64)(pillow(shown["path"])))
+        assert distance(pixels[:, top : top + 56, left : left + 56], expected) < 1
+        assert shown["class"] == Path(shown["path"]).parent.name
+
+
+def test_progress_shows_only_on_a_terminal(folder):
+    ours, theirs = pty.openpty()
+    subprocess.run([COMMAND, "check", folder], stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    os.close(theirs)
+    assert b"Checking [" in os.read(ours, 4096)
+    os.close(ours)
+    assert subprocess.run([COMMAND, "check", folder], capture_output=True).stderr == b""
+
+
+def test_help():
+    for command in ("inspect", "bench", "check", "preview"):
+        assert command in run("--help")
+        assert "--json" in run(command, "--help")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "Usage"),
+        (["train"], 'no command "train"'),
+        (["check"], "give a PATH"),
+        (["check", "/no/such/folder"], "/no/such/folder"),
+        (["check", ".", "--size=3"], "not an option of check"),
+        (["bench", ".", "--threads=many"], "whole number"),
+        (["bench", ".", "--frob"], "--frob is not an option"),
+    ],
+)
+def test_mistakes(words, message):
+    assert message in run(*words, status=2)
+
+
+def test_a_preview_never_replaces_its_input(folder, tmp_path):
+    image = tmp_path / "a.jpg"
+    image.write_bytes(before := next(folder.glob("*/*")).read_bytes())
+    command = [sys.executable, "-m", "feedline", "preview", image, "-o", image]
+    assert subprocess.run(command, capture_output=True).returncode == 2
+    assert image.read_bytes() == before

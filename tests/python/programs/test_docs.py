@@ -1,0 +1,64 @@
+import re
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import feedline as fl
+from support.paths import CHECKOUT
+from support.pictures import picture
+from support.videos import encode
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+EXAMPLES = [
+    pytest.param(code, id=page.name)
+    for page in PAGES
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+]
+
+
+def write_scene(root):
+    for name, mode in ("images/a.jpg", "RGB"), ("masks/a.png", "P"):
+        (root / name).parent.mkdir(parents=True)
+        picture(90, 70, mode=mode).save(root / name)
+
+
+def write_captions(root, images):
+    words = Tokenizer(models.WordLevel({"[PAD]": 0, "a": 1, "cat": 2}, "[PAD]"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.save(str(root / "tokenizer.json"))
+    captions = ["a" + " cat" * (row % 7) for row in range(len(images))]
+    (root / "captions").mkdir()
+    pq.write_table(pa.table({"image": images, "caption": captions}), root / "captions/0.parquet")
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_examples_run(code, folder, tmp_path, monkeypatch):
+    (tmp_path / "imagenet").mkdir()
+    (tmp_path / "imagenet/train").symlink_to(folder)
+    (tmp_path / "imagenet/parquet").mkdir()
+    files = sorted(folder.glob("*/*"))
+    photos = {"image": [f.read_bytes() for f in files], "label": [f.parent.name for f in files]}
+    pq.write_table(pa.table(photos), tmp_path / "imagenet/parquet/0.parquet")
+    rows = "".join(f"{n},{'BM'[n % 2]},{n / 4},{n * n}\n" for n in range(40))
+    (tmp_path / "biopsies.csv").write_text("id,diagnosis,radius,area\n" + rows)
+    if "read_videos" in code:
+        encode(tmp_path / "kinetics/train/run/a.mp4")
+    if "voc/" in code:
+        write_scene(tmp_path / "voc")
+    if "tokenizer.json" in code:
+        write_captions(tmp_path, photos["image"])
+    monkeypatch.chdir(tmp_path)
+
+    def step(images, labels):
+        assert images.shape == (len(labels), 3, 224, 224)
+
+    exec(code, {"fl": fl, "step": step})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
+        text = (page.parent / target).read_text()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in text.lower()

@@ -1,0 +1,1 @@
+"""Reading each kind of source, locally and from servers."""

@@ -1,0 +1,1 @@
+"""The verbs that make one dataset from others."""

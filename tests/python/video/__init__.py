@@ -1,0 +1,1 @@
+"""Reading clips of videos, against FFmpeg's own command."""

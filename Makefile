@@ -132,7 +132,7 @@ bench-huge-rows: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/huge_rows.py
 
 bench-video: $(VENV)/feedline.done $(VENV)/bench.done
-	$(CC) -O2 benchmarks/bare_ffmpeg.c -o build/bare_ffmpeg -lavformat -lavcodec -lavutil
+	$(CC) -O2 benchmarks/clips/bare_ffmpeg.c -o build/bare_ffmpeg -lavformat -lavcodec -lavutil
 	scripts/offline $(VENV)/bin/python benchmarks/video.py \
 		"$(or $(VIDEO),$(FEEDLINE_TEST_DATA)/video/nasa_13013.mp4)" build/bare_ffmpeg
 

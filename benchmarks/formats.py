@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
-import bucket
 import feedline as fl
-from harness import Case, Samples, interleave
-from readers import BATCH_SIZE
+from common.harness import Case, Samples, interleave
+from storage import bucket
+from storage.readers import BATCH_SIZE
 
 FILES, ROWS_IN_FILE, CLASSES = 12, 1000, 1000
 REMOTE_KINDS = ("folder", "parquet", "urls")
@@ -50,7 +50,7 @@ def write_forms(source: Path, root: Path) -> None:
 
 
 def reading(*arguments: object) -> Case:
-    return Case("readers.py", *arguments, headline="rows_per_second")
+    return Case("storage.readers", *arguments, headline="rows_per_second")
 
 
 def describe_cpu(case: Case) -> str:

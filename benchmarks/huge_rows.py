@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from harness import Samples, interleave
+from common.harness import Samples, interleave
 from mix import start_ray
 
 BATCH, CLIP = 16, (240, 3, 128, 128)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import image_data
-from harness import HERE, Process, Samples, interleave, is_installed, run_together
-from peers import CONTENDERS
+from common.harness import BENCHMARKS, Process, Samples, interleave, is_installed, run_together
+from images import image_data
+from images.peers import CONTENDERS
 
 BATCH_SIZE = 256
 DISTINCT_ROWS = 16384
@@ -41,7 +41,9 @@ class Peer:
 def build_delay(folder: Path) -> dict[str, str]:
     library = folder / "slow_reads.so"
     compile_line = ["cc", "-O2", "-shared", "-fPIC", f"-DDELAY_MS={READ_DELAY_MS}", "-o", library]
-    subprocess.run([*map(str, compile_line), HERE / "slow_reads.c", "-ldl"], check=True)
+    subprocess.run(
+        [*map(str, compile_line), BENCHMARKS / "storage/slow_reads.c", "-ldl"], check=True
+    )
     return {"LD_PRELOAD": str(library)}
 
 
@@ -77,7 +79,8 @@ class Bench:
         """A process on each core, with its files in memory."""
         program = self.scratch / "bare_libjpeg"
         subprocess.run(
-            ["cc", "-O2", HERE / "bare_libjpeg.c", "-o", program, "-ljpeg", "-lm"], check=True
+            ["cc", "-O2", BENCHMARKS / "images/bare_libjpeg.c", "-o", program, "-ljpeg", "-lm"],
+            check=True,
         )
         files = sorted(self.folder.glob("*/*"), key=lambda file: int(file.stem))[:1000]
         command = [str(part) for part in (program, self.seconds, *files)]

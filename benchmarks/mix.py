@@ -13,8 +13,17 @@ from pathlib import Path
 import numpy as np
 
 import feedline as fl
-from harness import Samples, interleave
-from mixers import BATCH_SIZE, RANKS, Array, Case, Epoch, numbers, with_feedline, with_ray_data
+from common.harness import Samples, interleave
+from mixing.mixers import (
+    BATCH_SIZE,
+    RANKS,
+    Array,
+    Case,
+    Epoch,
+    numbers,
+    with_feedline,
+    with_ray_data,
+)
 
 WEIGHTS = [(1, 1), (128, 64), (1,) * 8, (128, 64, 32, 16, 8, 4, 2, 1)]
 

@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-import image_data
-import recipes
-from harness import Case, Samples, interleave, resident_memory
+from common.harness import Case, Samples, interleave, resident_memory
+from images import image_data, recipes
 
 ROWS_IN_FILE = 1300
 
@@ -87,7 +86,7 @@ def compare(root: Path, data: Path | None, repeats: int) -> None:
         cases[f"{files:,} Parquet files"] = root / f"tables{files}", 1
     cases["The same, as one of 1,024 ranks"] = root / "tables10000", 1024
     for title, (path, ranks) in cases.items():
-        cases[title] = Case("scale.py", "--open", path, "--ranks", ranks, headline="Opening, s")
+        cases[title] = Case("scale", "--open", path, "--ranks", ranks, headline="Opening, s")
     os.sync()
     interleave(cases, repeats)
     print_table(cases)

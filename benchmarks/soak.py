@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 import feedline as fl
-import image_data
-from harness import HERE, resident_memory
+from common.harness import BENCHMARKS, resident_memory
+from images import image_data
 
-SAMPLES = HERE.parent / "tests/samples"
+SAMPLES = BENCHMARKS.parent / "tests/samples"
 
 
 class QuietServer(ThreadingHTTPServer):

@@ -10,14 +10,14 @@ from pathlib import Path
 import pyarrow.csv
 import pyarrow.parquet
 
-from harness import HERE, Case, Samples, interleave
+from common.harness import BENCHMARKS, Case, Samples, interleave
 
 ROWS = 4_900_000
 HELD_TO = 512_000_000
 
 
 def job(name: str, table: Path, launcher: tuple[str, ...] = ()) -> Case:
-    return Case("table_jobs.py", name, table, headline="seconds", launcher=launcher)
+    return Case("tabular.table_jobs", name, table, headline="seconds", launcher=launcher)
 
 
 def show(cases: dict[str, Case], repeats: int) -> None:
@@ -57,7 +57,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(FEEDLINE_CACHE_DIR=scratch, TF_CPP_MIN_LOG_LEVEL="2")
         table = Path(scratch, "biopsies.csv")
-        maker = HERE.parent / "examples/biopsies.py"
+        maker = BENCHMARKS.parent / "examples/biopsies.py"
         subprocess.run([sys.executable, maker, table, f"--rows={given.rows}"], check=True)
         print(f"{given.rows} rows, {table.stat().st_size / 1e6:.0f} MB")
         if "loading" in given.only:

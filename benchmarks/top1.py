@@ -7,7 +7,7 @@ import torch
 from torchvision import datasets, transforms
 
 import feedline as fl
-import recipes
+from images import recipes
 
 
 def main() -> None:

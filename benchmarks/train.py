@@ -14,14 +14,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import bucket
-import image_data
-import report
-from harness import HERE, QUIET, Samples, interleave, is_installed
-from loaders import Job
-from peers import CONTENDERS
-from training import Run
-from usage import Usage
+from common.harness import CHILD_ENVIRONMENT, Samples, interleave, is_installed
+from common.usage import Usage
+from images import image_data
+from images.loaders import Job
+from images.peers import CONTENDERS
+from storage import bucket
+from training import report
+from training.run import Run
 
 CPUS = len(os.sched_getaffinity(0))
 
@@ -97,7 +97,7 @@ def run_once(run: Run, python: str) -> dict[str, float]:
         os.environ["FEEDLINE_CACHE_DIR"] = str(folder / "cache")
         torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
         torchrun.append(f"--nproc-per-node={run.train.ranks}")
-        command = [python, *torchrun * (run.launcher == "torchrun"), HERE / "training.py", folder]
+        command = [python, *torchrun * (run.launcher == "torchrun"), "-m", "training.run", folder]
         status = usage.run(command, log)
         if status != 0 and (folder / "killed.json").exists():  # Ray starts again by itself
             status = usage.run(command, log)
@@ -152,7 +152,7 @@ def compare(given: argparse.Namespace, data: str) -> dict[str, report.Figures | 
 
 def main() -> None:
     given = parse_arguments()
-    os.environ.update(QUIET)
+    os.environ.update(CHILD_ENVIRONMENT)
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         results = compare(given, given.data or make_data(given, Path(scratch), stack))
     print(report.table(results))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from harness import Case, interleave
+from common.harness import Case, interleave
 
 BATCH, SIZE = 4, (128, 128)
 CPUS = len(os.sched_getaffinity(0))
@@ -101,7 +101,7 @@ def compare(given: argparse.Namespace, folder: Path) -> None:
     for frames in (240, 16):
         common = folder, given.bare_ffmpeg, "--frames", frames, "--seconds", given.seconds
         cases = {
-            name: Case("video.py", *common, "--loader", loader, headline="rate")
+            name: Case("video", *common, "--loader", loader, headline="rate")
             for name, loader in loaders.items()
         }
         results = interleave(cases, given.repeats)

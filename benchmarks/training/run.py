@@ -1,6 +1,6 @@
 """One run of the training benchmark. Each rank writes what it timed to the run's folder.
 
-Usage: training.py FOLDER, which holds the settings as run.json.
+Usage: python -m training.run FOLDER, which holds the settings as run.json.
 """
 
 import dataclasses
@@ -14,10 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import loaders
-import peers
-import recipes
-from loaders import Batch, Feed, Job
+from images import loaders, peers, recipes
+from images.loaders import Batch, Feed, Job
 
 
 @dataclasses.dataclass(frozen=True)

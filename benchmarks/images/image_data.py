@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bucket import Bucket
+from storage.bucket import Bucket
 
 
 def generate(target: Path, count: int = 64) -> Path:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import loaders
-from loaders import Batch, Feed, Job
-from recipes import MEAN, SIZE, STD
+from images import loaders
+from images.loaders import Batch, Feed, Job
+from images.recipes import MEAN, SIZE, STD
 
 
 def list_files(job: Job) -> list[str]:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-import bucket
 import feedline as fl
-from harness import peak_memory
-from loaders import Reader
+from common.harness import peak_memory
+from images.loaders import Reader
+from storage import bucket
 
 BATCH_SIZE = 256
 TRAINING = (

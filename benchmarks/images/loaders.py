@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import recipes
+from images import recipes
 
 Batch = tuple[list[Any], Any]
 """The views, and the labels."""

@@ -14,10 +14,10 @@ from typing import Any
 import botocore.config
 import botocore.session
 
-from harness import HERE
+from common.harness import BENCHMARKS
 
 KEY, SECRET = "benchmark", "benchmark-secret"
-MINIO = shutil.which("minio", path=f"{HERE.parent}/build/minio/bin:{os.environ['PATH']}")
+MINIO = shutil.which("minio", path=f"{BENCHMARKS.parent}/build/minio/bin:{os.environ['PATH']}")
 
 
 def settings(endpoint: str) -> dict[str, str]:
@@ -61,7 +61,7 @@ class Bucket:
 @contextmanager
 def serve(folder: Path) -> Iterator[Bucket]:
     program = folder / "slow_proxy"
-    source = HERE / "slow_proxy.c"
+    source = BENCHMARKS / "storage/slow_proxy.c"
     subprocess.run(["cc", "-O2", "-D_GNU_SOURCE", "-pthread", "-o", program, source], check=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

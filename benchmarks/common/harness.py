@@ -12,15 +12,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).parent
+BENCHMARKS = Path(__file__).parents[1]
+OFFLINE = BENCHMARKS.parent / "scripts/offline"
 
-OFFLINE = HERE.parent / "scripts/offline"
-QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2"}
+# Measurements run as modules, with `python -m`, so their processes must find this folder.
+CHILD_ENVIRONMENT = {
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(BENCHMARKS), os.environ.get("PYTHONPATH")])),
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+}
 
 
 @dataclass(frozen=True)
 class Process:
-    """One run of measure.py."""
+    """One run of images/measure.py."""
 
     arguments: Sequence[object]
     python: str = sys.executable
@@ -34,8 +38,8 @@ def run_together(processes: Sequence[Process]) -> list[Any]:
         running = [
             stack.enter_context(
                 subprocess.Popen(
-                    [OFFLINE, process.python, HERE / "measure.py", *map(str, process.arguments)],
-                    env={**os.environ, **QUIET, **process.environment},
+                    [OFFLINE, process.python, "-m", "images.measure", *map(str, process.arguments)],
+                    env={**os.environ, **CHILD_ENVIRONMENT, **process.environment},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
@@ -56,17 +60,18 @@ def run_together(processes: Sequence[Process]) -> list[Any]:
 
 
 class Case:
-    """A script that prints a line of JSON. Calling it runs that once, and keeps the report."""
+    """A module that prints a line of JSON. Calling it runs that once, and keeps the report."""
 
     def __init__(
-        self, script: str, *arguments: object, headline: str, launcher: Sequence[str] = ()
+        self, module: str, *arguments: object, headline: str, launcher: Sequence[str] = ()
     ) -> None:
-        self._command = [*launcher, sys.executable, str(HERE / script), *map(str, arguments)]
+        self._command = [*launcher, sys.executable, "-m", module, *map(str, arguments)]
         self._headline = headline
         self.reports: list[dict[str, Any]] = []
 
     def run(self) -> dict[str, Any]:
-        done = subprocess.run(self._command, capture_output=True, text=True)
+        environment = os.environ | CHILD_ENVIRONMENT
+        done = subprocess.run(self._command, env=environment, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(f"a measurement failed:\n{done.stderr}")
         self.reports.append(json.loads(done.stdout.splitlines()[-1]))

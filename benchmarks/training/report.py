@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from harness import Samples
-from usage import Usage
+from common.harness import Samples
+from common.usage import Usage
 
 Figures = dict[str, Samples]
 

@@ -6,9 +6,9 @@ import json
 import sys
 import time
 
-from harness import resident_memory
-from loaders import Feedline, Job
-from peers import CONTENDERS
+from common.harness import resident_memory
+from images.loaders import Feedline, Job
+from images.peers import CONTENDERS
 
 
 def throughput(name: str, job: Job, seconds: float, most_rows: float) -> dict[str, float]:

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 import feedline as fl
-from harness import HERE, peak_memory
+from common.harness import BENCHMARKS, peak_memory
 
-sys.path.append(str(HERE.parent / "examples"))
+sys.path.append(str(BENCHMARKS.parent / "examples"))
 import biopsies
 
 BATCH_SIZE = biopsies.BATCH_SIZE

@@ -1,0 +1,1 @@
+"""What every benchmark uses to run and time its measurements."""

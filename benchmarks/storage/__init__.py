@@ -1,0 +1,1 @@
+"""Slow and remote storage, and the measurement of reading a format from it."""

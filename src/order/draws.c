@@ -14,7 +14,8 @@ static int64_t line_length(const fl_draws *draws) { return strip_width(draws) * 
 
 fl_status fl_draws_init(fl_draws *draws, const double *weights, int64_t rows, int64_t count,
                         fl_error *error) {
-    *draws = (fl_draws){count, rows, calloc((size_t)rows, sizeof(int64_t))};
+    *draws =
+        (fl_draws){.count = count, .rows = rows, .starts = calloc((size_t)rows, sizeof(int64_t))};
     if (!draws->starts)
         return FL_OUT_OF_MEMORY(error);
     double largest = 0, total = 0, before = 0;

@@ -8,10 +8,13 @@
 enum { ROUNDS = 6 };
 
 fl_permutation fl_permutation_make(int64_t size, uint64_t key) {
-    /* Narrow halves mix slowly, so tiny sizes get more bits and small ones more rounds. */
+    /* Narrow halves mix slowly, so tiny sizes get extra bits and small sizes get extra rounds. */
     int bits = size <= 64 ? 6 : 64 - __builtin_clzll((uint64_t)size - 1);
-    return (fl_permutation){(uint64_t)size, key, bits / 2, bits - bits / 2,
-                            bits <= 12 ? 2 * ROUNDS : ROUNDS};
+    return (fl_permutation){.size = (uint64_t)size,
+                            .key = key,
+                            .low_bits = bits / 2,
+                            .high_bits = bits - bits / 2,
+                            .rounds = bits <= 12 ? 2 * ROUNDS : ROUNDS};
 }
 
 static uint64_t round_bits(uint64_t key, uint64_t half, int bits) {
@@ -47,7 +50,8 @@ static void encipher_by_table(const fl_permutation *permutation, uint64_t *value
     }
 }
 
-/* A round at a time for all values, since one value's rounds must each wait for the last. */
+/* Applies each round to all the values before starting the next round. The rounds of one value
+ * depend on each other, but the CPU can overlap different values. */
 static inline void encipher(const fl_permutation *permutation, uint64_t *values, int count) {
     int low_bits = permutation->low_bits, high_bits = permutation->high_bits;
     uint64_t key = permutation->key, low_mask = (UINT64_C(1) << low_bits) - 1;

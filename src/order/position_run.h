@@ -1,5 +1,6 @@
-/* Positions that follow one another in a lane, and the slots of a batch that they fill. The order
- * works on these rather than on rows, so that its divisions and searches are shared. */
+/* A position run is a few consecutive positions of one lane, with the slots of a batch that they
+ * fill. The order works on runs instead of single rows, so that the rows of a run share the cost of
+ * divisions and searches. sequence.h defines positions and lanes. */
 #pragma once
 
 #include "base/numbers.h"
@@ -7,12 +8,13 @@
 enum { FL_LONGEST_POSITION_RUN = 256 };
 
 typedef struct fl_position_run {
-    int64_t position; /* the first; the rest are a step of `lanes` apart */
-    int64_t count;
-    uint8_t *slots; /* whoever is given a position run may reorder them */
+    int64_t position; /* the first position; each later one is `lanes` higher */
+    int64_t count;    /* at most FL_LONGEST_POSITION_RUN */
+    /* The slot for each position. A function that receives the run may reorder this array. */
+    uint8_t *slots;
 } fl_position_run;
 
-/* Cuts up to `count` positions off the front. */
+/* Removes up to `count` positions from the front of a run, and returns them as a run. */
 static inline fl_position_run fl_position_run_cut(fl_position_run *positions, int64_t count,
                                                   int64_t lanes) {
     fl_position_run front = {positions->position, fl_min(count, positions->count),

@@ -1,4 +1,7 @@
-/* Floating point only proposes where a fork's shares change. Those points are whole rows, with
+/* Each fork has a light side and a heavy side, by weight. The number of a fork's first n rows that
+ * go to its heavy side is a piecewise linear function of n.
+ *
+ * Floating point only proposes where that function bends. The bends lie on whole rows, with
  * straight lines between them, so no rounding error can lose or repeat a row. */
 #include "order/schedule.h"
 
@@ -13,27 +16,30 @@ __extension__ typedef __int128 wide;
 
 enum { LIGHT, HEAVY, SLOPE_BITS = 62, TRADING_ROUNDS = 4, NO_NODE = -1 };
 
-/* From some row of a fork on: how many before it went to the heavy side, and what share does now.
- */
+/* One straight piece of a fork's function. `heavy_rows` is how many rows went to the heavy side
+ * before the line starts. `slope` is the fraction that goes there along the line, in fixed point
+ * with SLOPE_BITS bits after the point. */
 typedef struct line {
     int64_t heavy_rows, slope;
 } line;
 
-/* Think of all rows laid out in the order of the leaves, and dealt to the lanes in turn. A node's
- * begin at `first_lane`, and a fork's light side comes before its heavy side. */
+/* A source or a fork. Imagine all the rows laid out in the order of the leaves, with each fork's
+ * light side before its heavy side, and dealt to the lanes in turn. `first_lane` is the lane that
+ * gets the node's first row. */
 typedef struct node {
     int64_t first_lane, rows;
     int64_t sides[2];
     int64_t first_line, line_count;
-    int64_t rounding; /* a fraction of a row, like a slope */
+    int64_t rounding; /* a fraction of a row to add before rounding down, in the units of a slope */
     uint64_t key;
-    int64_t
-        arcs[4]; /* between two of these, lanes can trade head starts and end with the same rows */
+    /* The bounds of three ranges of head starts. Lanes may trade head starts within a range,
+     * and still end with the same numbers of rows. */
+    int64_t arcs[4];
 } node;
 
 struct fl_schedule {
     int64_t sources, lanes, root;
-    node *nodes; /* the sources, then the forks, each after its sides */
+    node *nodes; /* the sources and then the forks; a fork comes after both of its sides */
     line *lines;
     int64_t *line_starts;
 };
@@ -53,8 +59,8 @@ static int64_t heavy_rows(const fl_schedule *schedule, const node *fork, int64_t
 }
 
 /* A rough permutation of [0, count): each round pairs the numbers up and swaps half of the pairs.
- * If lanes had the same head starts at each fork, their errors would add up instead of cancelling.
- */
+ * It varies the head starts between forks. If a lane had the same head start at every fork, its
+ * errors would add up instead of cancelling. */
 static int64_t trade(int64_t number, int64_t count, uint64_t key) {
     fl_random random = {key};
     for (int round = 0; round < TRADING_ROUNDS && count > 1; round++) {
@@ -66,7 +72,8 @@ static int64_t trade(int64_t number, int64_t count, uint64_t key) {
     return number;
 }
 
-/* With this added before rounding down, a lane ends with just the rows that it was dealt. */
+/* Returns the amount that a lane adds to a fork's heavy rows before dividing by the number of
+ * lanes. It makes the lane end with exactly the rows that it was dealt. */
 static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t lane) {
     int64_t short_by = schedule->nodes[fork->sides[HEAVY]].first_lane - 1 - lane;
     int64_t start = short_by < 0 ? short_by + schedule->lanes : short_by;
@@ -74,7 +81,7 @@ static int64_t head_start(const fl_schedule *schedule, const node *fork, int64_t
     return arc[0] + trade(start - arc[0], arc[1] - arc[0], fork->key);
 }
 
-/* How many of a lane's first `rows` rows in this fork are heavy. */
+/* Returns how many of a lane's first `rows` rows in this fork go to the heavy side. */
 static int64_t heavy_in_lane(const fl_schedule *schedule, const node *fork, int64_t lane,
                              int64_t rows) {
     rows *= schedule->lanes;
@@ -83,8 +90,9 @@ static int64_t heavy_in_lane(const fl_schedule *schedule, const node *fork, int6
     return whole + (rest > 0 && rest + head_start(schedule, fork, lane) >= schedule->lanes);
 }
 
-/* Moves the light side's slots to the front, and returns their number. Of the lane's first `rows`
- * rows, which come before these, `heavy` were heavy. */
+/* Moves the slots that go to the light side to the front of the run, and returns how many there
+ * are. The lane has had `rows` rows from this fork before the run, and `heavy` of them went to the
+ * heavy side. */
 static int64_t sort_slots(const fl_schedule *schedule, const node *fork, int64_t lane, int64_t rows,
                           int64_t heavy, fl_position_run positions) {
     int64_t lanes = schedule->lanes, at = rows * lanes, light_count = 0;
@@ -105,7 +113,7 @@ static int64_t sort_slots(const fl_schedule *schedule, const node *fork, int64_t
     return light_count;
 }
 
-/* The lane has had `rows` rows from this node. */
+/* Deals a run down from node `at`, from which the lane has already had `rows` rows. */
 static void deal_from(const fl_schedule *schedule, int64_t at, int64_t lane, int64_t rows,
                       fl_position_run positions, const fl_receiver *receiver) {
     while (positions.count > 0 && at >= schedule->sources) {
@@ -156,10 +164,11 @@ int64_t fl_schedule_rows(const fl_schedule *schedule) {
 
 /* ---- Building */
 
-/* A node as the mix is played through, as if rows were a fluid. */
+/* The state of a node while the mix is simulated from start to end, with rows treated as a
+ * fluid. */
 typedef struct flow {
-    double rate;   /* of the sources below that still run */
-    int64_t spent; /* the rows of those that have ended */
+    double rate;   /* the total rate of the sources below that have not yet ended */
+    int64_t spent; /* the total rows of the sources below that have ended */
     int64_t parent, leaves;
 } flow;
 
@@ -176,7 +185,8 @@ static int compare_ranked(const void *first, const void *second) {
 }
 
 // NOLINTBEGIN(clang-analyzer-security.ArrayBound): a tree of n leaves has n - 1 forks
-/* Forks are made in order of weight, so the lightest node is at the head of one of two queues. */
+/* Builds the Huffman tree. Forks are created in order of weight, so the lightest node is always
+ * either the next unused leaf or the next unused fork. */
 static void grow_tree(fl_schedule *schedule, flow *flows, const ranked *by_weight, int64_t count) {
     node *nodes = schedule->nodes;
     int64_t next_leaf = 0, next_fork = schedule->sources, end = schedule->sources + count - 1;
@@ -205,13 +215,15 @@ static void vary_rounding(const fl_schedule *schedule, node *fork, uint64_t key)
     fork->arcs[2] = fl_max(light, heavy);
     fork->arcs[3] = lanes;
     fork->key = fl_random_bits(&random);
-    /* Never so little that a slope, which is rounded down, falls short of its line's end. */
+    /* A slope is rounded down, so the rounding must not be so small that a line falls short of its
+     * end point. */
     int64_t row = INT64_C(1) << SLOPE_BITS;
     fork->rounding = key == 0 ? row / 2 : row - 1 - fl_random_below(&random, row - row / 32);
 }
 
-/* A fork has a line from its first row, and room for another where each source below it ends. The
- * last is level, since a lane can ask about a row past the end. */
+/* Assigns each node its first lane, and allocates the lines. A fork has one line from its first
+ * row, and room for another wherever a source below it ends. The last line is level, because a lane
+ * can ask about a row past the end. */
 static fl_status lay_out(fl_schedule *schedule, const flow *flows, fl_error *error) {
     int64_t lines = 0;
     for (int64_t at = schedule->root; at >= schedule->sources; at--) {
@@ -228,7 +240,8 @@ static fl_status lay_out(fl_schedule *schedule, const flow *flows, fl_error *err
     return schedule->lines && schedule->line_starts ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
-/* Aims the fork's last line at this point, and starts another there. */
+/* Sets the slope of the fork's last line so that it reaches the point (rows, heavy), and starts a
+ * new line there. */
 static void add_bend(fl_schedule *schedule, node *fork, int64_t rows, int64_t heavy) {
     int64_t last = fork->first_line + fork->line_count - 1;
     int64_t length = rows - schedule->line_starts[last];
@@ -242,8 +255,9 @@ static void add_bend(fl_schedule *schedule, node *fork, int64_t rows, int64_t he
 }
 // NOLINTEND(clang-analyzer-security.ArrayBound)
 
-/* Has a fork give one side at least `due` rows by about its `ideal`th row, and returns by which.
- * That is a whole number of rows in each lane, or the last, so that no lane is left short. */
+/* Bends a fork so that `side` has had at least `due` rows by about the fork's `ideal`th row.
+ * Returns the row at which the bend was placed. That is a multiple of the number of lanes, or else
+ * the fork's end, so that no lane is left short. */
 static int64_t deliver(fl_schedule *schedule, node *fork, int side, int64_t due, double ideal) {
     int64_t last = fork->first_line + fork->line_count - 1, lanes = schedule->lanes;
     int64_t given[2] = {schedule->line_starts[last], schedule->lines[last].heavy_rows};
@@ -257,8 +271,8 @@ static int64_t deliver(fl_schedule *schedule, node *fork, int side, int64_t due,
     return rows;
 }
 
-/* The source's last row must get through each fork above it before that slows down, or it would
- * come long after the others. */
+/* Bends every fork above a source that has run out. The source's last row must pass through each
+ * fork before the fork's share for that side drops, or the row would come long after the others. */
 static void end_source(fl_schedule *schedule, flow *flows, ranked end) {
     int64_t due = flows[end.source].spent = schedule->nodes[end.source].rows;
     flows[end.source].rate = 0;
@@ -307,7 +321,8 @@ fl_status fl_schedule_create(fl_portions portions, int64_t lanes, uint64_t key, 
     if (!schedule)
         return FL_OUT_OF_MEMORY(error);
     size_t sources = (size_t)portions.sources;
-    *schedule = (fl_schedule){portions.sources, lanes, .nodes = calloc(2 * sources, sizeof(node))};
+    *schedule = (fl_schedule){
+        .sources = portions.sources, .lanes = lanes, .nodes = calloc(2 * sources, sizeof(node))};
     flow *flows = calloc(2 * sources, sizeof *flows);
     ranked *running = calloc(sources, sizeof *running);
     fl_status status = schedule->nodes && flows && running

@@ -1,46 +1,55 @@
-/* Whose turn it is in a mix: the source of each position, found without walking up to it.
+/* A schedule decides whose turn it is in a mix. It finds the source of any position without walking
+ * through the earlier positions, in time proportional to that source's depth in a tree.
  *
- * The sources are the leaves of a Huffman tree on their weights. Each fork sends a rounded share of
- * its first n rows to one side, so it is off by less than a row in any stretch, and the forks above
- * a source add up to less than 3.4. When a source ends, the shares of the forks above it change.
+ * The sources are the leaves of a Huffman tree on their weights. Each inner node, or fork, sends a
+ * rounded share of its first n rows to one side. A fork is therefore off by less than one row over
+ * any range of positions, and the errors of all the forks above a source add up to less than 3.4
+ * rows. When a source runs out, the shares of the forks above it change.
  *
- * Positions are dealt to the lanes in turn, position p to lane p % lanes. Each lane has the shares
- * by itself, and the positions that it takes from a source are one lane of that source. Lanes round
- * at different points, so that together they have the shares too, but for chance. */
+ * Positions are dealt to lanes in turn, so position p belongs to lane p % lanes. Each lane by
+ * itself has the right proportions, and the positions that it takes from a source form one lane of
+ * that source. Different lanes round at different points, so all the lanes together also have the
+ * right proportions, apart from chance. */
 #pragma once
 
 #include "base/error.h"
 #include "order/position_run.h"
 
-/* Source i gives counts[i] rows, which may be none, at a rate of weights[i] while it lasts. Without
- * weights, the rates are such that all end together. */
+/* What each source contributes to a mix. Source i gives counts[i] rows, which may be 0, at a rate
+ * of weights[i] until it runs out. If `weights` is NULL, the rates are such that all the sources
+ * end together. */
 typedef struct fl_portions {
     int64_t sources;
     const int64_t *counts;
     const double *weights;
 } fl_portions;
 
-/* Immutable. */
+/* A schedule is immutable, so any number of threads may read it. */
 typedef struct fl_schedule fl_schedule;
 
-/* Is given the positions that one source fills, as that source counts them. */
+/* A callback for fl_schedule_deal. It receives the slots that one source fills, with positions that
+ * are counted within that source. */
 typedef struct fl_receiver {
     void (*receive)(const struct fl_receiver *self, int64_t source, fl_position_run positions);
 } fl_receiver;
 
-/* A `key` other than 0 varies where the forks round. */
+/* Builds a schedule, which keeps no pointer into `portions`. A `key` other than 0 randomises the
+ * points at which the forks round. */
 FL_CHECKED fl_status fl_schedule_create(fl_portions portions, int64_t lanes, uint64_t key,
                                         fl_schedule **out, fl_error *error);
 void fl_schedule_destroy(fl_schedule *schedule);
 
-/* Over all positions, each of each source's comes once. */
+/* Splits a run of positions by source, and calls the receiver once for each source that has any.
+ * Over the whole schedule, every position of every source is dealt exactly once. */
 void fl_schedule_deal(const fl_schedule *schedule, fl_position_run positions,
                       const fl_receiver *receiver);
-/* How many of a lane's first `rows` rows each source gives. `given` needs room for twice the
- * sources. */
+/* Sets given[i] to how many of a lane's first `rows` rows come from source i. `given` is also used
+ * as scratch space, and needs two entries for each source. */
 void fl_schedule_progress(const fl_schedule *schedule, int64_t lane, int64_t rows, int64_t *given);
-/* The same for all of the lane's rows, which is much quicker. */
+/* Returns how many rows a source gives to a lane in all. This takes constant time, unlike
+ * fl_schedule_progress. */
 int64_t fl_schedule_lane_rows(const fl_schedule *schedule, int64_t source, int64_t lane);
+/* Returns the total number of rows in the mix. */
 int64_t fl_schedule_rows(const fl_schedule *schedule);
-/* Which of a source's lanes feeds this lane. */
+/* Returns which of the source's own lanes feeds `lane` of the mix. */
 int64_t fl_schedule_source_lane(const fl_schedule *schedule, int64_t source, int64_t lane);

@@ -7,15 +7,16 @@
 
 static fl_status arrange(fl_sequence *sequence, const fl_shuffle_tree *tree, fl_shuffling how,
                          fl_error *error) {
-    /* Draws come sorted, which nobody who asks for them expects. */
+    /* Draws come out sorted by row, which no user of resampling expects, so always shuffle them. */
     if (tree->draws && how.shuffle == FL_SHUFFLE_NONE)
         how.shuffle = fl_shuffle_tree_blocks(tree) > 0 ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
     fl_sequenced *item = &sequence->items[tree->number];
     if (!tree->parts)
         return fl_arrangement_init(&item->arrangement, tree, &how, error);
     uint64_t seed = fl_hash_text(how.seed, "parts");
-    /* With a new pattern in each epoch, a rank's slice of it is not always the same sources. A
-     * local shuffle keeps one, since the pattern can decide which rows a rank has. */
+    /* The schedule varies between epochs, so that a rank's slice of a batch does not always come
+     * from the same sources. A local shuffle keeps one schedule, because the schedule can decide
+     * which rows a rank has. */
     bool varies = how.shuffle == FL_SHUFFLE_GLOBAL || how.shuffle == FL_SHUFFLE_WINDOW;
     FL_TRY(fl_schedule_create(tree->portions, how.lanes,
                               varies ? fl_hash(~seed, (uint64_t)how.epoch) : 0, &item->schedule,
@@ -34,7 +35,12 @@ fl_status fl_sequence_init(fl_sequence *sequence, const fl_shuffle_tree *tree,
     if (!items)
         return FL_OUT_OF_MEMORY(error);
     uint64_t key = fl_hash(fl_hash_text(how->seed, "steps"), (uint64_t)how->epoch);
-    *sequence = (fl_sequence){tree, how->shuffle, how->lanes, key, count, items};
+    *sequence = (fl_sequence){.tree = tree,
+                              .shuffle = how->shuffle,
+                              .lanes = how->lanes,
+                              .key = key,
+                              .count = count,
+                              .items = items};
     return arrange(sequence, tree, *how, error);
 }
 
@@ -46,16 +52,16 @@ void fl_sequence_free(fl_sequence *sequence) {
     free(sequence->items);
 }
 
-/* An shuffle tree, on the way down from the whole to its leaves. */
+/* One node of the shuffle tree, visited on the way from the root to the leaves. */
 typedef struct visit {
     fl_receiver receiver;
     const fl_sequence *sequence;
     const fl_shuffle_tree *tree;
-    uint64_t pass; /* counted over all the mixes above */
+    uint64_t pass; /* which pass through this node, counted over all the mixes above it */
     fl_pick *picks;
 } visit;
 
-static void pick_from_tip(const visit *at, fl_position_run positions) {
+static void pick_from_leaf(const visit *at, fl_position_run positions) {
     const fl_shuffle_tree *leaf = at->tree;
     const fl_arrangement *arrangement = &at->sequence->items[leaf->number].arrangement;
     int64_t rows[FL_LONGEST_POSITION_RUN];
@@ -109,28 +115,35 @@ static void pick_part_by_part(const visit *at, fl_position_run positions) {
 
 static void pick_from(const visit *at, fl_position_run positions) {
     if (!at->tree->parts)
-        pick_from_tip(at, positions);
+        pick_from_leaf(at, positions);
     else if (!fl_sequence_takes_turns(at->sequence, at->tree))
         pick_part_by_part(at, positions);
     else
         fl_schedule_deal(at->sequence->items[at->tree->number].schedule, positions, &at->receiver);
 }
 
+static visit visit_root(const fl_sequence *sequence, fl_pick *picks) {
+    return (visit){
+        .receiver = {enter_part}, .sequence = sequence, .tree = sequence->tree, .picks = picks};
+}
+
 void fl_sequence_pick(const fl_sequence *sequence, fl_position_run positions, fl_pick *picks) {
-    pick_from(&(visit){{enter_part}, sequence, sequence->tree, 0, picks}, positions);
+    visit root = visit_root(sequence, picks);
+    pick_from(&root, positions);
 }
 
 void fl_sequence_pick_part(const fl_sequence *sequence, int64_t part, fl_position_run positions,
                            fl_pick *picks) {
-    visit whole = {{enter_part}, sequence, sequence->tree, 0, picks};
-    enter_part(&whole.receiver, part, positions);
+    visit root = visit_root(sequence, picks);
+    enter_part(&root.receiver, part, positions);
 }
 
 fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
     const fl_shuffle_tree *leaf = fl_shuffle_tree_find(sequence->tree, bad.id);
     fl_random random = {fl_hash_text(bad.key, "substitute")};
     int64_t row = fl_random_below(&random, leaf->whole_rows);
-    /* Mostly from the block that is at hand, but that may be bad throughout. */
+    /* Seven times in eight, choose from the bad row's block, which is already loaded. Otherwise
+     * choose from the whole leaf, because the entire block may be bad. */
     bool stays = sequence->shuffle != FL_SHUFFLE_GLOBAL && fl_shuffle_tree_blocks(leaf) > 0 &&
                  fl_random_below(&random, 8) > 0;
     if (leaf->draws) {

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "order/split.h"
 
-/* These keep the uses of one seed apart. */
+/* Salts that keep the different uses of one seed independent. */
 enum { FOR_EPOCH = 1, FOR_OWNERSHIP, FOR_ROWS, FOR_PIECES, FOR_WINDOWS, FOR_PASSES, FOR_DRAWS };
 
 static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
@@ -16,7 +16,8 @@ uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pas
     return key_of_pass(fl_hash(arrangement->key, FOR_DRAWS), pass);
 }
 
-/* The block's first row, or the first draw that falls on it. */
+/* Returns the block's first row or, if the leaf has draws, the first draw that falls in the
+ * block. */
 static int64_t block_start(const fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                            int64_t block) {
     int64_t row = ((const int64_t *)leaf->block_starts.data)[block];
@@ -24,7 +25,8 @@ static int64_t block_start(const fl_arrangement *arrangement, const fl_shuffle_t
                        : row;
 }
 
-/* Pieces while they are dealt. Their lengths are summed into starts at the end. */
+/* A view of the piece arrays while the pieces are being dealt. `lengths` lies in piece_starts, and
+ * a running sum turns the lengths into starts at the end. */
 typedef struct deck {
     int64_t *rows, *lengths;
 } deck;
@@ -45,11 +47,13 @@ static void shuffle_deck(deck cards, int64_t count, uint64_t key) {
     }
 }
 
-/* Deals the shuffled blocks out in order, cutting one where a share ends. A local shuffle deals the
- * same way every epoch, so it then shuffles the pieces within each share. */
+/* Shuffles the blocks and deals them out to the lanes in order, cutting a block where a share ends.
+ * A local shuffle deals the same way in every epoch, so it then shuffles the pieces within each
+ * share. */
 static void deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf) {
     int64_t lanes = arrangement->lanes, count = 0;
-    /* Each lane adds at most one piece, so the blocks are read before they are written over. */
+    /* The blocks and the pieces share the arrays, with the blocks `lanes` entries ahead. Each lane
+     * adds at most one piece, so every block is read before it is overwritten. */
     deck blocks = deck_from(arrangement, lanes), pieces = deck_from(arrangement, 0);
     for (int64_t i = 0; i < fl_shuffle_tree_blocks(leaf); i++) {
         blocks.rows[i] = block_start(arrangement, leaf, i);
@@ -112,9 +116,10 @@ void fl_arrangement_free(fl_arrangement *arrangement) {
     free(arrangement->piece_rows);
 }
 
-/* Gives places among all shares to as much of the position run as lies in one window, and returns
- * how much that is. A share's windows are equally long, so that the last one mixes as well as the
- * first. Later passes keep the deal, but start from anywhere in the share. */
+/* Shuffles the leading positions of a run that lie in one window, and returns how many there are.
+ * Each gets a place, which is an offset into all the shares laid end to end. A share's windows are
+ * equally long, so that the last window mixes as well as the first. Later passes keep the same
+ * shares, but start at a random point in the share. */
 static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pass,
                                  fl_position_run positions, int64_t *places) {
     int64_t lanes = arrangement->lanes, offset = positions.position / lanes;
@@ -135,7 +140,8 @@ static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pas
     return count;
 }
 
-/* The places are near one another, so first narrow down the pieces to search. */
+/* Replaces each place with its row. The places are close together, so the range of pieces to search
+ * is narrowed once for all of them. */
 static void look_up_pieces(const fl_arrangement *arrangement, int64_t *places, int64_t count) {
     int64_t lowest = INT64_MAX, highest = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -1,6 +1,11 @@
-/* One epoch's arrangement of the rows of one leaf. In a window or local shuffle the positions are
- * dealt in turn to a lane for each of the ranks that began the epoch, and a lane keeps to its own
- * share of the rows. */
+/* An arrangement is the order of one leaf's rows in one epoch.
+ *
+ * A global shuffle is a single permutation of the rows. In a window or local shuffle, each lane
+ * (see sequence.h) has its own share of the rows, and shuffles that share one window at a time. If
+ * the leaf has blocks, a share is made of whole blocks, except that a block is cut where a share
+ * ends.
+ *
+ * An arrangement takes time and memory for each block and each lane, but not for each row. */
 #pragma once
 
 #include "order/permutation.h"
@@ -8,30 +13,36 @@
 
 typedef struct fl_arrangement {
     fl_shuffle shuffle;
-    int64_t rows, lanes, window;
-    uint64_t key;
-    fl_permutation all_rows;
-    /* With blocks, the shares lie end to end as pieces of them: from piece_starts[i] on come the
-     * rows from piece_rows[i] on. */
+    int64_t rows, lanes, window; /* `window` is this leaf's part of the window, in rows */
+    uint64_t key;                /* derived from the seed and the epoch */
+    fl_permutation all_rows;     /* permutes the rows; with blocks, its key shuffles them instead */
+    /* If the leaf has blocks and the shuffle has lanes, the shares are laid end to end as a list of
+     * pieces. A piece is a block or a part of a block. Piece i starts at offset piece_starts[i] in
+     * that layout, and holds consecutive rows from piece_rows[i]. Otherwise both arrays are
+     * NULL. */
     int64_t piece_count;
     int64_t *piece_starts, *piece_rows;
 } fl_arrangement;
 
+/* The settings that decide an epoch's order. */
 typedef struct fl_shuffling {
     fl_shuffle shuffle;
     uint64_t seed;
-    int64_t epoch, lanes, window;
+    int64_t epoch, lanes, window; /* `window` is in rows, over all the leaves */
 } fl_shuffling;
 
 static inline bool fl_shuffle_has_lanes(fl_shuffle shuffle) {
     return shuffle == FL_SHUFFLE_WINDOW || shuffle == FL_SHUFFLE_LOCAL;
 }
 
+/* Arranges a leaf for one epoch. The caller must free the arrangement even on failure. */
 FL_CHECKED fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                                          const fl_shuffling *how, fl_error *error);
 void fl_arrangement_free(fl_arrangement *arrangement);
-/* A mix may go through the rows several times in an epoch, and each pass has its own order. */
+/* Sets rows[i] to the leaf's row at the run's ith position, ignoring the run's slots. A mix may go
+ * through a leaf several times in an epoch, and each `pass` has its own order. */
 void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass,
                          fl_position_run positions, int64_t *rows);
-/* If the leaf has draws, it is those that are arranged, and this is their key. */
+/* If the leaf has draws, the arrangement orders draws instead of rows. This returns the key to pass
+ * to fl_draws_row for those draws. */
 uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass);

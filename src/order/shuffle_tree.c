@@ -6,7 +6,8 @@
 
 enum { MOST_BLOCKS_IN_WINDOW = 64 };
 
-/* A constant, because the order must not depend on the machine's memory. */
+/* The target size of a window. It is a constant because the order must not depend on the machine's
+ * memory. */
 #define WINDOW_BYTES FL_GIB
 
 void fl_shuffle_tree_free(fl_shuffle_tree *tree) {

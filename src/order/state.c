@@ -56,7 +56,7 @@ typedef struct saved_state {
     json_t *worlds;
 } saved_state;
 
-/* -1, which none may be, if it is not there. */
+/* Returns -1 if the key is absent or is not an integer. No number in a valid state is negative. */
 static json_int_t number_at(const json_t *root, const char *key) {
     const json_t *value = json_object_get(root, key);
     return json_is_integer(value) ? json_integer_value(value) : -1;
@@ -75,10 +75,16 @@ static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
                          "the state has format version %lld, and Feedline " FL_VERSION
                          " reads version %d; upgrade Feedline",
                          version, STATE_VERSION);
-    *saved = (saved_state){text_at(root, "data"),       text_at(root, "shuffle"),
-                           text_at(root, "seed"),       number_at(root, "rows"),
-                           number_at(root, "window"),   number_at(root, "epoch"),
-                           number_at(root, "position"), json_object_get(root, "worlds")};
+    *saved = (saved_state){
+        .data = text_at(root, "data"),
+        .shuffle = text_at(root, "shuffle"),
+        .seed = text_at(root, "seed"),
+        .rows = number_at(root, "rows"),
+        .window = number_at(root, "window"),
+        .epoch = number_at(root, "epoch"),
+        .position = number_at(root, "position"),
+        .worlds = json_object_get(root, "worlds"),
+    };
     if (!saved->data || !saved->shuffle || !saved->seed || saved->rows < 0 || saved->window < 0 ||
         !saved->worlds)
         return FL_REFUSE(
@@ -119,7 +125,8 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
         saved->position >= order->rows || !json_is_array(saved->worlds) ||
         count > FL_MAX_WORLD_SPANS)
         return false;
-    *position = (fl_position){saved->epoch, saved->position, {.count = (int)count}};
+    *position = (fl_position){
+        .epoch = saved->epoch, .rows = saved->position, .world_spans = {.count = (int)count}};
     int64_t taken = 0;
     for (size_t i = 0; i < count; i++) {
         json_int_t world_size, rows;

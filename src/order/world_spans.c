@@ -4,21 +4,23 @@
 
 #include "order/split.h"
 
-/* Both tables have lanes + 1 entries for each source. */
+/* What one world span left unread of a mix. Both tables have lanes + 1 entries for each source. */
 typedef struct fl_unread_span {
-    int64_t *unread_before; /* rows, in the source's earlier lanes */
-    int64_t *lane_rows;     /* read and unread */
-    fl_schedule *schedule;  /* of the next world span */
+    int64_t *unread_before; /* the unread rows in the source's earlier lanes */
+    int64_t *lane_rows;     /* all the rows in this lane of the source, read or not */
+    fl_schedule *schedule;  /* the schedule of the next world span */
 } fl_unread_span;
 
-/* One world span's work on a mix of `rows` rows. */
+/* One world span, with the schedule that it followed and the `rows` that were left when it
+ * began. */
 typedef struct work {
     const fl_schedule *schedule;
     int64_t sources, rows;
     fl_world_span world_span;
 } work;
 
-/* `scratch` has room for four numbers a source, and is left with each one's unread rows. */
+/* Fills in both tables of `left`. `scratch` needs four entries for each source. On return,
+ * scratch[i] is the number of unread rows in source i. */
 static void count_unread(fl_unread_span *left, work done, int64_t *scratch) {
     int64_t lanes = done.world_span.world_size, *read = scratch, *all = scratch + 2 * done.sources;
     bool is_limited = done.rows < fl_schedule_rows(done.schedule);
@@ -44,7 +46,7 @@ static void count_unread(fl_unread_span *left, work done, int64_t *scratch) {
 }
 
 static fl_status init_unread_span(fl_unread_span *left, work done, const double *weights,
-                                  int64_t next_world, fl_error *error) {
+                                  int64_t next_world_size, fl_error *error) {
     size_t sources = (size_t)done.sources, entries = (size_t)done.world_span.world_size + 1;
     left->unread_before = calloc(entries, sources * sizeof(int64_t));
     left->lane_rows = calloc(entries, sources * sizeof(int64_t));
@@ -53,8 +55,8 @@ static fl_status init_unread_span(fl_unread_span *left, work done, const double 
         left->unread_before && left->lane_rows && scratch ? FL_OK : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK) {
         count_unread(left, done, scratch);
-        status = fl_schedule_create((fl_portions){done.sources, scratch, weights}, next_world, 0,
-                                    &left->schedule, error);
+        fl_portions portions = {.sources = done.sources, .counts = scratch, .weights = weights};
+        status = fl_schedule_create(portions, next_world_size, 0, &left->schedule, error);
     }
     free(scratch);
     return status;
@@ -69,7 +71,9 @@ fl_status fl_unread_rows_init(fl_unread_rows *unread_rows, const fl_sequence *se
     if (!unread_rows->items)
         return FL_OUT_OF_MEMORY(error);
     unread_rows->count = world_spans->count - 1;
-    work done = {sequence->items[0].schedule, tree->portions.sources, tree->rows};
+    work done = {.schedule = sequence->items[0].schedule,
+                 .sources = tree->portions.sources,
+                 .rows = tree->rows};
     for (int i = 0; i < unread_rows->count; i++) {
         done.world_span = world_spans->items[i];
         FL_TRY(init_unread_span(&unread_rows->items[i], done, tree->portions.weights,
@@ -89,7 +93,7 @@ void fl_unread_rows_free(fl_unread_rows *unread_rows) {
     free(unread_rows->items);
 }
 
-/* Where a position of a new world lies among `unread` rows. */
+/* Converts a position in a new world span to an offset among the `unread` rows, laid end to end. */
 static int64_t place_among(int64_t unread, int64_t lanes, int64_t position) {
     return fl_split_part(unread, lanes, position % lanes).start + position / lanes;
 }
@@ -102,8 +106,9 @@ typedef struct tracer {
     fl_pick *picks;
 } tracer;
 
-/* These two trace a position run of the last world span back to the first, as far as it stays in
- * one lane. */
+/* These two functions map a run of positions in the last world span back to the first span. They
+ * shorten the run so that it stays within one lane of every span. trace_rows is for a dataset that
+ * is not a mix, and trace_source is for one source of a mix. */
 
 static fl_position_run trace_rows(const tracer *tracer, fl_position_run positions) {
     const fl_world_spans *world_spans = tracer->world_spans;
@@ -140,7 +145,7 @@ static fl_position_run trace_source(const tracer *tracer, int64_t source,
     return positions;
 }
 
-static int64_t last_world(const fl_world_spans *world_spans) {
+static int64_t last_world_size(const fl_world_spans *world_spans) {
     return world_spans->items[world_spans->count - 1].world_size;
 }
 
@@ -149,13 +154,17 @@ static void pick_source(const fl_receiver *receiver, int64_t source, fl_position
     while (positions.count > 0) {
         fl_position_run traced = trace_source(self, source, positions);
         fl_sequence_pick_part(self->sequence, source, traced, self->picks);
-        fl_position_run_cut(&positions, traced.count, last_world(self->world_spans));
+        fl_position_run_cut(&positions, traced.count, last_world_size(self->world_spans));
     }
 }
 
 void fl_world_spans_pick(const fl_world_spans *world_spans, const fl_unread_rows *unread_rows,
                          const fl_sequence *sequence, fl_position_run positions, fl_pick *picks) {
-    tracer tracer = {{pick_source}, world_spans, unread_rows, sequence, picks};
+    tracer tracer = {.receiver = {pick_source},
+                     .world_spans = world_spans,
+                     .unread_rows = unread_rows,
+                     .sequence = sequence,
+                     .picks = picks};
     if (unread_rows->count > 0) {
         fl_schedule_deal(unread_rows->items[unread_rows->count - 1].schedule, positions,
                          &tracer.receiver);
@@ -164,6 +173,6 @@ void fl_world_spans_pick(const fl_world_spans *world_spans, const fl_unread_rows
     while (positions.count > 0) {
         fl_position_run traced = trace_rows(&tracer, positions);
         fl_sequence_pick(sequence, traced, picks);
-        fl_position_run_cut(&positions, traced.count, last_world(world_spans));
+        fl_position_run_cut(&positions, traced.count, last_world_size(world_spans));
     }
 }

@@ -8,7 +8,7 @@
 #include "base/threads/fork.h"
 #include "io/cache/spill.h"
 
-/* Values share slabs, which grow to be large enough for huge pages. */
+/* Values are placed in shared slabs. Slabs grow until they are large enough to use huge pages. */
 #define SMALLEST_SLAB (64 * FL_KIB)
 #define LARGEST_SLAB (32 * FL_MIB)
 
@@ -16,10 +16,10 @@ struct fl_arena {
     int64_t memory_limit, limit_of_all;
     unsigned generation;
 
-    pthread_mutex_t lock;         /* guards the rest */
-    fl_buffer *first_slab, *slab; /* the others are attached to the first */
+    pthread_mutex_t lock;         /* guards the fields below */
+    fl_buffer *first_slab, *slab; /* every later slab is attached to the first */
     int64_t slab_used, memory;
-    int spill; /* set before any spot in it is handed out */
+    int spill; /* the spill file; opened before any spot in it is handed out */
     int64_t spilled;
 };
 
@@ -52,7 +52,8 @@ static bool add_slab(fl_arena *arena, int64_t least) {
     int64_t room = arena->memory_limit == FL_AUTO
                        ? arena->limit_of_all - atomic_load(&memory_of_all_arenas)
                        : arena->memory_limit - arena->memory;
-    /* A whole number of such values, so that large ones leave no gap. */
+    /* Round up to a multiple of this value's size, so that large values of one size leave no
+     * gap. */
     int64_t size = fl_round_up(fl_clamp(4 * arena->memory, SMALLEST_SLAB, LARGEST_SLAB), least);
     size = fl_min(size, room);
     fl_buffer *slab;
@@ -89,7 +90,7 @@ fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int count, fl_s
     for (int i = 0; i < count; i++)
         size += parts[i].size;
     fl_spot spot = 0;
-    /* A forked child may have been left with the lock held. */
+    /* A forked child may have inherited the lock in its held state, and must not wait for it. */
     if (arena->generation == fl_process_generation())
         pthread_mutex_lock(&arena->lock);
     else if (pthread_mutex_trylock(&arena->lock) != 0)

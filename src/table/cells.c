@@ -1,4 +1,4 @@
-/* From cells to columns. */
+/* Converts a table's cells to the values of columns. This implements fl_table_read. */
 #include "kernels/fields.h"
 #include "kernels/kernels.h"
 #include "table/table.h"
@@ -34,7 +34,7 @@ static void read_integers(const fl_table_rows *rows, int index, fl_slots tile, f
     for (int64_t i = 0; i < tile.count; i++) {
         fl_cell cell = rows->cells[i][index];
         unsigned tag = fl_cell_tag(cell);
-        /* The only FL_CELL_FLOAT64 that can be here is -0. */
+        /* In a column of integers the only possible FL_CELL_FLOAT64 is -0, which becomes 0. */
         values[i] = tag == 0 ? fl_cell_digits(cell) : 0;
         if (tag == FL_CELL_INT64)
             values[i] = integer_at(rows->heaps[i] + fl_cell_offset(cell));

@@ -5,7 +5,8 @@
 #include "base/numbers.h"
 #include "io/cache/spill.h"
 
-/* Enough misses in flight to keep the memory busy, and few enough to stay in the nearest cache. */
+/* These allow enough cache misses in flight to keep the memory bus busy, while the rows still fit
+ * in the L1 cache. */
 enum { ROWS_AT_ONCE = 32, BYTES_PREFETCHED = 256 };
 
 struct fl_row_store {
@@ -55,13 +56,13 @@ int64_t fl_row_store_memory(const fl_row_store *row_store) {
     return (int64_t)row_store->memory->size;
 }
 
-/* For a row's worth of bytes, a call to memcpy costs as much as the copy. */
+/* Copies short values inline, because calling memcpy would cost as much as the copy itself. */
 static inline void copy_value(uint8_t *out, const uint8_t *in, int64_t size) {
     if (size >= 16 && size <= BYTES_PREFETCHED) {
         for (int64_t at = 0; at < size - 16; at += 16) {
             memcpy(out + at, in + at, 16);
-            atomic_signal_fence(
-                memory_order_seq_cst); /* or the compiler makes a call of the loop */
+            /* The fence stops the compiler from turning this loop into a call to memcpy. */
+            atomic_signal_fence(memory_order_seq_cst);
         }
         memcpy(out + size - 16, in + size - 16, 16);
     } else if (size == 8) {
@@ -108,7 +109,7 @@ fl_status fl_row_store_write(fl_row_store *row_store, int64_t first_row, const f
     return status;
 }
 
-/* GCC drops a call to a function that only prefetches. */
+/* This must be inlined, because GCC drops a call to a function that only prefetches. */
 static inline __attribute__((always_inline)) void
 prefetch_rows(const fl_row_store *row_store, const int64_t *rows, int64_t count) {
     int64_t last = fl_min(row_store->row_size, BYTES_PREFETCHED) - 1;
@@ -122,7 +123,8 @@ prefetch_rows(const fl_row_store *row_store, const int64_t *rows, int64_t count)
     }
 }
 
-/* `room` has space for ROWS_AT_ONCE rows, if any are spilled. */
+/* Gathers up to ROWS_AT_ONCE rows, starting at rows[first]. If the store has spilled, `room` must
+ * have space for that many rows. */
 static fl_status gather_some(const fl_row_store *row_store, const int64_t *rows, int64_t first,
                              const fl_column *columns, uint8_t *room, fl_error *error) {
     int64_t count = fl_min(columns->rows - first, ROWS_AT_ONCE), offset = 0;

@@ -1,6 +1,6 @@
-/* Each tile's moments are found about its own mean and then merged, as Chan, Golub and LeVeque
- * describe, so no large sums are subtracted. The order of the additions is fixed, so the bits are.
- */
+/* Each tile's moments are computed about its own mean and then merged, as Chan, Golub and LeVeque
+ * describe, so large sums are never subtracted. The additions happen in a fixed order, so the
+ * results are the same to the last bit. */
 #include "table/summary.h"
 
 #include <math.h>
@@ -24,10 +24,10 @@ static void merge(fl_moments *all, fl_moments more) {
 }
 
 static fl_moments moments_of_one(double value, double times) {
-    return (fl_moments){times, value, 0, value, value};
+    return (fl_moments){.count = times, .mean = value, .lowest = value, .highest = value};
 }
 
-/* Of a multiple of LANES values. The mean is not finite unless all are. */
+/* `count` must be a multiple of LANES. If any value is not finite, neither is the mean. */
 static fl_moments moments_of_many(const double *values, int64_t count) {
     double origin = values[0], sums[LANES] = {0}, squares[LANES] = {0}, lows[LANES], highs[LANES];
     for (int lane = 0; lane < LANES; lane++)
@@ -44,7 +44,7 @@ static fl_moments moments_of_many(const double *values, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES)
         for (int lane = 0; lane < LANES; lane++)
             squares[lane] += (values[i + lane] - mean) * (values[i + lane] - mean);
-    fl_moments found = {(double)count, mean, 0, origin, origin};
+    fl_moments found = {.count = (double)count, .mean = mean, .lowest = origin, .highest = origin};
     for (int lane = 0; lane < LANES; lane++) {
         found.squares += squares[lane];
         found.lowest = lows[lane] < found.lowest ? lows[lane] : found.lowest;
@@ -157,7 +157,8 @@ fl_moments fl_summary_moments(const fl_summary *summary, int64_t item) {
                                      : (fl_moments){0};
 }
 
-/* Quickselect. Afterwards nothing before `wanted` is larger than it. */
+/* Returns the value that sorting would put at index `wanted`, by quickselect. Afterwards no value
+ * before that index is larger. */
 static double select_value(double *values, int64_t count, int64_t wanted) {
     fl_random random = {0};
     for (int64_t low = 0, high = count - 1; low < high;) {

@@ -1,9 +1,12 @@
-/* What fitting learns of one column as its rows go by. Nulls are counted and left out. */
+/* A summary accumulates the statistics of one column while a preprocessor is fitted. Nulls are
+ * counted, and are left out of the statistics. A summary is not thread-safe. */
 #pragma once
 
 #include "column/numbers.h"
 #include "table/tally.h"
 
+/* The statistics to collect. Moments take constant memory. FL_NEEDS_VALUES keeps every value, for
+ * the median, at 8 bytes each. A tally takes memory for each distinct value. */
 enum { FL_NEEDS_MOMENTS = 1, FL_NEEDS_VALUES = 2, FL_NEEDS_TALLY = 4 };
 
 typedef struct fl_moments {
@@ -12,22 +15,26 @@ typedef struct fl_moments {
     double lowest, highest;
 } fl_moments;
 
-/* Start from a zeroed one. */
+/* To start a summary, zero it and set `needs`. */
 typedef struct fl_summary {
-    unsigned needs;
-    bool has_seen_rows;
+    unsigned needs;     /* FL_NEEDS_* flags */
+    bool has_seen_rows; /* set by the owner if the summary comes from a pass over the data */
     int64_t nulls;
-    fl_vector moments; /* for each number in a row */
-    fl_vector values;  /* of double */
+    fl_vector moments; /* an fl_moments for each number in a row */
+    fl_vector values;  /* every value that is not null, as a double */
     fl_tally tally;
 } fl_summary;
 
-/* `slots` are all the column's. Only moments can be had of rows with several numbers. */
+/* Adds all the rows of `column`. `slots` must list every row of the column, in order. `first_row`
+ * is the dataset's number for the first of them, and is used in errors. A column with several
+ * numbers in a row can give only moments. When moments or values are needed, an infinity is an
+ * error. */
 FL_CHECKED fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots slots,
                                     int64_t first_row, fl_error *error);
-/* Makes it the summary of the column with this value for each null. */
+/* Updates the moments and the tally as if every null had been `value`. `values` is not updated. */
 FL_CHECKED fl_status fl_summary_fill(fl_summary *summary, const fl_array *value, fl_error *error);
+/* Returns the moments of the `item`th number in each row, or zeros if no rows were added. */
 fl_moments fl_summary_moments(const fl_summary *summary, int64_t item);
-/* It reorders the values, of which there must be one or more. */
+/* Returns the median, and reorders `values` in doing so. There must be at least one value. */
 double fl_summary_median(fl_summary *summary);
 void fl_summary_free(fl_summary *summary);

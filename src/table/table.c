@@ -4,13 +4,13 @@
 
 #include "order/split.h"
 
-/* Spilled rows that lie no further apart than this come back in one read. */
+/* Spilled rows that are at most this many rows apart are read back together. */
 enum { LARGEST_GAP = 16 };
 
 struct fl_table {
     int64_t row_size;
     fl_arena *arena;
-    fl_vector chunks, first_rows; /* of fl_chunk and int64_t */
+    fl_vector chunks, first_rows; /* an fl_chunk for each chunk, and its first row as int64_t */
     int64_t rows;
 };
 
@@ -50,10 +50,10 @@ fl_status fl_table_append(fl_table *table, fl_chunk chunk, fl_error *error) {
     return fl_vector_check(&table->first_rows, error);
 }
 
-/* Rows of a tile that lie in one chunk, in order and close together. */
+/* Consecutive rows of a tile that lie in one chunk, in ascending order and close together. */
 typedef struct cluster {
     const fl_chunk *chunk;
-    int64_t first_row; /* the chunk's */
+    int64_t first_row; /* the first row of the chunk, not of the cluster */
     const int64_t *rows;
     int64_t count;
 } cluster;
@@ -62,7 +62,10 @@ static cluster find_cluster(const fl_table *table, const int64_t *rows, int64_t 
     const int64_t *first_rows = table->first_rows.data;
     int64_t index =
         fl_find_start(first_rows, (int64_t)FL_VECTOR_COUNT(&table->chunks, fl_chunk), rows[0]);
-    cluster found = {(const fl_chunk *)table->chunks.data + index, first_rows[index], rows, 1};
+    cluster found = {.chunk = (const fl_chunk *)table->chunks.data + index,
+                     .first_row = first_rows[index],
+                     .rows = rows,
+                     .count = 1};
     while (found.count < count && rows[found.count] < found.first_row + found.chunk->rows &&
            (uint64_t)(rows[found.count] - rows[found.count - 1]) <= LARGEST_GAP)
         found.count++;
@@ -73,7 +76,8 @@ static int64_t heap_start(const fl_table *table, const fl_chunk *chunk) {
     return chunk->rows * table->row_size + (int64_t)sizeof(uint32_t);
 }
 
-/* Adds the cluster's cells and their heap to `bytes`, and says where each row's are. */
+/* Appends a spilled cluster's cells and heap to `bytes`. Sets cells_at[i] and heaps_at[i] to the
+ * offsets in `bytes` of each row's cells and heap. */
 static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes, size_t *cells_at,
                            size_t *heaps_at, fl_error *error) {
     int64_t first = near.rows[0], spanned = near.rows[near.count - 1] + 1 - first;

@@ -1,8 +1,13 @@
-/* Parsed rows, in memory up to a limit and in the cache folder beyond it.
+/* A table holds parsed rows, such as those of a CSV file. They stay in memory up to a limit, and
+ * beyond it they spill to the cache folder.
  *
- * A chunk is rows of cells (kernels/cell.h) and then a heap. Before each row's cells is the offset
- * of its part of the heap, and after the last row is the heap's size. So a row lies together, and a
- * shuffled one costs a cache line or two, where columns would cost one each. */
+ * Rows are stored in chunks. A chunk is its rows of cells (see kernels/cell.h), followed by a heap
+ * for the values that do not fit in a cell. Each row starts with the 32-bit offset of its part of
+ * the heap, and the heap's size follows the last row. A row's cells are adjacent, so reading a
+ * shuffled row costs one or two cache lines, where a columnar layout would cost one for each
+ * column.
+ *
+ * Once every chunk has been appended, any number of threads may read the table. */
 #pragma once
 
 #include "base/bytes.h"
@@ -17,25 +22,32 @@ typedef struct fl_chunk {
     fl_spot spot;
 } fl_chunk;
 
-/* The limit is its arena's. */
+/* Creates an empty table. `memory_limit` means what it does for fl_arena_create. */
 FL_CHECKED fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out,
                                      fl_error *error);
 void fl_table_destroy(fl_table *table);
-/* Copies a chunk in, from any thread. Its rows are not the table's until it is appended. */
+/* Copies a chunk into the table's storage. Any thread may call this. The chunk's rows have no
+ * numbers, and cannot be read, until the chunk is appended. */
 FL_CHECKED fl_status fl_table_store(fl_table *table, fl_bytes cells, fl_bytes heap, fl_chunk *out,
                                     fl_error *error);
+/* Makes a stored chunk the next rows of the table. Only one thread may append at a time. */
 FL_CHECKED fl_status fl_table_append(fl_table *table, fl_chunk chunk, fl_error *error);
 
-/* Where a tile of rows is, for the moment. */
+/* Pointers to the cells and the heap of each row in a tile. They are valid until the struct is
+ * reused or `read_back` is freed. */
 typedef struct fl_table_rows {
     const fl_cell *cells[FL_TILE];
     const uint8_t *heaps[FL_TILE];
-    fl_vector read_back; /* zero it first, and free it last */
+    /* Holds copies of any rows that had spilled. The caller zeroes this before the first
+     * fl_table_find, and frees it after the last. */
+    fl_vector read_back;
 } fl_table_rows;
 
+/* Locates up to FL_TILE rows, and reads back those that have spilled. */
 FL_CHECKED fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t count,
                                    fl_table_rows *out, fl_error *error);
 
-/* Writes rows to slots of the columns that are not NULL, whose types must suit their cells. */
+/* Writes row rows[i] to slot slots.items[i] of each column. A NULL column is skipped. Each column's
+ * type must suit the cells that the table has for it. */
 FL_CHECKED fl_status fl_table_read(const fl_table *table, const int64_t *rows, fl_slots slots,
                                    fl_column *const *columns, int column_count, fl_error *error);

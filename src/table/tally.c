@@ -9,7 +9,8 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 
-/* No text begins with this, and the key of a number with a fraction does. Its bytes follow. */
+/* The key of a number that is not an int64 or uint64 is this byte, followed by the bytes of the
+ * double. No UTF-8 text starts with this byte. */
 enum { MARK_OF_REAL = 0xff };
 
 typedef struct entry {
@@ -18,7 +19,7 @@ typedef struct entry {
 
 typedef struct fl_bucket {
     uint32_t hash;
-    uint32_t number; /* plus one; or 0 */
+    uint32_t number; /* the key's number plus one, or 0 if the bucket is empty */
 } fl_bucket;
 
 /* ---- Keys */
@@ -114,7 +115,7 @@ int64_t fl_tally_times(const fl_tally *tally, int64_t number) {
 
 static uint32_t hash_of(fl_bytes key) { return (uint32_t)XXH3_64bits(key.data, key.size); }
 
-/* Where the key is, or would go. */
+/* Returns the bucket that holds the key, or the empty bucket where the key belongs. */
 static fl_bucket *find_bucket(const fl_tally *tally, fl_bytes key, uint32_t hash) {
     for (uint64_t at = hash;; at++) {
         fl_bucket *bucket = &tally->buckets[at & tally->mask];
@@ -173,7 +174,7 @@ static int compare_texts(const void *first, const void *second, void *tally) {
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
 }
 
-/* A long double holds every 64-bit integer. */
+/* The result is a long double so that every 64-bit integer is exact. */
 static long double number_of(fl_bytes key) {
     double real;
     if (read_real(key, &real))

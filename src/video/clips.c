@@ -40,14 +40,16 @@ fl_status fl_clip_rule_read(fl_reader *in, fl_clip_rule *rule, fl_error *error) 
     return fl_reader_check(in, error);
 }
 
-/* Matroska rounds times to milliseconds, so a frame that is due may seem almost one away. */
+/* Returns the tolerance, in seconds, for comparing times. Matroska rounds times to milliseconds, so
+ * a frame that is due can seem to be almost a millisecond away. */
 static double leeway(const fl_timeline *timeline) { return 0.999 * fmin(timeline->tick, 1e-3); }
 
 static double seconds_since(const fl_timeline *timeline, int64_t origin, int64_t time) {
     return (double)(time - timeline->frames[origin].time) * timeline->tick;
 }
 
-/* The samples after those that one clip spans; negative if it does not fit. */
+/* Returns how many samples are left over after a clip that starts at frame `origin`. The result is
+ * negative if the clip does not fit. */
 static int64_t samples_to_spare(const fl_clip_rule *rule, const fl_timeline *timeline,
                                 int64_t origin) {
     double seconds = seconds_since(timeline, origin, timeline->end) - leeway(timeline);
@@ -63,6 +65,7 @@ int64_t fl_clips_count(const fl_clip_rule *rule, const fl_timeline *timeline) {
 fl_clip fl_clip_choose(const fl_clip_rule *rule, const fl_timeline *timeline, uint64_t choice) {
     if (rule->clips == FL_CLIPS_ALL)
         return (fl_clip){0, (int64_t)choice * rule->frames * rule->frame_step};
+    /* Search for the last frame at which a whole clip can start. */
     int64_t latest = 0;
     for (int64_t end = timeline->frame_count; end - latest > 1;) {
         int64_t middle = (latest + end) / 2;

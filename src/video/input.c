@@ -8,7 +8,7 @@
 #include "base/threads/cancel_scope.h"
 #include "io/path.h"
 
-/* Each takes about as long to arrive as it takes to ask for it. */
+/* At these sizes, transferring a window takes about as long as the latency of the request. */
 #define LOCAL_WINDOW (64 * FL_KIB)
 #define REMOTE_WINDOW FL_MIB
 
@@ -17,7 +17,8 @@ static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *er
     int64_t size = fl_path_is_remote(input->bytes.file.path) ? REMOTE_WINDOW : LOCAL_WINDOW;
     if (!input->window)
         FL_TRY(fl_buffer_create(input->budget, size, &input->window, error));
-    /* On a grid, so that a disk cache sees the same ranges for every clip. */
+    /* Windows are aligned to their size, so that a disk cache sees the same ranges for every
+     * clip. */
     int64_t start = offset / size * size;
     size = fl_min(size, input->host.size - start);
     input->window_start = input->window_end = start;
@@ -62,7 +63,8 @@ static void release(void *owner, uint8_t *data) { fl_buffer_release(owner); }
 
 enum { HEAD_SIZE = 256 };
 
-/* Where the Matroska element at `start` ends; 0 if it does not say, as when it was streamed. */
+/* Returns the offset at which the Matroska element at `start` ends. Returns 0 if the element's ID
+ * is not `name`, or if its size is unknown, as in a file that was written as a live stream. */
 static int64_t element_end(const uint8_t head[HEAD_SIZE], int64_t start, const char *name) {
     if (start > HEAD_SIZE - 12 || memcmp(head + start, name, 4) != 0 || head[start + 4] == 0)
         return 0;
@@ -73,7 +75,8 @@ static int64_t element_end(const uint8_t head[HEAD_SIZE], int64_t start, const c
     return size == (INT64_C(1) << 7 * length) - 1 ? 0 : start + 4 + length + size;
 }
 
-/* FFmpeg reads these formats up to the cut, and says nothing of it. */
+/* Returns the size that a RIFF (AVI) or Matroska header declares, or 0 if there is none. FFmpeg
+ * reads a truncated file of these formats up to the cut and reports no error. */
 static int64_t stated_size(const uint8_t head[HEAD_SIZE]) {
     uint32_t riff_size;
     memcpy(&riff_size, head + 4, sizeof riff_size);
@@ -85,8 +88,13 @@ static int64_t stated_size(const uint8_t head[HEAD_SIZE]) {
 fl_status fl_video_input_open(fl_video_input *input, const fl_video_bytes *bytes, fl_budget *budget,
                               fl_error *error) {
     int64_t size = bytes->file.size;
-    input->host =
-        (fl_video_host){size, read_for_host, allocate, release, fl_limit_value(FL_LIMIT_PIXELS)};
+    input->host = (fl_video_host){
+        .size = size,
+        .read = read_for_host,
+        .allocate = allocate,
+        .release = release,
+        .most_pixels = fl_limit_value(FL_LIMIT_PIXELS),
+    };
     input->budget = budget;
     input->bytes = *bytes;
     if (bytes->owner)

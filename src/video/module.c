@@ -14,7 +14,8 @@ static fl_error failure;
 #ifdef FL_FFMPEG_RELEASE
 static char module_path[PATH_MAX];
 
-/* It lies beside this library, whose own path may be relative to a directory that is left later. */
+/* The module is in the same directory as this library. The path is resolved at load time, because
+ * the library's path may be relative and the program may change directory later. */
 __attribute__((constructor)) static void find_module(void) {
     Dl_info self;
     char own[PATH_MAX];

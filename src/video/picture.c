@@ -1,8 +1,9 @@
-/* A decoded frame, behind the interface of a codec. */
+/* Presents a decoded video frame as an fl_image, so that the image renderer can draw it. Planes of
+ * 8 bits are lent without a copy. Deeper planes are first narrowed to 8 bits. */
 #include "base/numbers.h"
 #include "video/video.h"
 
-/* `factor` has 16 bits of fraction. */
+/* `factor` is a fixed-point number with 16 fractional bits. */
 static void narrow_row(uint8_t *restrict out, const uint16_t *in, size_t count, uint16_t factor) {
     for (size_t x = 0; x < count; x++) {
         uint32_t level = ((uint32_t)in[x] * factor + (1U << 15)) >> 16;
@@ -10,7 +11,8 @@ static void narrow_row(uint8_t *restrict out, const uint16_t *in, size_t count, 
     }
 }
 
-/* A limited range and chroma keep their place under a shift; a full range keeps its top. */
+/* Limited-range samples and chroma are narrowed by a shift, which keeps black, white and neutral at
+ * their standard levels. Full-range samples are scaled so that their maximum becomes 255. */
 static uint16_t narrowing_factor(const fl_picture *picture, int plane) {
     bool keeps_top = picture->is_rgb || (plane == 0 && picture->is_full_range);
     return (uint16_t)(keeps_top ? (255 << 16) / ((1 << picture->bits) - 1)
@@ -53,9 +55,10 @@ fl_image fl_image_from_picture(const fl_picture *picture, int orientation) {
         .height = picture->height,
         .orientation = orientation,
         .max_shrink = 1,
-        .planar = {picture->planes,
-                   {picture->shifts[0], picture->shifts[1]},
-                   picture->is_rgb,
-                   fl_colour_matrix_for(picture->red, picture->blue, picture->is_full_range)},
+        .planar = {.count = picture->planes,
+                   .shifts = {picture->shifts[0], picture->shifts[1]},
+                   .is_rgb = picture->is_rgb,
+                   .matrix =
+                       fl_colour_matrix_for(picture->red, picture->blue, picture->is_full_range)},
     };
 }

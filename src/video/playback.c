@@ -1,31 +1,36 @@
-/* Decoding the frames of a clip, and as few others as can be.
+/* Decodes the requested frames, and as few other frames as possible.
  *
- * A clip is cut into spans wherever a key lets the decoder jump. A span is decoded from its
- * key up to the last packet that it needs, and is bad if any frame on the way is damaged. Carrying
- * on from the clip before is a short cut: if it goes wrong, the span is decoded the plain way.
- */
+ * A request is cut into decode spans wherever a key frame lets the decoder jump ahead. A span is
+ * decoded from its key frame up to the last packet that it needs. The span fails if any frame on
+ * the way is damaged.
+ *
+ * Continuing with the previous request's decoder, or keeping the decoder running for the next
+ * request, is only a short cut. If the short cut meets damage, the span is decoded again by
+ * itself. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "video/video.h"
 
+/* Says why a span failed, which decides how it is retried. */
 typedef enum trouble {
     OTHER_TROUBLE,
-    UNDECODABLE, /* from where decoding started */
-    DISORDER,    /* the frames do not come in the order of their times */
+    UNDECODABLE, /* The frame cannot be decoded from the key at which decoding started. */
+    DISORDER,    /* The decoder outputs frames in an order that contradicts their PTS. */
 } trouble;
 
 typedef struct decode_span {
     fl_video *video;
     const fl_frame_request *request;
-    int64_t first, end; /* of the request's frames */
-    int64_t last_packet;
-    bool is_followed;
+    int64_t first, end;  /* The span's range of indexes into `request->numbers`. */
+    int64_t last_packet; /* The last packet that holds one of the span's frames. */
+    bool is_followed;    /* True if the decoder should be kept running for the next request. */
     trouble trouble;
 } decode_span;
 
-/* Times that never go back may have been made up by a muxer. Only seeing every frame shows it. */
+/* Returns true if the PTS are reliable enough to skip frames and to stop early. PTS that show no
+ * reordering may have been made up by a muxer, and only decoding every frame reveals that. */
 static bool trusts_times(const fl_timeline *timeline) {
     return !timeline->is_counted && timeline->delay > 0;
 }
@@ -51,6 +56,7 @@ static fl_status start_at(fl_video *video, int64_t key, fl_error *error) {
     return FL_OK;
 }
 
+/* Returns true if the span needs this frame, or if a following request may need it. */
 static bool is_wanted(const decode_span *span, int64_t frame) {
     const int64_t *numbers = span->request->numbers;
     int64_t low = span->first, high = span->end;
@@ -64,6 +70,7 @@ static bool is_wanted(const decode_span *span, int64_t frame) {
     return low < span->end ? numbers[low] == frame : span->is_followed;
 }
 
+/* Returns the packet at which to stop feeding the decoder and drain it. */
 static int64_t end_of_packets(const decode_span *span) {
     const fl_timeline *timeline = &span->video->timeline;
     int64_t end = span->last_packet + 1, followed_to = span->request->followed_to;
@@ -90,12 +97,12 @@ static fl_status feed(const decode_span *span, fl_error *error) {
         return FL_OK;
     fl_status status = video->module->send(
         video->container, number, trusts_times(timeline) && !is_wanted(span, packet->frame), error);
-    /* At a cut in an edit list come frames that the decoder may refuse, for having them already. */
+    /* A cut in an edit list repeats packets, which the decoder may refuse as duplicates. */
     return status == FL_ERROR_DATA && timeline->is_counted && packet->packet.is_hidden ? FL_OK
                                                                                        : status;
 }
 
-/* -1 for a frame that is not shown. */
+/* Returns the number of the frame that was output with `label`, or -1 if it is not shown. */
 static int64_t number_of(const fl_video *video, int64_t label) {
     const fl_timeline *timeline = &video->timeline;
     bool is_packet = label >= 0 && label < timeline->packet_count;
@@ -104,6 +111,7 @@ static int64_t number_of(const fl_video *video, int64_t label) {
     return is_packet && timeline->packets[label].packet.is_hidden ? -1 : video->playhead.latest + 1;
 }
 
+/* Checks a frame that the decoder has output, and then holds or releases it. */
 static fl_status admit(decode_span *span, const fl_decoded *decoded, fl_error *error) {
     fl_video *video = span->video;
     fl_playhead *head = &video->playhead;
@@ -128,7 +136,7 @@ static fl_status admit(decode_span *span, const fl_decoded *decoded, fl_error *e
     return FL_OK;
 }
 
-/* Has one more frame come out, or returns FL_END. */
+/* Feeds the decoder until it outputs one more frame. Returns FL_END if no frame is left. */
 static fl_status advance(decode_span *span, fl_error *error) {
     fl_video *video = span->video;
     for (;;) {
@@ -151,7 +159,8 @@ static fl_status advance_to(decode_span *span, int64_t frame, fl_error *error) {
     return status == FL_END ? FL_OK : status;
 }
 
-/* Leaves that frame, or else the one before it, first among those held. */
+/* Decodes up to `frame`, and leaves it first among the held frames. If the decoder never outputs
+ * that frame, the frame before it is left first. */
 static fl_status reach(decode_span *span, int64_t frame, fl_error *error) {
     enum { MOST_B_FRAMES = 16 };
     fl_video *video = span->video;
@@ -165,14 +174,17 @@ static fl_status reach(decode_span *span, int64_t frame, fl_error *error) {
         fl_status status = advance(span, error);
         if (status != FL_OK)
             return status == FL_END ? FL_OK : status;
-        /* If what was passed over comes later, the times are false. */
+        /* Frame numbers were skipped. Decode further: if a skipped frame comes out late, the PTS
+         * are false, and admit() reports DISORDER. */
         if (!trusts_times(&video->timeline) && head->latest > before + 1 &&
             head->latest != video->timeline.packets[head->key].frame)
             FL_TRY(advance_to(span, head->latest + MOST_B_FRAMES, error));
     }
 }
 
-/* In AVI a few packets may hold no frame, which only decoding shows. The last frame stands in. */
+/* Returns true if the decoder ran out of frames shortly before the expected end. In AVI a few
+ * packets may hold no frame, which only decoding reveals. The last frame then stands in for the
+ * missing frames. */
 static bool has_run_out(const fl_video *video, int64_t frame) {
     int64_t count = video->timeline.frame_count, latest = video->playhead.latest;
     return video->timeline.is_counted && latest < frame && count - 1 - latest <= 2 + count / 10;
@@ -191,7 +203,8 @@ static fl_status find_frame(decode_span *span, int64_t frame, fl_picture *out, f
     return video->module->view(video->container, head->held[0].frame, out, error);
 }
 
-/* Frames can depend on one that is shown after them, whose damage shows only when it comes out. */
+/* Decodes on until the span's reference frames have been output. A frame can depend on a frame that
+ * is shown after it, whose damage is not reported until that later frame is output. */
 static fl_status check_references(decode_span *span, fl_error *error) {
     const fl_timeline *timeline = &span->video->timeline;
     if (!trusts_times(timeline))
@@ -242,16 +255,18 @@ static fl_status play_span(decode_span *span, fl_error *error) {
         if (!is_undecodable(span, status) || head->has_shown_key ||
             key == video->timeline.first_key)
             return status;
-        /* It is marked as a key, but is none by itself, as in a gradual refresh. */
+        /* The packet is marked as a key frame but cannot be decoded by itself, as with gradual
+         * intra refresh. Start again from further back. */
         key = fl_max(video->timeline.packets[fl_max(key - distance, 0)].key,
                      video->timeline.first_key);
     }
 }
 
+/* Returns the span that begins at index `first` of the request. */
 static decode_span cut_span(fl_video *video, const fl_frame_request *request, int64_t first) {
     enum { PACKETS_WORTH_A_JUMP = 4 };
     const fl_timeline *timeline = &video->timeline;
-    decode_span cut = {video, request, first, first};
+    decode_span cut = {.video = video, .request = request, .first = first, .end = first};
     do {
         cut.last_packet =
             fl_max(cut.last_packet, timeline->frames[request->numbers[cut.end++]].packet);

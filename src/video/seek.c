@@ -1,4 +1,5 @@
-/* Getting to a packet. FFmpeg's seeking is only a hint: where it led is checked by the timeline. */
+/* Positions the container at a given packet. FFmpeg's seeking is inexact, so the packets that
+ * follow a seek are checked against the timeline. The last resort is to read from the start. */
 #include "video/video.h"
 
 static fl_status take_packet(fl_video *video, bool will_decode, fl_packet *out, fl_error *error) {
@@ -20,7 +21,9 @@ fl_status fl_video_read_packet(fl_video *video, int64_t number, fl_error *error)
     return read_expected(video, number, true, error);
 }
 
-/* False if the key does not come. A failure that is not the seek's fault comes up again later. */
+/* Seeks to `time` and reads on until `key` is the current packet. Returns false if that packet does
+ * not come. Errors are dropped here: an error that the seek did not cause recurs when the caller
+ * reads from the start. */
 static bool seek_towards(fl_video *video, int64_t time, const fl_packet *key) {
     if (time == FL_NO_TIME)
         return false;
@@ -41,7 +44,8 @@ fl_status fl_video_seek(fl_video *video, int64_t key, fl_error *error) {
     if (!video->container)
         FL_TRY(fl_video_rewind(video, error));
     if (!timeline->is_counted && !(video->is_untouched && key == timeline->first_key)) {
-        /* Formats differ in which time they go by, and some land a little late. */
+        /* Some formats seek by PTS and others by DTS. Some land a little late, so the previous key
+         * frame is tried too. */
         const fl_packet *packet = &timeline->packets[key].packet;
         int64_t earlier = key > timeline->first_key ? timeline->packets[key - 1].key : -1;
         if (seek_towards(video, packet->pts, packet) || seek_towards(video, packet->dts, packet) ||

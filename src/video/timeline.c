@@ -8,7 +8,7 @@ enum { IS_KEY = 1, IS_HIDDEN = 2, HAS_PTS = 4, HAS_DTS = 8, ALL_FLAGS = 15 };
 
 #define NO_FRAMES(error) FL_FAIL(error, FL_ERROR_DATA, "the video has no frames")
 
-/* So that no sum of times can overflow. */
+/* Times are limited so that no sum of them can overflow. */
 #define LATEST_TIME (INT64_C(1) << 58)
 #define LONGEST_FRAME (INT64_C(1) << 36)
 
@@ -52,7 +52,8 @@ static fl_status read_packets(fl_reader *in, fl_timeline *timeline, fl_error *er
         packet.pts = flags & HAS_PTS ? read_time(in, &last.pts) : FL_NO_TIME;
         packet.dts = flags & HAS_DTS ? read_time(in, &last.dts) : FL_NO_TIME;
         packet.duration = fl_clamp(read_time(in, &last.duration), 0, LONGEST_FRAME);
-        fl_vector_add(&packets, &(fl_timed_packet){packet, -1, -1}, sizeof(fl_timed_packet));
+        fl_vector_add(&packets, &(fl_timed_packet){.packet = packet, .frame = -1, .key = -1},
+                      sizeof(fl_timed_packet));
     }
     timeline->packets = packets.data;
     timeline->packet_count = (int64_t)FL_VECTOR_COUNT(&packets, fl_timed_packet);
@@ -69,7 +70,8 @@ static int64_t find_first_key(const fl_timeline *timeline) {
     return 0;
 }
 
-/* In an open group, the frames that follow a key but are shown before it need the key before. */
+/* Lists the shown frames in decoding order, and gives each packet its key. In an open GOP, the
+ * leading frames follow a key frame but are shown before it. They need the previous key frame. */
 static void list_frames(fl_timeline *timeline, bool has_times) {
     int64_t key = -1, earlier_key = -1, latest = FL_NO_TIME;
     bool leads = false;
@@ -93,7 +95,9 @@ static void list_frames(fl_timeline *timeline, bool has_times) {
     }
 }
 
-/* No codec moves a frame far, so times that do have jumped, as where two files were joined. */
+/* Sorts the frames by PTS and measures the reordering depth. Returns false if a frame would move by
+ * more than FL_LONGEST_DELAY places. No codec reorders that far, so the timestamps must have
+ * jumped, as they do where two files were joined. */
 static bool sort_frames(fl_timeline *timeline) {
     fl_timed_frame *frames = timeline->frames;
     for (int64_t i = 1; i < timeline->frame_count; i++) {
@@ -110,7 +114,8 @@ static bool sort_frames(fl_timeline *timeline) {
     return true;
 }
 
-/* Frames come at the pace of their packets, and keep their pace where that is not known. */
+/* Gives times to the frames of a video whose PTS cannot be used. The interval between frames is the
+ * difference in DTS, or else the packet's duration, or else the previous interval. */
 static void time_by_packets(fl_timeline *timeline, int64_t step) {
     int64_t count = 0, time = 0, last_dts = FL_NO_TIME;
     for (int64_t i = timeline->first_key; i < timeline->packet_count; i++) {

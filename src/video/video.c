@@ -35,8 +35,10 @@ static fl_status scan_packets(void *context, fl_vector *index, fl_error *error) 
     return FL_FAIL(error, FL_ERROR_DATA, "the video has over %d frames", FL_MOST_PACKETS);
 }
 
-static fl_status find_key(fl_storage *storage, fl_object file, fl_cache_key *key, fl_error *error) {
-    /* A listing has no versions of local files, since each machine may have its own copy. */
+static fl_status make_cache_key(fl_storage *storage, fl_object file, fl_cache_key *key,
+                                fl_error *error) {
+    /* A listing records no version for a local file, because each machine may have its own copy.
+     * The version therefore comes from the file itself. */
     fl_entry entry = {.version = file.version};
     if (!fl_path_is_remote(file.path))
         FL_TRY(storage->class->stat(storage, file.path, &entry, error));
@@ -54,7 +56,7 @@ static fl_status obtain_timeline(const fl_video_bytes *bytes, fl_index_recipe re
                                  fl_timeline *timeline, fl_error *error) {
     fl_vector index = {0};
     if (!bytes->owner)
-        FL_TRY(find_key(bytes->storage, bytes->file, &recipe.key, error));
+        FL_TRY(make_cache_key(bytes->storage, bytes->file, &recipe.key, error));
     fl_status status = bytes->owner ? recipe.build(recipe.context, &index, error)
                                     : fl_index_obtain(&recipe, patient, &index, error);
     if (status == FL_OK)
@@ -63,7 +65,7 @@ static fl_status obtain_timeline(const fl_video_bytes *bytes, fl_index_recipe re
     return status;
 }
 
-/* It must be closed on failure too. */
+/* The caller must close `*out`, even after a failure. */
 static fl_status create(const fl_video_bytes *bytes, fl_budget *budget, fl_video **out,
                         fl_error *error) {
     fl_video *video = *out = calloc(1, sizeof *video);

@@ -1,5 +1,5 @@
-/* Opening a file and reading its packets. FFmpeg is given no name, no protocol and no way to open
- * anything, so a file cannot send it to another. */
+/* Opens a video and reads its packets. FFmpeg is given no file name, no protocol and no way to open
+ * anything, so a file cannot make FFmpeg read another file or a URL. */
 #include "video/ffmpeg/container.h"
 
 #include <errno.h>
@@ -8,7 +8,7 @@
 
 #include "base/numbers.h"
 
-/* Those that hold their own video. */
+/* The demuxers that are allowed. Each format holds its own video, unlike a playlist. */
 #define FORMATS                                                                                    \
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,ivf,gif,mxf,nut,dv,yuv4mpegpipe,h264,hevc,m4v,"      \
     "mpegvideo,obu"
@@ -17,8 +17,9 @@ fl_status fl_container_check(const fl_container *container, int code, const char
                              fl_error *error) {
     if (container->host->failure.status != FL_OK)
         return fl_error_copy(error, &container->host->failure);
-    /* FFmpeg says "out of memory" of the absurd sizes in damaged files too, and gives other codes
-     * when it really is; malloc knows which it was. */
+    /* FFmpeg's code does not tell whether memory ran out. It reports ENOMEM for the absurd sizes in
+     * a damaged file, and other codes for some real shortages. The errno that malloc sets does
+     * tell. */
     bool ran_out = code < 0 && errno == ENOMEM;
     errno = 0;
     if (ran_out)
@@ -36,7 +37,8 @@ static int read_bytes(void *context, uint8_t *data, int size) {
     if (container->position >= container->host->size || size <= 0)
         return AVERROR_EOF;
     size = (int)fl_min(size, container->host->size - container->position);
-    /* An MP4's header has all the times, but FFmpeg gives them out only along with the packets. */
+    /* An MP4's header has all the timestamps, but FFmpeg gives them out only with the packets. For
+     * a packet that will not be decoded, the read is only pretended. */
     if (!(container->skips_data && is_next_packet(container, size)) &&
         !container->host->read(container->host, container->position, data, (size_t)size))
         return AVERROR_EXIT;
@@ -99,7 +101,8 @@ static fl_status read_header(fl_container *container, const AVInputFormat *kind,
     return fl_container_check(container, code, "the video's header is damaged or cut short", error);
 }
 
-/* The largest, unless the file marks another as its default; never a cover picture. */
+/* The stream with the highest rank is chosen. A stream marked as the default ranks first, and then
+ * the largest frame. Cover art and streams that are not video have rank -1. */
 static int64_t rank_stream(const AVStream *stream) {
     const AVCodecParameters *codec = stream->codecpar;
     if (codec->codec_type != AVMEDIA_TYPE_VIDEO ||
@@ -145,7 +148,8 @@ static const int32_t *find_display_matrix(const AVStream *stream) {
     return size >= 9 * sizeof(int32_t) ? (const int32_t *)data : NULL;
 }
 
-/* The matrix takes (x, y) to (m0 x + m3 y, m1 x + m4 y). This is the nearest quarter turn. */
+/* Returns the EXIF orientation nearest to a display matrix. The matrix maps (x, y) to (m0 x + m3 y,
+ * m1 x + m4 y). */
 static int orientation_of(const int32_t *matrix) {
     if (!matrix)
         return 1;
@@ -154,18 +158,19 @@ static int orientation_of(const int32_t *matrix) {
     return (transposed ? 5 : 1) + (flips_down ? 3 - flips_across : flips_across);
 }
 
+/* Returns true for the Simple Profile of MPEG-4 Part 2, which has no B-frames. */
 static bool is_simple_mpeg4(const AVCodecParameters *codec) {
-    static const uint8_t start[] = {0, 0, 1, 0xb0}; /* then the profile, and the level */
+    static const uint8_t start[] = {0, 0, 1, 0xb0}; /* The profile and level follow this code. */
     bool has_header = codec->extradata_size > 4 && memcmp(codec->extradata, start, 4) == 0;
     return codec->codec_id == AV_CODEC_ID_MPEG4 &&
            (has_header ? codec->extradata[4] >> 4 : codec->profile) == 0;
 }
 
-/* Whether a packet's pts is that of the one frame which it gives. */
+/* Returns true if each packet gives one frame and carries that frame's PTS. */
 static bool has_times(const fl_container *container) {
     const AVInputFormat *kind = container->format->iformat;
     const AVCodecParameters *codec = container->stream->codecpar;
-    /* With B-frames it may have two in a packet, wherever it has been copied to. */
+    /* MPEG-4 Part 2 with B-frames may pack two frames into a packet, in any container. */
     if (codec->codec_id == AV_CODEC_ID_MPEG4 && !is_simple_mpeg4(codec))
         return false;
     if (container->is_avi)
@@ -176,9 +181,11 @@ static bool has_times(const fl_container *container) {
 
 static fl_video_track describe_track(const fl_container *container) {
     const AVStream *stream = container->stream;
-    return (fl_video_track){{stream->time_base.num, stream->time_base.den},
-                            has_times(container),
-                            orientation_of(find_display_matrix(stream))};
+    return (fl_video_track){
+        .tick = {stream->time_base.num, stream->time_base.den},
+        .has_times = has_times(container),
+        .orientation = orientation_of(find_display_matrix(stream)),
+    };
 }
 
 static bool shows_nothing(const AVCodecParameters *codec, const AVPacket *packet) {
@@ -241,12 +248,13 @@ fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl
     if (code < 0)
         return FL_END;
     *out = (fl_packet){
-        container->is_avi ? packet->dts : packet->pts,
-        packet->dts,
-        packet->duration,
-        packet->size,
-        packet->flags & AV_PKT_FLAG_KEY,
-        packet->flags & AV_PKT_FLAG_DISCARD || shows_nothing(container->stream->codecpar, packet),
+        .pts = container->is_avi ? packet->dts : packet->pts,
+        .dts = packet->dts,
+        .duration = packet->duration,
+        .size = packet->size,
+        .is_key = packet->flags & AV_PKT_FLAG_KEY,
+        .is_hidden = packet->flags & AV_PKT_FLAG_DISCARD ||
+                     shows_nothing(container->stream->codecpar, packet),
     };
     return FL_OK;
 }

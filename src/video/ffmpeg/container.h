@@ -1,4 +1,5 @@
-/* Between the files of the video module. See video/module.h for what each function does. */
+/* Declarations that the video module's files share. Most of these functions fill the table
+ * fl_video_module, and video/module.h gives their contracts. */
 #pragma once
 
 #include <libavcodec/avcodec.h>
@@ -8,21 +9,24 @@
 
 struct fl_container {
     fl_video_host *host;
-    int64_t position;
+    int64_t position; /* The offset in the file of FFmpeg's next read. */
     AVIOContext *io;
     AVFormatContext *format;
-    AVStream *stream;
-    AVPacket *packet;
+    AVStream *stream; /* The selected video track. */
+    AVPacket *packet; /* The current packet. */
     bool is_mp4, is_avi;
-    int next_entry; /* in an MP4's index, until the first seek; then -1 */
-    bool skips_data;
+    int next_entry;  /* The next packet's entry in an MP4's index, or -1 after the first seek. */
+    bool skips_data; /* True while the packet that FFmpeg is reading will not be decoded. */
 
     AVCodecContext *decoder;
-    bool can_skip_frames, has_recovered;
+    bool can_skip_frames; /* True if dropping non-reference frames is safe in this codec. */
+    bool has_recovered;   /* True once an H.264 decoder has output a frame that is not corrupt. */
+    /* Converts frames that are not planar. NULL until it is needed. */
     struct SwsContext *converter;
 };
 
-/* The host's failure if it has one; else FFmpeg's `code`, if that is an error, after `doing`. */
+/* Turns the result of an FFmpeg call into a status. A failure of the host takes precedence.
+ * Otherwise a negative `code` is an error, whose message is `doing` followed by FFmpeg's text. */
 FL_CHECKED fl_status fl_container_check(const fl_container *container, int code, const char *doing,
                                         fl_error *error);
 
@@ -38,8 +42,10 @@ fl_status fl_decoder_send(fl_container *container, int64_t label, bool may_skip,
 fl_status fl_decoder_drain(fl_container *container, fl_error *error);
 fl_status fl_decoder_receive(fl_container *container, fl_decoded *out, fl_error *error);
 
+/* Returns true if this decoder's frame buffers come from the host. */
 bool fl_frames_are_hosted(const AVCodecContext *decoder);
-/* An AVCodecContext's get_buffer2, which takes the memory from the host if they are. */
+/* The decoder's get_buffer2 callback. It allocates from the host if fl_frames_are_hosted(), and
+ * otherwise from FFmpeg. */
 int fl_frame_allocate(AVCodecContext *decoder, AVFrame *frame, int flags);
 fl_status fl_frame_view(fl_container *container, AVFrame *frame, fl_picture *out, fl_error *error);
 void fl_frame_release(AVFrame *frame);

@@ -1,4 +1,5 @@
-/* One decoder on the calling thread: the loader's threads each have a clip of their own. */
+/* Decodes packets on the calling thread. FFmpeg's own threads are not used, because each of the
+ * loader's threads already decodes a different clip. */
 #include <limits.h>
 
 #include "base/numbers.h"
@@ -6,9 +7,10 @@
 
 #define DAMAGED "the video is damaged"
 
-/* Where leaving out the frames that FFmpeg takes to be unreferenced changes no other frame. */
+/* Returns true if dropping the frames that FFmpeg considers unreferenced changes no other frame. */
 static bool can_skip_frames(const AVCodecParameters *codec) {
-    /* HEVC's may yet be used by a higher temporal layer. Its header in MP4 counts the layers. */
+    /* In HEVC, a higher temporal layer may still refer to such a frame. The hvcC record, as stored
+     * in MP4, gives the number of layers. */
     if (codec->codec_id == AV_CODEC_ID_HEVC)
         return codec->extradata_size > 22 && codec->extradata[0] == 1 &&
                (codec->extradata[21] >> 3 & 7) == 1;
@@ -16,7 +18,8 @@ static bool can_skip_frames(const AVCodecParameters *codec) {
            codec->codec_id == AV_CODEC_ID_MPEG1VIDEO;
 }
 
-/* Flushing is not enough: a decoder keeps what it has learnt, and what damage has done to it. */
+/* The decoder is always created anew. A flushed decoder would keep state from earlier packets,
+ * including the effects of damage. */
 fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) {
     const AVCodecParameters *parameters = container->stream->codecpar;
     const AVCodec *codec = avcodec_find_decoder(parameters->codec_id);
@@ -40,10 +43,11 @@ fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) 
     decoder->max_pixels = fl_min(container->host->most_pixels, INT_MAX);
     decoder->flags |=
         AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_BITEXACT | AV_CODEC_FLAG_OUTPUT_CORRUPT;
-    /* H.264 need not state it, and its decoder would lose a frame in finding out. */
+    /* H.264 need not declare its reordering depth, and the decoder would lose a frame in
+     * discovering it. */
     if (codec->id == AV_CODEC_ID_H264)
         decoder->has_b_frames = (int)fl_clamp(delay, decoder->has_b_frames, 16);
-    /* The others mark a frame whose damage they have hidden. */
+    /* The other decoders flag a frame whose damage they concealed. HEVC's must be told to fail. */
     if (codec->id == AV_CODEC_ID_HEVC)
         decoder->err_recognition |= AV_EF_EXPLODE;
     return fl_container_check(container, avcodec_open2(decoder, codec, NULL),
@@ -54,7 +58,7 @@ fl_status fl_decoder_send(fl_container *container, int64_t label, bool may_skip,
     AVPacket *packet = container->packet;
     packet->pts = label;
     packet->dts = AV_NOPTS_VALUE;
-    packet->flags &= ~AV_PKT_FLAG_DISCARD; /* or its damage would go unseen */
+    packet->flags &= ~AV_PKT_FLAG_DISCARD; /* A discarded frame's damage would go unseen. */
     container->decoder->skip_frame =
         may_skip && container->can_skip_frames ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
     return fl_container_check(container, avcodec_send_packet(container->decoder, packet), DAMAGED,
@@ -83,12 +87,17 @@ fl_status fl_decoder_receive(fl_container *container, fl_decoded *out, fl_error 
         av_frame_free(&frame);
         return status != FL_OK ? status : code == AVERROR_EOF ? FL_END : FL_NEED_INPUT;
     }
-    /* In H.264 that flag is for frames before the first whole one, but draining sets it wrongly. */
+    /* In H.264 the corrupt flag marks the frames before the first complete frame. Draining also
+     * sets the flag, wrongly, so it is ignored once a complete frame has been output. */
     bool is_corrupt = frame->flags & AV_FRAME_FLAG_CORRUPT && !container->has_recovered;
     container->has_recovered |= !is_corrupt && container->decoder->codec_id == AV_CODEC_ID_H264;
-    *out =
-        (fl_decoded){frame, frame->pts, frame->decode_error_flags || is_corrupt,
-                     frame->pict_type == AV_PICTURE_TYPE_P || frame->pict_type == AV_PICTURE_TYPE_B,
-                     own_memory(container->decoder, frame)};
+    *out = (fl_decoded){
+        .frame = frame,
+        .label = frame->pts,
+        .is_damaged = frame->decode_error_flags || is_corrupt,
+        .is_predicted =
+            frame->pict_type == AV_PICTURE_TYPE_P || frame->pict_type == AV_PICTURE_TYPE_B,
+        .own_memory = own_memory(container->decoder, frame),
+    };
     return FL_OK;
 }

@@ -1,4 +1,4 @@
-/* The memory of frames, and their planes. */
+/* Allocates frame buffers from the host, and describes a decoded frame as an fl_picture. */
 #include <libavutil/imgutils.h>
 #include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
@@ -8,9 +8,10 @@
 
 enum { ALIGNMENT = 64 };
 
-/* One buffer for all the planes, each with room for the decoder to read past its end. */
+/* Allocates one buffer for all the planes. Each plane is padded, because a decoder may read past
+ * its end. */
 static int lay_out(AVFrame *frame, fl_video_host *host, int width, int height) {
-    /* Some decoders count on the chroma strides being a whole share of luma's. */
+    /* Some decoders require the luma stride to be an exact multiple of the chroma strides. */
     const AVPixFmtDescriptor *format = av_pix_fmt_desc_get(frame->format);
     int code = av_image_fill_linesizes(frame->linesize, frame->format,
                                        (int)fl_round_up(width, ALIGNMENT << format->log2_chroma_w));
@@ -38,7 +39,8 @@ static int lay_out(AVFrame *frame, fl_video_host *host, int width, int height) {
     return 0;
 }
 
-/* These write all of every frame. Others may count on FFmpeg's buffers, which start out zeroed. */
+/* The host's buffers are not zeroed, so only decoders that write every pixel of a frame get them.
+ * Other decoders may rely on FFmpeg's buffers, which start out zeroed. */
 bool fl_frames_are_hosted(const AVCodecContext *decoder) {
     enum AVCodecID id = decoder->codec_id;
     return decoder->codec->capabilities & AV_CODEC_CAP_DR1 &&
@@ -66,7 +68,7 @@ static bool has_plain_planes(const AVFrame *frame, const AVPixFmtDescriptor *for
     return is_plain;
 }
 
-/* Replaces the frame with one that has the same colours in planes. */
+/* Converts the frame in place to planar RGB or to YUV 4:4:4. */
 static fl_status make_planar(fl_container *container, AVFrame *frame, fl_error *error) {
     const AVPixFmtDescriptor *format = av_pix_fmt_desc_get(frame->format);
     bool is_rgb =
@@ -99,7 +101,7 @@ static fl_status make_planar(fl_container *container, AVFrame *frame, fl_error *
     return fl_container_check(container, code, "its pixels cannot be converted", error);
 }
 
-/* A video that does not say is BT.601, as it is to FFmpeg. */
+/* Sets the luma weights. A video that names no colour matrix is taken as BT.601, as in FFmpeg. */
 static fl_status find_matrix(const AVFrame *frame, fl_picture *out, fl_error *error) {
     static const struct {
         enum AVColorSpace space;

@@ -16,7 +16,8 @@ const fl_video_module *fl_video_module_start(const char *version) {
         .view = fl_frame_view,
         .release = fl_frame_release,
     };
-    /* Its messages name no file. A level that the program has chosen is left alone. */
+    /* FFmpeg's log messages name no file, so they are silenced. A log level that the program has
+     * chosen is left alone. */
     if (av_log_get_level() == AV_LOG_INFO)
         av_log_set_level(AV_LOG_FATAL);
     return strcmp(version, FL_VERSION) == 0 ? &module : NULL;

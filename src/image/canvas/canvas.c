@@ -75,6 +75,7 @@ void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, i
     fl_canvas_orient(canvas, 1);
 }
 
+/* Returns true if nothing has been recorded since the canvas was last rasterised. */
 static bool is_as_held(const fl_canvas *canvas) {
     const fl_axis *across = &canvas->axes[FL_ACROSS], *down = &canvas->axes[FL_DOWN];
     return canvas->held && !canvas->resized && !across->window.mirrored && !down->window.mirrored &&
@@ -104,7 +105,8 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
                            fl_error *error) {
     if (width == fl_canvas_length(canvas, FL_ACROSS) && height == fl_canvas_length(canvas, FL_DOWN))
         return FL_OK;
-    /* Each side alone: a crop may yet keep a small part of a very long image. */
+    /* Each side is checked alone, because a later crop may keep only a small part of a very large
+     * result. */
     FL_TRY(fl_image_check_size("would be", width, 1, error));
     FL_TRY(fl_image_check_size("would be", 1, height, error));
     if (canvas->resized)
@@ -174,7 +176,11 @@ fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error
     }
     fl_raster raster;
     FL_TRY(fl_canvas_rasterise(canvas, &raster, error));
-    fl_erase(&(fl_erased){raster.data, FL_UINT8, raster.channels, raster.width, raster.height},
+    fl_erase(&(fl_erased){.data = raster.data,
+                          .dtype = FL_UINT8,
+                          .channels = raster.channels,
+                          .width = raster.width,
+                          .height = raster.height},
              erasure);
     return FL_OK;
 }

@@ -1,64 +1,82 @@
-/* An image in the making. Crops, flips, one resize, scaling to floats and the layout are only noted
- * here; fl_canvas_render then decodes what they need and does them all in one pass.
+/* A canvas is an image together with the transforms that have been asked of it.
  *
- * What does not fit that pass (a second resize, padding, a change of colour) renders what there is
- * so far and goes on from those pixels. Coordinates are those of the image as it would look by now.
- */
+ * Crops, flips, one resize, the conversion to floats and the channel layout are only recorded,
+ * which costs nothing. fl_canvas_render() then decodes the region that they need and applies them
+ * all in one pass.
+ *
+ * A transform that does not fit that pass, such as a second resize, padding or a change of colour,
+ * rasterises the canvas: it renders the image so far into a buffer, which becomes the new source.
+ *
+ * Coordinates refer to the image as it would look after the transforms so far. A "level" is one
+ * 8-bit channel value. Only one thread may use a canvas at a time. */
 #pragma once
 
 #include "image/canvas/erase.h"
 #include "image/render/taps.h"
 
+/* Horizontal and vertical. Arrays of two are often indexed by this. */
 typedef enum fl_direction { FL_ACROSS, FL_DOWN } fl_direction;
 
+/* The layout and type of rendered pixels. To make a float, a level is divided by 255 if
+ * `to_unit_range` is set. The channel's mean is then subtracted, and the result is divided by the
+ * channel's deviation. */
 typedef struct fl_pixel_format {
-    int channels; /* 1, 3 or 4 */
-    bool channels_last;
-    fl_dtype dtype; /* uint8, or the float that levels are scaled to as follows */
+    int channels;       /* 1 (grey), 3 (RGB) or 4 (RGBA). */
+    bool channels_last; /* True for HWC order, false for CHW. */
+    fl_dtype dtype;     /* uint8, float16, bfloat16 or float32. */
     bool to_unit_range;
     float mean[4], deviation[4];
 } fl_pixel_format;
 
-/* The taps of a planar image, which the next frame of a clip can use again. Start from a zeroed
- * one.
- */
+/* The filter taps for a planar image, kept so that the next frame of a clip can reuse them. Zero
+ * this struct before its first use. */
 typedef struct fl_plane_taps {
-    uint64_t geometry;          /* a hash of what they are for */
-    fl_taps across[2], down[2]; /* of the first plane, and of the others */
+    uint64_t geometry; /* A hash of the crop, resize and filter that the taps were made for. */
+    /* Index 0 is for the first plane. Index 1 is for the chroma planes, and is empty if they are
+     * not subsampled in that direction. */
+    fl_taps across[2], down[2];
 } fl_plane_taps;
 
 void fl_plane_taps_free(fl_plane_taps *taps);
 
 typedef struct fl_canvas {
     fl_image source;
-    fl_buffer *held; /* the source's pixels, if they were rendered here */
-    fl_axis axes[2]; /* the stored image's, by fl_direction */
-    bool transposed; /* the stored rows are the result's columns */
-    bool resized;
+    fl_buffer *held; /* Owns the source's pixels once the canvas is rasterised; NULL before. */
+    fl_axis axes[2]; /* The transforms of the source's own axes, before any transposition. */
+    bool transposed; /* True if the source's rows become the result's columns. */
+    bool resized;    /* True if the axes already record a resize. */
     fl_filter filter;
     fl_pixel_format format;
-    fl_vector erasures; /* of fl_erasure: for the floats, once they are written */
-    bool is_mask;       /* its levels are labels, which are moved but never changed or blended */
+    fl_vector erasures; /* The fl_erasure entries to apply once the floats have been written. */
+    /* True if the levels are class labels, which may be moved but never changed or blended. */
+    bool is_mask;
+    /* The label that padding and warping give to a mask's new pixels. */
     uint8_t mask_fill[FL_PIXEL_BYTES];
     fl_budget *budget;
-    fl_plane_taps *kept_taps; /* optional */
-    fl_jpeg_indexes *indexes; /* optional */
-    int64_t decode_time;
+    fl_plane_taps *kept_taps; /* The caller's cache of taps, or NULL for none. */
+    fl_jpeg_indexes *indexes; /* The caller's JPEG indexes, or NULL for none. */
+    int64_t decode_time;      /* The nanoseconds spent in the codec so far. */
 } fl_canvas;
 
-/* Starts from the source, turned upright. */
+/* Starts a canvas that shows `source` upright, as its EXIF orientation directs. The canvas borrows
+ * the source's bytes. Its buffers are charged to `budget`. */
 void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget);
 void fl_canvas_free(fl_canvas *canvas);
-/* Forgets all geometry, and starts from the source with this EXIF orientation. */
+/* Discards the recorded crops, flips and resize, and applies this EXIF orientation instead. */
 void fl_canvas_orient(fl_canvas *canvas, int orientation);
 
+/* Returns the current width or height. */
 int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction);
 /* The region must lie inside the canvas. */
 void fl_canvas_crop(fl_canvas *canvas, fl_region region);
 void fl_canvas_flip(fl_canvas *canvas, fl_direction direction);
+/* Records a resize, first rasterising the canvas if a resize is already recorded. A mask is always
+ * resized with the nearest-neighbour filter. */
 FL_CHECKED fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height,
                                       fl_filter filter, fl_error *error);
 
+/* These mean what they do in torchvision. REFLECT mirrors the image without repeating the edge
+ * pixel, and SYMMETRIC repeats it. */
 typedef enum fl_pad_mode {
     FL_PAD_CONSTANT,
     FL_PAD_EDGE,
@@ -69,29 +87,39 @@ typedef enum fl_pad_mode {
 typedef struct fl_padding {
     int64_t left, top, right, bottom;
     fl_pad_mode mode;
-    uint8_t fill[FL_PIXEL_BYTES];
+    uint8_t fill[FL_PIXEL_BYTES]; /* The colour for FL_PAD_CONSTANT. */
 } fl_padding;
 
+/* Rasterises the canvas and adds a border. */
 FL_CHECKED fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error);
 
-/* The pixel that shows at `index`, which may lie outside [0, length); -1 for the fill. */
+/* Returns the pixel of a line that appears at `index` after padding, or -1 for the fill colour.
+ * `index` may lie outside [0, length). */
 int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode);
+
+/* Overwrites a region. A uint8 canvas is rasterised and erased at once. A float canvas is erased at
+ * the end of fl_canvas_render(). A mask is left unchanged. */
 FL_CHECKED fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error);
 
-/* Levels, a plane after the other. */
+/* Rendered uint8 pixels in CHW order, with no padding between rows. */
 typedef struct fl_raster {
     uint8_t *data;
     int64_t width, height;
     int channels;
 } fl_raster;
 
-/* Renders what there is so far, unless that is done, to levels that the caller may change. */
+/* Renders the image so far, unless that is already done. The canvas owns the pixels, and the caller
+ * may change them in place. */
 FL_CHECKED fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error);
-/* Room for other such levels, and a way to go on from them, which takes the buffer. */
+/* Allocates an uninitialised raster with the canvas's channels. Fails if the size is over the
+ * limits for an image. */
 FL_CHECKED fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
                                              fl_buffer **out, fl_error *error);
+/* Makes `raster` the source and discards the recorded geometry. The canvas takes ownership of the
+ * buffer. */
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height);
 
-/* Writes the result, in `format`, to `out`. */
+/* Decodes and transforms the image, and writes it to `out` in `format`. `out` must have room for
+ * width * height * channels values. */
 FL_CHECKED fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, void *out,
                                       fl_error *error);

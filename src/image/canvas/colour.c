@@ -27,15 +27,17 @@ static void stretch_levels(uint8_t *plane, size_t size) {
     fl_best_augment_kernels()->find_extremes(plane, size, extremes);
     if (extremes[0] == extremes[1])
         return;
-    /* The nudge keeps a level that comes out whole from being rounded down. */
+    /* The 0.003 keeps a result that should be a whole number from being rounded down. */
     double gain = 255.0 / (extremes[1] - extremes[0]);
     fl_best_augment_kernels()->scale_levels(plane, size, (float)gain,
                                             (float)(0.003 - extremes[0] * gain));
 }
 
-/* Pillow's rule, which torchvision follows: the highest level does not count. */
+/* Equalises the histogram by Pillow's rule, which torchvision follows. Pixels of the highest level
+ * that occurs do not count towards the step. */
 static void equalize(uint8_t *plane, size_t size) {
-    uint32_t parts[4][LEVELS] = {0}; /* so that neighbours do not wait for the same counter */
+    /* With four histograms, neighbouring pixels do not wait on the same counter. */
+    uint32_t parts[4][LEVELS] = {0};
     for (size_t i = 0; i < size; i++)
         parts[i % 4][plane[i]]++;
     size_t below[LEVELS], sum = 0, below_highest = 0;

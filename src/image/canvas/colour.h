@@ -1,26 +1,32 @@
-/* Changes to a canvas's levels, as torchvision makes them to a uint8 tensor. Each renders what
- * there is so far. Alpha is left alone but for blurring, and so is a mask. */
+/* Colour adjustments and blurring, as torchvision applies them to a uint8 tensor.
+ *
+ * Each function rasterises the canvas and then changes the pixels in place. Only blurring changes
+ * the alpha channel. A mask is never changed. */
 #pragma once
 
 #include "image/canvas/canvas.h"
 
+/* The comments say what `amount` means to fl_canvas_adjust(). */
 typedef enum fl_adjustment {
-    /* By a factor, of which 1 changes nothing. */
+    /* For these three it is a factor, and 1 changes nothing. */
     FL_BRIGHTNESS,
     FL_CONTRAST,
     FL_SATURATION,
-    FL_HUE,       /* by a share of a turn, from -0.5 to 0.5 */
-    FL_SHARPNESS, /* by a factor */
-    FL_POSTERIZE, /* to that many bits */
-    FL_SOLARIZE,  /* from that level up */
+    FL_HUE,       /* A fraction of the colour wheel, from -0.5 to 0.5. */
+    FL_SHARPNESS, /* A factor, and 1 changes nothing. */
+    FL_POSTERIZE, /* The number of high bits to keep. */
+    FL_SOLARIZE,  /* Levels at or above this are inverted. */
+    /* These two ignore the amount. */
     FL_AUTO_CONTRAST,
     FL_EQUALIZE,
 } fl_adjustment;
 
 FL_CHECKED fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount,
                                       fl_error *error);
+
 enum { FL_LARGEST_BLUR = 1023 };
 
-/* `sizes` are of the kernel, by fl_direction, and odd. The image is mirrored at its edges. */
+/* Applies a Gaussian blur. `sizes` are the kernel's width and height, which must be odd and at most
+ * FL_LARGEST_BLUR. The image is reflected at its edges. */
 FL_CHECKED fl_status fl_canvas_blur(fl_canvas *canvas, const int64_t sizes[2], double sigma,
                                     fl_error *error);

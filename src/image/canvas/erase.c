@@ -12,7 +12,8 @@ enum { QUANTILE_BITS = 12, QUANTILES = 1 << QUANTILE_BITS, PIECE = 240 };
 static float quantiles[QUANTILES];
 static pthread_once_t tabulating = PTHREAD_ONCE_INIT;
 
-/* Of the standard normal distribution, so that a draw is one look-up. */
+/* Tabulates the quantiles of the standard normal distribution by Newton's method, so that a random
+ * draw costs one look-up. */
 static void tabulate(void) {
     double value = 0;
     for (int i = 0; i < QUANTILES / 2; i++) {
@@ -24,7 +25,7 @@ static void tabulate(void) {
     }
 }
 
-/* The values of up to PIECE pixels of one channel. */
+/* Writes `count` values of one channel to `room`, as `dtype`. `count` is at most PIECE. */
 static void make_values(double room[PIECE], fl_dtype dtype, const fl_erasure *erasure, int channel,
                         fl_random *random, int64_t count) {
     float values[PIECE];

@@ -1,16 +1,16 @@
-/* Filling a region of an image, of levels or of floats, with one value or with noise. */
+/* Fills a region of a uint8 or float image with a constant or with noise. */
 #pragma once
 
 #include "image/codecs/codec.h"
 
 typedef struct fl_erasure {
     fl_region region;
-    float values[4]; /* by channel */
-    bool is_noise;   /* of a standard normal distribution, in place of those */
-    uint64_t key;    /* of the noise */
+    float values[4]; /* The value for each channel. */
+    bool is_noise;   /* If true, standard normal noise is used instead of `values`. */
+    uint64_t key;    /* The random seed of the noise. */
 } fl_erasure;
 
-/* Numbers in C order: uint8, or floats. */
+/* The image to be erased: a contiguous array of uint8 or floats, in HWC or CHW order. */
 typedef struct fl_erased {
     void *data;
     fl_dtype dtype;
@@ -18,4 +18,5 @@ typedef struct fl_erased {
     bool channels_last;
 } fl_erased;
 
+/* The erasure's region must lie inside the image. */
 void fl_erase(const fl_erased *image, const fl_erasure *erasure);

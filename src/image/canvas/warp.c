@@ -9,14 +9,15 @@
 /* Beyond this, a float has too few bits for the fractions of a pixel. */
 enum { LONGEST_SIDE = 16384 };
 
-/* It takes (x, y, 1) to (x, y), both counted from the middle of the image. */
+/* Maps (x, y, 1) to a new (x, y). Both points are measured from the middle of the image. */
 typedef struct matrix {
     double rows[2][3];
 } matrix;
 
 static double radians(double degrees) { return degrees * M_PI / 180; }
 
-/* About the centre: shears down, then across, then rotates and scales. Then it shifts. */
+/* Returns the map from the source to the result. About `centre`, it shears horizontally and then
+ * vertically, and then rotates and scales. Last, it translates. */
 static matrix forwards(const fl_affine *affine, const double centre[2]) {
     double cosine = affine->scale * cos(radians(affine->angle));
     double sine = affine->scale * sin(radians(affine->angle));
@@ -43,7 +44,8 @@ static matrix invert(const matrix *given) {
     return made;
 }
 
-/* The whole pixels that the corners span, with a little leeway for rounding. */
+/* Returns how many whole pixels the transformed corners span along `axis`, with a small tolerance
+ * for rounding. */
 static int64_t expanded(const double row[3], const int64_t sizes[2], int axis) {
     double reach = (fabs(row[0]) * (double)sizes[0] + fabs(row[1]) * (double)sizes[1]) / 2;
     double middle = row[2] + (double)sizes[axis] / 2;

@@ -1,21 +1,25 @@
-/* Rotating, shearing, scaling and moving a canvas, as torchvision's `affine` does. */
+/* Rotates, shears, scales and translates a canvas, as torchvision's `affine` does. A warp
+ * rasterises the canvas, and needs an RGBA copy of the image as well as the result. */
 #pragma once
 
 #include "image/canvas/canvas.h"
 
-/* What the steps that warp have in common. */
+/* The options that all warping steps share. */
 typedef struct fl_warp_style {
-    fl_filter filter; /* nearest or bilinear */
-    uint8_t fill[FL_PIXEL_BYTES];
-    bool has_centre, expands; /* to hold all of the image */
-    double centre[2];         /* in pixels from the top left corner */
+    fl_filter filter;             /* Nearest or bilinear. */
+    uint8_t fill[FL_PIXEL_BYTES]; /* The colour of pixels that come from outside the image. */
+    bool has_centre;              /* If false, the transform is about the middle of the image. */
+    bool expands;                 /* If true, the result grows to hold the whole image. */
+    double centre[2]; /* The centre of the transform, in pixels from the top left corner. */
 } fl_warp_style;
 
-/* Pairs are by fl_direction. */
+/* The arrays are indexed by fl_direction. */
 typedef struct fl_affine {
-    double angle, shear[2]; /* in degrees; the angle is clockwise */
-    double shift[2], scale;
+    double angle, shear[2]; /* These are in degrees. A positive angle turns clockwise. */
+    double shift[2], scale; /* The shift is in pixels. */
 } fl_affine;
 
+/* Fails if a side of the canvas is over 16384 pixels. A mask is always warped with the
+ * nearest-neighbour filter. */
 FL_CHECKED fl_status fl_canvas_warp(fl_canvas *canvas, const fl_affine *affine,
                                     const fl_warp_style *style, fl_error *error);

@@ -1,4 +1,4 @@
-/* Pixels that are already decoded, behind the interface of a codec. */
+/* Presents an array of decoded pixels through the codec interface. */
 #include <string.h>
 
 #include "image/codecs/codec.h"

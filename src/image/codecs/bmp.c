@@ -1,5 +1,6 @@
-/* BMP: 1, 4 and 8 bits through a palette, plain or run-length coded; 16, 24 and 32 bits, with or
- * without bit masks; either row order; OS/2's short header too. */
+/* The BMP codec. It reads palette images of 1, 4 and 8 bits, plain or run-length coded, and images
+ * of 16, 24 and 32 bits, with or without bit masks. It accepts either row order, and OS/2's short
+ * header. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,7 +91,7 @@ static fl_status read_header(const fl_image *image, bitmap *bmp, fl_error *error
         colours = INT64_C(1) << bmp->bits;
     read_palette(bmp, header + size, core ? 3 : 4, colours);
 
-    /* Some writers leave the offset at zero, or forget the palette in it. */
+    /* Some writers leave the offset of the pixels at zero, or forget to count the palette. */
     int64_t offset = fl_load_le32(image->data + 10);
     if (offset <= FILE_HEADER + size)
         offset = FILE_HEADER + size + colours * (core ? 3 : 4) +
@@ -113,7 +114,7 @@ static fl_status inspect_bmp(fl_image *image, fl_error *error) {
     return FL_OK;
 }
 
-/* Stored row number to row from the top, and back. */
+/* Converts a row's number in the file to its number from the top, or the reverse. */
 static int64_t other_row_number(const bitmap *bmp, int64_t row) {
     return bmp->top_down ? row : bmp->height - 1 - row;
 }
@@ -205,7 +206,7 @@ static fl_status decode_bmp(const fl_image *image, const fl_decode_request *requ
         /* Pixels that the runs jump over have the first colour. */
         for (size_t at = 0; at < out->buffer->size; at += FL_PIXEL_BYTES)
             memcpy(out->data + at, bmp.palette[0], FL_PIXEL_BYTES);
-        return expand_runs(&(pen){&bmp, region, out, 0, 0}, error);
+        return expand_runs(&(pen){.bmp = &bmp, .region = region, .out = out}, error);
     }
     for (int64_t y = 0; y < region.height; y++)
         unpack_row(&bmp, bmp.pixels + other_row_number(&bmp, region.y + y) * bmp.stride, region,
@@ -213,4 +214,4 @@ static fl_status decode_bmp(const fl_image *image, const fl_decode_request *requ
     return FL_OK;
 }
 
-const fl_codec fl_bmp_codec = {inspect_bmp, decode_bmp};
+const fl_codec fl_bmp_codec = {.inspect = inspect_bmp, .decode = decode_bmp};

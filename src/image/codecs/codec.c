@@ -10,7 +10,7 @@ typedef struct signature {
     size_t offset, length;
     const char *bytes;
     const fl_codec *codec;
-    const char *description; /* of a format that has no codec */
+    const char *description; /* Names a format that has no codec, for the error message. */
 } signature;
 
 #define AT(offset, literal) offset, sizeof(literal) - 1, literal
@@ -77,7 +77,8 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
     if (!format || !format->codec)
         return FL_FAIL(error, FL_ERROR_DATA, "this is %s; Feedline decodes JPEG, PNG, WebP and BMP",
                        format ? format->description : "in an unknown format");
-    *image = (fl_image){format->codec, data, size, .orientation = 1, .max_shrink = 1};
+    *image = (fl_image){
+        .codec = format->codec, .data = data, .size = size, .orientation = 1, .max_shrink = 1};
     FL_TRY(format->codec->inspect(image, error));
     return fl_image_check_size("is", image->width, image->height, error);
 }

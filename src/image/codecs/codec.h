@@ -1,5 +1,8 @@
-/* An image that has not been decoded yet. Its header is read and checked first, so that the crop
- * can be chosen before any pixel is; then a region is decoded, to RGBA or to its own planes. */
+/* The interface to the image codecs.
+ *
+ * An fl_image is an image that has not been decoded yet. Opening it reads and checks the header, so
+ * that a crop can be chosen before any pixel is decoded. A codec then decodes one region, either to
+ * RGBA pixels or to separate planes. Codecs keep no state between calls. */
 #pragma once
 
 #include "base/memory.h"
@@ -12,105 +15,120 @@ typedef struct fl_region {
     int64_t x, y, width, height;
 } fl_region;
 
-/* A decoded region. The buffer may hold more around it. */
+/* A decoded region, as RGBA pixels. */
 typedef struct fl_pixels {
-    fl_buffer *buffer;
-    uint8_t *data;
-    size_t stride;
+    fl_buffer *buffer; /* Owns the pixels. It may also hold pixels that surround the region. */
+    uint8_t *data;     /* The region's top left pixel. */
+    size_t stride;     /* The bytes from one row to the next. */
 } fl_pixels;
 
-/* How an image lies in planes, if its codec can give those. */
+/* Describes the planes that an image's codec can produce. */
 typedef struct fl_planar {
-    int count; /* 3; 1 if it is grey; 0 if it has none */
-    /* The second and third have one sample for 1 << shift pixels, across and down. */
+    int count; /* 3 for colour, 1 for grey, or 0 if the image is not available as planes. */
+    /* The chroma subsampling, horizontal and vertical. The second and third planes have one sample
+     * for every 1 << shift pixels. */
     int shifts[2];
-    bool is_rgb; /* else `matrix` converts them */
+    bool is_rgb; /* If false, the planes are Y, Cb and Cr, which `matrix` converts to RGB. */
     fl_colour_matrix matrix;
-    bool is_inexact; /* they are rounded otherwise than the codec's pixels */
+    bool is_inexact; /* True if the planes are rounded differently from the codec's RGBA pixels. */
 } fl_planar;
 
-/* From the shares of red and blue in luma. */
+/* Returns the matrix from YCbCr to RGB, given the weights of red and blue in luma (Kr and Kb). */
 fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range);
 
-/* Rows of a region, counted from its top. */
+/* The rows [top, end), counted from the top of the requested region. */
 typedef struct fl_rows {
     int64_t top, end;
 } fl_rows;
 
-/* Some rows of each plane's region. Pairs here are for the first plane and for the others. */
+/* A strip is a run of consecutive rows of each plane, within the requested region. */
 typedef struct fl_strip {
-    const uint8_t *data[3];
+    const uint8_t *data[3]; /* The first row of the strip, in each plane. */
     size_t strides[3];
-    fl_rows rows[2];
+    fl_rows rows[2]; /* Index 0 is for the first plane, and index 1 for the other two. */
 } fl_strip;
 
-/* Takes strips from the top down, each of which begins with the rows that it still needs. */
+/* Receives a region's strips from the top down. A strip is valid only during `take`, so each strip
+ * must begin with the earlier rows that the sink still needs. The arrays are indexed like
+ * fl_strip's `rows`. */
 typedef struct fl_strip_sink {
     void (*take)(struct fl_strip_sink *sink, const fl_strip *strip);
-    int64_t tallest[2]; /* the most rows that it needs at once */
-    int64_t needed[2];  /* the first that it still needs; set by `take` */
+    int64_t tallest[2]; /* The most rows that the sink needs at once. */
+    int64_t needed[2];  /* The first row that the sink still needs. `take` updates this. */
 } fl_strip_sink;
 
 typedef struct fl_image {
     const struct fl_codec *codec;
-    const uint8_t *data;
+    const uint8_t *data; /* The encoded bytes, or whatever else the codec reads. Borrowed. */
     size_t size;
-    int64_t width, height; /* as stored */
-    int orientation;       /* EXIF's, 1 to 8 */
-    int max_shrink;        /* the codec can divide both sides by a power of two up to this */
-    int channels;          /* of an array */
-    bool channels_last;    /* of an array */
+    int64_t width, height; /* The size as stored, before `orientation` is applied. */
+    int orientation;       /* The EXIF orientation, from 1 to 8. */
+    int max_shrink;        /* The codec can divide both sides by any power of two up to this. */
+    int channels;          /* Set for an array or for labels, and otherwise 0. */
+    bool channels_last;    /* True for an array in HWC order. */
     fl_planar planar;
-    bool can_be_labels, gives_labels;
+    bool can_be_labels; /* True if fl_image_take_as_labels() would succeed. */
+    bool gives_labels;  /* True once fl_image_take_as_labels() has succeeded. */
 } fl_image;
 
-/* It changes with anything that changes a JPEG's marks. */
+/* Names the format of stored JPEG indexes. Change it whenever a JPEG's marks would change. */
 #define FL_JPEG_INDEX_FORMAT "jpeg marks 1"
 
+/* Where JPEG indexes are kept between decodes. image/jpeg/scan.h explains these indexes. The
+ * counters are not atomic, so each thread needs its own struct. */
 typedef struct fl_jpeg_indexes {
-    fl_kv *kv; /* NULL if they are not kept */
-    int64_t found, built;
+    fl_kv *kv; /* The key-value file that holds the indexes, or NULL if they are not kept. */
+    int64_t found, built; /* How many indexes were found in `kv`, and how many were built for it. */
 } fl_jpeg_indexes;
 
 typedef struct fl_decode_request {
-    fl_region region; /* of the shrunk image, whose sides are rounded up */
-    fl_region chroma; /* of the second and third planes, if those are asked for */
-    int shrink;
+    /* The region to decode, in the coordinates of the shrunk image. The sides of the shrunk image
+     * are rounded up. */
+    fl_region region;
+    fl_region chroma; /* For decode_planes, the region of the second and third planes. */
+    int shrink; /* Both sides are divided by this power of two, which is at most `max_shrink`. */
     fl_budget *budget;
-    fl_jpeg_indexes *indexes; /* optional */
+    fl_jpeg_indexes *indexes; /* This may be NULL. */
 } fl_decode_request;
 
 typedef struct fl_codec {
-    /* Also finds a file that is cut short, since `decode` may never get that far. */
+    /* Reads the header into `image`. It must also detect a truncated file, because decoding a
+     * region may never reach the end of the file. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
-    /* A codec has either of these or both. With both, the second may at once return FL_DECLINED, to
-     * leave the image to the first. The caller releases out->buffer, after a failure too. */
+    /* A codec has `decode`, `decode_planes` or both. `decode` produces RGBA pixels. The caller
+     * releases out->buffer, even after a failure. */
     fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
                         fl_error *error);
+    /* Passes the region's planes to `sink`. If the codec also has `decode`, this may return
+     * FL_DECLINED before the first strip, and the caller then uses `decode`. */
     fl_status (*decode_planes)(const fl_image *image, const fl_decode_request *request,
                                fl_strip_sink *sink, fl_error *error);
 } fl_codec;
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
 
-/* Refuses a size that no image may have. `verb` is as in "the image is 3x2". */
+/* Fails if a side is under 1 or over FL_LONGEST_SIDE, or if the area is over the pixel limit.
+ * `verb` goes into the message, as "is" does in "the image is 3x2". */
 FL_CHECKED fl_status fl_image_check_size(const char *verb, int64_t width, int64_t height,
                                          fl_error *error);
-/* Chooses the codec by content and reads the header. The bytes are borrowed. */
+/* Chooses the codec from the first bytes, and reads the header. The image borrows `data`, and needs
+ * no freeing. */
 FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error);
-/* Makes an open image one channel of labels: grey levels, or the numbers of a PNG's palette. */
+/* Makes an open image decode as one channel of class labels, which are its grey levels or its
+ * palette indexes. Fails unless the image is a grey or palette PNG of up to 8 bits. */
 FL_CHECKED fl_status fl_image_take_as_labels(fl_image *image, fl_error *error);
-/* Pixels that are already decoded: 1, 3 or 4 channels of uint8. They are borrowed. */
+/* Wraps a uint8 array of 1, 3 or 4 channels as an image. The image borrows `data`. */
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last);
 
 /* ---- For codecs */
 
-/* Makes room for `held`, of which the caller wants `wanted`. Rows start at out->buffer->data. */
+/* Allocates RGBA pixels for the region `held`, and points out->data at the region `wanted` inside
+ * it. The codec writes the rows of `held` from out->buffer->data. */
 FL_CHECKED fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted,
                                       fl_budget *budget, fl_error *error);
 FL_CHECKED fl_status fl_jpeg_inspect(fl_image *image, fl_error *error);
-/* The orientation in an EXIF block; 1 if it has none or is broken. */
+/* Returns the orientation in an EXIF block, or 1 if the block has none or is damaged. */
 int fl_exif_orientation(const uint8_t *data, size_t size);
 
 #define FL_TRUNCATED(error, format) FL_FAIL(error, FL_ERROR_DATA, "the " format " is truncated")

@@ -23,7 +23,7 @@ static void copy_rows(uint8_t *out, size_t out_stride, const uint8_t *in, size_t
         memcpy(out + y * out_stride, in + y * in_stride, (size_t)size);
 }
 
-/* The region is a copy, since the pass may change it. */
+/* The region is copied, because the renderer may change the pixels in place. */
 static fl_status take_pixels(const fl_image *view, const fl_decode_request *request, fl_pixels *out,
                              fl_error *error) {
     const fl_image *image = &shared_of(view)->image;
@@ -41,7 +41,8 @@ static fl_status take_pixels(const fl_image *view, const fl_decode_request *requ
     return FL_OK;
 }
 
-/* An encoded image's planes are all of one size. */
+/* A sink that collects all the strips of an image. The codecs of encoded images give planes that
+ * are all the same size. */
 typedef struct keeper {
     fl_strip_sink sink;
     fl_region whole;
@@ -69,7 +70,9 @@ static fl_status take_planes(const fl_image *view, const fl_decode_request *requ
     if (area(all.region) > MOST_PIXELS)
         return image->codec->decode_planes(image, request, sink, error);
     fl_buffer **whole = &shared_of(view)->planes[__builtin_ctz((unsigned)request->shrink)];
-    keeper kept = {{keep_strip, {1, 1}}, all.region, image->planar.count};
+    keeper kept = {.sink = {.take = keep_strip, .tallest = {1, 1}},
+                   .whole = all.region,
+                   .planes = image->planar.count};
     bool is_new = !*whole;
     if (is_new)
         FL_TRY(fl_buffer_create(request->budget, kept.planes * area(all.region), whole, error));

@@ -1,20 +1,26 @@
-/* An encoded image that several views are made of. It is decoded once, whole, and each view takes
- * its region from that. A large one is not: there, the parts that no view wants cost more than
- * decoding some twice. */
+/* Lets several views of an image, such as different random crops, share one decode.
+ *
+ * The whole image is decoded once for each shrink factor in use, and each view takes its region
+ * from the result. An image of over 2^22 pixels after shrinking is decoded separately for each
+ * view. At that size, decoding the parts that no view wants costs more than decoding some parts
+ * twice. */
 #pragma once
 
 #include "image/codecs/codec.h"
 
-enum { FL_SHRINKS = 4 };
+enum { FL_SHRINKS = 4 }; /* The shrink factors are 1, 2, 4 and 8. */
 
-/* Start from a zeroed one. */
+/* Zero this struct, and then set `image` and `owner`. Only one thread may use it at a time. */
 typedef struct fl_shared_image {
-    const void *owner; /* whatever tells the caller which image this is; NULL for none */
+    /* Any pointer by which the caller identifies the image. NULL means that the struct is empty. */
+    const void *owner;
     fl_image image;
+    /* The whole image in each form that has been decoded, indexed by the log2 of the shrink. */
     fl_pixels pixels[FL_SHRINKS];
     fl_buffer *planes[FL_SHRINKS];
 } fl_shared_image;
 
-/* An image that decodes through `shared`, which it borrows. */
+/* Returns an image that decodes through `shared`, which must outlive that image. */
 fl_image fl_shared_image_view(fl_shared_image *shared);
+/* Releases the decoded pixels and zeroes the struct. */
 void fl_shared_image_clear(fl_shared_image *shared);

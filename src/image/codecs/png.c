@@ -1,5 +1,6 @@
-/* PNG through libpng. Like Pillow, it leaves gamma alone and keeps the high byte of 16-bit colour.
- * Every row is decoded, since the checksums come last, but only those of the region are kept. */
+/* The PNG codec, which uses libpng. Like Pillow, it ignores gamma and keeps the high byte of 16-bit
+ * colour. Every row is decoded, because the checksums come last, but only the region's rows are
+ * kept. */
 #include <png.h>
 #include <string.h>
 
@@ -61,7 +62,7 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
     self->at += size;
 }
 
-/* Returns the number of passes. */
+/* Reads the header and sets libpng's output format. Returns the number of interlace passes. */
 static int ask_for_pixels(decoder *self) {
     png_set_read_fn(self->png, self, read_bytes);
     png_set_user_limits(self->png, FL_LONGEST_SIDE, FL_LONGEST_SIDE);
@@ -94,7 +95,7 @@ static void decode_or_escape(decoder *self, int64_t height, fl_region held, cons
     }
 }
 
-/* In place, from a byte each to grey pixels. */
+/* Expands each one-byte label, in place, to a four-byte grey pixel. */
 static void spread_labels(const fl_pixels *pixels, fl_region held) {
     for (size_t y = 0; y < (size_t)held.height; y++) {
         uint8_t *row = pixels->buffer->data + y * pixels->stride;
@@ -110,8 +111,10 @@ static fl_status decode_png(const fl_image *image, const fl_decode_request *requ
     int64_t working_memory = 65536 + image->width * 16; /* zlib's window and two 16-bit rows */
     FL_TRY(fl_budget_charge(request->budget, working_memory, error));
 
-    decoder self = {
-        .at = image->data, .end = image->data + image->size, image->gives_labels, error};
+    decoder self = {.at = image->data,
+                    .end = image->data + image->size,
+                    .gives_labels = image->gives_labels,
+                    .error = error};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = self.png ? png_create_info_struct(self.png) : NULL;
     if (self.info)
@@ -125,4 +128,4 @@ static fl_status decode_png(const fl_image *image, const fl_decode_request *requ
     return self.status;
 }
 
-const fl_codec fl_png_codec = {inspect_png, decode_png};
+const fl_codec fl_png_codec = {.inspect = inspect_png, .decode = decode_png};

@@ -1,5 +1,5 @@
-/* WebP through libwebp; of an animation, the first frame. The whole image is decoded, because
- * libwebp's own cropping changes the chroma at the crop's edges. */
+/* The WebP codec, which uses libwebp. An animation gives its first frame. The whole image is
+ * decoded, because libwebp's own cropping changes the chroma at the crop's edges. */
 #include <errno.h>
 #include <string.h>
 #include <webp/decode.h>
@@ -45,7 +45,8 @@ static fl_status decode_frame(const fl_image *image, const WebPIterator *frame,
     config.output.is_external_memory = 1;
     config.output.u.RGBA =
         (WebPRGBABuffer){out->buffer->data + offset, (int)out->stride, out->buffer->size - offset};
-    /* libwebp says "out of memory" of some damaged files too; malloc knows which it was. */
+    /* libwebp reports "out of memory" for some damaged files too. The errno that malloc sets tells
+     * the two cases apart. */
     errno = 0;
     VP8StatusCode result = WebPDecode(frame->fragment.bytes, frame->fragment.size, &config);
     if (result == VP8_STATUS_OUT_OF_MEMORY && errno == ENOMEM)
@@ -78,4 +79,4 @@ static fl_status decode_webp(const fl_image *image, const fl_decode_request *req
     return status;
 }
 
-const fl_codec fl_webp_codec = {inspect_webp, decode_webp};
+const fl_codec fl_webp_codec = {.inspect = inspect_webp, .decode = decode_webp};

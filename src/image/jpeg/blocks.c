@@ -1,33 +1,40 @@
-/* Decoding a region from the marks. Each lane takes a piece of a row, from a mark or a restart up
- * to the next, whose blocks are still in the first-level cache when the sink gets them.
+/* Decodes a region of a scan, starting from the marks.
  *
- * Whatever the marks hold, nothing is read or written out of bounds. */
+ * Each lane takes a piece of an MCU row, which runs from one mark or restart to the next. A piece
+ * is small, so its blocks are still in the L1 cache when the sink receives them.
+ *
+ * Nothing is read or written out of bounds, even if the marks are corrupt. */
 #include "base/numbers.h"
 #include "image/jpeg/scan.h"
 
 typedef struct piece {
-    int64_t first, wanted, end; /* units of the whole scan; the last is 0 for none */
-    int64_t x, y;               /* of the first that is wanted */
+    /* MCU numbers in the scan: where decoding starts, the first MCU that the sink wants, and where
+     * the piece ends. `end` is 0 if the lane has no piece. */
+    int64_t first, wanted, end;
+    int64_t x, y; /* The column and row of MCU `wanted`. */
     int16_t dc[FL_MOST_COMPONENTS];
 } piece;
 
 typedef struct decoding {
     const fl_jpeg_scan *scan;
     fl_region units;
-    int64_t x, y; /* the first unit that no lane has taken */
+    int64_t x, y; /* The first MCU that no lane has taken. */
     size_t unit_size;
 } decoding;
 
-/* Returns the position of its first unit. */
+/* Takes the next piece of the region, and returns the bit position of its first MCU. */
 static uint32_t cut_piece(decoding *self, piece *out) {
     const fl_jpeg_scan *scan = self->scan;
     int64_t row = self->y * scan->layout.units_across, right = self->units.x + self->units.width;
     int64_t wanted = row + self->x, mark = wanted / scan->spacing;
     int64_t interval = wanted < scan->interval ? 0 : wanted / scan->interval;
-    *out = (piece){
-        fl_max(mark * scan->spacing, interval * scan->interval), wanted,
-        fl_min(fl_min((mark + 1) * scan->spacing, (interval + 1) * scan->interval), row + right),
-        self->x, self->y};
+    *out =
+        (piece){.first = fl_max(mark * scan->spacing, interval * scan->interval),
+                .wanted = wanted,
+                .end = fl_min(fl_min((mark + 1) * scan->spacing, (interval + 1) * scan->interval),
+                              row + right),
+                .x = self->x,
+                .y = self->y};
     self->x = out->end - row;
     if (self->x == right) {
         self->x = self->units.x;
@@ -43,6 +50,7 @@ static uint32_t cut_piece(decoding *self, piece *out) {
     return (uint32_t)(bits % (UINT64_C(1) << FL_MARK_POSITION_BITS));
 }
 
+/* Turns the DC differences that the kernel wrote into DC values. */
 static void add_up_dc(const fl_scan_layout *layout, piece *piece, int16_t *block) {
     for (int64_t unit = piece->first; unit < piece->end; unit++) {
         for (int i = 0; i < layout->blocks_in_unit; i++, block += FL_BLOCK_SIZE) {
@@ -52,7 +60,8 @@ static void add_up_dc(const fl_scan_layout *layout, piece *piece, int16_t *block
     }
 }
 
-/* With no piece left to take, it decodes the start of the scan for nothing. */
+/* Starts a lane on the next piece. The kernel always runs every lane, so if no piece is left, the
+ * lane decodes the start of the scan and its output is ignored. */
 static fl_lane start_lane(decoding *self, piece *piece, int16_t *blocks) {
     *piece = (struct piece){0};
     bool is_idle = self->y == self->units.y + self->units.height;
@@ -65,8 +74,11 @@ static fl_lane start_lane(decoding *self, piece *piece, int16_t *blocks) {
 
 void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink *sink,
                          void *context) {
-    decoding self = {scan, units, units.x, units.y,
-                     (size_t)scan->layout.blocks_in_unit * FL_BLOCK_SIZE};
+    decoding self = {.scan = scan,
+                     .units = units,
+                     .x = units.x,
+                     .y = units.y,
+                     .unit_size = (size_t)scan->layout.blocks_in_unit * FL_BLOCK_SIZE};
     fl_lane lanes[FL_LANES] = {0};
     piece pieces[FL_LANES] = {0};
     for (;; scan->kernels->decode_blocks(scan->huffman, lanes)) {

@@ -1,4 +1,4 @@
-/* Walks a JPEG's markers up to its first scan. */
+/* Reads a JPEG's size and orientation from the marker segments before its first scan. */
 #include <string.h>
 
 #include "base/bytes.h"
@@ -28,7 +28,8 @@ static bool starts_segment(const uint8_t *at) {
     return at[0] == 0xff && at[1] != 0xff && !stands_alone;
 }
 
-/* Passes over stray bytes between segments, as libjpeg does. False at the end of the file. */
+/* Finds the next segment, skipping stray bytes as libjpeg does. Returns false at the end of the
+ * image or of the file. */
 static bool next_segment(const uint8_t **cursor, const uint8_t *end, segment *out) {
     const uint8_t *at = *cursor;
     while (end - at >= 4 && !starts_segment(at))
@@ -48,7 +49,7 @@ static bool is_frame(uint8_t marker) {
                                        marker != HUFFMAN_TABLES && marker != ARITHMETIC_TABLES);
 }
 
-/* What makes this frame one that libjpeg-turbo does not decode, or NULL. */
+/* Names the kind of JPEG if libjpeg-turbo cannot decode it. Otherwise returns NULL. */
 static const char *unusual_kind(const segment *frame) {
     if (frame->marker == JPEG_LS_FRAME)
         return "a JPEG-LS file";
@@ -71,10 +72,11 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
                        unusual_kind(frame));
     image->height = fl_load_be16(frame->data + 1);
     image->width = fl_load_be16(frame->data + 3);
-    /* Below three chroma samples a row, libjpeg upsamples in another way. */
+    /* Only a sequential Huffman JPEG can give planes. A narrow image is excluded, because libjpeg
+     * upsamples differently when a row has fewer than three chroma samples. */
     if (frame->marker <= FIRST_FRAME + 1 && image->width > 64)
         image->planar =
-            (fl_planar){frame->data[5] == 1 ? 1 : 3, .is_rgb = true, .is_inexact = true};
+            (fl_planar){.count = frame->data[5] == 1 ? 1 : 3, .is_rgb = true, .is_inexact = true};
     /* libjpeg-turbo 2.1 mishandles a scaled crop when sampling factors are over 2. */
     image->max_shrink = 8;
     for (size_t i = 0; i < frame->data[5]; i++) {
@@ -85,7 +87,8 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
     return FL_OK;
 }
 
-/* The marker cannot occur inside a scan. Cameras append whole videos after it. */
+/* The EOI marker cannot occur inside a scan, so it shows that the file is complete. It need not be
+ * last: cameras append whole videos after it. */
 static bool has_end_marker(const uint8_t *scan, const uint8_t *end) {
     static const uint8_t marker[] = {0xff, END_OF_IMAGE};
     return (end - scan >= 2 && memcmp(end - 2, marker, 2) == 0) ||

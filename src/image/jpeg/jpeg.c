@@ -1,14 +1,15 @@
-/* JPEG. libjpeg-turbo reads the header and makes RGBA pixels, from our own Huffman stage where the
- * file suits that. Planes are made without it. */
+/* The JPEG codec. libjpeg-turbo always reads the header. It also produces RGBA pixels, with the
+ * Huffman decoder of scan.h in place of its own where the file allows. Planes are produced by
+ * planes.c, without libjpeg-turbo. */
 #include <setjmp.h>
 #include <stdio.h>
 
 #include <jpeglib.h>
 
-/* After jpeglib.h, whose settings decide how the messages are numbered. */
+/* This must follow jpeglib.h, whose settings decide how the messages are numbered. */
 #include <jerror.h>
 
-/* libjpeg's stages are replaceable, where the header that describes them is installed. */
+/* libjpeg's Huffman decoder can be replaced only if its internal header is installed. */
 #if __has_include(<jpegint.h>)
 #include <jpegint.h>
 #define CAN_REPLACE_HUFFMAN
@@ -21,13 +22,14 @@
 #include "image/jpeg/units.h"
 
 enum {
-    /* Chroma is interpolated from its neighbours, so a crop needs this much on either side to equal
-     * the same part of the whole. */
+    /* Chroma is interpolated from neighbouring samples. A crop needs this many extra pixels on each
+     * side to equal the same part of the whole image. */
     CROP_MARGIN = 2,
-    /* Below three chroma samples a row, libjpeg turns to another way of upsampling. */
+    /* libjpeg upsamples differently when a row has fewer than three chroma samples. */
     MIN_CROP_WIDTH = 6,
-    ROWS_AT_ONCE = 4, /* libjpeg gives no more in one call */
-    /* Encoders write about ten. Each costs a pass over the image, however few bytes it has. */
+    ROWS_AT_ONCE = 4, /* libjpeg returns no more rows than this in one call. */
+    /* Encoders write about ten scans. Each scan costs a pass over the image, however few bytes it
+     * has. */
     MAX_SCANS = 500,
 };
 
@@ -58,7 +60,8 @@ static _Noreturn void on_error(j_common_ptr jpeg) {
     escape_with(jpeg, FL_DAMAGED(error, "JPEG", cause));
 }
 
-/* After these warnings libjpeg makes pixels up. The others are about harmless untidiness. */
+/* After these warnings libjpeg would make pixels up, so they are errors here. Its other warnings
+ * are harmless. */
 static void on_message(j_common_ptr jpeg, int level) {
     int code = jpeg->err->msg_code;
     bool invents_pixels = code == JWRN_HIT_MARKER || code == JWRN_JPEG_EOF ||
@@ -113,7 +116,8 @@ static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
     return TRUE;
 }
 
-/* By now libjpeg has supplied the tables that Motion JPEG leaves out. */
+/* Call this after jpeg_start_decompress(), which supplies the standard Huffman tables that Motion
+ * JPEG leaves out. */
 static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region held,
                                  const fl_decode_request *request) {
     fl_status status =
@@ -167,15 +171,16 @@ static fl_status make_pixels(decoder *self, const fl_image *image, const fl_deco
     return FL_OK;
 }
 
-/* False unless it is grey, or YCbCr in one of the usual samplings. */
+/* Returns false unless the image is grey, or is YCbCr with 4:4:4, 4:2:2, 4:4:0 or 4:2:0 chroma
+ * subsampling. */
 static bool describe_frame(const struct jpeg_decompress_struct *jpeg, fl_jpeg_frame *out) {
     bool is_grey = jpeg->jpeg_color_space == JCS_GRAYSCALE;
     const jpeg_component_info *luma = jpeg->comp_info;
     *out = (fl_jpeg_frame){
-        jpeg->image_width,
-        jpeg->image_height,
-        jpeg->num_components,
-        {is_grey ? 0 : luma->h_samp_factor - 1, is_grey ? 0 : luma->v_samp_factor - 1}};
+        .width = jpeg->image_width,
+        .height = jpeg->image_height,
+        .components = jpeg->num_components,
+        .shifts = {is_grey ? 0 : luma->h_samp_factor - 1, is_grey ? 0 : luma->v_samp_factor - 1}};
     bool is_usual = is_grey || (jpeg->jpeg_color_space == JCS_YCbCr && out->shifts[0] <= 1 &&
                                 out->shifts[1] <= 1);
     for (int i = 0; is_usual && i < out->components; i++) {
@@ -198,7 +203,7 @@ static fl_status make_planes(decoder *self, const fl_image *image, const fl_deco
     return fl_jpeg_decode_planes(&layout, &frame, request, sink, self->error);
 }
 
-/* A function of its own, so that the jump finds no local variable that has changed. */
+/* This is a separate function so that no local variable changes between setjmp and longjmp. */
 static void decode_or_escape(decoder *self, const fl_image *image, const fl_decode_request *request,
                              fl_pixels *pixels, fl_strip_sink *planes) {
     if (setjmp(self->escape) != 0)
@@ -214,7 +219,7 @@ static void decode_or_escape(decoder *self, const fl_image *image, const fl_deco
                               : make_planes(self, image, request, planes);
 }
 
-/* To one of the two. */
+/* Decodes to `pixels` or to `planes`, whichever is not NULL. */
 static fl_status decode(const fl_image *image, const fl_decode_request *request, fl_pixels *pixels,
                         fl_strip_sink *planes, fl_error *error) {
     decoder self = {.error = error,
@@ -242,4 +247,5 @@ static fl_status decode_planes(const fl_image *image, const fl_decode_request *r
     return decode(image, request, NULL, sink, error);
 }
 
-const fl_codec fl_jpeg_codec = {fl_jpeg_inspect, decode_pixels, decode_planes};
+const fl_codec fl_jpeg_codec = {
+    .inspect = fl_jpeg_inspect, .decode = decode_pixels, .decode_planes = decode_planes};

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "image/codecs/codec.h"
 
-/* An array is a pointer to each row, then the rows. */
+/* An array's buffer holds a pointer to each row, followed by the rows. */
 fl_status fl_jpeg_memory_add(fl_jpeg_memory *memory, JDIMENSION columns, JDIMENSION rows,
                              jvirt_barray_ptr *out, fl_error *error) {
     if (memory->count == MAX_COMPONENTS)

@@ -1,6 +1,8 @@
-/* A JPEG with several scans needs all its coefficients at once, which can be a hundred megabytes.
- * This has libjpeg take them from the budget; malloc would keep them, in each thread, once freed.
- */
+/* Allocates libjpeg's coefficient arrays from the memory budget.
+ *
+ * A JPEG with several scans, such as a progressive JPEG, needs all its coefficients at once, which
+ * can take a hundred megabytes. If libjpeg used malloc, each thread would keep that much memory
+ * after it was freed. */
 #pragma once
 
 #include <stdio.h>
@@ -9,14 +11,15 @@
 
 #include "base/memory.h"
 
-/* Start from one with only its budget set. */
+/* Set `budget` and zero the other fields before the first use. */
 typedef struct fl_jpeg_memory {
     fl_budget *budget;
     int count;
     fl_buffer *arrays[MAX_COMPONENTS];
 } fl_jpeg_memory;
 
-/* Makes a zeroed array, for libjpeg's request_virt_barray. */
+/* Allocates a zeroed array of blocks, for libjpeg's request_virt_barray. The array lives until
+ * fl_jpeg_memory_free(). */
 FL_CHECKED fl_status fl_jpeg_memory_add(fl_jpeg_memory *memory, JDIMENSION columns, JDIMENSION rows,
                                         jvirt_barray_ptr *out, fl_error *error);
 /* Serves as libjpeg's access_virt_barray. */

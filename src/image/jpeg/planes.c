@@ -7,7 +7,9 @@ enum { WIDEST_VECTOR = 32 };
 typedef struct plane {
     fl_quantiser quantiser;
     int shrink;
-    size_t across, down, first_block; /* its blocks in a unit */
+    /* This component's blocks in an MCU: how many there are each way, and the index of the
+     * first. */
+    size_t across, down, first_block;
     int64_t unit_width, unit_height;
     uint8_t *data;
     size_t stride;
@@ -18,18 +20,19 @@ typedef struct painting {
     int count;
     const fl_jpeg_kernels *kernels;
     size_t unit_size;
-    fl_region units; /* that the strip holds */
+    fl_region units; /* The MCUs that the strip holds. */
 
     fl_region region;
-    int64_t sizes[2]; /* of the shrunk image */
-    int shifts[2];    /* of its chroma */
-    /* Luma is decoded into red, and so is chroma into the others unless it has fewer samples. */
+    int64_t sizes[2]; /* The width and height of the shrunk image. */
+    int shifts[2];    /* The chroma subsampling that remains after shrinking. */
+    /* Luma is decoded into the red plane and converted in place. Cb and Cr are decoded into the
+     * green and blue planes, unless they are subsampled and need planes of their own. */
     uint8_t *red, *upsampled;
     size_t plane_size;
-    int64_t converted; /* the first row that is not yet RGB */
+    int64_t converted; /* The first row that has not been converted to RGB. */
 } painting;
 
-/* At an eighth of the size, a block is its mean. */
+/* At an eighth of the size, a block becomes one pixel, which is given by its DC coefficient. */
 static void take_means(uint8_t *out, const fl_block_row *blocks, const fl_quantiser *quantiser) {
     for (size_t i = 0; i < blocks->count; i++) {
         int64_t dc = *fl_block_at(blocks, i);
@@ -71,7 +74,7 @@ static void describe_plane(plane *plane, int index, const fl_jpeg_frame *frame, 
 }
 
 static void describe(painting *self, const fl_jpeg_frame *frame, const fl_decode_request *request) {
-    /* Chroma that has half the samples both ways is shrunk half as much, to luma's size. */
+    /* 4:2:0 chroma is shrunk half as much as luma, so that it needs no upsampling. */
     int less = request->shrink > 1 && frame->shifts[0] > 0 && frame->shifts[1] > 0;
     describe_plane(&self->planes[0], 0, frame, request->shrink);
     for (int i = 1; i < self->count; i++)
@@ -82,7 +85,7 @@ static void describe(painting *self, const fl_jpeg_frame *frame, const fl_decode
     for (int i = 0; i < 2; i++) {
         int64_t unit = i == 0 ? self->planes[0].unit_width : self->planes[0].unit_height;
         self->sizes[i] = fl_divide_up(i == 0 ? frame->width : frame->height, request->shrink);
-        /* Upsampling takes the next sample too. */
+        /* Upsampling also reads the neighbouring sample. */
         int margin = self->shifts[i] = frame->shifts[i] - less;
         starts[i] = fl_max(starts[i] - margin, 0) / unit;
         ends[i] = fl_divide_up(fl_min(ends[i] + margin, self->sizes[i]), unit);
@@ -93,8 +96,8 @@ static void describe(painting *self, const fl_jpeg_frame *frame, const fl_decode
 
 static bool is_subsampled(const painting *self) { return self->shifts[0] + self->shifts[1] > 0; }
 
-/* It has the rows of units that it may have to keep, and at least twice as many again. Its rows
- * have room to be converted in whole vectors. */
+/* Allocates the strip. It holds the MCU rows that the sink may need kept, and at least twice as
+ * many new rows. Each row is padded so that it can be converted in whole vectors. */
 static fl_status create_strip(painting *self, const fl_strip_sink *sink, fl_budget *budget,
                               fl_buffer **out, fl_error *error) {
     enum { PLANE_BYTES = 32 * 1024 };
@@ -115,14 +118,15 @@ static fl_status create_strip(painting *self, const fl_strip_sink *sink, fl_budg
     return FL_OK;
 }
 
-/* The sample at x, y of the image or of its chroma. */
+/* Returns the address in the strip of the sample at (x, y) of the plane. */
 static uint8_t *sample_at(const painting *self, const plane *plane, int64_t x, int64_t y) {
     return plane->data + (size_t)(y - self->units.y * plane->unit_height) * plane->stride +
            (x - self->units.x * plane->unit_width);
 }
 
-/* As libjpeg does it: each pixel is three quarters its own sample and a quarter the nearest other,
- * and the samples at the edges repeat. `x` and `count` are even. */
+/* Upsamples a row of chroma as libjpeg's "fancy" upsampling does. A pixel is three quarters its own
+ * sample and one quarter the next nearest sample. The samples at the edges repeat. `x` and `count`
+ * are even. */
 static void upsample(const painting *self, const plane *plane, int64_t x, int64_t y, size_t count,
                      uint8_t *out) {
     int64_t other = fl_clamp(y + (y % 2 ? 1 : -1) * self->shifts[1], 0, self->sizes[1] - 1);
@@ -172,7 +176,7 @@ static void hand_over(const painting *self, fl_strip_sink *sink) {
     sink->take(sink, &strip);
 }
 
-/* Moves the rows of units from `first` to `end` to the top of the strip. */
+/* Moves the MCU rows [first, end) to the top of the strip. */
 static void keep_rows(painting *self, int64_t first, int64_t end) {
     for (int i = 0; i < self->count + 2 * is_subsampled(self); i++) {
         const plane *plane = &self->planes[i < 3 ? 0 : i - 2];

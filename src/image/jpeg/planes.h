@@ -1,20 +1,27 @@
-/* A baseline JPEG's red, green and blue, or its grey, from the blocks under a region. They come in
- * strips, which stay in the cache until they have been resized.
+/* Decodes a region of a baseline JPEG to red, green and blue planes, or to one grey plane. Only the
+ * MCUs under the region are transformed. The planes are delivered in strips that are small enough
+ * to stay in the CPU cache until they have been resized.
  *
- * Resizing Y, Cb and Cr and converting the result would be a little faster. But saturated colours
- * ring out of range, and must be clipped before they are averaged to stay near Pillow's. */
+ * It would be a little faster to resize Y, Cb and Cr and convert the result. But ringing takes
+ * saturated colours out of range, and they must be clipped before they are averaged to stay close
+ * to Pillow's result. */
 #pragma once
 
 #include "image/jpeg/scan.h"
 
+/* What decoding needs from the JPEG's frame header and quantisation tables. */
 typedef struct fl_jpeg_frame {
     int64_t width, height;
     int components;
-    int shifts[2]; /* luma has 1 << shift blocks in a unit, across and down; chroma has one */
-    const uint16_t *steps[FL_MOST_COMPONENTS]; /* of the quantisers, in natural order */
+    /* The chroma subsampling, horizontal and vertical. An MCU has 1 << shift luma blocks in that
+     * direction, and one block of each chroma component. */
+    int shifts[2];
+    /* Each component's quantisation table, in natural order rather than zigzag order. */
+    const uint16_t *steps[FL_MOST_COMPONENTS];
 } fl_jpeg_frame;
 
-/* FL_DECLINED as for fl_jpeg_scan_open. */
+/* Passes the request's region to `sink`. `layout->transposes` must be true. Returns FL_DECLINED,
+ * before the first strip, if fl_jpeg_scan_open() does. */
 FL_CHECKED fl_status fl_jpeg_decode_planes(const fl_scan_layout *layout, const fl_jpeg_frame *frame,
                                            const fl_decode_request *request, fl_strip_sink *sink,
                                            fl_error *error);

@@ -1,4 +1,4 @@
-/* Opening a scan: its bytes without stuffing, and its index. */
+/* Opens a scan: removes the byte stuffing from its data, and finds or builds its index. */
 #include "image/jpeg/scan.h"
 
 #include "base/hash.h"
@@ -6,7 +6,8 @@
 
 enum {
     FIRST_RESTART = 0xd0,
-    /* With what a key-value file adds to each index, that keeps it under 3% of the file. */
+    /* These two set the number of marks. They keep an index under 3% of the JPEG's size, including
+     * the overhead of its entry in the key-value file. */
     BYTES_FOR_EACH_MARK = 275,
     BYTES_FOR_THE_REST = 850,
     /* A shorter scan is walked in less time than it takes to find its index. */
@@ -17,8 +18,9 @@ enum {
 #define LONGEST_SCAN (128 * FL_MIB)
 #define BLOCK_BYTES ((int64_t)sizeof(int16_t[FL_BLOCK_SIZE]))
 
-/* Copies the data up to the next marker, and leaves `in` at that marker's code. 0xff is stored as
- * 0xff 0, and may be repeated as fill. */
+/* Copies one entropy-coded segment without its stuffing, and returns the end of the copy. `*cursor`
+ * is left at the code of the marker that follows. A data byte of 0xff is stored as 0xff 0x00, and
+ * any 0xff may be repeated as fill. */
 static uint8_t *unstuff(const fl_jpeg_kernels *kernels, uint8_t *out, const uint8_t **cursor,
                         const uint8_t *end) {
     const uint8_t *in = *cursor;
@@ -36,7 +38,8 @@ static uint8_t *unstuff(const fl_jpeg_kernels *kernels, uint8_t *out, const uint
     return out;
 }
 
-/* Sets `used` to how much of the file comes before the end of the scan. */
+/* Unstuffs every restart interval into `bytes`, and records where each starts. Sets `*used` to the
+ * offset in the file at which the scan ends. */
 static fl_status read_intervals(fl_jpeg_scan *scan, uint8_t *bytes, size_t *used, fl_error *error) {
     fl_bytes file = scan->layout.file;
     const uint8_t *in = file.data + scan->layout.start, *end = file.data + file.size;
@@ -61,11 +64,12 @@ static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_req
     scan->spacing =
         is_indexed ? fl_divide_up(scan->units, (size - BYTES_FOR_THE_REST) / BYTES_FOR_EACH_MARK)
                    : SPACING_WITHOUT_INDEX;
-    scan->spacing += scan->spacing % 2; /* blocks are transformed in pairs */
+    scan->spacing += scan->spacing % 2; /* Blocks are transformed in pairs. */
     int64_t count = fl_divide_up(scan->units, scan->spacing);
     FL_TRY(
         fl_buffer_create(request->budget, count * (int64_t)sizeof(uint64_t), &scan->marks, error));
-    /* The same with an index and without, so that whether a row fits does not depend on that. */
+    /* The size is the same whether or not the index is found, so that the cache does not decide
+     * whether an image fits in the budget. */
     int64_t room =
         fl_max(FL_LANES * fl_jpeg_lane_blocks(scan) * BLOCK_BYTES, fl_jpeg_walk_memory(scan));
     FL_TRY(fl_buffer_create(request->budget, room, &scan->blocks, error));
@@ -86,14 +90,15 @@ static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_req
 
 fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
                             const fl_decode_request *request, fl_error *error) {
-    *scan =
-        (fl_jpeg_scan){*layout, fl_best_jpeg_kernels(), layout->units_across * layout->units_down};
+    *scan = (fl_jpeg_scan){.layout = *layout,
+                           .kernels = fl_best_jpeg_kernels(),
+                           .units = layout->units_across * layout->units_down};
     scan->interval = layout->restart_interval > 0 ? layout->restart_interval : scan->units;
     int64_t size = (int64_t)(layout->file.size - layout->start);
     if (size > LONGEST_SCAN)
         return FL_DECLINED;
-    /* A block takes two bits at least, so all that is allocated here is in proportion to the file.
-     */
+    /* A block takes at least two bits. This check therefore keeps every allocation in proportion to
+     * the file's size. */
     if (scan->units * layout->blocks_in_unit > 4 * size)
         return FL_DAMAGED(error, "JPEG", FL_ENDS_EARLY);
     int64_t intervals = fl_jpeg_interval_count(scan) + 1;

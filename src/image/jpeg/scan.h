@@ -1,9 +1,13 @@
-/* The Huffman stage of a JPEG that has one sequential scan, for any part of it.
+/* Huffman decoding of any region of a JPEG that has one sequential scan.
  *
- * Opening a scan gives it an index: every few units, a mark with the position and the DC values
- * there. That comes from a key-value file or, the first time, from a walk through the whole scan,
- * which also finds any damage. Decoding then starts from the marks, so nothing depends on where
- * they came from. The coefficients are libjpeg-turbo's. */
+ * A "unit" is an MCU. An "interval" is a restart interval, which is stored as one entropy-coded
+ * segment. A "mark" is a point from which decoding can start: it holds an MCU's bit position and
+ * the DC predictors at that MCU. A scan's index is an array with a mark every few MCUs.
+ *
+ * Opening a scan copies its data without the byte stuffing, and obtains its index. The index comes
+ * from a key-value file or, the first time, from a walk through the whole scan, which also detects
+ * any damage. Decoding always starts from the marks, so the result does not depend on where they
+ * came from. The coefficients equal libjpeg-turbo's. */
 #pragma once
 
 #include "base/bytes.h"
@@ -12,61 +16,74 @@
 
 enum { FL_MOST_COMPONENTS = 3 };
 
-/* As in a DHT segment. */
+/* A Huffman table, as a DHT segment stores it. */
 typedef struct fl_huffman_code {
-    const uint8_t *counts; /* of the codes of each length from 1 to 16 */
+    const uint8_t *counts; /* The number of codes of each length from 1 to 16. */
     const uint8_t *symbols;
 } fl_huffman_code;
 
+/* What the JPEG's headers say about the scan. */
 typedef struct fl_scan_layout {
     fl_bytes file;
-    size_t start;             /* of the scan in the file */
-    int64_t restart_interval; /* 0 if there are no restarts */
+    size_t start;             /* The offset in the file of the scan's entropy-coded data. */
+    int64_t restart_interval; /* In MCUs, or 0 if there are no restart markers. */
     int64_t units_across, units_down;
     int blocks_in_unit;
-    int components[FL_MOST_BLOCKS_IN_UNIT];
-    fl_huffman_code dc[FL_MOST_COMPONENTS], ac[FL_MOST_COMPONENTS];
-    bool transposes; /* each block, as transform_blocks needs */
+    int components[FL_MOST_BLOCKS_IN_UNIT]; /* The component of each block of an MCU. */
+    fl_huffman_code dc[FL_MOST_COMPONENTS], ac[FL_MOST_COMPONENTS]; /* Each component's tables. */
+    bool transposes; /* If true, blocks are written transposed, as transform_blocks needs them. */
 } fl_scan_layout;
 
+/* An open scan. It holds scratch space, so only one thread may use it at a time. */
 typedef struct fl_jpeg_scan {
     fl_scan_layout layout;
     const fl_jpeg_kernels *kernels;
-    int64_t units, interval, spacing; /* of restarts and of marks, in units */
-    fl_buffer *storage;               /* holds the next two, and the bytes */
+    int64_t units;      /* The MCUs in the scan. */
+    int64_t interval;   /* The MCUs in a restart interval; all of them if there are no restarts. */
+    int64_t spacing;    /* The MCUs from one mark to the next. */
+    fl_buffer *storage; /* Holds `huffman`, `intervals` and the unstuffed data. */
     fl_huffman *huffman;
-    uint32_t *intervals; /* where each starts, and where the last ends; in bits */
+    /* The bit position at which each interval starts, followed by the end of the last. */
+    uint32_t *intervals;
+    /* Where each component's look-up tables start in `huffman->symbols`. */
     uint32_t dc_tables[FL_MOST_COMPONENTS], ac_tables[FL_MOST_COMPONENTS];
-    fl_buffer *marks;  /* of uint64_t */
-    fl_buffer *blocks; /* room for each lane */
+    fl_buffer *marks;  /* The index, with a uint64_t for each mark. */
+    fl_buffer *blocks; /* Scratch space for each lane's output. */
 } fl_jpeg_scan;
 
-/* FL_DECLINED if it is too odd or too large, and so is left to libjpeg. The scan borrows what the
- * layout points to, and must be closed on failure too. */
+/* Opens a scan. Returns FL_DECLINED if the file must be left to libjpeg, because the scan is over
+ * 128 MiB, a Huffman table is missing or invalid, or a DC value does not fit in a mark. The scan
+ * borrows what the layout points to. Call fl_jpeg_scan_close() afterwards, even after a failure. */
 FL_CHECKED fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
                                        const fl_decode_request *request, fl_error *error);
 void fl_jpeg_scan_close(fl_jpeg_scan *scan);
 
-/* It is given some units of a row at a time, in any order. */
+/* Receives the coefficients of `count` consecutive MCUs of one row, starting at MCU (x, y). The
+ * calls come in any order, and `blocks` is valid only during the call. */
 typedef void fl_unit_sink(void *context, int64_t x, int64_t y, int64_t count,
                           const int16_t *blocks);
 
+/* Decodes a region, given in MCUs. This cannot fail, since the walk has checked the data. */
 void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink *sink,
                          void *context);
 
-/* ---- Between the files of the scan */
+/* ---- Private to the files that implement the scan */
 
 #define FL_ENDS_EARLY "its data ends before its last pixel"
 
-/* A mark is the position, and above it each DC value plus 1024. */
+/* A mark has the bit position in its low bits. Above that is each component's DC predictor plus
+ * 1024. */
 enum { FL_MARK_DC_BITS = 11, FL_MARK_POSITION_BITS = 31 };
 
-/* False unless each table is a prefix code that libjpeg would take. */
+/* Builds the look-up tables. Returns false unless each Huffman table is a prefix code that libjpeg
+ * would accept. */
 bool fl_jpeg_build_tables(fl_jpeg_scan *scan);
-/* Each sets the tables up for one of the two kernels. */
+/* These set up the state table for the kernel measure_blocks or decode_blocks. Each undoes the
+ * other. */
 void fl_jpeg_prepare_measuring(const fl_jpeg_scan *scan);
 void fl_jpeg_prepare_decoding(const fl_jpeg_scan *scan);
-/* Makes the marks. It needs that many bytes of `blocks`. */
+/* Walks through the whole scan and fills `marks`. `blocks` must hold at least fl_jpeg_walk_memory()
+ * bytes. */
 FL_CHECKED fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_error *error);
 int64_t fl_jpeg_walk_memory(const fl_jpeg_scan *scan);
 
@@ -74,7 +91,7 @@ static inline int64_t fl_jpeg_interval_count(const fl_jpeg_scan *scan) {
     return (scan->units + scan->interval - 1) / scan->interval;
 }
 
-/* The room that a lane needs to decode from one mark to the next. */
+/* Returns how many blocks of scratch space a lane needs to decode from one mark to the next. */
 static inline int64_t fl_jpeg_lane_blocks(const fl_jpeg_scan *scan) {
     return scan->spacing * scan->layout.blocks_in_unit + FL_OVERRUN_BLOCKS;
 }
@@ -83,7 +100,8 @@ static inline uint32_t fl_jpeg_bit_count(const fl_jpeg_scan *scan) {
     return scan->intervals[fl_jpeg_interval_count(scan)];
 }
 
-/* A lane at the start of a unit, which stops after `size` bytes or past the end of the data. */
+/* Returns a lane that starts at `position`, the first bit of an MCU. The lane stops once it has
+ * written `size` bytes to `out`, or has passed the end of the data. */
 static inline fl_lane fl_jpeg_lane(const fl_jpeg_scan *scan, uint32_t position, void *out,
                                    int64_t size) {
     size_t after_unit =

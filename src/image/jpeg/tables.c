@@ -1,10 +1,11 @@
-/* The tables that the Huffman kernels go by. Most photographs have codes of their own. */
+/* Builds the look-up tables and the state table that drive the Huffman kernels. Most photographs
+ * have their own optimised Huffman codes, so the tables are built for each image. */
 #include "image/jpeg/scan.h"
 
 enum {
     TABLE_SIZE = 1 << FL_LOOKUP_BITS,
     FIRST_PAIRS = 2 * FL_MOST_COMPONENTS * TABLE_SIZE,
-    /* Pairs are used only where the first of them cannot end the block. */
+    /* Two symbols are paired only where the first cannot end the block. */
     LONGEST_FIRST_ADVANCE = 4,
 };
 
@@ -48,7 +49,9 @@ static void fill_table(fl_symbol *table, const fl_long_codes *codes, const uint8
         *next++ = (fl_symbol){FL_SLOW};
 }
 
-/* `count` is of the tables that have been built. */
+/* Sets `*out` to the start of the look-up table for `code`, and builds that table unless another
+ * component shares it. `*count` is the number of tables built so far. Returns false if the code is
+ * missing or invalid. */
 static bool find_table(fl_huffman *huffman, size_t *count, fl_huffman_code code, bool is_dc,
                        uint32_t *out) {
     size_t index = 0;
@@ -58,7 +61,7 @@ static bool find_table(fl_huffman *huffman, size_t *count, fl_huffman_code code,
     if (index < *count)
         return true;
     fl_long_codes *codes = &huffman->codes[(*count)++];
-    *codes = (fl_long_codes){code.symbols, is_dc};
+    *codes = (fl_long_codes){.symbols = code.symbols, .is_dc = is_dc};
     if (!code.symbols || !count_codes(codes, code))
         return false;
     fill_table(huffman->symbols + *out, codes, code.counts);
@@ -75,8 +78,9 @@ bool fl_jpeg_build_tables(fl_jpeg_scan *scan) {
     return true;
 }
 
-/* A state is a block of the unit, and how many of its coefficients are done. A run past the last
- * lands on it, as libjpeg's does, and an end of block writes 0 there. */
+/* Fills the state table. A state is a block of the MCU together with the number of its coefficients
+ * that are done. A run of zeros that goes past the last coefficient lands on it, as in libjpeg. An
+ * end-of-block symbol writes 0 to the last coefficient. */
 static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], uint8_t step) {
     const fl_scan_layout *layout = &scan->layout;
     for (int block = 0; block < layout->blocks_in_unit; block++) {
@@ -87,10 +91,13 @@ static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], 
             uint32_t table = (is_early ? early_tables : scan->ac_tables)[layout->components[block]];
             int place = natural_order[done - 1];
             place = layout->transposes ? place % 8 * 8 + place / 8 : place;
-            states[done] = (fl_scan_state){table, (uint16_t)(first + done), (uint8_t)place, 0};
+            states[done] = (fl_scan_state){
+                .table = table, .next = (uint16_t)(first + done), .place = (uint8_t)place};
         }
-        fl_scan_state end = {scan->dc_tables[layout->components[following]],
-                             (uint16_t)(following * FL_STATES_IN_BLOCK), FL_BLOCK_SIZE - 1, step};
+        fl_scan_state end = {.table = scan->dc_tables[layout->components[following]],
+                             .next = (uint16_t)(following * FL_STATES_IN_BLOCK),
+                             .place = FL_BLOCK_SIZE - 1,
+                             .step = step};
         for (int done = FL_BLOCK_SIZE; done < FL_STATES_IN_BLOCK; done++)
             states[done] = end;
     }
@@ -100,8 +107,9 @@ void fl_jpeg_prepare_decoding(const fl_jpeg_scan *scan) {
     lay_states(scan, scan->ac_tables, sizeof(int16_t[FL_BLOCK_SIZE]));
 }
 
-/* Measuring needs no values, so it can take two symbols at once wherever the index holds the first
- * and the code of the second. Codes are in order of length, so those seconds come first. */
+/* Builds a table whose entries cover two symbols at once, which is possible because measuring needs
+ * no values. The look-up bits must hold all of the first symbol and the code of the second. Codes
+ * are in order of length, so the second symbols that fit come first. */
 static void pair_up(fl_symbol *pairs, const fl_symbol *singles, const fl_long_codes *codes) {
     memcpy(pairs, singles, TABLE_SIZE * sizeof *pairs);
     for (size_t start = 0, span; start < TABLE_SIZE; start += span) {

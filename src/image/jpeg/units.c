@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-enum { ROWS_IN_BAND = 4 }; /* enough to keep the lanes busy */
+enum { ROWS_IN_BAND = 4 }; /* This many MCU rows keep all the lanes busy. */
 
 static fl_huffman_code code_of(JHUFF_TBL *const tables[NUM_HUFF_TBLS], int number) {
     const JHUFF_TBL *table = number >= 0 && number < NUM_HUFF_TBLS ? tables[number] : NULL;

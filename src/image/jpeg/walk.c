@@ -1,15 +1,17 @@
-/* The first visit to a scan, which finds where each block starts and makes the marks from that.
+/* Builds a scan's index. The walk finds the bit position at which each block starts, and makes the
+ * marks from those positions.
  *
- * Restart intervals are shared out among the lanes. Without them each lane starts at its share of
- * the bytes, as if a unit began there. It soon falls into step with the true codes, as Huffman
- * decoders do, and is right from the first unit that it starts where the lane before it does. A
- * long scan takes several such rounds, so that the memory is bounded. */
+ * If the scan has short restart intervals, they are shared out among the lanes. Otherwise each lane
+ * starts at its share of the data and guesses that an MCU begins there. Huffman codes are
+ * self-synchronising, so the lane soon falls into step with the true codes. Its results are correct
+ * from the first MCU boundary on which it agrees with the previous lane. A long scan takes several
+ * such rounds, which bounds the memory. */
 #include "base/numbers.h"
 #include "image/jpeg/scan.h"
 
 enum {
     LANES = FL_MEASURING_LANES,
-    OVERLAP_BITS = 4096, /* after which a lane is nearly always in step */
+    OVERLAP_BITS = 4096, /* After this many bits a lane is nearly always in step. */
     MOST_ROOM = 8192,
     IDLE_BLOCKS = 256,
     SPARE_STARTS = 1 + FL_OVERRUN_BLOCKS,
@@ -17,17 +19,17 @@ enum {
 
 typedef struct walk {
     const fl_jpeg_scan *scan;
-    int64_t blocks_in_unit, room; /* for blocks, in each lane */
+    int64_t blocks_in_unit, room; /* `room` is how many block positions each lane can record. */
     uint32_t *starts[LANES];
     fl_lane lanes[LANES];
     uint32_t idle_starts[IDLE_BLOCKS + SPARE_STARTS];
 } walk;
 
-/* Where marks are being made. */
-typedef struct marker {
+/* The next MCU to be marked, and the DC predictors at that MCU. */
+typedef struct mark_cursor {
     int64_t unit;
     int16_t dc[FL_MOST_COMPONENTS];
-} marker;
+} mark_cursor;
 
 static void start_lane(walk *self, int lane, uint32_t position, int64_t blocks) {
     self->starts[lane][0] = position;
@@ -38,7 +40,8 @@ static int64_t blocks_measured(const walk *self, int lane) {
     return (const uint32_t *)self->lanes[lane].out - self->starts[lane] - 1;
 }
 
-/* Until a lane stops. Those that have stopped already are kept busy with nothing. */
+/* Runs the lanes until one stops. The kernel always runs every lane, so a lane that has already
+ * stopped is given dummy work. */
 static void run_lanes(walk *self) {
     fl_lane running[LANES],
         idle = fl_jpeg_lane(self->scan, 0, self->idle_starts + 1, 4 * (int64_t)IDLE_BLOCKS);
@@ -50,8 +53,8 @@ static void run_lanes(walk *self) {
             self->lanes[i] = running[i];
 }
 
-/* False if a DC value is one that no picture has, and so does not fit. */
-static bool make_mark(const marker *at, uint32_t position, uint64_t *out) {
+/* Returns false if a DC value does not fit in a mark. No real picture has such a value. */
+static bool make_mark(const mark_cursor *at, uint32_t position, uint64_t *out) {
     enum { BOUND = 1 << (FL_MARK_DC_BITS - 1) };
     *out = position;
     for (int i = 0; i < FL_MOST_COMPONENTS; i++) {
@@ -69,8 +72,9 @@ static int16_t dc_difference(const fl_huffman *huffman, uint32_t table, uint32_t
         symbol.bits < FL_SLOW ? symbol : fl_find_symbol(huffman, table, window), window);
 }
 
-/* Takes whole units, whose starts are known to be true. */
-static fl_status mark_units(const fl_jpeg_scan *scan, marker *at, const uint32_t *starts,
+/* Advances `at` over `units` MCUs, checking their blocks and writing the marks that fall among
+ * them. `starts` must hold the true positions of their blocks. */
+static fl_status mark_units(const fl_jpeg_scan *scan, mark_cursor *at, const uint32_t *starts,
                             int64_t units, fl_error *error) {
     const fl_scan_layout *layout = &scan->layout;
     uint64_t *marks = (uint64_t *)scan->marks->data;
@@ -94,10 +98,10 @@ static uint32_t start_of(const walk *self, int lane, int64_t unit) {
     return self->starts[lane][unit * self->blocks_in_unit] & ~FL_BAD_BLOCK;
 }
 
-/* Takes up to `most` of the lane's units from `first` on, and moves `position` past them. They must
- * be over by `end`. */
-static fl_status take_units(const walk *self, int lane, marker *at, int64_t first, int64_t most,
-                            uint32_t end, uint32_t *position, fl_error *error) {
+/* Accepts up to `most` of the MCUs that the lane has measured, starting with its MCU `first`. Moves
+ * `*position` past them. Fails if they run past the bit position `end`. */
+static fl_status take_units(const walk *self, int lane, mark_cursor *at, int64_t first,
+                            int64_t most, uint32_t end, uint32_t *position, fl_error *error) {
     int64_t units = fl_min(blocks_measured(self, lane) / self->blocks_in_unit - first, most);
     *position = start_of(self, lane, first + units);
     if (*position > end)
@@ -111,7 +115,7 @@ static int64_t end_of_interval(const fl_jpeg_scan *scan, int64_t interval) {
 }
 
 static fl_status finish_interval(const walk *self, int lane, int64_t interval, fl_error *error) {
-    marker at = {interval * self->scan->interval};
+    mark_cursor at = {interval * self->scan->interval};
     int64_t end = end_of_interval(self->scan, interval);
     FL_TRY(take_units(self, lane, &at, 0, end - at.unit, self->scan->intervals[interval + 1],
                       &(uint32_t){0}, error));
@@ -140,15 +144,16 @@ static fl_status walk_intervals(walk *self, fl_error *error) {
     }
 }
 
-/* Runs the lane alone, up to that position or the end of the data. */
+/* Runs the lane on until it reaches `position` or the end of the data, or has no room left. */
 static void extend_lane(walk *self, int lane, int64_t position) {
     self->lanes[lane].stop = (uint32_t)fl_min(position, fl_jpeg_bit_count(self->scan) + 1);
     while (!fl_lane_has_stopped(&self->lanes[lane]))
         run_lanes(self);
 }
 
-/* Finds a unit of each, from the first lane's unit found[0] on, that starts at the same position.
- */
+/* Looks for an MCU of `lane` and an MCU of `other` that start at the same bit, and leaves their
+ * numbers in `found`. The search in `lane` begins at found[0]. Returns false if the lanes never
+ * meet. */
 static bool find_meeting(walk *self, int lane, int other, int64_t found[2]) {
     int64_t others = blocks_measured(self, other) / self->blocks_in_unit;
     for (found[1] = 0; found[1] <= others;) {
@@ -166,10 +171,11 @@ static bool find_meeting(walk *self, int lane, int other, int64_t found[2]) {
     return false;
 }
 
-/* From `position`, where a unit starts, towards the unit `last_unit` and the bit `end`. */
-static fl_status guess_a_round(walk *self, marker *at, uint32_t *position, int64_t last_unit,
+/* Walks one round from `*position`, where an MCU starts, towards MCU `last_unit` and the bit
+ * position `end`. Advances `at` and `*position` as far as the round gets. */
+static fl_status guess_a_round(walk *self, mark_cursor *at, uint32_t *position, int64_t last_unit,
                                uint32_t end, fl_error *error) {
-    /* With shares that fill half of each lane's room, on average. */
+    /* The shares are sized to fill half of each lane's room, on average. */
     int64_t blocks = (last_unit - at->unit) * self->blocks_in_unit;
     int64_t share = (end - *position) / (LANES * fl_divide_up(blocks, LANES * MOST_ROOM / 2));
     for (int i = 0; i < LANES; i++) {
@@ -181,7 +187,7 @@ static fl_status guess_a_round(walk *self, marker *at, uint32_t *position, int64
         extend_lane(self, i, self->lanes[i].stop);
 
     int lane = 0;
-    int64_t first = 0; /* the unit of that lane which `at` is at */
+    int64_t first = 0; /* The MCU of `lane` that `at` has reached. */
     for (int other = 1; other < LANES; other++) {
         int64_t found[2] = {first};
         if (!find_meeting(self, lane, other, found) || found[0] - first >= last_unit - at->unit)
@@ -190,14 +196,15 @@ static fl_status guess_a_round(walk *self, marker *at, uint32_t *position, int64
         lane = other;
         first = found[1];
     }
-    if (blocks_measured(self, lane) < self->blocks_in_unit) /* the round must get somewhere */
+    /* The round must advance by at least one MCU. */
+    if (blocks_measured(self, lane) < self->blocks_in_unit)
         extend_lane(self, lane, (int64_t)end + 1);
     return take_units(self, lane, at, first, last_unit - at->unit, end, position, error);
 }
 
 static fl_status walk_by_guessing(walk *self, int64_t interval, fl_error *error) {
     const fl_jpeg_scan *scan = self->scan;
-    marker at = {interval * scan->interval};
+    mark_cursor at = {interval * scan->interval};
     uint32_t position = scan->intervals[interval];
     for (int64_t last_unit = end_of_interval(scan, interval); at.unit < last_unit;) {
         int64_t before = at.unit;
@@ -218,7 +225,8 @@ int64_t fl_jpeg_walk_memory(const fl_jpeg_scan *scan) {
 }
 
 fl_status fl_jpeg_walk(const fl_jpeg_scan *scan, fl_error *error) {
-    walk self = {scan, scan->layout.blocks_in_unit, room_for(scan)};
+    walk self = {
+        .scan = scan, .blocks_in_unit = scan->layout.blocks_in_unit, .room = room_for(scan)};
     for (int i = 0; i < LANES; i++)
         self.starts[i] = (uint32_t *)scan->blocks->data + i * (self.room + SPARE_STARTS);
     fl_jpeg_prepare_measuring(scan);

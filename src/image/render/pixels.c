@@ -1,7 +1,8 @@
 /* The fused pass over RGBA pixels.
  *
- * Pillow resizes across first. Down first is cheaper, and with a bilinear filter differs only in
- * rounding. A bicubic filter overshoots and is clipped in between, so it keeps Pillow's order. */
+ * Pillow resizes horizontally first. Resizing vertically first is cheaper, and with a bilinear
+ * filter the result differs only in rounding. A bicubic filter overshoots and is clipped between
+ * the two resizes, so it keeps Pillow's order. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -13,7 +14,7 @@ typedef struct pass {
     fl_pixels pixels;
     bool copy_across;
     bool premultiplied;
-    fl_buffer *rows; /* holds these two */
+    fl_buffer *rows; /* Holds the two scratch rows below. */
     uint8_t *after_down, *after_across;
 } pass;
 
@@ -24,7 +25,8 @@ static void make_grey(uint8_t *pixel, size_t count) {
             (uint8_t)((pixel[0] * 19595 + pixel[1] * 38470 + pixel[2] * 7471 + 0x8000) >> 16);
 }
 
-/* So that the colour of a transparent pixel does not bleed into its neighbours. */
+/* Multiplying by alpha keeps the colour of a transparent pixel from bleeding into its
+ * neighbours. */
 static void premultiply(uint8_t *pixel, size_t count) {
     for (; count > 0; count--, pixel += FL_PIXEL_BYTES)
         for (int channel = 0; channel < 3; channel++)
@@ -74,7 +76,7 @@ static fl_status create_rows(pass *pass, fl_budget *budget, fl_error *error) {
     return FL_OK;
 }
 
-/* Replaces the pixels with ones that only need resizing down. */
+/* Resizes every decoded row horizontally, so that only the vertical resize remains. */
 static fl_status resize_all_across(pass *pass, fl_budget *budget, fl_error *error) {
     fl_taps *across = &pass->across;
     fl_region region = {0, 0, across->count, pass->down.length};
@@ -125,7 +127,7 @@ static fl_status run_pass(pass *pass, fl_canvas *canvas, int shrink, const fl_wr
 
 fl_status fl_render_pixels(fl_canvas *canvas, int shrink, const fl_writer *writer,
                            fl_error *error) {
-    pass pass = {writer->kernels};
+    pass pass = {.kernels = writer->kernels};
     fl_status status = run_pass(&pass, canvas, shrink, writer, error);
     fl_buffer_release(pass.across.buffer);
     fl_buffer_release(pass.down.buffer);

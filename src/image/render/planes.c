@@ -1,5 +1,6 @@
-/* The fused pass over planes. Each is resized from its own size, and colour is converted last, on
- * the result. Rows go four at a time, as the four channels that resize_across takes. */
+/* The fused pass over planes. Each plane is resized from its own resolution, and colour is
+ * converted last, at the size of the result. A plane's rows are processed in bands of four, which
+ * resize_across treats as the four channels of one row. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -16,8 +17,8 @@ typedef struct pass {
     bool copy_across, goes_up;
     int64_t bands_written, time;
 
-    fl_buffer *rows;     /* holds the rest */
-    size_t wide, narrow; /* the strides of a band before it is resized across, and after */
+    fl_buffer *rows;     /* Holds the scratch rows below. */
+    size_t wide, narrow; /* A band's row stride before and after the horizontal resize. */
     uint8_t *after_down, *merged, *after_across, *bands[3], *colours;
 } pass;
 
@@ -42,7 +43,8 @@ static uint64_t hash_geometry(const fl_canvas *canvas, int shrink) {
     return hash;
 }
 
-/* The taps across or down, of the planes after the first. */
+/* Returns the taps for the second and third planes, which share the first plane's taps unless they
+ * are subsampled. */
 static const fl_taps *chroma_taps(const fl_taps taps[2]) { return &taps[taps[1].buffer != NULL]; }
 
 static fl_status make_taps(fl_plane_taps *taps, const fl_canvas *canvas, int shrink,
@@ -88,7 +90,8 @@ static fl_status create_rows(pass *pass, fl_budget *budget, fl_error *error) {
     return FL_OK;
 }
 
-/* Points `rows` at the plane's rows from `top` on. Past the bottom, the last one repeats. */
+/* Resizes the band of one plane that starts at output row `top`, and points `rows` at the results.
+ * Past the bottom of the image, the last row repeats. */
 static void resize_band(const pass *pass, const fl_strip *strip, int plane, size_t top,
                         const uint8_t *rows[BAND]) {
     const fl_kernels *kernels = pass->writer->kernels;
@@ -149,7 +152,8 @@ static int64_t top_of_band(const pass *pass, int64_t turn) {
     return (pass->goes_up ? count_bands(pass) - 1 - turn : turn) * BAND;
 }
 
-/* Of the first plane, or of the others. */
+/* Returns the source rows that a band needs. `kind` is 0 for the first plane and 1 for the other
+ * two. */
 static fl_rows rows_under(const pass *pass, int64_t turn, int kind) {
     const fl_taps *down = kind > 0 ? chroma_taps(pass->taps->down) : pass->taps->down;
     fl_rows rows = {INT64_MAX, 0};
@@ -159,7 +163,7 @@ static fl_rows rows_under(const pass *pass, int64_t turn, int kind) {
     return rows;
 }
 
-/* Sets what the bands that are still to be written need. */
+/* Tells the codec which source rows the unwritten bands need. */
 static void look_ahead(pass *pass) {
     for (int kind = 0; kind < 2; kind++) {
         int64_t first = INT32_MAX, tallest = 0;
@@ -187,9 +191,13 @@ static void take_strip(fl_strip_sink *sink, const fl_strip *strip) {
 
 static fl_status run_pass(pass *pass, fl_canvas *canvas, int shrink, fl_error *error) {
     const fl_plane_taps *taps = pass->taps;
-    fl_decode_request request = {region_of(taps->across, taps->down),
-                                 region_of(chroma_taps(taps->across), chroma_taps(taps->down)),
-                                 shrink, canvas->budget, canvas->indexes};
+    fl_decode_request request = {
+        .region = region_of(taps->across, taps->down),
+        .chroma = region_of(chroma_taps(taps->across), chroma_taps(taps->down)),
+        .shrink = shrink,
+        .budget = canvas->budget,
+        .indexes = canvas->indexes,
+    };
     FL_TRY(create_rows(pass, canvas->budget, error));
     const fl_axis *down = &canvas->axes[FL_DOWN];
     pass->goes_up = down->source.mirrored != down->window.mirrored;
@@ -204,10 +212,10 @@ static fl_status run_pass(pass *pass, fl_canvas *canvas, int shrink, fl_error *e
 fl_status fl_render_planes(fl_canvas *canvas, int shrink, const fl_writer *writer,
                            fl_error *error) {
     fl_plane_taps own = {0}, *taps = canvas->kept_taps ? canvas->kept_taps : &own;
-    pass pass = {{take_strip},
-                 writer,
-                 &canvas->source.planar,
-                 taps,
+    pass pass = {.sink = {.take = take_strip},
+                 .writer = writer,
+                 .planar = &canvas->source.planar,
+                 .taps = taps,
                  .copy_across = fl_axis_is_copied(&canvas->axes[FL_ACROSS])};
     fl_status status = make_taps(taps, canvas, shrink, error);
     if (status == FL_OK)

@@ -4,8 +4,9 @@
 
 #include "kernels/cast.h"
 
-/* The codec may shrink the image while at least this many pixels are left for each of the result's,
- * in both directions. With 2, a busy photograph differs from Pillow's by over two levels. */
+/* The codec may shrink the image as long as this many source pixels remain for each output pixel,
+ * in both directions. With 2, a detailed photograph differs from Pillow's result by over two
+ * levels. */
 enum { MIN_OVERSAMPLING = 4 };
 
 static int choose_shrink(const fl_canvas *canvas) {
@@ -16,8 +17,10 @@ static int choose_shrink(const fl_canvas *canvas) {
     return shrink;
 }
 
-/* Only the pass over pixels changes the channels, keeps Pillow's order for a bicubic filter, and
- * gives exactly Pillow's colours, which shows where no filter blurs them. */
+/* Planes are preferred, except for what only the pass over RGBA pixels can do. That pass can change
+ * the number of channels, and keeps Pillow's order of resizing for a bicubic filter. It also gives
+ * exactly Pillow's colours, which matters when no filter blurs them. Inexact planes, which are a
+ * JPEG's, are used with a bicubic filter all the same. */
 static bool prefers_planes(const fl_canvas *canvas) {
     const fl_image *source = &canvas->source;
     if (!source->codec->decode)
@@ -26,7 +29,8 @@ static bool prefers_planes(const fl_canvas *canvas) {
            canvas->filter != (source->planar.is_inexact ? FL_FILTER_NEAREST : FL_FILTER_BICUBIC);
 }
 
-/* One scaling for each plane, or a single one in which the channels take turns. */
+/* Sets up one scaling for each plane or, with channels last, one in which the channels
+ * alternate. */
 static void spread_scalings(fl_writer *writer) {
     const fl_pixel_format *format = writer->format;
     for (int plane = 0; plane < (format->channels_last ? 1 : format->channels); plane++) {
@@ -53,7 +57,8 @@ static fl_status open_writer(fl_writer *writer, const fl_canvas *canvas, fl_erro
                             &writer->sideways, error);
 }
 
-/* `length` levels, which are a row of one plane, or of all channels in turn. */
+/* Writes `length` levels to the output in its dtype. They are a row of one plane or, with channels
+ * last, a row of interleaved channels. */
 static void store_levels(const fl_writer *writer, size_t plane, size_t y, const uint8_t *levels,
                          size_t length) {
     const fl_kernels *kernels = writer->kernels;
@@ -132,12 +137,12 @@ fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, voi
     if (status == FL_OK && writer.sideways)
         write_transposed(&writer);
     writer.kernels->finish_stores();
-    fl_erased result = {out,
-                        format->dtype,
-                        format->channels,
-                        (int64_t)writer.width,
-                        (int64_t)writer.height,
-                        format->channels_last};
+    fl_erased result = {.data = out,
+                        .dtype = format->dtype,
+                        .channels = format->channels,
+                        .width = (int64_t)writer.width,
+                        .height = (int64_t)writer.height,
+                        .channels_last = format->channels_last};
     for (size_t i = 0; i < FL_VECTOR_COUNT(&canvas->erasures, fl_erasure); i++)
         fl_erase(&result, (const fl_erasure *)canvas->erasures.data + i);
     fl_buffer_release(writer.rows);

@@ -8,12 +8,13 @@
 
 enum { WHOLE_WEIGHT = 1 << FL_WEIGHT_BITS };
 
-/* A filter laid over the pixels that the codec gives. */
+/* A filter's geometry, measured in the pixels that the codec produces. */
 typedef struct footprint {
     fl_filter filter;
-    double low, high; /* the edges of the source, which shrinking can put inside a pixel */
-    double step;      /* between the centres of two results */
-    double squeeze;   /* pixels to the filter's own units */
+    /* The edges of the source span. After shrinking they may fall inside a pixel. */
+    double low, high;
+    double step;    /* The distance between the centres of two output pixels. */
+    double squeeze; /* Converts a distance in pixels to the filter's own units. */
     double radius;
 } footprint;
 
@@ -116,7 +117,7 @@ static void count_from_first(fl_taps *taps) {
     taps->length = end - first;
 }
 
-/* The buffer begins with `spare` doubles. */
+/* The buffer begins with `spare` doubles of scratch space. */
 static fl_status allocate(fl_taps *taps, int64_t count, int64_t taps_each, int64_t spare,
                           fl_budget *budget, fl_error *error) {
     int64_t size = spare * 8 + fl_size_product(count, 8 + 2 * taps_each);

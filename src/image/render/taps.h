@@ -1,18 +1,22 @@
-/* For each pixel along one axis of the result, the stored pixels that it is made of and their
- * weights. Crop, resize and flip are all in these, so the kernels know of none of them. */
+/* Computes the filter taps for one axis of an image.
+ *
+ * A tap is a source pixel and its weight. Each output pixel is the weighted sum of a run of
+ * consecutive taps. The taps express the crop, the resize and the flip together, so the kernels
+ * need no special case for any of them. */
 #pragma once
 
 #include "base/memory.h"
 
 typedef enum fl_filter { FL_FILTER_NEAREST, FL_FILTER_BILINEAR, FL_FILTER_BICUBIC } fl_filter;
 
-/* A stretch of a line of pixels, read forwards or backwards. */
+/* A range of pixels along one axis, which is read backwards if `mirrored` is set. */
 typedef struct fl_pixel_span {
     int64_t start, length;
     bool mirrored;
 } fl_pixel_span;
 
-/* The `source` pixels are resized to `scaled_length`, and `window` of those are kept. */
+/* The transform of one axis. The span `source` of the stored image is resized to `scaled_length`
+ * pixels, and the span `window` of those pixels is kept. */
 typedef struct fl_axis {
     fl_pixel_span source;
     int64_t scaled_length;
@@ -20,21 +24,24 @@ typedef struct fl_axis {
 } fl_axis;
 
 typedef struct fl_taps {
-    fl_buffer *buffer;
-    int64_t count;         /* results */
-    int64_t first, length; /* the stored pixels that any of them needs */
-    int32_t *starts;       /* counted from `first` */
-    int32_t *lengths;
-    int16_t *weights;
-    size_t stride; /* between the weights of two results */
+    fl_buffer *buffer;     /* Holds the three arrays below. */
+    int64_t count;         /* The number of output pixels. */
+    int64_t first, length; /* The range of source pixels that the taps read. */
+    int32_t *starts;       /* Each output pixel's first source pixel, counted from `first`. */
+    int32_t *lengths;      /* Each output pixel's number of taps. */
+    int16_t *weights;      /* An output pixel's weights add up to 1 << FL_WEIGHT_BITS. */
+    size_t stride;         /* The distance in `weights` from one output pixel to the next. */
 } fl_taps;
 
-/* Pillow's antialiased filters, on an image that the codec has shrunk by `shrink`. The caller
- * releases taps->buffer. */
+/* Computes the taps of Pillow's antialiased filters, for an image that the codec has shrunk by
+ * `shrink`. The caller releases taps->buffer. */
 FL_CHECKED fl_status fl_taps_create(fl_taps *taps, const fl_axis *axis, fl_filter filter,
                                     int shrink, fl_budget *budget, fl_error *error);
-/* The same filter, for a plane in which each sample stands for 1 << shift of those pixels. */
+/* Derives from `full` the taps for a subsampled plane, in which a sample covers 1 << shift pixels.
+ * The caller releases taps->buffer. */
 FL_CHECKED fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, int shift,
                                        fl_budget *budget, fl_error *error);
-/* Lays the weights out for resize_across, and makes `count` whole blocks and `stride` groups. */
+/* Rearranges the taps for the kernel resize_across. `count` is rounded up to a multiple of
+ * FL_PIXEL_BLOCK, `stride` becomes the number of tap groups for each pixel, and `lengths` is
+ * zeroed. */
 FL_CHECKED fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error);

@@ -1,21 +1,25 @@
-/* Loops that change colours and warp. They are written once, in augment_loops.h, in a form that
- * compilers vectorise, and each tier compiles them for its own vectors. On Arm that is plain C.
+/* The kernels that adjust colours and warp images.
  *
- * Levels are rounded down, as torchvision's are. Every tier gives the same bits. */
+ * They are written once, in augment_loops.h, in a form that compilers vectorise. Each tier (see
+ * kernels.h) compiles them for its own vectors, and Arm uses the plain build. Every tier gives the
+ * same bits. Results are rounded down to whole levels, as in torchvision. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* RGBA pixels in a border, which is one pixel wide at the left and the top, and two elsewhere. */
+/* RGBA pixels surrounded by a border of the fill colour. The border is one pixel wide at the left
+ * and the top, and two pixels wide at the right and the bottom. */
 typedef struct fl_bordered {
-    const uint32_t *corner; /* of the border */
-    int32_t width, height;  /* within it */
+    const uint32_t *corner; /* The top left pixel of the border. */
+    int32_t width, height;  /* The size of the image without the border. */
 } fl_bordered;
 
+/* The pixels that the border adds to each dimension, and a full turn in shift_hue's units. */
 enum { FL_BORDER_PIXELS = 3, FL_HUE_TURN = 6 << 12 };
 
-/* Pixel i of a row is taken from (x + i * step_x, y + i * step_y). */
+/* A line through the source image. Pixel i of the output row is sampled at (x + i * step_x, y + i *
+ * step_y). */
 typedef struct fl_ray {
     float x, y, step_x, step_y;
 } fl_ray;
@@ -23,23 +27,27 @@ typedef struct fl_ray {
 typedef void fl_warp_kernel(uint32_t *out, const fl_bordered *in, const fl_ray *ray, size_t pixels);
 
 typedef struct fl_augment_kernels {
-    /* level * gain + offset */
+    /* Replaces each level with level * gain + offset, clamped to [0, 255]. */
     void (*scale_levels)(uint8_t *levels, size_t count, float gain, float offset);
-    /* Inverts the levels from `threshold` up, and then keeps the bits of `mask`. */
+    /* Inverts the levels at or above `threshold`, and then keeps only the bits in `mask`. This
+     * serves to solarise and to posterise. */
     void (*fold_levels)(uint8_t *levels, size_t count, int threshold, uint8_t mask);
+    /* Finds the lowest level and the highest, in that order. */
     void (*find_extremes)(const uint8_t *levels, size_t count, uint8_t extremes[2]);
-    /* These three take the first of three planes that lie `stride` apart. */
+    /* In the next three kernels, the green and blue planes follow `red` at steps of `stride` bytes.
+     * sum_greys returns the sum of the pixels' grey levels. */
     uint64_t (*sum_greys)(const uint8_t *red, size_t stride, size_t count);
-    /* 0 gives grey, and 1 changes nothing. */
+    /* A factor of 0 gives grey, and 1 changes nothing. */
     void (*saturate)(uint8_t *red, size_t stride, size_t count, float factor);
-    /* By up to half of FL_HUE_TURN either way. */
+    /* Rotates the hue by `shift`, which is at most half of FL_HUE_TURN in either direction. */
     void (*shift_hue)(uint8_t *red, size_t stride, size_t count, int16_t shift);
-    /* Reads the eight neighbours of each level too. 0 blurs, and 1 changes nothing. */
+    /* Also reads the eight neighbours of each level, in rows `stride` bytes apart. A factor of 0
+     * blurs, and 1 changes nothing. */
     void (*sharpen)(uint8_t *out, const uint8_t *in, size_t stride, size_t count, float factor);
     fl_warp_kernel *warp_nearest, *warp_bilinear;
 } fl_augment_kernels;
 
-/* Plain C, overwritten by each of `tiers`. */
+/* Returns the kernels of the best tier in the mask `tiers`, or the plain C kernels. */
 fl_augment_kernels fl_augment_kernels_for(unsigned tiers);
 const fl_augment_kernels *fl_best_augment_kernels(void);
 

@@ -1,4 +1,5 @@
-/* See augment.h. No loop here branches, and no pointer in one can alias another. */
+/* The source of the kernels in augment.h, which each tier's file includes. So that compilers can
+ * vectorise the loops, no loop branches and no pointer in a loop can alias another. */
 #pragma once
 
 #include <string.h>
@@ -38,7 +39,7 @@ static inline int32_t grey_of(float red, float green, float blue) {
 }
 
 static uint64_t sum_greys(const uint8_t *red, size_t stride, size_t count) {
-    enum { PIECE = 1 << 20 }; /* whose sum fits in 32 bits */
+    enum { PIECE = 1 << 20 }; /* The sum of this many levels fits in 32 bits. */
     uint64_t total = 0;
     for (size_t start = 0; start < count; start += PIECE) {
         int32_t sum = 0;
@@ -66,14 +67,16 @@ static void saturate(uint8_t *red, size_t stride, size_t count, float factor) {
 static inline int16_t lesser(int16_t a, int16_t b) { return (int16_t)(a < b ? a : b); }
 static inline int16_t greater(int16_t a, int16_t b) { return (int16_t)(a > b ? a : b); }
 
-/* How far a channel is above the lowest: all of `side` within one side of its own corner. */
+/* Returns how far a channel lies above the lowest channel, for the hue at `place`. The height is
+ * `side` within one side of the channel's own corner, and falls to 0 over the next side. */
 static inline int16_t height_at(int16_t place, int16_t corner, int16_t side) {
     int16_t distance = greater((int16_t)(place - corner), (int16_t)(corner - place));
     return lesser(greater((int16_t)(2 * side - distance), 0), side);
 }
 
-/* A hue is a place on a hexagon whose side is the highest channel less the lowest, which stay as
- * they are. So nothing is divided, and 16 bits hold it with 4 of fraction. */
+/* A hue is a position on the perimeter of a hexagon. The hexagon's side is the highest channel
+ * minus the lowest, and a change of hue keeps both of those values. No division is needed, and the
+ * arithmetic fits in 16 bits, of which 4 are fractional. */
 static inline void shift_planes(uint8_t *restrict red, uint8_t *restrict green,
                                 uint8_t *restrict blue, size_t count, int16_t shift) {
     for (size_t i = 0; i < count; i++) {
@@ -115,12 +118,14 @@ static inline float bound(float place, float length) {
     return place < length ? place : length;
 }
 
-/* To even, as torch's grid_sample does. Beside this number a float's last bit is worth 1. */
+/* Rounds half to even, as torch's grid_sample does. Adding the constant makes a float's last bit
+ * worth 1. */
 static inline int32_t nearest(float value) { return (int32_t)(value + 0x1.8p23F - 0x1.8p23F); }
 
 enum { WARP_PIECE = 64 };
 
-/* Where a piece of the ray lies in the border's own pixels, times `scale`. */
+/* Computes WARP_PIECE points of the ray, beginning with point `start`. The coordinates are measured
+ * from the border's corner and multiplied by `scale`. */
 static inline void follow_ray(int32_t xs[restrict], int32_t ys[restrict], const fl_bordered *in,
                               fl_ray ray, int32_t start, int32_t scale) {
     float width = (float)in->width, height = (float)in->height;
@@ -144,7 +149,7 @@ static void warp_nearest(uint32_t *restrict out, const fl_bordered *in, const fl
     }
 }
 
-/* Of all four channels, two at a time. `share` is the second pixel's, of 256. */
+/* Blends two RGBA pixels, two channels at a time. The second pixel's weight is share / 256. */
 static inline uint32_t blend(uint32_t first, uint32_t second, uint32_t share) {
     const uint32_t pair = 0x00ff00ff, halves = 0x00800080;
     uint32_t even = (first & pair) * (256 - share) + (second & pair) * share + halves;
@@ -173,5 +178,14 @@ static void warp_bilinear(uint32_t *restrict out, const fl_bordered *in, const f
 }
 
 #define FL_AUGMENT_LOOPS                                                                           \
-    {scale_levels, fold_levels, find_extremes, sum_greys,    saturate,                             \
-     shift_hue,    sharpen,     warp_nearest,  warp_bilinear}
+    {                                                                                              \
+        .scale_levels = scale_levels,                                                              \
+        .fold_levels = fold_levels,                                                                \
+        .find_extremes = find_extremes,                                                            \
+        .sum_greys = sum_greys,                                                                    \
+        .saturate = saturate,                                                                      \
+        .shift_hue = shift_hue,                                                                    \
+        .sharpen = sharpen,                                                                        \
+        .warp_nearest = warp_nearest,                                                              \
+        .warp_bilinear = warp_bilinear,                                                            \
+    }

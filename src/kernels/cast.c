@@ -1,5 +1,5 @@
-/* Numbers pass, a chunk at a time, through the widest type of their kind, so that thirteen types
- * need thirteen loops in and thirteen out. */
+/* Numbers are converted a chunk at a time by way of int64 or double. The thirteen dtypes then need
+ * thirteen loops to widen and thirteen to narrow, rather than a loop for every pair. */
 #include "kernels/cast.h"
 
 #include <math.h>
@@ -11,8 +11,8 @@ enum { CHUNK = 256 };
 
 typedef struct chunk {
     int64_t count;
-    bool is_real;     /* which of the two arrays holds the values */
-    bool is_unsigned; /* the integers are the bits of uint64 values */
+    bool is_real;     /* True if the values are in `reals`, and false if they are in `integers`. */
+    bool is_unsigned; /* True if `integers` holds the bits of uint64 values. */
     int64_t integers[CHUNK];
     double reals[CHUNK];
 } chunk;
@@ -22,7 +22,7 @@ int64_t fl_dtype_size(fl_dtype dtype) {
     return sizes[dtype];
 }
 
-/* Through memcpy, because the caller's numbers may lie at any alignment. */
+/* Values are read with memcpy, because the caller's numbers may have any alignment. */
 #define WIDEN(type, target, expression)                                                            \
     for (int64_t i = 0; i < values->count; i++) {                                                  \
         type value;                                                                                \
@@ -115,8 +115,9 @@ static void narrow(void *out, fl_dtype to, const chunk *values) {
     }
 }
 
-/* What tables do most. False if it met an infinity, which may be an overflow. */
-static bool halve_reals(float *out, const uint8_t *in, int64_t count) {
+/* The fast path from float64 to float32, which is the commonest cast in tables. Returns false if a
+ * result is infinite, since that may be an overflow. */
+static bool float64_to_float32(float *out, const uint8_t *in, int64_t count) {
     int infinite = 0;
     for (int64_t i = 0; i < count; i++) {
         double value;
@@ -135,7 +136,8 @@ static bool halve_reals(float *out, const uint8_t *in, int64_t count) {
     }                                                                                              \
     return true
 
-/* What large rows do most. False unless float32 holds every value of the type. */
+/* The fast path from a small dtype to float32, which is the commonest cast in large rows. Returns
+ * false for a dtype that it does not handle. */
 static bool widen_to_float32(float *out, const uint8_t *in, fl_dtype from, int64_t count) {
     switch (from) {
     case FL_UINT8: TO_FLOAT32(uint8_t, value);
@@ -154,8 +156,8 @@ int64_t fl_cast(void *out, fl_dtype to, const void *in, fl_dtype from, int64_t c
             memcpy(out, in, (size_t)(count * fl_dtype_size(to)));
         return count;
     }
-    if (to == FL_FLOAT32 &&
-        (from == FL_FLOAT64 ? halve_reals(out, in, count) : widen_to_float32(out, in, from, count)))
+    if (to == FL_FLOAT32 && (from == FL_FLOAT64 ? float64_to_float32(out, in, count)
+                                                : widen_to_float32(out, in, from, count)))
         return count;
     for (int64_t done = 0; done < count; done += CHUNK) {
         chunk values;

@@ -1,9 +1,13 @@
-/* One value of a parsed table, in 32 bits: a tag in the lowest four and a payload above them.
+/* A cell is one value of a parsed text table. It takes 32 bits: a tag in the lowest four, and a
+ * payload above the tag.
  *
- * Most numbers in text have few digits. Those are kept as the digits and the place of the point,
- * which is half the size of a double and loses nothing: the digits and the power of ten are both
- * exact as doubles, so their quotient is correctly rounded. Any other value lies in its row's heap,
- * at the offset that the payload gives. */
+ * Most numbers in text have few digits. For such a "short number", the payload is the digits as a
+ * signed integer, and the tag is the number of decimals. That takes half the space of a double and
+ * loses nothing. The digits and the power of ten are both exact as doubles, so their quotient is
+ * correctly rounded.
+ *
+ * Text and "long numbers" (int64 and float64) are stored in their row's heap, and the payload is
+ * the value's offset in that heap. */
 #pragma once
 
 #include <math.h>
@@ -13,18 +17,19 @@
 typedef uint32_t fl_cell;
 
 enum {
-    FL_CELL_MOST_DECIMALS = 10, /* a tag up to here counts the digits after the point */
+    FL_CELL_MOST_DECIMALS = 10, /* A tag from 0 to this is a short number's count of decimals. */
     FL_CELL_INT64 = 12,
     FL_CELL_FLOAT64,
-    FL_CELL_TEXT, /* a uint32_t length, and the bytes */
+    FL_CELL_TEXT, /* The heap holds a uint32_t length, followed by the bytes. */
     FL_CELL_NULL,
 
     FL_CELL_TAG_BITS = 4,
     FL_CELL_TAG_MASK = 15,
-    FL_CELL_DIGITS_BOUND = 1 << 27,
+    FL_CELL_DIGITS_BOUND = 1 << 27, /* The magnitude of a short number's digits is below this. */
 };
 
-/* By tag. Each is exact, even as a float. Dividing by NaN makes a null NaN without a branch. */
+/* The divisor for a cell's digits, indexed by tag. Each power of ten is exact, even as a float.
+ * Dividing by NaN turns a null into NaN without a branch. */
 static const float fl_cell_divisors[] = {1e0F, 1e1F, 1e2F,  1e3F, 1e4F, 1e5F, 1e6F, 1e7F,
                                          1e8F, 1e9F, 1e10F, NAN,  NAN,  NAN,  NAN,  NAN};
 

@@ -17,7 +17,8 @@ static bool has_avx2(void) {
            __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT);
 }
 
-/* No kernel uses VBMI2. The CPUs without it are those that slow their clock for wide vectors. */
+/* No kernel uses VBMI2. It is required because the CPUs that lack it lower their clock speed when
+ * they run 512-bit vectors. */
 static bool has_avx512(void) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&

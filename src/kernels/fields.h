@@ -1,38 +1,44 @@
-/* Loops over delimited text and its cells. They know nothing of quotes, and so hardly branch.
+/* The kernels that split delimited text, such as CSV, into fields and parse the fields into cells.
+ * They ignore quoting, which the caller must handle, and so they hardly branch.
  *
- * Each kernel has a plain C reference, and every other tier gives the same bits. */
+ * Each kernel has a plain C reference, and every other tier (see kernels.h) gives the same bits. */
 #pragma once
 
 #include <stddef.h>
 
 #include "kernels/cell.h"
 
-/* The kernels may read this far before and after the text, and write as many entries too many. */
+/* The kernels may read FL_FIELD_MARGIN bytes before and after the text, and may write that many
+ * entries past the end of an output array. */
 enum { FL_FIELD_MARGIN = 64, FL_LONGEST_SHORT_NUMBER = 16, FL_ANY_CELL = 1 << FL_CELL_TAG_BITS };
 
 typedef struct fl_separators {
-    uint32_t *ends;   /* the places of delimiters, line feeds and carriage returns */
-    uint32_t *breaks; /* which of those are not delimiters; and then `count` */
-    size_t count;
+    uint32_t *ends; /* The offset of every delimiter, line feed and carriage return. */
+    /* The indexes into `ends` of the line feeds and carriage returns, followed by `count`. */
+    uint32_t *breaks;
+    size_t count; /* The number of entries in `ends`. */
 } fl_separators;
 
 typedef struct fl_field_kernels {
+    /* Fills `found`, whose arrays the caller allocates. */
     void (*find_separators)(fl_separators *found, const uint8_t *text, size_t size,
                             uint8_t delimiter);
-    /* Makes a cell of each field that is a short number like 0, -17 or 0.25, and FL_CELL_TEXT of
-     * any other: also of 007, 5., .5 and -0. The first field begins the text. */
+    /* Parses `count` fields, of which the first starts at `text` and field i ends at ends[i]. A
+     * short number such as 0, -17 or 0.25 becomes its cell. Any other field becomes FL_CELL_TEXT,
+     * including 007, 5., .5 and -0. `point` is the decimal separator. */
     void (*parse_decimals)(fl_cell *cells, const uint8_t *text, const uint32_t *ends, size_t count,
                            uint8_t point);
-    /* Copies up to 64 cells. Returns a bit for each whose tag is not below its limit, and adds the
-     * bits of each other one, and FL_ANY_CELL, to its `seen`. */
+    /* Copies up to 64 cells to `out`. Cell i is accepted if its tag is below limits[i], and seen[i]
+     * is then ORed with the cell and with FL_ANY_CELL. Returns a mask of the cells that were not
+     * accepted. */
     uint64_t (*take_cells)(fl_cell *out, uint32_t *seen, const fl_cell *cells,
                            const uint32_t *limits, size_t count);
-    /* The values of one cell of each row. Returns whether any is a long number, which it makes NaN.
-     */
+    /* Converts the cell in `column` of each row to a double. A cell that is not a short number
+     * becomes NaN. Returns true if any cell is a long number, which the caller must then fetch. */
     bool (*expand_decimals)(double *out, const fl_cell *const *rows, size_t column, size_t count);
 } fl_field_kernels;
 
-/* Plain C, overwritten by each of `tiers`. */
+/* Returns the plain C kernels, overwritten by those of each tier in the mask `tiers`. */
 fl_field_kernels fl_field_kernels_for(unsigned tiers);
 
 extern const fl_field_kernels fl_field_kernels_plain;

@@ -21,7 +21,8 @@ static __m256i breaks_in(__m256i bytes) {
 
 static void find_separators_avx2(fl_separators *found, const uint8_t *text, size_t size,
                                  uint8_t delimiter) {
-    /* Places are written in groups, needed or not, so that the usual block takes one turn. */
+    /* Offsets are written a whole group at a time, even if fewer were found, so that a typical
+     * 64-byte block takes one iteration. */
     enum { GROUP = 10 };
     __m256i wanted = _mm256_set1_epi8((char)delimiter);
     uint32_t *ends = found->ends, *breaks = found->breaks, count = 0;
@@ -50,10 +51,12 @@ static void find_separators_avx2(fl_separators *found, const uint8_t *text, size
 
 /* ---- One number, of up to 16 bytes */
 
-/* How to read the last 16 bytes of a field, given its length and what follows its point. */
+/* Says how to read the 16 bytes that end a field. There is a layout for each combination of the
+ * field's length and the number of bytes after its decimal point. */
 typedef struct layout {
-    _Alignas(32) uint8_t digit_places[16]; /* moves the digits to the right, over the point */
-    uint64_t least;                        /* a smaller value has a leading zero */
+    /* A shuffle that right-aligns the digits and drops the point. */
+    _Alignas(32) uint8_t digit_places[16];
+    uint64_t least; /* A value below this must have a leading zero. */
     uint32_t decimals;
 } layout;
 
@@ -107,9 +110,10 @@ static inline fl_cell parse_one(const uint8_t *text, uint32_t start, uint32_t en
 /* ---- Eight numbers, of up to 8 bytes. Each has a 64-bit lane, with its last byte at the top. */
 
 typedef struct four_numbers {
-    __m256i halves; /* the values of the first four digits and of the last four */
-    /* From the lowest byte up: the first digit; the digits after the point, or 8 without one; 255
-     * if there is a minus; and other than 0 if there is something else. */
+    __m256i halves; /* The values of the first four digits and of the last four. */
+    /* Byte 0 is the first digit. Byte 1 is the number of digits after the point, or 8 if there is
+     * no point. Byte 2 is 255 if there is a minus sign. Byte 3 is not 0 if the field has any other
+     * character. */
     __m256i facts;
 } four_numbers;
 
@@ -118,7 +122,8 @@ static inline __m256i load_two(const uint8_t *first, const uint8_t *second) {
                                                      _mm_loadl_epi64((const __m128i *)second)));
 }
 
-/* Fields 0, 1, 4 and 5 from `ends`. `unused` is the bits of each lane that lie before its field. */
+/* Reads the fields that end at ends[0], ends[1], ends[4] and ends[5]. `unused` gives the number of
+ * bits in each lane that lie before the field. */
 static inline four_numbers read_four(const uint8_t *text, const uint32_t *ends, __m256i unused,
                                      __m256i points) {
     const __m256i zero = _mm256_setzero_si256(), all = _mm256_set1_epi8(-1),
@@ -152,7 +157,8 @@ static inline four_numbers read_four(const uint8_t *text, const uint32_t *ends, 
     return (four_numbers){_mm256_madd_epi16(pairs, _mm256_set1_epi32(1 << 16 | 100)), facts};
 }
 
-/* Returns a bit for each field that is too long to be read so. */
+/* Parses eight fields. Returns a mask of the fields that are over 8 bytes, which the caller must
+ * parse again. */
 static inline unsigned parse_eight(fl_cell *cells, const uint8_t *text, const uint32_t *ends,
                                    __m256i points) {
     const __m256i zero = _mm256_setzero_si256(), one = _mm256_set1_epi32(1),
@@ -258,6 +264,10 @@ static bool expand_decimals_avx2(double *out, const fl_cell *const *rows, size_t
 
 void fl_field_kernels_add_avx2(fl_field_kernels *kernels) {
     pthread_once(&layouts_once, make_layouts);
-    *kernels = (fl_field_kernels){find_separators_avx2, parse_decimals_avx2, take_cells_avx2,
-                                  expand_decimals_avx2};
+    *kernels = (fl_field_kernels){
+        .find_separators = find_separators_avx2,
+        .parse_decimals = parse_decimals_avx2,
+        .take_cells = take_cells_avx2,
+        .expand_decimals = expand_decimals_avx2,
+    };
 }

@@ -66,5 +66,9 @@ static bool expand_decimals_plain(double *out, const fl_cell *const *rows, size_
     return any_long;
 }
 
-const fl_field_kernels fl_field_kernels_plain = {find_separators_plain, parse_decimals_plain,
-                                                 take_cells_plain, expand_decimals_plain};
+const fl_field_kernels fl_field_kernels_plain = {
+    .find_separators = find_separators_plain,
+    .parse_decimals = parse_decimals_plain,
+    .take_cells = take_cells_plain,
+    .expand_decimals = expand_decimals_plain,
+};

@@ -1,4 +1,5 @@
-/* float16 and bfloat16, rounded to nearest even as the hardware does. */
+/* Converts between float and the 16-bit formats float16 and bfloat16, in plain C. Narrowing rounds
+ * to nearest, with ties to even, as the hardware does. */
 #pragma once
 
 #include <stdint.h>
@@ -16,6 +17,7 @@ static inline float fl_float_from_bits(uint32_t bits) {
     return value;
 }
 
+/* Shifts right, rounding to nearest with ties to even. */
 static inline uint32_t fl_shift_to_even(uint32_t bits, int shift) {
     return (bits + (1U << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
 }
@@ -36,7 +38,7 @@ static inline uint16_t fl_float16_from_float(float value) {
         half = 0x7e00;
     else if (magnitude >= 65520.0F)
         half = 0x7c00;
-    else if (magnitude < 0x1p-14F) /* beside 0.5, a float's last bit is worth a subnormal's */
+    else if (magnitude < 0x1p-14F) /* Adding 0.5 rounds to a multiple of the least subnormal. */
         half = fl_float_bits(magnitude + 0.5F) - fl_float_bits(0.5F);
     else
         half = fl_shift_to_even(fl_float_bits(magnitude) - ((127U - 15) << 23), 13);

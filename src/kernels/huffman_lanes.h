@@ -1,4 +1,5 @@
-/* The two Huffman kernels. They have no vectors, but each tier compiles them for its own shifts. */
+/* The source of the kernels measure_blocks and decode_blocks, which jpeg.h describes. They use no
+ * vectors, but a tier includes this file to compile them with its own shift instructions. */
 #pragma once
 
 #include "kernels/jpeg.h"
@@ -8,9 +9,12 @@
 
 enum { SYMBOLS_IN_ROUND = 4 };
 
-/* A code that is in no table ends its block, which lets a lane that has guessed wrong go on. */
+/* An invalid code is treated as the end of its block. That lets a lane that started at a wrongly
+ * guessed position carry on. */
 static const fl_symbol unknown_symbol = {16, FL_END_OF_BLOCK, 0};
 
+/* The part of a lane that the loops keep in registers. `window` holds the next bits of the data, at
+ * its top. */
 typedef struct registers {
     uint64_t window;
     size_t state;
@@ -24,7 +28,7 @@ LANE_INLINE const fl_symbol *look_up(const fl_huffman *huffman, const registers 
 
 /* ---- Measuring */
 
-/* Returns the symbol, and marks the block if there is none. */
+/* Returns a symbol that is not quick. If the code is invalid, sets FL_BAD_BLOCK on the block. */
 __attribute__((noinline, cold)) static fl_symbol
 measure_slowly(const fl_huffman *huffman, size_t state, uint32_t position, uint32_t *out) {
     fl_symbol symbol =
@@ -80,12 +84,15 @@ stopped:
     }
 }
 
-/* ---- Decoding. A window's lowest bit is set when it is loaded, and so counts the bits taken. */
+/* ---- Decoding
+ *
+ * A window's lowest bit is set when the window is loaded. The window is shifted left as bits are
+ * consumed, so its trailing zeros count those bits. */
 
 LANE_INLINE uint32_t bits_taken(uint64_t window) { return (uint32_t)__builtin_ctzll(window); }
 
-/* Moves the lane's position past the symbol, and returns that with its value in place of its bias.
- */
+/* Decodes a symbol that is not quick, and moves the lane's position past it. In the result, `bias`
+ * holds the coefficient's value. */
 __attribute__((noinline, cold)) static fl_symbol
 decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, fl_lane *lane) {
     lane->position += bits_taken(window);

@@ -1,10 +1,11 @@
-/* The two stages of a baseline JPEG that take its time: Huffman codes and the inverse DCT.
+/* The kernels for the two costly stages of a baseline JPEG: Huffman decoding and the inverse DCT.
  *
- * One stream of codes is a chain of table look-ups, each waiting for the one before, with a branch
- * at the end of every block that cannot be predicted. So several streams go side by side, as lanes,
- * and where each is in its blocks is a state in a table, which needs no branch.
+ * Decoding one bitstream is a chain of table look-ups, each of which waits for the previous one.
+ * The branch at the end of each block also cannot be predicted. The kernels therefore interleave
+ * several independent bitstreams, called lanes, which are not SIMD lanes. A lane's place within its
+ * MCU is a state in a table, so the end of a block needs no branch.
  *
- * Each kernel has a plain C reference, and every other tier gives the same bits. */
+ * Each kernel has a plain C reference, and every other tier (see kernels.h) gives the same bits. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,67 +14,81 @@
 #include <string.h>
 
 enum {
-    FL_LANES = 3, /* as many as the registers hold */
-    FL_MEASURING_LANES = 4,
-    FL_BLOCK_SIZE = 64,
-    FL_MOST_BLOCKS_IN_UNIT = 10, /* a unit is the standard's MCU */
-    FL_MOST_TABLES = 9,          /* one for each code, and one of pairs for each AC code */
-    FL_LOOKUP_BITS = 11,
-    FL_LONGEST_QUICK_SYMBOL = 14, /* so that four fit in one load */
-    FL_SLOW = 0x80, /* in the bits of any other; alone if its code is too long for the table */
-    FL_STATES_IN_BLOCK = 128,
-    FL_END_OF_BLOCK = 64, /* as an advance */
-    /* A lane may go this far past where it is to stop. */
+    FL_LANES = 3,                /* The lanes of decode_blocks: as many as fit in the registers. */
+    FL_MEASURING_LANES = 4,      /* The lanes of measure_blocks. */
+    FL_BLOCK_SIZE = 64,          /* The coefficients in an 8x8 block. */
+    FL_MOST_BLOCKS_IN_UNIT = 10, /* A "unit" is the standard's MCU. */
+    /* Each of three components may have a DC table, an AC table and a table of AC pairs. */
+    FL_MOST_TABLES = 9,
+    FL_LOOKUP_BITS = 11, /* A look-up table is indexed by this many bits of the data. */
+    /* A "quick" symbol is in the look-up table and has at most this many bits, so that four fit in
+     * one load. */
+    FL_LONGEST_QUICK_SYMBOL = 14,
+    /* This flag is set in the `bits` of every entry that is not quick. If the code is too long for
+     * the table, `bits` holds only the flag. */
+    FL_SLOW = 0x80,
+    FL_STATES_IN_BLOCK = 128, /* A state counts the coefficients done. 64 or more ends the block. */
+    FL_END_OF_BLOCK = 64,     /* The `advance` of an end-of-block symbol. */
+    /* A lane may write this many blocks past its `end`, and read this many bytes past its
+     * `stop`. */
     FL_OVERRUN_BLOCKS = 3,
     FL_OVERRUN_BYTES = 48,
 };
 
-/* The code and the value's bits, read as one number, plus the bias, are the value. So a symbol
- * stands for a code and the value's first bit, which is its sign. */
+/* An entry of a look-up table. In the data, a Huffman code is followed by the bits of a value.
+ * Reading the code and those bits as one number and adding `bias` gives the coefficient. The bias
+ * depends on the value's first bit, which is its sign, so each code has two entries. */
 typedef struct fl_symbol {
-    uint8_t bits; /* of code and value */
-    uint8_t advance;
+    uint8_t bits;    /* The length of the code plus the length of the value. */
+    uint8_t advance; /* The coefficients covered: the run of zeros, plus one. */
     uint16_t bias;
 } fl_symbol;
 
-/* What a symbol leads to. Its advance, plus the `next` of the state before, finds this. */
+/* A lane's place within its MCU. After a symbol, the index of the new state is the old state's
+ * `next` plus the symbol's `advance`. */
 typedef struct fl_scan_state {
-    uint32_t table; /* for the next symbol: where it starts in `symbols` */
+    uint32_t table; /* Where the look-up table for the next symbol starts in `symbols`. */
     uint16_t next;
-    uint8_t place; /* of the value in its block */
-    uint8_t step;  /* what to add to the lane's `out`; 0 unless the block is over */
+    uint8_t place; /* The index in the block of the coefficient that led to this state. */
+    uint8_t step;  /* The bytes to add to the lane's `out`. It is 0 unless the block has ended. */
 } fl_scan_state;
 
-/* A whole code, for the symbols that are not quick. */
+/* A complete Huffman table in canonical form, for codes that are too long for the look-up table. */
 typedef struct fl_long_codes {
     const uint8_t *symbols;
     bool is_dc;
-    /* By length: the first code that is too large, and what to add to a code to find its symbol. */
+    /* Both arrays are indexed by code length. `end` is one past the last code of that length.
+     * Adding `offset` to a code gives its index in `symbols`. */
     int32_t end[17], offset[17];
 } fl_long_codes;
 
+/* Everything that the Huffman kernels read. image/jpeg/tables.c builds the tables. */
 typedef struct fl_huffman {
     fl_scan_state states[FL_MOST_BLOCKS_IN_UNIT * FL_STATES_IN_BLOCK];
     fl_symbol symbols[FL_MOST_TABLES << FL_LOOKUP_BITS];
     fl_long_codes codes[FL_MOST_TABLES];
-    const uint8_t *bytes; /* without stuffing */
+    const uint8_t *bytes; /* The entropy-coded data, without byte stuffing or restart markers. */
 } fl_huffman;
 
 typedef struct fl_lane {
-    uint32_t position, stop; /* in bits */
-    size_t state;
-    uint8_t *out, *end;
+    /* The bit offsets in `bytes` of the next symbol, and at which to stop. */
+    uint32_t position, stop;
+    size_t state;       /* An index into `states`. */
+    uint8_t *out, *end; /* Where the current block's output goes, and where to stop. */
 } fl_lane;
 
-/* Set in the start of a block that holds a code which is not in its table. */
+/* measure_blocks sets this bit in the start position of a block that holds an invalid code. */
 #define FL_BAD_BLOCK (UINT32_C(1) << 31)
 
-/* A block's coefficients are transposed, so that the transform need transpose only once. */
+/* A quantisation table, transposed. Blocks are stored transposed too, so that the inverse DCT needs
+ * only one transposition. */
 typedef struct fl_quantiser {
-    _Alignas(32) int16_t steps[FL_BLOCK_SIZE]; /* times 16 */
+    _Alignas(32) int16_t steps[FL_BLOCK_SIZE]; /* Each step is multiplied by 16. */
 } fl_quantiser;
 
-/* Blocks that lie side by side in a plane. */
+/* A row of `count` blocks that are adjacent in the image, though not always in memory. They are
+ * addressed in pairs. `to_partner` is the distance within a pair, and `to_next_pair` is the
+ * distance between pairs. Both are in coefficients. */
 typedef struct fl_block_row {
     const int16_t *first;
     size_t count, to_partner, to_next_pair;
@@ -84,23 +99,28 @@ static inline const int16_t *fl_block_at(const fl_block_row *row, size_t index) 
 }
 
 typedef struct fl_jpeg_kernels {
-    /* Copies the bytes before the first 0xff, and returns how many. It may copy more, up to `size`.
-     */
+    /* Copies the bytes before the first 0xff, and returns how many there are. It may write further
+     * bytes to `out`, up to `size` in all. */
     size_t (*copy_plain_bytes)(uint8_t *out, const uint8_t *in, size_t size);
-    /* Each goes on until some lane has reached its `stop` or its `end`. This one writes where each
-     * block ends, as a uint32_t, after where the first starts ... */
+    /* Finds the block boundaries without decoding any coefficient. It runs until any lane reaches
+     * its `stop` or its `end`. For each block it writes the bit position of the block's end to
+     * `out`, as a uint32_t. The uint32_t before `out` must hold the start of the current block. */
     void (*measure_blocks)(const fl_huffman *huffman, fl_lane lanes[FL_MEASURING_LANES]);
-    /* ... and this the int16_t coefficients, to zeroed blocks, with differences for DC. */
+    /* Decodes int16_t coefficients into blocks that the caller has zeroed. It runs until any lane
+     * reaches its `stop` or its `end`. A DC coefficient is left as the difference that the file
+     * stores. */
     void (*decode_blocks)(const fl_huffman *huffman, fl_lane lanes[FL_LANES]);
-    /* Each block becomes 8 / shrink rows of as many levels, for a shrink of 1, 2 or 4. */
+    /* Dequantises the blocks and applies the inverse DCT. Each block becomes a square of 8 / shrink
+     * levels on a side. `shrink` is 1, 2 or 4. */
     void (*transform_blocks)(uint8_t *out, size_t stride, const fl_block_row *blocks,
                              const fl_quantiser *quantiser, int shrink);
-    /* Doubles a row of chroma, which is blended with the nearest other. Both are read from the
-     * sample before the first to the one after the last. `count` is a multiple of 16. */
+    /* Upsamples `count` chroma samples to twice as many. `near` is the nearest row of chroma, and
+     * `far` is the next nearest, which is blended in. Both rows are read from index -1 to index
+     * `count`. `count` must be a multiple of 16. */
     void (*upsample)(uint8_t *out, const uint8_t *near, const uint8_t *far, size_t count);
 } fl_jpeg_kernels;
 
-/* Plain C, overwritten by each of `tiers`. */
+/* Returns the plain C kernels, overwritten by those of each tier in the mask `tiers`. */
 fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers);
 const fl_jpeg_kernels *fl_best_jpeg_kernels(void);
 
@@ -108,26 +128,28 @@ extern const fl_jpeg_kernels fl_jpeg_kernels_plain;
 void fl_jpeg_kernels_add_avx2(fl_jpeg_kernels *kernels);
 void fl_jpeg_kernels_add_neon(fl_jpeg_kernels *kernels);
 
-/* The next 57 bits at least, at the top. */
+/* Returns a window whose top bits are the data at bit `position`. At least 57 bits are valid. */
 static inline uint64_t fl_bits_at(const uint8_t *bytes, uint32_t position) {
     uint64_t word;
     memcpy(&word, bytes + (position >> 3), sizeof word);
     return __builtin_bswap64(word) << (position & 7);
 }
 
+/* Returns the entry for a valid code of `length` bits, followed by a value of the given sign. */
 fl_symbol fl_make_symbol(const fl_long_codes *codes, uint32_t code, int length, bool is_positive);
-/* Any symbol of the table. Its bits are 0 if there is no such code. */
+/* Returns the symbol at the top of `window`, whether or not it is quick. Its `bits` is 0 if the
+ * code is invalid. */
 fl_symbol fl_find_symbol(const fl_huffman *huffman, uint32_t table, uint64_t window);
 
 static inline uint16_t fl_symbol_value(fl_symbol symbol, uint64_t window) {
     return (uint16_t)((window >> (-symbol.bits & 63)) + symbol.bias);
 }
 
-/* ---- The transform, for the tiers
+/* ---- The inverse DCT's constants, which the tiers share
  *
- * It works in 16 bits, with 6 of fraction and sums that saturate. Each coefficient is first scaled
- * by the cosines of its row and column, which leaves rotations by tangents. All have 15 bits of
- * fraction. */
+ * The transform works on 16-bit values with 6 fractional bits, and its sums saturate. Each
+ * coefficient is first scaled by the cosines of its row and column (fl_dct_scales), which leaves
+ * only rotations by tangents. The cosines and tangents have 15 fractional bits. */
 enum { FL_TAN_1 = 6518, FL_TAN_2 = 13573, FL_TAN_3 = 21895, FL_COS_4 = 23170, FL_DCT_FRACTION = 6 };
 
 extern const int16_t fl_dct_scales[FL_BLOCK_SIZE];

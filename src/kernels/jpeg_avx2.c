@@ -28,7 +28,7 @@ static void decode_blocks_avx2(const fl_huffman *huffman, fl_lane lanes[FL_LANES
     decode_blocks(huffman, lanes);
 }
 
-typedef __m256i vector; /* a row of each of two blocks */
+typedef __m256i vector; /* A vector holds one row from each of two blocks. */
 
 INLINE vector add(vector a, vector b) { return _mm256_adds_epi16(a, b); }
 INLINE vector subtract(vector a, vector b) { return _mm256_subs_epi16(a, b); }
@@ -59,7 +59,8 @@ INLINE void transpose(vector v[8]) {
     }
 }
 
-/* Two rows, each with the first `side` levels of both blocks at the start of a lane. */
+/* Converts two rows to levels. Each 128-bit lane of the result is one row, and begins with the
+ * first `side` levels of both blocks. */
 INLINE vector to_levels(vector upper, vector lower, size_t side) {
     int16_t rounding = 1 << (15 - FL_DCT_FRACTION);
     vector bytes = _mm256_packs_epi16(multiply(upper, rounding), multiply(lower, rounding));

@@ -1,4 +1,5 @@
-/* The plain Huffman kernels already get all that Arm has for them. */
+/* The JPEG kernels for NEON. The plain Huffman kernels are kept, because Arm has no further
+ * instructions that would help them. */
 #include <arm_neon.h>
 
 #include "kernels/jpeg.h"
@@ -18,7 +19,7 @@ static size_t copy_plain_bytes_neon(uint8_t *out, const uint8_t *in, size_t size
     return done + fl_jpeg_kernels_plain.copy_plain_bytes(out + done, in + done, size - done);
 }
 
-typedef int16x8_t vector; /* a row of a block */
+typedef int16x8_t vector; /* A vector holds one row of a block. */
 
 INLINE vector add(vector a, vector b) { return vqaddq_s16(a, b); }
 INLINE vector subtract(vector a, vector b) { return vqsubq_s16(a, b); }

@@ -23,7 +23,7 @@ fl_symbol fl_find_symbol(const fl_huffman *huffman, uint32_t table, uint64_t win
     if (symbol.bits > 0)
         return symbol;
     const fl_long_codes *codes = &huffman->codes[table >> FL_LOOKUP_BITS];
-    /* Counted, since a search would end at a branch that cannot be predicted. */
+    /* The length is found by counting, because a search would end in an unpredictable branch. */
     int length = FL_LOOKUP_BITS;
     for (int i = FL_LOOKUP_BITS; i <= 16; i++)
         length += (int32_t)(window >> (64 - i)) >= codes->end[i];
@@ -48,7 +48,7 @@ static void decode_blocks_plain(const fl_huffman *huffman, fl_lane lanes[FL_LANE
     decode_blocks(huffman, lanes);
 }
 
-typedef int32_t vector; /* of one number */
+typedef int32_t vector; /* In plain C, a vector is a single number. */
 
 static vector saturate(int32_t value) {
     return value < INT16_MIN ? INT16_MIN : value > INT16_MAX ? INT16_MAX : value;

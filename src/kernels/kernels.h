@@ -1,6 +1,10 @@
-/* Loops over one row of pixels. A pixel is always four bytes, RGBA, whatever the image had.
+/* The kernels that resize and convert rows of pixels, and the choice of instruction set.
  *
- * Each kernel has a plain C reference, and every other tier gives the same bits. */
+ * A "level" is one 8-bit channel value. An interleaved pixel is always four levels, RGBA, whatever
+ * channels the image had. A "tier" is an instruction set, such as AVX2. Each kernel has a plain C
+ * reference, and every tier gives the same bits as the reference.
+ *
+ * Kernels allocate nothing and keep no state, so any thread may call them. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,65 +13,71 @@
 
 enum {
     FL_PIXEL_BYTES = 4,
-    FL_WEIGHT_BITS = 14, /* the weights of one output add up to 1 << FL_WEIGHT_BITS */
-    FL_PIXEL_BLOCK = 8,  /* resize_across makes this many pixels at once ... */
-    FL_TAP_GROUP = 4,    /* ... and takes this many taps of each at once */
+    FL_WEIGHT_BITS = 14, /* The weights of one output pixel add up to 1 << FL_WEIGHT_BITS. */
+    FL_PIXEL_BLOCK = 8,  /* resize_across makes this many pixels at once. */
+    FL_TAP_GROUP = 4,    /* resize_across takes this many taps of each pixel at once. */
     FL_SCALING_PERIOD = 24,
 };
 
-/* Where resize_across finds the weight of a tap. */
+/* Returns the index at which resize_across expects the weight of one tap of one output pixel. */
 static inline size_t fl_weight_index(size_t pixel, size_t tap, size_t groups) {
     size_t block = pixel / FL_PIXEL_BLOCK * groups + tap / FL_TAP_GROUP;
     return (block * FL_PIXEL_BLOCK + pixel % FL_PIXEL_BLOCK) * FL_TAP_GROUP + tap % FL_TAP_GROUP;
 }
 
-/* Byte i becomes (byte / 255 - mean[i % period]) / deviation[i % period], each step rounded to
- * float as torchvision's are. The period is a multiple of 1, 3 and 4 channels and of a vector. */
+/* Converts levels to floats. Level i becomes (level / 255 - mean[i % period]) / deviation[i %
+ * period], where the period is FL_SCALING_PERIOD. Each step is rounded to float, as in torchvision.
+ * The period is a multiple of 1, 3 and 4 channels, and of a vector of 8 floats. */
 typedef struct fl_scaling {
-    bool to_unit_range; /* false: without the division by 255 */
+    bool to_unit_range; /* If false, the level is not divided by 255. */
     float mean[FL_SCALING_PERIOD];
     float deviation[FL_SCALING_PERIOD];
 } fl_scaling;
 
-/* From Y, Cb and Cr to RGB. `luma` has 14 bits of fraction, and the other factors have 13. */
+/* Converts Y, Cb and Cr to RGB in fixed point. `luma` has 14 fractional bits, and the other factors
+ * have 13. */
 typedef struct fl_colour_matrix {
-    int16_t black; /* the Y that is */
+    int16_t black; /* The value of Y for black: 0 in full range, or 16 in limited range. */
     int16_t luma, red_from_cr, green_from_cb, green_from_cr, blue_from_cb;
 } fl_colour_matrix;
 
 typedef void fl_scale_kernel(void *out, const uint8_t *in, size_t count, const fl_scaling *scaling);
 
 typedef struct fl_kernels {
-    /* The weighted sum of `taps` rows of `size` bytes that lie `stride` apart. */
+    /* Resizes vertically. Writes the weighted sum of `taps` rows, which have `size` bytes each and
+     * lie `stride` bytes apart. */
     void (*resize_down)(uint8_t *out, const uint8_t *in, size_t stride, const int16_t *weights,
                         size_t taps, size_t size);
-    /* Pixel x is the weighted sum of groups * FL_TAP_GROUP pixels from starts[x]. `pixels` is a
-     * multiple of FL_PIXEL_BLOCK. */
+    /* Resizes horizontally. Output pixel x is the weighted sum of groups * FL_TAP_GROUP input
+     * pixels, beginning at starts[x]. `pixels` must be a multiple of FL_PIXEL_BLOCK. */
     void (*resize_across)(uint8_t *out, const uint8_t *in, const int32_t *starts,
                           const int16_t *weights, size_t groups, size_t pixels);
-    /* The first `channels` channels, each to a row of its own, `stride` apart. */
+    /* Copies each of the first `channels` channels to its own row. The rows are `stride` bytes
+     * apart. */
     void (*split_channels)(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                            size_t pixels);
-    /* The first `channels` channels, side by side. */
+    /* Keeps the first `channels` channels of each pixel, still interleaved. */
     void (*pack_channels)(uint8_t *out, const uint8_t *in, size_t channels, size_t pixels);
-    /* Four rows become the four channels of one. */
+    /* Interleaves four rows as the four channels of one row. */
     void (*merge_channels)(uint8_t *out, const uint8_t *const in[4], size_t pixels);
-    /* Rows of Y, Cb and Cr become rows of red, green and blue, `stride` apart. They may be the same
-     * rows if `pixels` is a multiple of 32. */
+    /* Converts rows of Y, Cb and Cr to rows of red, green and blue that are `stride` bytes apart.
+     * The conversion may be in place if `pixels` is a multiple of 32. */
     void (*convert_colour)(uint8_t *out, size_t stride, const uint8_t *const in[3],
                            const fl_colour_matrix *matrix, size_t pixels);
     fl_scale_kernel *scale_to_float32, *scale_to_float16, *scale_to_bfloat16;
-    /* The scale kernels may write past the cache. Call this before another thread reads. */
+    /* The scale kernels may use non-temporal stores, which bypass the cache. Call this before
+     * another thread reads their output. */
     void (*finish_stores)(void);
 } fl_kernels;
 
 enum { FL_TIER_AVX2 = 1, FL_TIER_NEON = 2, FL_TIER_AVX512 = 4 };
 
-/* The tiers that this CPU has. */
+/* Returns the mask of tiers that both this CPU and this build support. */
 unsigned fl_cpu_tiers(void);
-/* Plain C, overwritten by each of `tiers`. */
+/* Returns the plain C kernels, overwritten by those of each tier in the mask `tiers`. */
 fl_kernels fl_kernels_for(unsigned tiers);
-/* The best for this CPU; plain C if FEEDLINE_CPU=plain. */
+/* These return the tiers and the kernels in use: the best for this CPU, or plain C if the
+ * environment has FEEDLINE_CPU=plain. The choice is made once for the process. */
 unsigned fl_best_tiers(void);
 const fl_kernels *fl_best_kernels(void);
 

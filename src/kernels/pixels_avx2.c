@@ -72,7 +72,7 @@ static void resize_down_avx2(uint8_t *out, const uint8_t *in, size_t stride, con
         sum_rows(out, in, stride, weights, taps, size);
 }
 
-/* Four taps each of two pixels, one pixel to a lane. */
+/* Adds four taps to each of two output pixels. Each 128-bit lane holds one pixel. */
 INLINE __m256i add_taps(__m256i sum, const uint8_t *low, const uint8_t *high, __m256i first_weights,
                         __m256i last_weights) {
     __m256i first_two = _mm256_broadcastsi128_si256(
@@ -84,7 +84,8 @@ INLINE __m256i add_taps(__m256i sum, const uint8_t *low, const uint8_t *high, __
     return add_products(sum, _mm256_shuffle_epi8(taps, last_two), last_weights);
 }
 
-/* sums[0] gets pixels 0 and 2, and sums[1] pixels 1 and 3: the order that their weights load in. */
+/* sums[0] gets pixels 0 and 2, and sums[1] gets pixels 1 and 3, to match the order of the
+ * weights. */
 INLINE void add_four_pixels(__m256i sums[2], const uint8_t *in, const int32_t *starts,
                             const int16_t *weights) {
     const uint8_t *at[4];
@@ -174,7 +175,8 @@ static void merge_channels_avx2(uint8_t *out, const uint8_t *const in[4], size_t
         return;
     }
     const uint8_t *rows[4] = {in[0], in[1], in[2], in[3]};
-    /* The unpacking keeps within lanes, so each lane first gets the fours that it will need. */
+    /* Unpacking stays within 128-bit lanes, so the groups of four bytes are first moved to the lane
+     * that needs them. */
     __m256i by_lane = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
     for (size_t start = 0; start < pixels; start += 32) {
         size_t x = next_start(start, 32, pixels);
@@ -197,7 +199,8 @@ INLINE __m256i product(__m256i values, int16_t factor) {
     return _mm256_mulhrs_epi16(values, _mm256_set1_epi16(factor));
 }
 
-/* `y` has its levels in the low bytes, and the others have theirs, less 128, in the high bytes. */
+/* In each 16-bit element, `y` has its level in the low byte. `cb` and `cr` have their level minus
+ * 128 in the high byte. */
 INLINE void to_colours(__m256i out[3], __m256i y, __m256i cb, __m256i cr,
                        const fl_colour_matrix *matrix) {
     y = _mm256_slli_epi16(_mm256_sub_epi16(y, _mm256_set1_epi16(matrix->black)), 7);
@@ -261,7 +264,8 @@ INLINE void store_floats(uint8_t *at, __m256 values, float_format format, bool p
 INLINE void scale_bytes(uint8_t *out, const uint8_t *in, size_t count, const fl_scaling *scaling,
                         float_format format) {
     size_t width = format == FLOAT32 ? 4 : 2;
-    /* A batch is far larger than the cache, so whole lines need not be fetched to be written. */
+    /* A batch is far larger than the cache, so whole cache lines are written with non-temporal
+     * stores, which do not fetch them first. */
     bool past_cache = (uintptr_t)out % 64 == 0 && count * width % 64 == 0;
     /* x / 256 + x / (256 * 255) rounds as x / 255 does for every byte, and saves a division. */
     __m256 coarse = _mm256_set1_ps(scaling->to_unit_range ? 1.0F / 256 : 1.0F);

@@ -1,4 +1,4 @@
-/* The one pixel kernel that wider vectors make measurably faster. AVX2 serves for the rest. */
+/* Only scale_to_float32 is measurably faster with AVX-512. The other pixel kernels use AVX2. */
 #include <immintrin.h>
 
 #include "kernels/kernels.h"

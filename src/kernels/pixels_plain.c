@@ -8,7 +8,8 @@ static uint8_t to_level(int32_t sum) {
 
 static void resize_down_plain(uint8_t *out, const uint8_t *in, size_t stride,
                               const int16_t *weights, size_t taps, size_t size) {
-    /* In pieces, with the taps outermost, so that a compiler can vectorise it. */
+    /* The row is summed in pieces, with the loop over taps outermost, so that compilers vectorise
+     * it. */
     enum { PIECE = 256 };
     for (size_t start = 0; start < size; start += PIECE) {
         size_t count = size - start < PIECE ? size - start : PIECE;
@@ -59,7 +60,7 @@ static void merge_channels_plain(uint8_t *restrict out, const uint8_t *const in[
             out[x * FL_PIXEL_BYTES + channel] = in[channel][x];
 }
 
-/* Rounded as the vector instructions do it. The result has 6 bits of fraction. */
+/* Multiplies and rounds as the vector instructions do. The result has 6 fractional bits. */
 static int32_t product(int32_t value, int16_t factor) { return (value * factor + (1 << 14)) >> 15; }
 
 static uint8_t to_colour(int32_t sum) {

@@ -1,5 +1,7 @@
-/* One pass of the inverse DCT, over eight vectors. Before including this, a tier defines `vector`,
- * and add, subtract, multiply (by a constant, rounded) and halve for it. */
+/* One pass of the inverse DCT, over eight vectors. Every tier shares this source.
+ *
+ * Before including this file, a tier defines the type `vector` and four functions on it: add,
+ * subtract, halve and multiply. `multiply` takes a constant with 15 fractional bits, and rounds. */
 #pragma once
 
 #include "kernels/jpeg.h"
@@ -21,7 +23,8 @@ static inline __attribute__((always_inline)) void transform_pass(vector v[8]) {
     }
 }
 
-/* Leaves the means of each `shrink` vectors in the first 8 / shrink. */
+/* Averages each group of `shrink` vectors, and leaves the results in the first 8 / shrink
+ * vectors. */
 static inline __attribute__((always_inline)) void average(vector v[8], int shrink) {
     for (size_t count = 4; count * (size_t)shrink >= 8; count /= 2)
         for (size_t i = 0; i < count; i++)

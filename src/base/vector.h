@@ -9,7 +9,7 @@
 #include "base/error.h"
 
 typedef struct fl_vector {
-    void *data;            /* NULL until the first addition; always followed by a zero byte */
+    void *data;            /* NULL at first; each addition puts a zero byte after the data */
     size_t size, capacity; /* in bytes */
     bool failed;           /* true once an allocation has failed */
 } fl_vector;

@@ -1,4 +1,6 @@
-/* Reads Arrow's arrays where they lie. Their producer is in this process, and is trusted. */
+/* Reads rows from Arrow record batches that arrive through the C data interface. The batches stay
+ * where they are, and only the rows that are asked for are copied. Their producer is in this
+ * process and is trusted, so offsets and indexes are not validated. */
 #pragma once
 
 #include "column/numbers.h"
@@ -6,40 +8,48 @@
 
 enum { FL_ARROW_DEEPEST = 8 };
 
+/* How the values at the bottom of a column are stored. */
 typedef enum fl_arrow_layout {
-    FL_ARROW_NULLS,
-    FL_ARROW_BITS,
+    FL_ARROW_NULLS, /* Arrow's null type, which has no buffers */
+    FL_ARROW_BITS,  /* booleans, one to a bit */
     FL_ARROW_NUMBERS,
     FL_ARROW_DECIMALS,
-    FL_ARROW_FIXED_STRINGS,
-    FL_ARROW_STRINGS,
-    FL_ARROW_VIEWS,
+    FL_ARROW_FIXED_STRINGS, /* byte strings of one width */
+    FL_ARROW_STRINGS,       /* offsets into a buffer of bytes */
+    FL_ARROW_VIEWS,         /* string views of 16 bytes each */
 } fl_arrow_layout;
 
-/* One step down from a record batch towards a column's values. */
+/* One step on the path from a record batch down to a column's values. */
 typedef struct fl_arrow_level {
     enum { FL_ARROW_FIELD, FL_ARROW_LIST, FL_ARROW_FIXED_LIST } kind;
-    int64_t number; /* the field's; the bytes in an offset; or the items in a list */
+    /* For a field, its index in its struct. For a list, the bytes in each offset. For a fixed list,
+     * the number of items. */
+    int64_t number;
 } fl_arrow_level;
 
+/* Describes how to find and decode one column in any record batch of a schema. */
 typedef struct fl_arrow_column {
     fl_type type;
-    int depth;
+    int depth; /* the number of `levels` in use */
     fl_arrow_level levels[FL_ARROW_DEEPEST];
     bool has_dictionary;
-    fl_dtype index_dtype;
+    fl_dtype index_dtype; /* the dtype of the dictionary's indexes */
     fl_arrow_layout layout;
-    int64_t width; /* of a value, or of a string's offset */
-    int scale;     /* of decimals */
+    int64_t width; /* the bytes in a value or, for FL_ARROW_STRINGS, in an offset */
+    int scale;     /* the digits after the point, for FL_ARROW_DECIMALS */
 } fl_arrow_column;
 
-/* Adds a column for each field, and for each field of a struct. One that cannot be read is left out
- * with a warning. */
+/* Appends a name and an fl_arrow_column for each field of `schema`. The fields of a struct become
+ * separate columns with dotted names. A field that cannot be read is left out with a warning. The
+ * caller must free `names` and `columns`, even on failure. */
 FL_CHECKED fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
                                            fl_vector *columns, fl_error *error);
+/* Returns true if the column may have a null in this record batch. Only null counts are
+ * examined. */
 bool fl_arrow_has_nulls(const fl_arrow_column *column, const struct ArrowArray *batch);
 
-/* Copies a tile of rows, each from its own record batch. */
+/* Copies row rows[i] of batches[i] to slot tile.items[i] of `out`. The tile has at most FL_TILE
+ * slots. */
 FL_CHECKED fl_status fl_arrow_copy(const fl_arrow_column *column,
                                    const struct ArrowArray *const *batches, const int64_t *rows,
                                    fl_column *out, fl_slots tile, fl_error *error);

@@ -1,4 +1,5 @@
-/* From an Arrow schema to columns. Their types are those that the same data has in Parquet. */
+/* Derives columns from an Arrow schema. Each gets the type that the same data would have if it were
+ * read from Parquet. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -24,7 +25,7 @@ static bool find_number_type(const char *format, fl_dtype *out) {
     return true;
 }
 
-/* "d:precision,scale", and perhaps ",bits". */
+/* The format of a decimal is "d:precision,scale", optionally followed by ",bits". */
 static bool describe_decimals(const char *format, fl_arrow_column *column) {
     char *rest = strchr(format, ',');
     long scale = rest ? strtol(rest + 1, &rest, 10) : -1;
@@ -71,7 +72,7 @@ static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error
         memcpy(&count, metadata, sizeof count);
     for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
         fl_bytes key = take_sized(&at), value = take_sized(&at);
-        fl_type shaped = {type->dtype};
+        fl_type shaped = {.dtype = type->dtype};
         fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
                                ? fl_arrow_tensor_shape(value, &shaped, error)
                                : FL_DECLINED;
@@ -86,7 +87,8 @@ static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error
     return FL_OK;
 }
 
-/* False unless it is values, one list of them, or lists of fixed lengths. */
+/* Returns false unless the field is single values, a list of values, or nested lists in which every
+ * inner list has a fixed length. */
 static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *column) {
     fl_type *type = &column->type;
     for (; field->format[0] == '+'; field = field->children[0]) {
@@ -113,7 +115,7 @@ static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *co
 typedef struct finder {
     fl_strings *names;
     fl_vector *columns;
-    fl_vector name; /* of the field in hand */
+    fl_vector name; /* the dotted name of the current field */
 } finder;
 
 static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_arrow_column above,
@@ -127,7 +129,7 @@ static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_a
         FL_TRY(fl_vector_check(&self->name, error));
         fl_arrow_column column = above;
         column.levels[column.depth++] = (fl_arrow_level){FL_ARROW_FIELD, i};
-        /* The unnamed index of a pandas table that has been filtered is not data. */
+        /* pandas saves an unnamed index under this name, as after filtering. It is not data. */
         if (begins_with(self->name.data, "__index_level_"))
             continue;
         if (strcmp(field->format, "+s") == 0 && column.depth < FL_ARROW_DEEPEST) {
@@ -151,7 +153,7 @@ fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *na
                                 fl_vector *columns, fl_error *error) {
     if (strcmp(schema->format, "+s") != 0)
         return FL_REFUSE(error, "from_arrow needs a table, not one column");
-    finder self = {names, columns};
+    finder self = {.names = names, .columns = columns};
     fl_status status = add_fields(&self, schema, (fl_arrow_column){0}, error);
     fl_vector_free(&self.name);
     if (status == FL_OK && columns->size == 0)

@@ -1,13 +1,13 @@
-/* From Arrow's arrays to slots of a batch. */
+/* Copies rows from Arrow arrays to the slots of a column. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "formats/arrow/arrow.h"
 #include "formats/common/decimal.h"
 
-/* Values that lie side by side. `first` includes the array's offset. */
+/* A range of consecutive values in an array. `first` already includes the array's offset. */
 typedef struct items {
-    const struct ArrowArray *array; /* NULL for a null */
+    const struct ArrowArray *array; /* NULL stands for a null value */
     int64_t first, count;
 } items;
 
@@ -42,7 +42,8 @@ bool fl_arrow_has_nulls(const fl_arrow_column *column, const struct ArrowArray *
     return any || (column->has_dictionary && may_have_nulls(array->dictionary));
 }
 
-/* A row with a null list anywhere in it is null. */
+/* Follows a column's levels down to the values of one row. If any list or struct on the way is
+ * null, the whole row is null. */
 static inline items find_row(const fl_arrow_column *column, const struct ArrowArray *batch,
                              int64_t row) {
     items at = {batch, batch->offset + row, 1};
@@ -65,7 +66,7 @@ static inline items find_row(const fl_arrow_column *column, const struct ArrowAr
     return at;
 }
 
-/* One of them, through the dictionary if there is one. */
+/* Finds one value of a row, looking it up in the dictionary if the column has one. */
 static inline items find_item(const fl_arrow_column *column, items row, int64_t item) {
     items at = {row.array, row.first + item, 1};
     if (!at.array || column->layout == FL_ARROW_NULLS || is_null(at.array, at.first))
@@ -90,7 +91,8 @@ static fl_bytes string_at(const fl_arrow_column *column, items at) {
         start = integer_at(values, column->width, at.first);
         size = integer_at(values, column->width, at.first + 1) - start;
     } else if (column->layout == FL_ARROW_VIEWS) {
-        /* A length, and then the string; or its start, its buffer and its offset. */
+        /* A view starts with the string's length. A short string follows inline. For a long string
+         * there follow its first four bytes, the index of its buffer and its offset. */
         const uint8_t *view = values + at.first * VIEW_SIZE;
         size = integer_at(view, 4, 0);
         bytes = size > LONGEST_INSIDE_VIEW ? at.array->buffers[2 + integer_at(view, 4, 2)] : view;
@@ -119,7 +121,8 @@ static fl_status copy_numbers(const fl_arrow_column *column, items row, bool *mi
                               fl_column *out, int64_t slot, fl_error *error) {
     const fl_type *type = &out->type;
     bool is_float = fl_dtype_is_float(type->dtype);
-    fl_array value = {type->dtype, type->ndim, .missing = is_float ? NULL : missing};
+    fl_array value = {
+        .dtype = type->dtype, .ndim = type->ndim, .missing = is_float ? NULL : missing};
     memcpy(value.shape, type->shape, sizeof value.shape);
     if (value.shape[0] == FL_UNEVEN)
         value.shape[0] =

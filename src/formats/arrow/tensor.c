@@ -10,8 +10,8 @@ static bool add_length(fl_type *type, int64_t length) {
     return true;
 }
 
-/* Some versions of Ray pickled the shape. It is never run: this knows the few opcodes that make a
- * tuple or a list of integers, and gives up at any other. */
+/* Some versions of Ray pickled the shape. The pickle is never executed. This function knows the few
+ * opcodes that make a tuple or a list of integers, and gives up at any other. */
 static bool read_pickled_shape(fl_bytes in, fl_type *type) {
     static const char without_operand[] = "()]eat\x85\x86\x87\x94";
     for (const uint8_t *code; (code = fl_bytes_take(&in, 1)) && *code;) {
@@ -21,7 +21,7 @@ static bool read_pickled_shape(fl_bytes in, fl_type *type) {
             continue;
         const char *integers = "KMJ", *integer = strchr(integers, *code);
         size_t size = integer ? (size_t)1 << (integer - integers) : 0;
-        if (*code == 0x80 || *code == 'q' || *code == 0x95) /* protocol, memo and frame */
+        if (*code == 0x80 || *code == 'q' || *code == 0x95) /* PROTO, BINPUT and FRAME */
             size = *code == 0x95 ? 8 : 1;
         const uint8_t *operand = size > 0 ? fl_bytes_take(&in, size) : NULL;
         int32_t length = 0;
@@ -31,7 +31,7 @@ static bool read_pickled_shape(fl_bytes in, fl_type *type) {
     return false;
 }
 
-/* Ray's is a list, and Arrow's own an object that may also reorder the dimensions. */
+/* Ray's metadata is a JSON list. Arrow's is an object with a shape and perhaps a permutation. */
 static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_error *error) {
     json_t *root;
     FL_TRY(fl_json_parse(text, 0, &root, NULL, error));

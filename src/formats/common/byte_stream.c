@@ -5,8 +5,9 @@
 #include "base/numbers.h"
 #include "io/path.h"
 
-/* A round trip costs as much as megabytes; a local read as much as a page or two. Many readers
- * want only the start. */
+/* Chooses how much to read next. A remote round trip costs as much as transferring megabytes, and a
+ * local read only as much as a page or two. Remote reads start small and grow, because many callers
+ * want only the start of the file. */
 static int64_t read_size(const fl_byte_stream *stream, int64_t wanted) {
     if (fl_path_is_remote(stream->file.path))
         return fl_clamp(8 * stream->next_read, 256 * FL_KIB, 4 * FL_MIB);
@@ -28,12 +29,13 @@ static fl_status refill(fl_byte_stream *stream, int64_t wanted, fl_error *error)
 
 fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage, fl_object file,
                               fl_error *error) {
-    *stream = (fl_byte_stream){storage, file, .unread = {(const uint8_t *)"", 0}};
+    *stream =
+        (fl_byte_stream){.storage = storage, .file = file, .unread = {(const uint8_t *)"", 0}};
     FL_TRY(refill(stream, 0, error));
     uint32_t magic = stream->unread.size < 4 ? 0 : fl_load_le32(stream->unread.data);
     if ((magic & 0xffffff) == 0x088b1f)
         stream->compression = FL_GZIP;
-    /* The second is a frame to be skipped, with which pzstd begins. */
+    /* The second number marks a skippable frame, which is how pzstd begins its files. */
     else if (magic == 0xfd2fb528 || magic == 0x184d2a50)
         stream->compression = FL_ZSTD;
     else

@@ -74,7 +74,7 @@ fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *
     z_stream *stream = &inflater->stream;
     size_t room = *size;
     for (*size = 0;;) {
-        /* Tools pad the last member with zeros. */
+        /* Some tools pad the file with zeros after the last member. */
         while (inflater->between_members && in->size > 0 && in->data[0] == 0)
             fl_bytes_take(in, 1);
         if (inflater->between_members && in->size == 0)
@@ -114,7 +114,8 @@ static bool expand_lz4(fl_bytes in, uint8_t *out, size_t size) {
                (int)size;
 }
 
-/* Blocks, each after its two sizes. */
+/* Hadoop's framing is a series of LZ4 blocks. Each is preceded by its expanded size and its stored
+ * size, both big-endian. */
 static bool expand_hadoop_lz4(fl_bytes in, uint8_t *out, size_t size) {
     for (const uint8_t *sizes; in.size > 0 && (sizes = fl_bytes_take(&in, 8));) {
         size_t whole = fl_load_be32(sizes), stored = fl_load_be32(sizes + 4);
@@ -161,7 +162,7 @@ fl_status fl_decompress(fl_compression compression, fl_bytes in, uint8_t *out, s
         FL_TRY(check_zstd(got, error));
         sound = true;
         break;
-    /* Some writers gave this number to plain blocks. */
+    /* Some writers used this codec number for plain LZ4 blocks, without Hadoop's framing. */
     case FL_LZ4_HADOOP:
         sound = expand_hadoop_lz4(in, out, size) || expand_lz4(in, out, size);
         break;

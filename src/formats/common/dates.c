@@ -1,3 +1,4 @@
+/* Parses ISO 8601 dates and timestamps. The functions are declared in formats/csv/value.h. */
 #include <time.h>
 
 #include "formats/csv/value.h"
@@ -25,7 +26,7 @@ static bool take_date(fl_bytes *in, int64_t *days) {
         return false;
     struct tm date = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
     *days = timegm(&date) / SECONDS_IN_DAY;
-    /* It has moved a day that does not exist into another month. */
+    /* timegm moves a day that does not exist, such as 30 February, into another month. */
     return date.tm_mon == month - 1;
 }
 

@@ -15,7 +15,8 @@ fl_status fl_decimal_convert(long double digits, int scale, void *out, fl_error 
     long double unit = 1;
     for (int i = 0; i < scale; i++)
         unit *= 10;
-    /* Where both are exact as doubles, their quotient is rounded once. */
+    /* If the digits and the unit are both exact as doubles, divide as doubles, so that the quotient
+     * is rounded only once. */
     if (scale > 0)
         *(double *)out = fabsl(digits) <= 0x1p53L && scale <= 22 ? (double)digits / (double)unit
                                                                  : (double)(digits / unit);

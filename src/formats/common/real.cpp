@@ -1,9 +1,10 @@
-/* fast_float is C++, and this is all that is. */
+/* The C interface to fast_float. This is the only C++ in the library. */
 #include "formats/common/real.h"
 
 #include <fast_float/fast_float.h>
 
-/* Its releases differ on whether a number out of range is an error, but not on its value. */
+/* Releases of fast_float disagree on whether an out-of-range number is an error, but agree on its
+ * value. Such a number is therefore accepted. */
 template <typename Real> static bool parse(const char *text, size_t size, char point, Real *out) {
     fast_float::parse_options options{fast_float::chars_format::general, point};
     auto result = fast_float::from_chars_advanced(text, text + size, *out, options);

@@ -1,3 +1,4 @@
+/* Parses floating-point numbers with the fast_float library. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,7 +8,8 @@
 extern "C" {
 #endif
 
-/* Correctly rounded, whatever the locale. False unless all the text is one number. */
+/* These parse `size` bytes, with `point` as the decimal mark. The result is correctly rounded, and
+ * does not depend on the locale. They return false unless the whole text is one number. */
 bool fl_parse_float64(const char *text, size_t size, char point, double *out);
 bool fl_parse_float32(const char *text, size_t size, char point, float *out);
 

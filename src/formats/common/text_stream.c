@@ -23,7 +23,8 @@ fl_status fl_encoding_find(const char *name, fl_label *out, fl_error *error) {
     for (size_t i = 0; i < FL_COUNT(aliases); i++)
         if (strcmp(bare.text, aliases[i][0]) == 0)
             tries[0] = aliases[i][1];
-    /* After a slash come iconv's options, such as to drop what it cannot read. */
+    /* A name with a slash is refused. The slash would introduce iconv's options, such as //IGNORE,
+     * which drops whatever cannot be read. */
     for (size_t i = 0; i < FL_COUNT(tries) && *bare.text && !strchr(name, '/'); i++) {
         iconv_t converter;
         if (open_converter(tries[i], &converter)) {

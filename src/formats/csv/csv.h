@@ -1,8 +1,9 @@
-/* Delimited text, as RFC 4180 has it and as people save it.
+/* Parses delimited text, both as RFC 4180 defines it and as programs really write it.
  *
- * A file's first lines show its dialect. The rest is cut into pieces of whole records, and each
- * piece is parsed by itself into rows of cells. A cell says what it is, so a column's type need not
- * be known until every piece has been seen. */
+ * A file's dialect is inferred from its first lines. The rest of the file is cut into pieces of
+ * whole records, and each piece is parsed independently into rows of cells (see kernels/cell.h), so
+ * pieces can go to different threads. A cell records its own type, so a column's type need not be
+ * decided until every piece has been seen. */
 #pragma once
 
 #include "base/input_limits.h"
@@ -11,67 +12,81 @@
 #include "formats/csv/value.h"
 #include "kernels/fields.h"
 
-/* What the user has said. Zero, or FL_AUTO where zero means something, leaves it to be guessed. */
+/* The options that the user has given. An option that is zero is left to be guessed, except that
+ * `header` and `skip_rows` use FL_AUTO for that, and `quoting` is never guessed. */
 typedef struct fl_csv_wishes {
     fl_label encoding;
-    char delimiter, point, escape;
+    char delimiter, point, escape; /* `point` is the decimal mark */
     int header;
     int64_t skip_rows;
     bool quoting;
     fl_names names;
 } fl_csv_wishes;
 
+/* How one file is written. */
 typedef struct fl_csv_dialect {
     fl_label encoding;
-    char delimiter, point;
-    bool quoting;
-    bool escapes; /* inside quotes, a backslash comes before a quote or a backslash */
+    char delimiter, point; /* `point` is the decimal mark */
+    bool quoting;          /* false if quotes are ordinary characters */
+    bool escapes;          /* true if, inside quotes, a backslash escapes a quote or a backslash */
     bool has_header;
-    int64_t skip_rows;
-    bool is_padded;  /* spaces follow the delimiters, and are not part of the text */
-    bool quotes_all; /* so that quotes do not tell text from a missing value */
-    /* False if the first lines gave no sign either way. */
+    int64_t skip_rows; /* the lines before the header, or before the first row */
+    bool is_padded;    /* true if spaces follow the delimiters and are not part of the text */
+    bool quotes_all;   /* true if every field is quoted, so a quoted "NA" is still a null */
+    /* Each of these is false if the first lines gave no evidence either way. */
     bool encoding_is_sure, point_is_sure;
 
     bool is_compressed;
-    int fields, surplus;            /* the surplus are empty fields at the end of each row */
-    int64_t data_start, first_line; /* of the first row: in the UTF-8 text, and from 1 */
-    uint64_t head_hash;             /* of the first bytes; saved states hold it */
-    char doubt[256];                /* a warning, or empty */
+    /* Each row has `fields` fields, followed by `surplus` empty fields that are not columns. */
+    int fields, surplus;
+    /* Where the first row is: its byte offset in the UTF-8 text, and its line number counted from
+     * 1. */
+    int64_t data_start, first_line;
+    /* A hash of the file's first bytes. It goes into the dataset's identity, which saved states
+     * hold. */
+    uint64_t head_hash;
+    char doubt[256]; /* a warning about a guess, or an empty string */
 } fl_csv_dialect;
 
-/* Semicolons come from the countries where a point parts thousands. */
+/* Returns true if a point in a number might separate thousands. Files with semicolons come from
+ * countries that write numbers that way. */
 static inline bool fl_csv_doubts_points(const fl_csv_dialect *dialect) {
     return !dialect->point_is_sure && dialect->delimiter == ';';
 }
 
-/* `names` gets the header's, or made-up ones. It stays empty if the file has no lines. */
+/* Reads the start of a file and infers its dialect. Appends the header's names to `names`, or
+ * generated names if there is no header. `names` stays empty if the file has no lines. */
 FL_CHECKED fl_status fl_csv_sniff(fl_storage *storage, fl_object file, const fl_csv_wishes *wishes,
                                   fl_csv_dialect *dialect, fl_strings *names, fl_error *error);
 
-/* Sets what the dialect has about the encoding, and its `head_hash`. */
+/* Sets the dialect's `encoding`, unless the user gave one, and its `encoding_is_sure` and
+ * `head_hash`. `head` is the start of the file, and `is_whole` is true if that is all of it.
+ * Formats that are not text, such as zip and Parquet, are refused. */
 FL_CHECKED fl_status fl_csv_guess_encoding(fl_bytes head, bool is_whole, fl_csv_dialect *dialect,
                                            fl_error *error);
 void fl_csv_dialect_write(const fl_csv_dialect *dialect, fl_vector *out);
 void fl_csv_dialect_read(fl_reader *in, fl_csv_dialect *dialect);
 
-/* ---- csv_records.c */
+/* ---- Quotes and record boundaries (records.c) */
 
-/* Where the quote is that opens the field which begins at `at`; or NULL. */
+/* Returns the opening quote of the field that begins at `at`, or NULL if the field is not
+ * quoted. */
 const uint8_t *fl_csv_opening_quote(const fl_csv_dialect *dialect, const uint8_t *at,
                                     const uint8_t *end);
-/* Where its partner is; or NULL. */
+/* Returns the quote that closes `opening`, or NULL if there is none before `end`. */
 const uint8_t *fl_csv_closing_quote(const fl_csv_dialect *dialect, const uint8_t *opening,
                                     const uint8_t *end);
-/* Adds what lay between them, without what escapes its quotes. */
+/* Appends `quoted`, the text between a field's quotes, to `out` with its escapes removed. */
 void fl_csv_unquote(const fl_csv_dialect *dialect, fl_vector *out, fl_bytes quoted);
-/* How much of the text, which begins with a record, is whole records. */
+/* Returns the length of the longest prefix of `text` that is whole records. `text` must begin at
+ * the start of a record. */
 size_t fl_csv_whole_records(const fl_csv_dialect *dialect, fl_bytes text);
+/* Counts line ends, each of which is LF, CR or CRLF. */
 int64_t fl_count_line_ends(fl_bytes text);
-/* For text that begins with a record and has not reached its end. */
+/* Fails if a record whose end has not been found in `size` bytes is already over the size limit. */
 FL_CHECKED fl_status fl_csv_check_unfinished(size_t size, fl_error *error);
 
-/* ---- csv_parse.c */
+/* ---- Parsing a piece (parse.c) */
 
 typedef enum fl_csv_mode {
     FL_CSV_GUESS,
@@ -84,12 +99,13 @@ typedef enum fl_csv_mode {
 typedef struct fl_csv_column {
     const char *name;
     fl_csv_mode mode;
-    fl_dtype dtype; /* as a number */
+    fl_dtype dtype; /* used only with FL_CSV_AS_NUMBER */
 } fl_csv_column;
 
+/* A location in the input, which does not depend on the order in which pieces are parsed. */
 typedef struct fl_csv_place {
     int64_t file, piece;
-    int64_t line; /* in the piece, from 0 */
+    int64_t line; /* counted from 0 within the piece */
 } fl_csv_place;
 
 static inline bool fl_csv_comes_before(fl_csv_place a, fl_csv_place b) {
@@ -98,61 +114,77 @@ static inline bool fl_csv_comes_before(fl_csv_place a, fl_csv_place b) {
     return a.piece != b.piece ? a.piece < b.piece : a.line < b.line;
 }
 
+/* A value to quote in a message, and where it was found. */
 typedef struct fl_csv_example {
     fl_csv_place place;
     char value[40];
 } fl_csv_example;
 
-/* What has been seen in a column. Start from a zeroed one. */
+/* What the parser has seen in one column. A zeroed fl_csv_findings means that nothing has been
+ * seen. */
 typedef struct fl_csv_findings {
-    unsigned traits;
-    int64_t nulls, texts; /* about: a row that straddles two strips counts twice */
-    unsigned exemplified;
-    fl_csv_example examples[FL_CSV_TRAITS]; /* the first of each trait but the plain numbers */
+    unsigned traits; /* the union of the values' traits */
+    /* These counts are approximate, because a row that straddles two strips is counted twice. */
+    int64_t nulls, texts;
+    unsigned exemplified; /* the traits that have an example */
+    /* The earliest value with each trait, indexed by the trait's bit number. The traits of plain
+     * numbers have no examples. */
+    fl_csv_example examples[FL_CSV_TRAITS];
 } fl_csv_findings;
 
 void fl_csv_findings_merge(fl_csv_findings *findings, const fl_csv_findings *more);
 
-/* One thread's tools. Zero the rest. */
+/* One thread's parser. The caller sets the first four fields, which are borrowed, and zeroes the
+ * rest. */
 typedef struct fl_csv_parser {
     int column_count;
     const fl_csv_column *columns;
-    fl_csv_findings *findings; /* by column */
-    fl_names null_values;      /* items == NULL: the usual spellings */
+    fl_csv_findings *findings; /* one for each column */
+    fl_names null_values;      /* if `items` is NULL, the usual spellings of null apply */
 
-    /* The latest piece, laid out as table/table.h describes. */
+    /* The result of the latest fl_csv_parse, laid out as table/table.h describes. */
     fl_vector cells, heap;
 
-    fl_vector strip, fields;
-    bool has_numeric_null;
+    fl_vector strip, fields; /* scratch space */
+    bool has_numeric_null;   /* true if any of `null_values` is a number */
 } fl_csv_parser;
 
+/* What parsing one piece found. The caller sets `place`, and sets both `empty_line` and
+ * `swallowing_line` to -1. */
 typedef struct fl_csv_piece {
-    fl_csv_place place; /* `line` ends up at the lines that it has, or at the one at fault */
+    /* After parsing, place.line is the number of lines in the piece, or the line at fault on
+     * failure. */
+    fl_csv_place place;
     int64_t rows;
-    unsigned traits; /* of all its columns */
-    /* Lines with delimiters but no values: the first one's line, and the rows before it. */
+    unsigned traits; /* the union of the traits in all columns */
+    /* The first line that was skipped for having delimiters but no values, and the rows before it.
+     * In a file with one column, any blank line counts. */
     int64_t empty_line, rows_before_empty;
-    int64_t swallowing_line; /* the first with a quoted field that looks like rows; or -1 */
+    /* The first line with a quoted field that seems to have swallowed whole rows, or -1. */
+    int64_t swallowing_line;
 } fl_csv_piece;
 
-/* The text ends with a line break, and has FL_FIELD_MARGIN bytes on each side. `targets` has each
- * field's column, or -1. */
+/* Parses a piece into parser->cells and parser->heap, and adds to parser->findings. `text` must end
+ * with a line break, and must have FL_FIELD_MARGIN readable bytes on each side. `targets` gives the
+ * column of each field, or -1 to ignore the field. */
 FL_CHECKED fl_status fl_csv_parse(fl_csv_parser *parser, const fl_csv_dialect *dialect,
                                   const int *targets, fl_bytes text, fl_csv_piece *piece,
                                   fl_error *error);
 void fl_csv_parser_free(fl_csv_parser *parser);
 
-/* ---- csv_field.c */
+/* ---- Parsing one field (field.c) */
 
-/* A field that is not a short number, or whose column must look at each. */
+/* A field that the kernels could not finish. Either it is not a short number, or its column must
+ * examine every value. */
 typedef struct fl_csv_field {
     fl_bytes text; /* without the quotes around it */
     bool is_quoted;
     int column;
-    size_t row_heap; /* where its row's part of the heap begins */
+    size_t row_heap; /* the offset at which the row's part of the heap begins */
 } fl_csv_field;
 
+/* Converts a field to a cell. Long values go into the parser's heap, and the value's traits are
+ * added to the column's findings and to `piece`. */
 FL_CHECKED fl_status fl_csv_read_field(fl_csv_parser *parser, const fl_csv_dialect *dialect,
                                        const fl_csv_field *field, fl_csv_piece *piece, fl_cell *out,
                                        fl_error *error);

@@ -1,4 +1,4 @@
-/* A dialect in a dataset's serial form. */
+/* Saves and loads a dialect, as part of a saved dataset. */
 #include <stdio.h>
 
 #include "base/numbers.h"

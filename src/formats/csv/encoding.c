@@ -1,4 +1,4 @@
-/* What a file's first bytes say of its encoding. */
+/* Guesses a file's text encoding from its first bytes. */
 #include <stdio.h>
 
 #include "base/hash.h"
@@ -39,7 +39,8 @@ static const char *find_wide_encoding(fl_bytes head) {
                                                                                        : NULL;
 }
 
-/* Western languages have an accent here and there; others have whole words of high bytes. */
+/* Returns true if four bytes in a row are not ASCII. Western languages have only an accent here and
+ * there, whereas other scripts have whole words of such bytes. */
 static bool looks_foreign(fl_bytes head) {
     for (size_t i = 0, run = 0; i < head.size; i++)
         if ((run = head.data[i] >= 0x80 ? run + 1 : 0) == 4)
@@ -54,7 +55,8 @@ static const char *find_narrow_encoding(fl_bytes head, bool is_whole, fl_csv_dia
     while (ascii < head.size && head.data[ascii] < 0x80)
         ascii++;
     dialect->encoding_is_sure = ascii < head.size;
-    /* A stray byte in UTF-8 is an error, and comes up with its line. */
+    /* If some valid UTF-8 comes before a stray byte, the file is still UTF-8. The stray byte is
+     * reported later, with its line number. */
     if (sound == head.size || sound > ascii)
         return FL_UTF8;
     if (looks_foreign(head))

@@ -1,4 +1,4 @@
-/* Makes a cell of one field, as its column's mode asks, and notes what kind of value it was. */
+/* Converts one field to a cell as its column's mode requires, and records the value's traits. */
 #include <math.h>
 #include <stdio.h>
 
@@ -101,7 +101,7 @@ static bool is_given_null(const reading *self, fl_bytes text) {
     return false;
 }
 
-/* Quotes are how writers tell the text "NA" from a missing value. */
+/* Writers use quotes to tell the text "NA" from a missing value, so a quoted field is not null. */
 static bool is_null_as_text(const reading *self) {
     fl_bytes text = self->dialect->is_padded ? self->trimmed : self->field->text;
     if (self->parser->null_values.items)
@@ -110,7 +110,7 @@ static bool is_null_as_text(const reading *self) {
            (text.size == 0 || fl_csv_spells_null(text, false));
 }
 
-/* -999 stands for -999.0 too. */
+/* Compares by value, so that the null value -999 also matches -999.0. */
 static bool equals_given_null(const reading *self) {
     char point = self->dialect->point;
     fl_csv_value value = fl_csv_classify(self->trimmed, point);
@@ -167,7 +167,7 @@ static fl_cell guess_cell(const reading *self) {
 
 static bool given_real_cell(const reading *self, fl_csv_value value, fl_dtype dtype, fl_cell *out) {
     float single;
-    /* By way of a double, it would be rounded twice. */
+    /* Parse a float32 directly, because going through a double would round it twice. */
     if (dtype == FL_FLOAT32 &&
         fl_parse_float32((const char *)self->trimmed.data, self->trimmed.size, self->dialect->point,
                          &single) &&
@@ -179,7 +179,8 @@ static bool given_real_cell(const reading *self, fl_csv_value value, fl_dtype dt
 
 static bool given_number_cell(const reading *self, fl_dtype dtype, fl_cell *out) {
     fl_csv_value value = classify(self);
-    /* If the decimal mark turns out to be the other, all is parsed again. */
+    /* A number with the other decimal mark is not an error yet. If that mark turns out to be the
+     * file's, the whole file is parsed again. */
     bool may_be_number = value.traits & FL_CSV_OTHER_MARK && !self->dialect->point_is_sure;
     *out = FL_CELL_NULL;
     if (value.traits & FL_CSV_TEXT)
@@ -223,8 +224,12 @@ fl_status fl_csv_read_field(fl_csv_parser *parser, const fl_csv_dialect *dialect
                             const fl_csv_field *field, fl_csv_piece *piece, fl_cell *out,
                             fl_error *error) {
     const fl_csv_column *column = &parser->columns[field->column];
-    reading self = {
-        parser, dialect, field, piece, &parser->findings[field->column], fl_csv_trim(field->text)};
+    reading self = {.parser = parser,
+                    .dialect = dialect,
+                    .field = field,
+                    .piece = piece,
+                    .findings = &parser->findings[field->column],
+                    .trimmed = fl_csv_trim(field->text)};
     if (column->mode == FL_CSV_AS_TEXT) {
         *out = is_null_as_text(&self) ? null_cell(&self) : text_cell(&self);
     } else if (is_null_as_number(&self)) {

@@ -1,4 +1,5 @@
-/* Which of a file's first lines are a title, and whether the next has names or values. */
+/* Decides which of a file's first lines are titles, and whether the next line is a header or
+ * data. */
 #include <jansson.h>
 #include <strings.h>
 
@@ -14,7 +15,7 @@ static int count_numbers(const fl_csv_sample *sample, int record) {
     return numbers;
 }
 
-/* How many fields the rows use. */
+/* Returns how many fields the rows use, not counting those at the end that are always empty. */
 static int usual_extent(const fl_csv_sample *sample) {
     int extent = 0;
     for (int i = 0; i < fl_sample_length(sample); i++)
@@ -45,11 +46,11 @@ int fl_csv_count_titles(const fl_csv_sample *sample, bool may_be_padded) {
     return 0;
 }
 
-/* What lies under one field of the first row. */
+/* Counts of the values below one field of the first row. */
 typedef struct below {
     int numbers, reals, texts;
-    int repeats;    /* of that field */
-    int lookalikes; /* with digits in the same places, or the same extension */
+    int repeats;    /* values equal to that field */
+    int lookalikes; /* values with digits in the same places, or the same file extension */
 } below;
 
 static bool is_digit(uint8_t byte) { return (unsigned)(byte - '0') < 10; }
@@ -87,7 +88,9 @@ typedef struct evidence {
     int wholes_over_reals;
     bool has_reals_below;
     int64_t first_number, last_number;
-    bool counts_up, are_years; /* as pandas names columns, and as statistics do */
+    /* Whether the row's numbers are consecutive, as in pandas' default column names, and whether
+     * they are years, as in tables of statistics. */
+    bool counts_up, are_years;
 } evidence;
 
 static void weigh_number(evidence *found, fl_bytes text, below under) {
@@ -121,7 +124,8 @@ static evidence gather_evidence(const fl_csv_sample *sample, int record) {
     return found;
 }
 
-/* No name stands over numbers, but these could be names themselves. */
+/* Judges a first row that has numbers, and has no text above a numeric column. The numbers could
+ * themselves be the names. */
 static fl_first_row judge_numbers(const evidence *found, bool begins_empty) {
     bool is_numbering = found->counts_up && found->first_number == 0;
     if (is_numbering && (begins_empty || (found->numbers > 2 && found->has_reals_below)))
@@ -162,7 +166,7 @@ static void write_name(const fl_csv_sample *sample, int record, int column, fl_v
     fl_sample_field field = {{0}};
     if (record >= 0 && column < fl_sample_record_at(sample, record)->count)
         field = fl_sample_fields(sample, record)[column];
-    /* As NumPy writes a header. */
+    /* NumPy starts its header with "# ". */
     if (column == 0 && field.text.size > 2 && memcmp(field.text.data, "# ", 2) == 0 &&
         !field.is_quoted)
         fl_bytes_take(&field.text, 2);
@@ -174,7 +178,8 @@ static void write_name(const fl_csv_sample *sample, int record, int column, fl_v
         fl_vector_add(name, field.text.data, field.text.size);
 }
 
-/* `taken` has each name so far, with the latest number that was put after it. */
+/* Appends a number to `name` if the name is in use. `taken` maps each name so far to the last
+ * number that was appended to it. */
 static fl_status make_unique(fl_vector *name, json_t *taken, fl_error *error) {
     FL_TRY(fl_vector_check(name, error));
     json_t *copies = json_object_get(taken, name->data);

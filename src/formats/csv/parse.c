@@ -1,6 +1,7 @@
-/* Turns a piece of text into rows of cells, a strip at a time so that it stays in the cache. The
- * kernels find every separator and read every short number. What is left for here is to count them
- * into rows, to step over the separators inside quotes, and to pass on the other fields. */
+/* Parses a piece of text into rows of cells, one strip at a time so that the text stays in the
+ * CPU's cache. The kernels find every separator and parse every short number. This file groups the
+ * fields into rows, steps over separators that are inside quotes, and passes every other field to
+ * field.c. */
 #include "base/numbers.h"
 #include "formats/csv/csv.h"
 #include "kernels/kernels.h"
@@ -13,14 +14,14 @@ typedef struct walker {
     fl_csv_piece *piece;
     fl_field_kernels kernels;
 
-    /* By field. A cell whose tag is below the limit needs no further look, but is added to `seen`.
-     */
+    /* These arrays have an entry for each field. A cell whose tag is below the field's limit is
+     * accepted as the kernel made it, and its bits are ORed into `seen`. */
     const int *targets;
     uint32_t *limits, *seen;
-    bool is_in_order; /* field n is column n */
+    bool is_in_order; /* true if field n is column n, for every n */
     int64_t longest_record;
 
-    const uint8_t *text; /* the strip */
+    const uint8_t *text; /* the current strip */
     const uint32_t *ends, *next_break;
     const fl_cell *numbers;
     size_t count;
@@ -31,8 +32,9 @@ static const uint8_t *start_of(const walker *self, size_t index) {
     return self->text + (index > 0 ? self->ends[index - 1] + 1 : 0);
 }
 
-/* A stray quote can pair with one some rows below, and what lies between then has each row's
- * delimiters. Prose can have as many commas by chance. */
+/* Counts the line ends inside a quoted field, and notes if the field seems to have swallowed rows.
+ * A stray quote can pair with another some rows below, and the text between them then has exactly
+ * the delimiters of that many rows. Prose can match by chance, so commas count only from 20 up. */
 static int64_t count_lines_inside(const walker *self, fl_bytes text) {
     const fl_csv_dialect *dialect = self->dialect;
     int64_t lines = fl_count_line_ends(text), delimiters = 0;
@@ -44,14 +46,13 @@ static int64_t count_lines_inside(const walker *self, fl_bytes text) {
     return lines;
 }
 
-/* Moves `index` to the separator that really ends the field. FL_NEED_INPUT if that is past the
- * strip.
- */
+/* Finds a field's text. If the field is quoted, advances `*index` to the separator after the
+ * closing quote. Returns FL_NEED_INPUT if that quote lies beyond the strip. */
 static fl_status find_field(const walker *self, size_t *index, fl_csv_field *field, int64_t *lines,
                             fl_error *error) {
     const uint8_t *start = start_of(self, *index), *end = self->text + self->ends[*index];
     const uint8_t *opening = fl_csv_opening_quote(self->dialect, start, end);
-    *field = (fl_csv_field){{start, (size_t)(end - start)}, opening != NULL};
+    *field = (fl_csv_field){.text = {start, (size_t)(end - start)}, .is_quoted = opening != NULL};
     if (!opening)
         return FL_OK;
     const uint8_t *closing =
@@ -75,14 +76,14 @@ static fl_status find_field(const walker *self, size_t *index, fl_csv_field *fie
     return FL_OK;
 }
 
-/* A record on its way. */
+/* The record that is being parsed. */
 typedef struct record {
     fl_cell *row;
     int64_t lines;
-    bool has_surplus; /* a value beyond the last field */
+    bool has_surplus; /* true if there is a value beyond the last expected field */
 } record;
 
-/* `number` is the field's in its record. */
+/* Reads a field that the kernels could not finish. `number` is the field's index in its record. */
 static fl_status read_slowly(walker *self, size_t *index, int64_t number, record *made,
                              fl_error *error) {
     fl_csv_field field;
@@ -114,7 +115,7 @@ static fl_status refuse_count(const walker *self, int64_t fields, fl_error *erro
     return FL_ERROR_DATA;
 }
 
-/* Leaves `next` at the first field of the next record. */
+/* Reads any record, and advances `*next` to the first field of the following record. */
 static fl_status read_record(walker *self, size_t *next, record *made, fl_error *error) {
     int64_t fields = self->dialect->fields, number = 0;
     for (size_t index = *next; index < self->count; index++, number++) {
@@ -136,7 +137,8 @@ static fl_status read_record(walker *self, size_t *next, record *made, fl_error 
     return FL_NEED_INPUT;
 }
 
-/* Whether the line has a separator for each column, and no quote that could hide one. */
+/* Returns true if a line can take the fast path. It must have exactly one field for each column,
+ * and no quote that could hide a separator. */
 static bool is_usual_line(walker *self, size_t first) {
     while (*self->next_break < first)
         self->next_break++;
@@ -164,7 +166,8 @@ static fl_status read_usual_line(walker *self, size_t *next, record *made, fl_er
     return FL_OK;
 }
 
-/* Steps over a line that has no values. A lone "" is how one missing value is written. */
+/* Steps over a line that has no values, and returns whether it did. In a file with one column, a
+ * line of "" is not skipped, because that is how a missing value is written. */
 static bool skip_blank(walker *self, size_t *next) {
     const uint8_t *start = start_of(self, *next), *end = self->text + self->ends[self->count - 1];
     uint8_t delimiter = (uint8_t)self->dialect->delimiter;
@@ -193,7 +196,7 @@ static bool skip_blank(walker *self, size_t *next) {
     return true;
 }
 
-/* Sets `used` to the bytes of the records that the strip holds whole. */
+/* Parses the whole records in the strip, and sets `*used` to the bytes that they take. */
 static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
     fl_csv_parser *parser = self->parser;
     size_t row_size = ((size_t)parser->column_count + 1) * sizeof(fl_cell), next = 0;
@@ -201,7 +204,7 @@ static fl_status read_strip(walker *self, size_t *used, fl_error *error) {
         if (skip_blank(self, &next))
             continue;
         const uint8_t *start = start_of(self, next);
-        record made = {fl_vector_extend(&parser->cells, row_size), 1};
+        record made = {.row = fl_vector_extend(&parser->cells, row_size), .lines = 1};
         if (!made.row)
             return FL_OUT_OF_MEMORY(error);
         made.row[0] = (uint32_t)parser->heap.size;
@@ -296,7 +299,11 @@ static fl_status scan_strip(walker *self, fl_bytes strip, fl_error *error) {
 
 fl_status fl_csv_parse(fl_csv_parser *parser, const fl_csv_dialect *dialect, const int *targets,
                        fl_bytes text, fl_csv_piece *piece, fl_error *error) {
-    walker self = {parser, dialect, piece, fl_field_kernels_for(fl_best_tiers()), targets};
+    walker self = {.parser = parser,
+                   .dialect = dialect,
+                   .piece = piece,
+                   .kernels = fl_field_kernels_for(fl_best_tiers()),
+                   .targets = targets};
     self.longest_record = fl_limit_value(FL_LIMIT_CSV_ROW);
     FL_TRY(set_up_fields(&self, error));
     parser->cells.size = parser->heap.size = 0;

@@ -1,5 +1,5 @@
-/* Where quoted fields and records end. A quote opens a field only at its start, so the one in
- * `3.5" disk` is just a character. */
+/* Finds where quoted fields and records end. A quote opens a field only at the field's start, so
+ * the quote in `3.5" disk` is an ordinary character. */
 #include "formats/csv/csv.h"
 
 static bool is_line_end(uint8_t byte) { return byte == '\n' || byte == '\r'; }
@@ -15,7 +15,7 @@ const uint8_t *fl_csv_opening_quote(const fl_csv_dialect *dialect, const uint8_t
     return dialect->quoting && at < end && *at == '"' ? at : NULL;
 }
 
-/* Whether the byte is there only to make the next an ordinary character. */
+/* Returns true if the byte at `at` only escapes the next byte. */
 static bool is_escape(const fl_csv_dialect *dialect, const uint8_t *at, const uint8_t *end) {
     return at + 1 < end && ((*at == '"' && at[1] == '"') ||
                             (dialect->escapes && *at == '\\' && (at[1] == '"' || at[1] == '\\')));
@@ -56,7 +56,7 @@ static bool opens_field(const fl_csv_dialect *dialect, const uint8_t *start, con
 
 size_t fl_csv_whole_records(const fl_csv_dialect *dialect, fl_bytes text) {
     const uint8_t *end = text.data + text.size, *whole = text.data;
-    /* Its line feed may be yet to come. */
+    /* A final carriage return may be the first half of a CRLF, so it cannot end a record yet. */
     end -= text.size > 0 && end[-1] == '\r';
     for (const uint8_t *at = text.data; at && at < end;) {
         const uint8_t *quote = dialect->quoting ? memchr(at, '"', (size_t)(end - at)) : NULL;
@@ -80,7 +80,7 @@ int64_t fl_count_line_ends(fl_bytes text) {
 }
 
 fl_status fl_csv_check_unfinished(size_t size, fl_error *error) {
-    /* The last byte may be half of a line's end. */
+    /* The last byte may be the first half of a CRLF, which does not count towards the limit. */
     fl_status status = fl_limit_check(FL_LIMIT_CSV_ROW, (int64_t)size - 1, "a row", error);
     if (status != FL_OK)
         fl_error_append(error, ", or a quote opens a field and is never closed");

@@ -6,7 +6,7 @@ static bool ends_field(const fl_csv_dialect *dialect, uint8_t byte) {
     return byte == (uint8_t)dialect->delimiter || byte == '\n' || byte == '\r';
 }
 
-/* Returns where its separator is. */
+/* Describes the field at `start`, and returns the address of the separator that ends it. */
 static const uint8_t *split_field(const fl_csv_dialect *dialect, const uint8_t *start,
                                   const uint8_t *end, fl_sample_field *field, bool *is_broken) {
     const uint8_t *opening = fl_csv_opening_quote(dialect, start, end);
@@ -18,8 +18,10 @@ static const uint8_t *split_field(const fl_csv_dialect *dialect, const uint8_t *
     *is_broken |= closing && text.size > 0;
     if (closing)
         text = fl_csv_trim((fl_bytes){opening + 1, (size_t)(closing - opening - 1)});
-    *field = (fl_sample_field){text, closing != NULL, at > start && *start == ' ',
-                               text.size == 0 || fl_csv_spells_null(text, true)};
+    *field = (fl_sample_field){.text = text,
+                               .is_quoted = closing != NULL,
+                               .follows_space = at > start && *start == ' ',
+                               .is_null = text.size == 0 || fl_csv_spells_null(text, true)};
     field->is_number = !field->is_null && ((fl_csv_classify(text, '.').traits & FL_CSV_TEXT) == 0 ||
                                            (fl_csv_classify(text, ',').traits & FL_CSV_TEXT) == 0);
     return at;
@@ -27,7 +29,8 @@ static const uint8_t *split_field(const fl_csv_dialect *dialect, const uint8_t *
 
 static fl_sample_record split_record(fl_vector *fields, const fl_csv_dialect *dialect,
                                      const uint8_t *at, const uint8_t *end) {
-    fl_sample_record record = {at, .first_field = FL_VECTOR_COUNT(fields, fl_sample_field)};
+    fl_sample_record record = {.start = at,
+                               .first_field = FL_VECTOR_COUNT(fields, fl_sample_field)};
     do {
         fl_sample_field field;
         at = split_field(dialect, at, end, &field, &record.is_broken);
@@ -40,7 +43,8 @@ static fl_sample_record split_record(fl_vector *fields, const fl_csv_dialect *di
     return record;
 }
 
-/* Of two that are as usual, the larger: titles are short. */
+/* Returns the most common number of fields. A tie goes to the larger number, since titles are
+ * short. */
 static int usual_width(const fl_csv_sample *sample) {
     int width = 0, most = 0;
     for (int i = 0; i < fl_sample_length(sample); i++) {

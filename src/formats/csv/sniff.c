@@ -1,5 +1,5 @@
-/* Works out a file's dialect from its first lines, and refuses to where they could mean two things.
- */
+/* Infers a file's dialect from its first lines. If those lines could mean two things, the file is
+ * refused with an error that names the option to pass. */
 #include <stdio.h>
 
 #include "base/numbers.h"
@@ -14,11 +14,11 @@ enum { FEWEST_LINES = 8 };
 typedef struct sniffer {
     const fl_csv_wishes *wishes;
     fl_csv_dialect *dialect;
-    fl_vector head; /* in UTF-8 */
+    fl_vector head; /* the start of the file, in UTF-8 */
     bool is_whole;
-    fl_bytes rest; /* of the head, after what is skipped */
+    fl_bytes rest; /* the part of `head` after any skipped lines */
     fl_csv_sample sample;
-    int first_row; /* in the sample */
+    int first_row; /* the index in `sample` of the first row of data */
 } sniffer;
 
 static long long line_at(const sniffer *self, const uint8_t *at) {
@@ -61,7 +61,7 @@ static void skip_preamble(sniffer *self) {
         fl_bytes_take(rest, 3);
     for (int64_t i = 0; i < self->wishes->skip_rows && rest->size > 0; i++)
         skip_line(rest);
-    /* Excel's way to name the delimiter. */
+    /* Excel names the delimiter with a first line such as "sep=;". */
     if (rest->size > 5 && memcmp(rest->data, "sep=", 4) == 0 && rest->data[4] < 0x80 &&
         (rest->data[5] == '\n' || rest->data[5] == '\r')) {
         if (!self->dialect->delimiter)
@@ -82,7 +82,7 @@ static fl_status split(sniffer *self, char delimiter, fl_error *error) {
     return fl_csv_sample_split(&self->sample, self->dialect, text, error);
 }
 
-/* Whether every record has a field of text with another delimiter in it. */
+/* Returns true if every record has an unquoted text field that contains a candidate delimiter. */
 static bool leaves_delimiters(const fl_csv_sample *sample) {
     for (int i = 0; i < fl_sample_length(sample); i++) {
         bool any = false;
@@ -98,8 +98,9 @@ static bool leaves_delimiters(const fl_csv_sample *sample) {
     return true;
 }
 
-/* The right delimiter gives the records one length, and leaves the numbers whole. Of those that
- * suit every record, a tab is the least likely to be part of a value. */
+/* Scores a split, with higher meaning better. The right delimiter gives every record the same
+ * number of fields, and leaves the numbers whole. Among delimiters that suit every record, a tab is
+ * preferred, because it is the least likely to be part of a value. */
 static double rate_split(const fl_csv_sample *sample) {
     int alike = 0, numbers = 0, records = fl_sample_length(sample);
     for (int i = 0; i < records; i++) {
@@ -138,7 +139,8 @@ static bool has_spaced_numbers(const fl_csv_sample *sample) {
 static fl_status choose_delimiter(sniffer *self, fl_error *error) {
     if (self->dialect->delimiter)
         return split(self, self->dialect->delimiter, error);
-    /* Below this, the odd line has the mark, as a single column of text may. */
+    /* A lower score means that only the odd line has the delimiter, as in a single column of
+     * text. */
     static const double least = 0.25;
     double best = least;
     char chosen = ',', rival = 0;
@@ -169,7 +171,8 @@ static fl_status choose_delimiter(sniffer *self, fl_error *error) {
     return FL_OK;
 }
 
-/* Those who give names mostly do so because the file has none. */
+/* Combines the user's options with the evidence of the sample. A user who passes column names
+ * usually does so because the file has none. */
 static fl_first_row judge_first_row(const sniffer *self, int record) {
     const fl_csv_wishes *wishes = self->wishes;
     fl_first_row verdict = fl_csv_judge_first_row(&self->sample, record);
@@ -226,7 +229,8 @@ static fl_status find_header(sniffer *self, fl_error *error) {
     return FL_OK;
 }
 
-/* As Spark writes a quote. By the RFC, one after a backslash would be doubled or end the field. */
+/* Looks for a quote that is escaped with a backslash, as Spark writes it. Under RFC 4180, a quote
+ * after a backslash would be doubled or would end the field. */
 static bool has_escaped_quote(fl_bytes text) {
     for (size_t i = 0; i + 2 < text.size; i++)
         if (text.data[i] == '\\' && text.data[i + 1] == '"' &&
@@ -235,8 +239,9 @@ static bool has_escaped_quote(fl_bytes text) {
     return false;
 }
 
-/* Empty fields at the end of every line, or of the header alone, are no columns. A row may not
- * have other such fields than the rest, since that is also what a stray delimiter leaves. */
+/* Sets the dialect's `fields` and `surplus`. Empty fields at the end of every line, or at the end
+ * of the header alone, are not columns. Every row must have the same number of them, because an
+ * extra field is also what a stray delimiter leaves. */
 static void count_fields(sniffer *self) {
     const fl_csv_sample *sample = &self->sample;
     fl_csv_dialect *dialect = self->dialect;
@@ -255,7 +260,8 @@ static void count_fields(sniffer *self) {
     int width = rows == 0 || 2 * like_first >= rows ? first->count : fewest;
     if (fewest > first->count && rows > 0)
         extent = fl_sample_record_at(sample, self->first_row)->extent;
-    /* Without a header, several such fields are more likely columns that are seldom filled. */
+    /* Without a header, several trailing empty fields are more likely to be columns that are seldom
+     * filled. */
     if (!dialect->has_header && width > dialect->fields + 1)
         dialect->fields = width;
     if (self->wishes->names.count > 0)
@@ -333,9 +339,12 @@ static fl_status sniff(sniffer *self, fl_storage *storage, fl_object file, fl_st
 
 fl_status fl_csv_sniff(fl_storage *storage, fl_object file, const fl_csv_wishes *wishes,
                        fl_csv_dialect *dialect, fl_strings *names, fl_error *error) {
-    *dialect = (fl_csv_dialect){wishes->encoding, wishes->delimiter, wishes->point, wishes->quoting,
+    *dialect = (fl_csv_dialect){.encoding = wishes->encoding,
+                                .delimiter = wishes->delimiter,
+                                .point = wishes->point,
+                                .quoting = wishes->quoting,
                                 .point_is_sure = wishes->point != 0};
-    sniffer self = {wishes, dialect};
+    sniffer self = {.wishes = wishes, .dialect = dialect};
     fl_status status = sniff(&self, storage, file, names, error);
     fl_csv_sample_free(&self.sample);
     fl_vector_free(&self.head);

@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "formats/common/real.h"
 
-/* With a plus sign and this many digits, it is a telephone number. */
+/* A plus sign followed by at least this many digits is taken for a telephone number. */
 enum { DIGITS_OF_TELEPHONE = 8 };
 
 static const fl_csv_value just_text = {FL_CSV_TEXT};
@@ -68,7 +68,7 @@ static fl_csv_value read_whole(fl_bytes digits, bool negative) {
 
 static fl_csv_value read_unsigned(fl_bytes text, bool negative, char point);
 
-/* The length of the mark between thousands that the text begins with, or 0. */
+/* Returns the length of the thousands separator that `text` begins with, or 0 if there is none. */
 static size_t group_mark_at(fl_bytes text, char point) {
     const char *marks[] = {point == '.' ? "," : ".", " ", "'", "\u00a0", "\u202f", "\u2019"};
     for (size_t i = 0; i < FL_COUNT(marks); i++)
@@ -103,7 +103,8 @@ static fl_csv_value read_grouped(fl_bytes text, size_t leading, bool negative, c
     return value;
 }
 
-/* The sign is left off `real`. */
+/* Parses a number that has had its sign removed. `negative` is applied to `integer`, but the caller
+ * must apply it to `real`. */
 static fl_csv_value read_unsigned(fl_bytes text, bool negative, char point) {
     size_t digits = count_digits(text);
     unsigned padded = digits > 1 && text.data[0] == '0' ? FL_CSV_PADDED : 0;
@@ -123,7 +124,7 @@ static fl_csv_value read_unsigned(fl_bytes text, bool negative, char point) {
         return value;
     }
     value.traits |= padded;
-    /* Such as the code 12E3456. */
+    /* A number that overflows is treated as text, because it is probably a code such as 12E3456. */
     return isinf(value.real) ? just_text : value;
 }
 

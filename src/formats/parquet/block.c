@@ -10,7 +10,7 @@ typedef struct decoder {
     fl_parquet_block *block;
     size_t value_size;
     fl_buffer *dictionary;
-    int64_t levels, items, rows; /* so far */
+    int64_t levels, items, rows; /* how many of each have been decoded so far */
     bool points_into_stored;
 } decoder;
 
@@ -33,7 +33,7 @@ static void lay_out(decoder *self, uint8_t *memory) {
     int64_t list_rows = leaf->item_level > 0 ? self->segment->rows + 1 : 0;
     fl_parquet_block *block = self->block = (fl_parquet_block *)memory;
     int64_t *starts = (int64_t *)(block + 1);
-    *block = (fl_parquet_block){*leaf, (uint8_t *)(starts + list_rows)};
+    *block = (fl_parquet_block){.leaf = *leaf, .values = (uint8_t *)(starts + list_rows)};
     bool *flags = (bool *)block->values + (size_t)self->segment->values * self->value_size;
     if (leaf->present_level > leaf->item_level)
         block->missing = flags;
@@ -73,7 +73,7 @@ static fl_status look_up(const decoder *self, fl_bytes in, uint8_t *out, int64_t
     const uint8_t *bits = fl_bytes_take(&in, 1);
     bool sound = self->dictionary && bits && *bits <= 32 &&
                  fl_decode_runs(in, *bits, scratch->data, sizeof(uint32_t), count);
-    /* Constant sizes make the copies single moves. */
+    /* A constant size lets the compiler make each copy a single move. */
     switch (sound ? self->value_size : 0) {
     case 0: break;
     case 1: sound = gather(self->dictionary, indexes, out, count, 1); break;
@@ -86,7 +86,7 @@ static fl_status look_up(const decoder *self, fl_bytes in, uint8_t *out, int64_t
                  : FL_BAD_PARQUET(error, "a page's references to its dictionary are damaged");
 }
 
-/* Returns how many are present. */
+/* Sets the null flags from definition levels, and returns how many values are not null. */
 static int64_t mark_nulls(bool *missing, const uint8_t *levels, int64_t count, int present_level) {
     int64_t present = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -96,8 +96,8 @@ static int64_t mark_nulls(bool *missing, const uint8_t *levels, int64_t count, i
     return present;
 }
 
-/* Notes the page's rows and nulls, and counts the values that it stores. False if they do not fit.
- */
+/* Records a page's rows and nulls in the block, and sets `*stored` to the number of values that the
+ * page stores. Returns false if the levels do not fit the segment. */
 static bool follow_levels(decoder *self, const fl_page *page, int64_t levels, int64_t *stored) {
     const fl_parquet_leaf *leaf = self->how.leaf;
     fl_parquet_block *block = self->block;
@@ -129,7 +129,8 @@ static bool follow_levels(decoder *self, const fl_page *page, int64_t levels, in
     return true;
 }
 
-/* Moves the values that lie side by side to their items, from the back. */
+/* A page stores only the values that are not null. This moves them out to their items' places,
+ * working from the back, and zeroes the nulls. */
 static void spread(uint8_t *values, size_t size, const bool *missing, int64_t items,
                    int64_t stored) {
     while (items > stored) {
@@ -158,8 +159,9 @@ static fl_status read_rows(decoder *self, const fl_page_header *header, const fl
     return FL_OK;
 }
 
-/* Text and bytes point into their page. A writer may leave some pages of a compressed column as
- * they are; those are copied, or the block would hold its stored form as well as its expanded. */
+/* Keeps a page's bytes alive, because decoded text and bytes point into them. A writer may leave
+ * some pages of a compressed column uncompressed. Those pages are copied unless `in_place` is set,
+ * since otherwise the block would hold the whole stored segment as well as its expanded pages. */
 static fl_status keep_values(decoder *self, fl_page *page, bool in_place, fl_error *error) {
     if (page->expansion) {
         fl_buffer_attach(self->how.keeper, fl_buffer_retain(page->expansion));
@@ -222,7 +224,9 @@ fl_status fl_parquet_decode(const fl_parquet_leaf *leaf, const fl_parquet_segmen
     if (leaf->item_level > 0 ? segment->values < segment->rows : segment->values != segment->rows)
         return FL_BAD_PARQUET(error, "a column has %lld values for %lld rows",
                               (long long)segment->values, (long long)segment->rows);
-    decoder self = {{leaf, budget}, segment, .value_size = fl_parquet_value_size(leaf)};
+    decoder self = {.how = {.leaf = leaf, .budget = budget},
+                    .segment = segment,
+                    .value_size = fl_parquet_value_size(leaf)};
     FL_TRY(fl_buffer_create(budget, arrays_size(leaf, segment), &self.how.keeper, error));
     lay_out(&self, self.how.keeper->data);
     fl_status status = read_pages(&self, stored, watcher, error);

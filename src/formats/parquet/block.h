@@ -1,37 +1,45 @@
-/* A segment of a Parquet column, decoded so that any of its rows can be copied out. */
+/* A block is a segment of a Parquet column, decoded so that any of its rows can be copied out
+ * directly. The whole segment is decoded at once, and counts against the budget. A block is only
+ * read after that, so threads may share it. */
 #pragma once
 
 #include "column/numbers.h"
 #include "formats/parquet/page.h"
 
-/* It lies at the start of a buffer, to which all that it points into is attached. */
+/* This struct lies at the start of a buffer. Everything that it points to is in that buffer or
+ * attached to it, so releasing the buffer frees the block. */
 typedef struct fl_parquet_block {
     fl_parquet_leaf leaf;
-    uint8_t *values; /* one for each row, or each item of a list */
-    bool *missing;   /* likewise; NULL if none can be */
-    int64_t *starts; /* of each row's items, and the end; NULL without lists */
-    bool *null_rows; /* likewise */
-    bool has_nulls;
+    uint8_t *values; /* a value for each row or, in a list column, for each item */
+    bool *missing;   /* a null flag for each value; NULL if the leaf allows no nulls */
+    int64_t *starts; /* each row's first item, and then the end; NULL if there are no lists */
+    bool *null_rows; /* true for a row whose whole list is null; NULL if there are no lists */
+    bool has_nulls;  /* true if any flag in `missing` is set */
 } fl_parquet_block;
 
-/* Is shown each page once it is open. Its expanded bytes last as long as a block of text or bytes.
- */
+/* A callback that is shown each page once the page has been decoded. For text and bytes, the page's
+ * `expanded` bytes stay valid as long as the block does. */
 typedef struct fl_page_watcher {
     fl_status (*see)(struct fl_page_watcher *self, const fl_page *page, fl_error *error);
 } fl_page_watcher;
 
-/* `stored` has the segment's bytes, and may be retained. `watcher` may be NULL. */
+/* Decodes a segment. Sets `*out` to a buffer that starts with the fl_parquet_block, and that the
+ * caller must release. `stored` holds the segment's bytes, and the block may retain it. `watcher`
+ * may be NULL. */
 FL_CHECKED fl_status fl_parquet_decode(const fl_parquet_leaf *leaf,
                                        const fl_parquet_segment *segment, fl_buffer *stored,
                                        fl_budget *budget, fl_page_watcher *watcher, fl_buffer **out,
                                        fl_error *error);
-/* About the memory that it will take. */
+/* Estimates the bytes that a segment will take once decoded. */
 int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment);
 
-/* The column's type may be wider than the leaf's. A null float becomes NaN. */
+/* Copies one row to a slot. The column's type may be wider than the leaf's. A null float becomes
+ * NaN. */
 FL_CHECKED fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row,
                                          fl_column *column, int64_t slot, fl_error *error);
-/* The same for a tile of rows, much faster, if the block has single values of the column's type. */
+/* Returns true if fl_parquet_copy_tile can be used, which needs single values of the column's own
+ * dtype. */
 bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column);
+/* Copies row rows[i] to slot tile.items[i], much faster than fl_parquet_copy_row would. */
 FL_CHECKED fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
                                           fl_column *column, fl_slots tile, fl_error *error);

@@ -1,4 +1,4 @@
-/* From the few types that Parquet stores to those that they stand for. */
+/* Converts Parquet's few physical types to the logical types that they stand for. */
 #include <string.h>
 
 #include "formats/common/decimal.h"
@@ -20,7 +20,8 @@ static fl_status convert_decimals(const fl_parquet_leaf *leaf, const void *physi
     return FL_OK;
 }
 
-/* Nanoseconds of a Julian day, to microseconds since 1970. Spark's sums wrap round, so these do. */
+/* Converts INT96 timestamps, which are nanoseconds and a Julian day, to microseconds since 1970.
+ * The arithmetic wraps on overflow, as Spark's does. */
 static void convert_timestamps(const uint8_t *physical, int64_t *out, int64_t count) {
     enum { JULIAN_DAY_OF_1970 = 2440588 };
     for (int64_t i = 0; i < count; i++, physical += 12) {

@@ -1,13 +1,13 @@
-/* From a decoded block to a slot of a batch. */
+/* Copies rows from a decoded Parquet block to the slots of a column. */
 #include <string.h>
 
 #include "base/numbers.h"
 #include "formats/parquet/block.h"
 
-/* A row's values. */
+/* The values of one row. */
 typedef struct items {
     const uint8_t *values;
-    const bool *missing; /* NULL if none is */
+    const bool *missing; /* NULL if no value is null */
     int64_t count;
 } items;
 
@@ -28,8 +28,10 @@ static fl_status copy_numbers(const fl_parquet_leaf *leaf, items row, fl_column 
         return FL_BAD_PARQUET(error, "it has %lld numbers, but the column is %s",
                               (long long)row.count, fl_type_label(type).text);
     bool is_float = fl_dtype_is_float(type->dtype);
-    fl_array value = {
-        type->dtype, type->ndim, {row.count}, .missing = is_float ? NULL : row.missing};
+    fl_array value = {.dtype = type->dtype,
+                      .ndim = type->ndim,
+                      .shape = {row.count},
+                      .missing = is_float ? NULL : row.missing};
     if (fl_type_is_fixed(type))
         memcpy(value.shape, type->shape, sizeof value.shape);
     FL_TRY(fl_column_reserve_like(column, slot, &value, error));

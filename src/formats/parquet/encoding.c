@@ -5,7 +5,8 @@
 #include "base/input_limits.h"
 #include "base/numbers.h"
 
-/* The `index`th number of `bits` bits, lowest first. What is past the end reads as 0. */
+/* Returns the `index`th number of `bits` bits, packed from the lowest bit. Bits past the end of the
+ * input read as 0. */
 static inline uint64_t packed_at(fl_bytes in, int bits, int64_t index) {
     size_t first_bit = (size_t)index * (size_t)bits, at = first_bit / 8;
     __extension__ unsigned __int128 word = 0;
@@ -26,7 +27,8 @@ static inline void put(void *out, size_t size, int64_t index, uint64_t value) {
         ((uint64_t *)out)[index] = value;
 }
 
-/* Writers may leave out the padding after the last of the `wanted` numbers in a group. */
+/* Consumes a bit-packed group of `stored` numbers. Only the first `wanted` must be present, because
+ * writers may leave out the padding after them. */
 static bool take_packed(fl_bytes *in, int bits, int64_t stored, int64_t wanted, fl_bytes *out) {
     *out = *in;
     if ((size_t)fl_divide_up(wanted * bits, 8) > in->size)
@@ -34,7 +36,8 @@ static bool take_packed(fl_bytes *in, int bits, int64_t stored, int64_t wanted, 
     return fl_bytes_take(in, (size_t)fl_min(stored * bits / 8, (int64_t)in->size));
 }
 
-/* References to a dictionary, as many as can be read a word at a time. Returns how many. */
+/* The fast path for dictionary indexes. Unpacks as many as can be read with whole 8-byte loads, and
+ * returns how many that was. */
 static int64_t unpack_indexes(fl_bytes in, int bits, uint32_t *out, int64_t count) {
     uint64_t mask = (UINT64_C(1) << bits) - 1, word;
     count = in.size < sizeof word || bits == 0
@@ -82,7 +85,7 @@ bool fl_decode_levels(fl_bytes *in, int64_t encoding, int highest, uint8_t *out,
     fl_bytes levels;
     if (encoding == FL_ENCODING_RLE)
         return take_sized(in, &levels) && fl_decode_runs(levels, bits, out, 1, count);
-    /* The oldest encoding packs from the highest bit. */
+    /* The deprecated BIT_PACKED encoding packs from the highest bit. */
     const uint8_t *packed = fl_bytes_take(in, (size_t)fl_divide_up(count * bits, 8));
     memset(out, 0, (size_t)count);
     for (int64_t bit = 0; packed && bit < count * bits; bit++)
@@ -90,7 +93,7 @@ bool fl_decode_levels(fl_bytes *in, int64_t encoding, int highest, uint8_t *out,
     return packed && encoding == FL_ENCODING_BIT_PACKED;
 }
 
-/* Takes integers of `size` bytes, stored as packed differences, from `in`. */
+/* Decodes DELTA_BINARY_PACKED integers of `size` bytes each, and consumes them from `in`. */
 static bool decode_deltas(fl_bytes *in, void *out, size_t size, int64_t count) {
     uint64_t block, parts, total, value, least;
     if (!fl_bytes_varint(in, &block) || !fl_bytes_varint(in, &parts) ||
@@ -129,7 +132,7 @@ static bool decode_delta_lengths(fl_bytes in, uint32_t *lengths, fl_bytes *out, 
 
 #define DAMAGED(error) FL_BAD_PARQUET(error, "a page's values are damaged")
 
-/* Memory that lasts as long as the values that point into it. */
+/* Allocates memory that lasts as long as the decoded values that point into it. */
 static fl_status keep_memory(const fl_decoding *how, int64_t size, uint8_t **out, fl_error *error) {
     fl_buffer *buffer;
     FL_TRY(fl_buffer_create(how->budget, size, &buffer, error));
@@ -138,7 +141,8 @@ static fl_status keep_memory(const fl_decoding *how, int64_t size, uint8_t **out
     return FL_OK;
 }
 
-/* Each value is the start of the one before, and then bytes of its own. */
+/* Decodes DELTA_BYTE_ARRAY, in which each value is a prefix of the previous value followed by bytes
+ * of its own. */
 static fl_status decode_delta_bytes(const fl_decoding *how, fl_bytes in, uint32_t *lengths,
                                     fl_bytes *out, int64_t count, fl_error *error) {
     uint32_t *shared = lengths + count;
@@ -163,7 +167,8 @@ static fl_status decode_delta_bytes(const fl_decoding *how, fl_bytes in, uint32_
     return FL_OK;
 }
 
-/* In a plain page; for booleans and byte strings of any length, once decoded. */
+/* Returns the size of a value in a PLAIN page. For booleans and for byte strings of variable
+ * length, returns the size once decoded. */
 static size_t physical_size(const fl_parquet_leaf *leaf) {
     static const size_t sizes[] = {1, 4, 8, 12, 4, 8, sizeof(fl_bytes)};
     return leaf->physical == FL_PHYSICAL_FIXED_BYTES ? (size_t)leaf->fixed_length
@@ -191,7 +196,8 @@ static bool decode_plain(const fl_parquet_leaf *leaf, fl_bytes in, void *out, in
     return true;
 }
 
-/* The first bytes of all the values, then the second, and so on. */
+/* Decodes BYTE_STREAM_SPLIT, which stores the first byte of every value, then the second byte of
+ * every value, and so on. */
 static fl_status decode_split(const fl_decoding *how, fl_bytes in, void *out, int64_t count,
                               fl_error *error) {
     size_t size = physical_size(how->leaf);
@@ -209,7 +215,7 @@ static fl_status decode_split(const fl_decoding *how, fl_bytes in, void *out, in
     return FL_OK;
 }
 
-/* `out` is followed by room for two lengths for each byte string. */
+/* For byte strings, `out` must be followed by scratch space for two uint32_t for each value. */
 static fl_status decode_physical(const fl_decoding *how, int64_t encoding, fl_bytes in, void *out,
                                  int64_t count, fl_error *error) {
     fl_physical physical = (fl_physical)how->leaf->physical;

@@ -1,4 +1,5 @@
-/* Parquet's encodings of levels and values. */
+/* Decodes Parquet's encodings of levels and values. The input is untrusted, and every read is
+ * checked against its bounds. */
 #pragma once
 
 #include "formats/parquet/parquet.h"
@@ -19,17 +20,18 @@ static inline bool fl_encoding_uses_dictionary(int64_t encoding) {
     return encoding == FL_ENCODING_PLAIN_DICTIONARY || encoding == FL_ENCODING_DICTIONARY;
 }
 
-/* Runs and bit-packed groups of numbers of `bits` bits, written `size` bytes each: 1 or 4. False if
- * they are damaged. */
+/* Decodes `count` numbers of `bits` bits from Parquet's hybrid of run lengths and bit packing. Each
+ * is written as `size` bytes, which is 1 or 4. Returns false if the input is damaged. */
 bool fl_decode_runs(fl_bytes in, int bits, void *out, size_t size, int64_t count);
-/* The levels at the front of a version 1 page, which are taken from `in`. */
+/* Decodes `count` levels from the front of a version 1 page, and consumes them from `in`. `highest`
+ * is the largest possible level. Returns false if the input is damaged. */
 bool fl_decode_levels(fl_bytes *in, int64_t encoding, int highest, uint8_t *out, int64_t count);
 
 static inline int fl_bits_for(int highest) {
     return highest ? 32 - __builtin_clz((unsigned)highest) : 0;
 }
 
-/* Text and bytes are decoded to fl_bytes. */
+/* Returns the size of one decoded value. Text and bytes are decoded to an fl_bytes each. */
 static inline size_t fl_parquet_value_size(const fl_parquet_leaf *leaf) {
     return fl_dtype_is_number((fl_dtype)leaf->dtype) ? (size_t)fl_dtype_size((fl_dtype)leaf->dtype)
                                                      : sizeof(fl_bytes);
@@ -38,12 +40,16 @@ static inline size_t fl_parquet_value_size(const fl_parquet_leaf *leaf) {
 typedef struct fl_decoding {
     const fl_parquet_leaf *leaf;
     fl_budget *budget;
-    fl_buffer *keeper; /* is given any memory, other than the input, that the values point into */
+    /* Decoded strings point into the input or into new buffers. Any new buffer is attached to this
+     * one, so that it lasts as long as the values. */
+    fl_buffer *keeper;
 } fl_decoding;
 
-/* Values of the leaf's dtype, from any encoding but a dictionary's indexes. */
+/* Decodes `count` values to `out`, as the leaf's dtype. Every encoding is handled except dictionary
+ * indexes. */
 FL_CHECKED fl_status fl_decode_values(const fl_decoding *how, int64_t encoding, fl_bytes in,
                                       void *out, int64_t count, fl_error *error);
-/* From their physical type, where byte strings are fl_bytes. */
+/* Converts values from the leaf's physical type to its dtype. In `physical`, each byte string is an
+ * fl_bytes. */
 FL_CHECKED fl_status fl_convert_values(const fl_parquet_leaf *leaf, const void *physical, void *out,
                                        int64_t count, fl_error *error);

@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "formats/parquet/schema.h"
 
-/* The footer's length and "PAR1". */
+/* A file ends with the footer's length and "PAR1". */
 enum { ENDING_SIZE = 8 };
 
 #define USUAL_FOOTER (64 * FL_KIB)
@@ -29,7 +29,8 @@ static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk) {
         } else if (field.id == 7) {
             chunk->length = fl_thrift_integer(in, field);
         } else if (field.id == 9 || field.id == 11) {
-            /* The first data page and the dictionary. Writers put 0 for one that is not there. */
+            /* These are the offsets of the first data page and of the dictionary page. Writers put
+             * 0 for a page that does not exist. */
             int64_t offset = fl_thrift_integer(in, field);
             if (offset > 0 && (chunk->offset == 0 || offset < chunk->offset))
                 chunk->offset = offset;
@@ -81,7 +82,7 @@ static fl_status read_row_group(parser *self, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status read_note(parser *self, fl_error *error) {
+static fl_status read_key_value(parser *self, fl_error *error) {
     fl_bytes key = {0}, value = {(const uint8_t *)"", 0};
     for (fl_thrift_field field = {0}; fl_thrift_next(&self->in, &field);)
         if (field.id <= 2)
@@ -106,11 +107,11 @@ static fl_status parse(parser *self, fl_error *error) {
             stated_rows = fl_thrift_integer(in, field);
         else if (field.id == 4 || field.id == 5)
             for (int64_t left = fl_thrift_structs(in, field); left > 0 && !in->failed; left--)
-                FL_TRY((field.id == 4 ? read_row_group : read_note)(self, error));
+                FL_TRY((field.id == 4 ? read_row_group : read_key_value)(self, error));
         else
             fl_thrift_skip(in, field);
     }
-    /* One writer left the total at 0. */
+    /* A total of 0 is accepted, because one writer never filled it in. */
     if (in->failed || (stated_rows != 0 && stated_rows != self->footer->rows))
         return FL_BAD_PARQUET(error, "its footer is damaged");
     return self->arrow_schema.size > 0
@@ -148,9 +149,12 @@ fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_storage *storage,
     }
     if (status == FL_OK) {
         fl_bytes bytes = {tail->data + read - ENDING_SIZE - size, (size_t)size};
-        footer->sample = (fl_file_sample){file.size - ENDING_SIZE - size, size,
-                                          fl_hash_bytes(0, bytes.data, bytes.size)};
-        status = parse(&(parser){{bytes}, footer, file.size - ENDING_SIZE - size}, error);
+        footer->sample = (fl_file_sample){.offset = file.size - ENDING_SIZE - size,
+                                          .size = size,
+                                          .hash = fl_hash_bytes(0, bytes.data, bytes.size)};
+        parser self = {
+            .in = {.rest = bytes}, .footer = footer, .data_end = file.size - ENDING_SIZE - size};
+        status = parse(&self, error);
     }
     fl_buffer_release(tail);
     return status;

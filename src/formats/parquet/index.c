@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "formats/parquet/snappy_seek.h"
 
-/* A value that is tied to more than this before it is better read with its page. */
+/* If reaching a value means decoding more than this before it, the value is read with its page. */
 #define MOST_SKIPPED (256 * FL_KIB)
 
 bool fl_parquet_can_index(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment) {
@@ -16,7 +16,7 @@ bool fl_parquet_can_index(const fl_parquet_leaf *leaf, const fl_parquet_segment 
 
 typedef struct mapped_page {
     fl_bytes expanded;
-    int64_t offset; /* of its stored bytes in the file */
+    int64_t offset; /* where the page's stored bytes start in the file */
     bool is_compressed;
     fl_snappy_map map;
 } mapped_page;
@@ -32,8 +32,9 @@ static fl_status map_page(fl_page_watcher *watcher, const fl_page *page, fl_erro
     indexer *self = (indexer *)watcher;
     if (page->expanded.size == 0)
         return FL_OK;
-    mapped_page mapped = {page->expanded, self->offset + (page->stored.data - self->stored),
-                          page->expansion != NULL};
+    mapped_page mapped = {.expanded = page->expanded,
+                          .offset = self->offset + (page->stored.data - self->stored),
+                          .is_compressed = page->expansion != NULL};
     fl_status status =
         mapped.is_compressed ? fl_snappy_map_build(&mapped.map, page->stored, error) : FL_OK;
     fl_vector_add(&self->pages, &mapped, sizeof mapped);
@@ -46,9 +47,10 @@ static bool holds(const mapped_page *page, fl_bytes value) {
     return (uintptr_t)value.data - (uintptr_t)page->expanded.data < page->expanded.size;
 }
 
-/* `*latest` is where the last value was, since the next is mostly there too. */
+/* `*latest` is the page of the previous value. The search starts there, because the next value is
+ * usually in the same page. */
 static fl_parquet_entry locate(const indexer *self, fl_bytes value, size_t *latest) {
-    fl_parquet_entry entry = {0, .size = (uint32_t)value.size,
+    fl_parquet_entry entry = {.size = (uint32_t)value.size,
                               .hash = XXH3_64bits(value.data, value.size)};
     if (value.size == 0)
         return entry;
@@ -56,13 +58,16 @@ static fl_parquet_entry locate(const indexer *self, fl_bytes value, size_t *late
     size_t count = FL_VECTOR_COUNT(&self->pages, mapped_page), tried = 0;
     for (; tried < count && !holds(&pages[*latest], value); tried++)
         *latest = (*latest + 1) % count;
-    /* Some encodings put a value together from pieces. */
+    /* Some encodings assemble a value from pieces, so that it lies in no page. */
     if (tried == count)
-        return (fl_parquet_entry){FL_ENTRY_NEEDS_PAGE};
+        return (fl_parquet_entry){.offset = FL_ENTRY_NEEDS_PAGE};
     const mapped_page *page = &pages[*latest];
     uint32_t start = (uint32_t)(value.data - page->expanded.data);
-    fl_snappy_cut cut = page->is_compressed ? fl_snappy_map_cut(&page->map, start, entry.size)
-                                            : (fl_snappy_cut){start, entry.size, entry.size, 0};
+    fl_snappy_cut cut =
+        page->is_compressed
+            ? fl_snappy_map_cut(&page->map, start, entry.size)
+            : (fl_snappy_cut){
+                  .start = start, .length = entry.size, .literal = entry.size, .skip = 0};
     entry.offset = cut.skip > MOST_SKIPPED ? FL_ENTRY_NEEDS_PAGE : page->offset + cut.start;
     entry.length = cut.length;
     entry.literal = cut.literal;
@@ -72,7 +77,7 @@ static fl_parquet_entry locate(const indexer *self, fl_bytes value, size_t *late
 
 fl_status fl_parquet_index(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment,
                            fl_buffer *stored, fl_vector *entries, fl_error *error) {
-    indexer self = {{map_page}, stored->data, segment->offset};
+    indexer self = {.watcher = {map_page}, .stored = stored->data, .offset = segment->offset};
     fl_buffer *decoded = NULL;
     fl_status status =
         fl_parquet_decode(leaf, segment, stored, NULL, &self.watcher, &decoded, error);
@@ -81,7 +86,7 @@ fl_status fl_parquet_index(const fl_parquet_leaf *leaf, const fl_parquet_segment
         const fl_parquet_block *block = (const fl_parquet_block *)decoded->data;
         fl_parquet_entry entry =
             block->missing && block->missing[row]
-                ? (fl_parquet_entry){FL_ENTRY_IS_NULL}
+                ? (fl_parquet_entry){.offset = FL_ENTRY_IS_NULL}
                 : locate(&self, ((const fl_bytes *)block->values)[row], &latest);
         fl_vector_add(entries, &entry, sizeof entry);
     }

@@ -28,7 +28,7 @@ static void read_details(fl_thrift *in, int kind, fl_page_header *out) {
 static bool is_count(int64_t number) { return number >= 0 && number <= INT32_MAX; }
 
 fl_status fl_page_header_read(fl_bytes bytes, fl_page_header *out, fl_error *error) {
-    fl_thrift in = {bytes};
+    fl_thrift in = {.rest = bytes};
     *out = (fl_page_header){.kind = -1, .stored_size = -1, .checksum = -1, .values = -1};
     for (fl_thrift_field field = {0}; fl_thrift_next(&in, &field);) {
         if (field.id == 1)
@@ -51,12 +51,12 @@ fl_status fl_page_header_read(fl_bytes bytes, fl_page_header *out, fl_error *err
         fl_error_set(error, FL_ERROR_DATA, "a page's header is damaged");
         return in.ran_out ? FL_NEED_INPUT : FL_ERROR_DATA;
     }
-    /* A few bytes can stand for billions of values, each of which takes up to 8 once it is read. */
+    /* A few bytes can encode billions of values, and each takes up to 8 bytes once decoded. */
     int64_t size = fl_max(fl_max(out->size, out->stored_size), has_values ? 8 * out->values : 0);
     return fl_limit_check(FL_LIMIT_PAGE, size, "a page", error);
 }
 
-/* In version 2 the levels come first, and are never compressed. */
+/* In a version 2 page the levels come first, and are never compressed. */
 static fl_status expand(fl_page *page, const fl_page_header *header, const uint8_t *body,
                         fl_compression compression, fl_budget *budget, fl_error *error) {
     int64_t levels = header->level_sizes[0] + header->level_sizes[1];

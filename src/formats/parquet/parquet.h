@@ -1,7 +1,9 @@
-/* What a Parquet file says about itself.
+/* A Parquet file's metadata: its columns, and where their data lies. Reading it takes one read of
+ * the file's tail, or two if the footer is over 64 KiB.
  *
- * A file is row groups, which have a chunk for each leaf of the schema, which is a run of pages.
- * Each leaf that is in no map and in one list at most is a column here, named by its path. */
+ * A file is a series of row groups. A row group has a column chunk for each leaf of the schema, and
+ * a chunk is a series of pages. Each leaf becomes a column, named by its dotted path. A leaf that
+ * is inside a map, or inside more than one list, cannot be read. */
 #pragma once
 
 #include "column/type.h"
@@ -19,52 +21,59 @@ typedef enum fl_physical {
     FL_PHYSICAL_FIXED_BYTES,
 } fl_physical;
 
-/* How a leaf's values are stored, and what they become. */
+/* How a leaf's values are stored, and which dtype they are decoded to. */
 typedef struct fl_parquet_leaf {
-    int32_t physical, fixed_length;
-    int32_t dtype;
-    int32_t scale;         /* of a decimal; else -1 */
-    int32_t time_unit;     /* 1 to 3 for milliseconds to nanoseconds; else 0 */
-    int32_t is_typeless;   /* it holds only nulls, so it suits any column */
-    int32_t present_level; /* the definition level of a value that is not null */
-    int32_t item_level;    /* the least of an item of its list; 0 if it is in none */
+    int32_t physical, fixed_length; /* an fl_physical, and the bytes in a FIXED_BYTES value */
+    int32_t dtype;                  /* an fl_dtype */
+    int32_t scale;                  /* a decimal's scale, or -1 for any other type */
+    int32_t time_unit;              /* 1, 2 or 3 for milli-, micro- or nanoseconds; otherwise 0 */
+    int32_t is_typeless;            /* true if the leaf holds only nulls, and so suits any column */
+    int32_t present_level;          /* the definition level of a value that is not null */
+    /* The lowest definition level at which the leaf's list has an item, whether null or not. This
+     * is 0 if the leaf is not in a list. */
+    int32_t item_level;
 } fl_parquet_leaf;
 
+/* Returns true if the fields agree with each other, so that decoding the leaf is safe. */
 bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf);
 
 typedef struct fl_parquet_column {
     fl_parquet_leaf leaf;
     fl_type type;
-    const char *refusal; /* what it is, if it cannot be read */
+    const char *refusal; /* NULL if the column can be read; otherwise what it is, as "a map" */
 } fl_parquet_column;
 
-/* Some pages of a chunk that need no others, and hold whole rows. */
+/* A segment is consecutive pages of a chunk that hold whole rows, and that can be decoded without
+ * any other page. It is the unit that is read and decoded. A whole chunk is a segment too. */
 typedef struct fl_parquet_segment {
+    /* The segment's range in the file, and its size once decompressed. */
     int64_t offset, length, unpacked_length;
-    int64_t rows, values; /* a null and an empty list count as values */
-    int64_t compression;
+    int64_t rows, values; /* each null and each empty list counts as one value */
+    int64_t compression;  /* an fl_compression */
 } fl_parquet_segment;
 
-/* Start from a zeroed one. */
+/* A zeroed fl_parquet_footer is ready for fl_parquet_footer_read. */
 typedef struct fl_parquet_footer {
-    fl_file_sample sample;
-    fl_strings names;  /* of the leaves */
-    fl_vector columns; /* of fl_parquet_column, likewise */
-    fl_vector chunks;  /* of fl_parquet_segment: each leaf's in each row group */
+    fl_file_sample sample; /* the footer's range and hash, for detecting a changed file */
+    fl_strings names;      /* the name of each leaf */
+    fl_vector columns;     /* an fl_parquet_column for each leaf */
+    fl_vector chunks;      /* an fl_parquet_segment for each leaf, row group by row group */
     int64_t rows;
-    char *hugging_face; /* its description of the columns, as JSON */
+    char *hugging_face; /* Hugging Face's JSON description of the columns, or NULL */
 } fl_parquet_footer;
 
+/* Reads and checks a file's footer. The caller must free `footer` even on failure. */
 FL_CHECKED fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_storage *storage,
                                             fl_object file, fl_error *error);
 void fl_parquet_footer_free(fl_parquet_footer *footer);
-/* Adds the names of the labels in a column, if Hugging Face has noted any. */
+/* Appends the class names of a label column to `classes`, if Hugging Face's metadata lists any. */
 FL_CHECKED fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
                                         fl_strings *classes, fl_error *error);
 
-/* Whether a chunk is too large to be read at once, and so worth fl_parquet_split. */
+/* Returns true if a chunk is too large to read at once, and should go through fl_parquet_split. */
 bool fl_parquet_is_large(const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk);
-/* Walks through a chunk's pages, and adds its segments. */
+/* Cuts a chunk into segments of about 16 MiB, and appends them to `segments`. This costs a read for
+ * each page's header. Pages that use the dictionary stay in one segment with it. */
 FL_CHECKED fl_status fl_parquet_split(fl_storage *storage, fl_object file,
                                       const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk,
                                       fl_vector *segments, fl_error *error);

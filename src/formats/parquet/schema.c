@@ -9,7 +9,7 @@
 enum { REQUIRED, OPTIONAL, REPEATED };
 enum { NO_TYPE = -1 };
 
-/* The members of the union LogicalType that matter here. */
+/* The members of Parquet's LogicalType union that matter here, by Thrift field id. */
 typedef enum meaning {
     PLAIN = 0,
     STRING = 1,
@@ -32,7 +32,7 @@ typedef struct element {
     int64_t scale, time_unit, bits, is_signed;
 } element;
 
-/* The older way to say what a type means. */
+/* ConvertedType is the annotation that LogicalType replaced. */
 static void read_converted_type(int64_t type, element *out) {
     static const meaning meanings[] = {STRING, MAP,  MAP,  LIST,      ENUM,     DECIMAL,
                                        PLAIN,  TIME, TIME, TIMESTAMP, TIMESTAMP};
@@ -125,7 +125,7 @@ static fl_dtype dtype_of(const element *leaf) {
 }
 
 bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf) {
-    /* Some meaning must lead from its physical type to its dtype. */
+    /* The dtype must be one that some logical type would give to this physical type. */
     static const meaning meanings[] = {PLAIN, STRING, INTEGER, FLOAT16};
     bool reachable = false;
     for (size_t i = 0; i < FL_COUNT(meanings) * 6; i++) {
@@ -143,12 +143,12 @@ bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf) {
            leaf->item_level <= leaf->present_level && leaf->present_level <= FL_MOST_NESTING;
 }
 
-/* What a node inherits. */
+/* What a node of the schema inherits from the nodes above it. */
 typedef struct ancestry {
     size_t name_length;
     int depth, level, item_level, lists;
     bool in_map;
-    int unnamed; /* how many of the next nodes are a list's scaffolding */
+    int unnamed; /* how many nodes below are a list's wrappers, which add nothing to the name */
 } ancestry;
 
 typedef struct walker {
@@ -159,18 +159,20 @@ typedef struct walker {
 
 static fl_status add_column(walker *self, const element *node, ancestry above, fl_error *error) {
     bool is_decimal = node->meaning == DECIMAL && can_be_decimal(node->physical);
-    fl_parquet_column column = {{
-        .physical = (int32_t)fl_clamp(node->physical, -1, INT32_MAX),
-        .fixed_length = (int32_t)fl_clamp(node->fixed_length, 0, INT32_MAX),
-        .dtype = (int32_t)dtype_of(node),
-        .scale = is_decimal ? (int32_t)fl_clamp(node->scale, 0, INT32_MAX) : -1,
-        .time_unit = node->physical == FL_PHYSICAL_INT96 ? 2 : (int32_t)node->time_unit,
-        .is_typeless = node->meaning == ALWAYS_NULL,
-        .present_level = above.level,
-        .item_level = above.item_level,
-    }};
-    column.type =
-        (fl_type){(fl_dtype)column.leaf.dtype, above.lists > 0, {above.lists > 0 ? FL_UNEVEN : 0}};
+    fl_parquet_column column = {
+        .leaf = {
+            .physical = (int32_t)fl_clamp(node->physical, -1, INT32_MAX),
+            .fixed_length = (int32_t)fl_clamp(node->fixed_length, 0, INT32_MAX),
+            .dtype = (int32_t)dtype_of(node),
+            .scale = is_decimal ? (int32_t)fl_clamp(node->scale, 0, INT32_MAX) : -1,
+            .time_unit = node->physical == FL_PHYSICAL_INT96 ? 2 : (int32_t)node->time_unit,
+            .is_typeless = node->meaning == ALWAYS_NULL,
+            .present_level = above.level,
+            .item_level = above.item_level,
+        }};
+    column.type = (fl_type){.dtype = (fl_dtype)column.leaf.dtype,
+                            .ndim = above.lists > 0,
+                            .shape = {above.lists > 0 ? FL_UNEVEN : 0}};
     if (above.in_map || above.lists > 1)
         column.refusal = above.in_map ? "a map" : "a list of lists";
     else if (!fl_parquet_leaf_is_sound(&column.leaf) || (is_decimal && node->scale < 0))
@@ -181,7 +183,8 @@ static fl_status add_column(walker *self, const element *node, ancestry above, f
     return fl_strings_add(&self->footer->names, self->name.size > 0 ? self->name.data : "", error);
 }
 
-/* A list is a group, a repeated group and an item. In older files the repeated one is the item. */
+/* Returns how many nodes below a list add nothing to its name. A list is normally a group, a
+ * repeated group and an item. In older files the repeated node is itself the item. */
 static int count_scaffolding(const element *list, const element *repeated) {
     fl_bytes name = repeated->name;
     bool is_item =
@@ -229,7 +232,7 @@ fl_status fl_parquet_read_schema(fl_thrift *in, int64_t count, fl_parquet_footer
     const element *root = elements.data;
     fl_status status = fl_vector_check(&elements, error);
     if (status == FL_OK && root && !in->failed) {
-        walker self = {root + 1, root + count, .footer = footer};
+        walker self = {.next = root + 1, .end = root + count, .footer = footer};
         for (int64_t i = 0; i < root->children && status == FL_OK; i++)
             status = walk(&self, (ancestry){0}, error);
         fl_vector_free(&self.name);

@@ -6,7 +6,7 @@
 
 typedef struct element {
     size_t length;
-    size_t distance; /* back to what is copied; 0 for a literal, whose bytes follow */
+    size_t distance; /* how far back a copy reaches; 0 for a literal, whose bytes follow */
 } element;
 
 static bool read_element(fl_bytes *in, element *out) {
@@ -28,10 +28,10 @@ static bool read_element(fl_bytes *in, element *out) {
     return bytes && (kind == 0 || out->distance > 0);
 }
 
-/* Output from `start` to `end`. In a tangle, copies tie each byte to those before. */
+/* A literal or a tangle, which covers the output from `start` to `end`. */
 typedef struct piece {
     uint32_t start, end;
-    uint32_t stored_at; /* of a literal's bytes */
+    uint32_t stored_at; /* for a literal, the offset of its bytes in the stream */
 } piece;
 
 static void add_tangle(fl_vector *tangles, piece tangle) {
@@ -71,7 +71,7 @@ void fl_snappy_map_free(fl_snappy_map *map) {
     fl_vector_free(&map->tangles);
 }
 
-/* How many of the pieces start at or before `at`. */
+/* Returns how many of the pieces start at or before `at`. */
 static size_t count_begun(const fl_vector *pieces, uint32_t at) {
     size_t low = 0, high = FL_VECTOR_COUNT(pieces, piece);
     while (low < high) {
@@ -89,10 +89,12 @@ fl_snappy_cut fl_snappy_map_cut(const fl_snappy_map *map, uint32_t start, uint32
     size_t tangle = count_begun(&map->tangles, start);
     uint32_t from =
         tangle > 0 && start < tangles[tangle - 1].end ? tangles[tangle - 1].start : start;
-    /* What a copy gives is in a tangle, but never at its start, so `from` is in a literal. */
+    /* A copy's output is always inside a tangle and never at its start, so `from` is in a
+     * literal. */
     const piece *first = &literals[count_begun(&map->literals, from) - 1];
-    fl_snappy_cut cut = {first->stored_at + (from - first->start), 0, first->end - from,
-                         start - from};
+    fl_snappy_cut cut = {.start = first->stored_at + (from - first->start),
+                         .literal = first->end - from,
+                         .skip = start - from};
 
     uint32_t end = start + size;
     size_t begun = count_begun(&map->literals, end - 1);

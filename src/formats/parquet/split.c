@@ -1,5 +1,6 @@
-/* pyarrow puts a million rows in a row group, which for images is a hundred gigabytes. The footer
- * says nothing of pages, so a large chunk's headers are read, one after the other. */
+/* Splits a large column chunk into segments. pyarrow puts a million rows in a row group, which for
+ * images is a hundred gigabytes. The footer does not list the pages, so their headers are read one
+ * after another. */
 #include "base/numbers.h"
 #include "formats/parquet/page.h"
 
@@ -8,7 +9,8 @@
 #define LARGEST_HEADER (64 * FL_MIB)
 
 bool fl_parquet_is_large(const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk) {
-    /* Finding the rows of a list can take a read of every page. */
+    /* Lists have a higher threshold, because counting their rows can mean reading every page in
+     * full. */
     return fl_max(chunk->length, chunk->unpacked_length) >
            (leaf->item_level > 0 ? 256 * FL_MIB : 3 * SEGMENT_SIZE);
 }
@@ -36,7 +38,8 @@ static fl_status read_header(const splitter *self, int64_t at, fl_page_header *o
     }
 }
 
-/* The rows that begin in the page, and whether it begins with one. */
+/* Counts the rows that begin in a page. `*begins_row` is set if the page's first value starts a
+ * row. */
 static fl_status count_rows(const splitter *self, int64_t at, const fl_page_header *header,
                             int64_t *rows, bool *begins_row, fl_error *error) {
     *begins_row = header->values > 0;
@@ -59,10 +62,11 @@ static fl_status count_rows(const splitter *self, int64_t at, const fl_page_head
 
 fl_status fl_parquet_split(fl_storage *storage, fl_object file, const fl_parquet_leaf *leaf,
                            const fl_parquet_segment *chunk, fl_vector *segments, fl_error *error) {
-    const splitter self = {storage, file, leaf, chunk};
+    const splitter self = {.storage = storage, .file = file, .leaf = leaf, .chunk = chunk};
     size_t first = segments->size;
-    /* All the pages so far, and those since the last cut. */
-    fl_parquet_segment all = {chunk->offset, .compression = chunk->compression}, open = all;
+    /* `all` totals every page so far, and `open` totals the pages since the last cut. */
+    fl_parquet_segment all = {.offset = chunk->offset, .compression = chunk->compression},
+                       open = all;
     while (all.values < chunk->values) {
         int64_t at = all.offset + all.length, rows = 0;
         fl_page_header header;
@@ -75,7 +79,7 @@ fl_status fl_parquet_split(fl_storage *storage, fl_object file, const fl_parquet
             open = all;
         } else if (begins_row && open.rows > 0 && open.unpacked_length >= SEGMENT_SIZE) {
             fl_vector_add(segments, &open, sizeof open);
-            open = (fl_parquet_segment){at, .compression = chunk->compression};
+            open = (fl_parquet_segment){.offset = at, .compression = chunk->compression};
         }
         for (fl_parquet_segment *sum = &all; sum; sum = sum == &all ? &open : NULL) {
             sum->length += header.length + header.stored_size;

@@ -26,7 +26,7 @@ static uint64_t read_varint(fl_thrift *in) {
     return require(in, read) ? value : 0;
 }
 
-/* Every item takes a byte at least. */
+/* Every item takes at least one byte, so a collection cannot be longer than the remaining input. */
 static int64_t check_length(fl_thrift *in, uint64_t length) {
     in->ran_out |= !in->failed && length > in->rest.size;
     return require(in, length <= in->rest.size) ? (int64_t)length : 0;
@@ -49,7 +49,7 @@ static int64_t read_list_header(fl_thrift *in, int *type) {
 
 static void skip(fl_thrift *in, int type, int depth);
 
-/* A boolean outside a field has a byte of its own. */
+/* A boolean field is stored in its header, but a boolean in a collection takes a byte. */
 static void skip_item(fl_thrift *in, int type, int depth) {
     skip(in, type == YES || type == NO ? BYTE : type, depth + 1);
 }

@@ -20,10 +20,10 @@ typedef struct header {
 
 _Static_assert(sizeof(header) == FL_TAR_BLOCK, "a header is one block");
 
-/* What extension headers have said about the next member. */
+/* The values that GNU or PAX extension headers have set for the next member. */
 typedef struct overrides {
     char name[PATH_MAX], link[PATH_MAX];
-    int64_t size; /* or -1 */
+    int64_t size; /* -1 if no header has set it */
     bool is_sparse;
 } overrides;
 
@@ -31,7 +31,8 @@ uint32_t fl_tar_hash_header(const uint8_t *bytes) {
     return (uint32_t)XXH3_64bits(bytes, FL_TAR_BLOCK);
 }
 
-/* Octal or, after a high bit, binary. -1 if it is neither. */
+/* Reads a numeric field, which is octal text or, if its first byte is 0x80, big-endian binary.
+ * Returns -1 if the field is neither. */
 static int64_t read_number(const char *field, size_t size) {
     int64_t number = 0;
     if ((uint8_t)field[0] == 0x80) {
@@ -45,7 +46,7 @@ static int64_t read_number(const char *field, size_t size) {
     return end[strspn(end, " ")] == '\0' && number >= 0 ? number : -1;
 }
 
-/* Old writers summed signed bytes. */
+/* Old writers summed the bytes as signed numbers, so either sum is accepted. */
 static bool has_right_checksum(const header *block) {
     header blanked = *block;
     memset(blanked.checksum, ' ', sizeof blanked.checksum);
@@ -68,7 +69,7 @@ static fl_status set_name(char to[PATH_MAX], const char *name, fl_error *error) 
     return FL_OK;
 }
 
-/* Each is "length key=value\n". */
+/* Parses the records of a PAX header. Each record is "length key=value\n". */
 static fl_status read_records(char *text, int64_t size, overrides *next, fl_error *error) {
     for (int64_t length; size > 0 && *text; text += length, size -= length) {
         char *key;
@@ -105,7 +106,7 @@ static fl_status read_extension(fl_byte_stream *in, char kind, int64_t size, ove
 
 static fl_status read_member(fl_byte_stream *in, const header *block, int64_t size, overrides *next,
                              fl_tar_visitor *visitor, fl_error *error) {
-    /* GNU's format has other things where POSIX's has the prefix. */
+    /* Only POSIX headers have a name prefix. GNU's format uses those bytes for other things. */
     int prefix = memcmp(block->magic, "ustar", 6) == 0
                      ? (int)strnlen(block->prefix, sizeof block->prefix)
                      : 0;
@@ -121,12 +122,12 @@ static fl_status read_member(fl_byte_stream *in, const header *block, int64_t si
         return FL_OK;
     FL_TRY(fl_limit_check(FL_LIMIT_ROW, size, next->name, error));
     char contents[FL_TAR_SMALL + 1] = "";
-    fl_tar_member member = {next->name,
-                            in->position,
-                            size,
-                            fl_tar_hash_header((const uint8_t *)block),
-                            size <= FL_TAR_SMALL ? contents : NULL,
-                            block->kind == '1' ? next->link : NULL};
+    fl_tar_member member = {.name = next->name,
+                            .offset = in->position,
+                            .size = size,
+                            .header_hash = fl_tar_hash_header((const uint8_t *)block),
+                            .contents = size <= FL_TAR_SMALL ? contents : NULL,
+                            .link_name = block->kind == '1' ? next->link : NULL};
     if (member.contents)
         FL_TRY(fl_byte_stream_read(in, contents, (size_t)size, error));
     return visitor->visit(visitor, &member, error);
@@ -154,7 +155,8 @@ static fl_status read_entry(fl_byte_stream *in, const header *block, overrides *
     return in->position < start + size ? BAD_TAR(error, "it has been cut short") : FL_OK;
 }
 
-/* Blank blocks end an archive, but archives may have been joined end to end, so read on. */
+/* Blank blocks mark the end of an archive. Reading continues past them, because archives may have
+ * been concatenated. */
 static fl_status read_entries(fl_byte_stream *in, fl_tar_visitor *visitor, fl_error *error) {
     overrides next = {.size = -1};
     for (bool has_ended = false;;) {

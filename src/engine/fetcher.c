@@ -10,7 +10,7 @@
 #define USUAL_DOWNLOAD (256 * FL_KIB)
 
 typedef struct fl_fetch {
-    fl_read read; /* `into` is the result, once it is complete */
+    fl_read_request read; /* `into` is the result, once it is complete */
     fl_fetcher *fetcher;
     fl_storage *storage;
     const fl_source *source; /* NULL for a download */
@@ -122,7 +122,7 @@ static void tidy_up(fl_fetcher *fetcher) {
 
 static void give_up(fl_fetch *fetch) {
     unlist(fetch);
-    fetch->storage->class->cancel(fetch->storage, &fetch->read);
+    fl_storage_cancel(fetch->storage, &fetch->read);
 }
 
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy) {
@@ -181,7 +181,7 @@ static void expand_fetched_block(fl_task *task) {
     complete_fetch(fetch, status == FL_OK ? NULL : &error);
 }
 
-static void on_read(fl_read *read, const fl_error *failure) {
+static void on_read(fl_read_request *read, const fl_error *failure) {
     fl_fetch *fetch = FL_CONTAINER(read, fl_fetch, read);
     fetch->cost.times[FL_STAGE_READ] = fl_now() - fetch->started;
     fetch->cost.bytes_read = failure ? 0 : (int64_t)read->into->size;
@@ -229,7 +229,7 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_obje
     }
     fl_list_append(&fetcher->reading, &fetch->link);
     fetcher->in_flight++;
-    fetch->storage->class->submit(fetch->storage, &fetch->read, fetcher->readers);
+    fl_storage_submit(fetch->storage, &fetch->read, fetcher->readers);
     *out = fetch;
     return FL_OK;
 }

@@ -2,7 +2,7 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "io/web/http.h"
+#include "io/storage.h"
 
 /* A core decodes about a thousand photographs a second, so this many reads in flight for each
  * thread hide about as many milliseconds of latency. */
@@ -95,8 +95,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t callers = count_callers(plan);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
     if (plan->is_remote)
-        pacing.readers =
-            fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1), fl_http_most_connections());
+        pacing.readers = fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1),
+                                fl_storage_most_remote_reads());
     pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
 
     int64_t runs = pacing.runs - (plan->most_ranges > 0 ? 0 : pacing.readers);

@@ -1,28 +1,35 @@
-/* Paths of files, and URLs of objects. */
+/* Paths, which are either absolute local paths or URLs, and what a path says about its store. */
 #pragma once
 
 #include "base/text.h"
 
-/* The path in a form that outlasts a change of directory. The caller frees `absolute`. */
+/* Puts a path that the user typed into the form that stores take, which does not depend on the
+ * current directory. A local path becomes absolute, and a URL gets its scheme's usual spelling. A
+ * scheme that no store serves is refused. The caller frees `absolute`. */
 FL_CHECKED fl_status fl_path_resolve(const char *path, char **absolute, fl_error *error);
 
-/* These three take resolved paths. */
-static inline bool fl_path_is_remote(const char *path) { return path[0] != '/'; }
-static inline bool fl_path_is_web(const char *path) { return path[0] == 'h'; }
-/* Without a URL's query, which may be a signature that changes. */
+/* What a caller may need to know about a store, without knowing which store it is. */
+typedef enum fl_store_trait {
+    /* The store has folders that can be listed, so its paths may hold wildcards. */
+    FL_STORE_CAN_LIST = 1 << 0,
+    /* Each request costs a round trip, so requests should be few, large and made in parallel. */
+    FL_STORE_HIGH_LATENCY = 1 << 1,
+    /* A file's version is the same on every machine, so it can be saved and checked later. */
+    FL_STORE_HAS_VERSIONS = 1 << 2,
+    /* A "?" begins a URL's query, and a "#" its fragment. Neither is part of the file's name. */
+    FL_STORE_PATH_HAS_QUERY = 1 << 3,
+} fl_store_trait;
+
+/* Whether the store of a resolved path has the trait. This is cheap enough to call for every row.
+ */
+bool fl_path_has_trait(const char *path, fl_store_trait trait);
+/* The length of a resolved path without its query, which may be a signature that changes. */
 size_t fl_path_length(const char *path);
 
-/* "folder/name", or `name` if the folder is empty. NULL if memory ran out. */
+/* Returns "folder/name", or `name` if the folder is empty, or NULL if memory ran out. The caller
+ * frees the result. */
 char *fl_path_join(const char *folder, const char *name);
-/* What follows the last slash. */
+/* Returns the part of the path that follows the last slash. */
 const char *fl_path_name(const char *path);
-/* In any letter case. The extensions have no dot. */
+/* The extensions are given without a dot, and match in any letter case. */
 bool fl_has_extension(const char *name, fl_names extensions);
-
-/* Adds each path that ranges such as {000..127} and lists such as {a,b} stand for. */
-FL_CHECKED fl_status fl_expand_braces(const char *pattern, fl_strings *paths, fl_error *error);
-
-/* Writes every byte but letters, digits and those in `kept` as %XX. */
-void fl_url_encode(fl_vector *out, const char *text, const char *kept);
-/* In place. */
-void fl_url_decode(char *text, bool plus_is_space);

@@ -1,95 +1,71 @@
-/* Where bytes lie. A store lists folders, describes paths, and reads ranges. */
+/* The interface of a store: one kind of place where files lie, such as the file system or S3.
+ *
+ * A store is a folder that defines an fl_store_class, and a line in list.h. Only code in src/io
+ * calls a class's functions; everything else goes through storage.h. A store that speaks HTTP
+ * builds on web/http_store.h, which supplies most of the functions. Any other store that can fail
+ * for a moment wraps its requests in fl_retry, from retry.h. */
 #pragma once
 
-#include "base/memory.h"
-#include "base/serial.h"
-#include "base/threads/task_pool.h"
+#include "io/path.h"
+#include "io/storage.h"
 
-typedef struct fl_entry {
-    const char *name; /* when listing */
-    bool is_folder;
-    bool is_lost_folder; /* a broken link that is named as one would be */
-    int64_t size;
-    uint32_t version;  /* of a file: from its ETag or its time of change; 0 if it has none */
-    uint64_t identity; /* of a folder: equal for all paths that lead to it */
-} fl_entry;
+typedef struct fl_store_class fl_store_class;
 
-typedef struct fl_lister {
-    void *context;
-    /* A file that this turns down is not looked at further, which saves a round trip. */
-    bool (*wants_file)(void *context, const char *name);
-    fl_status (*add)(void *context, const fl_entry *entry, fl_error *error);
-} fl_lister;
-
-#define FL_UNKNOWN_SIZE (-1)
-
-/* A part of a file that is unlikely to stay the same if any other changes. */
-typedef struct fl_file_sample {
-    int64_t offset, size;
-    uint64_t hash;
-} fl_file_sample;
-
-typedef struct fl_change_check {
-    fl_file_sample sample;
-    _Atomic uint32_t version; /* the latest in which the sample was found */
-} fl_change_check;
-
-/* As it was listed. One that has changed since is an error. A local file's version does not show
- * that, since each machine may have its own copy and files get touched: its size must be the same,
- * and its sample if it has a change check. */
-typedef struct fl_object {
-    const char *path;
-    int64_t size;
-    uint32_t version;
-    fl_change_check *change_check; /* optional */
-} fl_object;
-
-typedef struct fl_read {
-    fl_object object;
-    int64_t offset;
-    /* Its size is the length of the range. An object of unknown size is read whole, into a buffer
-     * that the store creates from `budget`. */
-    fl_buffer *into;
-    fl_budget *budget;
-    /* Called exactly once, on another thread, and never from within submit or cancel. The read and
-     * all that it points to must last until then. `error` is NULL on success. */
-    void (*done)(struct fl_read *read, const fl_error *error);
-    /* For the store, but for the priority. */
-    fl_task task;
-    struct fl_storage *store;
-    atomic_bool cancelled;
-} fl_read;
-
-/* Messages give the cause; the caller adds the path. Whatever waits heeds the thread's watch. */
-
-typedef struct fl_store_class {
-    fl_status (*stat)(fl_storage *store, const char *path, fl_entry *out, fl_error *error);
-    /* In any order. */
-    fl_status (*list)(fl_storage *store, const char *folder, const fl_lister *lister,
-                      fl_error *error);
-    /* On the calling thread. */
-    fl_status (*read)(fl_storage *store, fl_object object, int64_t offset, void *data, size_t size,
-                      fl_error *error);
-    /* In the background. A store may block the threads of `blocking`, and no others. */
-    void (*submit)(fl_storage *store, fl_read *read, fl_task_pool *blocking);
-    /* Hastens `done`, which may then report FL_ERROR_CANCELLED. */
-    void (*cancel)(fl_storage *store, fl_read *read);
-    void (*destroy)(fl_storage *store);
-} fl_store_class;
-
-/* The first member of each class's own struct. */
-struct fl_storage {
+/* The first member of each store's own struct. The storage fills it in. */
+typedef struct fl_store {
     const fl_store_class *class;
-    fl_references references;
+    /* The options outlive the store. A string that the user left out is empty, never NULL. */
+    const fl_storage_options *options;
+} fl_store;
+
+enum { FL_MOST_SCHEMES = 4 };
+
+/* The functions are called from many threads at once, and in forked children. The contracts in
+ * storage.h hold for the functions of the same names here. */
+struct fl_store_class {
+    /* The schemes of the store's paths, in lower case and without "://". */
+    const char *schemes[FL_MOST_SCHEMES];
+    /* Optional. Another spelling of the first scheme, which fl_path_resolve replaces. */
+    const char *alias;
+    /* True if the store also serves every scheme that no other class names. */
+    bool takes_other_schemes;
+    unsigned traits; /* A set of fl_store_trait. */
+
+    /* The size of the store's own struct, which the storage allocates zeroed. */
+    size_t size;
+    /* Optional. Every storage starts a store of every class, so this must be cheap: it checks the
+     * options that only this class uses, and leaves credentials and connections for first use. */
+    fl_status (*init)(fl_store *store, fl_error *error);
+    /* Optional. Frees what the store owns, but not the struct. It runs even if init failed. */
+    void (*destroy)(fl_store *store);
+
+    /* A path at which there is nothing must give FL_ERROR_NOT_FOUND, because only then is the path
+     * tried as a pattern. Folders must have distinct identities, or a walk takes them for a loop.
+     */
+    fl_status (*stat)(fl_store *store, const char *path, fl_entry *out, fl_error *error);
+    fl_status (*list)(fl_store *store, const char *folder, const fl_lister *lister,
+                      fl_error *error);
+    /* Fails with FL_ERROR_DATA if the file no longer matches `object`. */
+    fl_status (*read)(fl_store *store, fl_object object, int64_t offset, void *data, size_t size,
+                      fl_error *error);
+    /* Checks the file's size against FL_LIMIT_DOWNLOAD. */
+    fl_status (*read_whole)(fl_store *store, const char *path, fl_budget *budget, fl_buffer **out,
+                            fl_error *error);
+
+    /* Optional, as a pair. Without them, a background read calls fl_storage_read or
+     * fl_storage_read_whole on a thread of `blocking`. With them, the store does all of the work,
+     * and neither part_size nor the disk cache applies to background reads. */
+    void (*submit)(fl_store *store, fl_read_request *read, fl_task_pool *blocking);
+    void (*cancel)(fl_store *store, fl_read_request *read);
+
+    /* A longer background read is split into parts of this size, read at once. 0 never splits. */
+    int64_t part_size;
+    /* Optional. The most reads that the process can have in flight to stores of this class. */
+    int64_t (*most_reads)(void);
+
+    /* True if what is read goes through the disk cache, when the options turn that cache on. */
+    bool uses_disk_cache;
+    /* Optional. Hashes the settings that decide which server a path leads to. The disk cache adds
+     * the hash to the key of a file that has no version, so that two servers' files stay apart. */
+    uint64_t (*hash_server)(const fl_store *store);
 };
-
-fl_storage *fl_storage_retain(fl_storage *store);
-/* `given`, or if that is NULL one with the default options. */
-FL_CHECKED fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error);
-/* Its options, which hold no secret. */
-void fl_storage_save(const fl_storage *store, fl_vector *out);
-FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error);
-
-/* Reads into a new buffer that counts against no budget. */
-FL_CHECKED fl_status fl_storage_read_buffer(fl_storage *store, fl_object object, int64_t offset,
-                                            int64_t size, fl_buffer **out, fl_error *error);

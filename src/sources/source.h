@@ -7,7 +7,7 @@
 #include <limits.h>
 
 #include "column/column.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef struct fl_source fl_source;
 

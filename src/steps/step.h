@@ -6,7 +6,7 @@
 #include "column/column.h"
 #include "image/canvas/canvas.h"
 #include "image/codecs/decoded_once.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 /* A step, and which of the pipeline's random steps it is. */
 typedef struct fl_placed_step {

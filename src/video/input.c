@@ -14,7 +14,8 @@
 
 static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *error) {
     fl_storage *storage = input->bytes.storage;
-    int64_t size = fl_path_is_remote(input->bytes.file.path) ? REMOTE_WINDOW : LOCAL_WINDOW;
+    int64_t size = fl_path_has_trait(input->bytes.file.path, FL_STORE_HIGH_LATENCY) ? REMOTE_WINDOW
+                                                                                    : LOCAL_WINDOW;
     if (!input->window)
         FL_TRY(fl_buffer_create(input->budget, size, &input->window, error));
     /* Windows are aligned to their size, so that a disk cache sees the same ranges for every
@@ -22,8 +23,8 @@ static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *er
     int64_t start = offset / size * size;
     size = fl_min(size, input->host.size - start);
     input->window_start = input->window_end = start;
-    FL_TRY(storage->class->read(storage, input->bytes.file, start, input->window->data,
-                                (size_t)size, error));
+    FL_TRY(fl_storage_read(storage, input->bytes.file, start, input->window->data, (size_t)size,
+                           error));
     input->window_end += size;
     input->bytes_read += size;
     return FL_OK;

@@ -4,7 +4,7 @@
  * read blocks the calling thread and fills a window of 64 KiB, or of 1 MiB for a remote file. */
 #pragma once
 
-#include "io/store.h"
+#include "io/storage.h"
 #include "video/module.h"
 
 /* Says where a video's bytes are. */

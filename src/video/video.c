@@ -40,8 +40,8 @@ static fl_status make_cache_key(fl_storage *storage, fl_object file, fl_cache_ke
     /* A listing records no version for a local file, because each machine may have its own copy.
      * The version therefore comes from the file itself. */
     fl_entry entry = {.version = file.version};
-    if (!fl_path_is_remote(file.path))
-        FL_TRY(storage->class->stat(storage, file.path, &entry, error));
+    if (!fl_path_has_trait(file.path, FL_STORE_HAS_VERSIONS))
+        FL_TRY(fl_storage_stat(storage, file.path, &entry, error));
     char purpose[100];
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));

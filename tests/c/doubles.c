@@ -8,16 +8,9 @@
 #include "loader/loader.h"
 #include "support.h"
 
-/* Each path is the address of its store. */
-static test_store *store_of(const fl_read *read) {
-    void *store = NULL;
-    sscanf(read->object.path, "%p", &store);
-    return store;
-}
-
 static void serve_read(fl_task *task) {
-    fl_read *read = FL_CONTAINER(task, fl_read, task);
-    test_store *store = store_of(read);
+    fl_read_request *read = FL_CONTAINER(task, fl_read_request, task);
+    test_store *store = (test_store *)read->storage->mounted;
     if (atomic_load(&read->cancelled)) {
         read->done(read, &(fl_error){FL_ERROR_CANCELLED, -1, 0, "cancelled"});
         return;
@@ -39,19 +32,18 @@ static void serve_read(fl_task *task) {
     read->done(read, fails ? &(fl_error){FL_ERROR_IO, -1, 0, "the store is unreachable"} : NULL);
 }
 
-static void submit(fl_storage *store, fl_read *read, fl_task_pool *blocking) {
+static void submit(fl_store *store, fl_read_request *read, fl_task_pool *blocking) {
     read->task.run = serve_read;
     fl_task_pool_submit(blocking, &read->task);
 }
 
-static void cancel(fl_storage *store, fl_read *read) {
-    atomic_fetch_add(&store_of(read)->cancellations, 1);
-    atomic_store(&read->cancelled, true);
+static void cancel(fl_store *store, fl_read_request *read) {
+    atomic_fetch_add(&((test_store *)store)->cancellations, 1);
 }
 
 void test_store_init(test_store *store) {
     static const fl_store_class class = {.submit = submit, .cancel = cancel};
-    *store = (test_store){{&class}};
+    *store = (test_store){.base.class = &class, .storage.mounted = &store->base};
 }
 
 typedef struct test_source {
@@ -117,7 +109,7 @@ fl_dataset *test_dataset(test_store *store, test_rows rows) {
     if (!self)
         fail_at(__FILE__, __LINE__, "out of memory");
     *self = (test_source){
-        {.class = &test_class, .storage = &store->base, .rows = rows.count}, store, rows};
+        {.class = &test_class, .storage = &store->storage, .rows = rows.count}, store, rows};
     fl_source *source = &self->base;
     source->identity = fl_hash((uint64_t)rows.first, (uint64_t)rows.count);
     source->prefers_blocks = rows.block_rows > 0;

@@ -2,11 +2,13 @@
  * rows lie in it singly or in blocks. */
 #pragma once
 
+#include "io/internal.h"
 #include "sources/source.h"
 
 /* It holds one endless object, in which the int64 at offset 8 * n is n. */
 typedef struct test_store {
-    fl_storage base;
+    fl_store base;
+    fl_storage storage; /* Sends every path to this store. It is never released. */
     int delay_us;
     atomic_bool stuck;    /* reads wait, cancelled or not, until this is cleared */
     atomic_long bad_read; /* counted from 1; it fails with FL_ERROR_IO */

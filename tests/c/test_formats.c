@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "formats/parquet/snappy_seek.h"
+#include "io/find/braces.h"
 #include "io/path.h"
 #include "support.h"
 

@@ -9,7 +9,7 @@
  * local read only as much as a page or two. Remote reads start small and grow, because many callers
  * want only the start of the file. */
 static int64_t read_size(const fl_byte_stream *stream, int64_t wanted) {
-    if (fl_path_is_remote(stream->file.path))
+    if (fl_path_has_trait(stream->file.path, FL_STORE_HIGH_LATENCY))
         return fl_clamp(8 * stream->next_read, 256 * FL_KIB, 4 * FL_MIB);
     return stream->inflater ? 128 * FL_KIB : fl_clamp(wanted, 4 * FL_KIB, 128 * FL_KIB);
 }

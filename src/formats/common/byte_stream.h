@@ -4,7 +4,7 @@
 #pragma once
 
 #include "formats/common/compression.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef struct fl_byte_stream {
     fl_storage *storage;

@@ -8,7 +8,7 @@
 
 #include "column/type.h"
 #include "formats/common/compression.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef enum fl_physical {
     FL_PHYSICAL_BOOLEAN,

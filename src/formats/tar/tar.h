@@ -3,7 +3,7 @@
  * inflated from start to end. */
 #pragma once
 
-#include "io/store.h"
+#include "io/storage.h"
 
 enum { FL_TAR_BLOCK = 512, FL_TAR_SMALL = 24 };
 

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -18,6 +17,7 @@
 #include "base/threads/cancel_scope.h"
 #include "io/local/local.h"
 #include "io/path.h"
+#include "io/url.h"
 
 #define INDEXES "indexes"
 
@@ -37,31 +37,13 @@ fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size) 
     return (fl_cache_key){{hash.low64, hash.high64 ^ fl_scramble(key.halves[1])}};
 }
 
-static bool only_signs(const char *parameter) {
-    static const char *const starts[] = {"X-Amz-",
-                                         "X-Goog-",
-                                         "AWSAccessKeyId=",
-                                         "GoogleAccessId=",
-                                         "Signature=",
-                                         "Expires=",
-                                         "Key-Pair-Id=",
-                                         "Policy=",
-                                         "sig=",
-                                         "se=",
-                                         "st="};
-    for (size_t i = 0; i < FL_COUNT(starts); i++)
-        if (strncasecmp(parameter, starts[i], strlen(starts[i])) == 0)
-            return true;
-    return false;
-}
-
 fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path) {
     size_t length = fl_path_length(path);
     key = fl_cache_key_add(key, path, length);
-    bool is_signed = strcasestr(path + length, "Signature=") || strcasestr(path + length, "sig=");
+    bool is_signed = fl_query_is_signed(path + length);
     for (const char *at = path + length; *at; at += length) {
         length = strcspn(++at, "&");
-        if (!is_signed || !only_signs(at))
+        if (!is_signed || !fl_parameter_is_signature(at))
             key = fl_cache_key_add(key, at, length);
     }
     return key;
@@ -131,7 +113,7 @@ bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size)
     char path[PATH_MAX];
     if (!path_of(shelf, name_of(key, "").text, path))
         return false;
-    fl_object file = {path, (int64_t)(size + sizeof(seal))};
+    fl_object file = {.path = path, .size = (int64_t)(size + sizeof(seal))};
     seal found;
     if (fl_local_read(file, (int64_t)size, &found, sizeof found, NULL) != FL_OK ||
         fl_local_read(file, 0, data, size, NULL) != FL_OK)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/threads/parallel.h"
+#include "io/find/braces.h"
 #include "io/find/pattern.h"
 
 enum { LOOKING_THREADS = 32 };
@@ -13,7 +14,7 @@ enum { LOOKING_THREADS = 32 };
  */
 static const char *find_wildcards(const char *path, size_t typed) {
     size_t length = strlen(path);
-    if (fl_path_is_web(path))
+    if (!fl_path_has_trait(path, FL_STORE_CAN_LIST))
         return NULL;
     const char *wildcard = strpbrk(path + (typed < length ? length - typed : 0), "*?[");
     while (wildcard && wildcard[-1] != '/')
@@ -96,7 +97,7 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
     const search *self = context;
     candidate *found = &self->candidates[index];
     FL_TRY(fl_path_resolve(self->typed.items[index], &found->path, error));
-    fl_status status = self->storage->class->stat(self->storage, found->path, &found->entry, error);
+    fl_status status = fl_storage_stat(self->storage, found->path, &found->entry, error);
     /* A folder may really be called "photos [2024]". */
     if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
         found->wildcards = find_wildcards(found->path, strlen(self->typed.items[index]));
@@ -132,8 +133,9 @@ static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *er
 static bool exists_as_typed(const fl_finder *finder, const char *typed) {
     char *path = NULL;
     fl_entry entry;
-    bool exists = fl_path_resolve(typed, &path, NULL) == FL_OK && !fl_path_is_remote(path) &&
-                  finder->storage->class->stat(finder->storage, path, &entry, NULL) == FL_OK;
+    bool exists = fl_path_resolve(typed, &path, NULL) == FL_OK &&
+                  !fl_path_has_trait(path, FL_STORE_HIGH_LATENCY) &&
+                  fl_storage_stat(finder->storage, path, &entry, NULL) == FL_OK;
     free(path);
     return exists;
 }

@@ -147,7 +147,7 @@ static fl_status list_folder(visit *self, fl_error *error) {
     if (!path)
         return FL_OUT_OF_MEMORY(error);
     fl_lister lister = {self, wants_file, add_entry};
-    fl_status status = walk->storage->class->list(walk->storage, path, &lister, error);
+    fl_status status = fl_storage_list(walk->storage, path, &lister, error);
     if (status != FL_OK)
         fl_error_prefix(error, "%s", path);
     else if (folder->files.size > 0)
@@ -227,7 +227,7 @@ static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     if (!walk->root || (walk->options.pattern && !walk->pattern))
         return FL_OUT_OF_MEMORY(error);
     fl_entry top;
-    fl_status status = walk->storage->class->stat(walk->storage, walk->root, &top, error);
+    fl_status status = fl_storage_stat(walk->storage, walk->root, &top, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", walk->root);
         return status;

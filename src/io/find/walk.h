@@ -5,7 +5,7 @@
 #pragma once
 
 #include "io/path.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef struct fl_walked_file {
     size_t name; /* an offset into the folder's names */

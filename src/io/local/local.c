@@ -9,12 +9,13 @@
 
 #include "base/hash.h"
 #include "base/input_limits.h"
+#include "io/list.h"
 
 static uint64_t hash_time(uint64_t key, struct timespec time) {
     return fl_hash(fl_hash(key, (uint64_t)time.tv_sec), (uint64_t)time.tv_nsec);
 }
 
-/* Tools can set the time of modification back, but not that of change. */
+/* The version covers ctime as well as mtime, because tools can set mtime back but not ctime. */
 static fl_entry entry_from(const char *name, const struct stat *facts) {
     return (fl_entry){
         .name = name,
@@ -25,7 +26,7 @@ static fl_entry entry_from(const char *name, const struct stat *facts) {
     };
 }
 
-fl_status fl_local_stat(const char *path, fl_entry *out, fl_error *error) {
+static fl_status stat_path(fl_store *store, const char *path, fl_entry *out, fl_error *error) {
     struct stat facts;
     if (stat(path, &facts) != 0)
         return fl_error_from_errno(error, errno, "cannot open it");
@@ -33,7 +34,8 @@ fl_status fl_local_stat(const char *path, fl_entry *out, fl_error *error) {
     return FL_OK;
 }
 
-/* Many reads in flight can use up a low limit on open files; one of them will soon be done. */
+/* Many reads in flight can use up a low limit on open files. One of those reads will soon close its
+ * file, so this tries again for about two seconds. */
 static int open_patiently(const char *path, int flags) {
     for (int tries = 0;; tries++) {
         int file = open(path, flags | O_RDONLY | O_CLOEXEC);
@@ -51,7 +53,7 @@ static fl_status list_entry(int folder, const struct dirent *item, const fl_list
     bool surely_file = item->d_type == DT_REG;
     if (surely_file && !lister->wants_file(lister->context, name))
         return FL_OK;
-    /* A broken link is listed as an empty file, so that reading it is an error and not a gap. */
+    /* A broken link is listed as an empty file, so that it fails when read and is not left out. */
     struct stat facts = {0};
     if (fstatat(folder, name, &facts, 0) != 0 && errno != ENOENT && errno != ELOOP)
         return fl_error_from_errno(error, errno, name);
@@ -64,7 +66,8 @@ static fl_status list_entry(int folder, const struct dirent *item, const fl_list
     return lister->add(lister->context, &entry, error);
 }
 
-fl_status fl_local_list(const char *path, const fl_lister *lister, fl_error *error) {
+static fl_status list_folder(fl_store *store, const char *path, const fl_lister *lister,
+                             fl_error *error) {
     int descriptor = open_patiently(path, O_DIRECTORY);
     DIR *folder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
     if (!folder) {
@@ -101,8 +104,8 @@ static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t 
     return FL_OK;
 }
 
-static fl_status consult(fl_change_check *change_check, int file, uint32_t version,
-                         fl_error *error) {
+static fl_status check_sample(fl_change_check *change_check, int file, uint32_t version,
+                              fl_error *error) {
     if (atomic_load_explicit(&change_check->version, memory_order_relaxed) == version)
         return FL_OK;
     fl_buffer *bytes;
@@ -117,7 +120,7 @@ static fl_status consult(fl_change_check *change_check, int file, uint32_t versi
     return status;
 }
 
-static fl_status measure(int file, fl_object *object, fl_error *error) {
+static fl_status check_unchanged(int file, fl_object *object, fl_error *error) {
     struct stat facts;
     if (fstat(file, &facts) != 0)
         return fl_error_from_errno(error, errno, "cannot read the file");
@@ -129,17 +132,17 @@ static fl_status measure(int file, fl_object *object, fl_error *error) {
                        (long long)object->size, (long long)facts.st_size);
     object->size = facts.st_size;
     return object->change_check
-               ? consult(object->change_check, file, entry_from(NULL, &facts).version, error)
+               ? check_sample(object->change_check, file, entry_from(NULL, &facts).version, error)
                : FL_OK;
 }
 
-/* Checks the size, or sets it if it is unknown. */
+/* Opens the file and checks that it still matches `object`. An unknown size is filled in. */
 static fl_status open_file(fl_object *object, int *out, fl_error *error) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     *out = open_patiently(object->path, O_NONBLOCK);
     if (*out < 0)
         return fl_error_from_errno(error, errno, "cannot open the file");
-    fl_status status = measure(*out, object, error);
+    fl_status status = check_unchanged(*out, object, error);
     if (status != FL_OK)
         close(*out);
     return status;
@@ -156,7 +159,7 @@ fl_status fl_local_read(fl_object object, int64_t offset, void *data, size_t siz
 
 fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **out,
                               fl_error *error) {
-    fl_object object = {path, FL_UNKNOWN_SIZE};
+    fl_object object = {.path = path, .size = FL_UNKNOWN_SIZE};
     int file;
     FL_TRY(open_file(&object, &file, error));
     fl_buffer *bytes = NULL;
@@ -182,3 +185,23 @@ bool fl_local_write(int file, int64_t offset, const void *data, size_t size) {
     }
     return true;
 }
+
+static fl_status read_range(fl_store *store, fl_object object, int64_t offset, void *data,
+                            size_t size, fl_error *error) {
+    return fl_local_read(object, offset, data, size, error);
+}
+
+static fl_status read_whole(fl_store *store, const char *path, fl_budget *budget, fl_buffer **out,
+                            fl_error *error) {
+    return fl_local_read_whole(path, budget, out, error);
+}
+
+/* Resolved local paths have no scheme. They begin with a slash. */
+const fl_store_class fl_local_store_class = {
+    .traits = FL_STORE_CAN_LIST,
+    .size = sizeof(fl_store),
+    .stat = stat_path,
+    .list = list_folder,
+    .read = read_range,
+    .read_whole = read_whole,
+};

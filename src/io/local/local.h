@@ -1,15 +1,18 @@
-/* The file system, local or mounted, as the store's functions of the same names describe. Files are
- * read with pread, never mapped: a mapped file that shrinks kills the process. */
+/* The store of the file system, whether a local disk or a mounted one. The functions here serve the
+ * parts of src/io that have files of their own, such as the cache folder, and need no storage.
+ *
+ * Files are read with pread and never mapped, because a mapped file that shrinks kills the process.
+ */
 #pragma once
 
-#include "io/store.h"
+#include "base/memory.h"
+#include "io/object.h"
 
-FL_CHECKED fl_status fl_local_stat(const char *path, fl_entry *out, fl_error *error);
-FL_CHECKED fl_status fl_local_list(const char *path, const fl_lister *lister, fl_error *error);
+/* These two work as fl_storage_read and fl_storage_read_whole do. */
 FL_CHECKED fl_status fl_local_read(fl_object object, int64_t offset, void *data, size_t size,
                                    fl_error *error);
 FL_CHECKED fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **out,
                                          fl_error *error);
 
-/* To an open file of our own. On failure errno says why. */
+/* Writes all of `data` to an open file. On failure it returns false, and errno says why. */
 bool fl_local_write(int file, int64_t offset, const void *data, size_t size);

@@ -1,15 +1,15 @@
-/* A folder of a bucket, a page of ListObjectsV2 at a time. */
+/* Lists a folder of a bucket, by asking ListObjectsV2 for one page after another. */
 #include <string.h>
 
-#include "io/path.h"
+#include "io/s3/internal.h"
 #include "io/s3/page.h"
-#include "io/s3/s3.h"
+#include "io/url.h"
 
 typedef struct listing {
-    fl_remote *remote;
+    fl_store *store;
     const char *folder, *prefix;
     const fl_lister *lister;
-    fl_vector token; /* for the next page; empty for the first, and after the last */
+    fl_vector token; /* Asks for the next page. It is empty at the start and at the end. */
 } listing;
 
 static fl_status list_page(listing *self, fl_error *error) {
@@ -25,8 +25,8 @@ static fl_status list_page(listing *self, fl_error *error) {
     fl_response response = {0};
     fl_status status = fl_vector_check(&query, error);
     if (status == FL_OK)
-        status = fl_remote_get(self->remote, self->folder, query.data, (fl_request){0}, &response,
-                               error);
+        status = fl_http_store_get(self->store, self->folder, query.data, (fl_request){0},
+                                   &response, error);
     if (status == FL_OK)
         status = fl_s3_page_read((fl_bytes){response.body->data, response.body->size}, self->prefix,
                                  self->lister, &self->token, error);
@@ -35,7 +35,7 @@ static fl_status list_page(listing *self, fl_error *error) {
     return status;
 }
 
-fl_status fl_s3_list(fl_remote *remote, const char *folder, const fl_lister *lister,
+fl_status fl_s3_list(fl_store *store, const char *folder, const fl_lister *lister,
                      fl_error *error) {
     fl_s3_path path;
     FL_TRY(fl_s3_parse(folder, &path, error));
@@ -43,7 +43,10 @@ fl_status fl_s3_list(fl_remote *remote, const char *folder, const fl_lister *lis
     size_t length = strlen(path.key);
     fl_vector_print(&prefix, "%s%s", path.key,
                     length > 0 && path.key[length - 1] != '/' ? "/" : "");
-    listing self = {remote, folder, prefix.size > 0 ? prefix.data : "", lister};
+    listing self = {.store = store,
+                    .folder = folder,
+                    .prefix = prefix.size > 0 ? prefix.data : "",
+                    .lister = lister};
     fl_status status = fl_vector_check(&prefix, error);
     for (bool more = status == FL_OK; more; more = status == FL_OK && self.token.size > 0)
         status = list_page(&self, error);

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "io/path.h"
+#include "io/url.h"
 #include "io/web/http.h"
 
 /* The elements that are read. They all hold text alone. */

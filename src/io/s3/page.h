@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/vector.h"
-#include "io/store.h"
+#include "io/object.h"
 
 /* Gives the lister what is under `prefix`, and replaces the token that asked for this page with the
  * next one's, or empties it. Without a lister, only checks that there is something. */

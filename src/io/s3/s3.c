@@ -1,204 +1,120 @@
-#include "io/s3/s3.h"
-
+/* The store of s3:// paths, on AWS or any compatible service. This file signs and sends requests,
+ * and tells objects from folders. */
 #include <stdio.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "base/environment.h"
 #include "base/hash.h"
 #include "base/threads/fork.h"
-#include "io/path.h"
-#include "io/s3/profile.h"
+#include "io/list.h"
+#include "io/s3/internal.h"
+#include "io/web/curl.h"
+#include "io/web/refusal.h"
 
-#define LOWER "abcdefghijklmnopqrstuvwxyz0123456789-"
-#define LETTERS LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define EMPTY_BODY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
-/* Names go into the host's, so nothing in them may end it early. */
-static bool is_made_of(const char *text, const char *letters) {
-    return strspn(text, letters) == strlen(text);
+/* Enough for a new region and new credentials, and for both again if they change meanwhile. */
+enum { MOST_CORRECTIONS = 4 };
+
+/* Has libcurl compute the SigV4 signature. */
+static bool sign(const void *context, fl_connection *connection) {
+    const fl_s3_call *call = context;
+    CURL *easy = connection->easy;
+    char scope[96];
+    snprintf(scope, sizeof scope, "aws:amz:%s:s3", call->region);
+    return fl_curl.easy_setopt(easy, CURLOPT_AWS_SIGV4, scope) == CURLE_OK &&
+           fl_curl.easy_setopt(easy, CURLOPT_USERNAME, call->credentials.key) == CURLE_OK &&
+           fl_curl.easy_setopt(easy, CURLOPT_PASSWORD, call->credentials.secret) == CURLE_OK;
 }
 
-fl_status fl_s3_parse(const char *path, fl_s3_path *out, fl_error *error) {
-    static const char anonymous[] = "anonymous@";
-    const char *bucket = strstr(path, "://") + 3;
-    out->anonymous = strncmp(bucket, anonymous, sizeof anonymous - 1) == 0;
-    bucket += out->anonymous ? sizeof anonymous - 1 : 0;
-    size_t length = strcspn(bucket, "/");
-    snprintf(out->bucket, sizeof out->bucket, "%.*s", (int)length, bucket);
-    out->key = bucket + length + (bucket[length] == '/');
-    if (strpbrk(out->bucket, ":@"))
-        return FL_REFUSE(error,
-                         "keys cannot be part of an S3 path; put them in AWS_ACCESS_KEY_ID and "
-                         "AWS_SECRET_ACCESS_KEY, or in a profile");
-    if (length == 0 || length >= sizeof out->bucket || !is_made_of(out->bucket, LETTERS "._"))
-        return FL_REFUSE(error, "\"%s\" is not the name of a bucket", out->bucket);
-    return FL_OK;
-}
-
-fl_status fl_s3_check_settings(const char *endpoint, const char *region, fl_error *error) {
-    if (strpbrk(endpoint, "@?#"))
-        return FL_REFUSE(error, "an endpoint cannot hold a password or a query");
-    if (*endpoint && strncmp(endpoint, "http://", 7) != 0 && strncmp(endpoint, "https://", 8) != 0)
-        return FL_REFUSE(error, "the endpoint must begin with https:// or http://, but is \"%s\"",
-                         endpoint);
-    if (!is_made_of(region, LETTERS "_"))
-        return FL_REFUSE(error, "\"%s\" is not the name of a region", region);
-    return FL_OK;
-}
-
-static void lock_remote(fl_remote *remote) {
-    if (remote->generation != fl_process_generation()) {
-        remote->generation = fl_process_generation();
-        pthread_mutex_init(&remote->lock, NULL);
-        remote->credentials_found_at = 0;
+static fl_status send_call(const fl_s3_call *call, fl_request request, fl_response *response,
+                           fl_error *error) {
+    request.url = call->url.data;
+    request.is_exact_url = true;
+    request.certificates_variable = "AWS_CA_BUNDLE";
+    request.header_to_keep = "x-amz-bucket-region";
+    /* S3 requires the first header, and libcurl before version 8 does not add it. */
+    const fl_http_header headers[] = {{"x-amz-content-sha256", EMPTY_BODY_SHA256},
+                                      {"x-amz-security-token", call->credentials.token}};
+    if (*call->credentials.key) {
+        request.headers = headers;
+        request.header_count = *call->credentials.token ? 2 : 1;
+        request.configure = sign;
+        request.context = call;
     }
-    pthread_mutex_lock(&remote->lock);
+    return fl_http_get(&request, response, error);
 }
 
-static fl_status find_setting(const fl_remote *remote, const char *given,
-                              const char *const names[3], char *value, size_t size,
-                              fl_error *error) {
-    const char *found = *given ? given : fl_environment(names[0]);
-    found = found ? found : fl_environment(names[1]);
-    fl_profile profile = {0};
-    fl_status status = found ? FL_OK : fl_profile_read(&profile, remote->profile, error);
-    found = found ? found : fl_profile_get(&profile, names[2]);
-    snprintf(value, size, "%s", found ? found : "");
-    fl_profile_free(&profile);
+static fl_status explain_refusal(const fl_s3_call *call, fl_response *response, fl_error *error) {
+    fl_status status = fl_refusal_explain(response, error);
+    if (status == FL_ERROR_PERMISSION && !*call->credentials.key)
+        fl_error_append(error, "; the request was anonymous, since no AWS credentials were used");
     return status;
 }
 
-static const char *const endpoint_names[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL",
-                                             "endpoint_url"};
-
-uint64_t fl_s3_hash_endpoint(const fl_remote *remote) {
-    char endpoint[sizeof remote->endpoint];
-    find_setting(remote, remote->endpoint, endpoint_names, endpoint, sizeof endpoint, NULL);
-    return fl_hash_text(0, endpoint);
-}
-
-static fl_status settle(fl_remote *remote, fl_error *error) {
-    if (remote->settled)
-        return FL_OK;
-    char *endpoint = remote->found_endpoint, *region = remote->found_region;
-    FL_TRY(find_setting(remote, remote->endpoint, endpoint_names, endpoint,
-                        sizeof remote->found_endpoint, error));
-    FL_TRY(find_setting(remote, remote->region,
-                        (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", "region"}, region,
-                        FL_REGION_SIZE, error));
-    FL_TRY(fl_s3_check_settings(endpoint, region, error));
-    for (size_t length = strlen(endpoint); length > 0 && endpoint[length - 1] == '/';)
-        endpoint[--length] = '\0';
-    if (!*region)
-        snprintf(region, FL_REGION_SIZE, "us-east-1");
-    remote->settled = true;
-    return FL_OK;
-}
-
-static fl_status renew_credentials(fl_remote *remote, bool afresh, fl_error *error) {
-    fl_credentials found;
-    FL_TRY(fl_credentials_find(remote->profile, afresh, &found, error));
-    if (!*found.key && *remote->credentials.key)
-        return FL_FAIL(error, FL_ERROR_PERMISSION, "the AWS credentials can no longer be found");
-    remote->credentials = found;
-    remote->credentials_found_at = fl_now();
-    return FL_OK;
-}
-
-static fl_status fill_call(fl_remote *remote, const fl_s3_path *path, fl_s3_call *call,
-                           fl_error *error) {
-    FL_TRY(settle(remote, error));
-    memcpy(call->region, remote->found_region, FL_REGION_SIZE);
-    for (int i = 0; i < FL_KNOWN_BUCKETS; i++)
-        if (remote->moved[i].bucket == fl_hash_text(0, path->bucket))
-            memcpy(call->region, remote->moved[i].region, FL_REGION_SIZE);
-    call->credentials.key[0] = '\0';
-    if (remote->anonymous || path->anonymous)
-        return FL_OK;
-    if (remote->credentials_found_at == 0) {
-        FL_TRY(renew_credentials(remote, false, error));
-    } else if (fl_now() >= remote->credentials.renew_at &&
-               renew_credentials(remote, false, NULL) != FL_OK) {
-        /* The old ones have a while to run. */
-        remote->credentials.renew_at = fl_now() + 10 * FL_SECOND;
+static fl_status send_request(fl_store *store, const char *path, const char *query,
+                              fl_request request, fl_response *response, fl_error *error) {
+    fl_s3_store *self = (fl_s3_store *)store;
+    fl_s3_path parsed;
+    FL_TRY(fl_s3_parse(path, &parsed, error));
+    for (int corrections = 0;; corrections++) {
+        fl_s3_call call;
+        fl_status status = fl_s3_address(self, &parsed, query, &call, error);
+        if (status == FL_OK)
+            status = send_call(&call, request, response, error);
+        fl_vector_free(&call.url);
+        if (status != FL_OK || !fl_is_refusal(response))
+            return status;
+        if (corrections == MOST_CORRECTIONS || !fl_s3_correct(self, &parsed, &call, response))
+            return explain_refusal(&call, response, error);
     }
-    call->credentials = remote->credentials;
-    call->credentials_found_at = remote->credentials_found_at;
+}
+
+/* S3 has no real folders. A path is a folder if it is not an object and some keys begin with it. */
+static fl_status stat_path(fl_store *store, const char *path, fl_entry *out, fl_error *error) {
+    fl_s3_path parsed;
+    FL_TRY(fl_s3_parse(path, &parsed, error));
+    if (*parsed.key && path[strlen(path) - 1] != '/') {
+        fl_status status = fl_http_store_stat(store, path, out, error);
+        if (status != FL_ERROR_NOT_FOUND && status != FL_ERROR_PERMISSION)
+            return status;
+        /* If reading was forbidden and the path is no folder either, that refusal is reported. */
+        fl_status listed =
+            fl_s3_list(store, path, NULL, status == FL_ERROR_NOT_FOUND ? error : NULL);
+        if (listed != FL_OK)
+            return status == FL_ERROR_NOT_FOUND ? listed : status;
+    } else {
+        FL_TRY(fl_s3_list(store, path, NULL, error));
+    }
+    *out = (fl_entry){.is_folder = true, .identity = fl_hash_text(1, path)};
     return FL_OK;
 }
 
-fl_status fl_s3_address(fl_remote *remote, const fl_s3_path *path, const char *query,
-                        fl_s3_call *call, fl_error *error) {
-    call->url = (fl_vector){0};
-    call->credentials_found_at = 0;
-    lock_remote(remote);
-    fl_status status = fill_call(remote, path, call, error);
-    pthread_mutex_unlock(&remote->lock);
-    FL_TRY(status);
-
-    const char *domain =
-        strncmp(call->region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
-    if (*remote->found_endpoint)
-        fl_vector_print(&call->url, "%s/%s/", remote->found_endpoint, path->bucket);
-    else if (is_made_of(path->bucket, LOWER)) /* with a dot, the certificate would not match */
-        fl_vector_print(&call->url, "https://%s.s3.%s.%s/", path->bucket, call->region, domain);
-    else
-        fl_vector_print(&call->url, "https://s3.%s.%s/%s/", call->region, domain, path->bucket);
-    /* libcurl before 8 signs the URL as it stands, so it must be in the canonical form. */
-    if (query)
-        fl_vector_print(&call->url, "?%s", query);
-    else
-        fl_url_encode(&call->url, path->key, "-._~/");
-    return fl_vector_check(&call->url, error);
+static fl_status init(fl_store *store, fl_error *error) {
+    fl_s3_store *self = (fl_s3_store *)store;
+    fl_http_store_init(store, send_request);
+    self->generation = fl_process_generation();
+    pthread_mutex_init(&self->lock, NULL);
+    return fl_s3_check_options(store->options, error);
 }
 
-static fl_label word_in(const fl_response *response, const char *tag) {
-    fl_label word = {""};
-    const char *start = strstr(response->complaint, tag);
-    if (start)
-        snprintf(word.text, sizeof word.text, "%.*s", (int)strspn(start + strlen(tag), LETTERS),
-                 start + strlen(tag));
-    return word;
+static void destroy(fl_store *store) {
+    explicit_bzero(&((fl_s3_store *)store)->credentials, sizeof(fl_credentials));
+    fl_http_store_destroy(store);
 }
 
-fl_label fl_s3_error_code(const fl_response *response) { return word_in(response, "<Code>"); }
-
-static bool learn_region(fl_remote *remote, const fl_s3_path *path, const fl_s3_call *call,
-                         const fl_response *response) {
-    fl_label named = word_in(response, "<Region>");
-    const char *region = *response->region ? response->region : named.text;
-    if (!*region || strlen(region) >= FL_REGION_SIZE || !is_made_of(region, LETTERS) ||
-        strcmp(region, call->region) == 0)
-        return false;
-    uint64_t bucket = fl_hash_text(0, path->bucket);
-    unsigned place = 0;
-    while (place < FL_KNOWN_BUCKETS && remote->moved[place].bucket != bucket)
-        place++;
-    if (place == FL_KNOWN_BUCKETS)
-        place = remote->moves++ % FL_KNOWN_BUCKETS;
-    remote->moved[place].bucket = bucket;
-    memcpy(remote->moved[place].region, region, strlen(region) + 1);
-    return true;
-}
-
-static bool learn_credentials(fl_remote *remote, const fl_s3_call *call,
-                              const fl_response *response) {
-    fl_label code = fl_s3_error_code(response);
-    if (call->credentials_found_at == 0 ||
-        !(strstr(code.text, "Token") || strcmp(code.text, "InvalidAccessKeyId") == 0))
-        return false;
-    /* Another thread may have been refused first. */
-    if (remote->credentials_found_at == call->credentials_found_at &&
-        renew_credentials(remote, true, NULL) != FL_OK)
-        return false;
-    return strcmp(remote->credentials.key, call->credentials.key) != 0 ||
-           strcmp(remote->credentials.token, call->credentials.token) != 0;
-}
-
-bool fl_s3_learn(fl_remote *remote, const fl_s3_path *path, const fl_s3_call *call,
-                 const fl_response *response) {
-    lock_remote(remote);
-    bool learnt =
-        learn_region(remote, path, call, response) || learn_credentials(remote, call, response);
-    pthread_mutex_unlock(&remote->lock);
-    return learnt;
-}
+const fl_store_class fl_s3_store_class = {
+    .schemes = {"s3"},
+    .alias = "s3a",
+    .traits = FL_STORE_CAN_LIST | FL_STORE_HIGH_LATENCY | FL_STORE_HAS_VERSIONS,
+    .size = sizeof(fl_s3_store),
+    .init = init,
+    .destroy = destroy,
+    .stat = stat_path,
+    .list = fl_s3_list,
+    .read = fl_http_store_read,
+    .read_whole = fl_http_store_read_whole,
+    .part_size = FL_HTTP_PART_SIZE,
+    .most_reads = fl_http_most_connections,
+    .uses_disk_cache = true,
+    .hash_server = fl_s3_hash_endpoint,
+};

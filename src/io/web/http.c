@@ -16,17 +16,19 @@
 enum { POLL_MS = 50, MOST_REDIRECTS = 10 };
 
 #define FIRST_GUESS_AT_SIZE (256 * FL_KIB)
-/* A page has a thousand keys, of a kilobyte at most. */
+/* This is ample: a page of a listing has a thousand keys, each of a kilobyte at most. */
 #define LONGEST_LISTING (32 * FL_MIB)
 
 typedef struct transfer {
     const fl_request *request;
     fl_response *response;
-    int64_t heard_at;
-    int64_t content_length, at; /* `at` is the next byte's place in the object */
-    int64_t received;
-    bool has_etag, has_enough;
-    fl_error failure;
+    int64_t heard_at;       /* When bytes last arrived. */
+    int64_t content_length; /* -1 if the response does not state it. */
+    int64_t at;             /* The offset in the object of the next byte to arrive. */
+    int64_t received;       /* The bytes that have been kept. */
+    bool has_etag;
+    bool has_enough;  /* True if the transfer was stopped because the range is complete. */
+    fl_error failure; /* Set by a callback that stops the transfer with an error. */
 } transfer;
 
 uint32_t fl_version_of_etag(const char *etag) {
@@ -35,7 +37,7 @@ uint32_t fl_version_of_etag(const char *etag) {
     return (uint32_t)fl_hash_bytes(0, etag, strcspn(etag, "\"")) | 1;
 }
 
-/* The value, if the line is that header. */
+/* Returns the header's value if the line is the header `name`, and otherwise NULL. */
 static const char *value_of(const char *line, const char *name) {
     size_t length = strlen(name);
     if (strncasecmp(line, name, length) != 0 || line[length] != ':')
@@ -48,6 +50,7 @@ static int64_t size_from(const char *text) {
                                                 : -1;
 }
 
+/* A status line begins a new response, as after a redirect, so it resets what was learnt. */
 static void read_header(transfer *self, const char *line) {
     fl_response *response = self->response;
     const char *value;
@@ -55,7 +58,10 @@ static void read_header(transfer *self, const char *line) {
         *response = (fl_response){.status = strtol(strchr(line, ' '), NULL, 10),
                                   .object_size = -1,
                                   .body = response->body};
-        *self = (transfer){self->request, response, self->heard_at, .content_length = -1};
+        *self = (transfer){.request = self->request,
+                           .response = response,
+                           .heard_at = self->heard_at,
+                           .content_length = -1};
     } else if ((value = value_of(line, "Content-Length"))) {
         self->content_length = size_from(value);
         if (response->status == 200)
@@ -70,8 +76,9 @@ static void read_header(transfer *self, const char *line) {
         response->version = fl_version_of_etag(value);
     } else if ((value = value_of(line, "Retry-After"))) {
         response->retry_after = fl_clamp(size_from(value), 0, 60) * FL_SECOND;
-    } else if ((value = value_of(line, "x-amz-bucket-region"))) {
-        snprintf(response->region, sizeof response->region, "%s", value);
+    } else if (self->request->header_to_keep &&
+               (value = value_of(line, self->request->header_to_keep))) {
+        snprintf(response->kept_header.text, sizeof response->kept_header.text, "%s", value);
     }
 }
 
@@ -85,7 +92,8 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
     return size;
 }
 
-/* A server that knows no ranges sends the whole object, which is cut off once the range is past. */
+/* A server that ignores the Range header sends the whole object. This keeps the wanted bytes, and
+ * returns false to stop the transfer once they have passed. */
 static bool keep_range(transfer *self, const char *bytes, int64_t size) {
     const fl_request *request = self->request;
     int64_t skipped = request->offset + self->received - self->at;
@@ -99,7 +107,7 @@ static bool keep_range(transfer *self, const char *bytes, int64_t size) {
     return !self->has_enough;
 }
 
-/* An answer that does not state its length may be a stream that never ends. */
+/* A response that does not state its length may never end, so it has a limit of its own. */
 static fl_status check_length(const transfer *self, int64_t received, fl_error *error) {
     int64_t length = fl_max(self->content_length, received);
     if (!self->request->is_download)
@@ -141,9 +149,9 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     self->heard_at = fl_now();
     if (is_success(self->response))
         return (self->request->data ? keep_range : keep_all)(self, bytes, (int64_t)size) ? size : 0;
-    char *complaint = self->response->complaint;
-    size_t used = strlen(complaint);
-    snprintf(complaint + used, sizeof self->response->complaint - used, "%.*s", (int)size, bytes);
+    char *error_body = self->response->error_body;
+    size_t used = strlen(error_body);
+    snprintf(error_body + used, sizeof self->response->error_body - used, "%.*s", (int)size, bytes);
     return size;
 }
 
@@ -157,39 +165,34 @@ static bool add_header(struct curl_slist **headers, const char *name, const char
     return longer != NULL;
 }
 
-static bool sign(CURL *easy, const fl_request *request, struct curl_slist **headers) {
-    const fl_credentials *credentials = request->credentials;
-    char scope[96];
-    snprintf(scope, sizeof scope, "aws:amz:%s:s3", request->region);
-    /* The hash of an empty body, which libcurl before 8 leaves out. */
-    return add_header(headers, "x-amz-content-sha256",
-                      "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855") &&
-           (!*credentials->token ||
-            add_header(headers, "x-amz-security-token", credentials->token)) &&
-           fl_curl.easy_setopt(easy, CURLOPT_HTTPHEADER, *headers) == CURLE_OK &&
-           fl_curl.easy_setopt(easy, CURLOPT_AWS_SIGV4, scope) == CURLE_OK &&
-           fl_curl.easy_setopt(easy, CURLOPT_USERNAME, credentials->key) == CURLE_OK &&
-           fl_curl.easy_setopt(easy, CURLOPT_PASSWORD, credentials->secret) == CURLE_OK;
+static bool add_headers(CURL *easy, const fl_request *request, struct curl_slist **headers) {
+    for (size_t i = 0; i < request->header_count; i++)
+        if (!add_header(headers, request->headers[i].name, request->headers[i].value))
+            return false;
+    return fl_curl.easy_setopt(easy, CURLOPT_HTTPHEADER, *headers) == CURLE_OK;
 }
 
-static void trust_given_authorities(CURL *easy, bool is_s3) {
-    static const char *const names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"};
-    for (size_t i = 0; i < FL_COUNT(names) - !is_s3; i++) {
+/* If several of the variables are set, the last one wins. */
+static void choose_certificates(CURL *easy, const fl_request *request) {
+    const char *names[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", request->certificates_variable};
+    for (size_t i = 0; i < FL_COUNT(names) && names[i]; i++) {
         const char *file = fl_environment(names[i]);
         if (file)
             fl_curl.easy_setopt(easy, CURLOPT_CAINFO, file);
     }
 }
 
-static bool set_up(CURL *easy, transfer *self, struct curl_slist **headers) {
-    /* CURLOPT_PROTOCOLS and CURLOPT_REDIR_PROTOCOLS: their successors need libcurl 7.85. */
+static bool set_up(fl_connection *connection, transfer *self, struct curl_slist **headers) {
+    /* These are the deprecated CURLOPT_PROTOCOLS and CURLOPT_REDIR_PROTOCOLS. The options that
+     * replace them need libcurl 7.85. */
     static const CURLoption protocols = CURLOPTTYPE_LONG + 181, redirects = CURLOPTTYPE_LONG + 182;
     const fl_request *request = self->request;
+    CURL *easy = connection->easy;
     fl_curl.easy_setopt(easy, protocols, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
     fl_curl.easy_setopt(easy, redirects, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-    fl_curl.easy_setopt(easy, CURLOPT_FOLLOWLOCATION, (long)!request->credentials);
+    fl_curl.easy_setopt(easy, CURLOPT_FOLLOWLOCATION, (long)!request->is_exact_url);
     fl_curl.easy_setopt(easy, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
-    fl_curl.easy_setopt(easy, CURLOPT_PATH_AS_IS, (long)(request->credentials != NULL));
+    fl_curl.easy_setopt(easy, CURLOPT_PATH_AS_IS, (long)request->is_exact_url);
     fl_curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     fl_curl.easy_setopt(easy, CURLOPT_BUFFERSIZE, 128L * 1024);
     fl_curl.easy_setopt(easy, CURLOPT_USERAGENT, "feedline/" FL_VERSION);
@@ -197,16 +200,18 @@ static bool set_up(CURL *easy, transfer *self, struct curl_slist **headers) {
     fl_curl.easy_setopt(easy, CURLOPT_HEADERDATA, self);
     fl_curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     fl_curl.easy_setopt(easy, CURLOPT_WRITEDATA, self);
-    trust_given_authorities(easy, request->credentials != NULL);
+    choose_certificates(easy, request);
     char range[48];
     snprintf(range, sizeof range, "%lld-%lld", (long long)request->offset,
              (long long)(request->offset + request->length - 1));
     return fl_curl.easy_setopt(easy, CURLOPT_URL, request->url) == CURLE_OK &&
            (!request->data || fl_curl.easy_setopt(easy, CURLOPT_RANGE, range) == CURLE_OK) &&
-           (!request->credentials || !*request->credentials->key || sign(easy, request, headers));
+           add_headers(easy, request, headers) &&
+           (!request->configure || request->configure(request->context, connection));
 }
 
-static fl_status judge(transfer *self, CURLcode code, fl_error *error) {
+/* Decides whether a transfer that has ended brought a complete response. */
+static fl_status finish_transfer(transfer *self, CURLcode code, fl_error *error) {
     const fl_request *request = self->request;
     fl_response *response = self->response;
     if (self->failure.status != FL_OK)
@@ -221,7 +226,8 @@ static fl_status judge(transfer *self, CURLcode code, fl_error *error) {
                        code == CURLE_SSL_CACERT_BADFILE
                            ? "the file of trusted certificates cannot be read"
                            : "the server's certificate is not trusted, or is for another host",
-                       request->credentials ? "AWS_CA_BUNDLE" : "SSL_CERT_FILE or CURL_CA_BUNDLE");
+                       request->certificates_variable ? request->certificates_variable
+                                                      : "SSL_CERT_FILE or CURL_CA_BUNDLE");
     if (code != CURLE_OK && !self->has_enough)
         return FL_FAIL(error, FL_ERROR_IO, "%s", fl_curl.easy_strerror(code));
     if (!is_success(response))
@@ -246,7 +252,7 @@ static fl_status await_answer(CURLM *multi, transfer *self, fl_error *error) {
         CURLMcode code = fl_curl.multi_perform(multi, &running);
         const CURLMsg *end = running ? NULL : fl_curl.multi_info_read(multi, &(int){0});
         if (end)
-            return judge(self, end->data.result, error);
+            return finish_transfer(self, end->data.result, error);
         FL_TRY(fl_check_wanted(error));
         bool stalled = fl_now() - self->heard_at > self->request->patience;
         self->response->worth_retrying = true;
@@ -263,9 +269,10 @@ fl_status fl_http_get(const fl_request *request, fl_response *response, fl_error
     *response = (fl_response){.object_size = -1};
     fl_connection *connection;
     FL_TRY(fl_connection_take(&connection, error));
-    transfer self = {request, response, fl_now(), .content_length = -1};
+    transfer self = {
+        .request = request, .response = response, .heard_at = fl_now(), .content_length = -1};
     struct curl_slist *headers = NULL;
-    bool started = set_up(connection->easy, &self, &headers) &&
+    bool started = set_up(connection, &self, &headers) &&
                    fl_curl.multi_add_handle(connection->multi, connection->easy) == CURLM_OK;
     fl_status status =
         started ? await_answer(connection->multi, &self, error) : FL_OUT_OF_MEMORY(error);

@@ -62,7 +62,7 @@ static bool is_plain(const fl_csv_dialect *dialect) {
 static int64_t piece_size(const team *self, fl_object file) {
     if (self->glimpse)
         return GLIMPSE;
-    return fl_path_is_remote(file.path) ? REMOTE_PIECE : LOCAL_PIECE;
+    return fl_path_has_trait(file.path, FL_STORE_HIGH_LATENCY) ? REMOTE_PIECE : LOCAL_PIECE;
 }
 
 static int64_t piece_start(const team *self, fl_csv_place place) {
@@ -102,7 +102,7 @@ static fl_status read_plain(worker *self, fl_object file, bool *is_last, fl_erro
     *is_last = start + self->bytes_read == file.size;
     void *room = fl_vector_extend(&self->text, (size_t)self->bytes_read);
     fl_storage *storage = self->team->source->files.storage;
-    return room ? storage->class->read(storage, file, start, room, (size_t)self->bytes_read, error)
+    return room ? fl_storage_read(storage, file, start, room, (size_t)self->bytes_read, error)
                 : FL_OUT_OF_MEMORY(error);
 }
 

@@ -201,7 +201,7 @@ fl_status fl_files_blame(const fl_files *files, int64_t index, fl_status status,
 
 bool fl_files_are_remote(const fl_files *files) {
     for (int64_t i = 0; i < fl_files_count(files); i++)
-        if (fl_path_is_remote(fl_files_object(files, i).path))
+        if (fl_path_has_trait(fl_files_object(files, i).path, FL_STORE_HIGH_LATENCY))
             return true;
     return false;
 }

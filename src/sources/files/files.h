@@ -3,7 +3,7 @@
 
 #include "io/cache/folder.h"
 #include "io/path.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef struct fl_file {
     int64_t size, version;

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/url.h"
+
 typedef struct partition {
     char key[NAME_MAX * 4], *value;
 } partition;

@@ -44,9 +44,9 @@ static void add_to_last_folder(fl_listing *listing, const char *name, int64_t si
     int64_t folder = fl_listing_folder_count(listing) - 1;
     if (listing->text.failed || listing->folders.failed)
         return;
-    bool is_remote =
-        fl_path_is_remote(fl_listing_text(listing, fl_listing_folder(listing, folder)->path));
-    fl_listed_file file = {(int32_t)folder, is_remote ? version : 0, (int64_t)listing->text.size,
+    bool has_versions = fl_path_has_trait(
+        fl_listing_text(listing, fl_listing_folder(listing, folder)->path), FL_STORE_HAS_VERSIONS);
+    fl_listed_file file = {(int32_t)folder, has_versions ? version : 0, (int64_t)listing->text.size,
                            size};
     fl_vector_add(&listing->text, name, strlen(name) + 1);
     fl_vector_add(&listing->files, &file, sizeof file);

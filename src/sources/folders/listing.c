@@ -26,19 +26,20 @@ size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_
 
 uint64_t fl_listing_identity(const fl_listing *listing) {
     uint64_t hash = 0, folder_hash = 0;
-    bool is_web = false;
+    bool has_query = false;
     for (int64_t row = 0, folder = -1; row < fl_listing_rows(listing); row++) {
         const fl_listed_file *file = fl_listing_file(listing, row);
         if (file->folder != folder) {
             folder = file->folder;
-            is_web =
-                fl_path_is_web(fl_listing_text(listing, fl_listing_folder(listing, folder)->path));
+            has_query = fl_path_has_trait(
+                fl_listing_text(listing, fl_listing_folder(listing, folder)->path),
+                FL_STORE_PATH_HAS_QUERY);
             int64_t relative = fl_listing_folder(listing, folder)->relative;
             folder_hash = fl_hash_text(0, fl_listing_text(listing, relative));
         }
         const char *name = fl_listing_text(listing, file->name);
         uint64_t name_hash =
-            fl_hash_bytes(folder_hash, name, is_web ? strcspn(name, "?") : strlen(name));
+            fl_hash_bytes(folder_hash, name, has_query ? strcspn(name, "?") : strlen(name));
         hash = fl_hash(hash, fl_hash(name_hash, (uint64_t)file->size));
     }
     return hash;

@@ -7,7 +7,8 @@ enum { BYTES_COLUMN, LABEL_COLUMN };
 
 bool fl_listing_is_remote(const fl_listing *listing) {
     for (int64_t i = 0; i < fl_listing_folder_count(listing); i++)
-        if (fl_path_is_remote(fl_listing_text(listing, fl_listing_folder(listing, i)->path)))
+        if (fl_path_has_trait(fl_listing_text(listing, fl_listing_folder(listing, i)->path),
+                              FL_STORE_HIGH_LATENCY))
             return true;
     return false;
 }

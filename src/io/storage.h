@@ -1,0 +1,65 @@
+/* How the rest of the library reaches files, wherever they lie.
+ *
+ * A storage holds the user's options and one store of each class in list.h. It sends each call to
+ * the store that serves the path's scheme. Every path must be a result of fl_path_resolve.
+ *
+ * Any number of threads may use a storage at once. A call that waits for the network gives up when
+ * the thread's cancel scope says so. An error gives only the cause, and the caller adds the path.
+ */
+#pragma once
+
+#include "base/memory.h"
+#include "base/serial.h"
+#include "base/threads/task_pool.h"
+#include "io/object.h"
+
+fl_storage *fl_storage_retain(fl_storage *storage);
+/* Retains `given`. If `given` is NULL, creates a storage with the default options instead. */
+FL_CHECKED fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error);
+/* Writes the storage's options, which hold no secret. */
+void fl_storage_save(const fl_storage *storage, fl_vector *out);
+FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error);
+
+/* ---- Calls that block the calling thread */
+
+FL_CHECKED fl_status fl_storage_stat(fl_storage *storage, const char *path, fl_entry *out,
+                                     fl_error *error);
+/* Gives the lister the files and folders that lie directly in `folder`, in any order. */
+FL_CHECKED fl_status fl_storage_list(fl_storage *storage, const char *folder,
+                                     const fl_lister *lister, fl_error *error);
+/* Reads exactly `size` bytes, starting at `offset`. */
+FL_CHECKED fl_status fl_storage_read(fl_storage *storage, fl_object object, int64_t offset,
+                                     void *data, size_t size, fl_error *error);
+/* Reads a range into a new buffer that counts against no budget. */
+FL_CHECKED fl_status fl_storage_read_buffer(fl_storage *storage, fl_object object, int64_t offset,
+                                            int64_t size, fl_buffer **out, fl_error *error);
+/* Reads all of a file that was never listed, into a new buffer from `budget`. */
+FL_CHECKED fl_status fl_storage_read_whole(fl_storage *storage, const char *path, fl_budget *budget,
+                                           fl_buffer **out, fl_error *error);
+
+/* ---- Reads in the background */
+
+/* The request, and everything that it points to, must stay alive until `done` is called. */
+typedef struct fl_read_request {
+    fl_object object;
+    int64_t offset;
+    /* Receives the range, whose length is this buffer's size. If the object's size is
+     * FL_UNKNOWN_SIZE, leave this NULL: it is set to a buffer from `budget` with the whole file. */
+    fl_buffer *into;
+    fl_budget *budget;
+    /* Is called exactly once, on another thread, and never from within fl_storage_submit or
+     * fl_storage_cancel. `error` is NULL on success. */
+    void (*done)(struct fl_read_request *read, const fl_error *error);
+
+    /* The caller sets task.priority and zeroes the rest of these three. */
+    fl_task task;
+    fl_storage *storage;
+    atomic_bool cancelled;
+} fl_read_request;
+
+/* Starts the read. It may block threads of the pool `blocking`, and no other threads. */
+void fl_storage_submit(fl_storage *storage, fl_read_request *read, fl_task_pool *blocking);
+/* Asks for the read to end early. `done` is still called, and may report FL_ERROR_CANCELLED. */
+void fl_storage_cancel(fl_storage *storage, fl_read_request *read);
+/* The most reads that should be in flight at once if any of them may go over a network. */
+int64_t fl_storage_most_remote_reads(void);

@@ -78,10 +78,13 @@ def test_a_rank_gains_from_rows_that_another_saw_first(photos, cache):
         for batch in loader
         for path in batch["path"]
     }
-    built = sum(loader.stats().as_dict()["jpeg_indexes"]["built"] for loader in ranks)
-    # Each would build all that it has seen. Two that work ahead may still build the same one.
-    assert built <= len(seen) - COUNT / 2
-    assert size_of(cache) <= 0.03 * size_of(photos)
+    counts = [loader.stats().as_dict()["jpeg_indexes"] for loader in ranks]
+    found, built = (sum(count[name] for count in counts) for name in ("found", "built"))
+    # A rank alone would build an index for each row that it has seen. Two ranks that work ahead
+    # may still build the same index.
+    assert COUNT <= built <= len(seen) - COUNT / 2
+    assert found + built == 6 * COUNT
+    assert 0 < size_of(cache) <= 0.03 * size_of(photos)
 
 
 def test_a_file_that_changes_never_meets_its_old_index(photos, photographs, monkeypatch):

@@ -1,22 +1,19 @@
 """Each test runs on a slow stand-in for a GPU, and on a real one if there is any."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 import torch
 
 import feedline as fl
 from feedline._frameworks import transfers
+from support.waiting import wait_until_idle
 
 
 class SlowDevice:
-    """Reads a pinned block long after it was sent, so that an early reuse shows."""
+    """Reads a pinned block only when its upload is received, so that an early reuse shows."""
 
     def __init__(self, torch, device):
         self.device = device
-        self.stream = ThreadPoolExecutor(1)
         self.blocks, self.sent = set(), []
 
     @staticmethod
@@ -29,16 +26,12 @@ class SlowDevice:
         return block
 
     def send(self, host, finish):
-        def copy():
-            time.sleep(0.002)
-            return finish(host.clone())
-
         assert host.data_ptr() in self.blocks or host.numel() == 0
         self.sent.append(host.dtype)
-        return transfers.Upload(host, None, self.stream.submit(copy))
+        return transfers.Upload(host, None, lambda: finish(host.clone()))
 
     def receive(self, upload):
-        return upload.done.result()
+        return upload.done()
 
 
 @pytest.fixture
@@ -74,9 +67,13 @@ def pair(dataset, placing, batch_size=4, **options):
     return [fl.Loader(dataset, batch_size, **options, **more) for more in (placing, {})]
 
 
-def slowly(loader):
-    """So that finished batches wait, and are sent ahead."""
-    return [time.sleep(0.003) or batch for batch in loader]
+def slowly(batches):
+    """Lets the loader fill its queue after each batch, so that later batches are sent ahead."""
+    taken = []
+    for batch in batches:
+        taken.append(batch)
+        wait_until_idle()
+    return taken
 
 
 @pytest.fixture
@@ -156,9 +153,10 @@ def test_pixels_cross_as_bytes_and_ahead_of_the_trainer(stand_in, folder):
     for taken, (batch,) in enumerate(loader, 1):
         assert batch.dtype == torch.float32
         leads.append(len(loader._transfers._cuda.sent) - taken)
-        time.sleep(0.02)
+        wait_until_idle()
     assert set(loader._transfers._cuda.sent) == {torch.uint8}
-    assert max(leads) == transfers.UPLOADS_AHEAD
+    # Whether any batch is ready to follow the first is a matter of luck.
+    assert leads[1:] == [transfers.UPLOADS_AHEAD] * 14
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

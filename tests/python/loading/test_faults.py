@@ -9,8 +9,8 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ import pytest
 
 import feedline as fl
 from support.paths import SAMPLES
+from support.waiting import wait_until, wait_until_asleep, wait_until_idle
 
 JOB = """
 import hashlib, resource, signal, sys, feedline as fl
@@ -170,23 +171,36 @@ def test_a_step_that_raises_keeps_no_rows_alive():
     dataset = fl.from_arrays({"x": np.arange(1, 201).repeat(9).reshape(200, 9)}).map(fail_at_times)
     with fl.Loader(dataset, 10, on_error="replace", max_errors=0.5) as loader:
         assert sum(int(batch["valid"].sum()) for batch in loader) == 160
-    deadline = time.monotonic() + 20
-    while any(alive() is not None for alive in seen):
-        assert time.monotonic() < deadline
+    wait_until(lambda: all(alive() is None for alive in seen))
 
 
 def test_a_function_is_entered_once_at_a_time_over_all_loaders():
-    inside = threading.Lock()
+    arrived, entered, may_return = [], [], threading.Event()
 
-    def alone(row):
-        assert inside.acquire(blocking=False)
-        time.sleep(0.001)
-        inside.release()
+    def note_arrival(row):
+        arrived.append(row["x"])
+        return row
+
+    def hold(row):
+        entered.append(row["x"])
+        may_return.wait()
         return {"y": row["x"]}
 
-    halves = fl.from_arrays({"x": np.arange(200)}).map(alone).split(0.5)
-    pairs = zip(*(fl.Loader(half, 5) for half in halves), strict=True)
-    assert sorted(int(y) for pair in pairs for batch in pair for y in batch["y"]) == [*range(200)]
+    may_return.set()  # map() tries the function on a few rows.
+    dataset = fl.from_arrays({"x": np.arange(200)}).map(note_arrival).map(hold)
+    loaders = [fl.Loader(dataset.take(range(start, start + 100)), 5) for start in (0, 100)]
+    wait_until_idle()
+    for record in arrived, entered, may_return:
+        record.clear()
+    with ThreadPoolExecutor(2) as trainers:
+        try:
+            epochs = trainers.map(list, loaders)
+            wait_until(lambda: {0, 100} <= set(arrived))
+            wait_until_idle()
+            assert len(entered) == 1
+        finally:
+            may_return.set()
+        assert [y for epoch in epochs for batch in epoch for y in batch["y"]] == [*range(200)]
 
 
 def test_a_signals_handler_saves_the_batches_that_were_received():
@@ -194,9 +208,8 @@ def test_a_signals_handler_saves_the_batches_that_were_received():
 
     def signal_first(batch):
         if batch["x"][0] == 6 and threading.current_thread() is not threading.main_thread():
-            while len(received) < 3:
-                time.sleep(0.001)
-            time.sleep(0.005)
+            wait_until(lambda: len(received) >= 3)
+            wait_until_asleep(lambda: [threading.main_thread().native_id])
             signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
         return batch
 

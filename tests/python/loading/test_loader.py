@@ -10,6 +10,7 @@ import torch
 
 import feedline as fl
 from support.pictures import make_folder, training
+from support.waiting import wait_until, wait_until_idle
 
 SHUFFLES = [False, True, "global", "window", "local"]
 
@@ -176,8 +177,7 @@ def test_a_view_keeps_its_memory_and_the_rest_is_reused(images, to):
 def test_stats(images):
     loader = fl.Loader(images, 10, threads=2)
     assert "No batch" in str(loader.stats())
-    for _ in loader:
-        time.sleep(0.3)
+    list(loader)
     stats = loader.stats().as_dict()
     size = sum(map(os.path.getsize, images.column("path")))
     assert (stats["rows"], stats["batches"], stats["bytes_read"]) == (30, 3, size)
@@ -188,8 +188,21 @@ def test_stats(images):
     assert waits["p95"] == pytest.approx(waits["max"], rel=0.04)
     assert [stage for stage, spent in stats["stage_seconds"].items() if spent == 0] == ["python"]
     assert 10 * 3 * 32 * 32 * 4 < stats["peak_memory_bytes"] <= stats["memory_limit_bytes"]
-    assert stats["bottleneck"] == "trainer"
     assert stats["advice"] in str(loader.stats())
+
+
+def test_a_slow_trainer_is_named_as_the_bottleneck(images):
+    """The verdict compares times, so a stalled machine can need more epochs to reach it."""
+    loader = fl.Loader(images, 10)
+
+    def trainer_is_named():
+        for _ in loader:
+            wait_until_idle()
+            time.sleep(0.02)  # This stands for the training step.
+        return loader.stats().as_dict()["bottleneck"] == "trainer"
+
+    wait_until(trainer_is_named)
+    assert "The bottleneck is the trainer" in str(loader.stats())
 
 
 def test_decode_is_named_as_the_bottleneck(folder):

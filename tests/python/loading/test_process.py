@@ -5,27 +5,33 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from pathlib import Path
 
 import pytest
 
 import feedline as fl
 from support.pictures import training
+from support.waiting import loader_threads, wait_until, wait_until_asleep
 
 PREAMBLE = """
-import os, sys, threading, time
+import os, sys, threading
 import feedline as fl
 images = fl.read_images(sys.argv[1]).transform("image", fl.RandomResizedCrop(64))
+at_work = threading.Event()
+def is_in_loader():
+    # This is false while map() tries a function on the first rows.
+    if threading.current_thread() is threading.main_thread():
+        return False
+    at_work.set()
+    return True
 def slow(row):
-    if threading.current_thread() is not threading.main_thread():
+    if is_in_loader():
         print("stuck", flush=True)
-        time.sleep(1000)
+        threading.Event().wait()
     return {"x": 0}
 def in_background(function, argument):
     threading.excepthook = lambda _: None  # the loader is closed under it
     threading.Thread(target=function, args=[argument], daemon=True).start()
-    time.sleep(0.2)
+    at_work.wait()
 """
 
 
@@ -41,23 +47,6 @@ def finish(process):
     finally:
         process.kill()
     return process.returncode, errors
-
-
-def loader_threads():
-    names = []
-    for task in Path("/proc/self/task").iterdir():
-        try:
-            names.append((task / "comm").read_text())
-        except OSError:  # it has just ended
-            continue
-    return sum(name.startswith("feedline") for name in names)
-
-
-def await_true(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +67,7 @@ def test_ctrl_c_interrupts_a_wait_that_would_never_end(folder, script, ctrl_c):
         "batches = iter(fl.Loader(images, 4)); batch = next(batches)",
         "loader = fl.Loader(images.map(lambda row: {'x': sum(range(9999))}), 4); list(loader)",
         "in_background(list, fl.Loader(images.map(slow), 4))",
-        "in_background(images.take([0] * 99999).map(lambda row: {'x': 0}).column, 'x')",
+        "in_background(images.take([0] * 99999).map(lambda _: {'x': is_in_loader()}).column, 'x')",
     ],
 )
 def test_exit_with_work_in_flight(folder, script):
@@ -90,7 +79,7 @@ def test_exit_while_a_function_is_inside_torch(folder):
     script = """
 import torch
 def multiply(batch):
-    while threading.current_thread() is not threading.main_thread():
+    while is_in_loader():
         torch.ones(200, 200) @ torch.ones(200, 200)
     return {"x": batch["label"]}
 in_background(list, fl.Loader(images.map_batches(multiply), 4))
@@ -143,28 +132,18 @@ assert len(list(fl.Loader(images.take([0] * 2000), 100, threads=8))) == 20
 
 
 def test_idle_threads_sleep_and_a_dropped_loader_ends_them(folder):
-    before = loader_threads()
+    before = set(loader_threads())
+
+    def new_threads():
+        return sorted(set(loader_threads()) - before)
+
     loader = fl.Loader(training(folder), 4)
-    assert loader_threads() <= before
+    assert not new_threads()
     list(loader)
-    assert loader_threads() > before
-
-    def wakeups():
-        tasks = [
-            task
-            for task in Path("/proc/self/task").iterdir()
-            if "feedline" in (task / "comm").read_text()
-        ]
-        return [(task / "status").read_text().split("\nvoluntary")[1] for task in tasks]
-
-    def is_asleep():
-        first = wakeups()
-        time.sleep(0.3)
-        return wakeups() == first
-
-    await_true(is_asleep)
+    assert new_threads()
+    wait_until_asleep(new_threads, seconds=0.3)  # A thread that spins or polls never passes.
     del loader
-    await_true(lambda: loader_threads() <= before)
+    wait_until(lambda: not new_threads())
 
 
 def test_breaking_out_of_a_loop_frees_the_memory(folder):
@@ -172,15 +151,18 @@ def test_breaking_out_of_a_loop_frees_the_memory(folder):
     for _ in loader:
         assert loader.stats().as_dict()["memory_bytes"] > 100_000
         break
-    await_true(lambda: loader.stats().as_dict()["memory_bytes"] < 100_000)  # the JPEGs' index stays
+    wait_until(lambda: loader.stats().as_dict()["memory_bytes"] < 100_000)  # the JPEGs' index stays
 
 
 def test_a_slow_batch_warns_once_and_leaves_the_gil_free(folder):
-    ready = threading.Event()
-    ready.set()
-    dataset = training(folder).map_batches(lambda batch: {"x": [ready.wait()] * len(batch["path"])})
-    ready.clear()
-    threading.Timer(10.5, ready.set).start()  # which could not fire if the wait held the GIL
+    def outlast_the_warning(batch):
+        if threading.current_thread() is not threading.main_thread():
+            wait_until(lambda: len(seen) > 0)
+            # This thread could not watch the trainer sleep if the trainer's wait held the GIL.
+            wait_until_asleep(lambda: [threading.main_thread().native_id], seconds=0.005)
+        return {"x": batch["label"]}
+
+    dataset = training(folder).map_batches(outlast_the_warning)
     with pytest.warns(fl.FeedlineWarning, match="over 10 s: it is waiting for map_batches") as seen:
         list(fl.Loader(dataset, 10))
     assert len(seen) == 1

@@ -149,7 +149,7 @@ def test_only_the_wanted_columns_are_read(tmp_path):
     assert encoded.classes == encoder.classes == ["cat", "owl", "Émeu"]
     loader = fl.Loader(encoded, 200, columns=["label"])
     assert next(iter(loader))[0].tolist() == [[1, 0, 2][n % 3] for n in range(200)]
-    assert loader.stats().as_dict()["bytes_read"] < 1000
+    assert 0 < loader.stats().as_dict()["bytes_read"] < 1000
     with pytest.raises(ValueError, match=r'row 2.*"Émeu" is not one of its classes'):
         fl.LabelEncoder("label", classes=["owl", "cat"]).transform(dataset).column("label")
     numbers = fl.from_sequence([10, 9, -1, 9], columns=["n"])

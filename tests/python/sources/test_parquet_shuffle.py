@@ -62,7 +62,7 @@ def test_a_photograph_costs_about_its_own_bytes(tmp_path):
     values = [np.random.default_rng(n).bytes(100_000) for n in range(300)]
     loader = fl.Loader(write(tmp_path / "a.parquet", values), 10, shuffle=True)
     assert all(values[n] == blob for n, blob in rows_of([next(iter(loader))], "n", "blob"))
-    assert loader.stats().as_dict()["bytes_read"] < 1.02 * 10 * 100_000
+    assert 1 <= loader.stats().as_dict()["bytes_read"] / (10 * 100_000) < 1.02
 
 
 def snappy_with_far_copies(data):
@@ -166,7 +166,7 @@ def test_each_rank_of_other_files_reads_its_own_blocks(shuffle, tmp_path):
     assert ranks[0].state_dict()["shuffle"] == {False: "none", True: "window"}.get(shuffle, shuffle)
     assert read_back((batch for rank in ranks for batch in rank), 2600) == values
     read = sum(rank.stats().as_dict()["bytes_read"] for rank in ranks)
-    assert read < 1.15 * (tmp_path / "a.parquet").stat().st_size
+    assert 0.9 < read / (tmp_path / "a.parquet").stat().st_size < 1.15
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "zstd", "data_page_version": "2.0"}])
@@ -175,7 +175,7 @@ def test_one_huge_row_group_streams_in_little_memory(options, tmp_path):
     dataset = write(tmp_path / "a.parquet", values, **options)
     loader = fl.Loader(dataset, 64, memory_limit="100MB")
     assert read_back(loader, len(values)) == values
-    assert loader.stats().as_dict()["bytes_read"] < 1.05 * 8000 * len(values)
+    assert 0.95 < loader.stats().as_dict()["bytes_read"] / (8000 * len(values)) < 1.05
     with pytest.raises(ValueError, match="with a block of the data"):
         fl.Loader(dataset, 64, memory_limit="10MB")
 
@@ -187,7 +187,7 @@ def test_a_window_that_fits_is_read_once_and_one_that_does_not_warns(version, tm
     dataset = write(tmp_path / "a.parquet", values, row_group_size=40, data_page_version=version)
     loader = fl.Loader(dataset, 16, shuffle="window", memory_limit="140MB", threads=2)
     assert read_back(loader, len(values)) == values
-    assert loader.stats().as_dict()["bytes_read"] < 1.1 * 20_000 * len(values)
+    assert 0.95 < loader.stats().as_dict()["bytes_read"] / (20_000 * len(values)) < 1.1
     with pytest.warns(fl.FeedlineWarning, match="window takes .* raise memory_limit"):
         fl.Loader(dataset, 16, shuffle="window", memory_limit="60MB")
 

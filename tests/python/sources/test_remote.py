@@ -221,14 +221,25 @@ def test_storage_that_stays_away_raises_even_when_rows_are_replaced(proxy):
 
 def test_a_silent_server_holds_up_neither_closing_nor_ctrl_c(proxy, ctrl_c):
     loader = fl.Loader(fl.read_images("s3://data/images"), 8)
-    released = threading.Event()
-    proxy.behave = lambda request: released.wait(30)
-    for call in (lambda: fl.read_parquet("s3://data/parquet"), lambda: next(iter(loader))):
-        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    released, interrupt_at = threading.Event(), {}
+
+    def stay_silent(request):
+        """The first request of each call brings one Ctrl-C."""
+        if interrupt_at.pop("parquet" if "parquet" in request.path else "images", False):
+            signal.raise_signal(signal.SIGINT)
+        released.wait(30)
+        answered.append(request)
+
+    proxy.behave, answered = stay_silent, []
+    for name, call in {
+        "parquet": lambda: fl.read_parquet("s3://data/parquet"),
+        "images": lambda: next(iter(loader)),
+    }.items():
+        interrupt_at[name] = True
         with pytest.raises(KeyboardInterrupt):
             call()
     loader.close()
-    assert not released.is_set()
+    assert answered == []
     released.set()
 
 

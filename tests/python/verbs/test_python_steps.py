@@ -4,9 +4,9 @@ import collections
 import errno
 import gc
 import threading
-import time
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,6 +14,7 @@ import torch
 
 import feedline as fl
 from support.pictures import picture, training
+from support.waiting import wait_until, wait_until_asleep, wait_until_idle
 
 
 def numbers(count):
@@ -124,22 +125,41 @@ def test_rng_depends_on_seed_and_epoch_alone(verb):
 
 @pytest.mark.parametrize("concurrency", [1, 3])
 def test_concurrency_is_exact(concurrency):
-    inside, most, threads = set(), [0], set()
+    threads, may_return = set(), threading.Event()
 
-    def nap(row):
-        inside.add(threading.get_ident())
-        threads.update(inside)
-        time.sleep(0.005)
-        most[0] = max(most[0], len(inside))
-        inside.remove(threading.get_ident())
+    def hold(row):
+        threads.add(threading.get_ident())
+        may_return.wait()
         return {"m": 0}
 
-    dataset = numbers(64).map(nap, concurrency=concurrency)
+    may_return.set()  # map() tries the function on a few rows.
+    dataset = numbers(128).map(hold, concurrency=concurrency)
     threads.clear()
-    with fl.Loader(dataset, 16) as loader:
-        list(loader)
-    assert most[0] == len(threads) == concurrency
-    assert threading.get_ident() not in threads
+    may_return.clear()
+    with fl.Loader(dataset, 16, prefetch=8) as loader, ThreadPoolExecutor(1) as trainer:
+        try:
+            epoch = trainer.submit(lambda: (threading.get_ident(), len(list(loader))))
+            wait_until(lambda: len(threads) >= concurrency)
+            wait_until_idle()
+            assert len(threads) == concurrency
+        finally:
+            may_return.set()
+        trainer_thread, batches = epoch.result()
+    assert (batches, len(threads)) == (8, concurrency)
+    assert trainer_thread not in threads
+
+
+def test_a_slow_function_is_named_as_the_bottleneck():
+    def answer_late(batch):
+        if threading.current_thread() is not threading.main_thread():
+            wait_until(lambda: len(received) >= batch["n"][0])
+            wait_until_asleep(lambda: [threading.main_thread().native_id], seconds=0.01)
+        return batch
+
+    received = []
+    with fl.Loader(numbers(10).map_batches(answer_late), 1, prefetch=1) as loader:
+        for batch in loader:
+            received.append(batch)
     assert loader.stats().as_dict()["bottleneck"] == "python"
 
 
@@ -209,10 +229,12 @@ def test_a_cycle_through_a_callback_is_collected():
     list(owner.loader)
     reference = weakref.ref(owner)
     del owner
-    deadline = time.monotonic() + 20
-    while reference() is not None:
-        assert time.monotonic() < deadline
+
+    def is_collected():
         gc.collect()
+        return reference() is None
+
+    wait_until(is_collected)
 
 
 @pytest.mark.parametrize("verb", ["map", "map_batches"])
@@ -248,6 +270,8 @@ def test_no_more_than_the_next_epoch_is_made_ahead():
     dataset = fl.from_sequence(range(4), columns=["x"]).map_batches(lambda b: made.append(1) or b)
     made.clear()
     with fl.Loader(dataset, 4, prefetch=50) as loader:
-        list(loader)
-        time.sleep(0.1)
-    assert len(made) <= 3
+        for epochs_done in 1, 2, 3:
+            assert len(list(loader)) == 1
+            wait_until_idle()
+            # The loader now stands in a new epoch. It has made that epoch and the next.
+            assert len(made) == epochs_done + 2

@@ -186,7 +186,7 @@ def test_remote_videos_are_probed_once_and_from_their_headers(large, videos):
         server.behave = serve
         urls = [server.url + name for name in files]
         assert len(fl.read_videos(urls, frames=10, clips="all")) == 18
-        assert server.bytes_sent < 2.5e6
+        assert 0 < server.bytes_sent < 2.5e6
         server.bytes_sent = 0
         dataset = fl.read_videos(urls, frames=15, clips="all")
         assert server.bytes_sent < 100

@@ -20,8 +20,7 @@ typedef enum fl_store_trait {
     FL_STORE_PATH_HAS_QUERY = 1 << 3,
 } fl_store_trait;
 
-/* Whether the store of a resolved path has the trait. This is cheap enough to call for every row.
- */
+/* Whether the store of a resolved path has the trait. It is cheap enough for every row. */
 bool fl_path_has_trait(const char *path, fl_store_trait trait);
 /* The length of a resolved path without its query, which may be a signature that changes. */
 size_t fl_path_length(const char *path);

@@ -4,8 +4,8 @@
  * the store that serves the path's scheme. Every path must be a result of fl_path_resolve.
  *
  * Any number of threads may use a storage at once. A call that waits for the network gives up when
- * the thread's cancel scope says so. An error gives only the cause, and the caller adds the path.
- */
+ * the thread's cancel scope says so. An error gives only the cause, and the caller adds the path
+ * to the message. */
 #pragma once
 
 #include "base/memory.h"

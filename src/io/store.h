@@ -40,8 +40,8 @@ struct fl_store_class {
     void (*destroy)(fl_store *store);
 
     /* A path at which there is nothing must give FL_ERROR_NOT_FOUND, because only then is the path
-     * tried as a pattern. Folders must have distinct identities, or a walk takes them for a loop.
-     */
+     * tried as a pattern. Folders must have distinct identities, or a walk mistakes them for a
+     * loop of links. */
     fl_status (*stat)(fl_store *store, const char *path, fl_entry *out, fl_error *error);
     fl_status (*list)(fl_store *store, const char *folder, const fl_lister *lister,
                       fl_error *error);
@@ -54,7 +54,8 @@ struct fl_store_class {
 
     /* Optional, as a pair. Without them, a background read calls fl_storage_read or
      * fl_storage_read_whole on a thread of `blocking`. With them, the store does all of the work,
-     * and neither part_size nor the disk cache applies to background reads. */
+     * and neither part_size nor the disk cache applies to background reads. read->cancelled is
+     * already set when `cancel` is called. */
     void (*submit)(fl_store *store, fl_read_request *read, fl_task_pool *blocking);
     void (*cancel)(fl_store *store, fl_read_request *read);
 

@@ -3,8 +3,8 @@
 
 #include "base/vector.h"
 
-/* Adds `text` to `out`. Every byte is written as %XX, except letters, digits and those in `kept`.
- */
+/* Adds `text` to `out`. Every byte is written as %XX, except letters, digits and the characters in
+ * `kept`. */
 void fl_url_encode(fl_vector *out, const char *text, const char *kept);
 /* Replaces each %XX in `text` with its byte, in place. */
 void fl_url_decode(char *text, bool plus_is_space);

@@ -21,7 +21,7 @@
 
 #define INDEXES "indexes"
 
-/* It follows the contents. */
+/* The last bytes of every file. They show that the data is intact and belongs to the key. */
 typedef struct seal {
     char format[8];
     fl_cache_key key;
@@ -135,7 +135,8 @@ bool fl_cache_has_room(int file) {
     return spare >= 0.05 * (double)disk.f_blocks * unit || spare >= (double)(20 * FL_GIB);
 }
 
-/* Writers take turns, so a draft that is there already was left by one that was killed. */
+/* The data goes into a draft file, which is then renamed. Writers of a key take turns, so a draft
+ * that already exists was left by a writer that was killed. */
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size) {
     char path[PATH_MAX], draft[PATH_MAX];
     if (!path_of(shelf, name_of(key, "").text, path) ||
@@ -165,7 +166,7 @@ static bool read_index(fl_cache_key key, fl_vector *index) {
     return false;
 }
 
-/* A file system that has no locks lets everyone through. */
+/* On a file system that has no locks this succeeds, and several processes may build the index. */
 static fl_status take_lock(int lock, bool patient, fl_error *error) {
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         if (!patient)
@@ -203,7 +204,7 @@ fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector
         char path[PATH_MAX];
         if (lock >= 0 && path_of(INDEXES, name.text, path))
             unlink(path);
-        /* Closing is not enough if a child that was forked meanwhile has it open too. */
+        /* Closing would not release the lock if a child forked meanwhile has the file open. */
         if (lock >= 0)
             flock(lock, LOCK_UN);
     }

@@ -1,44 +1,52 @@
-/* Files in the cache folder, which any number of processes and machines may share. Each is written
- * whole or not at all and checked when it is read, and none is needed: whatever goes wrong here
- * only costs time. */
+/* Reads and writes files in the cache folder, which any number of processes and machines may share.
+ *
+ * Each file is named by a key, and lies in a sub-folder for its kind, called a shelf. A file is
+ * written whole or not at all, and is checked against a hash when it is read. Everything in the
+ * folder can be made again, so a failure here costs time and is never reported as an error. */
 #pragma once
 
 #include <limits.h>
 
 #include "base/vector.h"
 
-/* Start from a zeroed one. */
+/* A 128-bit hash of everything that a file's contents depend on. Start from a zeroed key. */
 typedef struct fl_cache_key {
     uint64_t halves[2];
 } fl_cache_key;
 
+/* Returns the key with the bytes mixed in. */
 fl_cache_key fl_cache_key_add(fl_cache_key key, const void *bytes, size_t size);
-/* A URL counts without those parts of its query that only sign it, and so change from run to run.
- */
+/* Mixes in a resolved path. A presigned URL's signature is left out, because the signature changes
+ * from run to run while the file stays the same. */
 fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path);
 
-/* Writes the path of a shelf, which is a subfolder. False if there is no cache folder. */
+/* Writes the shelf's path into `path`. Returns false if no cache folder is configured. */
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]);
-/* The same, having made it if that can be done. */
+/* Does the same, and also tries to create the shelf. */
 bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]);
 
-/* The size of what a file holds, or -1. */
+/* Returns the size of the data stored under the key, or -1 if there is none. */
 int64_t fl_cache_size(const char *shelf, fl_cache_key key);
-/* A damaged file is deleted. */
+/* Returns false unless the key's data has exactly this size and is intact. A damaged file is
+ * deleted. A file that was read gets a new modification time, which marks it as in use. */
 bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size);
+/* Returns false if the data was not stored. The caller holds a lock that keeps out other writers
+ * of the same key. */
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size);
-/* A cache must not fill the disk that checkpoints go to. */
+/* Whether the disk that holds the open file has 5% or 20 GiB free. A cache must not fill the disk
+ * that checkpoints go to. */
 bool fl_cache_has_room(int file);
-/* Opens a file on the shelf, with open's flags; -1 if that cannot be done. */
+/* Opens a file on the shelf by name, with the flags of open(2). Returns -1 on failure. */
 int fl_cache_open(const char *shelf, const char *name, int flags);
 
+/* Says how to build an index, such as the offsets in a tar file, that is worth keeping on disk. */
 typedef struct fl_index_recipe {
-    fl_cache_key key; /* must change with the index's format */
+    fl_cache_key key; /* The key must change whenever the index's format does. */
     fl_status (*build)(void *context, fl_vector *index, fl_error *error);
     void *context;
 } fl_index_recipe;
 
-/* Reads an index, or builds and stores it. If another process is building it, this waits or, unless
- * `patient`, returns FL_BUSY. */
+/* Reads the index from the cache folder, or else builds the index and stores it there. If another
+ * process is building the same index, a `patient` call waits, and any other returns FL_BUSY. */
 FL_CHECKED fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                                      fl_error *error);

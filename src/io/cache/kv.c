@@ -1,6 +1,6 @@
-/* One file has the values, each followed by a hash of itself and its key. The other has half of
- * each key, and where its value lies. Both only grow, under a lock on the second, and of two
- * entries for a key the later counts. */
+/* The values file holds the values, each followed by a hash of the value and its key. The keys file
+ * holds fl_kv_entry records: half of a key, and the offset of its value. Both files only grow, and
+ * a writer locks the keys file. If a key has two entries, the later entry counts. */
 #include "io/cache/kv.h"
 
 #include <errno.h>
@@ -23,13 +23,13 @@ struct fl_kv {
     const char *shelf;
     fl_cache_key name;
 
-    pthread_mutex_t syncing; /* guards the next four, and comes before `lock` */
+    pthread_mutex_t syncing; /* Guards the five fields up to `keys`. Take it before `lock`. */
     bool is_open, is_writable;
     int64_t keys_read, next_sync;
     int keys;
     atomic_int values;
 
-    pthread_mutex_t lock; /* guards the table */
+    pthread_mutex_t lock; /* Guards the table. */
     fl_kv_table table;
 };
 
@@ -37,7 +37,10 @@ fl_kv *fl_kv_create(const char *shelf, fl_cache_key name, fl_budget *budget, int
     fl_kv *kv = malloc(sizeof *kv);
     if (!kv)
         return NULL;
-    *kv = (fl_kv){shelf, name, .keys = -1, .values = -1,
+    *kv = (fl_kv){.shelf = shelf,
+                  .name = name,
+                  .keys = -1,
+                  .values = -1,
                   .table = {.budget = budget, .limit = memory}};
     pthread_mutex_init(&kv->syncing, NULL);
     pthread_mutex_init(&kv->lock, NULL);
@@ -89,11 +92,12 @@ static void close_files(fl_kv *kv) {
     kv->values = -1;
 }
 
-/* They are not made until there is something to write. */
-static void open_files(fl_kv *kv, bool has_news) {
+/* The files are not created until there is something to write. If they cannot be opened for
+ * writing, they are opened for reading. */
+static void open_files(fl_kv *kv, bool has_unwritten) {
     for (int writes = 1; !kv->is_open && writes >= 0; writes--) {
-        int probe = has_news ? -1 : open_file(kv, "keys", false);
-        if (!has_news && probe < 0)
+        int probe = has_unwritten ? -1 : open_file(kv, "keys", false);
+        if (!has_unwritten && probe < 0)
             return;
         if (probe >= 0)
             close(probe);
@@ -119,7 +123,7 @@ static void read_keys(fl_kv *kv) {
             kv->keys_read += has_room ? (int64_t)sizeof *entries : 0;
         }
         pthread_mutex_unlock(&kv->lock);
-        /* It could not tell what is there already, and would write that again. */
+        /* A full table does not know every key in the file, so writing could add duplicates. */
         kv->is_writable &= has_room;
     }
 }
@@ -128,7 +132,7 @@ static bool write_at(int file, const fl_vector *bytes, int64_t offset) {
     return !bytes->failed && fl_local_write(file, offset, bytes->data, bytes->size);
 }
 
-/* The values leave memory when their entries are read back. */
+/* Appends the held values to the files. They leave memory when read_keys sees their entries. */
 static void write_held(fl_kv *kv) {
     struct stat facts;
     if (fstat(kv->values, &facts) != 0)
@@ -145,16 +149,17 @@ static void write_held(fl_kv *kv) {
     fl_vector_free(&entries);
 }
 
-static bool has_news(fl_kv *kv) {
+static bool has_unwritten(fl_kv *kv) {
     pthread_mutex_lock(&kv->lock);
     bool any = kv->table.held_count > 0;
     pthread_mutex_unlock(&kv->lock);
     return any;
 }
 
-/* False if another process is writing. A file system that has no locks lets everyone through. */
+/* Returns false if another process is writing. On a file system that has no locks, every process
+ * writes without waiting. */
 static bool try_to_sync(fl_kv *kv) {
-    bool writes = has_news(kv);
+    bool writes = has_unwritten(kv);
     open_files(kv, writes);
     if (!kv->is_open)
         return true;
@@ -194,7 +199,7 @@ void fl_kv_forget(fl_kv *kv) {
 void fl_kv_destroy(fl_kv *kv) {
     if (!kv)
         return;
-    for (int tries = 0; tries < 20 && has_news(kv) && !try_to_sync(kv); tries++)
+    for (int tries = 0; tries < 20 && has_unwritten(kv) && !try_to_sync(kv); tries++)
         usleep(5000);
     close_files(kv);
     fl_kv_table_clear(&kv->table);

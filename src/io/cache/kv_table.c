@@ -18,7 +18,7 @@ static void refund(fl_kv_table *table, size_t bytes) {
     table->memory -= (int64_t)bytes;
 }
 
-/* Where the key is, or would go. Keys are hashes already. */
+/* Returns the key's entry, or the empty entry where the key would go. Keys are already hashes. */
 static fl_kv_entry *place_of(fl_kv_entry *entries, size_t capacity, uint64_t key) {
     size_t at = key & (capacity - 1);
     while (entries[at].key != 0 && entries[at].key != key)
@@ -57,7 +57,7 @@ static bool make_room(fl_kv_table *table) {
     return true;
 }
 
-static void let_go(fl_kv_table *table, size_t index) {
+static void free_held(fl_kv_table *table, size_t index) {
     fl_held_value **value = &held_values(table)[index];
     refund(table, (*value)->size + COST_OF_HOLDING);
     free(*value);
@@ -73,7 +73,7 @@ bool fl_kv_table_set(fl_kv_table *table, fl_kv_entry entry) {
         return false;
     fl_kv_entry *place = place_of(table->entries, table->capacity, entry.key);
     if (place->place < 0)
-        let_go(table, (size_t)(-1 - place->place));
+        free_held(table, (size_t)(-1 - place->place));
     table->count += place->key == 0;
     *place = entry;
     return true;
@@ -117,5 +117,5 @@ void fl_kv_table_clear(fl_kv_table *table) {
     fl_vector_free(&table->held);
     free(table->entries);
     refund(table, (size_t)table->memory);
-    *table = (fl_kv_table){table->budget, table->limit};
+    *table = (fl_kv_table){.budget = table->budget, .limit = table->limit};
 }

@@ -12,13 +12,13 @@
 #include "base/numbers.h"
 
 #define SHELF "fetched"
-/* A file on the shelf that holds the bytes in use, and whose lock guards them. */
+/* This file on the shelf holds the number of bytes in use. Writers lock it while they write. */
 #define LEDGER "used"
 #define SWEEP_INTERVAL (30 * FL_SECOND)
 
 void fl_disk_cache_init(fl_disk_cache *cache, int64_t cap) {
     cache->cap = cap;
-    /* The clock that files are stamped by. */
+    /* The kernel takes files' modification times from this clock. */
     clock_gettime(CLOCK_REALTIME_COARSE, &cache->made_at);
 }
 
@@ -30,13 +30,13 @@ bool fl_disk_cache_read(const fl_disk_cache *cache, fl_cache_key key, void *data
     return cache->cap > 0 && fl_cache_read(SHELF, key, data, size);
 }
 
-/* In whole blocks of the disk, with the file's seal. */
+/* The space that data takes on disk, with the hash at the file's end, in whole blocks. */
 static int64_t room_for(int64_t size) { return fl_round_up(size + 64, 4 * FL_KIB); }
 
 static int64_t nanoseconds(struct timespec time) { return time.tv_sec * FL_SECOND + time.tv_nsec; }
 
-/* Drops files from before the store was made until at most `wanted` bytes of `used` are left, and
- * returns a fresh count. */
+/* Deletes files that have not been used since the storage was created, until `used` has fallen to
+ * `wanted` bytes. Returns a fresh count of the bytes in use. */
 static int64_t sweep(const fl_disk_cache *cache, int64_t used, int64_t wanted) {
     char shelf[PATH_MAX];
     FTS *tree =
@@ -60,7 +60,7 @@ static int64_t sweep(const fl_disk_cache *cache, int64_t used, int64_t wanted) {
     return kept;
 }
 
-/* Under the ledger's lock, which is held until the file is there to be counted by a sweep. */
+/* The caller holds the ledger's lock until the file exists, so that no sweep can miss the file. */
 static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key, const void *data,
                              size_t size) {
     int64_t used, room = room_for((int64_t)size);
@@ -69,7 +69,7 @@ static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key,
     if (used + room > cache->cap && fl_now() >= atomic_load(&cache->next_sweep)) {
         int64_t before = used, start = fl_now();
         used = sweep(cache, used, cache->cap - fl_max(cache->cap / 4, room));
-        /* Every writer waits meanwhile, so sweeps in vain may take only a sliver of the time. */
+        /* All writers wait during a sweep, so sweeps that free nothing get 1/500 of the time. */
         if (used >= before)
             atomic_store(&cache->next_sweep,
                          start + fl_max(SWEEP_INTERVAL, 500 * (fl_now() - start)));

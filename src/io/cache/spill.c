@@ -12,7 +12,7 @@
 
 #define SHELF "spill"
 
-/* Whatever the reason, it is no row's fault. */
+/* The status is always FL_ERROR_IO, so that the failure is never blamed on a row. */
 static fl_status fail(int code, const char *doing, fl_error *error) {
     fl_error_from_errno(error, code, doing);
     fl_error_append(error, "; allow more memory, or set FEEDLINE_CACHE_DIR to a folder with room");

@@ -20,7 +20,7 @@ static fl_status expand_with(const char *pattern, const char *open, const char *
     return status;
 }
 
-/* As in a shell, a leading zero at either end pads all the numbers. */
+/* As in a shell, a leading zero on either bound pads every number to the same width. */
 static fl_status expand_range(const char *pattern, const char *open, fl_strings *paths,
                               fl_error *error) {
     char *dots, *close;

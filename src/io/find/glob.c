@@ -9,9 +9,9 @@
 
 enum { LOOKING_THREADS = 32 };
 
-/* The part of an absolute path that holds no wildcard ends here; NULL if there is none in it.
- * Wildcards count only in the last `typed` bytes: the current directory is not the user's pattern.
- */
+/* Returns the start of the first segment that has a wildcard, or NULL if no segment has one. Only
+ * the last `typed` bytes are searched, because the rest is the current directory, whose name may
+ * hold such characters by chance. */
 static const char *find_wildcards(const char *path, size_t typed) {
     size_t length = strlen(path);
     if (!fl_path_has_trait(path, FL_STORE_CAN_LIST))
@@ -69,7 +69,8 @@ static fl_status match(const fl_finder *finder, const char *pattern, const char 
     char *root = strndup(pattern, (size_t)(start - pattern));
     if (!root)
         return FL_OUT_OF_MEMORY(error);
-    fl_walk_options options = {finder->wants_file, fl_pattern_depth(start), start};
+    fl_walk_options options = {
+        .wants_file = finder->wants_file, .max_depth = fl_pattern_depth(start), .pattern = start};
     bool any_depth = options.max_depth == INT_MAX;
     fl_vector folders = {0};
     fl_status status = fl_walk(finder->storage, root, &options, &folders, error);
@@ -80,10 +81,10 @@ static fl_status match(const fl_finder *finder, const char *pattern, const char 
     return status;
 }
 
-/* A path without braces, and what is there. */
+/* One path after brace expansion, and what was found at that path. */
 typedef struct candidate {
     char *path;
-    const char *wildcards; /* NULL if it is there as it stands */
+    const char *wildcards; /* Where the pattern begins, or NULL if the path exists as it is. */
     fl_entry entry;
 } candidate;
 
@@ -98,7 +99,7 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
     candidate *found = &self->candidates[index];
     FL_TRY(fl_path_resolve(self->typed.items[index], &found->path, error));
     fl_status status = fl_storage_stat(self->storage, found->path, &found->entry, error);
-    /* A folder may really be called "photos [2024]". */
+    /* The path is tried literally first, because a folder may be called "photos [2024]". */
     if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
         found->wildcards = find_wildcards(found->path, strlen(self->typed.items[index]));
     if (status == FL_OK || found->wildcards)
@@ -108,12 +109,16 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
     return status;
 }
 
-/* On a network each path costs a round trip, so they are looked at together. */
+/* On a network each stat costs a round trip, so the paths are examined in parallel. */
 static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *error) {
     search self = {finder->storage, typed, calloc(typed.count, sizeof(candidate))};
     if (!self.candidates)
         return FL_OUT_OF_MEMORY(error);
-    fl_parallel looking = {"Listing", (int64_t)typed.count, LOOKING_THREADS, look_at, &self};
+    fl_parallel looking = {.doing = "Listing",
+                           .count = (int64_t)typed.count,
+                           .threads = LOOKING_THREADS,
+                           .run = look_at,
+                           .context = &self};
     fl_status status = fl_parallel_run(&looking, error);
     for (size_t i = 0; i < typed.count; i++) {
         const candidate *found = &self.candidates[i];
@@ -129,7 +134,7 @@ static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *er
     return status;
 }
 
-/* A local file may really have braces in its name. */
+/* A file may have braces in its name. This is not checked where a stat costs a round trip. */
 static bool exists_as_typed(const fl_finder *finder, const char *typed) {
     char *path = NULL;
     fl_entry entry;

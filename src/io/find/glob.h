@@ -1,20 +1,24 @@
-/* What the paths that the user typed stand for. They may have braces, and patterns with *, ?, [...]
- * and, for any number of folders, a segment of two stars. */
+/* Finds the files and folders that the user's paths stand for. A path may have braces (braces.h)
+ * and wildcards (pattern.h). A path that exists exactly as typed is not treated as a pattern. */
 #pragma once
 
 #include "io/find/walk.h"
 
 typedef struct fl_finder {
     fl_storage *storage;
-    const char *plural;                   /* what is looked for */
-    bool (*wants_file)(const char *name); /* of those that a pattern matches */
-    /* Is given each file or folder, with its absolute path. A pattern's matches are sorted by
-     * folder and then name; one with two stars matches only files, since its folders would repeat
-     * them. The entry's name is the end of the path that the pattern matched, or NULL. */
+    const char *plural; /* Names what is looked for in messages, as in "images". */
+    /* Filters the files that a pattern matches. A file that is named outright is always taken. */
+    bool (*wants_file)(const char *name);
+    /* Receives each file or folder, with its resolved path. entry->name is the end of the path that
+     * the pattern matched, or NULL if there was no pattern.
+     *
+     * A pattern's matches are sorted by folder and then by name. A pattern with "**" matches only
+     * files, because matching their folders too would add the files twice. */
     fl_status (*add)(void *context, const char *path, const fl_entry *entry, fl_error *error);
-    /* Is called after those of each path, to see that there were any. */
+    /* Is called after all of one path's matches, and may refuse a path that added nothing. */
     fl_status (*check)(void *context, const char *typed, fl_error *error);
     void *context;
 } fl_finder;
 
+/* Calls the finder's `add` and `check` on the calling thread, in the order of `typed`. */
 FL_CHECKED fl_status fl_find(const fl_finder *finder, fl_names typed, fl_error *error);

@@ -22,7 +22,7 @@ static bool segment_matches(const char *pattern, const char *path) {
     return fnmatch(pattern_segment, name, FNM_PERIOD) == 0;
 }
 
-/* NULL stands for the end of either. */
+/* `pattern` or `path` is NULL once all of its segments have been used. */
 bool fl_pattern_matches(const char *pattern, const char *path) {
     for (; pattern && path; pattern = next_segment(pattern), path = next_segment(path)) {
         if (is_any_depth(pattern)) {

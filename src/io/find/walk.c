@@ -10,16 +10,17 @@
 
 enum { LISTING_THREADS = 32 };
 
-/* Counted, because a cancelled walk does not wait for a listing that hangs. */
+/* A walk is reference-counted, because a cancelled walk returns without waiting for a listing that
+ * hangs. That listing still uses the walk when it ends. */
 typedef struct walk {
-    fl_references references; /* the caller, and each unfinished visit */
+    fl_references references; /* Held by the caller and by each unfinished visit. */
     fl_storage *storage;
     char *root, *pattern;
     fl_walk_options options;
     atomic_long files;
-    atomic_bool stopped; /* set under the lock */
+    atomic_bool stopped; /* Set while holding the lock, but read without it. */
 
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* Guards the fields below. */
     pthread_cond_t finished;
     fl_task_pool *pool;
     fl_link visits;
@@ -27,6 +28,7 @@ typedef struct walk {
     fl_error failure;
 } walk;
 
+/* The task of listing one folder, and its result. */
 typedef struct visit {
     fl_task task;
     fl_link link;
@@ -35,7 +37,7 @@ typedef struct visit {
     uint64_t identity;
     int depth;
     fl_walked_folder folder;
-    fl_label broken_link; /* the name of one */
+    fl_label broken_link; /* The name of a broken link in the folder, if there is any. */
 } visit;
 
 bool fl_is_system_file(const char *name) {
@@ -146,7 +148,7 @@ static fl_status list_folder(visit *self, fl_error *error) {
     char *path = fl_path_join(walk->root, folder->path);
     if (!path)
         return FL_OUT_OF_MEMORY(error);
-    fl_lister lister = {self, wants_file, add_entry};
+    fl_lister lister = {.context = self, .wants_file = wants_file, .add = add_entry};
     fl_status status = fl_storage_list(walk->storage, path, &lister, error);
     if (status != FL_OK)
         fl_error_prefix(error, "%s", path);
@@ -157,7 +159,7 @@ static fl_status list_folder(visit *self, fl_error *error) {
     return status;
 }
 
-/* Under the lock. The first failure is the one reported. */
+/* The caller holds the lock. Only the first failure is reported. */
 static void stop_walk(walk *walk, const fl_error *failure) {
     if (!atomic_exchange(&walk->stopped, true))
         walk->failure = *failure;
@@ -188,14 +190,17 @@ static fl_status await_visits(walk *walk, fl_error *error) {
         bool wanted = fl_report_progress("Listing", atomic_load(&walk->files), 0);
         pthread_mutex_lock(&walk->lock);
         if (!wanted)
-            stop_walk(walk, &(fl_error){FL_ERROR_CANCELLED, -1, 0, "the listing was cancelled"});
+            stop_walk(walk, &(fl_error){.status = FL_ERROR_CANCELLED,
+                                        .row = -1,
+                                        .message = "the listing was cancelled"});
     }
     fl_status status = atomic_load(&walk->stopped) ? fl_error_copy(error, &walk->failure) : FL_OK;
     pthread_mutex_unlock(&walk->lock);
     return status;
 }
 
-/* torchvision's order: "a/z" comes before "a-b", but "a/b-c" before "a/b/c". */
+/* This is torchvision's order: first by the top folder's name, and then by the whole path. So "a/z"
+ * comes before "a-b", but "a/b-c" comes before "a/b/c". */
 static int compare_folders(const void *first, const void *second) {
     const char *a = ((const fl_walked_folder *)first)->path;
     const char *b = ((const fl_walked_folder *)second)->path;

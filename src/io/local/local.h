@@ -1,8 +1,8 @@
 /* The store of the file system, whether a local disk or a mounted one. The functions here serve the
  * parts of src/io that have files of their own, such as the cache folder, and need no storage.
  *
- * Files are read with pread and never mapped, because a mapped file that shrinks kills the process.
- */
+ * Files are read with pread and never mapped, because reading a mapped file that has shrunk kills
+ * the process. */
 #pragma once
 
 #include "base/memory.h"

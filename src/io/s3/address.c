@@ -167,8 +167,8 @@ fl_status fl_s3_address(fl_s3_store *store, const fl_s3_path *path, const char *
 
     const char *domain =
         strncmp(call->region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
-    /* A bucket goes in the host name only if it can: with a dot, AWS's certificate would not match.
-     */
+    /* On AWS the bucket goes in the host name if it is a plain lower-case label. With a dot in it,
+     * the certificate would not match. */
     if (*store->endpoint)
         fl_vector_print(&call->url, "%s/%s/", store->endpoint, path->bucket);
     else if (is_made_of(path->bucket, LOWER))

@@ -1,5 +1,6 @@
-/* Roles and single sign-on are left to a program, as a profile's credential_process is. So no
- * thread of ours ever needs Python's lock, and a forked child can renew them too. */
+/* Roles and single sign-on are left to a helper program, which is run in the same way as a
+ * profile's credential_process. As a result no reader thread ever needs Python's GIL, and a forked
+ * child can renew its credentials too. */
 #include "io/s3/credentials.h"
 
 #include <pthread.h>
@@ -17,14 +18,16 @@
 #include "io/s3/program.h"
 
 #define RENEWAL_MARGIN (300 * FL_SECOND)
-/* Long enough for someone to answer a prompt. */
+/* A program may run this long, so that a person has time to answer its prompt. */
 #define LONGEST_RUN (300 * FL_SECOND)
 #define DENY(error, ...) FL_FAIL(error, FL_ERROR_PERMISSION, __VA_ARGS__)
 
 static struct {
-    pthread_mutex_t lock; /* guards the rest, and is held while a program runs */
+    pthread_mutex_t lock; /* Guards the fields below, and is held while a program runs. */
     char *helper;
-    /* A program takes a second, and a mix may have a hundred stores. */
+    /* The latest answer is shared by all storages, because a program takes a second to run and a
+     * mix may have a hundred storages. The question is a hash of the command and of the
+     * environment variables that bear on it. */
     uint64_t latest_question;
     fl_credentials latest_answer;
 } programs = {PTHREAD_MUTEX_INITIALIZER};
@@ -49,7 +52,7 @@ fl_status fl_set_credential_helper(const char *command, fl_error *error) {
     return FL_OK;
 }
 
-/* A line break would end the header that it goes into. */
+/* Refuses a line break, which would end the HTTP header that the text goes into. */
 static bool copy_part(char *to, size_t size, const char *from) {
     from = from ? from : "";
     return (size_t)snprintf(to, size, "%s", from) < size && !strpbrk(from, "\r\n");
@@ -66,7 +69,8 @@ static fl_status set_keys(fl_credentials *out, const char *key, const char *secr
     return FL_OK;
 }
 
-/* Some time before "2026-01-31T12:00:00Z", which may have a fraction or an offset. */
+/* Returns a value of fl_now somewhat before the expiry. The expiry looks like
+ * "2026-01-31T12:00:00Z", and may have a fraction of a second or an offset from UTC. */
 static int64_t renewal_time(const char *expiry) {
     struct tm parts = {0};
     const char *rest = expiry ? strptime(expiry, "%Y-%m-%dT%H:%M:%S", &parts) : NULL;
@@ -82,7 +86,7 @@ static const char *text_at(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
-/* The output is never quoted, since it holds the secret. */
+/* A message never quotes the program's output, because the output holds the secret. */
 static fl_status run_program(const char *command, const char *origin, fl_credentials *out,
                              fl_error *error) {
     fl_vector output = {0};
@@ -107,7 +111,7 @@ static fl_status run_program(const char *command, const char *origin, fl_credent
     return status;
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static fl_status ask_program(const char *command, const char *origin, bool afresh,
                              fl_credentials *out, fl_error *error) {
     uint64_t question = fl_hash_text(0, command);
@@ -138,7 +142,7 @@ static fl_status ask_helper(const char *profile, bool afresh, fl_credentials *ou
     return status;
 }
 
-/* Under the lock. */
+/* The caller holds the lock. */
 static fl_status find_in_profile(const fl_profile *profile, const char *given, bool afresh,
                                  fl_credentials *out, fl_error *error) {
     if (strcmp(profile->name, "default") != 0 && !profile->exists)

@@ -8,20 +8,20 @@
 #include "io/url.h"
 #include "io/web/http.h"
 
-/* The elements that are read. They all hold text alone. */
+/* The XML elements that are read. Each holds only text. */
 enum { KEY, SIZE, ETAG, PREFIX, TRUNCATED, TOKEN, ENCODING, FIELDS };
 
 static const char *const field_names[FIELDS] = {
     "Key", "Size", "ETag", "Prefix", "IsTruncated", "NextContinuationToken", "EncodingType"};
 
 typedef struct item {
-    size_t key; /* an offset into the page's keys */
+    size_t key; /* An offset into the page's `keys`. */
     fl_entry entry;
 } item;
 
 typedef struct page {
     int depth;
-    int64_t field; /* whose text is being read, or -1 */
+    int64_t field; /* The element whose text is being read, or -1. */
     bool is_listing;
     fl_vector texts[FIELDS];
     fl_vector keys, items;
@@ -95,12 +95,13 @@ static fl_status hand_over_item(char *key, fl_entry entry, const char *prefix,
     size_t length = strlen(key), skipped = strlen(prefix);
     if (strncmp(key, prefix, skipped) != 0)
         return FL_FAIL(error, FL_ERROR_IO, "the server listed \"%s\", which is elsewhere", key);
-    /* Consoles stand for a folder by an empty object with its name. */
+    /* Web consoles create a folder as an empty object whose key is the folder's own prefix. */
     if (length == skipped)
         return FL_OK;
     entry.is_folder |= key[length - 1] == '/';
     entry.identity = fl_hash_text(0, key);
-    /* Between two slashes is a folder without a name, which keeps its slash so as to have one. */
+    /* A folder's name loses its final slash. A key such as "a//b" has a folder with an empty name,
+     * and that folder is called "/" instead. */
     if (key[length - 1] == '/' && length > skipped + 1)
         key[length - 1] = '\0';
     entry.name = key + skipped;

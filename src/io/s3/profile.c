@@ -16,7 +16,8 @@ static char *trim(char *text) {
     return text;
 }
 
-/* The config file writes "[profile name]", but for the default. */
+/* A heading is "[name]" or "[profile name]". The config file uses the second form for every profile
+ * but the default. */
 static bool is_heading_of(char *line, const char *profile) {
     line[strcspn(line, "]")] = '\0';
     char *name = trim(line + 1);
@@ -37,8 +38,8 @@ static fl_status take_line(fl_profile *profile, char *line, bool *inside, fl_err
     return FL_OK;
 }
 
-/* A file that is not there, or not ours to read, has no settings. Any other failure is an error, or
- * requests would go to another endpoint than the one that it names. */
+/* A file that is missing, or that may not be read, has no settings. Any other failure is an error,
+ * because ignoring the file could send requests to a different endpoint than the file names. */
 static fl_status read_file(fl_profile *profile, const char *variable, const char *name,
                            fl_error *error) {
     const char *given = fl_environment(variable), *home = fl_environment("HOME");

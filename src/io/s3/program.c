@@ -14,7 +14,7 @@
 
 #define LONGEST_OUTPUT FL_MIB
 
-/* Returns an errno. */
+/* Returns 0, or an errno on failure. */
 static int start(const char *command, int output, pid_t *child) {
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);

@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "io/web/http.h"
 
-/* The first that can sign for S3. */
+/* Version 7.75 added CURLOPT_AWS_SIGV4, which the S3 store needs. */
 enum { OLDEST_CURL = 0x074b00 };
 
 fl_curl_functions fl_curl;
@@ -17,12 +17,13 @@ static pthread_once_t loading = PTHREAD_ONCE_INIT;
 static bool loaded;
 
 static struct {
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* Guards the fields below. */
     fl_connection *idle;
     int64_t idle_count, users;
 } pool = {PTHREAD_MUTEX_INITIALIZER};
 
-/* A child must not speak on its parent's connections, even to say goodbye. */
+/* A forked child shares its parent's sockets. Even closing a TLS connection would write to one, so
+ * the child abandons the connections instead. */
 static void forget_connections(void) {
     pthread_mutex_init(&pool.lock, NULL);
     pool.idle = NULL;
@@ -72,7 +73,7 @@ fl_status fl_connection_take(fl_connection **out, fl_error *error) {
     }
     pthread_mutex_unlock(&pool.lock);
     if (!connection && (connection = malloc(sizeof *connection)))
-        *connection = (fl_connection){fl_curl.multi_init(), fl_curl.easy_init()};
+        *connection = (fl_connection){.multi = fl_curl.multi_init(), .easy = fl_curl.easy_init()};
     if (!connection)
         return FL_OUT_OF_MEMORY(error);
     connection->next_idle = NULL;
@@ -117,7 +118,8 @@ void fl_http_leave(void) {
     close_connections(idle);
 }
 
-/* Each has a socket and a pair for waking up, and the program needs files of its own. */
+/* A connection takes three descriptors: its socket, and a pair that libcurl uses to wake itself.
+ * The rest of the limit is left for the program's own files. */
 int64_t fl_http_most_connections(void) {
     struct rlimit files = {1024};
     getrlimit(RLIMIT_NOFILE, &files);

@@ -1,4 +1,5 @@
-/* The system's libcurl, which Feedline neither links nor bundles, and a pool of its connections. */
+/* Loads the system's libcurl on first use, and keeps a pool of connections for the whole process.
+ * Feedline neither links nor bundles libcurl, so every call goes through the table fl_curl. */
 #pragma once
 
 #define CURL_DISABLE_TYPECHECK
@@ -18,15 +19,18 @@ typedef struct fl_curl_functions {
     FL_CURL_FUNCTIONS(FL_CURL_MEMBER)
 } fl_curl_functions;
 
-/* Set once a connection has been taken. */
+/* Valid once fl_connection_take has succeeded. */
 extern fl_curl_functions fl_curl;
 
-/* The multi handle keeps the sockets, and lets a wait be cut short. */
+/* Carries one transfer at a time. The multi handle keeps the sockets open between transfers, and
+ * lets a thread wait in short steps so that the transfer can be cancelled. */
 typedef struct fl_connection {
     CURLM *multi;
     CURL *easy;
     struct fl_connection *next_idle;
 } fl_connection;
 
+/* Takes an idle connection from the pool, or makes a new one. Fails if libcurl is missing. */
 FL_CHECKED fl_status fl_connection_take(fl_connection **out, fl_error *error);
+/* Resets the connection's options and returns it to the pool, or closes it if the pool is full. */
 void fl_connection_give_back(fl_connection *connection);

@@ -4,8 +4,8 @@
 #include "io/web/http_store.h"
 #include "io/web/refusal.h"
 
-/* These have a meaning in a URL, or are safe in one. "%" is kept so that nothing is encoded twice.
- */
+/* These have a meaning in a URL, or are safe in one. "%" is kept so that a URL that is already
+ * encoded is not encoded twice. */
 #define URL_PUNCTUATION "!#$%&'()*+,-./:;=?@[]_~"
 
 static fl_status send_request(fl_store *store, const char *path, const char *query,

@@ -1,5 +1,5 @@
-/* What the files of the S3 store share. s3.c defines the class and sends requests, address.c
- * decides where a request goes and with which credentials, and list.c lists folders. */
+/* What the files of the S3 store share: its state, and the functions of address.c, which decide
+ * where a request goes and with which credentials. */
 #pragma once
 
 #include <pthread.h>
@@ -56,7 +56,3 @@ FL_CHECKED fl_status fl_s3_address(fl_s3_store *store, const fl_s3_path *path, c
  * are stale. Returns true if something changed, so that a new call is worth making at once. */
 bool fl_s3_correct(fl_s3_store *store, const fl_s3_path *path, const fl_s3_call *call,
                    const fl_response *response);
-
-/* Lists the folder. If `lister` is NULL, only checks that the folder holds something. */
-FL_CHECKED fl_status fl_s3_list(fl_store *store, const char *folder, const fl_lister *lister,
-                                fl_error *error);

@@ -1,11 +1,11 @@
-/* The store of s3:// paths, on AWS or any compatible service. This file signs and sends requests,
- * and tells objects from folders. */
+/* The store of s3:// paths, on AWS or any compatible service. This file defines the class, and
+ * signs and sends its requests. */
 #include <stdio.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "base/threads/fork.h"
 #include "io/list.h"
+#include "io/s3/folders.h"
 #include "io/s3/internal.h"
 #include "io/web/curl.h"
 #include "io/web/refusal.h"
@@ -69,26 +69,6 @@ static fl_status send_request(fl_store *store, const char *path, const char *que
     }
 }
 
-/* S3 has no real folders. A path is a folder if it is not an object and some keys begin with it. */
-static fl_status stat_path(fl_store *store, const char *path, fl_entry *out, fl_error *error) {
-    fl_s3_path parsed;
-    FL_TRY(fl_s3_parse(path, &parsed, error));
-    if (*parsed.key && path[strlen(path) - 1] != '/') {
-        fl_status status = fl_http_store_stat(store, path, out, error);
-        if (status != FL_ERROR_NOT_FOUND && status != FL_ERROR_PERMISSION)
-            return status;
-        /* If reading was forbidden and the path is no folder either, that refusal is reported. */
-        fl_status listed =
-            fl_s3_list(store, path, NULL, status == FL_ERROR_NOT_FOUND ? error : NULL);
-        if (listed != FL_OK)
-            return status == FL_ERROR_NOT_FOUND ? listed : status;
-    } else {
-        FL_TRY(fl_s3_list(store, path, NULL, error));
-    }
-    *out = (fl_entry){.is_folder = true, .identity = fl_hash_text(1, path)};
-    return FL_OK;
-}
-
 static fl_status init(fl_store *store, fl_error *error) {
     fl_s3_store *self = (fl_s3_store *)store;
     fl_http_store_init(store, send_request);
@@ -109,7 +89,7 @@ const fl_store_class fl_s3_store_class = {
     .size = sizeof(fl_s3_store),
     .init = init,
     .destroy = destroy,
-    .stat = stat_path,
+    .stat = fl_s3_stat,
     .list = fl_s3_list,
     .read = fl_http_store_read,
     .read_whole = fl_http_store_read_whole,

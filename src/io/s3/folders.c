@@ -1,6 +1,8 @@
-/* Lists a folder of a bucket, by asking ListObjectsV2 for one page after another. */
+#include "io/s3/folders.h"
+
 #include <string.h>
 
+#include "base/hash.h"
 #include "io/s3/internal.h"
 #include "io/s3/page.h"
 #include "io/url.h"
@@ -53,4 +55,23 @@ fl_status fl_s3_list(fl_store *store, const char *folder, const fl_lister *liste
     fl_vector_free(&self.token);
     fl_vector_free(&prefix);
     return status;
+}
+
+fl_status fl_s3_stat(fl_store *store, const char *path, fl_entry *out, fl_error *error) {
+    fl_s3_path parsed;
+    FL_TRY(fl_s3_parse(path, &parsed, error));
+    if (*parsed.key && path[strlen(path) - 1] != '/') {
+        fl_status status = fl_http_store_stat(store, path, out, error);
+        if (status != FL_ERROR_NOT_FOUND && status != FL_ERROR_PERMISSION)
+            return status;
+        /* If reading was forbidden and the path is no folder either, that refusal is reported. */
+        fl_status listed =
+            fl_s3_list(store, path, NULL, status == FL_ERROR_NOT_FOUND ? error : NULL);
+        if (listed != FL_OK)
+            return status == FL_ERROR_NOT_FOUND ? listed : status;
+    } else {
+        FL_TRY(fl_s3_list(store, path, NULL, error));
+    }
+    *out = (fl_entry){.is_folder = true, .identity = fl_hash_text(1, path)};
+    return FL_OK;
 }

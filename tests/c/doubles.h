@@ -5,13 +5,13 @@
 #include "io/internal.h"
 #include "sources/source.h"
 
-/* It holds one endless object, in which the int64 at offset 8 * n is n. */
+/* The store holds one endless object, in which the int64 at offset 8 * n is n. */
 typedef struct test_store {
     fl_store base;
     fl_storage storage; /* Sends every path to this store. It is never released. */
     int delay_us;
-    atomic_bool stuck;    /* reads wait, cancelled or not, until this is cleared */
-    atomic_long bad_read; /* counted from 1; it fails with FL_ERROR_IO */
+    atomic_bool stuck;    /* Reads wait, even if cancelled, until this is cleared. */
+    atomic_long bad_read; /* The read with this number, from 1, fails with FL_ERROR_IO. */
     atomic_long reads, bytes, in_flight, most_in_flight, cancellations, expanded;
 } test_store;
 

@@ -1,8 +1,9 @@
+/* feedline bench: runs an image pipeline for a while, and prints the loader's statistics. */
 #include "cli.h"
 
 #define IMAGENET_STATISTICS "{\"mean\": [0.485, 0.456, 0.406], \"std\": [0.229, 0.224, 0.225]}"
 
-/* FL_END if the epoch was over before the time was. */
+/* Takes batches until the time is up. Returns FL_END if the epoch ended first. */
 static fl_status drain_epoch(fl_loader *loader, double start, double seconds, fl_error *error) {
     fl_iterator *iterator;
     TRY(fl_loader_iterate(loader, &iterator, error));

@@ -1,3 +1,4 @@
+/* feedline check: decodes every image, and lists the rows that fail. */
 #include <stdlib.h>
 
 #include "cli.h"
@@ -17,7 +18,7 @@ static char *path_of_row(fl_dataset *paths, int64_t row) {
 typedef struct findings {
     int64_t count;
     fl_dataset *paths;
-    json_t *list; /* NULL if they are printed as they are found */
+    json_t *list; /* the bad rows, for --json; NULL if each is printed when it is found */
 } findings;
 
 static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *error) {

@@ -1,4 +1,4 @@
-/* The feedline command. It uses nothing but the public API. */
+/* What the files of the feedline command share. The command uses only the library's public API. */
 #pragma once
 
 #include <jansson.h>
@@ -15,56 +15,75 @@ enum { EXIT_BAD_DATA = 1, EXIT_TROUBLE = 2 };
             return tried_;                                                                         \
     } while (0)
 
+/* The options that apply only to CSV files. NULL and FL_AUTO leave a value to be guessed. */
+typedef struct csv_settings {
+    const char *delimiter, *decimal, *encoding;
+    int64_t header, skip_rows;
+} csv_settings;
+
+/* The values of the command line's options. */
 typedef struct settings {
     bool json;
     const char *transform; /* "train" or "eval" */
     const char *output;
-    const char *format, *column; /* NULL: guessed */
-    fl_csv_options csv;
+    const char *format, *column; /* NULL leaves the value to be guessed */
+    csv_settings csv;
     int64_t size, batch_size, threads, count, seed;
     double seconds;
 } settings;
 
-/* Each prints its result. One that finds bad data has printed that too, and returns FL_END. */
+/* Runs one subcommand, and prints its result. A subcommand that has found and printed bad data
+ * returns FL_END. */
 typedef fl_status command_function(fl_dataset *dataset, const settings *given, fl_error *error);
 
 command_function run_inspect, run_bench, run_check, run_preview, run_index;
 
 /* ---- open.c */
 
+/* Shows progress and warnings on standard error. */
 extern const fl_monitor terminal_monitor;
 
+/* Lists the formats that --format accepts, in the way that fl_format_name does. */
+const char *offered_format(int index);
+/* Without --format, the format is guessed from the first path. */
 fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error);
-/* With one value in each row. */
+/* Returns true if the dataset has this column, with a single value of this dtype in each row. */
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype);
-/* Replaces `dataset` with its images as `image`, and its `path` and `label` if it has any. */
+/* Replaces `dataset` with a dataset that has the column `image`, and also `path` and `label` if
+ * there are such values. `column` names the images, or their paths or URLs. If `column` is NULL, it
+ * is guessed. */
 fl_status keep_images(fl_dataset **dataset, const char *column, fl_error *error);
 
 /* ---- pipeline.c */
 
-/* Replaces `dataset` with one that has this step on its images. */
+/* Replaces `dataset` with a dataset that applies this step to the column `image`. */
 fl_status add_step(fl_dataset **dataset, const char *name, const char *arguments, fl_error *error);
-/* The dataset with the crops and flips of given->transform, and then one more step. */
+/* Makes a dataset that applies the steps of given->transform, and then `last_step`. */
 fl_status add_transform(fl_dataset *dataset, const settings *given, const char *last_step,
                         const char *last_arguments, fl_dataset **out, fl_error *error);
-/* The next batch, with the loader's warnings shown on the way. */
+/* Waits for the next batch, and prints the loader's warnings meanwhile. */
 fl_status next_batch(fl_loader *loader, fl_iterator *iterator, fl_batch **out, fl_error *error);
-/* A copy of a row's path, or NULL. */
+/* Returns a copy of a row's path, which the caller frees; or NULL if the row has no path. */
 char *copy_path(const fl_batch *batch, int64_t row);
 
 /* ---- output.c */
 
-/* File names can hold anything: control characters and bytes that are not UTF-8 become \xNN. */
+/* Prints text that may hold any bytes, as a file's name may. Control characters, and bytes that are
+ * not UTF-8, are written as \xNN. */
 void print_text(FILE *stream, const char *text);
+/* Makes a JSON string. Text that is not UTF-8 is escaped first, as print_text would escape it. */
 json_t *json_text(const char *text);
-/* Prints and releases the value. */
+/* Prints the value, and releases it. */
 fl_status print_json(json_t *value, fl_error *error);
+/* Prints "feedline: KIND: MESSAGE" on standard error. */
 void print_message(const char *kind, const char *message);
 
-/* A line on standard error, if that is a terminal. Without a total it is a count. */
+/* Draws a progress bar on standard error, if that is a terminal. If `total` is 0, shows a count of
+ * files instead. */
 void show_progress(const char *doing, double done, double total);
 void clear_progress(void);
 double now_in_seconds(void);
 
+/* Fills in `error`, and returns `status`. */
 fl_status fail(fl_error *error, fl_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

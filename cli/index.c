@@ -1,3 +1,4 @@
+/* feedline index: builds the indexes that a training run would otherwise build as it starts. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,7 +16,8 @@ static fl_loader_options options_for(fl_names columns, int64_t threads) {
     return options;
 }
 
-/* Opening has indexed what it needs, and a globally shuffled loader does the rest. */
+/* Opening the dataset has built some indexes. Creating a loader with a global shuffle builds the
+ * rest. */
 static fl_status index_columns(fl_dataset *dataset, fl_names columns, int64_t threads,
                                fl_error *error) {
     fl_loader_options options = options_for(columns, threads);
@@ -27,7 +29,7 @@ static fl_status index_columns(fl_dataset *dataset, fl_names columns, int64_t th
     return status;
 }
 
-/* Judging by rows from all through it. */
+/* Looks for JPEG's signature in a few rows that are spread evenly through the dataset. */
 static bool holds_jpegs(fl_dataset *dataset, const char *column) {
     enum { SAMPLED_ROWS = 16 };
     fl_dataset *alone = NULL;
@@ -67,7 +69,8 @@ static fl_status run_epoch(fl_loader *loader, fl_error *error) {
     return status == FL_END ? FL_OK : status;
 }
 
-/* A JPEG is indexed whenever any of it is decoded. Bad rows only get a warning. */
+/* Decoding any part of a JPEG indexes the whole file, so a crop of one pixel is enough. A bad row
+ * gives only a warning. */
 static fl_status index_jpegs(fl_dataset *dataset, const char *column, int64_t threads,
                              fl_error *error) {
     fl_step *step;

@@ -1,3 +1,4 @@
+/* Parses the command line, and runs the chosen subcommand. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -9,7 +10,7 @@
 typedef struct command {
     const char *name;
     command_function *run;
-    const char *options; /* the letters, in `all_options`, of those that it takes */
+    const char *options; /* its own options, as their letters in `all_options` */
     const char *summary, *help;
 } command;
 
@@ -20,19 +21,34 @@ typedef struct command {
     "  --seed NUMBER     for the shuffle and the crops [0]\n"
 
 static const command commands[] = {
-    {"inspect", run_inspect, "", "show the rows, the columns, the classes and what was guessed",
-     ""},
-    {"bench", run_bench, "cTsSbtd", "measure throughput, and show where the time goes",
-     TRANSFORM_HELP "  --batch-size ROWS [256]\n"
-                    "  --threads COUNT   [the CPUs available]\n"
-                    "  --seconds TIME    how long to run [5]\n"},
-    {"check", run_check, "c", "decode every image whole and list the bad files", ""},
-    {"preview", run_preview, "cTsSno", "write a contact sheet of what the model will see",
-     "  -o, --output FILE the PNG to write [preview.png]\n"
-     "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
-    {"index", run_index, "t",
-     "index Parquet, tar and JPEG files now, so that training starts at full speed",
-     "  --threads COUNT   [the CPUs available]\n"},
+    {.name = "inspect",
+     .run = run_inspect,
+     .options = "",
+     .summary = "show the rows, the columns, the classes and what was guessed",
+     .help = ""},
+    {.name = "bench",
+     .run = run_bench,
+     .options = "cTsSbtd",
+     .summary = "measure throughput, and show where the time goes",
+     .help = TRANSFORM_HELP "  --batch-size ROWS [256]\n"
+                            "  --threads COUNT   [the CPUs available]\n"
+                            "  --seconds TIME    how long to run [5]\n"},
+    {.name = "check",
+     .run = run_check,
+     .options = "c",
+     .summary = "decode every image whole and list the bad files",
+     .help = ""},
+    {.name = "preview",
+     .run = run_preview,
+     .options = "cTsSno",
+     .summary = "write a contact sheet of what the model will see",
+     .help = "  -o, --output FILE the PNG to write [preview.png]\n"
+             "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
+    {.name = "index",
+     .run = run_index,
+     .options = "t",
+     .summary = "index Parquet, tar and JPEG files now, so that training starts at full speed",
+     .help = "  --threads COUNT   [the CPUs available]\n"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
@@ -71,10 +87,26 @@ static void print_overview(FILE *stream) {
           stream);
 }
 
+typedef struct format_list {
+    char text[512];
+} format_list;
+
+/* Returns a list such as "images, parquet, csv or tar". */
+static format_list list_formats(void) {
+    format_list list = {""};
+    for (int i = 0; offered_format(i); i++) {
+        const char *separator = offered_format(i + 1) ? ", " : " or ";
+        size_t used = strlen(list.text);
+        snprintf(list.text + used, sizeof list.text - used, "%s%s", i == 0 ? "" : separator,
+                 offered_format(i));
+    }
+    return list;
+}
+
 static void print_help(const command *chosen) {
     printf(
         "Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
-        "  --format KIND     images, parquet, csv or tar [from the files' names]\n"
+        "  --format KIND     %s [from the files' names]\n"
         "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header yes|no\n"
         "                    of CSV files [guessed]\n"
         "  --json            print the result as JSON\n"
@@ -82,7 +114,8 @@ static void print_help(const command *chosen) {
         chosen->name, chosen->summary, chosen->help,
         strchr(chosen->options, 'c')
             ? "  --column NAME     of the images, or of their paths or URLs [guessed]\n"
-            : "");
+            : "",
+        list_formats().text);
 }
 
 static fl_status parse_number(const char *option, int64_t low, int64_t high, int64_t *out,
@@ -95,6 +128,15 @@ static fl_status parse_number(const char *option, int64_t low, int64_t high, int
                     "--%s must be a whole number from %lld to %lld, not \"%s\"", option,
                     (long long)low, (long long)high, optarg);
     return FL_OK;
+}
+
+static fl_status parse_format(const char **out, fl_error *error) {
+    *out = optarg;
+    for (int i = 0; offered_format(i); i++)
+        if (strcmp(optarg, offered_format(i)) == 0)
+            return FL_OK;
+    return fail(error, FL_ERROR_ARGUMENT, "--format must be %s, not \"%s\"", list_formats().text,
+                optarg);
 }
 
 static fl_status parse_value(int letter, const char *option, settings *out, fl_error *error) {
@@ -116,13 +158,7 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
         if (out->csv.header || strcmp(optarg, "no") == 0)
             return FL_OK;
         return fail(error, FL_ERROR_ARGUMENT, "--header must be yes or no, not \"%s\"", optarg);
-    case 'f':
-        out->format = optarg;
-        if (strcmp(optarg, "images") == 0 || strcmp(optarg, "parquet") == 0 ||
-            strcmp(optarg, "csv") == 0 || strcmp(optarg, "tar") == 0)
-            return FL_OK;
-        return fail(error, FL_ERROR_ARGUMENT,
-                    "--format must be images, parquet, csv or tar, not \"%s\"", optarg);
+    case 'f': return parse_format(&out->format, error);
     case 'd':
         out->seconds = strtod(optarg, &end);
         if (*end == '\0' && out->seconds > 0)
@@ -144,7 +180,7 @@ static const char *option_name(int letter) {
     return option->name;
 }
 
-/* FL_END if help was all that was wanted. */
+/* Returns FL_END if the user asked for help. */
 static fl_status parse_options(const command *chosen, int count, char **words, settings *out,
                                fl_error *error) {
     for (int letter; (letter = getopt_long(count, words, ":ho:", all_options, NULL)) != -1;) {
@@ -180,7 +216,7 @@ static fl_status refuse_overwriting(fl_names paths, const char *output, fl_error
 static int run_command(const command *chosen, int count, char **words) {
     settings given = {.transform = "train",
                       .output = "preview.png",
-                      .csv = FL_CSV_OPTIONS,
+                      .csv = {.header = FL_AUTO, .skip_rows = FL_AUTO},
                       .size = 224,
                       .batch_size = 256,
                       .threads = FL_AUTO,
@@ -212,7 +248,7 @@ static int run_command(const command *chosen, int count, char **words) {
 }
 
 int main(int count, char **words) {
-    /* The Python package's launcher sets it if botocore is there. */
+    /* The Python package's launcher sets this variable if botocore is installed. */
     if (fl_set_credential_helper(getenv("FEEDLINE_CREDENTIAL_HELPER"), NULL) != FL_OK)
         return EXIT_TROUBLE;
     const char *first = count > 1 ? words[1] : "";

@@ -1,6 +1,6 @@
-/* Works out what kind of data the paths hold, and which column has the images. */
+/* Opens the user's paths in the right format, and finds the column that has the images. */
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "cli.h"
 
@@ -12,54 +12,82 @@ static bool on_progress(void *context, const char *doing, int64_t done, int64_t 
 
 static void on_warning(void *context, const char *message) { print_message("warning", message); }
 
-const fl_monitor terminal_monitor = {NULL, on_progress, on_warning};
+const fl_monitor terminal_monitor = {.progress = on_progress, .warn = on_warning};
 
-static fl_status open_as(const char *format, fl_names paths, fl_csv_options csv, fl_dataset **out,
-                         fl_error *error) {
-    csv.monitor = terminal_monitor;
-    if (strcmp(format, "video") == 0)
-        return fail(error, FL_ERROR_ARGUMENT, "the command does not read video; use read_videos");
-    if (strcmp(format, "csv") == 0)
-        return fl_read_csv(paths, &csv, out, error);
-    if (strcmp(format, "parquet") == 0)
-        return fl_read_parquet(
-            paths, &(fl_parquet_options){sizeof(fl_parquet_options), .monitor = terminal_monitor},
-            out, error);
-    if (strcmp(format, "tar") == 0)
-        return fl_read_tar(paths, &(fl_tar_options){sizeof(fl_tar_options), terminal_monitor}, out,
-                           error);
-    return fl_read_images(
-        paths, &(fl_image_options){sizeof(fl_image_options), .monitor = terminal_monitor}, out,
-        error);
-}
+/* Reading video needs a clip's length, for which the command has no option. */
+static bool is_video(const char *format) { return strcmp(format, "videos") == 0; }
 
-static const char *format_by_name(const char *path) {
-    static const char *const endings[][2] = {
-        {".parquet", "parquet"}, {".parq", "parquet"}, {".pq", "parquet"}, {".tar", "tar"},
-        {".tar.gz", "tar"},      {".tgz", "tar"},      {".csv", "csv"},    {".tsv", "csv"},
-        {".psv", "csv"},         {".tab", "csv"},      {".txt", "csv"},    {".gz", "csv"},
-        {".zst", "csv"},         {".mp4", "video"},    {".mov", "video"},  {".mkv", "video"},
-        {".webm", "video"},      {".avi", "video"}};
-    size_t length = strncmp(path, "http", 4) == 0 ? strcspn(path, "?") : strlen(path);
-    for (size_t i = 0; i < sizeof endings / sizeof endings[0]; i++) {
-        size_t ending = strlen(endings[i][0]);
-        if (length >= ending && strncasecmp(path + length - ending, endings[i][0], ending) == 0)
-            return endings[i][1];
-    }
+const char *offered_format(int index) {
+    for (int i = 0; fl_format_name(i); i++)
+        if (!is_video(fl_format_name(i)) && index-- == 0)
+            return fl_format_name(i);
     return NULL;
 }
 
-fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error) {
-    const char *format = given->format ? given->format : format_by_name(paths.items[0]);
-    fl_status status = open_as(format ? format : "images", paths, given->csv, out, error);
-    /* If none of them finds anything, the first complaint is the likeliest to help. */
-    static const char *const others[] = {"parquet", "tar", "csv"};
-    for (int i = 0; i < 3 && !format && status == FL_ERROR_NOT_FOUND; i++) {
-        fl_error other;
-        status = open_as(others[i], paths, given->csv, out, &other);
-        if (status != FL_OK && status != FL_ERROR_NOT_FOUND)
-            *error = other;
+/* Jansson's writer is not used, because it refuses text that is not UTF-8. */
+static void write_text_argument(FILE *json, const char *name, const char *value) {
+    if (!value)
+        return;
+    fprintf(json, ", \"%s\": \"", name);
+    for (const unsigned char *at = (const unsigned char *)value; *at; at++)
+        fprintf(json, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    fputc('"', json);
+}
+
+/* Returns the JSON for fl_read, which the caller frees; or NULL if memory ran out. */
+static char *write_csv_arguments(const csv_settings *csv) {
+    char *text = NULL;
+    size_t size;
+    FILE *json = open_memstream(&text, &size);
+    if (!json)
+        return NULL;
+    const char *header = csv->header ? "true" : "false";
+    fprintf(json, "{\"header\": %s", csv->header == FL_AUTO ? "null" : header);
+    if (csv->skip_rows != FL_AUTO)
+        fprintf(json, ", \"skip_rows\": %lld", (long long)csv->skip_rows);
+    write_text_argument(json, "delimiter", csv->delimiter);
+    write_text_argument(json, "decimal", csv->decimal);
+    write_text_argument(json, "encoding", csv->encoding);
+    fputc('}', json);
+    bool failed = ferror(json);
+    if (fclose(json) == 0 && !failed)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static fl_status open_as(const char *format, fl_names paths, const settings *given,
+                         fl_dataset **out, fl_error *error) {
+    if (is_video(format))
+        return fail(error, FL_ERROR_ARGUMENT, "the command does not read video; use read_videos");
+    bool is_csv = strcmp(format, "csv") == 0;
+    char *arguments = is_csv ? write_csv_arguments(&given->csv) : NULL;
+    if (is_csv && !arguments)
+        return fail(error, FL_ERROR_MEMORY, "out of memory");
+    fl_read_options options = FL_READ_OPTIONS;
+    options.monitor = terminal_monitor;
+    fl_status status = fl_read(format, paths, arguments, &options, out, error);
+    free(arguments);
+    return status;
+}
+
+/* Tries each likely format until one finds files. If none does, the first format's error is kept,
+ * because it is the likeliest to help. */
+static fl_status open_by_guessing(fl_names paths, const settings *given, fl_dataset **out,
+                                  fl_error *error) {
+    fl_status status = FL_ERROR_NOT_FOUND;
+    for (int i = 0; status == FL_ERROR_NOT_FOUND && fl_format_guess(paths.items[0], i); i++) {
+        fl_error attempt;
+        status = open_as(fl_format_guess(paths.items[0], i), paths, given, out, &attempt);
+        if (status != FL_OK && (i == 0 || status != FL_ERROR_NOT_FOUND))
+            *error = attempt;
     }
+    return status;
+}
+
+fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error) {
+    fl_status status = given->format ? open_as(given->format, paths, given, out, error)
+                                     : open_by_guessing(paths, given, out, error);
     clear_progress();
     return status;
 }

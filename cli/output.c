@@ -1,3 +1,4 @@
+/* Prints text, JSON, messages and progress. */
 #include <stdarg.h>
 #include <stdlib.h>
 #include <time.h>
@@ -25,7 +26,7 @@ void print_text(FILE *stream, const char *text) {
 }
 
 json_t *json_text(const char *text) {
-    /* JSON can escape control characters itself, so only other encodings need changing. */
+    /* JSON escapes control characters itself, so only text that is not UTF-8 needs changing. */
     json_t *value = json_string(text);
     if (value)
         return value;

@@ -1,3 +1,4 @@
+/* Builds and runs the image pipelines that the subcommands share. */
 #include <string.h>
 
 #include "cli.h"

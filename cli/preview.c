@@ -1,3 +1,4 @@
+/* feedline preview: writes one batch of transformed images as a contact sheet. */
 #include <math.h>
 #include <png.h>
 #include <stdlib.h>
@@ -15,7 +16,11 @@ static grid lay_out(size_t tiles, size_t side) {
     size_t columns = (size_t)ceil(sqrt(2.0 * (double)tiles));
     columns = columns < tiles ? columns : tiles;
     size_t rows = (tiles + columns - 1) / columns;
-    return (grid){tiles, side, columns, columns * (side + GAP) + GAP, rows * (side + GAP) + GAP};
+    return (grid){.tiles = tiles,
+                  .side = side,
+                  .columns = columns,
+                  .width = columns * (side + GAP) + GAP,
+                  .height = rows * (side + GAP) + GAP};
 }
 
 static fl_status write_sheet(const uint8_t *tiles, grid layout, const char *path, fl_error *error) {

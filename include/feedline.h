@@ -204,6 +204,35 @@ typedef struct fl_monitor {
     void (*warn)(void *context, const char *message);
 } fl_monitor;
 
+typedef struct fl_read_options {
+    size_t struct_size;
+    fl_monitor monitor;
+    fl_storage *storage;
+} fl_read_options;
+
+#define FL_READ_OPTIONS {.struct_size = sizeof(fl_read_options)}
+
+/* Reads files of any format, as the Python function read_FORMAT does:
+ *
+ *     fl_read("csv", paths, "{\"delimiter\": \";\"}", NULL, &dataset, &error);
+ *
+ * `paths` are files, folders and glob patterns. `arguments` holds that function's keyword
+ * arguments, apart from storage, as a JSON object. Write a size as a number of bytes, and a dtype
+ * as its name. Strings may contain bytes that are not UTF-8; write those bytes unescaped. An
+ * unknown format or argument is an FL_ERROR_ARGUMENT. `arguments` and `options` may be NULL. */
+FL_API FL_CHECKED fl_status fl_read(const char *format, fl_names paths, const char *arguments,
+                                    const fl_read_options *options, fl_dataset **out,
+                                    fl_error *error);
+
+/* Lists the formats that fl_read knows, such as "images" and "csv". Count `index` up from 0 until
+ * the result is NULL. A format's index may differ between releases. The string is never freed. */
+FL_API const char *fl_format_name(int index);
+
+/* Lists, in the same way, the formats that are worth trying for a path, likeliest first. It looks
+ * only at the path's name. A known extension gives one format. Any other path, such as a folder,
+ * gives several: try the next format while fl_read returns FL_ERROR_NOT_FOUND. */
+FL_API const char *fl_format_guess(const char *path, int index);
+
 typedef struct fl_image_options {
     size_t struct_size;
     fl_names classes; /* in label order; none: the folders' names, sorted */

@@ -8,6 +8,7 @@
 #include "dataset/dataset.h"
 #include "order/order.h"
 #include "order/state.h"
+#include "sources/memory/memory.h"
 
 enum { MOST_SOURCES = 100, BATCH_SIZE = 256, BLOCK_ROWS = 1000, TIMED_STEPS = 1000 };
 

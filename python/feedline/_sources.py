@@ -1,8 +1,9 @@
 """Where datasets come from."""
 
+import json
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,28 +22,56 @@ if TYPE_CHECKING:
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _STOPS = {"shortest": 0, "longest": 1, "repeat": 2}  # fl_stop
-_CLIPS = {"random": 0, "center": 1, "all": 2}  # fl_clips
+_CLIPS = {name: name for name in ("random", "center", "all")}
 
 
 def _encode_paths(paths: Paths) -> tuple[bytes, ...]:
     return tuple(map(os.fsencode, [paths] if isinstance(paths, str | bytes | PathLike) else paths))
 
 
-def _open(
-    reader: Callable[..., "DatasetHandle"],
-    paths: Paths,
-    names: Sequence[str] | None,
-    storage: Storage | None,
-) -> Dataset:
+def _read(format: str, paths: Paths, storage: Storage | None, /, **arguments: object) -> Dataset:
+    """Opens a source of any format. The class in C checks the arguments' values.
+
+    Pass names through `_names`, and other strings through `_text`. None asks for the default.
+    """
+    plain = {name: _for_json(value) for name, value in arguments.items()}
+    # A name that is not UTF-8 goes back to its original bytes, which fl_read accepts.
+    encoded = _arguments.encode(json.dumps(plain, ensure_ascii=False))
     with Monitor(stacklevel=4) as monitor:
-        arguments = _encode_paths(paths), _arguments.optional_names(names), handle_of(storage)
-        return Dataset._wrap(reader(*arguments, monitor), {})
+        handle = _native.read(format, _encode_paths(paths), encoded, handle_of(storage), monitor)
+    return Dataset._wrap(handle, {})
 
 
-def _ordered(classes: Sequence[str] | None) -> Sequence[str] | None:
+def _for_json(value: object) -> object:
+    """Deals with the numbers that the engine's JSON parser would refuse."""
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise OverflowError("int too big to convert")
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _names(values: Iterable[str] | None) -> list[str] | None:
+    """Checks a list of names. A single string counts as a list of one."""
+    if values is None:
+        return None
+    names = _arguments.names(values)
+    if any(b"\0" in name for name in names):
+        raise ValueError("embedded null byte")
+    return [name.decode("utf-8", "surrogateescape") for name in names]
+
+
+def _text(argument: str, value: object) -> str | None:
+    """Checks a string that must be valid Unicode, unlike a name."""
+    if not isinstance(value, str | None):
+        raise TypeError(f"{argument} must be str or None, not {type(value).__name__}")
+    if value is not None and b"\0" in value.encode():
+        raise ValueError("embedded null character")
+    return value
+
+
+def _classes(classes: Sequence[str] | None) -> list[str] | None:
     if isinstance(classes, Mapping | set | frozenset):
         raise ArgumentTypeError("classes must be a list of names, in the order of their labels")
-    return classes
+    return _names(classes)
 
 
 def read_images(
@@ -53,7 +82,7 @@ def read_images(
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
     Pass `classes=train.classes` for a validation set.
     """
-    return _open(_native.read_images, paths, _ordered(classes), storage)
+    return _read("images", paths, storage, classes=_classes(classes))
 
 
 def read_videos(
@@ -80,14 +109,16 @@ def read_videos(
     """
     if fps is not None and not _arguments.real("fps", fps) > 0:  # the engine takes 0 for None
         raise ArgumentError(f"fps must be over 0, not {fps}")
-    reader = partial(
-        _native.read_videos,
-        _arguments.whole("frames", frames),
-        _arguments.whole("frame_step", frame_step),
-        float(fps or 0),
-        _arguments.choice("clips", clips, _CLIPS),
+    return _read(
+        "videos",
+        paths,
+        storage,
+        frames=_arguments.whole("frames", frames),
+        frame_step=_arguments.whole("frame_step", frame_step),
+        fps=None if fps is None else float(fps),
+        clips=_arguments.choice("clips", clips, _CLIPS),
+        classes=_classes(classes),
     )
-    return _open(reader, paths, _ordered(classes), storage)
 
 
 def read_parquet(
@@ -97,7 +128,7 @@ def read_parquet(
 
     A struct's fields are named like `image.bytes`, and folders such as `year=2024` become columns.
     """
-    return _open(_native.read_parquet, paths, columns, storage)
+    return _read("parquet", paths, storage, columns=_names(columns))
 
 
 def read_csv(
@@ -138,16 +169,25 @@ def read_csv(
     if not isinstance(dtypes, Mapping | None):
         raise ArgumentTypeError('dtypes must be a dict, such as {"zip": "text"}')
     types = {name: "text" if kind is str else kind for name, kind in (dtypes or {}).items()}
-    with Monitor() as monitor:
-        handle = _native.read_csv(
-            _encode_paths(paths),
-            *map(_arguments.optional_names, (columns, names, null_values, types)),
-            _arguments.names(map(_arguments.dtype_name, types.values())),
-            *(delimiter, decimal, encoding, escape, None if header is None else int(header)),
-            *(_arguments.count("skip_rows", skip_rows), quoting),
-            *(_arguments.size("memory", memory), handle_of(storage), monitor),
-        )
-    return Dataset._wrap(handle, {})
+    typed_columns = _names(types) or []
+    type_names = _names(map(_arguments.dtype_name, types.values())) or []
+    return _read(
+        "csv",
+        paths,
+        storage,
+        columns=_names(columns),
+        names=_names(names),
+        null_values=_names(null_values),
+        dtypes=dict(zip(typed_columns, type_names, strict=True)),
+        skip_rows=_arguments.count("skip_rows", skip_rows),
+        memory=_arguments.size("memory", memory),
+        header=None if header is None else bool(header),
+        quoting=bool(quoting),
+        delimiter=_text("delimiter", delimiter),
+        decimal=_text("decimal", decimal),
+        encoding=_text("encoding", encoding),
+        escape=_text("escape", escape),
+    )
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
@@ -192,7 +232,7 @@ def read_tar(paths: Paths, *, storage: Storage | None = None) -> Dataset:
     The columns are `key`, and one for each extension: `cls` as int64, `txt` as text and the rest as
     bytes.
     """
-    return _open(_native.read_tar, paths, None, storage)
+    return _read("tar", paths, storage)
 
 
 def from_sequence(

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "loader/loader.h"
 #include "order/split.h"
+#include "sources/memory/memory.h"
 #include "steps/general/callback.h"
 
 enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };

@@ -1,13 +1,19 @@
 #include "sources/source.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 
-static const fl_source_class *const classes[] = {
-    &fl_arrays_class, &fl_counter_class, &fl_csv_class, &fl_memory_class,
-    &fl_images_class, &fl_parquet_class, &fl_tar_class, &fl_videos_class};
+fl_status fl_source_open(const fl_source_class *class, fl_names paths, const char *json,
+                         const fl_open_context *context, fl_source **out, fl_error *error) {
+    fl_arguments arguments;
+    FL_TRY(fl_arguments_open_raw(&arguments, json ? json : "{}", class->name, error));
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = context->monitor});
+    fl_source *source = NULL;
+    fl_status status = class->open(paths, &arguments, context, &source, error);
+    fl_cancel_scope_swap(before);
+    return fl_source_publish(source, fl_arguments_close(&arguments, status, error), out);
+}
 
 void fl_source_destroy(fl_source *source) {
     if (!source)
@@ -40,12 +46,4 @@ fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_stat
 void fl_source_save(const fl_source *source, fl_vector *out) {
     fl_write_text(out, source->class->name);
     source->class->save(source, out);
-}
-
-fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error) {
-    const char *name = fl_read_text(in);
-    for (size_t i = 0; i < FL_COUNT(classes); i++)
-        if (strcmp(classes[i]->name, name) == 0)
-            return classes[i]->load(in, out, error);
-    return FL_DAMAGED_DATASET(error);
 }

@@ -1,13 +1,26 @@
-/* Where rows come from. A source is opened once, is immutable from then on but for indexes, and
- * does no I/O for its rows: it says which ranges a row needs, and turns their bytes into columns
- * once they are there.
- */
+/* A source is where a dataset's rows come from: some files in one format, or data in memory.
+ *
+ * A source is opened once. After that it is immutable, except for indexes that it builds on demand,
+ * and many threads use it at once.
+ *
+ * A source does no I/O for its rows. For each row and column, `plan` names a range of bytes. The
+ * engine reads the range, and then `decode` turns the bytes into values.
+ *
+ * Three terms recur:
+ *  - An object is a file, numbered however the source likes.
+ *  - A block is a range that several rows share, such as a run of Parquet pages. The engine reads
+ *    and expands a block once for all its rows.
+ *  - Rows are scattered if they are not asked for together with their neighbours, as in a global
+ *    shuffle. A source may then prefer a small read for each row to a shared block.
+ *
+ * sources/list.h lists the classes of source. */
 #pragma once
 
 #include <limits.h>
 
+#include "arguments/arguments.h"
 #include "column/column.h"
-#include "io/storage.h"
+#include "io/store.h"
 
 typedef struct fl_source fl_source;
 
@@ -15,113 +28,149 @@ typedef struct fl_source fl_source;
 #define FL_NO_OBJECT (-1)
 #define FL_NO_AFFINITY (-1)
 
+/* The bytes that one column of one row needs. */
 typedef struct fl_range {
-    int64_t object; /* for `locate`; or FL_NO_OBJECT, if there is nothing to read */
+    int64_t object; /* is passed to `locate`; FL_NO_OBJECT if there is nothing to read */
     int64_t offset, length;
-    /* Rows that give the same number share one read and one `expand_block`; or FL_UNSHARED. */
+    /* Ranges with the same block number share one read and one call of `expand_block`. A range that
+     * belongs to one row alone has FL_UNSHARED. */
     int64_t block;
-    int64_t uses;          /* how many of a whole epoch's ranges are this block */
-    int64_t expanded_size; /* about */
+    int64_t uses;          /* how many ranges in a whole epoch name this block */
+    int64_t expanded_size; /* an estimate of the block's size after `expand_block` */
 } fl_range;
 
-/* What reading a column takes. */
+/* The memory that reading one column takes, in bytes. */
 typedef struct fl_column_cost {
-    int64_t row_bytes;
-    int64_t resident_bytes; /* of the blocks that scattered rows still need */
-    int64_t largest_block;  /* while it is being unpacked */
+    int64_t row_bytes;      /* for an average row */
+    int64_t resident_bytes; /* for the blocks that must stay in memory while rows are scattered */
+    int64_t largest_block;  /* for the largest block, while it is being expanded */
 } fl_column_cost;
 
-/* Some rows to be written to slots of a batch. */
+/* Asks `decode` to write some rows into slots of a batch: rows[i] goes to slots[i]. */
 typedef struct fl_source_work {
-    bool scattered;
-    bool in_one_block_set; /* then `bytes` has only the first row's */
+    bool scattered; /* as it was passed to `plan` */
+    /* True if all the rows share all their blocks. `bytes` then has the first row's buffers only.
+     */
+    bool in_one_block_set;
     int64_t count;
     const int64_t *rows, *slots;
-    fl_buffer *const *bytes;   /* for each row, of each wanted column that is read */
-    fl_column *const *columns; /* by the source's schema; NULL where not wanted */
-    int64_t done;              /* after a failure, the rows before the one at fault */
+    /* The planned bytes, row by row. Each row has a buffer for each wanted column for which
+     * `is_read` is true. The buffer is NULL if the range had FL_NO_OBJECT. */
+    fl_buffer *const *bytes;
+    fl_column *const
+        *columns; /* indexed like the source's schema; NULL if a column is not wanted */
+    /* Starts at 0. When a row fails, `decode` leaves here the number of rows before that row. */
+    int64_t done;
 } fl_source_work;
 
+/* What `open` is given for every format. */
+typedef struct fl_open_context {
+    fl_storage *storage; /* borrowed; NULL asks for the default, as in fl_storage_choose */
+    /* May be NULL. It is in the thread's cancel scope while `open` runs, so a source reaches it
+     * through fl_warn and fl_report_progress. */
+    const fl_monitor *monitor;
+} fl_open_context;
+
 typedef struct fl_source_class {
+    /* Saved datasets hold the name, so it must never change. It also names the format in fl_read.
+     */
     const char *name;
-    bool is_table; /* its rows are values, which a loader may transform once and keep */
-    /* Optional. Comes before a loader asks for rows, and heeds the thread's watch. */
+    /* True if the rows are plain values, which a loader may transform once and then keep. */
+    bool is_table;
+
+    /* ---- Opening files. A source of data in memory has none of these. */
+
+    /* Finds the files, and fills in a new source. It should read its arguments and call
+     * fl_arguments_refuse_unknown first, so that a misspelt argument is refused before slow work.
+     * It returns FL_ERROR_NOT_FOUND if a path holds no files of this format. */
+    fl_status (*open)(fl_names paths, fl_arguments *arguments, const fl_open_context *context,
+                      fl_source **out, fl_error *error);
+    /* Optional. The endings, such as ".tar.gz", for which fl_format_guess chooses this format. NULL
+     * ends the list. Which files count inside a folder is up to `open`. */
+    const char *const *extensions;
+    /* For a path without a known extension, fl_format_guess offers the formats whose guess_order is
+     * over 0, lowest first. Leave it at 0 if the format needs arguments, or accepts any file. */
+    int guess_order;
+
+    /* ---- Reading rows */
+
+    /* Optional. Does slow work that a loaded source has put off. It is called before a loader asks
+     * for rows, and must heed the thread's cancel scope. */
     fl_status (*warm_up)(const fl_source *source, fl_error *error);
-    /* Whether a column needs a range for each row. Optional, with `plan` and `locate`: none does.
-     */
+    /* Returns true if the column needs a range of bytes for each row. A source that reads nothing
+     * leaves out `is_read`, `plan` and `locate`. */
     bool (*is_read)(const fl_source *source, int column);
-    /* `scattered` says that rows do not come with their neighbours. */
     fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
-    /* The path may be written to `room`. */
+    /* Describes a range's object. The object's path may be built in `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);
-    /* Optional. The same number for rows that are cheaper one after the other, on one thread, as
-     * engine/affinity.h describes; or FL_NO_AFFINITY. */
+    /* Optional. Returns the same number for rows that are cheaper to make in order on one thread,
+     * as engine/affinity.h describes. Returns FL_NO_AFFINITY for any other row. */
     int64_t (*affinity_group)(const fl_source *source, int64_t row);
-    /* Optional. Comes before a column's scattered rows are planned, and heeds the thread's watch.
-     */
+    /* Optional. Builds what `plan` needs for scattered rows of the column, such as an index. It is
+     * called before such rows are planned, and must heed the thread's cancel scope. */
     fl_status (*prepare)(const fl_source *source, int column, int64_t threads, int64_t memory,
                          fl_error *error);
-    /* Optional. Turns a shared block's bytes into what `decode` is given. */
+    /* Optional. Turns a block's stored bytes into the buffer that `decode` receives, for example by
+     * decompressing them. */
     fl_status (*expand_block)(const fl_source *source, int64_t block, fl_buffer *bytes,
                               fl_budget *budget, fl_buffer **out, fl_error *error);
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
-    /* Optional. Where a row lies, for a message. */
+
+    /* ---- Reporting */
+
+    /* Optional. Writes where a row is stored, such as its file and line, for an error message. */
     void (*describe)(const fl_source *source, int64_t row, char *text, size_t size);
-    /* Optional. How each file is read, as fl_dataset_csv_dialects gives it; NULL if memory ran out.
-     */
+    /* Optional. Returns the JSON for fl_dataset_csv_dialects, which says how each file is read.
+     * Returns NULL if memory ran out. */
     struct json_t *(*explain)(const fl_source *source);
+
+    /* ---- Saving and freeing */
+
+    /* Writes all that `load` needs to make the same source in another process. */
     void (*save)(const fl_source *source, fl_vector *out);
+    /* The input may be damaged, so every number in it must be checked. */
     fl_status (*load)(fl_reader *in, fl_source **out, fl_error *error);
-    /* Optional. Frees what the class added to the struct, which may be half built. */
+    /* Optional. Frees what the class's own struct adds to fl_source. The source may be half built.
+     */
     void (*destroy)(fl_source *source);
 } fl_source_class;
 
-/* The first member of each class's own struct. */
+/* The first member of each class's own struct, which is allocated with calloc. */
 struct fl_source {
     const fl_source_class *class;
-    fl_storage *storage; /* the class's own */
+    fl_storage *storage; /* reads the planned ranges; borrowed from the class's own struct */
     fl_schema schema;
-    fl_strings classes;
+    fl_strings classes; /* the names of the labels, if there are any */
     int64_t rows;
-    /* The same for the same files wherever they lie. Saved states hold it, so it must not change
-     * between releases. */
+    /* A hash that is the same for the same files, wherever they are stored. Saved states hold it,
+     * so it must not change between releases. */
     uint64_t identity;
-    int64_t bytes; /* once read */
+    int64_t bytes; /* the size of all the rows once they have been read */
     bool is_remote;
-    fl_vector block_starts; /* of int64_t, if rows are cheaper with their neighbours */
-    bool prefers_blocks;    /* so much so that a global shuffle is slow */
-    fl_vector
-        block_set_starts;  /* likewise; optional. A block set's rows have all the same blocks */
-    fl_column_cost *costs; /* by the schema, if there are blocks; optional */
+    /* Optional; of int64_t. The first row of each run of rows that are cheaper to read together. A
+     * window shuffle keeps these runs together. */
+    fl_vector block_starts;
+    bool
+        prefers_blocks; /* true if scattered rows cost so much more that a global shuffle is slow */
+    /* Optional; of int64_t. The first row of each block set. A block set is a run of rows that
+     * share all their blocks, in every column. */
+    fl_vector block_set_starts;
+    fl_column_cost *costs; /* optional, for a source with blocks; indexed like the schema */
 };
 
+/* Finds the class that opens a format. The error for an unknown name lists the formats. */
+FL_CHECKED fl_status fl_format_find(const char *name, const fl_source_class **out, fl_error *error);
+/* Calls the class's `open`, with the arguments in `json`, which may be NULL. */
+FL_CHECKED fl_status fl_source_open(const fl_source_class *class, fl_names paths, const char *json,
+                                    const fl_open_context *context, fl_source **out,
+                                    fl_error *error);
 void fl_source_destroy(fl_source *source);
-/* Hands a source that was being built to `out` if all went well, and destroys it if not. */
+/* Ends the building of a source. If `status` is FL_OK, hands the source to `out`. Otherwise
+ * destroys the source. Returns `status`. */
 FL_CHECKED fl_status fl_source_publish(fl_source *source, fl_status status, fl_source **out);
-/* Puts the column's name before a failure's message. */
+/* If `status` is a failure, puts the column's name before the message. Returns `status`. */
 fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_status status,
                                 fl_error *error);
+/* Writes the class's name, and then whatever the class saves. */
 void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);
-
-extern const fl_source_class fl_arrays_class, fl_arrow_class, fl_counter_class, fl_csv_class,
-    fl_images_class, fl_memory_class, fl_parquet_class, fl_tar_class, fl_videos_class;
-
-FL_CHECKED fl_status fl_images_open(fl_names paths, const fl_image_options *options,
-                                    fl_source **out, fl_error *error);
-FL_CHECKED fl_status fl_parquet_open(fl_names paths, const fl_parquet_options *options,
-                                     fl_source **out, fl_error *error);
-FL_CHECKED fl_status fl_tar_open(fl_names paths, const fl_tar_options *options, fl_source **out,
-                                 fl_error *error);
-FL_CHECKED fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source **out,
-                                 fl_error *error);
-/* From here on it answers for given->release, even on failure. */
-FL_CHECKED fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_error *error);
-/* It reads the stream to its end, and leaves it to the caller to release. */
-FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out,
-                                   fl_error *error);
-/* For a source that reads nothing: its rows by value, which load as an fl_memory_class. */
-void fl_memory_save(const fl_source *source, fl_vector *out);
-void fl_memory_write_rows(const fl_source *source, int64_t first, int64_t count, fl_vector *out);
-/* Rows without columns, for a callback to fill. */
-FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);

@@ -1,69 +1,31 @@
-/* Parquet has no shapes, so Arrow's writers add their own schema, as a FlatBuffer. */
+/* Gives a Parquet file's list columns their fixed shapes. Parquet cannot express a shape, so
+ * Arrow's writers put their own schema in the footer, as a FlatBuffer in base64. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/input_limits.h"
-#include "base/numbers.h"
+#include "formats/arrow/flatbuffer.h"
 #include "formats/arrow/tensor.h"
 #include "formats/parquet/schema.h"
 
-/* The fields of Arrow's tables that are read here. */
+/* The numbers of the fields that are read here, in the FlatBuffer tables of Arrow's schema. */
 enum { MESSAGE_HEADER = 2, SCHEMA_FIELDS = 1, KEY = 0, VALUE = 1, LIST_SIZE = 0 };
 enum { FIELD_NAME = 0, FIELD_KIND = 2, FIELD_TYPE = 3, FIELD_CHILDREN = 5, FIELD_METADATA = 6 };
 enum { KIND_STRUCT = 13, KIND_FIXED_SIZE_LIST = 16 };
 
-/* Fields can share children, so the walk is bounded by a count and not by the buffer's size. */
+/* Fields can share children, so the buffer's size does not bound the walk. MOST_FIELDS does. */
 enum { MOST_NOTES = 64, MOST_FIELDS = 1 << 20, LONGEST_NAME = 1024 };
 
-/* Places in a FlatBuffer are offsets, and 0 stands for one that is absent or out of bounds. */
-
-static uint32_t load(fl_bytes buffer, size_t at, size_t size) {
-    uint32_t value = 0;
-    if (at > 0 && at + size <= buffer.size)
-        memcpy(&value, buffer.data + at, size);
-    return value;
-}
-
-static size_t field_of(fl_bytes buffer, size_t table, size_t field) {
-    int64_t layout = (int64_t)table - (int32_t)load(buffer, table, 4);
-    size_t entry = 4 + 2 * field;
-    if (table == 0 || layout <= 0 || entry >= load(buffer, (size_t)layout, 2))
-        return 0;
-    size_t offset = load(buffer, (size_t)layout + entry, 2);
-    return offset ? table + offset : 0;
-}
-
-static size_t follow(fl_bytes buffer, size_t at) {
-    return load(buffer, at, 4) ? at + load(buffer, at, 4) : 0;
-}
-
-static size_t child_of(fl_bytes buffer, size_t table, size_t field) {
-    return follow(buffer, field_of(buffer, table, field));
-}
-
-static size_t length_of(fl_bytes buffer, size_t vector) {
-    return (size_t)fl_min(load(buffer, vector, 4), (int64_t)buffer.size / 4);
-}
-
-static size_t item_of(fl_bytes buffer, size_t vector, size_t index) {
-    return follow(buffer, vector + 4 + 4 * index);
-}
-
-static fl_bytes text_of(fl_bytes buffer, size_t table, size_t field) {
-    size_t at = child_of(buffer, table, field), size = load(buffer, at, 4);
-    return at > 0 && at + 4 + size <= buffer.size ? (fl_bytes){buffer.data + at + 4, size}
-                                                  : (fl_bytes){buffer.data, 0};
-}
-
 static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
-    size_t pairs = child_of(buffer, field, FIELD_METADATA);
-    for (size_t i = 0; i < length_of(buffer, pairs) && i < MOST_NOTES; i++)
-        if (fl_bytes_are(text_of(buffer, item_of(buffer, pairs, i), KEY), key))
-            return text_of(buffer, item_of(buffer, pairs, i), VALUE);
+    size_t pairs = fl_flatbuffer_child(buffer, field, FIELD_METADATA);
+    for (size_t i = 0; i < fl_flatbuffer_length(buffer, pairs) && i < MOST_NOTES; i++)
+        if (fl_bytes_are(fl_flatbuffer_text(buffer, fl_flatbuffer_item(buffer, pairs, i), KEY),
+                         key))
+            return fl_flatbuffer_text(buffer, fl_flatbuffer_item(buffer, pairs, i), VALUE);
     return (fl_bytes){buffer.data, 0};
 }
 
-/* FL_DECLINED if it has none. */
+/* Returns FL_DECLINED if the field has no fixed shape. */
 static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_error *error) {
     fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
     fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
@@ -76,8 +38,8 @@ static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_err
     }
     type->ndim = 1;
     type->shape[0] =
-        load(buffer, field_of(buffer, child_of(buffer, field, FIELD_TYPE), LIST_SIZE), 4);
-    return load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_FIXED_SIZE_LIST &&
+        fl_flatbuffer_scalar(buffer, fl_flatbuffer_child(buffer, field, FIELD_TYPE), LIST_SIZE, 4);
+    return fl_flatbuffer_scalar(buffer, field, FIELD_KIND, 1) == KIND_FIXED_SIZE_LIST &&
                    type->shape[0] <= INT32_MAX
                ? FL_OK
                : FL_DECLINED;
@@ -93,9 +55,10 @@ typedef struct shaper {
 static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int depth,
                               fl_error *error) {
     fl_bytes buffer = self->buffer;
-    for (size_t i = 0; i < length_of(buffer, fields) && self->visited++ < MOST_FIELDS; i++) {
-        size_t field = item_of(buffer, fields, i);
-        fl_bytes name = text_of(buffer, field, FIELD_NAME);
+    for (size_t i = 0; i < fl_flatbuffer_length(buffer, fields) && self->visited++ < MOST_FIELDS;
+         i++) {
+        size_t field = fl_flatbuffer_item(buffer, fields, i);
+        fl_bytes name = fl_flatbuffer_text(buffer, field, FIELD_NAME);
         if (prefix + name.size + 2 > sizeof self->name)
             continue;
         memcpy(self->name + prefix, name.data, name.size);
@@ -111,10 +74,10 @@ static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int de
                 shaped.dtype = type->dtype;
                 *type = shaped;
             }
-        } else if (load(buffer, field_of(buffer, field, FIELD_KIND), 1) == KIND_STRUCT &&
+        } else if (fl_flatbuffer_scalar(buffer, field, FIELD_KIND, 1) == KIND_STRUCT &&
                    depth < fl_limit_value(FL_LIMIT_NESTING)) {
             self->name[prefix + name.size] = '.';
-            FL_TRY(shape_fields(self, child_of(buffer, field, FIELD_CHILDREN),
+            FL_TRY(shape_fields(self, fl_flatbuffer_child(buffer, field, FIELD_CHILDREN),
                                 prefix + name.size + 1, depth + 1, error));
         }
     }
@@ -141,12 +104,13 @@ fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *foo
     uint8_t *bytes = calloc(encoded.size + 4, 1);
     if (!bytes)
         return FL_OUT_OF_MEMORY(error);
-    shaper self = {{bytes, decode_base64(encoded, bytes)}, footer};
-    /* The message follows its length and, in all but the oldest files, a marker. */
-    size_t message = follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
-    size_t schema = child_of(self.buffer, message, MESSAGE_HEADER);
+    shaper self = {.buffer = {bytes, decode_base64(encoded, bytes)}, .footer = footer};
+    /* The message is preceded by its length. In all but the oldest files, a marker precedes that.
+     */
+    size_t message = fl_flatbuffer_follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
+    size_t schema = fl_flatbuffer_child(self.buffer, message, MESSAGE_HEADER);
     fl_status status =
-        shape_fields(&self, child_of(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
+        shape_fields(&self, fl_flatbuffer_child(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
     free(bytes);
     return status;
 }

@@ -1,4 +1,4 @@
-/* CSV files. They are parsed once, and rows come from the table that that makes. */
+/* The CSV source's class: it reads rows from the parsed table, and saves and loads the source. */
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
         (long long)((origin->line > 0 ? origin->line : origin->row) + row - first_rows[index]));
 }
 
-/* Whether cells with these traits can be read as the type that the column was given before. */
+/* True if the cells that a new pass has found still fit the type that the column was saved with. */
 static bool still_suits(const fl_csv_column *column, const fl_type *type,
                         const fl_csv_findings *found) {
     unsigned foreign = FL_CSV_TEXT | (type->dtype == FL_FLOAT64 ? 0 : FL_CSV_REAL | FL_CSV_HUGE) |
@@ -40,6 +40,7 @@ static bool still_suits(const fl_csv_column *column, const fl_type *type,
            (column->mode != FL_CSV_GUESS || !(found->traits & foreign));
 }
 
+/* A loaded source has no rows yet. This parses its files, and checks that they have not changed. */
 static fl_status warm_up(const fl_source *source, fl_error *error) {
     fl_csv_source *self = csv_of(source);
     if (contents_of(source))
@@ -136,7 +137,8 @@ static fl_status load_parts(fl_csv_source *self, fl_reader *in, fl_error *error)
     for (int i = 0; i < columns; i++) {
         const fl_type *type = fl_schema_type(&source->schema, i);
         fl_csv_mode mode = (fl_csv_mode)fl_read_bounded(in, 0, FL_CSV_AS_TIMESTAMP);
-        self->columns[i] = (fl_csv_column){fl_schema_name(&source->schema, i), mode, type->dtype};
+        self->columns[i] = (fl_csv_column){
+            .name = fl_schema_name(&source->schema, i), .mode = mode, .dtype = type->dtype};
         in->failed |= type->ndim > 0 || type->dtype > FL_TEXT;
     }
     for (int64_t file = 0; file < fl_files_count(&self->files); file++)
@@ -150,6 +152,29 @@ static fl_status load(fl_reader *in, fl_source **out, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     self->base.class = &fl_csv_class;
     return fl_source_publish(&self->base, load_parts(self, in, error), out);
+}
+
+static fl_status open_csv(fl_names paths, fl_arguments *arguments, const fl_open_context *context,
+                          fl_source **out, fl_error *error) {
+    fl_csv_options options = FL_CSV_OPTIONS;
+    options.storage = context->storage;
+    FL_TRY(fl_argument_list(arguments, "columns", &options.columns, error));
+    FL_TRY(fl_argument_list(arguments, "names", &options.names, error));
+    FL_TRY(fl_argument_list(arguments, "null_values", &options.null_values, error));
+    FL_TRY(
+        fl_argument_mapping(arguments, "dtypes", &options.typed_columns, &options.dtypes, error));
+    FL_TRY(fl_argument_text(arguments, "delimiter", &options.delimiter, error));
+    FL_TRY(fl_argument_text(arguments, "decimal", &options.decimal, error));
+    FL_TRY(fl_argument_text(arguments, "encoding", &options.encoding, error));
+    FL_TRY(fl_argument_text(arguments, "escape", &options.escape, error));
+    FL_TRY(fl_argument_integer(arguments, "skip_rows", &options.skip_rows, error));
+    FL_TRY(fl_argument_integer(arguments, "memory", &options.memory, error));
+    FL_TRY(fl_argument_flag(arguments, "quoting", &options.quoting, error));
+    bool guesses_header = !fl_argument_is_given(arguments, "header"), has_header = false;
+    FL_TRY(fl_argument_flag(arguments, "header", &has_header, error));
+    options.header = guesses_header ? FL_AUTO : has_header;
+    FL_TRY(fl_arguments_refuse_unknown(arguments, error));
+    return fl_csv_open(paths, &options, out, error);
 }
 
 static void destroy(fl_source *source) {
@@ -166,6 +191,10 @@ static void destroy(fl_source *source) {
 const fl_source_class fl_csv_class = {
     .name = "csv",
     .is_table = true,
+    .open = open_csv,
+    .extensions =
+        (const char *const[]){".csv", ".tsv", ".psv", ".tab", ".txt", ".gz", ".zst", NULL},
+    .guess_order = 4,
     .warm_up = warm_up,
     .decode = decode,
     .describe = describe,

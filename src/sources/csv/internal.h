@@ -1,67 +1,102 @@
-/* What opening CSV files, parsing them and reading their rows share. */
+/* What the files of the CSV source share.
+ *
+ * open.c guesses each file's dialect, and matches its fields to the dataset's columns. pass.c
+ * parses the files in pieces, on several threads, and join.c puts the pieces in order. settle.c
+ * repeats such a pass until the columns' types are certain. csv.c reads rows from the resulting
+ * table. */
 #pragma once
 
 #include "formats/csv/csv.h"
+#include "sources/csv/csv.h"
 #include "sources/files/files.h"
-#include "sources/source.h"
+#include "sources/list.h"
 #include "table/table.h"
+
+/* ---- The source */
 
 /* How to read one file. */
 typedef struct fl_csv_file {
-    fl_csv_dialect dialect; /* without fields, if it has no lines */
-    int *targets;           /* each field's column, or -1 */
+    fl_csv_dialect dialect; /* has no fields if the file has no lines */
+    int *targets;           /* for each field, its column in the schema; -1 if it is not read */
 } fl_csv_file;
 
-/* Where some rows came from. */
+/* Where a run of consecutive rows came from, for error messages. */
 typedef struct fl_csv_origin {
     int64_t file;
-    int64_t row;  /* the first one's, in the file */
-    int64_t line; /* likewise; 0 unless each line is a row */
+    int64_t row;  /* the number of the run's first row within the file */
+    int64_t line; /* the line of the run's first row; 0 unless each line of the run is one row */
 } fl_csv_origin;
 
-/* The files' rows. */
+/* The parsed rows of all the files. */
 typedef struct fl_csv_contents {
     fl_table *table;
     int64_t rows, bytes;
-    fl_vector origins, first_rows; /* of fl_csv_origin and int64_t */
+    fl_vector origins;    /* of fl_csv_origin */
+    fl_vector first_rows; /* of int64_t; for each origin, its first row in the table */
 } fl_csv_contents;
 
 typedef struct fl_csv_source {
     fl_source base;
     fl_files files;
-    fl_csv_file *layouts;   /* by file */
-    fl_csv_column *columns; /* by the schema, whose names they borrow */
-    bool has_null_values;
+    fl_csv_file *layouts;   /* one for each file */
+    fl_csv_column *columns; /* indexed like the schema, from which they borrow their names */
+    bool has_null_values;   /* false if the usual spellings of a missing value apply */
     fl_strings null_values;
-    int64_t memory;
-    /* A source that was loaded parses its files when a loader first needs them. */
+    int64_t memory; /* for the parsed rows, in bytes; or FL_AUTO */
+    /* NULL in a loaded source, which parses its files when a loader first needs the rows. */
     _Atomic(fl_csv_contents *) contents;
 } fl_csv_source;
-
-void fl_csv_contents_destroy(fl_csv_contents *contents);
-
-/* What a pass has seen of one file. Its lines count from 1, as do those of the examples. */
-typedef struct fl_csv_file_findings {
-    unsigned traits;
-    int64_t empty_line; /* one without values, between rows; or 0 */
-    int64_t swallowing_line;
-} fl_csv_file_findings;
-
-/* Start from a zeroed one. */
-typedef struct fl_csv_pass {
-    fl_csv_contents *contents;
-    fl_csv_findings *columns;
-    fl_csv_file_findings *files;
-} fl_csv_pass;
-
-/* Parses all the files, or only a glimpse of the first. */
-FL_CHECKED fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
-                                     fl_error *error);
-void fl_csv_pass_free(fl_csv_pass *pass);
-
-/* Parses, and again whenever that shows a guess to be wrong; then gives the schema its types. */
-FL_CHECKED fl_status fl_csv_settle(fl_csv_source *source, fl_error *error);
 
 static inline int fl_csv_column_count(const fl_csv_source *source) {
     return fl_schema_count(&source->base.schema);
 }
+
+void fl_csv_contents_destroy(fl_csv_contents *contents);
+
+/* ---- A pass: one parse of the files */
+
+/* What a pass has seen in one file. Lines count from 1, here and in the columns' examples. */
+typedef struct fl_csv_file_findings {
+    unsigned traits;    /* the traits of all the file's cells */
+    int64_t empty_line; /* the first line between rows that has no values; or 0 */
+    /* The first line on which a quoted field takes in later lines that look like rows; or 0. */
+    int64_t swallowing_line;
+} fl_csv_file_findings;
+
+/* The results of a pass. Start from a zeroed struct, and free it after a failure too. */
+typedef struct fl_csv_pass {
+    fl_csv_contents *contents;
+    fl_csv_findings *columns;    /* one for each column */
+    fl_csv_file_findings *files; /* one for each file */
+} fl_csv_pass;
+
+/* Parses all the files. With `glimpse`, parses only the beginning of the first file. */
+FL_CHECKED fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
+                                     fl_error *error);
+void fl_csv_pass_free(fl_csv_pass *pass);
+
+/* Parses the files, and parses them again whenever a pass shows that a guess was wrong. Then sets
+ * the source's contents, and the types in its schema. */
+FL_CHECKED fl_status fl_csv_settle(fl_csv_source *source, fl_error *error);
+
+/* ---- The pieces of a pass */
+
+typedef struct fl_parsed_piece {
+    fl_csv_piece piece;
+    fl_chunk chunk; /* where the table has stored the piece's rows */
+    int64_t bytes;  /* the size of the parsed rows */
+} fl_parsed_piece;
+
+/* The pieces that the threads have parsed so far. */
+typedef struct fl_csv_pieces {
+    int64_t file_count;
+    fl_vector *by_file; /* for each file, its fl_parsed_piece items, indexed by piece number */
+    bool failed;
+    fl_csv_place failed_at; /* of several failures, the one that comes first in the files */
+    fl_error failure;
+} fl_csv_pieces;
+
+/* Completes the pass from its pieces. If a piece failed, returns that failure instead, with the
+ * file and the line added to the message. */
+FL_CHECKED fl_status fl_csv_join(const fl_csv_pieces *pieces, const fl_csv_source *source,
+                                 fl_csv_pass *pass, fl_error *error);

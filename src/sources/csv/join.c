@@ -1,4 +1,5 @@
-#include "sources/csv/join.h"
+/* Puts the pieces that the threads have parsed in order, and works out each piece's first line. */
+#include "sources/csv/internal.h"
 
 typedef struct joiner {
     const fl_csv_pieces *pieces;
@@ -29,7 +30,8 @@ static fl_status join_file(const joiner *self, int64_t file, fl_error *error) {
         }
         if (piece->swallowing_line >= 0 && findings->swallowing_line == 0)
             findings->swallowing_line = line + piece->swallowing_line;
-        fl_csv_origin origin = {file, rows, piece->rows == piece->place.line ? line : 0};
+        fl_csv_origin origin = {
+            .file = file, .row = rows, .line = piece->rows == piece->place.line ? line : 0};
         if (piece->rows > 0) {
             FL_TRY(fl_table_append(contents->table, parsed->chunk, error));
             fl_vector_add(&contents->origins, &origin, sizeof origin);
@@ -47,7 +49,7 @@ static fl_status join_file(const joiner *self, int64_t file, fl_error *error) {
 
 fl_status fl_csv_join(const fl_csv_pieces *pieces, const fl_csv_source *source, fl_csv_pass *pass,
                       fl_error *error) {
-    const joiner *self = &(joiner){pieces, source, pass};
+    const joiner *self = &(joiner){.pieces = pieces, .source = source, .pass = pass};
     if (self->pieces->failed) {
         const char *path = fl_files_object(&self->source->files, self->pieces->failed_at.file).path;
         fl_status status = fl_error_copy(error, &self->pieces->failure);

@@ -1,4 +1,5 @@
-/* Checks the options, sniffs each file, and matches its fields to the dataset's columns. */
+/* Opens CSV files: checks the options, guesses each file's dialect, and matches each file's fields
+ * to the dataset's columns. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@ typedef struct opener {
     fl_csv_source *source;
     const fl_csv_options *options;
     fl_csv_wishes wishes;
-    fl_strings *names; /* of each file's fields */
+    fl_strings *names; /* for each file, the names of its fields */
 } opener;
 
 static bool is_csv(const char *name) {
@@ -122,7 +123,7 @@ static fl_status choose_columns(const opener *self, fl_names fields, fl_error *e
     return FL_OK;
 }
 
-/* By name, so the files' columns may come in any order. */
+/* Fields are matched by name, so each file may have its columns in a different order. */
 static fl_status match_fields(const opener *self, int64_t file, fl_error *error) {
     fl_csv_file *layout = &self->source->layouts[file];
     fl_names fields = fields_of(self, file);
@@ -167,7 +168,7 @@ static fl_status lay_out(const opener *self, fl_error *error) {
 }
 
 static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
-    static const fl_file_format format = {"CSV files", is_csv};
+    static const fl_file_format format = {.plural = "CSV files", .has_usual_name = is_csv};
     fl_csv_source *source = self->source;
     FL_TRY(read_wishes(self->options, &self->wishes, error));
     source->memory = self->options->memory;
@@ -179,10 +180,12 @@ static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
     self->names = calloc((size_t)count, sizeof *self->names);
     if (!source->layouts || !self->names)
         return FL_OUT_OF_MEMORY(error);
-    FL_TRY(fl_parallel_run(&(fl_parallel){"Opening", count,
-                                          fl_opening_threads(fl_files_are_remote(&source->files)),
-                                          sniff_file, self},
-                           error));
+    fl_parallel sniffing = {.doing = "Opening",
+                            .count = count,
+                            .threads = fl_opening_threads(fl_files_are_remote(&source->files)),
+                            .run = sniff_file,
+                            .context = self};
+    FL_TRY(fl_parallel_run(&sniffing, error));
     FL_TRY(lay_out(self, error));
     FL_TRY(fl_csv_settle(source, error));
     source->base.identity = fl_hash(source->base.identity, (uint64_t)source->base.rows);
@@ -195,7 +198,7 @@ fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source *
     if (!source)
         return FL_OUT_OF_MEMORY(error);
     source->base.class = &fl_csv_class;
-    opener self = {source, options};
+    opener self = {.source = source, .options = options};
     fl_status status = open_all(&self, paths, error);
     for (int64_t file = 0; self.names && file < fl_files_count(&source->files); file++)
         fl_strings_free(&self.names[file]);

@@ -1,8 +1,12 @@
 /* One pass over CSV files, on all threads.
  *
- * A thread takes the next piece of the earliest file that has one free. Pieces of a plain file are
- * read at once, and those of any other one after the other. Then each waits its turn to be cut at
- * its last whole record and leave the rest to the next, which is quick; and is parsed. */
+ * Each file is divided into pieces. A thread takes the next free piece of the earliest file that
+ * has such a piece, and does three things:
+ *  1. It reads the piece. The pieces of a plain file (uncompressed UTF-8) are read in parallel. The
+ *     pieces of any other file are read in order.
+ *  2. It waits for the piece's turn, and cuts the piece after its last whole record. The rest is
+ * left for the file's next piece. The cuts happen in order, but they are quick.
+ *  3. It parses the piece, in parallel with the other threads. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -11,23 +15,27 @@
 #include "base/threads/cancel_scope.h"
 #include "base/threads/parallel.h"
 #include "io/path.h"
-#include "sources/csv/join.h"
+#include "sources/csv/internal.h"
 
 #define LOCAL_PIECE FL_MIB
 #define REMOTE_PIECE (4 * FL_MIB)
 #define GLIMPSE (128 * FL_KIB)
-/* Before a piece: room for the kernels, and for the usual rest of the piece before. */
+/* The room in front of a piece. It holds the kernels' margin, and usually has space for the rest
+ * that the previous piece left. */
 #define HEADROOM (16 * FL_KIB)
 
+/* How far the pass has come in one file. */
 typedef struct feed {
-    int64_t pieces_taken, turn;
+    int64_t pieces_taken;
+    int64_t turn; /* the piece that may be cut now */
     bool ended;
-    /* These belong to the piece whose turn it is. */
+    /* Only the thread whose piece has the turn may use the fields below. */
     fl_text_stream stream;
-    fl_vector rest;
-    size_t next_look; /* the size at which a long `rest` is looked through again */
+    fl_vector rest;   /* the unfinished record at the end of the previous piece */
+    size_t next_look; /* the size at which a long `rest` is next searched for the record's end */
 } feed;
 
+/* What the threads of a pass share. */
 typedef struct team {
     const fl_csv_source *source;
     fl_csv_pass *pass;
@@ -35,7 +43,7 @@ typedef struct team {
     int64_t file_count;
     atomic_long mebibytes_read;
 
-    pthread_mutex_t lock; /* guards the rest, and the pass */
+    pthread_mutex_t lock; /* guards the fields below, and *pass */
     pthread_cond_t turned;
     feed *feeds;
     int64_t first_unended, bytes_read;
@@ -70,7 +78,8 @@ static int64_t piece_start(const team *self, fl_csv_place place) {
            place.piece * piece_size(self, fl_files_object(&self->source->files, place.file));
 }
 
-/* Under the lock. After a failure, only what comes before it is still worth parsing. */
+/* The caller holds the lock. Returns false if no piece is left. After a failure, only earlier files
+ * are still parsed, because an error in an earlier file would be the one to report. */
 static bool take_piece(team *self, fl_csv_place *out) {
     for (;; pthread_cond_wait(&self->turned, &self->lock)) {
         while (self->first_unended < self->file_count && self->feeds[self->first_unended].ended)
@@ -79,7 +88,7 @@ static bool take_piece(team *self, fl_csv_place *out) {
         int64_t end = self->pieces.failed ? self->pieces.failed_at.file : self->file_count;
         for (int64_t file = self->first_unended; file < end; file++) {
             feed *feed = &self->feeds[file];
-            *out = (fl_csv_place){file, feed->pieces_taken};
+            *out = (fl_csv_place){.file = file, .piece = feed->pieces_taken};
             bool plain = is_plain(dialect_of(self, file));
             if (feed->ended || (self->glimpse && out->piece > 0) ||
                 (plain &&
@@ -140,8 +149,9 @@ static fl_bytes text_of(const worker *self) {
                       self->text.size - self->start};
 }
 
-/* A record that is longer than a piece is gathered in `rest`, and looked through only when that has
- * doubled. FL_NEED_INPUT if it goes on. */
+/* Gathers a record that is longer than a piece in `rest`. The record's end is searched for only
+ * when `rest` has doubled, which keeps the work linear. Returns FL_NEED_INPUT until the end is
+ * found. */
 static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
     fl_vector *rest = &feed->rest;
     fl_vector_add(rest, text_of(self).data, text_of(self).size);
@@ -158,7 +168,7 @@ static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
     return FL_NEED_INPUT;
 }
 
-/* Puts the rest of the piece before in front, and leaves this one's for the next. */
+/* Puts `rest` in front of this piece. Then moves this piece's own unfinished record into `rest`. */
 static fl_status cut_piece(worker *self, fl_vector *rest, bool is_last, fl_error *error) {
     size_t size = text_of(self).size;
     if (rest->size + FL_FIELD_MARGIN > self->start) {
@@ -225,7 +235,8 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
 
 static fl_status parse_piece(worker *self, fl_parsed_piece *out, fl_error *error) {
     fl_status status = fetch_piece(self, error);
-    *out = (fl_parsed_piece){{self->place, .empty_line = -1, .swallowing_line = -1}};
+    *out =
+        (fl_parsed_piece){.piece = {.place = self->place, .empty_line = -1, .swallowing_line = -1}};
     FL_TRY(status);
     size_t size = text_of(self).size;
     uint8_t *after = fl_vector_extend(&self->text, FL_FIELD_MARGIN);
@@ -245,7 +256,7 @@ static fl_status parse_piece(worker *self, fl_parsed_piece *out, fl_error *error
                           (fl_bytes){parser->heap.data, parser->heap.size}, &out->chunk, error);
 }
 
-/* Under the lock. */
+/* Records a parsed piece, or its failure. The caller holds the lock. */
 static void report_piece(team *self, const fl_parsed_piece *parsed, fl_status status,
                          fl_error *error) {
     fl_csv_place place = parsed->piece.place;
@@ -307,9 +318,14 @@ static fl_status run_team(team *self, fl_error *error) {
     /* On a network, threads mostly wait. */
     int64_t threads = fl_max(fl_machine_cpus(1), fl_files_are_remote(files) ? 8 : 1);
     threads = self->glimpse ? 1 : fl_min(threads, self->file_count + bytes / GLIMPSE);
-    FL_TRY(fl_parallel_run(&(fl_parallel){"Parsing (MiB)", threads, threads, work, self,
-                                          &self->mebibytes_read, fl_divide_up(bytes, FL_MIB)},
-                           error));
+    fl_parallel parsing = {.doing = "Parsing (MiB)",
+                           .count = threads,
+                           .threads = threads,
+                           .run = work,
+                           .context = self,
+                           .done = &self->mebibytes_read,
+                           .total = fl_divide_up(bytes, FL_MIB)};
+    FL_TRY(fl_parallel_run(&parsing, error));
     return fl_csv_join(&self->pieces, self->source, self->pass, error);
 }
 
@@ -323,9 +339,13 @@ fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool g
     if (!pass->contents || !pass->columns || !pass->files)
         return FL_OUT_OF_MEMORY(error);
     FL_TRY(fl_table_create(columns, source->memory, &pass->contents->table, error));
-    team self = {source, pass, glimpse, glimpse ? 1 : files,
+    team self = {.source = source,
+                 .pass = pass,
+                 .glimpse = glimpse,
+                 .file_count = glimpse ? 1 : files,
                  .feeds = calloc((size_t)files, sizeof(feed))};
-    self.pieces = (fl_csv_pieces){self.file_count, calloc((size_t)files, sizeof(fl_vector))};
+    self.pieces = (fl_csv_pieces){.file_count = self.file_count,
+                                  .by_file = calloc((size_t)files, sizeof(fl_vector))};
     pthread_mutex_init(&self.lock, NULL);
     pthread_cond_init(&self.turned, NULL);
     bool has_room = self.feeds && self.pieces.by_file;

@@ -1,5 +1,6 @@
-/* From what a pass has seen to each column's type. Where a guess proves wrong, the files are parsed
- * again; where a reader could be surprised, there is a warning or an error that names a line. */
+/* Decides each column's type from what a pass has seen. If a guess proves wrong, the files are
+ * parsed again. If the result could surprise the user, a warning or an error names a line that
+ * shows why. */
 #include <stdio.h>
 
 #include "base/threads/cancel_scope.h"
@@ -11,7 +12,7 @@ typedef struct remark {
     char text[PATH_MAX + 400];
 } remark;
 
-/* "a.csv: line 7: column "x" has "12kg"" */
+/* Quotes a cell that has the trait, in the form: a.csv: line 7: column "x" has "12kg" */
 static remark quote_example(const fl_csv_source *source, const fl_csv_pass *pass, int column,
                             unsigned trait) {
     const fl_csv_example *example = &pass->columns[column].examples[__builtin_ctz(trait)];
@@ -22,7 +23,8 @@ static remark quote_example(const fl_csv_source *source, const fl_csv_pass *pass
     return made;
 }
 
-/* The first lines of a file may have had no accent or no fraction to go by. */
+/* A file's encoding and decimal mark are guessed from its first lines, which may have no accented
+ * letter or no fraction. This corrects such guesses, and returns true if any has changed. */
 static bool correct_dialects(fl_csv_source *source, const fl_csv_pass *pass) {
     bool any = false;
     for (int64_t file = 0; file < fl_files_count(&source->files); file++) {
@@ -48,7 +50,8 @@ static bool is_text(unsigned traits) {
            (traits & FL_CSV_HUGE && !(traits & FL_CSV_REAL));
 }
 
-/* One stray word must not take a feature out of a model unnoticed. */
+/* Warns of a column that is read as text although most of its cells are numbers. Otherwise one
+ * stray word could take a feature out of a model unnoticed. */
 static void warn_of_text(const fl_csv_source *source, const fl_csv_pass *pass, int column) {
     const fl_csv_findings *found = &pass->columns[column];
     unsigned cause = found->traits & FL_CSV_TEXT ? FL_CSV_TEXT : found->traits & FL_CSV_BOOL;
@@ -64,12 +67,14 @@ static void warn_of_text(const fl_csv_source *source, const fl_csv_pass *pass, i
                 quote_example(source, pass, column, cause).text);
 }
 
-/* Whether some of their cells have been stored as something else. */
+/* Marks the columns that have turned out to be text. Returns true if the pass stored some of their
+ * cells as numbers, so that another pass is needed. */
 static bool find_text_columns(fl_csv_source *source, const fl_csv_pass *pass, bool glimpse) {
     bool any = false;
     for (int i = 0; i < fl_csv_column_count(source); i++) {
         unsigned traits = pass->columns[i].traits;
-        /* "None" means missing only among numbers, which a glimpse may not have reached. */
+        /* A word such as "None" means missing only in a column of numbers. A glimpse may have ended
+         * before the column's first number. */
         bool has_only_words = !glimpse && (traits & STORED_AS_NUMBER) == FL_CSV_SOFT_NULL;
         if (source->columns[i].mode != FL_CSV_GUESS || !(is_text(traits) || has_only_words))
             continue;
@@ -149,11 +154,12 @@ static fl_type type_of(const fl_csv_column *column, const fl_csv_findings *found
         dtype = found->traits & FL_CSV_BOOL ? FL_BOOL : FL_INT64;
     else if (column->mode == FL_CSV_GUESS)
         dtype = FL_FLOAT64;
-    return (fl_type){dtype, .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype)};
+    return (fl_type){.dtype = dtype, .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype)};
 }
 
 static fl_status settle(fl_csv_source *source, fl_csv_pass *pass, fl_error *error) {
-    /* A glimpse finds most columns of text, which saves a second pass over everything. */
+    /* The first pass is only a glimpse. It finds most text columns, which saves a second full pass.
+     */
     for (bool glimpse = true, again = true; again; glimpse = false) {
         fl_csv_pass_free(pass);
         FL_TRY(fl_csv_pass_run(pass, source, glimpse, error));

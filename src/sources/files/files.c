@@ -12,11 +12,12 @@
 typedef struct collector {
     fl_files *files;
     const fl_file_format *format;
-    int64_t count_before; /* the path in hand */
+    int64_t count_before; /* the files that were found before the current path */
 } collector;
 
 static bool is_data(const char *name) { return name[0] != '_' && name[0] != '.'; }
 
+/* A folder such as _temporary holds no data, but a partition's key may begin with "_". */
 static bool lies_in_data(const char *folder) {
     for (const char *name = folder; name; name = strchr(name, '/') ? strchr(name, '/') + 1 : NULL)
         if (name[0] == '_' && !memchr(name, '=', strcspn(name, "/")))
@@ -24,7 +25,8 @@ static bool lies_in_data(const char *folder) {
     return true;
 }
 
-/* Folders such as year=2024 belong to the data, even if the user has named them. */
+/* Moves the start of a relative path back over folders such as year=2024. Such folders hold values
+ * of the data, even if the user typed them as part of the path. */
 static size_t back_over_partitions(const char *path, size_t start) {
     while (start > 0) {
         const char *slash = memrchr(path, '/', start - 1);
@@ -37,12 +39,14 @@ static size_t back_over_partitions(const char *path, size_t start) {
 
 static fl_status add_file(fl_files *files, const char *path, size_t relative, const fl_entry *entry,
                           fl_error *error) {
-    fl_file file = {entry->size, entry->version, (int64_t)relative};
+    fl_file file = {.size = entry->size, .version = entry->version, .relative = (int64_t)relative};
     fl_vector_add(&files->details, &file, sizeof file);
     FL_TRY(fl_vector_check(&files->details, error));
     return fl_strings_add(&files->paths, path, error);
 }
 
+/* Adds the folder's files that have a usual name or, if `usual` is false, that have no extension.
+ */
 static fl_status add_walked(collector *self, const char *root, const fl_walked_folder *folder,
                             bool usual, fl_error *error) {
     const fl_walked_file *files = folder->files.data;
@@ -63,7 +67,8 @@ static fl_status add_walked(collector *self, const char *root, const fl_walked_f
     return status;
 }
 
-/* What lies beside data, and is surely not the data that was asked for. */
+/* True for files that often sit beside data but are clearly something else. Leaving these files out
+ * needs no warning. */
 static bool is_surely_other(const char *name) {
     static const char *const extensions[] = {
         "crc",  "csv", "html",   "idx", "index", "ipynb", "jpeg",    "jpg", "json", "jsonl",
@@ -89,15 +94,15 @@ static void warn_of_passed_over(const collector *self, const char *root,
     }
     if (passed > 0)
         fl_warn("%s: %lld files, such as \"%s\", were left out for not being named as %s are; a "
-                "pattern "
-                "takes files of any name",
+                "pattern takes files of any name",
                 root, passed, example, self->format->plural);
 }
 
 static fl_status add_folder(collector *self, const char *root, fl_error *error) {
     fl_vector walked = {0};
     fl_status status =
-        fl_walk(self->files->storage, root, &(fl_walk_options){is_data, INT_MAX}, &walked, error);
+        fl_walk(self->files->storage, root,
+                &(fl_walk_options){.wants_file = is_data, .max_depth = INT_MAX}, &walked, error);
     const fl_walked_folder *folders = walked.data;
     size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
     int64_t before = fl_files_count(self->files);
@@ -149,8 +154,13 @@ static fl_status check_found(void *context, const char *typed, fl_error *error) 
 fl_status fl_files_find(fl_files *files, fl_names paths, const fl_file_format *format,
                         fl_storage *storage, fl_error *error) {
     FL_TRY(fl_storage_choose(storage, &files->storage, error));
-    collector self = {files, format};
-    fl_finder finder = {files->storage, format->plural, is_data, add_found, check_found, &self};
+    collector self = {.files = files, .format = format};
+    fl_finder finder = {.storage = files->storage,
+                        .plural = format->plural,
+                        .wants_file = is_data,
+                        .add = add_found,
+                        .check = check_found,
+                        .context = &self};
     return fl_find(&finder, paths, error);
 }
 
@@ -185,8 +195,9 @@ fl_status fl_files_load(fl_files *files, fl_reader *in, fl_error *error) {
 
 fl_object fl_files_object(const fl_files *files, int64_t index) {
     const fl_file *file = file_at(files, index);
-    return (fl_object){fl_strings_view(&files->paths).items[index], file->size,
-                       (uint32_t)file->version};
+    return (fl_object){.path = fl_strings_view(&files->paths).items[index],
+                       .size = file->size,
+                       .version = (uint32_t)file->version};
 }
 
 const char *fl_files_relative(const fl_files *files, int64_t index) {

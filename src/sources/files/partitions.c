@@ -1,4 +1,5 @@
-#include "sources/files/partitions.h"
+/* Makes columns from folders such as year=2024. */
+#include "sources/files/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,8 @@ typedef struct partition {
     char key[NAME_MAX * 4], *value;
 } partition;
 
-/* Takes folders off the front of `rest` up to the next that has a key. */
+/* Advances `rest` past the next folder that is named key=value. False if there is no such folder.
+ */
 static bool next_partition(const char **rest, partition *out) {
     for (size_t length; (*rest)[length = strcspn(*rest, "/?")] == '/';) {
         snprintf(out->key, sizeof out->key, "%.*s", (int)length, *rest);
@@ -36,7 +38,8 @@ fl_status fl_partition_keys(const fl_files *files, fl_strings *keys, fl_error *e
     return FL_OK;
 }
 
-/* NULL if the file has none. */
+/* Returns the file's value for the key, which is kept in `found`; or NULL if the value is missing.
+ */
 static const char *value_of(const fl_files *files, int64_t file, const char *key,
                             partition *found) {
     for (const char *rest = fl_files_relative(files, file); next_partition(&rest, found);)
@@ -45,7 +48,7 @@ static const char *value_of(const fl_files *files, int64_t file, const char *key
     return NULL;
 }
 
-/* "007" is a name. */
+/* Only a number's plainest spelling counts, so "007" stays text. */
 static bool read_whole_number(const char *text, int64_t *number) {
     char again[32];
     *number = strtoll(text, NULL, 10);
@@ -66,9 +69,10 @@ fl_status fl_partition_values(const fl_files *files, const char *key, fl_column 
     FL_TRY(fl_column_init(out, &type, count, fl_type_is_fixed(&type), NULL, error));
     for (int64_t file = 0; file < count; file++) {
         const char *value = value_of(files, file, key, &found);
-        fl_array cell = {type.dtype, .data = (void *)value, .size = value ? strlen(value) : 0};
+        fl_array cell = {
+            .dtype = type.dtype, .data = (void *)value, .size = value ? strlen(value) : 0};
         if (value && type.dtype == FL_INT64 && read_whole_number(value, &number))
-            cell = (fl_array){FL_INT64, .data = &number, .size = sizeof number};
+            cell = (fl_array){.dtype = FL_INT64, .data = &number, .size = sizeof number};
         FL_TRY(fl_column_set(out, file, &cell, error));
     }
     return FL_OK;

@@ -1,5 +1,5 @@
-/* Turns folders, files and patterns into a listing. Whatever looks like data and is left out is
- * warned about: a missing row must not be silent. */
+/* Turns folders, files and patterns into a listing. A row must never go missing in silence, so
+ * there is a warning whenever a file that looks like data is left out. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +12,10 @@ typedef struct builder {
     fl_listing *listing;
     const fl_file_kind *kind;
     fl_walk_options walk;
-    fl_strings class_folders; /* the empty ones too */
-    fl_cases lookalikes, loose_files;
-    int64_t rows_before, lookalikes_before; /* the path in hand */
+    fl_strings class_folders; /* includes the empty folders */
+    fl_cases lookalikes;      /* files that were left out for having an unusual extension */
+    fl_cases loose_files;     /* files that were left out for sitting beside the class folders */
+    int64_t rows_before, lookalikes_before; /* the counts before the current path */
 } builder;
 
 void fl_cases_add(fl_cases *cases, const char *folder, const char *name) {
@@ -31,10 +32,11 @@ void fl_cases_warn(const fl_cases *cases, const char *what, const char *why) {
                 why);
 }
 
-/* The last `relative` bytes of the path are the part that travels with the data. */
+/* The last `relative` bytes of `path` are the folder's relative path. */
 static void add_folder(fl_listing *listing, const char *path, size_t relative, int64_t label) {
     size_t start = listing->text.size, length = strlen(path);
-    fl_listed_folder folder = {(int64_t)start, (int64_t)(start + length - relative), label};
+    fl_listed_folder folder = {
+        .path = (int64_t)start, .relative = (int64_t)(start + length - relative), .label = label};
     fl_vector_add(&listing->text, path, length + 1);
     fl_vector_add(&listing->folders, &folder, sizeof folder);
 }
@@ -151,8 +153,12 @@ static fl_status check_found(void *context, const char *typed, fl_error *error) 
 
 static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_error *error) {
     const fl_file_kind *kind = builder->kind;
-    fl_finder finder = {
-        builder->listing->storage, kind->plural, kind->is_related, add_found, check_found, builder};
+    fl_finder finder = {.storage = builder->listing->storage,
+                        .plural = kind->plural,
+                        .wants_file = kind->is_related,
+                        .add = add_found,
+                        .check = check_found,
+                        .context = builder};
     FL_TRY(fl_find(&finder, paths, error));
     FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
     fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",
@@ -164,7 +170,9 @@ static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_er
 
 fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
                            fl_names classes, fl_error *error) {
-    builder builder = {.listing = listing, .kind = kind, .walk = {kind->is_related, INT_MAX}};
+    builder builder = {.listing = listing,
+                       .kind = kind,
+                       .walk = {.wants_file = kind->is_related, .max_depth = INT_MAX}};
     fl_status status = build(&builder, paths, classes, error);
     fl_strings_free(&builder.class_folders);
     fl_vector_trim(&listing->text);

@@ -6,7 +6,9 @@
 
 #include "sources/folders/internal.h"
 
-/* Files named one by one are labelled by their parents, unless that could tell nothing apart. */
+/* A file that the user named directly takes its parent folder's name as its class. It gets no class
+ * if the listing has a flat folder, or if all the files share one parent and no classes were given.
+ */
 static fl_status settle_single_files(fl_listing *listing, fl_strings *found, bool classes_given,
                                      fl_error *error) {
     bool labelled = classes_given;
@@ -33,11 +35,11 @@ static fl_status settle_single_files(fl_listing *listing, fl_strings *found, boo
     return FL_OK;
 }
 
-/* Finds a class's label without a search through thousands of names for each folder. */
+/* Finds a class's label by binary search, because there may be thousands of classes. */
 typedef struct class_index {
     fl_strings sorted;
-    int64_t *labels; /* by place in `sorted` */
-    bool *used;      /* by label */
+    int64_t *labels; /* indexed like `sorted` */
+    bool *used;      /* indexed by label; true if some folder has the label */
 } class_index;
 
 static fl_status index_classes(class_index *index, fl_names classes, fl_error *error) {
@@ -73,7 +75,7 @@ static fl_status label_folder(fl_listing *listing, fl_listed_folder *folder,
     return FL_OK;
 }
 
-/* A flat folder whose own name is among the classes given is that class. */
+/* A flat folder becomes a class folder if its own name is among the user's classes. */
 static fl_status settle_flat_folders(fl_listing *listing, fl_strings *found, fl_names given,
                                      fl_error *error) {
     for (int64_t i = 0; i < fl_listing_folder_count(listing); i++) {
@@ -88,7 +90,8 @@ static fl_status settle_flat_folders(fl_listing *listing, fl_strings *found, fl_
     return FL_OK;
 }
 
-/* As when each class keeps its files in a folder called "images". */
+/* Warns if several folders have become one class because they have the same name. This happens when
+ * each class keeps its files in a folder called "images". */
 static void warn_of_merged_folders(const fl_listing *listing) {
     const fl_listed_folder *first = fl_listing_folder(listing, 0);
     fl_cases merged = {0};

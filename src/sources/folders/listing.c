@@ -45,7 +45,8 @@ uint64_t fl_listing_identity(const fl_listing *listing) {
     return hash;
 }
 
-/* Neighbouring names begin alike, so each is saved as how much it shares and the rest. */
+/* Neighbouring names usually begin alike. So a name is saved as the length of the prefix that it
+ * shares with the previous name, followed by the rest of the name. */
 static void save_name(const char *name, const char **previous, fl_vector *out) {
     size_t shared = 0;
     for (size_t most = strlen(*previous); shared < most && name[shared] == (*previous)[shared];)
@@ -78,7 +79,8 @@ void fl_listing_save(const fl_listing *listing, fl_vector *out) {
     }
 }
 
-/* Turns the previous name into the next, adds that to the text, and returns where. */
+/* `name` holds the previous name, and is updated to the next. Appends the new name to the listing's
+ * text, and returns its offset there. */
 static int64_t load_name(fl_listing *listing, fl_reader *in, char name[PATH_MAX]) {
     size_t shared = (size_t)fl_read_small(in, (int64_t)strlen(name));
     size_t room = (size_t)fl_min(in->end - in->at, PATH_MAX - (int64_t)shared);
@@ -98,13 +100,13 @@ fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error) {
     FL_TRY(fl_read_names(in, &listing->classes, error));
     char path[PATH_MAX] = "", name[PATH_MAX] = "";
     for (int64_t i = 0, folders = fl_read_count(in); i < folders && !in->failed; i++) {
-        fl_listed_folder folder = {load_name(listing, in, path)};
+        fl_listed_folder folder = {.path = load_name(listing, in, path)};
         folder.relative = folder.path + fl_read_small(in, (int64_t)strlen(path));
         folder.label = fl_read_number(in);
         in->failed |= *path == '\0';
         fl_vector_add(&listing->folders, &folder, sizeof folder);
         for (int64_t files = fl_read_small(in, FL_HUGE_SIZE); files > 0 && !in->failed; files--) {
-            fl_listed_file file = {(int32_t)i, .name = load_name(listing, in, name)};
+            fl_listed_file file = {.folder = (int32_t)i, .name = load_name(listing, in, name)};
             file.size = fl_read_small(in, FL_HUGE_SIZE);
             file.version = (uint32_t)fl_read_small(in, UINT32_MAX);
             fl_vector_add(&listing->files, &file, sizeof file);

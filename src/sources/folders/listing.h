@@ -1,37 +1,47 @@
-/* The files of a dataset that has one row to a file, with labels from their folders, in the order
- * of torchvision's ImageFolder. A row costs 24 bytes and its file's name. */
+/* A listing is the list of files behind a source that has one row for each file. Each file takes
+ * its label from its folder. The files are in the order of torchvision's ImageFolder. A row costs
+ * 24 bytes, plus its file's name. */
 #pragma once
 
 #include "io/path.h"
 #include "sources/source.h"
 
 typedef struct fl_listed_folder {
-    int64_t path;     /* an offset into `text`; absolute */
-    int64_t relative; /* likewise: the end of it, which is the same wherever the data is copied */
+    int64_t path; /* the offset, in the listing's `text`, of the folder's absolute path */
+    /* The offset of the folder's relative path. That is the last part of the absolute path, and
+     * stays the same when the dataset is copied elsewhere. */
+    int64_t relative;
     int64_t label;
 } fl_listed_folder;
 
 typedef struct fl_listed_file {
-    int32_t folder;
-    uint32_t version; /* of a remote one */
-    int64_t name, size;
+    int32_t folder;   /* an index into the listing's `folders` */
+    uint32_t version; /* 0 unless the file is remote */
+    int64_t name;     /* an offset into the listing's `text` */
+    int64_t size;
 } fl_listed_file;
 
-/* Start from one that has only its store, which it owns. */
+/* Start from a zeroed struct, and free it after a failure too. */
 typedef struct fl_listing {
-    fl_storage *storage;
-    fl_vector text, folders, files;
-    fl_strings classes; /* none if there are no labels */
+    fl_storage *storage; /* owned */
+    fl_vector text;      /* all the paths and names, each followed by a zero byte */
+    fl_vector folders;   /* of fl_listed_folder */
+    fl_vector files;     /* of fl_listed_file; one for each row */
+    fl_strings classes;  /* empty if there are no labels */
 } fl_listing;
 
-/* What a listing looks for. */
+/* Says which files a listing looks for. */
 typedef struct fl_file_kind {
-    const char *plural;
+    const char *plural; /* for messages, such as "images" */
+    /* True for the files that are taken from a folder. */
     bool (*is_listed)(const char *name);
-    /* Also true of lookalikes, which a folder leaves out with a warning but a pattern can name. */
+    /* True for those files, and also for lookalikes, such as an image with an unusual extension. A
+     * lookalike in a folder is left out with a warning, but a pattern can name it. */
     bool (*is_related)(const char *name);
 } fl_file_kind;
 
+/* Lists the files that the user's paths stand for. Set the listing's `storage` first. `classes` are
+ * in the order of their labels. If there are none, the classes are the folders' names, sorted. */
 FL_CHECKED fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
                                       fl_names classes, fl_error *error);
 void fl_listing_free(fl_listing *listing);
@@ -58,17 +68,20 @@ static inline const char *fl_listing_text(const fl_listing *listing, int64_t off
     return (const char *)listing->text.data + offset;
 }
 
-/* Writes the row's absolute path, cut to fit, and returns its length. */
+/* Writes the row's absolute path, truncated to fit `size`. Returns the length that was written. */
 size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_t size);
-/* A hash of the relative paths and the sizes. */
+/* Returns a hash of the files' relative paths and sizes, for a source's identity. */
 uint64_t fl_listing_identity(const fl_listing *listing);
+/* Returns true if any of the files is remote. */
 bool fl_listing_is_remote(const fl_listing *listing);
+/* Describes the row's file for reading. The object's path is built in `path`. */
 fl_object fl_listing_object(const fl_listing *listing, int64_t row, char path[PATH_MAX]);
 
-/* Gives a source a row for each file, and its first columns: the bytes, under this name, label if
- * there are classes, and path. */
+/* Fills in a source with one row for each file. Its first columns are the file's bytes, under
+ * `name`; then label, if there are classes; and then path. The source may add more columns. */
 FL_CHECKED fl_status fl_listing_describe(const fl_listing *listing, const char *name,
                                          fl_source *source, fl_error *error);
-/* Writes those columns of a file to the work's row in hand. */
+/* Writes those first columns to the slot work->slots[work->done]. `row` is the file's row in the
+ * listing. */
 FL_CHECKED fl_status fl_listing_decode(const fl_listing *listing, int64_t row,
                                        const fl_source_work *work, fl_error *error);

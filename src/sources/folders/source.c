@@ -1,8 +1,8 @@
-/* What the sources that are a listing have in common. */
+/* The code that sources share when their rows are the files of a listing. */
 #include "base/numbers.h"
 #include "sources/folders/listing.h"
 
-/* The path comes last, whether or not there is a label. */
+/* The path column follows the label, or takes the label's place if there are no classes. */
 enum { BYTES_COLUMN, LABEL_COLUMN };
 
 bool fl_listing_is_remote(const fl_listing *listing) {
@@ -33,7 +33,7 @@ fl_status fl_listing_describe(const fl_listing *listing, const char *name, fl_so
 fl_object fl_listing_object(const fl_listing *listing, int64_t row, char path[PATH_MAX]) {
     const fl_listed_file *file = fl_listing_file(listing, row);
     fl_listing_path(listing, row, path, PATH_MAX);
-    return (fl_object){path, file->size, file->version};
+    return (fl_object){.path = path, .size = file->size, .version = file->version};
 }
 
 fl_status fl_listing_decode(const fl_listing *listing, int64_t row, const fl_source_work *work,

@@ -1,10 +1,11 @@
-/* Image files: a row is one file's bytes, its label and its path. */
+#include "sources/images/images.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "sources/folders/listing.h"
-#include "sources/source.h"
+#include "sources/list.h"
 
 typedef struct image_source {
     fl_source base;
@@ -17,7 +18,8 @@ static const fl_listing *listing_of(const fl_source *source) {
     return &((const image_source *)source)->listing;
 }
 
-/* ImageFolder's, so that the rows are the same. Those that have no codec become bad rows. */
+/* These are the extensions of torchvision's ImageFolder, so that both list the same files. A file
+ * that no codec can decode becomes a bad row. */
 static bool is_image(const char *name) {
     static const char *const usual[] = {"jpg", "jpeg", "png", "webp", "bmp",
                                         "ppm", "pgm",  "tif", "tiff"};
@@ -30,7 +32,8 @@ static bool looks_like_image(const char *name) {
     return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
 }
 
-/* Takes the listing, whatever its status. */
+/* Makes the source from a listing that was built with `status`. Takes the listing, on failure too.
+ */
 static fl_status from_listing(fl_listing *listing, fl_status status, fl_source **out,
                               fl_error *error) {
     image_source *self = status == FL_OK ? calloc(1, sizeof *self) : NULL;
@@ -46,12 +49,22 @@ static fl_status from_listing(fl_listing *listing, fl_status status, fl_source *
 
 fl_status fl_images_open(fl_names paths, const fl_image_options *options, fl_source **out,
                          fl_error *error) {
-    static const fl_file_kind images = {"images", is_image, looks_like_image};
+    static const fl_file_kind images = {
+        .plural = "images", .is_listed = is_image, .is_related = looks_like_image};
     fl_listing listing = {0};
     fl_status status = fl_storage_choose(options->storage, &listing.storage, error);
     if (status == FL_OK)
         status = fl_listing_build(&listing, paths, &images, options->classes, error);
     return from_listing(&listing, status, out, error);
+}
+
+static fl_status open_images(fl_names paths, fl_arguments *arguments,
+                             const fl_open_context *context, fl_source **out, fl_error *error) {
+    fl_image_options options = FL_IMAGE_OPTIONS;
+    options.storage = context->storage;
+    FL_TRY(fl_argument_list(arguments, "classes", &options.classes, error));
+    FL_TRY(fl_arguments_refuse_unknown(arguments, error));
+    return fl_images_open(paths, &options, out, error);
 }
 
 static fl_status load_images(fl_reader *in, fl_source **out, fl_error *error) {
@@ -70,7 +83,9 @@ static void destroy_images(fl_source *source) {
 static bool is_read(const fl_source *source, int column) { return column == IMAGE_COLUMN; }
 
 static fl_range plan_file(const fl_source *source, int column, int64_t row, bool scattered) {
-    return (fl_range){row, 0, fl_listing_file(listing_of(source), row)->size, FL_UNSHARED};
+    return (fl_range){.object = row,
+                      .length = fl_listing_file(listing_of(source), row)->size,
+                      .block = FL_UNSHARED};
 }
 
 static fl_object locate_file(const fl_source *source, int64_t row, char path[PATH_MAX]) {
@@ -89,6 +104,8 @@ static fl_status decode_files(const fl_source *source, fl_source_work *work, fl_
 
 const fl_source_class fl_images_class = {
     .name = "images",
+    .open = open_images,
+    .guess_order = 1,
     .is_read = is_read,
     .plan = plan_file,
     .locate = locate_file,

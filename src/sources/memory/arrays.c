@@ -1,18 +1,19 @@
-/* The caller's arrays, where they lie and with any strides. A row is copied once, into its slot; a
- * step reads a large one in place. */
+/* The source for the caller's arrays, which stay where they are and may have any strides. A row is
+ * copied once, into its slot. A large row that a step reads is not copied at all. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "column/strided.h"
 #include "order/split.h"
-#include "sources/source.h"
+#include "sources/memory/internal.h"
 
-/* Enough to tell arrays apart without reading them. Saved states depend on these. */
+/* The identity hashes a sample of this size, which tells arrays apart without reading them whole.
+ * Saved states depend on these numbers. */
 enum { ROWS_HASHED = 64, NUMBERS_HASHED = 16 };
 
 typedef struct arrays_source {
     fl_source base;
-    fl_arrays given; /* its items are a copy, without their names */
+    fl_arrays given; /* `items` points to this source's own copy, in which the names are NULL */
 } arrays_source;
 
 static const uint8_t *row_at(const fl_strided_array *array, int64_t row) {
@@ -74,7 +75,7 @@ static fl_status add_array(fl_source *source, const fl_strided_array *array, fl_
         return FL_REFUSE(error, "column \"%s\" has %lld rows, but \"%s\" has %lld", array->name,
                          (long long)array->shape[0], fl_schema_name(&source->schema, 0),
                          (long long)source->rows);
-    fl_type type = {array->dtype, array->ndim - 1};
+    fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1};
     memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
     source->rows = array->shape[0];
     source->bytes = fl_min(source->bytes + fl_shape_bytes(array->dtype, array->ndim, array->shape),
@@ -102,7 +103,7 @@ fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_error *erro
         given->release(given->context);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
-    *self = (arrays_source){{&fl_arrays_class}, *given};
+    *self = (arrays_source){.base = {.class = &fl_arrays_class}, .given = *given};
     return fl_source_publish(&self->base, take_arrays(self, given, error), out);
 }
 

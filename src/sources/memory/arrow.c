@@ -1,13 +1,15 @@
-/* Record batches in memory, which stay their producer's and are not copied. */
+/* The source for Arrow record batches in memory. The batches' buffers are shared with their
+ * producer, and are not copied. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/threads/cancel_scope.h"
 #include "formats/arrow/arrow.h"
 #include "order/split.h"
-#include "sources/source.h"
+#include "sources/memory/internal.h"
 
-/* Enough to tell tables apart, however they are cut into batches. Saved states depend on it. */
+/* The identity hashes this many rows. The hash does not depend on how the table is cut into
+ * batches. Saved states depend on this number. */
 enum { ROWS_HASHED = 64 };
 
 typedef struct arrow_source {
@@ -45,7 +47,7 @@ static fl_status copy_tile(const arrow_source *self, const fl_source_work *work,
     return FL_OK;
 }
 
-/* After a failure it goes row by row, to find the one at fault. */
+/* Copies a tile of rows at a time. After a failure it goes row by row, to find the row at fault. */
 static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
     for (int64_t most = FL_TILE; work->done < work->count;) {
         fl_slots tile = {work->slots + work->done, fl_min(most, work->count - work->done)};
@@ -95,7 +97,7 @@ static fl_status add_columns(arrow_source *self, fl_names names, fl_error *error
     return FL_OK;
 }
 
-/* Sets the identity and the size from rows all through the table. */
+/* Sets the identity, and estimates the size, from rows that are spread evenly through the table. */
 static fl_status sample_rows(fl_source *source, fl_error *error) {
     fl_vector sample = {0};
     int64_t count = fl_min(source->rows, ROWS_HASHED);
@@ -107,6 +109,24 @@ static fl_status sample_rows(fl_source *source, fl_error *error) {
     fl_vector_free(&sample);
     return status;
 }
+
+static void destroy(fl_source *source) {
+    arrow_source *self = (arrow_source *)source;
+    for (int64_t i = 0; i < batch_count(self); i++)
+        batch_at(self, i)->release(batch_at(self, i));
+    fl_vector_free(&self->columns);
+    fl_vector_free(&self->batches);
+    fl_vector_free(&self->first_rows);
+}
+
+/* This class is not in sources/list.h, because it is saved and loaded as an fl_memory_class. */
+static const fl_source_class arrow_class = {
+    .name = "memory",
+    .is_table = true,
+    .decode = decode,
+    .save = fl_memory_save,
+    .destroy = destroy,
+};
 
 fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_error *error) {
     if (!stream || !stream->release)
@@ -122,7 +142,7 @@ fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_err
     schema.release(&schema);
     if (!self)
         return status;
-    self->base.class = &fl_arrow_class;
+    self->base.class = &arrow_class;
     if (status == FL_OK)
         status = take_batches(self, stream, error);
     if (status == FL_OK)
@@ -131,20 +151,3 @@ fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_err
     return fl_source_publish(&self->base,
                              status == FL_OK ? sample_rows(&self->base, error) : status, out);
 }
-
-static void destroy(fl_source *source) {
-    arrow_source *self = (arrow_source *)source;
-    for (int64_t i = 0; i < batch_count(self); i++)
-        batch_at(self, i)->release(batch_at(self, i));
-    fl_vector_free(&self->columns);
-    fl_vector_free(&self->batches);
-    fl_vector_free(&self->first_rows);
-}
-
-const fl_source_class fl_arrow_class = {
-    .name = "memory", /* which is what it is once it has been saved */
-    .is_table = true,
-    .decode = decode,
-    .save = fl_memory_save,
-    .destroy = destroy,
-};

@@ -1,8 +1,9 @@
+/* A source that has rows but no columns. A callback on top of it makes the values. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "sources/source.h"
+#include "sources/memory/internal.h"
 
 fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error) {
     if (rows < 0 || rows > FL_HUGE_SIZE)

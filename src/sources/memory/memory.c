@@ -1,21 +1,24 @@
-/* Rows that lie in one process's memory go to another by value, and are this source there.
+/* Saves rows that exist only in memory by value, and reads them back after loading.
  *
- * Each row is written whole, a column after the other. A value of a fixed type is its bytes, after
- * a flag if it may be null. Any other is 0 if it is null, and else 1, or 2 if it has null items;
- * then its shape, its size, its bytes, and a flag for each item. A row that could not be read is
- * only the reason why. */
+ * The rows are written one after another. A row that could not be read is BAD_ROW and the error's
+ * message. Any other row is SOUND_ROW, followed by its value in each column:
+ *  - A value of a fixed type is its bytes. If the column is nullable, a flag comes first, which is
+ * 0 for a null and 1 otherwise.
+ *  - Any other value begins with 0 if it is null, 2 if it has null items, and 1 otherwise. Unless
+ * it is null, its shape, its size and its bytes follow. If it has null items, a flag for each item
+ *    comes last. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "column/numbers.h"
-#include "sources/source.h"
+#include "sources/memory/internal.h"
 
 enum { SOUND_ROW, BAD_ROW };
 
 typedef struct memory_source {
     fl_source base;
     fl_vector bytes;
-    int64_t *starts; /* of each row in those */
+    int64_t *starts; /* each row's offset in `bytes` */
 } memory_source;
 
 static void write_value(const fl_column *column, int64_t slot, fl_vector *out) {
@@ -96,7 +99,7 @@ static fl_array read_value(fl_reader *in, const fl_type *type) {
     bool is_fixed = fl_type_is_fixed(type);
     int64_t kind =
         is_fixed && !type->nullable ? 1 : fl_read_small(in, is_fixed || type->ndim != 1 ? 1 : 2);
-    fl_array value = {type->dtype, type->ndim};
+    fl_array value = {.dtype = type->dtype, .ndim = type->ndim};
     if (kind == 0)
         return value;
     for (int i = 0; i < type->ndim; i++) {
@@ -123,7 +126,7 @@ static fl_status put_value(fl_column *column, int64_t slot, fl_array value, fl_e
     return FL_OK;
 }
 
-/* `columns` may be NULL, to step over it. */
+/* If `columns` is NULL, only skips the row. */
 static fl_status read_row(const fl_schema *schema, fl_reader *in, fl_column *const *columns,
                           int64_t slot, fl_error *error) {
     if (fl_read_small(in, BAD_ROW) == BAD_ROW) {
@@ -142,7 +145,8 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
     const memory_source *self = (const memory_source *)source;
     const uint8_t *bytes = self->bytes.data;
     for (; work->done < work->count; work->done++) {
-        fl_reader in = {bytes + self->starts[work->rows[work->done]], bytes + self->bytes.size};
+        fl_reader in = {.at = bytes + self->starts[work->rows[work->done]],
+                        .end = bytes + self->bytes.size};
         FL_TRY(read_row(&source->schema, &in, work->columns, work->slots[work->done], error));
     }
     return FL_OK;

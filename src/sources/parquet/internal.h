@@ -1,30 +1,36 @@
-/* What opening Parquet files and reading their rows share. */
+/* What the files of the Parquet source share. open.c reads the footers. layout.c derives the rest
+ * of the source from the footers' facts, and saves and loads those facts. parquet.c reads rows. */
 #pragma once
 
 #include "formats/parquet/index.h"
 #include "sources/files/files.h"
-#include "sources/source.h"
+#include "sources/list.h"
+#include "sources/parquet/parquet.h"
 
-/* A segment, with all that it takes to decode it. */
+/* A part is a segment (some consecutive pages of one column), together with what is needed to
+ * decode it. Each part is one block of the source. Saved datasets hold this struct's bytes. */
 typedef struct fl_parquet_part {
     fl_parquet_segment segment;
     fl_parquet_leaf leaf;
     int64_t file;
 } fl_parquet_part;
 
-/* One column through all the files. */
+/* A track is one of the source's columns, followed through all the files. */
 typedef struct fl_parquet_track {
-    bool is_partition;
-    fl_vector parts; /* of fl_parquet_part */
+    bool is_partition; /* true if the values come from folders' names; there are no parts then */
+    fl_vector parts;   /* of fl_parquet_part, in the order of the rows */
 
-    /* The rest follows from those. */
-    fl_column by_file;   /* a partition's values */
-    int64_t *first_rows; /* of each part */
-    int64_t first_block; /* the number of its first part among those of all tracks */
-    /* Each part's entries, once they have been asked for; NULL unless its values are large. */
+    /* The fields below are derived from those above, and are not saved. */
+    fl_column by_file;   /* a partition's value for each file */
+    int64_t *first_rows; /* each part's first row in the source */
+    int64_t first_block; /* the first part's block number; blocks are numbered across all tracks */
+    /* For each part, an entry for each row that says where the row's value is stored. `prepare`
+     * builds the entries. The whole array is NULL unless the column's values are large and can be
+     * indexed. */
     _Atomic(fl_parquet_entry *) *indexes;
 } fl_parquet_track;
 
+/* Saved datasets and the source's identity depend on this struct's bytes. */
 typedef struct fl_parquet_file {
     int64_t rows;
     fl_file_sample footer;
@@ -33,15 +39,15 @@ typedef struct fl_parquet_file {
 typedef struct fl_parquet_source {
     fl_source base;
     fl_files files;
-    fl_vector summaries;            /* of fl_parquet_file */
-    int64_t *first_rows;            /* of each file */
-    fl_change_check *change_checks; /* likewise */
+    fl_vector summaries;            /* of fl_parquet_file; one for each file */
+    int64_t *first_rows;            /* each file's first row in the source */
+    fl_change_check *change_checks; /* one for each file */
     int track_count;
-    fl_parquet_track *tracks; /* by the schema */
+    fl_parquet_track *tracks; /* indexed like the schema */
 } fl_parquet_source;
 
-/* Works out the rest from the files, their summaries, the schema and the tracks' parts. Takes the
- * source, whatever the `status`. */
+/* Completes a source that has its files, summaries, schema and parts, and hands it to `out`. If
+ * `status` is a failure, or completing fails, destroys the source instead. */
 FL_CHECKED fl_status fl_parquet_publish(fl_parquet_source *self, fl_status status, fl_source **out,
                                         fl_error *error);
 FL_CHECKED fl_status fl_parquet_load(fl_reader *in, fl_source **out, fl_error *error);

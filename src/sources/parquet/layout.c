@@ -1,15 +1,17 @@
-/* What follows from a Parquet source's parts, whether they were just found or have been loaded. */
+/* Derives a Parquet source's rows, blocks and costs from its parts, which were either just found or
+ * loaded. Also saves and loads the parts. */
 #include <stdlib.h>
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "sources/files/partitions.h"
 #include "sources/parquet/internal.h"
 
-/* From this size on, a value is worth a read of its own, and its entry is 3% of it or less. */
+/* A column is indexed if its average value is at least this large. Such a value is worth a read of
+ * its own, and its index entry adds 3% or less. */
 #define LARGE_VALUE FL_KIB
-/* The other columns stay in memory during a global shuffle. A constant, as the order must not
- * depend on the machine. */
+/* Columns without an index stay in memory during a global shuffle. If they exceed this size, the
+ * source prefers blocks. The size is a constant, because the order must not depend on the machine.
+ */
 #define MOST_RESIDENT FL_GIB
 
 static bool is_size(int64_t size) { return size >= 0 && size <= FL_HUGE_SIZE; }
@@ -54,7 +56,9 @@ static fl_status lay_out_track(fl_parquet_source *self, int column, fl_error *er
         return FL_BAD_PARQUET(error, "the layout of column \"%s\" is damaged",
                               fl_schema_name(&source->schema, column));
     fl_column_cost *cost = &source->costs[column];
-    *cost = (fl_column_cost){bytes / fl_max(rows, 1), bytes, fl_min(largest, FL_HUGE_SIZE)};
+    *cost = (fl_column_cost){.row_bytes = bytes / fl_max(rows, 1),
+                             .resident_bytes = bytes,
+                             .largest_block = fl_min(largest, FL_HUGE_SIZE)};
     source->bytes = fl_min(source->bytes + bytes, FL_HUGE_SIZE);
     if (!can_index || cost->row_bytes < LARGE_VALUE)
         return FL_OK;
@@ -73,8 +77,8 @@ static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
     const fl_parquet_file *files = self->summaries.data;
     for (int64_t i = 0; i < count; i++) {
         self->first_rows[i] = source->rows;
-        self->change_checks[i] =
-            (fl_change_check){files[i].footer, fl_files_object(&self->files, i).version};
+        self->change_checks[i] = (fl_change_check){
+            .sample = files[i].footer, .version = fl_files_object(&self->files, i).version};
         if (!is_size(files[i].rows) || !is_size(source->rows += files[i].rows))
             return FL_BAD_PARQUET(error, "the files claim too many rows");
     }
@@ -89,6 +93,7 @@ static int compare_rows(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
+/* A block set begins at each row where a part of any column begins. */
 static fl_status find_block_sets(fl_parquet_source *self, fl_error *error) {
     fl_vector *list = &self->base.block_set_starts;
     for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
@@ -106,7 +111,8 @@ static fl_status find_block_sets(fl_parquet_source *self, fl_error *error) {
     return FL_OK;
 }
 
-/* The blocks of the order are the parts of the largest column. */
+/* The source's block_starts, which a shuffle follows, are those of the column with the most bytes.
+ */
 static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
     fl_source *source = &self->base;
     FL_TRY(lay_out_files(self, error));

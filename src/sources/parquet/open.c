@@ -1,15 +1,16 @@
-/* Reads the footers, and settles the columns that all the files are read as. */
+/* Opens Parquet files: reads the footers, chooses the columns, and finds for each column one type
+ * that suits all the files. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "base/threads/parallel.h"
-#include "sources/files/partitions.h"
 #include "sources/parquet/internal.h"
 
 static bool is_parquet(const char *name) {
     static const char *const extensions[] = {"parquet", "parq", "pq", "pqt"};
-    /* pandas names the compression, which is inside the file, after the format. */
+    /* pandas users write names such as "a.parquet.gzip", although the compression is inside the
+     * file. */
     static const char *const compressions[] = {"br",  "brotli", "gz",  "gzip",
                                                "lz4", "snappy", "zst", "zstd"};
     return fl_has_extension(name, (fl_names){extensions, FL_COUNT(extensions)}) ||
@@ -17,7 +18,7 @@ static bool is_parquet(const char *name) {
             fl_has_extension(name, (fl_names){compressions, FL_COUNT(compressions)}));
 }
 
-/* One file's side of one column. */
+/* One column, as it was found in one file. */
 typedef struct found_column {
     fl_parquet_column column;
     fl_vector segments;
@@ -27,9 +28,9 @@ typedef struct opener {
     fl_parquet_source *source;
     fl_strings names, partition_keys;
     const char *label;   /* the column that has classes, or NULL */
-    found_column *found; /* by file, then by name */
-    size_t first_width;  /* the columns in the first file */
-    atomic_long wider;   /* a file that has more; or 0 */
+    found_column *found; /* indexed by file, and then like `names` */
+    size_t first_width;  /* the number of columns in the first file */
+    atomic_long wider;   /* a file that has more columns than the first; or 0 */
 } opener;
 
 static const fl_parquet_column *column_at(const fl_parquet_footer *footer, int64_t index) {
@@ -89,7 +90,7 @@ static fl_status choose_all(opener *self, const fl_parquet_footer *footer, fl_er
     return FL_OK;
 }
 
-/* Of several columns with classes, the one called "label", or else the first. */
+/* If several columns have class names, the column called "label" wins, or else the first. */
 static fl_status choose_classes(opener *self, const fl_parquet_footer *footer, fl_error *error) {
     fl_names names = fl_strings_view(&self->names);
     fl_strings *classes = &self->source->base.classes;
@@ -138,6 +139,8 @@ static fl_status split_chunk(void *context, fl_vector *segments, fl_error *error
                             job->chunk, segments, error);
 }
 
+/* Appends a column chunk's segments. A large chunk is split, and the cache folder keeps the result.
+ */
 static fl_status add_chunk(split_job job, uint64_t footer_hash, bool patient, fl_vector *segments,
                            fl_error *error) {
     if (job.chunk->rows == 0)
@@ -148,7 +151,8 @@ static fl_status add_chunk(split_job job, uint64_t footer_hash, bool patient, fl
     }
     uint64_t facts[] = {footer_hash, (uint64_t)job.chunk->offset};
     fl_cache_key key = fl_files_key(job.files, job.file, "Parquet segments 1");
-    fl_index_recipe recipe = {fl_cache_key_add(key, facts, sizeof facts), split_chunk, &job};
+    fl_index_recipe recipe = {
+        .key = fl_cache_key_add(key, facts, sizeof facts), .build = split_chunk, .context = &job};
     fl_vector found = {0};
     FL_TRY(fl_index_obtain(&recipe, patient, &found, error));
     fl_vector_add(segments, found.data, found.size);
@@ -172,7 +176,7 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
                               bool patient, fl_error *error) {
     const fl_parquet_source *source = self->source;
     ((fl_parquet_file *)source->summaries.data)[file] =
-        (fl_parquet_file){footer->rows, footer->sample};
+        (fl_parquet_file){.rows = footer->rows, .footer = footer->sample};
     FL_TRY(check_classes(self, footer, error));
     fl_names leaves = fl_strings_view(&footer->names);
     for (int track = 0; track < source->track_count; track++) {
@@ -192,7 +196,10 @@ static fl_status find_columns(const opener *self, int64_t file, const fl_parquet
         const fl_parquet_segment *chunks = footer->chunks.data;
         for (size_t i = (size_t)leaf; i < FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
              i += leaves.count)
-            FL_TRY(add_chunk((split_job){&source->files, file, &found->column.leaf, &chunks[i]},
+            FL_TRY(add_chunk((split_job){.files = &source->files,
+                                         .file = file,
+                                         .leaf = &found->column.leaf,
+                                         .chunk = &chunks[i]},
                              footer->sample.hash, patient, &found->segments, error));
     }
     return FL_OK;
@@ -216,9 +223,11 @@ static fl_status open_file(void *context, int64_t file, bool patient, fl_error *
     return fl_files_blame(&self->source->files, file, status, error);
 }
 
-/* ---- All of them together */
+/* ---- All the files together */
 
-/* pandas writes integers as floats in a file where one is missing, and no type where all are. */
+/* Widens a column's type to suit `other` too. Returns false if no type suits both. Types differ
+ * because pandas writes integers as floats if a value is missing, and writes no type if all are
+ * missing. */
 static bool widen(fl_parquet_column *column, const fl_parquet_column *other) {
     if (column->leaf.is_typeless && (column->type.ndim == 0 || other->type.ndim > 0))
         *column = *other;
@@ -253,7 +262,8 @@ static fl_status join_track(const opener *self, int track, fl_type *type, fl_err
         const fl_parquet_segment *segments = found->segments.data;
         for (size_t i = 0; i < FL_VECTOR_COUNT(&found->segments, fl_parquet_segment); i++)
             fl_vector_add(&source->tracks[track].parts,
-                          &(fl_parquet_part){segments[i], found->column.leaf, file},
+                          &(fl_parquet_part){
+                              .segment = segments[i], .leaf = found->column.leaf, .file = file},
                           sizeof(fl_parquet_part));
     }
     *type = joined.type;
@@ -263,7 +273,7 @@ static fl_status join_track(const opener *self, int track, fl_type *type, fl_err
 
 static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options *options,
                           fl_error *error) {
-    static const fl_file_format format = {"Parquet files", is_parquet};
+    static const fl_file_format format = {.plural = "Parquet files", .has_usual_name = is_parquet};
     fl_parquet_source *source = self->source;
     FL_TRY(fl_files_find(&source->files, paths, &format, options->storage, error));
     FL_TRY(fl_partition_keys(&source->files, &self->partition_keys, error));
@@ -279,10 +289,12 @@ static fl_status open_all(opener *self, fl_names paths, const fl_parquet_options
     for (int64_t file = 0; file < count; file++)
         fl_vector_add(&source->summaries, &(fl_parquet_file){0}, sizeof(fl_parquet_file));
     FL_TRY(fl_vector_check(&source->summaries, error));
-    FL_TRY(fl_share_work(&(fl_shared_work){"Opening", count,
-                                           fl_opening_threads(fl_files_are_remote(&source->files)),
-                                           open_file, self},
-                         error));
+    fl_shared_work opening = {.doing = "Opening",
+                              .count = count,
+                              .threads = fl_opening_threads(fl_files_are_remote(&source->files)),
+                              .run = open_file,
+                              .context = self};
+    FL_TRY(fl_share_work(&opening, error));
     if (atomic_load(&self->wider) > 0 && !options->columns.items)
         fl_warn("%s has columns that the first file lacks, which were left out; name those to read "
                 "in columns=",
@@ -303,7 +315,7 @@ fl_status fl_parquet_open(fl_names paths, const fl_parquet_options *options, fl_
     if (!source)
         return FL_OUT_OF_MEMORY(error);
     source->base.class = &fl_parquet_class;
-    opener self = {source};
+    opener self = {.source = source};
     fl_status status = open_all(&self, paths, options, error);
     for (int64_t i = 0; i < fl_files_count(&source->files) * source->track_count; i++)
         fl_vector_free(&self.found[i].segments);

@@ -1,5 +1,6 @@
-/* Parquet files. A row's value comes from its decoded segment, which its neighbours share; or, when
- * rows are scattered and the column's values are large, from a read of its own through an index. */
+/* Reads the rows of Parquet files. A value usually comes from a decoded segment, which neighbouring
+ * rows share. If rows are scattered and the column's values are large, an index gives each value a
+ * read of its own instead. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,17 +13,19 @@ static const fl_parquet_source *parquet_of(const fl_source *source) {
     return (const fl_parquet_source *)source;
 }
 
-/* Where one value is. */
+/* Where one value is stored. */
 typedef struct place {
     const fl_parquet_part *part;
-    int64_t block, row;            /* in the part */
-    const fl_parquet_entry *entry; /* NULL if it takes the block */
+    int64_t block;                 /* the part's block number */
+    int64_t row;                   /* counted from the start of the part */
+    const fl_parquet_entry *entry; /* NULL if the value must come from the whole block */
 } place;
 
 static place find_place(const fl_parquet_track *track, int64_t row, bool scattered) {
     int64_t index = fl_find_start(track->first_rows, fl_track_length(track), row);
-    place found = {fl_track_part(track, index), track->first_block + index,
-                   row - track->first_rows[index]};
+    place found = {.part = fl_track_part(track, index),
+                   .block = track->first_block + index,
+                   .row = row - track->first_rows[index]};
     if (scattered && track->indexes) {
         found.entry =
             atomic_load_explicit(&track->indexes[index], memory_order_acquire) + found.row;
@@ -40,11 +43,16 @@ static fl_range plan(const fl_source *source, int column, int64_t row, bool scat
     place at = find_place(&parquet_of(source)->tracks[column], row, scattered);
     const fl_parquet_segment *segment = &at.part->segment;
     if (at.entry)
-        return (fl_range){at.entry->length > 0 ? at.part->file : FL_NO_OBJECT, at.entry->offset,
-                          at.entry->length, FL_UNSHARED};
-    return (fl_range){at.part->file,   segment->offset,
-                      segment->length, at.block,
-                      segment->rows,   fl_parquet_decoded_size(&at.part->leaf, segment)};
+        return (fl_range){.object = at.entry->length > 0 ? at.part->file : FL_NO_OBJECT,
+                          .offset = at.entry->offset,
+                          .length = at.entry->length,
+                          .block = FL_UNSHARED};
+    return (fl_range){.object = at.part->file,
+                      .offset = segment->offset,
+                      .length = segment->length,
+                      .block = at.block,
+                      .uses = segment->rows,
+                      .expanded_size = fl_parquet_decoded_size(&at.part->leaf, segment)};
 }
 
 static fl_object object_of(const fl_parquet_source *self, int64_t file) {
@@ -106,13 +114,14 @@ static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *byte
     return FL_OK;
 }
 
+/* True if the column can be copied FL_TILE rows at a time, which is faster than row by row. */
 static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
                          const fl_buffer *bytes) {
     return work->in_one_block_set && is_read(source, column) &&
            fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
 }
 
-/* The columns that do not go by tile, of the row in hand. */
+/* Copies the current row's values, except in the columns that are copied by tile. */
 static fl_status copy_row(const fl_source *source, const fl_source_work *work,
                           fl_buffer *const **bytes, fl_error *error) {
     for (int column = 0; column < parquet_of(source)->track_count; column++) {
@@ -171,7 +180,8 @@ static fl_status build_index(void *context, fl_vector *entries, fl_error *error)
             fl_format_size(needed).text, fl_format_size(self->memory).text);
     if (self->part->leaf.is_typeless) {
         for (int64_t row = 0; row < segment->rows; row++)
-            fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_IS_NULL}, sizeof(fl_parquet_entry));
+            fl_vector_add(entries, &(fl_parquet_entry){.offset = FL_ENTRY_IS_NULL},
+                          sizeof(fl_parquet_entry));
         return FL_OK;
     }
     fl_buffer *stored;
@@ -179,9 +189,10 @@ static fl_status build_index(void *context, fl_vector *entries, fl_error *error)
                                   segment->offset, segment->length, &stored, error));
     fl_status status = fl_parquet_index(&self->part->leaf, segment, stored, entries, error);
     fl_buffer_release(stored);
-    /* A damaged segment's rows are bad rows, and the rest can be read. */
+    /* A damaged segment does not fail the indexing. Its rows become bad rows when they are read. */
     for (int64_t row = 0; status == FL_ERROR_DATA && row < segment->rows; row++)
-        fl_vector_add(entries, &(fl_parquet_entry){FL_ENTRY_NEEDS_PAGE}, sizeof(fl_parquet_entry));
+        fl_vector_add(entries, &(fl_parquet_entry){.offset = FL_ENTRY_NEEDS_PAGE},
+                      sizeof(fl_parquet_entry));
     return status == FL_ERROR_DATA ? FL_OK : status;
 }
 
@@ -196,8 +207,8 @@ static fl_status obtain_index(void *context, int64_t index, bool patient, fl_err
     key = fl_cache_key_add(fl_cache_key_add(key, file, sizeof *file), &part->segment,
                            sizeof part->segment);
     fl_vector entries = {0};
-    fl_status status =
-        fl_index_obtain(&(fl_index_recipe){key, build_index, &self}, patient, &entries, error);
+    fl_index_recipe recipe = {.key = key, .build = build_index, .context = &self};
+    fl_status status = fl_index_obtain(&recipe, patient, &entries, error);
     if (status == FL_OK && entries.size != (size_t)part->segment.rows * sizeof(fl_parquet_entry))
         status = FL_BAD_PARQUET(error, "its index in the cache folder is for other data");
     fl_parquet_entry *none = NULL;
@@ -211,12 +222,27 @@ static fl_status obtain_index(void *context, int64_t index, bool patient, fl_err
 
 static fl_status prepare(const fl_source *source, int column, int64_t threads, int64_t memory,
                          fl_error *error) {
-    indexing self = {parquet_of(source), column, memory};
+    indexing self = {.source = parquet_of(source), .column = column, .memory = memory};
     const fl_parquet_track *track = &self.source->tracks[column];
     if (!track->indexes)
         return FL_OK;
-    return fl_share_work(
-        &(fl_shared_work){"Indexing", fl_track_length(track), threads, obtain_index, &self}, error);
+    fl_shared_work work = {.doing = "Indexing",
+                           .count = fl_track_length(track),
+                           .threads = threads,
+                           .run = obtain_index,
+                           .context = &self};
+    return fl_share_work(&work, error);
+}
+
+/* ---- The class */
+
+static fl_status open_parquet(fl_names paths, fl_arguments *arguments,
+                              const fl_open_context *context, fl_source **out, fl_error *error) {
+    fl_parquet_options options = FL_PARQUET_OPTIONS;
+    options.storage = context->storage;
+    FL_TRY(fl_argument_list(arguments, "columns", &options.columns, error));
+    FL_TRY(fl_arguments_refuse_unknown(arguments, error));
+    return fl_parquet_open(paths, &options, out, error);
 }
 
 static void destroy(fl_source *source) {
@@ -240,6 +266,9 @@ static void destroy(fl_source *source) {
 const fl_source_class fl_parquet_class = {
     .name = "parquet",
     .is_table = true,
+    .open = open_parquet,
+    .extensions = (const char *const[]){".parquet", ".parq", ".pq", NULL},
+    .guess_order = 2,
     .is_read = is_read,
     .plan = plan,
     .locate = locate,

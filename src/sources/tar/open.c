@@ -9,10 +9,11 @@
 #include "order/split.h"
 #include "sources/tar/internal.h"
 
-/* Large enough that a round trip is small beside it. A window holds 64 blocks. */
+/* Reading a block of this size takes much longer than a round trip. A shuffle window holds 64
+ * blocks. */
 #define BLOCK_SIZE (8 * FL_MIB)
 
-/* More, and the dots in the members' names are not all meant as WebDataset takes them. */
+/* More columns than this show that the members' names have dots which do not begin an extension. */
 enum { MOST_COLUMNS = 256 };
 
 static bool is_tar(const char *name) {
@@ -24,7 +25,9 @@ static bool is_tar(const char *name) {
 
 static fl_reader read_index(const fl_tar_source *self, int64_t file) {
     const fl_vector *index = &self->indexes[file];
-    return (fl_reader){index->data, (const uint8_t *)index->data + index->size, !index->data};
+    return (fl_reader){.at = index->data,
+                       .end = (const uint8_t *)index->data + index->size,
+                       .failed = !index->data};
 }
 
 static int compare_spans(const void *first, const void *second) {
@@ -37,14 +40,15 @@ static void add_block(fl_tar_source *self, fl_tar_block block) {
     fl_vector_add(&self->block_uses, &(int64_t){0}, sizeof(int64_t));
 }
 
-/* A span is members that lie together, from the first one's header. */
+/* Groups a file's spans into blocks. A span is the bytes of some adjacent members of one sample,
+ * starting at the first member's header. */
 static void cut_blocks(fl_tar_source *self, int64_t file, fl_span *spans, size_t count) {
     qsort(spans, count, sizeof *spans, compare_spans);
-    fl_tar_block block = {file, spans[0].start};
+    fl_tar_block block = {.file = file, .offset = spans[0].start};
     for (const fl_span *span = spans; span < spans + count; span++) {
         if (block.length >= BLOCK_SIZE && span->start >= block.offset + block.length) {
             add_block(self, block);
-            block = (fl_tar_block){file, span->start};
+            block = (fl_tar_block){.file = file, .offset = span->start};
         }
         block.length = fl_max(block.length, span->start + span->length - block.offset);
     }
@@ -82,7 +86,8 @@ static fl_status add_members(fl_tar_source *self, int64_t file, fl_reader *in,
         if (in->failed || (i == 0 && !member.key) || member.size > size - member.offset)
             return FL_FAIL(error, FL_ERROR_DATA, "its index is damaged");
         if (member.key)
-            fl_vector_add(&self->rows, &(fl_tar_row){start, 0, (int32_t)file}, sizeof(fl_tar_row));
+            fl_vector_add(&self->rows, &(fl_tar_row){.members = start, .file = (int32_t)file},
+                          sizeof(fl_tar_row));
         FL_TRY(fl_vector_check(&self->rows, error));
         ((fl_tar_row *)((char *)self->rows.data + self->rows.size))[-1].count++;
         int column;
@@ -93,7 +98,7 @@ static fl_status add_members(fl_tar_source *self, int64_t file, fl_reader *in,
         cost->row_bytes = fl_min(cost->row_bytes + member.size, FL_HUGE_SIZE);
         fl_span span = {member.offset - FL_TAR_BLOCK, FL_TAR_BLOCK + member.size};
         fl_span *last = spans->size > 0 ? (fl_span *)((char *)spans->data + spans->size) - 1 : NULL;
-        /* So that a sample whose members are together is in one block. */
+        /* Adjacent members of a sample join one span, so that they end up in the same block. */
         if (!member.key && last && span.start > last->start &&
             span.start - last->start - last->length < 8 * FL_KIB)
             last->length = fl_max(last->length, span.start + span.length - last->start);
@@ -110,7 +115,9 @@ static fl_status add_shard(fl_tar_source *self, int64_t file, int64_t *left_out,
     fl_status status = add_members(self, file, &in, summary, &spans, error);
     fl_object object = fl_files_object(&self->files, file);
     if (status == FL_OK && spans.size > 0 && summary.inflated_size > 0)
-        add_block(self, (fl_tar_block){file, 0, object.size, summary.inflated_size});
+        add_block(self, (fl_tar_block){.file = file,
+                                       .length = object.size,
+                                       .inflated_size = summary.inflated_size});
     else if (status == FL_OK && spans.size > 0)
         cut_blocks(self, file, spans.data, FL_VECTOR_COUNT(&spans, fl_span));
     fl_vector_free(&spans);
@@ -134,7 +141,8 @@ int64_t fl_tar_find_block(const fl_tar_source *self, int64_t file, int64_t offse
                                  self->first_blocks[file + 1] - first, offset - FL_TAR_BLOCK);
 }
 
-/* A block of the order begins at each row that is the first to reach a later block of bytes. */
+/* Counts each block's uses, and sets the source's block_starts. A row is such a start if all its
+ * bytes are in later blocks than any previous row began in. */
 static void count_uses(fl_tar_source *self) {
     const fl_tar_row *rows = self->rows.data;
     for (int64_t row = 0, reached = -1; row < self->base.rows; row++) {
@@ -166,7 +174,9 @@ static void sum_costs(fl_tar_source *self) {
             fl_min(source->bytes + fl_max(block->length, block->inflated_size), FL_HUGE_SIZE);
     }
     for (fl_column_cost *cost = source->costs; cost < source->costs + MOST_COLUMNS; cost++)
-        *cost = (fl_column_cost){cost->row_bytes / fl_max(source->rows, 1), compressed, largest};
+        *cost = (fl_column_cost){.row_bytes = cost->row_bytes / fl_max(source->rows, 1),
+                                 .resident_bytes = compressed,
+                                 .largest_block = largest};
 }
 
 static fl_status lay_out(fl_tar_source *self, fl_error *error) {
@@ -204,15 +214,17 @@ static fl_status build_index(void *context, fl_vector *index, fl_error *error) {
 
 static fl_status obtain_index(void *context, int64_t file, bool patient, fl_error *error) {
     fl_tar_source *self = context;
-    fl_index_recipe recipe = {fl_files_key(&self->files, file, "tar members 1"), build_index,
-                              &(shard){self, file}};
+    fl_index_recipe recipe = {.key = fl_files_key(&self->files, file, "tar members 1"),
+                              .build = build_index,
+                              .context = &(shard){self, file}};
     fl_status status = fl_index_obtain(&recipe, patient, &self->indexes[file], error);
     if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", fl_files_object(&self->files, file).path);
     return status;
 }
 
-/* From `in` if there is one, and otherwise from the files. */
+/* Gets the shards' indexes and completes the source. The indexes come from a saved dataset if `in`
+ * is not NULL, and otherwise from the cache folder or the shards themselves. */
 static fl_status fill(fl_tar_source *self, fl_reader *in, fl_error *error) {
     int64_t count = fl_files_count(&self->files);
     self->indexes = calloc((size_t)count, sizeof *self->indexes);
@@ -220,12 +232,14 @@ static fl_status fill(fl_tar_source *self, fl_reader *in, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     for (int64_t file = 0; in && file < count; file++)
         FL_TRY(fl_read_vector(in, &self->indexes[file], error));
-    if (!in)
-        FL_TRY(
-            fl_share_work(&(fl_shared_work){"Indexing", count,
-                                            fl_opening_threads(fl_files_are_remote(&self->files)),
-                                            obtain_index, self},
-                          error));
+    if (!in) {
+        fl_shared_work work = {.doing = "Indexing",
+                               .count = count,
+                               .threads = fl_opening_threads(fl_files_are_remote(&self->files)),
+                               .run = obtain_index,
+                               .context = self};
+        FL_TRY(fl_share_work(&work, error));
+    }
     return lay_out(self, error);
 }
 
@@ -238,7 +252,7 @@ static fl_tar_source *create(void) {
 
 fl_status fl_tar_open(fl_names paths, const fl_tar_options *options, fl_source **out,
                       fl_error *error) {
-    static const fl_file_format format = {"tar files", is_tar};
+    static const fl_file_format format = {.plural = "tar files", .has_usual_name = is_tar};
     fl_tar_source *self = create();
     if (!self)
         return FL_OUT_OF_MEMORY(error);

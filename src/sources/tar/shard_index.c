@@ -1,5 +1,4 @@
-#include "sources/tar/shard_index.h"
-
+/* Builds and reads the index of one shard's members. */
 #include <ctype.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -7,20 +6,23 @@
 
 #include "base/numbers.h"
 #include "io/find/walk.h"
+#include "sources/tar/internal.h"
 
+/* A member, as the scan found it. */
 typedef struct scanned {
-    size_t key, extension; /* offsets into the names */
+    size_t key, extension; /* offsets into the scanner's `names` */
     int64_t offset, size;
     uint32_t header_hash;
     char contents[FL_TAR_SMALL + 1];
-    int64_t place, sample; /* in the archive: its own, and that of its sample's first member */
+    int64_t place;  /* the member's position among the archive's members */
+    int64_t sample; /* the position of its sample's first member */
 } scanned;
 
 typedef struct scanner {
     fl_tar_visitor visitor;
     fl_vector names, members;
     int64_t left_out;
-    json_t *places; /* of the first `entered` members, by name */
+    json_t *places; /* a table from name to position, for the first `entered` members */
     size_t entered;
 } scanner;
 
@@ -30,7 +32,8 @@ static const char *without_dot_slash(const char *name) {
     return name;
 }
 
-/* Adds the key and then the extension, in lower case, and returns where that is. */
+/* Appends the key and then the extension to `names`. The extension is put in lower case. Returns
+ * the extension's offset. */
 static size_t add_name(scanner *self, const char *name, const char *dot) {
     size_t extension = self->names.size + (size_t)(dot - name) + 1;
     fl_vector_add(&self->names, name, strlen(name) + 1);
@@ -42,11 +45,11 @@ static size_t add_name(scanner *self, const char *name, const char *dot) {
     return extension;
 }
 
-/* The key and the extension, with the zero between them. */
+/* The size of a key, the zero byte after it, and the extension that follows. */
 static size_t name_size(const char *key) { return strlen(key) + 1 + strlen(key + strlen(key) + 1); }
 
-/* tar stores a file that it has met before as a link to that. Most archives have none, so members
- * are entered in the table only when one comes. */
+/* tar stores a repeated file as a link to the earlier member. Most archives have no links, so the
+ * table of members is filled only when a link is met. */
 static fl_status follow_link(scanner *self, const char *link, scanned *out, fl_error *error) {
     const scanned *members = self->members.data;
     self->places = self->places ? self->places : json_object();
@@ -75,7 +78,7 @@ static fl_status add_member(fl_tar_visitor *visitor, const fl_tar_member *member
     scanner *self = (scanner *)visitor;
     const char *name = without_dot_slash(member->name), *base = fl_path_name(name);
     const char *dot = strchr(base, '.');
-    /* WebDataset keeps names like __meta__ for what is no sample. */
+    /* WebDataset reserves names such as __meta__ for files that are not samples. */
     size_t top = strcspn(name, "/");
     bool is_aside =
         top >= 4 && strncmp(name, "__", 2) == 0 && strncmp(name + top - 2, "__", 2) == 0;
@@ -115,8 +118,9 @@ static int compare_samples(const void *first, const void *second) {
                          1);
 }
 
-/* A sample's members need not be next to each other, as they are not when tar is given a folder. A
- * key whose extension comes a second time starts another sample. */
+/* Sorts the members by sample. A sample's members need not be adjacent in the archive, because tar
+ * writes a folder's files in any order. If a key has the same extension twice, the second member
+ * starts a new sample. */
 static void group_samples(scanned *members, size_t count, char *names) {
     qsort_r(members, count, sizeof *members, compare_keys, names);
     for (size_t i = 0, first = 0; i < count; i++) {
@@ -153,7 +157,7 @@ static void write_index(const scanner *self, int64_t inflated_size, fl_vector *o
 
 fl_status fl_shard_index_build(fl_storage *storage, fl_object file, fl_vector *index,
                                fl_error *error) {
-    scanner self = {{add_member}};
+    scanner self = {.visitor = {add_member}};
     int64_t inflated_size;
     fl_status status = fl_tar_scan(storage, file, &self.visitor, &inflated_size, error);
     if (status == FL_OK && self.members.size > 0)
@@ -175,7 +179,7 @@ static const char *read_string(fl_reader *in) {
 }
 
 fl_shard_summary fl_shard_read_summary(fl_reader *in) {
-    fl_shard_summary summary = {fl_read_small(in, FL_HUGE_SIZE)};
+    fl_shard_summary summary = {.inflated_size = fl_read_small(in, FL_HUGE_SIZE)};
     summary.members = fl_read_small(in, in->end - in->at);
     summary.left_out = fl_read_small(in, FL_HUGE_SIZE);
     return summary;
@@ -183,7 +187,7 @@ fl_shard_summary fl_shard_read_summary(fl_reader *in) {
 
 fl_shard_member fl_shard_read_member(fl_reader *in) {
     const char *key = read_string(in);
-    fl_shard_member member = {*key ? key : NULL, read_string(in)};
+    fl_shard_member member = {.key = *key ? key : NULL, .extension = read_string(in)};
     member.offset = fl_read_small(in, FL_HUGE_SIZE / FL_TAR_BLOCK) * FL_TAR_BLOCK;
     member.size = fl_read_small(in, FL_HUGE_SIZE);
     member.header_hash = (uint32_t)fl_read_small(in, UINT32_MAX);

@@ -1,5 +1,5 @@
-/* WebDataset shards: a row is a sample, with its key and a column for each extension. A member
- * comes from a read of its own if rows are scattered, and otherwise from a block of its neighbours.
+/* Reads the rows of WebDataset shards. If rows are scattered and the shard is not compressed, each
+ * member gets a read of its own. Otherwise a member comes from a block that its neighbours share.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -21,11 +21,12 @@ static const fl_tar_block *block_at(const fl_source *source, int64_t block) {
     return (const fl_tar_block *)tar_of(source)->blocks.data + block;
 }
 
-/* The row's first member if the column is the key; a zeroed one if it has none. */
+/* Returns the row's member for a column, or a zeroed struct if the row has no such member. For the
+ * key column, returns the row's first member. */
 static fl_shard_member find_member(const fl_source *source, int64_t row, int column) {
     const fl_tar_row *sample = row_at(source, row);
     const fl_vector *index = &tar_of(source)->indexes[sample->file];
-    fl_reader in = {sample->members, (const uint8_t *)index->data + index->size};
+    fl_reader in = {.at = sample->members, .end = (const uint8_t *)index->data + index->size};
     for (int i = 0; i < sample->count; i++) {
         fl_shard_member member = fl_shard_read_member(&in);
         if (column == FL_KEY_COLUMN ||
@@ -35,28 +36,31 @@ static fl_shard_member find_member(const fl_source *source, int64_t row, int col
     return (fl_shard_member){0};
 }
 
-/* The index has the keys and the labels. */
+/* Keys and labels need no read, because the index holds them. */
 static bool is_read(const fl_source *source, int column) {
     return column != FL_KEY_COLUMN && fl_schema_type(&source->schema, column)->dtype != FL_INT64;
 }
 
-/* It begins with a header, so that the shard can be seen not to have changed. */
+/* The range includes the member's header, so that `decode` can check that the shard is unchanged.
+ */
 static fl_range range_of(const fl_source *source, int64_t row, const fl_shard_member *member,
                          bool scattered) {
     int64_t file = row_at(source, row)->file;
     if (!member->extension)
-        return (fl_range){FL_NO_OBJECT};
+        return (fl_range){.object = FL_NO_OBJECT};
     int64_t number = fl_tar_find_block(tar_of(source), file, member->offset);
     const fl_tar_block *block = block_at(source, number);
     if (scattered && block->inflated_size == 0)
-        return (fl_range){file, member->offset - FL_TAR_BLOCK, FL_TAR_BLOCK + member->size,
-                          FL_UNSHARED};
-    return (fl_range){file,
-                      block->offset,
-                      block->length,
-                      number,
-                      ((const int64_t *)tar_of(source)->block_uses.data)[number],
-                      block->inflated_size};
+        return (fl_range){.object = file,
+                          .offset = member->offset - FL_TAR_BLOCK,
+                          .length = FL_TAR_BLOCK + member->size,
+                          .block = FL_UNSHARED};
+    return (fl_range){.object = file,
+                      .offset = block->offset,
+                      .length = block->length,
+                      .block = number,
+                      .uses = ((const int64_t *)tar_of(source)->block_uses.data)[number],
+                      .expanded_size = block->inflated_size};
 }
 
 static fl_range plan(const fl_source *source, int column, int64_t row, bool scattered) {
@@ -92,7 +96,7 @@ static fl_status copy_label(const char *text, fl_column *column, int64_t slot, f
     if (end == text || errno != 0 || end[strspn(end, " \t\r\n")] != '\0')
         return FL_FAIL(error, FL_ERROR_DATA,
                        "its ." FL_LABEL_EXTENSION " file does not hold one whole number");
-    return fl_column_set(column, slot, &(fl_array){FL_INT64, .data = &label}, error);
+    return fl_column_set(column, slot, &(fl_array){.dtype = FL_INT64, .data = &label}, error);
 }
 
 static fl_status copy_member(const fl_source *source, int column, const fl_source_work *work,
@@ -104,16 +108,19 @@ static fl_status copy_member(const fl_source *source, int column, const fl_sourc
         return fl_column_set_null(to, slot, error);
     if (column == FL_KEY_COLUMN)
         return fl_column_set(
-            to, slot, &(fl_array){FL_TEXT, .data = (void *)member.key, .size = strlen(member.key)},
+            to, slot,
+            &(fl_array){.dtype = FL_TEXT, .data = (void *)member.key, .size = strlen(member.key)},
             error);
     if (!bytes)
         return copy_label(member.label, to, slot, error);
     fl_range range = range_of(source, row, &member, work->scattered);
-    fl_array value = {to->type.dtype, .data = bytes->data + (member.offset - range.offset),
+    fl_array value = {.dtype = to->type.dtype,
+                      .data = bytes->data + (member.offset - range.offset),
                       .size = (size_t)member.size};
     if (fl_tar_hash_header((uint8_t *)value.data - FL_TAR_BLOCK) != member.header_hash)
         return FL_FAIL(error, FL_ERROR_DATA, "the shard has changed since it was indexed");
-    /* A batch must not keep a whole block alive. */
+    /* A value in a shared block is copied, so that the batch does not keep the whole block alive.
+     */
     if (range.block != FL_UNSHARED)
         return fl_column_set(to, slot, &value, error);
     fl_column_share(to, slot, bytes, value.data, value.size);
@@ -135,6 +142,14 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
              find_member(source, row, FL_KEY_COLUMN).key);
 }
 
+static fl_status open_tar(fl_names paths, fl_arguments *arguments, const fl_open_context *context,
+                          fl_source **out, fl_error *error) {
+    fl_tar_options options = FL_TAR_OPTIONS;
+    options.storage = context->storage;
+    FL_TRY(fl_arguments_refuse_unknown(arguments, error));
+    return fl_tar_open(paths, &options, out, error);
+}
+
 static void destroy(fl_source *source) {
     fl_tar_source *self = (fl_tar_source *)source;
     for (int64_t file = 0; self->indexes && file < fl_files_count(&self->files); file++)
@@ -150,6 +165,9 @@ static void destroy(fl_source *source) {
 
 const fl_source_class fl_tar_class = {
     .name = "tar",
+    .open = open_tar,
+    .extensions = (const char *const[]){".tar", ".tar.gz", ".tgz", NULL},
+    .guess_order = 3,
     .is_read = is_read,
     .plan = plan,
     .locate = locate,

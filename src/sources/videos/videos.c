@@ -3,16 +3,20 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "sources/videos/clip_list.h"
+#include "sources/list.h"
+#include "sources/videos/internal.h"
+#include "video/module.h"
 
-/* A larger file is read by its decoder, which takes only the parts that it needs. */
+/* The engine reads a file up to this size whole. The decoder reads a larger file itself, and takes
+ * only the parts that it needs. */
 #define LARGEST_READ_WHOLE (8 * FL_MIB)
 
 typedef struct video_source {
     fl_source base;
     fl_listing listing;
-    fl_vector clips;  /* of fl_listed_clip, by row; empty if each file is one */
-    int start, place; /* the columns; -1 where there is none */
+    fl_clip_rule rule; /* not saved, because the step that decodes the clips saves its own copy */
+    fl_vector clips;   /* of fl_listed_clip, one for each row; empty if each file is a row */
+    int start, place;  /* indexes in the schema; `start` is -1 if there is no such column */
 } video_source;
 
 enum { VIDEO_COLUMN };
@@ -24,7 +28,7 @@ static const video_source *videos_of(const fl_source *source) {
 static fl_listed_clip clip_at(const fl_source *source, int64_t row) {
     const fl_vector *clips = &videos_of(source)->clips;
     return clips->size > 0 ? ((const fl_listed_clip *)clips->data)[row]
-                           : (fl_listed_clip){(int32_t)row, .count = 1};
+                           : (fl_listed_clip){.file = (int32_t)row, .count = 1};
 }
 
 static bool is_video(const char *name) {
@@ -51,7 +55,7 @@ static fl_status describe_videos(video_source *self, fl_error *error) {
     FL_TRY(fl_listing_describe(&self->listing, "video", source, error));
     self->start = -1;
     if (self->clips.size > 0) {
-        FL_TRY(add_column(source, "start", (fl_type){FL_INT64}, &self->start, error));
+        FL_TRY(add_column(source, "start", (fl_type){.dtype = FL_INT64}, &self->start, error));
         source->rows = (int64_t)FL_VECTOR_COUNT(&self->clips, fl_listed_clip);
     }
     source->bytes = 0;
@@ -62,7 +66,8 @@ static fl_status describe_videos(video_source *self, fl_error *error) {
         if (self->start >= 0)
             source->identity = fl_hash(source->identity, (uint64_t)clip.start);
     }
-    fl_type place = {FL_INT64, 1, {sizeof(fl_clip_place) / sizeof(int64_t)}};
+    fl_type place = {
+        .dtype = FL_INT64, .ndim = 1, .shape = {sizeof(fl_clip_place) / sizeof(int64_t)}};
     return add_column(source, FL_PLACE_COLUMN, place, &self->place, error);
 }
 
@@ -73,22 +78,51 @@ static video_source *allocate(void) {
     return self;
 }
 
-static fl_status list_videos(video_source *self, fl_names paths, const fl_clip_rule *rule,
-                             const fl_video_options *options, fl_error *error) {
-    static const fl_file_kind videos = {"videos", is_video, looks_like_video};
+static fl_status list_videos(video_source *self, fl_names paths, const fl_video_options *options,
+                             fl_error *error) {
+    static const fl_file_kind videos = {
+        .plural = "videos", .is_listed = is_video, .is_related = looks_like_video};
     FL_TRY(fl_storage_choose(options->storage, &self->listing.storage, error));
     FL_TRY(fl_listing_build(&self->listing, paths, &videos, options->classes, error));
-    if (rule->clips == FL_CLIPS_ALL)
-        FL_TRY(fl_clips_list(&self->listing, rule, &self->clips, error));
+    if (self->rule.clips == FL_CLIPS_ALL)
+        FL_TRY(fl_clips_list(&self->listing, &self->rule, &self->clips, error));
     return describe_videos(self, error);
 }
 
-fl_status fl_videos_open(fl_names paths, const fl_clip_rule *rule, const fl_video_options *options,
-                         fl_source **out, fl_error *error) {
+fl_status fl_videos_open(fl_names paths, const fl_video_options *options, fl_source **out,
+                         fl_error *error) {
+    fl_clip_rule rule = {.frames = options->frames,
+                         .frame_step = options->frame_step,
+                         .fps = options->fps,
+                         .clips = options->clips};
+    FL_TRY(fl_clip_rule_check(&rule, error));
+    /* A missing FFmpeg is reported before the slow listing. */
+    const fl_video_module *module;
+    FL_TRY(fl_video_module_load(&module, error));
     video_source *self = allocate();
     if (!self)
         return FL_OUT_OF_MEMORY(error);
-    return fl_source_publish(&self->base, list_videos(self, paths, rule, options, error), out);
+    self->rule = rule;
+    return fl_source_publish(&self->base, list_videos(self, paths, options, error), out);
+}
+
+const fl_clip_rule *fl_videos_rule(const fl_source *source) { return &videos_of(source)->rule; }
+
+static fl_status open_videos(fl_names paths, fl_arguments *arguments,
+                             const fl_open_context *context, fl_source **out, fl_error *error) {
+    static const char *const ways[] = {
+        [FL_CLIPS_RANDOM] = "random", [FL_CLIPS_CENTER] = "center", [FL_CLIPS_ALL] = "all"};
+    fl_video_options options = FL_VIDEO_OPTIONS;
+    options.storage = context->storage;
+    FL_TRY(fl_argument_integer(arguments, "frames", &options.frames, error));
+    FL_TRY(fl_argument_integer(arguments, "frame_step", &options.frame_step, error));
+    FL_TRY(fl_argument_real(arguments, "fps", &options.fps, error));
+    FL_TRY(fl_argument_list(arguments, "classes", &options.classes, error));
+    int clips = (int)options.clips;
+    FL_TRY(fl_argument_choice(arguments, "clips", (fl_names){ways, FL_COUNT(ways)}, &clips, error));
+    options.clips = (fl_clips)clips;
+    FL_TRY(fl_arguments_refuse_unknown(arguments, error));
+    return fl_videos_open(paths, &options, out, error);
 }
 
 static fl_status load_videos(fl_reader *in, fl_source **out, fl_error *error) {
@@ -118,8 +152,10 @@ static bool is_read(const fl_source *source, int column) { return column == VIDE
 static fl_range plan_file(const fl_source *source, int column, int64_t row, bool scattered) {
     fl_listed_clip clip = clip_at(source, row);
     int64_t size = fl_listing_file(&videos_of(source)->listing, clip.file)->size;
-    return (fl_range){size > LARGEST_READ_WHOLE ? FL_NO_OBJECT : clip.file, 0, size,
-                      scattered || clip.count == 1 ? FL_UNSHARED : clip.file, clip.count};
+    return (fl_range){.object = size > LARGEST_READ_WHOLE ? FL_NO_OBJECT : clip.file,
+                      .length = size,
+                      .block = scattered || clip.count == 1 ? FL_UNSHARED : clip.file,
+                      .uses = clip.count};
 }
 
 static fl_object locate_file(const fl_source *source, int64_t file, char path[PATH_MAX]) {
@@ -146,16 +182,21 @@ static fl_status decode_clips(const fl_source *source, fl_source_work *work, fl_
         if (self->start >= 0 && columns[self->start])
             *(int64_t *)fl_column_slot(columns[self->start], slot) = clip.start;
         if (columns[self->place])
-            *(fl_clip_place *)fl_column_slot(columns[self->place], slot) = (fl_clip_place){
-                file->size, file->version, clip.number,
-                row + 1 < source->rows && clip_at(source, row + 1).place_in_group > 0,
-                clip.group_end};
+            *(fl_clip_place *)fl_column_slot(columns[self->place], slot) =
+                (fl_clip_place){.size = file->size,
+                                .version = file->version,
+                                .clip = clip.number,
+                                .is_followed = row + 1 < source->rows &&
+                                               clip_at(source, row + 1).place_in_group > 0,
+                                .group_end = clip.group_end};
     }
     return FL_OK;
 }
 
 const fl_source_class fl_videos_class = {
     .name = "videos",
+    .open = open_videos,
+    .extensions = (const char *const[]){".mp4", ".mov", ".mkv", ".webm", ".avi", NULL},
     .is_read = is_read,
     .plan = plan_file,
     .locate = locate_file,

@@ -17,6 +17,7 @@ typedef struct job {
     const char *path;
     pipeline *extend;
     fl_shuffle shuffle;
+    const char *arguments; /* optional; if given, the path is opened with fl_read */
 } job;
 
 /* On failure the dataset stays as it was. */
@@ -134,7 +135,9 @@ static fl_status train(fl_dataset *dataset, fl_shuffle shuffle, uint64_t *hash) 
 
 static fl_status run(const job *job, uint64_t *hash) {
     fl_dataset *dataset;
-    FL_TRY(open_by_name(job->path, &dataset));
+    FL_TRY(job->arguments ? fl_read(fl_format_guess(job->path, 0), NAMES(job->path), job->arguments,
+                                    NULL, &dataset, &last_error)
+                          : open_by_name(job->path, &dataset));
     fl_status status = job->extend(&dataset);
     if (status == FL_OK)
         status = train(dataset, job->shuffle, hash);
@@ -209,10 +212,13 @@ int main(void) {
         JOB("indexed Parquet", "images.parquet", send_elsewhere, FL_SHUFFLE_GLOBAL),
         JOB("a Parquet table", "table.parquet", balance, FL_SHUFFLE_WINDOW),
         JOB("a preprocessed CSV", "table.csv", preprocess, FL_SHUFFLE_GLOBAL),
-        JOB("a gzipped CSV", "table.csv.gz", send_elsewhere, FL_SHUFFLE_LOCAL),
+        JOB("a gzipped CSV", "table.csv.gz", send_elsewhere, FL_SHUFFLE_LOCAL,
+            "{\"names\": [\"a\", \"\xff\", \"c\"], \"dtypes\": {\"a\": \"int8\"}, \"decimal\": "
+            "\".\"}"),
         JOB("a mapped and mixed shard", "shard.tar", map_and_mix, FL_SHUFFLE_GLOBAL),
         JOB("a gzipped shard", "shard.tgz", send_elsewhere, FL_SHUFFLE_WINDOW),
-        JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE),
+        JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
+            "{\"frames\": 3, \"clips\": \"all\"}"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

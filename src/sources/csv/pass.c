@@ -279,8 +279,10 @@ static fl_status work(void *context, int64_t unused, fl_error *error) {
     team *team = context;
     const fl_csv_source *source = team->source;
     int columns = fl_csv_column_count(source);
-    worker self = {team,
-                   {columns, source->columns, calloc((size_t)columns, sizeof(fl_csv_findings))}};
+    worker self = {.team = team,
+                   .parser = {.column_count = columns,
+                              .columns = source->columns,
+                              .findings = calloc((size_t)columns, sizeof(fl_csv_findings))}};
     if (!self.parser.findings)
         return FL_OUT_OF_MEMORY(error);
     static const char *const none[1];

@@ -48,8 +48,10 @@ static void add_to_last_folder(fl_listing *listing, const char *name, int64_t si
         return;
     bool has_versions = fl_path_has_trait(
         fl_listing_text(listing, fl_listing_folder(listing, folder)->path), FL_STORE_HAS_VERSIONS);
-    fl_listed_file file = {(int32_t)folder, has_versions ? version : 0, (int64_t)listing->text.size,
-                           size};
+    fl_listed_file file = {.folder = (int32_t)folder,
+                           .version = has_versions ? version : 0,
+                           .name = (int64_t)listing->text.size,
+                           .size = size};
     fl_vector_add(&listing->text, name, strlen(name) + 1);
     fl_vector_add(&listing->files, &file, sizeof file);
 }

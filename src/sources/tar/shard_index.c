@@ -157,7 +157,7 @@ static void write_index(const scanner *self, int64_t inflated_size, fl_vector *o
 
 fl_status fl_shard_index_build(fl_storage *storage, fl_object file, fl_vector *index,
                                fl_error *error) {
-    scanner self = {.visitor = {add_member}};
+    scanner self = {.visitor = {.visit = add_member}};
     int64_t inflated_size;
     fl_status status = fl_tar_scan(storage, file, &self.visitor, &inflated_size, error);
     if (status == FL_OK && self.members.size > 0)

@@ -406,3 +406,9 @@ def test_inspect_shows_the_guesses(tmp_path):
     assert re.search(r"radius +float64", shown)
     told = json.loads(subprocess.check_output([*command, "--json", "--skip-rows=2", "--header=no"]))
     assert (told["rows"], told["files"][0]["header"]) == (4, False)
+
+
+@pytest.mark.parametrize("name", ["caf\udce9", '\x01ff"\\u0001', "\u2028😀"])
+def test_names_reach_the_engine_unchanged(read, name):
+    dataset = read("a,b\n1,2\n", names=[name, "b"], columns=[name], dtypes={name: "text"})
+    assert table_of(dataset) == {name: ["1"]}

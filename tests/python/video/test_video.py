@@ -69,6 +69,13 @@ def test_mistakes_are_refused(options, words, videos):
         fl.DecodeVideo(**options)
 
 
+def test_numbers_that_json_cannot_hold_are_refused(videos):
+    with pytest.raises(ValueError, match="fps must be over 0 and at most 100000, not inf"):
+        fl.read_videos(videos, frames=2, fps=float("inf"))
+    with pytest.raises(OverflowError):
+        fl.read_videos(videos, frames=2**63)
+
+
 @pytest.mark.parametrize("name", ["nasa_13013.mp4", "nasa_13013_rotated.mp4", "nasa_13013_hdr.mp4"])
 @pytest.mark.parametrize("size", [(128, 128), (300, 333)])
 def test_resized_planes_are_close_to_pillow_on_whole_frames(name, size, real_data):

@@ -20,7 +20,7 @@
 
 #include "arguments/arguments.h"
 #include "column/column.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef struct fl_source fl_source;
 

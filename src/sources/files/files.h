@@ -5,7 +5,7 @@
 #include "column/column.h"
 #include "io/cache/folder.h"
 #include "io/path.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 /* Saved datasets hold this struct's bytes, so its layout must not change. */
 typedef struct fl_file {

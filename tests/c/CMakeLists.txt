@@ -6,7 +6,7 @@ target_compile_definitions(test_support PUBLIC SAMPLES="${PROJECT_SOURCE_DIR}/te
 # The video module is looked for beside the code that loads it.
 file(CREATE_LINK ../../libfeedline_video.so ${CMAKE_CURRENT_BINARY_DIR}/libfeedline_video.so SYMBOLIC)
 
-file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

@@ -1,5 +1,5 @@
-/* feedline inspect: prints a dataset's rows, columns and classes, and how its CSV files are read.
- */
+/* feedline inspect: prints a dataset's rows, columns and classes, and how its CSV files
+ * are read. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-"""Where datasets come from."""
+"""The functions that make datasets from files, from data in memory and from other datasets."""
 
 import json
 import math
@@ -77,7 +77,7 @@ def _classes(classes: Sequence[str] | None) -> list[str] | None:
 def read_images(
     paths: Paths, *, classes: Sequence[str] | None = None, storage: Storage | None = None
 ) -> Dataset:
-    """Lists folders, files and glob patterns, with the classes and order of ImageFolder.
+    """Reads images from folders, files and glob patterns, with ImageFolder's classes and order.
 
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
     Pass `classes=train.classes` for a validation set.
@@ -95,17 +95,17 @@ def read_videos(
     classes: Sequence[str] | None = None,
     storage: Storage | None = None,
 ) -> Dataset:
-    """Lists videos as `read_images` does images, and decodes clips of them.
+    """Reads clips from videos, which are listed and labelled as `read_images` lists images.
 
     The columns are `video` (uint8; frames, 3, height, width), `label`, `path` and `start`, the
     number of the clip's first frame. A video that is too short has its last frame repeated.
 
     Args:
-        frames: In a clip.
-        frame_step: Takes every so many of the video's frames, or of those at `fps`.
-        fps: Samples the video at this rate, taking the frame that is on show.
-        clips: One of each video, from anywhere or from its middle; or a row for each of those
-            that follow one another.
+        frames: The number of frames in a clip.
+        frame_step: The distance between a clip's frames. With `fps`, it counts the sampled frames.
+        fps: Samples the video at this rate, taking the frame that is displayed at each time.
+        clips: "random" takes one clip from anywhere in each video, and "center" takes one from
+            the middle. "all" cuts each video into consecutive clips, with a row for each.
     """
     if fps is not None and not _arguments.real("fps", fps) > 0:  # the engine takes 0 for None
         raise ArgumentError(f"fps must be over 0, not {fps}")
@@ -148,18 +148,20 @@ def read_csv(
     memory: Size | None = None,
     storage: Storage | None = None,
 ) -> Dataset:
-    """Parses delimited text, plain or compressed with gzip or zstd, now and whole.
+    """Reads delimited text, plain or compressed with gzip or zstd.
 
-    Whatever is None is worked out from each file; `feedline inspect` shows how.
+    The files are parsed in full during this call. An option that is None is guessed from each
+    file, and `feedline inspect` shows the guesses.
 
     Args:
-        names: For the files' columns, in place of a header's if there is one.
-        skip_rows: The lines above the header.
-        null_values: What means missing, in place of the usual spellings.
-        dtypes: For some columns: a number's dtype, "text", "date" or "timestamp".
+        names: Names for the files' columns. They replace the header's names, if there is a header.
+        skip_rows: The number of lines above the header.
+        null_values: The spellings of a missing value. They replace the usual spellings.
+        dtypes: The types of some columns. Each is a numeric dtype, "text", "date" or "timestamp".
         quoting: False makes quotes ordinary characters.
-        escape: What comes before a quote inside quotes: another, or as in Spark, a backslash.
-        memory: For the parsed rows, beyond which they go to the cache folder.
+        escape: The character that comes before a quote inside a quoted field. It is either another
+            quote, or a backslash as Spark writes.
+        memory: The most memory for the parsed rows. Rows beyond it go to the cache folder.
     """
     if not isinstance(header, bool | np.bool_ | None):
         raise ArgumentTypeError("header must be True, False or None; see skip_rows and names")
@@ -191,9 +193,10 @@ def read_csv(
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:
-    """Reads NumPy arrays, memory maps and CPU tensors where they lie, rows first.
+    """Reads NumPy arrays, memory maps and CPU tensors without copying them.
 
-    Do not change them while a loader runs. Lists, and arrays of text, are copied.
+    The first axis of each array counts the rows. Do not change the arrays while a loader runs.
+    Lists, and arrays of text, are copied.
     """
     if not hasattr(columns, "keys"):
         raise ArgumentTypeError(
@@ -203,7 +206,8 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     found = {name: _borrowed.as_numbers(name, column) for name, column in values.items()}
     arrays = _borrowed.BorrowedArrays({name: one for name, one in found.items() if one})
     token = _callbacks.new_token()
-    if values and not any(found.values()):  # numbers of its own give the dataset its rows
+    if values and not any(found.values()):
+        # No column is numeric, so a stand-in array gives the dataset its number of rows.
         rows = np.broadcast_to(0, len(next(iter(values.values()))))
         arrays = _borrowed.BorrowedArrays({next(iter(values)): ("int64", rows)})
     dataset = Dataset._wrap(_native.from_arrays(token, arrays.for_engine()), {token: arrays})
@@ -215,7 +219,8 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
 def from_arrow(table: Any) -> Dataset:
     """Takes a table of pandas, Polars, pyarrow or DuckDB, or anything with `__arrow_c_stream__`.
 
-    Its memory is not copied, so do not change it afterwards. A pickle holds the values.
+    The table's memory is not copied, so do not change the table afterwards. Pickling the dataset
+    stores the values.
     """
     if not hasattr(table, "__arrow_c_stream__"):
         raise ArgumentTypeError(
@@ -244,7 +249,8 @@ def from_sequence(
 ) -> Dataset:
     """Reads anything with `len` and indexing, such as a list or a map-style torch Dataset.
 
-    A row is a dict, or a tuple whose items `columns` names. The rest is as for `Dataset.map`.
+    Each row is a dict, or a tuple whose items are named by `columns`. `concurrency` and `uneven`
+    mean what they do in `Dataset.map`.
     """
     if not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
         raise ArgumentTypeError(f"a {type(rows).__name__} has no len() or cannot be indexed")
@@ -261,7 +267,7 @@ def _unwrap(verb: str, datasets: Sequence[Dataset]) -> tuple[tuple["DatasetHandl
 
 
 def concat(datasets: Sequence[Dataset]) -> Dataset:
-    """One after the other, with the columns that all have. Their classes must agree."""
+    """Joins datasets end to end, keeping the columns that all have. Their classes must agree."""
     handles, links = _unwrap("concat", datasets)
     return Dataset._wrap(_native.concat(*handles), links)
 
@@ -272,10 +278,11 @@ def mix(
     *,
     stop: Literal["shortest", "longest", "repeat"],
 ) -> Dataset:
-    """Takes turns row by row, so that every batch has each dataset's share by weight.
+    """Interleaves datasets row by row, so that every batch has each dataset's share by weight.
 
-    The columns are those that all have, and `source`, the dataset's index. Their classes must
-    agree. A shuffle reorders each dataset by itself.
+    The result has the columns that all the datasets have. It also has `source`, the index of the
+    dataset that each row came from. The datasets' classes must agree. Each dataset is shuffled
+    separately.
 
     Args:
         stop: An epoch ends when one dataset has run out ("shortest"), when all have ("longest"), or

@@ -8,8 +8,8 @@
  * sees them. Sources lie below steps in the layers, so a source cannot add the step. Instead,
  * fl_read passes the new dataset to `function`, an fl_source_finisher that is defined in dataset/.
  *
- * The command's help shows the formats in this order. Nothing that is saved depends on the order.
- */
+ * The command's help shows the formats in this order. Nothing that is saved depends on
+ * the order. */
 #pragma once
 
 #include "sources/source.h"
@@ -26,9 +26,7 @@
     SOURCE(fl_memory_class)
 // clang-format on
 
-/* Builds the dataset that fl_read returns. `rows` is borrowed, and is a source that was just
- * opened.
- */
+/* Builds the dataset that fl_read returns. `rows` holds the new source, and is borrowed. */
 typedef fl_status fl_source_finisher(fl_dataset *rows, fl_dataset **out, fl_error *error);
 
 #define FL_DECLARE_SOURCE(class) extern const fl_source_class class;

@@ -49,8 +49,8 @@ typedef struct fl_column_cost {
 /* Asks `decode` to write some rows into slots of a batch: rows[i] goes to slots[i]. */
 typedef struct fl_source_work {
     bool scattered; /* as it was passed to `plan` */
-    /* True if all the rows share all their blocks. `bytes` then has the first row's buffers only.
-     */
+    /* True if all the rows share all their blocks. `bytes` then has the first row's
+     * buffers only. */
     bool in_one_block_set;
     int64_t count;
     const int64_t *rows, *slots;
@@ -72,8 +72,8 @@ typedef struct fl_open_context {
 } fl_open_context;
 
 typedef struct fl_source_class {
-    /* Saved datasets hold the name, so it must never change. It also names the format in fl_read.
-     */
+    /* Saved datasets hold the name, so it must never change. It also names the format
+     * in fl_read. */
     const char *name;
     /* True if the rows are plain values, which a loader may transform once and then keep. */
     bool is_table;
@@ -130,8 +130,8 @@ typedef struct fl_source_class {
     void (*save)(const fl_source *source, fl_vector *out);
     /* The input may be damaged, so every number in it must be checked. */
     fl_status (*load)(fl_reader *in, fl_source **out, fl_error *error);
-    /* Optional. Frees what the class's own struct adds to fl_source. The source may be half built.
-     */
+    /* Optional. Frees what the class's own struct adds to fl_source. The source may be
+     * half built. */
     void (*destroy)(fl_source *source);
 } fl_source_class;
 

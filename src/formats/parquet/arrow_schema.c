@@ -105,8 +105,8 @@ fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *foo
     if (!bytes)
         return FL_OUT_OF_MEMORY(error);
     shaper self = {.buffer = {bytes, decode_base64(encoded, bytes)}, .footer = footer};
-    /* The message is preceded by its length. In all but the oldest files, a marker precedes that.
-     */
+    /* The message is preceded by its length. In all but the oldest files, a marker
+     * precedes that. */
     size_t message = fl_flatbuffer_follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
     size_t schema = fl_flatbuffer_child(self.buffer, message, MESSAGE_HEADER);
     fl_status status =

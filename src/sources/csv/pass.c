@@ -5,7 +5,7 @@
  *  1. It reads the piece. The pieces of a plain file (uncompressed UTF-8) are read in parallel. The
  *     pieces of any other file are read in order.
  *  2. It waits for the piece's turn, and cuts the piece after its last whole record. The rest is
- * left for the file's next piece. The cuts happen in order, but they are quick.
+ *     left for the file's next piece. The cuts happen in order, but they are quick.
  *  3. It parses the piece, in parallel with the other threads. */
 #include <pthread.h>
 #include <stdlib.h>

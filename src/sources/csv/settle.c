@@ -158,8 +158,8 @@ static fl_type type_of(const fl_csv_column *column, const fl_csv_findings *found
 }
 
 static fl_status settle(fl_csv_source *source, fl_csv_pass *pass, fl_error *error) {
-    /* The first pass is only a glimpse. It finds most text columns, which saves a second full pass.
-     */
+    /* The first pass is only a glimpse. It finds most text columns, which saves a second
+     * full pass. */
     for (bool glimpse = true, again = true; again; glimpse = false) {
         fl_csv_pass_free(pass);
         FL_TRY(fl_csv_pass_run(pass, source, glimpse, error));

@@ -45,8 +45,8 @@ static fl_status add_file(fl_files *files, const char *path, size_t relative, co
     return fl_strings_add(&files->paths, path, error);
 }
 
-/* Adds the folder's files that have a usual name or, if `usual` is false, that have no extension.
- */
+/* Adds the folder's files that have a usual name or, if `usual` is false, that have
+ * no extension. */
 static fl_status add_walked(collector *self, const char *root, const fl_walked_folder *folder,
                             bool usual, fl_error *error) {
     const fl_walked_file *files = folder->files.data;

@@ -11,8 +11,8 @@ typedef struct partition {
     char key[NAME_MAX * 4], *value;
 } partition;
 
-/* Advances `rest` past the next folder that is named key=value. False if there is no such folder.
- */
+/* Advances `rest` past the next folder that is named key=value. False if there is no
+ * such folder. */
 static bool next_partition(const char **rest, partition *out) {
     for (size_t length; (*rest)[length = strcspn(*rest, "/?")] == '/';) {
         snprintf(out->key, sizeof out->key, "%.*s", (int)length, *rest);
@@ -38,8 +38,8 @@ fl_status fl_partition_keys(const fl_files *files, fl_strings *keys, fl_error *e
     return FL_OK;
 }
 
-/* Returns the file's value for the key, which is kept in `found`; or NULL if the value is missing.
- */
+/* Returns the file's value for the key, which is kept in `found`; or NULL if the value
+ * is missing. */
 static const char *value_of(const fl_files *files, int64_t file, const char *key,
                             partition *found) {
     for (const char *rest = fl_files_relative(files, file); next_partition(&rest, found);)

@@ -7,8 +7,8 @@
 #include "sources/folders/internal.h"
 
 /* A file that the user named directly takes its parent folder's name as its class. It gets no class
- * if the listing has a flat folder, or if all the files share one parent and no classes were given.
- */
+ * if the listing has a flat folder, or if all the files share one parent and no classes
+ * were given. */
 static fl_status settle_single_files(fl_listing *listing, fl_strings *found, bool classes_given,
                                      fl_error *error) {
     bool labelled = classes_given;

@@ -32,8 +32,8 @@ static bool looks_like_image(const char *name) {
     return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
 }
 
-/* Makes the source from a listing that was built with `status`. Takes the listing, on failure too.
- */
+/* Makes the source from a listing that was built with `status`. Takes the listing, on
+ * failure too. */
 static fl_status from_listing(fl_listing *listing, fl_status status, fl_source **out,
                               fl_error *error) {
     image_source *self = status == FL_OK ? calloc(1, sizeof *self) : NULL;

@@ -10,6 +10,6 @@ FL_CHECKED fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_
  * releases the stream. */
 FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out,
                                    fl_error *error);
-/* Makes a source with this many rows and no columns. A callback on top of it supplies the columns.
- */
+/* Makes a source with this many rows and no columns. A callback on top of it supplies
+ * the columns. */
 FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);

@@ -10,8 +10,8 @@
  * its own, and its index entry adds 3% or less. */
 #define LARGE_VALUE FL_KIB
 /* Columns without an index stay in memory during a global shuffle. If they exceed this size, the
- * source prefers blocks. The size is a constant, because the order must not depend on the machine.
- */
+ * source prefers blocks. The size is a constant, because the order must not depend on
+ * the machine. */
 #define MOST_RESIDENT FL_GIB
 
 static bool is_size(int64_t size) { return size >= 0 && size <= FL_HUGE_SIZE; }
@@ -111,8 +111,8 @@ static fl_status find_block_sets(fl_parquet_source *self, fl_error *error) {
     return FL_OK;
 }
 
-/* The source's block_starts, which a shuffle follows, are those of the column with the most bytes.
- */
+/* The source's block_starts, which a shuffle follows, are those of the column with the
+ * most bytes. */
 static fl_status lay_out(fl_parquet_source *self, fl_error *error) {
     fl_source *source = &self->base;
     FL_TRY(lay_out_files(self, error));

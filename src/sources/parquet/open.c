@@ -139,8 +139,8 @@ static fl_status split_chunk(void *context, fl_vector *segments, fl_error *error
                             job->chunk, segments, error);
 }
 
-/* Appends a column chunk's segments. A large chunk is split, and the cache folder keeps the result.
- */
+/* Appends a column chunk's segments. A large chunk is split, and the cache folder keeps
+ * the result. */
 static fl_status add_chunk(split_job job, uint64_t footer_hash, bool patient, fl_vector *segments,
                            fl_error *error) {
     if (job.chunk->rows == 0)

@@ -1,6 +1,6 @@
 /* Reads the rows of WebDataset shards. If rows are scattered and the shard is not compressed, each
- * member gets a read of its own. Otherwise a member comes from a block that its neighbours share.
- */
+ * member gets a read of its own. Otherwise a member comes from a block that its
+ * neighbours share. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,8 +41,8 @@ static bool is_read(const fl_source *source, int column) {
     return column != FL_KEY_COLUMN && fl_schema_type(&source->schema, column)->dtype != FL_INT64;
 }
 
-/* The range includes the member's header, so that `decode` can check that the shard is unchanged.
- */
+/* The range includes the member's header, so that `decode` can check that the shard
+ * is unchanged. */
 static fl_range range_of(const fl_source *source, int64_t row, const fl_shard_member *member,
                          bool scattered) {
     int64_t file = row_at(source, row)->file;
@@ -119,8 +119,8 @@ static fl_status copy_member(const fl_source *source, int column, const fl_sourc
                       .size = (size_t)member.size};
     if (fl_tar_hash_header((uint8_t *)value.data - FL_TAR_BLOCK) != member.header_hash)
         return FL_FAIL(error, FL_ERROR_DATA, "the shard has changed since it was indexed");
-    /* A value in a shared block is copied, so that the batch does not keep the whole block alive.
-     */
+    /* A value in a shared block is copied, so that the batch does not keep the whole
+     * block alive. */
     if (range.block != FL_UNSHARED)
         return fl_column_set(to, slot, &value, error);
     fl_column_share(to, slot, bytes, value.data, value.size);

@@ -1,6 +1,6 @@
 /* The source for WebDataset shards, which are tar files. A row is a sample: the members whose names
- * are the same up to the first dot. The columns are the sample's key, and one for each extension.
- */
+ * are the same up to the first dot. The columns are the sample's key, and one for
+ * each extension. */
 #pragma once
 
 #include "sources/source.h"

@@ -13,7 +13,7 @@ PACKAGE_SOURCES := $(call files,include src cli python cmake) CMakeLists.txt pyp
 C_FILES := $(filter-out tests/stored/%, \
 	$(call files,include src cli python tests examples benchmarks,-regex '.*\.\(c\|h\|cpp\)'))
 
-.PHONY: demo test test-c test-python test-install sanitize lint format wheel install clean
+.PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
 .PHONY: bench-video bench-train bench-scale soak minio test-arm fuzz
 .NOTPARALLEL:
@@ -24,12 +24,12 @@ demo: $(VENV)/feedline.done
 
 test: test-c test-python
 
-# $(call c_tests,FOLDER,CMAKE OPTIONS,LAUNCHER)
+# $(call c_tests,FOLDER,CMAKE OPTIONS,LAUNCHER,CTEST OPTIONS)
 define c_tests
 	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING \
 		-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF)
 	$(VENV)/bin/cmake --build $(1)
-	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2
+	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2 $(4)
 endef
 
 test-c: $(VENV)/build.done
@@ -41,8 +41,22 @@ minio:
 		micromamba create -qy -p $(CURDIR)/build/minio -c conda-forge minio-server || \
 		echo "MinIO comes from conda-forge, through micromamba; going on without it."
 
+PYTEST := scripts/offline $(VENV)/bin/python -m pytest -n 2 --dist loadfile
+
 test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
-	scripts/offline $(VENV)/bin/python -m pytest tests/python -n 2 --dist loadfile
+	$(PYTEST) tests/python
+
+# test-quick runs all but these and the tests of real data, to stay under 90 s on two cores.
+SLOW_C_TESTS := test_faults
+SLOW_PYTHON_TESTS := frameworks images/test_augmentations.py images/test_pixels.py \
+	loading/test_faults.py loading/test_limits.py loading/test_process.py \
+	programs/test_benchmark.py programs/test_command.py programs/test_examples.py \
+	sources/test_parquet_shuffle.py sources/test_remote.py video/test_video_frames.py
+WITHOUT_REAL_DATA := env -u FEEDLINE_TEST_DATA
+
+test-quick: $(VENV)/build.done $(VENV)/feedline.done $(VENV)/test.done
+	$(call c_tests,build/c,,$(WITHOUT_REAL_DATA),--exclude-regex '$(SLOW_C_TESTS)')
+	$(WITHOUT_REAL_DATA) $(PYTEST) tests/python $(SLOW_PYTHON_TESTS:%=--ignore tests/python/%)
 
 test-install: wheel $(VENV)/test.done
 	$(VENV)/bin/python -m pytest tests/install
@@ -54,7 +68,7 @@ COMMA := ,
 sanitize: $(VENV)/build.done
 	$(call c_tests,build/asan,$(SANITIZED) -DFEEDLINE_SANITIZE=address$(COMMA)undefined)
 	$(call c_tests,build/tsan,$(SANITIZED) -DFEEDLINE_SANITIZE=thread -DFEEDLINE_SIMD=OFF, \
-		env -u FEEDLINE_TEST_DATA $(shell setarch -R true 2>/dev/null && echo setarch -R))
+		$(WITHOUT_REAL_DATA) $(shell setarch -R true 2>/dev/null && echo setarch -R))
 
 # The NEON kernels against plain C, under emulation.
 ARM_KERNELS := $(filter-out %_avx2.c %_avx512.c,$(wildcard src/kernels/*_*.c)) src/kernels/dispatch.c

@@ -1,7 +1,8 @@
 """Writes the records of the installed release into tests/stored/VERSION.
 
-Run `python -m compatibility.store` in tests/python when making a release. A record that exists is
-never written again, because later releases are tested against it.
+When making a release, run `python -m compatibility.store` in tests/python, and then
+`python -m compatibility.test_stored`, which adds the states and preprocessors. A record that exists
+is never written again, because later releases are tested against it.
 """
 
 import contextlib

@@ -92,8 +92,8 @@ def test_preprocessors_open_whole(release, tmp_path):
 
 
 def store(folder):
-    folder.mkdir()
-    with (folder / "loaders.jsonl").open("w") as file:
+    folder.mkdir(exist_ok=True)
+    with (folder / "loaders.jsonl").open("x") as file:
         for data, (shuffle, seed) in itertools.product(DATASETS, ORDERS):
             case = {"data": data, "shuffle": shuffle, "seed": seed}
             loader = loader_for(case, 1, 2)

@@ -619,6 +619,14 @@ typedef struct fl_ranks {
 FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework,
                                                    fl_ranks *out, fl_error *error);
 
+/* The columns of the loader's batches, in order, with `valid` if the options add it. A field's name
+ * lasts as long as the loader, and is NULL past the last column. */
+FL_API int fl_loader_column_count(fl_loader *loader);
+FL_API fl_field fl_loader_field(fl_loader *loader, int column);
+/* The most bytes that one batch will ask of the options' allocator for a column. It is 0 for a
+ * column that is never allocated there. It can change when the ranks do. */
+FL_API int64_t fl_loader_column_bytes(fl_loader *loader, int column);
+
 /* False unless the column's scaling has been deferred. Its rows are then uint8, and level v of
  * channel c stands for table[c][v]. The channels are along `axis` of a row; if the table has one,
  * it serves all. It lasts as long as the loader. */
@@ -638,6 +646,17 @@ FL_API FL_CHECKED fl_status fl_loader_state(fl_loader *loader, int64_t consumed,
                                             fl_error *error);
 /* The next iteration starts at that position. World size and batch size may have changed. */
 FL_API FL_CHECKED fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error);
+/* Like fl_loader_restore, for a loader that replaces another over the same data. If the state is at
+ * the start of an epoch, this loader may have a different shuffle and seed, and it keeps them. */
+FL_API FL_CHECKED fl_status fl_loader_take_over(fl_loader *loader, const char *json,
+                                                fl_error *error);
+
+/* Reads from a state its epoch, and how many of that epoch's rows all ranks together have had. */
+FL_API FL_CHECKED fl_status fl_state_position(const char *json, int64_t *epoch, int64_t *rows,
+                                              fl_error *error);
+/* Gives a copy of a state that is at the start of an epoch instead. Release it with fl_free. */
+FL_API FL_CHECKED fl_status fl_state_at_epoch(const char *json, int64_t epoch, char **out,
+                                              fl_error *error);
 
 /* Statistics as JSON, and the same for people to read. `report` may be NULL. */
 FL_API FL_CHECKED fl_status fl_loader_stats(fl_loader *loader, char **json, char **report,

@@ -83,7 +83,7 @@ static void time_resuming(const fl_shuffle_tree *tree) {
         fl_order order = order_of(tree, FL_SHUFFLE_WINDOW, worlds[i]);
         fl_position position = {0};
         if (state)
-            check(fl_state_read(state, 0, false, &order, &position, &error));
+            check(fl_state_read(state, &(fl_state_terms){0}, &order, &position, &error));
         fl_epoch *epoch;
         check(fl_epoch_create(&order, &position, &epoch, &error));
         fl_pick picks[BATCH_SIZE];

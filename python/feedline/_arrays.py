@@ -36,43 +36,6 @@ def as_numpy(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
     return np.ndarray(shape, numpy_dtype(dtype), memory)
 
 
-def torch_wrapper() -> Wrapper:
-    torch = require("torch", 'to="torch"')
-
-    def as_torch(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
-        if dtype == "bfloat16":
-            return torch.from_numpy(as_numpy("int16", memory, shape)).view(torch.bfloat16)
-        return torch.from_numpy(as_numpy(dtype, memory, shape))
-
-    return as_torch
-
-
-def _narrow(values: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
-    with np.errstate(over="ignore"):
-        narrowed = values.astype(dtype)
-    changed = np.isinf(narrowed) != np.isinf(values) if dtype.kind == "f" else narrowed != values
-    if changed.any():
-        raise DataError(
-            f"JAX would make {values.dtype} into {dtype}, which cannot hold {values[changed][0]}; "
-            'set jax.config.update("jax_enable_x64", True), or leave that column out'
-        )
-    return narrowed
-
-
-def jax_wrapper(device: Any) -> Wrapper:
-    jax = require("jax", 'to="jax"')
-    if isinstance(device, str):
-        device = jax.local_devices(backend=device)[0]
-
-    def as_jax(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
-        values = as_numpy(dtype, memory, shape)
-        kept = jax.dtypes.canonicalize_dtype(values.dtype)
-        values = values if kept == values.dtype else _narrow(values, kept)
-        return jax.device_put(values, device=device, may_alias=True)
-
-    return as_jax
-
-
 def _wrap_row(dtype: str, wrap: Wrapper, memory: Any, shape: Any, nulls: bytes = b"") -> Any:
     array = wrap(dtype, memory, shape)
     return np.ma.masked_array(array, np.frombuffer(nulls, bool).copy()) if nulls else array

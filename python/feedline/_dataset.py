@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from feedline import _arguments, _callbacks, _native, _values
+from feedline import _arguments, _native, _values
 from feedline._arguments import Size
 from feedline._arrays import numpy_dtype, wrap_columns
 from feedline._borrowed import BorrowedArrays
-from feedline._callbacks import Callback
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
+from feedline._executors import threads
+from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 
@@ -65,9 +66,9 @@ class Dataset:
         for_engine: dict[int, Any] = {}
         for old, link in old_links.items():
             if isinstance(link, Callback):
-                token = for_engine[old] = _callbacks.register(link)
+                token = for_engine[old] = threads.register(link)
             else:
-                token = _callbacks.new_token()
+                token = threads.new_token()
                 for_engine[old] = token, link.for_engine()
             self._links[token] = link
         self._handle = _native.load(saved, for_engine)
@@ -259,7 +260,7 @@ class Dataset:
         gets a seeded NumPy Generator. It is tried on a few rows now, to learn its columns; name in
         `uneven` any whose shape varies, in case those rows agree.
         """
-        callback = _callbacks.Map(fn, per_batch=False)
+        callback = Map(fn, per_batch=False)
         return add_callback(self, callback, columns, concurrency, uneven)
 
     def map_batches(
@@ -271,7 +272,7 @@ class Dataset:
         uneven: Sequence[str] = (),
     ) -> "Dataset":
         """Like `map`, but `fn` takes and returns whole columns, of one of the loader's batches."""
-        callback = _callbacks.Map(fn, per_batch=True)
+        callback = Map(fn, per_batch=True)
         return add_callback(self, callback, columns, concurrency, uneven)
 
 
@@ -283,7 +284,7 @@ def add_callback(
     uneven: Sequence[str],
 ) -> Dataset:
     """`base` is a dataset, or the number of rows of a new one."""
-    token = _callbacks.register(callback)
+    token = threads.register(callback)
 
     def learn_columns() -> "DatasetHandle":
         return _native.add_callback(

@@ -4,15 +4,16 @@ import atexit
 import json
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _callbacks, _native, _ranks
+from feedline import _arguments, _arrays, _native, _ranks, _states
 from feedline._arguments import Size
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
-from feedline._frameworks import tensorflow, transfers
+from feedline._executors import threads
+from feedline._frameworks import tensorflow, transfers, wrappers
 from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _open_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 def _close_before_exit() -> None:
     for loader in list(_open_loaders):
         loader.close()
-    _callbacks.stop_all()
+    threads.stop_all()
 
 
 def _pass_on_warnings(handle: "LoaderHandle") -> None:
@@ -50,8 +51,11 @@ class Stats:
 
 
 class _Progress:
-    """Of an iteration. The engine counts a batch from when it is taken, but an interrupt, an error
-    or a signal's handler can come before the trainer has it."""
+    """How far an iteration has come, as the trainer sees it.
+
+    The engine counts a batch as soon as it is taken. An interrupt, an error or a signal's handler
+    can come after that and before the trainer has the batch.
+    """
 
     def __init__(self) -> None:
         self.taken: list[Columns] = []
@@ -71,7 +75,7 @@ class _Sampler:
 
 
 class _Batches:
-    """Not a generator, which after an error or Ctrl-C would look like a finished epoch."""
+    """One epoch. After an error or Ctrl-C, a generator would look like a finished epoch."""
 
     def __init__(self, loader: "Loader", wrap: _arrays.Wrapper, as_tuples: bool) -> None:
         self._loader, self._wrap, self._as_tuples = loader, wrap, as_tuples
@@ -87,7 +91,7 @@ class _Batches:
         if not self._begun:
             _ranks.announce(loader._detect_ranks())
             if loader._transfers:
-                loader._transfers.begin(loader.stats().as_dict()["prefetch"])
+                loader._transfers.begin(loader._handle, loader.stats().as_dict()["prefetch"])
             loader._sampler._progress = progress
             self._begun = True
         while not progress.taken:
@@ -104,15 +108,6 @@ class _Batches:
         if loader._transfers:
             loader._transfers.restock()
         return result
-
-
-def _choose_wrapper(to: str, device: Any) -> _arrays.Wrapper:
-    makers: dict[str, Callable[[], _arrays.Wrapper]] = {
-        "numpy": lambda: _arrays.as_numpy,
-        "torch": _arrays.torch_wrapper,
-        "jax": lambda: _arrays.jax_wrapper(device),
-    }
-    return _arguments.choice("to", to, makers)()
 
 
 class Loader:
@@ -197,7 +192,7 @@ class Loader:
 
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._output = dataset, options, output
-        self._wrap = _choose_wrapper(*output[:2])
+        self._wrap = wrappers.choose(*output[:2])
         self._transfers = transfers.choose(*output)
         with Monitor() as monitor:
             self._handle = _native.create_loader(
@@ -208,23 +203,19 @@ class Loader:
                 **options,
             )
         if self._transfers:
-            self._transfers.plan(
-                self._handle,
-                self._schema(),
-                min(self.batch_size, len(dataset)) if not options["pad_last"] else self.batch_size,
-            )
+            self._transfers.find_scalings(self._handle)
         self.sampler = self._sampler = _Sampler(self._handle)
         self._detect_ranks()
         _open_loaders.add(self)
 
     def _detect_ranks(self) -> _ranks.Ranks:
-        """Called before whatever depends on them, since a job can start after its loader."""
+        """Call this before anything that depends on the ranks: a job can start after its loader."""
         return _ranks.Ranks(*_native.detect_ranks(self._handle, *_ranks.ask_frameworks() or ()))
 
     def _next_start(self) -> dict[str, Any]:
         """The state from which the next iteration would go on."""
         unfinished = self.state_dict(consumed=0)
-        return unfinished if unfinished["epoch"] == self.epoch else self.state_dict()
+        return unfinished if _states.position(unfinished).epoch == self.epoch else self.state_dict()
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._dataset, self._options, self._output, self._next_start()
@@ -272,12 +263,9 @@ class Loader:
         return _Batches(self, _arrays.as_numpy, as_tuples=False)
 
     def _schema(self) -> dict[str, Field]:
-        """Of its batches."""
-        options, schema = self._options, dict(self._dataset.schema)
-        if options["pad_last"] or options["replace_bad_rows"]:
-            schema["valid"] = Field("bool", ())
-        chosen = options["columns"]
-        return {n: f for n, f in schema.items() if chosen is None or _arguments.name(n) in chosen}
+        """The columns of its batches."""
+        layout = _native.batch_layout(self._handle)
+        return {name: Field(dtype, shape) for (name, dtype, shape), _ in layout}
 
     def to_tf(
         self, features: str | Sequence[str], label: str | None = None, *, weight: str | None = None
@@ -312,8 +300,12 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration starts there. World size and batch size may have changed."""
+        self._restore(state, takes_over=False)
+
+    def _restore(self, state: Mapping[str, Any], *, takes_over: bool) -> None:
+        """A loader that takes over from another may begin an epoch with its own order."""
         self._detect_ranks()
-        _native.restore(self._handle, _arguments.to_json(state))
+        _native.restore(self._handle, _arguments.to_json(state), takes_over)
         self._sampler._progress = _Progress()
 
     def stats(self) -> Stats:

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from feedline import _arguments, _borrowed, _callbacks, _native
+from feedline import _arguments, _borrowed, _native
 from feedline._arguments import Size
 from feedline._dataset import Dataset, Links, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._executors import threads
+from feedline._functions import SequenceReader
 from feedline._monitor import Monitor
 from feedline._storage import Storage, handle_of
 
@@ -205,7 +207,7 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
     values = {name: columns[name] for name in columns.keys()}  # noqa: SIM118
     found = {name: _borrowed.as_numbers(name, column) for name, column in values.items()}
     arrays = _borrowed.BorrowedArrays({name: one for name, one in found.items() if one})
-    token = _callbacks.new_token()
+    token = threads.new_token()
     if values and not any(found.values()):
         # No column is numeric, so a stand-in array gives the dataset its number of rows.
         rows = np.broadcast_to(0, len(next(iter(values.values()))))
@@ -254,7 +256,7 @@ def from_sequence(
     """
     if not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
         raise ArgumentTypeError(f"a {type(rows).__name__} has no len() or cannot be indexed")
-    reader = _callbacks.SequenceReader(rows, columns)
+    reader = SequenceReader(rows, columns)
     return add_callback(len(rows), reader, None, concurrency, uneven)
 
 

@@ -62,7 +62,12 @@ bool link_arrays(PyObject *arguments, fl_arrays *out) {
             return false;
         }
     }
-    *out = (fl_arrays){sizeof *out, items, count, token, self, release_arrays};
+    *out = (fl_arrays){.struct_size = sizeof *out,
+                       .items = items,
+                       .count = count,
+                       .tag = token,
+                       .context = self,
+                       .release = release_arrays};
     return true;
 }
 

@@ -55,7 +55,7 @@ static fl_status read_outcome(PyObject *outcome, fl_error *error) {
 }
 
 static PyObject *dispatch(uint64_t token, const fl_call *call) {
-    PyObject *callbacks = PyImport_ImportModule("feedline._callbacks");
+    PyObject *callbacks = PyImport_ImportModule("feedline._executors.threads");
     PyObject *columns = callbacks ? from_batch(call->input) : NULL;
     Py_ssize_t size = fl_batch_rows(call->input) * (Py_ssize_t)sizeof(int64_t);
     PyObject *outcome =

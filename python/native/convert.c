@@ -45,6 +45,11 @@ PyObject *from_names(fl_names names) {
     return list;
 }
 
+PyObject *from_field(fl_field field) {
+    return Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
+                         fl_dtype_name(field.dtype), from_shape(field.ndim, field.shape));
+}
+
 PyObject *from_shape(int ndim, const int64_t *shape) {
     PyObject *tuple = PyTuple_New(ndim);
     for (int i = 0; tuple && i < ndim; i++) {

@@ -17,10 +17,7 @@ static PyObject *fields(PyObject *module, PyObject *handle) {
         return NULL;
     PyObject *list = PyList_New(fl_dataset_column_count(dataset));
     for (int i = 0; list && i < fl_dataset_column_count(dataset); i++) {
-        fl_field field = fl_dataset_field(dataset, i);
-        PyObject *item =
-            Py_BuildValue("NsN", from_text(field.name, strlen(field.name)),
-                          fl_dtype_name(field.dtype), from_shape(field.ndim, field.shape));
+        PyObject *item = from_field(fl_dataset_field(dataset, i));
         if (!item || PyList_SetItem(list, i, item) < 0)
             Py_CLEAR(list);
     }

@@ -92,6 +92,21 @@ static PyObject *describe_loader(PyObject *module, PyObject *handle) {
                          (unsigned long long)fl_loader_fingerprint(loader));
 }
 
+/* Returns a list with (field, bytes) for each column of the batches. */
+static PyObject *batch_layout(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    PyObject *list = PyList_New(fl_loader_column_count(loader));
+    for (int i = 0; list && i < fl_loader_column_count(loader); i++) {
+        PyObject *item = Py_BuildValue("NL", from_field(fl_loader_field(loader, i)),
+                                       (long long)fl_loader_column_bytes(loader, i));
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 static PyObject *set_epoch(PyObject *module, PyObject *arguments) {
     fl_loader *loader;
     long long epoch;
@@ -100,27 +115,6 @@ static PyObject *set_epoch(PyObject *module, PyObject *arguments) {
     fl_error error;
     return fl_loader_set_epoch(loader, epoch, &error) == FL_OK ? Py_NewRef(Py_None)
                                                                : raise_error(&error);
-}
-
-static PyObject *state(PyObject *module, PyObject *arguments) {
-    fl_loader *loader;
-    int64_t consumed;
-    if (!PyArg_ParseTuple(arguments, "O&O&", to_loader, &loader, to_option, &consumed))
-        return NULL;
-    char *json;
-    fl_error error;
-    return fl_loader_state(loader, consumed, &json, &error) == FL_OK ? take_string(json)
-                                                                     : raise_error(&error);
-}
-
-static PyObject *restore(PyObject *module, PyObject *arguments) {
-    fl_loader *loader;
-    const char *json;
-    if (!PyArg_ParseTuple(arguments, "O&s", to_loader, &loader, &json))
-        return NULL;
-    fl_error error;
-    return fl_loader_restore(loader, json, &error) == FL_OK ? Py_NewRef(Py_None)
-                                                            : raise_error(&error);
 }
 
 static PyObject *stats(PyObject *module, PyObject *handle) {
@@ -212,7 +206,7 @@ static PyObject *peek(PyObject *module, PyObject *arguments) {
     return columns;
 }
 
-/* (axis, table), or None. */
+/* Returns (axis, dtype, table), or None. */
 static PyObject *scaling(PyObject *module, PyObject *arguments) {
     fl_loader *loader;
     const char *column;
@@ -222,7 +216,7 @@ static PyObject *scaling(PyObject *module, PyObject *arguments) {
     fl_array table;
     if (!fl_loader_scaling(loader, column, &axis, &table))
         Py_RETURN_NONE;
-    return Py_BuildValue("iN", axis, from_array(&table));
+    return Py_BuildValue("isN", axis, fl_dtype_name(table.dtype), from_array(&table));
 }
 
 PyMethodDef loader_methods[] = {
@@ -232,8 +226,7 @@ PyMethodDef loader_methods[] = {
     {"detect_ranks", detect_ranks, METH_VARARGS},
     {"describe_loader", describe_loader, METH_O},
     {"set_epoch", set_epoch, METH_VARARGS},
-    {"state", state, METH_VARARGS},
-    {"restore", restore, METH_VARARGS},
+    {"batch_layout", batch_layout, METH_O},
     {"stats", stats, METH_O},
     {"next_warning", next_warning, METH_O},
     {"iterate", iterate, METH_O},

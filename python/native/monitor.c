@@ -20,6 +20,7 @@ static void on_warning(void *monitor, const char *message) {
 }
 
 int to_monitor(PyObject *object, void *monitor) {
-    *(fl_monitor *)monitor = (fl_monitor){object, on_progress, on_warning};
+    *(fl_monitor *)monitor =
+        (fl_monitor){.context = object, .progress = on_progress, .warn = on_warning};
     return 1;
 }

@@ -18,7 +18,8 @@
     } while (0)
 
 extern PyMethodDef array_methods[], pinned_pool_methods[], batch_methods[], callback_methods[],
-    dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[];
+    dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[],
+    state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -32,6 +33,8 @@ PyObject *from_text(const char *text, size_t size);
 PyObject *take_string(char *text);
 PyObject *from_names(fl_names names);
 PyObject *from_shape(int ndim, const int64_t *shape);
+/* Returns (name, dtype, shape). */
+PyObject *from_field(fl_field field);
 
 /* An int64_t; None is FL_AUTO. */
 int to_option(PyObject *object, void *option);

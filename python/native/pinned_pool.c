@@ -100,7 +100,10 @@ bool link_pinned_pool(PyObject *capsule, fl_allocator *out) {
     if (!self)
         return false;
     atomic_fetch_add(&self->holders, 1);
-    *out = (fl_allocator){self, take_block, spend_block, drop_pinned_pool};
+    *out = (fl_allocator){.context = self,
+                          .allocate = take_block,
+                          .release = spend_block,
+                          .destroy = drop_pinned_pool};
     return true;
 }
 

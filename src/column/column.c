@@ -10,6 +10,11 @@ int64_t fl_column_row_cost(const fl_type *type, bool dense) {
     return dense ? fl_shape_bytes(type->dtype, type->ndim, type->shape) : (int64_t)sizeof(fl_array);
 }
 
+int64_t fl_column_storage_size(const fl_type *type, int64_t rows, bool dense) {
+    return fl_size_product(rows, fl_column_row_cost(type, dense)) +
+           (dense && type->nullable ? rows : 0);
+}
+
 fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
                          fl_budget *budget, fl_error *error) {
     return fl_column_init_output(column, type, rows, dense, budget, NULL, error);
@@ -20,9 +25,8 @@ fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t 
                                 fl_error *error) {
     int64_t row_cost = fl_column_row_cost(type, dense);
     fl_buffer *storage;
-    int64_t size = fl_size_product(rows, row_cost), flags = dense && type->nullable ? rows : 0;
-    FL_TRY(fl_buffer_create_output(budget, dense ? output_allocator : NULL, size + flags, &storage,
-                                   error));
+    int64_t size = fl_column_storage_size(type, rows, dense);
+    FL_TRY(fl_buffer_create_output(budget, dense ? output_allocator : NULL, size, &storage, error));
     if (!dense)
         memset(storage->data, 0, storage->size);
     *column = (fl_column){.type = *type,
@@ -31,8 +35,8 @@ fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t 
                           .dense = dense,
                           .row_bytes = dense ? row_cost : 0,
                           .storage = storage};
-    if (flags > 0)
-        column->missing = memset(storage->data + size, 0, (size_t)flags);
+    if (dense && type->nullable && rows > 0)
+        column->missing = memset(storage->data + size - rows, 0, (size_t)rows);
     return FL_OK;
 }
 

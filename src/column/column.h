@@ -41,6 +41,9 @@ void fl_column_free(fl_column *column);
 /* Returns the bytes that fl_column_init allocates for each slot or cell. */
 int64_t fl_column_row_cost(const fl_type *type, bool dense);
 
+/* Returns the bytes that fl_column_init allocates for a whole column, its null flags included. */
+int64_t fl_column_storage_size(const fl_type *type, int64_t rows, bool dense);
+
 /* Returns the address of a row in a dense column. */
 static inline void *fl_column_slot(const fl_column *column, int64_t row) {
     return column->storage->data + row * column->row_bytes;

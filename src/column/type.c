@@ -60,6 +60,12 @@ fl_label fl_format_type(fl_dtype dtype, int ndim, const int64_t *shape) {
     return label;
 }
 
+fl_field fl_field_of(const char *name, const fl_type *type) {
+    fl_field field = {.name = name, .dtype = type->dtype, .ndim = type->ndim};
+    memcpy(field.shape, type->shape, sizeof field.shape);
+    return field;
+}
+
 int fl_schema_find(const fl_schema *schema, const char *name) {
     return (int)fl_names_find(fl_strings_view(&schema->names), name);
 }

@@ -52,6 +52,9 @@ static inline fl_label fl_type_label(const fl_type *type) {
     return fl_format_type(type->dtype, type->ndim, type->shape);
 }
 
+/* Describes a column to a caller of the public API. The field borrows `name`. */
+fl_field fl_field_of(const char *name, const fl_type *type);
+
 /* A zeroed fl_schema is an empty schema. Looking a column up by name takes linear time. */
 typedef struct fl_schema {
     fl_strings names;

@@ -1,14 +1,13 @@
+#include "steps/general/cache.h"
 #include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
 
-/* One that no cache has frozen already; or NULL. The caller's own functions may well not be random.
- */
+/* Finds a random step that no earlier cache has frozen, or returns NULL. A step with an executor of
+ * its own is the user's function. That only might be random, so it does not count. */
 static const fl_step *find_random_step(const fl_dataset *node) {
-    const fl_step_class *class = node->step ? node->step->class : NULL;
-    if (class == &fl_cache_class || node->random_steps == 0)
+    if (node->random_steps == 0 || (node->step && node->step->class->has_row))
         return NULL;
-    const fl_step *found =
-        class && node->step->is_random && class != &fl_callback_class ? node->step : NULL;
+    const fl_step *found = node->traits.is_random && !node->traits.executor ? node->step : NULL;
     for (int64_t i = 0; !found && i < node->child_count; i++)
         found = find_random_step(node->children[i]);
     return found;
@@ -26,9 +25,8 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor
     fl_step_release(step);
     const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
-    if (random && random->class->heads_chain)
-        fl_warn("cache() freezes the random clip of each video, so it will be the same in every "
-                "epoch; pass clips=\"all\" to read_videos, or clips=\"center\" if one is enough");
+    if (random && random->class->frozen_warning)
+        fl_warn("%s", random->class->frozen_warning);
     else if (random)
         fl_warn("cache() freezes %s, so a row will be the same in every epoch; put that step after "
                 "cache()",

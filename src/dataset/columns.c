@@ -3,43 +3,35 @@
 
 #include "base/numbers.h"
 #include "dataset/dataset.h"
+#include "steps/general/values.h"
 
-static fl_status bind_table_step(const fl_dataset *node, fl_schema *results, fl_error *error) {
-    const fl_schema *before = &node->children[0]->schema;
+static fl_status list_inputs(const fl_dataset *node, fl_schema *inputs, fl_error *error) {
+    const fl_schema *available = &node->children[0]->schema;
     fl_names reads = fl_strings_view(&node->reads);
-    fl_schema inputs = {0};
-    fl_status status = FL_OK;
-    for (size_t i = 0; i < reads.count && status == FL_OK; i++)
-        status =
-            fl_schema_add(&inputs, reads.items[i],
-                          fl_schema_type(before, fl_schema_find(before, reads.items[i])), error);
-    if (status == FL_OK)
-        status = node->step->class->bind_all(node->step, &inputs, results, error);
-    fl_schema_free(&inputs);
-    return status;
+    for (size_t i = 0; i < reads.count; i++) {
+        int column;
+        FL_TRY(fl_schema_require(available, reads.items[i], &column, error));
+        FL_TRY(fl_schema_add(inputs, reads.items[i], fl_schema_type(available, column), error));
+    }
+    return FL_OK;
 }
 
 static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results,
                            fl_error *error) {
-    const fl_schema *before = &node->children[0]->schema;
-    const fl_step *step = node->step;
-    fl_names reads = fl_strings_view(&node->reads);
-    int column = 0;
-    for (size_t i = 0; i < reads.count; i++)
-        FL_TRY(fl_schema_require(before, reads.items[i], &column, error));
-    if (step->class->bind_all)
-        return bind_table_step(node, results, error);
-    if (!step->class->bind)
-        return fl_schema_add_all(results, &step->results, error);
-    if (reads.count != 1)
-        return FL_REFUSE(error, "%s takes one column", step->class->name);
-    fl_type type = *fl_schema_type(before, column);
-    fl_status status = step->class->bind(step, &type, error);
-    if (status != FL_OK) {
-        fl_error_prefix(error, "%s on column \"%s\"", step->class->name, reads.items[0]);
-        return status;
-    }
-    return fl_schema_add(results, into, &type, error);
+    const fl_dataset *child = node->children[0];
+    fl_schema inputs = {0};
+    fl_bind_context context = {.inputs = &inputs,
+                               .into = into,
+                               .rows = child->rows,
+                               .ids = child->ids,
+                               .rows_vary = child->varies};
+    node->traits = node->step->traits;
+    fl_status status = list_inputs(node, &inputs, error);
+    if (status == FL_OK)
+        status = node->step->class->bind(node->step, &context, results, &node->traits, error);
+    node->random_steps += node->traits.is_random;
+    fl_schema_free(&inputs);
+    return status;
 }
 
 /* A result takes the place of the column with its name, or goes at the end. */
@@ -59,21 +51,10 @@ static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_er
 
 fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
                            fl_dataset **out, fl_error *error) {
-    if (step->class == &fl_values_class && child->varies)
-        return FL_REFUSE(
-            error, "the rows of a mix or a resample change from epoch to epoch, so they cannot "
-                   "be given values by number; add the column before mixing or resampling");
-    if (step->class == &fl_values_class && fl_values_step_rows(step) != child->rows)
-        return FL_REFUSE(error, "there are %lld values for %lld rows",
-                         (long long)fl_values_step_rows(step), (long long)child->rows);
-    if (step->class == &fl_cache_class &&
-        !fl_cache_step_fits(step, child->ids, (int64_t)reads.count))
-        return FL_DAMAGED_DATASET(error);
     fl_dataset *node = fl_node_create(FL_NODE_STEP, &child, 1);
     if (!node)
         return FL_OUT_OF_MEMORY(error);
     node->step = fl_step_retain(step);
-    node->random_steps += step->is_random;
     if (fl_strings_view(&step->classes).count > 0)
         node->classes = fl_strings_view(&step->classes);
     fl_schema results = {0};

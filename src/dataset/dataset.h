@@ -31,6 +31,7 @@ struct fl_dataset {
     int64_t ids;
     bool repeats;  /* some row may come more than once in an epoch */
     bool scatters; /* even without a shuffle, some rows do not follow their neighbours */
+    bool prefers_blocks;
     fl_schema schema;
     fl_names classes;     /* a source's */
     uint64_t identity;    /* of the rows, whatever is done to them; saved states hold it */
@@ -41,6 +42,7 @@ struct fl_dataset {
 
     fl_source *source;
     fl_step *step;
+    fl_step_traits traits;
     fl_strings reads;  /* the child's columns that a step reads, or that a projection keeps */
     fl_strings writes; /* what the step's results, or the kept columns, are called */
     int64_t *taken;    /* the child's ids; NULL for its first rows */

@@ -1,7 +1,8 @@
+/* transform(mask=): each image step is added for the image, and then repeated for the mask. */
+#include "steps/image/mask.h"
 #include "dataset/dataset.h"
-#include "steps/image/image_step.h"
 
-/* Each replaces the dataset, and leaves it alone on failure. This one takes the step. */
+/* Replaces the dataset with one that ends in `step`, unless it fails. It always releases `step`. */
 static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names reads,
                                fl_error *error) {
     fl_dataset *before = *dataset;
@@ -12,10 +13,11 @@ static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names rea
     return status;
 }
 
-/* The follower must come right after the step, to get its random numbers. */
+/* The follower must come directly after its leader, to get the leader's random numbers. */
 static fl_status add_to_both(fl_dataset **dataset, const char *column, const char *mask,
                              fl_step *step, uint8_t fill, fl_error *error) {
-    if (step->class == &fl_decode_image_class || !step->class->fold)
+    const fl_image_step_class *class = fl_image_class_of(step);
+    if (!class || class->masks == FL_MASK_IS_REFUSED)
         return FL_REFUSE(error, "put %s in a transform before the one with the mask",
                          step->class->name);
     fl_dataset *before = *dataset;
@@ -25,7 +27,7 @@ static fl_status add_to_both(fl_dataset **dataset, const char *column, const cha
     fl_image_type image;
     bool has_floats = fl_image_type_of(fl_schema_type(schema, fl_schema_find(schema, column)),
                                        &image, NULL) != FL_OK;
-    if (has_floats || step->class == &fl_channels_last_class || step->class == &fl_cast_class)
+    if (has_floats || class->masks == FL_MASK_STAYS)
         return FL_OK;
     fl_step *follower;
     FL_TRY(fl_mask_follower_create(step, image.channels, fill, &follower, error));

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "dataset/dataset.h"
+#include "steps/general/tag.h"
 
 #define WIDEST_RATIO 1e15
 /* Few enough that 7:3 and 0.7:0.3 are the same mix. */
@@ -101,7 +102,7 @@ static bool is_tag(const fl_dataset *node, const char *name) {
     for (; node->child_count > 0; node = node->children[0]) {
         int64_t written = fl_names_find(fl_strings_view(&node->writes), name);
         if (written >= 0 && node->step)
-            return node->step->class == &fl_tag_class;
+            return node->traits.marks_origin;
         if (written >= 0)
             name = fl_strings_view(&node->reads).items[written];
     }

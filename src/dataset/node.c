@@ -42,6 +42,7 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
         node->leaves += children[i]->leaves;
         node->repeats |= children[i]->repeats;
         node->scatters |= children[i]->scatters;
+        node->prefers_blocks |= children[i]->prefers_blocks;
         node->depth = fl_max(node->depth, children[i]->depth + 1);
         if (children[i]->random_steps > node->random_steps)
             node->random_steps = children[i]->random_steps;
@@ -109,6 +110,7 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
     }
     node->source = source;
     node->rows = source->rows;
+    node->prefers_blocks = source->prefers_blocks;
     node->classes = fl_strings_view(&source->classes);
     node->identity = source->identity;
     node->row_bytes = source->bytes / fl_max(source->rows, 1);
@@ -123,8 +125,6 @@ fl_names fl_dataset_classes(const fl_dataset *dataset) { return dataset->classes
 fl_field fl_dataset_field(const fl_dataset *dataset, int column) {
     if (column < 0 || column >= fl_dataset_column_count(dataset))
         return (fl_field){0};
-    const fl_type *type = fl_schema_type(&dataset->schema, column);
-    fl_field field = {fl_schema_name(&dataset->schema, column), type->dtype, type->ndim, {0}};
-    memcpy(field.shape, type->shape, sizeof field.shape);
-    return field;
+    return fl_field_of(fl_schema_name(&dataset->schema, column),
+                       fl_schema_type(&dataset->schema, column));
 }

@@ -7,7 +7,7 @@ void fl_affinity_join(fl_affinity *affinity, fl_run *run) {
         fl_list_append(&affinity->runs, &run->affinity_link);
 }
 
-/* The run with the lowest address comes first in its job. */
+/* Returns true if `run` comes after `other` in one group. A job's runs are an array, in order. */
 static bool follows(const fl_run *run, const fl_run *other) {
     return other->route == run->route && other->affinity_group == run->affinity_group &&
            (other->job == run->job ? other < run : other->job->number < run->job->number);
@@ -25,28 +25,28 @@ bool fl_affinity_is_turn(const fl_affinity *affinity, const fl_run *run, const f
 }
 
 void fl_affinity_start(fl_affinity *affinity, fl_run *run) {
-    for (size_t i = 0;
-         run->affinity_group != FL_NO_AFFINITY && !run->carried && i < FL_COUNT(affinity->waiting);
+    for (size_t i = 0; run->affinity_group != FL_NO_AFFINITY && !run->group_state &&
+                       i < FL_COUNT(affinity->waiting);
          i++) {
         if (affinity->waiting[i].route != run->route ||
             affinity->waiting[i].affinity_group != run->affinity_group)
             continue;
-        run->carried = affinity->waiting[i].carried;
-        affinity->waiting[i].carried = NULL;
+        run->group_state = affinity->waiting[i].state;
+        affinity->waiting[i].state = NULL;
     }
 }
 
-/* In a free place, or else in each of the others by turns. */
-static void set_down(fl_affinity *affinity, const fl_run *run) {
+/* Keeps the run's state in a free place. If none is free, the places are overwritten in turn. */
+static void keep_waiting(fl_affinity *affinity, const fl_run *run) {
     size_t place = 0;
-    while (place < FL_COUNT(affinity->waiting) && affinity->waiting[place].carried)
+    while (place < FL_COUNT(affinity->waiting) && affinity->waiting[place].state)
         place++;
     if (place == FL_COUNT(affinity->waiting))
-        place = affinity->next_waiting++ % place;
-    fl_carried_state_drop(&affinity->waiting[place].carried);
+        place = affinity->next_evicted++ % place;
+    fl_carried_state_drop(&affinity->waiting[place].state);
     affinity->waiting[place].route = run->route;
     affinity->waiting[place].affinity_group = run->affinity_group;
-    affinity->waiting[place].carried = run->carried;
+    affinity->waiting[place].state = run->group_state;
 }
 
 void fl_affinity_leave(fl_affinity *affinity, fl_run *run) {
@@ -59,19 +59,19 @@ void fl_affinity_leave(fl_affinity *affinity, fl_run *run) {
         if (!other->admitted && follows(other, run) && (!next || follows(next, other)))
             next = other;
     }
-    if (!run->carried || run->job->dropped) {
-        fl_carried_state_drop(&run->carried);
+    if (!run->group_state || run->job->dropped) {
+        fl_carried_state_drop(&run->group_state);
     } else if (next && fl_jobs_have_begun(run->job, next->job)) {
-        fl_carried_state_drop(&next->carried);
-        next->carried = run->carried;
+        fl_carried_state_drop(&next->group_state);
+        next->group_state = run->group_state;
     } else {
-        set_down(affinity, run);
+        keep_waiting(affinity, run);
     }
-    run->carried = NULL;
+    run->group_state = NULL;
     run->affinity_group = FL_NO_AFFINITY;
 }
 
-void fl_affinity_drop_carried(fl_affinity *affinity) {
+void fl_affinity_drop_waiting(fl_affinity *affinity) {
     for (size_t i = 0; i < FL_COUNT(affinity->waiting); i++)
-        fl_carried_state_drop(&affinity->waiting[i].carried);
+        fl_carried_state_drop(&affinity->waiting[i].state);
 }

@@ -1,10 +1,13 @@
-/* Makes batches ahead of the trainer, from any step of any epoch and on across epochs.
+/* The engine makes batches ahead of the trainer. It can start from any step of any epoch, and goes
+ * on into the next epoch. It knows rows, reads, executors and memory. It knows no format and no
+ * step by name: those come to it through the plan, the sources' classes and the steps' traits.
  *
- * The engine keeps a queue of jobs and admits their runs, oldest batch first, a limited number at a
- * time. An admitted run is read, then moves between the workers and the callbacks' threads. Nothing
- * on those threads waits for anything else, and a failure is a completion like any other.
+ * The engine keeps a queue of jobs, one for each batch, and admits their runs: the oldest batch
+ * first, and a limited number at a time. An admitted run waits for its reads without holding a
+ * thread, and then moves between the workers and the steps' own executors. The engine never makes
+ * one of those threads wait for another. A failure completes a run just as success does.
  *
- * Every function may be called from any thread. */
+ * Any thread may call any of these functions. */
 #pragma once
 
 #include "engine/job.h"
@@ -13,46 +16,51 @@
 typedef struct fl_engine fl_engine;
 
 typedef struct fl_engine_settings {
-    fl_job_settings job; /* the engine supplies the budget */
+    fl_job_settings job;
     fl_pacing pacing;
-    const fl_allocator *allocator;
-    bool single_pass; /* false: go on into the next epoch */
+    const fl_allocator *allocator; /* Where the budget gets its memory. */
+    bool stops_at_epoch_end;       /* It does not work ahead into the next epoch. */
+    bool skips_loader_states;      /* The pass is too short to repay opening the steps' states. */
 } fl_engine_settings;
 
 FL_CHECKED fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out,
                                       fl_error *error);
-/* Ends the threads. If some work is stuck, they end once it does. Waiting is all that is left. */
+/* Ends the threads. If some work is stuck, this returns after half a second, and the threads end by
+ * themselves once that work does. Afterwards the engine can only be waited on, described and
+ * released. */
 void fl_engine_close(fl_engine *engine);
 fl_engine *fl_engine_retain(fl_engine *engine);
-/* The last release must come after closing. */
+/* The engine must have been closed before its last release. */
 void fl_engine_release(fl_engine *engine);
 
-/* Drops all work, and starts from this step. */
+/* Drops all work, and starts again from this step. */
 void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step);
 /* Drops all work, and gives its memory back. */
 void fl_engine_pause(fl_engine *engine);
 
-/* The next job, finished, for the caller to destroy; or FL_PENDING. */
+/* Takes the next job if it is finished, and otherwise returns FL_PENDING. The caller destroys it.
+ */
 FL_CHECKED fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error);
-/* As fl_iterator_peek. */
+/* Implements fl_iterator_peek. */
 FL_CHECKED fl_status fl_engine_peek(fl_engine *engine, int ahead, fl_batch **out, fl_error *error);
-/* Returns when taking may succeed, or at the deadline. */
+/* Returns when fl_engine_take may have something to report, or at the deadline. */
 void fl_engine_wait(fl_engine *engine, int64_t deadline);
 
-/* What held things up while someone waited. */
+/* What can hold a batch up. */
 typedef enum fl_cause {
     FL_CAUSE_STORAGE,
-    FL_CAUSE_DECODE,
-    FL_CAUSE_CALLBACK,
+    FL_CAUSE_WORKERS,
+    FL_CAUSE_STEP_EXECUTOR,
     FL_CAUSE_MEMORY,
     FL_CAUSE_COUNT,
 } fl_cause;
 
 typedef struct fl_engine_report {
-    int64_t blame[FL_CAUSE_COUNT]; /* time */
+    int64_t
+        blame[FL_CAUSE_COUNT]; /* The nanoseconds for which each cause has kept a caller waiting. */
     int64_t memory, peak_memory;
 } fl_engine_report;
 
 fl_engine_report fl_engine_describe(fl_engine *engine);
-/* Appends what the engine is busy with at this moment. */
+/* Appends to a message what is holding the next batch up at this moment. */
 void fl_engine_explain_wait(fl_engine *engine, fl_vector *text);

@@ -6,32 +6,35 @@
 #include "base/input_limits.h"
 #include "base/numbers.h"
 
-/* What a download counts as until its size is known. */
-#define USUAL_DOWNLOAD (256 * FL_KIB)
+/* A whole object that a step has named counts as this many bytes, since its size is not known. */
+#define USUAL_OBJECT_SIZE (256 * FL_KIB)
 
+/* One read, from when it is submitted until no run needs its bytes and it is no longer kept. */
 typedef struct fl_fetch {
-    fl_read_request read; /* `into` is the result, once it is complete */
+    fl_read_request read; /* Once the fetch is complete, `read.into` is its result. */
     fl_fetcher *fetcher;
     fl_storage *storage;
-    const fl_source *source; /* NULL for a download */
+    const fl_source *source; /* NULL if a step named the object. */
     fl_range range;
     fl_task expanding;
     int64_t started;
-    fl_totals cost; /* until a run has been charged with it */
+    fl_totals cost; /* The first run that uses the fetch is charged with this. */
     fl_error *failure;
 
-    bool complete, listed;
-    int64_t bytes;        /* that it counts for, if it is a block */
-    int64_t claims, uses; /* now, and since it was fetched or last used up */
-    int64_t used_at;      /* by rows_requested */
-    int64_t interested;   /* the waiting claims whose jobs still want it */
+    bool complete;
+    bool listed;        /* It is a block in the fetcher's hash table. */
+    int64_t bytes;      /* What it counts for in `block_bytes`. */
+    int64_t claims;     /* The claims that it has now. */
+    int64_t uses;       /* The rows that have claimed it since it was fetched or last used up. */
+    int64_t used_at;    /* The value of `rows_requested` at its latest claim. */
+    int64_t interested; /* The waiting claims whose jobs have not been dropped. */
     fl_claim *waiting;
-    fl_link link; /* in `reading`, then in `idle` or `awaited` while it has no claims */
+    fl_link link; /* It is in `reading`, and later in `idle` or `awaited` while it has no claims. */
     struct fl_fetch *next_in_bucket;
     char path[];
 } fl_fetch;
 
-void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock) {
+void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock) {
     fetcher->lock = lock;
     fl_list_init(&fetcher->reading);
     fl_list_init(&fetcher->idle);
@@ -40,7 +43,7 @@ void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock) {
 
 /* ---- Keeping blocks */
 
-/* Where the block is, or would go, in the table. */
+/* Returns the place in the hash table where the block is, or where it would go. */
 static fl_fetch **find_block(fl_fetcher *fetcher, const fl_source *source, int64_t block) {
     fl_fetch **place = &fetcher->blocks[(source->identity + (uint64_t)block) % FL_BLOCK_BUCKETS];
     while (*place && ((*place)->source != source || (*place)->range.block != block))
@@ -60,6 +63,7 @@ static void count_as(fl_fetch *fetch, int64_t bytes) {
 }
 
 static void destroy_fetch(fl_fetch *fetch) {
+    FL_ASSERT(fetch->complete && fetch->claims == 0);
     unlist(fetch);
     count_as(fetch, 0);
     fl_buffer_release(fetch->read.into);
@@ -84,7 +88,9 @@ static bool is_finished_with(const fl_fetch *fetch) {
     return is_used_up(fetch) || fetcher->rows_requested - fetch->used_at > fetcher->policy.patience;
 }
 
-/* Evicts blocks that are finished with and, if `pressing`, then the furthest ahead and the rest. */
+/* Evicts blocks until `bytes` more fit, and returns whether they do. Blocks that are finished with
+ * go first. Only if `pressing` do others go: those fetched furthest ahead, and then the idle ones.
+ */
 static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     while (fetcher->block_bytes + bytes > fetcher->policy.memory) {
         bool has_idle = !fl_list_empty(&fetcher->idle);
@@ -99,7 +105,7 @@ static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     return true;
 }
 
-/* For a complete fetch that has no claims. */
+/* Keeps a complete fetch that has no claims if it is a listed block, and destroys it otherwise. */
 static void set_aside(fl_fetch *fetch) {
     fl_fetcher *fetcher = fetch->fetcher;
     if (!fetch->listed) {
@@ -126,6 +132,7 @@ static void give_up(fl_fetch *fetch) {
 }
 
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock));
     fetcher->policy = policy;
     for (fl_link *link = fetcher->reading.next; policy.memory == 0 && link != &fetcher->reading;
          link = link->next)
@@ -145,11 +152,11 @@ static void complete_fetch(fl_fetch *fetch, const fl_error *failure) {
     fl_fetcher *fetcher = fetch->fetcher;
     if (failure)
         fetch->failure = fl_failure_keep(failure);
-    pthread_mutex_t *lock = fetcher->lock;
-    pthread_mutex_lock(lock);
+    fl_lock *lock = fetcher->lock;
+    fl_lock_acquire(lock);
     fetch->complete = true;
     fl_list_remove(&fetch->link);
-    /* A damaged block is as damaged for its next row, and must not be fetched for each. */
+    /* A block that could not be expanded stays listed, so it is not fetched again for each row. */
     if (failure && (failure->status != FL_ERROR_DATA || fetch->read.into))
         unlist(fetch);
     if (fetch->bytes > 0)
@@ -162,7 +169,7 @@ static void complete_fetch(fl_fetch *fetch, const fl_error *failure) {
     tidy_up(fetcher);
     fetcher->in_flight--;
     fetcher->on_progress(fetcher);
-    pthread_mutex_unlock(lock);
+    fl_lock_release(lock);
 }
 
 static void expand_fetched_block(fl_task *task) {
@@ -184,7 +191,7 @@ static void expand_fetched_block(fl_task *task) {
 static void on_read(fl_read_request *read, const fl_error *failure) {
     fl_fetch *fetch = FL_CONTAINER(read, fl_fetch, read);
     fetch->cost.times[FL_STAGE_READ] = fl_now() - fetch->started;
-    fetch->cost.bytes_read = failure ? 0 : (int64_t)read->into->size;
+    fetch->cost.counters[FL_BYTES_READ] = failure ? 0 : (int64_t)read->into->size;
     if (failure && !fetch->source) {
         fl_error named = *failure;
         fl_error_prefix(&named, "downloading %s", fetch->path);
@@ -193,18 +200,19 @@ static void on_read(fl_read_request *read, const fl_error *failure) {
                !fetch->source->class->expand_block) {
         complete_fetch(fetch, failure);
     } else {
-        /* Under the lock, because the engine may be gone as soon as the last fetch is complete. */
-        pthread_mutex_t *lock = fetch->fetcher->lock;
-        pthread_mutex_lock(lock);
+        /* Without the lock, the task could finish, and the engine be freed, during this call. */
+        fl_lock *lock = fetch->fetcher->lock;
+        fl_lock_acquire(lock);
         fetch->expanding = (fl_task){.run = expand_fetched_block, .priority = read->task.priority};
         fl_task_pool_submit(fetch->fetcher->workers, &fetch->expanding);
-        pthread_mutex_unlock(lock);
+        fl_lock_release(lock);
     }
 }
 
-/* `draft` has the store, the source, the range and the priority. */
+/* The caller sets the storage, the source, the range and the priority in `draft`. */
 static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_object object,
                              fl_fetch **out, fl_error *error) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock));
     size_t path_size = strlen(object.path) + 1;
     fl_fetch *fetch = malloc(sizeof *fetch + path_size);
     if (!fetch)
@@ -255,7 +263,8 @@ static fl_range range_of_claim(const fl_run *run, int64_t claim) {
     return plan_range(run->route, row, (int)(claim % run->ranges));
 }
 
-/* The memory that fetching it would take; 0 if it is no block, or is there already. */
+/* Returns the memory that fetching a range would add to the blocks. That is 0 if the range is not a
+ * block, or has been fetched already. */
 static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
     bool is_wanting = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
                       !*find_block(fetcher, source, range->block);
@@ -264,7 +273,8 @@ static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const
 
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
     int64_t room = fetcher->policy.memory - fetcher->block_bytes;
-    if (run->progress > 0 || fl_size_product(run->claim_count, run->route->largest_block) <= room)
+    if (run->next_operation != FL_AT_SOURCE ||
+        fl_size_product(run->claim_count, run->route->largest_block) <= room)
         return true;
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_range range = range_of_claim(run, i);
@@ -294,14 +304,15 @@ static fl_status fetch_for_source(fl_fetcher *fetcher, fl_run *run, int64_t clai
 
 static fl_status fetch_for_step(fl_fetcher *fetcher, fl_run *run, int64_t claim, fl_fetch **out,
                                 fl_error *error) {
-    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    const fl_operation *operation = fl_run_operation(run);
     const fl_step *step = fl_operation_step(operation);
     fl_array input = fl_column_get(run->job->bound[operation->inputs.first], run->slots[claim]);
     fl_fetch draft = {.read.task.priority = run->task.priority, .range.block = FL_UNSHARED};
     char *path;
     FL_TRY(step->class->address(step, &input, &draft.storage, &path, error));
-    run->bytes_admitted += USUAL_DOWNLOAD;
-    fl_status status = start_fetch(fetcher, &draft, (fl_object){path, FL_UNKNOWN_SIZE}, out, error);
+    run->bytes_admitted += USUAL_OBJECT_SIZE;
+    fl_status status = start_fetch(fetcher, &draft,
+                                   (fl_object){.path = path, .size = FL_UNKNOWN_SIZE}, out, error);
     free(path);
     return status;
 }
@@ -328,16 +339,18 @@ static void fail_claim(fl_run *run, int64_t claim, const fl_error *cause) {
 }
 
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock));
+    /* The extra count keeps the run parked until all its claims have been made. */
     run->reads_pending = 1;
-    fetcher->rows_requested += run->progress == 0 ? run->count : 0;
+    fetcher->rows_requested += run->next_operation == FL_AT_SOURCE ? run->count : 0;
     for (int64_t i = 0; i < run->claim_count; i++) {
         run->claims[i] = (fl_claim){.run = run};
         if (atomic_load(&run->job->halted))
             continue;
         fl_fetch *fetch = NULL;
         fl_error error;
-        if ((run->progress == 0 ? fetch_for_source : fetch_for_step)(fetcher, run, i, &fetch,
-                                                                     &error) != FL_OK)
+        if ((run->next_operation == FL_AT_SOURCE ? fetch_for_source : fetch_for_step)(
+                fetcher, run, i, &fetch, &error) != FL_OK)
             fail_claim(run, i, &error);
         else if (fetch)
             add_claim(fetch, &run->claims[i]);
@@ -351,7 +364,7 @@ bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t r
         fl_range range = plan_range(route, row, part);
         int64_t wanting = bytes_wanting(fetcher, route->source, &range);
         fl_fetch *fetch;
-        /* Room is left for one more, which a row may need first. */
+        /* Room is left for one more block, which an earlier row may still need. */
         if (wanting > 0 &&
             (!make_room(fetcher, wanting + route->largest_block, false) ||
              fetch_range(fetcher, route->source, range, priority, &fetch, NULL) != FL_OK))
@@ -361,6 +374,7 @@ bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t r
 }
 
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock) && atomic_load(&run->job->halted));
     for (int64_t i = 0; run->reads_pending > 0 && i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
         if (fetch && !fetch->complete && --fetch->interested == 0)
@@ -378,6 +392,7 @@ void fl_fetcher_collect(fl_run *run) {
 }
 
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock) && run->reads_pending == 0);
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
         if (!fetch)

@@ -1,60 +1,70 @@
-/* Reads the bytes that runs need. A run is parked, not waited for, until they are all there.
+/* The fetcher reads the bytes that runs need. No thread waits for a read: the run is parked until
+ * all its bytes have arrived.
  *
- * A block that rows share is read and expanded once. It is kept until all its rows have come or
- * none has for a whole window, and can be fetched ahead of its first. Blocks have a share of the
- * memory, which those that nobody is using make way in.
+ * A block is a range that many rows share. It is read and expanded once, and can be fetched ahead
+ * of its first row. It is kept until all its rows have come, or until none has come for a whole
+ * shuffle window. Blocks have their own share of the memory. When that is full, a new block pushes
+ * out blocks that no run is using.
  *
- * All calls are made under `lock`, which completions take too. */
+ * The fetcher shares the engine's lock. Every function but fl_fetcher_init and fl_fetcher_collect
+ * needs it, and a read takes it when it completes. */
 #pragma once
 
-#include <pthread.h>
-
-#include "engine/job.h"
+#include "base/threads/lock.h"
+#include "engine/run.h"
 
 enum { FL_BLOCK_BUCKETS = 4096 };
 
 typedef struct fl_block_policy {
-    int64_t memory;
-    int64_t patience;    /* the rows that may pass a block by before it is given up */
-    bool rows_come_once; /* so a block is used up after as many uses as it has rows */
-    bool keeps_all;      /* while they fit, since the next epoch wants the same */
+    int64_t memory;   /* The share of the memory that blocks may take. */
+    int64_t patience; /* A block is given up once this many rows have gone by without using it. */
+    bool rows_come_once; /* A block is therefore used up after as many uses as it has rows. */
+    bool keeps_all; /* The next epoch wants the same blocks, so they stay as long as they fit. */
 } fl_block_policy;
 
 typedef struct fl_fetcher {
-    pthread_mutex_t *lock;
+    fl_lock *lock;
+
+    /* ---- The owner sets these after fl_fetcher_init. */
+
     fl_budget *budget;
-    fl_task_pool *readers, *workers;
-    /* These two are called under the lock. */
+    fl_task_pool *readers; /* Threads that may block in a read. */
+    fl_task_pool *workers; /* Threads that expand blocks. */
+    /* Is called, under the lock, when all the reads of a run are over. */
     void (*resume)(fl_run *run);
-    void (*on_progress)(struct fl_fetcher *fetcher); /* a fetch has ended */
+    /* Is called, under the lock, when any fetch is over. */
+    void (*on_progress)(struct fl_fetcher *fetcher);
+
+    /* ---- The fetcher's own */
 
     int64_t in_flight;
-    fl_link reading; /* oldest first */
+    fl_link reading; /* The fetches in flight, oldest first. */
     fl_block_policy policy;
-    int64_t rows_requested;
+    int64_t rows_requested; /* The clock by which a block's age is measured. */
     int64_t block_bytes;
-    fl_link idle;    /* least recently used first */
-    fl_link awaited; /* fetched ahead */
+    fl_link idle;    /* Blocks that were used but have no claims now, least recently used first. */
+    fl_link awaited; /* Blocks that were fetched ahead and have not been used yet. */
     struct fl_fetch *blocks[FL_BLOCK_BUCKETS];
 } fl_fetcher;
 
-/* The rest of the first group is set afterwards. */
-void fl_fetcher_init(fl_fetcher *fetcher, pthread_mutex_t *lock);
-/* With no memory, also gives up whatever is being fetched ahead. */
+void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock);
+/* A policy with no memory also cancels whatever is being fetched ahead. */
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy);
 
-/* Whether the blocks that the run needs fit beside those that are still wanted. */
+/* Returns whether the blocks that the run needs fit beside the blocks that are still wanted. */
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run);
-/* Starts the run's reads, and calls `resume`, now or later. Sets run->bytes_admitted. */
+/* Starts the run's reads and sets `run->bytes_admitted`. It calls `resume`, either now or later. */
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run);
-/* Starts on the blocks of a row that is to come. False if there is no room for them yet. */
+/* Starts to fetch the blocks of a row that will come later. Returns false if they do not fit yet.
+ */
 bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t row,
                            int64_t priority);
-/* Hastens `resume` for a run whose job is halted. */
+/* Cancels the reads that only this run is waiting for, so that `resume` comes sooner. */
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run);
-/* Fills run->bytes and fails the rows whose reads failed. This one needs no lock. */
+/* Fills `run->bytes` once the run has been resumed, and fails the rows whose reads failed. */
 void fl_fetcher_collect(fl_run *run);
+/* Gives up the run's claims, and adds the cost of its reads to its totals. */
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run);
 
-/* The path of the oldest read in flight, or NULL. */
+/* Returns the path of the oldest read in flight, or NULL. */
 const char *fl_fetcher_oldest_path(const fl_fetcher *fetcher);

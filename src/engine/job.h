@@ -1,163 +1,140 @@
-/* One batch in the making. Nothing here locks or waits: the engine decides where and when it runs.
+/* A job is one batch in the making. Nothing here locks or waits: the scheduler decides when and on
+ * which thread each part of a job runs.
  *
- * A job goes in rounds. A round cuts the rows that can move into runs, which go along their routes
- * in parallel until they finish, fail or reach a step that needs the whole batch. Between rounds
- * one thread has the job to itself, and whatever could depend on timing is decided there: which
- * error is reported, which rows are replaced, and what a batch-wide step sees. */
+ * A job goes in rounds. For each round, the job's maker cuts the rows that can move into runs. The
+ * runs go along their routes in parallel, until they finish, fail or reach a barrier. Between two
+ * rounds a single thread has the job to itself. Whatever could depend on timing is decided then:
+ * which error is reported, which rows are replaced, and what a batch-wide step sees. */
 #pragma once
 
-#include "base/stages.h"
 #include "column/batch.h"
-#include "engine/indexes.h"
+#include "engine/loader_states.h"
+#include "engine/maker.h"
 #include "order/order.h"
-#include "plan/plan.h"
-#include "table/row_store.h"
 
-/* An executor is the engine's own threads, or those of the plan's callback with that index. */
-#define FL_WORKERS FL_NONE
-
+/* What all the jobs of an engine have in common. */
 typedef struct fl_job_settings {
-    fl_plan *plan;
-    fl_row_store *row_store; /* the outputs of each id, if they have been made already */
-    fl_row_store
-        *filled; /* if they are being made: it gets each batch, whose ids follow each other */
-    fl_output_allocator *output_allocator; /* for the outputs; optional */
-    fl_budget *budget;
-    fl_indexes *indexes; /* optional */
+    const fl_plan *plan;
+    fl_batch_maker *maker;
+    fl_output_allocator *output_allocator; /* Optional. */
     bool replace_bad_rows;
-    bool keeps_nulls; /* else a row that lacks a number is bad */
-    int valid_at;     /* the place of the column `valid` among the outputs, or FL_NONE */
+    bool keeps_nulls; /* If false, a row is bad if an output of numbers has a null in it. */
     int64_t threads;
+
+    /* The engine creates these two. */
+    fl_budget *budget;
+    fl_loader_states *loader_states; /* NULL if the steps get no such state. */
 } fl_job_settings;
 
+/* The value of `next_operation` for a row that its source has yet to decode. */
+enum { FL_AT_SOURCE = -1 };
+
+/* The row in one slot of a batch. During a round, only the run that has the row may touch this. */
 typedef struct fl_row {
-    int64_t id; /* its id in the dataset */
+    int64_t id;
     fl_location location;
-    int32_t block_set;
-    int16_t progress; /* 0: at its source; n + 1: at operation n */
-    int16_t substitutes;
-    fl_error *failure;  /* in this round */
-    fl_error *replaced; /* why the row that belongs here is not here */
+    int32_t block_set; /* Which of the source's block sets it is in, if the route goes by them. */
+    int16_t
+        next_operation;  /* An index into its route. At the route's length, the row is finished. */
+    int16_t substitutes; /* How many other rows have been tried in this slot. */
+    fl_error *failure;   /* Why the row failed in the current round, or NULL. */
+    fl_error *replaced;  /* Why the slot's original row had to be replaced, or NULL. */
 } fl_row;
 
-/* Its id in the dataset that the operation's step was added to. */
-static inline int64_t fl_row_id_at(const fl_plan *plan, const fl_row *row,
-                                   const fl_operation *operation) {
-    return operation->level == FL_NONE
-               ? row->location.row
-               : fl_dataset_locate(plan->dataset, row->id, operation->level).row;
-}
-
-/* A row's need for one range. */
-typedef struct fl_claim {
-    struct fl_fetch *fetch;
-    struct fl_run *run;
-    struct fl_claim *next_waiting;
-} fl_claim;
-
-typedef struct fl_totals {
-    int64_t bytes_read, frames_decoded, indexes_found, indexes_built, values_not_kept;
-    int64_t times[FL_STAGE_COUNT];
-} fl_totals;
-
-static inline void fl_totals_add(fl_totals *totals, const fl_totals *more) {
-    totals->bytes_read += more->bytes_read;
-    totals->indexes_found += more->indexes_found;
-    totals->indexes_built += more->indexes_built;
-    totals->values_not_kept += more->values_not_kept;
-    totals->frames_decoded += more->frames_decoded;
-    for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
-        totals->times[stage] += more->times[stage];
-}
-
-/* Rows at the same place on one route, or all those at one batch-wide step. */
-typedef struct fl_run {
-    fl_task task;
-    struct fl_job *job;
-    const fl_route *route;
-    int progress, executor;
-    int64_t count;
-    int64_t *slots;
-    int64_t *rows; /* room for as many row numbers */
-    /* `ranges` of each for each row, in a run that starts at its source or at a download; but for
-     * the first alone if all are in one block set */
-    int ranges;
-    bool in_one_block_set;
-    int64_t claim_count;
-    fl_claim *claims;
-    fl_buffer **bytes;
-    fl_totals totals;
-    bool has_failures;
-    int64_t affinity_group; /* that all its rows are of; or FL_NO_AFFINITY */
-    fl_carried_state *carried;
-    fl_shared_image *shared; /* while it advances */
-
-    /* Guarded by the engine's lock. */
-    bool admitted;
-    int64_t reads_pending, bytes_admitted;
-    fl_link affinity_link;
-} fl_run;
+/* NEW leads to IN_ROUND, which alternates with BETWEEN_ROUNDS. Either NEW or BETWEEN_ROUNDS can
+ * lead to DONE or FAILED. The phase says who owns the job. */
+typedef enum fl_job_phase {
+    FL_JOB_NEW,            /* The job's own task is planning the first round, or is about to. */
+    FL_JOB_IN_ROUND,       /* Each run owns its rows, and nobody changes the rest. */
+    FL_JOB_BETWEEN_ROUNDS, /* The job's own task is planning the next round, or is about to. */
+    FL_JOB_DONE,           /* It has a `batch`. The engine owns it until it is taken. */
+    FL_JOB_FAILED,         /* It has no batch. It has a `failure`, unless it has been dropped. */
+} fl_job_phase;
 
 typedef struct fl_job {
+    /* ---- Fixed from the start */
+
     const fl_job_settings *settings;
     fl_epoch *epoch;
-    int64_t step;
-    bool row_by_row;    /* memory is short */
-    atomic_bool halted; /* no more work is of any use */
+    int64_t step, row_count;
+    bool row_by_row; /* Memory is so short that the job must work on one row at a time. */
 
-    int64_t row_count;
-    fl_buffer *storage;           /* holds the arrays that follow */
-    fl_row *rows;                 /* NULL if they were materialised */
-    uint64_t *keys, *frozen_keys; /* the latter only with a cache */
-    fl_column *variables;
-    fl_column **bound; /* by the plan's bindings */
-    int64_t *slots, *row_numbers;
-    fl_claim *claims;
-    fl_buffer **bytes;
-    bool passed_barrier;
+    /* Any thread may set this, to say that no more work on the job is of any use. */
+    atomic_bool halted;
 
+    /* ---- Set up by the maker */
+
+    fl_buffer *storage;   /* It holds the arrays of this section, apart from the runs. */
+    fl_column *variables; /* They begin with the plan's outputs. */
+    int variable_count;
     fl_buffer *run_storage;
-    fl_run *runs;
+    struct fl_run *runs; /* The runs of the current round. */
     int64_t run_count;
 
-    /* Once the last round is over, exactly one of these is set. */
+    /* Only a maker that follows the routes sets these up. The arrays have an item for each slot,
+     * apart from `bound`, and from `claims` and `bytes`, which have `plan->most_ranges`. */
+    fl_row *rows;
+    int64_t tracked_rows;  /* The length of `rows`: 0 until it is set up, and then `row_count`. */
+    uint64_t *keys;        /* The rows' random keys. */
+    uint64_t *frozen_keys; /* Keys that are the same in every epoch, for frozen operations. */
+    fl_column **bound;     /* The variable for each of the plan's bindings, or NULL. */
+    /* Each run has its own part of these four. */
+    int64_t *slots, *row_numbers;
+    struct fl_claim *claims;
+    fl_buffer **bytes;
+    bool passed_barrier;   /* A batch-wide step has seen the rows that are now in the slots. */
+    bool has_replacements; /* Some row has `replaced` set. */
+
+    /* ---- The result */
+
     fl_batch *batch;
     fl_error *failure;
+    fl_totals totals; /* During a round, the engine's lock guards it. */
 
-    /* The engine's, guarded by its lock. */
+    /* ---- The scheduler's. The engine's lock guards these. */
+
+    /* It cannot change while the job's task or one of its runs is at work, so they may read it. */
+    fl_job_phase phase;
     struct fl_engine *engine;
-    int64_t number;
+    int64_t number; /* Jobs are numbered in the order in which they will be handed over. */
     fl_task task;
-    fl_link link;
+    fl_link link; /* In the engine's queue, until the job is taken or dropped. */
     int64_t unfinished_runs;
-    bool has_begun, finished, dropped;
-    fl_totals totals; /* between rounds, the job's own */
+    bool dropped; /* Nobody will take the job. It is destroyed as soon as its work stops. */
 } fl_job;
 
-/* What a job takes for each row, besides the plan's variables. */
-int64_t fl_job_row_cost(const fl_plan *plan);
-
-/* NULL if memory ran out. */
+/* Returns NULL if memory ran out. */
 fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t step);
+/* The job must be finished. */
 void fl_job_destroy(fl_job *job);
-/* Sets up the next round's runs, having done any slight rounds itself. False when there is none. */
-bool fl_job_next_round(fl_job *job);
+/* Plans the next round, and returns the phase that the job should now enter: IN_ROUND, DONE or
+ * FAILED. It runs very small rounds itself. */
+fl_job_phase fl_job_advance(fl_job *job);
 
-/* A copy on the heap. If memory has run out, it is a shared error that says so. */
+static inline bool fl_job_is_finished(const fl_job *job) {
+    return job->phase == FL_JOB_DONE || job->phase == FL_JOB_FAILED;
+}
+
+/* Returns why the original row of a slot was replaced, or NULL if it was not. */
+static inline const fl_error *fl_job_replacement(const fl_job *job, int64_t slot) {
+    return job->has_replacements ? job->rows[slot].replaced : NULL;
+}
+
+/* Returns true if every queued job from `first` up to `end`, but not `end` itself, has created its
+ * first runs. If not, runs may yet appear that belong ahead of the runs of `end`. */
+static inline bool fl_jobs_have_begun(const fl_job *first, const fl_job *end) {
+    for (const fl_job *job = first; job != end; job = FL_CONTAINER(job->link.next, fl_job, link))
+        if (job->phase == FL_JOB_NEW)
+            return false;
+    return true;
+}
+
+/* Copies an error to the heap. If memory has run out, returns a shared error that says so. */
 fl_error *fl_failure_keep(const fl_error *error);
 void fl_failure_free(fl_error *failure);
 
-/* Marks the run's row as failed, and says in the message where it is. Unless `row_at_fault` and the
- * cause is the row's own, that halts the job. */
-void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause);
-/* Goes as far as run->executor can. True if the run must go on, on the executor that it now names.
- */
-bool fl_run_advance(fl_run *run);
-
-/* Of the queue, from `first` on. If not, some runs that come before the job's have yet to exist. */
-static inline bool fl_jobs_have_begun(const fl_job *first, const fl_job *before) {
-    for (const fl_job *job = first; job != before; job = FL_CONTAINER(job->link.next, fl_job, link))
-        if (!job->has_begun)
-            return false;
-    return true;
+/* Fails with FL_ERROR_CANCELLED if the job has been halted. */
+static inline fl_status fl_job_check_wanted(const fl_job *job, fl_error *error) {
+    return atomic_load(&job->halted) ? FL_FAIL(error, FL_ERROR_CANCELLED, "the batch was cancelled")
+                                     : FL_OK;
 }

@@ -4,37 +4,37 @@
 #include "base/numbers.h"
 #include "io/storage.h"
 
-/* A core decodes about a thousand photographs a second, so this many reads in flight for each
- * thread hide about as many milliseconds of latency. */
+/* A heavy row takes a core about a millisecond, so each reader for a thread hides about a
+ * millisecond of latency. */
 enum { READERS_PER_THREAD = 16, MIN_READERS = 32, MAX_READERS = 256 };
 enum { REMOTE_READERS_PER_THREAD = 48 };
 
-/* For decoding one modest image. */
+/* A step needs about this much to work on one heavy row. */
 #define MIN_WORKING_MEMORY FL_MIB
 
-/* Enough that the next batch's reads are in flight while this one is decoded, and a few more to
- * smooth things over if they are small. */
+/* Returns enough batches that the next one's reads are in flight while this one is decoded. Small
+ * batches get a few more, to even out their timing. */
 static int64_t batches_wanted(int64_t runs, int64_t batch_rows, int64_t batch_bytes) {
     int64_t to_cover_reads = fl_divide_up(runs, batch_rows) + 1;
     return fl_max(to_cover_reads, fl_min(4, 128 * FL_MIB / batch_bytes));
 }
 
-/* The most threads that call back on any one route. */
-static int64_t count_callers(const fl_plan *plan) {
+/* Returns the most threads that the steps' own executors have on any one route. */
+static int64_t count_step_threads(const fl_plan *plan) {
     int64_t most = 0;
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
-        int64_t callers = 0;
+        int64_t step_threads = 0;
         for (int i = 0; i < fl_route_length(route); i++) {
-            int callback = fl_route_operation(route, i)->callback;
-            callers += callback == FL_NONE ? 0 : fl_plan_callback(plan, callback)->concurrency;
+            int executor = fl_route_operation(route, i)->executor;
+            step_threads += executor == FL_WORKERS ? 0 : fl_plan_executor(plan, executor)->threads;
         }
-        most = fl_max(most, callers);
+        most = fl_max(most, step_threads);
     }
     return most;
 }
 
-/* Of those that are sure to be read whole. */
+/* Returns the size of the largest block that is sure to be read whole. */
 static int64_t largest_block(const fl_plan *plan) {
     int64_t largest = 0;
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
@@ -74,12 +74,9 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
         .threads =
             options->threads == FL_AUTO ? fl_machine_cpus(ranks_on_machine) : options->threads,
     };
-    int64_t batch_rows =
-        order->tail == FL_TAIL_PAD
-            ? order->batch_size
-            : fl_clamp(fl_divide_up(order->rows, order->world_size), 1, order->batch_size);
+    int64_t batch_rows = fl_order_most_rows(order);
     int64_t batch_bytes =
-        fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_job_row_cost(plan));
+        fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_route_maker_row_cost(plan));
     int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
     int64_t least = batch_bytes + row_bytes + largest_block(plan) + MIN_WORKING_MEMORY;
     if (pacing.memory < least)
@@ -92,25 +89,26 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
             largest_block(plan) > 0 ? ", with a block of the data," : "",
             fl_format_size(least).text);
 
-    int64_t callers = count_callers(plan);
+    int64_t step_threads = count_step_threads(plan);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
     if (plan->is_remote)
         pacing.readers = fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1),
                                 fl_storage_most_remote_reads());
-    pacing.runs = pacing.readers + 4 * pacing.threads + 2 * callers;
+    pacing.runs = pacing.readers + 4 * pacing.threads + 2 * step_threads;
 
     int64_t runs = pacing.runs - (plan->most_ranges > 0 ? 0 : pacing.readers);
     int64_t wanted = options->prefetch != FL_AUTO
                          ? options->prefetch
-                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes), callers + 1);
-    /* Those that are on their way to a device are finished, but not yet handed over. */
+                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes), step_threads + 1);
+    /* Two finished batches may be on their way to a device before they are handed over. */
     wanted += options->prefetch == FL_AUTO && options->defer_scaling ? 2 : 0;
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
     pace_blocks(&pacing, plan, order, spare);
     pacing.blocks.rows_come_once &= !options->replace_bad_rows;
-    /* Every batch in circulation may be idle for a moment, and a trainer has two at times. */
+    /* The buffers of every batch may be idle at one moment, and a trainer sometimes holds two more.
+     */
     pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
     *out = pacing;
@@ -123,7 +121,7 @@ fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
     tight.batches = fl_max(pacing->batches >> shift, 1);
     tight.runs = fl_max(pacing->runs >> shift, 1);
     tight.read_ahead = pacing->read_ahead >> shift;
-    /* Blocks cost the most to lose. */
+    /* Blocks are the most expensive thing to lose, so their share shrinks slowly. */
     tight.blocks.memory =
         level == FL_TIGHTEST ? 1 : pacing->blocks.memory - level * (pacing->blocks.memory / 8);
     tight.look_ahead = level > 0 ? 0 : pacing->look_ahead;

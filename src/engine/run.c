@@ -1,10 +1,11 @@
-/* Takes one run of rows along its route. */
+#include "engine/run.h"
+
 #include <stdio.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/threads/cancel_scope.h"
 #include "column/numbers.h"
-#include "engine/job.h"
 
 static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
@@ -40,7 +41,7 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
         atomic_store(&job->halted, true);
 }
 
-/* Each works on `count` rows from `first`, and on failure says in `done` which was at fault. */
+/* Works on `count` of a run's rows, starting at `first`. `done` is as in an fl_step_work. */
 typedef fl_status rows_function(fl_run *run, int64_t first, int64_t count, int64_t *done,
                                 fl_error *error);
 
@@ -48,12 +49,12 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
                              fl_error *error) {
     const fl_route *route = run->route;
     for (int64_t i = first; i < first + count; i++)
-        run->rows[i] = run->job->rows[run->slots[i]].location.row;
+        run->row_numbers[i] = run->job->rows[run->slots[i]].location.row;
     fl_source_work work = {
         .scattered = route->scattered,
         .in_one_block_set = run->in_one_block_set,
         .count = count,
-        .rows = run->rows + first,
+        .rows = run->row_numbers + first,
         .slots = run->slots + first,
         .bytes = run->bytes + (run->in_one_block_set ? 0 : first * route->ranges),
         .columns = run->job->bound + route->columns.first,
@@ -65,9 +66,10 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
     return status;
 }
 
-/* Bytes that were downloaded are known by their address, and not by the table that holds that. */
-static void name_downloads(const fl_run *run, const fl_operation *failed, int64_t slot,
-                           fl_error *error) {
+/* If the failed operation's input is an object that an earlier step had read, puts that object's
+ * address in the message. The row's own place would name only the table that holds the address. */
+static void name_objects(const fl_run *run, const fl_operation *failed, int64_t slot,
+                         fl_error *error) {
     fl_column *const *bound = run->job->bound;
     for (const fl_operation *earlier = fl_route_operation(run->route, 0); earlier < failed;
          earlier++) {
@@ -84,14 +86,15 @@ static void name_downloads(const fl_run *run, const fl_operation *failed, int64_
 static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int64_t *done,
                                  fl_error *error) {
     fl_job *job = run->job;
-    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    const fl_operation *operation = fl_run_operation(run);
     const fl_step *step = fl_operation_step(operation);
-    for (int64_t i = first; step->class->needs_rows && i < first + count; i++)
-        run->rows[i] = fl_row_id_at(job->settings->plan, &job->rows[run->slots[i]], operation);
+    for (int64_t i = first; operation->traits->needs_ids && i < first + count; i++)
+        run->row_numbers[i] =
+            fl_row_id_at(job->settings->plan, &job->rows[run->slots[i]], operation);
     fl_step_work work = {
         .count = count,
         .slots = run->slots + first,
-        .rows = run->rows + first,
+        .ids = run->row_numbers + first,
         .keys = operation->is_frozen ? job->frozen_keys : job->keys,
         .bytes = run->bytes + first,
         .inputs = job->bound + operation->inputs.first,
@@ -100,25 +103,21 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
         .budget = job->settings->budget,
         .cancelled = &job->halted,
-        .indexes.kv = job->row_by_row
-                          ? NULL
-                          : fl_indexes_kv(job->settings->indexes,
-                                          run->route - fl_plan_route(job->settings->plan, 0)),
-        .shared = operation->is_view ? run->shared : NULL,
-        .carried = run->affinity_group == FL_NO_AFFINITY ? NULL : &run->carried,
+        .loader_state =
+            job->row_by_row ? NULL : fl_loader_states_get(job->settings->loader_states, operation),
+        .route = run->route - fl_plan_route(job->settings->plan, 0),
+        .run_state = operation->shares_input ? &run->run_state : NULL,
+        .group_state = run->affinity_group == FL_NO_AFFINITY ? NULL : &run->group_state,
     };
     int64_t start = fl_now();
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &job->halted});
     fl_status status = step->class->run(step, &work, error);
     fl_cancel_scope_swap(before);
     if (status == FL_ERROR_DATA && work.done >= 0)
-        name_downloads(run, operation, work.slots[work.done], error);
-    run->totals.indexes_found += work.indexes.found;
-    run->totals.indexes_built += work.indexes.built;
-    run->totals.values_not_kept += work.values_not_kept;
-    run->totals.frames_decoded += work.frames_decoded;
-    run->totals.bytes_read += work.bytes_read;
-    fl_stage stage = operation->callback == FL_NONE ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
+        name_objects(run, operation, work.slots[work.done], error);
+    for (int i = 0; i < FL_COUNTER_COUNT; i++)
+        run->totals.counters[i] += work.counters[i];
+    fl_stage stage = operation->executor == FL_WORKERS ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
     run->totals.times[stage] += fl_now() - start - work.decode_time;
     run->totals.times[FL_STAGE_DECODE] += work.decode_time;
     *done = work.done;
@@ -129,7 +128,8 @@ static bool has_failed(const fl_run *run, int64_t index) {
     return run->job->rows[run->slots[index]].failure != NULL;
 }
 
-/* One bad row must not take the rest of the run with it. */
+/* Applies the function to the rows that have not failed. After a bad row it goes on with the rest.
+ */
 static void apply_around_failures(fl_run *run, rows_function *apply) {
     for (int64_t first = 0; first < run->count && !atomic_load(&run->job->halted);) {
         int64_t count = 0, done;
@@ -146,16 +146,17 @@ static void apply_around_failures(fl_run *run, rows_function *apply) {
     }
 }
 
-/* An address is kept, for messages. */
+/* Frees the inputs that no later operation needs. The address of an object is kept, for messages.
+ */
 static void free_expired(const fl_run *run) {
-    const fl_operation *operation = fl_route_operation(run->route, run->progress - 1);
+    const fl_operation *operation = fl_run_operation(run);
     fl_bindings expired = fl_operation_reads(operation) ? (fl_bindings){0} : operation->expired;
     for (int column = expired.first; column < expired.first + expired.count; column++)
         for (int64_t i = 0; i < run->count; i++)
             fl_column_clear(run->job->bound[column], run->slots[i]);
 }
 
-/* `name` is NULL for the input of a step. */
+/* Fails each row that has a null number in the column. `name` is NULL for a step's input. */
 static void refuse_nulls(fl_run *run, const fl_column *column, const char *name) {
     if (!column->type.nullable ||
         (column->dense && !fl_column_any_missing(column, (fl_slots){run->slots, run->count})))
@@ -170,8 +171,7 @@ static void refuse_nulls(fl_run *run, const fl_column *column, const char *name)
 }
 
 static void check_inputs(fl_run *run, const fl_operation *operation) {
-    for (int i = 0;
-         !fl_operation_step(operation)->class->takes_nulls && i < operation->inputs.count; i++)
+    for (int i = 0; !operation->traits->takes_nulls && i < operation->inputs.count; i++)
         refuse_nulls(run, run->job->bound[operation->inputs.first + i], NULL);
 }
 
@@ -186,45 +186,53 @@ static void keep_survivors(fl_run *run) {
     for (int64_t i = 0; i < run->count; i++) {
         if (run->has_failures && has_failed(run, i))
             continue;
-        run->job->rows[run->slots[i]].progress++;
+        run->job->rows[run->slots[i]].next_operation++;
         run->slots[kept++] = run->slots[i];
     }
     run->count = kept;
-    run->progress++;
+    run->next_operation++;
+}
+
+/* Takes the run's rows through their source, or through their next operation. */
+static void take_one_step(fl_run *run) {
+    const fl_route *route = run->route;
+    if (run->next_operation == FL_AT_SOURCE) {
+        apply_around_failures(run, decode_rows);
+    } else {
+        FL_ASSERT(fl_run_operation(run)->executor == run->executor);
+        check_inputs(run, fl_run_operation(run));
+        apply_around_failures(run, apply_operation);
+        /* Light rows cost less to free all together, with the job. */
+        if (route->is_heavy || route->has_row_executor)
+            free_expired(run);
+    }
+    if (run->next_operation + 1 == fl_route_length(route) && !atomic_load(&run->job->halted))
+        check_outputs(run);
+    keep_survivors(run);
 }
 
 static bool advance(fl_run *run) {
     for (;;) {
-        bool at_source = run->progress == 0;
-        bool batch_wide =
-            !at_source && fl_route_operation(run->route, run->progress - 1)->barrier != FL_NONE;
-        if (!at_source)
-            check_inputs(run, fl_route_operation(run->route, run->progress - 1));
-        apply_around_failures(run, at_source ? decode_rows : apply_operation);
-        /* Light rows cost less to free all together, with the job. */
-        if (!at_source && (run->route->is_heavy || run->route->has_row_callback))
-            free_expired(run);
-        if (run->progress == fl_route_length(run->route) && !atomic_load(&run->job->halted))
-            check_outputs(run);
-        keep_survivors(run);
-        if (batch_wide || run->count == 0 || run->progress > fl_route_length(run->route) ||
+        /* The rows at a barrier may be on different routes, so they cannot go on together. */
+        bool at_barrier =
+            run->next_operation != FL_AT_SOURCE && fl_run_operation(run)->barrier != FL_NONE;
+        take_one_step(run);
+        if (at_barrier || run->count == 0 || run->next_operation == fl_route_length(run->route) ||
             atomic_load(&run->job->halted))
             return false;
-        const fl_operation *next = fl_route_operation(run->route, run->progress - 1);
+        /* A barrier, or an operation that needs a read, starts in the next round. */
+        const fl_operation *next = fl_run_operation(run);
         if (next->barrier != FL_NONE || fl_operation_reads(next))
             return false;
-        if (next->callback != run->executor) {
-            run->executor = next->callback;
+        if (next->executor != run->executor) {
+            run->executor = next->executor;
             return true;
         }
     }
 }
 
 bool fl_run_advance(fl_run *run) {
-    fl_shared_image shared = {0};
-    run->shared = &shared;
     bool goes_on = advance(run);
-    run->shared = NULL;
-    fl_shared_image_clear(&shared);
+    fl_carried_state_drop(&run->run_state);
     return goes_on;
 }

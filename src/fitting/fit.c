@@ -42,7 +42,7 @@ static fl_status want_summaries(pass *self, fl_names columns, unsigned needs, fl
             summary->needs |= needs;
             continue;
         }
-        fl_vector_add(&self->summaries, &(fl_summary){needs, .has_seen_rows = true},
+        fl_vector_add(&self->summaries, &(fl_summary){.needs = needs, .has_seen_rows = true},
                       sizeof(fl_summary));
         FL_TRY(fl_vector_check(&self->summaries, error));
         FL_TRY(fl_strings_add(&self->summarised, columns.items[i], error));
@@ -58,7 +58,7 @@ static fl_status take_in(pass *self, fl_fitted *stand_in, fl_error *error) {
     if (needs && share_a_name(columns, &self->unknown))
         return FL_DECLINED;
     FL_TRY(fl_add_fitted_step(&self->foreseen, stand_in, error));
-    bool joins = class == &fl_concatenator_class;
+    bool joins = class->joins_columns;
     if (!needs && !joins && !share_a_name(columns, &self->touched))
         return fl_add_fitted_step(&self->scanned, stand_in, error);
     if (joins && fl_strings_view(&self->touched).count == 0)
@@ -121,7 +121,11 @@ static fl_status learn_step(const pass *self, const fl_fitted *step, const fl_sc
 static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fitted,
                           fl_error *error) {
     FL_TRY(plan_pass(self, error));
-    fl_scan scan = {self->scanned, fl_strings_view(&self->summarised), "Fitting", summarise, self};
+    fl_scan scan = {.dataset = self->scanned,
+                    .columns = fl_strings_view(&self->summarised),
+                    .doing = "Fitting",
+                    .see = summarise,
+                    .context = self};
     if (scan.columns.count > 0 && self->scanned->rows == 0)
         return FL_REFUSE(error, "the dataset has no rows to fit on");
     if (scan.columns.count > 0)
@@ -148,7 +152,7 @@ static void free_pass(pass *self) {
 /* A label that is a number, or has become one, suits the steps that take every number. */
 static void warn_of_labels_taken(const fl_preprocessor *fitted) {
     for (size_t first = 0; first < fitted->count; first++) {
-        if (fl_fitted_class_of(fitted->steps[first]) != &fl_label_encoder_class)
+        if (!fl_fitted_class_of(fitted->steps[first])->encodes_label)
             continue;
         const char *label = fl_strings_view(&fitted->steps[first]->named).items[0];
         for (size_t other = 0; other < fitted->count; other++) {
@@ -166,7 +170,7 @@ static void warn_of_names_lost(const fl_preprocessor *fitted, const fl_dataset *
     if (column < 0 || !fl_dtype_is_number(fl_schema_type(&dataset->schema, column)->dtype))
         return;
     for (fl_fitted *const *step = fitted->steps; step < fitted->steps + fitted->count; step++)
-        if (fl_fitted_class_of(*step) == &fl_label_encoder_class && fl_fitted_needs(*step) &&
+        if (fl_fitted_class_of(*step)->encodes_label && fl_fitted_needs(*step) &&
             fl_names_find(fl_strings_view(&(*step)->named), "label") == 0)
             fl_warn("the labels are ids already, with their names in dataset.classes; LabelEncoder "
                     "will number them anew and lose the names");
@@ -181,8 +185,11 @@ fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *d
     fl_dataset *so_far = fl_dataset_retain(dataset);
     fl_status status = FL_OK;
     for (size_t next = 0; next < preprocessor->count && status == FL_OK;) {
-        pass self = {preprocessor, next, next, fl_dataset_retain(so_far),
-                     fl_dataset_retain(so_far)};
+        pass self = {.chain = preprocessor,
+                     .first = next,
+                     .end = next,
+                     .foreseen = fl_dataset_retain(so_far),
+                     .scanned = fl_dataset_retain(so_far)};
         status = run_pass(&self, &so_far, fitted, error);
         next = self.end;
         free_pass(&self);

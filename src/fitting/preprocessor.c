@@ -175,7 +175,7 @@ static fl_status drop_joined(fl_dataset *joined, const fl_fitted *step, fl_datas
 }
 
 fl_status fl_add_fitted_step(fl_dataset **dataset, fl_fitted *step, fl_error *error) {
-    bool joins = fl_fitted_class_of(step) == &fl_concatenator_class;
+    bool joins = fl_fitted_class_of(step)->joins_columns;
     if (joins)
         FL_TRY(fl_check_target(step, fl_strings_view(&(*dataset)->schema.names), error));
     fl_dataset *applied, *result;
@@ -204,7 +204,7 @@ fl_status fl_fit_to_schema(const fl_fitted *step, const fl_schema *schema, fl_fi
 static fl_status transform_by(fl_dataset **dataset, fl_fitted *step, bool in_chain,
                               fl_error *error) {
     /* A test set may have no labels. */
-    if (in_chain && step->is_fitted && fl_fitted_class_of(step) == &fl_label_encoder_class &&
+    if (in_chain && step->is_fitted && fl_fitted_class_of(step)->encodes_label &&
         fl_schema_find(&(*dataset)->schema, fl_strings_view(&step->named).items[0]) < 0)
         return FL_OK;
     if (step->is_fitted)

@@ -32,7 +32,7 @@ static named_column *find(request *self, const char *name) {
 
 /* Of values that were given one by one. With nothing to go by, they are NaN. */
 static fl_type type_of_cells(const fl_batch *batch, int column) {
-    fl_type type = {FL_FLOAT64};
+    fl_type type = {.dtype = FL_FLOAT64};
     bool any = false;
     fl_array value;
     for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++) {
@@ -80,7 +80,10 @@ static fl_status replace_column(request *self, const fl_fitted *step, size_t ind
     FL_TRY(fl_fitted_bind_column(step, index, &type, error));
     fl_column result;
     FL_TRY(fl_column_init(&result, &type, self->slots.count, fl_type_is_fixed(&type), NULL, error));
-    fl_column_work work = {fl_fitted_state(step, index), &found->column, &result, self->slots};
+    fl_column_work work = {.state = fl_fitted_state(step, index),
+                           .in = &found->column,
+                           .out = &result,
+                           .slots = self->slots};
     fl_status status = fl_fitted_class_of(step)->run_column(step, &work, error);
     fl_column_free(&found->column);
     found->column = result;
@@ -109,7 +112,10 @@ static fl_status run_join(request *self, const fl_fitted *step, fl_column **part
     made->name = into;
     fl_column *result = &made->column;
     FL_TRY(fl_column_init(result, &joined, self->slots.count, true, NULL, error));
-    fl_step_work work = {self->slots.count, self->slots.items, .inputs = parts, .outputs = &result};
+    fl_step_work work = {.count = self->slots.count,
+                         .slots = self->slots.items,
+                         .inputs = parts,
+                         .outputs = &result};
     fl_status status = step->base.class->run(&step->base, &work, error);
     if (status != FL_OK)
         fl_error_prefix(error, "row %lld", (long long)work.done);
@@ -120,7 +126,7 @@ static fl_status apply_step(request *self, const fl_fitted *step, fl_error *erro
     size_t count = fl_strings_view(&step->columns).count;
     if (!step->is_fitted)
         return fl_refuse_unfitted(step, error);
-    if (step->base.class->is_columnwise) {
+    if (!fl_fitted_class_of(step)->joins_columns) {
         for (size_t i = 0; i < count; i++)
             FL_TRY(replace_column(self, step, i, error));
         return FL_OK;

@@ -12,7 +12,7 @@
 struct fl_iterator {
     fl_loader *loader;
     bool begun, ended;
-    int64_t asked_at; /* when the batch that is due was first asked for; 0 if it has not been */
+    int64_t asked_at; /* When the next batch was first asked for, or 0 if it has not been. */
     int64_t delivered_at;
 };
 
@@ -38,7 +38,7 @@ fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count, int
     if (monitor)
         options.monitor = *monitor;
     options.memory_limit = fl_machine_memory() / 2;
-    fl_loader_extras extras = {first, count, true, &fl_system_allocator};
+    fl_loader_extras extras = fl_one_pass(first, count);
     fl_loader *loader;
     FL_TRY(fl_loader_create_with(dataset, &options, &extras, &loader, error));
     fl_status status = fl_loader_iterate(loader, out, error);
@@ -92,25 +92,27 @@ static int64_t errors_allowed(const fl_loader *loader) {
     if (loader->options.max_errors != FL_AUTO)
         return loader->options.max_errors;
     double rows = (double)fl_divide_up(loader->order.rows, loader->order.world_size);
-    /* 0.07 * 100 is a little over 7. */
+    /* The last factor keeps a rounding error from allowing one more: 0.07 * 100 is a little over 7.
+     */
     return (int64_t)ceil(loader->options.max_error_share * rows * (1 - 1e-12));
 }
 
 static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *error) {
     int64_t errors = loader->errors, rows = fl_epoch_real_rows(job->epoch, job->step);
-    for (const fl_row *row = job->rows; row && row < job->rows + rows; row++) {
-        if (!row->replaced)
+    for (int64_t slot = 0; job->has_replacements && slot < rows; slot++) {
+        const fl_error *cause = fl_job_replacement(job, slot);
+        if (!cause)
             continue;
         if (++errors > errors_allowed(loader)) {
-            fl_error_copy(error, row->replaced);
+            fl_error_copy(error, cause);
             fl_error_append(error,
                             "; that is bad row %lld in this epoch, and max_errors allows %lld",
                             (long long)errors, (long long)errors_allowed(loader));
-            return row->replaced->status;
+            return cause->status;
         }
         fl_vector *warning = fl_loader_warn(loader, FL_WARNING_REPLACED);
         if (warning) {
-            fl_vector_add_printable(warning, row->replaced->message);
+            fl_vector_add_printable(warning, cause->message);
             fl_vector_print(warning, "; another row took its place, marked in \"valid\", and "
                                      "stats() will list any more");
         }
@@ -121,12 +123,13 @@ static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *er
 
 static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_error *error) {
     fl_loader *loader = iterator->loader;
-    if (job->failure)
+    if (job->phase == FL_JOB_FAILED)
         return fl_error_copy(error, job->failure);
     FL_TRY(count_errors(loader, job, error));
     FL_TRY(step_on(iterator, error));
-    fl_vector *warning =
-        job->totals.values_not_kept > 0 ? fl_loader_warn(loader, FL_WARNING_CACHE_FULL) : NULL;
+    fl_vector *warning = job->totals.counters[FL_VALUES_NOT_CACHED] > 0
+                             ? fl_loader_warn(loader, FL_WARNING_CACHE_FULL)
+                             : NULL;
     if (warning)
         fl_vector_print(warning, "cache() cannot write to the disk, so the rows that do not fit in "
                                  "its memory will be made again in every epoch; raise its memory, "
@@ -149,7 +152,8 @@ static fl_status take_batch(fl_iterator *iterator, fl_batch **out, fl_error *err
     fl_job *job;
     FL_TRY(fl_engine_take(loader->engine, &job, error));
     fl_status status = deliver(iterator, job, out, error);
-    bool passed_over = loader->settings.single_pass && job->failure && job->failure->row >= 0;
+    bool passed_over =
+        loader->extras.skips_failed_batch && job->phase == FL_JOB_FAILED && job->failure->row >= 0;
     if (status != FL_OK && !(passed_over && step_on(iterator, NULL) == FL_OK))
         fl_loader_pause(loader);
     fl_job_destroy(job);
@@ -158,6 +162,7 @@ static fl_status take_batch(fl_iterator *iterator, fl_batch **out, fl_error *err
 
 static fl_status poll_batch(fl_iterator *iterator, fl_batch **out, fl_error *error) {
     fl_loader *loader = iterator->loader;
+    FL_ASSERT(fl_lock_is_held(&loader->lock));
     if (iterator->ended)
         return FL_END;
     if (iterator->asked_at == 0)

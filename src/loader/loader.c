@@ -7,23 +7,22 @@
 #include "base/threads/cancel_scope.h"
 #include "base/threads/fork.h"
 #include "loader/ranks.h"
-#include "order/state.h"
 
-/* A peek or two before training is usual. */
+/* It is usual to look at a batch or two before training, and that deserves no warning. */
 enum { RESTARTS_TO_WARN_AT = 3 };
 
 void fl_loader_lock(fl_loader *loader) {
     if (loader->generation != fl_process_generation()) {
         /* The parent's engine has no threads here and may be in any state, so it is left alone. */
         loader->generation = fl_process_generation();
-        pthread_mutex_init(&loader->lock, NULL);
+        fl_lock_init(&loader->lock);
         loader->engine = NULL;
         loader->engine_in_step = false;
     }
-    pthread_mutex_lock(&loader->lock);
+    fl_lock_acquire(&loader->lock);
 }
 
-void fl_loader_unlock(fl_loader *loader) { pthread_mutex_unlock(&loader->lock); }
+void fl_loader_unlock(fl_loader *loader) { fl_lock_release(&loader->lock); }
 
 fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind) {
     if (loader->warned[kind])
@@ -61,6 +60,7 @@ void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch) {
 }
 
 void fl_loader_rewind(fl_loader *loader) {
+    FL_ASSERT(fl_lock_is_held(&loader->lock));
     if (loader->step == 0)
         return;
     loader->step = 0;
@@ -75,8 +75,8 @@ void fl_loader_rewind(fl_loader *loader) {
                         (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
 }
 
-static fl_status jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
-                         fl_error *error) {
+fl_status fl_loader_jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
+                            fl_error *error) {
     fl_epoch *epoch;
     FL_TRY(fl_epoch_create(order, position, &epoch, error));
     loader->order = *order;
@@ -96,7 +96,7 @@ static fl_status take_ranks(fl_loader *loader, const fl_ranks *ranks, fl_error *
         fl_position position = {0};
         if (loader->epoch)
             fl_epoch_position(loader->epoch, 0, &position);
-        FL_TRY(jump_to(loader, &share.order, &position, error));
+        FL_TRY(fl_loader_jump_to(loader, &share.order, &position, error));
     }
     loader->steps = share.steps;
     loader->settings.pacing = share.pacing;
@@ -136,9 +136,8 @@ fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, f
     return status;
 }
 
-/* A single pass without a monitor is part of a call that may have a watch of its own. */
 static fl_status prepare(fl_loader *loader, fl_error *error) {
-    if (loader->settings.single_pass && !loader->options.monitor.progress)
+    if (loader->extras.is_part_of_call && !loader->options.monitor.progress)
         return fl_loader_prepare(loader, error);
     fl_cancel_scope before =
         fl_cancel_scope_swap((fl_cancel_scope){.monitor = &loader->options.monitor});
@@ -158,9 +157,10 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
         return FL_OUT_OF_MEMORY(error);
     }
     loader->generation = fl_process_generation();
-    pthread_mutex_init(&loader->lock, NULL);
+    fl_lock_init(&loader->lock);
     loader->ranks = FL_ONLY_RANK;
-    fl_status status = fl_loader_configure(loader, dataset, options, extras, error);
+    loader->extras = *extras;
+    fl_status status = fl_loader_configure(loader, dataset, options, error);
     if (status == FL_OK)
         status = fl_limits_read(error);
     if (status == FL_OK)
@@ -184,13 +184,13 @@ fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options
 void fl_loader_close(fl_loader *loader) {
     fl_loader_lock(loader);
     fl_engine *engine = loader->closed ? NULL : loader->engine;
-    fl_row_store *row_store = loader->settings.job.row_store;
-    loader->settings.job.row_store = NULL;
+    fl_batch_maker *maker = loader->settings.job.maker;
+    loader->settings.job.maker = NULL;
     loader->closed = true;
     fl_loader_unlock(loader);
     if (engine)
         fl_engine_close(engine);
-    fl_row_store_release(row_store);
+    fl_batch_maker_release(maker);
 }
 
 void fl_loader_release(fl_loader *loader) {
@@ -205,20 +205,8 @@ void fl_loader_release(fl_loader *loader) {
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
         fl_vector_free(&loader->warnings[i]);
-    pthread_mutex_destroy(&loader->lock);
+    fl_lock_destroy(&loader->lock);
     free(loader);
-}
-
-bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {
-    const fl_plan *plan = loader->settings.job.plan;
-    int output = fl_schema_find(&plan->outputs, column);
-    if (output < 0 || !plan->device_scalings[output].step)
-        return false;
-    *axis = plan->device_scalings[output].axis;
-    *table = fl_column_get(&plan->device_scalings[output].table, 0);
-    table->ndim = 2;
-    table->shape[1] = table->shape[2];
-    return true;
 }
 
 int64_t fl_loader_batches(fl_loader *loader) {
@@ -242,9 +230,9 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
         hash = fl_hash_text(hash, fl_schema_name(&job->plan->outputs, i));
     fl_loader_lock(loader);
     const fl_order *order = &loader->order;
-    int64_t facts[] = {order->shuffle,    (int64_t)order->seed, order->window,
-                       order->batch_size, order->world_size,    order->tail,
-                       job->valid_at,     job->replace_bad_rows};
+    int64_t facts[] = {order->shuffle,      (int64_t)order->seed, order->window,
+                       order->batch_size,   order->world_size,    order->tail,
+                       job->plan->valid_at, job->replace_bad_rows};
     fl_loader_unlock(loader);
     return fl_hash_bytes(hash, facts, sizeof facts);
 }
@@ -255,47 +243,9 @@ fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error)
     fl_loader_lock(loader);
     fl_status status = FL_OK;
     if (epoch != fl_epoch_number(loader->epoch))
-        status = jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
+        status = fl_loader_jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
     else if (!loader->active)
         fl_loader_rewind(loader);
-    fl_loader_unlock(loader);
-    return status;
-}
-
-static uint64_t identity_of(const fl_loader *loader) {
-    return loader->settings.job.plan->dataset->identity;
-}
-
-static fl_status write_state(const fl_loader *loader, int64_t consumed, char **json,
-                             fl_error *error) {
-    fl_position position;
-    if (consumed == FL_AUTO)
-        fl_epoch_position(loader->epoch, loader->step, &position);
-    else if (consumed >= 0 && consumed <= loader->latest_step)
-        fl_epoch_position(loader->latest, consumed, &position);
-    else
-        return FL_REFUSE(error,
-                         "consumed is %lld, but the latest iteration has handed over %lld batches",
-                         (long long)consumed, (long long)loader->latest_step);
-    return fl_state_write(&loader->order, identity_of(loader), &position, json, error);
-}
-
-fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json, fl_error *error) {
-    fl_loader_lock(loader);
-    fl_status status = write_state(loader, consumed, json, error);
-    fl_loader_unlock(loader);
-    return status;
-}
-
-fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error) {
-    fl_loader_lock(loader);
-    fl_order order = loader->order;
-    fl_position position;
-    fl_status status =
-        fl_state_read(json, identity_of(loader), loader->options.shuffle == FL_SHUFFLE_AUTO, &order,
-                      &position, error);
-    if (status == FL_OK)
-        status = jump_to(loader, &order, &position, error);
     fl_loader_unlock(loader);
     return status;
 }

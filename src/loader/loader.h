@@ -1,12 +1,12 @@
-/* A loader is a position in an order, and an engine that it keeps pointed there. The position
- * counts only what has been handed over, so the engine's work can be thrown away at any time. */
+/* A loader is a position in an order, and an engine that it keeps pointed at that position. The
+ * position counts only the batches that have been handed over, so the engine's work can be thrown
+ * away at any time. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/threads/lock.h"
 #include "loader/stats.h"
 
-/* Each is given at most once. */
+/* A loader gives each kind of warning at most once. */
 typedef enum fl_warning {
     FL_WARNING_SMALL_WINDOW,
     FL_WARNING_SLOW_SHUFFLE,
@@ -18,78 +18,113 @@ typedef enum fl_warning {
     FL_WARNING_COUNT,
 } fl_warning;
 
+/* What the library's own loaders can set, beyond the public options. */
+typedef struct fl_loader_extras {
+    int64_t first_row, rows;       /* The range of the dataset that an epoch has. */
+    const fl_allocator *allocator; /* Where the engine's budget gets its memory. */
+    fl_batch_maker *maker;         /* NULL for fl_route_maker. */
+    bool visits_ids;               /* As in fl_plan_options. `rows` then counts ids. */
+    bool keeps_nulls;              /* As in fl_job_settings. */
+    bool stops_at_epoch_end;       /* As in fl_engine_settings. */
+    bool skips_loader_states;      /* As in fl_engine_settings. */
+    bool skips_failed_batch;       /* After reporting a bad row, it goes on with the next batch. */
+    /* It is part of a larger call. It may then have no rows, and unless it has a monitor of its own
+     * it reports to that call's cancel scope. */
+    bool is_part_of_call;
+} fl_loader_extras;
+
+/* Returns the extras for looking once at some rows, just as they are. */
+static inline fl_loader_extras fl_one_pass(int64_t first_row, int64_t rows) {
+    return (fl_loader_extras){
+        .first_row = first_row,
+        .rows = rows,
+        .allocator = &fl_system_allocator,
+        .keeps_nulls = true,
+        .stops_at_epoch_end = true,
+        .skips_loader_states = true,
+        .skips_failed_batch = true,
+        .is_part_of_call = true,
+    };
+}
+
 struct fl_loader {
-    fl_references references;  /* the owner and each iterator */
-    fl_loader_options options; /* without its columns */
-    unsigned generation;
+    fl_references references;  /* The owner has one, and so does each iterator. */
+    fl_loader_options options; /* Its `columns` is empty: the plan has the columns. */
+    fl_loader_extras extras;
+    unsigned generation; /* The process that the lock and the engine belong to; see fork.h. */
 
-    pthread_mutex_t lock; /* guards the rest; never held while waiting for a batch */
-    fl_ranks ranks, framework;
-    fl_engine_settings settings; /* only the pacing changes */
+    fl_lock lock; /* It guards the rest. It is never held while waiting for a batch. */
+    fl_ranks ranks;
+    fl_ranks
+        framework; /* What a framework has said about the ranks. Its world size is 0 if none has. */
+    /* The plan in here never changes, so it may be read without the lock. */
+    fl_engine_settings settings;
     fl_order order;
-    int64_t steps; /* in a whole epoch */
+    int64_t steps; /* In a whole epoch. */
 
-    fl_epoch
-        *epoch;   /* from where an iteration starts: the epoch's beginning, or a loaded position */
-    int64_t step; /* batches handed over since then */
-    fl_epoch *latest; /* `epoch` and `step` of the latest iteration, even if it has ended */
+    /* An iteration starts at the first step of `epoch`. That is the beginning of an epoch, or else
+     * a position that was loaded. `step` counts the batches handed over since then. */
+    fl_epoch *epoch;
+    int64_t step;
+    /* The same for the latest iteration. These stay when it ends, for fl_loader_state. */
+    fl_epoch *latest;
     int64_t latest_step;
-    const fl_iterator *active;
-    int64_t errors;   /* rows replaced in this iteration */
-    int64_t restarts; /* of this epoch */
+    const fl_iterator *active; /* The one iterator that may take batches, or NULL. */
+    int64_t errors;            /* The rows that have been replaced in this iteration. */
+    int64_t restarts;          /* How often this epoch has been left unfinished and begun again. */
 
-    fl_engine *engine;
-    bool engine_in_step; /* its next batch is the loader's */
+    fl_engine *engine;   /* NULL until the first batch is asked for. */
+    bool engine_in_step; /* The engine's next batch is the one that the loader wants next. */
     bool closed;
 
     fl_stats stats;
     bool warned[FL_WARNING_COUNT];
-    fl_vector warnings[FL_WARNING_COUNT]; /* not yet taken */
+    fl_vector warnings[FL_WARNING_COUNT]; /* The texts that the caller has not yet taken. */
 };
-
-/* What the public options do not reach. */
-typedef struct fl_loader_extras {
-    int64_t first_row, rows;
-    bool single_pass;
-    const fl_allocator *allocator;
-    fl_row_store
-        *filled; /* optional: by a single pass over ids in place of rows, which refuses nulls */
-} fl_loader_extras;
 
 FL_CHECKED fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *options,
                                            const fl_loader_extras *extras, fl_loader **out,
                                            fl_error *error);
-/* Checks the options, and sets the loader's `options`, `settings` and `order` from them, but for
- * what depends on the ranks. */
-FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
-                                         const fl_loader_options *options,
-                                         const fl_loader_extras *extras, fl_error *error);
-/* Packs the rows, if they are a table's. */
-FL_CHECKED fl_status fl_loader_materialise(fl_loader *loader, fl_error *error);
-/* Has the sources parse and index what the order needs, and packs the rows. */
-FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
 
+/* ---- The stages of creating a loader */
+
+/* Checks the options, and sets the loader's `options`, `settings` and `order` from them. It leaves
+ * out whatever depends on the ranks. */
+FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
+                                         const fl_loader_options *options, fl_error *error);
+/* Has the sources parse and index what the order needs, and materialises the rows if that pays. */
+FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
+/* If the rows are those of a shuffled table, transforms them all now and gives the loader a maker
+ * that only gathers them. Fails only if it is cancelled. */
+FL_CHECKED fl_status fl_loader_materialise(fl_loader *loader, fl_error *error);
+
+/* In a forked child, locking first forgets the parent's engine. */
 void fl_loader_lock(fl_loader *loader);
 void fl_loader_unlock(fl_loader *loader);
 
-/* The rest are called under the lock. */
+/* ---- The rest need the lock, unless the loader is still being created. */
 
+/* What a loader would do as one of some ranks. */
 typedef struct fl_rank_share {
     fl_order order;
     fl_pacing pacing;
     int64_t steps;
 } fl_rank_share;
 
-/* What the loader would do as one of these ranks. */
 FL_CHECKED fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks,
                                          fl_rank_share *share, fl_error *error);
-/* Looks for the ranks, and follows them if they have changed. `insist` is as for fl_ranks_find. */
+/* Looks for the ranks, and follows them if they have changed. See fl_ranks_find for `insist`. */
 FL_CHECKED fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_error *error);
 
-/* Where to write a warning; NULL if one of this kind has been given. */
+/* Returns where to write a warning, or NULL if a warning of this kind has been given already. */
 fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind);
-/* Takes `epoch`, from whose first step the next iteration starts. */
+/* The next iteration will start at the first step of `epoch`. The loader takes over the reference.
+ */
 void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch);
-/* Back to where an abandoned iteration started. */
+/* Goes back to where an unfinished iteration started. */
 void fl_loader_rewind(fl_loader *loader);
+/* Drops the engine's work. */
 void fl_loader_pause(fl_loader *loader);
+/* Goes to a position in this order, and ends any iteration. */
+FL_CHECKED fl_status fl_loader_jump_to(fl_loader *loader, const fl_order *order,
+                                       const fl_position *position, fl_error *error);

@@ -1,4 +1,4 @@
-/* From a loader's options to its plan and its order. */
+/* Checks a loader's options, and chooses its plan and its order from them. */
 #include "base/numbers.h"
 #include "loader/loader.h"
 #include "loader/ranks.h"
@@ -38,7 +38,8 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
     return FL_OK;
 }
 
-/* `valid` is not the dataset's, so it is kept out of the plan. */
+/* Lists the dataset's columns that are wanted. `valid` is not one of the dataset's, so only its
+ * place among them is noted. */
 static fl_status list_columns(const fl_dataset *dataset, const fl_loader_options *options,
                               fl_strings *names, int *valid_at, fl_error *error) {
     bool marks_rows = options->pad_last || options->replace_bad_rows;
@@ -59,73 +60,68 @@ static fl_status list_columns(const fl_dataset *dataset, const fl_loader_options
     return FL_OK;
 }
 
-static fl_status choose_plan(fl_job_settings *job, fl_dataset *dataset,
-                             const fl_loader_options *options, fl_error *error) {
+static fl_shuffle choose_shuffle(const fl_dataset *dataset, fl_shuffle wanted) {
+    if (wanted != FL_SHUFFLE_AUTO)
+        return wanted;
+    return dataset->prefers_blocks ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+}
+
+static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
+    const fl_loader_options *options = &loader->options;
+    fl_plan_options wanted = {
+        .scales_on_device = options->defer_scaling,
+        .shuffle = choose_shuffle(dataset, options->shuffle),
+        .is_one_batch = loader->extras.rows <= options->batch_size,
+        .visits_ids = loader->extras.visits_ids,
+    };
     fl_strings names = {0};
-    fl_status status = list_columns(dataset, options, &names, &job->valid_at, error);
+    fl_status status = list_columns(dataset, options, &names, &wanted.valid_at, error);
+    wanted.columns = fl_strings_view(&names);
     if (status == FL_OK)
-        status = fl_plan_create(dataset, fl_strings_view(&names), options->defer_scaling,
-                                &job->plan, error);
+        status = fl_plan_create(dataset, &wanted, &loader->settings.job.plan, error);
     fl_strings_free(&names);
     return status;
 }
 
-static fl_status choose_order(fl_loader *loader, const fl_loader_extras *extras, fl_error *error) {
+static fl_order choose_order(const fl_loader *loader) {
     const fl_loader_options *options = &loader->options;
-    fl_plan *plan = loader->settings.job.plan;
-    if (extras->rows == 0 && !extras->single_pass)
-        return FL_REFUSE(error, "the dataset has no rows");
-    if (extras->filled)
-        plan->tree = (fl_shuffle_tree){extras->rows, extras->rows, .share = 1};
-    else
-        FL_TRY(fl_dataset_shuffle_tree(plan->dataset, &plan->tree, error));
-    fl_order *order = &loader->order;
-    *order = (fl_order){
+    const fl_plan *plan = loader->settings.job.plan;
+    fl_tail tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD;
+    return (fl_order){
         .tree = &plan->tree,
-        .first_row = extras->first_row,
-        .rows = extras->rows,
-        .shuffle = options->shuffle,
+        .first_row = loader->extras.first_row,
+        .rows = loader->extras.rows,
+        .shuffle = choose_shuffle(plan->dataset, options->shuffle),
         .seed = options->seed,
         .batch_size = options->batch_size,
-        .tail = options->pad_last ? FL_TAIL_PAD : FL_TAIL_SPREAD,
+        .tail = options->drop_last ? FL_TAIL_DROP : tail,
         .window = fl_shuffle_tree_choose_window(&plan->tree, plan->dataset->row_bytes),
     };
-    if (options->drop_last)
-        order->tail = FL_TAIL_DROP;
-    bool prefers_blocks = false;
-    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
-        prefers_blocks |= fl_plan_route(plan, leaf)->source->prefers_blocks;
-    if (order->shuffle == FL_SHUFFLE_AUTO)
-        order->shuffle = prefers_blocks ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
-    /* A look at a few rows is not worth an index. */
-    bool scatters = plan->dataset->scatters && order->rows > order->batch_size;
-    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
-        fl_route *route = fl_plan_route(plan, leaf);
-        route->scattered =
-            order->shuffle == FL_SHUFFLE_GLOBAL || (scatters && !route->source->prefers_blocks);
-        route->has_affinity = order->shuffle == FL_SHUFFLE_NONE &&
-                              route->source->class->affinity_group && route->ranges > 0;
-    }
-    return FL_OK;
 }
 
 fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
-                              const fl_loader_options *options, const fl_loader_extras *extras,
-                              fl_error *error) {
+                              const fl_loader_options *options, fl_error *error) {
     loader->options = (fl_loader_options)FL_LOADER_OPTIONS;
     FL_TRY(fl_options_merge(&loader->options, sizeof loader->options, options, error));
+    const fl_loader_extras *extras = &loader->extras;
     fl_engine_settings *settings = &loader->settings;
+    *settings = (fl_engine_settings){
+        .job.maker = extras->maker ? extras->maker : &fl_route_maker,
+        .job.replace_bad_rows = loader->options.replace_bad_rows,
+        .job.keeps_nulls = extras->keeps_nulls,
+        .allocator = extras->allocator,
+        .stops_at_epoch_end = extras->stops_at_epoch_end,
+        .skips_loader_states = extras->skips_loader_states,
+    };
+    fl_batch_maker_retain(settings->job.maker);
     if (loader->options.allocator.allocate)
         FL_TRY(fl_output_allocator_create(&loader->options.allocator,
                                           &settings->job.output_allocator, error));
     FL_TRY(check_options(&loader->options, error));
-    FL_TRY(choose_plan(&settings->job, dataset, &loader->options, error));
+    FL_TRY(choose_plan(loader, dataset, error));
     loader->options.columns = (fl_names){0};
-    FL_TRY(choose_order(loader, extras, error));
-    settings->job.keeps_nulls = extras->single_pass && !extras->filled;
-    settings->job.filled = extras->filled;
-    settings->job.replace_bad_rows = loader->options.replace_bad_rows;
-    settings->allocator = extras->allocator;
-    settings->single_pass = extras->single_pass;
+    if (extras->rows == 0 && !extras->is_part_of_call)
+        return FL_REFUSE(error, "the dataset has no rows");
+    loader->order = choose_order(loader);
     return FL_OK;
 }

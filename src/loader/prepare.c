@@ -1,4 +1,4 @@
-/* What a loader does, and warns of, once it knows its ranks. */
+/* The work that a loader does before its first batch, and the warnings that depend on its ranks. */
 #include "base/numbers.h"
 #include "loader/loader.h"
 
@@ -21,7 +21,7 @@ static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
 
 static void warn_of_cache_misses(fl_loader *loader, const fl_order *order) {
     bool rows_move = order->shuffle == FL_SHUFFLE_GLOBAL || order->shuffle == FL_SHUFFLE_WINDOW;
-    fl_vector *warning = rows_move && order->world_size > 1 && loader->settings.job.plan->has_cache
+    fl_vector *warning = rows_move && order->world_size > 1 && loader->settings.job.plan->keeps_rows
                              ? fl_loader_warn(loader, FL_WARNING_CACHE_MISSES)
                              : NULL;
     if (warning)
@@ -81,8 +81,8 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     }
     FL_TRY(fl_loader_materialise(loader, error));
     warn_of_large_window(loader);
-    for (int64_t leaf = 0; !loader->settings.job.row_store && leaf < plan->dataset->leaves;
-         leaf++) {
+    for (int64_t leaf = 0;
+         loader->settings.job.maker->follows_routes && leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;
         if (!route->scattered)

@@ -35,7 +35,8 @@ static fl_status read_variable(const char *name, int64_t low, int64_t high, int6
 }
 
 static fl_status ask_torchrun(bool insist, fl_ranks *found, fl_error *error) {
-    fl_ranks ranks = {FL_AUTO, 1, FL_AUTO, "RANK and WORLD_SIZE"};
+    fl_ranks ranks = {
+        .rank = FL_AUTO, .world_size = 1, .on_machine = FL_AUTO, .origin = "RANK and WORLD_SIZE"};
     FL_TRY(read_variable("WORLD_SIZE", 1, FL_MAX_RANKS, &ranks.world_size, error));
     if (ranks.world_size == 1)
         return FL_OK;
@@ -88,8 +89,11 @@ static fl_status read_cluster(json_t *config, json_t *trainers, fl_ranks *found,
     json_t *index = json_object_get(task, "index");
     int64_t number = json_is_string(index) ? strtoll(json_string_value(index), NULL, 10)
                                            : json_integer_value(index);
-    fl_ranks ranks = {number < 0 ? number : (is_worker ? chiefs : 0) + fl_min(number, INT32_MAX),
-                      (int64_t)json_array_size(trainers), 0, "TF_CONFIG"};
+    fl_ranks ranks = {.rank = number < 0 ? number
+                                         : (is_worker ? chiefs : 0) + fl_min(number, INT32_MAX),
+                      .world_size = (int64_t)json_array_size(trainers),
+                      .on_machine = 0,
+                      .origin = "TF_CONFIG"};
     FL_TRY(fl_ranks_check(&ranks, error));
     const char *own = json_string_value(json_array_get(trainers, (size_t)ranks.rank));
     for (size_t i = 0; own && i < json_array_size(trainers); i++) {
@@ -147,14 +151,19 @@ fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framew
     if (!has_job)
         found = *ranks;
     if (!has_job && options->world_size != FL_AUTO) {
-        found = (fl_ranks){options->rank, options->world_size, FL_AUTO};
+        found = (fl_ranks){
+            .rank = options->rank, .world_size = options->world_size, .on_machine = FL_AUTO};
         found.on_machine = guess_on_machine(&found);
     }
     FL_TRY(read_variable("LOCAL_WORLD_SIZE", 1, FL_MAX_RANKS, &found.on_machine, error));
     if (!options->shard)
-        found = (fl_ranks){0, 1, found.on_machine, "shard=False"};
+        found = (fl_ranks){
+            .rank = 0, .world_size = 1, .on_machine = found.on_machine, .origin = "shard=False"};
     else if (told)
-        found = (fl_ranks){options->rank, options->world_size, found.on_machine, "the arguments"};
+        found = (fl_ranks){.rank = options->rank,
+                           .world_size = options->world_size,
+                           .on_machine = found.on_machine,
+                           .origin = "the arguments"};
     *ranks = found;
     return FL_OK;
 }

@@ -1,18 +1,23 @@
-/* Which rank this process is, and how many share its machine. */
+/* Finds out which rank this process is, and how many ranks share its machine. */
 #pragma once
 
 #include "base/error.h"
 
 enum { FL_MAX_RANKS = 1 << 24 };
 
-/* What is believed until something says otherwise. */
-#define FL_ONLY_RANK ((fl_ranks){0, 1, 1, ""})
+/* A loader believes this until something says otherwise. */
+#define FL_ONLY_RANK ((fl_ranks){.rank = 0, .world_size = 1, .on_machine = 1})
 
+/* Refuses a rank that lies outside its world, or a world that is too large. */
 FL_CHECKED fl_status fl_ranks_check(const fl_ranks *ranks, fl_error *error);
 
-/* Updates `ranks` as fl_loader_detect_ranks describes. `framework` has no world if none has spoken.
- * What was found once stays if it has since gone, so that a job that is shutting down does not turn
- * into one rank. Lightning's processes start with a world size and learn their rank later, so that
- * is an error only if `insist`. */
+/* Updates `ranks` as fl_loader_detect_ranks describes. `framework` has a world size of 0 if no
+ * framework has spoken.
+ *
+ * Ranks that were found once stay, even if their origin has since gone. A job that is shutting down
+ * would otherwise turn into a single rank.
+ *
+ * Lightning's processes start with a world size and learn their rank later. A world size without a
+ * rank is therefore an error only if `insist` is true. */
 FL_CHECKED fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framework,
                                    bool insist, fl_ranks *ranks, fl_error *error);

@@ -5,11 +5,10 @@
 #include "base/machine.h"
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
-#include "loader/loader.h"
 
 enum { MOST_ROWS = 2048, POLL_MS = 50 };
 
-/* Few enough to stay in a core's cache. */
+/* A batch this small stays in a core's cache. */
 #define BYTES_IN_BATCH (512 * FL_KIB)
 
 static int64_t rows_in_batch(const fl_scan *scan) {
@@ -21,7 +20,8 @@ static int64_t rows_in_batch(const fl_scan *scan) {
         bytes = fl_min(bytes + (fl_type_is_fixed(type) ? fl_column_row_cost(type, true) : 8),
                        FL_HUGE_SIZE);
     }
-    int64_t room = scan->filled ? fl_min(scan->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
+    int64_t room =
+        scan->memory_limit ? fl_min(scan->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
     return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, MOST_ROWS);
 }
 
@@ -51,12 +51,9 @@ fl_status fl_scan_run(const fl_scan *scan, fl_error *error) {
     options.batch_size = rows_in_batch(scan);
     options.columns = scan->columns;
     options.shard = false;
-    options.threads = scan->filled ? scan->threads : FL_AUTO;
-    options.memory_limit = scan->filled ? scan->memory_limit : fl_machine_memory() / 2;
-    fl_loader_extras extras = {.rows = scan->filled ? scan->dataset->ids : scan->dataset->rows,
-                               .single_pass = true,
-                               .filled = scan->filled,
-                               .allocator = &fl_system_allocator};
+    options.threads = scan->threads ? scan->threads : FL_AUTO;
+    options.memory_limit = scan->memory_limit ? scan->memory_limit : fl_machine_memory() / 2;
+    fl_loader_extras extras = scan->extras ? *scan->extras : fl_one_pass(0, scan->dataset->rows);
     fl_loader *loader;
     FL_TRY(fl_loader_create_with(scan->dataset, &options, &extras, &loader, error));
     fl_iterator *iterator = NULL;

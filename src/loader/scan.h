@@ -1,24 +1,25 @@
-/* One pass over some columns, in order, for those who learn from a dataset or keep its rows. */
+/* A scan is one pass, in order, over some columns of a dataset. It serves code that learns from a
+ * dataset or keeps its rows. */
 #pragma once
 
-#include "column/batch.h"
 #include "column/numbers.h"
-#include "dataset/dataset.h"
-#include "table/row_store.h"
+#include "loader/loader.h"
 
 typedef struct fl_scan {
     fl_dataset *dataset;
     fl_names columns;
-    const char *doing; /* for a progress bar */
-    /* On the calling thread. The batches' lengths do not depend on the machine. */
+    const char *doing; /* The label of the progress bar. */
+    /* Optional. Is given each batch, on the calling thread. The lengths of the batches do not
+     * depend on the machine, so neither do sums that are taken batch by batch. */
     fl_status (*see)(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
                      fl_error *error);
     void *context;
-    /* Or, in place of `see`, rows to be materialised by id, with no more threads and memory than
-     * this. */
-    fl_row_store *filled;
-    int64_t threads, memory_limit;
+
+    /* ---- For a scan that runs on behalf of a loader. Each field may be left at zero. */
+
+    const fl_loader_extras *extras; /* In place of one pass over the dataset's rows. */
+    int64_t threads, memory_limit;  /* With a limit, the lengths of the batches depend on it. */
 } fl_scan;
 
-/* It heeds the thread's watch. */
+/* Reports its progress to the thread's cancel scope, and stops if that scope is cancelled. */
 FL_CHECKED fl_status fl_scan_run(const fl_scan *scan, fl_error *error);

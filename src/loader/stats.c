@@ -13,7 +13,7 @@ enum { ROWS_IN_REPORT = 5 };
 
 static const char *const stage_names[FL_STAGE_COUNT] = {"read", "decode", "transform", "python"};
 
-/* Sixteen buckets to each power of two, so a percentile is right to 3%. */
+/* Each power of two has sixteen buckets, so a percentile is right to within 3%. */
 static int bucket_of(int64_t wait) {
     if (wait < 16)
         return (int)fl_max(wait, 0);
@@ -49,11 +49,12 @@ void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elap
     fl_totals_add(&stats->totals, &job->totals);
     int64_t rows = fl_epoch_real_rows(job->epoch, job->step);
     stats->rows += rows;
-    for (const fl_row *row = job->rows; row && row < job->rows + rows; row++) {
-        if (!row->replaced)
+    for (int64_t slot = 0; job->has_replacements && slot < rows; slot++) {
+        const fl_error *cause = fl_job_replacement(job, slot);
+        if (!cause)
             continue;
         stats->rows_replaced++;
-        list_bad_row(stats, row->replaced);
+        list_bad_row(stats, cause);
     }
 }
 
@@ -69,7 +70,7 @@ static double per_second(const fl_stats *stats, double amount) {
 }
 
 static double mib_per_second(const fl_stats *stats) {
-    return per_second(stats, (double)stats->totals.bytes_read / FL_MIB);
+    return per_second(stats, (double)stats->totals.counters[FL_BYTES_READ] / FL_MIB);
 }
 
 static double wait_percentile(const fl_stats *stats, int64_t percent) {
@@ -86,14 +87,18 @@ typedef struct verdict {
 
 static verdict judge(const fl_stats_view *view) {
     static const verdict verdicts[FL_CAUSE_COUNT] = {
-        {"storage", "The bottleneck is storage: move the files to faster or nearer storage, or "
-                    "raise threads, which also keeps more reads in flight."},
-        {"decode", "The bottleneck is decode: give this rank more CPUs and threads, or store "
-                   "smaller images."},
-        {"python", "The bottleneck is Python: use built-in steps or map_batches, or raise "
-                   "concurrency if the function releases the GIL."},
-        {"decode", "The bottleneck is decode, held back by memory: raise memory_limit or lower "
-                   "batch_size."},
+        [FL_CAUSE_STORAGE] =
+            {"storage", "The bottleneck is storage: move the files to faster or nearer storage, or "
+                        "raise threads, which also keeps more reads in flight."},
+        [FL_CAUSE_WORKERS] =
+            {"decode", "The bottleneck is decode: give this rank more CPUs and threads, or store "
+                       "smaller images."},
+        [FL_CAUSE_STEP_EXECUTOR] =
+            {"python", "The bottleneck is Python: use built-in steps or map_batches, or raise "
+                       "concurrency if the function releases the GIL."},
+        [FL_CAUSE_MEMORY] =
+            {"decode", "The bottleneck is decode, held back by memory: raise memory_limit or lower "
+                       "batch_size."},
     };
     const fl_stats *stats = view->stats;
     if (stats->batches == 0)
@@ -104,7 +109,7 @@ static verdict judge(const fl_stats_view *view) {
         return (verdict){"trainer",
                          "The bottleneck is the trainer: batches are ready when it asks, "
                          "so nothing in the loader needs to change."};
-    int worst = FL_CAUSE_DECODE;
+    int worst = FL_CAUSE_WORKERS;
     for (int cause = 0; cause < FL_CAUSE_COUNT; cause++)
         if (view->engine.blame[cause] > view->engine.blame[worst])
             worst = cause;
@@ -135,14 +140,14 @@ static char *write_json(const fl_stats_view *view) {
         " s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
-        "bytes_read", (json_int_t)stats->totals.bytes_read,
-        "frames_decoded", (json_int_t)stats->totals.frames_decoded,
+        "bytes_read", (json_int_t)stats->totals.counters[FL_BYTES_READ],
+        "frames_decoded", (json_int_t)stats->totals.counters[FL_FRAMES_DECODED],
         "jpeg_indexes",
-            "found", (json_int_t)stats->totals.indexes_found,
-            "built", (json_int_t)stats->totals.indexes_built,
+            "found", (json_int_t)stats->totals.counters[FL_JPEG_INDEXES_FOUND],
+            "built", (json_int_t)stats->totals.counters[FL_JPEG_INDEXES_BUILT],
         "seconds", seconds(stats->elapsed),
         "rows_per_second", per_second(stats, (double)stats->rows),
-        "bytes_per_second", per_second(stats, (double)stats->totals.bytes_read),
+        "bytes_per_second", per_second(stats, (double)stats->totals.counters[FL_BYTES_READ]),
         "first_batch_seconds", seconds(stats->first_wait),
         "wait_seconds",
             "p50", wait_percentile(stats, 50),

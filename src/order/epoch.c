@@ -1,52 +1,26 @@
-/* Cuts what is left of an epoch into steps.
- *
- * At every step but the last, all ranks take the same number of rows, and the steps depend only on
- * how many rows are left. So a position needs no batch size, and a resumed epoch takes the very
- * steps that it would have taken. */
+/* An epoch joins a batching, which gives the positions in each batch, to a sequence, which gives
+ * the row at each position. */
 #include <stdlib.h>
 
 #include "base/references.h"
-#include "order/order.h"
-#include "order/split.h"
+#include "order/batching.h"
 
 struct fl_epoch {
     fl_references references;
     fl_order order;
-    fl_position from; /* with world spans, the last is this world's, though it may be empty */
+    /* If the order has lanes, the last world span is this world's, though it may have no rows yet.
+     */
+    fl_position from;
     fl_sequence sequence;
     fl_unread_rows unread_rows;
-    int64_t rows_left; /* over all ranks */
-    int64_t steps;
-    bool spread; /* the last two steps share their rows, so that the last has one for each rank */
+    fl_batching *batching;
 };
 
-static fl_status refuse_tail(const fl_epoch *epoch, fl_error *error) {
-    const fl_order *order = &epoch->order;
-    return FL_REFUSE(
-        error,
-        "%lld rows%s cannot give each of %lld ranks %lld %s without an empty batch; pass "
-        "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
-        (long long)epoch->rows_left, epoch->from.rows > 0 ? " left in the epoch" : "",
-        (long long)order->world_size, (long long)epoch->steps,
-        epoch->steps == 1 ? "step" : "steps");
-}
-
-static fl_status count_steps(fl_epoch *epoch, fl_error *error) {
-    const fl_order *order = &epoch->order;
-    int64_t per_step = order->world_size * order->batch_size;
-    epoch->rows_left = order->rows - epoch->from.rows;
-    int64_t tail = epoch->rows_left % per_step;
-    epoch->steps = epoch->rows_left / per_step + (tail > 0 && order->tail != FL_TAIL_DROP);
-    epoch->spread = order->tail == FL_TAIL_SPREAD && tail > 0 && tail < order->world_size;
-    if (epoch->spread && (epoch->steps == 1 || order->batch_size == 1))
-        return refuse_tail(epoch, error);
-    return FL_OK;
-}
-
 fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error) {
-    fl_epoch whole = {.order = *order};
-    FL_TRY(count_steps(&whole, error));
-    *out = whole.steps;
+    fl_batching *batching;
+    FL_TRY(fl_fixed_batching_create(order, 0, &batching, error));
+    *out = batching->steps;
+    free(batching);
     return FL_OK;
 }
 
@@ -65,8 +39,12 @@ static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size
 
 static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
-    FL_TRY(count_steps(epoch, error));
-    fl_shuffling how = {order->shuffle, order->seed, epoch->from.epoch, 1, order->window};
+    FL_TRY(fl_fixed_batching_create(order, epoch->from.rows, &epoch->batching, error));
+    fl_shuffling how = {.shuffle = order->shuffle,
+                        .seed = order->seed,
+                        .epoch = epoch->from.epoch,
+                        .lanes = 1,
+                        .window = order->window};
     fl_world_spans *world_spans = &epoch->from.world_spans;
     if (fl_order_has_lanes(order)) {
         FL_TRY(open_world_span(world_spans, order->world_size, error));
@@ -106,28 +84,19 @@ void fl_epoch_release(fl_epoch *epoch) {
         return;
     fl_sequence_free(&epoch->sequence);
     fl_unread_rows_free(&epoch->unread_rows);
+    free(epoch->batching);
     free(epoch);
 }
 
 int64_t fl_epoch_number(const fl_epoch *epoch) { return epoch->from.epoch; }
-int64_t fl_epoch_steps(const fl_epoch *epoch) { return epoch->steps; }
+int64_t fl_epoch_steps(const fl_epoch *epoch) { return epoch->batching->steps; }
 
-/* The rows that each rank takes before a step. */
 static int64_t taken_before(const fl_epoch *epoch, int64_t step) {
-    int64_t batch_size = epoch->order.batch_size;
-    return step * batch_size - (epoch->spread && step == epoch->steps - 1 ? batch_size / 2 : 0);
-}
-
-/* The rows in a step, over all ranks. */
-static int64_t step_rows(const fl_epoch *epoch, int64_t step) {
-    int64_t world_size = epoch->order.world_size;
-    if (step < epoch->steps - 1 || epoch->order.tail == FL_TAIL_DROP)
-        return world_size * (taken_before(epoch, step + 1) - taken_before(epoch, step));
-    return epoch->rows_left - world_size * taken_before(epoch, step);
+    return epoch->batching->taken_before(epoch->batching, step);
 }
 
 static fl_span rank_slice(const fl_epoch *epoch, int64_t step, int64_t rank) {
-    return fl_split_part(step_rows(epoch, step), epoch->order.world_size, rank);
+    return epoch->batching->rank_rows(epoch->batching, step, rank);
 }
 
 int64_t fl_epoch_real_rows(const fl_epoch *epoch, int64_t step) {
@@ -135,11 +104,11 @@ int64_t fl_epoch_real_rows(const fl_epoch *epoch, int64_t step) {
 }
 
 int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
-    return epoch->order.tail == FL_TAIL_PAD ? epoch->order.batch_size
-                                            : fl_epoch_real_rows(epoch, step);
+    return epoch->batching->padded_rows(epoch->batching, fl_epoch_real_rows(epoch, step));
 }
 
-/* Up to FL_LONGEST_POSITION_RUN of a rank's rows in a step. Returns how many. */
+/* Picks the `wanted` part of a rank's rows in a step, which may be at most FL_LONGEST_POSITION_RUN
+ * long. Returns how many of those rows exist. */
 static int64_t pick_position_run(const fl_epoch *epoch, int64_t step, int64_t rank, fl_span wanted,
                                  fl_pick *picks) {
     const fl_order *order = &epoch->order;
@@ -184,7 +153,7 @@ fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad) {
 }
 
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
-    if (steps == epoch->steps && steps > 0) {
+    if (steps == epoch->batching->steps && steps > 0) {
         *out = (fl_position){.epoch = epoch->from.epoch + 1};
         return;
     }

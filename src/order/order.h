@@ -1,56 +1,70 @@
-/* Which rows a rank gets at each step. Pure arithmetic: ranks agree without talking, and any step
- * of any epoch can be found without walking through those before it. */
+/* The order says which rows a rank gets at each step. It is pure arithmetic. Ranks therefore agree
+ * without talking, and any step of any epoch can be found without walking through earlier steps. */
 #pragma once
 
 #include "order/world_spans.h"
 
-typedef enum fl_tail { FL_TAIL_SPREAD, FL_TAIL_DROP, FL_TAIL_PAD } fl_tail;
+/* What happens when the last step of an epoch has too few rows for full batches. */
+typedef enum fl_tail {
+    FL_TAIL_SPREAD, /* The last batches are smaller, but none is empty. */
+    FL_TAIL_DROP,   /* The step is left out. */
+    FL_TAIL_PAD,    /* The batches are filled up with repeated rows. */
+} fl_tail;
 
 typedef struct fl_order {
-    const fl_shuffle_tree *tree; /* borrowed */
-    int64_t first_row, rows;     /* all of its rows, unless there is no shuffle */
-    fl_shuffle shuffle;          /* never FL_SHUFFLE_AUTO */
+    const fl_shuffle_tree *tree; /* It must outlive every epoch of this order. */
+    /* The range of the tree's rows that an epoch has. A shuffled epoch must have them all. */
+    int64_t first_row, rows;
+    fl_shuffle shuffle; /* Never FL_SHUFFLE_AUTO. */
     uint64_t seed;
     int64_t batch_size, rank, world_size;
     fl_tail tail;
-    int64_t window; /* in rows, if there are blocks */
+    int64_t window; /* The rows in a shuffle window, or 0 if the data has no blocks. */
 } fl_order;
 
-/* How far an epoch has come, over all ranks. */
+/* How far an epoch has come, over all ranks. A saved state holds this. */
 typedef struct fl_position {
     int64_t epoch;
-    int64_t rows;
-    fl_world_spans world_spans; /* with lanes, what is unread depends on the world sizes so far */
+    int64_t rows; /* The rows that have been handed over. */
+    /* If the order has lanes, which rows are unread depends on the world sizes so far. */
+    fl_world_spans world_spans;
 } fl_position;
 
-/* Without a shuffle too, ranks must not all read every block. */
+/* Returns whether each rank reads a lane of its own. Data in blocks has lanes even without a
+ * shuffle, or every rank would read every block. */
 static inline bool fl_order_has_lanes(const fl_order *order) {
     return fl_shuffle_has_lanes(order->shuffle) ||
            (order->shuffle == FL_SHUFFLE_NONE && order->window > 0);
 }
 
-/* The steps in a whole epoch. */
+/* Counts the steps in a whole epoch. Refuses an order that would leave some rank an empty batch. */
 FL_CHECKED fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error);
+/* Returns the most rows that any batch can have. */
+int64_t fl_order_most_rows(const fl_order *order);
 
-/* One rank's steps from a position to the end of that epoch. Immutable and counted. */
+/* One rank's steps from some position to the end of that epoch. They are numbered from 0. An epoch
+ * is immutable and reference-counted. */
 typedef struct fl_epoch fl_epoch;
 
 FL_CHECKED fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epoch **out,
                                      fl_error *error);
-/* The whole of the epoch after this one. */
+/* Creates the whole of the next epoch. */
 FL_CHECKED fl_status fl_epoch_following(const fl_epoch *epoch, fl_epoch **out, fl_error *error);
 fl_epoch *fl_epoch_retain(fl_epoch *epoch);
 void fl_epoch_release(fl_epoch *epoch);
 
 int64_t fl_epoch_number(const fl_epoch *epoch);
 int64_t fl_epoch_steps(const fl_epoch *epoch);
-/* The rows in a step's batch, and how many of them, from the front, are not padding. */
+/* Returns the rows in a step's batch, padding included. */
 int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step);
+/* Returns the rows in a step's batch that are not padding. They come first. */
 int64_t fl_epoch_real_rows(const fl_epoch *epoch, int64_t step);
+/* Writes a pick for each row of the step's batch. */
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks);
-/* A few of the same, the first, for a look ahead. Returns how many. */
+/* Writes up to `most` of the first picks of a step, and returns how many it wrote. */
 int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks);
-/* The row to try after `bad` has failed. */
+/* Returns the row to try after `bad` has failed. */
 fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad);
-/* Where all ranks are after `steps` steps. After the last, that is the start of the next epoch. */
+/* Gives the position after `steps` steps. After the last step, that is the start of the next epoch.
+ */
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out);

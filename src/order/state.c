@@ -92,8 +92,8 @@ static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status match_order(const saved_state *saved, uint64_t data, bool any_shuffle,
-                             fl_order *order, fl_error *error) {
+static fl_status match_data(const saved_state *saved, uint64_t data, const fl_order *order,
+                            fl_error *error) {
     if (saved->rows != order->rows)
         return FL_REFUSE(error,
                          "the state is from other data: that had %lld rows, and this has %lld",
@@ -103,6 +103,11 @@ static fl_status match_order(const saved_state *saved, uint64_t data, bool any_s
                          "the state is from other data: it has as many rows, but the names or "
                          "sizes of the files differ, or which rows were taken, their order or "
                          "their weights");
+    return FL_OK;
+}
+
+static fl_status match_order(const saved_state *saved, bool any_shuffle, fl_order *order,
+                             fl_error *error) {
     int64_t shuffle =
         fl_names_find((fl_names){shuffle_names, FL_COUNT(shuffle_names)}, saved->shuffle);
     if (any_shuffle && (shuffle == FL_SHUFFLE_GLOBAL || shuffle == FL_SHUFFLE_WINDOW))
@@ -139,19 +144,53 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
     return taken == (fl_order_has_lanes(order) ? saved->position : 0);
 }
 
-fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle, fl_order *order,
-                        fl_position *position, fl_error *error) {
+static fl_status parse(const char *json, json_t **root, fl_error *error) {
     json_error_t problem;
+    FL_TRY(fl_json_parse(fl_bytes_of(json), 0, root, &problem, error));
+    return *root ? FL_OK : FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
+}
+
+fl_status fl_state_read(const char *json, const fl_state_terms *terms, fl_order *order,
+                        fl_position *position, fl_error *error) {
     json_t *root;
-    FL_TRY(fl_json_parse(fl_bytes_of(json), 0, &root, &problem, error));
-    if (!root)
-        return FL_REFUSE(error, "this is not a loader's state: %s", problem.text);
+    FL_TRY(parse(json, &root, error));
     saved_state saved;
     fl_status status = unpack(root, &saved, error);
     if (status == FL_OK)
-        status = match_order(&saved, data, any_shuffle, order, error);
+        status = match_data(&saved, terms->data, order, error);
+    if (status == FL_OK && !(terms->any_order_at_start && saved.position == 0))
+        status = match_order(&saved, terms->any_shuffle, order, error);
     if (status == FL_OK && !read_position(&saved, order, position))
         status = FL_REFUSE(error, "the state is damaged: its position is not one in this dataset");
     json_decref(root);
     return status;
+}
+
+fl_status fl_state_position(const char *json, int64_t *epoch, int64_t *rows, fl_error *error) {
+    json_t *root;
+    FL_TRY(parse(json, &root, error));
+    int64_t saved_epoch = number_at(root, "epoch"), saved_rows = number_at(root, "position");
+    json_decref(root);
+    if (saved_epoch < 0 || saved_rows < 0)
+        return FL_REFUSE(error, "this is not a loader's state: it has no epoch and position");
+    *epoch = saved_epoch;
+    *rows = saved_rows;
+    return FL_OK;
+}
+
+fl_status fl_state_at_epoch(const char *json, int64_t epoch, char **out, fl_error *error) {
+    if (epoch < 0)
+        return FL_REFUSE(error, "there is no epoch %lld", (long long)epoch);
+    FL_TRY(fl_state_position(json, &(int64_t){0}, &(int64_t){0}, error));
+    json_t *root;
+    FL_TRY(parse(json, &root, error));
+    bool is_set = json_object_set_new(root, "epoch", json_integer(epoch)) == 0 &&
+                  json_object_set_new(root, "position", json_integer(0)) == 0 &&
+                  json_object_set_new(root, "worlds", json_array()) == 0;
+    char *text = is_set ? fl_json_write(root, 0) : NULL;
+    json_decref(root);
+    if (!text)
+        return FL_OUT_OF_MEMORY(error);
+    *out = text;
+    return FL_OK;
 }

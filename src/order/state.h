@@ -11,10 +11,17 @@ const char *fl_shuffle_name(fl_shuffle shuffle);
 FL_CHECKED fl_status fl_state_write(const fl_order *order, uint64_t data,
                                     const fl_position *position, char **json, fl_error *error);
 
-/* Reads a state into `position`. A state is refused if it comes from other data, another seed or
- * another shuffle mode.
- *
- * The call also updates `order`, which takes the saved window size. If `any_shuffle` is true and
- * the state was saved with a global or window shuffle, `order` takes that mode too. */
-FL_CHECKED fl_status fl_state_read(const char *json, uint64_t data, bool any_shuffle,
-                                   fl_order *order, fl_position *position, fl_error *error);
+/* Which states a loader accepts. */
+typedef struct fl_state_terms {
+    uint64_t data; /* As for fl_state_write. */
+    /* The state may have either a global or a window shuffle, and the order takes that mode. */
+    bool any_shuffle;
+    /* A state at the start of an epoch may have any shuffle and seed, and the order keeps its own.
+     */
+    bool any_order_at_start;
+} fl_state_terms;
+
+/* Reads a state into `position`, and gives `order` the saved window size. A state is refused if it
+ * comes from other data or, unless the terms allow that, from another seed or shuffle mode. */
+FL_CHECKED fl_status fl_state_read(const char *json, const fl_state_terms *terms, fl_order *order,
+                                   fl_position *position, fl_error *error);

@@ -6,7 +6,7 @@
 #include "loader/scan.h"
 
 typedef struct labelled_row {
-    uint64_t label; /* a hash */
+    uint64_t label; /* A hash of the row's value. */
     int64_t row;
 } labelled_row;
 
@@ -29,9 +29,13 @@ static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_mo
     int64_t count = dataset->rows;
     labelled_row *rows = calloc((size_t)count + 1, sizeof *rows);
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
-    fl_status status =
-        rows ? fl_scan_run(&(fl_scan){dataset, {&column, 1}, "Reading", note_labels, rows}, error)
-             : FL_OUT_OF_MEMORY(error);
+    fl_status status = rows ? fl_scan_run(&(fl_scan){.dataset = dataset,
+                                                     .columns = {&column, 1},
+                                                     .doing = "Reading",
+                                                     .see = note_labels,
+                                                     .context = rows},
+                                          error)
+                            : FL_OUT_OF_MEMORY(error);
     fl_cancel_scope_swap(before);
     if (status == FL_OK)
         qsort(rows, (size_t)count, sizeof *rows, compare_labels);

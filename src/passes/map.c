@@ -36,7 +36,10 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
     if (status == FL_OK)
         status = fl_batch_create(span.length, &output, error);
     if (status == FL_OK) {
-        status = fl_callback_invoke(step, &(fl_call){input, output, rows, keys, 0}, &blamed, error);
+        status = fl_callback_invoke(
+            step,
+            &(fl_call){.input = input, .output = output, .rows = rows, .keys = keys, .key = 0},
+            &blamed, error);
         if (status != FL_OK)
             fl_error_prefix(error, "row %lld", (long long)span.start);
     }
@@ -73,8 +76,8 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
         fl_error_copy(error, &failure);
     } else {
         failure.status = fl_batch_infer_schema((const fl_batch *const *)samples, count, uneven,
-                                               &step->base.results, error);
-        if (failure.status == FL_OK && fl_schema_count(&step->base.results) == 0)
+                                               &step->results, error);
+        if (failure.status == FL_OK && fl_schema_count(&step->results) == 0)
             failure.status = FL_REFUSE(error, "it gave no columns");
         if (failure.status != FL_OK)
             fl_error_prefix(error, "%s", step->callback.name);

@@ -1,20 +1,18 @@
-/* Walks down from the root, telling each node which variable each of its columns must end up in. */
-#include "plan/plan.h"
-
+/* The planner walks down from the root, and tells each node which variable each of its columns must
+ * end up in. A column that nobody wants gets FL_NONE, and so is never made. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "steps/general/callback.h"
+#include "plan/internal.h"
 
-/* A larger value that is not part of the result gets a cell, so that it is freed once it is used.
- */
+/* A temporary with larger rows than this is stored in cells, so each row is freed after its use. */
 enum { LARGEST_DENSE_TEMPORARY = 256 };
 
 typedef struct planner {
     fl_plan *plan;
-    fl_vector steps; /* of fl_pending_step, from the root to the node in hand */
-    int barriers;
-    const bool *may_defer; /* by output; NULL if none may */
+    fl_vector steps;           /* Of fl_pending_step, from the root down to the current node. */
+    int barriers;              /* The number found so far. */
+    bool *may_scale_on_device; /* For each output. */
 } planner;
 
 void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable) {
@@ -32,12 +30,28 @@ static int add_variable(fl_plan *plan, const fl_type *type, bool is_output) {
     return index;
 }
 
-static int callback_index(fl_plan *plan, const fl_callback *callback) {
+/* A step that lies on several routes has one set of threads for all of them. */
+static int list_executor(fl_plan *plan, const fl_step_executor *executor) {
+    if (!executor)
+        return FL_WORKERS;
     int index = 0;
-    while (index < fl_plan_callback_count(plan) && fl_plan_callback(plan, index) != callback)
+    while (index < fl_plan_executor_count(plan) && fl_plan_executor(plan, index) != executor)
         index++;
-    if (index == fl_plan_callback_count(plan))
-        fl_vector_add(&plan->callbacks, (const void *)&callback, sizeof(const fl_callback *));
+    if (index == fl_plan_executor_count(plan))
+        fl_vector_add(&plan->executors, (const void *)&executor, sizeof(const fl_step_executor *));
+    return index;
+}
+
+static int list_loader_state(fl_plan *plan, const fl_loader_state_class *class) {
+    if (!class)
+        return FL_NONE;
+    int index = 0;
+    while (index < fl_plan_loader_state_count(plan) &&
+           strcmp(fl_plan_loader_state(plan, index)->name, class->name) != 0)
+        index++;
+    if (index == fl_plan_loader_state_count(plan))
+        fl_vector_add(&plan->loader_states, (const void *)&class,
+                      sizeof(const fl_loader_state_class *));
     return index;
 }
 
@@ -47,31 +61,39 @@ static bool has_rows_of_source(const fl_dataset *node) {
     return node->child_count == 0;
 }
 
-/* Has the step's input made in the place of its result, if that is an output which no step reads.
- */
-static bool defer_step(const planner *planner, const fl_dataset *node, const int *wanted,
-                       int *below) {
-    fl_plan *plan = planner->plan;
-    if (!planner->may_defer || !node->step->class->bind)
+static bool is_read_above(const planner *planner, int variable) {
+    const fl_pending_step *above = planner->steps.data;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&planner->steps, fl_pending_step); i++)
+        if (fl_plan_binds(planner->plan, above[i].operation.inputs, variable))
+            return true;
+    return false;
+}
+
+/* Tries to leave the node's step to the device. Its result must be an output that no other step
+ * reads. The step's input is then made in the place of that output. */
+static bool leave_to_device(const planner *planner, const fl_dataset *node, const int *wanted,
+                            int *below) {
+    if (node->traits.level_table == FL_NO_LEVEL_TABLE)
         return false;
+    fl_plan *plan = planner->plan;
     const fl_schema *before = &node->children[0]->schema;
     int input = fl_schema_find(before, fl_strings_view(&node->reads).items[0]);
-    int result = fl_schema_find(&node->schema, fl_strings_view(&node->writes).items[0]),
-        output = wanted[result];
-    bool can = output != FL_NONE && output < fl_schema_count(&plan->outputs) &&
-               planner->may_defer[output] && below[input] == FL_NONE &&
-               fl_plan_variable(plan, output)->dense &&
-               fl_step_can_run_on_device(node->step, fl_schema_type(before, input),
-                                         fl_schema_type(&node->schema, result));
-    const fl_pending_step *above = planner->steps.data;
-    for (size_t i = 0; can && i < FL_VECTOR_COUNT(&planner->steps, fl_pending_step); i++)
-        can = !fl_plan_binds(plan, above[i].operation.inputs, output);
-    fl_device_scaling *scaling = can ? &plan->device_scalings[output] : NULL;
-    if (!can || (scaling->step && (strcmp(scaling->step->arguments, node->step->arguments) != 0 ||
-                                   scaling->input.layout != fl_schema_type(before, input)->layout)))
+    int result = fl_schema_find(&node->schema, fl_strings_view(&node->writes).items[0]);
+    int output = wanted[result];
+    const fl_type *type = fl_schema_type(before, input);
+    if (output == FL_NONE || output >= fl_schema_count(&plan->outputs) ||
+        !planner->may_scale_on_device[output] || below[input] != FL_NONE ||
+        !fl_plan_variable(plan, output)->dense ||
+        !fl_can_scale_on_device(type, fl_schema_type(&node->schema, result)) ||
+        is_read_above(planner, output))
         return false;
-    *scaling = (fl_device_scaling){node->step, *fl_schema_type(before, input),
-                                   scaling->leaves + node->leaves};
+    /* One table must serve every route. */
+    fl_device_scaling *scaling = &plan->device_scalings[output];
+    if (scaling->node && (strcmp(scaling->node->step->arguments, node->step->arguments) != 0 ||
+                          scaling->input.layout != type->layout))
+        return false;
+    *scaling =
+        (fl_device_scaling){.node = node, .input = *type, .routes = scaling->routes + node->leaves};
     below[input] = output;
     return true;
 }
@@ -81,10 +103,10 @@ static void want_step(planner *planner, const fl_dataset *node, int64_t level, c
                       int *below) {
     fl_plan *plan = planner->plan;
     fl_names reads = fl_strings_view(&node->reads), writes = fl_strings_view(&node->writes);
-    fl_pending_step step = {{node->step, node->random_steps},
-                            {.level = has_rows_of_source(node) ? FL_NONE : level,
-                             .callback = FL_NONE,
-                             .barrier = FL_NONE}};
+    fl_pending_step step = {
+        .placed = {.step = node->step, .salt = node->random_steps},
+        .operation = {.traits = &node->traits, .level = has_rows_of_source(node) ? FL_NONE : level},
+    };
     bool needed = false;
     for (size_t i = 0; i < writes.count; i++) {
         int variable = wanted[fl_schema_find(&node->schema, writes.items[i])];
@@ -96,7 +118,7 @@ static void want_step(planner *planner, const fl_dataset *node, int64_t level, c
     const fl_schema *schema = &node->children[0]->schema;
     for (size_t i = 0; i < reads.count; i++) {
         int column = fl_schema_find(schema, reads.items[i]);
-        if (node->step->class->is_columnwise &&
+        if (node->traits.is_columnwise &&
             wanted[fl_schema_find(&node->schema, writes.items[i])] == FL_NONE) {
             fl_plan_bind(plan, &step.operation.inputs, FL_NONE);
             continue;
@@ -105,21 +127,20 @@ static void want_step(planner *planner, const fl_dataset *node, int64_t level, c
             below[column] = add_variable(plan, fl_schema_type(schema, column), false);
         fl_plan_bind(plan, &step.operation.inputs, below[column]);
     }
-    const fl_callback *callback = fl_step_callback(node->step);
-    if (callback)
-        step.operation.callback = callback_index(plan, callback);
-    if (callback && callback->per_batch)
-        step.operation.barrier = planner->barriers++;
+    step.operation.executor = list_executor(plan, node->traits.executor);
+    step.operation.loader_state = list_loader_state(plan, node->traits.loader_state);
+    step.operation.barrier = node->traits.scope == FL_SCOPE_BATCH ? planner->barriers++ : FL_NONE;
     fl_vector_add(&planner->steps, &step, sizeof step);
 }
 
 static bool plan_has_failed(const planner *planner) {
     const fl_plan *plan = planner->plan;
     return planner->steps.failed || plan->variables.failed || plan->bindings.failed ||
-           plan->callbacks.failed;
+           plan->executors.failed || plan->loader_states.failed;
 }
 
-/* What a child's column is called in the node; NULL if it does not get that far. */
+/* Returns the name that a child's column has in the node, or NULL if the node drops or replaces it.
+ */
 static const char *name_above(const fl_dataset *node, const char *name) {
     fl_names writes = fl_strings_view(&node->writes);
     if (node->kind != FL_NODE_PROJECT)
@@ -143,7 +164,7 @@ static fl_status plan_child(planner *planner, const fl_dataset *node, const fl_d
         below[i] = column < 0 ? FL_NONE : wanted[column];
     }
     size_t steps_above = planner->steps.size;
-    if (node->step && !plan_has_failed(planner) && !defer_step(planner, node, wanted, below))
+    if (node->step && !plan_has_failed(planner) && !leave_to_device(planner, node, wanted, below))
         want_step(planner, node, level, wanted, below);
     fl_status status = plan_node(planner, child, level + 1, below, error);
     planner->steps.size = steps_above;
@@ -167,8 +188,8 @@ static fl_status plan_node(planner *planner, const fl_dataset *node, int64_t lev
                              (int)FL_VECTOR_COUNT(&planner->steps, fl_pending_step), error);
 }
 
-static fl_status plan_outputs(fl_plan *plan, fl_names columns, const bool *may_defer, int *wanted,
-                              fl_error *error) {
+static fl_status plan_outputs(planner *planner, fl_names columns, int *wanted, fl_error *error) {
+    fl_plan *plan = planner->plan;
     const fl_schema *schema = &plan->dataset->schema;
     for (int i = 0; i < fl_schema_count(schema); i++)
         wanted[i] = FL_NONE;
@@ -179,80 +200,120 @@ static fl_status plan_outputs(fl_plan *plan, fl_names columns, const bool *may_d
             fl_schema_add(&plan->outputs, columns.items[i], fl_schema_type(schema, column), error));
         wanted[column] = add_variable(plan, fl_schema_type(schema, column), true);
     }
-    planner planner = {plan, .may_defer = may_defer};
-    fl_status status = plan_node(&planner, plan->dataset, 0, wanted, error);
-    fl_vector_free(&planner.steps);
-    return status;
+    return plan_node(planner, plan->dataset, 0, wanted, error);
 }
 
-/* FL_PENDING, having said so in `may_defer`, if an output's step was deferred on some routes only.
- */
-static fl_status settle_device_scalings(fl_plan *plan, bool *may_defer, fl_error *error) {
-    for (int i = 0; may_defer && i < fl_schema_count(&plan->outputs); i++) {
-        fl_device_scaling *scaling = &plan->device_scalings[i];
-        if (!scaling->step)
-            continue;
-        may_defer[i] = scaling->leaves == plan->dataset->leaves;
-        if (!may_defer[i])
-            return FL_PENDING;
-        FL_TRY(fl_device_scaling_tabulate(scaling, fl_schema_type(&plan->outputs, i), error));
-        fl_plan_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
-    }
-    return FL_OK;
-}
-
-static fl_status try_plan(fl_dataset *dataset, fl_names columns, bool *may_defer, fl_plan **out,
-                          fl_error *error) {
-    fl_plan *plan = calloc(1, sizeof *plan);
+/* Sets the planner's plan to a new one, which must be released even after a failure. */
+static fl_status draft_plan(planner *planner, fl_dataset *dataset, fl_names columns,
+                            fl_error *error) {
+    fl_plan *plan = planner->plan = calloc(1, sizeof *plan);
     if (!plan)
         return FL_OUT_OF_MEMORY(error);
+    planner->barriers = 0;
     plan->dataset = fl_dataset_retain(dataset);
     plan->ids_are_rows = has_rows_of_source(dataset);
     plan->device_scalings = calloc(columns.count + 1, sizeof *plan->device_scalings);
     int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
     fl_status status = wanted && plan->device_scalings
-                           ? plan_outputs(plan, columns, may_defer, wanted, error)
+                           ? plan_outputs(planner, columns, wanted, error)
                            : FL_OUT_OF_MEMORY(error);
     free(wanted);
-    if (status == FL_OK)
-        status = settle_device_scalings(plan, may_defer, error);
-    if (status == FL_OK)
-        *out = plan;
-    else
-        fl_plan_release(plan);
     return status;
 }
 
-fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, bool defers, fl_plan **out,
+/* An output can be scaled on the device only if every route leaves the step to it. This finds an
+ * output where only some routes do, and forbids it. Returns true if the plan must be drafted again.
+ */
+static bool forbid_partial_scaling(const planner *planner) {
+    const fl_plan *plan = planner->plan;
+    for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
+        const fl_device_scaling *scaling = &plan->device_scalings[i];
+        if (scaling->node && scaling->routes != plan->dataset->leaves) {
+            planner->may_scale_on_device[i] = false;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void finish_route(fl_route *route, const planner *planner, const fl_plan_options *options) {
+    const fl_source *source = route->source;
+    bool takes_scattered_rows = planner->plan->dataset->scatters && !options->is_one_batch;
+    route->scattered =
+        options->shuffle == FL_SHUFFLE_GLOBAL || (takes_scattered_rows && !source->prefers_blocks);
+    route->has_affinity =
+        options->shuffle == FL_SHUFFLE_NONE && source->class->affinity_group && route->ranges > 0;
+    /* The barriers were found from the root down, which is the reverse of the order they run in. */
+    for (int i = 0; i < fl_route_length(route); i++) {
+        fl_operation *operation = fl_route_edit_operation(route, i);
+        if (operation->barrier != FL_NONE)
+            operation->barrier = planner->barriers - 1 - operation->barrier;
+    }
+}
+
+static fl_status finish_plan(const planner *planner, const fl_plan_options *options,
+                             fl_error *error) {
+    fl_plan *plan = planner->plan;
+    plan->valid_at = options->valid_at;
+    for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++)
+        finish_route(fl_plan_edit_route(plan, leaf), planner, options);
+    for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
+        fl_device_scaling *scaling = &plan->device_scalings[i];
+        if (!scaling->node)
+            continue;
+        FL_TRY(fl_device_scaling_tabulate(scaling, fl_schema_type(&plan->outputs, i), error));
+        fl_plan_edit_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
+    }
+    if (!options->visits_ids)
+        return fl_dataset_shuffle_tree(plan->dataset, &plan->tree, error);
+    int64_t ids = plan->dataset->ids;
+    plan->tree = (fl_shuffle_tree){.rows = ids, .whole_rows = ids, .share = 1};
+    return FL_OK;
+}
+
+static fl_status build_plan(planner *planner, fl_dataset *dataset, const fl_plan_options *options,
+                            fl_error *error) {
+    do {
+        fl_plan_release(planner->plan);
+        FL_TRY(draft_plan(planner, dataset, options->columns, error));
+    } while (forbid_partial_scaling(planner));
+    return finish_plan(planner, options, error);
+}
+
+fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options, const fl_plan **out,
                          fl_error *error) {
-    bool *may_defer = defers ? malloc(columns.count + 1) : NULL;
-    if (defers && !may_defer)
+    planner planner = {.may_scale_on_device = malloc(options->columns.count + 1)};
+    if (!planner.may_scale_on_device)
         return FL_OUT_OF_MEMORY(error);
-    if (defers)
-        memset(may_defer, true, columns.count);
-    fl_status status = FL_PENDING;
-    while (status == FL_PENDING)
-        status = try_plan(dataset, columns, may_defer, out, error);
-    free(may_defer);
+    memset(planner.may_scale_on_device, options->scales_on_device, options->columns.count);
+    fl_status status = build_plan(&planner, dataset, options, error);
+    if (status == FL_OK)
+        *out = planner.plan;
+    else
+        fl_plan_release(planner.plan);
+    fl_vector_free(&planner.steps);
+    free(planner.may_scale_on_device);
     return status;
 }
 
-void fl_plan_retain(fl_plan *plan) { fl_reference_add(&plan->references); }
+void fl_plan_retain(const fl_plan *plan) { fl_reference_add(&((fl_plan *)plan)->references); }
 
-void fl_plan_release(fl_plan *plan) {
+void fl_plan_release(const fl_plan *shared) {
+    fl_plan *plan = (fl_plan *)shared;
     if (!plan || !fl_reference_drop(&plan->references))
         return;
-    for (size_t leaf = 0; leaf < FL_VECTOR_COUNT(&plan->routes, fl_route); leaf++) {
-        fl_route *route = fl_plan_route(plan, (int64_t)leaf);
+    for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++) {
+        fl_route *route = fl_plan_edit_route(plan, leaf);
         for (int i = 0; i < fl_route_length(route); i++)
-            fl_vector_free(&fl_route_operation(route, i)->chain);
+            fl_vector_free(&fl_route_edit_operation(route, i)->chain);
         fl_vector_free(&route->operations);
         free(route->read_columns);
     }
     fl_vector_free(&plan->routes);
     fl_vector_free(&plan->variables);
     fl_vector_free(&plan->bindings);
-    fl_vector_free(&plan->callbacks);
+    fl_vector_free(&plan->executors);
+    fl_vector_free(&plan->loader_states);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
         fl_column_free(&plan->device_scalings[i].table);
     free(plan->device_scalings);

@@ -1,145 +1,172 @@
-/* A dataset's tree, flattened for the engine: a route for each leaf, from its source through a list
- * of operations. They work on variables, each of which is a column as long as the batch, so rows on
- * different routes meet in the same batch without a copy.
+/* A plan is a dataset's tree, flattened for the engine. Each source has a route, which is the list
+ * of operations that its rows go through. Operations read and write variables. A variable is a
+ * column as long as the batch, so rows on different routes meet in one batch without a copy.
  *
- * Whatever the wanted columns do not depend on is left out, reads included, and image steps that
- * follow one another are folded into one operation. */
+ * The planner leaves out whatever the wanted columns do not depend on, reads included. It makes one
+ * operation of a chain of steps that can share a pass.
+ *
+ * A plan is immutable and reference-counted, so any thread may read it without a lock. */
 #pragma once
 
 #include "dataset/dataset.h"
 
 #define FL_NONE (-1)
+/* The executor of an operation that runs on the engine's own threads. */
+#define FL_WORKERS FL_NONE
 
 typedef struct fl_variable {
     fl_type type;
-    bool used; /* false if it was folded away */
-    bool dense;
+    bool used;  /* False if the variable lies inside a chain, and so is never stored. */
+    bool dense; /* As in an fl_column. */
 } fl_variable;
 
-/* A block set of plan->bindings. */
+/* A list of variables, as a range of `plan->bindings`. An unwanted column is bound to FL_NONE. */
 typedef struct fl_bindings {
     int first, count;
 } fl_bindings;
 
+/* One call of a step, together with the steps that have joined its chain. */
 typedef struct fl_operation {
-    fl_vector chain; /* of fl_placed_step */
+    fl_vector chain;              /* Of fl_placed_step. */
+    const fl_step_traits *traits; /* Those of the first step in the chain. */
     fl_bindings inputs, outputs;
-    fl_bindings expired; /* the variables that nothing needs afterwards */
-    int64_t level; /* of the step's node below the root; FL_NONE if it has its source's rows */
-    int callback;  /* an index into plan->callbacks, or FL_NONE */
-    /* For a step that sees all of a batch's rows at once; else FL_NONE. It is the same on each
-     * route through that step, and higher than that of any such step that comes later. */
+    fl_bindings expired; /* The inputs that no later operation needs. */
+    /* How far below the root the step's node lies, or FL_NONE if its ids are the source's rows. */
+    int64_t level;
+    int executor;     /* An index into `plan->executors`, or FL_WORKERS. */
+    int loader_state; /* An index into `plan->loader_states`, or FL_NONE. */
+    /* FL_NONE unless the step sees whole batches. Barriers are numbered in the order in which they
+     * run, and a barrier has the same number on every route that passes through it. */
     int barrier;
-    bool is_frozen; /* a cache follows it, so its random numbers depend on the row alone */
-    bool is_view;   /* another decodes the same image */
+    /* A later step keeps the rows, so this step's random numbers must not change with the epoch. */
+    bool is_frozen;
+    bool shares_input; /* Another operation can reuse this one's work on the same input. */
 } fl_operation;
 
 typedef struct fl_route {
     const fl_source *source;
-    fl_bindings columns;                   /* by the source's schema */
-    int ranges;                            /* to read for each row ... */
-    int *read_columns;                     /* ... which are these of the source's */
-    bool scattered, has_affinity;          /* set by the loader */
-    int64_t largest_block, resident_bytes; /* the most of any of those */
-    int64_t row_bytes;                     /* of all of those, where they lie in blocks */
-    bool is_heavy;                         /* a row is worth a task of its own */
-    bool starts_light;                     /* but not until its download */
-    bool has_row_callback, has_cache, has_views;
-    /* Its runs keep within one of the source's block sets, and their rows share one set of reads.
-     */
-    bool goes_by_block_set;
+    fl_bindings columns; /* The variable of each column in the source's schema. */
     fl_vector operations;
+
+    /* ---- How the source is read */
+
+    int ranges;        /* The ranges to read for each row. */
+    int *read_columns; /* The source's column for each of those ranges. */
+    bool scattered;    /* Rows do not come with their neighbours. */
+    bool has_affinity; /* Rows come in order, so the source's affinity groups are worth keeping. */
+    /* Each run keeps within one of the source's block sets, and its rows share their reads. */
+    bool goes_by_block_set;
+    int64_t largest_block, resident_bytes; /* The largest such fl_column_cost of any range. */
+    int64_t row_bytes;                     /* The sum of that cost over the ranges. */
+
+    /* ---- What its operations have declared */
+
+    bool is_heavy;         /* One row is worth a task of its own. */
+    bool starts_light;     /* A row is not heavy until it reaches a step that reads an object. */
+    bool has_row_executor; /* Some step that is not a barrier has an executor of its own. */
+    bool keeps_rows;       /* Some step has a `has_row` function. */
+    bool shares_inputs;    /* Some operation has `shares_input`. */
 } fl_route;
 
-/* The last step of an output, which is left to the caller. */
+/* The last step of an output, left for the caller to finish on a device. See device_scaling.c. */
 typedef struct fl_device_scaling {
-    const fl_step *step; /* NULL if there is none */
-    fl_type input;
-    int64_t leaves;  /* that it is the last step of */
-    fl_column table; /* one row: what it makes of each level of each channel */
-    int axis;        /* of the channels */
+    const fl_dataset *node; /* The step's node, or NULL if the output is finished here. */
+    fl_type input;          /* The type that the caller gets instead. */
+    int64_t routes;         /* The number of routes that end in this step. */
+    fl_column table;        /* One row: the step's result for each level of each channel. */
+    int axis;               /* The axis of the channels. */
 } fl_device_scaling;
 
 typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
-    fl_shuffle_tree tree; /* the loader's, but kept here because jobs can outlive that */
-    fl_schema outputs;    /* column i is variable i */
-    fl_vector variables;  /* of fl_variable */
-    fl_vector bindings;   /* of int: a variable, or FL_NONE */
-    fl_vector routes;     /* of fl_route, by leaf */
-    fl_vector callbacks;  /* of const fl_callback *, each once */
-    int most_ranges;
-    int64_t most_block_sets;
-    bool is_remote, has_cache;
-    fl_device_scaling *device_scalings; /* by output */
-    bool ids_are_rows;                  /* of its one source */
+    fl_shuffle_tree
+        tree;          /* The order borrows it. It lives here because jobs can outlive a loader. */
+    fl_schema outputs; /* Output n is variable n. */
+    int valid_at;      /* As in fl_plan_options. */
+    fl_device_scaling *device_scalings; /* One for each output. */
+
+    fl_vector variables;     /* Of fl_variable. */
+    fl_vector bindings;      /* Of int. */
+    fl_vector routes;        /* Of fl_route, one for each leaf of the dataset. */
+    fl_vector executors;     /* Of const fl_step_executor *, each listed once. */
+    fl_vector loader_states; /* Of const fl_loader_state_class *, each listed once. */
+
+    int most_ranges;         /* The most that a row reads at once, on any route. */
+    int64_t most_block_sets; /* The most of any route that goes by block set; at least 1. */
+    bool is_remote;          /* Some reads may have a network's latency. */
+    bool keeps_rows;         /* Some route does. */
+    bool ids_are_rows;       /* There is one source, and a row's id is its number there. */
 } fl_plan;
 
-FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, fl_names columns, bool defers,
-                                    fl_plan **out, fl_error *error);
-void fl_plan_retain(fl_plan *plan);
-void fl_plan_release(fl_plan *plan);
-/* The memory that a row takes in a batch, as far as that is known before it is read. */
+typedef struct fl_plan_options {
+    fl_names columns; /* The outputs. */
+    /* The place among a batch's columns of the extra column `valid`, or FL_NONE. */
+    int valid_at;
+    bool scales_on_device; /* See `defer_scaling` in fl_loader_options. */
+    fl_shuffle shuffle;    /* Never FL_SHUFFLE_AUTO. */
+    bool is_one_batch;     /* So few rows will be read that an index is not worth building. */
+    bool visits_ids;       /* An epoch is every id in turn, whatever the dataset mixes or draws. */
+} fl_plan_options;
+
+FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options,
+                                    const fl_plan **out, fl_error *error);
+void fl_plan_retain(const fl_plan *plan);
+void fl_plan_release(const fl_plan *plan);
+/* The memory that a row takes in a batch, as far as that is known before the row is read. */
 int64_t fl_plan_row_cost(const fl_plan *plan);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);
 }
 
-static inline fl_variable *fl_plan_variable(const fl_plan *plan, int variable) {
-    return (fl_variable *)plan->variables.data + variable;
+static inline const fl_variable *fl_plan_variable(const fl_plan *plan, int variable) {
+    return (const fl_variable *)plan->variables.data + variable;
 }
 
+/* Returns variable number `index` of the list, or FL_NONE. */
 static inline int fl_plan_bound(const fl_plan *plan, fl_bindings bindings, int index) {
     return ((const int *)plan->bindings.data)[bindings.first + index];
 }
 
-static inline fl_route *fl_plan_route(const fl_plan *plan, int64_t leaf) {
-    return (fl_route *)plan->routes.data + leaf;
+static inline int64_t fl_plan_route_count(const fl_plan *plan) {
+    return (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route);
 }
 
-static inline int fl_plan_callback_count(const fl_plan *plan) {
-    return (int)FL_VECTOR_COUNT(&plan->callbacks, const fl_callback *);
+static inline const fl_route *fl_plan_route(const fl_plan *plan, int64_t leaf) {
+    return (const fl_route *)plan->routes.data + leaf;
 }
 
-static inline const fl_callback *fl_plan_callback(const fl_plan *plan, int index) {
-    return ((const fl_callback *const *)plan->callbacks.data)[index];
+static inline int fl_plan_executor_count(const fl_plan *plan) {
+    return (int)FL_VECTOR_COUNT(&plan->executors, const fl_step_executor *);
+}
+
+static inline const fl_step_executor *fl_plan_executor(const fl_plan *plan, int index) {
+    return ((const fl_step_executor *const *)plan->executors.data)[index];
+}
+
+static inline int fl_plan_loader_state_count(const fl_plan *plan) {
+    return (int)FL_VECTOR_COUNT(&plan->loader_states, const fl_loader_state_class *);
+}
+
+static inline const fl_loader_state_class *fl_plan_loader_state(const fl_plan *plan, int index) {
+    return ((const fl_loader_state_class *const *)plan->loader_states.data)[index];
 }
 
 static inline int fl_route_length(const fl_route *route) {
     return (int)FL_VECTOR_COUNT(&route->operations, fl_operation);
 }
 
-static inline fl_operation *fl_route_operation(const fl_route *route, int index) {
-    return (fl_operation *)route->operations.data + index;
+static inline const fl_operation *fl_route_operation(const fl_route *route, int index) {
+    return (const fl_operation *)route->operations.data + index;
 }
 
+/* Returns the first step of the operation's chain, which runs the others. */
 static inline const fl_step *fl_operation_step(const fl_operation *operation) {
     return ((const fl_placed_step *)operation->chain.data)->step;
 }
 
+/* Returns whether the engine must read an object for each row before the operation runs. */
 static inline bool fl_operation_reads(const fl_operation *operation) {
     return fl_operation_step(operation)->class->address != NULL;
 }
-
-bool fl_operation_decodes_image(const fl_plan *plan, const fl_operation *operation);
-
-/* ---- Between the planner's files */
-
-/* One step on the way from the root to a leaf. */
-typedef struct fl_pending_step {
-    fl_placed_step placed;
-    fl_operation operation; /* without its chain and `expired` */
-} fl_pending_step;
-
-/* Adds the route of a leaf. The steps are in order from the root. */
-FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
-                                       const fl_pending_step *steps, int count, fl_error *error);
-void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable);
-
-bool fl_step_can_run_on_device(const fl_step *step, const fl_type *input, const fl_type *result);
-/* Sets `table` and `axis`. */
-FL_CHECKED fl_status fl_device_scaling_tabulate(fl_device_scaling *scaling, const fl_type *result,
-                                                fl_error *error);
-bool fl_plan_binds(const fl_plan *plan, fl_bindings bindings, int variable);

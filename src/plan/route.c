@@ -2,8 +2,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "plan/plan.h"
-#include "steps/image/image_step.h"
+#include "plan/internal.h"
 
 /* Copying more than this for a row takes about as long as scheduling a task. */
 #define HEAVY_ROW_BYTES (16 * FL_KIB)
@@ -19,45 +18,30 @@ static bool is_output(const fl_plan *plan, int variable) {
     return variable < fl_schema_count(&plan->outputs);
 }
 
-static bool paints(const fl_plan *plan, const fl_operation *operation) {
-    const fl_step_class *class = fl_operation_step(operation)->class;
-    if (class != &fl_random_erasing_class)
-        return class->run == fl_run_image_steps || class->heads_chain;
-    return !fl_dtype_is_float(
-        fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype);
-}
-
-bool fl_operation_decodes_image(const fl_plan *plan, const fl_operation *operation) {
-    return fl_operation_step(operation)->class->fold &&
-           fl_plan_variable(plan, fl_plan_bound(plan, operation->inputs, 0))->type.dtype ==
-               FL_BYTES;
-}
-
-/* The image operation that can do this step in the same pass: the one that makes its input, if
- * nothing else wants that. */
-static fl_operation *find_fold(const fl_plan *plan, const fl_route *route,
-                               const fl_pending_step *step, const fl_pending_step *steps,
-                               int count) {
-    const fl_step_class *class = step->placed.step->class;
-    if (!class->fold)
+/* Finds the operation whose chain the step can join, or returns NULL. That is the operation which
+ * makes the step's input, provided that nothing else wants the input. */
+static fl_operation *find_chain(const fl_plan *plan, fl_route *route, const fl_pending_step *step,
+                                const fl_pending_step *steps, int count) {
+    if (!step->operation.traits->joins_chain)
         return NULL;
     int input = fl_plan_bound(plan, step->operation.inputs, 0);
-    if (is_output(plan, input) ||
-        (class->folds && !class->folds(step->placed.step, &fl_plan_variable(plan, input)->type)))
+    if (is_output(plan, input))
         return NULL;
     for (const fl_pending_step *other = steps; other < steps + count; other++)
         if (other != step && fl_plan_binds(plan, other->operation.inputs, input))
             return NULL;
     for (int i = 0; i < fl_route_length(route); i++) {
-        fl_operation *maker = fl_route_operation(route, i);
-        if (fl_plan_binds(plan, maker->outputs, input))
-            return paints(plan, maker) && fl_plan_bound(plan, maker->outputs, 0) == input ? maker
-                                                                                          : NULL;
+        fl_operation *maker = fl_route_edit_operation(route, i);
+        if (!fl_plan_binds(plan, maker->outputs, input))
+            continue;
+        bool runs_step =
+            fl_step_class_is_in(step->placed.step->class, maker->traits->runs_chain_of);
+        return runs_step && fl_plan_bound(plan, maker->outputs, 0) == input ? maker : NULL;
     }
     return NULL;
 }
 
-/* The bindings may be another route's too, so they are copied. */
+/* Another route may share the list of outputs, so it is copied and not changed in place. */
 static void replace_first_output(fl_plan *plan, fl_operation *operation, int variable) {
     fl_bindings before = operation->outputs;
     operation->outputs = (fl_bindings){0};
@@ -68,7 +52,7 @@ static void replace_first_output(fl_plan *plan, fl_operation *operation, int var
 static fl_status add_operations(fl_plan *plan, fl_route *route, const fl_pending_step *steps,
                                 int count, fl_error *error) {
     for (int i = count - 1; i >= 0; i--) {
-        fl_operation *operation = find_fold(plan, route, &steps[i], steps, count);
+        fl_operation *operation = find_chain(plan, route, &steps[i], steps, count);
         if (operation) {
             replace_first_output(plan, operation,
                                  fl_plan_bound(plan, steps[i].operation.outputs, 0));
@@ -76,7 +60,7 @@ static fl_status add_operations(fl_plan *plan, fl_route *route, const fl_pending
         } else {
             fl_vector_add(&route->operations, &steps[i].operation, sizeof *operation);
             FL_TRY(fl_vector_check(&route->operations, error));
-            operation = fl_route_operation(route, fl_route_length(route) - 1);
+            operation = fl_route_edit_operation(route, fl_route_length(route) - 1);
         }
         fl_vector_add(&operation->chain, &steps[i].placed, sizeof steps[i].placed);
         FL_TRY(fl_vector_check(&operation->chain, error));
@@ -84,19 +68,19 @@ static fl_status add_operations(fl_plan *plan, fl_route *route, const fl_pending
     return FL_OK;
 }
 
-static void mark_written(const fl_plan *plan, fl_route *route, fl_bindings written) {
+static void mark_written(fl_plan *plan, fl_route *route, fl_bindings written) {
     for (int i = 0; i < written.count; i++) {
         if (fl_plan_bound(plan, written, i) == FL_NONE)
             continue;
-        fl_variable *variable = fl_plan_variable(plan, fl_plan_bound(plan, written, i));
+        fl_variable *variable = fl_plan_edit_variable(plan, fl_plan_bound(plan, written, i));
         variable->used = true;
         route->is_heavy |= fl_type_is_fixed(&variable->type) &&
                            fl_column_row_cost(&variable->type, true) > HEAVY_ROW_BYTES;
     }
 }
 
-static void list_expired(fl_plan *plan, const fl_route *route, int index) {
-    fl_operation *operation = fl_route_operation(route, index);
+static void list_expired(fl_plan *plan, fl_route *route, int index) {
+    fl_operation *operation = fl_route_edit_operation(route, index);
     for (int i = 0; i < operation->inputs.count; i++) {
         int variable = fl_plan_bound(plan, operation->inputs, i);
         /* Clearing a row of a dense column frees nothing. */
@@ -135,16 +119,37 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     return FL_OK;
 }
 
-static void find_views(const fl_plan *plan, fl_route *route) {
+static void find_shared_inputs(const fl_plan *plan, fl_route *route) {
     for (int i = 0; i < fl_route_length(route); i++) {
-        fl_operation *view = fl_route_operation(route, i);
-        for (int j = 0; j < i && fl_operation_decodes_image(plan, view); j++) {
-            fl_operation *other = fl_route_operation(route, j);
-            if (fl_operation_decodes_image(plan, other) &&
-                fl_plan_bound(plan, other->inputs, 0) == fl_plan_bound(plan, view->inputs, 0))
-                route->has_views = other->is_view = view->is_view = true;
+        fl_operation *later = fl_route_edit_operation(route, i);
+        for (int j = 0; j < i && later->traits->shares_input; j++) {
+            fl_operation *earlier = fl_route_edit_operation(route, j);
+            if (earlier->traits->shares_input &&
+                fl_plan_bound(plan, earlier->inputs, 0) == fl_plan_bound(plan, later->inputs, 0))
+                route->shares_inputs = earlier->shares_input = later->shares_input = true;
         }
     }
+}
+
+static void freeze_before_kept_rows(fl_plan *plan, fl_route *route) {
+    for (int i = fl_route_length(route) - 1; i >= 0; i--) {
+        fl_operation *operation = fl_route_edit_operation(route, i);
+        operation->is_frozen = route->keeps_rows;
+        route->keeps_rows |= fl_operation_step(operation)->class->has_row != NULL;
+    }
+    plan->keeps_rows |= route->keeps_rows;
+}
+
+/* Notes on the route and the plan what an operation means for their cost. */
+static void weigh_operation(fl_plan *plan, fl_route *route, const fl_operation *operation) {
+    if (fl_operation_reads(operation)) {
+        route->starts_light |= !route->is_heavy;
+        route->is_heavy = plan->is_remote = true;
+        plan->most_ranges = (int)fl_max(plan->most_ranges, 1);
+    }
+    mark_written(plan, route, operation->outputs);
+    route->is_heavy |= operation->traits->is_heavy;
+    route->has_row_executor |= operation->executor != FL_WORKERS && operation->barrier == FL_NONE;
 }
 
 fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
@@ -152,29 +157,16 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
     fl_vector_add(&plan->routes, &(fl_route){.source = source, .columns = columns},
                   sizeof(fl_route));
     FL_TRY(fl_vector_check(&plan->routes, error));
-    fl_route *route = fl_plan_route(plan, (int64_t)FL_VECTOR_COUNT(&plan->routes, fl_route) - 1);
+    fl_route *route = fl_plan_edit_route(plan, fl_plan_route_count(plan) - 1);
     FL_TRY(plan_reads(plan, route, error));
     mark_written(plan, route, columns);
 
     FL_TRY(add_operations(plan, route, steps, count, error));
-    for (int i = fl_route_length(route) - 1; i >= 0; i--) {
-        fl_operation *operation = fl_route_operation(route, i);
-        operation->is_frozen = route->has_cache;
-        route->has_cache |= fl_operation_step(operation)->class == &fl_cache_class;
-    }
-    plan->has_cache |= route->has_cache;
-    find_views(plan, route);
+    freeze_before_kept_rows(plan, route);
+    find_shared_inputs(plan, route);
     for (int i = 0; i < fl_route_length(route); i++) {
-        const fl_operation *operation = fl_route_operation(route, i);
-        if (fl_operation_reads(operation)) {
-            route->starts_light |= !route->is_heavy;
-            route->is_heavy = plan->is_remote = true;
-            plan->most_ranges = (int)fl_max(plan->most_ranges, 1);
-        }
-        mark_written(plan, route, operation->outputs);
+        weigh_operation(plan, route, fl_route_operation(route, i));
         list_expired(plan, route, i);
-        route->is_heavy |= paints(plan, operation);
-        route->has_row_callback |= operation->callback != FL_NONE && operation->barrier == FL_NONE;
     }
     return fl_vector_check(&plan->bindings, error);
 }

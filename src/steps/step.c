@@ -5,38 +5,24 @@
 
 #include "base/numbers.h"
 
+#define FL_STEP_CLASS(type, name) extern const struct type name;
+#include "steps/list.h"
+#undef FL_STEP_CLASS
+
+/* Every type of class begins with an fl_step_class. */
 static const fl_step_class *const classes[] = {
-    &fl_cache_class,
-    &fl_callback_class,
-    &fl_cast_class,
-    &fl_center_crop_class,
-    &fl_channels_last_class,
-    &fl_color_jitter_class,
-    &fl_decode_image_class,
-    &fl_decode_video_class,
-    &fl_download_class,
-    &fl_gaussian_blur_class,
-    &fl_horizontal_flip_class,
-    &fl_mask_follower_class,
-    &fl_mask_start_class,
-    &fl_normalize_class,
-    &fl_pad_class,
-    &fl_rand_augment_class,
-    &fl_random_affine_class,
-    &fl_random_apply_class,
-    &fl_random_crop_class,
-    &fl_random_erasing_class,
-    &fl_random_grayscale_class,
-    &fl_random_resized_crop_class,
-    &fl_random_rotation_class,
-    &fl_random_solarize_class,
-    &fl_read_clip_class,
-    &fl_resize_class,
-    &fl_tag_class,
-    &fl_trivial_augment_class,
-    &fl_values_class,
-    &fl_vertical_flip_class,
+#define FL_STEP_CLASS(type, name) (const fl_step_class *)&(name),
+#include "steps/list.h" // NOLINT(readability-duplicate-include)
+#undef FL_STEP_CLASS
 };
+
+const fl_step_class *fl_step_class_at(size_t index) {
+    return index < FL_COUNT(classes) ? classes[index] : NULL;
+}
+
+bool fl_step_class_is_in(const fl_step_class *class, const char *family) {
+    return family && class->family && strcmp(class->family, family) == 0;
+}
 
 static const fl_step_class *find_class(const char *name) {
     for (size_t i = 0; i < FL_COUNT(classes); i++)
@@ -48,7 +34,7 @@ static const fl_step_class *find_class(const char *name) {
 void *fl_step_allocate(const fl_step_class *class) {
     fl_step *step = calloc(1, class->size);
     if (step)
-        *step = (fl_step){class, .is_random = class->is_random};
+        *step = (fl_step){.class = class, .traits = class->traits};
     return step;
 }
 
@@ -62,7 +48,6 @@ void fl_step_release(fl_step *step) {
         return;
     if (step->class->destroy)
         step->class->destroy(step);
-    fl_schema_free(&step->results);
     fl_strings_free(&step->classes);
     free(step->arguments);
     free(step);
@@ -86,10 +71,10 @@ static fl_status configure(fl_step *step, const char *json, fl_error *error) {
 
 fl_status fl_step_create(const char *name, const char *arguments, fl_step **out, fl_error *error) {
     const fl_step_class *class = find_class(name);
-    if (!class || !class->bind) {
+    if (!class || !class->bind_type) {
         fl_error_set(error, FL_ERROR_ARGUMENT, "there is no step \"%s\"; the steps are:", name);
         for (size_t i = 0; i < FL_COUNT(classes); i++)
-            if (classes[i]->bind)
+            if (classes[i]->bind_type)
                 fl_error_append(error, " %s", classes[i]->name);
         return FL_ERROR_ARGUMENT;
     }
@@ -100,6 +85,20 @@ fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
     if (status != FL_OK)
         fl_error_prefix(error, "%s", name);
     return fl_step_publish(step, status, out);
+}
+
+fl_status fl_bind_one_column(const fl_step *step, const fl_bind_context *context,
+                             fl_schema *results, fl_step_traits *traits, fl_error *error) {
+    if (fl_schema_count(context->inputs) != 1)
+        return FL_REFUSE(error, "%s takes one column", step->class->name);
+    fl_type type = *fl_schema_type(context->inputs, 0);
+    fl_status status = step->class->bind_type(step, &type, error);
+    if (status != FL_OK) {
+        fl_error_prefix(error, "%s on column \"%s\"", step->class->name,
+                        fl_schema_name(context->inputs, 0));
+        return status;
+    }
+    return fl_schema_add(results, context->into, &type, error);
 }
 
 void fl_step_save(const fl_step *step, bool portable, fl_vector *out) {
@@ -113,7 +112,7 @@ void fl_step_save(const fl_step *step, bool portable, fl_vector *out) {
 fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error) {
     const fl_step_class *class = find_class(fl_read_text(in));
     if (!class)
-        return fl_fitted_load(in, out, error);
+        return FL_DAMAGED_DATASET(error);
     return class->load ? class->load(in, out, error)
                        : fl_step_create(class->name, fl_read_text(in), out, error);
 }

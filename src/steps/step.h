@@ -1,131 +1,128 @@
-/* What happens to columns. A step is immutable and counted, and works on a run of rows at once. */
+/* A step turns some columns of a row into other columns. It is immutable and reference-counted, and
+ * many threads run it at once, each on a few rows.
+ *
+ * A step is made from its name and JSON arguments, or by a constructor of its own. When it is added
+ * to a dataset it is bound: given the types of its inputs, it names its results and declares its
+ * traits. steps/list.h has every class. */
 #pragma once
 
 #include "arguments/arguments.h"
 #include "base/hash.h"
 #include "column/column.h"
-#include "image/canvas/canvas.h"
-#include "image/codecs/decoded_once.h"
-#include "io/storage.h"
+#include "steps/totals.h"
+#include "steps/traits.h"
 
-/* A step, and which of the pipeline's random steps it is. */
+/* A step at one place in a pipeline. The salt gives each random step numbers of its own. */
 typedef struct fl_placed_step {
     const fl_step *step;
     uint64_t salt;
 } fl_placed_step;
 
-/* What a step leaves for the next rows of a affinity group. The first member of its own struct. */
-typedef struct fl_carried_state {
-    void (*destroy)(struct fl_carried_state *carried);
-} fl_carried_state;
-
-static inline void fl_carried_state_drop(fl_carried_state **carried) {
-    if (*carried)
-        (*carried)->destroy(*carried);
-    *carried = NULL;
-}
-
-/* Some rows of a batch, which lie in `slots` of its columns. */
+/* One call of a step. Row n of the call lies in slot `slots[n]` of every column. */
 typedef struct fl_step_work {
     int64_t count;
     const int64_t *slots;
-    const int64_t *rows;     /* ids in the dataset that it was added to; if the class needs them */
-    const uint64_t *keys;    /* by slot */
-    fl_buffer *const *bytes; /* of each row, if the class has an `address` */
+    const int64_t *ids;      /* Each row's id in the dataset that the step was added to. */
+    const uint64_t *keys;    /* Each row's random key, indexed by slot. See fl_step_key. */
+    fl_buffer *const *bytes; /* Each row's object, if the class has an `address` function. */
     fl_column *const *inputs;
-    fl_column *const *outputs; /* NULL where not wanted; never all */
-    /* The step itself, then those that were folded into it. */
+    fl_column *const *outputs; /* An unwanted output is NULL, but at least one is wanted. */
+    /* The step itself, followed by the steps that have joined its chain. */
     const fl_placed_step *chain;
     int chain_length;
-    fl_budget *budget;
-    const atomic_bool *cancelled;
-    fl_jpeg_indexes indexes;
-    fl_shared_image *shared;    /* NULL unless other steps make views of the same encoded image */
-    fl_carried_state **carried; /* NULL unless the rows are of a affinity group */
+    fl_budget *budget;            /* The step takes all its memory from here. */
+    const atomic_bool *cancelled; /* It turns true when nobody wants the results any more. */
 
-    int64_t done; /* after a failure, the rows before the one at fault; -1 if no one row is */
-    int64_t decode_time, frames_decoded, bytes_read, values_not_kept;
+    /* ---- State. Each of these pointers is NULL when that state is not on offer. */
+
+    void *loader_state;
+    int64_t route; /* The rows' route, as fl_loader_state_context numbers them. */
+    /* A place for state that lasts while one thread takes these rows through several steps. It is
+     * offered to steps that share their input with another step. */
+    fl_carried_state **run_state;
+    /* A place for state that is handed to the next rows of the same affinity group. */
+    fl_carried_state **group_state;
+
+    /* ---- What the step reports. All of it starts at zero. */
+
+    /* After a failure, the number of rows before the row at fault, or -1 if no one row is. */
+    int64_t done;
+    int64_t counters[FL_COUNTER_COUNT];
+    int64_t decode_time; /* The part of the call, in nanoseconds, that counts as decoding. */
 } fl_step_work;
 
+/* The random key of the row in `slot`, for step number `link` of the chain. */
 static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t slot) {
     return fl_hash(work->keys[slot], work->chain[link].salt);
 }
 
+/* What a step is told about the dataset that it is being added to. */
+typedef struct fl_bind_context {
+    const fl_schema *inputs; /* The columns that the step reads, in order. */
+    const char *into;        /* The name for the result of a step on one column. */
+    int64_t rows, ids;       /* As in an fl_dataset. */
+    bool rows_vary;          /* The dataset has other rows in each epoch. */
+} fl_bind_context;
+
 typedef struct fl_step_class {
-    const char *name;
-    size_t size;      /* of the class's own struct, which begins with an fl_step */
-    bool is_random;   /* unless a step of it says otherwise */
-    bool heads_chain; /* it runs the image steps that are folded into it, on its first result */
-    bool needs_rows;
-    bool takes_nulls; /* else a row that lacks a number is bad before it gets here */
+    const char *name; /* Saved datasets hold it, so it must never change. */
+    size_t size;      /* The size of the class's own struct, whose first member is an fl_step. */
+    /* Optional. Classes of one family begin a larger struct, such as an fl_image_step_class. */
+    const char *family;
+    /* The traits that its steps start with. `configure` and then `bind` may change them. */
+    fl_step_traits traits;
+    /* Optional. The warning to give if cache() freezes the step's random choices. */
+    const char *frozen_warning;
+
+    /* Optional. Takes the step's arguments, and has their defaults and their rules. */
+    fl_status (*configure)(fl_step *step, fl_arguments *arguments, fl_error *error);
+    /* Adds the step's results to `results`, or refuses its inputs. */
+    fl_status (*bind)(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error);
+    /* Only for a step that turns one column into one, which are the steps that fl_step_create
+     * makes. Changes the input's type into the result's. fl_bind_one_column calls it. */
+    fl_status (*bind_type)(const fl_step *step, fl_type *type, fl_error *error);
+    /* Fills the outputs for the work's rows. */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
 
-    /* A step that users name turns one column into one. `configure` is optional. */
-    fl_status (*configure)(fl_step *step, fl_arguments *arguments, fl_error *error);
-    fl_status (*bind)(const fl_step *step, fl_type *type, fl_error *error);
-    /* Optional. Notes the step on a canvas, so that it shares a pass with the image steps before
-     * it; `folds`, also optional, says whether it can for this input. */
-    fl_status (*fold)(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error);
-    bool (*folds)(const fl_step *step, const fl_type *input);
-    /* Optional. Names an object to be read whole for a row before `run`. The caller frees `path`.
-     */
+    /* Optional. Names an object that the engine reads whole, for each row, before it calls `run`.
+     * `input` is the row's first input. The caller frees `path`. */
     fl_status (*address)(const fl_step *step, const fl_array *input, fl_storage **storage,
                          char **path, fl_error *error);
+    /* Optional, for a step that keeps the rows that pass through it. Returns whether it has kept
+     * the row's value for every column of `wanted` that is not NULL. If so, the row starts at this
+     * step, and `run` gets no input for it. A row that has been kept must stay kept. */
+    bool (*has_row)(const fl_step *step, fl_column *const *wanted, int64_t id);
 
-    /* A step on a table's columns has this instead. If it `is_columnwise`, each result comes from
-     * the input in its place, and an input is NULL unless its result is wanted. */
-    fl_status (*bind_all)(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                          fl_error *error);
-    bool is_columnwise;
-
-    /* Any other step brings its columns with it, in `results`, and has these. What `save` writes
-     * when `portable` is the same in every process. */
+    /* Optional. Without `save` and `load`, a step is saved as its arguments. With `portable`,
+     * `save` writes only what is the same in every process, for the dataset's fingerprint. */
     void (*save)(const fl_step *step, bool portable, fl_vector *out);
     fl_status (*load)(fl_reader *in, fl_step **out, fl_error *error);
+    /* Optional. Frees what the class added to the struct, which may be half built. */
     void (*destroy)(fl_step *step);
 } fl_step_class;
 
 struct fl_step {
     const fl_step_class *class;
     fl_references references;
-    bool is_random;
-    char *arguments; /* as JSON */
-    fl_schema results;
-    fl_strings classes; /* that it gives its dataset, if any */
+    fl_step_traits traits; /* As they are before the step is bound. */
+    char *arguments;       /* As JSON, if it was made from arguments. */
+    fl_strings classes;    /* The class names that it gives its dataset, if any. */
 };
 
-/* A zeroed step of this class, or NULL. */
+/* Returns a step of this class with the rest of its struct zeroed, or NULL if memory ran out. */
 void *fl_step_allocate(const fl_step_class *class);
 fl_step *fl_step_retain(fl_step *step);
+/* Hands a step that was being built to `out` if `status` is FL_OK, and releases it otherwise. */
+FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 void fl_step_save(const fl_step *step, bool portable, fl_vector *out);
 FL_CHECKED fl_status fl_step_load(fl_reader *in, fl_step **out, fl_error *error);
-/* Hands a step that was being built to `out` if all went well, and releases it if not. */
-FL_CHECKED fl_status fl_step_publish(fl_step *step, fl_status status, fl_step **out);
 
-extern const fl_step_class fl_cache_class, fl_callback_class, fl_cast_class, fl_center_crop_class,
-    fl_channels_last_class, fl_color_jitter_class, fl_decode_image_class, fl_decode_video_class,
-    fl_download_class, fl_gaussian_blur_class, fl_horizontal_flip_class, fl_mask_follower_class,
-    fl_mask_start_class, fl_normalize_class, fl_pad_class, fl_rand_augment_class,
-    fl_random_affine_class, fl_random_apply_class, fl_random_crop_class, fl_random_erasing_class,
-    fl_random_grayscale_class, fl_random_resized_crop_class, fl_random_rotation_class,
-    fl_random_solarize_class, fl_read_clip_class, fl_resize_class, fl_tag_class,
-    fl_trivial_augment_class, fl_values_class, fl_vertical_flip_class;
+/* The `bind` of a class that has `bind_type`. */
+fl_status fl_bind_one_column(const fl_step *step, const fl_bind_context *context,
+                             fl_schema *results, fl_step_traits *traits, fl_error *error);
 
-/* A step that looks each row up in a copy of `values`. */
-FL_CHECKED fl_status fl_values_step_create(const fl_batch *values, fl_step **out, fl_error *error);
-int64_t fl_values_step_rows(const fl_step *step);
-
-/* A step that keeps the values of that many columns, for that many ids. */
-FL_CHECKED fl_status fl_cache_step_create(int64_t ids, int64_t columns, int64_t memory_limit,
-                                          fl_step **out, fl_error *error);
-bool fl_cache_step_fits(const fl_step *step, int64_t ids, int64_t columns);
-/* Whether it has the id's value in each column that is not NULL. It then needs no input for it. */
-bool fl_cache_step_has(const fl_step *step, fl_column *const *wanted, int64_t id);
-
-/* Loads any of the steps that steps/fitted/fitted.h describes. */
-FL_CHECKED fl_status fl_fitted_load(fl_reader *in, fl_step **out, fl_error *error);
-
-#define FL_TAG_COLUMN "source"
-
-/* A step that gives every row this number, in FL_TAG_COLUMN. */
-FL_CHECKED fl_status fl_tag_step_create(int64_t number, fl_step **out, fl_error *error);
+/* Returns class number `index` of steps/list.h, or NULL after the last. */
+const fl_step_class *fl_step_class_at(size_t index);
+/* `family` may be NULL, and no class belongs to that. */
+bool fl_step_class_is_in(const fl_step_class *class, const char *family);

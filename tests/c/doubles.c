@@ -135,7 +135,8 @@ fl_loader_options id_options(int64_t batch_size, fl_shuffle shuffle) {
 
 fl_loader *one_epoch(fl_dataset *dataset, const fl_loader_options *options,
                      const fl_allocator *allocator) {
-    fl_loader_extras extras = {0, fl_dataset_rows(dataset), true, allocator};
+    fl_loader_extras extras = fl_one_pass(0, fl_dataset_rows(dataset));
+    extras.allocator = allocator;
     fl_loader *loader;
     OK(fl_loader_create_with(dataset, options, &extras, &loader, &last_error));
     return loader;

@@ -222,6 +222,56 @@ static void a_forked_child_gets_the_same_batches(void **state) {
     fl_loader_release(loader);
 }
 
+static void a_loader_describes_its_batches_beforehand(void **state) {
+    fl_loader_options options = shuffled(7);
+    options.pad_last = true;
+    fl_loader *loader = make_loader(images, &options);
+    fl_iterator *iterator = make_iterator(loader);
+    fl_batch *batch = next_batch(iterator);
+    int count = fl_loader_column_count(loader);
+    assert_int_equal(count, fl_batch_column_count(batch));
+    assert_true(fl_batch_find(batch, "valid") >= 0);
+    for (int column = 0; column < count; column++) {
+        fl_field field = fl_loader_field(loader, column);
+        assert_string_equal(field.name, fl_batch_name(batch, column));
+        fl_array array = {0};
+        if (fl_batch_array(batch, column, &array))
+            assert_int_equal(field.dtype, array.dtype);
+        assert_int_equal(fl_loader_column_bytes(loader, column), array.size);
+    }
+    assert_null(fl_loader_field(loader, count).name);
+    assert_int_equal(fl_loader_column_bytes(loader, -1), 0);
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    fl_loader_release(loader);
+}
+
+static void another_seed_takes_over_only_between_epochs(void **state) {
+    fl_loader_options options = shuffled(7);
+    fl_loader *first = make_loader(images, &options);
+    take_batches(first, 2);
+    char *middle, *start;
+    int64_t epoch, rows;
+    OK(fl_loader_state(first, 2, &middle, &last_error));
+    OK(fl_state_position(middle, &epoch, &rows, &last_error));
+    assert_true(epoch == 0 && rows == 14);
+    OK(fl_state_at_epoch(middle, 3, &start, &last_error));
+    OK(fl_state_position(start, &epoch, &rows, &last_error));
+    assert_true(epoch == 3 && rows == 0);
+    FAILS(fl_state_position("[]", &epoch, &rows, &last_error), FL_ERROR_ARGUMENT, "state");
+
+    options.seed = 1;
+    fl_loader *second = make_loader(images, &options);
+    FAILS(fl_loader_take_over(second, middle, &last_error), FL_ERROR_ARGUMENT, "seed");
+    FAILS(fl_loader_restore(second, start, &last_error), FL_ERROR_ARGUMENT, "seed");
+    OK(fl_loader_take_over(second, start, &last_error));
+    assert_int_equal(hash_epoch(second), hash_of_epoch(images, options, 3));
+    fl_free(middle);
+    fl_free(start);
+    fl_loader_release(first);
+    fl_loader_release(second);
+}
+
 static void bad_options_are_refused(void **state) {
     fl_loader *loader;
     fl_loader_options options = {0};
@@ -249,6 +299,8 @@ int main(void) {
         cmocka_unit_test(bad_rows_are_named_or_replaced),
         cmocka_unit_test(another_thread_may_watch_and_close),
         cmocka_unit_test(a_forked_child_gets_the_same_batches),
+        cmocka_unit_test(a_loader_describes_its_batches_beforehand),
+        cmocka_unit_test(another_seed_takes_over_only_between_epochs),
         cmocka_unit_test(bad_options_are_refused),
     };
     return cmocka_run_group_tests(tests, make_images, remove_images);

@@ -105,7 +105,7 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
     }
     char *json;
     OK(fl_state_write(&order, 7, position, &json, &last_error));
-    OK(fl_state_read(json, 7, false, &order, position, &last_error));
+    OK(fl_state_read(json, &(fl_state_terms){.data = 7}, &order, position, &last_error));
     fl_free(json);
 }
 

@@ -87,7 +87,7 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
         OK(fl_state_write(&order, 7, position, &states[rank], &last_error));
         assert_string_equal(states[rank], states[0]);
     }
-    OK(fl_state_read(states[0], 7, false, &order, position, &last_error));
+    OK(fl_state_read(states[0], &(fl_state_terms){.data = 7}, &order, position, &last_error));
     for (int64_t rank = 0; rank < order.world_size; rank++) {
         fl_free(states[rank]);
         fl_epoch_release(ranks[rank]);
@@ -270,12 +270,13 @@ static void a_state_that_does_not_fit_is_refused(void **state) {
     fl_order order = {.rows = 100, .shuffle = FL_SHUFFLE_LOCAL};
     fl_position position;
     for (size_t i = 0; i < FL_COUNT(cases); i++)
-        FAILS(fl_state_read(cases[i][0], 7, false, &order, &position, &last_error),
+        FAILS(fl_state_read(cases[i][0], &(fl_state_terms){.data = 7}, &order, &position,
+                            &last_error),
               FL_ERROR_ARGUMENT, cases[i][1]);
     const char *good = STATE(1, "\"position\": 8, \"worlds\": [[2, 4]]");
-    OK(fl_state_read(good, 7, false, &order, &position, &last_error));
-    FAILS(fl_state_read(good, 8, false, &order, &position, &last_error), FL_ERROR_ARGUMENT,
-          "other data");
+    OK(fl_state_read(good, &(fl_state_terms){.data = 7}, &order, &position, &last_error));
+    FAILS(fl_state_read(good, &(fl_state_terms){.data = 8}, &order, &position, &last_error),
+          FL_ERROR_ARGUMENT, "other data");
 }
 
 static void a_table_does_not_change_a_permutation(void **state) {

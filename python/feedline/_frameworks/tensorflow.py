@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline import _arrays
+from feedline import _arrays, _states
 from feedline._dataset import Batch, Field
 from feedline._errors import ArgumentError, ColumnError
 
@@ -61,7 +61,7 @@ class _Feeder:
         if (
             latest
             and latest.has_sought
-            and latest.place["position"] > 0
+            and _states.position(latest.place).rows > 0
             and latest.place == loader.state_dict()
         ):
             loader.load_state_dict(latest.start)
@@ -97,7 +97,7 @@ class _Feeder:
         """One epoch. A look at its first batches must not read ahead to its last, and so end it."""
         with self._lock:
             own, steps = self._start_pass(), len(self._loader)
-        while own.place["epoch"] == own.start["epoch"]:
+        while _states.position(own.place).epoch == _states.position(own.start).epoch:
             count = max(min(own.taken, self._most, steps - 1 - own.taken), 1)
             with self._lock:
                 batches = self._take(own, count)
@@ -164,7 +164,7 @@ def to_dataset(
     steps = len(loader)
     # A length in the graph is passed on to datasets made from this one, and is enforced. It would
     # be wrong for the rest of a resumed epoch, and under a strategy that splits batches.
-    if loader.world_size == 1 and loader._next_start()["position"] == 0:
+    if loader.world_size == 1 and _states.position(loader._next_start()).rows == 0:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

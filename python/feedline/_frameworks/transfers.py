@@ -5,14 +5,13 @@ again, so torch alone decides when it is safe to reuse, as it does for any pinne
 this runs in the trainer's thread, and none of it waits for the device.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from feedline import _arguments, _arrays, _native
-from feedline._dataset import Field
 from feedline._errors import ArgumentError
+from feedline._frameworks import wrappers
 
 if TYPE_CHECKING:
     from feedline._native import Columns, IteratorHandle, LoaderHandle
@@ -107,30 +106,25 @@ class Transfers:
         self.pinned_pool = _native.create_pinned_pool()
         self.uploads = device is not None
         self._cuda: Cuda | None = None
-        self._wrap = _arrays.torch_wrapper()
+        self._wrap = wrappers.torch_wrapper()
         self._lookups: dict[str, Finish] = {}
-        self._sizes: list[int] = []
         self._blocks_wanted: Counter[int] = Counter()
         self._blocks: dict[int, Any] = {}
         self._ahead: dict[int, Upload] = {}
 
-    def plan(self, loader: "LoaderHandle", schema: dict[str, Field], rows: int) -> None:
-        for name, (dtype, shape) in schema.items():
-            if dtype in ("text", "bytes", "object") or None in shape:
-                continue
-            size = getattr(self._torch, dtype).itemsize
+    def find_scalings(self, loader: "LoaderHandle") -> None:
+        """Notes the columns whose last step the engine has left to the device."""
+        for (name, _, _), _ in _native.batch_layout(loader):
             if scaling := _native.scaling(loader, _arguments.name(name)):
-                axis, table = scaling
-                levels = self._wrap(dtype, *table).view(-1)
-                self._lookups[name], size = _Lookup(self._torch, levels, axis), 1
-            # A column that may have nulls has a flag for each row too.
-            self._sizes.append(rows * (size * math.prod(length or 0 for length in shape) + 1))
+                axis, dtype, table = scaling
+                self._lookups[name] = _Lookup(self._torch, self._wrap(dtype, *table).view(-1), axis)
 
-    def begin(self, prefetch: int) -> None:
+    def begin(self, loader: "LoaderHandle", prefetch: int) -> None:
         device = Cuda.resolve(self._torch, self._wanted)
         if self._cuda is None or self._cuda.device != device:
             self._cuda, self._ahead = Cuda(self._torch, device), {}
-        self._blocks_wanted = Counter(self._sizes * (prefetch + 2))
+        sizes = [size for _, size in _native.batch_layout(loader) if size > 0]
+        self._blocks_wanted = Counter(sizes * (prefetch + 2))
         self.restock()
 
     def restock(self) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import ray
 from ray.train.utils import _in_ray_train_worker
 
-from feedline import _arguments
+from feedline import _arguments, _states
 from feedline._dataset import Dataset
-from feedline._errors import ArgumentError
+from feedline._errors import ArgumentError, FeedlineError
 from feedline._frameworks import tensorflow
 from feedline._loader import Loader
 from feedline.ray import _formats
@@ -114,11 +114,8 @@ class Shard:
         state = self._state
         if state is None and self._loader is not None and self._loader is not loader:
             state = self._loader._next_start()
-        if state and state.get("position") == 0:  # an epoch can begin in any order
-            own = loader.state_dict()
-            state = {**state, **{key: own[key] for key in ("shuffle", "seed", "window")}}
         if state:
-            loader.load_state_dict(state)
+            loader._restore(state, takes_over=True)
         self._loader, self._state = loader, None
 
     def _plan(
@@ -236,14 +233,16 @@ class Shard:
     @property
     def epoch(self) -> int:
         """The epoch in progress or, between two, the next."""
-        return int(self.state_dict()["epoch"])
+        return _states.position(self.state_dict()).epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
         if self._state is None and self._loader is not None:
             self._loader.set_epoch(epoch)
-        elif (number := _arguments.count("epoch", epoch)) != self.epoch:
-            self._state = {**self.state_dict(), "epoch": number, "position": 0, "worlds": []}
+        else:
+            _arguments.count("epoch", epoch)
+            if epoch != self.epoch:
+                self._state = _states.at_epoch(self.state_dict(), epoch)
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
         """As for a `Loader`, with which it is interchangeable."""
@@ -256,8 +255,10 @@ class Shard:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration starts there, or raises if the state does not fit it."""
-        if not isinstance(state, Mapping) or "position" not in state:
-            raise ArgumentError("this is not the state of a Feedline shard or loader")
+        try:
+            _states.position(state)
+        except FeedlineError:
+            raise ArgumentError("this is not the state of a Feedline shard or loader") from None
         self._state = dict(state)
 
     def __getattr__(self, name: str) -> Any:

@@ -49,7 +49,7 @@ static fl_status check_column(const fl_fitted *step, const void *state, fl_type 
 }
 
 fl_type fl_concatenator_empty_type(const fl_fitted *step) {
-    return (fl_type){((const concatenator *)step)->dtype, 1};
+    return (fl_type){.dtype = ((const concatenator *)step)->dtype, .ndim = 1};
 }
 
 fl_status fl_concatenator_add_type(const fl_fitted *step, size_t column, fl_type type,
@@ -59,8 +59,9 @@ fl_status fl_concatenator_add_type(const fl_fitted *step, size_t column, fl_type
     return FL_OK;
 }
 
-static fl_status bind_all(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                          fl_error *error) {
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    const fl_schema *inputs = context->inputs;
     const concatenator *self = (const concatenator *)step;
     if ((size_t)fl_schema_count(inputs) != fl_strings_view(&self->base.columns).count)
         return FL_DAMAGED_DATASET(error);
@@ -161,8 +162,9 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 }
 
 const fl_fitted_class fl_concatenator_class = {
-    {FL_FITTED_STEP("Concatenator", concatenator), .configure = configure, .bind_all = bind_all,
-     .run = run},
+    .base = {FL_FITTED_STEP("Concatenator", concatenator), .configure = configure, .bind = bind,
+             .run = run},
+    .joins_columns = true,
     .state_size = sizeof(int64_t),
     .objection = fl_reals_objection,
     .suits = suits,

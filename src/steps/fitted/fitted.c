@@ -6,22 +6,18 @@
 #include "base/json.h"
 #include "base/numbers.h"
 
-static const fl_fitted_class *const classes[] = {
-    &fl_concatenator_class,   &fl_label_encoder_class,   &fl_log1p_class,
-    &fl_min_max_scaler_class, &fl_one_hot_encoder_class, &fl_ordinal_encoder_class,
-    &fl_simple_imputer_class, &fl_standard_scaler_class,
-};
-
 static fl_status find_class(const char *name, const fl_fitted_class **out, fl_error *error) {
-    for (size_t i = 0; name && i < FL_COUNT(classes); i++) {
-        *out = classes[i];
-        if (strcmp(classes[i]->base.name, name) == 0)
+    const fl_step_class *class;
+    for (size_t i = 0; name && (class = fl_step_class_at(i)); i++) {
+        *out = (const fl_fitted_class *)class;
+        if (fl_step_class_is_in(class, FL_FITTED_FAMILY) && strcmp(class->name, name) == 0)
             return FL_OK;
     }
     fl_error_set(error, FL_ERROR_ARGUMENT,
                  "there is no preprocessor \"%s\"; they are:", name ? name : "");
-    for (size_t i = 0; i < FL_COUNT(classes); i++)
-        fl_error_append(error, " %s", classes[i]->base.name);
+    for (size_t i = 0; (class = fl_step_class_at(i)); i++)
+        if (fl_step_class_is_in(class, FL_FITTED_FAMILY))
+            fl_error_append(error, " %s", class->name);
     return FL_ERROR_ARGUMENT;
 }
 
@@ -42,7 +38,7 @@ fl_status fl_entry_set(json_t *entry, const char *key, json_t *value, fl_error *
                : FL_FAIL(error, FL_ERROR_DATA, "its \"%s\" is beyond what JSON can hold", key);
 }
 
-/* ---- Making one */
+/* ---- Making a step */
 
 static fl_status configure(fl_fitted *self, fl_error *error) {
     if (!json_is_object(self->options))
@@ -54,7 +50,7 @@ static fl_status configure(fl_fitted *self, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     }
     fl_status status = FL_OK;
-    if (self->base.class != &fl_label_encoder_class.base) {
+    if (!fl_fitted_class_of(self)->encodes_label) {
         status =
             fl_argument_names(&arguments, "columns", &self->named, &self->names_columns, error);
         if (status == FL_OK)
@@ -156,7 +152,7 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
     bool by_type = schema && !step->names_columns;
     fl_names names = fl_strings_view(by_type ? &schema->names : &step->named);
     int column = 0;
-    /* A misspelt one would let a label into the features. */
+    /* A misspelt name in `exclude` would let a label into the features. */
     for (size_t i = 0; schema && i < excluded.count; i++)
         FL_TRY(fl_schema_require(schema, excluded.items[i], &column, error));
     for (size_t i = 0; i < names.count; i++) {
@@ -230,8 +226,9 @@ fl_status fl_fitted_bind_column(const fl_fitted *step, size_t column, fl_type *t
     return fl_fitted_blame(step, fl_strings_view(&step->columns).items[column], status, error);
 }
 
-fl_status fl_fitted_bind_columns(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                                 fl_error *error) {
+fl_status fl_fitted_bind_columns(const fl_step *step, const fl_bind_context *context,
+                                 fl_schema *results, fl_step_traits *traits, fl_error *error) {
+    const fl_schema *inputs = context->inputs;
     const fl_fitted *self = (const fl_fitted *)step;
     fl_names columns = fl_strings_view(&self->columns);
     if ((size_t)fl_schema_count(inputs) != columns.count)
@@ -244,7 +241,7 @@ fl_status fl_fitted_bind_columns(const fl_step *step, const fl_schema *inputs, f
     return FL_OK;
 }
 
-/* After a failure the other columns go only as far as its row, so the earliest is reported. */
+/* After a failure the other columns stop at the failed row, so the earliest bad row is reported. */
 fl_status fl_fitted_run_columns(const fl_step *step, fl_step_work *work, fl_error *error) {
     const fl_fitted *self = (const fl_fitted *)step;
     fl_names columns = fl_strings_view(&self->columns);
@@ -253,8 +250,10 @@ fl_status fl_fitted_run_columns(const fl_step *step, fl_step_work *work, fl_erro
     for (size_t i = 0; i < columns.count; i++) {
         if (!work->outputs[i])
             continue;
-        fl_column_work part = {
-            fl_fitted_state(self, i), work->inputs[i], work->outputs[i], {work->slots, work->done}};
+        fl_column_work part = {.state = fl_fitted_state(self, i),
+                               .in = work->inputs[i],
+                               .out = work->outputs[i],
+                               .slots = {work->slots, work->done}};
         fl_status own = fl_fitted_class_of(self)->run_column(self, &part, error);
         if (own != FL_OK) {
             status = fl_fitted_blame(self, columns.items[i], own, error);

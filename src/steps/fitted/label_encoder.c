@@ -62,7 +62,8 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 }
 
 const fl_fitted_class fl_label_encoder_class = {
-    {FL_COLUMNWISE_STEP("LabelEncoder", label_encoder), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("LabelEncoder", label_encoder), .configure = configure},
+    .encodes_label = true,
     .state_size = sizeof(fl_categories),
     .objection = fl_encoder_objection,
     .suits = fl_encoder_suits,

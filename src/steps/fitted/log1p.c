@@ -21,7 +21,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 }
 
 const fl_fitted_class fl_log1p_class = {
-    {FL_COLUMNWISE_STEP("Log1p", fl_fitted)},
+    .base = {FL_COLUMNWISE_STEP("Log1p", fl_fitted)},
     .objection = fl_reals_objection,
     .suits = fl_reals_suit,
     .bind_column = fl_reals_bind,

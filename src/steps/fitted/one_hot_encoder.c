@@ -23,9 +23,9 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,
                              fl_error *error) {
     const fl_categories *categories = state;
-    *type = (fl_type){((const one_hot_encoder *)step)->dtype,
-                      1,
-                      {categories->frequent + fl_categories_have_infrequent(categories)}};
+    *type = (fl_type){.dtype = ((const one_hot_encoder *)step)->dtype,
+                      .ndim = 1,
+                      .shape = {categories->frequent + fl_categories_have_infrequent(categories)}};
     return FL_OK;
 }
 
@@ -56,7 +56,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 }
 
 const fl_fitted_class fl_one_hot_encoder_class = {
-    {FL_COLUMNWISE_STEP("OneHotEncoder", one_hot_encoder), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("OneHotEncoder", one_hot_encoder), .configure = configure},
     FL_ENCODER_FUNCTIONS,
     .bind_column = bind_column,
     .run_column = run_column,

@@ -27,7 +27,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,
                              fl_error *error) {
     bool has_nulls = type->nullable || type->dtype == FL_TEXT || fl_dtype_is_float(type->dtype);
-    *type = (fl_type){FL_INT64,
+    *type = (fl_type){.dtype = FL_INT64,
                       .nullable = has_nulls && ((const ordinal_encoder *)step)->missing.count == 0};
     return FL_OK;
 }
@@ -51,7 +51,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 }
 
 const fl_fitted_class fl_ordinal_encoder_class = {
-    {FL_COLUMNWISE_STEP("OrdinalEncoder", ordinal_encoder), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("OrdinalEncoder", ordinal_encoder), .configure = configure},
     FL_ENCODER_FUNCTIONS,
     .bind_column = bind_column,
     .run_column = run_column,

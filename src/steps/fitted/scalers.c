@@ -137,7 +137,7 @@ static fl_status recall_standard(fl_fitted *step, const json_t *entry, void *sta
 }
 
 const fl_fitted_class fl_standard_scaler_class = {
-    {FL_COLUMNWISE_STEP("StandardScaler", scaler), .configure = configure_standard},
+    .base = {FL_COLUMNWISE_STEP("StandardScaler", scaler), .configure = configure_standard},
     .state_size = sizeof(scaling),
     .objection = fl_reals_objection,
     .suits = fl_reals_suit,
@@ -187,7 +187,7 @@ static fl_status recall_range(fl_fitted *step, const json_t *entry, void *state,
 }
 
 const fl_fitted_class fl_min_max_scaler_class = {
-    {FL_COLUMNWISE_STEP("MinMaxScaler", scaler), .configure = configure_range},
+    .base = {FL_COLUMNWISE_STEP("MinMaxScaler", scaler), .configure = configure_range},
     .state_size = sizeof(scaling),
     .objection = fl_reals_objection,
     .suits = fl_reals_suit,

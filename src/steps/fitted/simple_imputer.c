@@ -172,7 +172,7 @@ static fl_status carry(const void *state, fl_summary *summary, fl_error *error) 
 }
 
 const fl_fitted_class fl_simple_imputer_class = {
-    {FL_COLUMNWISE_STEP("SimpleImputer", imputer), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("SimpleImputer", imputer), .configure = configure},
     .state_size = sizeof(filling),
     .objection = objection,
     .suits = suits,

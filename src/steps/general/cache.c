@@ -1,25 +1,24 @@
-/* Keeps each value that passes through it, so that the steps before it run once for a row.
- *
- * It belongs to the dataset, so all of a process's loaders share it. Each column is kept by itself,
- * and only once some loader has wanted it. Nothing is ever dropped, so a row that was found here
- * when its batch began is still here. */
+#include "steps/general/cache.h"
+
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "steps/step.h"
 #include "table/arena.h"
 
-/* It comes before a value, with as much of its shape as it has; and after it come its flags. */
+extern const fl_step_class fl_cache_class;
+
+/* A value is stored as this header, cut off after the dimensions that the column has, then its
+ * bytes, then a flag for each item that says whether the item is null. */
 typedef struct header {
-    int64_t size; /* -1 if it is missing */
-    int64_t flags;
+    int64_t size;  /* -1 for a null value. */
+    int64_t flags; /* The number of flags, which may be 0. */
     int64_t shape[FL_MAX_DIMS];
 } header;
 
 typedef struct cache {
     fl_step base;
     int64_t ids, columns, memory_limit;
-    _Atomic(fl_spot) *spots; /* by column, then id; 0 until it is kept */
+    _Atomic(fl_spot) *spots; /* Indexed by column and then id; 0 until the value is kept. */
     fl_arena *arena;
 } cache;
 
@@ -42,11 +41,7 @@ static fl_spot spot_of(const cache *self, int64_t column, int64_t id) {
     return atomic_load_explicit(&self->spots[column * self->ids + id], memory_order_acquire);
 }
 
-bool fl_cache_step_fits(const fl_step *step, int64_t ids, int64_t columns) {
-    return ((const cache *)step)->ids == ids && ((const cache *)step)->columns == columns;
-}
-
-bool fl_cache_step_has(const fl_step *step, fl_column *const *wanted, int64_t id) {
+static bool has_row(const fl_step *step, fl_column *const *wanted, int64_t id) {
     const cache *self = (const cache *)step;
     for (int64_t column = 0; column < self->columns; column++)
         if (wanted[column] && !spot_of(self, column, id))
@@ -58,7 +53,7 @@ static size_t header_size(const fl_type *type) {
     return offsetof(header, shape) + (size_t)type->ndim * sizeof(int64_t);
 }
 
-/* Two threads may keep one value at once. They agree on it, so either will do. */
+/* Two threads may keep the same value at once. Their copies are equal, so either will do. */
 static fl_status keep(const cache *self, const fl_column *column, int64_t slot,
                       _Atomic(fl_spot) *out, fl_error *error) {
     fl_array value = fl_column_get(column, slot);
@@ -100,13 +95,13 @@ static fl_status recall(const cache *self, fl_spot spot, fl_column *column, int6
 
 static fl_status pass_value(const cache *self, fl_step_work *work, int64_t column,
                             fl_error *error) {
-    int64_t id = work->rows[work->done], slot = work->slots[work->done];
+    int64_t id = work->ids[work->done], slot = work->slots[work->done];
     fl_spot spot = spot_of(self, column, id);
     if (spot)
         return recall(self, spot, work->outputs[column], slot, error);
     fl_status status =
         keep(self, work->inputs[column], slot, &self->spots[column * self->ids + id], error);
-    work->values_not_kept += status == FL_ERROR_IO;
+    work->counters[FL_VALUES_NOT_CACHED] += status == FL_ERROR_IO;
     return status == FL_OK || status == FL_DECLINED || status == FL_ERROR_IO
                ? fl_column_copy_row(work->outputs[column], slot, work->inputs[column], slot, error)
                : status;
@@ -121,10 +116,13 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status bind_all(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                          fl_error *error) {
-    FL_TRY(fl_schema_add_all(results, inputs, error));
-    /* A later batch has rows that were made in different ones. */
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    const cache *self = (const cache *)step;
+    if (self->ids != context->ids || self->columns != fl_schema_count(context->inputs))
+        return FL_DAMAGED_DATASET(error);
+    FL_TRY(fl_schema_add_all(results, context->inputs, error));
+    /* A batch of a later epoch joins rows that were made in different batches. */
     for (int i = 0; i < fl_schema_count(results); i++)
         fl_schema_type(results, i)->even_within_batch = false;
     return FL_OK;
@@ -153,11 +151,10 @@ static void destroy(fl_step *step) {
 const fl_step_class fl_cache_class = {
     .name = "cache",
     .size = sizeof(cache),
-    .needs_rows = true,
-    .takes_nulls = true,
+    .traits = {.needs_ids = true, .takes_nulls = true, .is_columnwise = true},
+    .bind = bind,
     .run = run,
-    .bind_all = bind_all,
-    .is_columnwise = true,
+    .has_row = has_row,
     .save = save,
     .load = load,
     .destroy = destroy,

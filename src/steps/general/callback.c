@@ -4,6 +4,8 @@
 
 #include "column/batch.h"
 
+extern const fl_step_class fl_callback_class;
+
 enum { MAX_CONCURRENCY = 1024 };
 
 static fl_status check_callback(fl_callback_step *self, const char *name, fl_error *error) {
@@ -30,6 +32,9 @@ fl_status fl_callback_step_create(const fl_callback *callback, fl_callback_step 
     self->callback = *callback;
     self->callback.columns = self->callback.uneven = (fl_names){0};
     fl_status status = check_callback(self, callback->name, error);
+    self->executor = (fl_step_executor){.name = self->callback.name,
+                                        .threads = callback->concurrency,
+                                        .host = callback->host_thread};
     if (status == FL_OK)
         *out = self;
     else
@@ -43,6 +48,15 @@ static void destroy(fl_step *step) {
         self->callback.release(self->callback.context);
     free((void *)self->callback.name);
     fl_strings_free(&self->reads);
+    fl_schema_free(&self->results);
+}
+
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    const fl_callback_step *self = (const fl_callback_step *)step;
+    traits->scope = self->callback.per_batch ? FL_SCOPE_BATCH : FL_SCOPE_ROWS;
+    traits->executor = &self->executor;
+    return fl_schema_add_all(results, &self->results, error);
 }
 
 fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call, int64_t *blamed,
@@ -91,18 +105,18 @@ static fl_status gather_input(const fl_callback_step *self, const fl_step_work *
     return FL_OK;
 }
 
-/* Blames the first of `rows` rows that lacks a result, since its slot holds an older batch's. */
+/* Blames the first of `rows` rows that lacks a result. Its slot would hold an older batch's value.
+ */
 static fl_status check_filled(const fl_callback_step *self, const bool *filled, int64_t rows,
                               int64_t *blamed, fl_error *error) {
-    int columns = fl_schema_count(&self->base.results);
+    int columns = fl_schema_count(&self->results);
     for (int64_t i = 0; i < rows * columns; i++) {
         if (filled[i])
             continue;
         *blamed = self->callback.per_batch ? -1 : i / columns;
         return FL_FAIL(error, FL_ERROR_DATA,
                        "%s: it gave no value for column \"%s\", which the first rows had",
-                       self->callback.name,
-                       fl_schema_name(&self->base.results, (int)(i % columns)));
+                       self->callback.name, fl_schema_name(&self->results, (int)(i % columns)));
     }
     return FL_OK;
 }
@@ -117,16 +131,21 @@ static fl_status call_with(const fl_callback_step *self, fl_step_work *work, fl_
     fl_batch output = {
         .kind = FL_BATCH_VIEW,
         .rows = work->count,
-        .view = {&self->base.results, work->outputs, work->slots, filled, work->cancelled},
+        .view = {.schema = &self->results,
+                 .columns = work->outputs,
+                 .slots = work->slots,
+                 .filled = filled,
+                 .cancelled = work->cancelled},
     };
-    fl_call call = {input, &output, work->rows, keys, 0};
+    fl_call call = {.input = input, .output = &output, .rows = work->ids, .keys = keys};
     fl_status status = fl_callback_invoke(self, &call, &work->done, error);
     FL_TRY(
         check_filled(self, filled, status == FL_OK ? work->count : work->done, &work->done, error));
     return status;
 }
 
-/* Arrays that the function keeps are its own. Text and bytes are still the batch's. */
+/* The function may have kept its arrays, so they stop counting against the budget. Text and bytes
+ * are shared with the batch, and go on counting. */
 static void release_input(fl_batch *input) {
     for (int i = 0; input && i < fl_batch_column_count(input); i++)
         if (fl_dtype_is_number(fl_batch_column(input, i)->type.dtype))
@@ -136,7 +155,8 @@ static void release_input(fl_batch *input) {
 
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     work->done = -1;
-    int64_t row_bytes = (int64_t)sizeof(uint64_t) + fl_schema_count(&step->results);
+    int64_t row_bytes =
+        (int64_t)sizeof(uint64_t) + fl_schema_count(&((const fl_callback_step *)step)->results);
     fl_buffer *scratch;
     FL_TRY(fl_buffer_create(work->budget, work->count * row_bytes, &scratch, error));
     fl_batch *input = NULL;
@@ -157,9 +177,9 @@ static void save(const fl_step *step, bool portable, fl_vector *out) {
         fl_write_number(out, (int64_t)(uintptr_t)self->callback.context);
     }
     fl_write_names(out, fl_strings_view(&self->reads));
-    /* These were learnt from a few calls, which may come out differently elsewhere. */
+    /* The results' types were learnt from a few calls, which may differ in another process. */
     if (!portable)
-        fl_schema_write(&step->results, out);
+        fl_schema_write(&self->results, out);
 }
 
 static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
@@ -176,16 +196,15 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     FL_TRY(fl_callback_step_create(&callback, &self, error));
     fl_status status = fl_read_names(in, &self->reads, error);
     if (status == FL_OK)
-        status = fl_schema_read(in, &self->base.results, error);
+        status = fl_schema_read(in, &self->results, error);
     return fl_step_publish(&self->base, status, out);
 }
 
 const fl_step_class fl_callback_class = {
     .name = "callback",
     .size = sizeof(fl_callback_step),
-    .is_random = true,
-    .needs_rows = true,
-    .takes_nulls = true,
+    .traits = {.is_random = true, .needs_ids = true, .takes_nulls = true},
+    .bind = bind,
     .run = run,
     .save = save,
     .load = load,

@@ -1,4 +1,5 @@
-/* A column of paths or URLs becomes their bytes. The engine fetches them, as it does a source's. */
+/* Turns a column of paths or URLs into their bytes. The step only names each object: the engine
+ * fetches it, as it fetches a source's ranges. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,10 +8,12 @@
 #include "io/path.h"
 #include "steps/step.h"
 
+extern const fl_step_class fl_download_class;
+
 typedef struct download {
     fl_step base;
     fl_storage *storage;
-    char *directory; /* that relative paths start from */
+    char *directory; /* Relative paths start here. */
 } download;
 
 static fl_status set_up(download *self, fl_storage *storage, fl_error *error) {
@@ -36,7 +39,7 @@ static void destroy(fl_step *step) {
     free(((download *)step)->directory);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_TEXT || type->ndim != 0)
         return FL_REFUSE(error, "it needs text, not %s", fl_type_label(type).text);
     *type = (fl_type){.dtype = FL_BYTES};
@@ -89,7 +92,8 @@ const fl_step_class fl_download_class = {
     .size = sizeof(download),
     .run = run,
     .configure = configure,
-    .bind = bind,
+    .bind = fl_bind_one_column,
+    .bind_type = bind_type,
     .address = address,
     .save = save,
     .load = load,

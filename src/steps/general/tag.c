@@ -1,5 +1,6 @@
-/* The column that says which of a mix's datasets a row came from. */
-#include "steps/step.h"
+#include "steps/general/tag.h"
+
+extern const fl_step_class fl_tag_class;
 
 typedef struct tag_step {
     fl_step base;
@@ -11,9 +12,13 @@ fl_status fl_tag_step_create(int64_t number, fl_step **out, fl_error *error) {
     if (!self)
         return FL_OUT_OF_MEMORY(error);
     self->number = number;
-    fl_type type = {.dtype = FL_INT64};
-    return fl_step_publish(&self->base,
-                           fl_schema_add(&self->base.results, FL_TAG_COLUMN, &type, error), out);
+    *out = &self->base;
+    return FL_OK;
+}
+
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    return fl_schema_add(results, FL_TAG_COLUMN, &(fl_type){.dtype = FL_INT64}, error);
 }
 
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
@@ -34,6 +39,8 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_tag_class = {
     .name = "tag",
     .size = sizeof(tag_step),
+    .traits.marks_origin = true,
+    .bind = bind,
     .run = run,
     .save = save,
     .load = load,

@@ -1,26 +1,27 @@
-/* Columns that the caller supplied in memory, looked up by row. */
+#include "steps/general/values.h"
+
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "column/batch.h"
-#include "steps/step.h"
+
+extern const fl_step_class fl_values_class;
 
 typedef struct values_step {
     fl_step base;
     int64_t rows;
-    fl_column *columns; /* by base.results */
+    fl_schema schema;
+    fl_column *columns;
 } values_step;
 
-int64_t fl_values_step_rows(const fl_step *step) { return ((const values_step *)step)->rows; }
-
-static int column_count(const values_step *self) { return fl_schema_count(&self->base.results); }
+static int column_count(const values_step *self) { return fl_schema_count(&self->schema); }
 
 static fl_status create_columns(values_step *self, fl_error *error) {
     self->columns = calloc((size_t)column_count(self) + 1, sizeof *self->columns);
     if (!self->columns)
         return FL_OUT_OF_MEMORY(error);
     for (int i = 0; i < column_count(self); i++) {
-        const fl_type *type = fl_schema_type(&self->base.results, i);
+        const fl_type *type = fl_schema_type(&self->schema, i);
         FL_TRY(fl_column_init(&self->columns[i], type, self->rows, fl_type_is_fixed(type), NULL,
                               error));
     }
@@ -29,7 +30,7 @@ static fl_status create_columns(values_step *self, fl_error *error) {
 
 static fl_status copy_values(values_step *self, const fl_batch *values, fl_error *error) {
     self->rows = values->rows;
-    FL_TRY(fl_batch_infer_schema(&values, 1, (fl_names){0}, &self->base.results, error));
+    FL_TRY(fl_batch_infer_schema(&values, 1, (fl_names){0}, &self->schema, error));
     FL_TRY(create_columns(self, error));
     for (int i = 0; i < column_count(self); i++) {
         fl_array value;
@@ -51,6 +52,20 @@ static void destroy(fl_step *step) {
     for (int i = 0; self->columns && i < column_count(self); i++)
         fl_column_free(&self->columns[i]);
     free(self->columns);
+    fl_schema_free(&self->schema);
+}
+
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    const values_step *self = (const values_step *)step;
+    if (context->rows_vary)
+        return FL_REFUSE(
+            error, "the rows of a mix or a resample change from epoch to epoch, so they cannot "
+                   "be given values by number; add the column before mixing or resampling");
+    if (self->rows != context->rows)
+        return FL_REFUSE(error, "there are %lld values for %lld rows", (long long)self->rows,
+                         (long long)context->rows);
+    return fl_schema_add_all(results, &self->schema, error);
 }
 
 static bool are_dense(const fl_column *from, const fl_column *to) {
@@ -59,7 +74,7 @@ static bool are_dense(const fl_column *from, const fl_column *to) {
 
 static void gather(const fl_column *from, const fl_column *to, const fl_step_work *work) {
     for (int64_t i = 0; i < work->count; i++)
-        memcpy(fl_column_slot(to, work->slots[i]), fl_column_slot(from, work->rows[i]),
+        memcpy(fl_column_slot(to, work->slots[i]), fl_column_slot(from, work->ids[i]),
                (size_t)from->row_bytes);
 }
 
@@ -72,8 +87,8 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
         for (int i = 0; i < column_count(self); i++) {
             if (!work->outputs[i] || are_dense(&self->columns[i], work->outputs[i]))
                 continue;
-            /* A copy even of text, because a batch is writable. */
-            fl_array value = fl_column_get(&self->columns[i], work->rows[work->done]);
+            /* Even text is copied, because the user may write to a batch. */
+            fl_array value = fl_column_get(&self->columns[i], work->ids[work->done]);
             FL_TRY(fl_column_set(work->outputs[i], work->slots[work->done], &value, error));
         }
     }
@@ -104,7 +119,7 @@ static fl_status load_cell(fl_reader *in, fl_column *column, int64_t row, fl_err
 
 static void save(const fl_step *step, bool portable, fl_vector *out) {
     const values_step *self = (const values_step *)step;
-    fl_schema_write(&step->results, out);
+    fl_schema_write(&self->schema, out);
     fl_write_number(out, self->rows);
     for (const fl_column *column = self->columns; column < self->columns + column_count(self);
          column++) {
@@ -131,7 +146,7 @@ static fl_status load_column(fl_reader *in, fl_column *column, fl_error *error) 
 }
 
 static fl_status load_values(values_step *self, fl_reader *in, fl_error *error) {
-    FL_TRY(fl_schema_read(in, &self->base.results, error));
+    FL_TRY(fl_schema_read(in, &self->schema, error));
     self->rows = fl_read_bounded(in, 0, FL_HUGE_SIZE);
     FL_TRY(create_columns(self, error));
     for (int i = 0; i < column_count(self); i++)
@@ -149,7 +164,8 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_values_class = {
     .name = "values",
     .size = sizeof(values_step),
-    .needs_rows = true,
+    .traits.needs_ids = true,
+    .bind = bind,
     .run = run,
     .save = save,
     .load = load,

@@ -1,4 +1,5 @@
-#include "steps/step.h"
+/* Converts numbers of any shape to another type. After an image step it joins that step's pass. */
+#include "steps/image/image_step.h"
 
 typedef struct cast {
     fl_step base;
@@ -9,7 +10,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_dtype(arguments, true, &((cast *)step)->dtype, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     if (!fl_dtype_is_number(type->dtype))
         return FL_REFUSE(error, "it needs numbers, not %s%s", fl_dtype_name(type->dtype),
                          type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
@@ -18,12 +19,19 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
     return FL_OK;
 }
 
-/* The fused pass computes in float32 and rounds once. */
-static bool folds(const fl_step *step, const fl_type *input) {
-    fl_dtype dtype = ((const cast *)step)->dtype;
-    bool exact_so_far = input->dtype == FL_UINT8 || input->dtype == FL_FLOAT32;
-    return dtype == input->dtype ||
-           (exact_so_far && fl_dtype_is_float(dtype) && dtype != FL_FLOAT64);
+/* The canvas computes in float32 and rounds once, so it gives the same values only for these types.
+ */
+static bool canvas_can_cast(fl_dtype from, fl_dtype to) {
+    bool is_exact_so_far = from == FL_UINT8 || from == FL_FLOAT32;
+    return to == from || (is_exact_so_far && fl_dtype_is_float(to) && to != FL_FLOAT64);
+}
+
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    FL_TRY(fl_bind_one_column(step, context, results, traits, error));
+    traits->joins_chain =
+        canvas_can_cast(fl_schema_type(context->inputs, 0)->dtype, ((const cast *)step)->dtype);
+    return FL_OK;
 }
 
 static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
@@ -55,13 +63,13 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
-const fl_step_class fl_cast_class = {
-    .name = "Cast",
-    .size = sizeof(cast),
-    .takes_nulls = true,
-    .run = run,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_cast_class = {
+    FL_IMAGE_FAMILY_MEMBER("Cast", cast),
+    .base.traits = {.takes_nulls = true, .level_table = FL_ONE_LEVEL_TABLE},
+    .base.configure = configure,
+    .base.bind = bind,
+    .base.bind_type = bind_type,
+    .base.run = run,
     .fold = fold,
-    .folds = folds,
+    .masks = FL_MASK_STAYS,
 };

@@ -9,7 +9,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_size(arguments, &((center_crop *)step)->size, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     fl_size size = ((const center_crop *)step)->size;
     return fl_bind_size(type, size.width, size.height, error);
 }
@@ -30,11 +30,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return fl_canvas_pad(canvas, &border, error);
 }
 
-const fl_step_class fl_center_crop_class = {
-    .name = "CenterCrop",
-    .size = sizeof(center_crop),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_center_crop_class = {
+    FL_IMAGE_STEP("CenterCrop", center_crop),
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

@@ -1,15 +1,19 @@
 #include "steps/image/image_step.h"
 
-/* The fused pass takes these. Other numbers are transposed as they are. */
+/* Encoded images and uint8 pixels go through the canvas. Other numbers are only transposed. */
 static bool is_pixels(const fl_type *type) {
     return type->dtype == FL_BYTES || type->dtype == FL_UINT8;
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     bool is_clip = type->ndim == 4;
     const int64_t *shape = type->shape + is_clip;
-    fl_image_type image = {type->dtype, shape[0], shape[1],
-                           shape[2],    true,     is_clip ? shape[-1] : 0};
+    fl_image_type image = {.dtype = type->dtype,
+                           .channels = shape[0],
+                           .height = shape[1],
+                           .width = shape[2],
+                           .channels_last = true,
+                           .frames = is_clip ? shape[-1] : 0};
     if (is_pixels(type))
         FL_TRY(fl_image_type_of(type, &image, error));
     else if (type->ndim != 3 && image.frames == 0)
@@ -19,6 +23,15 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
         return FL_REFUSE(error, "the channels are already last");
     image.channels_last = true;
     *type = fl_type_of_image(&image);
+    return FL_OK;
+}
+
+/* Alone, this step is a cheap copy, so no other step joins it. */
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    FL_TRY(fl_bind_image_step(step, context, results, traits, error));
+    traits->runs_chain_of = NULL;
+    traits->is_heavy = false;
     return FL_OK;
 }
 
@@ -56,10 +69,11 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
-const fl_step_class fl_channels_last_class = {
-    .name = "ChannelsLast",
-    .size = sizeof(fl_step),
-    .run = run,
-    .bind = bind,
+const fl_image_step_class fl_channels_last_class = {
+    FL_IMAGE_FAMILY_MEMBER("ChannelsLast", fl_step),
+    .base.bind = bind,
+    .base.bind_type = bind_type,
+    .base.run = run,
     .fold = fold,
+    .masks = FL_MASK_STAYS,
 };

@@ -39,12 +39,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-const fl_step_class fl_color_jitter_class = {
-    .name = "ColorJitter",
-    .size = sizeof(color_jitter),
-    .is_random = true,
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = fl_bind_same_size,
+const fl_image_step_class fl_color_jitter_class = {
+    FL_IMAGE_STEP("ColorJitter", color_jitter),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind_type = fl_bind_same_size,
     .fold = fold,
 };

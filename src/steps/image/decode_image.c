@@ -17,13 +17,17 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_flag(arguments, "exif", &self->exif, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_BYTES)
         return FL_REFUSE(error,
                          "it needs encoded bytes, not %s; put it before the other image steps",
                          fl_type_label(type).text);
     int channels = ((const decode_image *)step)->channels;
-    *type = fl_type_of_image(&(fl_image_type){FL_UINT8, channels, FL_UNEVEN, FL_UNEVEN, false});
+    *type = fl_type_of_image(&(fl_image_type){.dtype = FL_UINT8,
+                                              .channels = channels,
+                                              .height = FL_UNEVEN,
+                                              .width = FL_UNEVEN,
+                                              .channels_last = false});
     return FL_OK;
 }
 
@@ -35,11 +39,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-const fl_step_class fl_decode_image_class = {
-    .name = "DecodeImage",
-    .size = sizeof(decode_image),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_decode_image_class = {
+    FL_IMAGE_STEP("DecodeImage", decode_image),
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
+    .masks = FL_MASK_IS_REFUSED,
 };

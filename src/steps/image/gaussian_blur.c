@@ -24,7 +24,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
         if (self->sizes[i] % 2 == 0)
             return FL_REFUSE(error, "kernel_size must be odd, not %lld", (long long)self->sizes[i]);
     }
-    step->is_random = self->sigma.low != self->sigma.high;
+    step->traits.is_random = self->sigma.low != self->sigma.high;
     return fl_check_order("sigma", self->sigma, error);
 }
 
@@ -33,11 +33,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return fl_canvas_blur(canvas, self->sizes, fl_draw(random, self->sigma), error);
 }
 
-const fl_step_class fl_gaussian_blur_class = {
-    .name = "GaussianBlur",
-    .size = sizeof(gaussian_blur),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = fl_bind_same_size,
+const fl_image_step_class fl_gaussian_blur_class = {
+    FL_IMAGE_STEP("GaussianBlur", gaussian_blur),
+    .base.configure = configure,
+    .base.bind_type = fl_bind_same_size,
     .fold = fold,
 };

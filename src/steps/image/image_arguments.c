@@ -104,7 +104,8 @@ fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_sty
                               &filter, error));
     if (has_centre)
         FL_TRY(fl_argument_numbers(arguments, "center", &rule, &centre, error));
-    *out = (fl_warp_style){(fl_filter)filter, .has_centre = centre.count > 0,
+    *out = (fl_warp_style){.filter = (fl_filter)filter,
+                           .has_centre = centre.count > 0,
                            .centre = {centre.values[0], centre.values[1]}};
     return read_fill(arguments, out->fill, fill_count, error);
 }

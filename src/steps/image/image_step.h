@@ -1,59 +1,71 @@
-/* What the image steps share: their types, and the one `run` of them all. */
+/* The family of image steps. An image step does not touch pixels itself: its `fold` function notes
+ * its work on a canvas. Image steps that follow one another form a chain, which is decoded and
+ * rendered in one pass. Each of them therefore works on clips, views and masks too. */
 #pragma once
 
 #include "base/numbers.h"
 #include "steps/image/image_arguments.h"
 #include "steps/step.h"
 
-/* An image column's type, whatever the order of its dimensions. */
+#define FL_IMAGE_FAMILY "image"
+
+/* What becomes of a mask when its image goes through a step. */
+typedef enum fl_mask_rule {
+    FL_MASK_FOLLOWS,    /* The step is repeated on the mask, unless it makes floats. */
+    FL_MASK_STAYS,      /* The step changes only how the image is stored. */
+    FL_MASK_IS_REFUSED, /* The step must come before the mask is attached. */
+} fl_mask_rule;
+
+typedef struct fl_image_step_class {
+    fl_step_class base;
+    /* Draws the step's random numbers, and notes its work on the canvas. */
+    fl_status (*fold)(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error);
+    fl_mask_rule masks;
+} fl_image_step_class;
+
+/* Begins the class of an ordinary image step, which then needs only `bind_type` and `fold`. */
+#define FL_IMAGE_STEP(step_name, own_struct)                                                       \
+    FL_IMAGE_FAMILY_MEMBER(step_name, own_struct), .base.bind = fl_bind_image_step,                \
+                                                   .base.run = fl_run_image_steps
+/* Begins the class of an image step that has a `bind` and a `run` of its own. */
+#define FL_IMAGE_FAMILY_MEMBER(step_name, own_struct)                                              \
+    .base.name = (step_name), .base.size = sizeof(own_struct), .base.family = FL_IMAGE_FAMILY
+
+/* Returns NULL if the step is not an image step. */
+static inline const fl_image_step_class *fl_image_class_of(const fl_step *step) {
+    return fl_step_class_is_in(step->class, FL_IMAGE_FAMILY)
+               ? (const fl_image_step_class *)step->class
+               : NULL;
+}
+
+/* Binds one column, and declares that the step can both run a chain and join one. */
+fl_status fl_bind_image_step(const fl_step *step, const fl_bind_context *context,
+                             fl_schema *results, fl_step_traits *traits, fl_error *error);
+/* Opens each row's image, and paints it with the work's chain of steps. */
+FL_CHECKED fl_status fl_run_image_steps(const fl_step *step, fl_step_work *work, fl_error *error);
+
+/* ---- Types */
+
+/* The type of a column of images or clips, with its dimensions named. */
 typedef struct fl_image_type {
     fl_dtype dtype;
     int64_t channels, height, width;
     bool channels_last;
-    int64_t frames; /* of a clip; 0 for one image */
+    int64_t frames; /* The length of a clip, or 0 for a single image. */
 } fl_image_type;
 
-/* What an image step sees of a column: uint8 pixels, or encoded bytes as RGB. */
+/* Describes a column as an image step sees it. Encoded images count as RGB. Anything but encoded
+ * images and uint8 pixels is refused. `channels_last` is the layout that results will have. */
 FL_CHECKED fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *error);
-/* Of a value in a column of numbers; `channels_last` is how it is stored. */
+/* Names the dimensions of one value, which has this shape, in a column of numbers. `channels_last`
+ * is the layout in which the value is stored. */
 fl_image_type fl_name_dimensions(const fl_type *type, const int64_t *shape);
 fl_type fl_type_of_image(const fl_image_type *image);
-/* The `bind` of a step whose result has this size; FL_UNEVEN where it varies. */
-FL_CHECKED fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *error);
-/* The `bind` of one that keeps the size ... */
+
+/* The `bind_type` of a step that keeps the image's size. */
 FL_CHECKED fl_status fl_bind_same_size(const fl_step *step, fl_type *type, fl_error *error);
-/* ... and has an argument with `count` values: at most one, or one for each channel. */
+/* For the `bind_type` of a step whose result has this size. A side that varies is FL_UNEVEN. */
+FL_CHECKED fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *error);
+/* For the `bind_type` of a step that keeps the size, and whose argument `name` has `count` values.
+ * There must be at most one value, or one for each channel. */
 FL_CHECKED fl_status fl_bind_values(const char *name, int count, fl_type *type, fl_error *error);
-
-/* Runs the work's chain of steps on one row: an image, or each frame of a clip. The steps draw the
- * same random numbers for every frame. Set the first three fields, and zero the rest. */
-typedef struct fl_painter {
-    fl_step_work *work;
-    int64_t slot, frames;
-    uint8_t *out;
-    int64_t width, height;
-    fl_plane_taps taps;
-} fl_painter;
-
-FL_CHECKED fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image,
-                              fl_error *error);
-void fl_painter_free(fl_painter *painter);
-
-/* A row's image, or the first of its frames. `frames` is as in an fl_image_type. */
-FL_CHECKED fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out,
-                                    int64_t *frames, fl_error *error);
-FL_CHECKED fl_status fl_paint_frames(fl_painter *painter, fl_image first, fl_error *error);
-FL_CHECKED fl_status fl_paint_rows(fl_step_work *work,
-                                   fl_status (*paint_row)(fl_painter *, fl_error *),
-                                   fl_error *error);
-
-/* Opens each image, folds the work's chain of steps into a canvas, and renders it. */
-FL_CHECKED fl_status fl_run_image_steps(const fl_step *step, fl_step_work *work, fl_error *error);
-
-/* ---- Masks; see mask.c */
-
-/* It reads the mask and the image, and gives the mask. */
-FL_CHECKED fl_status fl_mask_start_create(fl_step **out, fl_error *error);
-/* It moves a mask's pixels as `leader` does those of an image with that many channels. */
-FL_CHECKED fl_status fl_mask_follower_create(fl_step *leader, int64_t channels, uint8_t fill,
-                                             fl_step **out, fl_error *error);

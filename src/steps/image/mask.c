@@ -1,12 +1,16 @@
-/* The steps of a mask that follows an image. One starts it: it reads the mask's labels, and checks
- * its size against the image's. Then each of the image's steps has a follower. That is not random
- * itself, so it gets the numbers of the random step just before it in the dataset. */
-#include "steps/image/image_step.h"
+#include "steps/image/mask.h"
+
+#include "steps/image/jpeg_indexes.h"
+#include "steps/image/painter.h"
+
+extern const fl_step_class fl_mask_start_class;
+extern const fl_image_step_class fl_mask_follower_class;
 
 enum { MASK_INPUT, IMAGE_INPUT };
 
-static fl_status bind_start(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                            fl_error *error) {
+static fl_status bind_start(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                            fl_step_traits *traits, fl_error *error) {
+    const fl_schema *inputs = context->inputs;
     if (fl_schema_count(inputs) != 2)
         return FL_DAMAGED_DATASET(error);
     const fl_type *given = fl_schema_type(inputs, MASK_INPUT);
@@ -17,12 +21,13 @@ static fl_status bind_start(const fl_step *step, const fl_schema *inputs, fl_sch
         return status;
     }
     FL_TRY(fl_image_type_of(fl_schema_type(inputs, IMAGE_INPUT), &image, error));
+    traits->loader_state = given->dtype == FL_BYTES ? &fl_jpeg_index_state : NULL;
     mask.channels = given->dtype == FL_BYTES ? 1 : mask.channels;
     fl_type type = fl_type_of_image(&mask);
     return fl_schema_add(results, fl_schema_name(inputs, MASK_INPUT), &type, error);
 }
 
-/* Upright, by fl_direction. */
+/* The image's width or height once it has been turned upright. */
 static int64_t side_of(const fl_image *image, fl_direction direction) {
     return (direction == FL_DOWN) != (image->orientation >= 5) ? image->height : image->width;
 }
@@ -60,9 +65,9 @@ fl_status fl_mask_start_create(fl_step **out, fl_error *error) {
 const fl_step_class fl_mask_start_class = {
     .name = "mask",
     .size = sizeof(fl_step),
-    .heads_chain = true,
+    .traits = {.is_heavy = true, .runs_chain_of = FL_IMAGE_FAMILY},
     .run = run_start,
-    .bind_all = bind_start,
+    .bind = bind_start,
     .save = save_start,
     .load = load_start,
 };
@@ -70,21 +75,24 @@ const fl_step_class fl_mask_start_class = {
 typedef struct follower {
     fl_step base;
     fl_step *leader;
-    int64_t channels; /* of the image */
+    int64_t channels; /* The number of channels that the image has. */
     uint8_t fill;
 } follower;
 
-/* The leader's own rules, on its `fill` say, are for the image's channels. */
-static fl_status bind_follower(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                               fl_error *error) {
+/* The leader's arguments, such as `fill`, suit the image's channels. So the leader is asked for the
+ * size of its result as if the mask had those channels. */
+static fl_status bind_follower(const fl_step *step, const fl_bind_context *context,
+                               fl_schema *results, fl_step_traits *traits, fl_error *error) {
+    const fl_schema *inputs = context->inputs;
     const follower *self = (const follower *)step;
-    if (fl_schema_count(inputs) != 1 || !self->leader->class->fold)
+    if (fl_schema_count(inputs) != 1 || !fl_image_class_of(self->leader))
         return FL_DAMAGED_DATASET(error);
     fl_image_type mask;
     FL_TRY(fl_image_type_of(fl_schema_type(inputs, 0), &mask, error));
-    fl_image_type like = {FL_UINT8, self->channels, mask.height, mask.width};
+    fl_image_type like = {
+        .dtype = FL_UINT8, .channels = self->channels, .height = mask.height, .width = mask.width};
     fl_type type = fl_type_of_image(&like);
-    FL_TRY(self->leader->class->bind(self->leader, &type, error));
+    FL_TRY(self->leader->class->bind_type(self->leader, &type, error));
     FL_TRY(fl_image_type_of(&type, &like, error));
     mask.width = like.width;
     mask.height = like.height;
@@ -97,14 +105,14 @@ static fl_status follow(const fl_step *step, fl_canvas *canvas, fl_random *rando
     const follower *self = (const follower *)step;
     canvas->is_mask = true;
     memset(canvas->mask_fill, self->fill, sizeof canvas->mask_fill);
-    fl_status status = self->leader->class->fold(self->leader, canvas, random, error);
+    fl_status status = fl_image_class_of(self->leader)->fold(self->leader, canvas, random, error);
     canvas->is_mask = false;
     return status;
 }
 
 fl_status fl_mask_follower_create(fl_step *leader, int64_t channels, uint8_t fill, fl_step **out,
                                   fl_error *error) {
-    follower *self = fl_step_allocate(&fl_mask_follower_class);
+    follower *self = fl_step_allocate(&fl_mask_follower_class.base);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
     self->leader = fl_step_retain(leader);
@@ -134,13 +142,13 @@ static fl_status load_follower(fl_reader *in, fl_step **out, fl_error *error) {
 
 static void destroy_follower(fl_step *step) { fl_step_release(((follower *)step)->leader); }
 
-const fl_step_class fl_mask_follower_class = {
-    .name = "follower",
-    .size = sizeof(follower),
-    .run = fl_run_image_steps,
+const fl_image_step_class fl_mask_follower_class = {
+    FL_IMAGE_FAMILY_MEMBER("follower", follower),
+    .base.traits = {.is_heavy = true, .runs_chain_of = FL_IMAGE_FAMILY, .joins_chain = true},
+    .base.bind = bind_follower,
+    .base.run = fl_run_image_steps,
+    .base.save = save_follower,
+    .base.load = load_follower,
+    .base.destroy = destroy_follower,
     .fold = follow,
-    .bind_all = bind_follower,
-    .save = save_follower,
-    .load = load_follower,
-    .destroy = destroy_follower,
 };

@@ -23,7 +23,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return FL_OK;
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const normalize *self = (const normalize *)step;
     fl_image_type image;
     FL_TRY(fl_image_type_of(type, &image, error));
@@ -49,11 +49,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-const fl_step_class fl_normalize_class = {
-    .name = "Normalize",
-    .size = sizeof(normalize),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_normalize_class = {
+    FL_IMAGE_STEP("Normalize", normalize),
+    .base.traits.level_table = FL_LEVEL_TABLE_PER_CHANNEL,
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

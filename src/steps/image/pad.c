@@ -15,7 +15,7 @@ static int64_t padded(int64_t length, int64_t more) {
     return length == FL_UNEVEN ? FL_UNEVEN : length + more;
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const pad *self = (const pad *)step;
     FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
     fl_image_type image;
@@ -28,11 +28,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return fl_canvas_pad(canvas, &((const pad *)step)->padding, error);
 }
 
-const fl_step_class fl_pad_class = {
-    .name = "Pad",
-    .size = sizeof(pad),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_pad_class = {
+    FL_IMAGE_STEP("Pad", pad),
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

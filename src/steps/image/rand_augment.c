@@ -48,7 +48,12 @@ static fl_status configure_rand(fl_step *step, fl_arguments *arguments, fl_error
     static const fl_number_rule rule = {"a whole number from 0 up", FL_OPTIONAL | FL_COUNT_OF(1), 0,
                                         1e6, true};
     rand_augment *self = (rand_augment *)step;
-    self->most = (strengths){0.3, 0, 150.0 / 331, 30, 0.9, 4};
+    self->most = (strengths){.shear = 0.3,
+                             .shift_pixels = 0,
+                             .shift_share = 150.0 / 331,
+                             .degrees = 30,
+                             .factor = 0.9,
+                             .bits_lost = 4};
     self->operations = 2;
     self->magnitude = 9;
     FL_TRY(configure_both(self, arguments, error));
@@ -63,13 +68,18 @@ static fl_status configure_rand(fl_step *step, fl_arguments *arguments, fl_error
 
 static fl_status configure_trivial(fl_step *step, fl_arguments *arguments, fl_error *error) {
     rand_augment *self = (rand_augment *)step;
-    self->most = (strengths){0.99, 32, 0, 135, 0.99, 6};
+    self->most = (strengths){.shear = 0.99,
+                             .shift_pixels = 32,
+                             .shift_share = 0,
+                             .degrees = 135,
+                             .factor = 0.99,
+                             .bits_lost = 6};
     self->operations = 1;
     self->magnitude = -1;
     return configure_both(self, arguments, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     return fl_bind_values("fill", ((const rand_augment *)step)->fill_count, type, error);
 }
 
@@ -127,14 +137,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 #define AUGMENT_CLASS(class_name, configure_it)                                                    \
-    {.name = (class_name),                                                                         \
-     .size = sizeof(rand_augment),                                                                 \
-     .is_random = true,                                                                            \
-     .run = fl_run_image_steps,                                                                    \
-     .configure = (configure_it),                                                                  \
-     .bind = bind,                                                                                 \
-     .fold = fold}
+    {FL_IMAGE_STEP(class_name, rand_augment), .base.traits.is_random = true,                       \
+     .base.configure = (configure_it), .base.bind_type = bind_type, .fold = fold}
 
-const fl_step_class fl_rand_augment_class = AUGMENT_CLASS("RandAugment", configure_rand);
-const fl_step_class fl_trivial_augment_class =
+const fl_image_step_class fl_rand_augment_class = AUGMENT_CLASS("RandAugment", configure_rand);
+const fl_image_step_class fl_trivial_augment_class =
     AUGMENT_CLASS("TrivialAugmentWide", configure_trivial);

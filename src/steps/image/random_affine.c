@@ -49,7 +49,7 @@ static fl_status configure_affine(fl_step *step, fl_arguments *arguments, fl_err
     return fl_check_order("shear", self->shear[1], error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_affine *self = (const random_affine *)step;
     FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
     return self->style.expands ? fl_bind_size(type, FL_UNEVEN, FL_UNEVEN, error) : FL_OK;
@@ -68,13 +68,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 #define AFFINE_CLASS(class_name, configure_it)                                                     \
-    {.name = (class_name),                                                                         \
-     .size = sizeof(random_affine),                                                                \
-     .is_random = true,                                                                            \
-     .run = fl_run_image_steps,                                                                    \
-     .configure = (configure_it),                                                                  \
-     .bind = bind,                                                                                 \
-     .fold = fold}
+    {FL_IMAGE_STEP(class_name, random_affine), .base.traits.is_random = true,                      \
+     .base.configure = (configure_it), .base.bind_type = bind_type, .fold = fold}
 
-const fl_step_class fl_random_affine_class = AFFINE_CLASS("RandomAffine", configure_affine);
-const fl_step_class fl_random_rotation_class = AFFINE_CLASS("RandomRotation", configure_rotation);
+const fl_image_step_class fl_random_affine_class = AFFINE_CLASS("RandomAffine", configure_affine);
+const fl_image_step_class fl_random_rotation_class =
+    AFFINE_CLASS("RandomRotation", configure_rotation);

@@ -50,14 +50,15 @@ static void destroy(fl_step *step) {
     free((void *)self->steps);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_apply *self = (const random_apply *)step;
     FL_TRY(fl_bind_same_size(step, type, error));
     fl_type applied = *type;
     for (size_t i = 0; i < self->count; i++) {
         const fl_step_class *class = self->steps[i]->class;
-        FL_TRY(class->bind(self->steps[i], &applied, error));
-        if (!class->fold || applied.dtype != type->dtype || applied.layout != type->layout)
+        FL_TRY(class->bind_type(self->steps[i], &applied, error));
+        if (!fl_image_class_of(self->steps[i]) || applied.dtype != type->dtype ||
+            applied.layout != type->layout)
             return FL_REFUSE(error, "%s would make some rows unlike the rest; put it outside",
                              class->name);
     }
@@ -70,18 +71,16 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     const random_apply *self = (const random_apply *)step;
     size_t count = fl_happens(random, self->probability) ? self->count : 0;
     for (size_t i = 0; i < count; i++)
-        FL_TRY(self->steps[i]->class->fold(self->steps[i], canvas,
-                                           &(fl_random){fl_random_bits(random)}, error));
+        FL_TRY(fl_image_class_of(self->steps[i])
+                   ->fold(self->steps[i], canvas, &(fl_random){fl_random_bits(random)}, error));
     return FL_OK;
 }
 
-const fl_step_class fl_random_apply_class = {
-    .name = "RandomApply",
-    .size = sizeof(random_apply),
-    .is_random = true,
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_random_apply_class = {
+    FL_IMAGE_STEP("RandomApply", random_apply),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind_type = bind_type,
+    .base.destroy = destroy,
     .fold = fold,
-    .destroy = destroy,
 };

@@ -15,7 +15,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_padding(arguments, &self->padding, &self->fill_count, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_crop *self = (const random_crop *)step;
     FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
     return fl_bind_size(type, self->size.width, self->size.height, error);
@@ -47,12 +47,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-const fl_step_class fl_random_crop_class = {
-    .name = "RandomCrop",
-    .size = sizeof(random_crop),
-    .is_random = true,
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_random_crop_class = {
+    FL_IMAGE_STEP("RandomCrop", random_crop),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

@@ -35,13 +35,13 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_numbers(arguments, "value", &value_rule, &self->value, error);
 }
 
-/* Floats are shaped as levels would be. */
+/* An image of floats must have a shape that an image of uint8 could have. */
 static fl_type as_levels(fl_type type) {
     type.dtype = fl_dtype_is_float(type.dtype) ? FL_UINT8 : type.dtype;
     return type;
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const fl_numbers *value = &((const random_erasing *)step)->value;
     fl_type levels = as_levels(*type);
     FL_TRY(fl_bind_values("value", value->count, &levels, error));
@@ -57,7 +57,18 @@ static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
                             "\"random\", put it after Normalize");
 }
 
-/* False if nothing is erased. */
+/* Floats are erased without a canvas, so no other step can then join this one. */
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    FL_TRY(fl_bind_image_step(step, context, results, traits, error));
+    if (fl_dtype_is_float(fl_schema_type(context->inputs, 0)->dtype)) {
+        traits->runs_chain_of = NULL;
+        traits->is_heavy = false;
+    }
+    return FL_OK;
+}
+
+/* Returns false if nothing is to be erased. */
 static bool draw_erasure(const random_erasing *self, int64_t width, int64_t height,
                          fl_random *random, fl_erasure *out) {
     int attempts = fl_happens(random, self->probability) ? ATTEMPTS : 0;
@@ -92,8 +103,12 @@ static fl_status erase_floats(const random_erasing *self, const fl_step_work *wo
     if (!value.data)
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
     fl_image_type type = fl_name_dimensions(&work->inputs[0]->type, value.shape);
-    fl_erased image = {value.data, value.dtype, type.channels,
-                       type.width, type.height, type.channels_last};
+    fl_erased image = {.data = value.data,
+                       .dtype = value.dtype,
+                       .channels = type.channels,
+                       .width = type.width,
+                       .height = type.height,
+                       .channels_last = type.channels_last};
     fl_erasure erasure;
     if (!draw_erasure(self, type.width, type.height, &(fl_random){fl_step_key(work, 0, slot)},
                       &erasure))
@@ -114,12 +129,12 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
-const fl_step_class fl_random_erasing_class = {
-    .name = "RandomErasing",
-    .size = sizeof(random_erasing),
-    .is_random = true,
-    .run = run,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_random_erasing_class = {
+    FL_IMAGE_FAMILY_MEMBER("RandomErasing", random_erasing),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind = bind,
+    .base.bind_type = bind_type,
+    .base.run = run,
     .fold = fold,
 };

@@ -24,7 +24,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return fl_argument_filter(arguments, &self->filter, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     fl_size size = ((const random_resized_crop *)step)->size;
     return fl_bind_size(type, size.width, size.height, error);
 }
@@ -65,12 +65,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return fl_canvas_resize(canvas, self->size.width, self->size.height, self->filter, error);
 }
 
-const fl_step_class fl_random_resized_crop_class = {
-    .name = "RandomResizedCrop",
-    .size = sizeof(random_resized_crop),
-    .is_random = true,
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_random_resized_crop_class = {
+    FL_IMAGE_STEP("RandomResizedCrop", random_resized_crop),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

@@ -21,12 +21,10 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
                : FL_OK;
 }
 
-const fl_step_class fl_random_solarize_class = {
-    .name = "RandomSolarize",
-    .size = sizeof(random_solarize),
-    .is_random = true,
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = fl_bind_same_size,
+const fl_image_step_class fl_random_solarize_class = {
+    FL_IMAGE_STEP("RandomSolarize", random_solarize),
+    .base.traits.is_random = true,
+    .base.configure = configure,
+    .base.bind_type = fl_bind_same_size,
     .fold = fold,
 };

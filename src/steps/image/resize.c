@@ -36,7 +36,7 @@ static fl_size result_size(const resize *self, int64_t width, int64_t height) {
                            : (fl_size){.width = longer, .height = shorter};
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     fl_image_type image;
     FL_TRY(fl_image_type_of(type, &image, error));
     fl_size size = result_size((const resize *)step, image.width, image.height);
@@ -50,11 +50,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return fl_canvas_resize(canvas, size.width, size.height, self->filter, error);
 }
 
-const fl_step_class fl_resize_class = {
-    .name = "Resize",
-    .size = sizeof(resize),
-    .run = fl_run_image_steps,
-    .configure = configure,
-    .bind = bind,
+const fl_image_step_class fl_resize_class = {
+    FL_IMAGE_STEP("Resize", resize),
+    .base.configure = configure,
+    .base.bind_type = bind_type,
     .fold = fold,
 };

@@ -15,15 +15,17 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_choice(arguments, "clips", (fl_names){choices, FL_COUNT(choices)}, &clips,
                               error));
     fl_clip_rule *rule = &((fl_clip_step *)step)->rule;
-    *rule = (fl_clip_rule){(int64_t)frames.values[0], (int64_t)frame_step.values[0], fps.values[0],
-                           (fl_clips)clips};
-    step->is_random = clips == FL_CLIPS_RANDOM;
+    *rule = (fl_clip_rule){.frames = (int64_t)frames.values[0],
+                           .frame_step = (int64_t)frame_step.values[0],
+                           .fps = fps.values[0],
+                           .clips = (fl_clips)clips};
+    step->traits.is_random = clips == FL_CLIPS_RANDOM;
     FL_TRY(fl_clip_rule_check(rule, error));
     const fl_video_module *module;
     return fl_video_module_load(&module, error);
 }
 
-static fl_status bind(const fl_step *step, fl_type *type, fl_error *error) {
+static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     if (type->dtype != FL_BYTES || type->ndim != 0)
         return FL_REFUSE(
             error, "it needs encoded bytes, not %s%s", fl_type_label(type).text,
@@ -38,7 +40,8 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
         fl_array value = fl_column_get(work->inputs[0], slot);
         if (!value.data)
             return FL_FAIL(error, FL_ERROR_DATA, "the video is missing");
-        fl_video_bytes bytes = {value.owner, value.data, .file.size = (int64_t)value.size};
+        fl_video_bytes bytes = {
+            .owner = value.owner, .data = value.data, .file.size = (int64_t)value.size};
         fl_video *video;
         FL_TRY(fl_video_open(&bytes, work->budget, &video, error));
         fl_clip clip = fl_clip_choose(&((const fl_clip_step *)step)->rule, &video->timeline,
@@ -53,8 +56,9 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 const fl_step_class fl_decode_video_class = {
     .name = "DecodeVideo",
     .size = sizeof(fl_clip_step),
-    .heads_chain = true,
+    FL_CLIP_STEP,
     .run = run,
     .configure = configure,
-    .bind = bind,
+    .bind = fl_bind_one_column,
+    .bind_type = bind_type,
 };

@@ -1,10 +1,12 @@
-/* Decodes a clip of a listed file. An open video is the carried state that consecutive clips pass
- * on. */
+/* Decodes a clip of a file that read_videos has listed. Consecutive clips are an affinity group,
+ * and hand the open video on, so that its decoder need not seek. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "sources/videos/videos.h"
 #include "steps/video/clip_step.h"
+
+extern const fl_step_class fl_read_clip_class;
 
 enum { VIDEO_INPUT, PATH_INPUT, PLACE_INPUT };
 enum { VIDEO_OUTPUT, START_OUTPUT };
@@ -31,9 +33,13 @@ static fl_status open_file(const read_clip *self, const fl_step_work *work,
     fl_array name = fl_column_get(work->inputs[PATH_INPUT], slot);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s", (int)name.size, (const char *)name.data);
-    fl_video_bytes bytes = {contents.owner, contents.data, self->storage,
-                            (fl_object){path, contents.data ? (int64_t)contents.size : place->size,
-                                        (uint32_t)place->version}};
+    fl_video_bytes bytes = {
+        .owner = contents.owner,
+        .data = contents.data,
+        .storage = self->storage,
+        .file = (fl_object){.path = path,
+                            .size = contents.data ? (int64_t)contents.size : place->size,
+                            .version = (uint32_t)place->version}};
     open_video *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FL_OUT_OF_MEMORY(error);
@@ -57,30 +63,31 @@ static fl_status read_row(const read_clip *self, fl_step_work *work, const fl_cl
     fl_status status = FL_OK;
     if (work->outputs[VIDEO_OUTPUT])
         status = fl_paint_clip(work, video, clip,
-                               work->carried && place->is_followed ? followed_to : 0, error);
-    work->bytes_read += video->input.bytes_read;
+                               work->group_state && place->is_followed ? followed_to : 0, error);
+    work->counters[FL_BYTES_READ] += video->input.bytes_read;
     video->input.bytes_read = 0;
     return status;
 }
 
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     const read_clip *self = (const read_clip *)step;
-    fl_carried_state *own = NULL, **carried = work->carried ? work->carried : &own;
+    fl_carried_state *own = NULL, **carried = work->group_state ? work->group_state : &own;
     for (; work->done < work->count; work->done++) {
         const fl_clip_place *place =
             fl_column_get(work->inputs[PLACE_INPUT], work->slots[work->done]).data;
         fl_status status = *carried ? FL_OK : open_file(self, work, place, carried, error);
         if (status == FL_OK)
             status = read_row(self, work, place, ((open_video *)*carried)->video, error);
-        if (status != FL_OK || !work->carried || !place->is_followed)
+        if (status != FL_OK || !work->group_state || !place->is_followed)
             fl_carried_state_drop(carried);
         FL_TRY(status);
     }
     return FL_OK;
 }
 
-static fl_status bind_all(const fl_step *step, const fl_schema *inputs, fl_schema *results,
-                          fl_error *error) {
+static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
+                      fl_step_traits *traits, fl_error *error) {
+    const fl_schema *inputs = context->inputs;
     if (fl_schema_count(inputs) != PLACE_INPUT + 1 ||
         fl_schema_type(inputs, PATH_INPUT)->dtype != FL_TEXT ||
         fl_column_row_cost(fl_schema_type(inputs, PLACE_INPUT), true) != sizeof(fl_clip_place))
@@ -88,7 +95,7 @@ static fl_status bind_all(const fl_step *step, const fl_schema *inputs, fl_schem
     const fl_clip_rule *rule = &((const fl_clip_step *)step)->rule;
     fl_type clips = fl_type_of_clips(rule);
     FL_TRY(fl_schema_add(results, "video", &clips, error));
-    /* The source knows where each of all the clips starts. */
+    /* With clips="all", the source gives the column `start`. */
     return rule->clips == FL_CLIPS_ALL
                ? FL_OK
                : fl_schema_add(results, "start", &(fl_type){.dtype = FL_INT64}, error);
@@ -102,7 +109,7 @@ fl_status fl_read_clip_create(const fl_clip_rule *rule, fl_storage *storage, fl_
     if (!self)
         return FL_OUT_OF_MEMORY(error);
     self->base.rule = *rule;
-    self->base.base.is_random = rule->clips == FL_CLIPS_RANDOM;
+    self->base.base.traits.is_random = rule->clips == FL_CLIPS_RANDOM;
     self->storage = fl_storage_retain(storage);
     *out = &self->base.base;
     return FL_OK;
@@ -129,9 +136,9 @@ static void destroy(fl_step *step) { fl_storage_release(((read_clip *)step)->sto
 const fl_step_class fl_read_clip_class = {
     .name = "ReadClip",
     .size = sizeof(read_clip),
-    .heads_chain = true,
+    FL_CLIP_STEP,
     .run = run,
-    .bind_all = bind_all,
+    .bind = bind,
     .save = save,
     .load = load,
     .destroy = destroy,

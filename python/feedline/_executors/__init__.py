@@ -1,0 +1,1 @@
+"""The places where the user's functions can run."""

@@ -1,0 +1,139 @@
+"""The user's functions: columns in, columns out.
+
+Nothing here holds a handle of the engine. An executor supplies the inputs and takes the results.
+"""
+
+import abc
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import _arguments
+from feedline._errors import ArgumentTypeError
+
+
+class Call(abc.ABC):
+    """One call of a function on a few rows, and how far it has got."""
+
+    def __init__(self, rows: Sequence[int], keys: Sequence[int], key: int) -> None:
+        self.rows = rows  # Each row's number in the dataset.
+        self.keys, self.key = keys, key  # Random seeds: for each row, and for the whole call.
+        self.index = -1  # The row in hand, which gets the blame for an exception.
+        self.in_user_code = False
+
+    @abc.abstractmethod
+    def inputs(self) -> dict[str, Any]: ...
+
+    @abc.abstractmethod
+    def put_value(self, name: str, value: Any, as_object: bool) -> bool:
+        """Takes a result of the row in hand. Returns whether it had to be pickled."""
+
+    @abc.abstractmethod
+    def put_column(self, name: str, values: Any, as_object: bool) -> bool:
+        """Takes a result of all the rows. Returns whether it had to be pickled."""
+
+
+class Callback(abc.ABC):
+    """A function, together with what has been learnt about its results."""
+
+    name: str
+    per_batch = False
+    takes_rng = False
+
+    def __init__(self) -> None:
+        # If one value of a column has to be pickled, all are, even those that look like arrays.
+        self.object_columns: set[str] = set()
+        self.learning = True
+
+    @abc.abstractmethod
+    def run(self, call: Call) -> None: ...
+
+    def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
+        for name, value in row.items():
+            as_object = name in self.object_columns
+            self.note(name, call.put_value(name, value, as_object))
+
+    def note(self, name: str, pickled: bool) -> None:
+        if pickled and self.learning:
+            self.object_columns.add(name)
+
+
+def _takes_rng(function: Callable[..., Any]) -> bool:
+    try:
+        return "rng" in inspect.signature(function).parameters
+    except ValueError:  # some built-ins have no signature
+        return False
+
+
+class Map(Callback):
+    def __init__(self, function: Callable[..., Any], *, per_batch: bool) -> None:
+        super().__init__()
+        verb = "map_batches" if per_batch else "map"
+        if not callable(function):
+            raise ArgumentTypeError(f"{verb} needs a function, not {type(function).__name__}")
+        if type(function).__module__.startswith("torchvision.transforms"):
+            raise ArgumentTypeError(
+                "torchvision's transforms leave NumPy arrays as they are; write "
+                f'{verb}(lambda row: {{"image": transform(torch.from_numpy(row["image"]))}})'
+            )
+        self.name = f"{verb}({getattr(function, '__name__', type(function).__name__)})"
+        self.per_batch = per_batch
+        self.function = function
+        self.takes_rng = _takes_rng(function)
+
+    def apply(self, call: Call, values: dict[str, Any], key: int) -> Mapping[str, Any]:
+        extras = {"rng": np.random.default_rng(key)} if self.takes_rng else {}
+        call.in_user_code = True
+        result = self.function(values, **extras)
+        call.in_user_code = False
+        if not isinstance(result, Mapping):
+            raise ArgumentTypeError(f"it must return a dict, not {type(result).__name__}")
+        return result
+
+    def run(self, call: Call) -> None:
+        columns = call.inputs()
+        if self.per_batch:
+            for name, values in self.apply(call, columns, call.key).items():
+                as_object = name in self.object_columns
+                self.note(name, call.put_column(name, values, as_object))
+            return
+        for index, row_key in enumerate(call.keys):
+            call.index = index
+            row = {name: values[index] for name, values in columns.items()}
+            self.put_row(call, self.apply(call, row, row_key))
+
+
+class SequenceReader(Callback):
+    def __init__(self, sequence: Any, columns: Sequence[str] | None) -> None:
+        super().__init__()
+        self.name = f"from_sequence({type(sequence).__name__})"
+        self.sequence = sequence
+        _arguments.in_order("columns", columns)
+        self.columns = [columns] if isinstance(columns, str) else columns and list(columns)
+
+    def as_row(self, item: Any) -> Mapping[str, Any]:
+        if hasattr(item, "_asdict") and not self.columns:
+            item = item._asdict()
+        if isinstance(item, Mapping):
+            return {name: item[name] for name in self.columns} if self.columns else item
+        if not self.columns:
+            raise ArgumentTypeError(
+                f'a row is a {type(item).__name__}, not a dict; name its items with columns=["..."]'
+            )
+        if len(self.columns) == 1 and not (isinstance(item, tuple) and len(item) == 1):
+            item = (item,)
+        if not isinstance(item, tuple | list) or len(item) != len(self.columns):
+            raise ArgumentTypeError(
+                f"a row must be a tuple with an item for each of {self.columns}"
+            )
+        return dict(zip(self.columns, item, strict=True))
+
+    def run(self, call: Call) -> None:
+        for index, row in enumerate(call.rows):
+            call.index = index
+            call.in_user_code = True
+            item = self.sequence[row]
+            call.in_user_code = False
+            self.put_row(call, self.as_row(item))

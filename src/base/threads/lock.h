@@ -1,0 +1,46 @@
+/* A mutex that knows which thread holds it, so that functions can assert their locking rules. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/assert.h"
+#include "base/clock.h"
+
+typedef struct fl_lock {
+    pthread_mutex_t mutex;
+    _Atomic(pthread_t) holder; /* Zero while the lock is free. */
+} fl_lock;
+
+static inline void fl_lock_init(fl_lock *lock) {
+    pthread_mutex_init(&lock->mutex, NULL);
+    atomic_init(&lock->holder, 0);
+}
+
+static inline void fl_lock_destroy(fl_lock *lock) { pthread_mutex_destroy(&lock->mutex); }
+
+/* Returns whether the calling thread holds the lock. */
+static inline bool fl_lock_is_held(const fl_lock *lock) {
+    return pthread_equal(atomic_load_explicit(&lock->holder, memory_order_relaxed), pthread_self());
+}
+
+static inline void fl_lock_acquire(fl_lock *lock) {
+    FL_ASSERT(!fl_lock_is_held(lock));
+    pthread_mutex_lock(&lock->mutex);
+    atomic_store_explicit(&lock->holder, pthread_self(), memory_order_relaxed);
+}
+
+static inline void fl_lock_release(fl_lock *lock) {
+    FL_ASSERT(fl_lock_is_held(lock));
+    atomic_store_explicit(&lock->holder, 0, memory_order_relaxed);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+/* Releases the lock while it waits for the condition. Returns false once the deadline has passed.
+ */
+static inline bool fl_lock_wait(fl_lock *lock, pthread_cond_t *condition, int64_t deadline) {
+    FL_ASSERT(fl_lock_is_held(lock));
+    atomic_store_explicit(&lock->holder, 0, memory_order_relaxed);
+    bool is_in_time = fl_condition_wait(condition, &lock->mutex, deadline);
+    atomic_store_explicit(&lock->holder, pthread_self(), memory_order_relaxed);
+    return is_in_time;
+}

@@ -1,0 +1,65 @@
+/* What a step declares about itself. The planner and the engine go by these traits alone, and never
+ * ask which step they have. A zeroed struct describes a cheap step that always gives the same
+ * result for a row and that runs on the engine's workers. */
+#pragma once
+
+#include "base/threads/task_pool.h"
+#include "steps/state.h"
+
+typedef enum fl_step_scope {
+    /* The step treats each row separately, so it may be given any few rows. */
+    FL_SCOPE_ROWS,
+    /* The step must see all of a batch's rows in one call. It is a barrier: the rows wait for each
+     * other in front of it. */
+    FL_SCOPE_BATCH,
+} fl_step_scope;
+
+/* Threads on which one step runs, in place of the engine's workers. Each engine starts its own. */
+typedef struct fl_step_executor {
+    const char *name; /* Tells the user what a slow batch is waiting for. */
+    int threads;
+    fl_thread_host host; /* Optional. Wraps the life of each thread. */
+} fl_step_executor;
+
+/* Whether a step only turns each of a pixel's 256 levels into a number. Such a step can be replaced
+ * by a table, and so be finished on a GPU. */
+typedef enum fl_level_table {
+    FL_NO_LEVEL_TABLE,
+    FL_ONE_LEVEL_TABLE,
+    FL_LEVEL_TABLE_PER_CHANNEL,
+} fl_level_table;
+
+typedef struct fl_step_traits {
+    /* ---- Its inputs and results */
+
+    /* It draws random numbers from the row's key. */
+    bool is_random;
+    /* It reads `ids` in its work. Finding the ids takes time, so other steps do not get them. */
+    bool needs_ids;
+    /* It accepts null numbers. Otherwise a row with a null input is bad before the step sees it. */
+    bool takes_nulls;
+    /* Result n depends on input n alone. An input is then NULL unless its result is wanted. */
+    bool is_columnwise;
+    /* Its result says which dataset of a mix a row came from, so an outer mix may overwrite it. */
+    bool marks_origin;
+    fl_level_table level_table;
+
+    /* ---- Where it runs */
+
+    fl_step_scope scope;
+    /* One row takes long enough to be worth a task of its own. */
+    bool is_heavy;
+    /* NULL for the engine's workers. The step owns the executor. */
+    const fl_step_executor *executor;
+
+    /* ---- Work that it shares with other steps */
+
+    /* It can run steps of this family on its first result, in the same pass. NULL if it cannot. */
+    const char *runs_chain_of;
+    /* It can join the chain of the step that makes its input, if that step runs its family. */
+    bool joins_chain;
+    /* It can reuse the work of another such step that reads the same input, through `run_state`. */
+    bool shares_input;
+    /* Optional. The state that it keeps for each loader. */
+    const fl_loader_state_class *loader_state;
+} fl_step_traits;

@@ -1,18 +1,20 @@
 /* Feedline: files in, training batches out.
  *
  * A dataset is an immutable description of rows with named columns. Steps say what happens to a
- * column. A loader turns a dataset into batches, which an iterator hands over, an epoch at a time.
+ * column. A loader turns a dataset into batches. An iterator hands over one epoch of those batches.
  *
- * These rules hold for every function unless it says otherwise.
- *  - Failure. A function that can fail returns a status and fills in `error`, which may be NULL.
- *    It then leaves its outputs untouched.
- *  - Ownership. Arguments are borrowed: what must outlive the call is copied or retained. An object
- *    that comes back through `out` is the caller's to release. Releasing NULL does nothing.
+ * These rules hold for every function, unless its comment says otherwise.
+ *  - Failure. A function that can fail returns a status. On failure it fills in `error`, which may
+ *    be NULL, and leaves its outputs untouched.
+ *  - Ownership. Arguments are borrowed: the library copies or retains whatever must outlive the
+ *    call. The caller must release an object that comes back through `out`. Releasing NULL does
+ *    nothing.
  *  - Threads. Any object may be used from several threads at once, except a batch being filled.
- *  - Fork. A child may use or release what it inherits; a loader starts threads of its own there.
- *  - Options. Start from the struct's FL_*_OPTIONS initialiser, so that it can grow. One that does
- *    not is refused unread, so none of its functions is called.
- */
+ *  - Fork. A child process may use or release the objects that it inherits. An inherited loader
+ *    starts new threads in the child.
+ *  - Options. Initialise a struct of options with its FL_*_OPTIONS macro, so that later releases
+ *    can add fields. A struct that was not initialised in this way is refused without being read,
+ *    so none of the functions in it is called. */
 #ifndef FEEDLINE_H
 #define FEEDLINE_H
 
@@ -32,7 +34,7 @@ extern "C" {
 /* Asks Feedline to choose the value of an option. */
 #define FL_AUTO (-1)
 
-/* The library's version, which may be newer than this header's. */
+/* Returns the library's version, which may be newer than this header's. */
 FL_API const char *fl_version(void);
 
 /* ---- Errors */
@@ -55,16 +57,18 @@ typedef enum fl_status {
 
 typedef struct fl_error {
     fl_status status;
-    int64_t row;  /* the dataset's row if the fault lies with that row alone, else -1 */
-    uint64_t tag; /* 0, unless a failing callback set it to recognise its own error */
-    char
-        message[2048]; /* names the file, the row and the cause; paths are as the system has them */
+    /* The number of the dataset's row that is at fault, or -1 if no single row is. */
+    int64_t row;
+    /* A failing callback may set this, to recognise its own error later. Otherwise it is 0. */
+    uint64_t tag;
+    /* Names the file, the row and the cause. Paths are not escaped; see fl_printable. */
+    char message[2048];
 } fl_error;
 
-/* Releases the strings and bytes that functions here allocate for the caller. */
+/* Releases a string or bytes that a function in this header allocated for the caller. */
 FL_API void fl_free(void *memory);
-/* A copy of a message or a path that is safe to show: control characters, and bytes that are not
- * UTF-8, are written as \xNN. NULL if memory ran out. */
+/* Returns a copy of a message or a path that is safe to show. Control characters, and bytes that
+ * are not UTF-8, are written as \xNN. Returns NULL if memory runs out. */
 FL_API char *fl_printable(const char *text);
 
 /* ---- Values */
@@ -88,14 +92,14 @@ typedef enum fl_dtype {
     FL_OBJECT = 15, /* bytes that only the caller's language understands */
 } fl_dtype;
 
-/* "float32", "text" and so on; NULL for a number that is no dtype. */
+/* Returns "float32", "text" and so on, or NULL for a number that is not a dtype. */
 FL_API const char *fl_dtype_name(fl_dtype dtype);
 
 #define FL_MAX_DIMS 8
 #define FL_UNEVEN (-1)
 
-/* A column's name and the type of one of its rows. Text and bytes have no dimensions, or one if
- * each row is a list of them. */
+/* A column's name, and the type of one of its rows. A column of text or bytes has no dimensions if
+ * each row is one string, and one dimension if each row is a list of strings. */
 typedef struct fl_field {
     const char *name;
     fl_dtype dtype;
@@ -103,23 +107,29 @@ typedef struct fl_field {
     int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN where rows differ */
 } fl_field;
 
-/* Counted, 64-byte aligned memory. It is not reused while anyone holds it. */
+/* Reference-counted memory, aligned to 64 bytes. It is not reused while anyone has a reference. */
 typedef struct fl_buffer fl_buffer;
 
 FL_API fl_buffer *fl_buffer_retain(fl_buffer *buffer);
 FL_API void fl_buffer_release(fl_buffer *buffer);
 
-/* A view of numbers in C order, or of one text or byte string, which has no terminator. A list of n
- * strings begins with n + 1 int64 offsets from `data`, between which they lie. */
+/* A view of numbers in C order, of one string, or of a list of strings. A string is text or bytes,
+ * and has no terminator. A list of n strings begins with n + 1 int64 offsets, counted from `data`.
+ * String i lies between offsets i and i + 1. */
 typedef struct fl_array {
     fl_dtype dtype;
     int ndim;
     int64_t shape[FL_MAX_DIMS];
-    void *data;       /* writable; NULL for a missing value */
-    size_t size;      /* in bytes */
-    fl_buffer *owner; /* retain it to keep `data` past the batch; ignored in arrays that you pass */
-    const bool *missing;    /* NULL, or which of its items are null; likewise ignored */
-    const int64_t *strides; /* NULL, but numbers that you pass may have any; in bytes */
+    void *data;  /* writable; NULL for a missing value */
+    size_t size; /* in bytes */
+    /* Retain this to keep `data` after releasing the batch. It is ignored in arrays that you
+     * pass. */
+    fl_buffer *owner;
+    /* Says which items are null, or is NULL. It too is ignored in arrays that you pass. */
+    const bool *missing;
+    /* In bytes. It is NULL in arrays that you receive. Numbers that you pass may have any
+     * strides. */
+    const int64_t *strides;
 } fl_array;
 
 /* ---- Batches */
@@ -129,19 +139,21 @@ typedef struct fl_batch fl_batch;
 FL_API int64_t fl_batch_rows(const fl_batch *batch);
 FL_API int fl_batch_column_count(const fl_batch *batch);
 FL_API const char *fl_batch_name(const fl_batch *batch, int column);
-/* The column with this name, or -1. */
+/* Returns the index of the column with this name, or -1 if there is none. */
 FL_API int fl_batch_find(const fl_batch *batch, const char *name);
-/* A whole column as one array, rows first. False for text, bytes and uneven shapes, and if a row
- * is missing, which in numbers a loader never lets through. */
+/* Gives a whole column as one array, whose first dimension is the rows. Returns false for text, for
+ * bytes, for rows of uneven shape, and if any row is missing. In a loader's batches, a column of
+ * numbers never has a missing row. */
 FL_API bool fl_batch_array(const fl_batch *batch, int column, fl_array *out);
-/* One row of any column. False if there is no such column or row. */
+/* Gives one row of any column. Returns false if there is no such column or row. */
 FL_API bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out);
 FL_API void fl_batch_release(fl_batch *batch);
 
-/* A batch without columns, to be filled for fl_dataset_with_columns. */
+/* Creates a batch without columns, for you to fill and pass to fl_dataset_with_columns. */
 FL_API FL_CHECKED fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error);
-/* These copy a whole column, rows first, or one row of it, into a batch that you created or that a
- * callback was given to fill. */
+/* These two copy values into a batch that you created, or that a callback was given to fill.
+ * fl_batch_set_array sets a whole column, from an array whose first dimension is the rows.
+ * fl_batch_set_value sets one row of a column. */
 FL_API FL_CHECKED fl_status fl_batch_set_array(fl_batch *batch, const char *name,
                                                const fl_array *array, fl_error *error);
 FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name, int64_t row,
@@ -149,28 +161,30 @@ FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name
 
 /* ---- Remote data */
 
-/* How to reach s3:// and http(s):// paths. */
+/* A storage holds the settings for reaching s3:// and http(s):// paths. */
 typedef struct fl_storage fl_storage;
 
 typedef struct fl_storage_options {
     size_t struct_size;
     const char *endpoint, *region, *profile; /* NULL: from the AWS environment */
     bool anonymous;
-    int64_t retries;    /* of each request */
-    double timeout;     /* the seconds for which a request may receive nothing */
-    int64_t disk_cache; /* the bytes of what was fetched to keep in the cache folder */
+    int64_t retries;    /* how often a failed request is tried again */
+    double timeout;     /* for how many seconds a request may receive nothing */
+    int64_t disk_cache; /* how many bytes of fetched data to keep in the cache folder */
 } fl_storage_options;
 
 #define FL_STORAGE_OPTIONS {.struct_size = sizeof(fl_storage_options), .retries = 10, .timeout = 20}
 
-/* `options` may be NULL. Wherever a storage is asked for, NULL stands for one made so. */
+/* `options` may be NULL, for the defaults. Wherever this header asks for a storage, NULL stands for
+ * a storage with the defaults. */
 FL_API FL_CHECKED fl_status fl_storage_create(const fl_storage_options *options, fl_storage **out,
                                               fl_error *error);
 FL_API void fl_storage_release(fl_storage *storage);
 
-/* Names a shell command that finds AWS credentials when the environment and the profile have no
- * keys, as for roles and single sign-on. It is given the profile's name, which may be empty, and
- * prints what a credential_process does, or {} if there are none. NULL removes it. */
+/* Sets a shell command that finds AWS credentials when neither the environment nor the profile has
+ * keys, as with roles and single sign-on. The command is given the profile's name, which may be
+ * empty. It must print what an AWS credential_process prints, or {} if there are no credentials.
+ * Pass NULL to remove the command. */
 FL_API FL_CHECKED fl_status fl_set_credential_helper(const char *command, fl_error *error);
 
 /* ---- Steps */
@@ -182,7 +196,7 @@ typedef struct fl_step fl_step;
  * RandomApply's transforms is a list of a name and such an object. */
 FL_API FL_CHECKED fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
                                            fl_error *error);
-/* The step Download, with a storage. */
+/* Makes a Download step that reads through `storage`. */
 FL_API FL_CHECKED fl_status fl_download_create(fl_storage *storage, fl_step **out, fl_error *error);
 FL_API void fl_step_release(fl_step *step);
 
@@ -195,11 +209,12 @@ typedef struct fl_names {
     size_t count;
 } fl_names;
 
-/* Follows a long call, on the calling thread. Either function may be NULL. */
+/* Receives the progress and the warnings of a long call. Its functions are called on the thread
+ * that made that call. Either function may be NULL. */
 typedef struct fl_monitor {
     void *context;
-    /* False cancels the call. `total` is 0 if it is unknown, and `doing` is NULL if there is no
-     * news. */
+    /* Return false to cancel the call. `total` is 0 if it is unknown. `doing` is NULL if there is
+     * no progress to report, and the library only asks whether to go on. */
     bool (*progress)(void *context, const char *doing, int64_t done, int64_t total);
     void (*warn)(void *context, const char *message);
 } fl_monitor;
@@ -235,28 +250,28 @@ FL_API const char *fl_format_guess(const char *path, int index);
 
 typedef struct fl_image_options {
     size_t struct_size;
-    fl_names classes; /* in label order; none: the folders' names, sorted */
+    fl_names classes; /* in label order; if empty, the folders' names, sorted */
     fl_monitor monitor;
     fl_storage *storage;
 } fl_image_options;
 
 #define FL_IMAGE_OPTIONS {.struct_size = sizeof(fl_image_options)}
 
-/* Lists folders, files and glob patterns. The columns are image (encoded bytes), label (int64;
- * absent without class folders) and path. `options` may be NULL. */
+/* Lists the images in folders, files and glob patterns. The columns are image (encoded bytes),
+ * label (int64) and path. There is no label without class folders. `options` may be NULL. */
 FL_API FL_CHECKED fl_status fl_read_images(fl_names paths, const fl_image_options *options,
                                            fl_dataset **out, fl_error *error);
 
 typedef enum fl_clips {
-    FL_CLIPS_RANDOM = 0, /* one of each video, anew in each epoch */
+    FL_CLIPS_RANDOM = 0, /* one clip from each video, drawn again in each epoch */
     FL_CLIPS_CENTER = 1,
-    FL_CLIPS_ALL = 2, /* a row for each of those that follow one another */
+    FL_CLIPS_ALL = 2, /* each video is cut into consecutive clips, with a row for each */
 } fl_clips;
 
 typedef struct fl_video_options {
     size_t struct_size;
     int64_t frames, frame_step;
-    double fps; /* 0: the video's own frames */
+    double fps; /* 0: each video's own frame rate */
     fl_clips clips;
     fl_names classes;
     fl_monitor monitor;
@@ -265,21 +280,23 @@ typedef struct fl_video_options {
 
 #define FL_VIDEO_OPTIONS {.struct_size = sizeof(fl_video_options), .frame_step = 1}
 
-/* Lists videos as fl_read_images does images. The columns are video (uint8; frames, 3, height,
- * width), label, path and start (the number of the clip's first frame). It needs FFmpeg. */
+/* Lists videos in the way that fl_read_images lists images. The columns are video, label, path and
+ * start. A video is uint8 with the shape (frames, 3, height, width), and start is the number of the
+ * clip's first frame. FFmpeg must be installed. */
 FL_API FL_CHECKED fl_status fl_read_videos(fl_names paths, const fl_video_options *options,
                                            fl_dataset **out, fl_error *error);
 
 typedef struct fl_parquet_options {
     size_t struct_size;
-    fl_names columns; /* items == NULL: all that can be read */
+    fl_names columns; /* items == NULL: every column that can be read */
     fl_monitor monitor;
     fl_storage *storage;
 } fl_parquet_options;
 
 #define FL_PARQUET_OPTIONS {.struct_size = sizeof(fl_parquet_options)}
 
-/* A struct's fields are named like image.bytes, and folders such as year=2024 become columns. */
+/* Reads Parquet files. Each field of a struct becomes a column with a name like image.bytes.
+ * Folders with names like year=2024 become columns too. */
 FL_API FL_CHECKED fl_status fl_read_parquet(fl_names paths, const fl_parquet_options *options,
                                             fl_dataset **out, fl_error *error);
 
@@ -291,24 +308,26 @@ typedef struct fl_tar_options {
 
 #define FL_TAR_OPTIONS {.struct_size = sizeof(fl_tar_options)}
 
-/* WebDataset shards. The columns are key, and one for each extension: cls as int64, txt as text and
- * the rest as bytes. */
+/* Reads WebDataset shards. There is a column called key, and a column for each file extension. The
+ * column cls is int64, txt is text, and the others are bytes. */
 FL_API FL_CHECKED fl_status fl_read_tar(fl_names paths, const fl_tar_options *options,
                                         fl_dataset **out, fl_error *error);
 
 typedef struct fl_csv_options {
     size_t struct_size;
-    fl_names columns;     /* items == NULL: all */
-    fl_names names;       /* of the files' columns, in place of a header's; items == NULL: none */
-    fl_names null_values; /* items == NULL: the usual spellings of missing */
-    /* Columns and their types: a number's, "text", "date" or "timestamp". The rest are guessed. */
+    fl_names columns;     /* items == NULL: every column */
+    fl_names names;       /* replaces the names in the header; items == NULL: keep those */
+    fl_names null_values; /* items == NULL: the usual spellings of a missing value */
+    /* Column typed_columns[i] has the type dtypes[i], which is the name of a numeric dtype, "text",
+     * "date" or "timestamp". The types of the other columns are guessed. */
     fl_names typed_columns, dtypes;
     const char *delimiter, *decimal, *encoding; /* NULL: guessed */
-    const char *escape; /* of a quote inside quotes: a quote or a backslash; NULL: guessed */
-    int64_t header;     /* 1, 0 or FL_AUTO */
-    int64_t skip_rows;  /* lines above the header, or FL_AUTO */
-    bool quoting;       /* false: quotes are ordinary characters */
-    int64_t memory;     /* for the parsed rows, beyond which they go to the cache folder */
+    /* What escapes a quote inside quotes: another quote or a backslash. If NULL, it is guessed. */
+    const char *escape;
+    int64_t header;    /* 1, 0 or FL_AUTO */
+    int64_t skip_rows; /* lines above the header, or FL_AUTO */
+    bool quoting;      /* false: quotes are ordinary characters */
+    int64_t memory;    /* bytes of parsed rows to keep; the rest go to the cache folder */
     fl_monitor monitor;
     fl_storage *storage;
 } fl_csv_options;
@@ -320,19 +339,19 @@ typedef struct fl_csv_options {
      .quoting = true,                                                                              \
      .memory = FL_AUTO}
 
-/* Parses delimited text, plain or compressed with gzip or zstd, now and whole. */
+/* Reads delimited text, plain or compressed with gzip or zstd. This call parses all of it. */
 FL_API FL_CHECKED fl_status fl_read_csv(fl_names paths, const fl_csv_options *options,
                                         fl_dataset **out, fl_error *error);
 
 struct ArrowArrayStream;
 
-/* Takes the record batches of a stream of Arrow's C interface, and keeps them without a copy. The
- * stream stays the caller's to release. `monitor` may be NULL. */
+/* Takes the record batches from a stream of Arrow's C interface, and keeps them without copying.
+ * The caller must still release the stream. `monitor` may be NULL. */
 FL_API FL_CHECKED fl_status fl_from_arrow(struct ArrowArrayStream *stream,
                                           const fl_monitor *monitor, fl_dataset **out,
                                           fl_error *error);
 
-/* Numbers, rows first. The strides are in bytes, and may be anything. */
+/* An array of numbers whose first dimension is the rows. It may have any strides, in bytes. */
 typedef struct fl_strided_array {
     const char *name;
     fl_dtype dtype;
@@ -345,16 +364,16 @@ typedef struct fl_arrays {
     size_t struct_size;
     const fl_strided_array *items;
     size_t count;
-    uint64_t tag; /* by which an fl_relinker is asked for them */
+    uint64_t tag; /* an fl_relinker is asked for the arrays by this number */
     void *context;
-    /* Optional. Called once, on any thread, when their data is no longer read: also if the call
-     * that was given them fails. */
+    /* Optional. Called once, on any thread, when the arrays' data will not be read again. It is
+     * called even if the function that was given the arrays fails. */
     void (*release)(void *context);
 } fl_arrays;
 
 #define FL_ARRAYS_OPTIONS {.struct_size = sizeof(fl_arrays)}
 
-/* A column for each array, which is read where it lies. */
+/* Makes a dataset with a column for each array. The arrays are read in place, and not copied. */
 FL_API FL_CHECKED fl_status fl_from_arrays(const fl_arrays *arrays, fl_dataset **out,
                                            fl_error *error);
 
@@ -362,17 +381,18 @@ FL_API fl_dataset *fl_dataset_retain(fl_dataset *dataset);
 FL_API void fl_dataset_release(fl_dataset *dataset);
 FL_API int64_t fl_dataset_rows(const fl_dataset *dataset);
 FL_API int fl_dataset_column_count(const fl_dataset *dataset);
-/* The strings in these two last as long as the dataset. Past the last column the name is NULL. */
+/* The strings that these two return last as long as the dataset. A field's name is NULL past the
+ * last column. */
 FL_API fl_field fl_dataset_field(const fl_dataset *dataset, int column);
 FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
-/* How a CSV dataset's files are read, as a JSON list of {path, encoding, delimiter, decimal,
- * header, skip_rows, escape}. For any other it is empty. */
+/* Says how a CSV dataset's files are read, as a JSON list of {path, encoding, delimiter, decimal,
+ * header, skip_rows, escape}. For any other dataset the list is empty. */
 FL_API FL_CHECKED fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, char **json,
                                                     fl_error *error);
 
-/* Applies a step to a column. The result replaces it, or is called `into` if that is not NULL.
- * Image steps that follow one another run as one pass. A column "image.bytes" answers to "image".
- */
+/* Applies a step to a column. The result is called `into`, or replaces the column if `into` is
+ * NULL. Consecutive image steps run as one pass. If the dataset has no column "image", that name
+ * finds the column "image.bytes", and likewise for other names. */
 FL_API FL_CHECKED fl_status fl_dataset_transform(fl_dataset *dataset, const char *column,
                                                  fl_step *step, const char *into, fl_dataset **out,
                                                  fl_error *error);
@@ -391,46 +411,51 @@ FL_API FL_CHECKED fl_status fl_dataset_drop(fl_dataset *dataset, fl_names column
                                             fl_error *error);
 FL_API FL_CHECKED fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to,
                                               fl_dataset **out, fl_error *error);
-/* These rows, in this order. They may repeat, and negative ones count from the end. */
+/* Keeps the given rows, in the given order. Rows may repeat. A negative row counts from the end. */
 FL_API FL_CHECKED fl_status fl_dataset_take(fl_dataset *dataset, const int64_t *rows, int64_t count,
                                             fl_dataset **out, fl_error *error);
 FL_API FL_CHECKED fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out,
                                              fl_error *error);
-/* A random `fraction` of the rows in out[0] and the rest in out[1], each in the dataset's order. */
+/* Puts a random `fraction` of the rows in out[0], and the rest in out[1]. Both keep the dataset's
+ * order. */
 FL_API FL_CHECKED fl_status fl_dataset_split(fl_dataset *dataset, double fraction, uint64_t seed,
                                              fl_dataset *out[2], fl_error *error);
-/* Keeps each row once a loader has made it: in memory up to `memory` bytes, which may be FL_AUTO,
- * and then in the cache folder. Random steps before it depend on the row alone. `monitor` may be
- * NULL. */
+/* Keeps each row after a loader has made it for the first time. Up to `memory` bytes, which may be
+ * FL_AUTO, are kept in memory, and the rest in the cache folder. A random step that comes before
+ * the cache depends only on the row, and not on the seed or the epoch. `monitor` may be NULL. */
 FL_API FL_CHECKED fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory,
                                              const fl_monitor *monitor, fl_dataset **out,
                                              fl_error *error);
-/* One after the other, with the columns that all of them have. */
+/* Joins datasets end to end. The result has the columns that all of them have. */
 FL_API FL_CHECKED fl_status fl_concat(fl_dataset *const *datasets, size_t count, fl_dataset **out,
                                       fl_error *error);
 
 /* ---- Datasets whose rows change from epoch to epoch
  *
- * Steps, limit, concat and mix keep them changing. Take, split and resample choose among the rows
- * that fl_dataset_scan gives. In errors and callbacks, a row's number is the one that it had before
- * resampling, counted through the mixed datasets one after the other. */
+ * The rows go on changing after a step, a limit, a concat or a mix. Take, split and resample
+ * instead choose among the fixed rows that fl_dataset_scan gives.
+ *
+ * Errors and callbacks call a row by the number that it had before resampling. In a mix, the rows
+ * are numbered as if the mixed datasets were joined end to end. */
 
 typedef enum fl_stop {
-    FL_STOP_SHORTEST = 0, /* when a dataset runs out */
-    FL_STOP_LONGEST = 1,  /* when all have; those that are left keep their proportions */
-    FL_STOP_REPEAT = 2,   /* when all have been seen once; the others start again */
+    FL_STOP_SHORTEST = 0, /* stop when any dataset runs out */
+    FL_STOP_LONGEST = 1,  /* stop when all have run out; those left keep their proportions */
+    FL_STOP_REPEAT = 2,   /* stop when all have been seen once; shorter ones start again */
 } fl_stop;
 
-/* The datasets take turns row by row, with shares by weight, and each is shuffled by itself. The
- * columns are those that all of them have, and `source` (int64). */
+/* Interleaves datasets row by row, giving each a share by its weight. Each dataset is shuffled
+ * separately. The result has the columns that all of them have, and `source` (int64), which is the
+ * index of the row's dataset. */
 FL_API FL_CHECKED fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count,
                                    fl_stop stop, fl_dataset **out, fl_error *error);
-/* Draws `rows` rows (FL_AUTO: as many as there are) in each epoch, by a weight for each row. */
+/* Draws `rows` rows in each epoch, or with FL_AUTO as many as the dataset has. `weights` has
+ * `count` items, one for each row of the dataset. */
 FL_API FL_CHECKED fl_status fl_dataset_resample(fl_dataset *dataset, const double *weights,
                                                 int64_t count, int64_t rows, fl_dataset **out,
                                                 fl_error *error);
-/* The same, with weights that make a column's values equally likely. It reads that column now.
- * `monitor` may be NULL. */
+/* Like fl_dataset_resample, with weights that make every value of a column equally likely. This
+ * call reads that column. `monitor` may be NULL. */
 FL_API FL_CHECKED fl_status fl_dataset_balance(fl_dataset *dataset, const char *column,
                                                int64_t rows, const fl_monitor *monitor,
                                                fl_dataset **out, fl_error *error);
@@ -439,33 +464,34 @@ FL_API FL_CHECKED fl_status fl_dataset_balance(fl_dataset *dataset, const char *
 
 typedef struct fl_preprocessor fl_preprocessor;
 
-/* From its name in the Python API and its keyword arguments, as for fl_step_create. */
+/* Makes a preprocessor from its Python name and its keyword arguments, as fl_step_create does. */
 FL_API FL_CHECKED fl_status fl_preprocessor_create(const char *name, const char *options,
                                                    fl_preprocessor **out, fl_error *error);
-/* All their steps, one after the other. */
+/* Makes a preprocessor that has all the steps of `parts`, in order. */
 FL_API FL_CHECKED fl_status fl_preprocessor_chain(const fl_preprocessor *const *parts, size_t count,
                                                   fl_preprocessor **out, fl_error *error);
-/* One step of a chain. */
+/* Makes a preprocessor from one step of a chain. */
 FL_API FL_CHECKED fl_status fl_preprocessor_step(const fl_preprocessor *preprocessor, size_t index,
                                                  fl_preprocessor **out, fl_error *error);
 FL_API void fl_preprocessor_release(fl_preprocessor *preprocessor);
 
-/* Makes a fitted one, in as few passes over the dataset as the steps allow. `monitor` may be NULL.
- */
+/* Makes a fitted copy of a preprocessor, in as few passes over the dataset as its steps allow.
+ * `monitor` may be NULL. */
 FL_API FL_CHECKED fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor,
                                                 fl_dataset *dataset, const fl_monitor *monitor,
                                                 fl_preprocessor **out, fl_error *error);
-/* The columns that a fitted one reads. The strings last as long as it does. */
+/* Returns the columns that a fitted preprocessor reads. The strings last as long as it does. */
 FL_API fl_names fl_preprocessor_columns(const fl_preprocessor *preprocessor);
 FL_API FL_CHECKED fl_status fl_preprocessor_transform(const fl_preprocessor *preprocessor,
                                                       fl_dataset *dataset, fl_dataset **out,
                                                       fl_error *error);
-/* Transforms one batch, on the calling thread. A column may be absent, as a request's label is,
- * unless a Concatenator needs it. Numbers that no step changes share their memory with `batch`. */
+/* Transforms one batch, on the calling thread. A column may be absent, as the label is when serving
+ * a request, unless a Concatenator needs it. A column of numbers that no step changes shares its
+ * memory with `batch`. */
 FL_API FL_CHECKED fl_status fl_preprocessor_transform_batch(const fl_preprocessor *preprocessor,
                                                             const fl_batch *batch, fl_batch **out,
                                                             fl_error *error);
-/* As JSON, which every later release reads. */
+/* Writes a preprocessor as JSON, which every later release can read. */
 FL_API FL_CHECKED fl_status fl_preprocessor_save(const fl_preprocessor *preprocessor, char **json,
                                                  fl_error *error);
 FL_API FL_CHECKED fl_status fl_preprocessor_load(const char *json, fl_preprocessor **out,
@@ -478,27 +504,29 @@ typedef struct fl_call {
     fl_batch *output;     /* to be filled, with the same columns in every call */
     const int64_t *rows;  /* each row's number in the dataset that the function was added to */
     const uint64_t *keys; /* each row's random seed, new in every epoch */
-    uint64_t key;         /* a seed for the call as a whole, if it is per batch */
+    uint64_t key;         /* a seed for the whole call, if the callback is per_batch */
 } fl_call;
 
 typedef struct fl_callback {
     size_t struct_size;
     const char *name; /* for messages and the fingerprint */
     void *context;
-    /* Fills call->output. On failure it writes error->message; to blame one row, which a loader can
-     * then replace, it fills the rows before it and sets error->row to its index in the call.
-     * It is first tried on a few rows, on the calling thread, to learn its columns. */
+    /* Fills call->output. On failure it writes error->message. It may blame one row, which a loader
+     * can then replace: it fills the rows before that row, and sets error->row to the row's index
+     * in the call. When the callback is added to a dataset, `run` is tried on a few sample rows, on
+     * the calling thread, to learn its columns. */
     fl_status (*run)(void *context, const fl_call *call, fl_error *error);
-    /* Optional. Wraps the life of each thread that calls `run`; must call body(argument) once. */
+    /* Optional. Runs each thread that will call `run`. It must call body(argument) exactly once. */
     void (*host_thread)(void (*body)(void *), void *argument);
-    /* Optional. Polled while those first rows are read; true cancels the call. */
+    /* Optional. Polled while the sample rows are read. Return true to cancel adding the
+     * callback. */
     bool (*interrupted)(void *context);
-    /* Optional. Called once, on any thread, when `context` is no longer needed: also if the call
-     * that was given this callback fails. */
+    /* Optional. Called once, on any thread, when `context` is no longer needed. It is called even
+     * if the function that was given this callback fails. */
     void (*release)(void *context);
     fl_names columns; /* what `run` reads; items == NULL: every column */
-    fl_names uneven;  /* results whose shape varies, should the first rows not show it */
-    int concurrency;  /* the threads that may be in `run` at once, over all loaders */
+    fl_names uneven;  /* results whose shape varies, in case the sample rows do not show it */
+    int concurrency;  /* how many threads may be in `run` at once, over all loaders */
     bool per_batch;   /* true: one call sees a whole batch; false: any few rows */
 } fl_callback;
 
@@ -507,23 +535,25 @@ typedef struct fl_callback {
 /* Merges the callback's columns into the dataset's. */
 FL_API FL_CHECKED fl_status fl_dataset_map(fl_dataset *dataset, const fl_callback *callback,
                                            fl_dataset **out, fl_error *error);
-/* A dataset whose rows the callback makes from their numbers. */
+/* Makes a dataset of `rows` rows. The callback makes each row from its number. */
 FL_API FL_CHECKED fl_status fl_from_callback(int64_t rows, const fl_callback *callback,
                                              fl_dataset **out, fl_error *error);
 
 /* ---- Sending a dataset to another process */
 
-/* The bytes hold the listing and the pipeline, not the contents of files, arrays or caches. */
+/* Writes a dataset as bytes. They hold the list of files and the pipeline. They do not hold the
+ * contents of files, arrays or caches. */
 FL_API FL_CHECKED fl_status fl_dataset_save(const fl_dataset *dataset, void **bytes, size_t *size,
                                             fl_error *error);
 
-/* Finds in this process what a saved dataset only names. Either function may be NULL, and returns
- * false if it does not know what it is asked for. */
+/* A saved dataset holds only references to its callbacks and arrays. A relinker finds them in the
+ * process that loads it. Either function may be NULL. A function returns false if it does not know
+ * what it is asked for. */
 typedef struct fl_relinker {
     size_t struct_size;
     void *context;
-    /* Given the context that a callback had, as a number, sets its `context`, `run`, `host_thread`
-     * and `release`. */
+    /* `saved_context` is the `context` that the callback had when it was saved, as a number. Sets
+     * the callback's `context`, `run`, `host_thread` and `release`. */
     bool (*callback)(void *context, uint64_t saved_context, fl_callback *callback);
     bool (*arrays)(void *context, uint64_t tag, fl_arrays *arrays);
 } fl_relinker;
@@ -544,16 +574,17 @@ typedef enum fl_shuffle {
     FL_SHUFFLE_NONE = 0,
     FL_SHUFFLE_AUTO = 1,   /* global where random access is cheap, else window */
     FL_SHUFFLE_GLOBAL = 2, /* one permutation of all rows */
-    FL_SHUFFLE_WINDOW = 3, /* blocks, then rows within a window of blocks */
+    FL_SHUFFLE_WINDOW = 3, /* shuffles blocks, then the rows within a window of blocks */
     FL_SHUFFLE_LOCAL = 4,  /* each rank keeps its rows from epoch to epoch */
 } fl_shuffle;
 
-/* Its functions are called on any thread. */
+/* Your own memory for a loader's batches. These functions may be called on any thread. */
 typedef struct fl_allocator {
     void *context;
-    void *(*allocate)(void *context, size_t size); /* aligned to 64 bytes; or NULL */
+    void *(*allocate)(void *context, size_t size); /* aligned to 64 bytes; NULL if it has none */
     void (*release)(void *context, void *data, size_t size);
-    /* Optional. Called once, after the last of those: also if the loader cannot be created. */
+    /* Optional. Called once, after the last call of `allocate` or `release`. It is called even if
+     * the loader cannot be created. */
     void (*destroy)(void *context);
 } fl_allocator;
 
@@ -564,21 +595,24 @@ typedef struct fl_loader_options {
     fl_shuffle shuffle;
     uint64_t seed;
     bool drop_last;
-    bool pad_last;          /* fill the last batch with repeats; adds the column `valid` */
-    bool shard;             /* false: this rank reads every row */
-    bool replace_bad_rows;  /* adds the column `valid` */
-    int64_t rank;           /* FL_AUTO: detected */
-    int64_t world_size;     /* FL_AUTO: detected */
-    int64_t threads;        /* FL_AUTO: this rank's share of the CPUs */
-    int64_t prefetch;       /* batches ahead; FL_AUTO: enough to keep the threads busy */
-    int64_t memory_limit;   /* bytes; FL_AUTO: a quarter of this rank's share */
-    int64_t max_errors;     /* rows that this rank may replace in an epoch; FL_AUTO: ... */
-    double max_error_share; /* ... this share of its rows, rounded up */
-    fl_monitor monitor;     /* follows fl_loader_create alone */
-    /* Optional, as for pinned memory. It is asked for each column of numbers that has a fixed
-     * shape; where it has nothing to give, ordinary memory is used. */
+    bool pad_last;         /* fill the last batch with repeats; adds the column `valid` */
+    bool shard;            /* false: this rank reads every row */
+    bool replace_bad_rows; /* adds the column `valid` */
+    int64_t rank;          /* FL_AUTO: detected */
+    int64_t world_size;    /* FL_AUTO: detected */
+    int64_t threads;       /* FL_AUTO: this rank's share of the CPUs */
+    int64_t prefetch;      /* batches ahead; FL_AUTO: enough to keep the threads busy */
+    int64_t memory_limit;  /* bytes; FL_AUTO: a quarter of this rank's share */
+    /* How many rows this rank may replace in an epoch. With FL_AUTO, the limit is the fraction
+     * `max_error_share` of this rank's rows, rounded up. */
+    int64_t max_errors;
+    double max_error_share;
+    fl_monitor monitor; /* used only during fl_loader_create */
+    /* Optional; one use is pinned memory. It is asked for each column of numbers that has a fixed
+     * shape. When it returns NULL, ordinary memory is used. */
     fl_allocator allocator;
-    /* Leaves a last Normalize or Cast of uint8 pixels undone; see fl_loader_scaling. */
+    /* If a column of uint8 pixels ends with Normalize or Cast, leaves that step for the caller to
+     * do. See fl_loader_scaling. */
     bool defer_scaling;
 } fl_loader_options;
 
@@ -596,26 +630,28 @@ typedef struct fl_loader_options {
 /* Reads "512MB", "1.5 GiB" or "4096" as a number of bytes. */
 FL_API FL_CHECKED fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error);
 
-/* Checks the options, plans the work, and indexes the files or packs a table's rows if the shuffle
- * needs that. Its threads start with the first batch. */
+/* Checks the options and plans the work. If the shuffle needs it, this call also indexes the files
+ * or materialises a table's rows. The loader's threads start when the first batch is asked for. */
 FL_API FL_CHECKED fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options,
                                              fl_loader **out, fl_error *error);
-/* Stops the threads and frees the memory; state and statistics can still be read. A thread that is
- * stuck in a read or a callback is left to end by itself, after half a second. */
+/* Stops the loader's threads and frees its memory. Its state and statistics can still be read. This
+ * waits half a second for a thread that is stuck in a read or a callback, and then leaves that
+ * thread to end by itself. */
 FL_API void fl_loader_close(fl_loader *loader);
-/* Closes the loader, once its iterators are released too. Batches stay valid. */
+/* Releases the loader. It is closed once its iterators are released too. Batches stay valid. */
 FL_API void fl_loader_release(fl_loader *loader);
 
 typedef struct fl_ranks {
     int64_t rank, world_size;
-    int64_t on_machine; /* the ranks that share this one's CPUs and memory; FL_AUTO if unknown */
-    char origin[40];    /* who says so */
+    int64_t on_machine; /* how many ranks share this machine; FL_AUTO if unknown */
+    char origin[40];    /* where these numbers came from, for messages */
 } fl_ranks;
 
-/* A loader looks for its ranks when it is created and when an iteration begins: in its options,
- * then in what a framework has said, then in RANK and WORLD_SIZE, then in TF_CONFIG. This looks
- * now. `framework`, if not NULL, is what one says from here on. If the ranks have changed, the
- * loader goes back to where its iteration began, and shares out what is left. */
+/* Looks for the loader's ranks now. A loader also does that when it is created, and when an
+ * iteration begins. It looks in its options, then at what a framework has reported, then in RANK
+ * and WORLD_SIZE, then in TF_CONFIG. If `framework` is not NULL, the loader remembers it as the
+ * framework's report. If the ranks have changed, the loader goes back to where its iteration began,
+ * and shares the rest of the epoch among the new ranks. */
 FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework,
                                                    fl_ranks *out, fl_error *error);
 
@@ -627,24 +663,25 @@ FL_API fl_field fl_loader_field(fl_loader *loader, int column);
  * column that is never allocated there. It can change when the ranks do. */
 FL_API int64_t fl_loader_column_bytes(fl_loader *loader, int column);
 
-/* False unless the column's scaling has been deferred. Its rows are then uint8, and level v of
- * channel c stands for table[c][v]. The channels are along `axis` of a row; if the table has one,
- * it serves all. It lasts as long as the loader. */
+/* Returns true if the option defer_scaling has left this column unscaled. Its rows are then uint8,
+ * and the value v in channel c stands for table[c][v]. The channels lie along `axis` of a row. A
+ * table with only one channel applies to every channel. The table lasts as long as the loader. */
 FL_API bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table);
 
-/* Batches in a whole epoch, the same on every rank. */
+/* Returns the number of batches in a whole epoch, which is the same on every rank. */
 FL_API int64_t fl_loader_batches(fl_loader *loader);
 FL_API int64_t fl_loader_epoch(fl_loader *loader);
-/* A hash of data, pipeline and order, equal on ranks that agree. */
+/* Returns a hash of the data, the pipeline and the order. Ranks that agree have equal hashes. */
 FL_API uint64_t fl_loader_fingerprint(fl_loader *loader);
-/* Goes to the start of an epoch. Naming the current one keeps a loaded position. */
+/* Goes to the start of an epoch. Naming the current epoch keeps a position that was restored. */
 FL_API FL_CHECKED fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error);
 
-/* The position, as JSON, after `consumed` batches of the latest iteration; with FL_AUTO, after all
- * that were handed over. */
+/* Writes the loader's position as JSON. It is the position after `consumed` batches of the latest
+ * iteration, or with FL_AUTO after every batch that has been handed over. */
 FL_API FL_CHECKED fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json,
                                             fl_error *error);
-/* The next iteration starts at that position. World size and batch size may have changed. */
+/* Makes the next iteration start at a position that fl_loader_state wrote. The world size and the
+ * batch size may have changed since then. */
 FL_API FL_CHECKED fl_status fl_loader_restore(fl_loader *loader, const char *json, fl_error *error);
 /* Like fl_loader_restore, for a loader that replaces another over the same data. If the state is at
  * the start of an epoch, this loader may have a different shuffle and seed, and it keeps them. */
@@ -658,33 +695,35 @@ FL_API FL_CHECKED fl_status fl_state_position(const char *json, int64_t *epoch, 
 FL_API FL_CHECKED fl_status fl_state_at_epoch(const char *json, int64_t epoch, char **out,
                                               fl_error *error);
 
-/* Statistics as JSON, and the same for people to read. `report` may be NULL. */
+/* Writes the statistics as JSON, and as a report for people to read. `report` may be NULL. */
 FL_API FL_CHECKED fl_status fl_loader_stats(fl_loader *loader, char **json, char **report,
                                             fl_error *error);
-/* Takes a warning into warning->message. False if there is none. Poll it after creating a
- * loader and after each fl_iterator_next. */
+/* Moves the next warning into warning->message, or returns false if there is none. Poll it after
+ * creating a loader and after each fl_iterator_next. */
 FL_API bool fl_loader_next_warning(fl_loader *loader, fl_error *warning);
 
-/* An iterator over the rest of the current epoch. It begins at its first fl_iterator_next, which
- * ends any earlier iteration. Once its last batch is handed over, the loader is in the next epoch;
- * if it is abandoned before that, the next iterator starts where this one did. */
+/* Makes an iterator over the rest of the current epoch. The iteration begins at the first
+ * fl_iterator_next, which ends any earlier iteration. Once the last batch has been handed over, the
+ * loader is in the next epoch. If the iterator is abandoned before then, the next iterator starts
+ * where this one started. */
 FL_API FL_CHECKED fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **out,
                                               fl_error *error);
 
-/* One pass over `count` rows from `first`, in order, with the random steps of seed 0 and epoch 0.
- * After an error that names a row, the iterator goes on with the next batch. `monitor` follows this
- * call alone, and may be NULL. */
+/* Makes an iterator over `count` rows from row `first`, in order. Random steps behave as for seed 0
+ * and epoch 0. After an error that names a row, the iterator goes on with the next batch. `monitor`
+ * is used only during this call, and may be NULL. */
 FL_API FL_CHECKED fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count,
                                             int64_t batch_size, const fl_monitor *monitor,
                                             fl_iterator **out, fl_error *error);
 
-/* FL_OK with a batch, FL_END after the last, or FL_PENDING once `timeout_ms` have passed. With a
- * negative timeout it waits as long as it takes. An error leaves the loader at the failed batch. */
+/* Returns FL_OK with a batch, FL_END after the last batch, or FL_PENDING once `timeout_ms` have
+ * passed. A negative timeout never expires. After an error the loader stays at the failed batch. */
 FL_API FL_CHECKED fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out,
                                              fl_error *error);
-/* The arrays of the batch that follows `ahead` others, which may be in the next epoch, so that a
- * copy of them can begin. It has no other columns, and is not handed over: it may never come, and
- * must not be changed. FL_PENDING if it is not ready. */
+/* Looks at a future batch, so that you can start to copy it. `ahead` is the number of batches that
+ * come before it, and it may belong to the next epoch. The result has only the columns that are
+ * whole arrays, and you must not change them. Peeking does not hand the batch over, and it may
+ * never be handed over. Returns FL_PENDING if the batch is not ready. */
 FL_API FL_CHECKED fl_status fl_iterator_peek(fl_iterator *iterator, int ahead, fl_batch **out,
                                              fl_error *error);
 /* Cancels the work in flight if the iteration is unfinished. */

@@ -1,12 +1,12 @@
-/* Arrays that a dataset reads in place. It holds their buffers, since threads may outlive the rest.
- */
+/* Arrays that a dataset reads in place. The dataset holds their buffers itself, because the
+ * engine's threads may outlive every Python object that refers to them. */
 #include "native.h"
 
 #include <stdlib.h>
 
 typedef struct held {
     Py_ssize_t count;
-    PyObject *columns; /* which holds the names */
+    PyObject *columns; /* keeps alive the names that `items` borrow */
     fl_strided_array *items;
     Py_buffer views[];
 } held;

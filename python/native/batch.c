@@ -1,4 +1,4 @@
-/* Batches out, through the buffer protocol, and values in. */
+/* Hands batches to Python through the buffer protocol, and copies Python's values into batches. */
 #include "native.h"
 
 /* Keeps one column's memory for as long as any array refers to it. */

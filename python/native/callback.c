@@ -1,5 +1,6 @@
-/* Python functions in a pipeline. The engine holds a token for each and no reference, so it never
- * needs the GIL to let go of one, and the garbage collector sees every cycle. */
+/* Python functions in a pipeline. The engine holds a token for each function, and not a reference.
+ * It therefore never needs the GIL to let go of a function, and the garbage collector can see every
+ * cycle. */
 #include "native.h"
 
 #include <stdatomic.h>
@@ -9,7 +10,8 @@ static atomic_bool exiting;
 
 static _Thread_local bool is_engine_thread;
 
-/* One thread state for the life of the thread: it is cheaper, and threading.local works. */
+/* Gives a thread one Python thread state for its whole life. That is cheaper than a new state for
+ * each call, and it makes threading.local work. */
 static void host_thread(void (*body)(void *), void *argument) {
     is_engine_thread = true;
     if (atomic_load(&exiting)) {
@@ -41,8 +43,8 @@ static fl_status read_outcome(PyObject *outcome, fl_error *error) {
     const char *message;
     unsigned long long tag;
     if (!outcome || !PyArg_ParseTuple(outcome, "iLyK", &status, &row, &message, &tag)) {
-        /* Only an interrupt or a lack of memory gets past the dispatcher. On the caller's own
-         * thread it stays set, to be raised. */
+        /* The dispatcher catches every exception but an interrupt or a lack of memory. On the
+         * caller's own thread the exception stays set, so that it is raised there. */
         if (is_engine_thread)
             PyErr_Clear();
         snprintf(error->message, sizeof error->message, "the call was interrupted");

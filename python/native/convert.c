@@ -1,7 +1,9 @@
+/* Conversions between Python's objects and the C API's values, errors and handles. */
 #include "native.h"
 
 PyObject *raise_error(const fl_error *error) {
-    /* Such as the KeyboardInterrupt that cancelled the call. */
+    /* An exception that is already set wins. It may be the KeyboardInterrupt that cancelled the
+     * call. */
     if (PyErr_Occurred())
         return NULL;
     char *message = fl_printable(error->message);

@@ -61,7 +61,8 @@ static PyObject *close_loader(PyObject *module, PyObject *handle) {
     Py_RETURN_NONE;
 }
 
-/* Takes, if a framework has them, and gives (rank, world_size, on_machine, origin). */
+/* Returns (rank, world_size, on_machine, origin). The caller passes the same four values if a
+ * framework has reported them. */
 static PyObject *detect_ranks(PyObject *module, PyObject *arguments) {
     fl_loader *loader;
     fl_ranks framework, ranks;
@@ -82,7 +83,7 @@ static PyObject *detect_ranks(PyObject *module, PyObject *arguments) {
                          (long long)ranks.on_machine, ranks.origin);
 }
 
-/* (steps, epoch, fingerprint) */
+/* Returns (steps, epoch, fingerprint). */
 static PyObject *describe_loader(PyObject *module, PyObject *handle) {
     fl_loader *loader;
     if (!to_loader(handle, (void *)&loader))
@@ -163,8 +164,9 @@ static PyObject *scan(PyObject *module, PyObject *arguments) {
     return status == FL_OK ? wrap_iterator(iterator) : raise_error(&error);
 }
 
-/* Appends the batch's columns to a list, if it is ready after a short wait; StopIteration after the
- * last. A result would be lost if a signal's handler raised as the call returned. */
+/* Waits briefly for the next batch, and appends its columns to a list if it is ready. Raises
+ * StopIteration after the last batch. The columns are not simply returned, because a returned value
+ * is lost if a signal handler raises just as the call ends. */
 static PyObject *poll_batch(PyObject *module, PyObject *arguments) {
     fl_iterator *iterator;
     PyObject *list;
@@ -189,7 +191,7 @@ static PyObject *poll_batch(PyObject *module, PyObject *arguments) {
     return is_kept ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The arrays of a batch to come; none if it is not ready. */
+/* Returns the arrays of a future batch, or no arrays if that batch is not ready. */
 static PyObject *peek(PyObject *module, PyObject *arguments) {
     fl_iterator *iterator;
     int ahead;

@@ -1,7 +1,7 @@
-/* Passes a long call's news to a Python object, and lets Ctrl-C end the call. */
+/* Passes a long call's progress and warnings to a Python object, and lets Ctrl-C end the call. */
 #include "native.h"
 
-/* An exception stays set, to be raised in place of the call's own error. */
+/* An exception cancels the call. It stays set, and is raised in place of the call's own error. */
 static bool on_progress(void *monitor, const char *doing, int64_t done, int64_t total) {
     PyGILState_STATE gil = PyGILState_Ensure();
     if (!PyErr_Occurred() && PyErr_CheckSignals() == 0 && doing)

@@ -1,5 +1,6 @@
-/* feedline._native: the C API, call for call, on the stable ABI. Objects cross as capsules. The GIL
- * is released around whatever can wait, because the engine's callback threads need it. */
+/* The module feedline._native wraps the C API call for call, using Python's stable ABI. Feedline's
+ * objects reach Python as capsules. The GIL is released around any call that can wait, because the
+ * engine's callback threads need it. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -23,26 +24,27 @@ extern PyMethodDef array_methods[], pinned_pool_methods[], batch_methods[], call
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
-/* Always returns NULL. */
+/* Raises the Python exception for an error, unless one is already set. Always returns NULL. */
 PyObject *raise_error(const fl_error *error);
-/* For code that has released the GIL: true if a signal handler has raised. */
+/* Runs Python's signal handlers, and returns true if one raised. Call it without the GIL. */
 bool is_interrupted(void *unused);
-/* Any bytes survive the trip, as in file names. */
+/* Makes a str. Bytes that are not UTF-8 become surrogates, as they do in Python's file names. */
 PyObject *from_text(const char *text, size_t size);
-/* Frees the text. */
+/* Makes a str, and releases `text` with fl_free. */
 PyObject *take_string(char *text);
 PyObject *from_names(fl_names names);
 PyObject *from_shape(int ndim, const int64_t *shape);
 /* Returns (name, dtype, shape). */
 PyObject *from_field(fl_field field);
 
-/* An int64_t; None is FL_AUTO. */
+/* Converts to an int64_t. None becomes FL_AUTO. */
 int to_option(PyObject *object, void *option);
-/* The strings are borrowed from a tuple of bytes; None gives NULL items. */
+/* Converts a tuple of bytes to fl_names, which borrow its strings. None gives NULL items. Call
+ * free_names afterwards. */
 int to_names(PyObject *object, void *names);
 void free_names(fl_names names);
 
-/* Each takes the object, on failure too. */
+/* Each wrap_* function makes a capsule that owns the object, or releases the object on failure. */
 PyObject *wrap_dataset(fl_dataset *dataset);
 PyObject *wrap_step(fl_step *step);
 PyObject *wrap_storage(fl_storage *storage);
@@ -52,15 +54,16 @@ PyObject *wrap_preprocessor(fl_preprocessor *preprocessor);
 PyObject *wrap_batch(fl_batch *batch);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
-/* None is NULL. */
+/* None becomes NULL. */
 int to_storage(PyObject *object, void *storage);
 int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
 int to_preprocessor(PyObject *object, void *preprocessor);
 int to_batch(PyObject *object, void *batch);
-/* An array for PyMem_Free, of what one of those borrows from each item of a tuple; or NULL. */
+/* Converts each capsule in a tuple with one of the functions above. Returns an array of borrowed
+ * pointers, which the caller frees with PyMem_Free, or NULL with an exception set. */
 void *to_each(PyObject *handles, int (*convert)(PyObject *, void *));
-/* The capsule does not own the batch. */
+/* Makes a capsule that does not own the batch. */
 PyObject *lend_batch(fl_batch *batch);
 
 PyObject *dataset_or_error(fl_status status, fl_dataset *dataset, const fl_error *error);
@@ -74,23 +77,27 @@ int to_monitor(PyObject *object, void *monitor);
 
 int create_memory_type(void);
 fl_dtype dtype_called(const char *name);
-/* For numbers: (memory, shape). */
+/* Converts one value, or a whole column, to:
+ *  - None, if it is missing;
+ *  - a str, bytes, or a list of those;
+ *  - (memory, shape) for numbers, with bytes that mark the nulls as a third item if there are
+ *    any. */
 PyObject *from_array(const fl_array *array);
-/* A list of (name, dtype, values), where values are (memory, shape), or a list with a value for
- * each row: None, str, bytes, a list of those, or (memory, shape) with bytes that mark nulls if
- * any. */
+/* Returns a list with (name, dtype, values) for each column. If the column is one array, `values`
+ * is (memory, shape). Otherwise it is a list of what from_array gives for each row. */
 PyObject *from_batch(const fl_batch *batch);
 
 /* ---- callback.c */
 
 /* Points a callback at the Python function that is registered under `token`. */
 void link_callback(fl_callback *callback, uint64_t token);
-/* From any thread. Once Python is shutting down it does nothing, so it suits only clean-ups. */
+/* Calls a function with the GIL, from any thread. It does nothing once Python is shutting down, so
+ * use it only for cleaning up. */
 void call_with_gil(void (*function)(void *), void *argument);
 
 /* ---- arrays.c */
 
-/* From (token, ((name, dtype, array), ...)). False with an exception. */
+/* Fills `out` from (token, ((name, dtype, array), ...)). Returns false with an exception set. */
 bool link_arrays(PyObject *arguments, fl_arrays *out);
 
 /* ---- pinned_pool.c */

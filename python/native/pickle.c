@@ -14,7 +14,8 @@ static PyObject *save(PyObject *module, PyObject *handle) {
     return result;
 }
 
-/* `links` has, by saved token, a callback's new token or what link_arrays takes. */
+/* `links` is a dict whose keys are saved tokens. Each value is a callback's new token, or the
+ * argument of link_arrays. */
 static PyObject *find_link(void *links, uint64_t saved_token) {
     PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
     PyObject *link = key ? PyDict_GetItem(links, key) : NULL;

@@ -1,5 +1,5 @@
-/* Preprocessors. A request's lists and arrays are read here, since Python would take longer over
- * each column than the engine does over all of them. */
+/* Preprocessors. A request's lists and arrays are read here in C, because Python would take longer
+ * over one column than the preprocessor takes over all of them. */
 #include "native.h"
 
 static PyObject *preprocessor_or_error(fl_status status, fl_preprocessor *made,
@@ -88,7 +88,7 @@ static PyObject *load_preprocessor(PyObject *module, PyObject *arguments) {
     return preprocessor_or_error(status, made, &error);
 }
 
-/* ---- Requests. FL_END says that a column is of a kind which Python must put into the batch. */
+/* ---- Requests. The put_* functions return FL_END for a column that only Python can convert. */
 
 static fl_status put_array(fl_batch *batch, const char *name, PyObject *values, fl_error *error) {
     Py_buffer view;
@@ -153,7 +153,7 @@ static fl_status put_list(fl_batch *batch, const char *name, PyObject *values, f
     return status;
 }
 
-/* Puts in those of the named columns that it can, and returns the names of the others. */
+/* Copies a request's columns into a batch. Returns the names of those that Python must convert. */
 static PyObject *fill_request(PyObject *module, PyObject *arguments) {
     fl_batch *batch;
     PyObject *names, *request;
@@ -184,7 +184,7 @@ static PyObject *apply(PyObject *module, PyObject *arguments) {
         return NULL;
     fl_error error;
     fl_status status;
-    /* Getting the lock back can take far longer than one request does. */
+    /* A small request keeps the GIL, as getting it back can take far longer than the work. */
     if (fl_batch_rows(batch) > 64)
         WITHOUT_GIL(status = fl_preprocessor_transform_batch(preprocessor, batch, &result, &error));
     else

@@ -77,8 +77,7 @@ FL_CHECKED fl_status fl_argument_names(fl_arguments *arguments, const char *name
 
 FL_CHECKED fl_status fl_argument_text(fl_arguments *arguments, const char *name, const char **out,
                                       fl_error *error);
-/* Reads a list of strings. If the list is given, `out->items` is not NULL, even when it
- * is empty. */
+/* Reads a list of strings. If the list is given, `out->items` is not NULL, even if it is empty. */
 FL_CHECKED fl_status fl_argument_list(fl_arguments *arguments, const char *name, fl_names *out,
                                       fl_error *error);
 /* Reads an object whose values are strings, in the order in which it was written. */

@@ -1,9 +1,10 @@
+/* The verb cache(). The step that keeps the rows is in steps/general/cache.c. */
 #include "steps/general/cache.h"
 #include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
 
-/* Finds a random step that no earlier cache has frozen, or returns NULL. A step with an executor of
- * its own is the user's function. That only might be random, so it does not count. */
+/* Finds a random step that no earlier cache has frozen, or returns NULL. A step with its own
+ * executor is the user's function, which may not be random at all, so it does not count. */
 static const fl_step *find_random_step(const fl_dataset *node) {
     if (node->random_steps == 0 || (node->step && node->step->class->has_row))
         return NULL;

@@ -34,7 +34,7 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
     return status;
 }
 
-/* A result takes the place of the column with its name, or goes at the end. */
+/* A result replaces the column that has its name. If there is none, it goes at the end. */
 static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_error *error) {
     FL_TRY(fl_schema_add_all(&node->schema, &node->children[0]->schema, error));
     FL_TRY(fl_strings_add_all(&node->writes, fl_strings_view(&results->names), error));
@@ -67,7 +67,8 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     return fl_node_publish(node, status, out, error);
 }
 
-/* Hugging Face keeps an image as a struct of its bytes and its path. */
+/* Returns "COLUMN.bytes" if the schema has that and lacks `column`, and otherwise `column`. Hugging
+ * Face stores an image as a struct of its bytes and its path. */
 static const char *find_bytes(const fl_schema *schema, const char *column) {
     char field[512];
     snprintf(field, sizeof field, "%s.bytes", column);
@@ -136,7 +137,8 @@ fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns, fl_dataset **
     return fl_dataset_project(dataset, columns, columns, out, error);
 }
 
-/* The dataset's names, with each of `from` replaced by its `to`, or left out if `to` is empty. */
+/* Lists the dataset's column names, replacing from[i] with to[i]. If `to` is empty, the names in
+ * `from` are left out instead. */
 static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names to,
                             fl_strings *names, fl_error *error) {
     int column;

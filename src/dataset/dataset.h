@@ -1,6 +1,6 @@
-/* A dataset is a tree of immutable, counted nodes with sources for leaves. Each verb puts a new
- * node on top, so it costs nothing per row, and works out the schema at once, so that mistakes show
- * when the pipeline is built. */
+/* A dataset is a tree of immutable, reference-counted nodes, whose leaves are sources. Each verb
+ * puts a new node on top, without touching any row. The node's schema is worked out at once, so
+ * that mistakes show when the pipeline is built. */
 #pragma once
 
 #include "order/shuffle_tree.h"
@@ -18,35 +18,40 @@ typedef enum fl_node_kind {
     FL_NODE_KINDS,
 } fl_node_kind;
 
-/* The tree is walked by recursion, and a dataset used twice in it counts twice. */
+/* The tree is walked by recursion, so its size is limited. If a dataset appears twice in a tree,
+ * its leaves count twice. */
 enum { FL_MAX_DEPTH = 2000, FL_MAX_LEAVES = 1 << 20 };
 
 struct fl_dataset {
     fl_references references;
     fl_node_kind kind;
     int64_t rows;
-    /* Over a mix or a resample, which rows come depends on the epoch. They are then told apart by
-     * their ids, as order/shuffle_tree.h describes; elsewhere a row's id is its number. */
+    /* True if the rows depend on the epoch, as they do above a mix or a resample. Rows are then
+     * known by their ids, as order/shuffle_tree.h describes. Otherwise a row's id is its number. */
     bool varies;
+    /* The number of distinct ids. It equals `rows` unless the rows vary. */
     int64_t ids;
     bool repeats;  /* some row may come more than once in an epoch */
     bool scatters; /* even without a shuffle, some rows do not follow their neighbours */
     bool prefers_blocks;
     fl_schema schema;
-    fl_names classes;     /* a source's */
-    uint64_t identity;    /* of the rows, whatever is done to them; saved states hold it */
-    uint64_t fingerprint; /* of the rows and all that is done to them */
-    int64_t row_bytes;    /* once read, on average */
+    fl_names classes; /* borrowed from a source or a step */
+    /* A hash of which rows there are. Steps do not change it. Saved states hold it. */
+    uint64_t identity;
+    /* A hash of the rows and of everything that is done to them. */
+    uint64_t fingerprint;
+    int64_t row_bytes; /* the average size of a row once it has been read */
     int64_t leaves, depth;
-    uint64_t random_steps; /* the most on any way down from here */
+    uint64_t random_steps; /* the most random steps on any path from here to a leaf */
 
     fl_source *source;
     fl_step *step;
     fl_step_traits traits;
     fl_strings reads;  /* the child's columns that a step reads, or that a projection keeps */
-    fl_strings writes; /* what the step's results, or the kept columns, are called */
-    int64_t *taken;    /* the child's ids; NULL for its first rows */
-    /* Of each child of a concat or a mix: the rows that it gives, and what comes before it. */
+    fl_strings writes; /* the names of the step's results, or of the kept columns */
+    int64_t *taken;    /* the child's ids that a take keeps; NULL if it keeps the first rows */
+    /* For each child of a concat or a mix: how many rows it gives, and how many rows, ids and
+     * leaves come before it. */
     int64_t *counts, *first_row, *first_id, *first_leaf;
     double *weights; /* of a mix; the largest is 1 */
     fl_stop stop;
@@ -58,34 +63,38 @@ struct fl_dataset {
 
 /* ---- One constructor for each kind of node */
 
-/* Takes the source, on failure too. */
+/* Takes ownership of the source, even on failure. */
 FL_CHECKED fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *error);
-/* `into` names the result of a step that has no `results` of its own. */
+/* `into` names the result of a one-column step. Steps that name their own results ignore it. */
 FL_CHECKED fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads,
                                       const char *into, fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_project(fl_dataset *child, fl_names from, fl_names to,
                                         fl_dataset **out, fl_error *error);
-/* These two take `ids` and `draws`, on failure too. */
+/* These two take ownership of `ids` and `draws`, even on failure. */
 FL_CHECKED fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_t count,
                                          fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out,
                                      fl_error *error);
-/* Of datasets that have their column FL_TAG_COLUMN already. */
+/* Like fl_mix, for datasets that already have their column FL_TAG_COLUMN. */
 FL_CHECKED fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
                                    fl_stop stop, fl_dataset **out, fl_error *error);
 
-/* If it has "column.bytes" and no "column", replaces it with one where that is so called. */
+/* If the dataset has a column "NAME.bytes" and no column "NAME", replaces it with a dataset in
+ * which the former is renamed to the latter. NAME is `column`. */
 FL_CHECKED fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column,
                                               fl_error *error);
 
-/* A node over these children, with the first one's rows and classes and no columns; or NULL. */
+/* Makes a node over these children. It starts with the first child's rows and classes, and with no
+ * columns. Returns NULL if memory runs out. */
 fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64_t count);
-/* Gives a node the columns and classes that its children share, and its `counts` of their rows. */
+/* Completes a concat or a mix whose `counts` are set. It gives the node the columns and classes
+ * that its children share, and adds up their rows. */
 FL_CHECKED fl_status fl_node_join(fl_dataset *node, fl_error *error);
-/* Completes a node and hands it to `out` if `status` is FL_OK, and releases it if not. */
+/* If `status` is FL_OK, completes the node and hands it to `out`. Otherwise releases the node. */
 FL_CHECKED fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_dataset **out,
                                      fl_error *error);
-/* What the node adds to its children. When `portable`, it is the same wherever the files lie. */
+/* Writes the node's own data, without its children. If `portable`, the bytes do not depend on where
+ * the files lie, and so suit a fingerprint. */
 void fl_node_write(const fl_dataset *node, bool portable, fl_vector *out);
 
 /* ---- Rows */
@@ -98,9 +107,11 @@ typedef struct fl_location {
 /* Follows an id down through `levels` nodes, or to its source if that comes first. */
 fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t levels);
 
-/* The dataset, or if it varies, the rows that it has without a shuffle, for seed 0 in epoch 0. */
+/* Gives a dataset whose rows do not vary. If `dataset` varies, the result has the rows that it
+ * gives without a shuffle, for seed 0 in epoch 0. Otherwise the result is `dataset` itself. */
 FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);
 
-/* It borrows from the dataset, and must be freed on failure too. */
+/* Builds the dataset's shuffle tree. The tree borrows from the dataset. The caller must free it,
+ * even after a failure. */
 FL_CHECKED fl_status fl_dataset_shuffle_tree(const fl_dataset *dataset, fl_shuffle_tree *tree,
                                              fl_error *error);

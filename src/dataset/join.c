@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "dataset/dataset.h"
 
-/* Widens `type` to cover `other`. False if they clash. */
+/* Widens `type` to cover `other` too. Returns false if no type can cover both. */
 static bool unify(fl_type *type, const fl_type *other) {
     bool both_images = type->layout != FL_LAYOUT_UNKNOWN && other->layout != FL_LAYOUT_UNKNOWN;
     if (type->dtype != other->dtype || type->ndim != other->ndim ||

@@ -2,7 +2,8 @@
 #include "steps/image/mask.h"
 #include "dataset/dataset.h"
 
-/* Replaces the dataset with one that ends in `step`, unless it fails. It always releases `step`. */
+/* Replaces the dataset with one that ends in `step`, or leaves it alone on failure. It releases
+ * `step` in either case. */
 static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names reads,
                                fl_error *error) {
     fl_dataset *before = *dataset;
@@ -13,7 +14,8 @@ static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names rea
     return status;
 }
 
-/* The follower must come directly after its leader, to get the leader's random numbers. */
+/* Adds `step` for the image, and a follower that repeats it on the mask. The follower must come
+ * directly after the step, so that it gets the same random numbers. */
 static fl_status add_to_both(fl_dataset **dataset, const char *column, const char *mask,
                              fl_step *step, uint8_t fill, fl_error *error) {
     const fl_image_step_class *class = fl_image_class_of(step);

@@ -1,5 +1,5 @@
-/* Datasets that take turns by weight. This settles how many rows each gives; the order says which.
- */
+/* The verb mix(), in which datasets take turns by weight. This file settles how many rows each
+ * dataset gives in an epoch. The code in order/ chooses which rows those are. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 #include "steps/general/tag.h"
 
 #define WIDEST_RATIO 1e15
-/* Few enough that 7:3 and 0.7:0.3 are the same mix. */
+/* Weights are rounded to this many bits, so that 7:3 and 0.7:0.3 are the same mix. */
 enum { WEIGHT_BITS = 40 };
 
 static fl_status normalise_weights(fl_dataset *node, const double *weights, fl_error *error) {
@@ -30,7 +30,8 @@ static fl_status normalise_weights(fl_dataset *node, const double *weights, fl_e
     return FL_OK;
 }
 
-/* The rows that a dataset of weight 1 gives before the first has been seen once, or the last. */
+/* Returns the length of an epoch, as the number of rows that a dataset of weight 1 would give. The
+ * epoch ends when the first dataset runs out, or else the last, as `stop` says. */
 static double duration(const fl_dataset *node) {
     double first = INFINITY, last = 0;
     for (int64_t i = 0; i < node->child_count; i++) {
@@ -41,8 +42,8 @@ static double duration(const fl_dataset *node) {
     return node->stop == FL_STOP_SHORTEST ? first : last;
 }
 
-/* What one dataset gains by rounding the next gives back, so that many small ones do not crowd out
- * a large one. */
+/* Rounds a dataset's share of the rows. The rounding error is carried to the next dataset in
+ * `owed`, so that many small datasets, each rounded up, do not crowd out a large one. */
 static int64_t round_share(double rows, double *owed) {
     if (fabs(rows - round(rows)) <= ldexp(rows, 2 - WEIGHT_BITS))
         return (int64_t)round(rows);
@@ -97,7 +98,7 @@ fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size
     return fl_node_publish(node, status, out, error);
 }
 
-/* Whether a mix made this column. */
+/* Returns true if an earlier mix made this column, even if it has been renamed since. */
 static bool is_tag(const fl_dataset *node, const char *name) {
     for (; node->child_count > 0; node = node->children[0]) {
         int64_t written = fl_names_find(fl_strings_view(&node->writes), name);
@@ -109,7 +110,8 @@ static bool is_tag(const fl_dataset *node, const char *name) {
     return false;
 }
 
-/* Only a column that all of them have would have been kept. */
+/* Refuses to overwrite a user's own column called FL_TAG_COLUMN. If some dataset lacks that column,
+ * the mix would have dropped it anyway, so nothing is lost. */
 static fl_status protect_own_column(fl_dataset *const *datasets, size_t count, fl_error *error) {
     size_t owner = count;
     for (size_t i = count; i-- > 0;) {

@@ -28,7 +28,8 @@ static fl_source_finisher *find_finisher(const fl_source_class *class) {
     return NULL;
 }
 
-/* Makes the user's dataset from a source that was just opened. Takes the source, on failure too. */
+/* Makes the user's dataset from a source that was just opened. Takes ownership of the source, even
+ * on failure. */
 static fl_status make_dataset(fl_source *source, fl_dataset **out, fl_error *error) {
     fl_source_finisher *finisher = find_finisher(source->class);
     if (!finisher)

@@ -1,6 +1,6 @@
 /* A dataset's serial form: a header, the nodes with children before parents, and a checksum. A node
- * that is used twice is written once. Loading calls the ordinary constructors, so it checks all
- * that they check. */
+ * that is used twice is written once. Loading calls the ordinary constructors, so a loaded dataset
+ * passes the same checks as a new one. */
 #include <search.h>
 #include <stdlib.h>
 
@@ -62,7 +62,7 @@ static int compare_nodes(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* -1 if it has not been written. */
+/* Returns the node's index in the output, or -1 if it has not been written. */
 static int64_t index_of(const writer *writer, const fl_dataset *node) {
     written_node *const *found =
         (written_node *const *)tfind(&(written_node){node}, &writer->written, compare_nodes);
@@ -131,7 +131,7 @@ static fl_status read_column_verb(fl_reader *in, fl_node_kind kind, fl_dataset *
     return status;
 }
 
-/* `count` 64-bit items, for the caller to free. */
+/* Reads an array of `count` 64-bit items. The caller frees it. */
 static fl_status read_array(fl_reader *in, int64_t count, void **out, fl_error *error) {
     size_t size;
     const void *bytes = fl_read_bytes(in, &size);
@@ -199,7 +199,7 @@ static fl_status read_own_part(fl_reader *in, fl_node_kind kind, fl_dataset **ch
     }
 }
 
-/* Appends the next node to those before it. */
+/* Reads the next node, and appends it to `nodes`. */
 static fl_status read_node(fl_reader *in, fl_vector *nodes, fl_error *error) {
     fl_node_kind kind = (fl_node_kind)fl_read_bounded(in, 0, FL_NODE_KINDS - 1);
     int64_t count = fl_read_count(in), earlier = (int64_t)FL_VECTOR_COUNT(nodes, fl_dataset *);
@@ -222,7 +222,7 @@ static fl_status read_node(fl_reader *in, fl_vector *nodes, fl_error *error) {
     return fl_reader_check(in, error);
 }
 
-/* The last node is the root. */
+/* Reads every node, and gives the last, which is the root. */
 static fl_status read_nodes(fl_reader *in, fl_dataset **out, fl_error *error) {
     fl_vector nodes = {0};
     fl_status status;

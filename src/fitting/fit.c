@@ -1,9 +1,12 @@
-/* Fits a chain in as few passes as it allows.
+/* Fits a chain of steps in as few passes over the data as possible.
  *
- * A pass serves steps for as long as what they read is known without the steps still waiting in
- * that pass. An imputer does not end it, since the summary of its result follows from that of its
- * input. A stand-in for each waiting step, fitted on no rows, shows the later ones their columns.
- */
+ * A step learns from summaries of its input columns, and one pass makes the summaries for several
+ * consecutive steps. Those steps are said to wait until the pass is over. A step cannot join the
+ * pass if it needs a summary of a column that a waiting step changes. An imputer is the exception,
+ * because the summary of its result can be worked out from the summary of its input.
+ *
+ * While a pass is planned, each waiting step has a stand-in that was fitted on no rows. The
+ * stand-ins show later steps which columns they will see. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -13,13 +16,13 @@
 
 typedef struct pass {
     const fl_preprocessor *chain;
-    size_t first, end;    /* of its steps */
-    fl_dataset *foreseen; /* with those, or their stand-ins */
-    fl_dataset *scanned;  /* with those that need no rows and wait for none */
-    fl_strings touched;   /* the columns that waiting steps read or write ... */
-    fl_strings unknown;   /* ... and those whose summaries they leave unknown */
+    size_t first, end;    /* the range of the chain's steps that this pass fits */
+    fl_dataset *foreseen; /* the input with a stand-in for each of those steps, for its schema */
+    fl_dataset *scanned;  /* the input with the steps that need not wait; the pass reads this */
+    fl_strings touched;   /* the columns that waiting steps write */
+    fl_strings unknown;   /* those of them whose summaries cannot be worked out in this pass */
     fl_strings summarised;
-    fl_vector summaries; /* of fl_summary, by those */
+    fl_vector summaries; /* of fl_summary; one for each column in `summarised` */
 } pass;
 
 static bool share_a_name(fl_names some, const fl_strings *others) {
@@ -29,7 +32,7 @@ static bool share_a_name(fl_names some, const fl_strings *others) {
     return false;
 }
 
-/* NULL if there is none. */
+/* Returns NULL if the pass does not summarise this column. */
 static fl_summary *summary_of(const pass *self, const char *column) {
     int64_t index = fl_names_find(fl_strings_view(&self->summarised), column);
     return index < 0 ? NULL : (fl_summary *)self->summaries.data + index;
@@ -50,7 +53,7 @@ static fl_status want_summaries(pass *self, fl_names columns, unsigned needs, fl
     return FL_OK;
 }
 
-/* FL_DECLINED if the step must wait for the next pass. */
+/* Adds a step to the pass. Returns FL_DECLINED if the step must be left for the next pass. */
 static fl_status take_in(pass *self, fl_fitted *stand_in, fl_error *error) {
     const fl_fitted_class *class = fl_fitted_class_of(stand_in);
     fl_names columns = fl_strings_view(&stand_in->columns);
@@ -149,7 +152,8 @@ static void free_pass(pass *self) {
     fl_strings_free(&self->summarised);
 }
 
-/* A label that is a number, or has become one, suits the steps that take every number. */
+/* A step that names no columns takes every column that suits it. That can include a label which is
+ * a number, or which has been encoded as one. */
 static void warn_of_labels_taken(const fl_preprocessor *fitted) {
     for (size_t first = 0; first < fitted->count; first++) {
         if (!fl_fitted_class_of(fitted->steps[first])->encodes_label)

@@ -1,5 +1,5 @@
-/* A preprocessor on one batch, on the calling thread: the same steps as in a loader, without a plan
- * or an engine, so that a request takes microseconds. */
+/* Applies a preprocessor to one batch, on the calling thread. The steps are the same as in a
+ * loader. There is no plan and no engine, so that a request takes only microseconds. */
 #include <stdlib.h>
 
 #include "column/batch.h"
@@ -14,12 +14,12 @@ typedef struct request {
     fl_slots slots;
     named_column *columns; /* a name is NULL once its column has been joined to others */
     size_t count;
-    size_t latest; /* found; columns are mostly asked for in order */
+    size_t latest; /* the column found last; searches start after it, as most go in order */
 } request;
 
 static fl_names names_of(const fl_batch *batch) { return fl_strings_view(&batch->names); }
 
-/* NULL if there is none. */
+/* Returns NULL if the request has no such column. */
 static named_column *find(request *self, const char *name) {
     for (size_t tried = 0; tried < self->count; tried++) {
         self->latest = self->latest + 1 < self->count ? self->latest + 1 : 0;
@@ -30,7 +30,8 @@ static named_column *find(request *self, const char *name) {
     return NULL;
 }
 
-/* Of values that were given one by one. With nothing to go by, they are NaN. */
+/* Infers the type of a column whose values were given one by one. If every value is missing, the
+ * type is float64, and the values become NaN. */
 static fl_type type_of_cells(const fl_batch *batch, int column) {
     fl_type type = {.dtype = FL_FLOAT64};
     bool any = false;
@@ -69,7 +70,7 @@ static fl_status take_column(const fl_batch *batch, int column, fl_column *out, 
     return FL_OK;
 }
 
-/* A column that is absent, as the label of a request is, stays so. */
+/* Runs a step on one of its columns. An absent column, such as the label, is skipped. */
 static fl_status replace_column(request *self, const fl_fitted *step, size_t index,
                                 fl_error *error) {
     const char *name = fl_strings_view(&step->columns).items[index];

@@ -1,4 +1,5 @@
-/* Resampling so that every value of a column is as likely as every other. */
+/* The verb that resamples a dataset so that every value of a column is equally likely. One scan
+ * counts the values, and each row is then weighted by one over the count of its value. */
 #include <stdlib.h>
 
 #include "base/numbers.h"

@@ -1,5 +1,6 @@
-/* Adds a callback to a dataset. Its columns are learnt by trying it on rows from all over the
- * dataset, so that the schema is known, and mistakes show, when the pipeline is built. */
+/* Adds a callback to a dataset. The callback is tried on sample rows from all over the dataset, to
+ * learn its columns. The schema is therefore known, and mistakes show, when the pipeline is
+ * built. */
 #include "base/numbers.h"
 #include "loader/loader.h"
 #include "order/split.h"
@@ -21,7 +22,8 @@ static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback 
     return status;
 }
 
-/* `inputs` is NULL if the callback reads nothing. */
+/* Calls the callback on one span of sample rows. `inputs` is NULL if the callback reads no
+ * column. */
 static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, fl_span span,
                               fl_batch **out, fl_error *error) {
     int64_t rows[ROWS_IN_SAMPLE_BATCH], blamed;
@@ -51,7 +53,8 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
     return status;
 }
 
-/* Samples that fail are passed over, as long as one works: the loader deals with bad rows. */
+/* Sets the step's `results` from samples. A sample that fails is skipped, as long as another works,
+ * because it is the loader's job to deal with bad rows. */
 static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64_t rows,
                                fl_names uneven, fl_error *error) {
     if (rows == 0)
@@ -101,7 +104,7 @@ static fl_status add_step(fl_dataset *dataset, fl_callback_step *step, const fl_
                            : status;
 }
 
-/* Over `dataset` or, if that is NULL, over so many rows without columns. */
+/* Adds the callback to `dataset`. If that is NULL, adds it to `rows` new rows without columns. */
 static fl_status add_callback(fl_dataset *dataset, int64_t rows, const fl_callback *given,
                               fl_dataset **out, fl_error *error) {
     fl_callback callback = FL_CALLBACK_OPTIONS;

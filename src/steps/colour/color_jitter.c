@@ -5,7 +5,7 @@ enum { KINDS = FL_HUE + 1 };
 
 typedef struct color_jitter {
     fl_step base;
-    fl_interval amounts[KINDS]; /* by fl_adjustment */
+    fl_interval amounts[KINDS]; /* indexed by fl_adjustment */
 } color_jitter;
 
 static double neutral(int kind) { return kind == FL_HUE ? 0 : 1; }
@@ -26,7 +26,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return FL_OK;
 }
 
-/* In an order that is drawn too. */
+/* Applies the four adjustments in a random order, each by a random amount. */
 static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
     fl_adjustment left[KINDS] = {FL_BRIGHTNESS, FL_CONTRAST, FL_SATURATION, FL_HUE};
     for (int64_t count = KINDS; count > 0; count--) {

@@ -22,7 +22,7 @@ typedef enum operation {
     OPERATIONS
 } operation;
 
-/* What each does at the highest magnitude. */
+/* The strength of each kind of operation at the highest magnitude. */
 typedef struct strengths {
     double shear, shift_pixels, shift_share, degrees, factor, bits_lost;
 } strengths;
@@ -31,7 +31,7 @@ typedef struct rand_augment {
     fl_step base;
     strengths most;
     double operations, bins;
-    double magnitude; /* negative if it is drawn */
+    double magnitude; /* negative if each image draws its own */
     fl_warp_style style;
     int fill_count;
 } rand_augment;
@@ -83,7 +83,8 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
     return fl_bind_values("fill", ((const rand_augment *)step)->fill_count, type, error);
 }
 
-/* `share` of the most, from -1 to 1. Shears are about the top left corner. */
+/* `share` is a fraction of the full strength, from -1 to 1. Shears are about the top left
+ * corner. */
 static fl_status warp(const rand_augment *self, fl_canvas *canvas, operation chosen, double share,
                       fl_error *error) {
     const strengths *most = &self->most;
@@ -99,7 +100,7 @@ static fl_status warp(const rand_augment *self, fl_canvas *canvas, operation cho
     else
         affine.shift[direction] = trunc(share * (most->shift_pixels + most->shift_share * length));
     if (chosen == SHIFT_ACROSS || chosen == SHIFT_DOWN)
-        style.filter = FL_FILTER_NEAREST; /* the same, by whole pixels */
+        style.filter = FL_FILTER_NEAREST; /* a shift by whole pixels needs no filter */
     return fl_canvas_warp(canvas, &affine, &style, error);
 }
 

@@ -1,4 +1,5 @@
-/* Unlike the other random steps it takes floats too, since recipes put it after Normalize. */
+/* RandomErasing. Unlike the other random steps it accepts floats too, because recipes put it after
+ * Normalize. */
 #include <math.h>
 
 #include "steps/image/image_step.h"
@@ -9,7 +10,7 @@ typedef struct random_erasing {
     fl_step base;
     double probability;
     fl_interval scale, ratio;
-    fl_numbers value; /* none for noise */
+    fl_numbers value; /* empty if the region is filled with noise */
 } random_erasing;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {

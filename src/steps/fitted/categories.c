@@ -11,7 +11,8 @@ static fl_bytes key_in_hand(const fl_column_work *work, fl_key_room *room) {
     return fl_key_at(work->in, work->slots.items[work->done], room);
 }
 
-/* A request's value may be of another type than the column that was fitted on. */
+/* A request's value may have another type than the column that was fitted on. This looks a float64
+ * up as a float32, and text such as "true" as a boolean. Returns -1 if that finds nothing. */
 static int64_t find_in_other_form(const fl_column_work *work, fl_bytes key) {
     const fl_tally *keys = &((const fl_categories *)work->state)->keys;
     fl_key_room room;

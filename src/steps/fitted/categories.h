@@ -1,5 +1,5 @@
-/* What the three encoders share. A column's categories are numbered in sorted order, and the
- * infrequent ones all have the number after those. */
+/* What OneHotEncoder, OrdinalEncoder and LabelEncoder share. A column's frequent categories are
+ * numbered in sorted order. All its infrequent categories share the next number. */
 #pragma once
 
 #include "steps/fitted/fitted.h"
@@ -7,25 +7,26 @@
 /* The first member of each encoder's own struct. */
 typedef struct fl_encoder {
     fl_fitted base;
-    double min_frequency; /* a count, or below 1 a share of the rows */
+    double min_frequency; /* a count of rows, or if below 1, a fraction of the rows */
 } fl_encoder;
 
-/* A column's state. */
+/* What an encoder has learnt about one column. */
 typedef struct fl_categories {
-    fl_tally keys; /* the frequent ones first */
+    fl_tally keys; /* every category, starting with the frequent ones */
     int64_t frequent;
     bool are_text;
 } fl_categories;
 
 enum { FL_UNSEEN_CATEGORY = -1, FL_NULL_CATEGORY = -2 };
 
-/* The category of the row in hand. A fraction or a boolean is refused if the categories are text:
- * it has lost the spelling that they go by. */
+/* Gives the category number of row `work->done`, or one of the two values above. If the categories
+ * are text, an unknown float or boolean is refused, because parsing it has lost its spelling. */
 FL_CHECKED fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error *error);
 static inline bool fl_categories_have_infrequent(const fl_categories *categories) {
     return fl_tally_size(&categories->keys) > categories->frequent;
 }
-/* Says which value the row in hand has, that it was not seen in fitting, and `advice`. */
+/* Reports that the value of row `work->done` was not seen in fitting. `advice` ends the sentence
+ * "VALUE is not one of its ...". */
 fl_status fl_categories_refuse(const fl_column_work *work, const char *advice, fl_error *error);
 
 FL_CHECKED fl_status fl_encoder_configure(fl_encoder *encoder, fl_arguments *arguments,
@@ -38,7 +39,7 @@ fl_status fl_encoder_learn(const fl_fitted *step, const fl_type *type, fl_summar
 fl_status fl_encoder_recall(fl_fitted *step, const json_t *entry, void *state, fl_error *error);
 void fl_encoder_forget(void *state);
 
-/* The part of a class that the encoders of features have in common. */
+/* The part of a class that OneHotEncoder and OrdinalEncoder have in common. */
 #define FL_ENCODER_FUNCTIONS                                                                       \
     .state_size = sizeof(fl_categories), .objection = fl_encoder_objection,                        \
     .suits = fl_encoder_suits, .needs = fl_encoder_needs, .learn = fl_encoder_learn,               \

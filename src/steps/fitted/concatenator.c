@@ -1,4 +1,4 @@
-/* Lays the numbers of several columns side by side in one, a tile of rows at a time. */
+/* Concatenator joins the numbers of several columns into one column, a tile of rows at a time. */
 #include <math.h>
 
 #include "base/numbers.h"
@@ -6,7 +6,7 @@
 
 typedef struct concatenator {
     fl_fitted base;
-    const char *into; /* in the options */
+    const char *into; /* borrowed from the step's options */
     fl_dtype dtype;
 } concatenator;
 
@@ -77,7 +77,7 @@ typedef struct stripe {
     fl_dtype dtype;
     uint8_t *const *rows;
     int64_t offset;
-    fl_slots tile; /* cut short at a row that fails */
+    fl_slots tile; /* a failing row shortens this, so that it ends before that row */
 } stripe;
 
 static fl_status refuse(stripe *to, int64_t row, double value, fl_error *error) {

@@ -31,8 +31,8 @@ fl_status fl_fitted_blame(const fl_fitted *step, const char *column, fl_status s
 fl_status fl_entry_set(json_t *entry, const char *key, json_t *value, fl_error *error) {
     if (json_object_set_new(entry, key, value) == 0)
         return FL_OK;
-    /* Jansson gives NULL for an infinity, and for text that is not UTF-8, as it does for no memory.
-     */
+    /* Jansson gives NULL when memory runs out, but also for an infinity and for text that is not
+     * UTF-8. */
     return value || errno == ENOMEM
                ? FL_OUT_OF_MEMORY(error)
                : FL_FAIL(error, FL_ERROR_DATA, "its \"%s\" is beyond what JSON can hold", key);
@@ -160,7 +160,7 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
         if (fl_names_find(excluded, names.items[i]) >= 0 ||
             (type && (class->objection(step, type) || !class->suits(step, type))))
             continue;
-        /* The row numbers that pandas leaves in a Parquet file are no feature. */
+        /* The index that pandas leaves in a Parquet file is not a feature. */
         if (type && strncmp(names.items[i], "__index_level_", strlen("__index_level_")) == 0)
             continue;
         if (schema && !type)

@@ -56,8 +56,8 @@ typedef struct fl_fitted_class {
      * will do that gives a result of the right type. */
     fl_status (*learn)(const fl_fitted *step, const fl_type *type, fl_summary *summary,
                        json_t *entry, fl_error *error);
-    /* Optional. Fills a zeroed state from an entry. `forget` frees a state, even a half-built one.
-     */
+    /* Optional. Fills a zeroed state from an entry. `forget` frees a state, even if it is only half
+     * built. */
     fl_status (*recall)(fl_fitted *step, const json_t *entry, void *state, fl_error *error);
     void (*forget)(void *state);
 
@@ -95,8 +95,8 @@ static inline void fl_fitted_release(fl_fitted *step) { fl_step_release((fl_step
 /* Makes a step from its JSON object. A step that names its columns and needs no statistics comes
  * out already fitted. */
 FL_CHECKED fl_status fl_fitted_create(const json_t *description, fl_fitted **out, fl_error *error);
-/* Lists the columns that the step would be fitted on. `schema` may be NULL if the step names them.
- */
+/* Lists the columns that the step would be fitted on. `schema` may be NULL if the step names its
+ * columns. */
 FL_CHECKED fl_status fl_fitted_choose(const fl_fitted *step, const fl_schema *schema,
                                       fl_strings *columns, fl_error *error);
 /* Makes the fitted step. `summaries` has one for each column, or is NULL if no rows were read. */
@@ -119,8 +119,8 @@ fl_status fl_fitted_bind_columns(const fl_step *step, const fl_bind_context *con
                                  fl_schema *results, fl_step_traits *traits, fl_error *error);
 fl_status fl_fitted_run_columns(const fl_step *step, fl_step_work *work, fl_error *error);
 
-/* Always takes over `value`. A NULL value, which Jansson could not make, is reported as an error.
- */
+/* Always takes over `value`. A NULL value means that Jansson could not make it, and is reported as
+ * an error. */
 FL_CHECKED fl_status fl_entry_set(json_t *entry, const char *key, json_t *value, fl_error *error);
 #define FL_DAMAGED_ENTRY(error, key)                                                               \
     FL_FAIL(error, FL_ERROR_DATA, "its \"%s\" is missing or damaged", key)

@@ -1,9 +1,10 @@
-/* Each label becomes its place among the classes, which become the dataset's. */
+/* LabelEncoder replaces each label with its index among the classes. Those classes become the
+ * dataset's classes. */
 #include "steps/fitted/categories.h"
 
 typedef struct label_encoder {
     fl_encoder base;
-    const json_t *classes; /* in the options; NULL if they are learnt */
+    const json_t *classes; /* borrowed from the options; NULL if the classes are learnt */
 } label_encoder;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {

@@ -1,4 +1,5 @@
-/* Each category becomes a row of zeros with a one at its number. A null has no one. */
+/* OneHotEncoder replaces each category with a vector that is 1 at the category's number and 0
+ * elsewhere. A null becomes all zeros. */
 #include "base/numbers.h"
 #include "steps/fitted/categories.h"
 

@@ -1,10 +1,11 @@
-/* Each category becomes its number. A null stays one, unless it has been given a number too. */
+/* OrdinalEncoder replaces each category with its number. A null stays null, unless the user has
+ * given a number for missing values. */
 #include "base/numbers.h"
 #include "steps/fitted/categories.h"
 
 typedef struct ordinal_encoder {
     fl_encoder base;
-    fl_numbers unknown, missing; /* none, or the number for such values */
+    fl_numbers unknown, missing; /* the number for such values, or empty if none was given */
 } ordinal_encoder;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {

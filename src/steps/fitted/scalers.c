@@ -1,5 +1,5 @@
-/* StandardScaler and MinMaxScaler. Both make x into (x - origin) / unit + offset, with an origin
- * and a unit for each number of a row. */
+/* StandardScaler and MinMaxScaler. Both turn x into (x - origin) / unit + offset. If a row is an
+ * array, each of its items has its own origin and unit. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -23,7 +23,8 @@ typedef struct pair {
 
 static unsigned needs(const fl_fitted *step) { return FL_NEEDS_MOMENTS; }
 
-/* Each of the two keys gets a number or, if rows have a shape, a list. */
+/* Stores two statistics in the entry, under `keys`. Each is a list if the rows are arrays, and
+ * otherwise a number. */
 static fl_status learn_pairs(const fl_type *type, const fl_summary *summary,
                              pair (*pair_of)(fl_moments), const char *const keys[2], json_t *entry,
                              fl_error *error) {
@@ -109,7 +110,8 @@ static fl_status configure_standard(fl_step *step, fl_arguments *arguments, fl_e
     return fl_argument_flag(arguments, "with_std", &self->with_std, error);
 }
 
-/* A spread that rounding could account for is none, by the bound that scikit-learn uses. */
+/* A column counts as constant if rounding could explain its variance. The bound is
+ * scikit-learn's. */
 static pair mean_and_scale(fl_moments moments) {
     double variance = moments.count > 0 ? moments.squares / moments.count : 0;
     double noise = moments.count * moments.mean * DBL_EPSILON;

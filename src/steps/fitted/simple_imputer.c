@@ -1,4 +1,5 @@
-/* Puts one value in the place of a column's nulls and NaNs. Whole numbers stay so if it is one. */
+/* SimpleImputer replaces a column's nulls and NaNs with one value. A column of integers stays
+ * integer if that value is an integer. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@ enum { MEAN, MEDIAN, MOST_FREQUENT, CONSTANT };
 typedef struct imputer {
     fl_fitted base;
     int strategy;
-    const json_t *constant; /* in the options; NULL for the default */
+    const json_t *constant; /* borrowed from the options; NULL for the default */
 } imputer;
 
 typedef struct filling {
@@ -57,7 +58,7 @@ static unsigned needs(const fl_fitted *step) {
     return by_strategy[self->strategy];
 }
 
-/* Of several, the lowest. */
+/* Returns the most frequent value. The lowest value wins a tie. */
 static json_t *most_frequent(const fl_tally *tally, bool are_numbers) {
     int64_t *order = fl_tally_sort(tally, are_numbers);
     if (!order)
@@ -92,7 +93,7 @@ static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *s
     else
         value = json_real(self->strategy == MEAN ? fl_summary_moments(summary, 0).mean
                                                  : fl_summary_median(summary));
-    /* As the column will hold it, since the steps after this one may learn from it. */
+    /* Round the value as the column will, because later steps may learn from it. */
     if (type && type->dtype == FL_FLOAT32 && json_is_real(value))
         json_real_set(value, (float)json_real_value(value));
     return fl_entry_set(entry, "value", value, error);
@@ -127,7 +128,7 @@ static fl_array value_of(const filling *fill) {
 static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,
                              fl_error *error) {
     const filling *fill = state;
-    /* A request with nothing but nulls in a column of text has floats there. */
+    /* If a request has only nulls in a column of text, that column arrives as float64. */
     if (type->dtype == FL_TEXT ? fill->dtype != FL_TEXT
                                : fill->dtype == FL_TEXT && type->dtype != FL_FLOAT64)
         return FL_REFUSE(error, "it was not fitted on %s", fl_type_label(type).text);

@@ -105,8 +105,7 @@ static fl_status gather_input(const fl_callback_step *self, const fl_step_work *
     return FL_OK;
 }
 
-/* Blames the first of `rows` rows that lacks a result. Its slot would hold an older batch's value.
- */
+/* Blames the first row that lacks a result. Its slot would still hold an older batch's value. */
 static fl_status check_filled(const fl_callback_step *self, const bool *filled, int64_t rows,
                               int64_t *blamed, fl_error *error) {
     int columns = fl_schema_count(&self->results);

@@ -14,7 +14,7 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
     return fl_bind_size(type, size.width, size.height, error);
 }
 
-/* Half the excess, with a tie rounded to even as Python does. */
+/* Returns half the excess. A tie is rounded to even, as Python rounds it. */
 static int64_t margin(int64_t excess) { return excess <= 0 ? 0 : excess / 2 + (excess % 4 == 3); }
 
 /* An image that is too small gets a black border. */

@@ -1,4 +1,5 @@
-/* RandomAffine, and RandomRotation, which turns the other way and can expand. */
+/* RandomAffine and RandomRotation. As in torchvision, their angles turn in opposite directions.
+ * Only RandomRotation can expand the image to fit. */
 #include <math.h>
 
 #include "steps/image/image_step.h"

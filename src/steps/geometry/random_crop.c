@@ -34,7 +34,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
                        "first or pass pad_if_needed=True",
                        (long long)self->size.width, (long long)self->size.height, (long long)width,
                        (long long)height);
-    /* Like torchvision, add all that is missing on both sides, so that the image lands anywhere. */
+    /* Like torchvision, add the whole shortfall to both sides, so the image can land anywhere. */
     padding.left += across;
     padding.right += across;
     padding.top += down;

@@ -29,7 +29,7 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
     return fl_bind_size(type, size.width, size.height, error);
 }
 
-/* The largest central crop whose shape is allowed. */
+/* Returns the largest central crop whose aspect ratio is allowed. */
 static fl_region fall_back(fl_interval ratio, int64_t width, int64_t height) {
     fl_region crop = {0, 0, width, height};
     double shape = (double)width / (double)height;

@@ -3,7 +3,7 @@
 typedef struct resize {
     fl_step base;
     fl_size size;     /* a single number is the shorter side */
-    int64_t max_size; /* of the longer side; 0 for any */
+    int64_t max_size; /* the limit on the longer side; 0 for no limit */
     fl_filter filter;
 } resize;
 

@@ -19,8 +19,7 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
     return FL_OK;
 }
 
-/* The canvas computes in float32 and rounds once, so it gives the same values only for these types.
- */
+/* The canvas computes in float32 and rounds once. It matches a plain cast only for these types. */
 static bool canvas_can_cast(fl_dtype from, fl_dtype to) {
     bool is_exact_so_far = from == FL_UINT8 || from == FL_FLOAT32;
     return to == from || (is_exact_so_far && fl_dtype_is_float(to) && to != FL_FLOAT64);

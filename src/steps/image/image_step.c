@@ -2,8 +2,7 @@
 
 #include "steps/image/jpeg_indexes.h"
 
-/* An array that no image step made is taken as (C, H, W) if it can be, and otherwise as (H, W, C).
- */
+/* An array that no image step made is read as (C, H, W) if possible, and else as (H, W, C). */
 static bool stored_channels_last(const fl_type *type) {
     if (type->layout != FL_LAYOUT_UNKNOWN)
         return type->layout == FL_LAYOUT_CHANNELS_LAST;

@@ -20,8 +20,8 @@ typedef struct fl_clip_step {
         "every epoch; pass clips=\"all\" to read_videos, or clips=\"center\" if one is enough"
 
 fl_type fl_type_of_clips(const fl_clip_rule *rule);
-/* Decodes a clip into the first output of row `work->done`. See fl_frame_request for `followed_to`.
- */
+/* Decodes a clip into the first output of row `work->done`. The comment on fl_frame_request
+ * explains `followed_to`. */
 FL_CHECKED fl_status fl_paint_clip(fl_step_work *work, fl_video *video, fl_clip clip,
                                    int64_t followed_to, fl_error *error);
 

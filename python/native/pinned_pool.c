@@ -1,6 +1,6 @@
 /* Blocks of memory that Python has set aside for batches, so that the engine's threads can take one
- * without the GIL. Each serves once and goes back to its owner, who knows when a copy from it ends.
- */
+ * without the GIL. Each block is used once and then goes back to its owner in Python, which knows
+ * when a copy from the block has ended. */
 #include "native.h"
 
 #include <pthread.h>
@@ -17,8 +17,8 @@ typedef struct block {
 
 typedef struct pinned_pool {
     atomic_int holders; /* Python and the loader */
-    pthread_mutex_t
-        lock; /* guards the states, and the list against Python, which alone changes it */
+    /* Guards the blocks' states. It also guards the list, which only Python changes. */
+    pthread_mutex_t lock;
     block *blocks;
 } pinned_pool;
 
@@ -123,8 +123,8 @@ static PyObject *add_block(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-/* Gives back the spent blocks and, if asked, the free ones. Returns the rest's owners by address.
- */
+/* Gives the spent blocks back to their owners and, if asked, the free blocks too. Returns the
+ * owners of the remaining blocks, by address. */
 static PyObject *sweep_pinned_pool(PyObject *module, PyObject *arguments) {
     PyObject *capsule;
     int free_too;

@@ -1,5 +1,4 @@
-/* While the trainer waits for a batch, the engine keeps account of what is holding that batch up.
- */
+/* While the trainer waits for a batch, the engine records what is holding that batch up. */
 #include "engine/internal.h"
 
 /* Returns the first of the steps' executors that has work, or FL_NONE. */

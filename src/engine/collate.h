@@ -15,8 +15,8 @@ typedef struct fl_batch_field {
 
 int fl_batch_field_count(const fl_plan *plan);
 fl_batch_field fl_batch_field_at(const fl_plan *plan, int column);
-/* The bytes that a batch of so many rows asks of the output allocator for a column, which may be 0.
- */
+/* Returns how many bytes a batch of `rows` rows asks of the output allocator for a column. That is
+ * 0 if the column's rows have no fixed size. */
 int64_t fl_batch_field_bytes(const fl_batch_field *field, int64_t rows);
 
 FL_CHECKED fl_status fl_collate(fl_job *job, fl_batch **out, fl_error *error);

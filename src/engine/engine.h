@@ -38,8 +38,7 @@ void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step);
 /* Drops all work, and gives its memory back. */
 void fl_engine_pause(fl_engine *engine);
 
-/* Takes the next job if it is finished, and otherwise returns FL_PENDING. The caller destroys it.
- */
+/* Takes the next job, which the caller destroys. Returns FL_PENDING if it is unfinished. */
 FL_CHECKED fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error);
 /* Implements fl_iterator_peek. */
 FL_CHECKED fl_status fl_engine_peek(fl_engine *engine, int ahead, fl_batch **out, fl_error *error);
@@ -56,8 +55,8 @@ typedef enum fl_cause {
 } fl_cause;
 
 typedef struct fl_engine_report {
-    int64_t
-        blame[FL_CAUSE_COUNT]; /* The nanoseconds for which each cause has kept a caller waiting. */
+    /* The nanoseconds for which each cause has kept a caller waiting. */
+    int64_t blame[FL_CAUSE_COUNT];
     int64_t memory, peak_memory;
 } fl_engine_report;
 

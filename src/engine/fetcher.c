@@ -89,8 +89,7 @@ static bool is_finished_with(const fl_fetch *fetch) {
 }
 
 /* Evicts blocks until `bytes` more fit, and returns whether they do. Blocks that are finished with
- * go first. Only if `pressing` do others go: those fetched furthest ahead, and then the idle ones.
- */
+ * go first. Others go only if `pressing`: those fetched furthest ahead, then the idle ones. */
 static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     while (fetcher->block_bytes + bytes > fetcher->policy.memory) {
         bool has_idle = !fl_list_empty(&fetcher->idle);

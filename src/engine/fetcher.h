@@ -55,8 +55,7 @@ void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy);
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run);
 /* Starts the run's reads and sets `run->bytes_admitted`. It calls `resume`, either now or later. */
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run);
-/* Starts to fetch the blocks of a row that will come later. Returns false if they do not fit yet.
- */
+/* Starts to fetch the blocks of a later row. Returns false if they do not fit yet. */
 bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t row,
                            int64_t priority);
 /* Cancels the reads that only this run is waiting for, so that `resume` comes sooner. */

@@ -13,8 +13,8 @@ typedef struct fl_executor {
 } fl_executor;
 
 struct fl_engine {
-    /* The owner has a reference, as does each waiter, and any stuck work that closing left behind.
-     */
+    /* One reference is the owner's. Each waiting thread has another, and so does any stuck work
+     * that closing left behind. */
     fl_references references;
     fl_engine_settings settings;
     bool reads; /* Its jobs read from storage. */

@@ -34,8 +34,8 @@ typedef struct fl_row {
     int64_t id;
     fl_location location;
     int32_t block_set; /* Which of the source's block sets it is in, if the route goes by them. */
-    int16_t
-        next_operation;  /* An index into its route. At the route's length, the row is finished. */
+    /* An index into its route. At the route's length, the row is finished. */
+    int16_t next_operation;
     int16_t substitutes; /* How many other rows have been tried in this slot. */
     fl_error *failure;   /* Why the row failed in the current round, or NULL. */
     fl_error *replaced;  /* Why the slot's original row had to be replaced, or NULL. */

@@ -107,8 +107,7 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
     pace_blocks(&pacing, plan, order, spare);
     pacing.blocks.rows_come_once &= !options->replace_bad_rows;
-    /* The buffers of every batch may be idle at one moment, and a trainer sometimes holds two more.
-     */
+    /* Every batch's buffers may be idle at once, and a trainer sometimes holds two more. */
     pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
     *out = pacing;

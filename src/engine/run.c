@@ -128,8 +128,7 @@ static bool has_failed(const fl_run *run, int64_t index) {
     return run->job->rows[run->slots[index]].failure != NULL;
 }
 
-/* Applies the function to the rows that have not failed. After a bad row it goes on with the rest.
- */
+/* Applies the function to the rows that have not failed, and carries on past a bad row. */
 static void apply_around_failures(fl_run *run, rows_function *apply) {
     for (int64_t first = 0; first < run->count && !atomic_load(&run->job->halted);) {
         int64_t count = 0, done;
@@ -146,8 +145,7 @@ static void apply_around_failures(fl_run *run, rows_function *apply) {
     }
 }
 
-/* Frees the inputs that no later operation needs. The address of an object is kept, for messages.
- */
+/* Frees the inputs that no later operation needs. An object's address is kept, for messages. */
 static void free_expired(const fl_run *run) {
     const fl_operation *operation = fl_run_operation(run);
     fl_bindings expired = fl_operation_reads(operation) ? (fl_bindings){0} : operation->expired;

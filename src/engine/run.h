@@ -29,9 +29,9 @@ typedef struct fl_run {
 
     /* ---- What must be read before the run can start */
 
-    int ranges;            /* For each row. */
-    bool in_one_block_set; /* All its rows need the same ranges, so only the first row claims them.
-                            */
+    int ranges; /* For each row. */
+    /* All its rows need the same ranges, so only the first row claims them. */
+    bool in_one_block_set;
     int64_t claim_count;
     fl_claim *claims;
     fl_buffer **bytes; /* The result of each claim, once the reads are over. */
@@ -49,8 +49,8 @@ typedef struct fl_run {
     fl_link affinity_link;
 } fl_run;
 
-/* Gives the job runs for the first `count` slots in `job->slots`. With `as_one`, they are one run.
- */
+/* Cuts the first `count` slots in `job->slots` into runs for the job. If `as_one` is true, all of
+ * them go in a single run. */
 FL_CHECKED fl_status fl_job_cut_runs(fl_job *job, int64_t count, bool as_one, fl_error *error);
 
 /* Takes the run as far as its present executor can. Returns true if the run must then go on, on the

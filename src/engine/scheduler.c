@@ -173,8 +173,7 @@ fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
         job->engine = engine;
         job->row_by_row = engine->tightness == FL_TIGHTEST;
         job->number = engine->jobs_started++;
-        /* It goes ahead of every run, so that this batch's reads overlap the last one's decoding.
-         */
+        /* It goes ahead of every run, so this batch's reads overlap the last one's decoding. */
         job->task = (fl_task){.run = advance_job, .priority = -1};
         fl_list_append(&engine->queue, &job->link);
         engine->queued++;
@@ -253,8 +252,7 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
         engine->draining--;
     } else if (phase == FL_JOB_FAILED && job->failure->status == FL_ERROR_MEMORY &&
                !job->row_by_row) {
-        /* The job may fit with less going on around it, so it is tried again with tighter pacing.
-         */
+        /* The job may fit with less going on around it, so retry it with tighter pacing. */
         engine->probation = fl_min(2 * engine->probation, LONGEST_PROBATION);
         set_tightness(engine, (int)fl_min(engine->tightness + 1, FL_TIGHTEST));
         restart_after(engine, job->link.previous, job->epoch, job->step);

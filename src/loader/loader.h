@@ -55,8 +55,8 @@ struct fl_loader {
 
     fl_lock lock; /* It guards the rest. It is never held while waiting for a batch. */
     fl_ranks ranks;
-    fl_ranks
-        framework; /* What a framework has said about the ranks. Its world size is 0 if none has. */
+    /* What a framework has said about the ranks. Its world size is 0 if none has. */
+    fl_ranks framework;
     /* The plan in here never changes, so it may be read without the lock. */
     fl_engine_settings settings;
     fl_order order;
@@ -118,8 +118,7 @@ FL_CHECKED fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_e
 
 /* Returns where to write a warning, or NULL if a warning of this kind has been given already. */
 fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind);
-/* The next iteration will start at the first step of `epoch`. The loader takes over the reference.
- */
+/* Makes the next iteration start at the first step of `epoch`. Takes over the reference. */
 void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch);
 /* Goes back to where an unfinished iteration started. */
 void fl_loader_rewind(fl_loader *loader);

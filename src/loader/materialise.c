@@ -97,8 +97,7 @@ static bool can_materialise(const fl_plan *plan, const fl_order *order, int64_t 
         row_bytes = fl_min(row_bytes + fl_column_row_cost(&fl_plan_variable(plan, i)->type, true),
                            FL_HUGE_SIZE);
     }
-    /* A window shuffle exists so that a rank reads only its own blocks, and never holds them all.
-     */
+    /* A window shuffle exists so that a rank reads only its own blocks, and never holds all. */
     bool takes_blocks =
         order->shuffle == FL_SHUFFLE_GLOBAL ||
         (order->world_size == 1 && fl_size_product(row_bytes, plan->dataset->ids) <= memory);

@@ -12,8 +12,8 @@ typedef struct fl_stats {
     int64_t elapsed; /* The time inside iterations. The time between two is not counted. */
     int64_t first_wait, total_wait, longest_wait;
     int64_t waits[FL_WAIT_BUCKETS]; /* A histogram of the waits, for percentiles. */
-    fl_vector
-        bad_rows; /* Of int64_t: the first FL_MAX_LISTED_ROWS distinct rows that were replaced. */
+    /* Of int64_t: the first FL_MAX_LISTED_ROWS distinct rows that were replaced. */
+    fl_vector bad_rows;
     fl_strings bad_row_messages;
 } fl_stats;
 

@@ -8,8 +8,7 @@
 struct fl_epoch {
     fl_references references;
     fl_order order;
-    /* If the order has lanes, the last world span is this world's, though it may have no rows yet.
-     */
+    /* If the order has lanes, the last world span is this world's. It may have no rows yet. */
     fl_position from;
     fl_sequence sequence;
     fl_unread_rows unread_rows;

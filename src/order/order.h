@@ -65,6 +65,5 @@ void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks);
 int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks);
 /* Returns the row to try after `bad` has failed. */
 fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad);
-/* Gives the position after `steps` steps. After the last step, that is the start of the next epoch.
- */
+/* Gives the position after `steps` steps. After the last step, that is the next epoch's start. */
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out);

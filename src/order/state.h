@@ -16,8 +16,8 @@ typedef struct fl_state_terms {
     uint64_t data; /* As for fl_state_write. */
     /* The state may have either a global or a window shuffle, and the order takes that mode. */
     bool any_shuffle;
-    /* A state at the start of an epoch may have any shuffle and seed, and the order keeps its own.
-     */
+    /* A state at the start of an epoch may have any shuffle and seed. The order then keeps its own
+     * shuffle and seed. */
     bool any_order_at_start;
 } fl_state_terms;
 

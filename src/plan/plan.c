@@ -139,8 +139,7 @@ static bool plan_has_failed(const planner *planner) {
            plan->executors.failed || plan->loader_states.failed;
 }
 
-/* Returns the name that a child's column has in the node, or NULL if the node drops or replaces it.
- */
+/* Returns a child's column's name in the node, or NULL if the node drops or replaces it. */
 static const char *name_above(const fl_dataset *node, const char *name) {
     fl_names writes = fl_strings_view(&node->writes);
     if (node->kind != FL_NODE_PROJECT)
@@ -221,9 +220,9 @@ static fl_status draft_plan(planner *planner, fl_dataset *dataset, fl_names colu
     return status;
 }
 
-/* An output can be scaled on the device only if every route leaves the step to it. This finds an
- * output where only some routes do, and forbids it. Returns true if the plan must be drafted again.
- */
+/* An output can be scaled on the device only if every route leaves the step to the device. This
+ * finds an output where only some routes do, and forbids it. Returns true if the plan must then be
+ * drafted again. */
 static bool forbid_partial_scaling(const planner *planner) {
     const fl_plan *plan = planner->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {

@@ -80,10 +80,10 @@ typedef struct fl_device_scaling {
 typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
-    fl_shuffle_tree
-        tree;          /* The order borrows it. It lives here because jobs can outlive a loader. */
-    fl_schema outputs; /* Output n is variable n. */
-    int valid_at;      /* As in fl_plan_options. */
+    /* The order borrows it. It lives here because jobs can outlive a loader. */
+    fl_shuffle_tree tree;
+    fl_schema outputs;                  /* Output n is variable n. */
+    int valid_at;                       /* As in fl_plan_options. */
     fl_device_scaling *device_scalings; /* One for each output. */
 
     fl_vector variables;     /* Of fl_variable. */

@@ -57,8 +57,8 @@ typedef struct fl_source_work {
     /* The planned bytes, row by row. Each row has a buffer for each wanted column for which
      * `is_read` is true. The buffer is NULL if the range had FL_NO_OBJECT. */
     fl_buffer *const *bytes;
-    fl_column *const
-        *columns; /* indexed like the source's schema; NULL if a column is not wanted */
+    /* Indexed like the source's schema. An item is NULL if that column is not wanted. */
+    fl_column *const *columns;
     /* Starts at 0. When a row fails, `decode` leaves here the number of rows before that row. */
     int64_t done;
 } fl_source_work;
@@ -150,8 +150,8 @@ struct fl_source {
     /* Optional; of int64_t. The first row of each run of rows that are cheaper to read together. A
      * window shuffle keeps these runs together. */
     fl_vector block_starts;
-    bool
-        prefers_blocks; /* true if scattered rows cost so much more that a global shuffle is slow */
+    /* True if scattered rows cost so much more that a global shuffle is slow. */
+    bool prefers_blocks;
     /* Optional; of int64_t. The first row of each block set. A block set is a run of rows that
      * share all their blocks, in every column. */
     fl_vector block_set_starts;

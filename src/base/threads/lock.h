@@ -35,8 +35,7 @@ static inline void fl_lock_release(fl_lock *lock) {
     pthread_mutex_unlock(&lock->mutex);
 }
 
-/* Releases the lock while it waits for the condition. Returns false once the deadline has passed.
- */
+/* Releases the lock while it waits for the condition. Returns false after the deadline. */
 static inline bool fl_lock_wait(fl_lock *lock, pthread_cond_t *condition, int64_t deadline) {
     FL_ASSERT(fl_lock_is_held(lock));
     atomic_store_explicit(&lock->holder, 0, memory_order_relaxed);

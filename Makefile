@@ -51,7 +51,7 @@ SLOW_C_TESTS := test_faults
 SLOW_PYTHON_TESTS := frameworks images/test_augmentations.py images/test_pixels.py \
 	loading/test_faults.py loading/test_limits.py loading/test_process.py \
 	programs/test_benchmark.py programs/test_command.py programs/test_examples.py \
-	sources/test_parquet_shuffle.py sources/test_remote.py video/test_video_frames.py
+	sources/test_parquet_shuffle.py stores video/test_video_frames.py
 WITHOUT_REAL_DATA := env -u FEEDLINE_TEST_DATA
 
 test-quick: $(VENV)/build.done $(VENV)/feedline.done $(VENV)/test.done

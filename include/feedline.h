@@ -171,6 +171,9 @@ typedef struct fl_storage_options {
     int64_t retries;    /* how often a failed request is tried again */
     double timeout;     /* for how many seconds a request may receive nothing */
     int64_t disk_cache; /* how many bytes of fetched data to keep in the cache folder */
+    /* The other arguments of Python's Storage as a JSON object, such as {"addressing": "virtual"},
+     * or NULL. They are saved with a dataset. */
+    const char *arguments;
 } fl_storage_options;
 
 #define FL_STORAGE_OPTIONS {.struct_size = sizeof(fl_storage_options), .retries = 10, .timeout = 20}

@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from feedline import _arguments, _native
 from feedline._arguments import Size
@@ -36,6 +36,8 @@ class Storage:
         timeout: The seconds for which a request may receive nothing.
         disk_cache: Bytes, or a size such as "100GB", of what was fetched to keep in the cache
             folder.
+        addressing: Whether a bucket is named in the URL's path or in its host name ("virtual").
+        requester_pays: Accepts the charges for reading a bucket whose owner does not pay them.
     """
 
     def __init__(
@@ -48,11 +50,15 @@ class Storage:
         retries: int = 10,
         timeout: float = 20,
         disk_cache: Size = 0,
+        addressing: Literal["auto", "path", "virtual"] = "auto",
+        requester_pays: bool = False,
     ) -> None:
         cap = _native.parse_size(disk_cache) if isinstance(disk_cache, str) else disk_cache
         numbers = _arguments.count("retries", retries), _arguments.real("timeout", timeout)
+        cap = _arguments.count("disk_cache", cap)
+        of_stores = {"addressing": addressing, "requester_pays": requester_pays}
         self.__setstate__(
-            (endpoint, region, profile, anonymous, *numbers, _arguments.count("disk_cache", cap))
+            (endpoint, region, profile, anonymous, *numbers, cap, _arguments.to_json(of_stores))
         )
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -4,9 +4,9 @@
 static PyObject *create_storage(PyObject *module, PyObject *arguments) {
     fl_storage_options options = FL_STORAGE_OPTIONS;
     int anonymous;
-    if (!PyArg_ParseTuple(arguments, "zzzpO&dO&", &options.endpoint, &options.region,
+    if (!PyArg_ParseTuple(arguments, "zzzpO&dO&|s", &options.endpoint, &options.region,
                           &options.profile, &anonymous, to_option, &options.retries,
-                          &options.timeout, to_option, &options.disk_cache))
+                          &options.timeout, to_option, &options.disk_cache, &options.arguments))
         return NULL;
     options.anonymous = anonymous;
     fl_storage *storage;

@@ -53,13 +53,17 @@ fl_status fl_arguments_refuse_unknown(const fl_arguments *arguments, fl_error *e
                      json_object_iter_key(unknown));
 }
 
-fl_status fl_arguments_close(fl_arguments *arguments, fl_status status, fl_error *error) {
-    if (status == FL_OK)
-        status = fl_arguments_refuse_unknown(arguments, error);
+void fl_arguments_free(fl_arguments *arguments) {
     json_decref(arguments->remaining);
     for (size_t i = 0; i < FL_VECTOR_COUNT(&arguments->lent, fl_strings); i++)
         fl_strings_free((fl_strings *)arguments->lent.data + i);
     fl_vector_free(&arguments->lent);
+}
+
+fl_status fl_arguments_close(fl_arguments *arguments, fl_status status, fl_error *error) {
+    if (status == FL_OK)
+        status = fl_arguments_refuse_unknown(arguments, error);
+    fl_arguments_free(arguments);
     return status;
 }
 

@@ -24,6 +24,8 @@ FL_CHECKED fl_status fl_arguments_open_raw(fl_arguments *arguments, const char *
                                            const char *owner, fl_error *error);
 /* Refuses the first argument that has not been read, if there is any. */
 FL_CHECKED fl_status fl_arguments_refuse_unknown(const fl_arguments *arguments, fl_error *error);
+/* Frees the arguments, which may also be zeroed. */
+void fl_arguments_free(fl_arguments *arguments);
 /* Frees the arguments. Returns `status`, unless that is FL_OK and an argument has not been read. */
 FL_CHECKED fl_status fl_arguments_close(fl_arguments *arguments, fl_status status, fl_error *error);
 

@@ -8,6 +8,7 @@
 struct fl_storage {
     fl_references references;
     fl_storage_options options; /* The storage owns the strings. */
+    fl_arguments arguments;     /* Owns the strings that the stores borrowed in `configure`. */
     fl_disk_cache cache;
     fl_store *stores[FL_STORE_CLASS_COUNT]; /* In the order of fl_store_classes. */
     fl_store *mounted; /* If set, this store serves every path. The storage does not own it. */

@@ -10,16 +10,25 @@
 
 /* ---- Creating and saving */
 
+#define NO_ARGUMENTS "{}"
+
+/* The flags of a saved storage. Release 0.1.0 had only the first. */
+enum { IS_ANONYMOUS = 1, HAS_ARGUMENTS = 2 };
+
 static fl_status copy_options(fl_storage_options *copy, const fl_storage_options *given,
                               fl_error *error) {
     *copy = *given;
     copy->endpoint = strdup(given->endpoint ? given->endpoint : "");
     copy->region = strdup(given->region ? given->region : "");
     copy->profile = strdup(given->profile ? given->profile : "");
-    return copy->endpoint && copy->region && copy->profile ? FL_OK : FL_OUT_OF_MEMORY(error);
+    copy->arguments = strdup(given->arguments ? given->arguments : NO_ARGUMENTS);
+    bool copied = copy->endpoint && copy->region && copy->profile && copy->arguments;
+    return copied ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
 static fl_status start_stores(fl_storage *storage, fl_error *error) {
+    FL_TRY(
+        fl_arguments_open_raw(&storage->arguments, storage->options.arguments, "Storage", error));
     for (int i = 0; i < FL_STORE_CLASS_COUNT; i++) {
         const fl_store_class *class = fl_store_classes[i];
         fl_store *store = storage->stores[i] = calloc(1, class->size);
@@ -28,8 +37,10 @@ static fl_status start_stores(fl_storage *storage, fl_error *error) {
         *store = (fl_store){.class = class, .options = &storage->options};
         if (class->init)
             FL_TRY(class->init(store, error));
+        if (class->configure)
+            FL_TRY(class->configure(store, &storage->arguments, error));
     }
-    return FL_OK;
+    return fl_arguments_refuse_unknown(&storage->arguments, error);
 }
 
 static fl_status set_up(fl_storage *storage, const fl_storage_options *options, fl_error *error) {
@@ -72,6 +83,8 @@ void fl_storage_release(fl_storage *storage) {
             store->class->destroy(store);
         free(store);
     }
+    fl_arguments_free(&storage->arguments);
+    free((char *)storage->options.arguments);
     free((char *)storage->options.endpoint);
     free((char *)storage->options.region);
     free((char *)storage->options.profile);
@@ -90,10 +103,14 @@ void fl_storage_save(const fl_storage *storage, fl_vector *out) {
     fl_write_text(out, options->endpoint);
     fl_write_text(out, options->region);
     fl_write_text(out, options->profile);
-    fl_write_number(out, options->anonymous);
+    bool has_arguments = strcmp(options->arguments, NO_ARGUMENTS) != 0;
+    fl_write_number(out,
+                    (options->anonymous ? IS_ANONYMOUS : 0) | (has_arguments ? HAS_ARGUMENTS : 0));
     fl_write_number(out, options->retries);
     fl_write_number(out, (int64_t)(options->timeout * FL_SECOND));
     fl_write_number(out, storage->cache.cap);
+    if (has_arguments)
+        fl_write_text(out, options->arguments);
 }
 
 fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
@@ -101,10 +118,12 @@ fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
     options.endpoint = fl_read_text(in);
     options.region = fl_read_text(in);
     options.profile = fl_read_text(in);
-    options.anonymous = fl_read_bounded(in, 0, 1);
+    int64_t flags = fl_read_bounded(in, 0, IS_ANONYMOUS | HAS_ARGUMENTS);
+    options.anonymous = flags & IS_ANONYMOUS;
     options.retries = fl_read_number(in);
     options.timeout = (double)fl_read_number(in) / FL_SECOND;
     options.disk_cache = fl_read_number(in);
+    options.arguments = flags & HAS_ARGUMENTS ? fl_read_text(in) : NULL;
     FL_TRY(fl_reader_check(in, error));
     return fl_storage_create(&options, out, error);
 }

@@ -6,6 +6,7 @@
  * for a moment wraps its requests in fl_retry, from retry.h. */
 #pragma once
 
+#include "arguments/arguments.h"
 #include "io/path.h"
 #include "io/storage.h"
 
@@ -36,6 +37,10 @@ struct fl_store_class {
     /* Optional. Every storage starts a store of every class, so this must be cheap: it checks the
      * options that only this class uses, and leaves credentials and connections for first use. */
     fl_status (*init)(fl_store *store, fl_error *error);
+    /* Optional. Takes the store's own options out of fl_storage_options.arguments, after init. The
+     * storage saves those arguments, and refuses any that no store takes. Strings that are borrowed
+     * from `arguments` outlive the store. */
+    fl_status (*configure)(fl_store *store, fl_arguments *arguments, fl_error *error);
     /* Optional. Frees what the store owns, but not the struct. It runs even if init failed. */
     void (*destroy)(fl_store *store);
 

@@ -141,7 +141,7 @@ static fl_status fill_call(fl_s3_store *store, const fl_s3_path *path, fl_s3_cal
     for (int i = 0; i < FL_KNOWN_BUCKETS; i++)
         if (store->moved[i].bucket == fl_hash_text(0, path->bucket))
             memcpy(call->region, store->moved[i].region, FL_REGION_SIZE);
-    call->credentials.key[0] = '\0';
+    call->credentials.key[0] = call->credentials.token[0] = '\0';
     if (options_of(store)->anonymous || path->anonymous)
         return FL_OK;
     if (store->credentials_found_at == 0) {
@@ -160,6 +160,7 @@ fl_status fl_s3_address(fl_s3_store *store, const fl_s3_path *path, const char *
                         fl_s3_call *call, fl_error *error) {
     call->url = (fl_vector){0};
     call->credentials_found_at = 0;
+    call->requester_pays = store->requester_pays;
     lock_store(store);
     fl_status status = fill_call(store, path, call, error);
     pthread_mutex_unlock(&store->lock);
@@ -169,9 +170,14 @@ fl_status fl_s3_address(fl_s3_store *store, const fl_s3_path *path, const char *
         strncmp(call->region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
     /* On AWS the bucket goes in the host name if it is a plain lower-case label. With a dot in it,
      * the certificate would not match. */
-    if (*store->endpoint)
+    const char *host = *store->endpoint ? strstr(store->endpoint, "://") + 3 : NULL;
+    bool fits_in_host = is_made_of(path->bucket, LOWER) && store->addressing != FL_S3_PATH;
+    if (host && fits_in_host && store->addressing == FL_S3_VIRTUAL)
+        fl_vector_print(&call->url, "%.*s%s.%s/", (int)(host - store->endpoint), store->endpoint,
+                        path->bucket, host);
+    else if (host)
         fl_vector_print(&call->url, "%s/%s/", store->endpoint, path->bucket);
-    else if (is_made_of(path->bucket, LOWER))
+    else if (fits_in_host)
         fl_vector_print(&call->url, "https://%s.s3.%s.%s/", path->bucket, call->region, domain);
     else
         fl_vector_print(&call->url, "https://s3.%s.%s/%s/", call->region, domain, path->bucket);

@@ -9,8 +9,13 @@
 
 enum { FL_ENDPOINT_SIZE = 512, FL_REGION_SIZE = 32, FL_KNOWN_BUCKETS = 16 };
 
+/* Whether a bucket is named in the URL's path or in its host name. */
+typedef enum fl_s3_addressing { FL_S3_AUTO, FL_S3_PATH, FL_S3_VIRTUAL } fl_s3_addressing;
+
 typedef struct fl_s3_store {
     fl_http_store http;
+    fl_s3_addressing addressing;
+    bool requester_pays;
 
     unsigned generation;  /* Of the process that initialised the lock; see base/threads/fork.h. */
     pthread_mutex_t lock; /* Guards the fields below, which are filled in on first use. */
@@ -44,6 +49,7 @@ uint64_t fl_s3_hash_endpoint(const fl_store *store);
 typedef struct fl_s3_call {
     fl_vector url;
     char region[FL_REGION_SIZE];
+    bool requester_pays;
     fl_credentials credentials;   /* The key is empty in an anonymous call. */
     int64_t credentials_found_at; /* 0 if the user asked for an anonymous call. */
 } fl_s3_call;

@@ -33,11 +33,15 @@ static fl_status send_call(const fl_s3_call *call, fl_request request, fl_respon
     request.certificates_variable = "AWS_CA_BUNDLE";
     request.header_to_keep = "x-amz-bucket-region";
     /* S3 requires the first header, and libcurl before version 8 does not add it. */
-    const fl_http_header headers[] = {{"x-amz-content-sha256", EMPTY_BODY_SHA256},
-                                      {"x-amz-security-token", call->credentials.token}};
+    fl_http_header headers[3] = {{"x-amz-content-sha256", EMPTY_BODY_SHA256}};
+    size_t count = 1;
+    if (call->requester_pays)
+        headers[count++] = (fl_http_header){"x-amz-request-payer", "requester"};
+    if (*call->credentials.token)
+        headers[count++] = (fl_http_header){"x-amz-security-token", call->credentials.token};
     if (*call->credentials.key) {
         request.headers = headers;
-        request.header_count = *call->credentials.token ? 2 : 1;
+        request.header_count = count;
         request.configure = sign;
         request.context = call;
     }
@@ -77,6 +81,16 @@ static fl_status init(fl_store *store, fl_error *error) {
     return fl_s3_check_options(store->options, error);
 }
 
+static fl_status configure(fl_store *store, fl_arguments *arguments, fl_error *error) {
+    static const char *const styles[] = {"auto", "path", "virtual"};
+    fl_s3_store *self = (fl_s3_store *)store;
+    int style = FL_S3_AUTO;
+    FL_TRY(fl_argument_choice(arguments, "addressing", (fl_names){styles, FL_COUNT(styles)}, &style,
+                              error));
+    self->addressing = (fl_s3_addressing)style;
+    return fl_argument_flag(arguments, "requester_pays", &self->requester_pays, error);
+}
+
 static void destroy(fl_store *store) {
     explicit_bzero(&((fl_s3_store *)store)->credentials, sizeof(fl_credentials));
     fl_http_store_destroy(store);
@@ -88,6 +102,7 @@ const fl_store_class fl_s3_store_class = {
     .traits = FL_STORE_CAN_LIST | FL_STORE_HIGH_LATENCY | FL_STORE_HAS_VERSIONS,
     .size = sizeof(fl_s3_store),
     .init = init,
+    .configure = configure,
     .destroy = destroy,
     .stat = fl_s3_stat,
     .list = fl_s3_list,

@@ -1,6 +1,8 @@
 """A dataset and its verbs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -17,7 +19,7 @@ from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 
 if TYPE_CHECKING:
-    from feedline._native import Columns, DatasetHandle
+    from feedline._native import Columns, DatasetHandle, IteratorHandle
 
 Batch = dict[str, Any]
 
@@ -34,6 +36,31 @@ class Field(NamedTuple):
     """NumPy's name for it; or "bfloat16", "text", "bytes" or "object"."""
     shape: tuple[int | None, ...]
     """None where rows differ."""
+
+
+def _batches_of(iterator: "IteratorHandle") -> Iterator[Batch]:
+    taken: list[Columns] = []
+    while True:
+        try:
+            _native.poll(iterator, taken)
+        except StopIteration:
+            return
+        if taken:
+            yield wrap_columns(taken.pop())
+
+
+def _value_at(values: Any, slot: int) -> Any:
+    """A single number is a NumPy scalar, even if a null beside it has made its column a list."""
+    value = values[slot]
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+
+
+def _draw_seed() -> int:
+    """Draws from torch's generator, which a DataLoader seeds differently in each of its workers."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return random.getrandbits(63)
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
 
 
 class Dataset:
@@ -95,14 +122,7 @@ class Dataset:
     def _scan(self, first: int, count: int) -> Iterator[Batch]:
         with Monitor(stacklevel=4) as monitor:
             iterator = _native.scan(self._handle, first, count, _ROWS_IN_SCAN, monitor)
-        taken: list[Columns] = []
-        while True:
-            try:
-                _native.poll(iterator, taken)
-            except StopIteration:
-                return
-            if taken:
-                yield wrap_columns(taken.pop())
+        return _batches_of(iterator)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         """One row, with the random steps that a loader gives it for seed 0 in epoch 0."""
@@ -111,6 +131,17 @@ class Dataset:
         row = _arguments.whole("row", row)
         (batch,) = self._scan(row + len(self) if -len(self) <= row < 0 else row, 1)
         return {name: values[0] for name, values in batch.items()}
+
+    def __getitems__(self, rows: Iterable[int]) -> list[dict[str, Any]]:
+        """Several rows, with fresh random steps. A torch DataLoader calls this for each batch."""
+        numbers = np.array([_arguments.whole("row", row) for row in rows], np.int64)
+        with Monitor() as monitor:
+            iterator = _native.scan_rows(self._handle, numbers, _draw_seed(), monitor)
+        return [
+            {name: _value_at(values, slot) for name, values in batch.items()}
+            for batch in _batches_of(iterator)
+            for slot in range(len(numbers))
+        ]
 
     def column(self, name: str) -> np.ndarray[Any, Any]:
         """One column, for which nothing else is read. Text, bytes and uneven rows are objects.

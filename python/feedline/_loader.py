@@ -2,6 +2,8 @@
 
 import atexit
 import json
+import os
+import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,9 +33,18 @@ def _close_before_exit() -> None:
     threads.stop_all()
 
 
-def _pass_on_warnings(handle: "LoaderHandle") -> None:
+def _unlock_after_fork() -> None:
+    """A thread that was waiting for a batch does not exist in the child, so cannot unlock."""
+    for loader in _open_loaders:
+        loader._sampler._progress.lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_unlock_after_fork)
+
+
+def _pass_on_warnings(handle: "LoaderHandle", stacklevel: int = 3) -> None:
     while (message := _native.next_warning(handle)) is not None:
-        warnings.warn(message, FeedlineWarning, stacklevel=3)
+        warnings.warn(message, FeedlineWarning, stacklevel=stacklevel)
 
 
 class Stats:
@@ -58,7 +69,9 @@ class _Progress:
     """
 
     def __init__(self) -> None:
-        self.taken: list[Columns] = []
+        self.lock = threading.Lock()  # Threads that share an iterator take turns under it.
+        self.taken: list[Columns] = []  # A batch that the engine has counted, if there is one.
+        self.leaving = 0  # The batches that have left `taken`, and are about to be returned.
         self.handed_over = 0
 
 
@@ -87,6 +100,26 @@ class _Batches:
         return self
 
     def __next__(self) -> Any:
+        # Python runs no signal's handler between statements that call nothing. Releasing the lock
+        # is a call, so a batch counts as handed over only after that.
+        progress, columns = self._progress, None
+        try:
+            with progress.lock:
+                batch = self._prepare()
+                columns = progress.taken[0]
+                del progress.taken[0]
+                progress.leaving += 1
+        except BaseException:
+            if columns is not None:
+                progress.taken += [columns]
+                progress.leaving -= 1
+            raise
+        progress.leaving -= 1
+        progress.handed_over += 1
+        return batch
+
+    def _prepare(self) -> Any:
+        """Makes the next batch from its columns, which it leaves first in `progress.taken`."""
         loader, progress = self._loader, self._progress
         if not self._begun:
             _ranks.announce(loader._detect_ranks())
@@ -96,18 +129,14 @@ class _Batches:
             self._begun = True
         while not progress.taken:
             _native.poll(self._handle, progress.taken)
-            _pass_on_warnings(loader._handle)
+            _pass_on_warnings(loader._handle, stacklevel=4)
         if loader._transfers:
             batch = loader._transfers.hand_over(progress.taken[0], self._handle)
+            loader._transfers.restock()
         else:
             batch = _arrays.wrap_columns(progress.taken[0], self._wrap)
-        result = tuple(batch.values()) if self._as_tuples else batch
-        # Python runs no signal's handler between statements that call nothing.
-        del progress.taken[0]
-        progress.handed_over += 1
-        if loader._transfers:
-            loader._transfers.restock()
-        return result
+        _native.count_hand_over(self._handle)
+        return tuple(batch.values()) if self._as_tuples else batch
 
 
 class Loader:
@@ -135,6 +164,8 @@ class Loader:
     """
 
     batch_sampler = None  # Lightning expects it of whatever has a `sampler`
+    # A DataLoader's worker that was spawned has no process group to ask, so it goes by these.
+    _parent_ranks: _ranks.Ranks | None = None
 
     def __init__(
         self,
@@ -210,7 +241,11 @@ class Loader:
 
     def _detect_ranks(self) -> _ranks.Ranks:
         """Call this before anything that depends on the ranks: a job can start after its loader."""
-        return _ranks.Ranks(*_native.detect_ranks(self._handle, *_ranks.ask_frameworks() or ()))
+        framework = _ranks.ask_frameworks()
+        if worker := _ranks.ask_dataloader():
+            _native.split_rank(self._handle, *worker)
+            framework = framework or self._parent_ranks
+        return _ranks.Ranks(*_native.detect_ranks(self._handle, *framework or ()))
 
     def _next_start(self) -> dict[str, Any]:
         """The state from which the next iteration would go on."""
@@ -218,11 +253,12 @@ class Loader:
         return unfinished if _states.position(unfinished).epoch == self.epoch else self.state_dict()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._dataset, self._options, self._output, self._next_start()
+        return self._dataset, self._options, self._output, self._next_start(), *_ranks.for_child()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._open(*state[:-1])
-        self.load_state_dict(state[-1])
+        self._open(*state[:3])
+        self._parent_ranks = state[4] if len(state) > 4 else None
+        self.load_state_dict(state[3])
 
     @property
     def dataset(self) -> Dataset:
@@ -292,7 +328,7 @@ class Loader:
         A caller that reads ahead passes how many batches of this iteration it has `consumed`.
         """
         progress = self._sampler._progress
-        if consumed is None and progress.taken:
+        if consumed is None and (progress.taken or progress.leaving):
             consumed = progress.handed_over
         text = _native.state(self._handle, _arguments.count("consumed", consumed))
         state: dict[str, Any] = json.loads(text)

@@ -6,6 +6,7 @@ No framework is imported here: one that the program has not imported has no job 
 import functools
 import logging
 import sys
+from multiprocessing.context import get_spawning_popen
 from typing import NamedTuple
 
 _log = logging.getLogger("feedline")
@@ -58,6 +59,19 @@ def _ask_jax() -> Ranks | None:
 
 def ask_frameworks() -> Ranks | None:
     return _ask_torch() or _ask_ray() or _ask_jax()
+
+
+def for_child() -> list[Ranks]:
+    """This process's ranks, if it has any and is pickling for a child that it is spawning."""
+    ranks = ask_frameworks() if get_spawning_popen() else None
+    return [ranks] if ranks else []
+
+
+def ask_dataloader() -> tuple[int, int] | None:
+    """In a worker process of a torch DataLoader: its number, and how many workers there are."""
+    data = sys.modules.get("torch.utils.data")
+    worker = getattr(data, "get_worker_info", lambda: None)()
+    return None if worker is None else (worker.id, worker.num_workers)
 
 
 @functools.cache

@@ -83,6 +83,16 @@ static PyObject *detect_ranks(PyObject *module, PyObject *arguments) {
                          (long long)ranks.on_machine, ranks.origin);
 }
 
+static PyObject *split_rank(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    long long part, parts;
+    if (!PyArg_ParseTuple(arguments, "O&LL", to_loader, &loader, &part, &parts))
+        return NULL;
+    fl_error error;
+    return fl_loader_split_rank(loader, part, parts, &error) == FL_OK ? Py_NewRef(Py_None)
+                                                                      : raise_error(&error);
+}
+
 /* Returns (steps, epoch, fingerprint). */
 static PyObject *describe_loader(PyObject *module, PyObject *handle) {
     fl_loader *loader;
@@ -164,6 +174,24 @@ static PyObject *scan(PyObject *module, PyObject *arguments) {
     return status == FL_OK ? wrap_iterator(iterator) : raise_error(&error);
 }
 
+static PyObject *scan_rows(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset;
+    Py_buffer rows;
+    unsigned long long seed;
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&y*KO&", to_dataset, &dataset, &rows, &seed, to_monitor,
+                          &monitor))
+        return NULL;
+    int64_t count = rows.len / (Py_ssize_t)sizeof(int64_t);
+    fl_iterator *iterator;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(
+        status = fl_dataset_scan_rows(dataset, rows.buf, count, seed, &monitor, &iterator, &error));
+    PyBuffer_Release(&rows);
+    return status == FL_OK ? wrap_iterator(iterator) : raise_error(&error);
+}
+
 /* Waits briefly for the next batch, and appends its columns to a list if it is ready. Raises
  * StopIteration after the last batch. The columns are not simply returned, because a returned value
  * is lost if a signal handler raises just as the call ends. */
@@ -189,6 +217,14 @@ static PyObject *poll_batch(PyObject *module, PyObject *arguments) {
     bool is_kept = columns && PyList_Append(list, columns) == 0;
     Py_XDECREF(columns);
     return is_kept ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *count_hand_over(PyObject *module, PyObject *handle) {
+    fl_iterator *iterator;
+    if (!to_iterator(handle, (void *)&iterator))
+        return NULL;
+    fl_iterator_count_hand_over(iterator);
+    Py_RETURN_NONE;
 }
 
 /* Returns the arrays of a future batch, or no arrays if that batch is not ready. */
@@ -226,6 +262,7 @@ PyMethodDef loader_methods[] = {
     {"parse_size", parse_size, METH_VARARGS},
     {"close_loader", close_loader, METH_O},
     {"detect_ranks", detect_ranks, METH_VARARGS},
+    {"split_rank", split_rank, METH_VARARGS},
     {"describe_loader", describe_loader, METH_O},
     {"set_epoch", set_epoch, METH_VARARGS},
     {"batch_layout", batch_layout, METH_O},
@@ -233,6 +270,8 @@ PyMethodDef loader_methods[] = {
     {"next_warning", next_warning, METH_O},
     {"iterate", iterate, METH_O},
     {"scan", scan, METH_VARARGS},
+    {"scan_rows", scan_rows, METH_VARARGS},
+    {"count_hand_over", count_hand_over, METH_O},
     {"peek", peek, METH_VARARGS},
     {"scaling", scaling, METH_VARARGS},
     {"poll", poll_batch, METH_VARARGS},

@@ -19,6 +19,8 @@ typedef struct fl_job_settings {
     fl_output_allocator *output_allocator; /* Optional. */
     bool replace_bad_rows;
     bool keeps_nulls; /* If false, a row is bad if an output of numbers has a null in it. */
+    /* Errors name a row by its id in the node that lies this far below the plan's dataset. */
+    int64_t naming_level;
     int64_t threads;
 
     /* The engine creates these two. */

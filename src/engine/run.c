@@ -11,10 +11,10 @@ static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
 }
 
-static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
+static void say_where(const fl_run *run, const fl_row *row, int64_t id, fl_error *error) {
     const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
-    if (!source->class->describe && row->location.row == row->id) {
-        fl_error_prefix(error, "row %lld", (long long)row->id);
+    if (!source->class->describe && row->location.row == id) {
+        fl_error_prefix(error, "row %lld", (long long)id);
         return;
     }
     char place[PATH_MAX];
@@ -22,7 +22,7 @@ static void say_where(const fl_run *run, const fl_row *row, fl_error *error) {
         source->class->describe(source, row->location.row, place, sizeof place);
     else
         snprintf(place, sizeof place, "item %lld", (long long)row->location.row);
-    fl_error_prefix(error, "%s (row %lld)", place, (long long)row->id);
+    fl_error_prefix(error, "%s (row %lld)", place, (long long)id);
 }
 
 void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause) {
@@ -32,10 +32,12 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
         return;
     run->has_failures = true;
     fl_error error = *cause;
-    say_where(run, row, &error);
+    const fl_job_settings *settings = job->settings;
+    int64_t id = fl_dataset_locate(settings->plan->dataset, row->id, settings->naming_level).row;
+    say_where(run, row, id, &error);
     if (!row_at_fault && run->count > 1)
         fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
-    error.row = row_at_fault && is_fault_of_row(error.status) ? row->id : -1;
+    error.row = row_at_fault && is_fault_of_row(error.status) ? id : -1;
     row->failure = fl_failure_keep(&error);
     if (row->failure->row < 0)
         atomic_store(&job->halted, true);

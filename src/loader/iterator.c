@@ -11,7 +11,7 @@
 
 struct fl_iterator {
     fl_loader *loader;
-    bool begun, ended;
+    bool begun, has_delivered, ended;
     int64_t asked_at; /* When the next batch was first asked for, or 0 if it has not been. */
     int64_t delivered_at;
 };
@@ -26,23 +26,44 @@ fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **out, fl_error *erro
     return FL_OK;
 }
 
+static fl_status open_scan(fl_dataset *dataset, const fl_loader_extras *extras, int64_t batch_size,
+                           uint64_t seed, const fl_monitor *monitor, fl_iterator **out,
+                           fl_error *error) {
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = batch_size;
+    options.seed = seed;
+    options.shard = false;
+    if (monitor)
+        options.monitor = *monitor;
+    options.memory_limit = fl_machine_memory() / 2;
+    fl_loader *loader;
+    FL_TRY(fl_loader_create_with(dataset, &options, extras, &loader, error));
+    fl_status status = fl_loader_iterate(loader, out, error);
+    fl_loader_release(loader);
+    return status;
+}
+
 fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count, int64_t batch_size,
                           const fl_monitor *monitor, fl_iterator **out, fl_error *error) {
     if (first < 0 || count < 0 || first > dataset->rows - count)
         return FL_FAIL(error, FL_ERROR_RANGE, "there is no row %lld in a dataset of %lld rows",
                        (long long)(first < 0 ? first : fl_max(first, dataset->rows)),
                        (long long)dataset->rows);
-    fl_loader_options options = FL_LOADER_OPTIONS;
-    options.batch_size = batch_size;
-    options.shard = false;
-    if (monitor)
-        options.monitor = *monitor;
-    options.memory_limit = fl_machine_memory() / 2;
     fl_loader_extras extras = fl_one_pass(first, count);
-    fl_loader *loader;
-    FL_TRY(fl_loader_create_with(dataset, &options, &extras, &loader, error));
-    fl_status status = fl_loader_iterate(loader, out, error);
-    fl_loader_release(loader);
+    return open_scan(dataset, &extras, batch_size, 0, monitor, out, error);
+}
+
+fl_status fl_dataset_scan_rows(fl_dataset *dataset, const int64_t *rows, int64_t count,
+                               uint64_t seed, const fl_monitor *monitor, fl_iterator **out,
+                               fl_error *error) {
+    fl_dataset *chosen;
+    FL_TRY(fl_dataset_take(dataset, rows, count, &chosen, error));
+    fl_loader_extras extras = fl_one_pass(0, count);
+    extras.naming_level = 1;
+    /* Ranks often have equal seeds. Their rows differ, and so must their random steps. */
+    seed = fl_hash(seed, chosen->identity);
+    fl_status status = open_scan(chosen, &extras, fl_max(count, 1), seed, monitor, out, error);
+    fl_dataset_release(chosen);
     return status;
 }
 
@@ -63,7 +84,7 @@ void fl_iterator_release(fl_iterator *iterator) {
 static fl_status begin(fl_iterator *iterator, fl_error *error) {
     fl_loader *loader = iterator->loader;
     FL_TRY(fl_loader_follow_ranks(loader, true, error));
-    fl_loader_rewind(loader);
+    fl_loader_start_over(loader);
     fl_epoch_release(loader->latest);
     loader->latest = fl_epoch_retain(loader->epoch);
     loader->latest_step = 0;
@@ -136,6 +157,7 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
     int64_t now = fl_now();
     fl_stats_add(&loader->stats, job, now - iterator->asked_at, now - iterator->delivered_at);
     iterator->delivered_at = now;
+    iterator->has_delivered = true;
     *out = job->batch;
     job->batch = NULL;
     return FL_OK;
@@ -204,6 +226,17 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
         fl_engine_wait(engine, fl_min(deadline, fl_now() + FL_SECOND));
         fl_engine_release(engine);
     }
+}
+
+void fl_iterator_count_hand_over(fl_iterator *iterator) {
+    fl_loader *loader = iterator->loader;
+    fl_loader_lock(loader);
+    if (iterator->has_delivered) {
+        int64_t now = fl_now();
+        fl_stats_add_hand_over(&loader->stats, now - iterator->delivered_at);
+        iterator->delivered_at = now;
+    }
+    fl_loader_unlock(loader);
 }
 
 fl_status fl_iterator_peek(fl_iterator *iterator, int ahead, fl_batch **out, fl_error *error) {

@@ -6,10 +6,9 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "base/threads/fork.h"
-#include "loader/ranks.h"
 
 /* It is usual to look at a batch or two before training, and that deserves no warning. */
-enum { RESTARTS_TO_WARN_AT = 3 };
+enum { LONGEST_PEEK = 2, RESTARTS_TO_WARN_AT = 3 };
 
 void fl_loader_lock(fl_loader *loader) {
     if (loader->generation != fl_process_generation()) {
@@ -59,20 +58,44 @@ void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch) {
     loader->active = NULL;
 }
 
+static bool draws_rows(const fl_shuffle_tree *tree) {
+    for (int64_t i = 0; tree->parts && i < tree->portions.sources; i++)
+        if (draws_rows(&tree->parts[i]))
+            return true;
+    return tree->draws != NULL;
+}
+
+/* Returns where to warn that batches are repeated, or NULL. An order that is the same in every
+ * epoch is meant to repeat them. */
+static fl_vector *warn_of_repeats(fl_loader *loader) {
+    bool is_shuffled = loader->order.shuffle != FL_SHUFFLE_NONE || draws_rows(loader->order.tree);
+    return is_shuffled ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
+}
+
 void fl_loader_rewind(fl_loader *loader) {
     FL_ASSERT(fl_lock_is_held(&loader->lock));
     if (loader->step == 0)
         return;
     loader->step = 0;
     loader->engine_in_step = false;
-    bool suspicious =
-        ++loader->restarts == RESTARTS_TO_WARN_AT && loader->order.shuffle != FL_SHUFFLE_NONE;
-    fl_vector *warning = suspicious ? fl_loader_warn(loader, FL_WARNING_ABANDONED) : NULL;
+    fl_vector *warning = ++loader->restarts == RESTARTS_TO_WARN_AT ? warn_of_repeats(loader) : NULL;
     if (warning)
         fl_vector_print(warning,
                         "epoch %lld has been left unfinished %d times, and each time starts "
                         "again with the same rows; call set_epoch before each pass for new ones",
                         (long long)fl_epoch_number(loader->epoch), RESTARTS_TO_WARN_AT);
+}
+
+void fl_loader_start_over(fl_loader *loader) {
+    fl_vector *warning =
+        loader->step > LONGEST_PEEK && !loader->epoch_was_named ? warn_of_repeats(loader) : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "epoch %lld was left unfinished after %lld batches, so the same batches "
+                        "now come again; call set_epoch before each pass for new ones",
+                        (long long)fl_epoch_number(loader->epoch), (long long)loader->step);
+    loader->epoch_was_named = false;
+    fl_loader_rewind(loader);
 }
 
 fl_status fl_loader_jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
@@ -111,11 +134,13 @@ static fl_status take_ranks(fl_loader *loader, const fl_ranks *ranks, fl_error *
 }
 
 fl_status fl_loader_follow_ranks(fl_loader *loader, bool insist, fl_error *error) {
-    fl_ranks ranks = loader->ranks;
-    FL_TRY(fl_ranks_find(&loader->options, &loader->framework, insist, &ranks, error));
+    fl_ranks job = loader->job_ranks, ranks;
+    FL_TRY(fl_ranks_find(&loader->options, &loader->framework, insist, &job, error));
+    FL_TRY(fl_ranks_split(&loader->options, &job, loader->part, &ranks, error));
     if (ranks.rank != loader->order.rank || ranks.world_size != loader->order.world_size ||
         ranks.on_machine != loader->ranks.on_machine)
         FL_TRY(take_ranks(loader, &ranks, error));
+    loader->job_ranks = job;
     loader->ranks = ranks;
     return FL_OK;
 }
@@ -134,6 +159,15 @@ fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework, f
         *out = loader->ranks;
     fl_loader_unlock(loader);
     return status;
+}
+
+fl_status fl_loader_split_rank(fl_loader *loader, int64_t part, int64_t parts, fl_error *error) {
+    if (part < 0 || part >= parts || parts > FL_MAX_RANKS)
+        return FL_REFUSE(error, "there is no part %lld of %lld", (long long)part, (long long)parts);
+    fl_loader_lock(loader);
+    loader->part = (fl_rank_part){part, parts};
+    fl_loader_unlock(loader);
+    return FL_OK;
 }
 
 static fl_status prepare(fl_loader *loader, fl_error *error) {
@@ -158,7 +192,8 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     }
     loader->generation = fl_process_generation();
     fl_lock_init(&loader->lock);
-    loader->ranks = FL_ONLY_RANK;
+    loader->job_ranks = loader->ranks = FL_ONLY_RANK;
+    loader->part = FL_WHOLE_RANK;
     loader->extras = *extras;
     fl_status status = fl_loader_configure(loader, dataset, options, error);
     if (status == FL_OK)
@@ -241,6 +276,7 @@ fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error)
     if (epoch < 0 || epoch > FL_HUGE_SIZE)
         return FL_REFUSE(error, "there is no epoch %lld", (long long)epoch);
     fl_loader_lock(loader);
+    loader->epoch_was_named = true;
     fl_status status = FL_OK;
     if (epoch != fl_epoch_number(loader->epoch))
         status = fl_loader_jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
@@ -252,7 +288,9 @@ fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error)
 
 fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_error *error) {
     fl_loader_lock(loader);
-    fl_stats_view view = {.stats = &loader->stats, .pacing = &loader->settings.pacing};
+    fl_stats_view view = {.stats = &loader->stats,
+                          .pacing = &loader->settings.pacing,
+                          .plan = loader->settings.job.plan};
     if (loader->engine)
         view.engine = fl_engine_describe(loader->engine);
     fl_status status = fl_stats_write(&view, json, report, error);

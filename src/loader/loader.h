@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/threads/lock.h"
+#include "loader/ranks.h"
 #include "loader/stats.h"
 
 /* A loader gives each kind of warning at most once. */
@@ -27,6 +28,7 @@ typedef struct fl_loader_extras {
     bool keeps_nulls;              /* As in fl_job_settings. */
     bool stops_at_epoch_end;       /* As in fl_engine_settings. */
     bool skips_loader_states;      /* As in fl_engine_settings. */
+    int64_t naming_level;          /* As in fl_job_settings. */
     bool skips_failed_batch;       /* After reporting a bad row, it goes on with the next batch. */
     /* It is part of a larger call. It may then have no rows, and unless it has a monitor of its own
      * it reports to that call's cancel scope. */
@@ -53,8 +55,10 @@ struct fl_loader {
     fl_loader_extras extras;
     unsigned generation; /* The process that the lock and the engine belong to; see fork.h. */
 
-    fl_lock lock; /* It guards the rest. It is never held while waiting for a batch. */
-    fl_ranks ranks;
+    fl_lock lock;       /* It guards the rest. It is never held while waiting for a batch. */
+    fl_ranks job_ranks; /* As they were last found. */
+    fl_rank_part part;  /* Which part of its rank this process is. */
+    fl_ranks ranks;     /* Those in use, in which every part counts as a rank. */
     /* What a framework has said about the ranks. Its world size is 0 if none has. */
     fl_ranks framework;
     /* The plan in here never changes, so it may be read without the lock. */
@@ -72,6 +76,7 @@ struct fl_loader {
     const fl_iterator *active; /* The one iterator that may take batches, or NULL. */
     int64_t errors;            /* The rows that have been replaced in this iteration. */
     int64_t restarts;          /* How often this epoch has been left unfinished and begun again. */
+    bool epoch_was_named; /* The user has asked for this epoch since the latest iteration began. */
 
     fl_engine *engine;   /* NULL until the first batch is asked for. */
     bool engine_in_step; /* The engine's next batch is the one that the loader wants next. */
@@ -122,6 +127,9 @@ fl_vector *fl_loader_warn(fl_loader *loader, fl_warning kind);
 void fl_loader_move_to(fl_loader *loader, fl_epoch *epoch);
 /* Goes back to where an unfinished iteration started. */
 void fl_loader_rewind(fl_loader *loader);
+/* Like fl_loader_rewind, for an iteration that is beginning. Warns if it will repeat batches that
+ * the user has probably trained on. */
+void fl_loader_start_over(fl_loader *loader);
 /* Drops the engine's work. */
 void fl_loader_pause(fl_loader *loader);
 /* Goes to a position in this order, and ends any iteration. */

@@ -140,9 +140,13 @@ static fl_status find_job(const fl_ranks *framework, bool insist, fl_ranks *foun
     return FL_OK;
 }
 
+static bool is_told_its_rows(const fl_loader_options *options) {
+    return !options->shard || options->world_size != FL_AUTO;
+}
+
 fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framework, bool insist,
                         fl_ranks *ranks, fl_error *error) {
-    bool told = !options->shard || options->world_size != FL_AUTO;
+    bool told = is_told_its_rows(options);
     fl_ranks found;
     fl_status status = find_job(framework, insist && ranks->origin[0] == '\0', &found, error);
     if (status != FL_OK && !told)
@@ -166,4 +170,17 @@ fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framew
                            .origin = "the arguments"};
     *ranks = found;
     return FL_OK;
+}
+
+fl_status fl_ranks_split(const fl_loader_options *options, const fl_ranks *job, fl_rank_part part,
+                         fl_ranks *out, fl_error *error) {
+    *out = *job;
+    out->on_machine *= part.count;
+    if (part.count == 1 || is_told_its_rows(options))
+        return FL_OK;
+    out->rank = job->rank * part.count + part.index;
+    out->world_size *= part.count;
+    if (out->origin[0] == '\0')
+        strcpy(out->origin, "the number of workers");
+    return fl_ranks_check(out, error);
 }

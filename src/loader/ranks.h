@@ -21,3 +21,15 @@ FL_CHECKED fl_status fl_ranks_check(const fl_ranks *ranks, fl_error *error);
  * rank is therefore an error only if `insist` is true. */
 FL_CHECKED fl_status fl_ranks_find(const fl_loader_options *options, const fl_ranks *framework,
                                    bool insist, fl_ranks *ranks, fl_error *error);
+
+/* One of several processes that share a rank's rows, as the workers of a torch DataLoader do. */
+typedef struct fl_rank_part {
+    int64_t index, count;
+} fl_rank_part;
+
+#define FL_WHOLE_RANK ((fl_rank_part){.index = 0, .count = 1})
+
+/* Gives the ranks in which every part of every rank of `job` counts as a rank. If the options say
+ * which rows to read, only the machine is divided among the parts. */
+FL_CHECKED fl_status fl_ranks_split(const fl_loader_options *options, const fl_ranks *job,
+                                    fl_rank_part part, fl_ranks *out, fl_error *error);

@@ -5,9 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/numbers.h"
-
-/* The trainer is the bottleneck if it spends less than this share of its time waiting. */
-#define NEGLIGIBLE_WAIT 0.05
+#include "loader/bottleneck.h"
 
 enum { ROWS_IN_REPORT = 5 };
 
@@ -39,13 +37,30 @@ static void list_bad_row(fl_stats *stats, const fl_error *failure) {
     fl_vector_free(&message);
 }
 
-void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elapsed) {
-    if (stats->batches++ == 0)
+static void count_latest_wait(fl_stats *stats, int64_t wait) {
+    if (stats->batches == 1)
         stats->first_wait = wait;
-    stats->elapsed += elapsed;
+    stats->latest_wait = wait;
     stats->total_wait += wait;
     stats->longest_wait = fl_max(stats->longest_wait, wait);
     stats->waits[bucket_of(wait)]++;
+}
+
+void fl_stats_add_hand_over(fl_stats *stats, int64_t time) {
+    stats->elapsed += time;
+    stats->total_hand_over += time;
+    if (stats->batches == 1)
+        stats->first_hand_over += time;
+    /* The latest wait is taken back, and counted again at its full length. */
+    stats->total_wait -= stats->latest_wait;
+    stats->waits[bucket_of(stats->latest_wait)]--;
+    count_latest_wait(stats, stats->latest_wait + time);
+}
+
+void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elapsed) {
+    stats->batches++;
+    stats->elapsed += elapsed;
+    count_latest_wait(stats, wait);
     fl_totals_add(&stats->totals, &job->totals);
     int64_t rows = fl_epoch_real_rows(job->epoch, job->step);
     stats->rows += rows;
@@ -81,41 +96,6 @@ static double wait_percentile(const fl_stats *stats, int64_t percent) {
     return seconds(fl_min(middle_of(bucket), stats->longest_wait));
 }
 
-typedef struct verdict {
-    const char *bottleneck, *advice;
-} verdict;
-
-static verdict judge(const fl_stats_view *view) {
-    static const verdict verdicts[FL_CAUSE_COUNT] = {
-        [FL_CAUSE_STORAGE] =
-            {"storage", "The bottleneck is storage: move the files to faster or nearer storage, or "
-                        "raise threads, which also keeps more reads in flight."},
-        [FL_CAUSE_WORKERS] =
-            {"decode", "The bottleneck is decode: give this rank more CPUs and threads, or store "
-                       "smaller images."},
-        [FL_CAUSE_STEP_EXECUTOR] =
-            {"python", "The bottleneck is Python: use built-in steps or map_batches, or raise "
-                       "concurrency if the function releases the GIL."},
-        [FL_CAUSE_MEMORY] =
-            {"decode", "The bottleneck is decode, held back by memory: raise memory_limit or lower "
-                       "batch_size."},
-    };
-    const fl_stats *stats = view->stats;
-    if (stats->batches == 0)
-        return (verdict){"none", "No batch has been handed over yet."};
-    /* The first batch is always waited for. */
-    if ((double)(stats->total_wait - stats->first_wait) <
-        NEGLIGIBLE_WAIT * (double)(stats->elapsed - stats->first_wait))
-        return (verdict){"trainer",
-                         "The bottleneck is the trainer: batches are ready when it asks, "
-                         "so nothing in the loader needs to change."};
-    int worst = FL_CAUSE_WORKERS;
-    for (int cause = 0; cause < FL_CAUSE_COUNT; cause++)
-        if (view->engine.blame[cause] > view->engine.blame[worst])
-            worst = cause;
-    return verdicts[worst];
-}
-
 static json_t *list_bad_rows(const fl_stats *stats) {
     json_t *list = json_array();
     for (size_t i = 0; i < FL_VECTOR_COUNT(&stats->bad_rows, int64_t); i++) {
@@ -133,11 +113,11 @@ static json_t *list_bad_rows(const fl_stats *stats) {
 static char *write_json(const fl_stats_view *view) {
     const fl_stats *stats = view->stats;
     const int64_t *times = stats->totals.times;
-    verdict verdict = judge(view);
+    fl_bottleneck bottleneck = fl_bottleneck_find(view);
     // clang-format off
     json_t *root = json_pack(
         "{s:I, s:I, s:I, s:I, s:{s:I, s:I}, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
-        " s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
+        " s:f, s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
         "bytes_read", (json_int_t)stats->totals.counters[FL_BYTES_READ],
@@ -154,6 +134,7 @@ static char *write_json(const fl_stats_view *view) {
             "p95", wait_percentile(stats, 95),
             "max", seconds(stats->longest_wait),
             "total", seconds(stats->total_wait),
+        "hand_over_seconds", seconds(stats->total_hand_over),
         "stage_seconds",
             stage_names[FL_STAGE_READ], seconds(times[FL_STAGE_READ]),
             stage_names[FL_STAGE_DECODE], seconds(times[FL_STAGE_DECODE]),
@@ -166,8 +147,8 @@ static char *write_json(const fl_stats_view *view) {
         "memory_limit_bytes", (json_int_t)view->pacing->memory,
         "rows_replaced", (json_int_t)stats->rows_replaced,
         "bad_rows", list_bad_rows(stats),
-        "bottleneck", verdict.bottleneck,
-        "advice", verdict.advice);
+        "bottleneck", bottleneck.name,
+        "advice", bottleneck.advice);
     // clang-format on
     char *text = fl_json_write(root, JSON_REAL_PRECISION(9));
     json_decref(root);
@@ -184,6 +165,7 @@ static void write_report(const fl_stats_view *view, fl_vector *out) {
     fl_vector_print(out, "Wait         p50 %.1f ms, p95 %.1f ms, max %.1f ms, total %.2f s\n",
                     1e3 * wait_percentile(stats, 50), 1e3 * wait_percentile(stats, 95),
                     1e3 * seconds(stats->longest_wait), seconds(stats->total_wait));
+    fl_vector_print(out, "Hand-over    %.2f s of that wait\n", seconds(stats->total_hand_over));
     fl_vector_print(out, "Per row     ");
     for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
         fl_vector_print(out, "%s %s %.3f ms", stage > 0 ? "," : "", stage_names[stage],
@@ -198,7 +180,7 @@ static void write_report(const fl_stats_view *view, fl_vector *out) {
         fl_vector_print(out, "             %s\n", messages.items[i]);
     if (messages.count > ROWS_IN_REPORT)
         fl_vector_print(out, "             and more, under bad_rows\n");
-    fl_vector_print(out, "%s", judge(view).advice);
+    fl_vector_print(out, "%s", fl_bottleneck_find(view).advice);
 }
 
 fl_status fl_stats_write(const fl_stats_view *view, char **json, char **report, fl_error *error) {

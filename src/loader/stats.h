@@ -10,7 +10,9 @@ typedef struct fl_stats {
     int64_t batches, rows, rows_replaced;
     fl_totals totals;
     int64_t elapsed; /* The time inside iterations. The time between two is not counted. */
-    int64_t first_wait, total_wait, longest_wait;
+    int64_t first_wait, latest_wait, total_wait, longest_wait;
+    /* The parts of those waits that came after the engine had delivered the batch. */
+    int64_t first_hand_over, total_hand_over;
     int64_t waits[FL_WAIT_BUCKETS]; /* A histogram of the waits, for percentiles. */
     /* Of int64_t: the first FL_MAX_LISTED_ROWS distinct rows that were replaced. */
     fl_vector bad_rows;
@@ -20,6 +22,8 @@ typedef struct fl_stats {
 /* Counts a job whose batch is being handed over. `wait` is how long the trainer waited for that
  * batch, and `elapsed` is the time since the batch before it. */
 void fl_stats_add(fl_stats *stats, const fl_job *job, int64_t wait, int64_t elapsed);
+/* Adds the time that the caller took to pass the latest batch on to the trainer. */
+void fl_stats_add_hand_over(fl_stats *stats, int64_t time);
 void fl_stats_free(fl_stats *stats);
 
 /* Everything that a report draws on. */
@@ -27,6 +31,7 @@ typedef struct fl_stats_view {
     const fl_stats *stats;
     fl_engine_report engine;
     const fl_pacing *pacing;
+    const fl_plan *plan;
 } fl_stats_view;
 
 /* Implements fl_loader_stats. */

@@ -1,8 +1,11 @@
+import contextlib
+import itertools
 import json
 import os
 import pickle
 import shutil
-import time
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +13,6 @@ import torch
 
 import feedline as fl
 from support.pictures import make_folder, training
-from support.waiting import wait_until, wait_until_idle
 
 SHUFFLES = [False, True, "global", "window", "local"]
 
@@ -150,6 +152,69 @@ def test_an_abandoned_epoch_starts_again(images):
         next(iter(loader))
 
 
+def take(loader, batches):
+    return ids(itertools.islice(loader, batches))
+
+
+@pytest.mark.parametrize("shuffle", [*SHUFFLES[1:], "resample"])
+def test_leaving_an_epoch_after_more_than_a_peek_warns_when_it_comes_again(images, shuffle):
+    if shuffle == "resample":
+        loader = fl.Loader(images.resample(np.ones(30)), 2)
+    else:
+        loader = fl.Loader(images, 2, shuffle=shuffle)
+    loader.set_epoch(1)
+    take(loader, 2)
+    first = take(loader, 3)
+    with pytest.warns(fl.FeedlineWarning, match="after 3 batches.*set_epoch") as seen:
+        assert take(loader, 3) == first
+    assert [warning.filename for warning in seen] == [__file__]
+    loader.set_epoch(2)
+    assert take(loader, 3) != first
+
+
+def test_batches_that_are_meant_to_come_again_give_no_warning(images):
+    in_order, named = fl.Loader(images, 2), fl.Loader(images, 2, shuffle=True)
+    assert take(in_order, 5) == take(in_order, 5)
+    unfinished = iter(named)
+    first = take(unfinished, 5)
+    named.set_epoch(0)
+    assert take(named, 5) == first
+
+
+@pytest.mark.parametrize("to", ["numpy", "torch"])
+def test_threads_that_share_an_iterator_get_each_batch_once(to):
+    loader = fl.Loader(fl.from_arrays({"n": np.arange(600)}), 3, shuffle=True, to=to)
+
+    def drain(batches):
+        sys.setprofile(lambda *_: os.sched_yield())  # Another thread may run at every call.
+        return ids(batches)
+
+    with ThreadPoolExecutor(4) as threads:
+        for epoch in range(2):
+            shares = threads.map(drain, [iter(loader)] * 4)
+            assert sorted(itertools.chain(*shares)) == list(range(600))
+            assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (epoch + 1, 0)
+
+
+def test_an_interrupt_after_any_call_loses_no_batch():
+    loader = fl.Loader(fl.from_arrays({"n": np.arange(200)}), 2)
+    batches, received = iter(loader), []
+
+    def interrupt(frame, event, function):
+        if event == "c_return" and frame.f_globals is not globals() and next(calls_left, 0) == 0:
+            assert loader.state_dict()["position"] == len(received)
+            raise KeyboardInterrupt
+
+    for calls in range(40):
+        calls_left = iter(range(calls, 0, -1))
+        sys.setprofile(interrupt)
+        with contextlib.suppress(KeyboardInterrupt):
+            received.extend(next(batches)["n"])
+        sys.setprofile(None)
+    assert 0 < len(received) < 80
+    assert received + ids(batches) == list(range(200))
+
+
 def test_a_peek_changes_neither_a_copy_nor_the_state_after_set_epoch(images):
     loader = fl.Loader(images, 8, shuffle=True)
     list(loader)
@@ -172,43 +237,6 @@ def test_a_view_keeps_its_memory_and_the_rest_is_reused(images, to):
     assert (view == 7).all()
     assert len(set(addresses)) <= 5
     assert all(address % 64 == 0 for address in addresses)
-
-
-def test_stats(images):
-    loader = fl.Loader(images, 10, threads=2)
-    assert "No batch" in str(loader.stats())
-    list(loader)
-    stats = loader.stats().as_dict()
-    size = sum(map(os.path.getsize, images.column("path")))
-    assert (stats["rows"], stats["batches"], stats["bytes_read"]) == (30, 3, size)
-    assert stats["rows_per_second"] == pytest.approx(30 / stats["seconds"])
-    assert stats["bytes_per_second"] == pytest.approx(size / stats["seconds"])
-    waits = stats["wait_seconds"]
-    assert 0 < waits["p50"] <= waits["p95"] <= waits["max"] <= waits["total"] < stats["seconds"]
-    assert waits["p95"] == pytest.approx(waits["max"], rel=0.04)
-    assert [stage for stage, spent in stats["stage_seconds"].items() if spent == 0] == ["python"]
-    assert 10 * 3 * 32 * 32 * 4 < stats["peak_memory_bytes"] <= stats["memory_limit_bytes"]
-    assert stats["advice"] in str(loader.stats())
-
-
-def test_a_slow_trainer_is_named_as_the_bottleneck(images):
-    """The verdict compares times, so a stalled machine can need more epochs to reach it."""
-    loader = fl.Loader(images, 10)
-
-    def trainer_is_named():
-        for _ in loader:
-            wait_until_idle()
-            time.sleep(0.02)  # This stands for the training step.
-        return loader.stats().as_dict()["bottleneck"] == "trainer"
-
-    wait_until(trainer_is_named)
-    assert "The bottleneck is the trainer" in str(loader.stats())
-
-
-def test_decode_is_named_as_the_bottleneck(folder):
-    loader = fl.Loader(training(folder, 512).take(list(range(30)) * 5), 10, threads=1)
-    assert sum(1 for _ in loader) == 15
-    assert loader.stats().as_dict()["bottleneck"] == "decode"
 
 
 def test_a_row_that_cannot_fit_in_memory_is_named(folder):

@@ -1,5 +1,5 @@
-/* Makes one GET request, through the system's libcurl. Connections are kept alive, and are shared
- * by all threads and all stores. Nothing is retried here. */
+/* Makes one GET request through the system's libcurl, and follows its redirects. Connections are
+ * kept alive, and are shared by all threads and all stores. Nothing is retried here. */
 #pragma once
 
 #include "base/memory.h"
@@ -10,6 +10,14 @@ struct fl_connection;
 typedef struct fl_http_header {
     const char *name, *value;
 } fl_http_header;
+
+/* A response header that the caller wants to read, such as Link. */
+typedef struct fl_wanted_header {
+    const char *name;
+    /* Its data is NULL if the last response lacked the header. A repeated header's values are
+     * joined with ", ". The caller zeroes the vector at first, and frees it on failure too. */
+    fl_vector value;
+} fl_wanted_header;
 
 typedef struct fl_request {
     const char *url;
@@ -24,13 +32,24 @@ typedef struct fl_request {
     bool is_download;
 
     /* The remaining fields are optional. A store sets them to suit its service. */
+
+    /* These may be secrets. A redirect to another scheme, host or port is followed without them. */
     const fl_http_header *headers;
     size_t header_count;
+    fl_wanted_header *wanted_headers;
+    size_t wanted_header_count;
+    /* If this is set, a redirect to another scheme, host or port is returned instead of followed,
+     * and this receives its absolute URL. The caller frees the vector. */
+    fl_vector *foreign_redirect;
     /* If true, "." and ".." stay in the path, and a redirect is returned instead of followed. */
     bool is_exact_url;
-    /* An environment variable that may name the certificates to trust. It takes precedence over
-     * SSL_CERT_FILE and CURL_CA_BUNDLE. */
-    const char *certificates_variable;
+    /* If true, a whole body is decoded as its Content-Encoding says. */
+    bool decodes_content;
+    /* If this is not 0, fewer bytes than this within `patience` count as nothing. */
+    int64_t least_bytes;
+    /* The certificates to trust are in the first file that is named: by the environment variable
+     * `certificates_variable`, by `certificates`, by CURL_CA_BUNDLE, or by SSL_CERT_FILE. */
+    const char *certificates_variable, *certificates;
     /* The name of a response header whose value is wanted in fl_response.kept_header. */
     const char *header_to_keep;
     /* Sets further libcurl options just before the request is sent. Returns false on failure. */
@@ -41,6 +60,7 @@ typedef struct fl_request {
 typedef struct fl_response {
     long status;
     bool worth_retrying;   /* True if the request failed for a reason that may pass. */
+    bool is_unreachable;   /* True if it failed because of the server or of the way there. */
     int64_t object_size;   /* The size of the whole object, or -1 if it is not known. */
     uint32_t version;      /* From ETag or else Last-Modified, or 0 if neither was sent. */
     int64_t retry_after;   /* From Retry-After, in nanoseconds, and at most a minute. */
@@ -49,8 +69,12 @@ typedef struct fl_response {
     fl_buffer *body;       /* The whole body of a success, if asked for. The caller releases it. */
 } fl_response;
 
-/* Returns FL_OK if a complete response arrived, whatever its status. */
+/* Returns FL_OK if a complete response arrived, whatever its status. But a success that does not
+ * hold what was asked for, such as a 202 or a part of the object, fails with FL_ERROR_DATA. */
 FL_CHECKED fl_status fl_http_get(const fl_request *request, fl_response *response, fl_error *error);
+
+/* Whether the text can be sent as a header's value. A line break would begin another header. */
+bool fl_is_header_value(const char *text);
 
 /* A store joins when it is created, and leaves when it is destroyed. The idle connections are
  * closed when the last store has left. */

@@ -24,6 +24,7 @@ fl_status fl_refusal_explain(fl_response *response, fl_error *error) {
     fl_label code = fl_refusal_word(response, "<Code>");
     response->worth_retrying = status == 408 || status == 429 || (status >= 500 && status != 501) ||
                                strcmp(code.text, "RequestTimeout") == 0;
+    response->is_unreachable = response->worth_retrying;
     /* An expired token is not the row's fault, so it must not be reported as bad data. */
     fl_status kind =
         response->worth_retrying || strstr(code.text, "Token") ? FL_ERROR_IO : FL_ERROR_DATA;

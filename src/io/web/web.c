@@ -13,6 +13,7 @@ static fl_status send_request(fl_store *store, const char *path, const char *que
     fl_vector url = {0};
     fl_url_encode(&url, path, URL_PUNCTUATION);
     request.url = url.data;
+    request.decodes_content = true;
     fl_status status = fl_vector_check(&url, error);
     if (status == FL_OK)
         status = fl_http_get(&request, response, error);

@@ -6,6 +6,7 @@
 #include <jpeglib.h>
 
 #include "image/codecs/codec.h"
+#include "image/codecs/orientation.h"
 #include "support.h"
 
 static fl_random random_source;
@@ -191,14 +192,15 @@ static void real_files_crop_exactly_and_survive_damage(void **state) {
 
 static void broken_exif_means_upright(void **state) {
     uint8_t exif[] = {'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, 6, 0, 0};
-    assert_int_equal(fl_exif_orientation(exif, sizeof exif), 6);
+    assert_int_equal(fl_find_orientation((fl_bytes){exif, sizeof exif}, (fl_bytes){0}), 6);
     for (size_t size = 0; size < sizeof exif; size++)
-        assert_int_equal(fl_exif_orientation(exif, size), 1);
+        assert_int_equal(fl_find_orientation((fl_bytes){exif, size}, (fl_bytes){0}), 1);
     for (size_t at = 0; at < sizeof exif; at++) {
         uint8_t before = exif[at];
         for (int value = 0; value < 256; value++) {
             exif[at] = (uint8_t)value;
-            assert_in_range(fl_exif_orientation(exif, sizeof exif), 1, 8);
+            assert_in_range(fl_find_orientation((fl_bytes){exif, sizeof exif}, (fl_bytes){0}), 1,
+                            8);
         }
         exif[at] = before;
     }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "formats/parquet/snappy_seek.h"
+#include "image/codecs/orientation.h"
 #include "io/s3/page.h"
 #include "jpeg_check.h"
 #include "support.h"
@@ -16,6 +17,8 @@ void seed_jpeg(fuzz_target *add) {
         fl_vector bytes = {0};
         encode_any_jpeg(&bytes, 150, &(fl_random){fl_scramble(seed)});
         add((fl_bytes){bytes.data, bytes.size});
+        if (seed % 10 == 0)
+            add((fl_bytes){bytes.data, bytes.size - 2}); /* It lacks its end marker. */
         fl_vector_free(&bytes);
     }
 }
@@ -30,6 +33,10 @@ void fuzz_jpeg(fl_bytes input) {
         fl_kv_forget(kv);
     fl_random random = random_for(input);
     check_jpeg(input, kv, &random);
+    /* check_jpeg skips files with several scans, but their headers are parsed by Feedline too. */
+    fl_image image;
+    if (fl_image_open(&image, input.data, input.size, NULL) == FL_OK)
+        REQUIRE(image.orientation >= 1 && image.orientation <= 8);
 }
 
 static fl_status decode_region(const fl_image *image, fl_region region, fl_pixels *out) {
@@ -37,11 +44,12 @@ static fl_status decode_region(const fl_image *image, fl_region region, fl_pixel
 }
 
 /* A crop has the pixels, and the verdict, of the whole. */
-void fuzz_bmp(fl_bytes input) {
+static void check_crop(fl_bytes input, const char *signature) {
     fl_image image;
     if (fl_image_open(&image, input.data, input.size, NULL) != FL_OK ||
-        image.codec != &fl_bmp_codec || image.width * image.height > 20000)
+        memcmp(input.data, signature, strlen(signature)) != 0 || image.width * image.height > 20000)
         return;
+    REQUIRE(image.orientation >= 1 && image.orientation <= 8);
     fl_random random = random_for(input);
     fl_region crop = {fl_random_below(&random, image.width),
                       fl_random_below(&random, image.height)};
@@ -58,8 +66,12 @@ void fuzz_bmp(fl_bytes input) {
     fl_buffer_release(part.buffer);
 }
 
+void fuzz_bmp(fl_bytes input) { check_crop(input, "BM"); }
+void fuzz_png(fl_bytes input) { check_crop(input, "\x89PNG"); }
+
+/* The input serves both as an EXIF block and as an XMP packet. */
 void fuzz_exif(fl_bytes input) {
-    int orientation = fl_exif_orientation(input.data, input.size);
+    int orientation = fl_find_orientation(input, input);
     REQUIRE(orientation >= 1 && orientation <= 8);
 }
 

@@ -14,12 +14,25 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import feedline as fl
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 rng = np.random.default_rng(0)
+
+
+def png():
+    tags = Image.Exif()
+    tags[274] = 6
+    for mode, is_compressed in itertools.product(("P", "RGBA", "I;16"), (False, True)):
+        texts = PngImagePlugin.PngInfo()
+        profile = f"\nexif\n32\n{tags.tobytes().hex()}\n"
+        texts.add_text("Raw profile type exif", profile, zip=is_compressed)
+        texts.add_itxt("XML:com.adobe.xmp", '<a tiff:Orientation="3"/>', zip=is_compressed)
+        image = Image.frombytes(mode, (7, 5), rng.bytes(140))
+        image.save(out := io.BytesIO(), "PNG", pnginfo=texts, exif=tags if mode == "P" else None)
+        yield from (out.getvalue(), out.getvalue()[:-12], out.getvalue()[:-20])
 
 
 def bmp():
@@ -28,10 +41,10 @@ def bmp():
         Image.fromarray(pixels).convert(mode).save(out := io.BytesIO(), "BMP")
         yield out.getvalue()
     for header, bits, compression in itertools.product((40, 56, 124), (4, 8, 16, 32), range(4)):
-        facts = struct.kv("<IiiHHI20x", header, 5, 3, 1, bits, compression)
-        start = (facts + struct.kv("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
+        facts = struct.pack("<IiiHHI20x", header, 5, 3, 1, bits, compression)
+        start = (facts + struct.pack("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
         pixels = b"\3\1\0\3\1\2\3\0\0\0\0\2\1\1\2\2\0\1".ljust(60, b"\0")
-        yield b"BM" + struct.kv("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
+        yield b"BM" + struct.pack("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
 
 
 def exif():
@@ -40,6 +53,7 @@ def exif():
         tags.endian = order
         tags.update({271: "maker", 274: 6})
         yield from (tags.tobytes(), tags.tobytes()[6:])
+    yield from (b'<a tiff:Orientation="6"/>', b"<tiff:Orientation>8</tiff:Orientation>")
 
 
 def snappy():
@@ -142,7 +156,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-for make in bmp, exif, snappy, listing, parquet, csv, tar, state, preprocessor:
+for make in png, bmp, exif, snappy, listing, parquet, csv, tar, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):

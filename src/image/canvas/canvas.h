@@ -56,6 +56,7 @@ typedef struct fl_canvas {
     fl_plane_taps *kept_taps; /* The caller's cache of taps, or NULL for none. */
     fl_jpeg_indexes *indexes; /* The caller's JPEG indexes, or NULL for none. */
     int64_t decode_time;      /* The nanoseconds spent in the codec so far. */
+    const char *warning;      /* What the codec has warned of, as in fl_pixels, or NULL. */
 } fl_canvas;
 
 /* Starts a canvas that shows `source` upright, as its EXIF orientation directs. The canvas borrows

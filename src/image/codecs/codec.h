@@ -20,6 +20,8 @@ typedef struct fl_pixels {
     fl_buffer *buffer; /* Owns the pixels. It may also hold pixels that surround the region. */
     uint8_t *data;     /* The region's top left pixel. */
     size_t stride;     /* The bytes from one row to the next. */
+    /* A constant string if the pixels are unlikely to be what the user wants, or else NULL. */
+    const char *warning;
 } fl_pixels;
 
 /* Describes the planes that an image's codec can produce. */
@@ -92,8 +94,8 @@ typedef struct fl_decode_request {
 } fl_decode_request;
 
 typedef struct fl_codec {
-    /* Reads the header into `image`. It must also detect a truncated file, because decoding a
-     * region may never reach the end of the file. */
+    /* Reads the header into `image`. Decoding a region may never reach the end of the file, so if
+     * the file may be truncated, this must fail or else hand the image to a codec that checks. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
     /* A codec has `decode`, `decode_planes` or both. `decode` produces RGBA pixels. The caller
      * releases out->buffer, even after a failure. */
@@ -106,6 +108,8 @@ typedef struct fl_codec {
 } fl_codec;
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
+/* `inspect` switches to these for a file without its end mark. They fail if it lacks pixels too. */
+extern const fl_codec fl_unterminated_jpeg_codec, fl_unterminated_png_codec;
 
 /* Fails if a side is under 1 or over FL_LONGEST_SIDE, or if the area is over the pixel limit.
  * `verb` goes into the message, as "is" does in "the image is 3x2". */
@@ -128,8 +132,7 @@ fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, in
 FL_CHECKED fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted,
                                       fl_budget *budget, fl_error *error);
 FL_CHECKED fl_status fl_jpeg_inspect(fl_image *image, fl_error *error);
-/* Returns the orientation in an EXIF block, or 1 if the block has none or is damaged. */
-int fl_exif_orientation(const uint8_t *data, size_t size);
+FL_CHECKED fl_status fl_png_inspect(fl_image *image, fl_error *error);
 
 #define FL_TRUNCATED(error, format) FL_FAIL(error, FL_ERROR_DATA, "the " format " is truncated")
 #define FL_DAMAGED(error, format, cause)                                                           \

@@ -31,8 +31,14 @@ static fl_status take_pixels(const fl_image *view, const fl_decode_request *requ
     if (area(all.region) > MOST_PIXELS)
         return image->codec->decode(image, request, out, error);
     fl_pixels *whole = &shared_of(view)->pixels[__builtin_ctz((unsigned)request->shrink)];
-    if (!whole->buffer)
-        FL_TRY(image->codec->decode(image, &all, whole, error));
+    fl_status status = whole->buffer ? FL_OK : image->codec->decode(image, &all, whole, error);
+    if (status != FL_OK) {
+        /* A later view must not take a half-written buffer for the image. */
+        fl_buffer_release(whole->buffer);
+        *whole = (fl_pixels){0};
+        return status;
+    }
+    out->warning = whole->warning;
     fl_region region = request->region;
     FL_TRY(fl_pixels_create(out, region, region, request->budget, error));
     copy_rows(out->data, out->stride,

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "image/codecs/codec.h"
+#include "image/codecs/orientation.h"
 
 static fl_status open_container(const fl_image *image, WebPDemuxer **out, fl_error *error) {
     if ((size_t)fl_load_le32(image->data + 4) + 8 > image->size)
@@ -18,15 +19,23 @@ static fl_status open_container(const fl_image *image, WebPDemuxer **out, fl_err
     return *out ? FL_OK : FL_DAMAGED(error, "WebP", "its chunks cannot be read");
 }
 
+/* Returns the first chunk of this type, or no bytes if there is none. */
+static fl_bytes find_chunk(const WebPDemuxer *container, const char *type) {
+    WebPChunkIterator found;
+    fl_bytes chunk = {0};
+    if (WebPDemuxGetChunk(container, type, 1, &found))
+        chunk = (fl_bytes){found.chunk.bytes, found.chunk.size};
+    WebPDemuxReleaseChunkIterator(&found);
+    return chunk;
+}
+
 static fl_status inspect_webp(fl_image *image, fl_error *error) {
     WebPDemuxer *container;
     FL_TRY(open_container(image, &container, error));
     image->width = WebPDemuxGetI(container, WEBP_FF_CANVAS_WIDTH);
     image->height = WebPDemuxGetI(container, WEBP_FF_CANVAS_HEIGHT);
-    WebPChunkIterator exif;
-    if (WebPDemuxGetChunk(container, "EXIF", 1, &exif))
-        image->orientation = fl_exif_orientation(exif.chunk.bytes, exif.chunk.size);
-    WebPDemuxReleaseChunkIterator(&exif);
+    image->orientation =
+        fl_find_orientation(find_chunk(container, "EXIF"), find_chunk(container, "XMP "));
     WebPDemuxDelete(container);
     return FL_OK;
 }

@@ -1,11 +1,14 @@
-/* Reads a JPEG's size and orientation from the marker segments before its first scan. */
+/* Reads a JPEG's size and orientation from the marker segments before its first scan, and looks for
+ * the signs of a truncated file. */
 #include <string.h>
 
 #include "base/bytes.h"
 #include "image/codecs/codec.h"
+#include "image/codecs/orientation.h"
 
 enum {
     FIRST_FRAME = 0xc0,
+    PROGRESSIVE_FRAME = 0xc2,
     HUFFMAN_TABLES = 0xc4,
     ARITHMETIC_TABLES = 0xcc,
     LAST_FRAME = 0xcf,
@@ -13,9 +16,11 @@ enum {
     START_OF_IMAGE = 0xd8,
     END_OF_IMAGE = 0xd9,
     START_OF_SCAN = 0xda,
-    EXIF_SEGMENT = 0xe1,
+    METADATA = 0xe1,
     JPEG_LS_FRAME = 0xf7,
 };
+
+enum { MOST_COMPONENTS = 4 };
 
 typedef struct segment {
     uint8_t marker;
@@ -95,22 +100,108 @@ static bool has_end_marker(const uint8_t *scan, const uint8_t *end) {
            memmem(scan, (size_t)(end - scan), marker, 2);
 }
 
-fl_status fl_jpeg_inspect(fl_image *image, fl_error *error) {
+/* Returns a bit for each of a component's 64 coefficients to which the scan gives its last bit. */
+static uint64_t finished_by(const segment *scan, uint8_t component, bool is_progressive) {
+    size_t count = scan->size > 0 ? scan->data[0] : 0;
+    if (scan->marker != START_OF_SCAN || scan->size < 4 + 2 * count)
+        return 0;
+    bool has_component = false;
+    for (size_t i = 0; i < count; i++)
+        has_component |= scan->data[1 + 2 * i] == component;
+    if (!has_component || !is_progressive)
+        return has_component ? UINT64_MAX : 0;
+    const uint8_t *band = scan->data + 1 + 2 * count;
+    int first = band[0], last = band[1], bits_left = band[2] & 15;
+    if (bits_left > 0 || first > last || last > 63)
+        return 0;
+    return UINT64_MAX << first & UINT64_MAX >> (63 - last);
+}
+
+/* Returns false if the file was cut before its last scan began. `scan` is the first scan. */
+static bool has_every_scan(const segment *frame, segment scan, const uint8_t *end) {
+    uint64_t finished[MOST_COMPONENTS] = {0};
+    size_t components = frame->data[5];
+    if (components > MOST_COMPONENTS)
+        return false;
+    const uint8_t *at = scan.data + scan.size;
+    do {
+        bool has_all = true;
+        for (size_t i = 0; i < components; i++) {
+            finished[i] |=
+                finished_by(&scan, frame->data[6 + 3 * i], frame->marker == PROGRESSIVE_FRAME);
+            has_all &= finished[i] == UINT64_MAX;
+        }
+        if (has_all)
+            return true;
+    } while (next_segment(&at, end, &scan));
+    return false;
+}
+
+static fl_status check_ending(fl_image *image, const segment *frame, const segment *scan,
+                              fl_error *error) {
+    const uint8_t *end = image->data + image->size;
+    if (has_end_marker(scan->data + scan->size, end))
+        return FL_OK;
+    /* Arithmetic-coded data may stop anywhere, so only the marker shows that it is whole. */
+    if (frame->marker > PROGRESSIVE_FRAME || !has_every_scan(frame, *scan, end))
+        return FL_TRUNCATED(error, "JPEG");
+    image->codec = &fl_unterminated_jpeg_codec;
+    return FL_OK;
+}
+
+typedef struct metadata {
+    fl_bytes exif, xmp;
+    fl_vector joined_exif; /* Holds `exif` if that is spread over several segments. */
+} metadata;
+
+/* Consumes a name and its terminating zero, if the bytes begin with them. */
+static bool take_name(fl_bytes *in, const char *name, size_t size) {
+    return in->size >= size && memcmp(in->data, name, size) == 0 && fl_bytes_take(in, size);
+}
+
+/* As in Pillow, the EXIF segments are joined, and the last XMP segment counts. */
+static void note_metadata(metadata *found, fl_bytes contents) {
+    static const char exif_name[] = "Exif\0", xmp_name[] = "http://ns.adobe.com/xap/1.0/";
+    if (take_name(&contents, xmp_name, sizeof xmp_name)) {
+        found->xmp = contents;
+        return;
+    }
+    if (!take_name(&contents, exif_name, sizeof exif_name))
+        return;
+    if (found->exif.size == 0) {
+        found->exif = contents;
+        return;
+    }
+    fl_vector *joined = &found->joined_exif;
+    if (joined->size == 0)
+        fl_vector_add(joined, found->exif.data, found->exif.size);
+    fl_vector_add(joined, contents.data, contents.size);
+    found->exif = (fl_bytes){joined->data, joined->size};
+}
+
+static fl_status read_segments(fl_image *image, metadata *found, fl_error *error) {
     const uint8_t *at = image->data + 2, *end = image->data + image->size;
-    bool have_frame = false, have_exif = false;
+    segment frame = {0};
     for (segment next; next_segment(&at, end, &next);) {
-        if (is_frame(next.marker) && !have_frame) {
+        if (is_frame(next.marker) && !frame.data) {
             FL_TRY(read_frame(image, &next, error));
-            have_frame = true;
-        } else if (next.marker == EXIF_SEGMENT && !have_exif && next.size >= 6 &&
-                   memcmp(next.data, "Exif", 4) == 0) {
-            image->orientation = fl_exif_orientation(next.data, next.size);
-            have_exif = true;
+            frame = next;
+        } else if (next.marker == METADATA) {
+            note_metadata(found, (fl_bytes){next.data, next.size});
+            FL_TRY(fl_vector_check(&found->joined_exif, error));
         } else if (next.marker == START_OF_SCAN) {
-            if (!have_frame)
-                return FL_DAMAGED(error, "JPEG", "it has no frame header");
-            return has_end_marker(at, end) ? FL_OK : FL_TRUNCATED(error, "JPEG");
+            return frame.data ? check_ending(image, &frame, &next, error)
+                              : FL_DAMAGED(error, "JPEG", "it has no frame header");
         }
     }
     return FL_TRUNCATED(error, "JPEG");
+}
+
+fl_status fl_jpeg_inspect(fl_image *image, fl_error *error) {
+    metadata found = {0};
+    fl_status status = read_segments(image, &found, error);
+    if (status == FL_OK)
+        image->orientation = fl_find_orientation(found.exif, found.xmp);
+    fl_vector_free(&found.joined_exif);
+    return status;
 }

@@ -56,6 +56,8 @@ static fl_status decode_needed_pixels(pass *pass, fl_canvas *canvas, int shrink,
         canvas->source.codec->decode(&canvas->source, &request, &pass->pixels, error);
     canvas->decode_time += fl_now() - start;
     FL_TRY(status);
+    if (pass->pixels.warning)
+        canvas->warning = pass->pixels.warning;
 
     pass->premultiplied = canvas->format.channels == 4 && canvas->filter != FL_FILTER_NEAREST;
     for (size_t y = 0; y < (size_t)region.height; y++) {

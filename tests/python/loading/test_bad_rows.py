@@ -34,7 +34,8 @@ def test_a_truncated_file_is_bad_whichever_crop_is_drawn(tmp_path, kind):
     path = tmp_path / "image.jpg"
     picture(200, 200).save(path, kind.replace("progressive", "JPEG"), progressive=kind != "JPEG")
     whole = path.read_bytes()
-    for kept in (len(whole) - 4, len(whole) // 2, 30):
+    ending = 20 if kind == "PNG" else 0  # Its end mark and two checksums hold no pixels.
+    for kept in (len(whole) - ending - 4, len(whole) // 2, 30):
         path.write_bytes(whole[:kept])
         crops = fl.read_images(path).take([0] * 10).transform("image", fl.RandomCrop(4))
         for row in range(10):

@@ -4,43 +4,15 @@
 #include <png.h>
 #include <string.h>
 
-#include "base/bytes.h"
 #include "image/codecs/codec.h"
-
-enum { SIGNATURE_SIZE = 8, CHUNK_OVERHEAD = 12, HEADER_SIZE = 13 };
-
-static fl_status inspect_png(fl_image *image, fl_error *error) {
-    const uint8_t *at = image->data + SIGNATURE_SIZE, *end = image->data + image->size;
-    for (bool first = true; end - at >= CHUNK_OVERHEAD; first = false) {
-        size_t size = fl_load_be32(at);
-        const uint8_t *type = at + 4, *data = at + 8;
-        if (size > (size_t)(end - at) - CHUNK_OVERHEAD)
-            break;
-        if (first && memcmp(type, "CgBI", 4) == 0)
-            return FL_FAIL(error, FL_ERROR_DATA,
-                           "this is Apple's CgBI variant of PNG, which Feedline does not decode");
-        if (first && (memcmp(type, "IHDR", 4) != 0 || size != HEADER_SIZE))
-            return FL_DAMAGED(error, "PNG", "it does not begin with a header");
-        if (first) {
-            image->width = fl_load_be32(data);
-            image->height = fl_load_be32(data + 4);
-            image->can_be_labels = data[8] <= 8 && (data[9] == PNG_COLOR_TYPE_GRAY ||
-                                                    data[9] == PNG_COLOR_TYPE_PALETTE);
-        } else if (memcmp(type, "eXIf", 4) == 0) {
-            image->orientation = fl_exif_orientation(data, size);
-        } else if (memcmp(type, "IEND", 4) == 0) {
-            return FL_OK;
-        }
-        at += CHUNK_OVERHEAD + size;
-    }
-    return FL_TRUNCATED(error, "PNG");
-}
+#include "image/png/depth.h"
 
 typedef struct decoder {
     png_structp png;
     png_infop info;
     const uint8_t *at, *end;
     bool gives_labels;
+    fl_sample_census census; /* It stays empty unless the image has 16 bits. */
     fl_error *error;
     fl_status status;
 } decoder;
@@ -62,6 +34,10 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
     self->at += size;
 }
 
+static void reduce_row(png_structp png, png_row_infop row, png_bytep pixels) {
+    fl_reduce_to_8_bits(pixels, row->width, png_get_user_transform_ptr(png));
+}
+
 /* Reads the header and sets libpng's output format. Returns the number of interlace passes. */
 static int ask_for_pixels(decoder *self) {
     png_set_read_fn(self->png, self, read_bytes);
@@ -73,9 +49,12 @@ static int ask_for_pixels(decoder *self) {
         png_set_packing(self->png);
     } else {
         png_set_expand(self->png);
-        png_set_strip_16(self->png);
         png_set_gray_to_rgb(self->png);
-        png_set_add_alpha(self->png, 255, PNG_FILLER_AFTER);
+        png_set_add_alpha(self->png, UINT16_MAX, PNG_FILLER_AFTER);
+    }
+    if (png_get_bit_depth(self->png, self->info) == 16) {
+        png_set_read_user_transform_fn(self->png, reduce_row);
+        png_set_user_transform_info(self->png, &self->census, 8, FL_PIXEL_BYTES);
     }
     int passes = png_set_interlace_handling(self->png);
     png_read_update_info(self->png, self->info);
@@ -123,9 +102,10 @@ static fl_status decode_png(const fl_image *image, const fl_decode_request *requ
         self.status = FL_OUT_OF_MEMORY(error);
     if (self.status == FL_OK && image->gives_labels)
         spread_labels(out, held);
+    out->warning = fl_census_warning(&self.census);
     png_destroy_read_struct(&self.png, &self.info, NULL);
     fl_budget_refund(request->budget, working_memory);
     return self.status;
 }
 
-const fl_codec fl_png_codec = {.inspect = inspect_png, .decode = decode_png};
+const fl_codec fl_png_codec = {.inspect = fl_png_inspect, .decode = decode_png};

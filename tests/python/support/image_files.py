@@ -1,0 +1,37 @@
+"""Image files put together piece by piece, in forms that Pillow reads but does not write."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+
+import feedline as fl
+
+
+def encoded(image, kind, **options):
+    image.save(out := io.BytesIO(), kind, **options)
+    return out.getvalue()
+
+
+def dataset_of(*files):
+    return fl.from_arrays({"n": np.arange(len(files))}).with_column("image", list(files))
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png_text(kind, keyword, text):
+    """`kind` is a text chunk's type, or "iTXt+" for a compressed iTXt chunk."""
+    contents = {
+        "tEXt": text,
+        "zTXt": b"\0" + zlib.compress(text),
+        "iTXt": b"\0\0en\0translated\0" + text,
+        "iTXt+": b"\1\0\0\0" + zlib.compress(text),
+    }
+    return png_chunk(kind[:4].encode(), keyword + b"\0" + contents[kind])
+
+
+def jpeg_segment(marker, data):
+    return struct.pack(">BBH", 0xFF, marker, len(data) + 2) + data

@@ -63,11 +63,32 @@ static fl_status open_and_decode(const void *bytes, size_t size) {
     return status;
 }
 
+/* A file that has been cut short is refused, unless all its pixels are still right. */
+static void check_cut(const fl_vector *file, size_t length) {
+    fl_status status = open_and_decode(file->data, length);
+    if (status != FL_OK) {
+        assert_int_equal(status, FL_ERROR_DATA);
+        return;
+    }
+    fl_image images[2];
+    fl_pixels pixels[2];
+    for (int i = 0; i < 2; i++) {
+        OK(fl_image_open(&images[i], file->data, i == 0 ? file->size : length, &last_error));
+        OK(decode(&images[i], (fl_region){0, 0, images[0].width, images[0].height}, 1, &pixels[i]));
+    }
+    for (size_t y = 0; y < (size_t)images[0].height; y++)
+        assert_memory_equal(pixels[0].data + y * pixels[0].stride,
+                            pixels[1].data + y * pixels[1].stride, (size_t)images[0].width * 4);
+    fl_buffer_release(pixels[0].buffer);
+    fl_buffer_release(pixels[1].buffer);
+}
+
 static void check_damage(fl_vector *file, int rounds) {
     uint8_t *bytes = file->data;
     for (int i = 0; i < rounds; i++) {
-        size_t length = (size_t)fl_random_below(&random_source, (int64_t)file->size);
-        assert_int_equal(open_and_decode(bytes, length), FL_ERROR_DATA);
+        /* One cut in four falls near the end mark. */
+        int64_t most = fl_min((int64_t)file->size, i % 4 == 3 ? 24 : INT64_MAX);
+        check_cut(file, file->size - 1 - (size_t)fl_random_below(&random_source, most));
         size_t at = (size_t)fl_random_below(&random_source, fl_min((int64_t)file->size, 700));
         uint8_t before = bytes[at];
         bytes[at] = (uint8_t)fl_random_bits(&random_source);

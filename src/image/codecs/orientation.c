@@ -10,7 +10,7 @@ typedef enum value_kind { NOT_A_NUMBER, UNSIGNED, SIGNED, REAL } value_kind;
 
 typedef struct tiff_type {
     value_kind kind;
-    size_t size; /* The bytes in one value, or 0 for a type that Pillow skips. */
+    uint8_t size; /* The bytes in one value, or 0 for a type that Pillow skips. */
     bool is_fraction;
 } tiff_type;
 

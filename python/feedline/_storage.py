@@ -33,6 +33,7 @@ class Storage:
     Args:
         anonymous: Sends no credentials, as a path s3://anonymous@bucket does.
         retries: Of each request, after a server's error, a reset, a stall or a short answer.
+            With 10 or more, a server that has answered before gets two minutes to come back.
         timeout: The seconds for which a request may receive nothing.
         disk_cache: Bytes, or a size such as "100GB", of what was fetched to keep in the cache
             folder.
@@ -53,9 +54,8 @@ class Storage:
         addressing: Literal["auto", "path", "virtual"] = "auto",
         requester_pays: bool = False,
     ) -> None:
-        cap = _native.parse_size(disk_cache) if isinstance(disk_cache, str) else disk_cache
         numbers = _arguments.count("retries", retries), _arguments.real("timeout", timeout)
-        cap = _arguments.count("disk_cache", cap)
+        cap = _arguments.size("disk_cache", disk_cache)
         of_stores = {"addressing": addressing, "requester_pays": requester_pays}
         self.__setstate__(
             (endpoint, region, profile, anonymous, *numbers, cap, _arguments.to_json(of_stores))

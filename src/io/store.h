@@ -12,11 +12,15 @@
 
 typedef struct fl_store_class fl_store_class;
 
+enum { FL_SERVER_BITS = 4096 };
+
 /* The first member of each store's own struct. The storage fills it in. */
 typedef struct fl_store {
     const fl_store_class *class;
     /* The options outlive the store. A string that the user left out is empty, never NULL. */
     const fl_storage_options *options;
+    /* fl_retry sets a bit here for each server that has answered. A hash chooses the bit. */
+    _Atomic uint64_t answered[FL_SERVER_BITS / 64];
 } fl_store;
 
 enum { FL_MOST_SCHEMES = 4 };
@@ -73,5 +77,5 @@ struct fl_store_class {
     bool uses_disk_cache;
     /* Optional. Hashes the settings that decide which server a path leads to. The disk cache adds
      * the hash to the key of a file that has no version, so that two servers' files stay apart. */
-    uint64_t (*hash_server)(const fl_store *store);
+    uint64_t (*hash_server)(fl_store *store);
 };

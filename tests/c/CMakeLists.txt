@@ -21,6 +21,7 @@ set(fallible malloc calloc realloc aligned_alloc strdup strndup mmap64 open64 pr
 list(TRANSFORM fallible PREPEND LINKER:--wrap=)
 target_sources(test_faults PRIVATE faults.c)
 target_link_options(test_faults PRIVATE ${fallible})
+target_link_options(test_retry PRIVATE LINKER:--wrap=clock_gettime,--wrap=nanosleep)
 
 set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c)
 target_sources(test_findings PRIVATE ${fuzz_targets})

@@ -3,7 +3,7 @@
 #include "base/input_limits.h"
 
 /* Files that earlier releases cached are found only as long as this key stays the same. */
-static fl_cache_key key_of(const fl_store *store, fl_object object, int64_t offset, size_t size) {
+static fl_cache_key key_of(fl_store *store, fl_object object, int64_t offset, size_t size) {
     int64_t facts[] = {object.size, object.version, offset, (int64_t)size};
     fl_cache_key key = fl_cache_key_add_path((fl_cache_key){0}, object.path);
     if (store->class->hash_server && !object.version) {

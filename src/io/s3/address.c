@@ -95,7 +95,7 @@ static fl_status find_setting(const fl_storage_options *options, const char *giv
 static const char *const endpoint_names[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL",
                                              "endpoint_url"};
 
-uint64_t fl_s3_hash_endpoint(const fl_store *store) {
+uint64_t fl_s3_hash_endpoint(fl_store *store) {
     char endpoint[FL_ENDPOINT_SIZE];
     find_setting(store->options, store->options->endpoint, endpoint_names, endpoint,
                  sizeof endpoint, NULL);

@@ -3,9 +3,12 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "io/retry.h"
 #include "io/s3/internal.h"
 #include "io/s3/page.h"
 #include "io/url.h"
+
+enum { MOST_RETRIES_OF_SHORT_PAGE = 8 };
 
 typedef struct listing {
     fl_store *store;
@@ -14,7 +17,10 @@ typedef struct listing {
     fl_vector token; /* Asks for the next page. It is empty at the start and at the end. */
 } listing;
 
-static fl_status list_page(listing *self, fl_error *error) {
+/* A server begins to send a page before it has found all of the keys. If the server then fails, the
+ * response can be complete although its XML is not. */
+static fl_status list_page(void *context, fl_retry_advice *advice, fl_error *error) {
+    listing *self = context;
     fl_vector query = {0};
     if (self->token.size > 0) {
         fl_vector_print(&query, "continuation-token=");
@@ -34,7 +40,10 @@ static fl_status list_page(listing *self, fl_error *error) {
                                  self->lister, &self->token, error);
     fl_buffer_release(response.body);
     fl_vector_free(&query);
-    return status;
+    if (status != FL_NEED_INPUT)
+        return status;
+    *advice = (fl_retry_advice){.worth_retrying = true, .most_retries = MOST_RETRIES_OF_SHORT_PAGE};
+    return FL_FAIL(error, FL_ERROR_IO, "the listing was cut short");
 }
 
 fl_status fl_s3_list(fl_store *store, const char *folder, const fl_lister *lister,
@@ -51,7 +60,7 @@ fl_status fl_s3_list(fl_store *store, const char *folder, const fl_lister *liste
                     .lister = lister};
     fl_status status = fl_vector_check(&prefix, error);
     for (bool more = status == FL_OK; more; more = status == FL_OK && self.token.size > 0)
-        status = list_page(&self, error);
+        status = fl_retry(store, folder, list_page, &self, error);
     fl_vector_free(&self.token);
     fl_vector_free(&prefix);
     return status;

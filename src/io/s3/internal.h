@@ -43,7 +43,7 @@ FL_CHECKED fl_status fl_s3_parse(const char *path, fl_s3_path *out, fl_error *er
 /* Checks the endpoint, the region and the profile that the user gave. */
 FL_CHECKED fl_status fl_s3_check_options(const fl_storage_options *options, fl_error *error);
 /* Hashes the endpoint that the options, the environment or the profile name at this moment. */
-uint64_t fl_s3_hash_endpoint(const fl_store *store);
+uint64_t fl_s3_hash_endpoint(fl_store *store);
 
 /* Everything needed to send one request. It is a copy, so that no lock is held while sending. */
 typedef struct fl_s3_call {

@@ -68,6 +68,11 @@ static void free_page(page *self) {
     fl_vector_free(&self->items);
 }
 
+static bool means_early_end(enum XML_Error problem) {
+    return problem == XML_ERROR_NO_ELEMENTS || problem == XML_ERROR_UNCLOSED_TOKEN ||
+           problem == XML_ERROR_PARTIAL_CHAR || problem == XML_ERROR_UNCLOSED_CDATA_SECTION;
+}
+
 static fl_status parse_page(fl_bytes body, page *self, fl_error *error) {
     XML_Parser parser = XML_ParserCreate(NULL);
     if (!parser)
@@ -77,14 +82,16 @@ static fl_status parse_page(fl_bytes body, page *self, fl_error *error) {
     XML_SetCharacterDataHandler(parser, on_text);
     bool parsed = body.size <= INT32_MAX &&
                   XML_Parse(parser, (const char *)body.data, (int)body.size, 1) == XML_STATUS_OK;
-    bool ran_out = XML_GetErrorCode(parser) == XML_ERROR_NO_MEMORY;
+    enum XML_Error problem = XML_GetErrorCode(parser);
     XML_ParserFree(parser);
-    if (ran_out)
+    if (problem == XML_ERROR_NO_MEMORY)
         return FL_OUT_OF_MEMORY(error);
     for (int i = 0; i < FIELDS; i++)
         FL_TRY(fl_vector_check(&self->texts[i], error));
     FL_TRY(fl_vector_check(&self->keys, error));
     FL_TRY(fl_vector_check(&self->items, error));
+    if (means_early_end(problem) && (self->is_listing || self->depth == 0))
+        return FL_NEED_INPUT;
     if (!parsed || !self->is_listing)
         return FL_FAIL(error, FL_ERROR_IO, "the server's answer is not a listing of a bucket");
     return FL_OK;

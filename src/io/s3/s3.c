@@ -7,6 +7,7 @@
 #include "io/list.h"
 #include "io/s3/folders.h"
 #include "io/s3/internal.h"
+#include "io/s3/objects.h"
 #include "io/web/curl.h"
 #include "io/web/refusal.h"
 
@@ -106,8 +107,8 @@ const fl_store_class fl_s3_store_class = {
     .destroy = destroy,
     .stat = fl_s3_stat,
     .list = fl_s3_list,
-    .read = fl_http_store_read,
-    .read_whole = fl_http_store_read_whole,
+    .read = fl_s3_read,
+    .read_whole = fl_s3_read_whole,
     .part_size = FL_HTTP_PART_SIZE,
     .most_reads = fl_http_most_connections,
     .uses_disk_cache = true,

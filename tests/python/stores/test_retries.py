@@ -76,3 +76,57 @@ def test_a_silent_server_holds_up_neither_closing_nor_ctrl_c(proxy, ctrl_c):
     loader.close()
     assert answered == []
     released.set()
+
+
+def misbehave(proxy, times, fault):
+    """The next `times` requests meet the fault, and later ones are served."""
+    proxy.requests.clear()
+    proxy.behave = lambda request: (
+        fault(request) if len(proxy.requests) <= times else request.forward()
+    )
+
+
+def deny(request):
+    request.refuse(403, "AccessDenied")
+
+
+@pytest.mark.parametrize("kind", ["folder", "parquet", "urls"])
+def test_a_passing_403_is_retried_and_a_lasting_one_is_not_for_long(kind, local, proxy):
+    dataset = READERS[kind]("s3://data", storage=fl.Storage(retries=2)).select("image")
+    misbehave(proxy, 2, deny)
+    assert dataset[0]["image"] == READERS[kind](local)[0]["image"]
+    misbehave(proxy, 1000, deny)
+    with pytest.raises(PermissionError, match="403 AccessDenied, at try 3 of 3"):
+        dataset[29]
+
+
+def test_a_403_is_not_taken_for_an_outage(proxy):
+    urls = fl.from_sequence([fl.read_images("s3://data/images")[0]["path"]], columns=["url"])
+    fetched = urls.transform("url", fl.Download())
+    misbehave(proxy, 1, deny)
+    with pytest.raises(PermissionError):  # The bucket has never served this step.
+        fetched[0]
+    assert fetched[0]["url"]
+    misbehave(proxy, 1000, deny)
+    with pytest.raises(PermissionError, match="at try 5 of 5"):
+        fetched[0]
+
+
+def test_a_listing_that_is_cut_short_is_asked_for_again(proxy):
+    whole = (
+        "<?xml version='1.0'?><ListBucketResult><Contents><Key>p/a.jpg</Key></Contents>"
+        "<Contents><Key>p/é.jpg</Key></Contents></ListBucketResult>"
+    ).encode()
+
+    def paths(*bodies):
+        """Each listing is answered with `bodies` in turn."""
+        answers = itertools.cycle(bodies)
+        proxy.behave = lambda request: request.answer(200, next(answers))
+        return fl.read_images("s3://data/p/", storage=fl.Storage(retries=1)).column("path").tolist()
+
+    for end in 0, 9, 30, whole.index(b"</Contents>") + 11, whole.index(b"\xa9"), len(whole) - 1:
+        assert paths(whole[:end], whole) == ["s3://data/p/a.jpg", "s3://data/p/é.jpg"]
+    with pytest.raises(fl.StorageError, match="listing was cut short, at try 2 of 2"):
+        paths(whole[:-1])
+    with pytest.raises(fl.StorageError, match=r"not a listing of a bucket$"):
+        paths(b"<html><p>Welcome")

@@ -337,6 +337,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration starts there. World size and batch size may have changed."""
         self._restore(state, takes_over=False)
+        _pass_on_warnings(self._handle)
 
     def _restore(self, state: Mapping[str, Any], *, takes_over: bool) -> None:
         """A loader that takes over from another may begin an epoch with its own order."""

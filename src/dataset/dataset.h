@@ -111,7 +111,10 @@ fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t lev
  * gives without a shuffle, for seed 0 in epoch 0. Otherwise the result is `dataset` itself. */
 FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);
 
-/* Builds the dataset's shuffle tree. The tree borrows from the dataset. The caller must free it,
- * even after a failure. */
+/* Builds the dataset's original shuffle tree. The tree borrows from the dataset. The caller must
+ * free it, even after a failure. */
 FL_CHECKED fl_status fl_dataset_shuffle_tree(const fl_dataset *dataset, fl_shuffle_tree *tree,
                                              fl_error *error);
+/* The same, and also builds the tree's revision if it needs one. */
+FL_CHECKED fl_status fl_dataset_shuffle_trees(const fl_dataset *dataset, fl_shuffle_tree *tree,
+                                              fl_error *error);

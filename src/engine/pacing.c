@@ -51,16 +51,21 @@ static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *
     bool scattered = false;
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         scattered |= fl_plan_route(plan, leaf)->scattered;
-    int64_t window = fl_shuffle_tree_count_blocks(order->tree, order->window, 1).rows_in_window;
+    fl_windowing windowing = fl_order_windowing(order, NULL);
+    fl_block_counts counts = fl_shuffle_tree_count_blocks(windowing.tree, windowing.window, 1);
+    int64_t window = counts.rows_in_window;
+    /* A scan by id has no tree of blocks, so only the dataset can say whether it jumps about. */
+    bool returns_to_blocks = window > 0 ? counts.is_scattered : plan->dataset->scatters;
     int64_t working =
         32 * FL_MIB + 16 * FL_MIB * pacing->threads + (scattered ? pacing->read_ahead : 0);
     int64_t in_flight = pacing->batches * order->batch_size;
     pacing->blocks = (fl_block_policy){
         .memory = fl_max(spare - working, spare / 2),
-        .patience = window + in_flight,
+        .patience = fl_max(window, windowing.tree->patience) + in_flight,
         .rows_come_once = !plan->dataset->repeats,
-        .keeps_all = scattered || (order->rows <= window * order->world_size &&
-                                   (order->world_size == 1 || order->shuffle != FL_SHUFFLE_WINDOW)),
+        .keeps_all = scattered || returns_to_blocks ||
+                     (order->rows <= window * order->world_size &&
+                      (order->world_size == 1 || order->shuffle != FL_SHUFFLE_WINDOW)),
     };
     pacing->look_ahead = scattered ? 0 : fl_divide_up(window, order->batch_size);
 }

@@ -98,12 +98,26 @@ void fl_loader_start_over(fl_loader *loader) {
     fl_loader_rewind(loader);
 }
 
+static void warn_of_repeated_rows(fl_loader *loader, const fl_position *from) {
+    int64_t repeated = fl_epoch_repeated_rows(loader->epoch);
+    fl_vector *warning = repeated > 0 ? fl_loader_warn(loader, FL_WARNING_REPEATED_ROWS) : NULL;
+    if (warning)
+        fl_vector_print(
+            warning,
+            "the rows left in epoch %lld (%lld) cannot give each of %lld ranks a batch at "
+            "every step, so the last step repeats %lld; pass drop_last=True to leave that "
+            "step out, or pad_last=True to have the repeats marked",
+            (long long)from->epoch, (long long)(loader->order.rows - from->rows),
+            (long long)loader->order.world_size, (long long)repeated);
+}
+
 fl_status fl_loader_jump_to(fl_loader *loader, const fl_order *order, const fl_position *position,
                             fl_error *error) {
     fl_epoch *epoch;
     FL_TRY(fl_epoch_create(order, position, &epoch, error));
     loader->order = *order;
     fl_loader_move_to(loader, epoch);
+    warn_of_repeated_rows(loader, position);
     fl_epoch_release(loader->latest);
     loader->latest = fl_epoch_retain(epoch);
     loader->latest_step = 0;

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
+#include "loader/read_estimate.h"
 #include "loader/scan.h"
 #include "table/row_store.h"
 
@@ -87,6 +88,15 @@ static bool can_materialise_route(const fl_route *route, bool takes_blocks) {
     return true;
 }
 
+/* The row store is filled in the order of the ids. If that order jumps between blocks, they must
+ * all fit in memory, or each would be read again for nearly every batch. */
+static bool can_read_in_order(const fl_plan *plan, const fl_order *order, int64_t memory) {
+    if (!fl_shuffle_tree_count_blocks(order->tree, order->window, 1).is_scattered ||
+        order->shuffle == FL_SHUFFLE_GLOBAL)
+        return true;
+    return fl_loader_estimate_reads(plan, order).stored <= (double)memory;
+}
+
 static bool can_materialise(const fl_plan *plan, const fl_order *order, int64_t memory) {
     /* Beyond this, copying a row costs far more than finding its columns. */
     enum { LARGEST_ROW = 4096 };
@@ -103,7 +113,8 @@ static bool can_materialise(const fl_plan *plan, const fl_order *order, int64_t 
         (order->world_size == 1 && fl_size_product(row_bytes, plan->dataset->ids) <= memory);
     for (int64_t leaf = 0; can && leaf < plan->dataset->leaves; leaf++)
         can = can_materialise_route(fl_plan_route(plan, leaf), takes_blocks);
-    return can && row_bytes > 0 && row_bytes <= LARGEST_ROW;
+    return can && row_bytes > 0 && row_bytes <= LARGEST_ROW &&
+           can_read_in_order(plan, order, memory / 2);
 }
 
 /* Returns whether every row was stored. */

@@ -1,14 +1,19 @@
 /* The work that a loader does before its first batch, and the warnings that depend on its ranks. */
 #include "base/numbers.h"
 #include "loader/loader.h"
+#include "loader/read_estimate.h"
 
-enum { FEWEST_BLOCKS_THAT_MIX = 8 };
+enum { MOST_TIMES_USEFUL_BYTES = 3 };
+
+static fl_block_counts count_blocks(const fl_order *order) {
+    fl_windowing windowing = fl_order_windowing(order, NULL);
+    return fl_shuffle_tree_count_blocks(windowing.tree, windowing.window, order->world_size);
+}
 
 static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
-    fl_block_counts counts =
-        fl_shuffle_tree_count_blocks(order->tree, order->window, order->world_size);
+    fl_block_counts counts = count_blocks(order);
     if (!fl_shuffle_has_lanes(order->shuffle) ||
-        counts.blocks_in_window >= fl_min(FEWEST_BLOCKS_THAT_MIX, counts.blocks))
+        counts.blocks_in_window >= fl_min(FL_FEWEST_BLOCKS_THAT_MIX, counts.blocks))
         return;
     fl_vector *warning = fl_loader_warn(loader, FL_WARNING_SMALL_WINDOW);
     if (warning)
@@ -56,9 +61,7 @@ static void warn_of_large_window(fl_loader *loader) {
     int64_t row_bytes = 0;
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         row_bytes = fl_max(row_bytes, fl_plan_route(plan, leaf)->row_bytes);
-    fl_block_counts counts =
-        fl_shuffle_tree_count_blocks(order->tree, order->window, order->world_size);
-    int64_t bytes = fl_size_product(counts.rows_in_window, row_bytes);
+    int64_t bytes = fl_size_product(count_blocks(order).stored_rows_in_window, row_bytes);
     fl_vector *warning =
         fl_shuffle_has_lanes(order->shuffle) && bytes > loader->settings.pacing.blocks.memory
             ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
@@ -71,6 +74,30 @@ static void warn_of_large_window(fl_loader *loader) {
                         fl_format_size(loader->settings.pacing.blocks.memory).text);
 }
 
+static void warn_of_wasted_reads(fl_loader *loader) {
+    const fl_job_settings *job = &loader->settings.job;
+    const fl_block_policy *blocks = &loader->settings.pacing.blocks;
+    fl_read_estimate bytes = fl_loader_estimate_reads(job->plan, &loader->order);
+    bool reads_only_once = !job->maker->follows_routes ||
+                           (blocks->keeps_all && bytes.stored <= (double)blocks->memory);
+    if (reads_only_once || !bytes.has_choice || bytes.read < (double)FL_MIB ||
+        bytes.read <= MOST_TIMES_USEFUL_BYTES * bytes.useful)
+        return;
+    fl_vector *warning = fl_loader_warn(loader, FL_WARNING_WASTED_READS);
+    if (warning)
+        fl_vector_print(
+            warning,
+            "the chosen rows are spread over blocks that must be read whole, so each "
+            "epoch will read up to %.1f times the bytes that it uses; call materialize() "
+            "on the chosen rows to store them together",
+            bytes.read / bytes.useful);
+}
+
+/* Returns true if the loader's order keeps the rows of each block together. */
+static bool follows_blocks(const fl_order *order) {
+    return fl_shuffle_has_lanes(order->shuffle) && !count_blocks(order).is_scattered;
+}
+
 fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
@@ -80,14 +107,16 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
             FL_TRY(source->class->warm_up(source, error));
     }
     FL_TRY(fl_loader_materialise(loader, error));
+    warn_of_wasted_reads(loader);
     warn_of_large_window(loader);
+    bool needs_all_blocks = !follows_blocks(&loader->order);
     for (int64_t leaf = 0;
          loader->settings.job.maker->follows_routes && leaf < plan->dataset->leaves; leaf++) {
         const fl_route *route = fl_plan_route(plan, leaf);
         const fl_source *source = route->source;
         if (!route->scattered)
             continue;
-        fl_vector *warning = route->resident_bytes > pacing->blocks.memory
+        fl_vector *warning = needs_all_blocks && route->resident_bytes > pacing->blocks.memory
                                  ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
                                  : NULL;
         if (warning)

@@ -30,6 +30,19 @@ fl_status fl_draws_init(fl_draws *draws, const double *weights, int64_t rows, in
     return FL_OK;
 }
 
+fl_status fl_draws_reorder(const fl_draws *draws, const int64_t *rows, fl_draws *out,
+                           fl_error *error) {
+    *out = *draws;
+    out->starts = calloc((size_t)draws->rows, sizeof *out->starts);
+    if (!out->starts)
+        return FL_OUT_OF_MEMORY(error);
+    for (int64_t i = 0; i + 1 < draws->rows; i++) {
+        int64_t end = rows[i] + 1 < draws->rows ? draws->starts[rows[i] + 1] : line_length(draws);
+        out->starts[i + 1] = out->starts[i] + end - draws->starts[rows[i]];
+    }
+    return FL_OK;
+}
+
 int64_t fl_draws_row(const fl_draws *draws, int64_t draw, uint64_t key) {
     int64_t width = strip_width(draws);
     fl_random random = {fl_hash(key, (uint64_t)draw)};

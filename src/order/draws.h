@@ -19,6 +19,10 @@ typedef struct fl_draws {
  * least one must be positive. The caller must free draws->starts. */
 FL_CHECKED fl_status fl_draws_init(fl_draws *draws, const double *weights, int64_t rows,
                                    int64_t count, fl_error *error);
+/* Prepares the same draws for rows that are numbered differently: the new row i has the weight of
+ * the old row rows[i]. The caller must free out->starts. */
+FL_CHECKED fl_status fl_draws_reorder(const fl_draws *draws, const int64_t *rows, fl_draws *out,
+                                      fl_error *error);
 /* Returns the row that draw number `draw` gives. `key` seeds the point within each strip. */
 int64_t fl_draws_row(const fl_draws *draws, int64_t draw, uint64_t key);
 /* Returns how many draws give a row before `row`. `row` may be one past the last row. */

@@ -23,6 +23,15 @@ fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error) {
     return FL_OK;
 }
 
+fl_windowing fl_order_windowing(const fl_order *order, const fl_position *position) {
+    const fl_shuffle_tree *revised =
+        fl_shuffle_has_lanes(order->shuffle) ? order->tree->revised : NULL;
+    if (!revised || (position && position->keeps_original_tree))
+        return (fl_windowing){order->tree, order->window};
+    return (fl_windowing){revised,
+                          order->revised_window > 0 ? order->revised_window : revised->window};
+}
+
 static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size, fl_error *error) {
     int count = world_spans->count;
     if (count > 0 && world_spans->items[count - 1].world_size == world_size)
@@ -39,17 +48,18 @@ static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size
 static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
     FL_TRY(fl_fixed_batching_create(order, epoch->from.rows, &epoch->batching, error));
+    fl_windowing windowing = fl_order_windowing(order, &epoch->from);
     fl_shuffling how = {.shuffle = order->shuffle,
                         .seed = order->seed,
                         .epoch = epoch->from.epoch,
                         .lanes = 1,
-                        .window = order->window};
+                        .window = windowing.window};
     fl_world_spans *world_spans = &epoch->from.world_spans;
     if (fl_order_has_lanes(order)) {
         FL_TRY(open_world_span(world_spans, order->world_size, error));
         how.lanes = world_spans->items[0].world_size;
     }
-    FL_TRY(fl_sequence_init(&epoch->sequence, order->tree, &how, error));
+    FL_TRY(fl_sequence_init(&epoch->sequence, windowing.tree, &how, error));
     return fl_unread_rows_init(&epoch->unread_rows, &epoch->sequence, world_spans, error);
 }
 
@@ -89,6 +99,7 @@ void fl_epoch_release(fl_epoch *epoch) {
 
 int64_t fl_epoch_number(const fl_epoch *epoch) { return epoch->from.epoch; }
 int64_t fl_epoch_steps(const fl_epoch *epoch) { return epoch->batching->steps; }
+int64_t fl_epoch_repeated_rows(const fl_epoch *epoch) { return epoch->batching->repeated_rows; }
 
 static int64_t taken_before(const fl_epoch *epoch, int64_t step) {
     return epoch->batching->taken_before(epoch->batching, step);
@@ -136,9 +147,19 @@ int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pi
                              (fl_span){0, fl_min(most, FL_LONGEST_POSITION_RUN)}, picks);
 }
 
+/* Returns the rank whose rows fill this rank's batch. If the whole batch is padding, that is
+ * another rank. Rank 0 always has a row. Repeated rows are trained on, so they come from different
+ * ranks. */
+static int64_t lending_rank(const fl_epoch *epoch, int64_t step) {
+    const fl_order *order = &epoch->order;
+    if (fl_epoch_real_rows(epoch, step) > 0)
+        return order->rank;
+    int64_t repeated = fl_epoch_repeated_rows(epoch);
+    return repeated > 0 ? order->rank % (order->world_size - repeated) : 0;
+}
+
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
-    /* A rank whose whole batch is padding repeats a row of rank 0, which always has one. */
-    int64_t rank = fl_epoch_real_rows(epoch, step) > 0 ? epoch->order.rank : 0;
+    int64_t rank = lending_rank(epoch, step);
     fl_span slice = rank_slice(epoch, step, rank);
     for (int64_t first = 0; first < slice.length; first += FL_LONGEST_POSITION_RUN)
         pick_position_run(epoch, step, rank, (fl_span){first, FL_LONGEST_POSITION_RUN},

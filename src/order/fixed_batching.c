@@ -30,7 +30,7 @@ static fl_span rank_rows(const fl_batching *batching, int64_t step, int64_t rank
 
 static int64_t padded_rows(const fl_batching *batching, int64_t real_rows) {
     const fixed_batching *self = (const fixed_batching *)batching;
-    return self->tail == FL_TAIL_PAD ? self->batch_size : real_rows;
+    return self->tail == FL_TAIL_PAD ? self->batch_size : fl_max(real_rows, 1);
 }
 
 fl_status fl_fixed_batching_create(const fl_order *order, int64_t rows_done, fl_batching **out,
@@ -38,19 +38,21 @@ fl_status fl_fixed_batching_create(const fl_order *order, int64_t rows_done, fl_
     int64_t rows = order->rows - rows_done, per_step = order->world_size * order->batch_size;
     int64_t tail = rows % per_step;
     int64_t steps = rows / per_step + (tail > 0 && order->tail != FL_TAIL_DROP);
-    bool evens_last_steps = order->tail == FL_TAIL_SPREAD && tail > 0 && tail < order->world_size;
-    if (evens_last_steps && (steps == 1 || order->batch_size == 1))
+    bool is_short = order->tail == FL_TAIL_SPREAD && tail > 0 && tail < order->world_size;
+    bool repeats_rows = is_short && (steps == 1 || order->batch_size == 1);
+    if (repeats_rows && rows_done == 0)
         return FL_REFUSE(
             error,
-            "%lld rows%s cannot give each of %lld ranks %lld %s without an empty batch; pass "
+            "%lld rows cannot give each of %lld ranks %lld %s without an empty batch; pass "
             "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
-            (long long)rows, rows_done > 0 ? " left in the epoch" : "",
-            (long long)order->world_size, (long long)steps, steps == 1 ? "step" : "steps");
+            (long long)rows, (long long)order->world_size, (long long)steps,
+            steps == 1 ? "step" : "steps");
     fixed_batching *self = malloc(sizeof *self);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
     *self = (fixed_batching){
         .base = {.steps = steps,
+                 .repeated_rows = repeats_rows ? order->world_size - tail : 0,
                  .taken_before = taken_before,
                  .rank_rows = rank_rows,
                  .padded_rows = padded_rows},
@@ -58,7 +60,7 @@ fl_status fl_fixed_batching_create(const fl_order *order, int64_t rows_done, fl_
         .batch_size = order->batch_size,
         .world_size = order->world_size,
         .tail = order->tail,
-        .evens_last_steps = evens_last_steps,
+        .evens_last_steps = is_short && !repeats_rows,
     };
     *out = &self->base;
     return FL_OK;

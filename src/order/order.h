@@ -12,15 +12,22 @@ typedef enum fl_tail {
 } fl_tail;
 
 typedef struct fl_order {
-    const fl_shuffle_tree *tree; /* It must outlive every epoch of this order. */
+    const fl_shuffle_tree *tree; /* The original tree. It must outlive every epoch of this order. */
     /* The range of the tree's rows that an epoch has. A shuffled epoch must have them all. */
     int64_t first_row, rows;
     fl_shuffle shuffle; /* Never FL_SHUFFLE_AUTO. */
     uint64_t seed;
     int64_t batch_size, rank, world_size;
     fl_tail tail;
-    int64_t window; /* The rows in a shuffle window, or 0 if the data has no blocks. */
+    int64_t window;         /* The rows in a shuffle window, or 0 if the data has no blocks. */
+    int64_t revised_window; /* The same for the revised tree, or 0 for that tree's default. */
 } fl_order;
+
+/* A tree, with the size of its window. */
+typedef struct fl_windowing {
+    const fl_shuffle_tree *tree;
+    int64_t window;
+} fl_windowing;
 
 /* How far an epoch has come, over all ranks. A saved state holds this. */
 typedef struct fl_position {
@@ -28,7 +35,12 @@ typedef struct fl_position {
     int64_t rows; /* The rows that have been handed over. */
     /* If the order has lanes, which rows are unread depends on the world sizes so far. */
     fl_world_spans world_spans;
+    /* The epoch was begun by a release that had no revised trees, so it must end without one. */
+    bool keeps_original_tree;
 } fl_position;
+
+/* Returns the tree that an epoch follows. `position` may be NULL, for a new epoch. */
+fl_windowing fl_order_windowing(const fl_order *order, const fl_position *position);
 
 /* Returns whether each rank reads a lane of its own. Data in blocks has lanes even without a
  * shuffle, or every rank would read every block. */
@@ -55,6 +67,9 @@ void fl_epoch_release(fl_epoch *epoch);
 
 int64_t fl_epoch_number(const fl_epoch *epoch);
 int64_t fl_epoch_steps(const fl_epoch *epoch);
+/* Returns how many ranks repeat a row in the last step, because no row is left for them. That
+ * happens only in an epoch that was resumed with other ranks or another batch size. */
+int64_t fl_epoch_repeated_rows(const fl_epoch *epoch);
 /* Returns the rows in a step's batch, padding included. */
 int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step);
 /* Returns the rows in a step's batch that are not padding. They come first. */

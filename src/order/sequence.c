@@ -21,8 +21,9 @@ static fl_status arrange(fl_sequence *sequence, const fl_shuffle_tree *tree, fl_
     FL_TRY(fl_schedule_create(tree->portions, how.lanes,
                               varies ? fl_hash(~seed, (uint64_t)how.epoch) : 0, &item->schedule,
                               error));
-    for (int64_t i = 0; i < tree->portions.sources; i++) {
+    for (int64_t i = 0, first_lane = how.first_lane; i < tree->portions.sources; i++) {
         how.seed = fl_hash(seed, (uint64_t)i);
+        how.first_lane = fl_schedule_source_lane(item->schedule, i, first_lane);
         FL_TRY(arrange(sequence, &tree->parts[i], how, error));
     }
     return FL_OK;
@@ -41,7 +42,9 @@ fl_status fl_sequence_init(fl_sequence *sequence, const fl_shuffle_tree *tree,
                               .key = key,
                               .count = count,
                               .items = items};
-    return arrange(sequence, tree, *how, error);
+    fl_shuffling at_root = *how;
+    at_root.common_seed = fl_hash_text(how->seed, "blocks");
+    return arrange(sequence, tree, at_root, error);
 }
 
 void fl_sequence_free(fl_sequence *sequence) {
@@ -61,6 +64,10 @@ typedef struct visit {
     fl_pick *picks;
 } visit;
 
+static int64_t ungrouped(const fl_shuffle_tree *leaf, int64_t place) {
+    return leaf->grouped_rows ? leaf->grouped_rows[place] : place;
+}
+
 static void pick_from_leaf(const visit *at, fl_position_run positions) {
     const fl_shuffle_tree *leaf = at->tree;
     const fl_arrangement *arrangement = &at->sequence->items[leaf->number].arrangement;
@@ -70,10 +77,12 @@ static void pick_from_leaf(const visit *at, fl_position_run positions) {
         uint64_t key = fl_arrangement_draw_key(arrangement, at->pass);
         for (int64_t i = 0; i < positions.count; i++)
             at->picks[positions.slots[i]] =
-                (fl_pick){leaf->first_id + fl_draws_row(leaf->draws, rows[i], key),
+                (fl_pick){leaf->first_id + ungrouped(leaf, fl_draws_row(leaf->draws, rows[i], key)),
                           fl_hash(~key, (uint64_t)rows[i])};
         return;
     }
+    for (int64_t i = 0; leaf->grouped_rows && i < positions.count; i++)
+        rows[i] = leaf->grouped_rows[rows[i]];
     uint64_t key = at->pass == 0 ? at->sequence->key : fl_hash(~at->sequence->key, at->pass);
     for (int64_t i = 0, first_id = leaf->first_id; i < positions.count; i++)
         at->picks[positions.slots[i]] =
@@ -138,6 +147,18 @@ void fl_sequence_pick_part(const fl_sequence *sequence, int64_t part, fl_positio
     enter_part(&root.receiver, part, positions);
 }
 
+/* Returns the block that has a row. If the rows are grouped, each block must be searched. */
+static int64_t find_block(const fl_shuffle_tree *leaf, int64_t row) {
+    const int64_t *starts = leaf->block_starts.data;
+    if (!leaf->grouped_rows)
+        return fl_find_start(starts, fl_shuffle_tree_blocks(leaf), row);
+    for (int64_t block = 0;; block++) {
+        const int64_t *rows = leaf->grouped_rows + starts[block];
+        if (rows[fl_find_start(rows, starts[block + 1] - starts[block], row)] == row)
+            return block;
+    }
+}
+
 fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
     const fl_shuffle_tree *leaf = fl_shuffle_tree_find(sequence->tree, bad.id);
     fl_random random = {fl_hash_text(bad.key, "substitute")};
@@ -150,8 +171,8 @@ fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
         row = fl_draws_row(leaf->draws, row, fl_random_bits(&random));
     } else if (stays) {
         const int64_t *starts = leaf->block_starts.data;
-        starts += fl_find_start(starts, fl_shuffle_tree_blocks(leaf), bad.id - leaf->first_id);
+        starts += find_block(leaf, bad.id - leaf->first_id);
         row = starts[0] + fl_random_below(&random, starts[1] - starts[0]);
     }
-    return (fl_pick){leaf->first_id + row, fl_random_bits(&random)};
+    return (fl_pick){leaf->first_id + ungrouped(leaf, row), fl_random_bits(&random)};
 }

@@ -47,10 +47,64 @@ static void shuffle_deck(deck cards, int64_t count, uint64_t key) {
     }
 }
 
+typedef struct keyed_card {
+    uint64_t key;
+    fl_span rows;
+} keyed_card;
+
+static int compare_cards(const void *first, const void *second) {
+    const keyed_card *a = first, *b = second;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    return (a->rows.start > b->rows.start) - (a->rows.start < b->rows.start);
+}
+
+/* Shuffles by sorting on the blocks' keys. For a given `key`, two blocks therefore come in the same
+ * order in every deck that has them both. */
+static fl_status shuffle_by_block_keys(deck cards, int64_t count, uint64_t key,
+                                       const fl_shuffle_tree *leaf, fl_error *error) {
+    keyed_card *keyed = calloc((size_t)count + 1, sizeof *keyed);
+    if (!keyed)
+        return FL_OUT_OF_MEMORY(error);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t block =
+            fl_find_start(leaf->block_starts.data, fl_shuffle_tree_blocks(leaf), cards.rows[i]);
+        keyed[i] =
+            (keyed_card){fl_hash(key, leaf->block_keys[block]), {cards.rows[i], cards.lengths[i]}};
+    }
+    qsort(keyed, (size_t)count, sizeof *keyed, compare_cards);
+    for (int64_t i = 0; i < count; i++) {
+        cards.rows[i] = keyed[i].rows.start;
+        cards.lengths[i] = keyed[i].rows.length;
+    }
+    free(keyed);
+    return FL_OK;
+}
+
+static fl_status shuffle_blocks(deck cards, int64_t count, uint64_t key,
+                                const fl_shuffle_tree *leaf, fl_error *error) {
+    if (leaf->block_keys)
+        return shuffle_by_block_keys(cards, count, key, leaf, error);
+    shuffle_deck(cards, count, key);
+    return FL_OK;
+}
+
+static uint64_t key_of_epoch(uint64_t seed, const fl_shuffling *how) {
+    return fl_hash(fl_hash(seed, FOR_EPOCH), (uint64_t)how->epoch);
+}
+
+/* Returns the key that decides which rows a lane has. */
+static uint64_t key_of_deal(uint64_t seed, const fl_shuffling *how) {
+    return how->shuffle == FL_SHUFFLE_LOCAL ? fl_hash(seed, FOR_OWNERSHIP)
+                                            : fl_hash(key_of_epoch(seed, how), FOR_ROWS);
+}
+
 /* Shuffles the blocks and deals them out to the lanes in order, cutting a block where a share ends.
  * A local shuffle deals the same way in every epoch, so it then shuffles the pieces within each
  * share. */
-static void deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf) {
+static fl_status deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
+                             const fl_shuffling *how, fl_error *error) {
+    uint64_t seed = leaf->block_keys ? how->common_seed : how->seed;
     int64_t lanes = arrangement->lanes, count = 0;
     /* The blocks and the pieces share the arrays, with the blocks `lanes` entries ahead. Each lane
      * adds at most one piece, so every block is read before it is overwritten. */
@@ -59,10 +113,12 @@ static void deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf
         blocks.rows[i] = block_start(arrangement, leaf, i);
         blocks.lengths[i] = block_start(arrangement, leaf, i + 1) - blocks.rows[i];
     }
-    shuffle_deck(blocks, fl_shuffle_tree_blocks(leaf), arrangement->all_rows.key);
+    FL_TRY(
+        shuffle_blocks(blocks, fl_shuffle_tree_blocks(leaf), key_of_deal(seed, how), leaf, error));
 
     fl_span rest = {0, 0};
-    for (int64_t lane = 0; lane < lanes; lane++) {
+    for (int64_t turn = 0; turn < lanes; turn++) {
+        int64_t lane = (arrangement->first_lane + turn) % lanes;
         int64_t first = count, wanted = fl_split_part(arrangement->rows, lanes, lane).length;
         for (; wanted > 0; count++) {
             while (rest.length == 0)
@@ -72,28 +128,27 @@ static void deal_blocks(fl_arrangement *arrangement, const fl_shuffle_tree *leaf
             rest = (fl_span){rest.start + length, rest.length - length};
             wanted -= length;
         }
+        uint64_t key = fl_hash(fl_hash(key_of_epoch(seed, how), FOR_PIECES), (uint64_t)turn);
         if (arrangement->shuffle == FL_SHUFFLE_LOCAL)
-            shuffle_deck(deck_from(arrangement, first), count - first,
-                         fl_hash(fl_hash(arrangement->key, FOR_PIECES), (uint64_t)lane));
+            FL_TRY(shuffle_blocks(deck_from(arrangement, first), count - first, key, leaf, error));
     }
     arrangement->piece_count = count;
     arrangement->piece_starts[0] = 0;
     for (int64_t i = 0; i < count; i++)
         arrangement->piece_starts[i + 1] += arrangement->piece_starts[i];
+    return FL_OK;
 }
 
 fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_shuffle_tree *leaf,
                               const fl_shuffling *how, fl_error *error) {
-    uint64_t key = fl_hash(fl_hash(how->seed, FOR_EPOCH), (uint64_t)how->epoch);
-    uint64_t deal_key = how->shuffle == FL_SHUFFLE_LOCAL ? fl_hash(how->seed, FOR_OWNERSHIP)
-                                                         : fl_hash(key, FOR_ROWS);
     *arrangement = (fl_arrangement){
         .shuffle = how->shuffle,
         .rows = leaf->whole_rows,
         .lanes = how->lanes,
         .window = leaf->whole_rows,
-        .key = key,
-        .all_rows = fl_permutation_make(leaf->whole_rows, deal_key),
+        .key = key_of_epoch(how->seed, how),
+        .all_rows = fl_permutation_make(leaf->whole_rows, key_of_deal(how->seed, how)),
+        .first_lane = leaf->block_keys ? how->first_lane : 0,
     };
     if (how->shuffle == FL_SHUFFLE_GLOBAL)
         arrangement->all_rows.table = fl_permutation_tabulate(&arrangement->all_rows);
@@ -106,8 +161,7 @@ fl_status fl_arrangement_init(fl_arrangement *arrangement, const fl_shuffle_tree
     arrangement->piece_rows = reallocarray(NULL, most_pieces, sizeof(int64_t));
     if (!arrangement->piece_starts || !arrangement->piece_rows)
         return FL_OUT_OF_MEMORY(error);
-    deal_blocks(arrangement, leaf);
-    return FL_OK;
+    return deal_blocks(arrangement, leaf, how, error);
 }
 
 void fl_arrangement_free(fl_arrangement *arrangement) {
@@ -135,6 +189,9 @@ static int64_t shuffle_in_window(const fl_arrangement *arrangement, uint64_t pas
         fl_permutation_make(window.length, fl_hash(key, (uint64_t)(share.start + window.start)));
     fl_permute_all(&within, places, count);
     int64_t shift = window.start + (pass > 0 ? (int64_t)(key % (uint64_t)share.length) : 0);
+    /* The shares are laid out from the first lane's on. */
+    share.start -= fl_split_part(arrangement->rows, lanes, arrangement->first_lane).start;
+    share.start += share.start < 0 ? arrangement->rows : 0;
     for (int64_t i = 0; i < count; i++)
         places[i] += share.start + shift - (places[i] + shift < share.length ? 0 : share.length);
     return count;

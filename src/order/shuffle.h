@@ -5,6 +5,9 @@
  * the leaf has blocks, a share is made of whole blocks, except that a block is cut where a share
  * ends.
  *
+ * Leaves with block keys are aligned. They put their blocks in a common order, and give each lane
+ * of the whole epoch the same part of that order. One read of a block can then serve them all.
+ *
  * An arrangement takes time and memory for each block and each lane, but not for each row. */
 #pragma once
 
@@ -15,13 +18,14 @@ typedef struct fl_arrangement {
     fl_shuffle shuffle;
     int64_t rows, lanes, window; /* `window` is this leaf's part of the window, in rows */
     uint64_t key;                /* derived from the seed and the epoch */
-    fl_permutation all_rows;     /* permutes the rows; with blocks, its key shuffles them instead */
+    fl_permutation all_rows;     /* permutes the rows, unless there are pieces */
     /* If the leaf has blocks and the shuffle has lanes, the shares are laid end to end as a list of
      * pieces. A piece is a block or a part of a block. Piece i starts at offset piece_starts[i] in
      * that layout, and holds consecutive rows from piece_rows[i]. Otherwise both arrays are
      * NULL. */
     int64_t piece_count;
     int64_t *piece_starts, *piece_rows;
+    int64_t first_lane; /* the lane whose share comes first in that layout */
 } fl_arrangement;
 
 /* The settings that decide an epoch's order. */
@@ -29,6 +33,10 @@ typedef struct fl_shuffling {
     fl_shuffle shuffle;
     uint64_t seed;
     int64_t epoch, lanes, window; /* `window` is in rows, over all the leaves */
+    /* The sequence sets these two. They are the seed of the whole tree, and the leaf's lane that
+     * feeds lane 0 of the whole epoch. */
+    uint64_t common_seed;
+    int64_t first_lane;
 } fl_shuffling;
 
 static inline bool fl_shuffle_has_lanes(fl_shuffle shuffle) {

@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 
-enum { STATE_VERSION = 1 };
+enum { ORIGINAL_VERSION = 1, REVISED_VERSION = 2 };
 
 static const char *const shuffle_names[] = {"none", "auto", "global", "window", "local"};
 
@@ -29,14 +29,16 @@ static fl_label format_hash(uint64_t hash) {
 
 fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position *position,
                          char **json, fl_error *error) {
+    fl_windowing windowing = fl_order_windowing(order, position);
+    int version = windowing.tree == order->tree ? ORIGINAL_VERSION : REVISED_VERSION;
     fl_vector text = {0};
     fl_vector_print(&text,
                     "{\"version\": %d, \"data\": \"%s\", \"rows\": %" PRId64
                     ", \"shuffle\": \"%s\", \"seed\": \"%s\", \"window\": %" PRId64
                     ", \"epoch\": %" PRId64 ", \"position\": %" PRId64 ", \"worlds\": [",
-                    STATE_VERSION, format_hash(data).text, order->rows,
-                    fl_shuffle_name(order->shuffle), format_seed(order->seed).text, order->window,
-                    position->epoch, position->rows);
+                    version, format_hash(data).text, order->rows, fl_shuffle_name(order->shuffle),
+                    format_seed(order->seed).text, windowing.window, position->epoch,
+                    position->rows);
     for (int i = 0; i < position->world_spans.count; i++)
         fl_vector_print(&text, "%s[%" PRId64 ", %" PRId64 "]", i > 0 ? ", " : "",
                         position->world_spans.items[i].world_size,
@@ -52,7 +54,7 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
 
 typedef struct saved_state {
     const char *data, *shuffle, *seed;
-    json_int_t rows, window, epoch, position;
+    json_int_t version, rows, window, epoch, position;
     json_t *worlds;
 } saved_state;
 
@@ -70,12 +72,13 @@ static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
     json_int_t version = number_at(root, "version");
     if (version < 0)
         return FL_REFUSE(error, "this is not a loader's state: it has no version");
-    if (version != STATE_VERSION)
+    if (version != ORIGINAL_VERSION && version != REVISED_VERSION)
         return FL_REFUSE(error,
                          "the state has format version %lld, and Feedline " FL_VERSION
-                         " reads version %d; upgrade Feedline",
-                         version, STATE_VERSION);
+                         " reads versions %d and %d; upgrade Feedline",
+                         version, ORIGINAL_VERSION, REVISED_VERSION);
     *saved = (saved_state){
+        .version = version,
         .data = text_at(root, "data"),
         .shuffle = text_at(root, "shuffle"),
         .seed = text_at(root, "seed"),
@@ -119,8 +122,13 @@ static fl_status match_order(const saved_state *saved, bool any_shuffle, fl_orde
     if (strcmp(saved->seed, format_seed(order->seed).text) != 0)
         return FL_REFUSE(error, "the state was saved with seed=%s, and this loader has seed=%s",
                          saved->seed, format_seed(order->seed).text);
+    bool is_revised = saved->version == REVISED_VERSION;
+    if (is_revised && fl_order_windowing(order, NULL).tree == order->tree)
+        return FL_REFUSE(error, "the state's shuffle follows other blocks than this data has; open "
+                                "the data with the same columns as when the state was saved");
     if (order->window > 0 && saved->window > 0)
-        order->window = fl_min(saved->window, FL_HUGE_SIZE);
+        *(is_revised ? &order->revised_window : &order->window) =
+            fl_min(saved->window, FL_HUGE_SIZE);
     return FL_OK;
 }
 
@@ -158,10 +166,13 @@ fl_status fl_state_read(const char *json, const fl_state_terms *terms, fl_order 
     fl_status status = unpack(root, &saved, error);
     if (status == FL_OK)
         status = match_data(&saved, terms->data, order, error);
-    if (status == FL_OK && !(terms->any_order_at_start && saved.position == 0))
+    bool takes_order = status == FL_OK && !(terms->any_order_at_start && saved.position == 0);
+    if (takes_order)
         status = match_order(&saved, terms->any_shuffle, order, error);
     if (status == FL_OK && !read_position(&saved, order, position))
         status = FL_REFUSE(error, "the state is damaged: its position is not one in this dataset");
+    if (status == FL_OK)
+        position->keeps_original_tree = takes_order && saved.version == ORIGINAL_VERSION;
     json_decref(root);
     return status;
 }

@@ -1,5 +1,8 @@
 /* Saves and restores a loader's position as JSON. The state is small, and is the same on every
- * rank. Users keep these states, so every later release must be able to read version 1. */
+ * rank. Users keep these states, so every later release must be able to read them.
+ *
+ * Versions 1 and 2 have the same keys. A state has version 2 if its epoch follows a revised tree
+ * (see shuffle_tree.h), which release 0.1.0 did not have. */
 #pragma once
 
 #include "order/order.h"

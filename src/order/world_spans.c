@@ -6,9 +6,10 @@
 
 /* What one world span left unread of a mix. Both tables have lanes + 1 entries for each source. */
 typedef struct fl_unread_span {
-    int64_t *unread_before; /* the unread rows in the source's earlier lanes */
-    int64_t *lane_rows;     /* all the rows in this lane of the source, read or not */
-    fl_schedule *schedule;  /* the schedule of the next world span */
+    int64_t *unread_before;      /* the unread rows in the source's earlier lanes */
+    int64_t *lane_rows;          /* all the rows in this lane of the source, read or not */
+    fl_schedule *schedule;       /* the schedule of the next world span */
+    const fl_schedule *followed; /* the schedule of this world span */
 } fl_unread_span;
 
 /* One world span, with the schedule that it followed and the `rows` that were left when it
@@ -48,6 +49,7 @@ static void count_unread(fl_unread_span *left, work done, int64_t *scratch) {
 static fl_status init_unread_span(fl_unread_span *left, work done, const double *weights,
                                   int64_t next_world_size, fl_error *error) {
     size_t sources = (size_t)done.sources, entries = (size_t)done.world_span.world_size + 1;
+    left->followed = done.schedule;
     left->unread_before = calloc(entries, sources * sizeof(int64_t));
     left->lane_rows = calloc(entries, sources * sizeof(int64_t));
     int64_t *scratch = calloc(4 * sources, sizeof *scratch);
@@ -106,6 +108,20 @@ typedef struct tracer {
     fl_pick *picks;
 } tracer;
 
+/* Each source numbers its lanes from a different lane of the mix. This moves a place among a
+ * source's unread rows so that, in both spans, the rows are counted from the mix's lane 0. A new
+ * lane then takes over from the same old lanes in every source, which keeps aligned leaves aligned.
+ */
+static int64_t align_place(const fl_unread_span *left, const fl_world_span spans[2], int64_t source,
+                           int64_t place) {
+    const int64_t *before = left->unread_before + source * (spans[0].world_size + 1);
+    int64_t unread = before[spans[0].world_size];
+    int64_t old_lane = fl_schedule_source_lane(left->followed, source, 0);
+    int64_t new_lane = fl_schedule_source_lane(left->schedule, source, 0);
+    place += before[old_lane] - fl_split_part(unread, spans[1].world_size, new_lane).start;
+    return (place + unread) % unread;
+}
+
 /* These two functions map a run of positions in the last world span back to the first span. They
  * shorten the run so that it stays within one lane of every span. trace_rows is for a dataset that
  * is not a mix, and trace_source is for one source of a mix. */
@@ -138,6 +154,8 @@ static fl_position_run trace_source(const tracer *tracer, int64_t source,
         const int64_t *before = left->unread_before + first;
         int64_t place =
             place_among(before[lanes], world_spans->items[i + 1].world_size, positions.position);
+        if (fl_shuffle_tree_is_revised(tracer->sequence->tree))
+            place = align_place(left, &world_spans->items[i], source, place);
         int64_t lane = fl_find_start(before, lanes, place), rest = before[lane + 1] - place;
         positions.position = (left->lane_rows[first + lane] - rest) * lanes + lane;
         positions.count = fl_min(positions.count, rest);

@@ -263,6 +263,9 @@ static fl_status finish_plan(const planner *planner, const fl_plan_options *opti
         FL_TRY(fl_device_scaling_tabulate(scaling, fl_schema_type(&plan->outputs, i), error));
         fl_plan_edit_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
     }
+    /* A global shuffle needs the revised tree too, because a state can change it to a window. */
+    if (!options->visits_ids && options->shuffle != FL_SHUFFLE_NONE)
+        return fl_dataset_shuffle_trees(plan->dataset, &plan->tree, error);
     if (!options->visits_ids)
         return fl_dataset_shuffle_tree(plan->dataset, &plan->tree, error);
     int64_t ids = plan->dataset->ids;

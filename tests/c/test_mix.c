@@ -46,13 +46,14 @@ static void resize_world(fl_order *order, fl_random *random) {
 static void order_randomly(mixture *mix, fl_random *random) {
     static const fl_shuffle shuffles[] = {FL_SHUFFLE_NONE, FL_SHUFFLE_GLOBAL, FL_SHUFFLE_WINDOW,
                                           FL_SHUFFLE_LOCAL};
-    OK(fl_dataset_shuffle_tree(mix->dataset, &mix->tree, &last_error));
+    OK(fl_dataset_shuffle_trees(mix->dataset, &mix->tree, &last_error));
     mix->order = (fl_order){.tree = &mix->tree, .rows = mix->dataset->rows};
     mix->order.shuffle = shuffles[fl_random_below(random, 4)];
     mix->order.seed = fl_random_bits(random);
     mix->order.tail = FL_TAIL_PAD;
     mix->order.window = mix->order.shuffle == FL_SHUFFLE_NONE ? fl_random_below(random, 2)
                                                               : 1 + fl_random_below(random, 200);
+    mix->order.revised_window = mix->order.window;
     resize_world(&mix->order, random);
 }
 
@@ -281,11 +282,52 @@ static fl_dataset *random_tree(fl_random *random, int depth) {
     return tree;
 }
 
+/* Takes some rows in a random order, or else mixes three classes of them. Releases `base`. */
+static fl_dataset *choose_randomly(fl_random *random, fl_dataset *base) {
+    enum { CLASSES = 3, ROWS = 150 };
+    fl_dataset *classes[CLASSES], *chosen;
+    for (int i = 0; i < CLASSES; i++) {
+        int64_t rows[ROWS], count = ROWS - fl_random_below(random, ROWS / 2);
+        for (int64_t row = 0; row < count; row++)
+            rows[row] = i == 0 ? fl_random_below(random, base->rows) : row * base->rows / count;
+        OK(fl_dataset_take(base, rows, count, &classes[i], &last_error));
+    }
+    double weights[ROWS];
+    for (int i = 0; i < ROWS; i++)
+        weights[i] = fl_random_between(random, 1, 2);
+    int64_t kind = fl_random_below(random, 5);
+    if (kind < 3)
+        OK(fl_mix(classes, weights, CLASSES, (fl_stop)kind, &chosen, &last_error));
+    else if (kind == 3)
+        OK(fl_concat(classes, CLASSES, &chosen, &last_error));
+    else
+        OK(fl_dataset_resample(classes[0], weights, classes[0]->rows, 200, &chosen, &last_error));
+    for (int i = 0; i < CLASSES; i++)
+        fl_dataset_release(classes[i]);
+    fl_dataset_release(base);
+    return chosen;
+}
+
+/* Half of these choose rows from so many blocks that they usually get a revised tree. */
+static fl_dataset *random_nesting(fl_random *random) {
+    if (fl_random_below(random, 2) == 0)
+        return random_tree(random, 3);
+    fl_dataset *parts[] = {test_dataset(&store, (test_rows){.count = 300, .block_rows = 3}),
+                           random_tree(random, 1)},
+               *both;
+    OK(fl_concat(parts, 2, &both, &last_error));
+    fl_dataset_release(parts[0]);
+    fl_dataset_release(parts[1]);
+    return choose_randomly(random, both);
+}
+
 static void resizing_changes_no_row_of_any_nesting(void **state) {
     fl_random random = seeded_random();
-    for (int round = 0; round < 600; round++) {
-        mixture mix = {.dataset = random_tree(&random, 3)};
+    int revisions = 0;
+    for (int round = 0; round < 1000; round++) {
+        mixture mix = {.dataset = random_nesting(&random)};
         order_randomly(&mix, &random);
+        revisions += fl_order_windowing(&mix.order, NULL).tree != &mix.tree;
         /* The world that begins an epoch settles which rows a lane's limit leaves out. */
         fl_order first = mix.order;
         first.batch_size = 1;
@@ -309,12 +351,13 @@ static void resizing_changes_no_row_of_any_nesting(void **state) {
         fl_vector_free(&got);
         free_mixture(&mix);
     }
+    assert_true(revisions > 100);
 }
 
 static void a_mix_resumed_at_any_step_takes_the_same_steps(void **state) {
     fl_random random = seeded_random();
-    for (int round = 0; round < 100; round++) {
-        mixture mix = {.dataset = random_tree(&random, 3)};
+    for (int round = 0; round < 150; round++) {
+        mixture mix = {.dataset = random_nesting(&random)};
         order_randomly(&mix, &random);
         fl_position from = {0}, position;
         fl_vector picks = {0};

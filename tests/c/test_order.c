@@ -48,7 +48,7 @@ static fl_order random_order(fl_random *random, plain_rows *plain) {
     return order;
 }
 
-static bool must_be_refused(const fl_order *order, int64_t rows_left) {
+static bool leaves_a_rank_short(const fl_order *order, int64_t rows_left) {
     int64_t steps = fl_divide_up(rows_left, order->world_size * order->batch_size);
     return order->tail == FL_TAIL_SPREAD && rows_left < steps * order->world_size;
 }
@@ -66,12 +66,14 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
     for (int64_t rank = 0; rank < order.world_size; rank++)
         ranks[rank] = epoch_of_rank(order, rank, position);
     steps = fl_min(steps, fl_epoch_steps(ranks[0]));
+    int64_t added = 0;
     for (int64_t step = 0; step < steps; step++) {
         for (int64_t rank = 0; rank < order.world_size; rank++) {
             int64_t size = fl_epoch_batch_rows(ranks[rank], step);
             assert_in_range(size, order.tail == FL_TAIL_SPREAD ? 1 : order.batch_size,
                             order.batch_size);
             assert_true(size == order.batch_size || step >= fl_epoch_steps(ranks[rank]) - 2);
+            added += size - fl_epoch_real_rows(ranks[rank], step);
             fl_pick picks[MOST_BATCH];
             fl_epoch_pick(ranks[rank], step, picks);
             for (int64_t i = 0; i < size; i++)
@@ -80,6 +82,9 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
                 fl_vector_add(rows, &picks[i].id, sizeof(int64_t));
         }
     }
+    if (order.tail == FL_TAIL_SPREAD && steps == fl_epoch_steps(ranks[0]))
+        assert_int_equal(added, fl_epoch_repeated_rows(ranks[0]));
+    assert_in_range(fl_epoch_repeated_rows(ranks[0]), 0, order.world_size - 1);
     char *states[MOST_RANKS] = {0};
     for (int64_t rank = 0; rank < order.world_size; rank++) {
         assert_int_equal(fl_epoch_steps(ranks[rank]), fl_epoch_steps(ranks[0]));
@@ -96,7 +101,7 @@ static void run_world(fl_order order, int64_t steps, fl_position *position, fl_v
 
 static void each_row_comes_once_through_any_resizes(void **state) {
     fl_random random = seeded_random();
-    int refusals = 0;
+    int refusals = 0, repeats = 0;
     for (int round = 0; round < 1500; round++) {
         plain_rows plain;
         fl_order order = random_order(&random, &plain);
@@ -108,7 +113,8 @@ static void each_row_comes_once_through_any_resizes(void **state) {
                 (resizes <= 0 || left <= order.world_size * order.batch_size * 6))
                 order.tail =
                     FL_TAIL_PAD; /* so that the rows that would be dropped are checked too */
-            if (must_be_refused(&order, left)) {
+            repeats += position.rows > 0 && leaves_a_rank_short(&order, left);
+            if (position.rows == 0 && leaves_a_rank_short(&order, left)) {
                 fl_epoch *epoch;
                 FAILS(fl_epoch_create(&order, &position, &epoch, &last_error), FL_ERROR_ARGUMENT,
                       "drop_last=True to leave the last rows out, or pad_last=True");
@@ -121,7 +127,7 @@ static void each_row_comes_once_through_any_resizes(void **state) {
         assert_each_once(&rows, order.rows);
         fl_vector_free(&rows);
     }
-    assert_true(refusals > 0);
+    assert_true(refusals > 0 && repeats > 0);
 }
 
 static void a_resumed_epoch_takes_the_same_steps(void **state) {
@@ -129,7 +135,7 @@ static void a_resumed_epoch_takes_the_same_steps(void **state) {
     for (int round = 0; round < 300; round++) {
         plain_rows plain;
         fl_order order = random_order(&random, &plain);
-        if (must_be_refused(&order, order.rows))
+        if (leaves_a_rank_short(&order, order.rows))
             continue;
         int64_t rank = fl_random_below(&random, order.world_size);
         fl_epoch *whole = epoch_of_rank(order, rank, &(fl_position){0});
@@ -260,14 +266,18 @@ static void a_state_that_does_not_fit_is_refused(void **state) {
     static const char *const cases[][2] = {
         {"[", "not a loader's state"},
         {"{}", "not a loader's state"},
-        {STATE(2, "\"position\": 0"), "upgrade Feedline"},
+        {STATE(3, "\"position\": 0"), "upgrade Feedline"},
+        {STATE(2, "\"position\": 0, \"worlds\": []"), "follows other blocks"},
         {STATE(1, "\"position\": 0"), "worlds"},
         {STATE(1, "\"position\": 100, \"worlds\": [[1, 100]]"), "damaged"},
         {STATE(1, "\"position\": 8, \"worlds\": [[2, 3]]"), "damaged"},
         {STATE(1, "\"position\": 8, \"worlds\": [[-2, -4]]"), "damaged"},
         {STATE(1, "\"position\": 0, \"worlds\": [[4294967296, 4294967296]]"), "damaged"},
     };
-    fl_order order = {.rows = 100, .shuffle = FL_SHUFFLE_LOCAL};
+    plain_rows plain;
+    fl_order order = {.tree = shuffle_tree_of_rows(&plain, 100, 0, NULL),
+                      .rows = 100,
+                      .shuffle = FL_SHUFFLE_LOCAL};
     fl_position position;
     for (size_t i = 0; i < FL_COUNT(cases); i++)
         FAILS(fl_state_read(cases[i][0], &(fl_state_terms){.data = 7}, &order, &position,

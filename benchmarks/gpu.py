@@ -1,134 +1,269 @@
-"""Uploads beside a bare pinned copy, and ResNet-50 beside itself on a constant batch.
+"""Runs every check and measurement that needs a GPU or many cores, in at most 8 minutes.
 
-It stands alone: it needs only Feedline and torch.
+It needs only Feedline, torch, torchvision and pytest, and makes its own data. Each part runs in a
+fresh process with a time limit, and a part that fails does not stop the others.
 """
 
 import argparse
 import itertools
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 import feedline as fl
+from common.harness import BENCHMARKS, Samples
+from images import image_data
 
-Cases = dict[str, Callable[[], object]]
-
-
-def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
-    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+Step = Callable[[], object]
 
 
-class Bottleneck(nn.Module):  # type: ignore[misc]
-    def __init__(self, inputs: int, width: int, stride: int) -> None:
-        super().__init__()
-        self.long_way = nn.Sequential(
-            convolution(inputs, width, 1),
-            nn.ReLU(inplace=True),
-            convolution(width, width, 3, stride),
-            nn.ReLU(inplace=True),
-            convolution(width, 4 * width, 1),
-        )
-        is_same = inputs == 4 * width
-        self.short_way = nn.Identity() if is_same else convolution(inputs, 4 * width, 1, stride)
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return torch.relu_(self.long_way(features) + self.short_way(features))
+@dataclass(frozen=True)
+class Plan:
+    device: str
+    images: Path
+    seconds: float = 2.5  # of one measurement
+    repeats: int = 3
+    steps_per_round: int = 16  # between waits for the device
+    threads: tuple[int, ...] = (1, 2, 4, 8, 16)
+    clips: int = 16  # in an uploaded batch
+    training_batch: int = 256
+    scaling_batch: int = 64
 
 
-def resnet50() -> Any:
-    layers = [convolution(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
-    channels = 64
-    for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
-        for block in range(blocks):
-            layers.append(Bottleneck(channels, width, 2 if block == 0 and width > 64 else 1))
-            channels = 4 * width
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
+QUICK: dict[str, Any] = {
+    "seconds": 0.1,
+    "repeats": 1,
+    "steps_per_round": 1,
+    "threads": (1, 2),
+    "clips": 1,
+    "training_batch": 2,
+    "scaling_batch": 4,
+}
 
 
-def endless(loader: fl.Loader) -> Iterator[Any]:
+def endless(loader: Iterable[Any]) -> Iterator[Any]:
     return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
-def compare(cases: Cases, amount: float, unit: str, steps: int, repeats: int) -> None:
+def steps_per_second(plan: Plan, step: Step, seconds: float) -> float:
+    steps, start = 0, time.perf_counter()
+    while steps == 0 or time.perf_counter() - start < seconds:
+        for _ in range(plan.steps_per_round):
+            step()
+        steps += plan.steps_per_round
+        if plan.device == "cuda":
+            torch.cuda.synchronize()
+    return steps / (time.perf_counter() - start)
+
+
+def compare(plan: Plan, cases: dict[str, Step], amount: float, unit: str) -> None:
     """The first case is the yardstick. A warm-up uses whatever was prefetched meanwhile."""
-    rates: dict[str, list[float]] = {name: [] for name in cases}
-    for _, (name, step) in itertools.product(range(repeats), cases.items()):
-        for count in (steps // 2, steps):
-            start = time.perf_counter()
-            for _ in range(count):
-                step()
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-        rates[name].append(amount * steps / (time.perf_counter() - start))
-    best = statistics.median(next(iter(rates.values())))
-    for name, values in rates.items():
-        median = statistics.median(values)
-        spread = f"{min(values):.1f} to {max(values):.1f}"
-        print(f"{name}: {median:.1f} {unit} ({spread}), {median / best:.1%}", flush=True)
+    rates = {name: Samples([]) for name in cases}
+    for _, (name, step) in itertools.product(range(plan.repeats), cases.items()):
+        steps_per_second(plan, step, plan.seconds / 2)
+        rates[name].values.append(amount * steps_per_second(plan, step, plan.seconds))
+    yardstick = next(iter(rates.values())).median
+    for name, rate in rates.items():
+        print(f"{name}: {rate.describe(1)} {unit}, {rate.median / yardstick:.1%}")
 
 
-def uploads(device: str, batch_size: int) -> tuple[Cases, float]:
-    clips = np.ones((4 * batch_size, 240, 3, 128, 128), np.float32)
-    dataset = fl.from_arrays({"clip": clips})
-    batches = endless(fl.Loader(dataset, batch_size, shuffle=True, to="torch", device=device))
-    host = torch.ones(clips[:batch_size].shape, pin_memory=device != "cpu")
-    target = torch.empty_like(host, device=device)
-    cases: Cases = {
-        "Pinned copy": lambda: target.copy_(host, non_blocking=True),
-        "Feedline's uploads": lambda: next(batches),
-    }
-    return cases, host.nbytes / 1e9
-
-
-def training(device: str, batch_size: int, folder: str) -> Cases:
-    images = fl.read_images(folder)
-    images = images.take(np.arange(max(len(images), 40 * batch_size)) % len(images)).transform(
+def readme_job(plan: Plan, *layout: fl.Step) -> fl.Dataset:
+    """The files are repeated until an epoch outlasts a measurement."""
+    images = fl.read_images(plan.images)
+    return images.take(np.arange(max(len(images), 1 << 18)) % len(images)).transform(
         "image",
         fl.RandomResizedCrop(224),
         fl.RandomHorizontalFlip(),
-        fl.ChannelsLast(),
+        *layout,
         fl.Normalize(fl.IMAGENET_MEAN, fl.IMAGENET_STD),
     )
-    loader = fl.Loader(images, batch_size, shuffle=True, drop_last=True, to="torch", device=device)
+
+
+# ---- The parts
+
+
+def checks(plan: Plan) -> None:
+    """The tests of the GPU path, on the stand-in and on the GPU."""
+    import pytest
+
+    # The project's pytest settings name a plugin, which need not be installed here.
+    options = ["-c", os.devnull, "--rootdir", str(BENCHMARKS.parent), "-p", "no:cacheprovider"]
+    tests = BENCHMARKS.parent / "tests/python/loading/test_device.py"
+    sys.exit(pytest.main([*options, "-q", "--tb=short", "-W", "error::UserWarning", str(tests)]))
+
+
+def columns(plan: Plan) -> None:
+    """The trainer's time to get a finished batch of 200 columns and 4,096 rows to the device."""
+    dtypes = ["float32", "int64"]
+    table = fl.from_arrays({f"c{n}": np.ones(1 << 16, dtypes[n % 2]) for n in range(200)})
+    on_device = endless(fl.Loader(table, 4096, to="torch", device=plan.device))
+    on_host = endless(fl.Loader(table, 4096, to="torch", pin_memory=plan.device == "cuda"))
+    cases: dict[str, Step] = {
+        "Feedline": lambda: next(on_device),
+        "A copy for each column": lambda: [
+            column.to(plan.device, non_blocking=True) for column in next(on_host).values()
+        ],
+    }
+    for name, step in cases.items():
+        times = []
+        for _ in range(round(100 * plan.seconds)):
+            time.sleep(0.01)  # The loader works ahead during a training step.
+            start = time.perf_counter()
+            step()
+            times.append(1e3 * (time.perf_counter() - start))
+        print(f"{name}: {statistics.median(times):.2f} ms")
+
+
+def uploads(plan: Plan) -> None:
+    """Uploads of clips of 47 MB, beside a bare copy from pinned memory."""
+    clips = np.ones((4 * plan.clips, 240, 3, 128, 128), np.float32)
+    dataset = fl.from_arrays({"clip": clips})
+    batches = endless(fl.Loader(dataset, plan.clips, shuffle=True, to="torch", device=plan.device))
+    host = torch.ones(clips[: plan.clips].shape, pin_memory=plan.device == "cuda")
+    target = torch.empty_like(host, device=plan.device)
+    cases: dict[str, Step] = {
+        "Pinned copy": lambda: target.copy_(host, non_blocking=True),
+        "Feedline": lambda: next(batches),
+    }
+    compare(plan, cases, host.nbytes / 1e9, "GB/s")
+
+
+def training(plan: Plan) -> None:
+    """ResNet-50 fed by Feedline, beside itself on a constant batch."""
+    from torchvision.models import resnet50
+
+    torch.backends.cudnn.benchmark = True
+    images, size = readme_job(plan, fl.ChannelsLast()), plan.training_batch
+    loader = fl.Loader(images, size, shuffle=True, drop_last=True, to="torch", device=plan.device)
     batches = endless(loader)
-    model = resnet50().to(device, memory_format=torch.channels_last)
+    model = resnet50().to(plan.device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 
-    def step(batch: dict[str, torch.Tensor]) -> None:
-        with torch.autocast(device, torch.bfloat16, enabled=device != "cpu"):
+    def step(batch: dict[str, Any]) -> None:
+        with torch.autocast(plan.device, torch.bfloat16, enabled=plan.device == "cuda"):
             scores = model(batch["image"].permute(0, 3, 1, 2))
-            loss: Any = nn.functional.cross_entropy(scores, batch["label"] % 1000)
+            loss = torch.nn.functional.cross_entropy(scores, batch["label"] % 1000)
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
 
     constant = next(batches)
-    return {
-        "ResNet-50, constant batch": lambda: step(constant),
-        "ResNet-50, Feedline": lambda: step(next(batches)),
+    cases: dict[str, Step] = {
+        "Constant batch": lambda: step(constant),
+        "Feedline": lambda: step(next(batches)),
     }
+    compare(plan, cases, size, "images/s")
+
+
+def loading_rate(plan: Plan, batches: Iterator[Any], warm_up: int) -> float:
+    for _ in range(warm_up):
+        next(batches)
+    return plan.scaling_batch * steps_per_second(plan, lambda: next(batches), plan.seconds)
+
+
+def feedline_rate(plan: Plan, threads: int) -> float:
+    images, size = readme_job(plan), plan.scaling_batch
+    with fl.Loader(
+        images, size, shuffle=True, threads=threads, to="torch", device=plan.device
+    ) as loader:
+        return loading_rate(plan, endless(loader), warm_up=plan.steps_per_round)
+
+
+def feedline_rate_without_index(plan: Plan, threads: int) -> float:
+    os.environ["FEEDLINE_JPEG_INDEX"] = "off"
+    try:
+        return feedline_rate(plan, threads)
+    finally:
+        del os.environ["FEEDLINE_JPEG_INDEX"]
+
+
+def torch_rate(plan: Plan, workers: int) -> float:
+    from torchvision import datasets, transforms
+
+    steps = [
+        transforms.RandomResizedCrop(224),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        transforms.Normalize(fl.IMAGENET_MEAN, fl.IMAGENET_STD),
+    ]
+    images = datasets.ImageFolder(plan.images, transforms.Compose(steps))
+    loader = torch.utils.data.DataLoader(
+        images,
+        plan.scaling_batch,
+        sampler=torch.utils.data.RandomSampler(images, replacement=True, num_samples=1 << 18),
+        num_workers=workers,
+        pin_memory=plan.device == "cuda",
+    )
+    batches = ([part.to(plan.device, non_blocking=True) for part in batch] for batch in loader)
+    return loading_rate(plan, batches, warm_up=2 * workers)
+
+
+def scaling(plan: Plan) -> None:
+    """Images/s that reach the device, for the README's job with no model."""
+    print("| Threads or workers | Feedline | Feedline, no JPEG index | torch's DataLoader |")
+    print("|---|---|---|---|")
+    for threads in plan.threads:
+        rates = {
+            measure: Samples([])
+            for measure in (feedline_rate, feedline_rate_without_index, torch_rate)
+        }
+        for _, measure in itertools.product(range(min(plan.repeats, 2)), rates):
+            rates[measure].values.append(measure(plan, threads))
+        print(f"| {threads} | {' | '.join(rate.describe(0) for rate in rates.values())} |")
+
+
+# Each part's time limit in seconds. A part may also use the time that earlier parts left.
+LIMITS = {checks: 90, columns: 25, uploads: 55, training: 90, scaling: 195}
+PARTS = {part.__name__: part for part in LIMITS}
+
+
+def run_parts(names: list[str], arguments: list[str]) -> list[str]:
+    """Returns the names of the parts that failed."""
+    failed, deadline = [], time.monotonic()
+    for name in names:
+        print(f"\n## {name}: {PARTS[name].__doc__}", flush=True)
+        deadline += LIMITS[PARTS[name]]
+        command = [sys.executable, "-u", __file__, *arguments, "--run", name]
+        try:
+            subprocess.run(command, timeout=deadline - time.monotonic(), check=True)
+        except subprocess.SubprocessError as error:
+            print(f"FAILED: {error}", flush=True)
+            failed.append(name)
+    return failed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", help="class folders of JPEGs")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--clips", type=int, default=16, help="in an uploaded batch")
-    parser.add_argument("--batch-size", type=int, default=256, help="of images")
-    parser.add_argument("--steps", type=int, default=40)
-    parser.add_argument("--repeats", type=int, default=5)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    add("--images", type=Path, help="class folders of JPEGs; by default, generated pictures")
+    add("--device", choices=["cuda", "cpu"], default="cuda")
+    add("--quick", action="store_true", help="only shows that the script works")
+    add("--run", choices=list(PARTS), help=argparse.SUPPRESS)
     given = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-    timing = given.steps, given.repeats
-    compare(*uploads(given.device, given.clips), "GB/s", *timing)
-    cases = training(given.device, given.batch_size, given.images)
-    compare(cases, given.batch_size, "images/s", *timing)
+    if given.run:
+        PARTS[given.run](Plan(given.device, given.images, **(QUICK if given.quick else {})))
+        return
+    if given.device == "cuda" and not torch.cuda.is_available():
+        sys.exit("torch finds no GPU; --device cpu runs what can run without one")
+    hardware = torch.cuda.get_device_name() if given.device == "cuda" else "no GPU"
+    cpus = len(os.sched_getaffinity(0))
+    print(f"Feedline {fl.__version__}, torch {torch.__version__}, {hardware}, {cpus} CPUs")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["FEEDLINE_CACHE_DIR"] = f"{scratch}/cache"
+        images = given.images or image_data.generate(Path(scratch, "images"))
+        failed = run_parts(given.parts, [*sys.argv[1:], "--images", str(images)])
+    sys.exit(f"\nThese parts failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

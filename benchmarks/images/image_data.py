@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from storage.bucket import Bucket
+if TYPE_CHECKING:  # It needs botocore, which gpu.py does without.
+    from storage.bucket import Bucket
 
 
 def generate(target: Path, count: int = 64) -> Path:
@@ -42,7 +44,7 @@ def write_copies(source: Path, target: Path, rows: int) -> None:
         copy.write_bytes(data[:2] + b"\xff\xfe\0\6" + row.to_bytes(4) + data[2:])
 
 
-def convert(root: Path, kind: str, bucket: Bucket | None) -> str:
+def convert(root: Path, kind: str, bucket: "Bucket | None") -> str:
     """The path of root/folder as that kind of data, in the bucket if there is one."""
     import pyarrow as pa
     import pyarrow.parquet as pq

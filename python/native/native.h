@@ -20,7 +20,7 @@
 
 extern PyMethodDef array_methods[], pinned_pool_methods[], batch_methods[], callback_methods[],
     dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[],
-    state_methods[];
+    staging_methods[], state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 

@@ -17,6 +17,7 @@ typedef struct block {
 
 typedef struct pinned_pool {
     atomic_int holders; /* Python and the loader */
+    size_t least_size;  /* Smaller requests are refused, so that they cannot use up the blocks. */
     /* Guards the blocks' states. It also guards the list, which only Python changes. */
     pthread_mutex_t lock;
     block *blocks;
@@ -24,6 +25,8 @@ typedef struct pinned_pool {
 
 static void *take_block(void *context, size_t size) {
     pinned_pool *self = context;
+    if (size < self->least_size)
+        return NULL;
     block *best = NULL;
     pthread_mutex_lock(&self->lock);
     for (block *next = self->blocks; next; next = next->next)
@@ -83,11 +86,15 @@ static pinned_pool *pinned_pool_of(PyObject *capsule) {
 
 static void drop_capsule(PyObject *capsule) { drop_pinned_pool(pinned_pool_of(capsule)); }
 
-static PyObject *create_pinned_pool(PyObject *module, PyObject *unused) {
+static PyObject *create_pinned_pool(PyObject *module, PyObject *arguments) {
+    unsigned long long least_size;
+    if (!PyArg_ParseTuple(arguments, "K", &least_size))
+        return NULL;
     pinned_pool *self = calloc(1, sizeof *self);
     if (!self)
         return PyErr_NoMemory();
     self->holders = 1;
+    self->least_size = least_size;
     pthread_mutex_init(&self->lock, NULL);
     PyObject *capsule = PyCapsule_New(self, "feedline.pinned_pool", drop_capsule);
     if (!capsule)
@@ -144,7 +151,7 @@ static PyObject *sweep_pinned_pool(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef pinned_pool_methods[] = {
-    {"create_pinned_pool", create_pinned_pool, METH_NOARGS},
+    {"create_pinned_pool", create_pinned_pool, METH_VARARGS},
     {"add_block", add_block, METH_VARARGS},
     {"sweep_pinned_pool", sweep_pinned_pool, METH_VARARGS},
     {0},

@@ -343,6 +343,11 @@ void fl_buffer_hand_over(fl_buffer *buffer) {
         fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
 }
 
+void fl_buffer_hand_over_all(fl_buffer *buffer) {
+    for (; buffer; buffer = buffer->attached)
+        fl_buffer_hand_over(buffer);
+}
+
 fl_buffer *fl_buffer_retain(fl_buffer *buffer) {
     if (buffer)
         fl_reference_add(&buffer->references);

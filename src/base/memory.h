@@ -90,3 +90,5 @@ int64_t fl_buffer_total_cost(const fl_buffer *buffer);
 /* Stops counting a buffer that now belongs to the user, so that a user who keeps batches cannot
  * starve the loader. `buffer` may be NULL, and a second call does nothing. */
 void fl_buffer_hand_over(fl_buffer *buffer);
+/* Hands over `buffer` and everything attached to it. */
+void fl_buffer_hand_over_all(fl_buffer *buffer);

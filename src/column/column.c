@@ -10,33 +10,53 @@ int64_t fl_column_row_cost(const fl_type *type, bool dense) {
     return dense ? fl_shape_bytes(type->dtype, type->ndim, type->shape) : (int64_t)sizeof(fl_array);
 }
 
-int64_t fl_column_storage_size(const fl_type *type, int64_t rows, bool dense) {
-    return fl_size_product(rows, fl_column_row_cost(type, dense)) +
-           (dense && type->nullable ? rows : 0);
-}
-
 fl_status fl_column_init(fl_column *column, const fl_type *type, int64_t rows, bool dense,
                          fl_budget *budget, fl_error *error) {
     return fl_column_init_output(column, type, rows, dense, budget, NULL, error);
+}
+
+/* Allocates `size` bytes for a column's rows, and `flag_count` bytes for its null flags. The flags
+ * follow the rows, except in memory from an output allocator. Pinned memory comes in powers of two,
+ * so there a few more bytes would often double the size of the block. */
+static fl_status allocate_storage(fl_column *column, int64_t size, int64_t flag_count,
+                                  fl_output_allocator *output_allocator, fl_error *error) {
+    if (!output_allocator) {
+        FL_TRY(fl_buffer_create(column->budget, size + flag_count, &column->storage, error));
+        column->missing = flag_count > 0 ? (bool *)column->storage->data + size : NULL;
+        return FL_OK;
+    }
+    FL_TRY(
+        fl_buffer_create_output(column->budget, output_allocator, size, &column->storage, error));
+    if (flag_count == 0)
+        return FL_OK;
+    fl_buffer *flags;
+    fl_status status = fl_buffer_create(column->budget, flag_count, &flags, error);
+    if (status != FL_OK) {
+        fl_buffer_release(column->storage);
+        return status;
+    }
+    fl_buffer_attach(column->storage, flags);
+    column->missing = (bool *)flags->data;
+    return FL_OK;
 }
 
 fl_status fl_column_init_output(fl_column *column, const fl_type *type, int64_t rows, bool dense,
                                 fl_budget *budget, fl_output_allocator *output_allocator,
                                 fl_error *error) {
     int64_t row_cost = fl_column_row_cost(type, dense);
-    fl_buffer *storage;
-    int64_t size = fl_column_storage_size(type, rows, dense);
-    FL_TRY(fl_buffer_create_output(budget, dense ? output_allocator : NULL, size, &storage, error));
+    fl_column made = {.type = *type,
+                      .rows = rows,
+                      .budget = budget,
+                      .dense = dense,
+                      .row_bytes = dense ? row_cost : 0};
+    FL_TRY(allocate_storage(&made, fl_size_product(rows, row_cost),
+                            dense && type->nullable ? rows : 0, dense ? output_allocator : NULL,
+                            error));
     if (!dense)
-        memset(storage->data, 0, storage->size);
-    *column = (fl_column){.type = *type,
-                          .rows = rows,
-                          .budget = budget,
-                          .dense = dense,
-                          .row_bytes = dense ? row_cost : 0,
-                          .storage = storage};
-    if (dense && type->nullable && rows > 0)
-        column->missing = memset(storage->data + size - rows, 0, (size_t)rows);
+        memset(made.storage->data, 0, made.storage->size);
+    if (made.missing)
+        memset(made.missing, 0, (size_t)rows);
+    *column = made;
     return FL_OK;
 }
 
@@ -336,7 +356,7 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
 }
 
 void fl_column_hand_over(fl_column *column) {
-    fl_buffer_hand_over(column->storage);
+    fl_buffer_hand_over_all(column->storage);
     for (int64_t row = 0; column->storage && !column->dense && row < column->rows;
          row += count_sharers(column, row))
         fl_buffer_hand_over(fl_column_cell(column, row)->owner);

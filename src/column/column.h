@@ -22,7 +22,7 @@ typedef struct fl_column {
     int64_t row_bytes;  /* the size of a slot if the column is dense, and otherwise 0 */
     fl_buffer *storage; /* the slots if the column is dense, and otherwise the cells */
     /* If the column is dense and nullable, this has a flag for each row, which is true for a null.
-     * The flags follow the slots in `storage`. Otherwise this is NULL. */
+     * The flags last as long as `storage`. Otherwise this is NULL. */
     bool *missing;
 } fl_column;
 
@@ -40,9 +40,6 @@ void fl_column_free(fl_column *column);
 
 /* Returns the bytes that fl_column_init allocates for each slot or cell. */
 int64_t fl_column_row_cost(const fl_type *type, bool dense);
-
-/* Returns the bytes that fl_column_init allocates for a whole column, its null flags included. */
-int64_t fl_column_storage_size(const fl_type *type, int64_t rows, bool dense);
 
 /* Returns the address of a row in a dense column. */
 static inline void *fl_column_slot(const fl_column *column, int64_t row) {

@@ -1,5 +1,7 @@
 #include "engine/collate.h"
 
+#include "base/numbers.h"
+
 static const fl_type valid_type = {.dtype = FL_BOOL};
 
 static fl_status move_rows(fl_job *job, int output, fl_column *out, fl_error *error) {
@@ -43,7 +45,8 @@ fl_batch_field fl_batch_field_at(const fl_plan *plan, int column) {
 }
 
 int64_t fl_batch_field_bytes(const fl_batch_field *field, int64_t rows) {
-    return fl_type_is_fixed(&field->type) ? fl_column_storage_size(&field->type, rows, true) : 0;
+    const fl_type *type = &field->type;
+    return fl_type_is_fixed(type) ? fl_size_product(rows, fl_column_row_cost(type, true)) : 0;
 }
 
 static fl_status fill_batch(fl_job *job, fl_batch *batch, fl_error *error) {

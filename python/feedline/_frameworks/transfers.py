@@ -1,79 +1,53 @@
 """Batches in pinned memory, and on their way to a GPU.
 
-Torch owns the memory and the streams. The engine fills each pinned block once and never sees it
-again, so torch alone decides when it is safe to reuse, as it does for any pinned tensor. All of
-this runs in the trainer's thread, and none of it waits for the device.
+The engine writes each large column into a pinned block of its own, which is uploaded ahead of the
+trainer. All other numbers are *staged* when their batch is handed over: they are copied side by
+side into a few pinned blocks, because each transfer costs the trainer more than a short copy does.
+
+Torch owns the memory and the streams. Each pinned block is filled once and then given back, so
+torch alone decides when it is safe to reuse. All of this runs in the trainer's thread.
 """
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from feedline import _arguments, _arrays, _native
 from feedline._errors import ArgumentError
-from feedline._frameworks import wrappers
+from feedline._frameworks import scaling, wrappers
+from feedline._frameworks.cuda import Cuda
 
 if TYPE_CHECKING:
     from feedline._native import Columns, IteratorHandle, LoaderHandle
 
 UPLOADS_AHEAD = 2
+LARGE_COLUMN = 256 * 1024  # in bytes; staging this much takes about as long as starting a transfer
 
-Finish = Callable[[Any], Any]
+_NOT_NUMBERS = frozenset(["text", "bytes", "object"])
+
+_Array = tuple[Any, tuple[int, ...]]
+"""The engine's memory, and a shape."""
 
 
-class Upload(NamedTuple):
-    host: Any
+class _Parcel(NamedTuple):
+    """Arrays of one dtype that travel in one block. torch cannot save a block of mixed dtypes."""
+
+    block: Any  # flat and pinned
+    lengths: list[int]  # how many of the block's items each array takes, with its padding
+    shapes: list[tuple[int, ...]]
+
+    def unpack(self, block: Any) -> Iterator[Any]:
+        """Yields the arrays in `block`, which is this parcel's own block or a copy of it."""
+        # The parts of an ordinary split share a version counter, so autograd would take a change
+        # to one column for a change to them all.
+        parts = block.unsafe_split_with_sizes(self.lengths)
+        for part, length, shape in zip(parts, self.lengths, self.shapes, strict=True):
+            yield part if shape == (length,) else part.resize_(shape)
+
+
+class _Upload(NamedTuple):
+    block: Any  # held so that no other block can have its address
     tensor: Any
-    done: Any
-
-
-class Cuda:
-    """All that is asked of the device. Tests put a slow stand-in here."""
-
-    def __init__(self, torch: Any, device: Any) -> None:
-        self._torch, self.device = torch, device
-        self._stream = torch.cuda.Stream(device)
-
-    @staticmethod
-    def resolve(torch: Any, device: Any) -> Any:
-        is_current = device is None or device.index is None
-        return torch.device("cuda", torch.cuda.current_device()) if is_current else device
-
-    def pin(self, size: int) -> Any:
-        with self._torch.cuda.device(self.device):
-            return self._torch.empty(size, dtype=self._torch.uint8, pin_memory=True)
-
-    def send(self, host: Any, finish: Finish) -> Upload:
-        with self._torch.cuda.stream(self._stream):
-            tensor = finish(host.to(self.device, non_blocking=True))
-            return Upload(host, tensor, self._stream.record_event())
-
-    def receive(self, upload: Upload) -> Any:
-        stream = self._torch.cuda.current_stream(self.device)
-        stream.wait_event(upload.done)
-        upload.tensor.record_stream(stream)
-        return upload.tensor
-
-
-def _unchanged(tensor: Any) -> Any:
-    return tensor
-
-
-class _Lookup:
-    """Finishes uint8 pixels from the engine's own table, so that the values are the CPU's."""
-
-    def __init__(self, torch: Any, table: Any, axis: int) -> None:
-        self._torch, self._table, self._axis = torch, table, axis
-        self._starts = torch.arange(0, table.numel(), 256, dtype=torch.int32)
-
-    def __call__(self, pixels: Any) -> Any:
-        if self._table.device != pixels.device:
-            self._table, self._starts = (
-                self._table.to(pixels.device),
-                self._starts.to(pixels.device),
-            )
-        places = pixels + self._starts.view(-1, *[1] * (pixels.ndim - 2 - self._axis))
-        return self._table.index_select(0, places.view(-1)).view(pixels.shape)
 
 
 def choose(to: str, device: Any, pin_memory: bool | None) -> "Transfers | None":
@@ -99,38 +73,54 @@ def choose(to: str, device: Any, pin_memory: bool | None) -> "Transfers | None":
 
 
 class Transfers:
-    """One loader's. With no device, it only pins."""
+    """Pins one loader's batches and, if it has a device, uploads them."""
 
     def __init__(self, torch: Any, device: Any) -> None:
         self._torch, self._wanted = torch, device
-        self.pinned_pool = _native.create_pinned_pool()
+        self.pinned_pool = _native.create_pinned_pool(LARGE_COLUMN)
         self.uploads = device is not None
-        self._cuda: Cuda | None = None
+        self._cuda: Any = None
         self._wrap = wrappers.torch_wrapper()
-        self._lookups: dict[str, Finish] = {}
-        self._blocks_wanted: Counter[int] = Counter()
-        self._blocks: dict[int, Any] = {}
-        self._ahead: dict[int, Upload] = {}
+        self._scalings: dict[str, scaling.Scaling] = {}
+        self._tables: dict[str, Any] = {}  # on the device
+        self._large_columns: dict[str, int] = {}  # their sizes in bytes
+        self._blocks_wanted: Counter[int] = Counter()  # by size
+        self._blocks: dict[int, Any] = {}  # the pool's, by address
+        self._ahead: dict[int, _Upload] = {}  # by the address of the pinned block
 
     def find_scalings(self, loader: "LoaderHandle") -> None:
         """Notes the columns whose last step the engine has left to the device."""
-        for (name, _, _), _ in _native.batch_layout(loader):
-            if scaling := _native.scaling(loader, _arguments.name(name)):
-                axis, dtype, table = scaling
-                self._lookups[name] = _Lookup(self._torch, self._wrap(dtype, *table).view(-1), axis)
+        for (name, _, shape), _ in _native.batch_layout(loader):
+            if found := _native.scaling(loader, _arguments.name(name)):
+                self._scalings[name] = scaling.Scaling.of(shape, *found)
 
     def begin(self, loader: "LoaderHandle", prefetch: int) -> None:
+        self._large_columns = {
+            name: size
+            for (name, _, _), size in _native.batch_layout(loader)
+            if size >= LARGE_COLUMN
+        }
+        self._blocks_wanted = Counter(list(self._large_columns.values()) * (prefetch + 2))
         device = Cuda.resolve(self._torch, self._wanted)
         if self._cuda is None or self._cuda.device != device:
-            self._cuda, self._ahead = Cuda(self._torch, device), {}
-        sizes = [size for _, size in _native.batch_layout(loader) if size > 0]
-        self._blocks_wanted = Counter(sizes * (prefetch + 2))
-        self.restock()
+            self._move_to(Cuda(self._torch, device, uploads=self.uploads))
+        with self._cuda.selected():
+            self._restock()
+
+    def _move_to(self, cuda: Cuda) -> None:
+        with cuda.selected():
+            staged = [self._stage(cuda, one.dtype, [one.table]) for one in self._scalings.values()]
+            tables = cuda.send([parcel.block for parcel in staged])
+        by_column = dict(zip(self._scalings, tables, strict=True))
+        self._cuda, self._tables, self._ahead = cuda, by_column, {}
 
     def restock(self) -> None:
-        assert self._cuda is not None
+        pass
+
+    def _restock(self) -> None:
+        """Replaces the blocks that the engine has finished with."""
         self._blocks = _native.sweep_pinned_pool(self.pinned_pool, False)
-        lacking = self._blocks_wanted - Counter(map(len, self._blocks.values()))
+        lacking = self._blocks_wanted - Counter(block.numel() for block in self._blocks.values())
         for size in lacking.elements():
             block = self._cuda.pin(size)
             _native.add_block(self.pinned_pool, block, block.data_ptr(), size)
@@ -140,40 +130,85 @@ class Transfers:
         self._blocks_wanted, self._blocks, self._ahead = Counter(), {}, {}
         _native.sweep_pinned_pool(self.pinned_pool, True)
 
-    def _pinned(self, tensor: Any) -> Any:
-        """As a view of torch's own block, so that torch notes every copy from it."""
-        assert self._cuda is not None
+    def _stage(self, cuda: Cuda, dtype: str, arrays: list[_Array]) -> _Parcel:
+        block = cuda.pin(_native.staged_size(arrays)).view(getattr(self._torch, dtype))
+        lengths = _native.stage_arrays(arrays, block.data_ptr(), block.element_size())
+        return _Parcel(block, lengths, [shape for _, shape in arrays])
+
+    def _find_in_pool(self, dtype: str, array: _Array) -> _Parcel | None:
+        """The result is a view of torch's own block, so that torch notes every copy from it."""
+        tensor = self._wrap(dtype, *array)
         block = self._blocks.get(tensor.data_ptr())
-        view = (self._cuda.pin(tensor.nbytes) if block is None else block)[: tensor.nbytes]
-        view = view.view(tensor.dtype).view(tensor.shape)
-        return view.copy_(tensor) if block is None else view
+        if block is None:
+            return None
+        return _Parcel(block[: tensor.nbytes].view(tensor.dtype), [tensor.numel()], [array[1]])
 
-    def _send(self, name: str, tensor: Any) -> Upload:
-        assert self._cuda is not None
-        sent = self._ahead.get(tensor.data_ptr())
-        return sent or self._cuda.send(self._pinned(tensor), self._lookups.get(name, _unchanged))
+    def _pack(self, columns: "Columns") -> tuple[dict[Any, _Parcel], dict[str, Any]]:
+        """Returns the parcels by key, and the key of each column of numbers.
 
-    def _move(self, name: str, value: Any) -> Any:
-        assert self._cuda is not None
-        if isinstance(value, list):
-            return [self._move(name, item) for item in value]
-        if not isinstance(value, self._torch.Tensor):
-            return value
-        return self._cuda.receive(self._send(name, value)) if self.uploads else self._pinned(value)
+        Small columns share a parcel. A large column has its own, so that a trainer that keeps
+        the labels does not keep the images too.
+        """
+        parcels, keys = {}, {}
+        to_stage: dict[tuple[str, str | None], list[_Array]] = defaultdict(list)
+        for name, dtype, values in columns:
+            if dtype in _NOT_NUMBERS:
+                continue
+            if name in self._large_columns and (parcel := self._find_in_pool(dtype, values)):
+                keys[name], parcels[name] = name, parcel
+                continue
+            arrays = [row for row in values if row] if isinstance(values, list) else [values]
+            key = dtype, name if _native.staged_size(arrays) >= LARGE_COLUMN else None
+            keys[name] = key
+            to_stage[key] += arrays
+        for key, arrays in to_stage.items():
+            parcels[key] = self._stage(self._cuda, key[0], arrays)
+        return parcels, keys
+
+    def _send(self, blocks: list[Any]) -> list[_Upload]:
+        """Returns an upload for each block, and starts those that were not sent ahead."""
+        uploads = [self._ahead.get(block.data_ptr()) for block in blocks]
+        unsent = [block for block, upload in zip(blocks, uploads, strict=True) if not upload]
+        started = map(_Upload, unsent, self._cuda.send(unsent))
+        return [upload or next(started) for upload in uploads]
+
+    def _send_ahead(self, iterator: "IteratorHandle") -> None:
+        """Starts to upload the large columns of the finished batches that come next."""
+        parcels = [
+            self._find_in_pool(dtype, values)
+            for distance in range(UPLOADS_AHEAD)
+            for name, dtype, values in _native.peek(iterator, distance)
+            if name in self._large_columns
+        ]
+        uploads = self._send([parcel.block for parcel in parcels if parcel])
+        self._ahead = {upload.block.data_ptr(): upload for upload in uploads}
 
     def hand_over(self, columns: "Columns", iterator: "IteratorHandle") -> dict[str, Any]:
-        """The batch, and a start on the finished ones that follow it."""
-        kinds = {name: dtype for name, dtype, _ in columns}
-        batch = {
-            name: values if kinds[name] == "object" else self._move(name, values)
-            for name, values in _arrays.wrap_columns(columns, self._wrap).items()
+        """Returns the batch, and prepares for the batches that follow it."""
+        with self._cuda.selected():
+            batch = self._place(columns)
+            self._restock()
+            if self.uploads and self._large_columns:
+                self._send_ahead(iterator)
+        return batch
+
+    def _place(self, columns: "Columns") -> dict[str, Any]:
+        parcels, keys = self._pack(columns)
+        blocks = [parcel.block for parcel in parcels.values()]
+        if self.uploads:
+            blocks = [upload.tensor for upload in self._send(blocks)]
+            self._cuda.receive([*blocks, *self._tables.values()])
+        arrays = {
+            key: parcels[key].unpack(block) for key, block in zip(parcels, blocks, strict=True)
         }
-        ahead = {}
-        for distance in range(UPLOADS_AHEAD if self.uploads else 0):
-            for name, tensor in _arrays.wrap_columns(
-                _native.peek(iterator, distance), self._wrap
-            ).items():
-                if tensor.data_ptr() in self._blocks:
-                    ahead[tensor.data_ptr()] = self._send(name, tensor)
-        self._ahead = ahead
+        batch = {}
+        for name, dtype, values in columns:
+            if name not in keys:
+                batch |= _arrays.wrap_columns([(name, dtype, values)])
+            elif isinstance(values, list):
+                batch[name] = [row and next(arrays[keys[name]]) for row in values]
+            else:
+                batch[name] = next(arrays[keys[name]])
+        for name, table in self._tables.items():
+            batch[name] = scaling.look_up(self._torch, batch[name], table, self._scalings[name].run)
         return batch

@@ -260,6 +260,7 @@ def test_each_iteration_goes_to_the_device_that_is_current(gpus, pixels):
     assert gpus.contexts == {1, 2}
 
 
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 @pytest.mark.parametrize(("dataset", "column"), [("numbers", "x"), ("pixels", "image")])
 def test_a_busy_stream_keeps_its_batch_and_is_never_waited_for(device, request, dataset, column):
     ours, expected = pair(request.getfixturevalue(dataset), {"device": device}, columns=[column])
@@ -355,6 +356,7 @@ def test_finishing_pixels_takes_less_memory_than_the_bytes_do(device, shape, lay
     ours, expected = pair(dataset, {"device": device}, batch_size=1, prefetch=1)
     gc.collect()
     torch.empty(1, device=device)
+    torch.cuda.empty_cache()  # A cached block can be larger than what is asked for.
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     (batch,) = ours

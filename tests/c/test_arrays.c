@@ -1,7 +1,8 @@
-/* Borrowed arrays, caches and the caller's allocator, through the public API. */
+/* Borrowed arrays, caches and the caller's allocator. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "column/column.h"
 #include "support.h"
 
 enum { ROWS = 48, SIDE = 160 };
@@ -150,11 +151,31 @@ static void lent_memory_outlives_the_loader_and_all_comes_back(void **state) {
     assert_int_equal(allocators_destroyed, 1);
 }
 
+static void null_flags_stay_out_of_lent_memory_and_are_handed_over(void **state) {
+    fl_budget *budget;
+    OK(fl_budget_create(INT64_MAX / 2, &fl_system_allocator, &budget, &last_error));
+    fl_output_allocator *lender;
+    OK(fl_output_allocator_create(&fl_system_allocator, &lender, &last_error));
+    fl_type type = {.dtype = FL_INT64, .nullable = true};
+    fl_column column;
+    OK(fl_column_init_output(&column, &type, 64, true, budget, lender, &last_error));
+    assert_int_equal(column.storage->size, 64 * sizeof(int64_t));
+    OK(fl_column_set_null(&column, 63, &last_error));
+    for (int64_t row = 0; row < 64; row++)
+        assert_int_equal(fl_column_lacks_number(&column, row), row == 63);
+    fl_column_hand_over(&column);
+    assert_int_equal(fl_budget_used(budget), 0);
+    fl_column_free(&column);
+    fl_output_allocator_release(lender);
+    fl_budget_release(budget);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(saved_arrays_are_asked_for_again_and_released_once),
         cmocka_unit_test(a_cache_of_any_size_changes_no_batch),
         cmocka_unit_test(lent_memory_outlives_the_loader_and_all_comes_back),
+        cmocka_unit_test(null_flags_stay_out_of_lent_memory_and_are_handed_over),
     };
     return cmocka_run_group_tests(tests, NULL, remove_scratch);
 }

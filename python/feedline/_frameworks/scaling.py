@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 _LEVELS = 256
 # torch looks values up only by int32 or int64 indices, which would take four times the memory of
-# the pixels. So a batch is finished in slices, whose indices together reuse one allocation.
+# the pixels. So a batch is finished in slices, each of which reuses the indices' memory.
 _MOST_SLICES = 8
 _LEAST_SLICE_PIXELS = 1 << 18
 

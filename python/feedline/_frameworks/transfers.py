@@ -28,6 +28,9 @@ _NOT_NUMBERS = frozenset(["text", "bytes", "object"])
 _Array = tuple[Any, tuple[int, ...]]
 """The engine's memory, and a shape."""
 
+_Key = tuple[str, str | None]
+"""Identifies a parcel of a batch: its dtype, and the column's name unless columns share it."""
+
 
 class _Parcel(NamedTuple):
     """Arrays of one dtype that travel in one block. torch cannot save a block of mixed dtypes."""
@@ -108,14 +111,12 @@ class Transfers:
             self._restock()
 
     def _move_to(self, cuda: Cuda) -> None:
+        """Makes `cuda` the destination, and starts to upload the look-up tables there."""
         with cuda.selected():
             staged = [self._stage(cuda, one.dtype, [one.table]) for one in self._scalings.values()]
             tables = cuda.send([parcel.block for parcel in staged])
         by_column = dict(zip(self._scalings, tables, strict=True))
         self._cuda, self._tables, self._ahead = cuda, by_column, {}
-
-    def restock(self) -> None:
-        pass
 
     def _restock(self) -> None:
         """Replaces the blocks that the engine has finished with."""
@@ -143,24 +144,26 @@ class Transfers:
             return None
         return _Parcel(block[: tensor.nbytes].view(tensor.dtype), [tensor.numel()], [array[1]])
 
-    def _pack(self, columns: "Columns") -> tuple[dict[Any, _Parcel], dict[str, Any]]:
+    def _pack(self, columns: "Columns") -> tuple[dict[_Key, _Parcel], dict[str, _Key]]:
         """Returns the parcels by key, and the key of each column of numbers.
 
         Small columns share a parcel. A large column has its own, so that a trainer that keeps
         the labels does not keep the images too.
         """
-        parcels, keys = {}, {}
-        to_stage: dict[tuple[str, str | None], list[_Array]] = defaultdict(list)
+        parcels: dict[_Key, _Parcel] = {}
+        keys: dict[str, _Key] = {}
+        to_stage: dict[_Key, list[_Array]] = defaultdict(list)
         for name, dtype, values in columns:
             if dtype in _NOT_NUMBERS:
                 continue
             if name in self._large_columns and (parcel := self._find_in_pool(dtype, values)):
-                keys[name], parcels[name] = name, parcel
+                keys[name] = dtype, name
+                parcels[dtype, name] = parcel
                 continue
             arrays = [row for row in values if row] if isinstance(values, list) else [values]
-            key = dtype, name if _native.staged_size(arrays) >= LARGE_COLUMN else None
-            keys[name] = key
-            to_stage[key] += arrays
+            is_large = _native.staged_size(arrays) >= LARGE_COLUMN
+            keys[name] = dtype, name if is_large else None
+            to_stage[keys[name]] += arrays
         for key, arrays in to_stage.items():
             parcels[key] = self._stage(self._cuda, key[0], arrays)
         return parcels, keys
@@ -193,6 +196,7 @@ class Transfers:
         return batch
 
     def _place(self, columns: "Columns") -> dict[str, Any]:
+        """Returns the batch with its numbers on the device or, without one, in pinned memory."""
         parcels, keys = self._pack(columns)
         blocks = [parcel.block for parcel in parcels.values()]
         if self.uploads:
@@ -201,7 +205,7 @@ class Transfers:
         arrays = {
             key: parcels[key].unpack(block) for key, block in zip(parcels, blocks, strict=True)
         }
-        batch = {}
+        batch: dict[str, Any] = {}
         for name, dtype, values in columns:
             if name not in keys:
                 batch |= _arrays.wrap_columns([(name, dtype, values)])

@@ -132,7 +132,6 @@ class _Batches:
             _pass_on_warnings(loader._handle, stacklevel=4)
         if loader._transfers:
             batch = loader._transfers.hand_over(progress.taken[0], self._handle)
-            loader._transfers.restock()
         else:
             batch = _arrays.wrap_columns(progress.taken[0], self._wrap)
         _native.count_hand_over(self._handle)

@@ -15,7 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-video bench-train bench-scale soak minio test-arm fuzz
+.PHONY: bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -40,6 +40,12 @@ minio:
 	@test -x build/minio/bin/minio || command -v minio >/dev/null || \
 		micromamba create -qy -p $(CURDIR)/build/minio -c conda-forge minio-server || \
 		echo "MinIO comes from conda-forge, through micromamba; going on without it."
+
+# The tests also read S3 through Ubuntu 22.04's libcurl, and through the newest.
+libcurls: build/libcurl/7.81 build/libcurl/newest
+build/libcurl/%:
+	@micromamba create -qy -p $(CURDIR)/$@ -c conda-forge libcurl$(filter-out =newest,=$*) || \
+		echo "Other libcurls come from conda-forge, through micromamba; going on without them."
 
 PYTEST := scripts/offline $(VENV)/bin/python -m pytest -n 2 --dist loadfile
 
@@ -82,7 +88,7 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing index state preprocessor
+FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing profile index state preprocessor
 fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev
 	CC=clang CXX=clang++ $(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DFEEDLINE_TESTS=ON \

@@ -4,6 +4,7 @@
 #include "formats/parquet/snappy_seek.h"
 #include "image/codecs/orientation.h"
 #include "io/s3/page.h"
+#include "io/s3/profile.h"
 #include "jpeg_check.h"
 #include "support.h"
 #include "targets.h"
@@ -115,4 +116,34 @@ void fuzz_listing(fl_bytes input) {
         REQUIRE(round == 0 || status != FL_OK || token.size == 0);
     }
     fl_vector_free(&token);
+}
+
+static void check_profile(json_t *sections, const char *name) {
+    fl_profile profile = {0};
+    fl_profile_file file = {"config", sections};
+    fl_status status = fl_profile_select(&profile, name, file, file, NULL);
+    REQUIRE(status == FL_OK || status == FL_ERROR_ARGUMENT);
+    const char *values[] = {fl_profile_get(&profile, "region"),
+                            fl_profile_get_s3(&profile, "addressing_style")};
+    for (size_t i = 0; i < FL_COUNT(values); i++)
+        REQUIRE(!values[i] || (!strchr(" \t\n", *values[i]) && !strchr(values[i], '\r')));
+    fl_profile_free(&profile);
+}
+
+/* A file means the same with Windows's line ends, and with spaces at the end of each line. */
+void fuzz_profile(fl_bytes input) {
+    fl_vector respelt = {0};
+    for (size_t i = 0; i < input.size; i++) {
+        bool ends_line = input.data[i] == '\n' && (i == 0 || input.data[i - 1] != '\r');
+        fl_vector_print(&respelt, ends_line ? " \r%c" : "%c", input.data[i]);
+    }
+    json_t *sections, *same;
+    OK(fl_ini_parse(input, &sections, &last_error));
+    OK(fl_ini_parse((fl_bytes){respelt.data, respelt.size}, &same, &last_error));
+    REQUIRE(json_equal(sections, same));
+    check_profile(sections, "default");
+    check_profile(sections, "a b");
+    json_decref(sections);
+    json_decref(same);
+    fl_vector_free(&respelt);
 }

@@ -73,6 +73,12 @@ def listing():
         ).encode()
 
 
+def profile():
+    yield b"[default]\nRegion: a\ns3 =\n  addressing_style = path\n# note\n[DEFAULT]\noutput=json"
+    yield b"[profile 'a b']\nservices = x\n\n[services x]\ns3 =\n\tendpoint_url = http://h\n"
+    yield b"\xef\xbb\xbf[ a b ] ; note\r\nregion = a\r\n  b\r\n[profile a\\ b]\rstray\r"
+
+
 def parquet():
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 2, 2), "f"))
     columns = [
@@ -156,7 +162,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-for make in png, bmp, exif, snappy, listing, parquet, csv, tar, state, preprocessor:
+for make in png, bmp, exif, snappy, listing, profile, parquet, csv, tar, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):

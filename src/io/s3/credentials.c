@@ -20,6 +20,8 @@
 #define RENEWAL_MARGIN (300 * FL_SECOND)
 /* A program may run this long, so that a person has time to answer its prompt. */
 #define LONGEST_RUN (300 * FL_SECOND)
+/* An answer without credentials is reused only for this long, because the cause may pass. */
+#define LIFE_OF_EMPTY_ANSWER (30 * FL_SECOND)
 #define DENY(error, ...) FL_FAIL(error, FL_ERROR_PERMISSION, __VA_ARGS__)
 
 static struct {
@@ -30,6 +32,7 @@ static struct {
      * environment variables that bear on it. */
     uint64_t latest_question;
     fl_credentials latest_answer;
+    int64_t latest_expires_at;
 } programs = {PTHREAD_MUTEX_INITIALIZER};
 
 static void unlock_in_child(void) {
@@ -118,11 +121,11 @@ static fl_status ask_program(const char *command, const char *origin, bool afres
     for (char **setting = environ; *setting; setting++)
         if (strncmp(*setting, "AWS_", 4) == 0 || strncmp(*setting, "HOME=", 5) == 0)
             question = fl_hash_text(question, *setting);
-    if (afresh || question != programs.latest_question ||
-        fl_now() >= programs.latest_answer.renew_at) {
+    if (afresh || question != programs.latest_question || fl_now() >= programs.latest_expires_at) {
         FL_TRY(run_program(command, origin, out, error));
         programs.latest_question = question;
         programs.latest_answer = *out;
+        programs.latest_expires_at = *out->key ? out->renew_at : fl_now() + LIFE_OF_EMPTY_ANSWER;
     }
     *out = programs.latest_answer;
     return FL_OK;
@@ -142,39 +145,86 @@ static fl_status ask_helper(const char *profile, bool afresh, fl_credentials *ou
     return status;
 }
 
-/* The caller holds the lock. */
+/* A profile may continue the command on further lines. A shell would run each line by itself. */
+static fl_status ask_process(const char *lines, bool afresh, fl_credentials *out, fl_error *error) {
+    char *command = strdup(lines);
+    if (!command)
+        return FL_OUT_OF_MEMORY(error);
+    for (char *end = strchr(command, '\n'); end; end = strchr(end, '\n'))
+        *end = ' ';
+    fl_status status = ask_program(command, "the profile's credential_process", afresh, out, error);
+    free(command);
+    return status;
+}
+
+/* The key, the secret and the token all come from one file. */
+static fl_status take_keys(const json_t *settings, fl_credentials *out, fl_error *error) {
+    const char *token = fl_setting_in(settings, "aws_security_token");
+    return set_keys(out, fl_setting_in(settings, "aws_access_key_id"),
+                    fl_setting_in(settings, "aws_secret_access_key"),
+                    token ? token : fl_setting_in(settings, "aws_session_token"), "the AWS profile",
+                    error);
+}
+
+static fl_status take_keys_from_environment(fl_credentials *out, fl_error *error) {
+    const char *token = fl_environment("AWS_SECURITY_TOKEN");
+    return set_keys(out, fl_environment("AWS_ACCESS_KEY_ID"),
+                    fl_environment("AWS_SECRET_ACCESS_KEY"),
+                    token ? token : fl_environment("AWS_SESSION_TOKEN"), "the environment", error);
+}
+
+/* Whether botocore would sign in, or assume a role, before it looks at the profile's own keys. */
+static bool needs_botocore(const fl_profile *profile, const char *given) {
+    static const char *const settings[] = {"role_arn", "web_identity_token_file", "sso_role_name",
+                                           "sso_account_id"};
+    for (size_t i = 0; i < FL_COUNT(settings); i++)
+        if (fl_profile_get(profile, settings[i]))
+            return true;
+    if (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"))
+        return true;
+    return fl_profile_get(profile, "login_session") &&
+           !fl_setting_in(profile->credentials, "aws_access_key_id");
+}
+
+/* The order is botocore's. The caller holds the lock. */
 static fl_status find_in_profile(const fl_profile *profile, const char *given, bool afresh,
                                  fl_credentials *out, fl_error *error) {
-    if (strcmp(profile->name, "default") != 0 && !profile->exists)
-        return FL_REFUSE(error, "there is no AWS profile \"%s\"", profile->name);
-    bool has_role = fl_profile_get(profile, "role_arn") || fl_profile_get(profile, "sso_session") ||
-                    fl_profile_get(profile, "sso_start_url") ||
-                    (!*given && fl_environment("AWS_WEB_IDENTITY_TOKEN_FILE"));
-    if (has_role && !programs.helper)
-        return DENY(error, "AWS roles and single sign-on need botocore: pip install botocore");
-    const char *key = fl_profile_get(profile, "aws_access_key_id");
-    if (!has_role && key)
-        return set_keys(out, key, fl_profile_get(profile, "aws_secret_access_key"),
-                        fl_profile_get(profile, "aws_session_token"), "the AWS profile", error);
+    if (needs_botocore(profile, given))
+        return programs.helper
+                   ? ask_helper(given, afresh, out, error)
+                   : DENY(error,
+                          "AWS roles and single sign-on need botocore: pip install botocore");
+    if (fl_setting_in(profile->credentials, "aws_access_key_id"))
+        return take_keys(profile->credentials, out, error);
     const char *command = fl_profile_get(profile, "credential_process");
-    if (!has_role && command)
-        return ask_program(command, "the profile's credential_process", afresh, out, error);
+    if (command)
+        return ask_process(command, afresh, out, error);
+    if (fl_setting_in(profile->config, "aws_access_key_id"))
+        return take_keys(profile->config, out, error);
     return programs.helper ? ask_helper(given, afresh, out, error) : FL_OK;
+}
+
+/* A missing profile is refused even if the environment has keys. The profile might have named an
+ * endpoint, and those keys would go to AWS instead. */
+static fl_status find_anywhere(const fl_profile *profile, const char *given, bool afresh,
+                               fl_credentials *out, fl_error *error) {
+    if (profile->is_missing)
+        return FL_REFUSE(error, "there is no AWS profile \"%s\"", profile->name);
+    if (!*given && fl_environment("AWS_ACCESS_KEY_ID"))
+        return take_keys_from_environment(out, error);
+    pthread_mutex_lock(&programs.lock);
+    fl_status status = find_in_profile(profile, given, afresh, out, error);
+    pthread_mutex_unlock(&programs.lock);
+    return status;
 }
 
 fl_status fl_credentials_find(const char *profile, bool afresh, fl_credentials *out,
                               fl_error *error) {
     *out = (fl_credentials){.renew_at = INT64_MAX};
-    if (!*profile && fl_environment("AWS_ACCESS_KEY_ID"))
-        return set_keys(out, fl_environment("AWS_ACCESS_KEY_ID"),
-                        fl_environment("AWS_SECRET_ACCESS_KEY"),
-                        fl_environment("AWS_SESSION_TOKEN"), "the environment", error);
     fl_profile settings = {0};
     fl_status status = fl_profile_read(&settings, profile, error);
-    pthread_mutex_lock(&programs.lock);
     if (status == FL_OK)
-        status = find_in_profile(&settings, profile, afresh, out, error);
-    pthread_mutex_unlock(&programs.lock);
+        status = find_anywhere(&settings, profile, afresh, out, error);
     fl_profile_free(&settings);
     return status;
 }

@@ -4,9 +4,10 @@
 
 #include "base/hash.h"
 #include "io/retry.h"
-#include "io/s3/internal.h"
+#include "io/s3/address.h"
 #include "io/s3/page.h"
 #include "io/url.h"
+#include "io/web/http_store.h"
 
 enum { MOST_RETRIES_OF_SHORT_PAGE = 8 };
 

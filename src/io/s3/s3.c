@@ -1,6 +1,5 @@
 /* The store of s3:// paths, on AWS or any compatible service. This file defines the class, and
  * signs and sends its requests. */
-#include <stdio.h>
 #include <string.h>
 
 #include "base/threads/fork.h"
@@ -8,43 +7,31 @@
 #include "io/s3/folders.h"
 #include "io/s3/internal.h"
 #include "io/s3/objects.h"
-#include "io/web/curl.h"
+#include "io/s3/signature.h"
 #include "io/web/refusal.h"
-
-#define EMPTY_BODY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 /* Enough for a new region and new credentials, and for both again if they change meanwhile. */
 enum { MOST_CORRECTIONS = 4 };
 
-/* Has libcurl compute the SigV4 signature. */
-static bool sign(const void *context, fl_connection *connection) {
-    const fl_s3_call *call = context;
-    CURL *easy = connection->easy;
-    char scope[96];
-    snprintf(scope, sizeof scope, "aws:amz:%s:s3", call->region);
-    return fl_curl.easy_setopt(easy, CURLOPT_AWS_SIGV4, scope) == CURLE_OK &&
-           fl_curl.easy_setopt(easy, CURLOPT_USERNAME, call->credentials.key) == CURLE_OK &&
-           fl_curl.easy_setopt(easy, CURLOPT_PASSWORD, call->credentials.secret) == CURLE_OK;
-}
-
-static fl_status send_call(const fl_s3_call *call, fl_request request, fl_response *response,
-                           fl_error *error) {
-    request.url = call->url.data;
+static fl_status send_to_url(const fl_s3_store *store, const fl_s3_call *call, const fl_s3_url *url,
+                             const char *query, fl_request request, fl_response *response,
+                             fl_error *error) {
+    request.url = url->whole.data;
     request.is_exact_url = true;
     request.certificates_variable = "AWS_CA_BUNDLE";
+    request.certificates = *store->settings.certificates ? store->settings.certificates : NULL;
     request.header_to_keep = "x-amz-bucket-region";
-    /* S3 requires the first header, and libcurl before version 8 does not add it. */
-    fl_http_header headers[3] = {{"x-amz-content-sha256", EMPTY_BODY_SHA256}};
-    size_t count = 1;
-    if (call->requester_pays)
-        headers[count++] = (fl_http_header){"x-amz-request-payer", "requester"};
-    if (*call->credentials.token)
-        headers[count++] = (fl_http_header){"x-amz-security-token", call->credentials.token};
+    fl_signed_headers headers;
     if (*call->credentials.key) {
-        request.headers = headers;
-        request.header_count = count;
-        request.configure = sign;
-        request.context = call;
+        fl_unsigned_request to_sign = {.host = url->host.data,
+                                       .path = url->path.data,
+                                       .query = query,
+                                       .region = call->region,
+                                       .requester_pays = store->requester_pays,
+                                       .time = time(NULL)};
+        fl_s3_sign(&to_sign, &call->credentials, &headers);
+        request.headers = headers.items;
+        request.header_count = headers.count;
     }
     return fl_http_get(&request, response, error);
 }
@@ -63,10 +50,13 @@ static fl_status send_request(fl_store *store, const char *path, const char *que
     FL_TRY(fl_s3_parse(path, &parsed, error));
     for (int corrections = 0;; corrections++) {
         fl_s3_call call;
-        fl_status status = fl_s3_address(self, &parsed, query, &call, error);
+        FL_TRY(fl_s3_call_prepare(self, &parsed, &call, error));
+        fl_s3_url url = {0};
+        fl_status status =
+            fl_s3_url_build(&self->settings, call.region, &parsed, query, &url, error);
         if (status == FL_OK)
-            status = send_call(&call, request, response, error);
-        fl_vector_free(&call.url);
+            status = send_to_url(self, &call, &url, query, request, response, error);
+        fl_s3_url_free(&url);
         if (status != FL_OK || !fl_is_refusal(response))
             return status;
         if (corrections == MOST_CORRECTIONS || !fl_s3_correct(self, &parsed, &call, response))
@@ -83,11 +73,9 @@ static fl_status init(fl_store *store, fl_error *error) {
 }
 
 static fl_status configure(fl_store *store, fl_arguments *arguments, fl_error *error) {
-    static const char *const styles[] = {"auto", "path", "virtual"};
     fl_s3_store *self = (fl_s3_store *)store;
     int style = FL_S3_AUTO;
-    FL_TRY(fl_argument_choice(arguments, "addressing", (fl_names){styles, FL_COUNT(styles)}, &style,
-                              error));
+    FL_TRY(fl_argument_choice(arguments, "addressing", fl_s3_addressing_names, &style, error));
     self->addressing = (fl_s3_addressing)style;
     return fl_argument_flag(arguments, "requester_pays", &self->requester_pays, error);
 }

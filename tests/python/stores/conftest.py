@@ -14,7 +14,7 @@ from support.servers import KEY, SECRET, Proxy, s3_server
 from support.shards import write_shard
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def local(folder, tmp_path_factory):
     """The images as a folder with awkward names, as Parquet and as tar shards."""
     root = tmp_path_factory.mktemp("local")
@@ -35,7 +35,7 @@ def local(folder, tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def s3(local, tmp_path_factory):
     """A client of a server whose bucket "data" is a copy of `local`."""
     with s3_server(tmp_path_factory.mktemp("s3")) as port:

@@ -2,10 +2,12 @@
 
 import datetime
 import json
+import os
 
 import pytest
 
 import feedline as fl
+from feedline import _native, _storage
 from stores.readers import needs_signatures
 from support.servers import KEY, SECRET, Proxy
 
@@ -75,3 +77,35 @@ def test_botocore_finds_a_roles_credentials_and_they_are_renewed(proxy, monkeypa
         expired = len(issued)
         assert fetched.column("url").tolist() == [b"hello"] * 20
         assert len(issued) == 2 * expired
+
+
+@pytest.fixture
+def helper(tmp_path):
+    """Stands in for botocore. Each run prints the next line of this file, and removes the line."""
+    answers = tmp_path / "answers"
+    _native.set_credential_helper(f"head -n 1 {answers}; sed -i 1d {answers}; :".encode())
+    yield answers
+    _native.set_credential_helper(os.fsencode(_storage.credential_helper()))
+
+
+def test_credentials_are_sought_again_when_an_anonymous_request_is_refused(
+    proxy, helper, monkeypatch
+):
+    def serve(request):
+        is_allowed = "Authorization" in request.headers or "/open/" in request.path
+        return request.answer(200, b"hello") if is_allowed else request.refuse(403, "AccessDenied")
+
+    def download(bucket):
+        urls = fl.from_sequence([f"s3://{bucket}/a"] * 20, columns=["url"])
+        return urls.transform("url", fl.Download()).column("url").tolist()
+
+    proxy.behave = serve
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    helper.write_text("{}\n" * 30)
+    assert download("open") == [b"hello"] * 20
+    assert helper.read_text().count("{}") == 29
+    with pytest.raises(PermissionError, match="anonymous"):
+        download("private")
+    assert 25 < helper.read_text().count("{}") < 29  # Not each of twenty refusals starts a search.
+    helper.write_text(json.dumps({"AccessKeyId": KEY, "SecretAccessKey": SECRET}))
+    assert download("private") == [b"hello"] * 20

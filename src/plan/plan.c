@@ -324,16 +324,3 @@ void fl_plan_release(const fl_plan *shared) {
     fl_dataset_release(plan->dataset);
     free(plan);
 }
-
-int64_t fl_plan_row_cost(const fl_plan *plan) {
-    int64_t cost = 0;
-    bool keeps_bytes = false;
-    for (int i = 0; i < fl_plan_variable_count(plan); i++) {
-        const fl_variable *variable = fl_plan_variable(plan, i);
-        if (variable->used)
-            cost =
-                fl_min(cost + fl_column_row_cost(&variable->type, variable->dense), FL_HUGE_SIZE);
-        keeps_bytes |= i < fl_schema_count(&plan->outputs) && variable->type.dtype == FL_BYTES;
-    }
-    return cost + (keeps_bytes ? plan->dataset->row_bytes : 0);
-}

@@ -33,7 +33,7 @@ static fl_status move_window(fl_video_input *input, int64_t offset, fl_error *er
 static fl_status read_range(fl_video_input *input, int64_t offset, uint8_t *data, int64_t size,
                             fl_error *error) {
     FL_TRY(fl_check_wanted(error));
-    if (input->bytes.owner || !input->bytes.file.path) {
+    if (fl_video_is_in_memory(&input->bytes)) {
         memcpy(data, input->bytes.data + offset, (size_t)size);
         return FL_OK;
     }

@@ -9,11 +9,17 @@
 
 /* Says where a video's bytes are. */
 typedef struct fl_video_bytes {
-    fl_buffer *owner; /* The buffer that holds `data`, or NULL if the bytes are not yet read. */
+    /* The buffer that holds `data`. If this is NULL, a file is read from `storage`, and the `data`
+     * of a video that is not a file must outlive the video. */
+    fl_buffer *owner;
     const uint8_t *data;
     fl_storage *storage; /* The storage that holds `file`, or NULL if the video is not a file. */
     fl_object file;      /* `file.size` is the video's size, even if the video is not a file. */
 } fl_video_bytes;
+
+static inline bool fl_video_is_in_memory(const fl_video_bytes *bytes) {
+    return bytes->owner || !bytes->storage;
+}
 
 /* Zero this struct before opening it. Only one thread may use it at a time. */
 typedef struct fl_video_input {

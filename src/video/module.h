@@ -28,6 +28,8 @@ typedef struct fl_video_host {
 typedef struct fl_video_track {
     int tick[2];    /* The time base: timestamps count units of tick[0] / tick[1] seconds. */
     bool has_times; /* False if the packets' PTS do not give the order in which frames are shown. */
+    bool has_order; /* True if `read_order` knows the track's codec. */
+    bool skips_data; /* True if `next_packet` can describe a packet without reading its data. */
     int orientation; /* The display rotation and flip, as an EXIF orientation from 1 to 8. */
 } fl_video_track;
 
@@ -84,10 +86,17 @@ typedef struct fl_video_module {
     /* Asks FFmpeg to seek to a packet at or before `time`, and returns false if FFmpeg refuses.
      * Some formats land elsewhere, so the caller must check which packet comes next. */
     bool (*seek)(fl_container *container, int64_t time);
+    /* Gives the current packet a number that is lower the earlier its frame is shown. The number
+     * comes from the codec's headers, so the packet's data is read if it was skipped. Numbers can
+     * be compared within a run of consecutive packets that begins at a key frame, if this is called
+     * once for each packet of the run. */
+    fl_status (*read_order)(fl_container *container, int64_t *out, fl_error *error);
 
     /* Replaces the decoder with a new one. `delay` is the reordering depth: the most places by
-     * which a frame comes earlier in presentation order than in decoding order. */
-    fl_status (*start_decoder)(fl_container *container, int delay, fl_error *error);
+     * which a frame comes earlier in presentation order than in decoding order. A frame whose
+     * reference frames are missing is output only if `shows_incomplete` is true. */
+    fl_status (*start_decoder)(fl_container *container, int delay, bool shows_incomplete,
+                               fl_error *error);
     /* Sends the current packet to the decoder, which attaches `label` to the resulting frame. If
      * `may_skip` is true, the decoder may drop a frame on which no other frame depends. */
     fl_status (*send)(fl_container *container, int64_t label, bool may_skip, fl_error *error);

@@ -13,6 +13,8 @@
 #include "base/threads/cancel_scope.h"
 #include "video/video.h"
 
+#define OUT_OF_ORDER(error) FL_FAIL(error, FL_ERROR_DATA, "the video's frames are out of order")
+
 /* Says why a span failed, which decides how it is retried. */
 typedef enum trouble {
     OTHER_TROUBLE,
@@ -50,7 +52,7 @@ void fl_video_stop(fl_video *video) {
 static fl_status start_at(fl_video *video, int64_t key, fl_error *error) {
     fl_video_stop(video);
     FL_TRY(fl_video_seek(video, key, error));
-    FL_TRY(video->module->start_decoder(video->container, video->timeline.delay, error));
+    FL_TRY(video->module->start_decoder(video->container, video->timeline.delay, true, error));
     video->playhead = (fl_playhead){
         .is_live = true, .key = key, .next_packet = key, .has_packet = true, .latest = -1};
     return FL_OK;
@@ -79,7 +81,26 @@ static int64_t end_of_packets(const decode_span *span) {
     return span->is_followed ? fl_max(end, fl_timeline_key(timeline, followed_to)) : end;
 }
 
-static fl_status feed(const decode_span *span, fl_error *error) {
+/* Fails if the current packet, `number`, is a leading frame of the key at which decoding started,
+ * although the PTS show no reordering. The decoder would drop that frame without a sign, and the
+ * key frame would be taken for it. */
+static fl_status check_key_order(decode_span *span, int64_t number, fl_error *error) {
+    fl_video *video = span->video;
+    fl_playhead *head = &video->playhead;
+    if (number > head->key + 1 || head->key == video->timeline.first_key ||
+        trusts_times(&video->timeline) || !video->track.has_order)
+        return FL_OK;
+    int64_t order;
+    FL_TRY(video->module->read_order(video->container, &order, error));
+    if (number == head->key)
+        head->key_order = order;
+    if (order >= head->key_order)
+        return FL_OK;
+    span->trouble = DISORDER;
+    return OUT_OF_ORDER(error);
+}
+
+static fl_status feed(decode_span *span, fl_error *error) {
     fl_video *video = span->video;
     fl_playhead *head = &video->playhead;
     const fl_timeline *timeline = &video->timeline;
@@ -95,6 +116,7 @@ static fl_status feed(const decode_span *span, fl_error *error) {
     const fl_timed_packet *packet = &timeline->packets[number];
     if (packet->key < head->key)
         return FL_OK;
+    FL_TRY(check_key_order(span, number, error));
     fl_status status = video->module->send(
         video->container, number, trusts_times(timeline) && !is_wanted(span, packet->frame), error);
     /* A cut in an edit list repeats packets, which the decoder may refuse as duplicates. */
@@ -124,7 +146,7 @@ static fl_status admit(decode_span *span, const fl_decoded *decoded, fl_error *e
     if (status == FL_OK && number >= 0 &&
         (number <= head->latest || head->held_count == FL_COUNT(head->held))) {
         span->trouble = number <= head->latest ? DISORDER : UNDECODABLE;
-        status = FL_FAIL(error, FL_ERROR_DATA, "the video's frames are out of order");
+        status = OUT_OF_ORDER(error);
     }
     head->has_shown_key |= status == FL_OK && decoded->label == head->key && !decoded->is_predicted;
     if (status != FL_OK || number < 0) {

@@ -12,8 +12,7 @@ static fl_status read_expected(fl_video *video, int64_t number, bool will_decode
     fl_status status = take_packet(video, will_decode, &packet, error);
     if (status == FL_END ||
         (status == FL_OK && packet.size != video->timeline.packets[number].packet.size))
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "the video is damaged, or has changed since it was opened");
+        return FL_VIDEO_CHANGED(error);
     return status;
 }
 

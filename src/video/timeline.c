@@ -12,10 +12,11 @@ enum { IS_KEY = 1, IS_HIDDEN = 2, HAS_PTS = 4, HAS_DTS = 8, ALL_FLAGS = 15 };
 #define LATEST_TIME (INT64_C(1) << 58)
 #define LONGEST_FRAME (INT64_C(1) << 36)
 
-void fl_timeline_write_track(const fl_video_track *track, fl_vector *out) {
+void fl_timeline_write_track(const fl_video_track *track, uint32_t lost, fl_vector *out) {
     fl_write_small(out, fl_max(track->tick[0], 1));
     fl_write_small(out, fl_max(track->tick[1], 1));
     fl_write_small(out, track->has_times);
+    fl_write_small(out, lost);
 }
 
 static bool is_time(int64_t time) { return time >= -LATEST_TIME && time <= LATEST_TIME; }
@@ -71,15 +72,19 @@ static int64_t find_first_key(const fl_timeline *timeline) {
 }
 
 /* Lists the shown frames in decoding order, and gives each packet its key. In an open GOP, the
- * leading frames follow a key frame but are shown before it. They need the previous key frame. */
-static void list_frames(fl_timeline *timeline, bool has_times) {
-    int64_t key = -1, earlier_key = -1, latest = FL_NO_TIME;
+ * leading frames follow a key frame but are shown before it. They need the previous key frame.
+ * The leading frames of the first key are either lost, or need no earlier frame. */
+static void list_frames(fl_timeline *timeline, bool has_times, uint32_t lost) {
+    int64_t key = timeline->first_key, earlier_key = key, latest = FL_NO_TIME;
     bool leads = false;
     for (int64_t i = timeline->first_key; i < timeline->packet_count; i++) {
+        int64_t bit = i - timeline->first_key - 1;
+        if (bit >= 0 && bit < FL_LONGEST_DELAY && lost >> bit & 1)
+            continue;
         fl_timed_packet *timed = &timeline->packets[i];
         const fl_packet *packet = &timed->packet;
         timeline->is_counted |= packet->pts == FL_NO_TIME;
-        if (packet->is_key || key < 0) {
+        if (packet->is_key || i == timeline->first_key) {
             timeline->is_counted |= packet->pts < latest;
             earlier_key = key;
             key = i;
@@ -88,7 +93,7 @@ static void list_frames(fl_timeline *timeline, bool has_times) {
             leads &= packet->pts != FL_NO_TIME && packet->pts < timeline->packets[key].packet.pts;
         }
         timed->key = (int32_t)(leads && i != key ? earlier_key : key);
-        if (timed->key < 0 || packet->is_hidden)
+        if (packet->is_hidden)
             continue;
         latest = fl_max(latest, packet->pts);
         timeline->frames[timeline->frame_count++] = (fl_timed_frame){packet->pts, i};
@@ -137,13 +142,14 @@ fl_status fl_timeline_read(const fl_vector *stored, fl_timeline *timeline, fl_er
     timeline->tick = (double)fl_max(fl_read_small(&in, INT32_MAX), 1);
     timeline->tick /= (double)fl_max(fl_read_small(&in, INT32_MAX), 1);
     bool has_times = fl_read_small(&in, 1);
+    uint32_t lost = (uint32_t)fl_read_small(&in, UINT32_MAX);
     FL_TRY(read_packets(&in, timeline, error));
     fl_vector frames = {0};
     timeline->frames =
         fl_vector_extend(&frames, (size_t)timeline->packet_count * sizeof(fl_timed_frame));
     FL_TRY(fl_vector_check(&frames, error));
     timeline->first_key = find_first_key(timeline);
-    list_frames(timeline, has_times);
+    list_frames(timeline, has_times, lost);
     if (timeline->frame_count == 0)
         return NO_FRAMES(error);
 

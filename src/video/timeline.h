@@ -1,9 +1,9 @@
 /* A timeline is the index of a video. It says which frames there are, when each frame is shown, and
  * from which key frame decoding must start to reach it.
  *
- * A timeline is built from the packets' metadata, without decoding, and takes 56 bytes of memory
- * for each packet. Packets are numbered in decoding order, and frames in presentation order. A
- * "key" is the number of a key frame's packet. Times are in the track's time base. */
+ * A timeline is built from the packets' metadata, which scan.c collects, and takes 56 bytes of
+ * memory for each packet. Packets are numbered in decoding order, and frames in presentation order.
+ * A "key" is the number of a key frame's packet. Times are in the track's time base. */
 #pragma once
 
 #include "base/serial.h"
@@ -42,8 +42,9 @@ typedef struct fl_timeline {
 
 /* These two append to a timeline's serialised form, which is the track followed by about six bytes
  * for each packet. Timestamps are stored as differences from `last`, which the caller zeroes before
- * the first packet. */
-void fl_timeline_write_track(const fl_video_track *track, fl_vector *out);
+ * the first packet. Bit n of `lost` is set if packet `first_key + 1 + n` is a leading frame that
+ * must not be decoded, because the frames that it depends on were cut off. */
+void fl_timeline_write_track(const fl_video_track *track, uint32_t lost, fl_vector *out);
 void fl_timeline_write_packet(const fl_packet *packet, fl_packet *last, fl_vector *out);
 /* Builds a timeline from its serialised form. Fails if the form is damaged or has no frames. Call
  * fl_timeline_free() afterwards, even after a failure. */

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/threads/cancel_scope.h"
 #include "io/cache/folder.h"
 #include "io/path.h"
 
@@ -19,20 +17,8 @@ fl_status fl_video_rewind(fl_video *video, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status scan_packets(void *context, fl_vector *index, fl_error *error) {
-    fl_video *video = context;
-    FL_TRY(fl_video_rewind(video, error));
-    video->is_untouched = false;
-    fl_timeline_write_track(&video->track, index);
-    fl_packet packet, last = {0};
-    for (int64_t count = 0; count <= FL_MOST_PACKETS; count++) {
-        FL_TRY(fl_check_wanted(error));
-        fl_status status = video->module->next_packet(video->container, false, &packet, error);
-        if (status != FL_OK)
-            return status == FL_END ? fl_vector_check(index, error) : status;
-        fl_timeline_write_packet(&packet, &last, index);
-    }
-    return FL_FAIL(error, FL_ERROR_DATA, "the video has over %d frames", FL_MOST_PACKETS);
+static fl_status scan_packets(void *video, fl_vector *index, fl_error *error) {
+    return fl_video_scan(video, index, error);
 }
 
 static fl_status make_cache_key(fl_storage *storage, fl_object file, fl_cache_key *key,
@@ -45,7 +31,7 @@ static fl_status make_cache_key(fl_storage *storage, fl_object file, fl_cache_ke
     char purpose[100];
     const fl_video_module *module;
     FL_TRY(fl_video_module_load(&module, error));
-    int length = snprintf(purpose, sizeof purpose, "video timeline 2 %u %lld %u", module->version(),
+    int length = snprintf(purpose, sizeof purpose, "video timeline 3 %u %lld %u", module->version(),
                           (long long)file.size, entry.version);
     *key = fl_cache_key_add_path(fl_cache_key_add((fl_cache_key){0}, purpose, (size_t)length),
                                  file.path);
@@ -55,9 +41,10 @@ static fl_status make_cache_key(fl_storage *storage, fl_object file, fl_cache_ke
 static fl_status obtain_timeline(const fl_video_bytes *bytes, fl_index_recipe recipe, bool patient,
                                  fl_timeline *timeline, fl_error *error) {
     fl_vector index = {0};
-    if (!bytes->owner)
+    bool is_in_memory = fl_video_is_in_memory(bytes);
+    if (!is_in_memory)
         FL_TRY(make_cache_key(bytes->storage, bytes->file, &recipe.key, error));
-    fl_status status = bytes->owner ? recipe.build(recipe.context, &index, error)
+    fl_status status = is_in_memory ? recipe.build(recipe.context, &index, error)
                                     : fl_index_obtain(&recipe, patient, &index, error);
     if (status == FL_OK)
         status = fl_timeline_read(&index, timeline, error);
@@ -79,7 +66,7 @@ static fl_status open_and_scan(void *bytes, fl_vector *index, fl_error *error) {
     fl_video *video;
     fl_status status = create(bytes, NULL, &video, error);
     if (status == FL_OK)
-        status = scan_packets(video, index, error);
+        status = fl_video_scan(video, index, error);
     fl_video_close(video);
     return status;
 }

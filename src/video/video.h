@@ -22,6 +22,7 @@ typedef struct fl_playhead {
     bool is_drained;     /* True once the decoder has been told that no more packets follow. */
     bool has_shown_key;  /* True once packet `key` has given an undamaged intra frame. */
     int64_t key;         /* The packet from which decoding started. */
+    int64_t key_order;   /* The codec's order of packet `key`, if the PTS are not trusted. */
     int64_t next_packet; /* The next packet to send to the decoder. */
     bool has_packet;     /* True if `next_packet` is already the container's current packet. */
     int64_t latest;      /* The number of the last frame that the decoder output, or -1. */
@@ -74,6 +75,11 @@ FL_CHECKED fl_status fl_video_play(fl_video *video, const fl_frame_request *requ
 
 /* ---- Private to this folder */
 
+#define FL_VIDEO_CHANGED(error)                                                                    \
+    FL_FAIL(error, FL_ERROR_DATA, "the video is damaged, or has changed since it was opened")
+
+/* Reads all the packets, and appends the serialised form of the video's timeline to `out`. */
+FL_CHECKED fl_status fl_video_scan(fl_video *video, fl_vector *out, fl_error *error);
 /* Positions the container at its first packet, by opening it anew if necessary. */
 FL_CHECKED fl_status fl_video_rewind(fl_video *video, fl_error *error);
 /* Makes packet `key`, which must be a key frame, the container's current packet. */

@@ -5,17 +5,22 @@
 
 #include "support.h"
 #include "video/clips.h"
+#include "video/video.h"
 
 enum { FRAMES = 100 };
 
-/* Each character is a packet: its place when shown, from 'a'; in upper case if it is a key. */
+/* Each character is a packet: its place when shown, from 'a'; in upper case if it is a key. A
+ * dot is a leading frame of the first key that is lost, and has no PTS. */
 static fl_timeline timeline_of(const char *order, int hidden, bool has_times) {
     fl_vector stored = {0};
-    fl_timeline_write_track(&(fl_video_track){{1, 100}, has_times}, &stored);
+    uint32_t lost = (1U << strspn(order + strcspn(order, "."), ".")) - 1;
+    fl_timeline_write_track(&(fl_video_track){{1, 100}, has_times}, lost, &stored);
     fl_packet last = {0};
     for (int64_t i = 0; order[i]; i++) {
         int64_t place = (order[i] | 0x20) - 'a' - hidden;
         fl_packet packet = {10 * place, 10 * i - 50, 10, 99, order[i] < 'a', place < 0};
+        if (order[i] == '.')
+            packet = (fl_packet){FL_NO_TIME, FL_NO_TIME, 10, 99};
         fl_timeline_write_packet(&packet, &last, &stored);
     }
     fl_timeline timeline = {0};
@@ -36,7 +41,9 @@ static void each_frame_knows_its_key(void **state) {
     expect_keys("AdbcEgf", 0, true, "0000444");
     expect_keys("AcbFdeg", 0, true, "0000033"); /* an open group */
     expect_keys("AdbcEgf", 2, true, "00444");   /* an edit list */
-    expect_keys("abEcdf", 0, true, "22");       /* cut anywhere */
+    expect_keys("abE..f", 0, true, "22");       /* cut anywhere */
+    expect_keys("C..dEf", 0, true, "0044");     /* cut at an open group */
+    expect_keys("CabdEf", 0, true, "000044");   /* leading frames that need nothing earlier */
     expect_keys("AbcAbc", 0, true, "000000");   /* joined */
     expect_keys("AbcDef", 0, false, "000000");
 }
@@ -123,6 +130,28 @@ static void clips_have_their_frames(void **state) {
     }
 }
 
+static fl_status count_frame(void *count, int64_t index, const fl_image *frame, fl_error *error) {
+    *(int *)count += frame->width == 48;
+    return FL_OK;
+}
+
+static void bytes_in_memory_need_no_owner(void **state) {
+    make_scratch();
+    fl_vector file = {0};
+    read_file(make_video("a.mp4"), &file);
+    fl_video *video;
+    OK(fl_video_open(&(fl_video_bytes){.data = file.data, .file.size = (int64_t)file.size}, NULL,
+                     &video, &last_error));
+    assert_int_equal(video->timeline.frame_count, FRAMES);
+    int count = 0;
+    fl_frame_request request = {
+        .numbers = (int64_t[]){3, 70}, .count = 2, .take = count_frame, .context = &count};
+    OK(fl_video_play(video, &request, &last_error));
+    assert_int_equal(count, 2);
+    fl_video_close(video);
+    fl_vector_free(&file);
+}
+
 static void damage_is_a_bad_row_or_goes_unnoticed(void **state) {
     make_scratch();
     fl_random random = seeded_random();
@@ -157,6 +186,7 @@ int main(void) {
         cmocka_unit_test(each_frame_knows_its_key),
         cmocka_unit_test(clips_fit_and_follow_one_another),
         cmocka_unit_test_teardown(clips_have_their_frames, remove_scratch),
+        cmocka_unit_test_teardown(bytes_in_memory_need_no_owner, remove_scratch),
         cmocka_unit_test_teardown(damage_is_a_bad_row_or_goes_unnoticed, remove_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -39,8 +39,9 @@ static int read_bytes(void *context, uint8_t *data, int size) {
     size = (int)fl_min(size, container->host->size - container->position);
     /* An MP4's header has all the timestamps, but FFmpeg gives them out only with the packets. For
      * a packet that will not be decoded, the read is only pretended. */
-    if (!(container->skips_data && is_next_packet(container, size)) &&
-        !container->host->read(container->host, container->position, data, (size_t)size))
+    if (container->skips_data && is_next_packet(container, size))
+        container->lacks_data = true;
+    else if (!container->host->read(container->host, container->position, data, (size_t)size))
         return AVERROR_EXIT;
     container->position += size;
     return size;
@@ -184,6 +185,8 @@ static fl_video_track describe_track(const fl_container *container) {
     return (fl_video_track){
         .tick = {stream->time_base.num, stream->time_base.den},
         .has_times = has_times(container),
+        .has_order = fl_parser_knows(stream->codecpar->codec_id),
+        .skips_data = container->is_mp4,
         .orientation = orientation_of(find_display_matrix(stream)),
     };
 }
@@ -223,6 +226,8 @@ void fl_container_close(fl_container *container) {
         return;
     sws_freeContext(container->converter);
     avcodec_free_context(&container->decoder);
+    av_parser_close(container->parser);
+    avcodec_free_context(&container->parsed);
     av_packet_free(&container->packet);
     avformat_close_input(&container->format);
     if (container->io)
@@ -239,6 +244,7 @@ fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl
     int code;
     do {
         av_packet_unref(packet);
+        container->lacks_data = false;
         code = av_read_frame(container->format, packet);
     } while (code >= 0 && (packet->stream_index != container->stream->index || packet->size == 0));
     container->skips_data = false;
@@ -257,6 +263,15 @@ fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl
                      shows_nothing(container->stream->codecpar, packet),
     };
     return FL_OK;
+}
+
+fl_status fl_container_fill_packet(fl_container *container, fl_error *error) {
+    const AVPacket *packet = container->packet;
+    fl_video_host *host = container->host;
+    if (container->lacks_data && packet->pos >= 0 && packet->pos <= host->size - packet->size)
+        container->lacks_data = !host->read(host, packet->pos, packet->data, (size_t)packet->size);
+    return fl_container_check(container, container->lacks_data ? AVERROR_INVALIDDATA : 0,
+                              "the video is damaged", error);
 }
 
 bool fl_container_seek(fl_container *container, int64_t time) {

@@ -17,6 +17,12 @@ struct fl_container {
     bool is_mp4, is_avi;
     int next_entry;  /* The next packet's entry in an MP4's index, or -1 after the first seek. */
     bool skips_data; /* True while the packet that FFmpeg is reading will not be decoded. */
+    bool lacks_data; /* True if the current packet's data has not been read. */
+
+    AVCodecParserContext *parser; /* NULL until it is needed. */
+    AVCodecContext *parsed;       /* The parser's copy of the track's parameters. */
+    /* Counts the parsed frames from which the order of other frames is reckoned. */
+    int64_t anchors;
 
     AVCodecContext *decoder;
     bool can_skip_frames; /* True if dropping non-reference frames is safe in this codec. */
@@ -36,8 +42,15 @@ void fl_container_close(fl_container *container);
 fl_status fl_container_next_packet(fl_container *container, bool will_decode, fl_packet *out,
                                    fl_error *error);
 bool fl_container_seek(fl_container *container, int64_t time);
+/* Reads the current packet's data, if fl_container_next_packet() skipped it. */
+FL_CHECKED fl_status fl_container_fill_packet(fl_container *container, fl_error *error);
 
-fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error);
+/* Returns true if fl_parser_read_order() works for this codec. */
+bool fl_parser_knows(enum AVCodecID codec);
+fl_status fl_parser_read_order(fl_container *container, int64_t *out, fl_error *error);
+
+fl_status fl_decoder_start(fl_container *container, int delay, bool shows_incomplete,
+                           fl_error *error);
 fl_status fl_decoder_send(fl_container *container, int64_t label, bool may_skip, fl_error *error);
 fl_status fl_decoder_drain(fl_container *container, fl_error *error);
 fl_status fl_decoder_receive(fl_container *container, fl_decoded *out, fl_error *error);

@@ -20,7 +20,8 @@ static bool can_skip_frames(const AVCodecParameters *codec) {
 
 /* The decoder is always created anew. A flushed decoder would keep state from earlier packets,
  * including the effects of damage. */
-fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) {
+fl_status fl_decoder_start(fl_container *container, int delay, bool shows_incomplete,
+                           fl_error *error) {
     const AVCodecParameters *parameters = container->stream->codecpar;
     const AVCodec *codec = avcodec_find_decoder(parameters->codec_id);
     if (!codec)
@@ -41,8 +42,8 @@ fl_status fl_decoder_start(fl_container *container, int delay, fl_error *error) 
     decoder->get_buffer2 = fl_frame_allocate;
     decoder->thread_count = 1;
     decoder->max_pixels = fl_min(container->host->most_pixels, INT_MAX);
-    decoder->flags |=
-        AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_BITEXACT | AV_CODEC_FLAG_OUTPUT_CORRUPT;
+    decoder->flags |= AV_CODEC_FLAG_UNALIGNED | AV_CODEC_FLAG_BITEXACT |
+                      (shows_incomplete ? AV_CODEC_FLAG_OUTPUT_CORRUPT : 0);
     /* H.264 need not declare its reordering depth, and the decoder would lose a frame in
      * discovering it. */
     if (codec->id == AV_CODEC_ID_H264)

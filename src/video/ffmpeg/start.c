@@ -9,6 +9,7 @@ const fl_video_module *fl_video_module_start(const char *version) {
         .close = fl_container_close,
         .next_packet = fl_container_next_packet,
         .seek = fl_container_seek,
+        .read_order = fl_parser_read_order,
         .start_decoder = fl_decoder_start,
         .send = fl_decoder_send,
         .drain = fl_decoder_drain,

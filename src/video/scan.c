@@ -76,8 +76,9 @@ static fl_status note_opening(scan *self, const fl_packet *packet, fl_error *err
     if (start->key >= 0 || !packet->is_key)
         return FL_OK;
     start->key = self->packet_count;
-    /* A PTS that differs from the DTS was not made up, and saves reading the packets' data. */
-    start->is_parsed = track->has_order && !(track->skips_data && packet->pts != packet->dts);
+    /* A PTS that differs from the DTS is seldom made up, and saves reading the packets' data. */
+    bool seems_timed = track->has_times && packet->pts != packet->dts;
+    start->is_parsed = track->has_order && !(track->skips_data && seems_timed);
     return read_order(self->video, start, packet, &start->key_order, error);
 }
 
@@ -112,13 +113,33 @@ static fl_status read_packets(scan *self, fl_error *error) {
 
 /* ---- The second look */
 
+/* Reads a packet that the first pass has seen. */
+static fl_status read_again(fl_video *video, fl_packet *out, fl_error *error) {
+    fl_status status = next_packet(video, true, out, error);
+    return status == FL_END ? FL_VIDEO_CHANGED(error) : status;
+}
+
 /* Makes the first key frame the current packet. */
 static fl_status return_to_key(const scan *self, fl_packet *packet, fl_error *error) {
     FL_TRY(fl_video_rewind(self->video, error));
-    fl_status status = FL_OK;
-    for (int64_t i = 0; status == FL_OK && i <= self->opening.key; i++)
-        status = next_packet(self->video, true, packet, error);
-    return status == FL_END ? FL_VIDEO_CHANGED(error) : status;
+    for (int64_t number = 0; number <= self->opening.key; number++)
+        FL_TRY(read_again(self->video, packet, error));
+    return FL_OK;
+}
+
+/* Counts the leading frames again, this time by the codec's order. */
+static fl_status parse_opening(scan *self, fl_error *error) {
+    opening *start = &self->opening;
+    *start = (opening){.key = start->key, .is_parsed = true};
+    fl_packet packet = {0};
+    FL_TRY(return_to_key(self, &packet, error));
+    FL_TRY(read_order(self->video, start, &packet, &start->key_order, error));
+    for (int seen = 0; seen == start->leading && start->key + seen + 1 < self->packet_count;
+         seen++) {
+        FL_TRY(read_again(self->video, &packet, error));
+        FL_TRY(note_leading(self->video, start, &packet, error));
+    }
+    return FL_OK;
 }
 
 /* Takes the decoder's output after a call that returned `status`, and sets bit n of `sound` if an
@@ -145,20 +166,17 @@ static uint32_t all_leading(const opening *start) {
 static fl_status find_lost_frames(const scan *self, uint32_t *lost, fl_error *error) {
     fl_video *video = self->video;
     const fl_video_module *module = video->module;
-    opening start = {.is_parsed = video->track.has_order};
-    fl_packet packet = {0};
+    fl_packet packet;
     FL_TRY(return_to_key(self, &packet, error));
-    FL_TRY(read_order(video, &start, &packet, &start.key_order, error));
     FL_TRY(module->start_decoder(video->container, FL_LONGEST_DELAY, false, error));
     uint64_t sound = 0;
-    for (int label = 0; label == start.leading; label++) {
+    for (int label = 0; label <= self->opening.leading; label++) {
+        if (label > 0)
+            FL_TRY(read_again(video, &packet, error));
         FL_TRY(collect(video, module->send(video->container, label, false, error), &sound, error));
-        fl_status status = next_packet(video, true, &packet, error);
-        if (status != FL_END)
-            FL_TRY(status == FL_OK ? note_leading(video, &start, &packet, error) : status);
     }
     FL_TRY(collect(video, module->drain(video->container, error), &sound, error));
-    *lost = all_leading(&start) & ~(uint32_t)(sound >> 1);
+    *lost = all_leading(&self->opening) & ~(uint32_t)(sound >> 1);
     return FL_OK;
 }
 
@@ -188,12 +206,16 @@ static fl_status check_times(const scan *self, bool *are_right, fl_error *error)
 static fl_status write_timeline(scan *self, fl_vector *out, fl_error *error) {
     FL_TRY(read_packets(self, error));
     fl_video_track track = self->video->track;
-    bool is_doubtful = self->reorders && self->has_clash && self->opening.key >= 0;
+    if (self->opening.key >= 0 && track.has_order) {
+        if (self->reorders && self->has_clash)
+            FL_TRY(check_times(self, &track.has_times, error));
+        if (!self->opening.is_parsed && !(self->reorders && track.has_times))
+            FL_TRY(parse_opening(self, error));
+    }
+    /* If an edit list hides all the leading frames, it does not matter whether they are lost. */
     uint32_t lost = all_leading(&self->opening);
-    if (self->opening.shows_leading || (lost && is_doubtful))
+    if (self->opening.shows_leading)
         FL_TRY(find_lost_frames(self, &lost, error));
-    if (is_doubtful)
-        FL_TRY(check_times(self, &track.has_times, error));
     fl_timeline_write_track(&track, lost, out);
     fl_vector_add(out, self->packets.data, self->packets.size);
     return fl_vector_check(out, error);

@@ -8,7 +8,7 @@ static bool has_picture_order_count(enum AVCodecID codec) {
 
 bool fl_parser_knows(enum AVCodecID codec) {
     return has_picture_order_count(codec) || codec == AV_CODEC_ID_MPEG1VIDEO ||
-           codec == AV_CODEC_ID_MPEG2VIDEO;
+           codec == AV_CODEC_ID_MPEG2VIDEO || codec == AV_CODEC_ID_MPEG4;
 }
 
 static fl_status start_parser(fl_container *container, fl_error *error) {

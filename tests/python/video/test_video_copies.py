@@ -13,7 +13,7 @@ import subprocess
 import pytest
 
 import feedline as fl
-from support.videos import clips_of, difference, encode, ffmpeg, reference
+from support.videos import clips_of, difference, encode, ffmpeg, probe, reference
 
 H264 = "-c:v libx264 -preset veryfast -g 12 -sc_threshold 0 -x264-params b-adapt=0"
 HEVC = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none:keyint=12:scenecut=0"
@@ -41,6 +41,7 @@ SOURCES = {
     "ts": ("", ""),
     "mpg": ("-packetsize 512", ""),
     "vob": ("", "-fflags +genpts"),
+    "avi": ("", "-fflags +genpts"),
     "raw": ("", ""),
 }
 CONTAINERS = {
@@ -98,9 +99,9 @@ def check(path, expected):
                 assert difference(clip, expected[start:][:frames]).max() <= 1, (path.name, start)
 
 
-def readable_copies(copy, gop, container_names):
+def readable_copies(copy, gop):
     """Yields paths with their frames. Leaves out what ffmpeg cannot write, or cannot read back."""
-    cases = list(itertools.product(SOURCES, CUTS, container_names))
+    cases = list(itertools.product(SOURCES, CUTS, CONTAINERS))
     random.Random(gop).shuffle(cases)
     for source, cut, container in cases:
         is_pointless = source != "mp4" and cut not in CUTS_OF_EVERY_SOURCE
@@ -119,7 +120,7 @@ def readable_copies(copy, gop, container_names):
 def test_copies_have_ffmpegs_frames(gop, copy):
     wanted = None if os.environ.get("FEEDLINE_TEST_ALL_VIDEOS") else 2
     failures, count = [], 0
-    for path, expected in itertools.islice(readable_copies(copy, gop, CONTAINERS), wanted):
+    for path, expected in itertools.islice(readable_copies(copy, gop), wanted):
         count += 1
         try:
             check(path, expected)
@@ -127,3 +128,36 @@ def test_copies_have_ffmpegs_frames(gop, copy):
             failures.append(str(error)[:200])
     assert not failures, "\n".join(failures)
     assert count >= (wanted or 100)
+
+
+HARD_CASES = {
+    "leading frames without PTS": ("h264 open", "mp4", "between keys", "mkv"),
+    "lost leading frames in a raw stream": ("mpeg2 open", "mp4", "between keys", "raw"),
+    "leading frames that can be decoded": ("hevc decodable leading", "mp4", "between keys", "ts"),
+    "every PTS is the DTS": ("hevc open", "raw", "whole", "mp4"),
+    "every PTS is the next DTS": ("h264 open", "avi", "in the output", "mp4"),
+    "some PTS are the DTS": ("h264 open flat", "mpg", "whole", "mp4"),
+}
+
+
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_timestamps_that_mislead(name, copy):
+    path = copy(*HARD_CASES[name])
+    check(path, reference(path))
+
+
+def frames_decoded_for(path, frame):
+    return clips_of(fl.read_videos([path], frames=1, clips="all").take([frame]))[1]
+
+
+def test_a_cut_at_an_open_gop_is_still_read_from_a_key(copy):
+    assert frames_decoded_for(copy("h264 open", "mp4", "between keys", "mkv"), 24) == 1
+
+
+def test_equal_times_in_the_right_order_are_still_read_from_a_key(copy, tmp_path):
+    path, source = tmp_path / "a.mkv", copy("h264 closed", "mp4", "whole", "mkv")
+    ffmpeg("-i", source, "-c", "copy", "-bsf:v", r"setts=pts=PTS-40*eq(PTS\,480)", path)
+    times = [packet["pts"] for packet in probe(path, "packet=pts")]
+    assert len(set(times)) == len(times) - 1
+    check(path, reference(path))
+    assert frames_decoded_for(path, 36) == 1

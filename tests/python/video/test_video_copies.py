@@ -99,13 +99,21 @@ def check(path, expected):
                 assert difference(clip, expected[start:][:frames]).max() <= 1, (path.name, start)
 
 
+def is_in_matrix(codec, source, cut, container):
+    if container == "flv" and codec != "h264":
+        return False
+    # ffmpeg marks every HEVC frame in AVI as a key frame, so a cut would begin inside a GOP.
+    if (codec, source) == ("hevc", "avi"):
+        return cut == "whole"
+    return source == "mp4" or cut in CUTS_OF_EVERY_SOURCE
+
+
 def readable_copies(copy, gop):
     """Yields paths with their frames. Leaves out what ffmpeg cannot write, or cannot read back."""
     cases = list(itertools.product(SOURCES, CUTS, CONTAINERS))
     random.Random(gop).shuffle(cases)
     for source, cut, container in cases:
-        is_pointless = source != "mp4" and cut not in CUTS_OF_EVERY_SOURCE
-        if is_pointless or (container == "flv" and not gop.startswith("h264")):
+        if not is_in_matrix(gop.split()[0], source, cut, container):
             continue
         try:
             path = copy(gop, source, cut, container)

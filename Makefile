@@ -88,7 +88,8 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing profile index state preprocessor
+FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing profile timeline index state \
+	preprocessor
 fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev
 	CC=clang CXX=clang++ $(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DFEEDLINE_TESTS=ON \

@@ -23,7 +23,8 @@ target_sources(test_faults PRIVATE faults.c)
 target_link_options(test_faults PRIVATE ${fallible})
 target_link_options(test_retry PRIVATE LINKER:--wrap=clock_gettime,--wrap=nanosleep)
 
-set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c)
+set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c
+    ../fuzz/timeline.c)
 target_sources(test_findings PRIVATE ${fuzz_targets})
 if(FEEDLINE_SANITIZE MATCHES fuzzer)
   add_executable(fuzz ../fuzz/main.c ${fuzz_targets})

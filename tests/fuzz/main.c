@@ -33,8 +33,12 @@ int LLVMFuzzerInitialize(int *count, char ***words) { // NOLINT(readability-non-
     target = find_fuzz_target(basename(is_folder ? path : dirname(path)));
     if (!target || atexit(clean_up) != 0)
         abort();
-    if (is_folder && (target == fuzz_jpeg || target == fuzz_index))
-        (target == fuzz_jpeg ? seed_jpeg : seed_index)(add_seed);
+    if (is_folder && target == fuzz_jpeg)
+        seed_jpeg(add_seed);
+    if (is_folder && target == fuzz_index)
+        seed_index(add_seed);
+    if (is_folder && target == fuzz_timeline)
+        seed_timeline(add_seed);
     return 0;
 }
 

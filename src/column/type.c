@@ -101,12 +101,28 @@ void fl_schema_free(fl_schema *schema) {
     fl_vector_free(&schema->types);
 }
 
+/* A column's time is saved in the same number as its dtype, a byte for each field. Any other column
+ * thus has the bytes that it had in release 0.1.0, which knew no units. */
+static void write_dtype_and_time(const fl_type *type, fl_vector *out) {
+    fl_write_number(out, type->dtype | type->time.kind << 8 | type->time.unit << 16);
+}
+
+static fl_type read_dtype_and_time(fl_reader *in) {
+    int64_t number = fl_read_bounded(in, 0, INT32_MAX);
+    int64_t dtype = number & 0xff, kind = number >> 8 & 0xff, unit = number >> 16;
+    in->failed |= dtype > (kind == FL_NOT_TIME ? FL_OBJECT : FL_FLOAT64) || kind > FL_DURATION ||
+                  unit > FL_NANOSECONDS;
+    if (in->failed)
+        return (fl_type){0};
+    return (fl_type){.dtype = (fl_dtype)dtype, .time = {(fl_time_kind)kind, (fl_time_unit)unit}};
+}
+
 void fl_schema_write(const fl_schema *schema, fl_vector *out) {
     fl_write_number(out, fl_schema_count(schema));
     for (int column = 0; column < fl_schema_count(schema); column++) {
         const fl_type *type = fl_schema_type(schema, column);
         fl_write_text(out, fl_schema_name(schema, column));
-        fl_write_number(out, type->dtype);
+        write_dtype_and_time(type, out);
         fl_write_number(out, type->layout);
         fl_write_number(out, type->even_within_batch);
         fl_write_number(out, type->nullable);
@@ -119,7 +135,7 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
 fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
     for (int64_t left = fl_read_count(in); left > 0 && !in->failed; left--) {
         const char *name = fl_read_text(in);
-        fl_type type = {.dtype = (fl_dtype)fl_read_bounded(in, 0, FL_OBJECT)};
+        fl_type type = read_dtype_and_time(in);
         type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
         type.even_within_batch = fl_read_bounded(in, 0, 1);
         type.nullable = fl_read_bounded(in, 0, 1);

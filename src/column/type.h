@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/serial.h"
+#include "column/time_units.h"
 #include "kernels/cast.h"
 
 typedef enum fl_layout {
@@ -23,6 +24,7 @@ typedef struct fl_type {
     /* True if a row of fixed shape can be null, or if an item of a list can be. Rows of text, bytes
      * or uneven shape can be missing even when this is false. */
     bool nullable;
+    fl_time time; /* what the numbers count, if they are dates, timestamps or durations */
 } fl_type;
 
 static inline bool fl_is_channel_count(int64_t length) {

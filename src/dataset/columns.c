@@ -29,6 +29,8 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
     fl_status status = list_inputs(node, &inputs, error);
     if (status == FL_OK)
         status = node->step->class->bind(node->step, &context, results, &node->traits, error);
+    for (int i = 0; !node->traits.keeps_time && i < fl_schema_count(results); i++)
+        fl_schema_type(results, i)->time = (fl_time){0};
     node->random_steps += node->traits.is_random;
     fl_schema_free(&inputs);
     return status;
@@ -87,6 +89,25 @@ fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column, fl_
     return FL_OK;
 }
 
+/* If no row of a file has an image's bytes, pandas and pyarrow give that field no type, and it is
+ * read as numbers. A step then refuses the column, and this says what to do instead. */
+static fl_status explain_lack_of_bytes(const fl_schema *schema, const char *column,
+                                       fl_status status, fl_error *error) {
+    char path[512];
+    snprintf(path, sizeof path, "%s.path", column);
+    const char *bytes = find_bytes(schema, column);
+    bool has_bytes =
+        bytes != column && fl_schema_type(schema, fl_schema_find(schema, bytes))->dtype == FL_BYTES;
+    bool is_struct_with_path =
+        fl_schema_find(schema, column) < 0 && fl_schema_find(schema, path) >= 0;
+    if (status != FL_ERROR_ARGUMENT || has_bytes || !is_struct_with_path)
+        return status;
+    return FL_FAIL(error, FL_ERROR_DATA,
+                   "column \"%s\" has paths but no bytes; read the files first, with "
+                   "transform(\"%s\", Download(), into=\"%s.bytes\")",
+                   column, path, column);
+}
+
 fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
                                const char *into, fl_dataset **out, fl_error *error) {
     into = into ? into : column;
@@ -97,7 +118,7 @@ fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step 
     if (status == FL_OK)
         status = fl_dataset_apply(child, step, (fl_names){&read, 1}, into, out, error);
     fl_dataset_release(child);
-    return status;
+    return status == FL_OK ? FL_OK : explain_lack_of_bytes(&dataset->schema, column, status, error);
 }
 
 fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, fl_dataset **out,

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "dataset/dataset.h"
+#include "dataset/time_units.h"
 
 /* Widens `type` to cover `other` too. Returns false if no type can cover both. */
 static bool unify(fl_type *type, const fl_type *other) {
@@ -31,12 +31,16 @@ static bool all_have(const fl_dataset *node, const char *name) {
 }
 
 static fl_status share_columns(fl_dataset *node, fl_error *error) {
+    /* Converting times may replace the first child, but its replacement keeps it alive. */
     const fl_schema *first = &node->children[0]->schema;
     for (int column = 0; column < fl_schema_count(first); column++) {
         const char *name = fl_schema_name(first, column);
         if (!all_have(node, name))
             continue;
-        fl_type type = *fl_schema_type(first, column);
+        fl_time time;
+        FL_TRY(fl_node_share_time(node, name, &time, error));
+        fl_type type = *fl_schema_type(&node->children[0]->schema, column);
+        type.time = time;
         for (int64_t i = 1; i < node->child_count; i++) {
             const fl_schema *schema = &node->children[i]->schema;
             const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));

@@ -42,6 +42,9 @@ typedef struct fl_step_traits {
     bool is_columnwise;
     /* Its result says which dataset of a mix a row came from, so an outer mix may overwrite it. */
     bool marks_origin;
+    /* A result that it derives from a column of times is still a time, in the unit that the
+     * result's type has. The results of any other step are plain numbers. */
+    bool keeps_time;
     fl_level_table level_table;
 
     /* ---- Where it runs */

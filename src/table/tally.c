@@ -41,8 +41,8 @@ static fl_bytes key_of_integer(int64_t value, fl_key_room *room) {
 static fl_bytes key_of_real(double value, fl_key_room *room) {
     if (isnan(value))
         return (fl_bytes){0};
-    if (fabs(value) < 0x1p63 && value == trunc(value))
-        return key_of_integer((int64_t)value, room);
+    if (value >= -0x1p63 && value < 0x1p64 && value == trunc(value))
+        return key_of_whole((uint64_t)fabs(value), value < 0, room);
     room->bytes[0] = MARK_OF_REAL;
     memcpy(room->bytes + 1, &value, sizeof value);
     return (fl_bytes){room->bytes, 1 + sizeof value};
@@ -75,14 +75,18 @@ fl_label fl_key_label(fl_bytes key) {
     return label;
 }
 
-json_t *fl_key_to_json(fl_bytes key, bool is_number) {
+json_t *fl_key_to_json(fl_bytes key, fl_dtype dtype) {
+    if (!fl_dtype_is_number(dtype))
+        return json_stringn((const char *)key.data, key.size);
     double real;
-    if (is_number && read_real(key, &real))
+    if (read_real(key, &real))
         return json_real(real);
     errno = 0;
-    long long whole = is_number ? strtoll(fl_key_label(key).text, NULL, 10) : 0;
-    return is_number && errno == 0 ? json_integer(whole)
-                                   : json_stringn((const char *)key.data, key.size);
+    long long whole = strtoll(fl_key_label(key).text, NULL, 10);
+    if (errno == 0)
+        return json_integer(whole);
+    return fl_dtype_is_float(dtype) ? json_real((double)strtoull(fl_key_label(key).text, NULL, 10))
+                                    : json_stringn((const char *)key.data, key.size);
 }
 
 fl_bytes fl_key_from_json(const json_t *json, fl_key_room *room) {

@@ -34,8 +34,9 @@ static inline fl_bytes fl_key_at(const fl_column *column, int64_t slot, fl_key_r
 
 /* Formats a key for a message. */
 fl_label fl_key_label(fl_bytes key);
-/* Returns a new JSON value for a key, or NULL if JSON cannot hold the value. */
-struct json_t *fl_key_to_json(fl_bytes key, bool is_number);
+/* Returns a new JSON value for a key from a column of `dtype`, or NULL if JSON cannot hold the
+ * value. Jansson's integers end at 2^63 - 1, so a larger integer becomes a string of digits. */
+struct json_t *fl_key_to_json(fl_bytes key, fl_dtype dtype);
 /* Returns the key of a JSON string, number or boolean, which points into `json` or `room`. For any
  * other JSON value the key's `data` is NULL. */
 fl_bytes fl_key_from_json(const struct json_t *json, fl_key_room *room);

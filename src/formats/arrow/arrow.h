@@ -5,6 +5,7 @@
 
 #include "column/numbers.h"
 #include "formats/arrow/interface.h"
+#include "formats/arrow/tensor.h"
 
 enum { FL_ARROW_DEEPEST = 8 };
 
@@ -35,8 +36,9 @@ typedef struct fl_arrow_column {
     bool has_dictionary;
     fl_dtype index_dtype; /* the dtype of the dictionary's indexes */
     fl_arrow_layout layout;
-    int64_t width; /* the bytes in a value or, for FL_ARROW_STRINGS, in an offset */
-    int scale;     /* the digits after the point, for FL_ARROW_DECIMALS */
+    int64_t width;            /* the bytes in a value or, for FL_ARROW_STRINGS, in an offset */
+    int scale;                /* the digits after the point, for FL_ARROW_DECIMALS */
+    fl_axis_order axis_order; /* how a tensor's dimensions are stored */
 } fl_arrow_column;
 
 /* Appends a name and an fl_arrow_column for each field of `schema`. The fields of a struct become
@@ -49,7 +51,7 @@ FL_CHECKED fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_
 bool fl_arrow_has_nulls(const fl_arrow_column *column, const struct ArrowArray *batch);
 
 /* Copies row rows[i] of batches[i] to slot tile.items[i] of `out`. The tile has at most FL_TILE
- * slots. */
+ * slots. A tensor's numbers stay in their stored order, until fl_tensor_reorder is called. */
 FL_CHECKED fl_status fl_arrow_copy(const fl_arrow_column *column,
                                    const struct ArrowArray *const *batches, const int64_t *rows,
                                    fl_column *out, fl_slots tile, fl_error *error);

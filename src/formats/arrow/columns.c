@@ -5,7 +5,6 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "formats/arrow/arrow.h"
-#include "formats/arrow/tensor.h"
 
 static bool begins_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -25,6 +24,21 @@ static bool find_number_type(const char *format, fl_dtype *out) {
     return true;
 }
 
+/* The format of a time is "t", a letter for its kind and a letter for its unit. The kinds are date,
+ * time of day, timestamp and duration. */
+static fl_time find_time(const char *format) {
+    if (format[0] != 't')
+        return (fl_time){0};
+    fl_time_kind kind = format[1] == 'd' || format[1] == 's' ? FL_INSTANT : FL_DURATION;
+    switch (format[2]) {
+    case 'D': return (fl_time){kind, FL_DAYS};
+    case 's': return (fl_time){kind, FL_SECONDS};
+    case 'm': return (fl_time){kind, FL_MILLISECONDS};
+    case 'u': return (fl_time){kind, FL_MICROSECONDS};
+    default: return (fl_time){kind, FL_NANOSECONDS};
+    }
+}
+
 /* The format of a decimal is "d:precision,scale", optionally followed by ",bits". */
 static bool describe_decimals(const char *format, fl_arrow_column *column) {
     char *rest = strchr(format, ',');
@@ -42,6 +56,7 @@ static bool describe_values(const char *format, fl_arrow_column *column) {
     if (find_number_type(format, dtype)) {
         column->layout = FL_ARROW_NUMBERS;
         column->width = fl_dtype_size(*dtype);
+        column->type.time = find_time(format);
     } else if (*format == 'n' || *format == 'b') {
         column->layout = *format == 'n' ? FL_ARROW_NULLS : FL_ARROW_BITS;
         *dtype = *format == 'n' ? FL_FLOAT64 : FL_BOOL;
@@ -66,23 +81,27 @@ static fl_bytes take_sized(const char **at) {
     return (fl_bytes){(const uint8_t *)*at - size, (size_t)size};
 }
 
-static fl_status find_tensor_shape(const char *metadata, fl_type *type, fl_error *error) {
+static fl_status find_tensor_shape(const char *metadata, fl_arrow_column *column, fl_error *error) {
+    fl_type *type = &column->type;
     int32_t count = 0;
     if (metadata && type->ndim == 1)
         memcpy(&count, metadata, sizeof count);
     for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
         fl_bytes key = take_sized(&at), value = take_sized(&at);
-        fl_type shaped = {.dtype = type->dtype};
+        fl_type shaped = *type;
+        fl_axis_order order;
         fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
-                               ? fl_arrow_tensor_shape(value, &shaped, error)
+                               ? fl_arrow_tensor_shape(value, &shaped, &order, error)
                                : FL_DECLINED;
         if (status == FL_DECLINED)
             continue;
         FL_TRY(status);
         int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
         if (shaped.ndim > 0 && items > 0 &&
-            (type->shape[0] == FL_UNEVEN || type->shape[0] == items))
+            (type->shape[0] == FL_UNEVEN || type->shape[0] == items)) {
             *type = shaped;
+            column->axis_order = order;
+        }
     }
     return FL_OK;
 }
@@ -136,7 +155,8 @@ static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_a
             FL_TRY(add_fields(self, field, column, error));
         } else if (describe_column(field, &column)) {
             if (fl_dtype_is_number(column.type.dtype))
-                FL_TRY(find_tensor_shape(field->metadata, &column.type, error));
+                FL_TRY(find_tensor_shape(field->metadata, &column, error));
+            fl_warn_of_axis_order(self->name.data, &column.type, column.axis_order);
             FL_TRY(fl_strings_add(self->names, self->name.data, error));
             fl_vector_add(self->columns, &column, sizeof column);
         } else {

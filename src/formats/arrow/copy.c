@@ -119,7 +119,7 @@ static inline fl_status read_number(const fl_arrow_column *column, items at, voi
 
 static fl_status copy_numbers(const fl_arrow_column *column, items row, bool *missing,
                               fl_column *out, int64_t slot, fl_error *error) {
-    const fl_type *type = &out->type;
+    const fl_type *type = &column->type;
     bool is_float = fl_dtype_is_float(type->dtype);
     fl_array value = {
         .dtype = type->dtype, .ndim = type->ndim, .missing = is_float ? NULL : missing};

@@ -30,6 +30,10 @@ uint32_t fl_flatbuffer_scalar(fl_bytes buffer, size_t table, size_t field, size_
     return fl_flatbuffer_number(buffer, field_of(buffer, table, field), size);
 }
 
+bool fl_flatbuffer_has(fl_bytes buffer, size_t table, size_t field) {
+    return field_of(buffer, table, field) != 0;
+}
+
 size_t fl_flatbuffer_child(fl_bytes buffer, size_t table, size_t field) {
     return fl_flatbuffer_follow(buffer, field_of(buffer, table, field));
 }

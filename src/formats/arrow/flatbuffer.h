@@ -12,10 +12,12 @@ uint32_t fl_flatbuffer_number(fl_bytes buffer, size_t at, size_t size);
 /* Returns the position that the offset stored at `at` points to. */
 size_t fl_flatbuffer_follow(fl_bytes buffer, size_t at);
 
-/* These three read a field of a table. Fields are numbered from 0, in the order of their schema. */
+/* These four read a field of a table. Fields are numbered from 0, in the order of their schema. */
 
 /* Returns a numeric field of `size` bytes. */
 uint32_t fl_flatbuffer_scalar(fl_bytes buffer, size_t table, size_t field, size_t size);
+/* Returns true if the table stores the field. A writer leaves out a field that has its default. */
+bool fl_flatbuffer_has(fl_bytes buffer, size_t table, size_t field);
 /* Returns the position of a field that is a table or a vector. */
 size_t fl_flatbuffer_child(fl_bytes buffer, size_t table, size_t field);
 /* Returns a string field, which points into the buffer. */

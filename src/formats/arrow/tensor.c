@@ -1,7 +1,10 @@
 #include "formats/arrow/tensor.h"
-#include "base/json.h"
 
 #include <string.h>
+
+#include "base/json.h"
+#include "base/threads/cancel_scope.h"
+#include "column/strided.h"
 
 static bool add_length(fl_type *type, int64_t length) {
     if (type->ndim == FL_MAX_DIMS - 1 || length < 0 || length > INT32_MAX)
@@ -31,25 +34,101 @@ static bool read_pickled_shape(fl_bytes in, fl_type *type) {
     return false;
 }
 
+bool fl_axis_order_is_sound(fl_axis_order order, int ndim) {
+    for (int axis = 0; fl_is_permuted(order) && axis < ndim; axis++)
+        if (!memchr(order.axes, axis, (size_t)ndim))
+            return false;
+    return !fl_is_permuted(order) || ndim > 1;
+}
+
+/* Applies a permutation to the stored shape in `type`. Returns false if it is no permutation. */
+static bool apply_permutation(const json_t *permutation, fl_type *type, fl_axis_order *order) {
+    fl_type stored = *type;
+    fl_axis_order found = {0};
+    unsigned seen = 0;
+    if (json_array_size(permutation) != (size_t)stored.ndim)
+        return json_array_size(permutation) == 0;
+    bool is_identity = true;
+    for (int i = 0; i < stored.ndim; i++) {
+        json_int_t axis = json_integer_value(json_array_get(permutation, (size_t)i));
+        if (axis < 0 || axis >= stored.ndim || seen >> axis & 1)
+            return false;
+        seen |= 1U << axis;
+        is_identity &= axis == i;
+        found.axes[i] = (uint8_t)axis;
+        type->shape[i] = stored.shape[axis];
+    }
+    if (!is_identity)
+        *order = found;
+    return true;
+}
+
 /* Ray's metadata is a JSON list. Arrow's is an object with a shape and perhaps a permutation. */
-static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_error *error) {
+static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_axis_order *order,
+                                 fl_error *error) {
     json_t *root;
     FL_TRY(fl_json_parse(text, 0, &root, NULL, error));
     json_t *shape = json_is_object(root) ? json_object_get(root, "shape") : root;
-    json_t *permutation = json_object_get(root, "permutation");
     bool sound = json_is_array(shape);
     for (size_t i = 0; sound && i < json_array_size(shape); i++)
         sound = json_is_integer(json_array_get(shape, i)) &&
-                add_length(type, json_integer_value(json_array_get(shape, i))) &&
-                (i >= json_array_size(permutation) ||
-                 json_integer_value(json_array_get(permutation, i)) == (json_int_t)i);
+                add_length(type, json_integer_value(json_array_get(shape, i)));
+    sound = sound && apply_permutation(json_object_get(root, "permutation"), type, order);
     json_decref(root);
     return sound ? FL_OK : FL_DECLINED;
 }
 
-fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_error *error) {
-    type->ndim = 0;
-    if (metadata.size > 0 && metadata.data[0] == 0x80)
-        return read_pickled_shape(metadata, type) ? FL_OK : FL_DECLINED;
-    return read_json_shape(metadata, type, error);
+fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_axis_order *order,
+                                fl_error *error) {
+    fl_type shaped = {0};
+    fl_axis_order found = {0};
+    if (metadata.size == 0 || metadata.data[0] != 0x80)
+        FL_TRY(read_json_shape(metadata, &shaped, &found, error));
+    else if (!read_pickled_shape(metadata, &shaped))
+        return FL_DECLINED;
+    type->ndim = shaped.ndim;
+    memcpy(type->shape, shaped.shape, sizeof type->shape);
+    *order = found;
+    return FL_OK;
+}
+
+bool fl_warn_of_axis_order(const char *column, const fl_type *type, fl_axis_order order) {
+    for (int axis = 0; fl_is_permuted(order) && axis < type->ndim; axis++) {
+        if (order.axes[order.axes[axis]] == axis)
+            continue;
+        fl_warn("column \"%s\" is read as %s, as Arrow defines its permutation, but pyarrow's "
+                "from_numpy_ndarray writes such a permutation backwards; if that made the column, "
+                "give it np.ascontiguousarray(values) instead",
+                column, fl_type_label(type).text);
+        return true;
+    }
+    return false;
+}
+
+/* Reorders one array in place. `room` must be as large as the array. */
+static void reorder(void *items, fl_dtype dtype, const fl_array *tensor, fl_axis_order order,
+                    void *room) {
+    int64_t strides[FL_MAX_DIMS], size = fl_dtype_size(dtype);
+    for (int stored = tensor->ndim - 1; stored >= 0; stored--) {
+        int axis = 0;
+        while (order.axes[axis] != stored)
+            axis++;
+        strides[axis] = size;
+        size *= tensor->shape[axis];
+    }
+    fl_gather gather = fl_gather_plan(dtype, tensor->ndim, tensor->shape, strides);
+    fl_gather_run(&gather, items, memcpy(room, items, (size_t)size));
+}
+
+fl_status fl_tensor_reorder(fl_column *column, int64_t slot, fl_axis_order order, fl_error *error) {
+    fl_array tensor = fl_column_get(column, slot);
+    if (!tensor.data || !fl_is_permuted(order))
+        return FL_OK;
+    fl_buffer *room;
+    FL_TRY(fl_buffer_create(column->budget, (int64_t)tensor.size, &room, error));
+    reorder(tensor.data, tensor.dtype, &tensor, order, room->data);
+    if (tensor.missing)
+        reorder((bool *)tensor.missing, FL_BOOL, &tensor, order, room->data);
+    fl_buffer_release(room);
+    return FL_OK;
 }

@@ -1,7 +1,6 @@
-/* Parses ISO 8601 dates and timestamps. The functions are declared in formats/csv/value.h. */
-#include <time.h>
+#include "formats/common/dates.h"
 
-#include "formats/csv/value.h"
+#include <time.h>
 
 enum { SECONDS_IN_DAY = 86400, MICROSECONDS = 1000000 };
 

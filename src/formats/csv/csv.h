@@ -126,7 +126,8 @@ typedef struct fl_csv_findings {
     unsigned traits; /* the union of the values' traits */
     /* These counts are approximate, because a row that straddles two strips is counted twice. */
     int64_t nulls, texts;
-    unsigned exemplified; /* the traits that have an example */
+    int64_t repeated_points; /* the texts that have FL_CSV_REPEATED_POINT */
+    unsigned exemplified;    /* the traits that have an example */
     /* The earliest value with each trait, indexed by the trait's bit number. The traits of plain
      * numbers have no examples. */
     fl_csv_example examples[FL_CSV_TRAITS];

@@ -1,8 +1,10 @@
 /* Converts one field to a cell as its column's mode requires, and records the value's traits. */
+#include <arpa/inet.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "formats/common/dates.h"
 #include "formats/common/real.h"
 #include "formats/csv/csv.h"
 #include "kernels/cast.h"
@@ -28,6 +30,7 @@ void fl_csv_findings_merge(fl_csv_findings *findings, const fl_csv_findings *mor
     findings->traits |= more->traits;
     findings->nulls += more->nulls;
     findings->texts += more->texts;
+    findings->repeated_points += more->repeated_points;
     for (unsigned left = more->exemplified; left; left &= left - 1) {
         int trait = __builtin_ctz(left);
         fl_csv_example *example = example_to_replace(findings, trait, more->examples[trait].place);
@@ -140,15 +143,25 @@ static fl_cell null_cell(const reading *self) {
     return FL_CELL_NULL;
 }
 
+static bool is_ip_address(fl_bytes text) {
+    char copy[INET_ADDRSTRLEN + 1];
+    snprintf(copy, sizeof copy, "%.*s", (int)fl_min((int64_t)text.size, sizeof copy),
+             (const char *)text.data);
+    return inet_pton(AF_INET, copy, &(struct in_addr){0}) == 1;
+}
+
 static fl_csv_value classify(const reading *self) {
     char point = self->dialect->point;
     fl_csv_value value = fl_csv_classify(self->trimmed, point);
-    if (value.traits & FL_CSV_REAL && memchr(self->trimmed.data, point, self->trimmed.size)) {
-        bool is_ambiguous =
-            fl_csv_doubts_points(self->dialect) &&
-            fl_csv_classify(self->trimmed, fl_other_decimal_mark(point)).traits & FL_CSV_AMBIGUOUS;
-        value.traits |= is_ambiguous ? FL_CSV_AMBIGUOUS : FL_CSV_MARKED;
-    }
+    bool has_point = value.traits & (FL_CSV_REAL | FL_CSV_TEXT) &&
+                     memchr(self->trimmed.data, point, self->trimmed.size);
+    unsigned with_comma = has_point && fl_csv_doubts_points(self->dialect)
+                              ? fl_csv_classify(self->trimmed, ',').traits
+                              : 0;
+    if (has_point && value.traits & FL_CSV_REAL)
+        value.traits |= with_comma & FL_CSV_AMBIGUOUS ? FL_CSV_DOUBTFUL_POINT : FL_CSV_MARKED;
+    else if (with_comma & FL_CSV_REPEATED_MARK && !is_ip_address(self->trimmed))
+        value.traits |= FL_CSV_REPEATED_POINT;
     note(self, value.traits);
     return value;
 }
@@ -157,6 +170,7 @@ static fl_cell guess_cell(const reading *self) {
     fl_csv_value value = classify(self);
     self->findings->texts +=
         (value.traits & (FL_CSV_TEXT | FL_CSV_OTHER_MARK | FL_CSV_AMOUNT)) == FL_CSV_TEXT;
+    self->findings->repeated_points += (value.traits & FL_CSV_REPEATED_POINT) != 0;
     if (value.traits & FL_CSV_TEXT)
         return text_cell(self);
     bool is_negative_zero = value.real == 0 && signbit(value.real);
@@ -179,12 +193,14 @@ static bool given_real_cell(const reading *self, fl_csv_value value, fl_dtype dt
 
 static bool given_number_cell(const reading *self, fl_dtype dtype, fl_cell *out) {
     fl_csv_value value = classify(self);
-    /* A number with the other decimal mark is not an error yet. If that mark turns out to be the
-     * file's, the whole file is parsed again. */
-    bool may_be_number = value.traits & FL_CSV_OTHER_MARK && !self->dialect->point_is_sure;
     *out = FL_CELL_NULL;
+    /* A value that depends on the decimal mark is not an error while that mark is unsure. The pass
+     * either settles the mark, and the file is parsed again, or ends in an error. */
+    if (value.traits & (FL_CSV_OTHER_MARK | FL_CSV_DOUBTFUL_POINT | FL_CSV_REPEATED_POINT) &&
+        !self->dialect->point_is_sure)
+        return true;
     if (value.traits & FL_CSV_TEXT)
-        return may_be_number;
+        return false;
     if (fl_dtype_is_float(dtype))
         return given_real_cell(self, value, dtype, out);
     bool is_huge = value.traits & FL_CSV_HUGE;

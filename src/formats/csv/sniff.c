@@ -284,10 +284,9 @@ static void find_habits(sniffer *self) {
     self->dialect->quotes_all = unquoted == 0 && numbers > 0;
 }
 
-static fl_status choose_point(sniffer *self, fl_error *error) {
+static void choose_point(sniffer *self) {
     fl_csv_dialect *dialect = self->dialect;
     int points = 0, commas = 0;
-    fl_bytes unclear = {0};
     for (int i = self->first_row; i < fl_sample_length(&self->sample); i++) {
         for (int field = 0; field < fl_sample_record_at(&self->sample, i)->count; field++) {
             fl_bytes text = fl_sample_fields(&self->sample, i)[field].text;
@@ -295,7 +294,6 @@ static fl_status choose_point(sniffer *self, fl_error *error) {
             unsigned with_comma = fl_csv_classify(text, ',').traits;
             points += with_point & FL_CSV_REAL && with_comma & FL_CSV_TEXT;
             commas += with_comma & FL_CSV_REAL && with_point & FL_CSV_TEXT;
-            unclear = with_comma & FL_CSV_AMBIGUOUS && !unclear.data ? text : unclear;
         }
     }
     dialect->point = commas > points ? ',' : '.';
@@ -304,12 +302,6 @@ static fl_status choose_point(sniffer *self, fl_error *error) {
         snprintf(dialect->doubt, sizeof dialect->doubt,
                  "commas inside its fields were taken for decimal marks; pass decimal=\",\" if "
                  "they are, and decimal=\".\" if not");
-    if (unclear.data && fl_csv_doubts_points(dialect))
-        return UNCLEAR(error,
-                       "line %lld: the point in %.*s could be a decimal mark or part thousands; "
-                       "pass decimal=\".\" or decimal=\",\"",
-                       line_at(self, unclear.data), (int)unclear.size, (const char *)unclear.data);
-    return FL_OK;
 }
 
 static fl_status sniff(sniffer *self, fl_storage *storage, fl_object file, fl_strings *names,
@@ -332,7 +324,7 @@ static fl_status sniff(sniffer *self, fl_storage *storage, fl_object file, fl_st
     count_fields(self);
     find_habits(self);
     if (!dialect->point)
-        FL_TRY(choose_point(self, error));
+        choose_point(self);
     return fl_csv_name_fields(&self->sample, dialect->has_header ? self->first_row - 1 : -1,
                               dialect->fields, names, error);
 }

@@ -96,10 +96,11 @@ static fl_csv_value read_grouped(fl_bytes text, size_t leading, bool negative, c
         return just_text;
     memcpy(plain + used, text.data, text.size);
     fl_csv_value value = read_unsigned((fl_bytes){plain, used + text.size}, negative, point);
-    bool is_ambiguous =
-        text.size == 0 && used == leading + 3 && *mark == (uint8_t)fl_other_decimal_mark(point);
-    if (value.traits & FL_CSV_NUMBER)
-        value.traits |= FL_CSV_GROUPED | (is_ambiguous ? FL_CSV_AMBIGUOUS : 0);
+    if (!(value.traits & FL_CSV_NUMBER))
+        return value;
+    value.traits |= FL_CSV_GROUPED;
+    if (text.size == 0 && *mark == (uint8_t)fl_other_decimal_mark(point))
+        value.traits |= used == leading + 3 ? FL_CSV_AMBIGUOUS : FL_CSV_REPEATED_MARK;
     return value;
 }
 

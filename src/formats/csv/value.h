@@ -1,4 +1,4 @@
-/* Classifies the text of one CSV field as a number, a boolean, a null or text, and parses dates.
+/* Classifies the text of one CSV field as a number, a boolean, a null or text.
  * These functions never allocate, and keep no state. */
 #pragma once
 
@@ -24,7 +24,14 @@ typedef enum fl_csv_trait {
     FL_CSV_NOT_ASCII = 1 << 13, /* valid UTF-8 that is not all ASCII */
     FL_CSV_AMOUNT = 1 << 14,    /* text that is a number with a unit, such as $5 or 12% */
     FL_CSV_MARKED = 1 << 15,    /* a number whose decimal mark cannot be anything else */
-    FL_CSV_TRAITS = 16,         /* the number of traits */
+    /* 1.234, in a file whose points might separate thousands; see fl_csv_doubts_points. */
+    FL_CSV_DOUBTFUL_POINT = 1 << 16,
+    /* 1,234,567: a number in which the other decimal mark comes twice, and so separates thousands.
+     */
+    FL_CSV_REPEATED_MARK = 1 << 17,
+    /* 1.234.567, in a file whose points might separate thousands. It is text unless they do. */
+    FL_CSV_REPEATED_POINT = 1 << 18,
+    FL_CSV_TRAITS = 19, /* the number of traits */
     FL_CSV_NUMBER = FL_CSV_INTEGER | FL_CSV_REAL | FL_CSV_HUGE,
 } fl_csv_trait;
 
@@ -46,8 +53,3 @@ fl_csv_value fl_csv_classify(fl_bytes field, char point);
 /* Returns true if the field is a usual spelling of a missing value, such as NA. `among_numbers`
  * also accepts spellings that could be real text, such as "none" and "-". */
 bool fl_csv_spells_null(fl_bytes field, bool among_numbers);
-
-/* These parse ISO 8601, and return false if the field is anything else. A date becomes days since
- * 1970. A timestamp becomes microseconds since 1970, converted to UTC if it has a time zone. */
-bool fl_parse_date(fl_bytes field, int64_t *days);
-bool fl_parse_timestamp(fl_bytes field, int64_t *microseconds);

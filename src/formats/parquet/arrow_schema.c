@@ -1,17 +1,21 @@
-/* Gives a Parquet file's list columns their fixed shapes. Parquet cannot express a shape, so
- * Arrow's writers put their own schema in the footer, as a FlatBuffer in base64. */
+/* Gives a Parquet file's columns the facts that Parquet cannot express: the fixed shape of a list,
+ * and the unit of a duration. Arrow's writers put their own schema in the footer for this purpose,
+ * as a FlatBuffer in base64. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/input_limits.h"
 #include "formats/arrow/flatbuffer.h"
-#include "formats/arrow/tensor.h"
 #include "formats/parquet/schema.h"
 
 /* The numbers of the fields that are read here, in the FlatBuffer tables of Arrow's schema. */
-enum { MESSAGE_HEADER = 2, SCHEMA_FIELDS = 1, KEY = 0, VALUE = 1, LIST_SIZE = 0 };
+enum { MESSAGE_HEADER = 2, SCHEMA_FIELDS = 1, KEY = 0, VALUE = 1, LIST_SIZE = 0, UNIT = 0 };
 enum { FIELD_NAME = 0, FIELD_KIND = 2, FIELD_TYPE = 3, FIELD_CHILDREN = 5, FIELD_METADATA = 6 };
-enum { KIND_STRUCT = 13, KIND_FIXED_SIZE_LIST = 16 };
+
+/* The values of FIELD_KIND that matter here. */
+enum { KIND_DATE = 8, KIND_TIME = 9, KIND_TIMESTAMP = 10, KIND_DURATION = 18, KIND_STRUCT = 13 };
+enum { KIND_LIST = 12, KIND_FIXED_SIZE_LIST = 16, KIND_LARGE_LIST = 21 };
+enum { KIND_LIST_VIEW = 25, KIND_LARGE_LIST_VIEW = 26 };
 
 /* Fields can share children, so the buffer's size does not bound the walk. MOST_FIELDS does. */
 enum { MOST_NOTES = 64, MOST_FIELDS = 1 << 20, LONGEST_NAME = 1024 };
@@ -25,59 +29,101 @@ static fl_bytes find_metadata(fl_bytes buffer, size_t field, const char *key) {
     return (fl_bytes){buffer.data, 0};
 }
 
-/* Returns FL_DECLINED if the field has no fixed shape. */
-static fl_status find_shape(fl_bytes buffer, size_t field, fl_type *type, fl_error *error) {
+static uint32_t kind_of(fl_bytes buffer, size_t field) {
+    return fl_flatbuffer_scalar(buffer, field, FIELD_KIND, 1);
+}
+
+/* Returns the field of a list's items. Any other field is returned as it is. */
+static size_t item_of(fl_bytes buffer, size_t field) {
+    switch (kind_of(buffer, field)) {
+    case KIND_LIST:
+    case KIND_FIXED_SIZE_LIST:
+    case KIND_LARGE_LIST:
+    case KIND_LIST_VIEW:
+    case KIND_LARGE_LIST_VIEW:
+        return fl_flatbuffer_item(buffer, fl_flatbuffer_child(buffer, field, FIELD_CHILDREN), 0);
+    default: return field;
+    }
+}
+
+static fl_time find_time(fl_bytes buffer, size_t field) {
+    uint32_t kind = kind_of(buffer, field);
+    size_t type = fl_flatbuffer_child(buffer, field, FIELD_TYPE);
+    /* Arrow numbers the units from seconds, or for a date from days. Milliseconds are 1 in both
+     * cases, and are the default of every kind but timestamps. */
+    uint32_t unit = fl_flatbuffer_has(buffer, type, UNIT)
+                        ? fl_flatbuffer_scalar(buffer, type, UNIT, 2)
+                        : kind != KIND_TIMESTAMP;
+    if (kind == KIND_DATE)
+        return (fl_time){FL_INSTANT, unit == 0 ? FL_DAYS : FL_MILLISECONDS};
+    if ((kind != KIND_TIME && kind != KIND_TIMESTAMP && kind != KIND_DURATION) ||
+        unit > FL_NANOSECONDS - FL_SECONDS)
+        return (fl_time){0};
+    return (fl_time){kind == KIND_TIMESTAMP ? FL_INSTANT : FL_DURATION,
+                     (fl_time_unit)(FL_SECONDS + unit)};
+}
+
+/* Gives a column of lists its fixed shape, if the field has one. */
+static fl_status apply_shape(fl_bytes buffer, size_t field, fl_parquet_column *column,
+                             fl_error *error) {
     fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
     fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
     if (fl_bytes_are(extension, "ray.data.arrow_tensor") ||
         fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
         fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
-        fl_status status = fl_arrow_tensor_shape(details, type, error);
+        fl_status status =
+            fl_arrow_tensor_shape(details, &column->type, &column->axis_order, error);
         if (status != FL_DECLINED)
             return status;
     }
-    type->ndim = 1;
-    type->shape[0] =
+    uint32_t length =
         fl_flatbuffer_scalar(buffer, fl_flatbuffer_child(buffer, field, FIELD_TYPE), LIST_SIZE, 4);
-    return fl_flatbuffer_scalar(buffer, field, FIELD_KIND, 1) == KIND_FIXED_SIZE_LIST &&
-                   type->shape[0] <= INT32_MAX
-               ? FL_OK
-               : FL_DECLINED;
+    if (kind_of(buffer, field) == KIND_FIXED_SIZE_LIST && length <= INT32_MAX)
+        column->type.shape[0] = length;
+    return FL_OK;
 }
 
-typedef struct shaper {
+typedef struct walker {
     fl_bytes buffer;
     fl_parquet_footer *footer;
     int64_t visited;
-    char name[LONGEST_NAME];
-} shaper;
+    char name[LONGEST_NAME]; /* the dotted name of the current field */
+} walker;
 
-static fl_status shape_fields(shaper *self, size_t fields, size_t prefix, int depth,
+static fl_status apply_field(const walker *self, size_t field, fl_error *error) {
+    size_t item = item_of(self->buffer, field);
+    fl_time time = find_time(self->buffer, item);
+    if (item == field && time.kind == FL_NOT_TIME)
+        return FL_OK;
+    int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
+    if (index < 0)
+        return FL_OK;
+    fl_parquet_column *column = (fl_parquet_column *)self->footer->columns.data + index;
+    fl_type *type = &column->type;
+    /* Parquet's own unit wins, because a writer may convert the values to that unit. */
+    if (type->time.kind == FL_NOT_TIME && (type->dtype == FL_INT32 || type->dtype == FL_INT64))
+        type->time = time;
+    return type->ndim == 1 && fl_dtype_is_number(type->dtype)
+               ? apply_shape(self->buffer, field, column, error)
+               : FL_OK;
+}
+
+static fl_status apply_fields(walker *self, size_t fields, size_t prefix, int depth,
                               fl_error *error) {
     fl_bytes buffer = self->buffer;
     for (size_t i = 0; i < fl_flatbuffer_length(buffer, fields) && self->visited++ < MOST_FIELDS;
          i++) {
-        size_t field = fl_flatbuffer_item(buffer, fields, i);
+        size_t field = fl_flatbuffer_item(buffer, fields, i), item = item_of(buffer, field);
         fl_bytes name = fl_flatbuffer_text(buffer, field, FIELD_NAME);
         if (prefix + name.size + 2 > sizeof self->name)
             continue;
         memcpy(self->name + prefix, name.data, name.size);
-        self->name[prefix + name.size] = '\0';
-        fl_type shaped = {0};
-        fl_status status = find_shape(buffer, field, &shaped, error);
-        FL_TRY(status == FL_DECLINED ? FL_OK : status);
-        if (status == FL_OK) {
-            int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
-            fl_type *type =
-                index < 0 ? NULL : &((fl_parquet_column *)self->footer->columns.data)[index].type;
-            if (type && type->ndim == 1 && fl_dtype_is_number(type->dtype)) {
-                shaped.dtype = type->dtype;
-                *type = shaped;
-            }
-        } else if (fl_flatbuffer_scalar(buffer, field, FIELD_KIND, 1) == KIND_STRUCT &&
-                   depth < fl_limit_value(FL_LIMIT_NESTING)) {
+        if (kind_of(buffer, item) != KIND_STRUCT) {
+            self->name[prefix + name.size] = '\0';
+            FL_TRY(apply_field(self, field, error));
+        } else if (depth < fl_limit_value(FL_LIMIT_NESTING)) {
             self->name[prefix + name.size] = '.';
-            FL_TRY(shape_fields(self, fl_flatbuffer_child(buffer, field, FIELD_CHILDREN),
+            FL_TRY(apply_fields(self, fl_flatbuffer_child(buffer, item, FIELD_CHILDREN),
                                 prefix + name.size + 1, depth + 1, error));
         }
     }
@@ -104,13 +150,13 @@ fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *foo
     uint8_t *bytes = calloc(encoded.size + 4, 1);
     if (!bytes)
         return FL_OUT_OF_MEMORY(error);
-    shaper self = {.buffer = {bytes, decode_base64(encoded, bytes)}, .footer = footer};
+    walker self = {.buffer = {bytes, decode_base64(encoded, bytes)}, .footer = footer};
     /* The message is preceded by its length. In all but the oldest files, a marker
      * precedes that. */
     size_t message = fl_flatbuffer_follow(self.buffer, fl_load_le32(bytes) == UINT32_MAX ? 8 : 4);
     size_t schema = fl_flatbuffer_child(self.buffer, message, MESSAGE_HEADER);
     fl_status status =
-        shape_fields(&self, fl_flatbuffer_child(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
+        apply_fields(&self, fl_flatbuffer_child(self.buffer, schema, SCHEMA_FIELDS), 0, 0, error);
     free(bytes);
     return status;
 }

@@ -33,10 +33,11 @@ FL_CHECKED fl_status fl_parquet_decode(const fl_parquet_leaf *leaf,
 /* Estimates the bytes that a segment will take once decoded. */
 int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment);
 
-/* Copies one row to a slot. The column's type may be wider than the leaf's. A null float becomes
- * NaN. */
+/* Copies one row to a slot. `type` is the column's type in the source, which gives the row its
+ * shape. That type may be wider than the leaf's. A null float becomes NaN. */
 FL_CHECKED fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row,
-                                         fl_column *column, int64_t slot, fl_error *error);
+                                         const fl_type *type, fl_column *column, int64_t slot,
+                                         fl_error *error);
 /* Returns true if fl_parquet_copy_tile can be used, which needs single values of the column's own
  * dtype. */
 bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column);

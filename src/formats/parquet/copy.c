@@ -19,9 +19,8 @@ static items items_of(const fl_parquet_block *block, int64_t row) {
                    any_missing ? block->missing + first : NULL, count};
 }
 
-static fl_status copy_numbers(const fl_parquet_leaf *leaf, items row, fl_column *column,
-                              int64_t slot, fl_error *error) {
-    const fl_type *type = &column->type;
+static fl_status copy_numbers(const fl_parquet_leaf *leaf, items row, const fl_type *type,
+                              fl_column *column, int64_t slot, fl_error *error) {
     int64_t wanted =
         fl_type_is_fixed(type) ? fl_shape_bytes(FL_UINT8, type->ndim, type->shape) : row.count;
     if (row.count != wanted)
@@ -57,15 +56,16 @@ static fl_status copy_strings(const fl_parquet_leaf *leaf, items row, fl_column 
     return fl_column_set_strings(column, &slot, &string, 1, error);
 }
 
-fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, fl_column *column,
-                              int64_t slot, fl_error *error) {
+fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, const fl_type *type,
+                              fl_column *column, int64_t slot, fl_error *error) {
     bool is_null = block->starts
                        ? block->null_rows[row]
                        : block->leaf.is_typeless || (block->missing && block->missing[row]);
     if (is_null)
         return fl_column_set_null(column, slot, error);
-    return (fl_dtype_is_number(column->type.dtype) ? copy_numbers : copy_strings)(
-        &block->leaf, items_of(block, row), column, slot, error);
+    if (fl_dtype_is_number(type->dtype))
+        return copy_numbers(&block->leaf, items_of(block, row), type, column, slot, error);
+    return copy_strings(&block->leaf, items_of(block, row), column, slot, error);
 }
 
 bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column) {

@@ -18,7 +18,16 @@ typedef struct parser {
     fl_bytes arrow_schema;
 } parser;
 
-static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk) {
+static void read_null_count(fl_thrift *in, int64_t *nulls) {
+    for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);)
+        if (field.id == 3)
+            *nulls = fl_thrift_integer(in, field);
+        else
+            fl_thrift_skip(in, field);
+}
+
+/* `*nulls` is set only if the chunk has statistics that count its nulls. */
+static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk, int64_t *nulls) {
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
         if (field.id == 4) {
             chunk->compression = fl_clamp(fl_thrift_integer(in, field), -1, INT8_MAX);
@@ -34,27 +43,34 @@ static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk) {
             int64_t offset = fl_thrift_integer(in, field);
             if (offset > 0 && (chunk->offset == 0 || offset < chunk->offset))
                 chunk->offset = offset;
+        } else if (field.id == 12 && fl_thrift_enter(in, field)) {
+            read_null_count(in, nulls);
         } else {
             fl_thrift_skip(in, field);
         }
     }
 }
 
-static fl_status read_chunk(parser *self, fl_error *error) {
+static fl_status read_chunk(parser *self, size_t leaf, fl_error *error) {
     fl_thrift *in = &self->in;
     fl_parquet_segment chunk = {0};
+    int64_t nulls = 0;
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
         if (field.id == 8)
             return FL_BAD_PARQUET(error, "it is encrypted, which cannot be read");
         if (field.id == 1 && fl_thrift_bytes(in, field).size > 0)
             return FL_BAD_PARQUET(error, "it only describes other files; read those");
         if (field.id == 3 && fl_thrift_enter(in, field))
-            read_chunk_details(in, &chunk);
+            read_chunk_details(in, &chunk, &nulls);
         else if (field.id != 1)
             fl_thrift_skip(in, field);
     }
     in->failed |= chunk.length < 0 || chunk.length > self->data_end - chunk.offset ||
                   chunk.values < 0 || chunk.values > FL_HUGE_SIZE;
+    if (leaf < FL_VECTOR_COUNT(&self->footer->columns, fl_parquet_column)) {
+        fl_parquet_column *column = (fl_parquet_column *)self->footer->columns.data + leaf;
+        column->has_values |= nulls != chunk.values && !column->leaf.is_typeless;
+    }
     fl_vector_add(&self->footer->chunks, &chunk, sizeof chunk);
     return fl_vector_check(&self->footer->chunks, error);
 }
@@ -62,12 +78,12 @@ static fl_status read_chunk(parser *self, fl_error *error) {
 static fl_status read_row_group(parser *self, fl_error *error) {
     fl_thrift *in = &self->in;
     fl_parquet_footer *footer = self->footer;
-    size_t first = FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
+    size_t first = FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment), leaf = 0;
     int64_t rows = -1;
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
         if (field.id == 1)
             for (int64_t left = fl_thrift_structs(in, field); left > 0 && !in->failed; left--)
-                FL_TRY(read_chunk(self, error));
+                FL_TRY(read_chunk(self, leaf++, error));
         else if (field.id == 3)
             rows = fl_thrift_integer(in, field);
         else
@@ -91,10 +107,12 @@ static fl_status read_key_value(parser *self, fl_error *error) {
             fl_thrift_skip(&self->in, field);
     if (fl_bytes_are(key, "ARROW:schema"))
         self->arrow_schema = value;
-    if (!fl_bytes_are(key, "huggingface") || self->footer->hugging_face)
+    char **kept = fl_bytes_are(key, "huggingface") ? &self->footer->hugging_face : NULL;
+    kept = fl_bytes_are(key, "pandas") ? &self->footer->pandas : kept;
+    if (!kept || *kept)
         return FL_OK;
-    self->footer->hugging_face = strndup((const char *)value.data, value.size);
-    return self->footer->hugging_face ? FL_OK : FL_OUT_OF_MEMORY(error);
+    *kept = strndup((const char *)value.data, value.size);
+    return *kept ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
 static fl_status parse(parser *self, fl_error *error) {
@@ -165,6 +183,7 @@ void fl_parquet_footer_free(fl_parquet_footer *footer) {
     fl_vector_free(&footer->columns);
     fl_vector_free(&footer->chunks);
     free(footer->hugging_face);
+    free(footer->pandas);
 }
 
 fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
@@ -179,6 +198,21 @@ fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column
         const char *name = json_string_value(json_array_get(names, i));
         status = fl_strings_add(classes, name ? name : "", error);
     }
+    json_decref(root);
+    return status;
+}
+
+fl_status fl_parquet_index_columns(const fl_parquet_footer *footer, fl_strings *names,
+                                   fl_error *error) {
+    json_t *root = NULL;
+    if (footer->pandas)
+        FL_TRY(fl_json_parse(fl_bytes_of(footer->pandas), 0, &root, NULL, error));
+    json_t *levels = json_object_get(root, "index_columns");
+    fl_status status = FL_OK;
+    /* A range is described by an object instead of a name, and has no column. */
+    for (size_t i = 0; i < json_array_size(levels) && status == FL_OK; i++)
+        if (json_is_string(json_array_get(levels, i)))
+            status = fl_strings_add(names, json_string_value(json_array_get(levels, i)), error);
     json_decref(root);
     return status;
 }

@@ -6,7 +6,7 @@
  * is inside a map, or inside more than one list, cannot be read. */
 #pragma once
 
-#include "column/type.h"
+#include "formats/arrow/tensor.h"
 #include "formats/common/compression.h"
 #include "io/storage.h"
 
@@ -40,6 +40,10 @@ bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf);
 typedef struct fl_parquet_column {
     fl_parquet_leaf leaf;
     fl_type type;
+    fl_axis_order axis_order; /* how a tensor's dimensions are stored */
+    /* False if the footer shows that the file has no value in this column: there are no rows, or
+     * only nulls and empty lists. */
+    bool has_values;
     const char *refusal; /* NULL if the column can be read; otherwise what it is, as "a map" */
 } fl_parquet_column;
 
@@ -60,6 +64,7 @@ typedef struct fl_parquet_footer {
     fl_vector chunks;      /* an fl_parquet_segment for each leaf, row group by row group */
     int64_t rows;
     char *hugging_face; /* Hugging Face's JSON description of the columns, or NULL */
+    char *pandas;       /* pandas' JSON description of the columns, or NULL */
 } fl_parquet_footer;
 
 /* Reads and checks a file's footer. The caller must free `footer` even on failure. */
@@ -69,6 +74,9 @@ void fl_parquet_footer_free(fl_parquet_footer *footer);
 /* Appends the class names of a label column to `classes`, if Hugging Face's metadata lists any. */
 FL_CHECKED fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
                                         fl_strings *classes, fl_error *error);
+/* Appends the names of the columns in which pandas has stored its index. */
+FL_CHECKED fl_status fl_parquet_index_columns(const fl_parquet_footer *footer, fl_strings *names,
+                                              fl_error *error);
 
 /* Returns true if a chunk is too large to read at once, and should go through fl_parquet_split. */
 bool fl_parquet_is_large(const fl_parquet_leaf *leaf, const fl_parquet_segment *chunk);

@@ -17,6 +17,7 @@ typedef enum meaning {
     LIST = 3,
     ENUM = 4,
     DECIMAL = 5,
+    DATE = 6,
     TIME = 7,
     TIMESTAMP = 8,
     INTEGER = 10,
@@ -35,7 +36,7 @@ typedef struct element {
 /* ConvertedType is the annotation that LogicalType replaced. */
 static void read_converted_type(int64_t type, element *out) {
     static const meaning meanings[] = {STRING, MAP,  MAP,  LIST,      ENUM,     DECIMAL,
-                                       PLAIN,  TIME, TIME, TIMESTAMP, TIMESTAMP};
+                                       DATE,   TIME, TIME, TIMESTAMP, TIMESTAMP};
     enum { FIRST_TIME = 7, FIRST_UNSIGNED = 11, FIRST_SIGNED = 15, CONVERTED_JSON = 19 };
     if (type >= 0 && type < FIRST_UNSIGNED) {
         out->meaning = meanings[type];
@@ -124,6 +125,18 @@ static fl_dtype dtype_of(const element *leaf) {
     }
 }
 
+static fl_time time_of(const element *leaf) {
+    bool is_integer = leaf->physical == FL_PHYSICAL_INT32 || leaf->physical == FL_PHYSICAL_INT64;
+    if (leaf->physical == FL_PHYSICAL_INT96)
+        return (fl_time){FL_INSTANT, FL_MICROSECONDS};
+    if (is_integer && leaf->meaning == DATE)
+        return (fl_time){FL_INSTANT, FL_DAYS};
+    if (is_integer && (leaf->meaning == TIME || leaf->meaning == TIMESTAMP) && leaf->time_unit > 0)
+        return (fl_time){leaf->meaning == TIME ? FL_DURATION : FL_INSTANT,
+                         (fl_time_unit)(FL_SECONDS + leaf->time_unit)};
+    return (fl_time){0};
+}
+
 bool fl_parquet_leaf_is_sound(const fl_parquet_leaf *leaf) {
     /* The dtype must be one that some logical type would give to this physical type. */
     static const meaning meanings[] = {PLAIN, STRING, INTEGER, FLOAT16};
@@ -172,7 +185,8 @@ static fl_status add_column(walker *self, const element *node, ancestry above, f
         }};
     column.type = (fl_type){.dtype = (fl_dtype)column.leaf.dtype,
                             .ndim = above.lists > 0,
-                            .shape = {above.lists > 0 ? FL_UNEVEN : 0}};
+                            .shape = {above.lists > 0 ? FL_UNEVEN : 0},
+                            .time = time_of(node)};
     if (above.in_map || above.lists > 1)
         column.refusal = above.in_map ? "a map" : "a list of lists";
     else if (!fl_parquet_leaf_is_sound(&column.leaf) || (is_decimal && node->scale < 0))

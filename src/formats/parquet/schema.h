@@ -10,7 +10,7 @@
 FL_CHECKED fl_status fl_parquet_read_schema(fl_thrift *in, int64_t count, fl_parquet_footer *footer,
                                             fl_error *error);
 
-/* Gives the footer's list columns the fixed shapes that the Arrow schema records for them.
+/* Gives the footer's columns the fixed shapes and the units of time that the Arrow schema records.
  * `encoded` is that schema in base64. A column stays a list if its shape is absent or is in a form
  * that is not understood. */
 FL_CHECKED fl_status fl_parquet_apply_arrow_schema(fl_bytes encoded, fl_parquet_footer *footer,

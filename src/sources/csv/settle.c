@@ -23,10 +23,39 @@ static remark quote_example(const fl_csv_source *source, const fl_csv_pass *pass
     return made;
 }
 
+/* Returns true if the column has values such as 1.234.567, and no other text. */
+static bool has_only_repeated_points(const fl_csv_findings *found) {
+    return found->repeated_points > 0 && found->repeated_points == found->texts &&
+           !(found->traits & (FL_CSV_AMOUNT | FL_CSV_PADDED | FL_CSV_BOOL));
+}
+
+/* Among words, a value such as 1.234.567 is a code, and says nothing about the file's numbers. */
+static bool are_repeated_points_numbers(const fl_csv_source *source, const fl_csv_pass *pass) {
+    for (int i = 0; i < fl_csv_column_count(source); i++)
+        if (pass->columns[i].repeated_points > 0 && !has_only_repeated_points(&pass->columns[i]))
+            return false;
+    return true;
+}
+
+/* Returns the decimal mark that a file's values call for, or 0 if the first guess can stand. A
+ * value such as 1.234.567 may be a code, so it is used only to settle a value such as 1.234. */
+static char find_point(const fl_csv_dialect *dialect, unsigned traits,
+                       bool trusts_repeated_points) {
+    if (traits & FL_CSV_OTHER_MARK && !(traits & FL_CSV_MARKED) && dialect->delimiter != ',')
+        return ',';
+    if (!(traits & FL_CSV_DOUBTFUL_POINT))
+        return 0;
+    bool says_point = traits & FL_CSV_REPEATED_MARK;
+    bool says_comma = traits & FL_CSV_REPEATED_POINT && trusts_repeated_points;
+    if (traits & FL_CSV_MARKED || (says_point && !says_comma))
+        return '.';
+    return says_comma && !says_point ? ',' : 0;
+}
+
 /* A file's encoding and decimal mark are guessed from its first lines, which may have no accented
  * letter or no fraction. This corrects such guesses, and returns true if any has changed. */
 static bool correct_dialects(fl_csv_source *source, const fl_csv_pass *pass) {
-    bool any = false;
+    bool any = false, trusts_repeated_points = are_repeated_points_numbers(source, pass);
     for (int64_t file = 0; file < fl_files_count(&source->files); file++) {
         fl_csv_dialect *dialect = &source->layouts[file].dialect;
         unsigned traits = pass->files[file].traits;
@@ -35,9 +64,9 @@ static bool correct_dialects(fl_csv_source *source, const fl_csv_pass *pass) {
             dialect->encoding = (fl_label){FL_WESTERN_ENCODING};
             any = dialect->encoding_is_sure = true;
         }
-        if (!dialect->point_is_sure && (traits & FL_CSV_OTHER_MARK) && !(traits & FL_CSV_MARKED) &&
-            dialect->delimiter != ',') {
-            dialect->point = ',';
+        char point = find_point(dialect, traits, trusts_repeated_points);
+        if (point && !dialect->point_is_sure) {
+            dialect->point = point;
             any = dialect->point_is_sure = true;
         }
     }
@@ -76,7 +105,9 @@ static bool find_text_columns(fl_csv_source *source, const fl_csv_pass *pass, bo
         /* A word such as "None" means missing only in a column of numbers. A glimpse may have ended
          * before the column's first number. */
         bool has_only_words = !glimpse && (traits & STORED_AS_NUMBER) == FL_CSV_SOFT_NULL;
-        if (source->columns[i].mode != FL_CSV_GUESS || !(is_text(traits) || has_only_words))
+        bool may_be_numbers = glimpse && has_only_repeated_points(&pass->columns[i]);
+        if (source->columns[i].mode != FL_CSV_GUESS || may_be_numbers ||
+            !(is_text(traits) || has_only_words))
             continue;
         warn_of_text(source, pass, i);
         source->columns[i].mode = FL_CSV_AS_TEXT;
@@ -86,7 +117,17 @@ static bool find_text_columns(fl_csv_source *source, const fl_csv_pass *pass, bo
 }
 
 static bool has_decimal_mark(const fl_csv_source *source, const fl_csv_pass *pass, int64_t file) {
-    return source->layouts[file].dialect.point_is_sure || pass->files[file].traits & FL_CSV_MARKED;
+    return source->layouts[file].dialect.point_is_sure ||
+           pass->files[file].traits & (FL_CSV_MARKED | FL_CSV_REPEATED_MARK);
+}
+
+static fl_status refuse_point(const fl_csv_source *source, const fl_csv_example *example,
+                              fl_error *error) {
+    return FL_FAIL(error, FL_ERROR_DATA,
+                   "%s: line %lld: the point in %s could be a decimal mark or part thousands; pass "
+                   "decimal=\".\" or decimal=\",\"",
+                   fl_files_object(&source->files, example->place.file).path,
+                   (long long)example->place.line, example->value);
 }
 
 static fl_status check_column(const fl_csv_source *source, const fl_csv_pass *pass, int column,
@@ -105,6 +146,10 @@ static fl_status check_column(const fl_csv_source *source, const fl_csv_pass *pa
              !has_decimal_mark(source, pass, found->examples[__builtin_ctz(cause)].place.file))
         why = "whose mark could be a decimal one or part thousands; pass decimal=\",\" or "
               "decimal=\".\"";
+    else if (found->traits & FL_CSV_DOUBTFUL_POINT)
+        return refuse_point(source, &found->examples[__builtin_ctz(FL_CSV_DOUBTFUL_POINT)], error);
+    else if (found->traits & (cause = FL_CSV_REPEATED_POINT))
+        why = "which is a number only if its points part thousands; if they do, pass decimal=\",\"";
     else if (mode == FL_CSV_GUESS && found->traits & FL_CSV_REAL &&
              found->traits & (cause = FL_CSV_INEXACT))
         why = "which float64 would change, and fractions too; make it \"float64\" or \"text\" in "
@@ -154,7 +199,11 @@ static fl_type type_of(const fl_csv_column *column, const fl_csv_findings *found
         dtype = found->traits & FL_CSV_BOOL ? FL_BOOL : FL_INT64;
     else if (column->mode == FL_CSV_GUESS)
         dtype = FL_FLOAT64;
-    return (fl_type){.dtype = dtype, .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype)};
+    fl_type type = {.dtype = dtype, .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype)};
+    if (column->mode == FL_CSV_AS_DATE || column->mode == FL_CSV_AS_TIMESTAMP)
+        type.time =
+            (fl_time){FL_INSTANT, column->mode == FL_CSV_AS_DATE ? FL_DAYS : FL_MICROSECONDS};
+    return type;
 }
 
 static fl_status settle(fl_csv_source *source, fl_csv_pass *pass, fl_error *error) {

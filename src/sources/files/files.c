@@ -113,11 +113,6 @@ static fl_status add_folder(collector *self, const char *root, fl_error *error) 
         if (usual && fl_files_count(self->files) > before)
             warn_of_passed_over(self, root, folders, count);
     }
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(folders[i].path, "_delta_log") == 0)
-            fl_warn("%s is a Delta table, whose log is not read, so rows that it has deleted or "
-                    "replaced may come back; name the table's current files instead",
-                    root);
     fl_walked_free(&walked);
     return status;
 }

@@ -16,6 +16,9 @@ typedef struct arrow_source {
     fl_source base;
     fl_vector columns;             /* of fl_arrow_column */
     fl_vector batches, first_rows; /* of struct ArrowArray and int64_t */
+    /* False while the identity is computed. The identity hashes tensors as they are stored, so that
+     * it equals the identity in the states of release 0.1.0. */
+    bool reorders_tensors;
 } arrow_source;
 
 static int64_t batch_count(const arrow_source *self) {
@@ -43,6 +46,10 @@ static fl_status copy_tile(const arrow_source *self, const fl_source_work *work,
             FL_TRY(fl_source_name_column(
                 &self->base, i, fl_arrow_copy(column, batches, rows, work->columns[i], tile, error),
                 error));
+        bool reorders =
+            work->columns[i] && self->reorders_tensors && fl_is_permuted(column->axis_order);
+        for (int64_t row = 0; reorders && row < tile.count; row++)
+            FL_TRY(fl_tensor_reorder(work->columns[i], tile.items[row], column->axis_order, error));
     }
     return FL_OK;
 }
@@ -148,6 +155,8 @@ fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_err
     if (status == FL_OK)
         status = add_columns(self, fl_strings_view(&names), error);
     fl_strings_free(&names);
-    return fl_source_publish(&self->base,
-                             status == FL_OK ? sample_rows(&self->base, error) : status, out);
+    if (status == FL_OK)
+        status = sample_rows(&self->base, error);
+    self->reorders_tensors = true;
+    return fl_source_publish(&self->base, status, out);
 }

@@ -1,5 +1,6 @@
-/* What the files of the Parquet source share. open.c reads the footers. layout.c derives the rest
- * of the source from the footers' facts, and saves and loads those facts. parquet.c reads rows. */
+/* What the files of the Parquet source share. open.c reads the footers, with the help of the files
+ * that shards.h names. layout.c derives the rest of the source from the footers' facts, and saves
+ * and loads those facts. parquet.c reads rows. */
 #pragma once
 
 #include "formats/parquet/index.h"
@@ -15,10 +16,18 @@ typedef struct fl_parquet_part {
     int64_t file;
 } fl_parquet_part;
 
+/* What must be done to a column's values in one file, for them to suit the column's type. Saved
+ * datasets hold this struct's bytes. */
+typedef struct fl_parquet_conversion {
+    int64_t time_unit; /* the file's fl_time_unit, if the column holds times */
+    fl_axis_order axis_order;
+} fl_parquet_conversion;
+
 /* A track is one of the source's columns, followed through all the files. */
 typedef struct fl_parquet_track {
     bool is_partition; /* true if the values come from folders' names; there are no parts then */
     fl_vector parts;   /* of fl_parquet_part, in the order of the rows */
+    fl_vector conversions; /* an fl_parquet_conversion for each file; empty if no file needs one */
 
     /* The fields below are derived from those above, and are not saved. */
     fl_column by_file;   /* a partition's value for each file */
@@ -52,6 +61,8 @@ FL_CHECKED fl_status fl_parquet_publish(fl_parquet_source *self, fl_status statu
                                         fl_error *error);
 FL_CHECKED fl_status fl_parquet_load(fl_reader *in, fl_source **out, fl_error *error);
 void fl_parquet_save(const fl_source *source, fl_vector *out);
+/* Warns if any of the files lies inside a Delta table. */
+FL_CHECKED fl_status fl_warn_of_delta_table(const fl_files *files, fl_error *error);
 
 static inline int64_t fl_track_length(const fl_parquet_track *track) {
     return (int64_t)FL_VECTOR_COUNT(&track->parts, fl_parquet_part);

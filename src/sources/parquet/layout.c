@@ -14,6 +14,9 @@
  * the machine. */
 #define MOST_RESIDENT FL_GIB
 
+/* The number with which a saved track begins. */
+enum { PLAIN_TRACK, PARTITION_TRACK, CONVERTED_TRACK };
+
 static bool is_size(int64_t size) { return size >= 0 && size <= FL_HUGE_SIZE; }
 
 static bool is_sound(const fl_parquet_source *self, const fl_parquet_part *part,
@@ -21,9 +24,11 @@ static bool is_sound(const fl_parquet_source *self, const fl_parquet_part *part,
     const fl_parquet_segment *segment = &part->segment;
     const fl_parquet_leaf *leaf = &part->leaf;
     bool is_number = fl_dtype_is_number(type->dtype), is_list = leaf->item_level > 0;
+    bool suits_strings = (leaf->dtype == (int32_t)type->dtype ||
+                          (leaf->dtype == FL_TEXT && type->dtype == FL_BYTES)) &&
+                         is_list == (type->ndim > 0);
     bool suits = leaf->is_typeless ||
-                 (is_number ? fl_dtype_is_number((fl_dtype)leaf->dtype)
-                            : leaf->dtype == (int32_t)type->dtype && is_list == (type->ndim > 0));
+                 (is_number ? fl_dtype_is_number((fl_dtype)leaf->dtype) : suits_strings);
     return suits && part->file >= 0 && part->file < fl_files_count(&self->files) &&
            fl_parquet_leaf_is_sound(leaf) && is_size(segment->offset) && is_size(segment->length) &&
            is_size(segment->unpacked_length) && is_size(segment->values) &&
@@ -156,9 +161,32 @@ void fl_parquet_save(const fl_source *source, fl_vector *out) {
     fl_schema_write(&source->schema, out);
     for (const fl_parquet_track *track = self->tracks; track < self->tracks + self->track_count;
          track++) {
-        fl_write_number(out, track->is_partition);
+        int kind = track->conversions.size > 0 ? CONVERTED_TRACK : PLAIN_TRACK;
+        fl_write_number(out, track->is_partition ? PARTITION_TRACK : kind);
         fl_write_bytes(out, track->parts.data, track->parts.size);
+        if (kind == CONVERTED_TRACK)
+            fl_write_bytes(out, track->conversions.data, track->conversions.size);
     }
+}
+
+static fl_status load_track(fl_parquet_source *self, int column, fl_reader *in, fl_error *error) {
+    fl_parquet_track *track = &self->tracks[column];
+    int64_t kind = fl_read_bounded(in, PLAIN_TRACK, CONVERTED_TRACK);
+    track->is_partition = kind == PARTITION_TRACK;
+    FL_TRY(fl_read_vector(in, &track->parts, error));
+    in->failed |= track->is_partition && track->parts.size > 0;
+    if (kind != CONVERTED_TRACK)
+        return FL_OK;
+    FL_TRY(fl_read_vector(in, &track->conversions, error));
+    const fl_type *type = fl_schema_type(&self->base.schema, column);
+    const fl_parquet_conversion *conversions = track->conversions.data;
+    size_t count = (size_t)fl_files_count(&self->files);
+    in->failed |=
+        track->conversions.size != count * sizeof *conversions || !fl_dtype_is_number(type->dtype);
+    for (size_t i = 0; i < count && !in->failed; i++)
+        in->failed = (uint64_t)conversions[i].time_unit > type->time.unit ||
+                     !fl_axis_order_is_sound(conversions[i].axis_order, type->ndim);
+    return FL_OK;
 }
 
 static fl_status load_parts(fl_parquet_source *self, fl_reader *in, fl_error *error) {
@@ -174,11 +202,8 @@ static fl_status load_parts(fl_parquet_source *self, fl_reader *in, fl_error *er
     if (!self->tracks)
         return FL_OUT_OF_MEMORY(error);
     self->track_count = count;
-    for (fl_parquet_track *track = self->tracks; track < self->tracks + count; track++) {
-        track->is_partition = fl_read_bounded(in, 0, 1);
-        FL_TRY(fl_read_vector(in, &track->parts, error));
-        in->failed |= track->is_partition && track->parts.size > 0;
-    }
+    for (int column = 0; column < count; column++)
+        FL_TRY(load_track(self, column, in, error));
     return fl_reader_check(in, error);
 }
 

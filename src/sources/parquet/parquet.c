@@ -35,6 +35,11 @@ static place find_place(const fl_parquet_track *track, int64_t row, bool scatter
     return found;
 }
 
+/* Such a part is never read. It may stand for a column that its file does not have. */
+static bool is_all_null(const fl_parquet_part *part) {
+    return part->leaf.is_typeless && part->leaf.item_level == 0;
+}
+
 static bool is_read(const fl_source *source, int column) {
     return !parquet_of(source)->tracks[column].is_partition;
 }
@@ -42,6 +47,8 @@ static bool is_read(const fl_source *source, int column) {
 static fl_range plan(const fl_source *source, int column, int64_t row, bool scattered) {
     place at = find_place(&parquet_of(source)->tracks[column], row, scattered);
     const fl_parquet_segment *segment = &at.part->segment;
+    if (is_all_null(at.part))
+        return (fl_range){.object = FL_NO_OBJECT, .block = FL_UNSHARED};
     if (at.entry)
         return (fl_range){.object = at.entry->length > 0 ? at.part->file : FL_NO_OBJECT,
                           .offset = at.entry->offset,
@@ -85,6 +92,16 @@ static int64_t file_of(const fl_parquet_source *self, int64_t row) {
     return fl_find_start(self->first_rows, fl_files_count(&self->files), row);
 }
 
+/* Brings a value that has just been copied from a file to the column's unit and order of axes. */
+static fl_status convert_value(const fl_parquet_track *track, int64_t file, const fl_type *type,
+                               fl_column *column, int64_t slot, fl_error *error) {
+    const fl_parquet_conversion *conversion =
+        (const fl_parquet_conversion *)track->conversions.data + file;
+    fl_array value = fl_column_get(column, slot);
+    FL_TRY(fl_time_convert(&value, (fl_time_unit)conversion->time_unit, type->time.unit, error));
+    return fl_tensor_reorder(column, slot, conversion->axis_order, error);
+}
+
 static fl_status copy_value(const fl_parquet_source *self, int column, const fl_source_work *work,
                             fl_buffer *bytes, fl_error *error) {
     const fl_parquet_track *track = &self->tracks[column];
@@ -94,9 +111,16 @@ static fl_status copy_value(const fl_parquet_source *self, int column, const fl_
         return fl_column_set(work->columns[column], slot, &value, error);
     }
     place at = find_place(track, row, work->scattered);
-    return at.entry ? fl_parquet_read_entry(at.entry, bytes, work->columns[column], slot, error)
-                    : fl_parquet_copy_row((const fl_parquet_block *)bytes->data, at.row,
-                                          work->columns[column], slot, error);
+    fl_column *out = work->columns[column];
+    if (is_all_null(at.part))
+        return fl_column_set_null(out, slot, error);
+    if (at.entry)
+        return fl_parquet_read_entry(at.entry, bytes, out, slot, error);
+    const fl_type *type = fl_schema_type(&self->base.schema, column);
+    FL_TRY(
+        fl_parquet_copy_row((const fl_parquet_block *)bytes->data, at.row, type, out, slot, error));
+    return track->conversions.size > 0 ? convert_value(track, at.part->file, type, out, slot, error)
+                                       : FL_OK;
 }
 
 static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *bytes,
@@ -117,7 +141,8 @@ static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *byte
 /* True if the column can be copied FL_TILE rows at a time, which is faster than row by row. */
 static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
                          const fl_buffer *bytes) {
-    return work->in_one_block_set && is_read(source, column) &&
+    return work->in_one_block_set && bytes &&
+           parquet_of(source)->tracks[column].conversions.size == 0 &&
            fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
 }
 
@@ -255,6 +280,7 @@ static void destroy(fl_source *source) {
         free(track->first_rows);
         fl_column_free(&track->by_file);
         fl_vector_free(&track->parts);
+        fl_vector_free(&track->conversions);
     }
     free(self->tracks);
     free(self->first_rows);

@@ -70,15 +70,15 @@ bool fl_encoder_suits(const fl_fitted *step, const fl_type *type) { return type-
 
 unsigned fl_encoder_needs(const fl_fitted *step) { return FL_NEEDS_TALLY; }
 
-static fl_status list_categories(const fl_tally *tally, bool are_numbers, double least,
+static fl_status list_categories(const fl_tally *tally, fl_dtype dtype, double least,
                                  json_t *lists[2], fl_error *error) {
-    int64_t *order = fl_tally_sort(tally, are_numbers);
+    int64_t *order = fl_tally_sort(tally, dtype != FL_TEXT);
     fl_status status = order ? FL_OK : FL_OUT_OF_MEMORY(error);
     for (int64_t i = 0; status == FL_OK && i < fl_tally_size(tally); i++) {
         fl_bytes key = fl_tally_key(tally, order[i]);
         json_t *list = lists[(double)fl_tally_times(tally, order[i]) < least];
         errno = 0;
-        if (json_array_append_new(list, fl_key_to_json(key, are_numbers)) != 0)
+        if (json_array_append_new(list, fl_key_to_json(key, dtype)) != 0)
             status = errno == ENOMEM
                          ? FL_OUT_OF_MEMORY(error)
                          : FL_FAIL(error, FL_ERROR_DATA,
@@ -100,7 +100,7 @@ fl_status fl_encoder_learn(const fl_fitted *step, const fl_type *type, fl_summar
         rows += fl_tally_times(tally, i);
     json_t *lists[] = {json_array(), json_array()};
     fl_status status = lists[0] && lists[1]
-                           ? list_categories(tally, type->dtype != FL_TEXT,
+                           ? list_categories(tally, type->dtype,
                                              least < 1 ? least * (double)rows : least, lists, error)
                            : FL_OUT_OF_MEMORY(error);
     if (status == FL_OK)

@@ -15,8 +15,8 @@ typedef struct imputer {
 } imputer;
 
 typedef struct filling {
-    fl_dtype dtype; /* text, int64 or float64 */
-    int64_t integer;
+    fl_dtype dtype;  /* text, int64, uint64 or float64 */
+    int64_t integer; /* for uint64, its bits */
     double real;
     fl_vector text;
 } filling;
@@ -59,15 +59,15 @@ static unsigned needs(const fl_fitted *step) {
 }
 
 /* Returns the most frequent value. The lowest value wins a tie. */
-static json_t *most_frequent(const fl_tally *tally, bool are_numbers) {
-    int64_t *order = fl_tally_sort(tally, are_numbers);
+static json_t *most_frequent(const fl_tally *tally, fl_dtype dtype) {
+    int64_t *order = fl_tally_sort(tally, dtype != FL_TEXT);
     if (!order)
         return NULL;
     int64_t best = order[0];
     for (int64_t i = 1; i < fl_tally_size(tally); i++)
         best = fl_tally_times(tally, order[i]) > fl_tally_times(tally, best) ? order[i] : best;
     free(order);
-    return fl_key_to_json(fl_tally_key(tally, best), are_numbers);
+    return fl_key_to_json(fl_tally_key(tally, best), dtype);
 }
 
 static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *summary,
@@ -89,19 +89,27 @@ static fl_status learn(const fl_fitted *step, const fl_type *type, fl_summary *s
         return FL_FAIL(error, FL_ERROR_DATA,
                        "it has nothing but nulls; drop it, or use strategy=\"constant\"");
     else if (self->strategy == MOST_FREQUENT)
-        value = most_frequent(&summary->tally, !is_text);
+        value = most_frequent(&summary->tally, type ? type->dtype : FL_FLOAT64);
     else
         value = json_real(self->strategy == MEAN ? fl_summary_moments(summary, 0).mean
                                                  : fl_summary_median(summary));
     /* Round the value as the column will, because later steps may learn from it. */
     if (type && type->dtype == FL_FLOAT32 && json_is_real(value))
         json_real_set(value, (float)json_real_value(value));
-    return fl_entry_set(entry, "value", value, error);
+    bool is_digits = type && type->dtype == FL_UINT64 && json_is_string(value);
+    FL_TRY(fl_entry_set(entry, "value", value, error));
+    /* An integer of 2^63 or more is stored as a string, which must not be taken for text. */
+    return is_digits ? fl_entry_set(entry, "dtype", json_string("uint64"), error) : FL_OK;
 }
 
 static fl_status recall(fl_fitted *step, const json_t *entry, void *state, fl_error *error) {
     filling *fill = state;
     const json_t *value = json_object_get(entry, "value");
+    if (json_is_string(value) && json_object_get(entry, "dtype")) {
+        uint64_t whole = strtoull(json_string_value(value), NULL, 10);
+        *fill = (filling){.dtype = FL_UINT64, .integer = (int64_t)whole, .real = (double)whole};
+        return FL_OK;
+    }
     if (json_is_string(value)) {
         fill->dtype = FL_TEXT;
         fl_vector_add(&fill->text, json_string_value(value), json_string_length(value));
@@ -121,7 +129,7 @@ static void forget(void *state) { fl_vector_free(&((filling *)state)->text); }
 static fl_array value_of(const filling *fill) {
     if (fill->dtype == FL_TEXT)
         return (fl_array){FL_TEXT, .data = fill->text.data, .size = fill->text.size};
-    const void *number = fill->dtype == FL_INT64 ? (const void *)&fill->integer : &fill->real;
+    const void *number = fill->dtype == FL_FLOAT64 ? (const void *)&fill->real : &fill->integer;
     return (fl_array){fill->dtype, .data = (void *)number, .size = sizeof(int64_t)};
 }
 
@@ -137,8 +145,8 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
         type->dtype = FL_TEXT;
     else if (fill->dtype == FL_FLOAT64 || fl_dtype_is_float(type->dtype))
         return fl_reals_bind(step, state, type, error);
-    else if (fl_cast(&(int64_t){0}, type->dtype, &fill->integer, FL_INT64, 1, true) == 0)
-        type->dtype = FL_INT64;
+    else if (fl_cast(&(int64_t){0}, type->dtype, &fill->integer, fill->dtype, 1, true) == 0)
+        type->dtype = fill->dtype;
     return FL_OK;
 }
 
@@ -173,7 +181,8 @@ static fl_status carry(const void *state, fl_summary *summary, fl_error *error) 
 }
 
 const fl_fitted_class fl_simple_imputer_class = {
-    .base = {FL_COLUMNWISE_STEP("SimpleImputer", imputer), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("SimpleImputer", imputer), .traits.keeps_time = true,
+             .configure = configure},
     .state_size = sizeof(filling),
     .objection = objection,
     .suits = suits,

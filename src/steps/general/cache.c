@@ -151,7 +151,7 @@ static void destroy(fl_step *step) {
 const fl_step_class fl_cache_class = {
     .name = "cache",
     .size = sizeof(cache),
-    .traits = {.needs_ids = true, .takes_nulls = true, .is_columnwise = true},
+    .traits = {.needs_ids = true, .takes_nulls = true, .is_columnwise = true, .keeps_time = true},
     .bind = bind,
     .run = run,
     .has_row = has_row,

@@ -30,6 +30,7 @@ static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_sc
     FL_TRY(fl_bind_one_column(step, context, results, traits, error));
     traits->joins_chain =
         canvas_can_cast(fl_schema_type(context->inputs, 0)->dtype, ((const cast *)step)->dtype);
+    traits->keeps_time = ((const cast *)step)->dtype != FL_BOOL;
     return FL_OK;
 }
 

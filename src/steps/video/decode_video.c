@@ -39,7 +39,10 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
         int64_t slot = work->slots[work->done];
         fl_array value = fl_column_get(work->inputs[0], slot);
         if (!value.data)
-            return FL_FAIL(error, FL_ERROR_DATA, "the video is missing");
+            return FL_FAIL(
+                error, FL_ERROR_DATA,
+                "the video is missing; if the row has a path in place of bytes, read the file "
+                "first, as in transform(\"video.path\", Download(), into=\"video.bytes\")");
         fl_video_bytes bytes = {
             .owner = value.owner, .data = value.data, .file.size = (int64_t)value.size};
         fl_video *video;

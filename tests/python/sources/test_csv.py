@@ -13,6 +13,7 @@ import sys
 from datetime import UTC, date, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -303,6 +304,42 @@ def test_what_is_unclear_or_wrong_is_refused_by_line(contents, options, message,
 def test_what_could_surprise_gives_a_warning(contents, message, values, read):
     with pytest.warns(fl.FeedlineWarning, match=message):
         assert values_of(read(contents), "b") == values
+
+
+@pytest.mark.filterwarnings("ignore:.*with its thousands parted")
+@pytest.mark.parametrize("gap", [0, 30_000])
+@pytest.mark.parametrize(("delimiter", "mark"), [(",", ","), ("\t", ","), (";", ","), (";", ".")])
+def test_a_repeated_mark_settles_the_thousands(delimiter, mark, gap, read):
+    settling, doubtful = (f'"{number:,}"'.replace(",", mark) for number in (-3_456_789, 654_321))
+    for first, last in [
+        ((1, settling), (2, doubtful)),
+        ((1, doubtful), (2, settling)),
+        ((doubtful, 1), (2, settling)),
+    ]:
+        rows = [("a", "b"), first, *[(7, 8)] * gap, last]
+        text = "".join(f"{a}{delimiter}{b}\n" for a, b in rows)
+        marks = {"thousands": mark, "decimal": ".,"[mark == "."]}
+        expected = pd.read_csv(io.StringIO(text), sep=delimiter, **marks).to_dict("list")
+        for options in ({}, {"dtypes": {"a": "int32", "b": "int64"}}):
+            dataset = read(text, **options)
+            for one in (dataset, pickle.loads(pickle.dumps(dataset))):
+                assert {name: one.column(name).tolist() for name in "ab"} == expected
+
+
+def test_codes_and_other_files_do_not_settle_the_thousands(read, tmp_path):
+    for codes in (["192.168.100.200", "10.100.100.100"], ["1.234.567", "beta"]):
+        with pytest.raises(ValueError, match=r"line 2: the point in 1.250 could be"):
+            read("code;price\n" + "".join(f"{code};1.250\n" for code in codes))
+    assert values_of(read("n;code\n1;1.234.567\n"), "code") == ["1.234.567"]
+    with pytest.raises(ValueError, match=r'line 2: column "b" has "1.234.567".* decimal=","'):
+        read("a;b\n1;1.234.567\n", dtypes={"b": int})
+    assert read("a;b\n1;1.234.567\n", dtypes={"b": int}, decimal=",")[0]["b"] == 1_234_567
+    with pytest.raises(ValueError, match=r'line 2: column "b" has "1.234", which is not int64'):
+        read("a;b\n1;1.234\n" + "1;2\n" * 30_000 + "2.5;2\n", dtypes={"b": int})
+    (tmp_path / "data.csv").write_text("a;b\n1;1.234\n2;1.234.567\n")
+    (tmp_path / "more.csv").write_text("a;b\n1;5.678\n")
+    with pytest.raises(ValueError, match=r"more\.csv: line 2: the point in 5.678"):
+        fl.read_csv(tmp_path)
 
 
 def test_each_guess_can_be_overridden(read):

@@ -3,6 +3,7 @@
 import datetime
 import json
 import pickle
+import re
 import shutil
 import warnings
 from decimal import Decimal
@@ -224,6 +225,22 @@ def test_hugging_faces_images_and_classes(folder, tmp_path):
     assert list(ours.schema) == ["image", "image.path", "label"]
     for a, b in zip(*(fl.Loader(d, 8, shuffle=True) for d in (ours, theirs)), strict=True):
         assert (a["image"] == b["image"]).all()
+
+
+@pytest.mark.parametrize("bytes_type", [pa.null()])
+def test_an_image_with_only_a_path_points_to_download(bytes_type, folder, tmp_path):
+    images = fl.read_images(folder).limit(4)
+    kind = pa.struct({"bytes": bytes_type, "path": pa.string()})
+    table = pa.table({"image": pa.array([{"path": path} for path in images.column("path")], kind)})
+    pq.write_table(table, tmp_path / "a.parquet")
+    advice = 'transform("image.path", Download(), into="image.bytes")'
+    (expected,) = fl.Loader(images.transform("image", fl.CenterCrop(8)), 4)
+    for dataset in (fl.read_parquet(tmp_path), fl.from_arrow(table)):
+        with pytest.raises(fl.DataError, match=re.escape(advice)):
+            dataset.transform("image", fl.CenterCrop(8))[0]
+        fetched = dataset.transform("image.path", fl.Download(), into="image.bytes")
+        (batch,) = fl.Loader(fetched.transform("image", fl.CenterCrop(8)), 4)
+        assert (batch["image"] == expected["image"]).all()
 
 
 class Trap:

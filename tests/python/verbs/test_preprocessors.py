@@ -306,3 +306,19 @@ def test_a_damaged_file_is_refused(before, after, message, dataset, tmp_path):
 def test_mistakes_show_when_the_pipeline_is_built(mistake, message, dataset):
     with pytest.raises(ValueError, match=message):
         mistake(dataset)
+
+
+def test_whole_numbers_beyond_int64_are_categories_like_any_other():
+    large = [2**63 + 1, 2**64 - 1, 2**63 + 1, 2**63, 3]
+    dataset = fl.from_arrow(pa.table({"n": pa.array([*large, None], pa.uint64())}))
+    chain = fl.Chain(fl.SimpleImputer(strategy="most_frequent")).fit(dataset)
+    filled = pickle.loads(pickle.dumps(chain)).transform(dataset)
+    assert values_of(filled, "n") == [*large, 2**63 + 1]
+    encoder = fl.OrdinalEncoder(["n"]).fit(filled)
+    assert values_of(encoder.transform(filled), "n") == [2, 3, 2, 1, 0, 2]
+    assert encoder.transform_batch({"n": np.array([2.0**63, 3.0])})["n"].tolist() == [1, 0]
+    reals = [-(2.0**63), 2.0**63, 1e19, 2.0**64]
+    encoder = fl.LabelEncoder("n").fit(fl.from_arrays({"n": np.array(reals)}))
+    assert encoder.classes == reals
+    assert encoder.transform_batch({"n": np.array([10**19], "uint64")})["n"].tolist() == [2]
+    assert encoder.transform_batch({"n": np.array([-(2**63)])})["n"].tolist() == [0]

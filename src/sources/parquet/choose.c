@@ -1,0 +1,216 @@
+/* Chooses a Parquet source's columns. They are the columns that the user names, or else the first
+ * file's. A writer that meets only nulls cannot know that a column is a struct, so the fields of
+ * such a column are taken from a later file. */
+#include "base/threads/cancel_scope.h"
+#include "sources/parquet/shards.h"
+
+fl_shard_column *fl_shard_find(fl_shard *shard, const char *name) {
+    fl_names names = fl_strings_view(&shard->names);
+    for (size_t tried = 0; tried < names.count; tried++) {
+        size_t index = (shard->latest + tried) % names.count;
+        if (strcmp(names.items[index], name) == 0)
+            return fl_shard_column_at(shard, shard->latest = index);
+    }
+    return NULL;
+}
+
+bool fl_shards_may_need(const fl_shards *shards, const char *leaf) {
+    fl_names wanted = shards->wanted;
+    for (size_t i = 0; i < wanted.count; i++)
+        if (fl_is_within(leaf, wanted.items[i]) || fl_is_within(wanted.items[i], leaf))
+            return true;
+    return !wanted.items;
+}
+
+bool fl_shards_is_partition(const fl_shards *shards, const char *name) {
+    return fl_names_find(fl_strings_view(&shards->partition_keys), name) >= 0 &&
+           fl_names_find(fl_strings_view(&shards->first.names), name) < 0;
+}
+
+/* ---- pandas' index
+ *
+ * pandas stores its index as a column unless the index is a range. Whether a file has that column
+ * therefore depends on how the file's rows were picked. */
+
+static bool is_unnamed_index(const char *name) {
+    return strncmp(name, "__index_level_", strlen("__index_level_")) == 0 ||
+           strcmp(name, "__null_dask_index__") == 0;
+}
+
+/* Returns the first file that has rows and that lacks a column like `model`, or -1. */
+static int64_t find_file_without(const fl_shards *shards, const char *name, const fl_type *model) {
+    for (int64_t file = 0; file < shards->count; file++) {
+        const fl_shard_column *found = fl_shard_find(&shards->items[file], name);
+        bool is_alike =
+            found && found->column.type.time.kind == model->time.kind &&
+            fl_dtype_is_number(found->column.type.dtype) == fl_dtype_is_number(model->dtype);
+        if (shards->items[file].rows > 0 && (!found || (found->column.has_values && !is_alike)))
+            return file;
+    }
+    return -1;
+}
+
+static void leave_out(const fl_shards *shards, const char *name) {
+    for (int64_t file = 0; file < shards->count; file++) {
+        fl_shard_column *found = fl_shard_find(&shards->items[file], name);
+        if (found)
+            found->is_used = true;
+    }
+}
+
+/* Leaves out a column of the index unless all the files have it. Returns true if it did so. */
+static bool leave_out_index(const fl_shards *shards, const char *name, const fl_shard_column *own) {
+    int64_t file = find_file_without(shards, name, &own->column.type);
+    if (file < 0)
+        return false;
+    leave_out(shards, name);
+    if (!is_unnamed_index(name))
+        fl_warn("column \"%s\" was left out, since it is a pandas index that %s does not store "
+                "alike; to keep it, call reset_index() before writing the files",
+                name, fl_files_object(shards->files, file).path);
+    return true;
+}
+
+/* ---- Adding columns */
+
+static fl_status add_name(fl_shards *shards, const char *name, fl_error *error) {
+    if (fl_names_find(fl_strings_view(&shards->chosen), name) >= 0)
+        return fl_files_blame(shards->files, 0,
+                              FL_REFUSE(error, "two columns are called \"%s\"", name), error);
+    return fl_strings_add(&shards->chosen, name, error);
+}
+
+static fl_status refuse_or_leave_out(const fl_shards *shards, int64_t file, const char *name,
+                                     const char *refusal, fl_error *error) {
+    if (shards->wanted.items)
+        return fl_files_blame(shards->files, file,
+                              FL_REFUSE(error,
+                                        "column \"%s\" is %s, which read_parquet cannot read; read "
+                                        "it with pyarrow, flatten it, and use from_arrow",
+                                        name, refusal),
+                              error);
+    leave_out(shards, name);
+    fl_warn("column \"%s\" was left out, since it is %s; read it with pyarrow and use from_arrow, "
+            "or name the others in columns=",
+            name, refusal);
+    return FL_OK;
+}
+
+static bool has_fields_of(const fl_shard *shard, const char *outer) {
+    fl_names names = fl_strings_view(&shard->names);
+    for (size_t i = 0; i < names.count; i++)
+        if (fl_is_within(names.items[i], outer) && strcmp(names.items[i], outer) != 0)
+            return true;
+    return false;
+}
+
+static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, fl_error *error);
+
+/* Adds a column that `file` has. If the column has no values there, a later file may show it to be
+ * a struct, or a type that cannot be read. */
+static fl_status add_column(fl_shards *shards, int64_t file, const char *name, fl_error *error) {
+    for (int64_t later = file; later < shards->count; later++) {
+        const fl_shard_column *found = fl_shard_find(&shards->items[later], name);
+        if (found && found->column.refusal)
+            return refuse_or_leave_out(shards, later, name, found->column.refusal, error);
+        if (found && found->column.has_values)
+            break;
+        if (!found && has_fields_of(&shards->items[later], name) &&
+            !has_fields_of(&shards->items[file], name))
+            return add_fields(shards, later, name, error);
+    }
+    return add_name(shards, name, error);
+}
+
+/* A map has two leaves, which have the same name and stand for one column. */
+static bool repeats_map(const fl_shard *shard, size_t leaf) {
+    fl_names names = fl_strings_view(&shard->names);
+    return leaf > 0 && fl_shard_column_at(shard, leaf)->column.refusal &&
+           strcmp(names.items[leaf], names.items[leaf - 1]) == 0;
+}
+
+/* Adds the fields that `file` has in the struct `outer`. */
+static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, fl_error *error) {
+    const fl_shard *shard = &shards->items[file];
+    fl_names names = fl_strings_view(&shard->names);
+    for (size_t i = 0; i < names.count; i++)
+        if (fl_is_within(names.items[i], outer) && !repeats_map(shard, i))
+            FL_TRY(add_column(shards, file, names.items[i], error));
+    return FL_OK;
+}
+
+static fl_status choose_named(fl_shards *shards, const char *name, fl_error *error) {
+    if (fl_shards_is_partition(shards, name) && !has_fields_of(&shards->items[0], name))
+        return add_name(shards, name, error);
+    for (int64_t file = 0; file < shards->count; file++) {
+        fl_shard *shard = &shards->items[file];
+        fl_names names = fl_strings_view(&shard->names);
+        /* A file may have two columns of one name, which add_name refuses. */
+        for (size_t i = 0; i < names.count; i++)
+            if (strcmp(names.items[i], name) == 0)
+                FL_TRY(add_column(shards, file, name, error));
+        if (fl_shard_find(shard, name))
+            return FL_OK;
+        if (has_fields_of(shard, name))
+            return add_fields(shards, file, name, error);
+    }
+    return fl_files_blame(shards->files, 0,
+                          FL_NO_SUCH_COLUMN(name, fl_strings_view(&shards->first.names), error),
+                          error);
+}
+
+static fl_status choose_all(fl_shards *shards, fl_names index, fl_error *error) {
+    /* pandas writes an empty frame as a file without columns. */
+    int64_t file = 0;
+    while (file + 1 < shards->count && shards->items[file].columns.size == 0)
+        file++;
+    const fl_shard *shard = &shards->items[file];
+    fl_names names = fl_strings_view(&shard->names),
+             keys = fl_strings_view(&shards->partition_keys);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        bool is_index = is_unnamed_index(name) || fl_names_find(index, name) >= 0;
+        if (is_index && leave_out_index(shards, name, fl_shard_column_at(shard, i)))
+            continue;
+        if (!repeats_map(shard, i))
+            FL_TRY(add_column(shards, file, name, error));
+    }
+    for (size_t i = 0; i < keys.count; i++)
+        if (fl_names_find(names, keys.items[i]) < 0)
+            FL_TRY(add_name(shards, keys.items[i], error));
+    return FL_OK;
+}
+
+fl_status fl_shards_choose_columns(fl_shards *shards, fl_error *error) {
+    for (size_t i = 0; i < shards->wanted.count; i++)
+        FL_TRY(choose_named(shards, shards->wanted.items[i], error));
+    if (!shards->wanted.items) {
+        fl_strings index = {0};
+        fl_status status = fl_parquet_index_columns(&shards->first, &index, error);
+        if (status == FL_OK)
+            status = choose_all(shards, fl_strings_view(&index), error);
+        fl_strings_free(&index);
+        FL_TRY(status);
+    }
+    if (fl_strings_view(&shards->chosen).count == 0)
+        return fl_files_blame(shards->files, 0, FL_REFUSE(error, "there is no column to read"),
+                              error);
+    return FL_OK;
+}
+
+void fl_shards_warn_of_unused(const fl_shards *shards) {
+    for (int64_t file = 1; !shards->wanted.items && file < shards->count; file++) {
+        fl_names names = fl_strings_view(&shards->items[file].names);
+        for (size_t i = 0; i < names.count; i++) {
+            const fl_shard_column *found = fl_shard_column_at(&shards->items[file], i);
+            if (found->is_used || !found->column.has_values || is_unnamed_index(names.items[i]) ||
+                fl_shards_is_partition(shards, names.items[i]) ||
+                fl_names_find(fl_strings_view(&shards->first.names), names.items[i]) >= 0)
+                continue;
+            fl_warn("%s has columns that the first file lacks, such as \"%s\", which were left "
+                    "out; name those to read in columns=",
+                    fl_files_object(shards->files, file).path, names.items[i]);
+            return;
+        }
+    }
+}

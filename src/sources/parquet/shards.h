@@ -1,0 +1,62 @@
+/* The files of one dataset seldom agree exactly, because writers infer each file's schema from that
+ * file's rows. A shard is what one footer says of its file's columns, and exists only while the
+ * source is being opened.
+ *
+ * open.c reads the shards. choose.c decides which columns the source has. join.c finds for each
+ * column one type that suits all the shards. */
+#pragma once
+
+#include "sources/parquet/internal.h"
+
+typedef struct fl_shard_column {
+    fl_parquet_column column;
+    fl_vector segments; /* of fl_parquet_segment */
+    bool is_used;       /* true once it has been joined, or left out on purpose */
+} fl_shard_column;
+
+typedef struct fl_shard {
+    int64_t rows;
+    fl_strings names;  /* the leaves for which fl_shards_may_need is true */
+    fl_vector columns; /* an fl_shard_column for each name */
+    size_t latest;     /* where fl_shard_find last found a name */
+} fl_shard;
+
+typedef struct fl_shards {
+    const fl_files *files;
+    fl_names wanted; /* the user's columns=; `items` is NULL if there is none */
+    fl_strings partition_keys;
+    fl_parquet_footer first; /* the first file's footer */
+    int64_t count;
+    fl_shard *items;   /* one for each file */
+    fl_strings chosen; /* the source's columns */
+} fl_shards;
+
+static inline fl_shard_column *fl_shard_column_at(const fl_shard *shard, size_t index) {
+    return (fl_shard_column *)shard->columns.data + index;
+}
+
+/* Returns true if `name` is `outer`, or is a field of a struct called `outer`. */
+static inline bool fl_is_within(const char *name, const char *outer) {
+    size_t length = strlen(outer);
+    return strncmp(name, outer, length) == 0 && (name[length] == '\0' || name[length] == '.');
+}
+
+/* ---- Which columns (choose.c) */
+
+/* Returns the shard's column of this name, or NULL. This takes constant time if names are asked for
+ * in the file's order. */
+fl_shard_column *fl_shard_find(fl_shard *shard, const char *name);
+/* Returns false if the user's columns= rules out a leaf of this name. */
+bool fl_shards_may_need(const fl_shards *shards, const char *leaf);
+/* Returns true if the column's values come from the names of folders. */
+bool fl_shards_is_partition(const fl_shards *shards, const char *name);
+/* Fills in shards->chosen, with at least one name. */
+FL_CHECKED fl_status fl_shards_choose_columns(fl_shards *shards, fl_error *error);
+/* Once every chosen column has been joined, warns if a file has a column that was left out. */
+void fl_shards_warn_of_unused(const fl_shards *shards);
+
+/* ---- Their types (join.c) */
+
+/* Finds a chosen column's type, and fills in its track's parts and conversions. */
+FL_CHECKED fl_status fl_shards_join(const fl_shards *shards, const char *name,
+                                    fl_parquet_track *track, fl_type *type, fl_error *error);

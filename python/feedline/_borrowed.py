@@ -1,6 +1,5 @@
 """The arrays of `from_arrays`, as the engine reads them and as they are pickled."""
 
-import mmap
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +7,7 @@ import numpy as np
 
 from feedline import _arguments
 from feedline._errors import ArgumentTypeError
-
-Array = np.ndarray[Any, Any]
+from feedline._mapped import Array, find_in_file
 
 
 def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
@@ -39,20 +37,8 @@ def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
     return array.dtype.name, array
 
 
-def _find_in_file(array: Array) -> tuple[str, int] | None:
-    """The file that it maps, and its place there, unless it may differ from that."""
-    whole: Any = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
-    if not (isinstance(whole, np.memmap) and isinstance(whole.base, mmap.mmap)):
-        return None
-    if whole.filename is None or whole.mode == "c":
-        return None
-    return str(whole.filename), whole.offset + array.ctypes.data - whole.ctypes.data
-
-
 class BorrowedArrays:
-    """A memory map is pickled as its file's name, and any other array by value."""
+    """A view of a mapped file is pickled as its file's name, and any other array by value."""
 
     def __init__(self, columns: Mapping[str, tuple[str, Array]]) -> None:
         self._columns = dict(columns)
@@ -63,7 +49,7 @@ class BorrowedArrays:
     def __getstate__(self) -> dict[str, Any]:
         state = {}
         for name, (dtype, array) in self._columns.items():
-            place = _find_in_file(array)
+            place = find_in_file(array)
             state[name] = (
                 dtype,
                 (*place, array.dtype, array.shape, array.strides) if place else array,

@@ -1,10 +1,13 @@
 import gc
+import mmap
 import pickle
 import weakref
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import feedline as fl
 
@@ -84,6 +87,48 @@ def test_a_memory_map_is_pickled_by_name_and_other_arrays_by_value(tmp_path):
     private = np.load(tmp_path / "values.npy", mmap_mode="c")
     private[3] = values[3] = 9
     assert_shuffles(pickle.loads(pickle.dumps(fl.from_arrays({"x": private}))), values)
+
+
+def map_with_module(path, access=mmap.ACCESS_READ):
+    with open(path, "r+b") as file:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, offset=4096, access=access), "int32")
+
+
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda path, mapped: sliding_window_view(mapped, 513)[::512],
+        lambda path, mapped: as_strided(mapped[50:], (40, 300), (1000, 8))[::-1],
+        lambda path, mapped: np.broadcast_to(np.asarray(mapped), (3, len(mapped))),
+        lambda path, mapped: np.frombuffer(memoryview(mapped), "int16", offset=6),
+        lambda path, mapped: torch.from_numpy(mapped).unfold(0, 100, 50),
+        lambda path, mapped: torch.from_file(str(path), True, 20_000, dtype=torch.int32)[7:],
+        lambda path, mapped: map_with_module(path)[5:],
+        lambda path, mapped: np.frombuffer(pa.memory_map(str(path)).read_buffer(), "int32"),
+    ],
+)
+def test_any_view_of_a_mapped_file_is_pickled_by_name(tmp_path, view):
+    path = tmp_path / "some tokens.bin"
+    np.arange(20_000, dtype="int32").tofile(path)
+    array = view(path, np.memmap(path, "int32", "r", offset=4100))
+    pickled = pickle.dumps(fl.from_arrays({"x": array}))
+    assert len(pickled) < 2000
+    np.testing.assert_array_equal(pickle.loads(pickled).column("x"), np.asarray(array), strict=True)
+
+
+def test_memory_that_no_file_will_show_is_pickled_by_value(tmp_path):
+    path, values = tmp_path / "tokens.bin", np.arange(3000, dtype="int32")
+    values.tofile(path)
+    private = map_with_module(path, mmap.ACCESS_COPY)
+    private[:] = 7
+    shared = torch.arange(3000).share_memory_()
+    pickles = [pickle.dumps(fl.from_arrays({"x": array})) for array in (private, shared)]
+    deleted = sliding_window_view(np.memmap(path, "int32", "r"), 1)[:, 0]
+    path.unlink()
+    pickles.append(pickle.dumps(fl.from_arrays({"x": deleted})))
+    for pickled, expected in zip(pickles, [private, values, values], strict=True):
+        np.testing.assert_array_equal(pickle.loads(pickled).column("x"), expected)
 
 
 def test_arrays_live_as_long_as_their_loader_and_no_longer():

@@ -320,6 +320,7 @@ fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *fro
                              fl_error *error) {
     if (to->dense && from->dense && !from->missing && to->type.ndim == 0 &&
         to->type.dtype == from->type.dtype) {
+        fl_column_clear(to, to_row);
         memcpy(fl_column_slot(to, to_row), fl_column_slot(from, from_row), (size_t)to->row_bytes);
         return FL_OK;
     }

@@ -67,7 +67,7 @@ const char *fl_common_time_remark(const fl_common_time *common) {
                                                                          : "";
 }
 
-/* Returns false if the number's dtype cannot hold the product. */
+/* Returns false, and leaves the number as it is, if its dtype cannot hold the product. */
 static bool multiply(void *number, fl_dtype dtype, int64_t factor) {
     if (fl_dtype_is_float(dtype)) {
         double product = fl_number_at(number, dtype, 0) * (double)factor;
@@ -85,13 +85,12 @@ fl_status fl_time_convert(const fl_array *value, fl_time_unit from, fl_time_unit
     size_t size = (size_t)fl_dtype_size(value->dtype);
     for (size_t i = 0; factor > 1 && i < value->size / size; i++) {
         void *number = (uint8_t *)value->data + i * size;
-        double before = fl_number_at(number, value->dtype, 0);
         if (!(value->missing && value->missing[i]) && !multiply(number, value->dtype, factor))
             return FL_FAIL(error, FL_ERROR_DATA,
                            "%.17g %s overflows %s in %s, the unit that other rows have; store all "
                            "the rows in %s",
-                           before, units[from].name, fl_dtype_name(value->dtype), units[to].name,
-                           units[from].name);
+                           fl_number_at(number, value->dtype, 0), units[from].name,
+                           fl_dtype_name(value->dtype), units[to].name, units[from].name);
     }
     return FL_OK;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "column/column.h"
 #include "formats/arrow/interface.h"
 #include "formats/csv/csv.h"
 #include "kernels/kernels.h"
@@ -262,6 +263,20 @@ static void an_arrow_stream_is_kept_and_released(void **state) {
     fl_free(bytes);
 }
 
+static void a_copied_value_replaces_a_null(void **state) {
+    fl_column from, to;
+    OK(fl_column_init(&from, &(fl_type){.dtype = FL_INT64}, 1, true, NULL, &last_error));
+    OK(fl_column_init(&to, &(fl_type){.dtype = FL_INT64, .nullable = true}, 1, true, NULL,
+                      &last_error));
+    *(int64_t *)fl_column_slot(&from, 0) = 7;
+    OK(fl_column_set_null(&to, 0, &last_error));
+    OK(fl_column_copy_row(&to, 0, &from, 0, &last_error));
+    assert_false(fl_column_lacks_number(&to, 0));
+    assert_int_equal(*(int64_t *)fl_column_slot(&to, 0), 7);
+    fl_column_free(&from);
+    fl_column_free(&to);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tier_finds_the_same_fields),
@@ -269,6 +284,7 @@ int main(void) {
         cmocka_unit_test_teardown(a_saved_preprocessor_serves_a_batch, remove_scratch),
         cmocka_unit_test_teardown(damaged_text_is_survived, remove_scratch),
         cmocka_unit_test(an_arrow_stream_is_kept_and_released),
+        cmocka_unit_test(a_copied_value_replaces_a_null),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

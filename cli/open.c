@@ -102,10 +102,15 @@ bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype) {
 }
 
 static const char *guess_image_column(const fl_dataset *dataset) {
-    static const char *const usual[] = {"image", "image.bytes", "jpg", "jpeg", "png", "webp"};
+    static const char *const usual[] = {"image", "image.bytes"};
+    static const char *const extensions[] = {"jpg", "jpeg", "png", "webp"};
     for (size_t i = 0; i < sizeof usual / sizeof usual[0]; i++)
         if (has_column(dataset, usual[i], FL_BYTES))
             return usual[i];
+    /* The rows of a shard may hold their images in different formats. */
+    for (size_t i = 0; i < sizeof extensions / sizeof extensions[0]; i++)
+        if (has_column(dataset, extensions[i], FL_BYTES))
+            return "jpg;jpeg;png;webp";
     for (int i = 0; i < fl_dataset_column_count(dataset); i++)
         if (has_column(dataset, fl_dataset_field(dataset, i).name, FL_BYTES))
             return fl_dataset_field(dataset, i).name;

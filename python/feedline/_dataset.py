@@ -148,8 +148,9 @@ class Dataset:
 
         Numbers with nulls come as a masked array.
         """
-        parts = [batch[name] for batch in self.select(name)._scan(0, len(self))]
-        dtype, shape = self.schema[name]
+        selected = self.select(name)
+        parts = [batch[name] for batch in selected._scan(0, len(self))]
+        dtype, shape = selected.schema[name]
         if dtype in ("text", "bytes", "object") or None in shape:
             return np.fromiter((value for part in parts for value in part), object, len(self))
         empty = np.empty((0, *(length or 0 for length in shape)), numpy_dtype(dtype))

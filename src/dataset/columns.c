@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
-#include "dataset/dataset.h"
+#include "dataset/alternatives.h"
 #include "steps/general/values.h"
 
 static fl_status list_inputs(const fl_dataset *node, fl_schema *inputs, fl_error *error) {
@@ -51,8 +51,8 @@ static fl_status merge_results(fl_dataset *node, const fl_schema *results, fl_er
     return FL_OK;
 }
 
-fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
-                           fl_dataset **out, fl_error *error) {
+static fl_status add_step(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
+                          fl_dataset **out, fl_error *error) {
     fl_dataset *node = fl_node_create(FL_NODE_STEP, &child, 1);
     if (!node)
         return FL_OUT_OF_MEMORY(error);
@@ -69,6 +69,37 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     return fl_node_publish(node, status, out, error);
 }
 
+/* Drops the columns of alternatives that were added to `child` only for the node's step to read. */
+static fl_status drop_added_inputs(fl_dataset **node, const fl_dataset *child, fl_error *error) {
+    fl_names reads = fl_strings_view(&(*node)->reads), writes = fl_strings_view(&(*node)->writes);
+    fl_strings added = {0};
+    fl_status status = FL_OK;
+    for (size_t i = 0; status == FL_OK && i < reads.count; i++)
+        if (fl_schema_find(&child->schema, reads.items[i]) < 0 &&
+            fl_names_find(writes, reads.items[i]) < 0)
+            status = fl_strings_add(&added, reads.items[i], error);
+    if (status == FL_OK)
+        status = fl_dataset_drop_in_place(node, fl_strings_view(&added), error);
+    fl_strings_free(&added);
+    return status;
+}
+
+fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, const char *into,
+                           fl_dataset **out, fl_error *error) {
+    fl_dataset *complete = fl_dataset_retain(child), *result = NULL;
+    fl_status status = fl_dataset_add_alternatives(&complete, reads, FL_KEEP_LISTED, error);
+    if (status == FL_OK)
+        status = add_step(complete, step, reads, into, &result, error);
+    if (status == FL_OK && complete != child)
+        status = drop_added_inputs(&result, child, error);
+    fl_dataset_release(complete);
+    if (status == FL_OK)
+        *out = result;
+    else
+        fl_dataset_release(result);
+    return status;
+}
+
 /* Returns "COLUMN.bytes" if the schema has that and lacks `column`, and otherwise `column`. Hugging
  * Face stores an image as a struct of its bytes and its path. */
 static const char *find_bytes(const fl_schema *schema, const char *column) {
@@ -79,6 +110,7 @@ static const char *find_bytes(const fl_schema *schema, const char *column) {
 }
 
 fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column, fl_error *error) {
+    FL_TRY(fl_dataset_add_alternatives(dataset, (fl_names){&column, 1}, FL_REPLACE_LISTED, error));
     fl_dataset *before = *dataset;
     const char *inner = find_bytes(&before->schema, column);
     if (inner == column)
@@ -155,7 +187,12 @@ fl_status fl_dataset_project(fl_dataset *child, fl_names from, fl_names to, fl_d
 
 fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns, fl_dataset **out,
                             fl_error *error) {
-    return fl_dataset_project(dataset, columns, columns, out, error);
+    fl_dataset *complete = fl_dataset_retain(dataset);
+    fl_status status = fl_dataset_add_alternatives(&complete, columns, FL_KEEP_LISTED, error);
+    if (status == FL_OK)
+        status = fl_dataset_project(complete, columns, columns, out, error);
+    fl_dataset_release(complete);
+    return status;
 }
 
 /* Lists the dataset's column names, replacing from[i] with to[i]. If `to` is empty, the names in
@@ -177,9 +214,13 @@ static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names t
 fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out,
                           fl_error *error) {
     fl_strings kept = {0};
-    fl_status status = edit_names(dataset, columns, (fl_names){0}, &kept, error);
+    fl_dataset *complete = fl_dataset_retain(dataset);
+    fl_status status = fl_dataset_add_alternatives(&complete, columns, FL_REPLACE_LISTED, error);
     if (status == FL_OK)
-        status = fl_dataset_select(dataset, fl_strings_view(&kept), out, error);
+        status = edit_names(complete, columns, (fl_names){0}, &kept, error);
+    if (status == FL_OK)
+        status = fl_dataset_select(complete, fl_strings_view(&kept), out, error);
+    fl_dataset_release(complete);
     fl_strings_free(&kept);
     return status;
 }
@@ -189,10 +230,14 @@ fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to, fl_
     if (from.count != to.count)
         return FL_REFUSE(error, "there are %zu old names and %zu new ones", from.count, to.count);
     fl_strings renamed = {0};
-    fl_status status = edit_names(dataset, from, to, &renamed, error);
+    fl_dataset *complete = fl_dataset_retain(dataset);
+    fl_status status = fl_dataset_add_alternatives(&complete, from, FL_REPLACE_LISTED, error);
     if (status == FL_OK)
-        status = fl_dataset_project(dataset, fl_strings_view(&dataset->schema.names),
+        status = edit_names(complete, from, to, &renamed, error);
+    if (status == FL_OK)
+        status = fl_dataset_project(complete, fl_strings_view(&complete->schema.names),
                                     fl_strings_view(&renamed), out, error);
+    fl_dataset_release(complete);
     fl_strings_free(&renamed);
     return status;
 }

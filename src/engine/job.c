@@ -49,6 +49,7 @@ void fl_job_destroy(fl_job *job) {
     fl_buffer_release(job->run_storage);
     fl_batch_release(job->batch);
     fl_failure_free(job->failure);
+    fl_failure_free(job->warning);
     fl_epoch_release(job->epoch);
     free(job);
 }
@@ -81,7 +82,7 @@ static fl_status advance(fl_job *job, fl_error *error) {
     while (job->run_count > 0 && runs_inline(job)) {
         for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
             fl_run_advance(run);
-            fl_totals_add(&job->totals, &run->totals);
+            fl_run_report(run);
         }
         FL_TRY(plan_round(job, false, error));
     }

@@ -92,6 +92,8 @@ typedef struct fl_job {
     fl_batch *batch;
     fl_error *failure;
     fl_totals totals; /* During a round, the engine's lock guards it. */
+    /* Of the runs' warnings, the one about the lowest id, or NULL. It is guarded like `totals`. */
+    fl_error *warning;
 
     /* ---- The scheduler's. The engine's lock guards these. */
 

@@ -11,6 +11,12 @@ static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
 }
 
+/* Returns the number by which messages call the row. */
+static int64_t number_of(const fl_run *run, const fl_row *row) {
+    const fl_job_settings *settings = run->job->settings;
+    return fl_dataset_locate(settings->plan->dataset, row->id, settings->naming_level).row;
+}
+
 static void say_where(const fl_run *run, const fl_row *row, int64_t id, fl_error *error) {
     const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
     if (!source->class->describe && row->location.row == id) {
@@ -32,8 +38,7 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
         return;
     run->has_failures = true;
     fl_error error = *cause;
-    const fl_job_settings *settings = job->settings;
-    int64_t id = fl_dataset_locate(settings->plan->dataset, row->id, settings->naming_level).row;
+    int64_t id = number_of(run, row);
     say_where(run, row, id, &error);
     if (!row_at_fault && run->count > 1)
         fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
@@ -85,6 +90,27 @@ static void name_objects(const fl_run *run, const fl_operation *failed, int64_t 
     }
 }
 
+static void keep_warning(fl_run *run, const fl_step_work *work) {
+    const fl_row *row = &run->job->rows[work->warning_slot];
+    fl_error warning;
+    fl_error_set(&warning, FL_OK, "%s", work->warning);
+    name_objects(run, fl_run_operation(run), work->warning_slot, &warning);
+    say_where(run, row, number_of(run, row), &warning);
+    warning.row = row->id;
+    run->warning = fl_failure_keep(&warning);
+}
+
+void fl_run_report(fl_run *run) {
+    fl_job *job = run->job;
+    fl_totals_add(&job->totals, &run->totals);
+    /* Choosing by id keeps timing from deciding which row is named. */
+    bool is_first = run->warning && (!job->warning || run->warning->row < job->warning->row);
+    fl_failure_free(is_first ? job->warning : run->warning);
+    if (is_first)
+        job->warning = run->warning;
+    run->warning = NULL;
+}
+
 static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int64_t *done,
                                  fl_error *error) {
     fl_job *job = run->job;
@@ -100,6 +126,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .keys = operation->is_frozen ? job->frozen_keys : job->keys,
         .bytes = run->bytes + first,
         .inputs = job->bound + operation->inputs.first,
+        .input_count = operation->inputs.count,
         .outputs = job->bound + operation->outputs.first,
         .chain = operation->chain.data,
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
@@ -117,6 +144,8 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     fl_cancel_scope_swap(before);
     if (status == FL_ERROR_DATA && work.done >= 0)
         name_objects(run, operation, work.slots[work.done], error);
+    if (work.warning && !run->warning)
+        keep_warning(run, &work);
     for (int i = 0; i < FL_COUNTER_COUNT; i++)
         run->totals.counters[i] += work.counters[i];
     fl_stage stage = operation->executor == FL_WORKERS ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;

@@ -26,6 +26,7 @@ typedef struct fl_run {
     int64_t *row_numbers; /* Room for the rows' numbers or ids, for a source or a step to read. */
     bool has_failures;
     fl_totals totals;
+    fl_error *warning; /* The first warning from a step, or NULL. Its `row` is the row's id. */
 
     /* ---- What must be read before the run can start */
 
@@ -56,6 +57,9 @@ FL_CHECKED fl_status fl_job_cut_runs(fl_job *job, int64_t count, bool as_one, fl
 /* Takes the run as far as its present executor can. Returns true if the run must then go on, on the
  * executor that `run->executor` now names. */
 bool fl_run_advance(fl_run *run);
+
+/* Moves what a finished run has to report, which is its totals and its warning, to its job. */
+void fl_run_report(fl_run *run);
 
 /* Marks row number `index` of the run as failed, and adds the row's place to the message. The row
  * can be replaced only if `row_at_fault` and the cause is of a kind that a row can be to blame for.

@@ -69,7 +69,7 @@ static void retire_run(fl_engine *engine, fl_run *run) {
         engine->admitted--;
         engine->bytes_admitted -= run->bytes_admitted;
     }
-    fl_totals_add(&job->totals, &run->totals);
+    fl_run_report(run);
     if (--job->unfinished_runs > 0)
         return;
     job->phase = FL_JOB_BETWEEN_ROUNDS;

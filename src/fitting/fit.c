@@ -11,6 +11,7 @@
 
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
+#include "dataset/alternatives.h"
 #include "fitting/preprocessor.h"
 #include "loader/scan.h"
 
@@ -188,6 +189,9 @@ fl_status fl_preprocessor_fit(const fl_preprocessor *preprocessor, fl_dataset *d
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     fl_dataset *so_far = fl_dataset_retain(dataset);
     fl_status status = FL_OK;
+    for (size_t i = 0; i < preprocessor->count && status == FL_OK; i++)
+        status = fl_dataset_add_alternatives(
+            &so_far, fl_strings_view(&preprocessor->steps[i]->named), FL_KEEP_LISTED, error);
     for (size_t next = 0; next < preprocessor->count && status == FL_OK;) {
         pass self = {.chain = preprocessor,
                      .first = next,

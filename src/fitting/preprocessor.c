@@ -1,6 +1,7 @@
 /* Making, storing and applying preprocessors. */
 #include "fitting/preprocessor.h"
 #include "base/json.h"
+#include "dataset/alternatives.h"
 
 #include <stdlib.h>
 
@@ -203,6 +204,8 @@ fl_status fl_fit_to_schema(const fl_fitted *step, const fl_schema *schema, fl_fi
 
 static fl_status transform_by(fl_dataset **dataset, fl_fitted *step, bool in_chain,
                               fl_error *error) {
+    FL_TRY(
+        fl_dataset_add_alternatives(dataset, fl_strings_view(&step->named), FL_KEEP_LISTED, error));
     /* A test set may have no labels. */
     if (in_chain && step->is_fitted && fl_fitted_class_of(step)->encodes_label &&
         fl_schema_find(&(*dataset)->schema, fl_strings_view(&step->named).items[0]) < 0)

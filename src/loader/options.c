@@ -1,5 +1,6 @@
 /* Checks a loader's options, and chooses its plan and its order from them. */
 #include "base/numbers.h"
+#include "dataset/alternatives.h"
 #include "loader/loader.h"
 #include "loader/ranks.h"
 
@@ -77,8 +78,12 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
     fl_strings names = {0};
     fl_status status = list_columns(dataset, options, &names, &wanted.valid_at, error);
     wanted.columns = fl_strings_view(&names);
+    fl_dataset *complete = fl_dataset_retain(dataset);
     if (status == FL_OK)
-        status = fl_plan_create(dataset, &wanted, &loader->settings.job.plan, error);
+        status = fl_dataset_add_alternatives(&complete, wanted.columns, FL_KEEP_LISTED, error);
+    if (status == FL_OK)
+        status = fl_plan_create(complete, &wanted, &loader->settings.job.plan, error);
+    fl_dataset_release(complete);
     fl_strings_free(&names);
     return status;
 }

@@ -50,21 +50,27 @@ static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_mo
     return status;
 }
 
-fl_status fl_dataset_balance(fl_dataset *dataset, const char *column, int64_t rows,
-                             const fl_monitor *monitor, fl_dataset **out, fl_error *error) {
-    int index;
-    FL_TRY(fl_schema_require(&dataset->schema, column, &index, error));
-    const fl_type *type = fl_schema_type(&dataset->schema, index);
+static fl_status check_labels(const fl_dataset *labels, const char *column, fl_error *error) {
+    const fl_type *type = fl_schema_type(&labels->schema, 0);
     if (type->ndim > 0 || type->dtype == FL_BYTES || type->dtype == FL_OBJECT)
         return FL_REFUSE(error,
                          "balancing needs one number or text in each row, but column \"%s\" is %s; "
                          "give a weight for each row instead",
                          column, fl_type_label(type).text);
+    return FL_OK;
+}
+
+fl_status fl_dataset_balance(fl_dataset *dataset, const char *column, int64_t rows,
+                             const fl_monitor *monitor, fl_dataset **out, fl_error *error) {
+    fl_dataset *labels;
+    FL_TRY(fl_dataset_select(dataset, (fl_names){&column, 1}, &labels, error));
     double *weights = calloc((size_t)dataset->rows + 1, sizeof *weights);
-    fl_status status =
-        weights ? weigh_rows(dataset, column, monitor, weights, error) : FL_OUT_OF_MEMORY(error);
+    fl_status status = weights ? check_labels(labels, column, error) : FL_OUT_OF_MEMORY(error);
+    if (status == FL_OK)
+        status = weigh_rows(labels, column, monitor, weights, error);
     if (status == FL_OK)
         status = fl_dataset_resample(dataset, weights, dataset->rows, rows, out, error);
     free(weights);
+    fl_dataset_release(labels);
     return status;
 }

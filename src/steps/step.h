@@ -26,6 +26,7 @@ typedef struct fl_step_work {
     const uint64_t *keys;    /* Each row's random key, indexed by slot. See fl_step_key. */
     fl_buffer *const *bytes; /* Each row's object, if the class has an `address` function. */
     fl_column *const *inputs;
+    int input_count;
     fl_column *const *outputs; /* An unwanted output is NULL, but at least one is wanted. */
     /* The step itself, followed by the steps that have joined its chain. */
     const fl_placed_step *chain;
@@ -49,6 +50,11 @@ typedef struct fl_step_work {
     int64_t done;
     int64_t counters[FL_COUNTER_COUNT];
     int64_t decode_time; /* The part of the call, in nanoseconds, that counts as decoding. */
+    /* Optional. A constant string that says why the result for the row in `warning_slot` is
+     * unlikely to be what the user wants. A loader passes on the first such warning, with the row's
+     * place. */
+    const char *warning;
+    int64_t warning_slot;
 } fl_step_work;
 
 /* The random key of the row in `slot`, for step number `link` of the chain. */

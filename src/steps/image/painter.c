@@ -53,6 +53,10 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
         work->decode_time += canvas.decode_time;
     work->counters[FL_JPEG_INDEXES_FOUND] += indexes.found;
     work->counters[FL_JPEG_INDEXES_BUILT] += indexes.built;
+    if (status == FL_OK && canvas.warning && !work->warning) {
+        work->warning = canvas.warning;
+        work->warning_slot = painter->slot;
+    }
     fl_canvas_free(&canvas);
     return status;
 }
@@ -96,8 +100,11 @@ static void destroy_view_state(fl_carried_state *state) {
 
 /* Returns NULL if memory ran out. */
 static fl_shared_image *obtain_shared_image(fl_carried_state **state) {
-    if (!*state && (*state = calloc(1, sizeof(view_state))))
-        (*state)->destroy = destroy_view_state;
+    view_state *made = *state ? NULL : calloc(1, sizeof *made);
+    if (made) {
+        made->base.destroy = destroy_view_state;
+        *state = &made->base;
+    }
     return *state ? &((view_state *)*state)->image : NULL;
 }
 

@@ -1,9 +1,12 @@
 """How to reach remote data."""
 
 import importlib.util
+import json
 import os
+import re
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -27,6 +30,15 @@ if _command := credential_helper():
     _native.set_credential_helper(os.fsencode(_command))
 
 
+def _check_headers(headers: object) -> None:
+    """Checks the types with a message that shows no value."""
+    if headers is not None and not (
+        isinstance(headers, Mapping)
+        and all(isinstance(text, str) for item in headers.items() for text in item)
+    ):
+        raise ArgumentTypeError("headers must map names to strings")
+
+
 class Storage:
     """How to reach s3:// and http(s):// paths. What is not set comes from the AWS environment.
 
@@ -37,6 +49,9 @@ class Storage:
         timeout: The seconds for which a request may receive nothing.
         disk_cache: Bytes, or a size such as "100GB", of what was fetched to keep in the cache
             folder.
+        headers: Sent to http(s):// URLs, but not to another host that one redirects to. "$NAME" in
+            a value is read from each process's environment. A credential that is spelt out instead
+            is left out of pickles.
         addressing: Whether a bucket is named in the URL's path or in its host name ("virtual").
         requester_pays: Accepts the charges for reading a bucket whose owner does not pay them.
     """
@@ -51,12 +66,14 @@ class Storage:
         retries: int = 10,
         timeout: float = 20,
         disk_cache: Size = 0,
+        headers: Mapping[str, str] | None = None,
         addressing: Literal["auto", "path", "virtual"] = "auto",
         requester_pays: bool = False,
     ) -> None:
         numbers = _arguments.count("retries", retries), _arguments.real("timeout", timeout)
         cap = _arguments.size("disk_cache", disk_cache)
-        of_stores = {"addressing": addressing, "requester_pays": requester_pays}
+        _check_headers(headers)
+        of_stores = {"headers": headers, "addressing": addressing, "requester_pays": requester_pays}
         self.__setstate__(
             (endpoint, region, profile, anonymous, *numbers, cap, _arguments.to_json(of_stores))
         )
@@ -65,8 +82,9 @@ class Storage:
         return self._options
 
     def __setstate__(self, options: tuple[Any, ...]) -> None:
-        self._options = options
         self._handle = _native.create_storage(*options)
+        # The engine returns the stores' arguments without their secrets.
+        self._options = (*options[:7], _native.storage_arguments(self._handle))
 
 
 def handle_of(storage: Storage | None) -> "StorageHandle | None":
@@ -76,11 +94,37 @@ def handle_of(storage: Storage | None) -> "StorageHandle | None":
 
 
 class Download(Step):
-    """A column of paths or URLs becomes their bytes, with many requests in flight."""
+    """A column of paths or URLs becomes their bytes, with many requests in flight.
 
-    def __init__(self, *, storage: Storage | None = None) -> None:
-        super().__init__("Download", storage=storage)
+    Args:
+        root: The folder or URL at which relative paths start. By default, the current directory.
+        unreachable: With "bad_row", a web link whose server is dead, stalls or keeps failing is a
+            bad row after a few retries, instead of an error that ends the run.
+    """
+
+    def __init__(
+        self,
+        *,
+        storage: Storage | None = None,
+        root: str | os.PathLike[str] | None = None,
+        unreachable: Literal["raise", "bad_row"] = "raise",
+    ) -> None:
+        arguments: dict[str, Any] = {"storage": storage}
+        if root is not None:
+            arguments["root"] = os.fspath(root) if isinstance(root, os.PathLike) else root
+        if unreachable != "raise":
+            arguments["unreachable"] = unreachable
+        super().__init__("Download", **arguments)
 
     def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
         self._name, self._arguments = state
-        self._handle = _native.create_download(handle_of(self._arguments["storage"]))
+        others = dict(self._arguments)
+        storage = handle_of(others.pop("storage"))
+        encoded = _arguments.encode(json.dumps(others, ensure_ascii=False, default=repr))
+        self._handle = _native.create_download(storage, encoded)
+
+    def __repr__(self) -> str:
+        shown = dict(self._arguments)
+        if "://" in shown.get("root", ""):  # A URL's password and its query may be secrets.
+            shown["root"] = re.sub(r"(?<=://).*@|\?.*", "", shown["root"])
+        return f"Download({', '.join(f'{name}={value!r}' for name, value in shown.items())})"

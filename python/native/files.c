@@ -24,14 +24,22 @@ static PyObject *set_credential_helper(PyObject *module, PyObject *arguments) {
                                                               : raise_error(&error);
 }
 
-static PyObject *create_download(PyObject *module, PyObject *handle) {
+static PyObject *storage_arguments(PyObject *module, PyObject *handle) {
     fl_storage *storage;
     if (!to_storage(handle, (void *)&storage))
         return NULL;
+    return storage ? PyUnicode_FromString(fl_storage_arguments(storage)) : Py_NewRef(Py_None);
+}
+
+static PyObject *create_download(PyObject *module, PyObject *arguments) {
+    fl_storage *storage;
+    const char *json;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_storage, &storage, &json))
+        return NULL;
     fl_step *step;
     fl_error error;
-    return fl_download_create(storage, &step, &error) == FL_OK ? wrap_step(step)
-                                                               : raise_error(&error);
+    return fl_download_create_with(storage, json, &step, &error) == FL_OK ? wrap_step(step)
+                                                                          : raise_error(&error);
 }
 
 static PyObject *read_format(PyObject *module, PyObject *arguments) {
@@ -67,7 +75,8 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments) {
 PyMethodDef file_methods[] = {
     {"create_storage", create_storage, METH_VARARGS},
     {"set_credential_helper", set_credential_helper, METH_VARARGS},
-    {"create_download", create_download, METH_O},
+    {"storage_arguments", storage_arguments, METH_O},
+    {"create_download", create_download, METH_VARARGS},
     {"read", read_format, METH_VARARGS},
     {"from_arrow", from_arrow, METH_VARARGS},
     {0},

@@ -19,6 +19,9 @@
 #define FL_NEED_INPUT ((fl_status)14)
 /* Another process is doing this work. The caller may ask again later. */
 #define FL_BUSY ((fl_status)15)
+/* A row's link cannot be reached, and the user wants that to be a bad row. The engine reports it as
+ * an FL_ERROR_IO that names the row. */
+#define FL_UNREACHABLE ((fl_status)16)
 
 /* Makes the call, and returns its status from the enclosing function unless it is FL_OK. */
 #define FL_TRY(call)                                                                               \

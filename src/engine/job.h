@@ -39,6 +39,7 @@ typedef struct fl_row {
     /* An index into its route. At the route's length, the row is finished. */
     int16_t next_operation;
     int16_t substitutes; /* How many other rows have been tried in this slot. */
+    bool is_fair_sample; /* As in the latest fl_substitute. */
     fl_error *failure;   /* Why the row failed in the current round, or NULL. */
     fl_error *replaced;  /* Why the slot's original row had to be replaced, or NULL. */
 } fl_row;
@@ -86,6 +87,8 @@ typedef struct fl_job {
     fl_buffer **bytes;
     bool passed_barrier;   /* A batch-wide step has seen the rows that are now in the slots. */
     bool has_replacements; /* Some row has `replaced` set. */
+    /* The substitutes that were fair samples, and those of them whose links were unreachable. */
+    int64_t samples, unreachable_samples;
 
     /* ---- The result */
 

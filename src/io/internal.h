@@ -11,6 +11,8 @@ struct fl_storage {
     fl_arguments arguments;     /* Owns the strings that the stores borrowed in `configure`. */
     fl_disk_cache cache;
     fl_store *stores[FL_STORE_CLASS_COUNT]; /* In the order of fl_store_classes. */
+    /* Set by fl_storage_for_links. The original owns the options and all but the web store. */
+    fl_storage *original;
     fl_store *mounted; /* If set, this store serves every path. The storage does not own it. */
 };
 

@@ -7,6 +7,7 @@
 #include "base/threads/cancel_scope.h"
 #include "io/cache/cached_reads.h"
 #include "io/internal.h"
+#include "io/web/web.h"
 
 /* ---- Creating and saving */
 
@@ -26,9 +27,18 @@ static fl_status copy_options(fl_storage_options *copy, const fl_storage_options
     return copied ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
+static fl_status open_arguments(fl_storage *storage, fl_error *error) {
+    fl_status status =
+        fl_arguments_open_raw(&storage->arguments, storage->options.arguments, "Storage", error);
+    /* The usual message would quote the arguments, which may hold secrets. */
+    if (status == FL_ERROR_ARGUMENT)
+        return FL_REFUSE(error,
+                         "a storage's arguments must be a JSON object, with no NUL in its text");
+    return status;
+}
+
 static fl_status start_stores(fl_storage *storage, fl_error *error) {
-    FL_TRY(
-        fl_arguments_open_raw(&storage->arguments, storage->options.arguments, "Storage", error));
+    FL_TRY(open_arguments(storage, error));
     for (int i = 0; i < FL_STORE_CLASS_COUNT; i++) {
         const fl_store_class *class = fl_store_classes[i];
         fl_store *store = storage->stores[i] = calloc(1, class->size);
@@ -46,6 +56,8 @@ static fl_status start_stores(fl_storage *storage, fl_error *error) {
 static fl_status set_up(fl_storage *storage, const fl_storage_options *options, fl_error *error) {
     FL_TRY(copy_options(&storage->options, options, error));
     FL_TRY(start_stores(storage, error));
+    FL_TRY(fl_web_store_withhold_secrets(storage->stores[FL_STORE_INDEX_web],
+                                         (char **)&storage->options.arguments, error));
     if (options->retries < 0 || options->disk_cache < 0)
         return FL_REFUSE(error, "retries and disk_cache cannot be negative");
     if (!(options->timeout > 0 && options->timeout <= 86400))
@@ -74,15 +86,23 @@ fl_storage *fl_storage_retain(fl_storage *storage) {
     return storage;
 }
 
+static void destroy_store(fl_store *store) {
+    if (store && store->class->destroy)
+        store->class->destroy(store);
+    free(store);
+}
+
 void fl_storage_release(fl_storage *storage) {
     if (!storage || !fl_reference_drop(&storage->references))
         return;
-    for (int i = 0; i < FL_STORE_CLASS_COUNT; i++) {
-        fl_store *store = storage->stores[i];
-        if (store && store->class->destroy)
-            store->class->destroy(store);
-        free(store);
+    if (storage->original) {
+        destroy_store(storage->stores[FL_STORE_INDEX_web]);
+        fl_storage_release(storage->original);
+        free(storage);
+        return;
     }
+    for (int i = 0; i < FL_STORE_CLASS_COUNT; i++)
+        destroy_store(storage->stores[i]);
     fl_arguments_free(&storage->arguments);
     free((char *)storage->options.arguments);
     free((char *)storage->options.endpoint);
@@ -97,6 +117,27 @@ fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error
     *out = fl_storage_retain(given);
     return FL_OK;
 }
+
+fl_status fl_storage_for_links(fl_storage *original, fl_storage **out, fl_error *error) {
+    fl_storage *storage = malloc(sizeof *storage);
+    if (!storage)
+        return FL_OUT_OF_MEMORY(error);
+    *storage = (fl_storage){.options = original->options,
+                            .cache = {original->cache.cap, original->cache.made_at},
+                            .original = fl_storage_retain(original),
+                            .mounted = original->mounted};
+    for (int i = 0; i < FL_STORE_CLASS_COUNT; i++)
+        storage->stores[i] = i == FL_STORE_INDEX_web ? NULL : original->stores[i];
+    fl_status status = fl_web_store_for_links(original->stores[FL_STORE_INDEX_web],
+                                              &storage->stores[FL_STORE_INDEX_web], error);
+    if (status == FL_OK)
+        *out = storage;
+    else
+        fl_storage_release(storage);
+    return status;
+}
+
+const char *fl_storage_arguments(const fl_storage *storage) { return storage->options.arguments; }
 
 void fl_storage_save(const fl_storage *storage, fl_vector *out) {
     const fl_storage_options *options = &storage->options;

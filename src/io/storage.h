@@ -16,6 +16,9 @@
 fl_storage *fl_storage_retain(fl_storage *storage);
 /* Retains `given`. If `given` is NULL, creates a storage with the default options instead. */
 FL_CHECKED fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error);
+/* Makes a storage that is like `original`, except that fl_storage_read_whole gives up early on a
+ * web server, with FL_UNREACHABLE. It remembers dead hosts for as long as it lives. */
+FL_CHECKED fl_status fl_storage_for_links(fl_storage *original, fl_storage **out, fl_error *error);
 /* Writes the storage's options, which hold no secret. */
 void fl_storage_save(const fl_storage *storage, fl_vector *out);
 FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error);

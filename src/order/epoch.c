@@ -168,7 +168,7 @@ void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
         picks[i] = picks[i - slice.length];
 }
 
-fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad) {
+fl_substitute fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad) {
     return fl_sequence_substitute(&epoch->sequence, bad);
 }
 

@@ -79,6 +79,6 @@ void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks);
 /* Writes up to `most` of the first picks of a step, and returns how many it wrote. */
 int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks);
 /* Returns the row to try after `bad` has failed. */
-fl_pick fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad);
+fl_substitute fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad);
 /* Gives the position after `steps` steps. After the last step, that is the next epoch's start. */
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out);

@@ -159,7 +159,7 @@ static int64_t find_block(const fl_shuffle_tree *leaf, int64_t row) {
     }
 }
 
-fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
+fl_substitute fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
     const fl_shuffle_tree *leaf = fl_shuffle_tree_find(sequence->tree, bad.id);
     fl_random random = {fl_hash_text(bad.key, "substitute")};
     int64_t row = fl_random_below(&random, leaf->whole_rows);
@@ -174,5 +174,8 @@ fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad) {
         starts += find_block(leaf, bad.id - leaf->first_id);
         row = starts[0] + fl_random_below(&random, starts[1] - starts[0]);
     }
-    return (fl_pick){leaf->first_id + ungrouped(leaf, row), fl_random_bits(&random)};
+    return (fl_substitute){
+        .pick = {leaf->first_id + ungrouped(leaf, row), fl_random_bits(&random)},
+        .is_fair_sample = leaf->draws || !stays || fl_shuffle_tree_blocks(leaf) == 1,
+    };
 }

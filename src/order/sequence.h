@@ -17,6 +17,12 @@ typedef struct fl_pick {
     uint64_t key; /* seeds the row's random steps; does not depend on which rank gets the row */
 } fl_pick;
 
+/* A row to try in place of one that failed to load. */
+typedef struct fl_substitute {
+    fl_pick pick;
+    bool is_fair_sample; /* true if it was drawn from the whole leaf, and not from one block */
+} fl_substitute;
+
 /* The order of one node of the shuffle tree. */
 typedef struct fl_sequenced {
     fl_arrangement arrangement; /* used if the node is a leaf */
@@ -55,4 +61,4 @@ void fl_sequence_pick_part(const fl_sequence *sequence, int64_t part, fl_positio
                            fl_pick *picks);
 /* Returns a row to try in place of `bad`, which failed to load. The substitute comes from the same
  * leaf, so that a mix keeps its proportions. The choice is deterministic. */
-fl_pick fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad);
+fl_substitute fl_sequence_substitute(const fl_sequence *sequence, fl_pick bad);

@@ -2,6 +2,7 @@
  * Cookie to whichever host a redirect names. */
 #include "io/web/http.h"
 
+#include "io/web/links.h"
 #include "io/web/transfer.h"
 
 enum { MOST_REDIRECTS = 10 };
@@ -26,12 +27,19 @@ static fl_status move_on(journey *self, fl_error *error) {
     return fl_origin_of(self->request.url, &self->origin, error);
 }
 
+static fl_status send_next(journey *self, fl_response *response, fl_error *error) {
+    const fl_request *request = &self->request;
+    return request->links
+               ? fl_links_transfer(request, &self->origin, &self->location, response, error)
+               : fl_transfer(request, &self->origin, &self->location, response, error);
+}
+
 static fl_status travel(journey *self, fl_response *response, fl_error *error) {
     fl_request *request = &self->request;
     FL_TRY(fl_origin_of(request->url, &self->first, error));
     self->origin = self->first;
     for (int redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-        FL_TRY(fl_transfer(request, &self->origin, &self->location, response, error));
+        FL_TRY(send_next(self, response, error));
         if (request->is_exact_url || !is_redirect(self, response))
             return FL_OK;
         FL_TRY(move_on(self, error));

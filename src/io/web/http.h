@@ -1,11 +1,12 @@
 /* Makes one GET request through the system's libcurl, and follows its redirects. Connections are
- * kept alive, and are shared by all threads and all stores. Nothing is retried here. */
+ * kept alive, and are shared by all threads and all stores. Only links are retried here. */
 #pragma once
 
 #include "base/memory.h"
 #include "base/text.h"
 
 struct fl_connection;
+struct fl_links;
 
 typedef struct fl_http_header {
     const char *name, *value;
@@ -45,6 +46,8 @@ typedef struct fl_request {
     bool is_exact_url;
     /* If true, a whole body is decoded as its Content-Encoding says. */
     bool decodes_content;
+    /* If this is set, the URL is a link that may well be dead, and is retried as links.h says. */
+    struct fl_links *links;
     /* If this is not 0, fewer bytes than this within `patience` count as nothing. */
     int64_t least_bytes;
     /* The certificates to trust are in the first file that is named: by the environment variable

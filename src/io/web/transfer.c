@@ -28,6 +28,13 @@ typedef struct transfer {
     fl_error failure; /* Set by a callback that stops the transfer with an error. */
 } transfer;
 
+/* The first byte may take a little longer than any other. A busy server drops some attempts to
+ * connect, the kernel repeats them after exactly a second, and timeout=1 should not lose that race.
+ */
+static int64_t first_byte_grace(const fl_request *request) {
+    return fl_min(request->patience / 2, FL_SECOND / 2);
+}
+
 /* ---- Receiving */
 
 static void note_arrival(transfer *self, size_t size) {
@@ -99,8 +106,9 @@ static void set_common_options(transfer *self) {
     /* Each connection looks the host up for itself, and starts with a random address. libcurl
      * divides the time for connecting among the addresses, so it gets past a silent one. */
     fl_curl.easy_setopt(easy, CURLOPT_DNS_SHUFFLE_ADDRESSES, 1L);
+    int64_t connecting = request->patience + first_byte_grace(request);
     fl_curl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-                        (long)fl_divide_up(request->patience, FL_MILLISECOND));
+                        (long)fl_divide_up(connecting, FL_MILLISECOND));
     fl_curl.easy_setopt(easy, CURLOPT_PATH_AS_IS, (long)request->is_exact_url);
     fl_curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     fl_curl.easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -144,7 +152,6 @@ static fl_status explain_failure(const transfer *self, CURLcode code, fl_error *
     fl_response *response = self->answer.response;
     const char *variable = self->answer.request->certificates_variable;
     switch (code) {
-    case CURLE_OUT_OF_MEMORY: return FL_OUT_OF_MEMORY(error);
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
         return FL_FAIL(error, FL_ERROR_DATA, "%s", fl_curl.easy_strerror(code));
@@ -206,7 +213,7 @@ static fl_status take_connection(transfer *self, const fl_origin *origin, fl_err
 fl_status fl_transfer(const fl_request *request, const fl_origin *origin, fl_vector *location,
                       fl_response *response, fl_error *error) {
     transfer self = {.answer = {request, response, location, .failure = &self.failure},
-                     .progress_at = fl_now()};
+                     .progress_at = fl_now() + first_byte_grace(request)};
     response->body = NULL;
     fl_answer_begin(&self.answer);
     FL_TRY(take_connection(&self, origin, error));

@@ -1,42 +1,69 @@
 /* Turns a column of paths or URLs into their bytes. The step only names each object: the engine
  * fetches it, as it fetches a source's ranges. */
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/numbers.h"
 #include "io/path.h"
+#include "io/storage.h"
+#include "io/url.h"
 #include "steps/step.h"
 
 extern const fl_step_class fl_download_class;
 
+enum { RAISE, BAD_ROW };
+static const char *const unreachable_names[] = {[RAISE] = "raise", [BAD_ROW] = "bad_row"};
+
 typedef struct download {
     fl_step base;
     fl_storage *storage;
-    char *directory; /* Relative paths start here. */
+    int unreachable;
+    char *root; /* A resolved path, at which relative paths start. */
 } download;
 
-static fl_status set_up(download *self, fl_storage *storage, fl_error *error) {
-    self->directory = getcwd(NULL, 0);
-    if (!self->directory)
-        return fl_error_from_errno(error, errno, "cannot find the current directory");
-    return fl_storage_choose(storage, &self->storage, error);
+/* `storage` may be NULL. */
+static fl_status use_storage(download *self, fl_storage *storage, fl_error *error) {
+    if (self->unreachable == RAISE)
+        return fl_storage_choose(storage, &self->storage, error);
+    fl_storage *original;
+    FL_TRY(fl_storage_choose(storage, &original, error));
+    fl_status status = fl_storage_for_links(original, &self->storage, error);
+    fl_storage_release(original);
+    return status;
+}
+
+static fl_status set_up(download *self, fl_storage *storage, fl_arguments *arguments,
+                        fl_error *error) {
+    const char *root = ".";
+    FL_TRY(fl_argument_text(arguments, "root", &root, error));
+    FL_TRY(fl_argument_choice(arguments, "unreachable",
+                              (fl_names){unreachable_names, FL_COUNT(unreachable_names)},
+                              &self->unreachable, error));
+    if (!*root)
+        return FL_REFUSE(error, "root cannot be empty");
+    FL_TRY(fl_path_resolve(root, &self->root, error));
+    return use_storage(self, storage, error);
 }
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
-    return set_up((download *)step, NULL, error);
+    return set_up((download *)step, NULL, arguments, error);
+}
+
+fl_status fl_download_create_with(fl_storage *storage, const char *arguments, fl_step **out,
+                                  fl_error *error) {
+    fl_arguments opened;
+    FL_TRY(fl_arguments_open_raw(&opened, arguments ? arguments : "{}", "Download", error));
+    download *self = fl_step_allocate(&fl_download_class);
+    fl_status status = self ? set_up(self, storage, &opened, error) : FL_OUT_OF_MEMORY(error);
+    return fl_step_publish((fl_step *)self, fl_arguments_close(&opened, status, error), out);
 }
 
 fl_status fl_download_create(fl_storage *storage, fl_step **out, fl_error *error) {
-    download *self = fl_step_allocate(&fl_download_class);
-    if (!self)
-        return FL_OUT_OF_MEMORY(error);
-    return fl_step_publish(&self->base, set_up(self, storage, error), out);
+    return fl_download_create_with(storage, NULL, out, error);
 }
 
 static void destroy(fl_step *step) {
     fl_storage_release(((download *)step)->storage);
-    free(((download *)step)->directory);
+    free(((download *)step)->root);
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
@@ -46,6 +73,28 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
     return FL_OK;
 }
 
+static bool is_relative(const char *path) {
+    bool is_at_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+    return path[0] != '/' && !is_at_home && strncmp(path + strcspn(path, ":/"), "://", 3) != 0;
+}
+
+/* Under a URL, `name` is still a file's name, so a "?", "#" or "%" in it is encoded. The root's own
+ * query, which may be a signature, stays at the end. Returns NULL if memory ran out. */
+static char *place_under(const char *root, const char *name) {
+    while (strncmp(name, "./", 2) == 0)
+        name += 1 + strspn(name + 1, "/");
+    if (!fl_path_has_trait(root, FL_STORE_PATH_HAS_QUERY))
+        return fl_path_join(root, name);
+    size_t length = fl_path_length(root);
+    fl_vector url = {0};
+    fl_vector_print(&url, "%.*s%s", (int)length, root, root[length - 1] == '/' ? "" : "/");
+    fl_url_encode(&url, name, "-._~/");
+    fl_vector_print(&url, "%s", root + length);
+    if (url.failed)
+        fl_vector_free(&url);
+    return url.data;
+}
+
 static fl_status address(const fl_step *step, const fl_array *input, fl_storage **storage,
                          char **path, fl_error *error) {
     const download *self = (const download *)step;
@@ -53,9 +102,9 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_storage 
         return FL_FAIL(error, FL_ERROR_DATA, "the path to download is %s",
                        input->data && input->size > 0 ? "not a path" : "missing");
     char *typed = strndup(input->data, input->size);
-    bool is_relative = typed && !strchr("/~", *typed) && !strstr(typed, "://");
-    char *joined = is_relative ? fl_path_join(self->directory, typed) : NULL;
-    const char *whole = is_relative ? joined : typed;
+    bool needs_root = typed && is_relative(typed);
+    char *joined = needs_root ? place_under(self->root, typed) : NULL;
+    const char *whole = needs_root ? joined : typed;
     fl_status status = whole ? fl_path_resolve(whole, path, error) : FL_OUT_OF_MEMORY(error);
     free(typed);
     free(joined);
@@ -70,21 +119,33 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
+/* Release 0.1.0 saved only the storage and the root, which is never a bare word. */
 static void save(const fl_step *step, bool portable, fl_vector *out) {
+    const download *self = (const download *)step;
     if (portable)
         return;
-    fl_storage_save(((const download *)step)->storage, out);
-    fl_write_text(out, ((const download *)step)->directory);
+    fl_storage_save(self->storage, out);
+    if (self->unreachable == BAD_ROW)
+        fl_write_text(out, unreachable_names[BAD_ROW]);
+    fl_write_text(out, self->root);
+}
+
+static fl_status load_settings(download *self, fl_reader *in, fl_error *error) {
+    fl_storage *storage;
+    FL_TRY(fl_storage_load(in, &storage, error));
+    const char *text = fl_read_text(in);
+    self->unreachable = strcmp(text, unreachable_names[BAD_ROW]) == 0 ? BAD_ROW : RAISE;
+    self->root = strdup(self->unreachable == BAD_ROW ? fl_read_text(in) : text);
+    fl_status status = self->root ? use_storage(self, storage, error) : FL_OUT_OF_MEMORY(error);
+    fl_storage_release(storage);
+    return status;
 }
 
 static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     download *self = fl_step_allocate(&fl_download_class);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = fl_storage_load(in, &self->storage, error);
-    if (status == FL_OK && !(self->directory = strdup(fl_read_text(in))))
-        status = FL_OUT_OF_MEMORY(error);
-    return fl_step_publish(&self->base, status, out);
+    return fl_step_publish(&self->base, load_settings(self, in, error), out);
 }
 
 const fl_step_class fl_download_class = {

@@ -1,0 +1,1 @@
+"""Web servers on loopback, and the loaders that benchmarks/web.py points at them."""

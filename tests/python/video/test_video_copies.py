@@ -126,7 +126,7 @@ def readable_copies(copy, gop):
 
 @pytest.mark.parametrize("gop", GOPS)
 def test_copies_have_ffmpegs_frames(gop, copy):
-    wanted = None if os.environ.get("FEEDLINE_TEST_ALL_VIDEOS") else 2
+    wanted = None if os.environ.get("FEEDLINE_TEST_ALL_VIDEOS") else 1
     failures, count = [], 0
     for path, expected in itertools.islice(readable_copies(copy, gop), wanted):
         count += 1

@@ -3,6 +3,7 @@
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.c)
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI ${native_sources})
 target_link_libraries(_native PRIVATE feedline)
+target_compile_definitions(feedline_objects PRIVATE FL_EXPORTS_FRONT)
 
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 set_target_properties(feedline_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")

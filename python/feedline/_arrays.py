@@ -59,3 +59,9 @@ def wrap_columns(columns: "Columns", wrap: Wrapper = as_numpy) -> dict[str, Any]
         except DataError as error:
             raise DataError(f'column "{name}": {error}') from None
     return batch
+
+
+def value_at(values: Any, slot: int) -> Any:
+    """A single number is a NumPy scalar, even if a null beside it has made its column a list."""
+    value = values[slot]
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value

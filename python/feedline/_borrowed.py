@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import _arguments
 from feedline._errors import ArgumentTypeError
-from feedline._mapped import Array, find_in_file
+from feedline._mapped import Array, find_in_file, map_again
 
 
 def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
@@ -60,6 +60,5 @@ class BorrowedArrays:
         self._columns = {}
         for name, (dtype, array) in state.items():
             if isinstance(array, tuple):
-                path, offset, kind, shape, strides = array
-                array = np.ndarray(shape, kind, np.memmap(path, mode="r"), offset, strides)
+                array = map_again(*array)
             self._columns[name] = dtype, array

@@ -10,7 +10,7 @@ import numpy as np
 
 from feedline import _arguments, _native, _values
 from feedline._arguments import Size
-from feedline._arrays import numpy_dtype, wrap_columns
+from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError
 from feedline._executors import threads
@@ -49,12 +49,6 @@ def _batches_of(iterator: "IteratorHandle") -> Iterator[Batch]:
             yield wrap_columns(taken.pop())
 
 
-def _value_at(values: Any, slot: int) -> Any:
-    """A single number is a NumPy scalar, even if a null beside it has made its column a list."""
-    value = values[slot]
-    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
-
-
 def _draw_seed() -> int:
     """Draws from torch's generator, which a DataLoader seeds differently in each of its workers."""
     torch = sys.modules.get("torch")
@@ -83,6 +77,9 @@ class Dataset:
 
     def _derive(self, handle: "DatasetHandle") -> "Dataset":
         return Dataset._wrap(handle, self._links)
+
+    def _callbacks(self) -> dict[int, Callback]:
+        return {token: link for token, link in self._links.items() if isinstance(link, Callback)}
 
     def __getstate__(self) -> tuple[bytes, Links]:
         return _native.save(self._handle), self._links
@@ -138,7 +135,7 @@ class Dataset:
         with Monitor() as monitor:
             iterator = _native.scan_rows(self._handle, numbers, _draw_seed(), monitor)
         return [
-            {name: _value_at(values, slot) for name, values in batch.items()}
+            {name: value_at(values, slot) for name, values in batch.items()}
             for batch in _batches_of(iterator)
             for slot in range(len(numbers))
         ]
@@ -288,9 +285,9 @@ class Dataset:
     ) -> "Dataset":
         """Calls `fn` with each row as a dict, of `columns` if given, and merges in its dict.
 
-        It runs ahead of the trainer, on `concurrency` threads. If it has a parameter `rng`, that
-        gets a seeded NumPy Generator. It is tried on a few rows now, to learn its columns; name in
-        `uneven` any whose shape varies, in case those rows agree.
+        It runs ahead of the trainer, on `concurrency` threads or in the loader's `workers`. If it
+        has a parameter `rng`, that gets a seeded NumPy Generator. It is tried on a few rows now, to
+        learn its columns; name in `uneven` any whose shape varies, in case those rows agree.
         """
         callback = Map(fn, per_batch=False)
         return add_callback(self, callback, columns, concurrency, uneven)

@@ -4,6 +4,8 @@ import itertools
 import traceback
 from collections import OrderedDict
 
+from feedline._executors import exceptions
+
 
 class FeedlineError(Exception):
     """Each of Feedline's errors is also the built-in that you would expect to catch."""
@@ -98,10 +100,15 @@ def keep(exception: BaseException) -> int:
     return tag
 
 
-def from_native(status: int, message: str, row: int, tag: int) -> BaseException:
-    original = _kept.pop(tag, None)
+def from_native(
+    status: int, message: str, row: int, tag: int, packed: bytes | None
+) -> BaseException:
+    """`packed` is an exception from a worker process."""
+    original = exceptions.unpack(packed) if packed else _kept.pop(tag, None)
     # A StopIteration would end the epoch in silence.
-    if original is not None and not isinstance(original, StopIteration):
+    if original is not None and not isinstance(
+        original, StopIteration | exceptions.WorkerTraceback
+    ):
         original.add_note(f"Raised in a Feedline pipeline, at {message}")
         return original
     error = _CLASSES[status](message)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _arguments
+from feedline._arrays import value_at
 from feedline._errors import ArgumentTypeError
 
 
@@ -22,6 +23,10 @@ class Call(abc.ABC):
         self.keys, self.key = keys, key  # Random seeds: for each row, and for the whole call.
         self.index = -1  # The row in hand, which gets the blame for an exception.
         self.in_user_code = False
+
+    def begin(self, index: int, key: int) -> None:
+        """Comes before the user's code for each row, or with index -1 for a whole batch."""
+        self.index = index
 
     @abc.abstractmethod
     def inputs(self) -> dict[str, Any]: ...
@@ -46,6 +51,11 @@ class Callback(abc.ABC):
         # If one value of a column has to be pickled, all are, even those that look like arrays.
         self.object_columns: set[str] = set()
         self.learning = True
+
+    @property
+    @abc.abstractmethod
+    def subject(self) -> Any:
+        """The user's own function or object."""
 
     @abc.abstractmethod
     def run(self, call: Call) -> None: ...
@@ -83,6 +93,10 @@ class Map(Callback):
         self.function = function
         self.takes_rng = _takes_rng(function)
 
+    @property
+    def subject(self) -> Any:
+        return self.function
+
     def apply(self, call: Call, values: dict[str, Any], key: int) -> Mapping[str, Any]:
         extras = {"rng": np.random.default_rng(key)} if self.takes_rng else {}
         call.in_user_code = True
@@ -95,13 +109,14 @@ class Map(Callback):
     def run(self, call: Call) -> None:
         columns = call.inputs()
         if self.per_batch:
+            call.begin(-1, call.key)
             for name, values in self.apply(call, columns, call.key).items():
                 as_object = name in self.object_columns
                 self.note(name, call.put_column(name, values, as_object))
             return
         for index, row_key in enumerate(call.keys):
-            call.index = index
-            row = {name: values[index] for name, values in columns.items()}
+            call.begin(index, row_key)
+            row = {name: value_at(values, index) for name, values in columns.items()}
             self.put_row(call, self.apply(call, row, row_key))
 
 
@@ -112,6 +127,10 @@ class SequenceReader(Callback):
         self.sequence = sequence
         _arguments.in_order("columns", columns)
         self.columns = [columns] if isinstance(columns, str) else columns and list(columns)
+
+    @property
+    def subject(self) -> Any:
+        return self.sequence
 
     def as_row(self, item: Any) -> Mapping[str, Any]:
         if hasattr(item, "_asdict") and not self.columns:
@@ -132,7 +151,7 @@ class SequenceReader(Callback):
 
     def run(self, call: Call) -> None:
         for index, row in enumerate(call.rows):
-            call.index = index
+            call.begin(index, call.keys[index])
             call.in_user_code = True
             item = self.sequence[row]
             call.in_user_code = False

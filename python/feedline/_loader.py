@@ -15,6 +15,7 @@ from feedline._arguments import Size
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._executors import threads
+from feedline._executors import workers as _workers
 from feedline._frameworks import tensorflow, transfers, wrappers
 from feedline._monitor import Monitor
 
@@ -160,6 +161,8 @@ class Loader:
         memory_limit: Bytes, or a size such as "2GB"; by default, a quarter of this rank's share.
         on_error: "replace" puts another row in a bad one's place and marks it false in `valid`.
         max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
+        workers: How many processes run the dataset's Python functions; with 0, threads of this
+            process do. `feedline.ray.Workers` runs all the steps on Ray actors.
     """
 
     batch_sampler = None  # Lightning expects it of whatever has a `sampler`
@@ -187,6 +190,7 @@ class Loader:
         memory_limit: Size | None = None,
         on_error: Literal["raise", "replace"] = "raise",
         max_errors: float = 0.01,
+        workers: int | _workers.RemoteWorkers = 0,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(
@@ -212,6 +216,7 @@ class Loader:
             ),
             "max_errors": _arguments.count("max_errors", max_errors) if is_count else None,
             "max_error_share": 0.0 if is_count else _arguments.real("max_errors", max_errors),
+            "workers": workers,
         }
         self._open(dataset, options, (to, device, pin_memory))
         if to == "numpy":
@@ -230,7 +235,7 @@ class Loader:
                 monitor=monitor,
                 pinned_pool=self._transfers and self._transfers.pinned_pool,
                 defer_scaling=self._transfers and self._transfers.uploads,
-                **options,
+                **options | {"workers": _workers.create(options.get("workers", 0), dataset)},
             )
         if self._transfers:
             self._transfers.find_scalings(self._handle)
@@ -348,7 +353,7 @@ class Loader:
         return Stats(*_native.stats(self._handle))
 
     def close(self) -> None:
-        """Stops the threads and frees the memory. Batches, state and statistics stay."""
+        """Stops the threads and workers, and frees the memory. Batches, state and stats stay."""
         _native.close_loader(self._handle)
         if self._transfers:
             self._transfers.close()

@@ -63,3 +63,16 @@ def find_in_file(array: Array) -> tuple[str, int] | None:
         if mapping.start <= start and end <= mapping.end and os.path.isfile(mapping.path):
             return mapping.path, mapping.offset + first - mapping.start
     return None
+
+
+def map_again(
+    path: str,
+    offset: int,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    is_writable: bool = False,
+) -> Array:
+    """Makes an array from its place, as `find_in_file` gave it, and from its layout."""
+    file = np.memmap(path, mode="r+" if is_writable else "r")
+    return np.ndarray(shape, dtype, file, offset, strides)

@@ -4,15 +4,15 @@
 #include "native.h"
 
 #include <stdatomic.h>
+#include <time.h>
 
-/* Once the interpreter is shutting down, no thread of ours may ask for the GIL. */
 static atomic_bool exiting;
 
 static _Thread_local bool is_engine_thread;
 
-/* Gives a thread one Python thread state for its whole life. That is cheaper than a new state for
- * each call, and it makes threading.local work. */
-static void host_thread(void (*body)(void *), void *argument) {
+bool is_exiting(void) { return atomic_load(&exiting); }
+
+void host_thread(void (*body)(void *), void *argument) {
     is_engine_thread = true;
     if (atomic_load(&exiting)) {
         body(argument);
@@ -35,7 +35,21 @@ void call_with_gil(void (*function)(void *), void *argument) {
     PyGILState_Release(gil);
 }
 
-static fl_status read_outcome(PyObject *outcome, fl_error *error) {
+bool is_gil_taken(void) {
+    /* Taking a free GIL needs well under a microsecond, and being woken needs several. */
+    enum { SHORTEST_WAIT_NS = 5000 };
+    if (atomic_load(&exiting))
+        return false;
+    struct timespec before, after;
+    clock_gettime(CLOCK_MONOTONIC, &before);
+    PyGILState_STATE gil = PyGILState_Ensure();
+    clock_gettime(CLOCK_MONOTONIC, &after);
+    PyGILState_Release(gil);
+    return (after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec >
+           SHORTEST_WAIT_NS;
+}
+
+fl_status read_outcome(PyObject *outcome, fl_error *error) {
     if (outcome == Py_None)
         return FL_OK;
     int status;
@@ -56,18 +70,19 @@ static fl_status read_outcome(PyObject *outcome, fl_error *error) {
     return (fl_status)status;
 }
 
-static PyObject *dispatch(uint64_t token, const fl_call *call) {
-    PyObject *callbacks = PyImport_ImportModule("feedline._executors.threads");
-    PyObject *columns = callbacks ? from_batch(call->input) : NULL;
+fl_status dispatch_call(PyObject *dispatcher, uint64_t token, const fl_call *call,
+                        fl_error *error) {
+    PyObject *columns = dispatcher ? from_batch(call->input) : NULL;
     Py_ssize_t size = fl_batch_rows(call->input) * (Py_ssize_t)sizeof(int64_t);
     PyObject *outcome =
-        columns ? PyObject_CallMethod(callbacks, "dispatch", "KONy#y#K", (unsigned long long)token,
-                                      columns, lend_batch(call->output), call->rows, size,
-                                      call->keys, size, (unsigned long long)call->key)
+        columns ? PyObject_CallFunction(dispatcher, "KONy#y#K", (unsigned long long)token, columns,
+                                        lend_batch(call->output), call->rows, size, call->keys,
+                                        size, (unsigned long long)call->key)
                 : NULL;
     Py_XDECREF(columns);
-    Py_XDECREF(callbacks);
-    return outcome;
+    fl_status status = read_outcome(outcome, error);
+    Py_XDECREF(outcome);
+    return status;
 }
 
 static fl_status run_callback(void *context, const fl_call *call, fl_error *error) {
@@ -76,9 +91,11 @@ static fl_status run_callback(void *context, const fl_call *call, fl_error *erro
         return FL_ERROR_CANCELLED;
     }
     PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *outcome = dispatch((uintptr_t)context, call);
-    fl_status status = read_outcome(outcome, error);
-    Py_XDECREF(outcome);
+    PyObject *module = PyImport_ImportModule("feedline._executors.threads");
+    PyObject *dispatcher = module ? PyObject_GetAttrString(module, "dispatch") : NULL;
+    fl_status status = dispatch_call(dispatcher, (uintptr_t)context, call, error);
+    Py_XDECREF(dispatcher);
+    Py_XDECREF(module);
     PyGILState_Release(gil);
     return status;
 }

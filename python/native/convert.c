@@ -8,14 +8,18 @@ PyObject *raise_error(const fl_error *error) {
         return NULL;
     char *message = fl_printable(error->message);
     PyObject *errors = message ? PyImport_ImportModule("feedline._errors") : PyErr_NoMemory();
+    size_t size = 0;
+    char *attachment = fl_attachment_take(error->tag, &size);
     PyObject *exception =
-        errors ? PyObject_CallMethod(errors, "from_native", "isLK", error->status, message,
-                                     (long long)error->row, (unsigned long long)error->tag)
+        errors ? PyObject_CallMethod(errors, "from_native", "isLKy#", error->status, message,
+                                     (long long)error->row, (unsigned long long)error->tag,
+                                     attachment, (Py_ssize_t)size)
                : NULL;
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
     Py_XDECREF(errors);
+    fl_free(attachment);
     fl_free(message);
     return NULL;
 }
@@ -124,6 +128,8 @@ DEFINE_HANDLE(preprocessor, false, fl_preprocessor_release(object))
 DEFINE_HANDLE(batch, false, fl_batch_release(object))
 DEFINE_HANDLE(loader, false, WITHOUT_GIL(fl_loader_release(object)))
 DEFINE_HANDLE(storage, true, fl_storage_release(object))
+DEFINE_HANDLE(workers, true, WITHOUT_GIL(fl_workers_release(object)))
+DEFINE_HANDLE(batch_server, false, WITHOUT_GIL(fl_batch_server_release(object)))
 DEFINE_HANDLE(iterator, false, WITHOUT_GIL(fl_iterator_release(object)))
 
 PyObject *lend_batch(fl_batch *batch) { return PyCapsule_New(batch, "feedline.batch", NULL); }

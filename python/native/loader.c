@@ -10,24 +10,42 @@ static int to_flag(PyObject *object, void *flag) {
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",      "batch_size",       "columns",       "shuffle",
-                            "seed",         "drop_last",        "pad_last",      "shard",
-                            "rank",         "world_size",       "threads",       "prefetch",
-                            "memory_limit", "replace_bad_rows", "max_errors",    "max_error_share",
-                            "monitor",      "pinned_pool",      "defer_scaling", NULL};
+    static char *names[] = {"dataset",
+                            "batch_size",
+                            "columns",
+                            "shuffle",
+                            "seed",
+                            "drop_last",
+                            "pad_last",
+                            "shard",
+                            "rank",
+                            "world_size",
+                            "threads",
+                            "prefetch",
+                            "memory_limit",
+                            "replace_bad_rows",
+                            "max_errors",
+                            "max_error_share",
+                            "monitor",
+                            "pinned_pool",
+                            "defer_scaling",
+                            "workers",
+                            NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
+    fl_front_options front = {.is_lock_taken = is_gil_taken};
     PyObject *pinned_pool;
     int shuffle;
     unsigned long long seed;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&", names, to_dataset, &dataset,
-            to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed, to_flag,
-            &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard, to_option,
-            &options.rank, to_option, &options.world_size, to_option, &options.threads, to_option,
-            &options.prefetch, to_option, &options.memory_limit, to_flag, &options.replace_bad_rows,
-            to_option, &options.max_errors, &options.max_error_share, to_monitor, &options.monitor,
-            &pinned_pool, to_flag, &options.defer_scaling))
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&", names, to_dataset,
+            &dataset, to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed,
+            to_flag, &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard,
+            to_option, &options.rank, to_option, &options.world_size, to_option, &options.threads,
+            to_option, &options.prefetch, to_option, &options.memory_limit, to_flag,
+            &options.replace_bad_rows, to_option, &options.max_errors, &options.max_error_share,
+            to_monitor, &options.monitor, &pinned_pool, to_flag, &options.defer_scaling, to_workers,
+            &front.workers))
         return NULL;
     if (pinned_pool != Py_None && !link_pinned_pool(pinned_pool, &options.allocator)) {
         free_names(options.columns);
@@ -38,7 +56,7 @@ static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *
     fl_loader *loader;
     fl_error error;
     fl_status status;
-    WITHOUT_GIL(status = fl_loader_create(dataset, &options, &loader, &error));
+    WITHOUT_GIL(status = fl_loader_create_for_front(dataset, &options, &front, &loader, &error));
     free_names(options.columns);
     return status == FL_OK ? wrap_loader(loader) : raise_error(&error);
 }

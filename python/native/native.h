@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "feedline.h"
+#include "feedline_front.h"
 
 #define WITHOUT_GIL(statement)                                                                     \
     do {                                                                                           \
@@ -18,9 +18,9 @@
         PyEval_RestoreThread(saved_);                                                              \
     } while (0)
 
-extern PyMethodDef array_methods[], pinned_pool_methods[], batch_methods[], callback_methods[],
-    dataset_methods[], file_methods[], loader_methods[], pickle_methods[], preprocessor_methods[],
-    staging_methods[], state_methods[];
+extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
+    batch_methods[], callback_methods[], dataset_methods[], file_methods[], loader_methods[],
+    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -52,10 +52,14 @@ PyObject *wrap_loader(fl_loader *loader);
 PyObject *wrap_iterator(fl_iterator *iterator);
 PyObject *wrap_preprocessor(fl_preprocessor *preprocessor);
 PyObject *wrap_batch(fl_batch *batch);
+PyObject *wrap_workers(fl_workers *workers);
+PyObject *wrap_batch_server(fl_batch_server *batch_server);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
-/* None becomes NULL. */
+/* For these two, None becomes NULL. */
 int to_storage(PyObject *object, void *storage);
+int to_workers(PyObject *object, void *workers);
+int to_batch_server(PyObject *object, void *batch_server);
 int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
 int to_preprocessor(PyObject *object, void *preprocessor);
@@ -91,6 +95,18 @@ PyObject *from_batch(const fl_batch *batch);
 
 /* Points a callback at the Python function that is registered under `token`. */
 void link_callback(fl_callback *callback, uint64_t token);
+/* Passes a call to a Python function like `threads.dispatch`, which may be NULL. It needs the GIL.
+ */
+fl_status dispatch_call(PyObject *dispatcher, uint64_t token, const fl_call *call, fl_error *error);
+/* Turns what such a function returned into a status. `outcome` is NULL if it raised. */
+fl_status read_outcome(PyObject *outcome, fl_error *error);
+/* Gives a thread one Python thread state for its whole life. That is cheaper than a new state for
+ * each call, and it makes threading.local work. */
+void host_thread(void (*body)(void *), void *argument);
+/* Once the interpreter is shutting down, no thread of ours may ask for the GIL. */
+bool is_exiting(void);
+/* Implements `is_lock_taken` in fl_front_options. */
+bool is_gil_taken(void);
 /* Calls a function with the GIL, from any thread. It does nothing once Python is shutting down, so
  * use it only for cleaning up. */
 void call_with_gil(void (*function)(void *), void *argument);

@@ -182,6 +182,8 @@ static fl_status set_value(fl_batch *batch, const char *name, int64_t row, const
     FL_TRY(check_array(batch, value, FL_MAX_DIMS - 1, error));
     if (row < 0 || row >= batch->rows)
         return FL_REFUSE(error, "there are more values than the %lld rows", (long long)batch->rows);
+    if (batch->kind == FL_BATCH_FORWARDED)
+        return batch->forwarding.set(batch->forwarding.context, name, row, value, error);
     return batch->kind == FL_BATCH_VIEW ? set_in_view(&batch->view, name, row, value, error)
                                         : set_in_open(batch, name, row, value, error);
 }
@@ -195,6 +197,8 @@ static fl_status set_array(fl_batch *batch, const char *name, const fl_array *ar
     if (array->shape[0] != batch->rows)
         return FL_REFUSE(error, "it has %lld values for %lld rows", (long long)array->shape[0],
                          (long long)batch->rows);
+    if (batch->kind == FL_BATCH_FORWARDED)
+        return batch->forwarding.set(batch->forwarding.context, name, -1, array, error);
     fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1};
     memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
 

@@ -11,6 +11,8 @@ typedef enum fl_batch_kind {
     FL_BATCH_OPEN,
     /* A callback fills the batch, and each value goes straight into a batch that is being made. */
     FL_BATCH_VIEW,
+    /* A callback fills the batch, and each value is passed on to another process. */
+    FL_BATCH_FORWARDED,
 } fl_batch_kind;
 
 /* The destination of a view: the slots that a callback's results are written to. Every pointer is
@@ -23,13 +25,21 @@ typedef struct fl_batch_view {
     const atomic_bool *cancelled; /* once this is true, setting a value fails */
 } fl_batch_view;
 
+/* Where the values of a forwarded batch go. `row` is -1 for an array that has all the rows. */
+typedef struct fl_batch_forwarding {
+    void *context;
+    fl_status (*set)(void *context, const char *name, int64_t row, const fl_array *value,
+                     fl_error *error);
+} fl_batch_forwarding;
+
 struct fl_batch {
     fl_batch_kind kind;
     int64_t rows;
     fl_strings names;
     /* The fl_column for each name. In an open batch, each cell has its own dtype and shape. */
     fl_vector columns;
-    fl_batch_view view; /* used only if `kind` is FL_BATCH_VIEW */
+    fl_batch_view view;             /* used only if `kind` is FL_BATCH_VIEW */
+    fl_batch_forwarding forwarding; /* used only if `kind` is FL_BATCH_FORWARDED */
 };
 
 static inline fl_column *fl_batch_column(const fl_batch *batch, int column) {

@@ -33,6 +33,9 @@ fl_engine_report fl_engine_describe(fl_engine *engine) {
                                .peak_memory = fl_budget_peak(budget)};
     fl_lock_acquire(&engine->lock);
     memcpy(report.blame, engine->blame, sizeof report.blame);
+    int busy = busy_step_executor(engine);
+    if (busy != FL_NONE)
+        report.busy_executor = fl_plan_executor(engine->settings.job.plan, busy)->name;
     fl_lock_release(&engine->lock);
     return report;
 }
@@ -40,9 +43,13 @@ fl_engine_report fl_engine_describe(fl_engine *engine) {
 void fl_engine_explain_wait(fl_engine *engine, fl_vector *text) {
     fl_lock_acquire(&engine->lock);
     fl_cause cause = present_cause(engine);
+    const fl_workers *workers = engine->settings.job.plan->workers;
     if (cause == FL_CAUSE_STORAGE) {
         fl_vector_print(text, "it is waiting for storage to deliver ");
         fl_vector_add_printable(text, fl_fetcher_oldest_path(&engine->fetcher));
+    } else if (cause == FL_CAUSE_STEP_EXECUTOR && workers) {
+        fl_vector_print(text, "it is waiting for the %s, of which %d of %d are up",
+                        workers->class->name, atomic_load(&workers->up), workers->count);
     } else if (cause == FL_CAUSE_STEP_EXECUTOR) {
         fl_vector_print(
             text, "it is waiting for %s",

@@ -21,6 +21,8 @@ static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
 
 static fl_status start_threads(fl_engine *engine, fl_error *error) {
     const fl_plan *plan = engine->settings.job.plan;
+    if (plan->workers && plan->workers->class->prepare)
+        plan->workers->class->prepare(plan->workers);
     fl_executor *workers = fl_engine_executor(engine, FL_WORKERS);
     FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL, &workers->pool,
                                error));
@@ -103,12 +105,21 @@ void fl_engine_release(fl_engine *engine) {
     free(engine);
 }
 
-void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step) {
+static void seek(fl_engine *engine, fl_epoch *epoch, int64_t step, int64_t last_step) {
     fl_lock_acquire(&engine->lock);
+    engine->last_step = last_step;
     fl_scheduler_restart(engine, epoch, step);
     /* fl_engine_take tries again, and reports any failure. */
     fl_scheduler_start_jobs(engine, NULL);
     fl_lock_release(&engine->lock);
+}
+
+void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step) {
+    seek(engine, epoch, step, INT64_MAX);
+}
+
+void fl_engine_seek_one(fl_engine *engine, fl_epoch *epoch, int64_t step) {
+    seek(engine, epoch, step, step);
 }
 
 void fl_engine_pause(fl_engine *engine) { fl_engine_seek(engine, NULL, 0); }
@@ -123,7 +134,7 @@ fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
     if (has_job)
         *out = fl_scheduler_take_job(engine);
     fl_status status = fl_scheduler_start_jobs(engine, error);
-    if (has_job && engine->epoch && engine->reads)
+    if (has_job && engine->epoch && engine->reads && engine->step <= engine->last_step)
         fl_scheduler_prefetch_blocks(engine);
     /* Failing to start a job matters only when there is no other job to take or to wait for. */
     if (has_job)

@@ -35,6 +35,8 @@ void fl_engine_release(fl_engine *engine);
 
 /* Drops all work, and starts again from this step. */
 void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step);
+/* Like fl_engine_seek, but the engine then makes only that step's batch. */
+void fl_engine_seek_one(fl_engine *engine, fl_epoch *epoch, int64_t step);
 /* Drops all work, and gives its memory back. */
 void fl_engine_pause(fl_engine *engine);
 
@@ -58,6 +60,7 @@ typedef struct fl_engine_report {
     /* The nanoseconds for which each cause has kept a caller waiting. */
     int64_t blame[FL_CAUSE_COUNT];
     int64_t memory, peak_memory;
+    const char *busy_executor; /* The name of a step's executor that has work now, or NULL. */
 } fl_engine_report;
 
 fl_engine_report fl_engine_describe(fl_engine *engine);

@@ -7,10 +7,21 @@
  * which error is reported, which rows are replaced, and what a batch-wide step sees. */
 #pragma once
 
+#include "base/numbers.h"
 #include "column/batch.h"
 #include "engine/loader_states.h"
 #include "engine/maker.h"
 #include "order/order.h"
+
+/* How the rows of a batch are cut for a step that has an executor of its own. */
+typedef struct fl_call_size {
+    int64_t calls_in_batch; /* The fewest, if the batch has that many rows. */
+    int64_t most_rows;
+} fl_call_size;
+
+static inline int64_t fl_rows_in_call(fl_call_size size, int64_t batch_rows) {
+    return fl_clamp(batch_rows / size.calls_in_batch, 1, size.most_rows);
+}
 
 /* What all the jobs of an engine have in common. */
 typedef struct fl_job_settings {
@@ -21,7 +32,7 @@ typedef struct fl_job_settings {
     bool keeps_nulls; /* If false, a row is bad if an output of numbers has a null in it. */
     /* Errors name a row by its id in the node that lies this far below the plan's dataset. */
     int64_t naming_level;
-    int64_t threads;
+    fl_call_size call_size;
 
     /* The engine creates these two. */
     fl_budget *budget;

@@ -14,6 +14,9 @@ typedef struct fl_batch_maker {
     fl_status (*plan_round)(struct fl_batch_maker *maker, struct fl_job *job, bool is_first,
                             fl_error *error);
     bool follows_routes; /* If false, its jobs read nothing, so the engine starts no readers. */
+    /* Other processes take the rows along their routes. The maker's runs therefore stop after their
+     * source, and `plan_round` may wait, so it is called on the executor of the plan's workers. */
+    bool delegates;
     int64_t memory; /* What it holds for its whole life. This counts against the memory limit. */
 
     fl_references references;

@@ -11,6 +11,8 @@ enum { REMOTE_READERS_PER_THREAD = 48 };
 
 /* A step needs about this much to work on one heavy row. */
 #define MIN_WORKING_MEMORY FL_MIB
+/* The results of a call in a worker process should stay in the CPU's cache until they are read. */
+#define BYTES_IN_CALL (4 * FL_MIB)
 
 /* Returns enough batches that the next one's reads are in flight while this one is decoded. Small
  * batches get a few more, to even out their timing. */
@@ -32,6 +34,45 @@ static int64_t count_step_threads(const fl_plan *plan) {
         most = fl_max(most, step_threads);
     }
     return most;
+}
+
+/* A call needs enough rows that its fixed cost, such as taking an interpreter's lock, is a small
+ * part of it. A call in a worker process has a higher fixed cost, but its results wait in memory.
+ */
+static fl_call_size choose_call_size(const fl_plan *plan, int64_t threads) {
+    enum { ROWS_IN_CALL = 16, LIGHT_ROWS_IN_CALL = 256, CALLS_FOR_THREAD = 4 };
+    if (!plan->workers)
+        return (fl_call_size){CALLS_FOR_THREAD * threads, ROWS_IN_CALL};
+    bool is_light = true;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        is_light &= !fl_plan_route(plan, leaf)->is_heavy;
+    for (int i = 0; i < fl_plan_variable_count(plan); i++)
+        is_light &= fl_plan_variable(plan, i)->dense || fl_plan_variable(plan, i)->type.ndim < 2;
+    int64_t rows_that_fit = BYTES_IN_CALL / fl_max(fl_plan_row_cost(plan), 1);
+    if (is_light)
+        return (fl_call_size){plan->workers->count, fl_clamp(rows_that_fit, 1, LIGHT_ROWS_IN_CALL)};
+    return (fl_call_size){CALLS_FOR_THREAD * fl_max(threads, plan->workers->count),
+                          fl_clamp(rows_that_fit, 1, ROWS_IN_CALL)};
+}
+
+static bool has_barrier(const fl_plan *plan) {
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        for (int i = 0; i < fl_route_length(fl_plan_route(plan, leaf)); i++)
+            if (fl_route_operation(fl_plan_route(plan, leaf), i)->barrier != FL_NONE)
+                return true;
+    return false;
+}
+
+/* Returns how many batches it takes to keep the steps' own threads, or the workers, busy. */
+static int64_t batches_for_executors(const fl_plan *plan, fl_call_size size, int64_t batch_rows) {
+    const fl_workers *workers = plan->workers;
+    if (!workers)
+        return count_step_threads(plan) + 1;
+    if (fl_workers_make_batches(workers))
+        return workers->threads;
+    if (has_barrier(plan))
+        return workers->count + 2;
+    return fl_divide_up(workers->threads * fl_rows_in_call(size, batch_rows), batch_rows) + 1;
 }
 
 /* Returns the size of the largest block that is sure to be read whole. */
@@ -94,7 +135,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
             largest_block(plan) > 0 ? ", with a block of the data," : "",
             fl_format_size(least).text);
 
-    int64_t step_threads = count_step_threads(plan);
+    int64_t step_threads = plan->workers ? plan->workers->threads : count_step_threads(plan);
+    pacing.call_size = choose_call_size(plan, pacing.threads);
     pacing.readers = fl_clamp(READERS_PER_THREAD * pacing.threads, MIN_READERS, MAX_READERS);
     if (plan->is_remote)
         pacing.readers = fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1),
@@ -104,7 +146,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t runs = pacing.runs - (plan->most_ranges > 0 ? 0 : pacing.readers);
     int64_t wanted = options->prefetch != FL_AUTO
                          ? options->prefetch
-                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes), step_threads + 1);
+                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes),
+                                  batches_for_executors(plan, pacing.call_size, batch_rows));
     /* Two finished batches may be on their way to a device before they are handed over. */
     wanted += options->prefetch == FL_AUTO && options->defer_scaling ? 2 : 0;
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);

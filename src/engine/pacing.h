@@ -10,6 +10,7 @@ typedef struct fl_pacing {
     int64_t batches; /* The batches that may be in the making, or made and not yet taken. */
     int64_t runs; /* The runs that may be admitted: being read, waiting for a thread or running. */
     int64_t read_ahead; /* The bytes that admitted runs may have asked for, apart from blocks. */
+    fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */
     int64_t idle_memory; /* The bytes of released buffers that are kept for reuse. */

@@ -1,5 +1,7 @@
 /* The usual maker of batches, which sends each row along its route. Before each round it reports or
  * replaces the rows that failed, and chooses the rows that move next. */
+#include "engine/rounds.h"
+
 #include "base/numbers.h"
 #include "engine/run.h"
 #include "order/split.h"
@@ -89,7 +91,7 @@ static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
     }
 }
 
-static fl_status set_up(fl_job *job, fl_error *error) {
+fl_status fl_job_place_rows(fl_job *job, fl_error *error) {
     const fl_job_settings *settings = job->settings;
     FL_TRY(allocate_arrays(job, error));
     for (int i = 0; i < job->variable_count; i++) {
@@ -208,15 +210,7 @@ static int64_t list_slots(fl_job *job, int wanted) {
     return count;
 }
 
-static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, fl_error *error) {
-    if (is_first) {
-        FL_TRY(set_up(job, error));
-    } else {
-        FL_TRY(judge_unreachable_links(job, error));
-        FL_TRY(find_fatal_failure(job, error));
-        FL_TRY(fl_job_check_wanted(job, error));
-        replace_failed_rows(job);
-    }
+fl_status fl_job_choose_runs(fl_job *job, fl_error *error) {
     int64_t movable = list_slots(job, CAN_MOVE);
     if (movable > 0)
         return fl_job_cut_runs(job, movable, false, error);
@@ -228,6 +222,18 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
         return FL_OK;
     job->passed_barrier = true;
     return fl_job_cut_runs(job, list_slots(job, first_barrier), true, error);
+}
+
+static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, fl_error *error) {
+    if (is_first) {
+        FL_TRY(fl_job_place_rows(job, error));
+    } else {
+        FL_TRY(judge_unreachable_links(job, error));
+        FL_TRY(find_fatal_failure(job, error));
+        FL_TRY(fl_job_check_wanted(job, error));
+        replace_failed_rows(job);
+    }
+    return fl_job_choose_runs(job, error);
 }
 
 fl_batch_maker fl_route_maker = {.plan_round = plan_round, .follows_routes = true};

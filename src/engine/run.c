@@ -131,6 +131,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         .chain = operation->chain.data,
         .chain_length = (int)FL_VECTOR_COUNT(&operation->chain, fl_placed_step),
         .budget = job->settings->budget,
+        .workers = job->settings->plan->workers,
         .cancelled = &job->halted,
         .loader_state =
             job->row_by_row ? NULL : fl_loader_states_get(job->settings->loader_states, operation),
@@ -247,7 +248,7 @@ static bool advance(fl_run *run) {
             run->next_operation != FL_AT_SOURCE && fl_run_operation(run)->barrier != FL_NONE;
         take_one_step(run);
         if (at_barrier || run->count == 0 || run->next_operation == fl_route_length(run->route) ||
-            atomic_load(&run->job->halted))
+            run->job->settings->maker->delegates || atomic_load(&run->job->halted))
             return false;
         /* A barrier, or an operation that needs a read, starts in the next round. */
         const fl_operation *next = fl_run_operation(run);

@@ -2,10 +2,6 @@
 #include "base/numbers.h"
 #include "engine/run.h"
 
-/* The most rows in one call of a step that has its own executor. With this many, the fixed cost of
- * a call, such as taking an interpreter's lock, is a small part of it. */
-enum { ROWS_IN_EXECUTOR_RUN = 16 };
-
 /* Returns a number that is equal for rows that can be in one run. */
 static int64_t place_of(const fl_job *job, int64_t slot) {
     const fl_row *row = &job->rows[slot];
@@ -52,7 +48,7 @@ static int64_t most_rows(const fl_job *job, int64_t slot, int64_t group) {
     if (job->row_by_row || (route->shares_inputs && !is_still_light))
         return 1;
     if (route->has_row_executor)
-        return fl_clamp(job->row_count / (4 * job->settings->threads), 1, ROWS_IN_EXECUTOR_RUN);
+        return fl_rows_in_call(job->settings->call_size, job->row_count);
     return route->is_heavy && !is_still_light && group == FL_NO_AFFINITY ? 1 : FL_ROWS_IN_LIGHT_RUN;
 }
 

@@ -13,6 +13,26 @@ static void submit_to_workers(fl_engine *engine, fl_task *task) {
     fl_task_pool_submit(fl_engine_executor(engine, FL_WORKERS)->pool, task);
 }
 
+/* Returns the executor whose threads wait for a delegating maker's workers, or NULL. */
+static fl_executor *delegates_of(fl_engine *engine) {
+    return engine->settings.job.maker->delegates ? fl_engine_executor(engine, 0) : NULL;
+}
+
+/* Has the job's next round planned. */
+static void submit_job(fl_engine *engine, fl_job *job) {
+    fl_executor *delegates = delegates_of(engine);
+    if (!delegates) {
+        /* It goes ahead of every run, so this batch's reads overlap the last one's decoding. */
+        job->task.priority = -1;
+        submit_to_workers(engine, &job->task);
+        return;
+    }
+    fl_settle_blame(engine);
+    delegates->load++;
+    job->task.priority = job->number;
+    fl_task_pool_submit(delegates->pool, &job->task);
+}
+
 /* ---- Runs */
 
 static void dispatch(fl_run *run) {
@@ -73,7 +93,7 @@ static void retire_run(fl_engine *engine, fl_run *run) {
     if (--job->unfinished_runs > 0)
         return;
     job->phase = FL_JOB_BETWEEN_ROUNDS;
-    submit_to_workers(engine, &job->task);
+    submit_job(engine, job);
 }
 
 static void execute_run(fl_task *task) {
@@ -156,7 +176,8 @@ static void advance_job(fl_task *task);
 
 fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
     FL_ASSERT(fl_lock_is_held(&engine->lock));
-    while (engine->epoch && engine->queued + engine->draining < engine->pacing.batches) {
+    while (engine->epoch && engine->step <= engine->last_step &&
+           engine->queued + engine->draining < engine->pacing.batches) {
         if (engine->step == fl_epoch_steps(engine->epoch)) {
             if (!may_begin_next_epoch(engine))
                 return FL_OK;
@@ -173,11 +194,10 @@ fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
         job->engine = engine;
         job->row_by_row = engine->tightness == FL_TIGHTEST;
         job->number = engine->jobs_started++;
-        /* It goes ahead of every run, so this batch's reads overlap the last one's decoding. */
-        job->task = (fl_task){.run = advance_job, .priority = -1};
+        job->task = (fl_task){.run = advance_job};
         fl_list_append(&engine->queue, &job->link);
         engine->queued++;
-        submit_to_workers(engine, &job->task);
+        submit_job(engine, job);
     }
     return FL_OK;
 }
@@ -301,6 +321,10 @@ static void advance_job(fl_task *task) {
     fl_job_phase next = fl_job_advance(job);
 
     fl_lock_acquire(&engine->lock);
+    if (delegates_of(engine)) {
+        fl_settle_blame(engine);
+        delegates_of(engine)->load--;
+    }
     if (next != FL_JOB_IN_ROUND)
         finish_job(engine, job, next);
     else if (job->dropped)

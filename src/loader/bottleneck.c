@@ -1,22 +1,26 @@
 #include "loader/bottleneck.h"
 
+#include <math.h>
+#include <stdio.h>
+
 #include "engine/collate.h"
 
 /* The trainer is the bottleneck if it spends less than this share of its time waiting. */
 #define NEGLIGIBLE_WAIT 0.05
 
+/* Functions that hold the GIL for this share of the time slow a step of many small calls. */
+#define HARMFUL_LOCK_SHARE 0.25
+
+enum { FEWEST_LOCK_PROBES = 3 };
+
 /* With this many columns, wrapping the arrays costs more than the rest of a hand-over. */
 enum { MANY_COLUMNS = 16 };
 
-static const fl_bottleneck storage = {
-    "storage", "The bottleneck is storage: move the files to faster or nearer storage, or raise "
-               "threads, which also keeps more reads in flight."};
-static const fl_bottleneck python = {
-    "python", "The bottleneck is Python: use built-in steps or map_batches, or raise concurrency "
-              "if the function releases the GIL."};
-static const fl_bottleneck memory = {
-    "decode", "The bottleneck is decode, held back by memory: raise memory_limit or lower "
-              "batch_size."};
+static fl_bottleneck verdict(const char *name, const char *advice) {
+    fl_bottleneck bottleneck = {.name = name};
+    snprintf(bottleneck.advice, sizeof bottleneck.advice, "%s", advice);
+    return bottleneck;
+}
 
 /* Returns true if some operation does heavy work on a file's bytes. */
 static bool decodes_files(const fl_plan *plan) {
@@ -34,7 +38,7 @@ static bool decodes_files(const fl_plan *plan) {
     return false;
 }
 
-static const char *advise_on_workers(const fl_stats_view *view) {
+static const char *advise_on_decoding(const fl_stats_view *view) {
 #define MORE_CPUS "The bottleneck is decode: give this rank more CPUs and threads, or "
     const fl_totals *totals = &view->stats->totals;
     if (totals->times[FL_STAGE_TRANSFORM] > totals->times[FL_STAGE_DECODE])
@@ -77,27 +81,106 @@ static fl_cause worst_cause(const fl_engine_report *engine) {
     return worst;
 }
 
-fl_bottleneck fl_bottleneck_find(const fl_stats_view *view) {
+/* ---- The user's functions */
+
+double fl_lock_share(const fl_stats *stats) {
+    if (stats->lock_probes < FEWEST_LOCK_PROBES || stats->elapsed == 0)
+        return 0;
+    double in_callbacks = (double)stats->totals.times[FL_STAGE_CALLBACK] / (double)stats->elapsed;
+    return fmin(in_callbacks, 1) * (double)stats->lock_probes_taken /
+           (double)(stats->lock_probes + 1);
+}
+
+bool fl_lock_is_contended(const fl_stats *stats) {
+    return fl_lock_share(stats) >= HARMFUL_LOCK_SHARE;
+}
+
+void fl_lock_advise(const fl_stats *stats, int64_t threads, fl_vector *out) {
+    fl_vector_add_printable(out, stats->lock_holder);
+    fl_vector_print(
+        out,
+        " holds the trainer's GIL for about %.0f%% of the time, which slows the training "
+        "step too; pass workers=%lld to the Loader, to run it in other processes",
+        100 * fl_lock_share(stats), (long long)threads);
+}
+
+static fl_bottleneck blame_lock(const fl_stats_view *view) {
+    fl_vector text = {0};
+    fl_vector_print(&text, "The bottleneck is Python: ");
+    fl_lock_advise(view->stats, view->pacing->threads, &text);
+    fl_vector_print(&text, ".");
+    fl_bottleneck bottleneck = verdict("python", text.failed ? "" : text.data);
+    fl_vector_free(&text);
+    return bottleneck;
+}
+
+/* The workers are all busy, so the trainer's share of the time says how many more it would take. */
+static fl_bottleneck blame_workers(const fl_stats_view *view) {
+    const fl_stats *stats = view->stats;
+    const fl_workers *workers = view->plan->workers;
+    int up = atomic_load(&workers->up);
+    double needed = (double)up * (double)(stats->elapsed - stats->first_wait) /
+                    (double)fl_max(stats->elapsed - stats->total_wait, 1);
+    bool are_actors = fl_workers_make_batches(workers);
+    fl_bottleneck bottleneck = {.name = are_actors ? "workers" : "python",
+                                .workers_needed =
+                                    fl_max((int64_t)ceil(fmin(needed, FL_MAX_WORKERS)), up + 1)};
+    const char *remedy = "raise workers as far as this rank has cores, or use feedline.ray.Workers";
+    if (are_actors)
+        remedy = up < workers->count ? "Ray has no room for those that are not up, so add nodes"
+                                     : "raise their count, and add nodes if Ray has no room";
+    snprintf(bottleneck.advice, sizeof bottleneck.advice,
+             "The bottleneck is the %s: about %lld more, or %lld in all, would keep up with the "
+             "trainer; %s.",
+             workers->class->name, (long long)(bottleneck.workers_needed - up),
+             (long long)bottleneck.workers_needed, remedy);
+    return bottleneck;
+}
+
+static fl_bottleneck blame_functions(const fl_stats_view *view) {
+    if (view->plan->workers)
+        return blame_workers(view);
+    return verdict("python", "The bottleneck is Python: pass workers, use built-in steps or "
+                             "map_batches, or raise concurrency if the function releases the GIL.");
+}
+
+/* ---- The verdict */
+
+static fl_bottleneck judge(const fl_stats_view *view) {
     const fl_stats *stats = view->stats;
     if (stats->batches == 0)
-        return (fl_bottleneck){"none", "No batch has been handed over yet."};
+        return verdict("none", "No batch has been handed over yet.");
+    /* A trainer that is short of the GIL is slow, and so seldom waits. */
+    if (fl_lock_is_contended(stats))
+        return blame_lock(view);
     /* The first batch is always waited for. */
     int64_t wait = stats->total_wait - stats->first_wait;
     if ((double)wait < NEGLIGIBLE_WAIT * (double)(stats->elapsed - stats->first_wait))
-        return (fl_bottleneck){"trainer",
-                               "The bottleneck is the trainer: batches are ready when it asks, so "
-                               "nothing in the loader needs to change."};
+        return verdict("trainer", "The bottleneck is the trainer: batches are ready when it asks, "
+                                  "so nothing in the loader needs to change.");
     int64_t hand_over = stats->total_hand_over - stats->first_hand_over;
     if (2 * hand_over > wait) {
         /* A hand-over needs the GIL, so it is slow while the user's functions hold that. */
-        return stats->totals.times[FL_STAGE_CALLBACK] > hand_over
-                   ? python
-                   : (fl_bottleneck){"hand_over", advise_on_hand_over(view->plan)};
+        return !view->plan->workers && stats->totals.times[FL_STAGE_CALLBACK] > hand_over
+                   ? blame_functions(view)
+                   : verdict("hand_over", advise_on_hand_over(view->plan));
     }
     switch (worst_cause(&view->engine)) {
-    case FL_CAUSE_STORAGE: return storage;
-    case FL_CAUSE_STEP_EXECUTOR: return python;
-    case FL_CAUSE_MEMORY: return memory;
-    default: return (fl_bottleneck){"decode", advise_on_workers(view)};
+    case FL_CAUSE_STORAGE:
+        return verdict("storage",
+                       "The bottleneck is storage: move the files to faster or nearer storage, or "
+                       "raise threads, which also keeps more reads in flight.");
+    case FL_CAUSE_STEP_EXECUTOR: return blame_functions(view);
+    case FL_CAUSE_MEMORY:
+        return verdict("decode", "The bottleneck is decode, held back by memory: raise "
+                                 "memory_limit or lower batch_size.");
+    default: return verdict("decode", advise_on_decoding(view));
     }
+}
+
+fl_bottleneck fl_bottleneck_find(const fl_stats_view *view) {
+    fl_bottleneck bottleneck = judge(view);
+    if (view->plan->workers && bottleneck.workers_needed == 0)
+        bottleneck.workers_needed = atomic_load(&view->plan->workers->up);
+    return bottleneck;
 }

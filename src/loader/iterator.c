@@ -5,9 +5,11 @@
 #include "base/clock.h"
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "loader/loader.h"
+#include "loader/lock_probe.h"
 
 #define SLOW_BATCH (10 * FL_SECOND)
+/* Workers must start, and import the user's libraries, before they can make their first rows. */
+#define SLOW_START_OF_WORKERS (30 * FL_SECOND)
 
 struct fl_iterator {
     fl_loader *loader;
@@ -158,6 +160,7 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
     fl_stats_add(&loader->stats, job, now - iterator->asked_at, now - iterator->delivered_at);
     iterator->delivered_at = now;
     iterator->has_delivered = true;
+    fl_loader_warn_of_lock(loader);
     *out = job->batch;
     job->batch = NULL;
     return FL_OK;
@@ -202,10 +205,12 @@ static fl_status poll_batch(fl_iterator *iterator, fl_batch **out, fl_error *err
         return FL_END;
     }
     fl_status status = take_batch(iterator, out, error);
-    bool slow = status == FL_PENDING && fl_now() - iterator->asked_at > SLOW_BATCH;
+    bool is_starting = loader->settings.job.plan->workers && loader->stats.batches == 0;
+    int64_t patience = is_starting ? SLOW_START_OF_WORKERS : SLOW_BATCH;
+    bool slow = status == FL_PENDING && fl_now() - iterator->asked_at > patience;
     fl_vector *warning = slow ? fl_loader_warn(loader, FL_WARNING_SLOW_BATCH) : NULL;
     if (warning) {
-        fl_vector_print(warning, "a batch has taken over %d s: ", (int)(SLOW_BATCH / FL_SECOND));
+        fl_vector_print(warning, "a batch has taken over %d s: ", (int)(patience / FL_SECOND));
         fl_engine_explain_wait(loader->engine, warning);
     }
     return status;
@@ -218,12 +223,16 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
         fl_status status = poll_batch(iterator, out, error);
         bool waits = status == FL_PENDING && fl_now() < deadline;
         fl_engine *engine = waits ? fl_engine_retain(iterator->loader->engine) : NULL;
+        bool probes = waits && fl_loader_wants_lock_probe(iterator->loader);
         if (status != FL_PENDING)
             iterator->asked_at = 0;
         fl_loader_unlock(iterator->loader);
         if (!waits)
             return status;
-        fl_engine_wait(engine, fl_min(deadline, fl_now() + FL_SECOND));
+        fl_engine_wait(engine,
+                       fl_min(deadline, fl_now() + (probes ? FL_LOCK_PROBE_INTERVAL : FL_SECOND)));
+        if (probes)
+            fl_loader_probe_lock(iterator->loader, engine);
         fl_engine_release(engine);
     }
 }

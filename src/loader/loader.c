@@ -137,7 +137,7 @@ static fl_status take_ranks(fl_loader *loader, const fl_ranks *ranks, fl_error *
     }
     loader->steps = share.steps;
     loader->settings.pacing = share.pacing;
-    loader->settings.job.threads = share.pacing.threads;
+    loader->settings.job.call_size = share.pacing.call_size;
     if (loader->engine && !loader->closed) {
         fl_engine_close(loader->engine);
         fl_engine_release(loader->engine);
@@ -224,10 +224,17 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     return FL_OK;
 }
 
+fl_status fl_loader_create_for_front(fl_dataset *dataset, const fl_loader_options *options,
+                                     const fl_front_options *front, fl_loader **out,
+                                     fl_error *error) {
+    fl_loader_extras extras = {
+        .rows = dataset->rows, .allocator = &fl_system_allocator, .front = *front};
+    return fl_loader_create_with(dataset, options, &extras, out, error);
+}
+
 fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options, fl_loader **out,
                            fl_error *error) {
-    fl_loader_extras extras = {.rows = dataset->rows, .allocator = &fl_system_allocator};
-    return fl_loader_create_with(dataset, options, &extras, out, error);
+    return fl_loader_create_for_front(dataset, options, &(fl_front_options){0}, out, error);
 }
 
 void fl_loader_close(fl_loader *loader) {
@@ -237,6 +244,9 @@ void fl_loader_close(fl_loader *loader) {
     loader->settings.job.maker = NULL;
     loader->closed = true;
     fl_loader_unlock(loader);
+    /* This comes first, because it ends the calls that the engine would otherwise wait for. */
+    if (loader->settings.job.plan && !loader->extras.is_part_of_call)
+        fl_workers_stop(loader->settings.job.plan->workers);
     if (engine)
         fl_engine_close(engine);
     fl_batch_maker_release(maker);

@@ -18,6 +18,7 @@ typedef enum fl_warning {
     FL_WARNING_ABANDONED,
     FL_WARNING_REPLACED,
     FL_WARNING_SLOW_BATCH,
+    FL_WARNING_LOCK_HELD,
     FL_WARNING_COUNT,
 } fl_warning;
 
@@ -26,14 +27,15 @@ typedef struct fl_loader_extras {
     int64_t first_row, rows;       /* The range of the dataset that an epoch has. */
     const fl_allocator *allocator; /* Where the engine's budget gets its memory. */
     fl_batch_maker *maker;         /* NULL for fl_route_maker. */
-    bool visits_ids;               /* As in fl_plan_options. `rows` then counts ids. */
-    bool keeps_nulls;              /* As in fl_job_settings. */
-    bool stops_at_epoch_end;       /* As in fl_engine_settings. */
-    bool skips_loader_states;      /* As in fl_engine_settings. */
-    int64_t naming_level;          /* As in fl_job_settings. */
-    bool skips_failed_batch;       /* After reporting a bad row, it goes on with the next batch. */
+    fl_front_options front;
+    bool visits_ids;          /* As in fl_plan_options. `rows` then counts ids. */
+    bool keeps_nulls;         /* As in fl_job_settings. */
+    bool stops_at_epoch_end;  /* As in fl_engine_settings. */
+    bool skips_loader_states; /* As in fl_engine_settings. */
+    int64_t naming_level;     /* As in fl_job_settings. */
+    bool skips_failed_batch;  /* After reporting a bad row, it goes on with the next batch. */
     /* It is part of a larger call. It may then have no rows, and unless it has a monitor of its own
-     * it reports to that call's cancel scope. */
+     * it reports to that call's cancel scope. Closing it leaves its workers running. */
     bool is_part_of_call;
 } fl_loader_extras;
 

@@ -142,7 +142,8 @@ fl_status fl_loader_materialise(fl_loader *loader, fl_error *error) {
     fl_job_settings *job = &loader->settings.job;
     int64_t memory = loader->settings.pacing.memory / 2;
     fl_row_store *rows;
-    if (!can_materialise(job->plan, &loader->order, memory) ||
+    bool has_own_maker = loader->extras.maker || job->maker->delegates;
+    if (has_own_maker || !can_materialise(job->plan, &loader->order, memory) ||
         fl_row_store_create(&job->plan->outputs, job->plan->dataset->ids, memory, &rows, NULL) !=
             FL_OK)
         return FL_OK;

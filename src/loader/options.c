@@ -3,6 +3,7 @@
 #include "dataset/alternatives.h"
 #include "loader/loader.h"
 #include "loader/ranks.h"
+#include "loader/remote/remote.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -74,6 +75,7 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
         .shuffle = choose_shuffle(dataset, options->shuffle),
         .is_one_batch = loader->extras.rows <= options->batch_size,
         .visits_ids = loader->extras.visits_ids,
+        .workers = loader->extras.front.workers,
     };
     fl_strings names = {0};
     fl_status status = list_columns(dataset, options, &names, &wanted.valid_at, error);
@@ -83,6 +85,8 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
         status = fl_dataset_add_alternatives(&complete, wanted.columns, FL_KEEP_LISTED, error);
     if (status == FL_OK)
         status = fl_plan_create(complete, &wanted, &loader->settings.job.plan, error);
+    if (status == FL_OK && fl_workers_make_batches(wanted.workers))
+        status = fl_loader_delegate(loader, &wanted, error);
     fl_dataset_release(complete);
     fl_strings_free(&names);
     return status;

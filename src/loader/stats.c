@@ -113,11 +113,13 @@ static json_t *list_bad_rows(const fl_stats *stats) {
 static char *write_json(const fl_stats_view *view) {
     const fl_stats *stats = view->stats;
     const int64_t *times = stats->totals.times;
+    const fl_workers *workers = view->plan->workers;
     fl_bottleneck bottleneck = fl_bottleneck_find(view);
     // clang-format off
     json_t *root = json_pack(
         "{s:I, s:I, s:I, s:I, s:{s:I, s:I}, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
-        " s:f, s:{s:f, s:f, s:f, s:f}, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:s, s:s}",
+        " s:f, s:{s:f, s:f, s:f, s:f}, s:f, s:{s:i, s:i, s:I}, s:I, s:I, s:I, s:I, s:I, s:I, s:o,"
+        " s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
         "bytes_read", (json_int_t)stats->totals.counters[FL_BYTES_READ],
@@ -140,6 +142,11 @@ static char *write_json(const fl_stats_view *view) {
             stage_names[FL_STAGE_DECODE], seconds(times[FL_STAGE_DECODE]),
             stage_names[FL_STAGE_TRANSFORM], seconds(times[FL_STAGE_TRANSFORM]),
             stage_names[FL_STAGE_CALLBACK], seconds(times[FL_STAGE_CALLBACK]),
+        "gil_share", fl_lock_share(stats),
+        "workers",
+            "count", workers ? workers->count : 0,
+            "up", workers ? atomic_load(&workers->up) : 0,
+            "needed", (json_int_t)bottleneck.workers_needed,
         "threads", (json_int_t)view->pacing->threads,
         "prefetch", (json_int_t)view->pacing->batches,
         "memory_bytes", (json_int_t)view->engine.memory,
@@ -174,6 +181,10 @@ static void write_report(const fl_stats_view *view, fl_vector *out) {
                     fl_format_size(view->engine.peak_memory).text,
                     fl_format_size(view->pacing->memory).text, (long long)view->pacing->threads,
                     (long long)view->pacing->batches);
+    const fl_workers *workers = view->plan->workers;
+    if (workers)
+        fl_vector_print(out, "Workers      %d of the %d %s up\n", atomic_load(&workers->up),
+                        workers->count, workers->class->name);
     fl_vector_print(out, "Replaced     %lld rows\n", (long long)stats->rows_replaced);
     fl_names messages = fl_strings_view(&stats->bad_row_messages);
     for (size_t i = 0; i < messages.count && i < ROWS_IN_REPORT; i++)

@@ -97,6 +97,8 @@ void fl_epoch_release(fl_epoch *epoch) {
     free(epoch);
 }
 
+const fl_order *fl_epoch_order(const fl_epoch *epoch) { return &epoch->order; }
+
 int64_t fl_epoch_number(const fl_epoch *epoch) { return epoch->from.epoch; }
 int64_t fl_epoch_steps(const fl_epoch *epoch) { return epoch->batching->steps; }
 int64_t fl_epoch_repeated_rows(const fl_epoch *epoch) { return epoch->batching->repeated_rows; }

@@ -65,6 +65,7 @@ FL_CHECKED fl_status fl_epoch_following(const fl_epoch *epoch, fl_epoch **out, f
 fl_epoch *fl_epoch_retain(fl_epoch *epoch);
 void fl_epoch_release(fl_epoch *epoch);
 
+const fl_order *fl_epoch_order(const fl_epoch *epoch);
 int64_t fl_epoch_number(const fl_epoch *epoch);
 int64_t fl_epoch_steps(const fl_epoch *epoch);
 /* Returns how many ranks repeat a row in the last step, because no row is left for them. That

@@ -39,7 +39,7 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
         status = fl_batch_create(span.length, &output, error);
     if (status == FL_OK) {
         status = fl_callback_invoke(
-            step,
+            step, NULL,
             &(fl_call){.input = input, .output = output, .rows = rows, .keys = keys, .key = 0},
             &blamed, error);
         if (status != FL_OK)

@@ -34,6 +34,8 @@ static int add_variable(fl_plan *plan, const fl_type *type, bool is_output) {
 static int list_executor(fl_plan *plan, const fl_step_executor *executor) {
     if (!executor)
         return FL_WORKERS;
+    if (plan->workers)
+        executor = &plan->workers_executor;
     int index = 0;
     while (index < fl_plan_executor_count(plan) && fl_plan_executor(plan, index) != executor)
         index++;
@@ -202,15 +204,26 @@ static fl_status plan_outputs(planner *planner, fl_names columns, int *wanted, f
     return plan_node(planner, plan->dataset, 0, wanted, error);
 }
 
+static void take_workers(fl_plan *plan, fl_workers *workers) {
+    plan->workers = fl_workers_retain(workers);
+    plan->workers_executor = (fl_step_executor){
+        .name = workers->class->name, .threads = workers->threads, .host = workers->host};
+    if (fl_workers_make_batches(workers))
+        list_executor(plan, &plan->workers_executor);
+}
+
 /* Sets the planner's plan to a new one, which must be released even after a failure. */
-static fl_status draft_plan(planner *planner, fl_dataset *dataset, fl_names columns,
+static fl_status draft_plan(planner *planner, fl_dataset *dataset, const fl_plan_options *options,
                             fl_error *error) {
+    fl_names columns = options->columns;
     fl_plan *plan = planner->plan = calloc(1, sizeof *plan);
     if (!plan)
         return FL_OUT_OF_MEMORY(error);
     planner->barriers = 0;
     plan->dataset = fl_dataset_retain(dataset);
     plan->ids_are_rows = has_rows_of_source(dataset);
+    if (options->workers)
+        take_workers(plan, options->workers);
     plan->device_scalings = calloc(columns.count + 1, sizeof *plan->device_scalings);
     int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
     fl_status status = wanted && plan->device_scalings
@@ -277,7 +290,7 @@ static fl_status build_plan(planner *planner, fl_dataset *dataset, const fl_plan
                             fl_error *error) {
     do {
         fl_plan_release(planner->plan);
-        FL_TRY(draft_plan(planner, dataset, options->columns, error));
+        FL_TRY(draft_plan(planner, dataset, options, error));
     } while (forbid_partial_scaling(planner));
     return finish_plan(planner, options, error);
 }
@@ -322,5 +335,6 @@ void fl_plan_release(const fl_plan *shared) {
     fl_schema_free(&plan->outputs);
     fl_shuffle_tree_free(&plan->tree);
     fl_dataset_release(plan->dataset);
+    fl_workers_release(plan->workers);
     free(plan);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "dataset/dataset.h"
+#include "workers/workers.h"
 
 #define FL_NONE (-1)
 /* The executor of an operation that runs on the engine's own threads. */
@@ -92,6 +93,11 @@ typedef struct fl_plan {
     fl_vector executors;     /* Of const fl_step_executor *, each listed once. */
     fl_vector loader_states; /* Of const fl_loader_state_class *, each listed once. */
 
+    /* Optional. With workers, the only executor is `workers_executor`, whose threads wait on them.
+     */
+    fl_workers *workers;
+    fl_step_executor workers_executor;
+
     int most_ranges;         /* The most that a row reads at once, on any route. */
     int64_t most_block_sets; /* The most of any route that goes by block set; at least 1. */
     bool is_remote;          /* Some reads may have a network's latency. */
@@ -107,6 +113,7 @@ typedef struct fl_plan_options {
     fl_shuffle shuffle;    /* Never FL_SHUFFLE_AUTO. */
     bool is_one_batch;     /* So few rows will be read that an index is not worth building. */
     bool visits_ids;       /* An epoch is every id in turn, whatever the dataset mixes or draws. */
+    fl_workers *workers;   /* Optional. The plan retains them. */
 } fl_plan_options;
 
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options,

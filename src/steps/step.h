@@ -31,7 +31,9 @@ typedef struct fl_step_work {
     /* The step itself, followed by the steps that have joined its chain. */
     const fl_placed_step *chain;
     int chain_length;
-    fl_budget *budget;            /* The step takes all its memory from here. */
+    fl_budget *budget; /* The step takes all its memory from here. */
+    /* Optional. The loader's worker processes, for a step that has an executor of its own. */
+    struct fl_workers *workers;
     const atomic_bool *cancelled; /* It turns true when nobody wants the results any more. */
 
     /* ---- State. Each of these pointers is NULL when that state is not on offer. */

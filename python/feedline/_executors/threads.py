@@ -6,11 +6,11 @@ import threading
 import time
 import traceback
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from feedline import _errors, _native, _values
-from feedline._arrays import wrap_columns
-from feedline._functions import Call, Callback
+from feedline import _errors, _native
+from feedline._executors import calls
+from feedline._functions import Callback
 
 if TYPE_CHECKING:
     from feedline._native import BatchHandle, Columns
@@ -30,41 +30,15 @@ def register(callback: Callback) -> int:
     return token
 
 
-class _EngineCall(Call):
-    """A call whose results go straight into the engine's batch."""
-
-    def __init__(
-        self, columns: "Columns", output: "BatchHandle", rows: bytes, keys: bytes, key: int
-    ) -> None:
-        super().__init__(memoryview(rows).cast("q"), memoryview(keys).cast("Q"), key)
-        self._columns, self._output = columns, output
-
-    def inputs(self) -> dict[str, Any]:
-        return wrap_columns(self._columns)
-
-    def put_value(self, name: str, value: Any, as_object: bool) -> bool:
-        return _values.put_value(self._output, name, self.index, value, as_object)
-
-    def put_column(self, name: str, values: Any, as_object: bool) -> bool:
-        return _values.put_column(self._output, name, values, len(self.rows), as_object)
-
-
 def dispatch(
     token: int, columns: "Columns", output: "BatchHandle", rows: bytes, keys: bytes, key: int
-) -> tuple[int, int, bytes, int] | None:
-    """The engine calls this. A failure gives a status, the bad row's index, a message and a tag."""
-    call = _EngineCall(columns, output, rows, keys, key)
+) -> calls.Failure | None:
+    """The engine calls this."""
+    call = calls.EngineCall(columns, output, rows, keys, key)
     try:
-        _registry[token].run(call)
-    except BaseException as error:
-        status = _errors.STATUS_OF.get(type(error))
-        if status is not None and not call.in_user_code:
-            return status, call.index, _encode(str(error)), 0
-        message = _encode(f"{type(error).__name__}: {error}")
-        return _errors.status_of_foreign(error), call.index, message, _errors.keep(error)
+        return calls.run(_registry[token], call, _errors.keep)
     finally:
         del call, columns, output  # A kept exception holds this frame.
-    return None
 
 
 def _threads_in_callbacks() -> list[int]:
@@ -85,7 +59,3 @@ def stop_all() -> None:
     deadline = time.monotonic() + (0.2 if in_a_hurry else 5)
     while _threads_in_callbacks() and time.monotonic() < deadline:
         time.sleep(0.01)
-
-
-def _encode(message: str) -> bytes:
-    return message.replace("\0", "").encode("utf-8", "backslashreplace")

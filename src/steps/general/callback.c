@@ -59,17 +59,23 @@ static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_sc
     return fl_schema_add_all(results, &self->results, error);
 }
 
-fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call, int64_t *blamed,
-                             fl_error *error) {
+static fl_status call_here(const fl_callback_step *step, const fl_call *call, fl_error *error) {
+    fl_gate *gate = (fl_gate *)&step->gate;
+    fl_gate_enter(gate, step->callback.concurrency);
+    fl_status status = step->callback.run(step->callback.context, call, error);
+    fl_gate_leave(gate);
+    return status;
+}
+
+fl_status fl_callback_invoke(const fl_callback_step *step, fl_workers *workers, fl_call *call,
+                             int64_t *blamed, fl_error *error) {
     int64_t rows = call->input->rows;
     for (int64_t i = 0; i < rows; i++)
         call->key = fl_hash(call->key, call->keys[i]);
     fl_error failure;
     fl_error_set(&failure, FL_ERROR_CALLBACK, "it failed without a message");
-    fl_gate *gate = (fl_gate *)&step->gate;
-    fl_gate_enter(gate, step->callback.concurrency);
-    fl_status status = step->callback.run(step->callback.context, call, &failure);
-    fl_gate_leave(gate);
+    fl_status status = workers ? workers->class->call(workers, &step->callback, call, &failure)
+                               : call_here(step, call, &failure);
     if (status == FL_OK)
         return FL_OK;
     failure.status = status < FL_ERROR_ARGUMENT ? FL_ERROR_CALLBACK : status;
@@ -137,7 +143,7 @@ static fl_status call_with(const fl_callback_step *self, fl_step_work *work, fl_
                  .cancelled = work->cancelled},
     };
     fl_call call = {.input = input, .output = &output, .rows = work->ids, .keys = keys};
-    fl_status status = fl_callback_invoke(self, &call, &work->done, error);
+    fl_status status = fl_callback_invoke(self, work->workers, &call, &work->done, error);
     FL_TRY(
         check_filled(self, filled, status == FL_OK ? work->count : work->done, &work->done, error));
     return status;

@@ -4,6 +4,7 @@
 
 #include "base/threads/gate.h"
 #include "steps/step.h"
+#include "workers/workers.h"
 
 typedef struct fl_callback_step {
     fl_step base;
@@ -21,6 +22,7 @@ typedef struct fl_callback_step {
 FL_CHECKED fl_status fl_callback_step_create(const fl_callback *callback, fl_callback_step **out,
                                              fl_error *error);
 
-/* Calls the function. After a failure, `blamed` is the index of the row at fault, or -1. */
-FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_call *call,
-                                        int64_t *blamed, fl_error *error);
+/* Calls the function in one of `workers`, or on this thread if that is NULL. After a failure,
+ * `blamed` is the index of the row at fault, or -1. */
+FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_workers *workers,
+                                        fl_call *call, int64_t *blamed, fl_error *error);

@@ -1,0 +1,51 @@
+"""The bytes that an epoch of zstd Parquet reads on Ray actors, as the kernel counts them."""
+
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+import ray
+
+import feedline as fl
+import feedline.ray
+
+ROWS, ROW_BYTES, ACTORS = 32_768, 16_384, 4
+
+
+def write_data(path: Path) -> None:
+    rng = np.random.default_rng(0)
+    blobs = [rng.integers(16, size=ROW_BYTES, dtype="uint8").tobytes() for _ in range(ROWS)]
+    pq.write_table(pa.table({"blob": blobs}), path, row_group_size=256, compression="zstd")
+
+
+def bytes_read_by_readers() -> int:
+    """Adds up the reads of Feedline's reader threads, in the trainer and in every actor."""
+    total = 0
+    for process in psutil.Process(), *psutil.Process().children(recursive=True):
+        for thread in Path(f"/proc/{process.pid}/task").glob("*"):
+            with suppress(OSError):
+                if (thread / "comm").read_text().startswith("feedline"):
+                    total += int((thread / "io").read_text().split()[1])
+    return total
+
+
+def main() -> None:
+    ray.init(num_cpus=ACTORS, include_dashboard=False, log_to_driver=False)
+    with tempfile.TemporaryDirectory() as folder:
+        write_data(path := Path(folder, "blobs.parquet"))
+        sizes = fl.read_parquet(path).map(lambda row: {"size": len(row["blob"])})
+        workers = feedline.ray.Workers(ACTORS)
+        loader = fl.Loader(sizes, 256, columns=["size"], shuffle="window", workers=workers)
+        epochs = 3  # The loader reads ahead into one more.
+        for _ in range(epochs):
+            assert sum(int(batch.sum()) for (batch,) in loader) == ROWS * ROW_BYTES
+        print(json.dumps({"reads": bytes_read_by_readers() / epochs / path.stat().st_size}))
+
+
+if __name__ == "__main__":
+    main()

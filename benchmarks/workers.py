@@ -1,0 +1,58 @@
+"""The user's own Python in worker processes, and whole pipelines on Ray actors."""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+from common.harness import Case, interleave
+from images.image_data import write_copies
+
+PARTS = ["imagenet", "small", "step", "actors", "blocks"]
+
+
+def cases_of(part: str, folder: str, seconds: float) -> dict[str, Case]:
+    """The first case is the one that the others are compared with."""
+    if part == "step":
+        return {
+            name: Case("functions.step", workers, seconds / 2, headline="step (ms)")
+            for name, workers in [("alone", "alone"), ("threads", 0), ("workers=2", 2)]
+        }
+    if part == "actors":
+        return {
+            name: Case("functions.actors", name, folder, seconds, headline="rows/s")
+            for name in ("local", "actors", "ray_data")
+        }
+    if part == "blocks":
+        return {"actors": Case("functions.blocks", headline="reads")}
+    source = folder if part == "imagenet" else ""
+    return {
+        name: Case("functions.pillow", name, source, seconds, headline="rows/s")
+        for name in ("torch", "feedline")
+    }
+
+
+def report(part: str, cases: dict[str, Case]) -> None:
+    for figure in next(iter(cases.values())).reports[0]:
+        medians = [statistics.median(r[figure] for r in case.reports) for case in cases.values()]
+        for name, median in zip(cases, medians, strict=True):
+            print(f"{part}, {figure}, {name}: {median:.4g} ({median / medians[0]:.2f}x)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="class folders of JPEGs")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--seconds", type=float, default=8)
+    parser.add_argument("--repeats", type=int, default=5)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        write_copies(given.source, Path(folder), 4096)
+        for part in given.parts:
+            cases = cases_of(part, folder, given.seconds)
+            interleave(cases, 1 if part == "blocks" else given.repeats)
+            report(part, cases)
+
+
+if __name__ == "__main__":
+    main()

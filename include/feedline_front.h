@@ -1,0 +1,117 @@
+/* What the Python package needs from the library beyond the public API.
+ *
+ * This header is not installed, and may change in any release. Its functions are exported only from
+ * the copy of the library that is inside the package. The rules in feedline.h apply. */
+#ifndef FEEDLINE_FRONT_H
+#define FEEDLINE_FRONT_H
+
+#include "feedline.h"
+
+#ifdef FL_EXPORTS_FRONT
+#define FL_FRONT_API FL_API
+#else
+#define FL_FRONT_API
+#endif
+
+/* ---- Workers: other processes that do some of a loader's work. */
+
+typedef struct fl_workers fl_workers;
+
+/* Ends the workers. Work that is in progress fails, and so does any later work. */
+FL_FRONT_API void fl_workers_stop(fl_workers *workers);
+FL_FRONT_API void fl_workers_release(fl_workers *workers);
+
+typedef struct fl_front_options {
+    /* Optional. The loader retains these workers, and stops them when it is closed. */
+    fl_workers *workers;
+    /* Optional. Takes the interpreter's lock and gives it back. Returns true if it had to wait. It
+     * is called from inside fl_iterator_next, to learn whether callbacks hold that lock. */
+    bool (*is_lock_taken)(void);
+} fl_front_options;
+
+/* Like fl_loader_create. */
+FL_FRONT_API FL_CHECKED fl_status fl_loader_create_for_front(fl_dataset *dataset,
+                                                             const fl_loader_options *options,
+                                                             const fl_front_options *front,
+                                                             fl_loader **out, fl_error *error);
+
+/* ---- Worker processes, which run a dataset's callbacks on this machine.
+ *
+ * When the first call comes, the library starts a fork server, which is a program of the front's.
+ * The server gets a socket and a file as these descriptors. Each message on the socket carries the
+ * descriptors of one new worker, and the first of those is that worker's socket. The server forks,
+ * and the child calls fl_worker_serve. When the child has ended, the server sends the wait status,
+ * as an int32, on the child's socket. When its own socket closes, the server ends its workers. */
+
+enum { FL_SERVER_SOCKET = 3, FL_SERVER_FILE = 4, FL_WORKER_DESCRIPTORS = 3 };
+
+/* `command` is the fork server's path and arguments. `environment` has items like NAME=value.
+ * `file` is set to an empty file in memory, which the workers own. The caller writes there whatever
+ * the server needs in order to run the callbacks. */
+FL_FRONT_API FL_CHECKED fl_status fl_processes_create(int64_t count, fl_names command,
+                                                      fl_names environment, int *file,
+                                                      fl_workers **out, fl_error *error);
+
+/* A fork server calls this first. From then on the server, and every process that it or a worker
+ * starts, is killed when the loader's process ends. */
+FL_FRONT_API void fl_server_follow_loader(void);
+
+/* Answers calls until there will be no more. `run` is given the `context` that the callback has in
+ * the loader's process. `server` is the process that forked this one. */
+FL_FRONT_API void fl_worker_serve(const int descriptors[FL_WORKER_DESCRIPTORS], int64_t server,
+                                  fl_status (*run)(void *context, const fl_call *call,
+                                                   fl_error *error));
+
+/* ---- Actors: workers that make whole batches, on any machine.
+ *
+ * The front carries the messages. A loader writes a request for each batch, the front takes it to a
+ * batch server that has the same dataset, and the front brings back the reply. Any server can
+ * answer any request, and they all give the same batch. */
+
+typedef struct fl_exchange fl_exchange;
+
+typedef struct fl_transport {
+    void *context;
+    /* Has a request answered, and passes the reply to fl_exchange_finish. Several threads are in
+     * this function at once. Requests with lower numbers are needed sooner. */
+    fl_status (*exchange)(void *context, fl_exchange *exchange, int64_t number, const void *request,
+                          size_t size, fl_error *error);
+    /* Optional. As in an fl_callback. */
+    void (*host_thread)(void (*body)(void *), void *argument);
+    /* Optional. Is called once, by fl_workers_stop or by the last fl_workers_release. */
+    void (*stop)(void *context);
+} fl_transport;
+
+FL_FRONT_API FL_CHECKED fl_status fl_actors_create(int64_t count, const fl_transport *transport,
+                                                   fl_workers **out, fl_error *error);
+/* Tells the statistics how many actors are up. */
+FL_FRONT_API void fl_exchange_report_actors(fl_exchange *exchange, int64_t up);
+/* Returns false once the loader has no use for the reply. */
+FL_FRONT_API bool fl_exchange_is_wanted(const fl_exchange *exchange);
+/* Reads the reply, which must be aligned to 8 bytes. If the batch failed, so does this call. */
+FL_FRONT_API FL_CHECKED fl_status fl_exchange_finish(fl_exchange *exchange, const void *reply,
+                                                     size_t size, fl_error *error);
+
+/* A batch server answers one request at a time. */
+typedef struct fl_batch_server fl_batch_server;
+
+/* `processes` run the dataset's callbacks, and may be NULL. */
+FL_FRONT_API FL_CHECKED fl_status fl_batch_server_create(fl_dataset *dataset, int64_t threads,
+                                                         fl_workers *processes,
+                                                         fl_batch_server **out, fl_error *error);
+FL_FRONT_API void fl_batch_server_release(fl_batch_server *server);
+/* Sets `reply` to an array of bytes, whose owner the caller must release. A batch that fails has a
+ * reply too. The request must be aligned to 8 bytes. */
+FL_FRONT_API FL_CHECKED fl_status fl_batch_server_answer(fl_batch_server *server,
+                                                         const void *request, size_t size,
+                                                         fl_array *reply, fl_error *error);
+
+/* ---- Attachments: bytes that follow an error from one process to the next, such as a pickled
+ * exception. The error's `tag` names them. Only the latest thousand are kept. */
+
+/* Copies the bytes, and returns a tag that has its highest bit set, or 0 if memory ran out. */
+FL_FRONT_API uint64_t fl_attachment_keep(const void *bytes, size_t size);
+/* Returns the bytes, which the caller releases with fl_free, or NULL if there are none. */
+FL_FRONT_API void *fl_attachment_take(uint64_t tag, size_t *size);
+
+#endif

@@ -1,0 +1,166 @@
+"""Writes the user's functions to a file, and reads them in another process.
+
+The file has the large arrays that the functions refer to, then a pickle of `_Contents`, and then
+that pickle's offset. The reader maps the arrays, so all workers share one copy.
+"""
+
+import contextlib
+import importlib
+import inspect
+import io
+import mmap
+import pickle
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import IO, Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from feedline import _mapped
+from feedline._errors import ArgumentTypeError
+from feedline._functions import Callback
+
+_LARGE_BUFFER = 64 * 1024
+_ALIGNMENT = 64
+_OFFSET_BYTES = 8
+_DEEPEST_SEARCH = 8
+
+# Scripts set these at their top, and a worker does not run the script.
+_SETTINGS = [("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES"), ("PIL.Image", "MAX_IMAGE_PIXELS")]
+
+
+class _Contents(NamedTuple):
+    functions: bytes  # Two pickles: the callbacks by token, and the script's classes by name.
+    buffers: list[slice]  # Where the large arrays of those pickles lie in the file.
+    settings: list[tuple[str, str, Any]]  # Each is a module, an attribute and a value.
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return (
+        torch is not None
+        and type(value) is torch.Tensor
+        and value.is_cpu
+        and value.layout == torch.strided
+        and value.nbytes >= _LARGE_BUFFER
+        and value.is_contiguous()
+    )
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a memory map by name, and a tensor without a copy."""
+
+    def __init__(self, file: IO[bytes], buffer_callback: Any) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL, buffer_callback)
+        self.script_classes: dict[str, type] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        is_large_array = type(value) in (np.ndarray, np.memmap) and value.nbytes >= _LARGE_BUFFER
+        if is_large_array and (place := _mapped.find_in_file(value)):
+            layout = value.dtype, value.shape, value.strides, value.flags.writeable
+            return _mapped.map_again, (*place, *layout)
+        if _is_plain_tensor(value):
+            with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot view every tensor.
+                return sys.modules["torch"].from_numpy, (value.numpy(),)
+        script = vars(sys.modules["__main__"])
+        if isinstance(value, type) and script.get(value.__name__) is value:
+            self.script_classes[value.__name__] = value
+        return super().reducer_override(value)
+
+
+def _can_pickle(value: Any) -> bool:
+    try:
+        _Pickler(io.BytesIO(), lambda buffer: False).dump(value)
+    except Exception:
+        return False
+    return True
+
+
+def _parts_of(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """What a value holds, each with the name by which the user would know it."""
+    if inspect.isfunction(value):
+        variables = inspect.getclosurevars(value)
+        yield from (dict(variables.nonlocals) | dict(variables.globals)).items()
+    elif inspect.ismethod(value):
+        yield type(value.__self__).__name__, value.__self__
+    elif isinstance(value, partial):
+        yield from [(name, value.func), (f"{name}.args", value.args), *value.keywords.items()]
+    elif isinstance(value, dict):
+        yield from ((f"{name}[{key!r}]", item) for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        yield from ((f"{name}[{index}]", item) for index, item in enumerate(value))
+    elif hasattr(value, "__dict__"):
+        yield from ((f"{name}.{key}", item) for key, item in vars(value).items())
+        yield type(value).__name__, type(value)
+
+
+def _find_culprit(name: str, value: Any) -> tuple[str, Any]:
+    """The innermost part of a value that cannot be pickled."""
+    seen = {id(value)}
+    for _ in range(_DEEPEST_SEARCH):
+        parts = (part for part in _parts_of(value, name) if id(part[1]) not in seen)
+        culprit = next((part for part in parts if not _can_pickle(part[1])), None)
+        if culprit is None:
+            break
+        name, value = culprit
+        seen.add(id(value))
+    return name, value
+
+
+def _refusal(callback: Callback, cause: Exception) -> ArgumentTypeError:
+    subject = callback.subject
+    name, value = _find_culprit(getattr(subject, "__name__", type(subject).__name__), subject)
+    return ArgumentTypeError(
+        f"{callback.name} cannot be sent to workers, because {name}, a {type(value).__name__}, "
+        f"cannot be pickled ({cause}); make it when the function is first called and leave it out "
+        "in __getstate__, or pass workers=0"
+    )
+
+
+def write(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
+    buffers: list[slice] = []
+
+    def place(buffer: pickle.PickleBuffer) -> bool:
+        """Returns true for a buffer that stays inside the pickle."""
+        with buffer.raw() as memory:
+            if memory.nbytes < _LARGE_BUFFER:
+                return True
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            buffers.append(slice(file.tell(), file.tell() + memory.nbytes))
+            file.write(memory)
+        return False
+
+    functions = io.BytesIO()
+    pickler = _Pickler(functions, place)
+    try:
+        pickler.dump(dict(callbacks))
+    except Exception as error:
+        for callback in callbacks.values():
+            if not _can_pickle(callback):
+                raise _refusal(callback, error) from error
+        raise
+    pickler.dump(dict(pickler.script_classes))
+    settings = [
+        (module, name, getattr(sys.modules[module], name))
+        for module, name in _SETTINGS
+        if module in sys.modules
+    ]
+    start = file.tell()
+    pickle.dump(_Contents(functions.getvalue(), buffers, settings), file, pickle.HIGHEST_PROTOCOL)
+    file.write(start.to_bytes(_OFFSET_BYTES))
+
+
+def read(descriptor: int) -> dict[int, Callback]:
+    memory = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    contents: _Contents = pickle.loads(memory[int.from_bytes(memory[-_OFFSET_BYTES:]) :])
+    buffers = [memory[place] for place in contents.buffers]
+    unpickler = pickle.Unpickler(io.BytesIO(contents.functions), buffers=buffers)
+    callbacks: dict[int, Callback] = unpickler.load()
+    # A value in a column is pickled plainly, which looks its class up by name.
+    vars(sys.modules["__main__"]).update(unpickler.load())
+    for module, name, value in contents.settings:
+        with contextlib.suppress(ImportError):  # Another node may lack what it never uses.
+            setattr(importlib.import_module(module), name, value)
+    return callbacks

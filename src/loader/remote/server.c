@@ -1,0 +1,255 @@
+/* Answers requests for batches, inside an actor. */
+#include <stdlib.h>
+
+#include "base/machine.h"
+#include "engine/rounds.h"
+#include "engine/run.h"
+#include "loader/remote/remote.h"
+
+struct fl_batch_server {
+    fl_batch_maker maker;
+    fl_dataset *dataset;
+    int64_t threads;
+    fl_workers *processes;
+
+    /* The loader is kept for as long as the requests have the same terms. */
+    fl_loader *loader;
+    fl_vector terms, state;
+    fl_reader sent_rows; /* Those of the request in hand. */
+};
+
+/* ---- Making the batch */
+
+/* Puts a row's values where its source would have put them. */
+static fl_status take_row(fl_reader *in, fl_job *job, int64_t slot, fl_error *error) {
+    const fl_route *route = fl_job_route(job, slot);
+    bool has_null = false;
+    for (int i = route->columns.first; i < route->columns.first + route->columns.count; i++) {
+        if (!job->bound[i])
+            continue;
+        FL_TRY(fl_wire_get_row(in, job->bound[i], slot, error));
+        has_null |= fl_column_lacks_number(job->bound[i], slot);
+    }
+    /* Outputs are checked for nulls in a row's last step, which this row would otherwise skip. */
+    bool needs_check = has_null && fl_route_length(route) == 0 && !job->settings->keeps_nulls;
+    if (job->rows[slot].next_operation == FL_AT_SOURCE && !needs_check)
+        job->rows[slot].next_operation = 0;
+    return FL_OK;
+}
+
+static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, fl_error *error) {
+    if (!is_first)
+        return fl_route_maker.plan_round(&fl_route_maker, job, false, error);
+    FL_TRY(fl_job_place_rows(job, error));
+    for (fl_reader in = FL_CONTAINER(maker, fl_batch_server, maker)->sent_rows; in.at < in.end;) {
+        int64_t slot = fl_wire_get_number(&in);
+        in.failed |= slot < 0 || slot >= job->row_count;
+        FL_TRY(fl_wire_check(&in, error));
+        FL_TRY(take_row(&in, job, slot, error));
+    }
+    return fl_job_choose_runs(job, error);
+}
+
+static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *terms,
+                               fl_names outputs, fl_error *error) {
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = terms->batch_size;
+    options.columns = outputs;
+    options.shuffle = terms->shuffle;
+    options.seed = terms->seed;
+    options.drop_last = terms->drop_last;
+    options.pad_last = terms->pad_last;
+    options.replace_bad_rows = terms->replace_bad_rows;
+    options.defer_scaling = terms->defer_scaling;
+    options.rank = terms->rank;
+    options.world_size = terms->world_size;
+    options.threads = server->threads;
+    options.prefetch = 1;
+    options.memory_limit =
+        terms->memory_limit == FL_AUTO ? fl_machine_memory() / 4 : terms->memory_limit;
+    fl_loader_extras extras = {.first_row = terms->first_row,
+                               .rows = terms->rows,
+                               .allocator = &fl_system_allocator,
+                               .maker = &server->maker,
+                               .front.workers = server->processes,
+                               .visits_ids = terms->visits_ids,
+                               .keeps_nulls = terms->keeps_nulls,
+                               .stops_at_epoch_end = true,
+                               .is_part_of_call = true};
+    FL_TRY(fl_loader_create_with(server->dataset, &options, &extras, &server->loader, error));
+    if (terms->fingerprint != server->loader->settings.job.plan->dataset->fingerprint)
+        return FL_REFUSE(error, "an actor has loaded a dataset that differs from the trainer's");
+    return fl_engine_create(&server->loader->settings, &server->loader->engine, error);
+}
+
+static bool equals(const fl_vector *kept, const void *bytes, size_t size) {
+    return kept->data && kept->size == size && memcmp(kept->data, bytes, size) == 0;
+}
+
+static fl_status follow_terms(fl_batch_server *server, const uint8_t *bytes, size_t size,
+                              fl_error *error) {
+    if (equals(&server->terms, bytes, size))
+        return FL_OK;
+    fl_loader_release(server->loader);
+    server->loader = NULL;
+    fl_vector_free(&server->terms);
+    fl_vector_free(&server->state);
+
+    fl_reader in = {.at = bytes, .end = bytes + size};
+    const fl_remote_terms *terms = fl_wire_get(&in, sizeof *terms);
+    FL_TRY(fl_wire_check(&in, error));
+    fl_strings outputs = {0};
+    fl_status status = FL_OK;
+    for (int64_t i = 0; i < terms->output_count && status == FL_OK && !in.failed; i++)
+        status = fl_strings_add(&outputs, fl_wire_get_text(&in), error);
+    if (status == FL_OK)
+        status = create_loader(server, terms, fl_strings_view(&outputs), error);
+    fl_strings_free(&outputs);
+    if (status == FL_OK)
+        fl_vector_add(&server->terms, bytes, size);
+    return status;
+}
+
+static fl_status follow_state(fl_batch_server *server, const char *state, fl_error *error) {
+    if (equals(&server->state, state, strlen(state)))
+        return FL_OK;
+    fl_vector_free(&server->state);
+    FL_TRY(fl_loader_restore(server->loader, state, error));
+    fl_vector_add(&server->state, state, strlen(state));
+    return FL_OK;
+}
+
+/* Gives a finished job, which may have failed. */
+static fl_status make_batch(fl_batch_server *server, fl_reader *in, fl_job **out, fl_error *error) {
+    const char *version = fl_wire_get_text(in);
+    if (strcmp(version, FL_VERSION) != 0)
+        return FL_REFUSE(error,
+                         "an actor has Feedline %s and the trainer has %s; install one "
+                         "version on every node",
+                         FL_VERSION, version);
+    size_t size;
+    const uint8_t *terms = fl_wire_get_sized(in, &size);
+    const char *state = fl_wire_get_text(in);
+    int64_t step = fl_wire_get_number(in);
+    FL_TRY(fl_wire_check(in, error));
+    FL_TRY(follow_terms(server, terms, size, error));
+    FL_TRY(follow_state(server, state, error));
+    in->failed |= step < 0 || step >= fl_epoch_steps(server->loader->epoch);
+    FL_TRY(fl_wire_check(in, error));
+    server->sent_rows = *in;
+
+    fl_engine *engine = server->loader->engine;
+    fl_engine_seek_one(engine, server->loader->epoch, step);
+    fl_status status;
+    while ((status = fl_engine_take(engine, out, error)) == FL_PENDING)
+        fl_engine_wait(engine, fl_now() + FL_SECOND);
+    return status;
+}
+
+/* ---- Writing the reply */
+
+typedef struct reply_parts {
+    const fl_job *job; /* NULL if the batch failed. */
+    /* Of fl_outgoing_error: why the batch failed, or else why each replaced row did. */
+    fl_vector errors;
+} reply_parts;
+
+static void write_reply(fl_wire *wire, const reply_parts *parts) {
+    const fl_job *job = parts->job;
+    const fl_outgoing_error *errors = parts->errors.data;
+    fl_wire_put(wire, job ? &job->totals : &(fl_totals){0}, sizeof(fl_totals));
+    fl_wire_put_number(wire, job ? FL_OK : errors->error->status);
+    if (!job) {
+        fl_wire_put_error(wire, errors);
+        return;
+    }
+    fl_wire_put_text(wire, job->warning ? job->warning->message : "");
+    fl_wire_put_number(wire, (int64_t)FL_VECTOR_COUNT(&parts->errors, fl_outgoing_error));
+    for (int64_t slot = 0; job->has_replacements && slot < job->row_count; slot++) {
+        if (!fl_job_replacement(job, slot))
+            continue;
+        fl_wire_put_number(wire, slot);
+        fl_wire_put_error(wire, errors++);
+    }
+    /* The actor's loader is never asked for `valid`, so these are the outputs. */
+    for (int i = 0; i < fl_batch_column_count(job->batch); i++)
+        fl_wire_put_column(wire, fl_batch_column(job->batch, i));
+}
+
+static void list_error(reply_parts *parts, const fl_error *error) {
+    fl_outgoing_error *room = fl_vector_extend(&parts->errors, sizeof *room);
+    if (room)
+        *room = fl_outgoing_error_of(error);
+}
+
+static fl_status pack_reply(const reply_parts *parts, fl_buffer **out, fl_error *error) {
+    FL_TRY(fl_vector_check(&parts->errors, error));
+    fl_wire wire = {0};
+    write_reply(&wire, parts);
+    /* The budget has memory whose pages are already in place, if it has room. */
+    fl_budget *budget = parts->job ? parts->job->settings->budget : NULL;
+    if (fl_buffer_create(budget, wire.size, out, NULL) != FL_OK)
+        FL_TRY(fl_buffer_create(NULL, wire.size, out, error));
+    fl_buffer_hand_over(*out);
+    write_reply(&(fl_wire){.data = (*out)->data}, parts);
+    return FL_OK;
+}
+
+fl_status fl_batch_server_answer(fl_batch_server *server, const void *request, size_t size,
+                                 fl_array *reply, fl_error *error) {
+    fl_reader in = {.at = request, .end = (const uint8_t *)request + size};
+    fl_job *job = NULL;
+    fl_error failure;
+    reply_parts parts = {0};
+    if (make_batch(server, &in, &job, &failure) != FL_OK)
+        list_error(&parts, &failure);
+    else if (job->phase == FL_JOB_FAILED)
+        list_error(&parts, job->failure);
+    else
+        parts.job = job;
+    for (int64_t slot = 0; parts.job && job->has_replacements && slot < job->row_count; slot++)
+        if (fl_job_replacement(job, slot))
+            list_error(&parts, fl_job_replacement(job, slot));
+
+    fl_buffer *message;
+    fl_status status = pack_reply(&parts, &message, error);
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&parts.errors, fl_outgoing_error); i++)
+        free(((fl_outgoing_error *)parts.errors.data)[i].attachment);
+    fl_vector_free(&parts.errors);
+    if (job)
+        fl_job_destroy(job);
+    FL_TRY(status);
+    *reply = (fl_array){.dtype = FL_UINT8,
+                        .ndim = 1,
+                        .shape = {(int64_t)message->size},
+                        .data = message->data,
+                        .size = message->size,
+                        .owner = message};
+    return FL_OK;
+}
+
+/* ---- The server */
+
+fl_status fl_batch_server_create(fl_dataset *dataset, int64_t threads, fl_workers *processes,
+                                 fl_batch_server **out, fl_error *error) {
+    fl_batch_server *server = malloc(sizeof *server);
+    if (!server)
+        return FL_OUT_OF_MEMORY(error);
+    *server = (fl_batch_server){.maker = {.plan_round = plan_round, .follows_routes = true},
+                                .dataset = fl_dataset_retain(dataset),
+                                .threads = threads,
+                                .processes = fl_workers_retain(processes)};
+    *out = server;
+    return FL_OK;
+}
+
+void fl_batch_server_release(fl_batch_server *server) {
+    if (!server)
+        return;
+    fl_loader_release(server->loader);
+    fl_workers_release(server->processes);
+    fl_dataset_release(server->dataset);
+    fl_vector_free(&server->terms);
+    fl_vector_free(&server->state);
+    free(server);
+}

@@ -1,0 +1,221 @@
+"""What functions give and raise when they run in worker processes."""
+
+import os
+import pickle
+import random
+import threading
+import traceback
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import feedline as fl
+from workers.support import exact
+
+NUMBERS = fl.from_arrays({"n": np.arange(40)})
+
+
+def test_every_kind_of_value_is_as_it_is_on_threads(folder):
+    table = pa.table(
+        {
+            "n": range(30),
+            "maybe": [None if n % 4 == 0 else n for n in range(30)],
+            "words": [None if n == 3 else ["é" * n, None] for n in range(30)],
+            "holes": [[n, None] * (n % 3) for n in range(30)],
+        }
+    )
+
+    def per_row(row, rng):
+        n = int(row["n"])
+        return {
+            "seen": {name: repr(value) for name, value in row.items()},
+            "noise": rng.random((4, 6), "float32").T,
+            "uneven": np.arange(n % 5),
+            "text": None if n == 7 else "row \udcff" * n,
+            "blob": bytes(n * 9000),
+        }
+
+    def per_batch(batch, rng):
+        width = 1 + int(batch["n"].max())
+        return {
+            "padded": rng.integers(9, size=(len(batch["n"]), width)),
+            "all": [batch] * len(batch["n"]),
+        }
+
+    rows = fl.from_arrow(table).map(per_row).map_batches(per_batch, columns=["n"])
+    photos = fl.read_images(folder).transform("image", fl.RandomCrop(24))
+    photos = photos.map(lambda row: {"image": row["image"][::-1]}).transform("image", fl.Resize(9))
+    for dataset in (
+        rows.drop("maybe", "holes"),
+        fl.mix([photos, photos.limit(9)], [1, 1], stop="longest"),
+    ):
+        here, there = (fl.Loader(dataset, 7, shuffle=True, workers=count) for count in (0, 3))
+        for _ in range(2):
+            assert exact(list(there)) == exact(list(here))
+
+
+def test_functions_run_in_that_many_other_processes(tmp_path):
+    trainer = os.getpid()
+
+    def meet(row):
+        if os.getpid() != trainer:
+            (tmp_path / str(os.getpid())).touch()
+            while len(os.listdir(tmp_path)) < 3:
+                os.sched_yield()
+        return {"process": os.getpid()}
+
+    with fl.Loader(NUMBERS.map(meet), 4, workers=3) as loader:
+        processes = {int(process) for batch in loader for process in batch["process"]}
+        assert loader.stats().as_dict()["workers"]["count"] == 3
+    assert len(processes - {trainer}) == len(processes) == 3
+
+
+def test_global_generators_give_the_same_bits_with_any_workers_and_after_a_resume():
+    class Draws:
+        def __len__(self):
+            return 24
+
+        def __getitem__(self, row):
+            import torch
+
+            return row, [random.random(), np.random.randn(), np.random.rand(), float(torch.rand(1))]
+
+    dataset = fl.from_sequence(Draws(), columns=["row", "draws"])
+
+    def draws(batches):
+        return {
+            int(n): tuple(x) for b in batches for n, x in zip(b["row"], b["draws"], strict=True)
+        }
+
+    one = fl.Loader(dataset, 4, shuffle=True, workers=1)
+    first, second = draws(one), draws(one)
+    assert (
+        len({x for epoch in (first, second) for row in epoch.values() for x in row}) == 2 * 24 * 4
+    )
+    assert not any(np.isclose(row[2], row[3]) for row in first.values())
+
+    many = fl.Loader(dataset, 3, shuffle=True, workers=2)
+    many.load_state_dict(one.state_dict(consumed=2))
+    rest = draws(many)
+    assert len(rest) == 16
+    assert rest.items() <= second.items()
+
+
+def test_an_exception_keeps_its_type_and_its_traceback():
+    class PickyError(LookupError):
+        def __init__(self, row, reason):
+            super().__init__(f"{row} is {reason}")
+            self.row_number, self.lock = row, threading.Lock() if row == 12 else None
+
+    def deep_inside(row):
+        raise PickyError(int(row["n"]), "odd")
+
+    for bad in 11, 12:
+        dataset = NUMBERS.map(lambda row, bad=bad: deep_inside(row) if row["n"] == bad else row)
+        with pytest.raises(PickyError, match=f"^{bad} is odd") as caught:
+            list(fl.Loader(dataset, 8, workers=1))
+        shown = "".join(traceback.format_exception(caught.value))
+        assert "in deep_inside" in shown
+        assert f"row {bad}" in shown
+        assert bad == 12 or caught.value.row_number == 11
+
+
+def test_bad_rows_are_those_that_threads_find():
+    def fussy(row):
+        if row["n"] == 13:
+            raise StopIteration
+        return {"x": np.zeros(3 if row["n"] == 17 else 2)} if row["n"] != 22 else {}
+
+    options = {"on_error": "replace", "max_errors": 9}
+    here, there = (fl.Loader(NUMBERS.map(fussy), 16, workers=n, **options) for n in (0, 2))
+    with pytest.warns(fl.FeedlineWarning, match="row 13"):
+        assert exact(list(there)) == exact(list(here))
+    bad_rows = there.stats().as_dict()["bad_rows"]
+    assert [bad["row"] for bad in bad_rows] == [13, 17, 22]
+    assert bad_rows == here.stats().as_dict()["bad_rows"]
+
+
+def test_a_failed_connection_is_not_a_bad_row():
+    def fetch(row):
+        if row["n"] == 13:
+            raise ConnectionResetError("gone")
+        return row
+
+    with pytest.raises(ConnectionResetError, match="gone"):
+        list(fl.Loader(NUMBERS.map(fetch), 8, workers=1, on_error="replace"))
+
+
+def test_what_cannot_be_pickled_is_refused_by_name():
+    class Shelf:
+        def __init__(self):
+            self.handles = {"index": threading.Lock()}
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, row):
+            self.handles = self.handles or {"index": threading.Lock()}
+            return {"n": row}
+
+    guard = threading.Lock()
+
+    def guarded(row):
+        with guard:
+            return row
+
+    for dataset, names in [
+        (fl.from_sequence(Shelf()), r"from_sequence\(Shelf\).* Shelf.handles\['index'\], a lock"),
+        (NUMBERS.map(lambda row: row).map(guarded), r"map\(guarded\).* guard, a lock"),
+        (NUMBERS.map(partial(lambda row, held: row, held=guard)), " held, a lock"),
+    ]:
+        with pytest.raises(TypeError, match=names):
+            fl.Loader(dataset, 2, workers=1)
+
+    Shelf.__getstate__ = lambda self: {"handles": None}  # as the message advises
+    (batch,) = fl.Loader(fl.from_sequence(Shelf()), 4, workers=1)
+    assert batch["n"].tolist() == [0, 1, 2, 3]
+
+
+def test_what_cannot_be_unpickled_says_why():
+    class Homesick:
+        def __call__(self, row):
+            return row
+
+        def __reduce__(self):
+            return int, ("home",)
+
+    with pytest.raises(ValueError, match="'home'") as caught:
+        list(fl.Loader(NUMBERS.map(Homesick()), 8, workers=1, on_error="replace"))
+    assert "map(Homesick): a worker cannot unpickle" in caught.value.__notes__[0]
+
+
+def test_large_arrays_are_shared_and_memory_maps_go_by_name(tmp_path):
+    np.save(tmp_path / "mapped.npy", np.zeros(1 << 16))
+    mapped, held = np.load(tmp_path / "mapped.npy", mmap_mode="r+"), np.arange(1 << 16)
+
+    def look(row):
+        with open("/proc/self/maps") as maps:
+            spans = [line.split()[0].split("-") for line in maps if "memfd:feedline" in line]
+        is_shared = any(int(low, 16) <= held.ctypes.data < int(high, 16) for low, high in spans)
+        return {"mapped": mapped[3], "held": held[row["n"]], "is_shared": is_shared}
+
+    loader = fl.Loader(NUMBERS.map(look), 40, workers=1)
+    mapped[3] = 7
+    (batch,) = loader
+    assert set(batch["mapped"]) == {7}
+    assert batch["held"].tolist() == list(range(40))
+    assert batch["is_shared"].all()
+
+
+def test_a_pickled_loader_keeps_its_workers():
+    loader = pickle.loads(pickle.dumps(fl.Loader(NUMBERS.map(dict), 40, workers=2)))
+    assert exact(list(loader)) == exact([{"n": np.arange(40)}])
+    assert loader.stats().as_dict()["workers"]["count"] == 2
+
+
+@pytest.mark.parametrize("workers", [-1, 5000, 1.5, "2", None])
+def test_odd_numbers_of_workers_are_refused(workers):
+    with pytest.raises(fl.FeedlineError, match="workers"):
+        fl.Loader(NUMBERS.map(dict), 4, workers=workers)

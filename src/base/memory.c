@@ -203,8 +203,8 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes) {
 
 /* Takes an idle buffer that holds `capacity` bytes and is less than twice as large, or returns
  * NULL. Within a size class the most recently used is preferred, as the likeliest to be in the
- * CPU's cache. */
-static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity) {
+ * CPU's cache. Also says whether the budget keeps idle buffers at all. */
+static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity, bool *reuses) {
     fl_buffer *found = NULL;
     int first = class_of(capacity);
     pthread_mutex_lock(&budget->lock);
@@ -220,6 +220,7 @@ static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity) {
         leave_idle(budget, found);
     else
         trade_in_stale(budget, capacity);
+    *reuses = budget->idle_limit > 0;
     pthread_mutex_unlock(&budget->lock);
     return found;
 }
@@ -245,7 +246,11 @@ static fl_status allocate_buffer(fl_budget *budget, size_t capacity, fl_buffer *
 
 fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
     size_t capacity = capacity_for(fl_min(size, FL_HUGE_SIZE));
-    fl_buffer *buffer = budget ? reuse_buffer(budget, capacity) : NULL;
+    bool reuses = true;
+    fl_buffer *buffer = budget ? reuse_buffer(budget, capacity, &reuses) : NULL;
+    /* Size classes only help reuse, and they can add a quarter to a batch that would just fit. */
+    if (!reuses && size < EXACT_SIZE)
+        capacity = (size_t)fl_round_up(fl_max(size, 1), FL_ALIGNMENT);
     if (!buffer)
         FL_TRY(allocate_buffer(budget, capacity, &buffer, error));
     if (budget)

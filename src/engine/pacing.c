@@ -75,18 +75,6 @@ static int64_t batches_for_executors(const fl_plan *plan, fl_call_size size, int
     return fl_divide_up(workers->threads * fl_rows_in_call(size, batch_rows), batch_rows) + 1;
 }
 
-/* Returns the size of the largest block that is sure to be read whole. */
-static int64_t largest_block(const fl_plan *plan) {
-    int64_t largest = 0;
-    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
-        const fl_route *route = fl_plan_route(plan, leaf);
-        largest =
-            fl_max(largest, route->scattered ? fl_min(route->largest_block, route->resident_bytes)
-                                             : route->largest_block);
-    }
-    return largest;
-}
-
 static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *order,
                         int64_t spare) {
     bool scattered = false;
@@ -114,9 +102,10 @@ static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                            const fl_order *order, int64_t ranks_on_machine, fl_pacing *out,
                            fl_error *error) {
+    int64_t usual_memory = fl_machine_memory() / ranks_on_machine / 4;
     fl_pacing pacing = {
-        .memory = options->memory_limit == FL_AUTO ? fl_machine_memory() / ranks_on_machine / 4
-                                                   : options->memory_limit,
+        .memory = options->memory_limit == FL_AUTO ? usual_memory : options->memory_limit,
+        .overflow = fl_max(usual_memory, 1),
         .threads =
             options->threads == FL_AUTO ? fl_machine_cpus(ranks_on_machine) : options->threads,
     };
@@ -124,7 +113,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     int64_t batch_bytes =
         fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_route_maker_row_cost(plan));
     int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
-    int64_t least = batch_bytes + row_bytes + largest_block(plan) + MIN_WORKING_MEMORY;
+    int64_t block_bytes = fl_plan_block_cost(plan, pacing.threads);
+    int64_t least = batch_bytes + row_bytes + block_bytes + MIN_WORKING_MEMORY;
     if (pacing.memory < least)
         return FL_REFUSE(
             error,
@@ -132,8 +122,7 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
             "memory_limit or lower batch_size",
             fl_format_size(pacing.memory).text,
             options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
-            largest_block(plan) > 0 ? ", with a block of the data," : "",
-            fl_format_size(least).text);
+            block_bytes > 0 ? ", with a block of the data," : "", fl_format_size(least).text);
 
     int64_t step_threads = plan->workers ? plan->workers->threads : count_step_threads(plan);
     pacing.call_size = choose_call_size(plan, pacing.threads);
@@ -164,16 +153,16 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
 
 fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
     fl_pacing tight = *pacing;
-    int shift = level == FL_TIGHTEST ? 62 : 2 * level;
+    int shift = level >= FL_ROW_BY_ROW ? 62 : 2 * level;
     tight.batches = fl_max(pacing->batches >> shift, 1);
     tight.runs = fl_max(pacing->runs >> shift, 1);
     tight.read_ahead = pacing->read_ahead >> shift;
     /* Blocks are the most expensive thing to lose, so their share shrinks slowly. */
     tight.blocks.memory =
-        level == FL_TIGHTEST ? 1 : pacing->blocks.memory - level * (pacing->blocks.memory / 8);
+        level >= FL_ROW_BY_ROW ? 1 : pacing->blocks.memory - level * (pacing->blocks.memory / 8);
     tight.look_ahead = level > 0 ? 0 : pacing->look_ahead;
     /* A reused buffer may be larger than asked for, and whether a row fits must not be luck. */
-    if (level == FL_TIGHTEST)
+    if (level >= FL_ROW_BY_ROW)
         tight.idle_memory = 0;
     return tight;
 }

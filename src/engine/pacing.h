@@ -13,6 +13,7 @@ typedef struct fl_pacing {
     fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */
+    int64_t overflow;    /* The bytes of a batch that may be handed over early. */
     int64_t idle_memory; /* The bytes of released buffers that are kept for reuse. */
 } fl_pacing;
 
@@ -22,7 +23,8 @@ FL_CHECKED fl_status fl_pacing_choose(const fl_loader_options *options, const fl
                                       fl_pacing *out, fl_error *error);
 
 /* Rows can need more memory than could be foreseen. The engine then tightens its pacing, one level
- * at a time. At the tightest level it works on one row of one batch. */
-enum { FL_TIGHTEST = 3 };
+ * at a time. At FL_ROW_BY_ROW it works on one row of one batch. If the batch still does not fit,
+ * the last level hands its small rows over early, as engine/overflow.h describes. */
+enum { FL_ROW_BY_ROW = 3, FL_TIGHTEST = 4 };
 
 fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level);

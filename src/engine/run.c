@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/threads/cancel_scope.h"
 #include "column/numbers.h"
+#include "engine/overflow.h"
 
 static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
@@ -233,7 +234,7 @@ static void take_one_step(fl_run *run) {
         check_inputs(run, fl_run_operation(run));
         apply_around_failures(run, apply_operation);
         /* Light rows cost less to free all together, with the job. */
-        if (route->is_heavy || route->has_row_executor)
+        if (route->is_heavy || route->has_row_executor || run->job->row_by_row)
             free_expired(run);
     }
     if (run->next_operation + 1 == fl_route_length(route) && !atomic_load(&run->job->halted))
@@ -264,5 +265,7 @@ static bool advance(fl_run *run) {
 bool fl_run_advance(fl_run *run) {
     bool goes_on = advance(run);
     fl_carried_state_drop(&run->run_state);
+    if (!goes_on && run->job->overflow_allowed > 0)
+        fl_run_overflow(run);
     return goes_on;
 }

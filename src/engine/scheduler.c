@@ -192,7 +192,8 @@ fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
             return FL_OUT_OF_MEMORY(error);
         engine->step++;
         job->engine = engine;
-        job->row_by_row = engine->tightness == FL_TIGHTEST;
+        job->row_by_row = engine->tightness >= FL_ROW_BY_ROW;
+        job->overflow_allowed = engine->tightness == FL_TIGHTEST ? engine->pacing.overflow : 0;
         job->number = engine->jobs_started++;
         job->task = (fl_task){.run = advance_job};
         fl_list_append(&engine->queue, &job->link);
@@ -271,7 +272,7 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
         fl_job_destroy(job);
         engine->draining--;
     } else if (phase == FL_JOB_FAILED && job->failure->status == FL_ERROR_MEMORY &&
-               !job->row_by_row) {
+               job->overflow_allowed == 0) {
         /* The job may fit with less going on around it, so retry it with tighter pacing. */
         engine->probation = fl_min(2 * engine->probation, LONGEST_PROBATION);
         set_tightness(engine, (int)fl_min(engine->tightness + 1, FL_TIGHTEST));

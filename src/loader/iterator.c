@@ -143,6 +143,18 @@ static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *er
     return FL_OK;
 }
 
+static void warn_of_overflow(fl_loader *loader, const fl_job *job) {
+    fl_vector *warning =
+        atomic_load(&job->overflow) > 0 ? fl_loader_warn(loader, FL_WARNING_OVERFLOW) : NULL;
+    if (warning)
+        fl_vector_print(warning,
+                        "a batch of %lld rows does not fit in memory_limit, which is %s, so it was "
+                        "made one row at a time and its rows went beyond the limit; raise "
+                        "memory_limit or lower batch_size",
+                        (long long)job->row_count,
+                        fl_format_size(loader->settings.pacing.memory).text);
+}
+
 static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_error *error) {
     fl_loader *loader = iterator->loader;
     if (job->phase == FL_JOB_FAILED)
@@ -156,6 +168,7 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
         fl_vector_print(warning, "cache() cannot write to the disk, so the rows that do not fit in "
                                  "its memory will be made again in every epoch; raise its memory, "
                                  "or set FEEDLINE_CACHE_DIR to a folder with room");
+    warn_of_overflow(loader, job);
     int64_t now = fl_now();
     fl_stats_add(&loader->stats, job, now - iterator->asked_at, now - iterator->delivered_at);
     iterator->delivered_at = now;

@@ -140,7 +140,11 @@ static bool fill_store(const fl_loader *loader, fl_row_store *rows) {
 
 fl_status fl_loader_materialise(fl_loader *loader, fl_error *error) {
     fl_job_settings *job = &loader->settings.job;
-    int64_t memory = loader->settings.pacing.memory / 2;
+    int64_t limit = loader->settings.pacing.memory;
+    /* The store leaves room for a batch, which the limit is known to hold. */
+    int64_t row_cost = fl_plan_row_cost(job->plan) + fl_route_maker_row_cost(job->plan);
+    int64_t memory =
+        fl_min(limit / 2, limit - fl_order_most_rows(&loader->order) * row_cost - FL_MIB / 2);
     fl_row_store *rows;
     bool has_own_maker = loader->extras.maker || job->maker->delegates;
     if (has_own_maker || !can_materialise(job->plan, &loader->order, memory) ||

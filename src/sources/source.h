@@ -44,6 +44,8 @@ typedef struct fl_column_cost {
     int64_t row_bytes;      /* for an average row */
     int64_t resident_bytes; /* for the blocks that must stay in memory while rows are scattered */
     int64_t largest_block;  /* for the largest block, while it is being expanded */
+    /* For the largest block, before or after that. It is 0 if other columns share the blocks. */
+    int64_t own_block;
 } fl_column_cost;
 
 /* Asks `decode` to write some rows into slots of a batch: rows[i] goes to slots[i]. */

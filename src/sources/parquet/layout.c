@@ -38,7 +38,7 @@ static bool is_sound(const fl_parquet_source *self, const fl_parquet_part *part,
 static fl_status lay_out_track(fl_parquet_source *self, int column, fl_error *error) {
     fl_source *source = &self->base;
     fl_parquet_track *track = &self->tracks[column];
-    int64_t count = fl_track_length(track), rows = 0, bytes = 0, largest = 0;
+    int64_t count = fl_track_length(track), rows = 0, bytes = 0, largest = 0, own = 0;
     track->first_rows = calloc((size_t)count + 1, sizeof *track->first_rows);
     if (!track->first_rows)
         return FL_OUT_OF_MEMORY(error);
@@ -53,6 +53,7 @@ static fl_status lay_out_track(fl_parquet_source *self, int column, fl_error *er
         int64_t decoded = fl_parquet_decoded_size(&part->leaf, &part->segment);
         bytes = fl_min(bytes + decoded, FL_HUGE_SIZE);
         largest = fl_max(largest, decoded + part->segment.length);
+        own = fl_max(own, fl_max(decoded, part->segment.length));
         can_index &= part->leaf.is_typeless || fl_parquet_can_index(&part->leaf, &part->segment);
         source->prefers_blocks |=
             part->segment.compression != FL_UNCOMPRESSED && part->segment.compression != FL_SNAPPY;
@@ -63,7 +64,8 @@ static fl_status lay_out_track(fl_parquet_source *self, int column, fl_error *er
     fl_column_cost *cost = &source->costs[column];
     *cost = (fl_column_cost){.row_bytes = bytes / fl_max(rows, 1),
                              .resident_bytes = bytes,
-                             .largest_block = fl_min(largest, FL_HUGE_SIZE)};
+                             .largest_block = fl_min(largest, FL_HUGE_SIZE),
+                             .own_block = fl_min(own, FL_HUGE_SIZE)};
     source->bytes = fl_min(source->bytes + bytes, FL_HUGE_SIZE);
     if (!can_index || cost->row_bytes < LARGE_VALUE)
         return FL_OK;

@@ -49,6 +49,10 @@ def _is_plain_tensor(value: Any) -> bool:
     )
 
 
+def _is_from_script(kind: type) -> bool:
+    return kind.__module__ == "__main__" and kind.__qualname__ == kind.__name__
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles a memory map by name, and a tensor without a copy."""
 
@@ -64,8 +68,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if _is_plain_tensor(value):
             with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot view every tensor.
                 return sys.modules["torch"].from_numpy, (value.numpy(),)
-        script = vars(sys.modules["__main__"])
-        if isinstance(value, type) and script.get(value.__name__) is value:
+        if isinstance(value, type) and _is_from_script(value):
             self.script_classes[value.__name__] = value
         return super().reducer_override(value)
 

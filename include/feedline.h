@@ -379,6 +379,10 @@ typedef struct fl_arrays {
     /* Optional. Called once, on any thread, when the arrays' data will not be read again. It is
      * called even if the function that was given the arrays fails. */
     void (*release)(void *context);
+    /* Optional. For each array, NULL or the NumPy name of the times that its int64 values count,
+     * such as "datetime64[ms]". fl_concat and fl_mix convert between units. INT64_MIN is then a
+     * null. */
+    const char *const *times;
 } fl_arrays;
 
 #define FL_ARRAYS_OPTIONS {.struct_size = sizeof(fl_arrays)}

@@ -6,8 +6,9 @@
 
 typedef struct held {
     Py_ssize_t count;
-    PyObject *columns; /* keeps alive the names that `items` borrow */
+    PyObject *columns; /* keeps alive the strings that `items` and `times` borrow */
     fl_strided_array *items;
+    const char **times;
     Py_buffer views[];
 } held;
 
@@ -17,6 +18,7 @@ static void let_go(void *context) {
         PyBuffer_Release(&self->views[i]);
     Py_DECREF(self->columns);
     free(self->items);
+    free((void *)self->times);
     free(self);
 }
 
@@ -30,8 +32,9 @@ static bool hold_column(held *self, PyObject *column) {
     if (!PyArg_ParseTuple(column, "ysO", &item->name, &dtype, &array) ||
         PyObject_GetBuffer(array, view, PyBUF_STRIDES) < 0)
         return false;
-    self->count++;
-    item->dtype = dtype_called(dtype);
+    bool is_time = !fl_dtype_name(dtype_called(dtype));
+    self->times[self->count++] = is_time ? dtype : NULL;
+    item->dtype = is_time ? FL_INT64 : dtype_called(dtype);
     item->ndim = view->ndim;
     item->data = view->buf;
     for (int i = 0; i < view->ndim && i < FL_MAX_DIMS; i++) {
@@ -49,13 +52,15 @@ bool link_arrays(PyObject *arguments, fl_arrays *out) {
     size_t count = (size_t)PyTuple_Size(columns);
     held *self = calloc(1, sizeof *self + count * sizeof(Py_buffer));
     fl_strided_array *items = calloc(count + 1, sizeof *items);
-    if (!self || !items) {
+    const char **times = (const char **)calloc(count + 1, sizeof *times);
+    if (!self || !items || !times) {
+        free((void *)times);
         free(self);
         free(items);
         PyErr_NoMemory();
         return false;
     }
-    *self = (held){0, Py_NewRef(columns), items};
+    *self = (held){0, Py_NewRef(columns), items, times};
     while ((size_t)self->count < count) {
         if (!hold_column(self, PyTuple_GetItem(columns, self->count))) {
             let_go(self);
@@ -67,7 +72,8 @@ bool link_arrays(PyObject *arguments, fl_arrays *out) {
                        .count = count,
                        .tag = token,
                        .context = self,
-                       .release = release_arrays};
+                       .release = release_arrays,
+                       .times = times};
     return true;
 }
 

@@ -39,11 +39,29 @@ static fl_status copy_column(const fl_strided_array *array, const fl_source_work
     return FL_OK;
 }
 
+/* NumPy marks a missing time, NaT, with the lowest int64. A row that has one becomes null. */
+static fl_status find_missing_times(const fl_source_work *work, fl_column *column,
+                                    fl_error *error) {
+    for (int64_t i = 0; i < work->count; i++) {
+        fl_array row = fl_column_get(column, work->slots[i]);
+        bool is_missing = false;
+        for (size_t item = 0; item < row.size / sizeof(int64_t); item++)
+            is_missing |= ((const int64_t *)row.data)[item] == INT64_MIN;
+        if (is_missing)
+            FL_TRY(fl_column_set_null(column, work->slots[i], error));
+    }
+    return FL_OK;
+}
+
 static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
     const fl_arrays *given = &((const arrays_source *)source)->given;
-    for (size_t i = 0; i < given->count; i++)
-        if (work->columns[i])
-            FL_TRY(copy_column(&given->items[i], work, work->columns[i], error));
+    for (size_t i = 0; i < given->count; i++) {
+        if (!work->columns[i])
+            continue;
+        FL_TRY(copy_column(&given->items[i], work, work->columns[i], error));
+        if (fl_schema_type(&source->schema, (int)i)->time.kind != FL_NOT_TIME)
+            FL_TRY(find_missing_times(work, work->columns[i], error));
+    }
     return FL_OK;
 }
 
@@ -62,7 +80,8 @@ static uint64_t hash_array(uint64_t hash, const fl_strided_array *array) {
     return hash;
 }
 
-static fl_status add_array(fl_source *source, const fl_strided_array *array, fl_error *error) {
+static fl_status add_array(fl_source *source, const fl_strided_array *array, const char *time,
+                           fl_error *error) {
     bool is_sound =
         fl_dtype_is_number(array->dtype) && array->ndim > 0 && array->ndim <= FL_MAX_DIMS;
     for (int i = 0; is_sound && i < array->ndim; i++)
@@ -75,7 +94,12 @@ static fl_status add_array(fl_source *source, const fl_strided_array *array, fl_
         return FL_REFUSE(error, "column \"%s\" has %lld rows, but \"%s\" has %lld", array->name,
                          (long long)array->shape[0], fl_schema_name(&source->schema, 0),
                          (long long)source->rows);
-    fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1};
+    fl_type type = {.dtype = array->dtype, .ndim = array->ndim - 1, .nullable = time != NULL};
+    if (time && (array->dtype != FL_INT64 || !fl_time_parse(time, &type.time)))
+        return FL_REFUSE(error,
+                         "column \"%s\" is %s, but times must be 64 bits in one of the units D, h, "
+                         "m, s, ms, us and ns; convert it with astype",
+                         array->name, time);
     memcpy(type.shape, array->shape + 1, (size_t)type.ndim * sizeof *type.shape);
     source->rows = array->shape[0];
     source->bytes = fl_min(source->bytes + fl_shape_bytes(array->dtype, array->ndim, array->shape),
@@ -87,10 +111,12 @@ static fl_status add_array(fl_source *source, const fl_strided_array *array, fl_
 static fl_status take_arrays(arrays_source *self, const fl_arrays *given, fl_error *error) {
     fl_strided_array *items = calloc(given->count + 1, sizeof *items);
     self->given.items = items;
+    self->given.times = NULL;
     if (!items)
         return FL_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < given->count; i++) {
-        FL_TRY(add_array(&self->base, &given->items[i], error));
+        FL_TRY(
+            add_array(&self->base, &given->items[i], given->times ? given->times[i] : NULL, error));
         items[i] = given->items[i];
         items[i].name = NULL;
     }

@@ -68,7 +68,11 @@ fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, i
     fl_array value = fl_column_get(column, slot);
     *frames = 0;
     if (!value.data)
-        return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
+        return FL_FAIL(error, FL_ERROR_DATA, "the image is missing%s",
+                       value.dtype != FL_BYTES
+                           ? ""
+                           : "; if the row has a path in place of bytes, read the file first, as "
+                             "in transform(\"image.path\", Download(), into=\"image.bytes\")");
     if (value.dtype == FL_BYTES)
         return fl_image_open(out, value.data, value.size, error);
     fl_image_type type = fl_name_dimensions(&column->type, value.shape);

@@ -227,7 +227,7 @@ def test_hugging_faces_images_and_classes(folder, tmp_path):
         assert (a["image"] == b["image"]).all()
 
 
-@pytest.mark.parametrize("bytes_type", [pa.null()])
+@pytest.mark.parametrize("bytes_type", [pa.binary(), pa.null()])
 def test_an_image_with_only_a_path_points_to_download(bytes_type, folder, tmp_path):
     images = fl.read_images(folder).limit(4)
     kind = pa.struct({"bytes": bytes_type, "path": pa.string()})

@@ -27,6 +27,8 @@ def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
     array = np.asanyarray(values)
     if array.dtype.name == "bfloat16":
         return "bfloat16", array.view(np.int16)
+    if array.dtype.kind in "Mm" and array.dtype.isnative:
+        return array.dtype.name, array.view(np.int64)
     if array.dtype.kind in "OUST" and array.ndim > 0:
         return None
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or not array.dtype.isnative:

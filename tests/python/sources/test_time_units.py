@@ -104,6 +104,33 @@ def test_each_library_writes_its_own_unit(tmp_path):
         assert rows_of(loader, "t") == [(pd.Timestamp(moment).value,)] * 4
 
 
+def test_csv_numpy_and_arrow_meet_in_a_mix(tmp_path):
+    (tmp_path / "a.csv").write_text("t\n2024-02-29\n")
+    day = np.array(["2024-02-29"], "datetime64[D]")
+    parts = [
+        *(fl.read_csv(tmp_path / "a.csv", dtypes={"t": kind}) for kind in ("date", "timestamp")),
+        *(fl.from_arrays({"t": day.astype(f"M8[{unit}]")}) for unit in ["D", "h", "m", *UNITS]),
+        in_memory(pa.array(day)),
+    ]
+    mixed = fl.mix([fl.concat(parts[:2]), *parts[2:]], [1] * 9, stop="longest")
+    for dataset in (mixed, pickle.loads(pickle.dumps(mixed))):
+        found = rows_of(fl.Loader(dataset, 4, shuffle=True), "t")
+        assert found == [(pd.Timestamp("2024-02-29").value,)] * len(parts)
+
+
+def test_numpys_times_are_counts_and_nat_is_null():
+    waits = np.array([5, "NaT", -7], "timedelta64[s]")
+    parts = [waits[::-1], waits.astype("timedelta64[ms]")]
+    joined = fl.concat([fl.from_arrays({"t": part}) for part in parts])
+    assert values_of(joined, "t") == counts_of(pa.array(np.concatenate(parts), from_pandas=True))
+    with pytest.raises(ValueError, match="has a null"):
+        list(fl.Loader(joined, 6))
+    months = np.array(["2024-02"], "datetime64[M]")
+    with pytest.raises(ValueError, match=r'"t" is datetime64\[M\].*astype'):
+        fl.from_arrays({"t": months})
+    assert fl.from_arrays({"t": months.astype("datetime64[D]")})[0]["t"] == 19754
+
+
 def test_the_unit_follows_the_values_through_steps():
     coarse, fine = (in_memory(pa.array([5, None], pa.duration(unit))) for unit in ("s", "ms"))
 

@@ -6,12 +6,12 @@
 #include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
 #include "sources/csv/csv.h"
-#include "sources/images/images.h"
 #include "sources/list.h"
 #include "sources/memory/memory.h"
 #include "sources/parquet/parquet.h"
 #include "sources/tar/tar.h"
 #include "sources/videos/videos.h"
+#include "sources/whole_files/whole_files.h"
 
 /* ---- Any format */
 

@@ -1,5 +1,5 @@
-/* The source for image files. A row is one file: its encoded bytes, its label if there are classes,
- * and its path. */
+/* The sources for image files, and for files of any kind. A row is one file: its bytes, its label
+ * if there are classes, and its path. */
 #pragma once
 
 #include "sources/source.h"

@@ -201,7 +201,7 @@ fl_status fl_batch_server_answer(fl_batch_server *server, const void *request, s
     fl_job *job = NULL;
     fl_error failure;
     reply_parts parts = {0};
-    if (make_batch(server, &in, &job, &failure) != FL_OK)
+    if (make_batch(server, &in, &job, &failure) != FL_OK || !job)
         list_error(&parts, &failure);
     else if (job->phase == FL_JOB_FAILED)
         list_error(&parts, job->failure);

@@ -181,6 +181,9 @@ static fl_status try_to_ask(fl_fork_server *server, const int descriptors[FL_WOR
         return FL_BUSY;
     if (!server->process)
         FL_TRY(start(server, error));
+    /* Another thread may have stopped the server while it was starting. */
+    if (server->socket < 0)
+        return FL_BUSY;
     int failure = send_descriptors(server->socket, descriptors);
     if (failure == EAGAIN || failure == ETOOMANYREFS)
         return FL_BUSY;

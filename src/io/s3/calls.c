@@ -88,7 +88,7 @@ fl_status fl_s3_call_prepare(fl_s3_store *store, const fl_s3_path *path, fl_s3_c
 
 static bool correct_region(fl_s3_store *store, const fl_s3_path *path, const fl_s3_call *call,
                            const fl_response *response) {
-    fl_label named = response->kept_header;
+    fl_label named = call->named_region;
     named.text[FL_REGION_SIZE - 1] = '\0';
     if (!*named.text)
         named = fl_refusal_word(response, "<Region>");

@@ -41,6 +41,7 @@ typedef struct fl_s3_call {
     char region[FL_REGION_SIZE];
     fl_credentials credentials;   /* The key is empty in an anonymous call. */
     int64_t credentials_found_at; /* 0 if the user asked for an anonymous call. */
+    fl_label named_region;        /* The region that the response's headers name, or "". */
 } fl_s3_call;
 
 /* Prepares a call for the path's bucket. After a success, the store has its settings. */

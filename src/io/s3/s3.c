@@ -1,5 +1,6 @@
 /* The store of s3:// paths, on AWS or any compatible service. This file defines the class, and
  * signs and sends its requests. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/threads/fork.h"
@@ -13,14 +14,16 @@
 /* Enough for a new region and new credentials, and for both again if they change meanwhile. */
 enum { MOST_CORRECTIONS = 4 };
 
-static fl_status send_to_url(const fl_s3_store *store, const fl_s3_call *call, const fl_s3_url *url,
+static fl_status send_to_url(const fl_s3_store *store, fl_s3_call *call, const fl_s3_url *url,
                              const char *query, fl_request request, fl_response *response,
                              fl_error *error) {
     request.url = url->whole.data;
     request.is_exact_url = true;
     request.certificates_variable = "AWS_CA_BUNDLE";
     request.certificates = *store->settings.certificates ? store->settings.certificates : NULL;
-    request.header_to_keep = "x-amz-bucket-region";
+    fl_wanted_header region = {"x-amz-bucket-region"};
+    request.wanted_headers = &region;
+    request.wanted_header_count = 1;
     fl_signed_headers headers;
     if (*call->credentials.key) {
         fl_unsigned_request to_sign = {.host = url->host.data,
@@ -33,7 +36,11 @@ static fl_status send_to_url(const fl_s3_store *store, const fl_s3_call *call, c
         request.headers = headers.items;
         request.header_count = headers.count;
     }
-    return fl_http_get(&request, response, error);
+    fl_status status = fl_http_get(&request, response, error);
+    snprintf(call->named_region.text, sizeof call->named_region.text, "%s",
+             region.value.data ? (const char *)region.value.data : "");
+    fl_vector_free(&region.value);
+    return status;
 }
 
 static fl_status explain_refusal(const fl_s3_call *call, fl_response *response, fl_error *error) {

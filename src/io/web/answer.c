@@ -73,9 +73,6 @@ static void read_header(fl_answer *self, const char *line) {
         response->retry_after = fl_clamp(size_from(value), 0, 60) * FL_SECOND;
     } else if ((value = value_of(line, "Location")) && self->location->size == 0) {
         fl_vector_print(self->location, "%s", value);
-    } else if (self->request->header_to_keep &&
-               (value = value_of(line, self->request->header_to_keep))) {
-        snprintf(response->kept_header.text, sizeof response->kept_header.text, "%s", value);
     }
 }
 

@@ -2,7 +2,7 @@
  * Cookie to whichever host a redirect names. */
 #include "io/web/http.h"
 
-#include "io/web/links.h"
+#include "io/web/links/links.h"
 #include "io/web/transfer.h"
 
 enum { MOST_REDIRECTS = 10 };

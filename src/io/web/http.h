@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-struct fl_connection;
 struct fl_links;
 
 typedef struct fl_http_header {
@@ -48,16 +47,11 @@ typedef struct fl_request {
     bool decodes_content;
     /* If this is set, the URL is a link that may well be dead, and is retried as links.h says. */
     struct fl_links *links;
-    /* If this is not 0, fewer bytes than this within `patience` count as nothing. */
-    int64_t least_bytes;
+    /* If true, an answer that only drips counts as a stall. */
+    bool refuses_drip;
     /* The certificates to trust are in the first file that is named: by the environment variable
      * `certificates_variable`, by `certificates`, by CURL_CA_BUNDLE, or by SSL_CERT_FILE. */
     const char *certificates_variable, *certificates;
-    /* The name of a response header whose value is wanted in fl_response.kept_header. */
-    const char *header_to_keep;
-    /* Sets further libcurl options just before the request is sent. Returns false on failure. */
-    bool (*configure)(const void *context, struct fl_connection *connection);
-    const void *context;
 } fl_request;
 
 typedef struct fl_response {
@@ -67,7 +61,6 @@ typedef struct fl_response {
     int64_t object_size;   /* The size of the whole object, or -1 if it is not known. */
     uint32_t version;      /* From ETag or else Last-Modified, or 0 if neither was sent. */
     int64_t retry_after;   /* From Retry-After, in nanoseconds, and at most a minute. */
-    fl_label kept_header;  /* Empty if the header was not sent. */
     char error_body[1024]; /* The start of the body, if the status is not a success. */
     fl_buffer *body;       /* The whole body of a success, if asked for. The caller releases it. */
 } fl_response;

@@ -16,6 +16,9 @@ enum { POLL_MS = 50 };
 
 /* Older versions of libcurl have no limit of their own. */
 #define MOST_HEADER_BYTES (256 * FL_KIB)
+/* An answer drips if it brings fewer bytes than this in a second. */
+#define FIRST_DRIP_RATE (4 * FL_KIB)
+#define LAST_DRIP_RATE (64 * FL_KIB)
 
 typedef struct transfer {
     fl_answer answer;
@@ -23,6 +26,7 @@ typedef struct transfer {
     struct curl_slist *headers;
     fl_vector line; /* The latest header, with a zero at its end. */
     int64_t header_bytes;
+    int64_t began_at;
     int64_t progress_at; /* When enough bytes had last arrived. */
     int64_t bytes_since;
     fl_error failure; /* Set by a callback that stops the transfer with an error. */
@@ -37,11 +41,23 @@ static int64_t first_byte_grace(const fl_request *request) {
 
 /* ---- Receiving */
 
+/* The bytes that must arrive within each period of patience. An answer that has gone on for long
+ * must be faster, or an endless one such as a radio stream would hold up its batch for an hour. */
+static double least_bytes(const transfer *self, int64_t now) {
+    const fl_request *request = self->answer.request;
+    if (!request->refuses_drip)
+        return 0;
+    int64_t raises = (now - self->began_at) / (2 * request->patience + 1);
+    int64_t rate = fl_min((1 + raises) * FIRST_DRIP_RATE, LAST_DRIP_RATE);
+    return (double)rate * (double)request->patience / FL_SECOND;
+}
+
 static void note_arrival(transfer *self, size_t size) {
+    int64_t now = fl_now();
     self->bytes_since += (int64_t)size;
-    if (self->bytes_since < self->answer.request->least_bytes)
+    if ((double)self->bytes_since < least_bytes(self, now))
         return;
-    self->progress_at = fl_now();
+    self->progress_at = now;
     self->bytes_since = 0;
 }
 
@@ -133,7 +149,6 @@ static fl_status start(transfer *self, fl_error *error) {
         fl_curl.easy_setopt(easy, CURLOPT_URL, request->url) == CURLE_OK &&
         (!request->data || fl_curl.easy_setopt(easy, CURLOPT_RANGE, range) == CURLE_OK) &&
         fl_curl.easy_setopt(easy, CURLOPT_HTTPHEADER, self->headers) == CURLE_OK &&
-        (!request->configure || request->configure(request->context, self->connection)) &&
         fl_curl.multi_add_handle(self->connection->multi, easy) == CURLM_OK;
     return started ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
@@ -213,6 +228,7 @@ static fl_status take_connection(transfer *self, const fl_origin *origin, fl_err
 fl_status fl_transfer(const fl_request *request, const fl_origin *origin, fl_vector *location,
                       fl_response *response, fl_error *error) {
     transfer self = {.answer = {request, response, location, .failure = &self.failure},
+                     .began_at = fl_now(),
                      .progress_at = fl_now() + first_byte_grace(request)};
     response->body = NULL;
     fl_answer_begin(&self.answer);

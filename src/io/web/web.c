@@ -9,7 +9,7 @@
 #include "io/url.h"
 #include "io/web/headers.h"
 #include "io/web/http_store.h"
-#include "io/web/links.h"
+#include "io/web/links/links.h"
 #include "io/web/refusal.h"
 
 /* These have a meaning in a URL, or are safe in one. "%" is kept so that a URL that is already

@@ -22,11 +22,11 @@ def stall(request):
     request.server.closing.wait()
 
 
-def drip(start):
+def drip(start, piece=b"x"):
     def behave(request):
         request.wfile.write(start)
         while not request.server.closing.wait(TIMEOUT / 10):
-            request.wfile.write(b"x")
+            request.wfile.write(piece)
 
     return behave
 
@@ -35,6 +35,7 @@ FAULTS = {
     "stall": (stall, "nothing arrived"),
     "drip": (drip(b"HTTP/1.1 200 OK\r\n\r\n" + bytes(100_000)), "only .* bytes arrived"),
     "drip of headers": (drip(b"HTTP/1.1 200 OK\r\nX: "), "arrived"),
+    "radio": (drip(b"HTTP/1.1 200 OK\r\n\r\n", bytes(200)), "only .* bytes arrived"),
     "500": (lambda request: request.answer(500), "answered 500"),
     "429": (lambda request: request.answer(429, headers={"Retry-After": 60}), "answered 429"),
     "reset": (lambda request: request.reset(), "receiving|nothing"),
@@ -43,8 +44,9 @@ FAULTS = {
 }
 
 
-def links(urls, timeout=TIMEOUT):
-    return downloads(urls, storage=fl.Storage(timeout=timeout), unreachable="bad_row")
+def links(urls, timeout=TIMEOUT, retries=10):
+    storage = fl.Storage(timeout=timeout, retries=retries)
+    return downloads(urls, storage=storage, unreachable="bad_row")
 
 
 def valid_rows(dataset, batch_size=16, **options):
@@ -72,7 +74,7 @@ def test_an_unreachable_link_is_a_bad_row_after_few_tries(fault):
 def test_by_default_a_dead_host_is_no_bad_row(site):
     with closed_port() as dead:
         urls = [site.url] * 7 + [dead]
-        assert valid_rows(links(urls, timeout=20)) == [True] * 7 + [False]
+        assert valid_rows(links(urls, timeout=20, retries=0)) == [True] * 7 + [False]
         with pytest.raises(fl.StorageError, match="onnect"):
             valid_rows(downloads(urls, storage=fl.Storage(retries=0)))
 
@@ -110,7 +112,7 @@ def test_a_dead_host_is_left_alone_until_it_comes_back(site, fault):
             if request.path == "/moved"
             else serve_body(request)
         )
-        dataset = links([site.url, site.url, dead.url, f"{site.url}/moved"] * 25)
+        dataset = links([site.url, site.url, dead.url, f"{site.url}/moved"] * 25, retries=0)
         assert valid_rows(dataset) == [True, True, False, False] * 25
         dead.requests.clear()
         assert valid_rows(dataset) == [True, True, False, False] * 25
@@ -123,7 +125,7 @@ def test_a_dead_host_is_left_alone_until_it_comes_back(site, fault):
 
 def test_dead_links_do_not_condemn_a_host_that_works(site):
     site.behave = lambda request: (stall if "dead" in request.path else serve_body)(request)
-    dataset = links([f"{site.url}/dead"] * 8 + [site.url] * 24)
+    dataset = links([f"{site.url}/dead"] * 8 + [site.url] * 24, retries=0)
     assert dataset[8]["body"] == BODY
     with pytest.raises(fl.StorageError, match="nothing arrived"):
         dataset.limit(8).column("body")
@@ -149,7 +151,7 @@ def test_ranks_stay_in_step_and_each_good_row_comes_once(site):
 @pytest.mark.parametrize(("good", "batch_size"), [(0, 1), (0, 64), (4, 64)])
 def test_if_nearly_everything_fails_it_raises(site, good, batch_size):
     with closed_port() as dead:
-        dataset = links([dead] * (100 - good) + [site.url] * good, timeout=20)
+        dataset = links([dead] * (100 - good) + [site.url] * good, timeout=20, retries=0)
         with pytest.raises(fl.StorageError, match=r"onnect.*nearly every link") as raised:
             valid_rows(dataset, batch_size)
     assert raised.value.row is None
@@ -159,7 +161,7 @@ def test_a_long_run_of_dead_links_is_not_everything(site, tmp_path):
     with closed_port() as dead:
         urls = [dead] * 128 + [dead, site.url, site.url] * 128
         pq.write_table(pa.table({"url": urls}), tmp_path / "a.parquet", row_group_size=128)
-        step = fl.Download(unreachable="bad_row")
+        step = fl.Download(storage=fl.Storage(retries=0), unreachable="bad_row")
         dataset = fl.read_parquet(tmp_path / "a.parquet").transform("url", step).limit(256)
         assert valid_rows(dataset, 64) == [url != dead for url in urls[:256]]
 

@@ -1,8 +1,9 @@
-"""Certificates and addresses, with each TLS library that the system's libcurl comes with."""
+"""Certificates and addresses, with old and new libcurls, and with OpenSSL and GnuTLS."""
 
 import contextlib
 import multiprocessing
 import os
+import platform
 import ssl
 import subprocess
 import threading
@@ -13,7 +14,13 @@ import pytest
 
 import feedline as fl
 from stores.sites import BODY, Site, downloads, serve_body
+from support.paths import CHECKOUT
 
+LIBCURLS = {
+    "default": None,
+    "gnutls": Path(f"/usr/lib/{platform.machine()}-linux-gnu/libcurl-gnutls.so.4"),
+    **{name: CHECKOUT / f"build/libcurl/{name}/lib/libcurl.so.4" for name in ("7.81", "newest")},
+}
 NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 
 
@@ -44,20 +51,22 @@ def keys(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["default", "gnutls"])
+@pytest.fixture(scope="module", params=LIBCURLS)
 def process(request, tmp_path_factory):
     """Another process, with that build of libcurl and with resolver.c in place of DNS."""
     folder = tmp_path_factory.mktemp("libraries")
-    if request.param == "gnutls":
-        found = list(Path("/usr/lib").glob("*/libcurl-gnutls.so.4"))
-        if not found:
-            pytest.skip("libcurl's build with GnuTLS is not installed")
-        (folder / "libcurl.so.4").symlink_to(found[0])
+    if library := LIBCURLS[request.param]:
+        if not library.exists():
+            pytest.skip(f"there is no {library}")
+        (folder / "libcurl.so.4").symlink_to(library)
     source, resolver = Path(__file__).with_name("resolver.c"), folder / "resolver.so"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", resolver], check=True)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)
+            if library:
+                # The system's folder must not come first, since it may hold another libpython.
+                first = library.parent if library.name == "libcurl.so.4" else folder
+                patch.setenv("LD_LIBRARY_PATH", str(first), prepend=os.pathsep)
             patch.setenv("LD_PRELOAD", str(resolver), prepend=os.pathsep)
             patch.setenv("no_proxy", "*")
             process.submit(int).result()

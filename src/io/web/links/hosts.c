@@ -1,4 +1,4 @@
-#include "io/web/hosts.h"
+#include "io/web/links/hosts.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "io/web/links.h"
+#include "io/web/links/links.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,15 +8,13 @@
 #include "base/threads/cancel_scope.h"
 #include "base/threads/fork.h"
 #include "base/threads/task_pool.h"
-#include "io/web/hosts.h"
+#include "io/web/links/hosts.h"
 #include "io/web/refusal.h"
 #include "io/web/transfer.h"
 
 enum { MOST_RETRIES = 2, PROBE_THREADS = 8, MOST_PROBES = 64 };
 
 #define FIRST_PAUSE (50 * FL_MILLISECOND)
-/* A slower answer is a drip. */
-#define LEAST_BYTES_PER_SECOND (4 * FL_KIB)
 /* A probe reads enough of a file to tell a drip from an answer. */
 #define PROBE_SIZE (256 * FL_KIB)
 /* A failure that is quicker than this costs about as much as a download. */
@@ -81,8 +79,7 @@ typedef struct visit {
 } visit;
 
 static visit begin_visit(fl_links *links, fl_request request, const fl_origin *origin) {
-    double seconds = (double)request.patience / FL_SECOND;
-    request.least_bytes = (int64_t)(seconds * (double)LEAST_BYTES_PER_SECOND);
+    request.refuses_drip = true;
     return (visit){.links = links, .request = request, .origin = *origin, .began_at = fl_now()};
 }
 

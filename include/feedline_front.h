@@ -106,6 +106,31 @@ FL_FRONT_API FL_CHECKED fl_status fl_batch_server_answer(fl_batch_server *server
                                                          const void *request, size_t size,
                                                          fl_array *reply, fl_error *error);
 
+/* ---- Rows that are kept in the cache folder, for every process that sees that folder. */
+
+typedef struct fl_keep_options {
+    /* Stands for the dataset's callbacks in the name of the rows. If it is NULL, the rows last only
+     * while some process has the dataset. */
+    const char *key;
+    const void *contents; /* Anything else that the rows depend on. */
+    size_t contents_size;
+    /* If true, a loader reads the rows in any order, and makes those that are missing before it
+     * starts. If false, a loader keeps the rows as it makes them. */
+    bool materializes;
+    fl_monitor monitor;
+} fl_keep_options;
+
+/* Makes no rows, except one or two that it compares with rows that were kept before. */
+FL_FRONT_API FL_CHECKED fl_status fl_dataset_keep(fl_dataset *dataset,
+                                                  const fl_keep_options *options, fl_dataset **out,
+                                                  fl_error *error);
+/* `kept` must come straight from fl_dataset_keep. Returns the dataset for which the workers of
+ * fl_kept_dataset_fill must be made. The caller releases it. */
+FL_FRONT_API fl_dataset *fl_kept_dataset_input(const fl_dataset *kept);
+/* Makes the rows that the cache folder lacks. `workers` may be NULL. */
+FL_FRONT_API FL_CHECKED fl_status fl_kept_dataset_fill(const fl_dataset *kept, fl_workers *workers,
+                                                       const fl_monitor *monitor, fl_error *error);
+
 /* ---- Attachments: bytes that follow an error from one process to the next, such as a pickled
  * exception. The error's `tag` names them. Only the latest thousand are kept. */
 

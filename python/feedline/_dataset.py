@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from feedline import _arguments, _native, _values
+from feedline import _arguments, _keeping, _native, _values
 from feedline._arguments import Size
 from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
@@ -19,6 +19,7 @@ from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 
 if TYPE_CHECKING:
+    from feedline._executors.workers import RemoteWorkers
     from feedline._native import Columns, DatasetHandle, IteratorHandle
 
 Batch = dict[str, Any]
@@ -257,23 +258,40 @@ class Dataset:
         weights = _arguments.reals("weights", weights)
         return self._derive(_native.resample(self._handle, weights, rows))
 
-    def cache(self, *, memory: Size | None = None) -> "Dataset":
+    def cache(self, *, memory: Size | None = None, key: str | None = None) -> "Dataset":
         """Keeps each row as it is at this point, once a loader has made it.
 
-        Later steps still vary by epoch, and the order still shuffles. With several ranks, use
-        `shuffle="local"`.
+        Later steps still vary by epoch, and the order still shuffles. With several ranks and no
+        key, use `shuffle="local"`.
 
         Args:
             memory: Bytes, or a size such as "20GB", beyond which rows go to the cache folder.
+            key: Keeps the rows in the cache folder, for every process and every later run. It
+                stands for your functions, so change it whenever they change.
+        """
+        if key is not None and memory is not None:
+            raise ArgumentError("rows with a key are all kept on disk, so leave out memory")
+        with Monitor() as monitor:
+            _keeping.warn_of_freezing(self, "cache()", monitor)
+            if key is not None:
+                return _keeping.cache(self, key, monitor)
+            size = _arguments.size("memory", memory)
+            return self._derive(_native.cache(self._handle, size, monitor))
+
+    def materialize(
+        self, *, key: str | None = None, workers: "int | RemoteWorkers" = 0
+    ) -> "Dataset":
+        """Makes every row now, and keeps it in the cache folder. Any order is then cheap to read.
+
+        Args:
+            key: As in `cache`. A call that was stopped then goes on from where it was, and
+                processes that call at once share the work. Without a key, the rows last as long
+                as the dataset.
+            workers: As in a `Loader`.
         """
         with Monitor() as monitor:
-            handle = _native.cache(self._handle, _arguments.size("memory", memory), monitor)
-            for link in self._links.values():
-                if isinstance(link, Callback) and link.takes_rng:
-                    monitor.warn(
-                        f"cache() freezes the random numbers of {link.name}; put it after cache()"
-                    )
-        return self._derive(handle)
+            _keeping.warn_of_freezing(self, "materialize()", monitor)
+            return _keeping.materialize(self, key, workers, monitor)
 
     def map(
         self,

@@ -19,8 +19,8 @@
     } while (0)
 
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
-    batch_methods[], callback_methods[], dataset_methods[], file_methods[], loader_methods[],
-    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
+    batch_methods[], callback_methods[], dataset_methods[], file_methods[], kept_methods[],
+    loader_methods[], pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 

@@ -1,17 +1,28 @@
 /* The verb cache(). The step that keeps the rows is in steps/general/cache.c. */
-#include "steps/general/cache.h"
+#include "dataset/cache.h"
+
 #include "base/threads/cancel_scope.h"
-#include "dataset/dataset.h"
+#include "steps/general/cache.h"
 
 /* Finds a random step that no earlier cache has frozen, or returns NULL. A step with its own
  * executor is the user's function, which may not be random at all, so it does not count. */
 static const fl_step *find_random_step(const fl_dataset *node) {
-    if (node->random_steps == 0 || (node->step && node->step->class->has_row))
+    if (node->random_steps == 0 || node->traits.stores_rows ||
+        (node->step && node->step->class->has_row))
         return NULL;
     const fl_step *found = node->traits.is_random && !node->traits.executor ? node->step : NULL;
     for (int64_t i = 0; !found && i < node->child_count; i++)
         found = find_random_step(node->children[i]);
     return found;
+}
+
+void fl_dataset_warn_of_freezing(const fl_dataset *dataset, const char *verb) {
+    const fl_step *random = find_random_step(dataset);
+    if (random && random->class->frozen_warning)
+        fl_warn("%s", random->class->frozen_warning);
+    else if (random)
+        fl_warn("%s freezes %s, so a row will be the same in every epoch; put that step after %s",
+                verb, random->class->name, verb);
 }
 
 fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor *monitor,
@@ -24,14 +35,9 @@ fl_status fl_dataset_cache(fl_dataset *dataset, int64_t memory, const fl_monitor
     fl_status status =
         fl_dataset_apply(dataset, step, fl_strings_view(&dataset->schema.names), NULL, out, error);
     fl_step_release(step);
-    const fl_step *random = status == FL_OK ? find_random_step(dataset) : NULL;
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
-    if (random && random->class->frozen_warning)
-        fl_warn("%s", random->class->frozen_warning);
-    else if (random)
-        fl_warn("cache() freezes %s, so a row will be the same in every epoch; put that step after "
-                "cache()",
-                random->class->name);
+    if (status == FL_OK)
+        fl_dataset_warn_of_freezing(dataset, "cache()");
     fl_cancel_scope_swap(before);
     return status;
 }

@@ -18,9 +18,10 @@ static fl_status list_inputs(const fl_dataset *node, fl_schema *inputs, fl_error
 
 static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *results,
                            fl_error *error) {
-    const fl_dataset *child = node->children[0];
+    fl_dataset *child = node->children[0];
     fl_schema inputs = {0};
-    fl_bind_context context = {.inputs = &inputs,
+    fl_bind_context context = {.dataset = child,
+                               .inputs = &inputs,
                                .into = into,
                                .rows = child->rows,
                                .ids = child->ids,
@@ -32,6 +33,8 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
     for (int i = 0; !node->traits.keeps_time && i < fl_schema_count(results); i++)
         fl_schema_type(results, i)->time = (fl_time){0};
     node->random_steps += node->traits.is_random;
+    if (node->traits.stores_rows)
+        node->scatters = node->prefers_blocks = false;
     fl_schema_free(&inputs);
     return status;
 }

@@ -13,7 +13,8 @@ typedef struct builder {
 typedef struct branch {
     const fl_dataset *node;
     int64_t first_source;
-    double rate; /* the rows that it would give in an epoch, if no dataset of a mix ran out */
+    double rate;    /* the rows that it would give in an epoch, if no dataset of a mix ran out */
+    bool is_stored; /* a node above has stored the rows, so the sources' blocks do not matter */
 } branch;
 
 /* ---- Leaves */
@@ -73,7 +74,7 @@ static fl_status take_blocks(builder *self, branch at, fl_block_map *map, fl_shu
 
 static fl_status build_leaf(builder *self, branch at, fl_shuffle_tree *leaf, fl_error *error) {
     leaf->draws = at.node->kind == FL_NODE_RESAMPLE ? &at.node->draws : NULL;
-    if (leaf->whole_rows == 0)
+    if (leaf->whole_rows == 0 || at.is_stored)
         return FL_OK;
     fl_block_map map = {0};
     fl_status status =
@@ -114,7 +115,8 @@ static fl_status build_parts(builder *self, branch at, fl_shuffle_tree *tree, fl
         part->first_id = tree->first_id + node->first_id[i];
         part->share = tree->share * (double)counts[i] / (double)fl_max(tree->whole_rows, 1);
         branch below = {node->children[i], at.first_source + node->first_leaf[i],
-                        counts[i] > 0 ? at.rate * rate_of(&tree->portions, i) / total_rate : 0};
+                        counts[i] > 0 ? at.rate * rate_of(&tree->portions, i) / total_rate : 0,
+                        at.is_stored};
         FL_TRY(build_node(self, below, part, error));
     }
     return FL_OK;
@@ -124,8 +126,10 @@ static fl_status build_parts(builder *self, branch at, fl_shuffle_tree *tree, fl
  * after its shuffle, and anything else before. */
 static fl_status build_node(builder *self, branch at, fl_shuffle_tree *tree, fl_error *error) {
     tree->number = self->nodes++;
-    while (at.node->varies && !at.node->counts && at.node->kind != FL_NODE_RESAMPLE)
+    while (at.node->varies && !at.node->counts && at.node->kind != FL_NODE_RESAMPLE) {
+        at.is_stored |= at.node->traits.stores_rows;
         at.node = at.node->children[0];
+    }
     const fl_dataset *node = at.node;
     tree->whole_rows = node->varies && node->kind != FL_NODE_CONCAT ? node->rows : tree->rows;
     return node->varies && node->counts ? build_parts(self, at, tree, error)

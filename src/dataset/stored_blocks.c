@@ -9,6 +9,8 @@
 enum { ROWS_IN_MADE_UP_BLOCK = 64 };
 
 static bool has_blocks(const fl_dataset *node) {
+    if (node->traits.stores_rows)
+        return false;
     for (int64_t i = 0; i < node->child_count; i++)
         if (has_blocks(node->children[i]))
             return true;
@@ -39,14 +41,17 @@ static fl_status end_stretches(fl_stretches *stretches, int64_t end, fl_error *e
 
 static void add_node(fl_block_map *map, const fl_dataset *node, fl_span wanted, fl_stretches *out);
 
-static void add_source(fl_block_map *map, const fl_source *source, fl_span wanted,
+/* The node is a source, or a step that stores its rows and so has no blocks. */
+static void add_stored(fl_block_map *map, const fl_dataset *node, fl_span wanted,
                        fl_stretches *out) {
-    const int64_t *starts = source->block_starts.size > 0 ? source->block_starts.data : NULL;
+    const fl_source *source = node->source;
+    const int64_t *starts =
+        source && source->block_starts.size > 0 ? source->block_starts.data : NULL;
     int64_t count = starts ? (int64_t)FL_VECTOR_COUNT(&source->block_starts, int64_t)
-                           : fl_divide_up(source->rows, ROWS_IN_MADE_UP_BLOCK);
-    uint64_t key = fl_hash(source->identity, (uint64_t)count);
+                           : fl_divide_up(node->ids, ROWS_IN_MADE_UP_BLOCK);
+    uint64_t key = fl_hash(node->identity, (uint64_t)count);
     map->files = fl_hash(map->files, key);
-    map->sources = fl_hash(map->sources, (uintptr_t)source);
+    map->sources = fl_hash(map->sources, (uintptr_t)node);
     for (int64_t i = 0; i < count; i++) {
         int64_t start = starts ? starts[i] : i * ROWS_IN_MADE_UP_BLOCK;
         if (start >= wanted.length)
@@ -77,8 +82,8 @@ static void add_taken(fl_block_map *map, const fl_dataset *node, fl_span wanted,
 }
 
 static void add_node(fl_block_map *map, const fl_dataset *node, fl_span wanted, fl_stretches *out) {
-    if (node->source) {
-        add_source(map, node->source, wanted, out);
+    if (node->source || node->traits.stores_rows) {
+        add_stored(map, node, wanted, out);
     } else if (node->taken) {
         add_taken(map, node, wanted, out);
     } else {

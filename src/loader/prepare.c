@@ -24,11 +24,25 @@ static void warn_of_small_window(fl_loader *loader, const fl_order *order) {
                         (long long)counts.blocks_in_window, (long long)counts.blocks);
 }
 
+static bool keeps_rows_to_itself(const fl_plan *plan) {
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        for (int i = 0; i < fl_route_length(route); i++) {
+            const fl_operation *operation = fl_route_operation(route, i);
+            if (fl_operation_step(operation)->class->has_row &&
+                !operation->traits->shares_kept_rows)
+                return true;
+        }
+    }
+    return false;
+}
+
 static void warn_of_cache_misses(fl_loader *loader, const fl_order *order) {
     bool rows_move = order->shuffle == FL_SHUFFLE_GLOBAL || order->shuffle == FL_SHUFFLE_WINDOW;
-    fl_vector *warning = rows_move && order->world_size > 1 && loader->settings.job.plan->keeps_rows
-                             ? fl_loader_warn(loader, FL_WARNING_CACHE_MISSES)
-                             : NULL;
+    fl_vector *warning =
+        rows_move && order->world_size > 1 && keeps_rows_to_itself(loader->settings.job.plan)
+            ? fl_loader_warn(loader, FL_WARNING_CACHE_MISSES)
+            : NULL;
     if (warning)
         fl_vector_print(warning,
                         "each of the %lld ranks has a cache of its own and gets other rows in each "
@@ -98,14 +112,26 @@ static bool follows_blocks(const fl_order *order) {
     return fl_shuffle_has_lanes(order->shuffle) && !count_blocks(order).is_scattered;
 }
 
+static fl_status warm_up(const fl_loader *loader, const fl_route *route, fl_error *error) {
+    if (route->source->class->warm_up)
+        FL_TRY(route->source->class->warm_up(route->source, error));
+    /* Actors run the steps themselves, and one batch is not worth preparing for. */
+    fl_workers *workers = loader->settings.job.plan->workers;
+    if (fl_workers_make_batches(workers) || loader->order.rows <= loader->order.batch_size)
+        return FL_OK;
+    for (int i = 0; i < fl_route_length(route); i++) {
+        const fl_step *step = fl_operation_step(fl_route_operation(route, i));
+        if (step->class->warm_up)
+            FL_TRY(step->class->warm_up(step, loader->order.rows, workers, error));
+    }
+    return FL_OK;
+}
+
 fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
-    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++) {
-        const fl_source *source = fl_plan_route(plan, leaf)->source;
-        if (source->class->warm_up)
-            FL_TRY(source->class->warm_up(source, error));
-    }
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        FL_TRY(warm_up(loader, fl_plan_route(plan, leaf), error));
     FL_TRY(fl_loader_materialise(loader, error));
     warn_of_wasted_reads(loader);
     warn_of_large_window(loader);

@@ -141,6 +141,8 @@ typedef struct fl_source_class {
 struct fl_source {
     const fl_source_class *class;
     fl_storage *storage; /* reads the planned ranges; borrowed from the class's own struct */
+    /* Optional, and borrowed likewise. The source's files, if they are those of a listing. */
+    const struct fl_listing *listing;
     fl_schema schema;
     fl_strings classes; /* the names of the labels, if there are any */
     int64_t rows;

@@ -66,11 +66,14 @@ static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t s
 
 /* What a step is told about the dataset that it is being added to. */
 typedef struct fl_bind_context {
+    fl_dataset *dataset;     /* Only a class that is defined above dataset/ can look into it. */
     const fl_schema *inputs; /* The columns that the step reads, in order. */
     const char *into;        /* The name for the result of a step on one column. */
     int64_t rows, ids;       /* As in an fl_dataset. */
     bool rows_vary;          /* The dataset has other rows in each epoch. */
 } fl_bind_context;
+
+struct fl_workers;
 
 typedef struct fl_step_class {
     const char *name; /* Saved datasets hold it, so it must never change. */
@@ -90,6 +93,10 @@ typedef struct fl_step_class {
     /* Only for a step that turns one column into one, which are the steps that fl_step_create
      * makes. Changes the input's type into the result's. fl_bind_one_column calls it. */
     fl_status (*bind_type)(const fl_step *step, fl_type *type, fl_error *error);
+    /* Optional. Does slow work before a loader asks for `rows` rows in each epoch, and must heed
+     * the thread's cancel scope. `workers` are the loader's worker processes, or NULL. */
+    fl_status (*warm_up)(const fl_step *step, int64_t rows, struct fl_workers *workers,
+                         fl_error *error);
     /* Fills the outputs for the work's rows. */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
 

@@ -46,6 +46,11 @@ typedef struct fl_step_traits {
      * result's type has. The results of any other step are plain numbers. */
     bool keeps_time;
     fl_level_table level_table;
+    /* It replaces every column with rows that it has stored, any of which is as cheap to read as
+     * any other. How the sources below it are stored then does not matter. */
+    bool stores_rows;
+    /* The rows that its `has_row` finds include those that other processes have kept. */
+    bool shares_kept_rows;
 
     /* ---- Where it runs */
 

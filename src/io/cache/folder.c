@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,6 +101,21 @@ int fl_cache_open(const char *shelf, const char *name, int flags) {
     if (!path_of(shelf, name, path))
         return -1;
     return flags & O_CREAT ? create_file(path, flags) : open(path, flags | O_CLOEXEC);
+}
+
+static int delete_one(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)remove(path);
+    return 0;
+}
+
+bool fl_cache_delete(const char *name) {
+    enum { MOST_OPEN_FOLDERS = 8 };
+    char path[PATH_MAX];
+    if (!fl_cache_shelf(name, path))
+        return true;
+    nftw(path, delete_one, MOST_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    struct stat facts;
+    return lstat(path, &facts) != 0;
 }
 
 int64_t fl_cache_size(const char *shelf, fl_cache_key key) {

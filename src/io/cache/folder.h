@@ -38,6 +38,9 @@ bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_
 bool fl_cache_has_room(int file);
 /* Opens a file on the shelf by name, with the flags of open(2). Returns -1 on failure. */
 int fl_cache_open(const char *shelf, const char *name, int flags);
+/* Deletes a file, or a folder and all that it holds. `name` is its path within the cache folder.
+ * Links are not followed. Returns false if anything is left. */
+bool fl_cache_delete(const char *name);
 
 /* Says how to build an index, such as the offsets in a tar file, that is worth keeping on disk. */
 typedef struct fl_index_recipe {

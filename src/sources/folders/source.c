@@ -22,6 +22,7 @@ fl_status fl_listing_describe(const fl_listing *listing, const char *name, fl_so
         FL_TRY(fl_schema_add(&source->schema, "label", &(fl_type){.dtype = FL_INT64}, error));
     FL_TRY(fl_schema_add(&source->schema, "path", &(fl_type){.dtype = FL_TEXT}, error));
     source->storage = listing->storage;
+    source->listing = listing;
     source->is_remote = fl_listing_is_remote(listing);
     source->rows = fl_listing_rows(listing);
     source->identity = fl_listing_identity(listing);

@@ -1,6 +1,7 @@
 /* The sources that read no files. */
 #pragma once
 
+#include "io/cache/folder.h"
 #include "sources/source.h"
 
 /* Opens the caller's arrays, without a copy. The source is responsible for calling given->release,
@@ -13,3 +14,6 @@ FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **
 /* Makes a source with this many rows and no columns. A callback on top of it supplies
  * the columns. */
 FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);
+
+/* Mixes every value of such a source into the key. Reports its progress to the cancel scope. */
+FL_CHECKED fl_status fl_memory_hash(const fl_source *source, fl_cache_key *key, fl_error *error);

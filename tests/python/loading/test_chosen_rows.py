@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -140,7 +141,24 @@ def test_rows_that_are_kept_do_not_warn(halves):
     rows = fl.read_parquet(halves)
     rare, common = subsets(rows, np.minimum(LABELS, 1))
     with warnings.catch_warnings(action="error"):
-        assert len(run(even_mix([rare.cache(), common], "shortest"))[0]) == 2 * len(rare)
+        for kept in rare.cache(), rare.materialize():
+            assert len(run(even_mix([kept, common], "shortest"))[0]) == 2 * len(rare)
+
+
+@pytest.mark.parametrize("name", ["small split", "few draws", "unsorted take, in order"])
+def test_materializing_reads_each_block_once_and_ends_the_warning(name, halves):
+    make, options = WASTEFUL[name]
+    chosen = make(fl.read_parquet(halves))
+    with warnings.catch_warnings(action="error"):
+        before = psutil.Process().io_counters().read_chars
+        kept = chosen.materialize()
+        read = psutil.Process().io_counters().read_chars - before
+        ids, reads, _ = run(kept, **options)
+    assert read < 1.2 * ROWS * ROW_BYTES
+    assert reads == 0
+    assert len(ids) == len(chosen)
+    if name != "few draws":
+        assert sorted(ids) == sorted(chosen.column("id"))
 
 
 def test_an_unsorted_take_in_order_keeps_its_blocks_if_they_fit(halves):

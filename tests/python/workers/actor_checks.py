@@ -142,3 +142,18 @@ def test_stats_say_how_many_actors_are_needed():
     assert stats["bottleneck"] == "workers"
     assert stats["workers"]["needed"] >= 2
     assert f"{stats['workers']['needed'] - 1} more" in stats["advice"]
+
+
+def test_rows_that_actors_make_are_kept_in_the_callers_folder(tmp_path):
+    pq.write_table(pa.table({"n": range(96)}), tmp_path / "0.parquet", row_group_size=8)
+    rows = fl.read_parquet(tmp_path).take(np.random.default_rng(0).permutation(96))
+    dataset = rows.map(lambda row, rng: {"drawn": rng.random(), "by": os.getpid()})
+    with pytest.warns(fl.FeedlineWarning, match="freezes"):
+        first, kept, local = (
+            dataset.cache(key="v1")[5],
+            dataset.materialize(key="v1", workers=Workers(2)),
+            dataset.cache(),
+        )
+    assert first["by"] == os.getpid()
+    assert np.flatnonzero(kept.column("by") == os.getpid()).tolist() == [5]
+    assert exact(kept.column("drawn")) == exact(local.column("drawn"))

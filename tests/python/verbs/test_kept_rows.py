@@ -1,0 +1,316 @@
+"""cache(key=) and materialize(), within one process. test_shared_rows.py has several."""
+
+import gc
+import os
+import pickle
+import resource
+import shutil
+import warnings
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+import feedline as fl
+from support.pictures import make_folder
+from workers.support import exact
+
+ROWS = 200
+NUMBERS = fl.from_arrays({"n": np.arange(ROWS)})
+CALLS = Counter()
+either_verb = pytest.mark.parametrize("verb", ["cache", "materialize"])
+freezes = pytest.mark.filterwarnings("ignore:.*freezes")
+
+
+def counted(row):
+    CALLS[int(row["n"])] += 1
+    large = np.full(20_000 if row["n"] % 10 == 0 else 3, row["n"], np.uint8)
+    return {"text": f"row {row['n']}", "large": large}
+
+
+def counting(rows=NUMBERS):
+    dataset = rows.map(counted, uneven=["large"])
+    CALLS.clear()
+    return dataset
+
+
+def epoch(dataset, **options):
+    return exact(list(fl.Loader(dataset, 32, **options)))
+
+
+def keep(dataset, verb, key="v1"):
+    """Returns the dataset with every row kept."""
+    kept = getattr(dataset, verb)(key=key)
+    list(fl.Loader(kept, 32))
+    return kept
+
+
+def logs(cache):
+    return sorted(cache.glob("rows/*"))
+
+
+@either_verb
+def test_a_later_run_makes_only_a_row_or_two(verb):
+    expected = epoch(counting(), shuffle=True)
+    keep(counting(), verb)
+    assert dict.fromkeys(range(ROWS), 1) == CALLS
+    for later in "cache", "materialize":
+        assert epoch(getattr(counting(), later)(key="v1"), shuffle=True) == expected
+        assert CALLS.total() == 2
+
+
+@either_verb
+def test_every_kind_of_value_comes_back(verb):
+    random = np.random.default_rng(0)
+    table = pa.table(
+        {
+            "number": pa.array([None if n % 5 == 0 else n for n in range(50)], pa.int16()),
+            "when": pa.array(range(50), pa.timestamp("ms")),
+            "text": [None if n % 7 == 0 else "é" * n for n in range(50)],
+            "bytes": [random.bytes(n * 1000) for n in range(50)],
+            "list": [[None if n % 3 == 0 else n] * (n % 4 * 2000) for n in range(50)],
+            "words": [None if n % 6 == 0 else ["a", None, "bc"][: n % 4] for n in range(50)],
+        }
+    )
+    dataset = fl.from_arrow(table).map(
+        lambda row: {"object": {"size": len(row["bytes"])}, "fixed": np.ones((70, 70))}
+    )
+    getattr(dataset, verb)(key="v1").column("text")
+    kept = getattr(dataset, verb)(key="v1")
+    assert kept.schema == dataset.schema
+    assert exact(list(kept._scan(0, 50))) == exact(list(dataset._scan(0, 50)))
+
+
+@freezes
+def test_random_rows_are_the_same_however_they_are_filled(folder):
+    dataset = (
+        fl.read_images(folder)
+        .transform("image", fl.RandomResizedCrop(8))
+        .map(lambda row, rng: {"drawn": rng.random()})
+    )
+    expected = epoch(dataset.cache())
+    half = dataset.cache(key="half")
+    list(fl.Loader(half, 4, shuffle=True, seed=3, rank=1, world_size=2))
+    assert epoch(dataset.materialize(key="half")) == expected
+    assert epoch(dataset.materialize(workers=2), seed=9) == expected
+
+
+@freezes
+@either_verb
+def test_a_random_function_of_whole_batches_gives_the_same_rows_again(verb, cache):
+    order = np.random.default_rng(0).permutation(600)
+    pq.write_table(pa.table({"n": range(600)}), cache / "0.parquet", row_group_size=50)
+    dataset = fl.read_parquet(cache / "0.parquet").take(order)
+    dataset = dataset.map_batches(lambda batch, rng: {"drawn": rng.random(len(batch["n"]))})
+    kept = getattr(dataset, verb)(key="v1")
+    expected = epoch(kept, shuffle=True)
+    (logs(cache)[0] / "data").write_bytes(b"")
+    assert epoch(kept, shuffle=True) == expected
+    assert epoch(dataset.materialize(workers=2), shuffle=True) == expected
+
+
+def test_later_steps_and_a_mix_still_vary_by_epoch(tmp_path):
+    pq.write_table(pa.table({"n": range(ROWS)}), tmp_path / "0.parquet", row_group_size=10)
+    mixed = fl.mix([fl.read_parquet(tmp_path), NUMBERS.limit(20)], [1, 1], stop="shortest")
+    kept = counting(mixed).materialize().map(lambda row, rng: {"drawn": rng.random()})
+    assert CALLS.total() == ROWS + 20
+    loader = fl.Loader(kept, 40, shuffle=True)
+    (first,), (second,) = loader, loader
+    assert set(first["n"]) != set(second["n"])
+    assert not set(first["drawn"]) & set(second["drawn"])
+    assert first["text"] == [f"row {n}" for n in first["n"]]
+    assert CALLS.total() == ROWS + 20
+
+
+def test_materialized_rows_get_a_global_shuffle(tmp_path):
+    table = pa.table({"n": range(2000), "blob": [bytes(2000)] * 2000})
+    options = {"row_group_size": 10, "compression": "zstd", "use_dictionary": False}
+    pq.write_table(table, tmp_path / "0.parquet", **options)
+    rows, plain = fl.read_parquet(tmp_path), fl.from_arrays({"n": np.arange(2000)})
+    wanted = {"shuffle": True, "columns": ["n"]}
+    assert epoch(rows.materialize(), **wanted) == epoch(plain, **wanted) != epoch(rows, **wanted)
+
+
+# ---- Stale rows
+
+
+def rewrite(file, data):
+    """Keeps the file's size and its modification time, as `cp -p` and `rsync` can."""
+    before = file.stat()
+    file.write_bytes(data.ljust(before.st_size, b"\0"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert file.stat().st_size == before.st_size
+
+
+def test_a_changed_image_is_never_served(tmp_path):
+    files = sorted(make_folder(tmp_path, 6).glob("*/*"), key=lambda file: file.stat().st_size)
+
+    def dataset():
+        return fl.read_images(tmp_path).transform("image", fl.Resize((8, 8)))
+
+    before = epoch(dataset().materialize(key="v1"))
+    rewrite(files[-1], files[0].read_bytes())
+    assert before != epoch(dataset().materialize(key="v1")) == epoch(dataset())
+
+
+def test_a_changed_table_is_never_served(tmp_path):
+    (file := tmp_path / "a.csv").write_text("n\n" + "1\n" * 100_000)
+    assert fl.read_csv(file).materialize(key="v1")[-1]["n"] == 1
+    rewrite(file, b"n\n" + b"1\n" * 99_999 + b"2\n")
+    assert fl.read_csv(file).materialize(key="v1")[-1]["n"] == 2
+
+
+IN_MEMORY = {
+    "arrays": lambda values: fl.from_arrays({"x": values}),
+    "arrow": lambda values: fl.from_arrow(pa.table({"x": values})),
+    "column": lambda values: fl.from_arrays({"n": np.arange(len(values))}).with_column("x", values),
+    "dicts": lambda values: fl.from_sequence([{"x": x, "tags": {"a", "b"}} for x in values]),
+    "tensors": lambda values: fl.from_sequence(list(torch.tensor(values)), columns=["x"]),
+}
+
+
+@pytest.mark.parametrize("name", IN_MEMORY)
+def test_every_value_in_memory_counts(name, cache):
+    values = np.zeros(1000, np.int64)
+    for value in 0, 1, 0:
+        values[777] = value
+        assert IN_MEMORY[name](values.copy()).materialize(key="v1")[777]["x"] == value
+    assert len(logs(cache)) == 2
+
+
+def test_steps_rows_and_keys_each_have_their_own_rows(folder, cache):
+    images = fl.read_images(folder)
+    small, large = (images.transform("image", fl.Resize((side, side))) for side in (4, 5))
+    for dataset, key in (small, "a"), (large, "a"), (small.take([3, 1]), "a"), (small, "b"):
+        assert epoch(dataset.materialize(key=key)) == epoch(dataset)
+    assert len(logs(cache)) == 4
+
+
+@either_verb
+def test_a_changed_function_warns_until_the_key_changes(verb):
+    keep(NUMBERS.map(lambda row: {"m": row["n"] + 1}), verb)
+    changed = NUMBERS.map(lambda row: {"m": row["n"] + 2})
+    with pytest.warns(fl.FeedlineWarning, match='differs .* key "v1".* give a new key'):
+        getattr(changed, verb)(key="v1")
+    assert keep(changed, verb, "v2")[0]["m"] == 2
+
+
+def test_a_function_that_never_repeats_itself_has_not_changed():
+    dataset = NUMBERS.map(lambda row: {"noise": os.urandom(8)})
+    with warnings.catch_warnings(action="error"):
+        assert epoch(dataset.materialize(key="v1")) == epoch(dataset.materialize(key="v1"))
+
+
+# ---- Trouble
+
+
+@either_verb
+@pytest.mark.parametrize("name", ["data", "index"])
+def test_damaged_rows_are_made_again(verb, name, cache):
+    expected, random = epoch(counting()), np.random.default_rng(0)
+    keep(counting(), verb)
+    file = logs(cache)[0] / name
+    data = np.fromfile(file, np.uint8)[:-5]
+    data[[0, *random.integers(len(data), size=10)]] ^= 1
+    data.tofile(file)
+    assert epoch(getattr(counting(), verb)(key="v1")) == expected
+    assert 5 < CALLS.total() <= 15
+    assert epoch(getattr(counting(), verb)(key="v1")) == expected
+    assert CALLS.total() == 2
+
+
+@either_verb
+def test_the_folder_may_be_deleted_in_the_middle_of_an_epoch(verb, cache):
+    expected, kept = epoch(counting()), keep(counting(), verb)
+    batches = iter(fl.Loader(kept, 32, prefetch=1))
+    first = next(batches)
+    (cache / "rows").rename(cache / "gone")
+    assert exact([first, *batches]) == epoch(kept) == expected
+    CALLS.clear()
+    assert epoch(kept) == expected
+    assert not CALLS
+
+
+@either_verb
+def test_a_full_disk_costs_only_time(verb):
+    expected, limits = epoch(counting()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, limits[1]))
+    try:
+        with pytest.warns(fl.FeedlineWarning, match="made again in every epoch"):
+            batches = epoch(getattr(counting(), verb)(key="v1"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert batches == expected == epoch(counting().materialize(key="v1"))
+    assert 50 < CALLS.total() < ROWS
+
+
+def test_an_exception_names_the_row_and_the_next_call_goes_on():
+    broken = {150}
+
+    def fragile(row):
+        if row["n"] in broken:
+            raise KeyError("no such word")
+        return counted(row)
+
+    dataset = NUMBERS.map(fragile, uneven=["large"]).take(np.arange(ROWS))
+    broken.add(151)
+    with pytest.raises(KeyError, match="row 150"):
+        dataset.materialize(key="v1")
+    broken.clear()
+    CALLS.clear()
+    assert dataset.materialize(key="v1").column("text").tolist() == [
+        f"row {n}" for n in range(ROWS)
+    ]
+    assert CALLS.total() < ROWS
+
+
+def test_a_lost_row_that_is_now_bad_can_be_replaced(cache):
+    broken = set()
+    kept = NUMBERS.map(lambda row: {"m": 1 // (int(row["n"]) not in broken)}).materialize()
+    loader = fl.Loader(kept, ROWS, on_error="replace", max_errors=5)
+    broken.update([7, 90])
+    shutil.rmtree(cache)
+    with pytest.warns(fl.FeedlineWarning, match="row 7.*ZeroDivisionError"):
+        (batch,) = loader
+    assert np.flatnonzero(batch["n"] != np.arange(ROWS)).tolist() == [7, 90]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"key": ""}, "empty"), ({"key": 3}, "must be text"), ({"key": "a", "memory": 1}, "leave")],
+)
+def test_wrong_arguments_are_refused(arguments, message):
+    with pytest.raises(fl.FeedlineError, match=message):
+        NUMBERS.cache(**arguments)
+
+
+# ---- Pickles, and rows without a key
+
+
+@pytest.mark.parametrize("key", [None, "v1"])
+def test_a_pickle_has_only_the_name(key, tmp_path, monkeypatch):
+    kept = counting().materialize(key=key)
+    expected, pickled = epoch(kept, shuffle=True), pickle.dumps(kept)
+    assert len(pickled) < len(pickle.dumps(counting())) + 300
+    assert epoch(pickle.loads(pickled), shuffle=True) == expected
+    assert not CALLS
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path))
+    elsewhere = pickle.loads(pickled)
+    assert elsewhere[3]["text"] == "row 3"
+    assert CALLS == {3: 1}
+    assert epoch(elsewhere, shuffle=True) == expected
+    assert dict.fromkeys(range(ROWS), 1) == CALLS
+
+
+def test_rows_without_a_key_go_with_the_last_dataset_that_has_them(cache):
+    kept = counting().materialize()
+    copy = pickle.loads(pickle.dumps(kept))
+    del kept
+    gc.collect()
+    assert len(logs(cache)) == 1
+    del copy
+    gc.collect()
+    assert not logs(cache)

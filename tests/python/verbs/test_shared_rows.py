@@ -1,0 +1,99 @@
+"""Several processes that keep rows in one cache folder."""
+
+import os
+from collections import Counter
+
+import numpy as np
+
+import feedline as fl
+from support.launching import run
+
+# The children are forked from a script, because eight fresh interpreters take too long to start.
+SCRIPT = """
+import os, signal, sys, time, traceback, warnings
+import numpy as np
+import feedline as fl
+
+warnings.simplefilter("error")
+calls = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+ROWS, started, fatal = 400, False, None
+
+def work(row):
+    if started:
+        os.write(calls, f"{os.getpid()} {row['n']}\\n".encode())
+        time.sleep(0.002)
+    if row["n"] == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return {"square": row["n"] ** 2}
+
+dataset = fl.from_arrays({"n": np.arange(ROWS)}).map(work)
+started = True
+
+def in_children(count, body):
+    children = []
+    for rank in range(count):
+        if child := os.fork():
+            children.append(child)
+            continue
+        try:
+            body(rank)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    return [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+
+def check(kept, **options):
+    for batch in fl.Loader(kept, 10, shuffle=True, **options):
+        assert (batch["square"] == batch["n"] ** 2).all()
+"""
+
+
+def calls_of(program, folder):
+    """Returns the process and the row of each call of the function."""
+    run("-c", SCRIPT + program, folder / "calls")
+    return np.loadtxt(folder / "calls", np.int64).T
+
+
+def test_eight_processes_share_the_filling(tmp_path):
+    program = """
+assert in_children(8, lambda _: check(dataset.materialize(key="v1"))) == [0] * 8
+"""
+    processes, rows = calls_of(program, tmp_path)
+    assert set(rows) == set(range(400))
+    assert len(rows) <= 400 + 8 * 2
+    assert sum(count > 2 for count in Counter(processes).values()) > 2
+
+
+def test_ranks_read_the_rows_that_other_ranks_have_made(tmp_path):
+    program = """
+kept = dataset.cache(key="v1")
+for seed in 1, 2:
+    assert in_children(8, lambda rank: check(kept, seed=seed, rank=rank, world_size=8)) == [0] * 8
+"""
+    _, rows = calls_of(program, tmp_path)
+    assert set(rows) == set(range(400))
+    assert len(rows) < 400 * 1.25
+
+
+def test_the_others_take_over_from_a_process_that_is_killed(tmp_path):
+    program = """
+fatal = 300
+assert in_children(1, lambda _: dataset.materialize(key="v1")) == [-signal.SIGKILL]
+fatal = None
+assert in_children(2, lambda _: check(dataset.materialize(key="v1"))) == [0, 0]
+"""
+    _, rows = calls_of(program, tmp_path)
+    assert set(rows) == set(range(400))
+    assert len(rows) < 400 + 150
+
+
+def test_rows_without_a_key_do_not_outlive_a_killed_process_for_long(tmp_path, cache):
+    calls_of("fatal = 20\nin_children(1, lambda _: dataset.materialize())", tmp_path)
+    alive = fl.from_arrays({"n": np.arange(3)}).materialize()
+    for about in cache.glob("rows/*/about"):
+        os.utime(about, (0, 0))
+    assert len(list(cache.glob("rows/*"))) == 2
+    alive.materialize()
+    (left,) = cache.glob("rows/*/about")
+    assert "3 rows" in left.read_text()

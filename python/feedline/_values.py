@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -70,6 +71,22 @@ def _encode_numbers(value: Any) -> Encoded | None:
         return None
 
 
+def _encode_common(value: Any) -> Encoded | None:
+    """A short cut for the usual results of a row, which would otherwise cost 4 to 8 µs each."""
+    kind = type(value)
+    if kind is int or kind is float:
+        value = np.array(value)
+    elif kind is getattr(sys.modules.get("torch"), "Tensor", None):
+        try:
+            value = value.numpy()
+        except (TypeError, RuntimeError):
+            return None
+    elif kind is not np.ndarray:
+        return None
+    dtype = _NUMBER_DTYPES.get(value.dtype)
+    return (dtype, value) if dtype else None
+
+
 def _encode(value: Any, as_object: bool) -> Encoded:
     if value is None or value is np.ma.masked:
         return "object", None
@@ -89,7 +106,7 @@ def _is_pickled(value: Encoded) -> bool:
 
 def put_value(batch: "BatchHandle", name: str, row: int, value: Any, as_object: bool) -> bool:
     """Returns whether the value had to be pickled."""
-    encoded = _encode(value, as_object)
+    encoded = (not as_object and _encode_common(value)) or _encode(value, as_object)
     _native.fill(batch, _arguments.name(name), row, *encoded)
     return _is_pickled(encoded)
 

@@ -15,7 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
+.PHONY: bench-stores bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -88,7 +88,7 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing profile timeline index state \
+FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing hub profile timeline index state \
 	preprocessor
 fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev
@@ -116,7 +116,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff format .
 
 bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-scale
+	bench-stores bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -144,6 +144,10 @@ bench-mix: $(VENV)/feedline.done $(VENV)/bench.done test-c
 
 bench-formats: $(VENV)/feedline.done $(VENV)/bench.done minio
 	scripts/offline $(VENV)/bin/python benchmarks/formats.py \
+		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
+
+bench-stores: $(VENV)/feedline.done $(VENV)/bench.done minio
+	scripts/offline $(VENV)/bin/python benchmarks/stores.py \
 		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
 
 bench-tables: $(VENV)/feedline.done $(VENV)/bench.done

@@ -78,7 +78,7 @@ static void print_overview(FILE *stream) {
     fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
           "A PATH is a folder, a file or a pattern in quotes: of images, Parquet, CSV or tar "
           "shards,\n"
-          "local or at s3:// or http(s)://.\n\nCommands:\n",
+          "local or at s3://, gs://, hf:// or http(s)://.\n\nCommands:\n",
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);

@@ -161,7 +161,7 @@ FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name
 
 /* ---- Remote data */
 
-/* A storage holds the settings for reaching s3:// and http(s):// paths. */
+/* A storage holds the settings for reaching s3://, gs://, hf:// and http(s):// paths. */
 typedef struct fl_storage fl_storage;
 
 typedef struct fl_storage_options {
@@ -192,6 +192,12 @@ FL_API const char *fl_storage_arguments(const fl_storage *storage);
  * empty. It must print what an AWS credential_process prints, or {} if there are no credentials.
  * Pass NULL to remove the command. */
 FL_API FL_CHECKED fl_status fl_set_credential_helper(const char *command, fl_error *error);
+
+/* Sets a shell command that gets an access token for gs:// paths. Without one, their requests are
+ * anonymous. The command must print a JSON object with "access_token", and may add "expires_in" in
+ * seconds and the "project" to bill for requester_pays. It prints {} if there are no credentials,
+ * or {"error": "the reason"}. Pass NULL to remove the command. */
+FL_API FL_CHECKED fl_status fl_set_google_token_helper(const char *command, fl_error *error);
 
 /* ---- Steps */
 

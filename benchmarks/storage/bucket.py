@@ -50,8 +50,9 @@ class Bucket:
             self.client.put_object(Bucket="data", Key=key, Body=body)
 
     @contextmanager
-    def proxy(self, delay_ms: int, failing_percent: int = 0) -> Iterator[Proxy]:
-        command = map(str, [self.proxy_program, self.port, delay_ms, failing_percent])
+    def proxy(self, delay_ms: int, failing_percent: int = 0, port: int = 0) -> Iterator[Proxy]:
+        """A proxy in front of this bucket, or of the server at `port`."""
+        command = map(str, [self.proxy_program, port or self.port, delay_ms, failing_percent])
         pipe = subprocess.PIPE
         with subprocess.Popen(list(command), stdin=pipe, stdout=pipe, text=True) as process:
             assert process.stdout is not None

@@ -19,15 +19,21 @@ if TYPE_CHECKING:
     from feedline._native import StorageHandle
 
 
+def _command_for(program: str) -> str:
+    return shlex.join([sys.executable, "-P", str(Path(__file__).with_name(program))])
+
+
 def credential_helper() -> str | None:
     """The command through which the engine asks botocore, if that is installed."""
     if importlib.util.find_spec("botocore") is None or not sys.executable:
         return None
-    return shlex.join([sys.executable, "-P", str(Path(__file__).with_name("_credentials.py"))])
+    return _command_for("_credentials.py")
 
 
 if _command := credential_helper():
     _native.set_credential_helper(os.fsencode(_command))
+if sys.executable:
+    _native.set_google_token_helper(os.fsencode(_command_for("_google_token.py")))  # type: ignore[attr-defined]
 
 
 def _check_headers(headers: object) -> None:
@@ -40,9 +46,10 @@ def _check_headers(headers: object) -> None:
 
 
 class Storage:
-    """How to reach s3:// and http(s):// paths. What is not set comes from the AWS environment.
+    """How to reach remote paths. What is not set comes from each service's usual settings.
 
     Args:
+        endpoint: The server of s3:// and gs:// paths. That of hf:// paths is HF_ENDPOINT.
         anonymous: Sends no credentials, as a path s3://anonymous@bucket does.
         retries: Of each request, after a server's error, a reset, a stall or a short answer.
             With 10 or more, a server that has answered before gets two minutes to come back.

@@ -15,13 +15,20 @@ static PyObject *create_storage(PyObject *module, PyObject *arguments) {
                                                                   : raise_error(&error);
 }
 
-static PyObject *set_credential_helper(PyObject *module, PyObject *arguments) {
+static PyObject *set_helper(fl_status (*set)(const char *, fl_error *), PyObject *arguments) {
     const char *command;
     if (!PyArg_ParseTuple(arguments, "y", &command))
         return NULL;
     fl_error error;
-    return fl_set_credential_helper(command, &error) == FL_OK ? Py_NewRef(Py_None)
-                                                              : raise_error(&error);
+    return set(command, &error) == FL_OK ? Py_NewRef(Py_None) : raise_error(&error);
+}
+
+static PyObject *set_credential_helper(PyObject *module, PyObject *arguments) {
+    return set_helper(fl_set_credential_helper, arguments);
+}
+
+static PyObject *set_google_token_helper(PyObject *module, PyObject *arguments) {
+    return set_helper(fl_set_google_token_helper, arguments);
 }
 
 static PyObject *storage_arguments(PyObject *module, PyObject *handle) {
@@ -75,6 +82,7 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments) {
 PyMethodDef file_methods[] = {
     {"create_storage", create_storage, METH_VARARGS},
     {"set_credential_helper", set_credential_helper, METH_VARARGS},
+    {"set_google_token_helper", set_google_token_helper, METH_VARARGS},
     {"storage_arguments", storage_arguments, METH_O},
     {"create_download", create_download, METH_VARARGS},
     {"read", read_format, METH_VARARGS},

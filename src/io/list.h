@@ -8,6 +8,8 @@
 #define FL_STORE_CLASSES(each) \
     each(local) \
     each(s3) \
+    each(gcs) \
+    each(hub) \
     each(web) \
     /* The list ends here. */
 // clang-format on

@@ -49,4 +49,7 @@ typedef struct fl_object {
     int64_t size;
     uint32_t version;              /* 0 if it is not known. */
     fl_change_check *change_check; /* May be NULL. */
+    /* True if the reader recognises gzip and inflates it. Only such a reader may be given the
+     * stored bytes of a file that its store keeps compressed. */
+    bool accepts_gzip;
 } fl_object;

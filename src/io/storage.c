@@ -171,6 +171,11 @@ fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
 
 /* ---- Routing */
 
+fl_status fl_storage_pin(fl_storage *storage, char **path, fl_strings *pins, fl_error *error) {
+    fl_store *store = fl_storage_route(storage, *path);
+    return store->class->pin ? store->class->pin(store, path, pins, error) : FL_OK;
+}
+
 fl_status fl_storage_stat(fl_storage *storage, const char *path, fl_entry *out, fl_error *error) {
     fl_store *store = fl_storage_route(storage, path);
     return store->class->stat(store, path, out, error);

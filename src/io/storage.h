@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/serial.h"
+#include "base/text.h"
 #include "base/threads/task_pool.h"
 #include "io/object.h"
 
@@ -25,6 +26,11 @@ FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *
 
 /* ---- Calls that block the calling thread */
 
+/* Replaces a path whose contents can change, such as one on a branch, with a path that will always
+ * mean what the first means now. Most stores leave every path as it is. All paths that are pinned
+ * with the same `pins` see one moment; start from an empty list, and free it afterwards. */
+FL_CHECKED fl_status fl_storage_pin(fl_storage *storage, char **path, fl_strings *pins,
+                                    fl_error *error);
 FL_CHECKED fl_status fl_storage_stat(fl_storage *storage, const char *path, fl_entry *out,
                                      fl_error *error);
 /* Gives the lister the files and folders that lie directly in `folder`, in any order. */

@@ -30,6 +30,13 @@ void fl_url_decode(char *text, bool plus_is_space) {
     *out = '\0';
 }
 
+void fl_url_add_endpoint(fl_vector *out, const char *endpoint) {
+    size_t length = strlen(endpoint);
+    while (length > 0 && endpoint[length - 1] == '/')
+        length--;
+    fl_vector_add(out, endpoint, length);
+}
+
 bool fl_query_is_signed(const char *query) {
     return strcasestr(query, "Signature=") || strcasestr(query, "sig=");
 }

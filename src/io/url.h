@@ -8,6 +8,8 @@
 void fl_url_encode(fl_vector *out, const char *text, const char *kept);
 /* Replaces each %XX in `text` with its byte, in place. */
 void fl_url_decode(char *text, bool plus_is_space);
+/* Adds a server's URL to `out` without any final slashes, so that a path can follow it. */
+void fl_url_add_endpoint(fl_vector *out, const char *endpoint);
 
 /* Whether the query is that of a presigned URL, from AWS, Google Cloud or Azure. */
 bool fl_query_is_signed(const char *query);

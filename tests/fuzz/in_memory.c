@@ -1,8 +1,11 @@
 #include <snappy-c.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "formats/parquet/snappy_seek.h"
 #include "image/codecs/orientation.h"
+#include "io/hub/answers.h"
+#include "io/hub/path.h"
 #include "io/s3/page.h"
 #include "io/s3/profile.h"
 #include "jpeg_check.h"
@@ -116,6 +119,39 @@ void fuzz_listing(fl_bytes input) {
         REQUIRE(round == 0 || status != FL_OK || token.size == 0);
     }
     fl_vector_free(&token);
+}
+
+static fl_status check_hub_entry(void *context, const fl_entry *entry, fl_error *error) {
+    REQUIRE(!strchr(entry->name, '/') && entry->size <= FL_HUGE_SIZE);
+    return check_entry(context, entry, error);
+}
+
+static void check_hub_text(const char *text) {
+    fl_vector query = {0};
+    for (int round = 0; round < 2; round++) {
+        fl_status status = fl_hub_link_read(text, &query, NULL);
+        /* A server that sends one link for ever cannot keep the listing going. */
+        REQUIRE(round == 0 || status != FL_OK || query.size == 0);
+    }
+    fl_vector_free(&query);
+    int64_t wait = fl_hub_rate_limit_read(text);
+    REQUIRE(wait >= 0 && wait <= 601 * FL_SECOND);
+    fl_hub_path path;
+    if (fl_hub_parse(text, &path, NULL) == FL_OK)
+        REQUIRE(*path.revision && !strpbrk(path.repository, "?#%@") && !strstr(path.file, "/../"));
+}
+
+/* The input is tried as each of the Hub's answers and headers, and as a path. */
+void fuzz_hub(fl_bytes input) {
+    fl_lister lister = {NULL, wants_any, check_hub_entry};
+    fl_status status = fl_hub_page_read(input, "a", 1, &lister, NULL);
+    REQUIRE(status == FL_OK || status == FL_ERROR_IO);
+    fl_label commit;
+    REQUIRE(fl_hub_commit_read(input, &commit, NULL) != FL_OK || strlen(commit.text) == 40);
+    char *text = strndup(input.size > 0 ? (const char *)input.data : "", input.size);
+    REQUIRE(text);
+    check_hub_text(text);
+    free(text);
 }
 
 static void check_profile(json_t *sections, const char *name) {

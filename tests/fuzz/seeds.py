@@ -73,6 +73,15 @@ def listing():
         ).encode()
 
 
+def hub():
+    yield b'[{"type": "file", "path": "a/b.jpg", "size": 5}, {"type": "directory", "path": "a/c"}]'
+    yield b'{"id": "team/data", "sha": "%s"}' % (b"0a" * 20)
+    yield b'</a?cursor=9>; rel="last", <https://h/a?cursor=b%3D>; title="x"; rel="first next"'
+    yield b'"resolvers";r=0;t=172'
+    yield b"hf://datasets/team/data@refs/convert/parquet/a/b.parquet"
+    yield b"hf://datasets/team/data@work%2Fnew/../a"
+
+
 def profile():
     yield b"[default]\nRegion: a\ns3 =\n  addressing_style = path\n# note\n[DEFAULT]\noutput=json"
     yield b"[profile 'a b']\nservices = x\n\n[services x]\ns3 =\n\tendpoint_url = http://h\n"
@@ -162,7 +171,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-for make in png, bmp, exif, snappy, listing, profile, parquet, csv, tar, state, preprocessor:
+for make in png, bmp, exif, snappy, listing, hub, profile, parquet, csv, tar, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):

@@ -29,6 +29,7 @@ static fl_status refill(fl_byte_stream *stream, int64_t wanted, fl_error *error)
 
 fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage, fl_object file,
                               fl_error *error) {
+    file.accepts_gzip = true;
     *stream =
         (fl_byte_stream){.storage = storage, .file = file, .unread = {(const uint8_t *)"", 0}};
     FL_TRY(refill(stream, 0, error));

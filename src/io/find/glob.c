@@ -94,10 +94,23 @@ typedef struct search {
     candidate *candidates;
 } search;
 
+static fl_status resolve_and_pin(const search *self, fl_error *error) {
+    fl_strings pins = {0};
+    fl_status status = FL_OK;
+    for (size_t i = 0; i < self->typed.count && status == FL_OK; i++) {
+        char **path = &self->candidates[i].path;
+        status = fl_path_resolve(self->typed.items[i], path, error);
+        if (status == FL_OK &&
+            (status = fl_storage_pin(self->storage, path, &pins, error)) != FL_OK)
+            fl_error_prefix(error, "%s", *path);
+    }
+    fl_strings_free(&pins);
+    return status;
+}
+
 static fl_status look_at(void *context, int64_t index, fl_error *error) {
     const search *self = context;
     candidate *found = &self->candidates[index];
-    FL_TRY(fl_path_resolve(self->typed.items[index], &found->path, error));
     fl_status status = fl_storage_stat(self->storage, found->path, &found->entry, error);
     /* The path is tried literally first, because a folder may be called "photos [2024]". */
     if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
@@ -119,7 +132,9 @@ static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *er
                            .threads = LOOKING_THREADS,
                            .run = look_at,
                            .context = &self};
-    fl_status status = fl_parallel_run(&looking, error);
+    fl_status status = resolve_and_pin(&self, error);
+    if (status == FL_OK)
+        status = fl_parallel_run(&looking, error);
     for (size_t i = 0; i < typed.count; i++) {
         const candidate *found = &self.candidates[i];
         if (status == FL_OK)

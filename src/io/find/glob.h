@@ -9,8 +9,8 @@ typedef struct fl_finder {
     const char *plural; /* Names what is looked for in messages, as in "images". */
     /* Filters the files that a pattern matches. A file that is named outright is always taken. */
     bool (*wants_file)(const char *name);
-    /* Receives each file or folder, with its resolved path. entry->name is the end of the path that
-     * the pattern matched, or NULL if there was no pattern.
+    /* Receives each file or folder, with its resolved and pinned path. entry->name is the end of
+     * the path that the pattern matched, or NULL if there was no pattern.
      *
      * A pattern's matches are sorted by folder and then by name. A pattern with "**" matches only
      * files, because matching their folders too would add the files twice. */

@@ -23,6 +23,9 @@ fl_status fl_s3_parse(const char *path, fl_s3_path *out, fl_error *error) {
     size_t length = strcspn(bucket, "/");
     snprintf(out->bucket, sizeof out->bucket, "%.*s", (int)length, bucket);
     out->key = bucket + length + (bucket[length] == '/');
+    if (strpbrk(out->bucket, ":@") && strncmp(path, "s3:", 3) != 0)
+        return FL_REFUSE(error, "keys cannot be part of a %.*s:// path", (int)strcspn(path, ":"),
+                         path);
     if (strpbrk(out->bucket, ":@"))
         return FL_REFUSE(error,
                          "keys cannot be part of an S3 path; put them in AWS_ACCESS_KEY_ID and "

@@ -43,6 +43,8 @@ typedef struct fl_request {
     fl_vector *foreign_redirect;
     /* If true, "." and ".." stay in the path, and a redirect is returned instead of followed. */
     bool is_exact_url;
+    /* If true, the request is a HEAD. It must have no `data`, and a success has an empty body. */
+    bool is_head;
     /* If true, a whole body is decoded as its Content-Encoding says. */
     bool decodes_content;
     /* If this is set, the URL is a link that may well be dead, and is retried as links.h says. */
@@ -58,6 +60,7 @@ typedef struct fl_response {
     long status;
     bool worth_retrying;   /* True if the request failed for a reason that may pass. */
     bool is_unreachable;   /* True if it failed because of the server or of the way there. */
+    bool is_gzipped;       /* A store sets this if its service keeps the object compressed. */
     int64_t object_size;   /* The size of the whole object, or -1 if it is not known. */
     uint32_t version;      /* From ETag or else Last-Modified, or 0 if neither was sent. */
     int64_t retry_after;   /* From Retry-After, in nanoseconds, and at most a minute. */

@@ -70,6 +70,12 @@ fl_status fl_http_store_read(fl_store *store, fl_object object, int64_t offset, 
     fl_request request = {.data = data, .offset = offset, .length = (int64_t)size};
     fl_response response;
     FL_TRY(fl_http_store_get(store, object.path, NULL, request, &response, error));
+    /* A listing gives only an object's stored size, so a range is a range of the stored bytes.
+     * Those must not be passed off as the file to a reader that cannot inflate them. */
+    if (response.is_gzipped && !object.accepts_gzip)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "it is stored with Content-Encoding: gzip, so it cannot be read in ranges; "
+                       "fetch it with Download, or upload it without compression");
     return check_unchanged(object, &response, error);
 }
 

@@ -126,6 +126,7 @@ static void set_common_options(transfer *self) {
     fl_curl.easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
                         (long)fl_divide_up(connecting, FL_MILLISECOND));
     fl_curl.easy_setopt(easy, CURLOPT_PATH_AS_IS, (long)request->is_exact_url);
+    fl_curl.easy_setopt(easy, CURLOPT_NOBODY, (long)request->is_head);
     fl_curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     fl_curl.easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     fl_curl.easy_setopt(easy, CURLOPT_BUFFERSIZE, 128L * 1024);

@@ -69,7 +69,9 @@ static fl_range plan(const fl_source *source, int column, int64_t row, bool scat
 }
 
 static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MAX]) {
-    return fl_files_object(&tar_of(source)->files, file);
+    fl_object shard = fl_files_object(&tar_of(source)->files, file);
+    shard.accepts_gzip = true;
+    return shard;
 }
 
 static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer *bytes,

@@ -138,7 +138,7 @@ def test_labels_are_read_without_the_files(tmp_path):
         ("missing", FileNotFoundError, "missing: cannot open it"),
         ("empty", FileNotFoundError, "no images"),
         ("*.png", FileNotFoundError, "matches no images"),
-        ("gs://bucket/x", ValueError, "gs://"),
+        ("://bucket/x", ValueError, "gs://"),
         ([], ValueError, "no path"),
     ],
 )

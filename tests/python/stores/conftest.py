@@ -1,4 +1,4 @@
-"""The same files on disk and in a bucket, and a proxy in front of the bucket."""
+"""The same files on disk, in a bucket behind a proxy, and in the emulators of other services."""
 
 import os
 
@@ -10,6 +10,9 @@ import pytest
 
 import feedline as fl
 from stores.readers import AWKWARD, put
+from support.emulators.gcs import Gcs
+from support.emulators.hub import Hub
+from support.emulators.server import files_in
 from support.servers import KEY, SECRET, Proxy, s3_server
 from support.shards import write_shard
 
@@ -63,3 +66,31 @@ def proxy(s3, cache, monkeypatch):
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield proxy
+
+
+def forget(monkeypatch, *starts):
+    for name in [name for name in os.environ if name.startswith(starts)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def gcs(local, tmp_path, monkeypatch):
+    """google-auth finds none of the user's credentials, and never asks a metadata server."""
+    forget(monkeypatch, "GOOGLE_", "GCLOUD_", "API_ENDPOINT_OVERRIDE")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
+    with Gcs(files_in(local)) as server:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", server.url)
+        yield server
+
+
+@pytest.fixture
+def hub(local, tmp_path, monkeypatch):
+    forget(
+        monkeypatch, "HF_TOKEN", "HF_HUB_DISABLE_IMPLICIT", "HF_OIDC", "HUGGING", "XDG_CACHE_HOME"
+    )
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "huggingface"))
+    with Hub(files_in(local)) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        yield server

@@ -15,7 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-stores bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
+.PHONY: bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -116,7 +116,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff format .
 
 bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-stores bench-scale
+	bench-web bench-stores bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -149,6 +149,9 @@ bench-formats: $(VENV)/feedline.done $(VENV)/bench.done minio
 bench-stores: $(VENV)/feedline.done $(VENV)/bench.done minio
 	scripts/offline $(VENV)/bin/python benchmarks/stores.py \
 		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
+
+bench-web: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/web.py "$(IMAGES)"
 
 bench-tables: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/tables.py

@@ -8,6 +8,7 @@
 
 /* A whole object that a step has named counts as this many bytes, since its size is not known. */
 #define USUAL_OBJECT_SIZE (256 * FL_KIB)
+#define NO_PAYER INT64_MAX
 
 /* One read, from when it is submitted until no run needs its bytes and it is no longer kept. */
 typedef struct fl_fetch {
@@ -18,7 +19,8 @@ typedef struct fl_fetch {
     fl_range range;
     fl_task expanding;
     int64_t started;
-    fl_totals cost; /* The first run that uses the fetch is charged with this. */
+    fl_totals cost;
+    int64_t payer; /* The number of the job that has been charged with `cost`, or NO_PAYER. */
     fl_error *failure;
 
     bool complete;
@@ -224,6 +226,7 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_obje
     }
     fetch->fetcher = fetcher;
     fetch->started = fl_now();
+    fetch->payer = NO_PAYER;
     fetch->read.object = object;
     fetch->read.object.path = memcpy(fetch->path, object.path, path_size);
     fetch->read.offset = fetch->range.offset;
@@ -390,14 +393,26 @@ void fl_fetcher_collect(fl_run *run) {
     }
 }
 
+/* A fetch's cost goes to the earliest job that uses it, even if a later job has used it first.
+ * Otherwise timing would decide whether the statistics of the batches so far include the cost. */
+static void charge(fl_fetch *fetch, fl_job *job) {
+    if (job->dropped || job->number >= fetch->payer)
+        return;
+    fl_job *payer =
+        fetch->payer == NO_PAYER ? NULL : fetch->fetcher->find_job(fetch->fetcher, fetch->payer);
+    if (payer)
+        fl_totals_subtract(&payer->fetch_totals, &fetch->cost);
+    fl_totals_add(&job->fetch_totals, &fetch->cost);
+    fetch->payer = job->number;
+}
+
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock) && run->reads_pending == 0);
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
         if (!fetch)
             continue;
-        fl_totals_add(&run->totals, &fetch->cost);
-        fetch->cost = (fl_totals){0};
+        charge(fetch, run->job);
         if (--fetch->claims == 0)
             set_aside(fetch);
     }

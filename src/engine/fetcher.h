@@ -34,6 +34,8 @@ typedef struct fl_fetcher {
     void (*resume)(fl_run *run);
     /* Is called, under the lock, when any fetch is over. */
     void (*on_progress)(struct fl_fetcher *fetcher);
+    /* Is called under the lock. Returns the job with this number, or NULL if it was dropped. */
+    fl_job *(*find_job)(struct fl_fetcher *fetcher, int64_t number);
 
     /* ---- The fetcher's own */
 
@@ -62,7 +64,7 @@ bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t r
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run);
 /* Fills `run->bytes` once the run has been resumed, and fails the rows whose reads failed. */
 void fl_fetcher_collect(fl_run *run);
-/* Gives up the run's claims, and adds the cost of its reads to its totals. */
+/* Gives up the run's claims, and adds the cost of its reads to its job's `fetch_totals`. */
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run);
 
 /* Returns the path of the oldest read in flight, or NULL. */

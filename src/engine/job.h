@@ -121,6 +121,7 @@ typedef struct fl_job {
     fl_task task;
     fl_link link; /* In the engine's queue, until the job is taken or dropped. */
     int64_t unfinished_runs;
+    fl_totals fetch_totals; /* What its reads have cost. It joins `totals` when the job is taken. */
     bool dropped; /* Nobody will take the job. It is destroyed as soon as its work stops. */
 } fl_job;
 

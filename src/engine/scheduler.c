@@ -259,6 +259,7 @@ fl_job *fl_scheduler_take_job(fl_engine *engine) {
     FL_ASSERT(fl_lock_is_held(&engine->lock) && fl_job_is_finished(job));
     fl_list_remove(&job->link);
     engine->queued--;
+    fl_totals_add(&job->totals, &job->fetch_totals);
     if (job->phase == FL_JOB_DONE)
         fl_batch_hand_over(job->batch);
     if (engine->tightness > 0 && --engine->probation_left <= 0)
@@ -315,6 +316,14 @@ static void on_fetched(fl_fetcher *fetcher) {
     notice_quiet(engine);
 }
 
+static fl_job *find_job(fl_fetcher *fetcher, int64_t number) {
+    fl_engine *engine = FL_CONTAINER(fetcher, fl_engine, fetcher);
+    for (fl_link *link = engine->queue.next; link != &engine->queue; link = link->next)
+        if (FL_CONTAINER(link, fl_job, link)->number == number)
+            return FL_CONTAINER(link, fl_job, link);
+    return NULL;
+}
+
 static void advance_job(fl_task *task) {
     fl_job *job = FL_CONTAINER(task, fl_job, task);
     fl_engine *engine = job->engine;
@@ -344,6 +353,7 @@ void fl_scheduler_init(fl_engine *engine) {
     fl_fetcher_init(&engine->fetcher, &engine->lock);
     engine->fetcher.resume = dispatch;
     engine->fetcher.on_progress = on_fetched;
+    engine->fetcher.find_job = find_job;
     engine->pacing = engine->settings.pacing;
     engine->probation = FIRST_PROBATION;
 }

@@ -33,3 +33,10 @@ static inline void fl_totals_add(fl_totals *totals, const fl_totals *more) {
     for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
         totals->times[stage] += more->times[stage];
 }
+
+static inline void fl_totals_subtract(fl_totals *totals, const fl_totals *part) {
+    for (int counter = 0; counter < FL_COUNTER_COUNT; counter++)
+        totals->counters[counter] -= part->counters[counter];
+    for (int stage = 0; stage < FL_STAGE_COUNT; stage++)
+        totals->times[stage] -= part->times[stage];
+}

@@ -60,5 +60,6 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
-        text = (page.parent / target).read_text()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in text.lower()
+        path = page.parent / target
+        assert path.exists()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower()

@@ -1,6 +1,7 @@
 """Parquet's values, against pyarrow, and files as their writers make them."""
 
 import datetime
+import io
 import json
 import pickle
 import re
@@ -14,6 +15,7 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import feedline as fl
 from support.tables import assert_same, rows_of, values_of
@@ -155,6 +157,17 @@ def test_only_the_wanted_columns_are_read(tmp_path):
         fl.LabelEncoder("label", classes=["owl", "cat"]).transform(dataset).column("label")
     numbers = fl.from_sequence([10, 9, -1, 9], columns=["n"])
     assert fl.LabelEncoder("n").fit_transform(numbers).column("n").tolist() == [2, 1, 0, 1]
+
+
+def test_a_shared_block_counts_for_the_first_batch_even_if_the_second_is_made_sooner(tmp_path):
+    slow, quick = io.BytesIO(), io.BytesIO()
+    Image.new("RGB", (3000, 2000)).save(slow, "PNG")
+    Image.new("RGB", (1, 1)).save(quick, "PNG")
+    pq.write_table(pa.table({"image": [slow.getvalue(), quick.getvalue()]}), tmp_path / "a.parquet")
+    dataset = fl.read_parquet(tmp_path).transform("image", fl.Resize((8, 8)))
+    with fl.Loader(dataset, 1, threads=2, prefetch=2) as loader:
+        first, both = (loader.stats().as_dict()["bytes_read"] for _ in loader)
+    assert 0 < first == both
 
 
 def test_a_sparks_folder_has_partitions_and_leftovers(tmp_path):

@@ -11,6 +11,7 @@
 #include "column/batch.h"
 #include "engine/loader_states.h"
 #include "engine/maker.h"
+#include "io/outage.h"
 #include "order/order.h"
 
 /* How the rows of a batch are cut for a step that has an executor of its own. */
@@ -50,7 +51,7 @@ typedef struct fl_row {
     /* An index into its route. At the route's length, the row is finished. */
     int16_t next_operation;
     int16_t substitutes; /* How many other rows have been tried in this slot. */
-    bool is_fair_sample; /* As in the latest fl_substitute. */
+    bool is_fair_sample; /* It is a substitute that counts in its job's `sample`. */
     fl_error *failure;   /* Why the row failed in the current round, or NULL. */
     fl_error *replaced;  /* Why the slot's original row had to be replaced, or NULL. */
 } fl_row;
@@ -99,10 +100,9 @@ typedef struct fl_job {
     int64_t *slots, *row_numbers;
     struct fl_claim *claims;
     fl_buffer **bytes;
-    bool passed_barrier;   /* A batch-wide step has seen the rows that are now in the slots. */
-    bool has_replacements; /* Some row has `replaced` set. */
-    /* The substitutes that were fair samples, and those of them whose links were unreachable. */
-    int64_t samples, unreachable_samples;
+    bool passed_barrier;     /* A batch-wide step has seen the rows that are now in the slots. */
+    bool has_replacements;   /* Some row has `replaced` set. */
+    fl_outage_sample sample; /* It counts the substitutes that were drawn from a whole leaf. */
 
     /* ---- The result */
 

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-/* A larger value goes on counting, so that a batch of huge images is an error. */
+/* A larger value goes on counting, so that a batch of huge rows is an error. */
 #define LARGEST_CELL FL_MIB
 
 void fl_run_overflow(const fl_run *run) {

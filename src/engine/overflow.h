@@ -8,6 +8,5 @@
 
 #include "engine/run.h"
 
-/* Stops counting the small cells of the run's rows, until the job has used up what it is allowed.
- */
+/* Stops counting the small cells of the run's rows, up to the job's `overflow_allowed`. */
 void fl_run_overflow(const fl_run *run);

@@ -7,10 +7,6 @@
 #include "order/split.h"
 
 enum { MAX_SUBSTITUTES = 100 };
-/* A batch has met "nearly every link" failing once this many of its sampled links are unreachable,
- * and that many more for each that is not. Chance alone does that to about one batch in 10,000 of a
- * list that is 80% dead, and to none in ten million at 70%. */
-enum { UNREACHABLE_TO_GIVE_UP = 50, UNREACHABLE_PER_REACHED = 9 };
 
 /* ---- The first round */
 
@@ -114,26 +110,18 @@ fl_status fl_job_place_rows(fl_job *job, fl_error *error) {
 
 /* ---- Failed rows */
 
-/* Makes each unreachable link an I/O error that is its row's fault. But if nearly every link is
- * unreachable, the fault lies with this machine or with the whole list, and that is reported. The
- * substitutes decide this, because the batch's own rows may be neighbours on one dead host. */
-static fl_status judge_unreachable_links(fl_job *job, fl_error *error) {
+/* Turns each FL_UNREACHABLE into an I/O error that is its row's fault, unless the storage finds an
+ * outage. Only substitutes count towards that, because a batch's own rows may be neighbours. */
+static fl_status judge_unreachable_rows(fl_job *job, fl_error *error) {
     const fl_error *example = NULL;
     for (fl_row *row = job->rows; row < job->rows + job->row_count; row++) {
         if (!row->failure || row->failure->status != FL_UNREACHABLE)
             continue;
         row->failure->status = FL_ERROR_IO;
-        job->unreachable_samples += row->is_fair_sample;
+        job->sample.unreachable += row->is_fair_sample;
         example = example ? example : row->failure;
     }
-    int64_t reached = job->samples - job->unreachable_samples;
-    if (!example ||
-        job->unreachable_samples < UNREACHABLE_TO_GIVE_UP + UNREACHABLE_PER_REACHED * reached)
-        return FL_OK;
-    return FL_FAIL(error, FL_ERROR_IO,
-                   "%s; nearly every link is unreachable (%lld of %lld chosen at random), so check "
-                   "this machine's network, proxy and certificates",
-                   example->message, (long long)job->unreachable_samples, (long long)job->samples);
+    return example ? fl_outage_check(job->sample, example, error) : FL_OK;
 }
 
 /* Reports the first failure that is no row's fault. If there is none, reports the first bad row
@@ -168,7 +156,7 @@ static void replace_row(fl_job *job, int64_t slot) {
             job->variables[i].missing[slot] = false;
     fl_substitute substitute = fl_epoch_substitute(job->epoch, (fl_pick){row->id, job->keys[slot]});
     row->is_fair_sample = substitute.is_fair_sample;
-    job->samples += substitute.is_fair_sample;
+    job->sample.size += substitute.is_fair_sample;
     place_row(job, slot, substitute.pick);
 }
 
@@ -228,7 +216,7 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
     if (is_first) {
         FL_TRY(fl_job_place_rows(job, error));
     } else {
-        FL_TRY(judge_unreachable_links(job, error));
+        FL_TRY(judge_unreachable_rows(job, error));
         FL_TRY(find_fatal_failure(job, error));
         FL_TRY(fl_job_check_wanted(job, error));
         replace_failed_rows(job);

@@ -154,11 +154,11 @@ static void lent_memory_outlives_the_loader_and_all_comes_back(void **state) {
 static void null_flags_stay_out_of_lent_memory_and_are_handed_over(void **state) {
     fl_budget *budget;
     OK(fl_budget_create(INT64_MAX / 2, &fl_system_allocator, &budget, &last_error));
-    fl_output_allocator *lender;
-    OK(fl_output_allocator_create(&fl_system_allocator, &lender, &last_error));
+    fl_output_allocator *allocator;
+    OK(fl_output_allocator_create(&fl_system_allocator, &allocator, &last_error));
     fl_type type = {.dtype = FL_INT64, .nullable = true};
     fl_column column;
-    OK(fl_column_init_output(&column, &type, 64, true, budget, lender, &last_error));
+    OK(fl_column_init_output(&column, &type, 64, true, budget, allocator, &last_error));
     assert_int_equal(column.storage->size, 64 * sizeof(int64_t));
     OK(fl_column_set_null(&column, 63, &last_error));
     for (int64_t row = 0; row < 64; row++)
@@ -166,7 +166,7 @@ static void null_flags_stay_out_of_lent_memory_and_are_handed_over(void **state)
     fl_column_hand_over(&column);
     assert_int_equal(fl_budget_used(budget), 0);
     fl_column_free(&column);
-    fl_output_allocator_release(lender);
+    fl_output_allocator_release(allocator);
     fl_budget_release(budget);
 }
 

@@ -25,8 +25,8 @@ struct fl_engine {
 
     fl_epoch *epoch; /* With `step`, this names the next job to start. It is NULL while paused. */
     int64_t step;
-    int64_t
-        last_step; /* No later step is started. It is INT64_MAX except for fl_engine_seek_one. */
+    /* No later step is started. It is INT64_MAX, except after fl_engine_seek_one. */
+    int64_t last_step;
     int64_t prefetched; /* The first step of `epoch` whose blocks have not been fetched ahead. */
     int64_t jobs_started;
     fl_link queue; /* The jobs that have not been taken, oldest first. */

@@ -1,4 +1,4 @@
-"""Packed rows, in memory or spilled, give the batches that the ordinary way does."""
+"""Materialised rows, in memory or spilled, give the batches that the ordinary way does."""
 
 import os
 from pathlib import Path
@@ -45,7 +45,7 @@ def epochs(dataset, **options):
     ], loader.stats().as_dict()
 
 
-def unpackable(dataset):
+def never_materialised(dataset):
     return dataset.map_batches(lambda batch: batch, columns=["n"])
 
 
@@ -61,10 +61,10 @@ def test_rows_stay_whole(shuffle, dataset, table):
     np.testing.assert_array_equal(kinds, table["kind"].to_numpy()[rows] == "M")
 
 
-def test_packing_and_spilling_change_no_batch(dataset, cache):
-    ordinary, _ = epochs(unpackable(dataset))
-    packed, stats = epochs(dataset)
-    assert packed == ordinary
+def test_materialising_and_spilling_change_no_batch(dataset, cache):
+    ordinary, _ = epochs(never_materialised(dataset))
+    materialised, stats = epochs(dataset)
+    assert materialised == ordinary
     assert stats["bytes_read"] == 0
     assert stats["memory_bytes"] > ROWS * 136
     spilled, stats = epochs(dataset, memory_limit="8MB")
@@ -74,15 +74,15 @@ def test_packing_and_spilling_change_no_batch(dataset, cache):
     assert not os.listdir(cache / "spill")
 
 
-def test_other_verbs_are_packed_rightly(dataset):
+def test_other_verbs_are_materialised_rightly(dataset):
     first, second = dataset.split(0.3)
     drawn = first.resample("balanced", column="kind", rows=5000)
     for derived in (drawn, fl.mix([first, second.limit(999)], [3, 1], stop="repeat")):
         options = {"rank": 1, "world_size": 3, "pad_last": True}
-        assert epochs(derived, **options)[0] == epochs(unpackable(derived), **options)[0]
+        assert epochs(derived, **options)[0] == epochs(never_materialised(derived), **options)[0]
 
 
-def test_closing_gives_the_packed_rows_back():
+def test_closing_gives_the_materialised_rows_back():
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 

@@ -753,6 +753,9 @@ FL_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, const int6
  * Threads may share an iterator, and each batch then goes to one of them. */
 FL_API FL_CHECKED fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out,
                                              fl_error *error);
+/* Like fl_loader_next_warning, but gives only a warning about a row's value, such as a 16-bit image
+ * that has turned black. It is meant for scans, whose loader the caller does not have. */
+FL_API bool fl_iterator_next_warning(fl_iterator *iterator, fl_error *warning);
 /* For a wrapper that converts each batch before the trainer gets it. Call this once the conversion
  * is done, and the statistics count the time since fl_iterator_next as part of the wait. */
 FL_API void fl_iterator_count_hand_over(fl_iterator *iterator);

@@ -2,6 +2,7 @@
 
 import random
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -12,7 +13,7 @@ from feedline import _arguments, _keeping, _native, _values
 from feedline._arguments import Size
 from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
-from feedline._errors import ArgumentError, ArgumentTypeError, DataError
+from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads
 from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
@@ -39,17 +40,6 @@ class Field(NamedTuple):
     """None where rows differ."""
 
 
-def _batches_of(iterator: "IteratorHandle") -> Iterator[Batch]:
-    taken: list[Columns] = []
-    while True:
-        try:
-            _native.poll(iterator, taken)
-        except StopIteration:
-            return
-        if taken:
-            yield wrap_columns(taken.pop())
-
-
 def _draw_seed() -> int:
     """Draws from torch's generator, which a DataLoader seeds differently in each of its workers."""
     torch = sys.modules.get("torch")
@@ -66,6 +56,8 @@ class Dataset:
 
     _handle: "DatasetHandle"
     _links: Links
+    _has_warned = False
+    """True once reading by index has warned about a row. Other such rows then go unreported."""
 
     def __init__(self) -> None:
         raise ArgumentTypeError("make a Dataset with a function such as read_images")
@@ -117,10 +109,23 @@ class Dataset:
         )
         return f"<Dataset of {len(self)} rows; {columns}>"
 
+    def _batches_of(self, iterator: "IteratorHandle") -> Iterator[Batch]:
+        taken: list[Columns] = []
+        while True:
+            try:
+                _native.poll(iterator, taken)
+            except StopIteration:
+                return
+            if not self._has_warned and (message := _native.next_row_warning(iterator)):
+                self._has_warned = True
+                warnings.warn(message, FeedlineWarning, stacklevel=3)
+            if taken:
+                yield wrap_columns(taken.pop())
+
     def _scan(self, first: int, count: int) -> Iterator[Batch]:
         with Monitor(stacklevel=4) as monitor:
             iterator = _native.scan(self._handle, first, count, _ROWS_IN_SCAN, monitor)
-        return _batches_of(iterator)
+        return self._batches_of(iterator)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
         """One row, with the random steps that a loader gives it for seed 0 in epoch 0."""
@@ -137,7 +142,7 @@ class Dataset:
             iterator = _native.scan_rows(self._handle, numbers, _draw_seed(), monitor)
         return [
             {name: value_at(values, slot) for name, values in batch.items()}
-            for batch in _batches_of(iterator)
+            for batch in self._batches_of(iterator)
             for slot in range(len(numbers))
         ]
 

@@ -167,6 +167,16 @@ static PyObject *next_warning(PyObject *module, PyObject *handle) {
     return from_text(warning.message, strlen(warning.message));
 }
 
+static PyObject *next_row_warning(PyObject *module, PyObject *handle) {
+    fl_iterator *iterator;
+    if (!to_iterator(handle, (void *)&iterator))
+        return NULL;
+    fl_error warning;
+    if (!fl_iterator_next_warning(iterator, &warning))
+        Py_RETURN_NONE;
+    return from_text(warning.message, strlen(warning.message));
+}
+
 static PyObject *iterate(PyObject *module, PyObject *handle) {
     fl_loader *loader;
     if (!to_loader(handle, (void *)&loader))
@@ -286,6 +296,7 @@ PyMethodDef loader_methods[] = {
     {"batch_layout", batch_layout, METH_O},
     {"stats", stats, METH_O},
     {"next_warning", next_warning, METH_O},
+    {"next_row_warning", next_row_warning, METH_O},
     {"iterate", iterate, METH_O},
     {"scan", scan, METH_VARARGS},
     {"scan_rows", scan_rows, METH_VARARGS},

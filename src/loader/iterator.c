@@ -169,6 +169,9 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
                                  "its memory will be made again in every epoch; raise its memory, "
                                  "or set FEEDLINE_CACHE_DIR to a folder with room");
     warn_of_overflow(loader, job);
+    warning = job->warning ? fl_loader_warn(loader, FL_WARNING_ROW) : NULL;
+    if (warning)
+        fl_vector_add_printable(warning, job->warning->message);
     int64_t now = fl_now();
     fl_stats_add(&loader->stats, job, now - iterator->asked_at, now - iterator->delivered_at);
     iterator->delivered_at = now;
@@ -248,6 +251,18 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
             fl_loader_probe_lock(iterator->loader, engine);
         fl_engine_release(engine);
     }
+}
+
+bool fl_iterator_next_warning(fl_iterator *iterator, fl_error *warning) {
+    fl_loader *loader = iterator->loader;
+    fl_loader_lock(loader);
+    fl_vector *text = &loader->warnings[FL_WARNING_ROW];
+    bool found = text->data != NULL;
+    if (found)
+        fl_error_set(warning, FL_OK, "%s", (const char *)text->data);
+    fl_vector_free(text);
+    fl_loader_unlock(loader);
+    return found;
 }
 
 void fl_iterator_count_hand_over(fl_iterator *iterator) {

@@ -60,6 +60,9 @@ fl_status fl_scan_run(const fl_scan *scan, fl_error *error) {
     fl_status status = fl_loader_iterate(loader, &iterator, error);
     if (status == FL_OK)
         status = visit_batches(scan, iterator, extras.rows, error);
+    fl_error warning;
+    if (status == FL_OK && fl_iterator_next_warning(iterator, &warning))
+        fl_warn("%s", warning.message);
     fl_iterator_release(iterator);
     fl_loader_release(loader);
     return status;

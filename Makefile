@@ -15,7 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
+.PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -54,7 +54,7 @@ test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 
 # test-quick runs all but these and the tests of real data, to stay under 90 s on two cores.
 SLOW_C_TESTS := test_faults
-SLOW_PYTHON_TESTS := frameworks images/test_augmentations.py images/test_pixels.py \
+SLOW_PYTHON_TESTS := frameworks workers images/test_augmentations.py images/test_pixels.py \
 	loading/test_faults.py loading/test_limits.py loading/test_process.py \
 	programs/test_benchmark.py programs/test_command.py programs/test_examples.py \
 	sources/test_parquet_shuffle.py stores video/test_video_frames.py
@@ -116,7 +116,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff format .
 
 bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-web bench-stores bench-scale
+	bench-web bench-stores bench-workers bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -152,6 +152,9 @@ bench-stores: $(VENV)/feedline.done $(VENV)/bench.done minio
 
 bench-web: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/web.py "$(IMAGES)"
+
+bench-workers: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/workers.py "$(IMAGES)"
 
 bench-tables: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/tables.py

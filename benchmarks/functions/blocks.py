@@ -14,7 +14,7 @@ import ray
 import feedline as fl
 import feedline.ray
 
-ROWS, ROW_BYTES, ACTORS = 32_768, 16_384, 4
+ROWS, ROW_BYTES, ACTORS, EPOCHS = 32_768, 16_384, 4, 4
 
 
 def write_data(path: Path) -> None:
@@ -23,10 +23,10 @@ def write_data(path: Path) -> None:
     pq.write_table(pa.table({"blob": blobs}), path, row_group_size=256, compression="zstd")
 
 
-def bytes_read_by_readers() -> int:
-    """Adds up the reads of Feedline's reader threads, in the trainer and in every actor."""
+def bytes_read_by(processes: list[psutil.Process]) -> int:
+    """Adds up the reads of Feedline's own threads."""
     total = 0
-    for process in psutil.Process(), *psutil.Process().children(recursive=True):
+    for process in processes:
         for thread in Path(f"/proc/{process.pid}/task").glob("*"):
             with suppress(OSError):
                 if (thread / "comm").read_text().startswith("feedline"):
@@ -41,10 +41,15 @@ def main() -> None:
         sizes = fl.read_parquet(path).map(lambda row: {"size": len(row["blob"])})
         workers = feedline.ray.Workers(ACTORS)
         loader = fl.Loader(sizes, 256, columns=["size"], shuffle="window", workers=workers)
-        epochs = 3  # The loader reads ahead into one more.
-        for _ in range(epochs):
+        trainer, totals = psutil.Process(), []
+        for _ in range(1 + EPOCHS):
             assert sum(int(batch.sum()) for (batch,) in loader) == ROWS * ROW_BYTES
-        print(json.dumps({"reads": bytes_read_by_readers() / epochs / path.stat().st_size}))
+            totals.append(
+                [bytes_read_by([trainer]), bytes_read_by(trainer.children(recursive=True))]
+            )
+        # The loader reads ahead, so only the time between the ends of two epochs is a whole epoch.
+        here, there = np.subtract(totals[-1], totals[0]) / EPOCHS / path.stat().st_size
+        print(json.dumps({"reads": here + there, "reads by actors": there}))
 
 
 if __name__ == "__main__":

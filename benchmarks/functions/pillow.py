@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torchvision import datasets, transforms
 
-from functions.timing import family_memory, for_ever, time_rows
+from functions.timing import for_ever, private_memory, shared_memory, time_rows
 from images.recipes import MEAN, SIZE, STD
 
 WORKERS, BATCH_SIZE = 2, 256
@@ -44,13 +44,15 @@ def open_loader(name: str, dataset: Any) -> Any:
 
 
 def main(name: str, folder: str, seconds: str) -> None:
+    shared_before = shared_memory()
     crop = transforms.Compose([transforms.RandomResizedCrop(SIZE), *FINISH])
     dataset = datasets.ImageFolder(folder, crop) if folder else SmallImages()
     counts = (len(labels) for _, labels in for_ever(open_loader(name, dataset)))
     report = time_rows(counts, 4 * BATCH_SIZE, float(seconds))
     # A trainer that is slower than its loader lets every prefetched batch pile up.
     time.sleep(3)
-    print(json.dumps(report | {"memory (MB)": family_memory() / 1e6}))
+    memory = private_memory() + shared_memory() - shared_before
+    print(json.dumps(report | {"memory (MB)": memory / 1e6}))
 
 
 if __name__ == "__main__":

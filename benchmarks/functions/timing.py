@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,13 +13,19 @@ def for_ever(loader: Iterable[Any]) -> Iterator[Any]:
         yield from loader
 
 
-def family_memory() -> int:
-    """The proportional size of this process and all those under it, so shared pages count once."""
-    total = 0
-    for process in psutil.Process(), *psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
+def _kernel_bytes(file: str, field: str) -> int:
+    return 1024 * int(Path(file).read_text().split(f"\n{field}:")[1].split()[0])
+
+
+def shared_memory() -> int:
+    """The whole machine's. No process maps a DataLoader's batches while they are in its queue."""
+    return _kernel_bytes("/proc/meminfo", "Shmem")
+
+
+def private_memory() -> int:
+    """That of this process and all those under it. A page that a fork shares counts once."""
+    family = psutil.Process(), *psutil.Process().children(recursive=True)
+    return sum(_kernel_bytes(f"/proc/{each.pid}/smaps_rollup", "Pss_Anon") for each in family)
 
 
 def time_rows(counts: Iterator[int], warm_up: int, seconds: float) -> dict[str, float]:

@@ -71,6 +71,18 @@ def paths(tmp_path):
     return sorted(map(str, tmp_path.glob("*.png")))
 
 
+def read_all(dataset, way):
+    if way == "index":
+        return [dataset[row] for row in range(8)]
+    if way == "items":
+        return dataset.__getitems__(range(4)) + dataset.__getitems__(range(4, 8))
+    if way == "column":
+        return dataset.column("image")
+    loader = fl.Loader(dataset, 8, threads=4)
+    epochs = [batch["image"] for _ in range(2) for batch in loader]
+    return epochs[-1]
+
+
 @pytest.mark.parametrize("way", ["loader", "views", "download", "index", "items", "column"])
 def test_the_warning_comes_once_and_names_the_first_file(paths, way):
     files = fl.read_images(paths)
@@ -80,15 +92,7 @@ def test_the_warning_comes_once_and_names_the_first_file(paths, way):
         files = files.transform("image", fl.RandomCrop(4), into="view")
     crops = files.transform("image", fl.RandomCrop(2), fl.ColorJitter(0.1))
     with pytest.warns(fl.FeedlineWarning, match=r"3\.png.*16-bit") as caught:
-        if way == "index":
-            rows = [crops[row] for row in range(8)]
-        elif way == "items":
-            rows = crops.__getitems__(range(4)) + crops.__getitems__(range(4, 8))
-        elif way == "column":
-            rows = crops.column("image")
-        else:
-            loader = fl.Loader(crops, 8, threads=4)
-            rows = [row for _ in range(2) for batch in loader for row in batch["image"]][:8]
+        rows = read_all(crops, way)
     assert (len(caught), len(rows)) == (1, 8)
 
 

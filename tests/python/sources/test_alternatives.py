@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -82,6 +84,12 @@ def test_labels(rows):
 def test_a_row_with_none_of_the_members_is_named(rows):
     with pytest.raises(fl.DataError, match=r"at sample 4 \(row 4\): the image is missing"):
         rows.transform("jpg;png", fl.CenterCrop(4))[4]
+
+
+def test_the_command_finds_the_image_in_every_row(rows, tmp_path):
+    check = [sys.executable, "-m", "feedline", "check", tmp_path / "a.tar"]
+    assert subprocess.run(check, check=False).returncode == 0
+    assert subprocess.run([*check, "--column", "jpg;png"], check=False).returncode == 1
 
 
 def test_mistakes(rows):

@@ -42,6 +42,7 @@ static fl_status obtain_timeline(const fl_video_bytes *bytes, fl_index_recipe re
                                  fl_timeline *timeline, fl_error *error) {
     fl_vector index = {0};
     bool is_in_memory = fl_video_is_in_memory(bytes);
+    recipe.path = bytes->file.path;
     if (!is_in_memory)
         FL_TRY(make_cache_key(bytes->storage, bytes->file, &recipe.key, error));
     fl_status status = is_in_memory ? recipe.build(recipe.context, &index, error)

@@ -20,8 +20,6 @@
 #include "io/path.h"
 #include "io/url.h"
 
-#define INDEXES "indexes"
-
 /* The last bytes of every file. They show that the data is intact and belongs to the key. */
 typedef struct seal {
     char format[8];
@@ -66,7 +64,7 @@ static fl_label name_of(fl_cache_key key, const char *ending) {
     return name;
 }
 
-static bool path_of(const char *shelf, const char *name, char path[PATH_MAX]) {
+bool fl_cache_path(const char *shelf, const char *name, char path[PATH_MAX]) {
     if (!fl_cache_shelf(shelf, path))
         return false;
     size_t used = strlen(path);
@@ -82,7 +80,7 @@ static void make_folders_above(char *path) {
 }
 
 bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]) {
-    if (!path_of(shelf, "", path))
+    if (!fl_cache_path(shelf, "", path))
         return false;
     make_folders_above(path);
     return true;
@@ -98,7 +96,7 @@ static int create_file(char *path, int flags) {
 
 int fl_cache_open(const char *shelf, const char *name, int flags) {
     char path[PATH_MAX];
-    if (!path_of(shelf, name, path))
+    if (!fl_cache_path(shelf, name, path))
         return -1;
     return flags & O_CREAT ? create_file(path, flags) : open(path, flags | O_CLOEXEC);
 }
@@ -121,13 +119,13 @@ bool fl_cache_delete(const char *name) {
 int64_t fl_cache_size(const char *shelf, fl_cache_key key) {
     char path[PATH_MAX];
     struct stat facts;
-    bool found = path_of(shelf, name_of(key, "").text, path) && stat(path, &facts) == 0;
+    bool found = fl_cache_path(shelf, name_of(key, "").text, path) && stat(path, &facts) == 0;
     return found && facts.st_size >= (off_t)sizeof(seal) ? facts.st_size - (off_t)sizeof(seal) : -1;
 }
 
 bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size) {
     char path[PATH_MAX];
-    if (!path_of(shelf, name_of(key, "").text, path))
+    if (!fl_cache_path(shelf, name_of(key, "").text, path))
         return false;
     fl_object file = {.path = path, .size = (int64_t)(size + sizeof(seal))};
     seal found;
@@ -155,8 +153,8 @@ bool fl_cache_has_room(int file) {
  * that already exists was left by a writer that was killed. */
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size) {
     char path[PATH_MAX], draft[PATH_MAX];
-    if (!path_of(shelf, name_of(key, "").text, path) ||
-        !path_of(shelf, name_of(key, ".draft").text, draft))
+    if (!fl_cache_path(shelf, name_of(key, "").text, path) ||
+        !fl_cache_path(shelf, name_of(key, ".draft").text, draft))
         return false;
     unlink(draft);
     int file = create_file(draft, O_WRONLY | O_EXCL);
@@ -171,11 +169,43 @@ bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_
     return written;
 }
 
+void fl_cache_add_label(fl_vector *label, const char *path) {
+    fl_error without_secrets;
+    fl_error_set(&without_secrets, FL_OK, "%.*s", (int)fl_path_length(path), path);
+    fl_vector_print(label, "%s", "");
+    fl_vector_add_printable(label, without_secrets.message);
+}
+
+void fl_cache_write_label(const char *shelf, const char *name, const fl_vector *label) {
+    int file = label->failed ? -1 : fl_cache_open(shelf, name, O_WRONLY | O_CREAT | O_TRUNC);
+    if (file < 0)
+        return;
+    fl_local_write(file, 0, label->data, label->size);
+    close(file);
+}
+
+/* Release 0.1.0 kept indexes without labels, and may share the folder. */
+static fl_cache_key labelled_key(const fl_index_recipe *recipe) {
+    return fl_cache_key_add(recipe->key, FL_INDEX_LABEL, sizeof FL_INDEX_LABEL);
+}
+
+static void write_index(const fl_index_recipe *recipe, const fl_vector *index) {
+    fl_vector file = {0};
+    fl_vector_print(&file, FL_INDEX_LABEL);
+    fl_cache_add_label(&file, recipe->path ? recipe->path : "");
+    fl_vector_add(&file, "", 1);
+    fl_vector_add(&file, index->data, index->size);
+    if (!file.failed)
+        fl_cache_write(FL_INDEXES, labelled_key(recipe), file.data, file.size);
+    fl_vector_free(&file);
+}
+
 static bool read_index(fl_cache_key key, fl_vector *index) {
-    int64_t size = fl_cache_size(INDEXES, key);
+    int64_t size = fl_cache_size(FL_INDEXES, key);
     char *data = size < 0 ? NULL : calloc((size_t)size + 1, 1);
-    if (data && fl_cache_read(INDEXES, key, data, (size_t)size)) {
-        *index = (fl_vector){data, (size_t)size, (size_t)size + 1};
+    if (data && fl_cache_read(FL_INDEXES, key, data, (size_t)size) && strlen(data) < (size_t)size) {
+        size_t start = strlen(data) + 1, rest = (size_t)size - start;
+        *index = (fl_vector){memmove(data, data + start, rest + 1), rest, (size_t)size + 1};
         return true;
     }
     free(data);
@@ -202,23 +232,23 @@ static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl
         return status;
     }
     fl_vector_trim(&built);
-    fl_cache_write(INDEXES, recipe->key, built.data ? built.data : "", built.size);
+    write_index(recipe, &built);
     *index = built;
     return FL_OK;
 }
 
 fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                           fl_error *error) {
-    if (read_index(recipe->key, index))
+    if (read_index(labelled_key(recipe), index))
         return FL_OK;
     fl_label name = name_of(recipe->key, ".lock");
-    int lock = fl_cache_open(INDEXES, name.text, O_RDWR | O_CREAT);
+    int lock = fl_cache_open(FL_INDEXES, name.text, O_RDWR | O_CREAT);
     fl_status status = take_lock(lock, patient, error);
     if (status == FL_OK) {
-        if (!read_index(recipe->key, index))
+        if (!read_index(labelled_key(recipe), index))
             status = build_index(recipe, index, error);
         char path[PATH_MAX];
-        if (lock >= 0 && path_of(INDEXES, name.text, path))
+        if (lock >= 0 && fl_cache_path(FL_INDEXES, name.text, path))
             unlink(path);
         /* Closing would not release the lock if a child forked meanwhile has the file open. */
         if (lock >= 0)

@@ -9,6 +9,12 @@
 
 #include "base/vector.h"
 
+/* The shelves. */
+#define FL_FETCHED "fetched"
+#define FL_INDEXES "indexes"
+#define FL_ITEM_LOGS "rows"
+#define FL_JPEG_INDEXES "jpeg"
+
 /* A 128-bit hash of everything that a file's contents depend on. Start from a zeroed key. */
 typedef struct fl_cache_key {
     uint64_t halves[2];
@@ -24,6 +30,9 @@ fl_cache_key fl_cache_key_add_path(fl_cache_key key, const char *path);
 bool fl_cache_shelf(const char *shelf, char path[PATH_MAX]);
 /* Does the same, and also tries to create the shelf. */
 bool fl_cache_make_shelf(const char *shelf, char path[PATH_MAX]);
+
+/* Writes the path of a file on the shelf. Returns false if no cache folder is configured. */
+bool fl_cache_path(const char *shelf, const char *name, char path[PATH_MAX]);
 
 /* Returns the size of the data stored under the key, or -1 if there is none. */
 int64_t fl_cache_size(const char *shelf, fl_cache_key key);
@@ -42,11 +51,24 @@ int fl_cache_open(const char *shelf, const char *name, int flags);
  * Links are not followed. Returns false if anything is left. */
 bool fl_cache_delete(const char *name);
 
+/* ---- A label tells `feedline cache` which dataset a file is for. */
+
+/* Appends a path as printable text on one line, without the secrets that a URL may hold. */
+void fl_cache_add_label(fl_vector *label, const char *path);
+/* Writes a file that holds only the label. */
+void fl_cache_write_label(const char *shelf, const char *name, const fl_vector *label);
+
+/* ---- Indexes */
+
+/* An index's file begins with this, its label and a zero byte. */
+#define FL_INDEX_LABEL "index of "
+
 /* Says how to build an index, such as the offsets in a tar file, that is worth keeping on disk. */
 typedef struct fl_index_recipe {
     fl_cache_key key; /* The key must change whenever the index's format does. */
     fl_status (*build)(void *context, fl_vector *index, fl_error *error);
     void *context;
+    const char *path; /* The file that is indexed, for the label. */
 } fl_index_recipe;
 
 /* Reads the index from the cache folder, or else builds the index and stores it there. If another

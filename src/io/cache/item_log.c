@@ -17,7 +17,6 @@
 #include "base/threads/gate.h"
 #include "io/local/local.h"
 
-#define TEMPORARY "temporary-"
 /* A writer that holds a lock for longer than this has probably been stopped. */
 #define LONGEST_WAIT (60 * FL_SECOND)
 
@@ -39,7 +38,7 @@ typedef struct shared_place {
 struct fl_item_log {
     fl_item_log_name name;
     fl_label folder; /* Its path within the cache folder. */
-    char *about;
+    fl_item_log_labeller labeller;
     int holder; /* A temporary log keeps its file `about` locked, and this is that file. */
     unsigned generation;
 
@@ -79,17 +78,16 @@ static bool unlock_and_close(int file) {
 
 static int64_t size_of(int file) {
     struct stat facts;
-    return fstat(file, &facts) == 0 ? facts.st_size : 0;
+    return file >= 0 && fstat(file, &facts) == 0 ? facts.st_size : 0;
 }
 
 /* ---- Opening and closing */
 
 static void write_about(const fl_item_log *log) {
-    int file = open_file(log, "about", O_WRONLY | O_CREAT);
-    if (file < 0)
-        return;
-    fl_local_write(file, 0, log->about, strlen(log->about));
-    close(file);
+    fl_vector label = {0};
+    log->labeller.write(log->labeller.context, &label);
+    fl_cache_write_label(log->folder.text, "about", &label);
+    fl_vector_free(&label);
 }
 
 static void delete_if_unheld(const char *folder, int about) {
@@ -103,7 +101,7 @@ static void delete_abandoned_logs(void) {
     char path[PATH_MAX];
     DIR *shelf = fl_cache_shelf(FL_ITEM_LOGS, path) ? opendir(path) : NULL;
     for (const struct dirent *found; shelf && (found = readdir(shelf));) {
-        if (strncmp(found->d_name, TEMPORARY, strlen(TEMPORARY)) != 0)
+        if (strncmp(found->d_name, FL_TEMPORARY_LOG, strlen(FL_TEMPORARY_LOG)) != 0)
             continue;
         snprintf(path, sizeof path, "%s/%s", FL_ITEM_LOGS, found->d_name);
         int about = fl_cache_open(path, "about", O_RDWR);
@@ -132,22 +130,22 @@ static void note_use(fl_item_log *log) {
     delete_abandoned_logs();
 }
 
-fl_item_log *fl_item_log_open(fl_item_log_name name, int64_t items, const char *about) {
+fl_item_log *fl_item_log_open(fl_item_log_name name, int64_t items, fl_item_log_labeller labeller) {
     fl_item_log *log = malloc(sizeof *log);
     if (!log)
         return NULL;
     *log = (fl_item_log){.name = name,
-                         .about = strdup(about),
+                         .labeller = labeller,
                          .holder = -1,
                          .generation = fl_process_generation(),
                          .items = items,
                          .places = calloc((size_t)items + 1, sizeof *log->places)};
-    if (!log->about || !log->places) {
+    if (!log->places) {
         fl_item_log_close(log);
         return NULL;
     }
     snprintf(log->folder.text, sizeof log->folder.text, "%s/%s%016" PRIx64 "%016" PRIx64,
-             FL_ITEM_LOGS, name.is_temporary ? TEMPORARY : "", name.key.halves[0],
+             FL_ITEM_LOGS, name.is_temporary ? FL_TEMPORARY_LOG : "", name.key.halves[0],
              name.key.halves[1]);
     note_use(log);
     return log;
@@ -161,7 +159,6 @@ void fl_item_log_close(fl_item_log *log) {
         delete_if_unheld(log->folder.text, log->holder);
     if (log->holder >= 0)
         close(log->holder);
-    free(log->about);
     free(log->places);
     free(log);
 }

@@ -6,7 +6,8 @@
  *  - `data` holds the items, and only grows.
  *  - `index` has an entry for each item that was added. A later entry replaces an earlier one.
  *  - `claims` is empty. A process locks a range of it to say that it is making those items.
- *  - `about` describes the items to a person. Its modification time is that of the last use.
+ *  - `about` is the label that `feedline cache` shows. Its modification time is that of the last
+ * use.
  *
  * A file is opened for each use and locked for each append, which is what NFS needs in order to
  * show one machine's writes to another. Memory holds 16 bytes for each item. */
@@ -15,7 +16,8 @@
 #include "io/cache/folder.h"
 #include "order/split.h"
 
-#define FL_ITEM_LOGS "rows"
+/* The name of a temporary log's folder begins with this. */
+#define FL_TEMPORARY_LOG "temporary-"
 
 typedef struct fl_item_log fl_item_log;
 
@@ -32,8 +34,14 @@ typedef struct fl_item_place {
     uint32_t count; /* A number of the caller's, such as how many rows the item has. */
 } fl_item_place;
 
-/* `about` is one line of text. Returns NULL if memory ran out. */
-fl_item_log *fl_item_log_open(fl_item_log_name name, int64_t items, const char *about);
+/* Writes the text of `about`, when the first item is added. */
+typedef struct fl_item_log_labeller {
+    void (*write)(const void *context, fl_vector *label);
+    const void *context;
+} fl_item_log_labeller;
+
+/* Returns NULL if memory ran out. */
+fl_item_log *fl_item_log_open(fl_item_log_name name, int64_t items, fl_item_log_labeller labeller);
 void fl_item_log_close(fl_item_log *log);
 
 /* ---- Finding items */

@@ -16,12 +16,14 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "base/text.h"
 #include "io/cache/kv_table.h"
 #include "io/local/local.h"
 
 struct fl_kv {
     const char *shelf;
     fl_cache_key name;
+    fl_vector label;
 
     pthread_mutex_t syncing; /* Guards the five fields up to `keys`. Take it before `lock`. */
     bool is_open, is_writable;
@@ -77,10 +79,22 @@ void fl_kv_add(fl_kv *kv, fl_cache_key key, const void *value, size_t size) {
     pthread_mutex_unlock(&kv->lock);
 }
 
+static fl_label file_name(fl_cache_key key, const char *ending) {
+    fl_label name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 ".%s", key.halves[0], ending);
+    return name;
+}
+
 static int open_file(const fl_kv *kv, const char *ending, bool writes) {
-    char name[64];
-    snprintf(name, sizeof name, "%016" PRIx64 ".%s", kv->name.halves[0], ending);
-    return fl_cache_open(kv->shelf, name, writes ? O_RDWR | O_CREAT : O_RDONLY);
+    return fl_cache_open(kv->shelf, file_name(kv->name, ending).text,
+                         writes ? O_RDWR | O_CREAT : O_RDONLY);
+}
+
+void fl_kv_label(fl_kv *kv, const char *path) { fl_cache_add_label(&kv->label, path); }
+
+bool fl_kv_exists(const char *shelf, fl_cache_key name) {
+    char path[PATH_MAX];
+    return fl_cache_path(shelf, file_name(name, "keys").text, path) && access(path, F_OK) == 0;
 }
 
 static void close_files(fl_kv *kv) {
@@ -105,7 +119,9 @@ static void open_files(fl_kv *kv, bool has_unwritten) {
         kv->values = open_file(kv, "values", writes);
         kv->is_open = kv->keys >= 0 && kv->values >= 0;
         kv->is_writable = kv->is_open && writes;
-        if (!kv->is_open)
+        if (kv->is_open)
+            futimens(kv->keys, NULL); /* This marks the files as in use. */
+        else
             close_files(kv);
     }
 }
@@ -141,6 +157,8 @@ static void write_held(fl_kv *kv) {
     pthread_mutex_lock(&kv->lock);
     fl_kv_table_export(&kv->table, facts.st_size, &values, &entries);
     pthread_mutex_unlock(&kv->lock);
+    if (entries.size > 0 && facts.st_size == 0)
+        fl_cache_write_label(kv->shelf, file_name(kv->name, "about").text, &kv->label);
     if (entries.size > 0)
         kv->is_writable = fl_cache_has_room(kv->values) &&
                           write_at(kv->values, &values, facts.st_size) &&
@@ -202,6 +220,7 @@ void fl_kv_destroy(fl_kv *kv) {
     for (int tries = 0; tries < 20 && has_unwritten(kv) && !try_to_sync(kv); tries++)
         usleep(5000);
     close_files(kv);
+    fl_vector_free(&kv->label);
     fl_kv_table_clear(&kv->table);
     pthread_mutex_destroy(&kv->syncing);
     pthread_mutex_destroy(&kv->lock);

@@ -13,6 +13,10 @@ typedef struct fl_kv fl_kv;
 /* `name` picks the files, and must change whenever the values' format does. The object takes up to
  * `memory` bytes from the budget, which must outlive the object. Returns NULL if memory ran out. */
 fl_kv *fl_kv_create(const char *shelf, fl_cache_key name, fl_budget *budget, int64_t memory);
+/* Names the dataset that the values are for. Call this before the first sync. */
+void fl_kv_label(fl_kv *kv, const char *path);
+/* Returns whether any process has written values under this name. */
+bool fl_kv_exists(const char *shelf, fl_cache_key name);
 /* Tries briefly to write the values that are still in memory. `kv` may be NULL. */
 void fl_kv_destroy(fl_kv *kv);
 

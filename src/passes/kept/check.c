@@ -82,12 +82,12 @@ static int64_t find_kept(const fl_keeper *keeper, fl_span items) {
 }
 
 fl_status fl_keeper_check(const fl_keeper *keeper, fl_error *error) {
-    enum { SAMPLES = 2 };
+    enum { SAMPLED_ITEMS = 2 };
     if (keeper->name.log.is_temporary || !has_hidden_inputs(keeper->ordered))
         return FL_OK;
     fl_item_log_refresh(keeper->log);
-    for (int64_t part = SAMPLES - 1; part >= 0; part--) {
-        int64_t item = find_kept(keeper, fl_split_part(keeper->items, SAMPLES, part));
+    for (int64_t part = SAMPLED_ITEMS - 1; part >= 0; part--) {
+        int64_t item = find_kept(keeper, fl_split_part(keeper->items, SAMPLED_ITEMS, part));
         bool has_changed = false;
         if (item >= 0)
             FL_TRY(compare(keeper, item, &has_changed, error));

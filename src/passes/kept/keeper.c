@@ -8,6 +8,7 @@
 #include "column/batch.h"
 #include "dataset/stored_blocks.h"
 #include "loader/loader.h"
+#include "sources/place.h"
 #include "steps/general/freeze.h"
 #include "workers/workers.h"
 
@@ -80,21 +81,17 @@ static fl_status freeze(fl_dataset *input, fl_dataset **out, fl_error *error) {
     return status;
 }
 
-/* Writes the line that `feedline cache` shows. */
-static void describe(const fl_keeper *keeper, const fl_dataset *node, fl_vector *out) {
+/* A loader has made an item by the time of this call, so the sources are warm. */
+static void write_label(const void *context, fl_vector *label) {
+    const fl_keeper *keeper = context;
+    const fl_dataset *node = keeper->ordered;
     while (!node->source)
         node = node->children[0];
-    char place[PATH_MAX] = "data in memory";
-    if (node->source->class->describe && node->source->rows > 0)
-        node->source->class->describe(node->source, 0, place, sizeof place);
-    fl_error without_secrets;
-    fl_error_set(&without_secrets, FL_OK, "%s", place);
-    if (keeper->name.log.is_temporary)
-        fl_vector_print(out, "no key");
-    else
-        fl_vector_print(out, "key \"%s\"", keeper->name.key);
-    fl_vector_print(out, ": %lld rows that begin with %s", (long long)keeper->items,
-                    without_secrets.message);
+    char place[PATH_MAX];
+    fl_source_place(node->source, place);
+    fl_cache_add_label(label, place);
+    fl_vector_print(label, "\n");
+    fl_vector_add_printable(label, keeper->name.key);
 }
 
 static fl_status encode_row(const fl_keeper *keeper, const fl_batch *batch, int64_t slot,
@@ -119,11 +116,8 @@ static fl_status set_up(fl_keeper *keeper, fl_dataset *input, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     FL_TRY(freeze(input, &keeper->ordered, error));
     FL_TRY(order_by_block(keeper, error));
-    fl_vector about = {0};
-    describe(keeper, input, &about);
-    if (!about.failed)
-        keeper->log = fl_item_log_open(keeper->name.log, keeper->items, about.data);
-    fl_vector_free(&about);
+    keeper->log = fl_item_log_open(keeper->name.log, keeper->items,
+                                   (fl_item_log_labeller){write_label, keeper});
     return keeper->log ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 

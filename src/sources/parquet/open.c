@@ -86,8 +86,10 @@ static fl_status add_chunk(split_job job, uint64_t footer_hash, bool patient, fl
     }
     uint64_t facts[] = {footer_hash, (uint64_t)job.chunk->offset};
     fl_cache_key key = fl_files_key(job.files, job.file, "Parquet segments 1");
-    fl_index_recipe recipe = {
-        .key = fl_cache_key_add(key, facts, sizeof facts), .build = split_chunk, .context = &job};
+    fl_index_recipe recipe = {.key = fl_cache_key_add(key, facts, sizeof facts),
+                              .build = split_chunk,
+                              .context = &job,
+                              .path = fl_files_object(job.files, job.file).path};
     fl_vector found = {0};
     FL_TRY(fl_index_obtain(&recipe, patient, &found, error));
     fl_vector_add(segments, found.data, found.size);

@@ -232,7 +232,10 @@ static fl_status obtain_index(void *context, int64_t index, bool patient, fl_err
     key = fl_cache_key_add(fl_cache_key_add(key, file, sizeof *file), &part->segment,
                            sizeof part->segment);
     fl_vector entries = {0};
-    fl_index_recipe recipe = {.key = key, .build = build_index, .context = &self};
+    fl_index_recipe recipe = {.key = key,
+                              .build = build_index,
+                              .context = &self,
+                              .path = fl_files_object(&self.source->files, part->file).path};
     fl_status status = fl_index_obtain(&recipe, patient, &entries, error);
     if (status == FL_OK && entries.size != (size_t)part->segment.rows * sizeof(fl_parquet_entry))
         status = FL_BAD_PARQUET(error, "its index in the cache folder is for other data");

@@ -216,7 +216,8 @@ static fl_status obtain_index(void *context, int64_t file, bool patient, fl_erro
     fl_tar_source *self = context;
     fl_index_recipe recipe = {.key = fl_files_key(&self->files, file, "tar members 1"),
                               .build = build_index,
-                              .context = &(shard){self, file}};
+                              .context = &(shard){self, file},
+                              .path = fl_files_object(&self->files, file).path};
     fl_status status = fl_index_obtain(&recipe, patient, &self->indexes[file], error);
     if (status != FL_OK && status != FL_BUSY)
         fl_error_prefix(error, "%s", fl_files_object(&self->files, file).path);

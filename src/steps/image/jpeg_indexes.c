@@ -4,32 +4,53 @@
 
 #include "base/environment.h"
 #include "image/codecs/codec.h"
+#include "sources/folders/listing.h"
+#include "sources/place.h"
 
-/* Each file takes two descriptors, so the later sources of a large concat share the last file. */
+/* Each file takes two descriptors, so the later sources of a large concat share the last file. That
+ * file is named after all of them together, and so is no other dataset's. */
 enum { MOST_FILES = 8, NO_FILE = -1 };
 
 typedef struct index_files {
     int count;
     fl_cache_key names[MOST_FILES];
+    const fl_source *first_sources[MOST_FILES];
     fl_kv *files[MOST_FILES]; /* A file is NULL if memory ran out. */
     int8_t by_route[];
 } index_files;
 
-/* The name comes from the folder two levels above the source's first image. In a folder of classes,
- * that is the same for any choice of classes or images. */
+static fl_cache_key name_place(const char *place) {
+    static const char format[] = FL_JPEG_INDEX_FORMAT ", by place";
+    fl_cache_key name = fl_cache_key_add((fl_cache_key){0}, format, sizeof format);
+    return fl_cache_key_add(name, place, strlen(place));
+}
+
+/* One class of a dataset that has been indexed uses that dataset's file. */
+static fl_cache_key name_folder(const fl_listing *listing, char *place) {
+    fl_cache_key own = name_place(place);
+    char *slash = strrchr(place, '/');
+    if (!slash || fl_listing_folder_count(listing) > 1 || fl_kv_exists(FL_JPEG_INDEXES, own))
+        return own;
+    *slash = '\0';
+    return fl_kv_exists(FL_JPEG_INDEXES, name_place(place)) ? name_place(place) : own;
+}
+
+/* Shards whose names differ only in their digits are one dataset, whichever of them comes first. */
+static fl_cache_key name_shards(char *place) {
+    char *kept = (char *)fl_path_name(place);
+    for (const char *next = kept; *next; next++)
+        if (*next < '0' || *next > '9')
+            *kept++ = *next;
+    *kept = '\0';
+    return name_place(place);
+}
+
 static fl_cache_key name_of(const fl_source *source) {
-    fl_cache_key name =
-        fl_cache_key_add((fl_cache_key){0}, FL_JPEG_INDEX_FORMAT, sizeof FL_JPEG_INDEX_FORMAT);
-    if (!source->class->describe)
-        return fl_cache_key_add(name, &source->identity, sizeof source->identity);
     char place[PATH_MAX];
-    source->class->describe(source, 0, place, sizeof place);
-    size_t length = strcspn(place, "?,");
-    for (int level = 0; level < 2; level++) {
-        const char *slash = memrchr(place, '/', length);
-        length = slash ? (size_t)(slash - place) : 0;
-    }
-    return fl_cache_key_add(name, place, length);
+    fl_source_place(source, place);
+    if (!*place)
+        return fl_cache_key_add(name_place(""), &source->identity, sizeof source->identity);
+    return source->listing ? name_folder(source->listing, place) : name_shards(place);
 }
 
 static int8_t choose_file(index_files *self, const fl_source *source) {
@@ -37,9 +58,15 @@ static int8_t choose_file(index_files *self, const fl_source *source) {
         return NO_FILE;
     fl_cache_key name = name_of(source);
     for (int i = 0; i < self->count; i++)
-        if (i == MOST_FILES - 1 || self->names[i].halves[0] == name.halves[0])
+        if (self->names[i].halves[0] == name.halves[0])
             return (int8_t)i;
+    if (self->count == MOST_FILES) {
+        self->names[MOST_FILES - 1] =
+            fl_cache_key_add(self->names[MOST_FILES - 1], &name, sizeof name);
+        return MOST_FILES - 1;
+    }
     self->names[self->count] = name;
+    self->first_sources[self->count] = source;
     return (int8_t)self->count++;
 }
 
@@ -52,9 +79,14 @@ static void *open_files(const fl_loader_state_context *context) {
         return NULL;
     for (int64_t route = 0; route < context->route_count; route++)
         self->by_route[route] = choose_file(self, context->sources[route]);
-    for (int i = 0; i < self->count; i++)
-        self->files[i] =
-            fl_kv_create("jpeg", self->names[i], context->budget, context->memory / self->count);
+    for (int i = 0; i < self->count; i++) {
+        self->files[i] = fl_kv_create(FL_JPEG_INDEXES, self->names[i], context->budget,
+                                      context->memory / self->count);
+        char place[PATH_MAX];
+        fl_source_place(self->first_sources[i], place);
+        if (self->files[i])
+            fl_kv_label(self->files[i], place);
+    }
     return self;
 }
 

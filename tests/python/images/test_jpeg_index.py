@@ -144,6 +144,26 @@ def test_any_choice_of_files_finds_the_same_indexes(photographs, tmp_path):
     assert epoch(fl.read_images(sorted(tmp_path.glob("data/1/*"))))[1] == (COUNT // 2, 0)
 
 
+@pytest.mark.parametrize("kind", ["folder", "pattern", "tar"])
+def test_datasets_side_by_side_have_a_file_each(kind, photographs, tmp_path, cache):
+    for name in "cats", "dogs":
+        folder = write_folder(tmp_path / name, photographs[:4])
+        write_shard(tmp_path / f"{name}-0.tar", [("0.image", photographs[0])])
+        dataset = {
+            "folder": fl.read_images(folder),
+            "pattern": fl.read_images(f"{folder}/*.jpg"),
+            "tar": fl.read_tar(tmp_path / f"{name}-0.tar"),
+        }[kind]
+        assert epoch(dataset)[1] == (0, len(dataset))
+    assert len(list(cache.glob("jpeg/*.keys"))) == 2
+
+
+def test_a_large_concat_adds_nothing_to_the_file_of_another_dataset(photographs, tmp_path):
+    parts = [fl.read_images(write_folder(tmp_path / f"{n}", [photographs[n]])) for n in range(10)]
+    assert [epoch(fl.concat(parts))[1] for _ in range(2)] == [(0, 10), (10, 0)]
+    assert [epoch(part)[1] for part in parts[6:8]] == [(1, 0), (0, 1)]
+
+
 def test_a_large_photograph_is_walked_in_little_memory(tmp_path):
     picture(400, 300).resize((4000, 3000)).save(tmp_path / "a.jpg", subsampling=0)
     assert epoch(fl.read_images(tmp_path), memory_limit="3MB")[1] == (0, 1)

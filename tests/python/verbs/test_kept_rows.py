@@ -305,6 +305,13 @@ def test_a_pickle_has_only_the_name(key, tmp_path, monkeypatch):
     assert dict.fromkeys(range(ROWS), 1) == CALLS
 
 
+def test_a_table_that_arrives_unparsed_can_make_its_rows(tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_text("n\n1\n2\n")
+    pickled = pickle.dumps(fl.read_csv(tmp_path / "a.csv").materialize(key="v1"))
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "elsewhere"))
+    assert pickle.loads(pickled).column("n").tolist() == [1, 2]
+
+
 def test_rows_without_a_key_go_with_the_last_dataset_that_has_them(cache):
     kept = counting().materialize()
     copy = pickle.loads(pickle.dumps(kept))

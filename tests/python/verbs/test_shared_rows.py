@@ -96,4 +96,4 @@ def test_rows_without_a_key_do_not_outlive_a_killed_process_for_long(tmp_path, c
     assert len(list(cache.glob("rows/*"))) == 2
     alive.materialize()
     (left,) = cache.glob("rows/*/about")
-    assert "3 rows" in left.read_text()
+    assert (left.parent / "index").stat().st_size == 3 * 32

@@ -3,6 +3,7 @@
  * that mistakes show when the pipeline is built. */
 #pragma once
 
+#include "dataset/id_list.h"
 #include "order/shuffle_tree.h"
 #include "sources/source.h"
 #include "steps/step.h"
@@ -49,7 +50,7 @@ struct fl_dataset {
     fl_step_traits traits;
     fl_strings reads;  /* the child's columns that a step reads, or that a projection keeps */
     fl_strings writes; /* the names of the step's results, or of the kept columns */
-    int64_t *taken;    /* the child's ids that a take keeps; NULL if it keeps the first rows */
+    fl_id_list *taken; /* the child's ids that a take keeps; NULL if it keeps the first rows */
     /* For each child of a concat or a mix: how many rows it gives, and how many rows, ids and
      * leaves come before it. */
     int64_t *counts, *first_row, *first_id, *first_leaf;
@@ -70,7 +71,9 @@ FL_CHECKED fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names
                                       const char *into, fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_project(fl_dataset *child, fl_names from, fl_names to,
                                         fl_dataset **out, fl_error *error);
-/* These two take ownership of `ids` and `draws`, even on failure. */
+/* These three take ownership of `ids` and `draws`, even on failure. */
+FL_CHECKED fl_status fl_dataset_take_list(fl_dataset *child, fl_id_list *ids, fl_dataset **out,
+                                          fl_error *error);
 FL_CHECKED fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_t count,
                                          fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out,

@@ -20,7 +20,7 @@ void fl_dataset_release(fl_dataset *dataset) {
     fl_step_release(dataset->step);
     fl_strings_free(&dataset->reads);
     fl_strings_free(&dataset->writes);
-    free(dataset->taken);
+    fl_id_list_destroy(dataset->taken);
     free(dataset->first_row);
     free(dataset->first_id);
     free(dataset->first_leaf);
@@ -91,7 +91,7 @@ fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t lev
     for (const fl_dataset *node = dataset; levels > 0 && node->child_count > 0; levels--) {
         int64_t child = 0;
         if (node->taken) {
-            at.row = node->taken[at.row];
+            at.row = fl_id_list_get(node->taken, at.row);
         } else if (node->first_id) {
             child = fl_find_start(node->first_id, node->child_count, at.row);
             at.row -= node->first_id[child];

@@ -29,9 +29,10 @@ void fl_node_write(const fl_dataset *node, bool portable, fl_vector *out) {
         break;
     case FL_NODE_TAKE:
         fl_write_number(out, node->rows);
-        fl_write_number(out, node->taken != NULL);
-        if (node->taken)
-            fl_write_bytes(out, node->taken, (size_t)node->rows * sizeof *node->taken);
+        if (node->taken && !portable)
+            fl_id_list_write(node->taken, out);
+        else
+            fl_write_number(out, node->taken ? (int64_t)node->taken->digest : 0);
         break;
     case FL_NODE_MIX:
         fl_write_number(out, node->stop);
@@ -146,16 +147,12 @@ static fl_status read_array(fl_reader *in, int64_t count, void **out, fl_error *
 
 static fl_status read_take(fl_reader *in, fl_dataset *child, fl_dataset **out, fl_error *error) {
     int64_t rows = fl_read_bounded(in, 0, FL_HUGE_SIZE);
-    if (!fl_read_bounded(in, 0, 1))
+    int64_t form = fl_read_number(in);
+    if (form == 0)
         return fl_dataset_limit(child, rows, out, error);
-    int64_t *ids;
-    FL_TRY(read_array(in, rows, (void **)&ids, error));
-    for (int64_t row = 0; row < rows; row++)
-        in->failed |= ids[row] < 0 || ids[row] >= child->ids;
-    if (!in->failed)
-        return fl_dataset_take_ids(child, ids, rows, out, error);
-    free(ids);
-    return FL_DAMAGED_DATASET(error);
+    fl_id_list *ids;
+    FL_TRY(fl_id_list_read(in, form, rows, child->ids, &ids, error));
+    return fl_dataset_take_list(child, ids, out, error);
 }
 
 static fl_status read_resample(fl_reader *in, fl_dataset *child, fl_dataset **out,

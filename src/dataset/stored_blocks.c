@@ -73,7 +73,7 @@ static void add_taken(fl_block_map *map, const fl_dataset *node, fl_span wanted,
     const int64_t *block_numbers = below.block_numbers.data;
     int64_t count = has_failed(&below) ? 0 : fl_stretch_count(&below);
     for (int64_t row = 0, previous = -1; count > 0 && row < wanted.length; row++) {
-        int64_t stretch = fl_find_start(below.starts.data, count, node->taken[row]);
+        int64_t stretch = fl_find_start(below.starts.data, count, fl_id_list_get(node->taken, row));
         if (stretch != previous)
             add_stretch(out, wanted.start + row, block_numbers[stretch]);
         previous = stretch;

@@ -6,24 +6,38 @@
 #include "dataset/dataset.h"
 #include "order/sequence.h"
 
-fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *taken, int64_t count, fl_dataset **out,
-                              fl_error *error) {
+/* Takes `taken`, on failure too. If it is NULL, the node keeps the child's first rows. */
+static fl_status create_take(fl_dataset *child, fl_id_list *taken, int64_t count, fl_dataset **out,
+                             fl_error *error) {
     fl_dataset *node = fl_node_create(FL_NODE_TAKE, &child, 1);
     if (!node) {
-        free(taken);
+        fl_id_list_destroy(taken);
         return FL_OUT_OF_MEMORY(error);
     }
     node->rows = count;
     node->taken = taken;
     node->varies &= !taken;
-    for (int64_t row = 1; taken && row < count; row++) {
-        node->scatters |= taken[row] < taken[row - 1];
-        node->repeats |= taken[row] <= taken[row - 1];
-    }
-    node->identity = taken ? fl_hash_bytes(child->identity, taken, (size_t)count * sizeof *taken)
-                           : fl_hash(child->identity, (uint64_t)count);
+    node->scatters |= taken && !taken->is_sorted;
+    node->repeats |= taken && !taken->is_increasing;
+    node->identity = fl_hash(child->identity, taken ? taken->digest : (uint64_t)count);
     return fl_node_publish(node, fl_schema_add_all(&node->schema, &child->schema, error), out,
                            error);
+}
+
+fl_status fl_dataset_take_list(fl_dataset *child, fl_id_list *ids, fl_dataset **out,
+                               fl_error *error) {
+    return create_take(child, ids, ids->count, out, error);
+}
+
+fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_t count, fl_dataset **out,
+                              fl_error *error) {
+    fl_id_builder builder = {0};
+    for (int64_t i = 0; i < count; i++)
+        fl_id_builder_add(&builder, ids[i]);
+    free(ids);
+    fl_id_list *list;
+    FL_TRY(fl_id_builder_finish(&builder, FL_OK, &list, error));
+    return fl_dataset_take_list(child, list, out, error);
 }
 
 static fl_status rows_to_ids(const fl_dataset *dataset, int64_t *rows, int64_t count,
@@ -94,7 +108,7 @@ fl_status fl_dataset_limit(fl_dataset *dataset, int64_t rows, fl_dataset **out, 
     if (rows < 0)
         return refuse_count(rows, error);
     if (rows < dataset->rows)
-        return fl_dataset_take_ids(dataset, NULL, rows, out, error);
+        return create_take(dataset, NULL, rows, out, error);
     *out = fl_dataset_retain(dataset);
     return FL_OK;
 }

@@ -60,7 +60,7 @@ FL_CHECKED fl_status fl_keeper_create(fl_dataset *input, const fl_keeper_name *n
 void fl_keeper_destroy(fl_keeper *keeper);
 
 static inline int64_t fl_keeper_item_at(const fl_keeper *keeper, int64_t position) {
-    return keeper->ordered->taken ? keeper->ordered->taken[position] : position;
+    return keeper->ordered->taken ? fl_id_list_get(keeper->ordered->taken, position) : position;
 }
 
 static inline int64_t fl_keeper_position_of(const fl_keeper *keeper, int64_t item) {

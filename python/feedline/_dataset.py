@@ -15,9 +15,11 @@ from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads
+from feedline._frameworks.ray_names import describe_missing_attribute
 from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
+from feedline._verbs import batch_formats
 
 if TYPE_CHECKING:
     from feedline._executors.workers import RemoteWorkers
@@ -121,6 +123,15 @@ class Dataset:
                 warnings.warn(message, FeedlineWarning, stacklevel=3)
             if taken:
                 yield wrap_columns(taken.pop())
+
+    def __call__(self) -> "Dataset":
+        """Ray Train V1 takes only Ray's own datasets, and functions that return a dataset."""
+        return self
+
+    if not TYPE_CHECKING:  # A type checker would otherwise accept any attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(describe_missing_attribute(name), name=name, obj=self)
 
     def _scan(self, first: int, count: int) -> Iterator[Batch]:
         with Monitor(stacklevel=4) as monitor:
@@ -317,14 +328,19 @@ class Dataset:
 
     def map_batches(
         self,
-        fn: Callable[..., Batch],
+        fn: Callable[..., Any],
         *,
         columns: Sequence[str] | None = None,
         concurrency: int = 1,
         uneven: Sequence[str] = (),
+        batch_format: Literal["numpy", "pandas", "pyarrow"] = "numpy",
     ) -> "Dataset":
-        """Like `map`, but `fn` takes and returns whole columns, of one of the loader's batches."""
-        callback = Map(fn, per_batch=True)
+        """Like `map`, but `fn` takes and returns whole columns, of one of the loader's batches.
+
+        It gets a dict of arrays, a DataFrame or a pyarrow Table, as `batch_format` says. It may
+        return any of the three, with the same rows in the same order.
+        """
+        callback = batch_formats.MapBatches(fn, batch_format, self.schema)
         return add_callback(self, callback, columns, concurrency, uneven)
 
 

@@ -78,9 +78,9 @@ def _takes_rng(function: Callable[..., Any]) -> bool:
 
 
 class Map(Callback):
-    def __init__(self, function: Callable[..., Any], *, per_batch: bool) -> None:
+    def __init__(self, function: Callable[..., Any], *, per_batch: bool, verb: str = "") -> None:
         super().__init__()
-        verb = "map_batches" if per_batch else "map"
+        verb = verb or ("map_batches" if per_batch else "map")
         if not callable(function):
             raise ArgumentTypeError(f"{verb} needs a function, not {type(function).__name__}")
         if type(function).__module__.startswith("torchvision.transforms"):
@@ -97,11 +97,15 @@ class Map(Callback):
     def subject(self) -> Any:
         return self.function
 
-    def apply(self, call: Call, values: dict[str, Any], key: int) -> Mapping[str, Any]:
+    def call_function(self, call: Call, values: Any, key: int) -> Any:
         extras = {"rng": np.random.default_rng(key)} if self.takes_rng else {}
         call.in_user_code = True
         result = self.function(values, **extras)
         call.in_user_code = False
+        return result
+
+    def apply(self, call: Call, values: dict[str, Any], key: int) -> Mapping[str, Any]:
+        result = self.call_function(call, values, key)
         if not isinstance(result, Mapping):
             raise ArgumentTypeError(f"it must return a dict, not {type(result).__name__}")
         return result

@@ -18,6 +18,7 @@ from feedline._errors import (
     FeedlineError,
     NotFoundError,
 )
+from feedline._frameworks.ray_names import explain_arguments
 from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
@@ -123,6 +124,7 @@ class Preprocessor:
 class StandardScaler(Preprocessor):
     """Subtracts the mean and divides by the deviation, or by 1 if the column is constant."""
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,
@@ -137,6 +139,7 @@ class StandardScaler(Preprocessor):
 class MinMaxScaler(Preprocessor):
     """Moves the lowest and the highest value to the ends of `feature_range`."""
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,
@@ -158,6 +161,7 @@ class Log1p(Preprocessor):
 class SimpleImputer(Preprocessor):
     """Fills in nulls and NaNs. "most_frequent" and "constant" serve text too."""
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,
@@ -180,6 +184,7 @@ class OrdinalEncoder(Preprocessor):
         min_frequency: Categories with fewer rows, or a smaller share of them, share the last id.
     """
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,
@@ -207,6 +212,7 @@ class OneHotEncoder(Preprocessor):
     By default it takes the columns of text. `min_frequency` is as for `OrdinalEncoder`.
     """
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,
@@ -232,6 +238,7 @@ class LabelEncoder(Preprocessor):
     `fit` reads that column alone and sorts its values. Given `classes`, it has nothing to do.
     """
 
+    @explain_arguments
     def __init__(self, column: str, *, classes: Sequence[Any] | None = None) -> None:
         if isinstance(classes, str | set | frozenset | dict):
             raise ArgumentTypeError("classes must be a list, in the order of their ids")
@@ -261,6 +268,7 @@ class LabelEncoder(Preprocessor):
 class Concatenator(Preprocessor):
     """Replaces columns of numbers with one, `into`, that has them side by side."""
 
+    @explain_arguments
     def __init__(
         self,
         columns: Columns = None,

@@ -14,6 +14,7 @@ from feedline._arguments import Size
 from feedline._dataset import Dataset, Links, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors import threads
+from feedline._frameworks.ray_names import explain_stops
 from feedline._functions import SequenceReader
 from feedline._monitor import Monitor
 from feedline._storage import Storage, handle_of
@@ -85,6 +86,17 @@ def read_images(
     Pass `classes=train.classes` for a validation set.
     """
     return _read("images", paths, storage, classes=_classes(classes))
+
+
+def read_files(
+    paths: Paths, *, classes: Sequence[str] | None = None, storage: Storage | None = None
+) -> Dataset:
+    """Reads files of any kind, which are listed and labelled as `read_images` lists images.
+
+    The columns are `bytes`, `label` (int64; absent in a flat folder) and `path`. A file is read
+    only if something needs its `bytes`.
+    """
+    return _read("files", paths, storage, classes=_classes(classes))
 
 
 def read_videos(
@@ -274,6 +286,7 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
     return Dataset._wrap(_native.concat(*handles), links)
 
 
+@explain_stops
 def mix(
     datasets: Sequence[Dataset],
     weights: Sequence[float],

@@ -56,6 +56,9 @@ void fl_batch_hand_over(fl_batch *batch);
 FL_CHECKED fl_status fl_batch_share_arrays(const fl_batch *batch, fl_batch **out, fl_error *error);
 
 /* Adds to `schema` the narrowest types that hold every value in these open batches. Each column
- * named in `uneven` gets no fixed dimensions, except for an image's channels. */
+ * named in `uneven` gets no fixed dimensions, except for an image's channels. `inputs` are the
+ * columns from which the values were made, or NULL. A column that replaces an input with nulls may
+ * have nulls too. */
 FL_CHECKED fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count,
-                                           fl_names uneven, fl_schema *schema, fl_error *error);
+                                           fl_names uneven, const fl_schema *inputs,
+                                           fl_schema *schema, fl_error *error);

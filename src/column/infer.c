@@ -48,8 +48,15 @@ static void forget_shape(fl_type *type) {
             type->shape[i] = FL_UNEVEN;
 }
 
+/* Returns the type of the input with this name, if that has a fixed shape and can be null. */
+static const fl_type *find_nullable(const fl_schema *inputs, const char *name) {
+    int column = inputs ? fl_schema_find(inputs, name) : -1;
+    const fl_type *type = column < 0 ? NULL : fl_schema_type(inputs, column);
+    return type && type->nullable && fl_type_is_fixed(type) ? type : NULL;
+}
+
 static fl_status infer_type(const fl_batch *const *batches, size_t count, const char *name,
-                            bool uneven, fl_type *out, fl_error *error) {
+                            bool uneven, const fl_schema *inputs, fl_type *out, fl_error *error) {
     guess guess = {.type = {.dtype = FL_OBJECT, .even_within_batch = true}};
     for (size_t i = 0; i < count; i++) {
         int column = fl_batch_find(batches[i], name);
@@ -72,7 +79,11 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
         guess.type.shape[0] = FL_UNEVEN;
     if (uneven)
         forget_shape(&guess.type);
-    if (guess.any_missing && fl_type_is_fixed(&guess.type))
+    const fl_type *replaced = find_nullable(inputs, name);
+    if (replaced && !guess.any_value && !guess.any_empty)
+        guess.type = *replaced;
+    guess.type.nullable = replaced && fl_type_is_fixed(&guess.type);
+    if (guess.any_missing && fl_type_is_fixed(&guess.type) && !replaced)
         return FL_FAIL(error, FL_ERROR_DATA, "it is %s, so no row's value can be missing",
                        fl_type_label(&guess.type).text);
     guess.type.even_within_batch &= !fl_type_is_fixed(&guess.type);
@@ -81,15 +92,15 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
 }
 
 fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl_names uneven,
-                                fl_schema *schema, fl_error *error) {
+                                const fl_schema *inputs, fl_schema *schema, fl_error *error) {
     for (size_t i = 0; i < count; i++) {
         for (int column = 0; column < fl_batch_column_count(batches[i]); column++) {
             const char *name = fl_batch_name(batches[i], column);
             if (fl_schema_find(schema, name) >= 0)
                 continue;
             fl_type type;
-            fl_status status =
-                infer_type(batches, count, name, fl_names_find(uneven, name) >= 0, &type, error);
+            fl_status status = infer_type(batches, count, name, fl_names_find(uneven, name) >= 0,
+                                          inputs, &type, error);
             if (status != FL_OK) {
                 fl_error_prefix(error, "column \"%s\"", name);
                 return status;

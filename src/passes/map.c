@@ -78,8 +78,9 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
     if (count == 0 || stopped) {
         fl_error_copy(error, &failure);
     } else {
-        failure.status = fl_batch_infer_schema((const fl_batch *const *)samples, count, uneven,
-                                               &step->results, error);
+        failure.status =
+            fl_batch_infer_schema((const fl_batch *const *)samples, count, uneven,
+                                  inputs ? &inputs->schema : NULL, &step->results, error);
         if (failure.status == FL_OK && fl_schema_count(&step->results) == 0)
             failure.status = FL_REFUSE(error, "it gave no columns");
         if (failure.status != FL_OK)

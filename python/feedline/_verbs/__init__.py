@@ -1,0 +1,1 @@
+"""The parts of a dataset's verbs that are too long to stand in the class."""

@@ -159,6 +159,61 @@ FL_API FL_CHECKED fl_status fl_batch_set_array(fl_batch *batch, const char *name
 FL_API FL_CHECKED fl_status fl_batch_set_value(fl_batch *batch, const char *name, int64_t row,
                                                const fl_array *value, fl_error *error);
 
+/* ---- Filesystems of your own */
+
+/* Receives what one call of a filesystem's function finds. It is valid until that call returns. */
+typedef struct fl_reply fl_reply;
+
+typedef struct fl_file_info {
+    const char *name; /* only in a listing: the name within the folder, without a slash */
+    bool is_folder;
+    int64_t size; /* a listing may say FL_AUTO, and the library then calls `stat` */
+    /* Text that changes when the file does, such as an ETag or a time. It must be the same in a
+     * listing as from `stat`, and on every machine. If it is NULL, only the size shows a change. */
+    const char *version;
+} fl_file_info;
+
+/* These copy what they are given. They return false once the call has been cancelled or has failed.
+ * The function should then return soon, and its status is ignored. */
+FL_API bool fl_reply_add_info(fl_reply *reply, const fl_file_info *info);
+FL_API bool fl_reply_add_bytes(fl_reply *reply, const void *bytes, size_t size);
+
+/* Functions through which the library reads files. They run on threads that do nothing else, so
+ * they may block: a cancelled call or a closed loader does not wait for them. A folder's path may
+ * end in a slash.
+ *
+ * On failure a function writes the cause, without the path, to error->message. It returns
+ * FL_ERROR_NOT_FOUND for a missing path, and FL_ERROR_IO for a failure that is worth retrying. */
+typedef struct fl_filesystem {
+    size_t struct_size;
+    /* Keeps filesystems apart in the cache folder. Two that may have different files at the same
+     * path must have different names. */
+    const char *name;
+    void *context;
+    /* Adds one fl_file_info. */
+    fl_status (*stat)(void *context, const char *path, fl_reply *reply, fl_error *error);
+    /* Optional. Adds an fl_file_info for each file and folder that lies directly in `folder`. */
+    fl_status (*list)(void *context, const char *folder, fl_reply *reply, fl_error *error);
+    /* Adds `size` bytes from `offset` on, in any number of pieces. A size of FL_AUTO asks for the
+     * whole file. After a range, the library calls `stat` to see whether the file has changed. To
+     * save that call, add the fl_file_info of the file that the bytes came from. */
+    fl_status (*read)(void *context, const char *path, int64_t offset, int64_t size,
+                      fl_reply *reply, fl_error *error);
+    /* Optional. Runs each thread that will call the functions. It must call body(argument) once. */
+    void (*host_thread)(void (*body)(void *), void *argument);
+    /* Optional. Called once, on any thread, when `context` is no longer needed and no call is
+     * running. It is called even if the function that was given this filesystem fails. */
+    void (*release)(void *context);
+    int concurrency; /* how many calls one storage may make at once */
+} fl_filesystem;
+
+#define FL_FILESYSTEM_OPTIONS {.struct_size = sizeof(fl_filesystem), .concurrency = 16}
+
+/* Sets the filesystem that serves every scheme that the library does not know, or removes it if
+ * `filesystem` is NULL. The struct is not copied. It and its context must outlive every storage
+ * that may use them, and its `release` is never called. */
+FL_API void fl_set_fallback_filesystem(const fl_filesystem *filesystem);
+
 /* ---- Remote data */
 
 /* A storage holds the settings for reaching s3://, gs://, hf:// and http(s):// paths. */
@@ -174,6 +229,8 @@ typedef struct fl_storage_options {
     /* The other arguments of Python's Storage as a JSON object, such as {"addressing": "virtual"},
      * or NULL. They are saved with a dataset. */
     const char *arguments;
+    /* Optional. Serves all of this storage's paths, whether or not they have a scheme. */
+    const fl_filesystem *filesystem;
 } fl_storage_options;
 
 #define FL_STORAGE_OPTIONS {.struct_size = sizeof(fl_storage_options), .retries = 10, .timeout = 20}
@@ -566,9 +623,9 @@ FL_API FL_CHECKED fl_status fl_from_callback(int64_t rows, const fl_callback *ca
 FL_API FL_CHECKED fl_status fl_dataset_save(const fl_dataset *dataset, void **bytes, size_t *size,
                                             fl_error *error);
 
-/* A saved dataset holds only references to its callbacks and arrays. A relinker finds them in the
- * process that loads it. Either function may be NULL. A function returns false if it does not know
- * what it is asked for. */
+/* A saved dataset holds only references to its callbacks, arrays and filesystems. A relinker finds
+ * them in the process that loads it. Any function may be NULL. A function returns false if it does
+ * not know what it is asked for. */
 typedef struct fl_relinker {
     size_t struct_size;
     void *context;
@@ -576,6 +633,9 @@ typedef struct fl_relinker {
      * the callback's `context`, `run`, `host_thread` and `release`. */
     bool (*callback)(void *context, uint64_t saved_context, fl_callback *callback);
     bool (*arrays)(void *context, uint64_t tag, fl_arrays *arrays);
+    /* Is asked as `callback` is, for each storage that had a filesystem. Sets all of `filesystem`,
+     * whose name must stay the same. */
+    bool (*filesystem)(void *context, uint64_t saved_context, fl_filesystem *filesystem);
 } fl_relinker;
 
 #define FL_RELINKER_OPTIONS {.struct_size = sizeof(fl_relinker)}

@@ -7,11 +7,11 @@
 /* Nothing here changes once the storage has been created, except its atomic counters. */
 struct fl_storage {
     fl_references references;
-    fl_storage_options options; /* The storage owns the strings. */
+    fl_storage_options options; /* The storage owns the strings and the filesystem. */
     fl_arguments arguments;     /* Owns the strings that the stores borrowed in `configure`. */
     fl_disk_cache cache;
     fl_store *stores[FL_STORE_CLASS_COUNT]; /* In the order of fl_store_classes. */
-    /* Set by fl_storage_for_links. The original owns the options and all but the web store. */
+    /* Set by fl_storage_for_links. The original owns the options, and the stores that both have. */
     fl_storage *original;
     fl_store *mounted; /* If set, this store serves every path. The storage does not own it. */
 };

@@ -11,6 +11,7 @@
     each(gcs) \
     each(hub) \
     each(web) \
+    each(filesystem) \
     /* The list ends here. */
 // clang-format on
 

@@ -53,9 +53,14 @@ bool fl_has_extension(const char *name, fl_names extensions) {
     return false;
 }
 
+bool fl_path_is_url(const char *typed) {
+    const char *rest = typed + strcspn(typed, ":/");
+    return strncmp(rest, "://", 3) == 0 || (strncmp(rest, "::", 2) == 0 && strstr(rest, "://"));
+}
+
 /* Spaces and quotes in a query are encoded now, so that a message can tell where the URL ends. */
 static fl_status resolve_url(const char *path, char **absolute, fl_error *error) {
-    const char *rest = strstr(path, "://");
+    const char *rest = strchr(path, ':');
     const fl_store_class *class;
     fl_vector url = {0};
     FL_TRY(fl_scheme_resolve(path, (size_t)(rest - path), &url, &class, error));
@@ -76,7 +81,7 @@ fl_status fl_path_resolve(const char *path, char **absolute, fl_error *error) {
         path += strlen("file://");
     if (*path == '\0')
         return FL_REFUSE(error, "a path is empty");
-    if (strncmp(path + strcspn(path, ":/"), "://", 3) == 0)
+    if (fl_path_is_url(path))
         return resolve_url(path, absolute, error);
     const char *home = getenv("HOME");
     char *joined;

@@ -4,9 +4,12 @@
 #include "base/text.h"
 
 /* Puts a path that the user typed into the form that stores take, which does not depend on the
- * current directory. A local path becomes absolute, and a URL gets its scheme's usual spelling. A
- * scheme that no store serves is refused. The caller frees `absolute`. */
+ * current directory. A local path becomes absolute, and a URL gets its scheme's usual spelling. The
+ * caller frees `absolute`. A path that is meant for a storage goes through fl_storage_resolve. */
 FL_CHECKED fl_status fl_path_resolve(const char *path, char **absolute, fl_error *error);
+
+/* Whether a typed path begins with a scheme, as "s3://b/k" and "simplecache::s3://b/k" do. */
+bool fl_path_is_url(const char *typed);
 
 /* What a caller may need to know about a store, without knowing which store it is. */
 typedef enum fl_store_trait {

@@ -39,14 +39,14 @@ int fl_store_index(const char *path) {
     return index == NO_CLASS ? FL_STORE_INDEX_local : index;
 }
 
-static fl_status refuse_scheme(const char *url, size_t length, fl_error *error) {
+fl_status fl_refuse_scheme(const char *url, fl_error *error) {
     const char *schemes[FL_STORE_CLASS_COUNT * FL_MOST_SCHEMES];
     int count = 0;
     for (int index = 0; index < FL_STORE_CLASS_COUNT; index++)
         for (int i = 0; i < FL_MOST_SCHEMES && fl_store_classes[index]->schemes[i]; i++)
             schemes[count++] = fl_store_classes[index]->schemes[i];
     fl_error_set(error, FL_ERROR_ARGUMENT, "%.*s:// paths cannot be read; only local ones",
-                 (int)length, url);
+                 (int)strcspn(url, ":"), url);
     for (int i = 0; i < count; i++)
         fl_error_append(error, "%s%s://", i + 1 < count ? ", " : " and ", schemes[i]);
     return FL_ERROR_ARGUMENT;
@@ -57,7 +57,7 @@ fl_status fl_scheme_resolve(const char *url, size_t length, fl_vector *resolved,
     const char *spelling = NULL;
     int index = find_class(url, length, &spelling);
     if (index == NO_CLASS)
-        return refuse_scheme(url, length, error);
+        return fl_refuse_scheme(url, error);
     *class = fl_store_classes[index];
     if (spelling)
         fl_vector_print(resolved, "%s", spelling);

@@ -13,6 +13,8 @@ extern const fl_store_class *const fl_store_classes[FL_STORE_CLASS_COUNT];
 int fl_store_index(const char *path);
 
 /* Adds to `resolved` the scheme of a URL that the user typed, in the form that resolved paths have.
- * `length` is the length of the scheme. A scheme that no store serves is refused. */
+ * `length` is the length of the scheme. An empty scheme is refused. */
 FL_CHECKED fl_status fl_scheme_resolve(const char *url, size_t length, fl_vector *resolved,
                                        const fl_store_class **class, fl_error *error);
+/* Fails with a message that lists the schemes that the stores name. */
+FL_CHECKED fl_status fl_refuse_scheme(const char *url, fl_error *error);

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "io/cache/cached_reads.h"
+#include "io/filesystem/filesystem.h"
 #include "io/internal.h"
 #include "io/web/web.h"
 
@@ -14,7 +15,7 @@
 #define NO_ARGUMENTS "{}"
 
 /* The flags of a saved storage. Release 0.1.0 had only the first. */
-enum { IS_ANONYMOUS = 1, HAS_ARGUMENTS = 2 };
+enum { IS_ANONYMOUS = 1, HAS_ARGUMENTS = 2, HAS_FILESYSTEM = 4 };
 
 static fl_status copy_options(fl_storage_options *copy, const fl_storage_options *given,
                               fl_error *error) {
@@ -67,13 +68,22 @@ static fl_status set_up(fl_storage *storage, const fl_storage_options *options, 
     return FL_OK;
 }
 
+static fl_status mount_filesystem(fl_storage *storage, fl_error *error) {
+    storage->mounted = storage->stores[FL_STORE_INDEX_filesystem];
+    FL_TRY(fl_filesystem_store_adopt(storage->mounted, storage->options.filesystem, error));
+    storage->options.filesystem = fl_filesystem_store_own(storage->mounted);
+    return FL_OK;
+}
+
 fl_status fl_storage_create(const fl_storage_options *given, fl_storage **out, fl_error *error) {
     fl_storage_options options = FL_STORAGE_OPTIONS;
     FL_TRY(fl_options_merge(&options, sizeof options, given, error));
     fl_storage *storage = calloc(1, sizeof *storage);
-    if (!storage)
-        return FL_OUT_OF_MEMORY(error);
-    fl_status status = set_up(storage, &options, error);
+    fl_status status = storage ? set_up(storage, &options, error) : FL_OUT_OF_MEMORY(error);
+    if (status != FL_OK)
+        fl_filesystem_discard(options.filesystem);
+    else if (options.filesystem)
+        status = mount_filesystem(storage, error);
     if (status == FL_OK)
         *out = storage;
     else
@@ -97,6 +107,7 @@ void fl_storage_release(fl_storage *storage) {
         return;
     if (storage->original) {
         destroy_store(storage->stores[FL_STORE_INDEX_web]);
+        destroy_store(storage->stores[FL_STORE_INDEX_filesystem]);
         fl_storage_release(storage->original);
         free(storage);
         return;
@@ -118,6 +129,18 @@ fl_status fl_storage_choose(fl_storage *given, fl_storage **out, fl_error *error
     return FL_OK;
 }
 
+static fl_status start_stores_for_links(fl_storage *storage, fl_error *error) {
+    enum { WEB = FL_STORE_INDEX_web, FILESYSTEM = FL_STORE_INDEX_filesystem };
+    fl_store **stores = storage->stores, **originals = storage->original->stores;
+    for (int i = 0; i < FL_STORE_CLASS_COUNT; i++)
+        stores[i] = i == WEB || i == FILESYSTEM ? NULL : originals[i];
+    FL_TRY(fl_web_store_for_links(originals[WEB], &stores[WEB], error));
+    FL_TRY(fl_filesystem_store_for_links(originals[FILESYSTEM], &stores[FILESYSTEM], error));
+    if (storage->options.filesystem)
+        storage->mounted = stores[FILESYSTEM];
+    return FL_OK;
+}
+
 fl_status fl_storage_for_links(fl_storage *original, fl_storage **out, fl_error *error) {
     fl_storage *storage = malloc(sizeof *storage);
     if (!storage)
@@ -126,10 +149,7 @@ fl_status fl_storage_for_links(fl_storage *original, fl_storage **out, fl_error 
                             .cache = {original->cache.cap, original->cache.made_at},
                             .original = fl_storage_retain(original),
                             .mounted = original->mounted};
-    for (int i = 0; i < FL_STORE_CLASS_COUNT; i++)
-        storage->stores[i] = i == FL_STORE_INDEX_web ? NULL : original->stores[i];
-    fl_status status = fl_web_store_for_links(original->stores[FL_STORE_INDEX_web],
-                                              &storage->stores[FL_STORE_INDEX_web], error);
+    fl_status status = start_stores_for_links(storage, error);
     if (status == FL_OK)
         *out = storage;
     else
@@ -145,13 +165,25 @@ void fl_storage_save(const fl_storage *storage, fl_vector *out) {
     fl_write_text(out, options->region);
     fl_write_text(out, options->profile);
     bool has_arguments = strcmp(options->arguments, NO_ARGUMENTS) != 0;
-    fl_write_number(out,
-                    (options->anonymous ? IS_ANONYMOUS : 0) | (has_arguments ? HAS_ARGUMENTS : 0));
+    fl_write_number(out, (options->anonymous ? IS_ANONYMOUS : 0) |
+                             (has_arguments ? HAS_ARGUMENTS : 0) |
+                             (options->filesystem ? HAS_FILESYSTEM : 0));
     fl_write_number(out, options->retries);
     fl_write_number(out, (int64_t)(options->timeout * FL_SECOND));
     fl_write_number(out, storage->cache.cap);
     if (has_arguments)
         fl_write_text(out, options->arguments);
+    if (options->filesystem)
+        fl_write_number(out, (int64_t)(uintptr_t)options->filesystem->context);
+}
+
+static fl_status relink_filesystem(fl_reader *in, fl_filesystem *filesystem, fl_error *error) {
+    uint64_t context = (uint64_t)fl_read_number(in);
+    FL_TRY(fl_reader_check(in, error));
+    if (!in->relinker.filesystem ||
+        !in->relinker.filesystem(in->relinker.context, context, filesystem))
+        return FL_REFUSE(error, "the saved dataset has a filesystem that the relinker lacks");
+    return FL_OK;
 }
 
 fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
@@ -159,13 +191,18 @@ fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error) {
     options.endpoint = fl_read_text(in);
     options.region = fl_read_text(in);
     options.profile = fl_read_text(in);
-    int64_t flags = fl_read_bounded(in, 0, IS_ANONYMOUS | HAS_ARGUMENTS);
+    int64_t flags = fl_read_bounded(in, 0, IS_ANONYMOUS | HAS_ARGUMENTS | HAS_FILESYSTEM);
     options.anonymous = flags & IS_ANONYMOUS;
     options.retries = fl_read_number(in);
     options.timeout = (double)fl_read_number(in) / FL_SECOND;
     options.disk_cache = fl_read_number(in);
     options.arguments = flags & HAS_ARGUMENTS ? fl_read_text(in) : NULL;
     FL_TRY(fl_reader_check(in, error));
+    fl_filesystem filesystem = FL_FILESYSTEM_OPTIONS;
+    if (flags & HAS_FILESYSTEM) {
+        FL_TRY(relink_filesystem(in, &filesystem, error));
+        options.filesystem = &filesystem;
+    }
     return fl_storage_create(&options, out, error);
 }
 

@@ -1,7 +1,7 @@
 /* How the rest of the library reaches files, wherever they lie.
  *
  * A storage holds the user's options and one store of each class in list.h. It sends each call to
- * the store that serves the path's scheme. Every path must be a result of fl_path_resolve.
+ * the store that serves the path's scheme. Every path must come from fl_storage_resolve.
  *
  * Any number of threads may use a storage at once. A call that waits for the network gives up when
  * the thread's cancel scope says so. An error gives only the cause, and the caller adds the path
@@ -23,6 +23,13 @@ FL_CHECKED fl_status fl_storage_for_links(fl_storage *original, fl_storage **out
 /* Writes the storage's options, which hold no secret. */
 void fl_storage_save(const fl_storage *storage, fl_vector *out);
 FL_CHECKED fl_status fl_storage_load(fl_reader *in, fl_storage **out, fl_error *error);
+
+/* Is like fl_path_resolve, but also suits the path to the filesystem that will serve it, if any. A
+ * scheme that nothing serves is refused. */
+FL_CHECKED fl_status fl_storage_resolve(const fl_storage *storage, const char *typed, char **path,
+                                        fl_error *error);
+/* Returns the end of a resolved path whose folders can be listed, or NULL if none can. */
+const char *fl_storage_listable_part(const fl_storage *storage, const char *path);
 
 /* ---- Calls that block the calling thread */
 

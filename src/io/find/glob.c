@@ -12,12 +12,15 @@ enum { LOOKING_THREADS = 32 };
 /* Returns the start of the first segment that has a wildcard, or NULL if no segment has one. Only
  * the last `typed` bytes are searched, because the rest is the current directory, whose name may
  * hold such characters by chance. */
-static const char *find_wildcards(const char *path, size_t typed) {
-    size_t length = strlen(path);
-    if (!fl_path_has_trait(path, FL_STORE_CAN_LIST))
+static const char *find_wildcards(const fl_storage *storage, const char *path, size_t typed) {
+    const char *part = fl_storage_listable_part(storage, path);
+    if (!part)
         return NULL;
-    const char *wildcard = strpbrk(path + (typed < length ? length - typed : 0), "*?[");
-    while (wildcard && wildcard[-1] != '/')
+    size_t length = strlen(part);
+    const char *wildcard = strpbrk(part + (typed < length ? length - typed : 0), "*?[");
+    if (!wildcard || wildcard >= path + fl_path_length(path))
+        return NULL;
+    while (wildcard[-1] != '/')
         wildcard--;
     return wildcard;
 }
@@ -99,7 +102,7 @@ static fl_status resolve_and_pin(const search *self, fl_error *error) {
     fl_status status = FL_OK;
     for (size_t i = 0; i < self->typed.count && status == FL_OK; i++) {
         char **path = &self->candidates[i].path;
-        status = fl_path_resolve(self->typed.items[i], path, error);
+        status = fl_storage_resolve(self->storage, self->typed.items[i], path, error);
         if (status == FL_OK &&
             (status = fl_storage_pin(self->storage, path, &pins, error)) != FL_OK)
             fl_error_prefix(error, "%s", *path);
@@ -114,7 +117,8 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
     fl_status status = fl_storage_stat(self->storage, found->path, &found->entry, error);
     /* The path is tried literally first, because a folder may be called "photos [2024]". */
     if (status == FL_ERROR_NOT_FOUND || status == FL_ERROR_PERMISSION)
-        found->wildcards = find_wildcards(found->path, strlen(self->typed.items[index]));
+        found->wildcards =
+            find_wildcards(self->storage, found->path, strlen(self->typed.items[index]));
     if (status == FL_OK || found->wildcards)
         return FL_OK;
     if (status != FL_ERROR_ARGUMENT)
@@ -153,7 +157,7 @@ static fl_status find_each(const fl_finder *finder, fl_names typed, fl_error *er
 static bool exists_as_typed(const fl_finder *finder, const char *typed) {
     char *path = NULL;
     fl_entry entry;
-    bool exists = fl_path_resolve(typed, &path, NULL) == FL_OK &&
+    bool exists = fl_storage_resolve(finder->storage, typed, &path, NULL) == FL_OK &&
                   !fl_path_has_trait(path, FL_STORE_HIGH_LATENCY) &&
                   fl_storage_stat(finder->storage, path, &entry, NULL) == FL_OK;
     free(path);

@@ -118,7 +118,9 @@ static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
 static fl_status add_single_file(fl_listing *listing, const char *path, const fl_entry *entry,
                                  fl_error *error) {
     const char *name = (const char *)memrchr(path, '/', fl_path_length(path)) + 1;
-    char *parent = strndup(path, name - path > 1 ? (size_t)(name - path - 1) : 1);
+    /* A root keeps its final slash, whether it is "/" or "memory://". */
+    bool is_in_root = name - path == 1 || name[-2] == '/';
+    char *parent = strndup(path, (size_t)(name - path) - !is_in_root);
     if (!parent)
         return FL_OUT_OF_MEMORY(error);
     int64_t count = fl_listing_folder_count(listing);

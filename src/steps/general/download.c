@@ -40,8 +40,8 @@ static fl_status set_up(download *self, fl_storage *storage, fl_arguments *argum
                               &self->unreachable, error));
     if (!*root)
         return FL_REFUSE(error, "root cannot be empty");
-    FL_TRY(fl_path_resolve(root, &self->root, error));
-    return use_storage(self, storage, error);
+    FL_TRY(use_storage(self, storage, error));
+    return fl_storage_resolve(self->storage, root, &self->root, error);
 }
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -75,7 +75,7 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
 
 static bool is_relative(const char *path) {
     bool is_at_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
-    return path[0] != '/' && !is_at_home && strncmp(path + strcspn(path, ":/"), "://", 3) != 0;
+    return path[0] != '/' && !is_at_home && !fl_path_is_url(path);
 }
 
 /* Under a URL, `name` is still a file's name, so a "?", "#" or "%" in it is encoded. The root's own
@@ -105,7 +105,8 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_storage 
     bool needs_root = typed && is_relative(typed);
     char *joined = needs_root ? place_under(self->root, typed) : NULL;
     const char *whole = needs_root ? joined : typed;
-    fl_status status = whole ? fl_path_resolve(whole, path, error) : FL_OUT_OF_MEMORY(error);
+    fl_status status =
+        whole ? fl_storage_resolve(self->storage, whole, path, error) : FL_OUT_OF_MEMORY(error);
     free(typed);
     free(joined);
     *storage = self->storage;

@@ -105,6 +105,13 @@ static bool has_sibling_field(const fl_shard *shard, const char *name) {
     return false;
 }
 
+/* pandas stores no column for an index of evenly spaced integers, even if the index has a name. */
+static const char *advise_on_index(const fl_shard *shard, const char *name) {
+    return shard->is_from_pandas && fl_names_find(fl_strings_view(&shard->names), name) < 0
+               ? "; if it was a pandas index, call reset_index() before writing the file"
+               : "";
+}
+
 /* A file may lack a column that the user has named, or a field of a struct. Any other missing
  * column is more likely to mean that the file belongs to another dataset. */
 static fl_status find_in_shards(joiner *self, fl_error *error) {
@@ -126,13 +133,14 @@ static fl_status find_in_shards(joiner *self, fl_error *error) {
             return fl_files_blame(shards->files, file,
                                   FL_BAD_PARQUET(error,
                                                  "it has no column \"%s\" like the first file's; "
-                                                 "name the columns to read in columns=",
-                                                 self->name),
+                                                 "name the columns to read in columns=%s",
+                                                 self->name, advise_on_index(shard, self->name)),
                                   error);
     }
     if (lacking >= 0)
-        fl_warn("%s has no column \"%s\", so that column is null in its rows",
-                fl_files_object(shards->files, lacking).path, self->name);
+        fl_warn("%s has no column \"%s\", so that column is null in its rows%s",
+                fl_files_object(shards->files, lacking).path, self->name,
+                advise_on_index(&shards->items[lacking], self->name));
     return FL_OK;
 }
 

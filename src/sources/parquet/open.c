@@ -134,6 +134,7 @@ static fl_status fill_shard(const opener *self, int64_t file, const fl_parquet_f
     FL_TRY(check_classes(self, footer, error));
     clear_shard(&self->shards.items[file]);
     self->shards.items[file].rows = footer->rows;
+    self->shards.items[file].is_from_pandas = footer->pandas != NULL;
     fl_names leaves = fl_strings_view(&footer->names);
     for (size_t leaf = 0; leaf < leaves.count; leaf++)
         if (fl_shards_may_need(&self->shards, leaves.items[leaf]))

@@ -19,6 +19,7 @@ typedef struct fl_shard {
     fl_strings names;  /* the leaves for which fl_shards_may_need is true */
     fl_vector columns; /* an fl_shard_column for each name */
     size_t latest;     /* where fl_shard_find last found a name */
+    bool is_from_pandas;
 } fl_shard;
 
 typedef struct fl_shards {

@@ -71,7 +71,9 @@ fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, i
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing%s",
                        value.dtype != FL_BYTES
                            ? ""
-                           : "; if the row has a path in place of bytes, read the file first, as "
+                           : "; if a tar shard mixes extensions, name them all, as in "
+                             "\"jpg;jpeg;png\"; if the row has a path in place of bytes, read the "
+                             "file first, as "
                              "in transform(\"image.path\", Download(), into=\"image.bytes\")");
     if (value.dtype == FL_BYTES)
         return fl_image_open(out, value.data, value.size, error);

@@ -86,6 +86,13 @@ def test_a_row_with_none_of_the_members_is_named(rows):
         rows.transform("jpg;png", fl.CenterCrop(4))[4]
 
 
+def test_a_row_with_another_extension_suggests_alternatives(rows):
+    with pytest.raises(fl.DataError, match=r'\(row 1\): the image is missing.*"jpg;jpeg;png"'):
+        rows.transform("jpg", fl.CenterCrop(4))[1]
+    image = rows.transform("jpg;jpeg;png", fl.DecodeImage())[1]["jpg;jpeg;png"]
+    np.testing.assert_array_equal(image, chw(Image.open(io.BytesIO(SAMPLES[1]["png"]))))
+
+
 def test_the_command_finds_the_image_in_every_row(rows, tmp_path):
     check = [sys.executable, "-m", "feedline", "check", tmp_path / "a.tar"]
     assert subprocess.run(check, check=False).returncode == 0

@@ -53,6 +53,19 @@ def test_an_index_that_all_files_have_is_a_column(tmp_path):
     assert values_of(dataset, "id") == pd.concat(named).index.tolist()
 
 
+def test_a_column_that_pandas_kept_as_a_range_index_is_explained(tmp_path):
+    first, second = FRAME.assign(id=range(4)), FRAME.set_axis(pd.RangeIndex(4, 8, name="id"))
+    paths = write(tmp_path, first, second)
+    with pytest.raises(fl.DataError, match=r'1\.parquet.*no column "id".*reset_index'):
+        fl.read_parquet(paths)
+    with pytest.warns(fl.FeedlineWarning, match="null in its rows.*reset_index"):
+        fl.read_parquet(paths, columns=["id", "x"])
+    with pytest.raises(fl.DataError, match=r"in columns=$"):
+        fl.read_parquet(write(tmp_path, first, second.to_dict("list")))
+    dataset = fl.read_parquet(write(tmp_path, first, second.reset_index()))
+    assert values_of(dataset, "id") == list(range(8))
+
+
 PAIRS = pa.array([[1, 2], [3, 4]], pa.list_(pa.int32(), 2))
 BOXES = pa.array([{"n": 1, "in": {"tag": "a", "ids": [1, 2]}}, None])
 DIFFERING = {

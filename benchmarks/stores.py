@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -89,6 +90,7 @@ def compare_rates(s3_url: str, repeats: int) -> None:
 
 def count_resolves(emulators: Emulators, ranks: int) -> None:
     """Each rank opens the dataset for itself, with a new cache folder, and reads one epoch."""
+    warnings.filterwarnings("ignore", "the shuffle window")
     emulators.hub_counts()
     counts = []
     for rank in range(ranks):

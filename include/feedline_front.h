@@ -131,6 +131,60 @@ FL_FRONT_API fl_dataset *fl_kept_dataset_input(const fl_dataset *kept);
 FL_FRONT_API FL_CHECKED fl_status fl_kept_dataset_fill(const fl_dataset *kept, fl_workers *workers,
                                                        const fl_monitor *monitor, fl_error *error);
 
+/* ---- filter and flat_map. Of their options, `materializes` is ignored. */
+
+#define FL_CALL_RESULT "result"
+
+/* Makes a dataset whose one column, FL_CALL_RESULT, has the single value that the callback gives
+ * for each row. The callback is not tried now. The rows are those that fl_dataset_scan gives. */
+FL_FRONT_API FL_CHECKED fl_status fl_dataset_call(fl_dataset *dataset, const fl_callback *callback,
+                                                  fl_dtype dtype, fl_dataset **out,
+                                                  fl_error *error);
+
+/* Keeps the rows whose verdict is true. `verdicts` must come from fl_dataset_call on `dataset`,
+ * with FL_BOOL. `workers` must have been made for `verdicts`, and may be NULL. */
+FL_FRONT_API FL_CHECKED fl_status fl_dataset_filter(fl_dataset *dataset, fl_dataset *verdicts,
+                                                    const fl_keep_options *options,
+                                                    fl_workers *workers, fl_dataset **out,
+                                                    fl_error *error);
+
+/* A flat_map's callback packs the new rows for each input into a parcel, and gives its bytes. */
+typedef struct fl_parcel fl_parcel;
+
+/* Large values go at once to `folder`, which comes from fl_flat_map_folder. If it is NULL, they
+ * stay in the parcel. A sample takes only the first rows. */
+FL_FRONT_API FL_CHECKED fl_status fl_parcel_create(const char *folder, bool is_sample,
+                                                   fl_parcel **out, fl_error *error);
+FL_FRONT_API void fl_parcel_release(fl_parcel *parcel);
+/* Returns a batch of one row, which the parcel owns. Fill it and end it for each new row. */
+FL_FRONT_API fl_batch *fl_parcel_row(fl_parcel *parcel);
+/* Returns FL_END if the parcel is a sample and has enough rows. */
+FL_FRONT_API FL_CHECKED fl_status fl_parcel_end_row(fl_parcel *parcel, fl_error *error);
+/* The bytes last as long as the parcel. */
+FL_FRONT_API FL_CHECKED fl_status fl_parcel_finish(fl_parcel *parcel, fl_array *bytes,
+                                                   fl_error *error);
+
+typedef struct fl_flat_map fl_flat_map;
+
+/* `parcels` must come from fl_dataset_call, with FL_BYTES. `empty_object` is what an empty list
+ * becomes in a column of objects. */
+FL_FRONT_API FL_CHECKED fl_status fl_flat_map_create(fl_dataset *parcels,
+                                                     const fl_keep_options *options,
+                                                     const fl_array *empty_object,
+                                                     fl_flat_map **out, fl_error *error);
+FL_FRONT_API void fl_flat_map_release(fl_flat_map *flat_map);
+FL_FRONT_API const char *fl_flat_map_folder(const fl_flat_map *flat_map);
+/* Returns the dataset for which the workers must be made. The caller releases it. */
+FL_FRONT_API fl_dataset *fl_flat_map_input(const fl_flat_map *flat_map);
+/* Warns if the callback no longer gives the rows that were kept before. During this call, the
+ * callback must make samples without a folder. */
+FL_FRONT_API FL_CHECKED fl_status fl_flat_map_check(const fl_flat_map *flat_map,
+                                                    const fl_monitor *monitor, fl_error *error);
+/* Makes the rows that the cache folder lacks, and gives them all. `workers` may be NULL. */
+FL_FRONT_API FL_CHECKED fl_status fl_flat_map_run(const fl_flat_map *flat_map, fl_workers *workers,
+                                                  const fl_monitor *monitor, fl_dataset **out,
+                                                  fl_error *error);
+
 /* ---- Attachments: bytes that follow an error from one process to the next, such as a pickled
  * exception. The error's `tag` names them. Only the latest thousand are kept. */
 

@@ -19,7 +19,7 @@ from feedline._frameworks.ray_names import describe_missing_attribute
 from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
-from feedline._verbs import batch_formats
+from feedline._verbs import batch_formats, passes
 
 if TYPE_CHECKING:
     from feedline._executors.workers import RemoteWorkers
@@ -342,6 +342,41 @@ class Dataset:
         """
         callback = batch_formats.MapBatches(fn, batch_format, self.schema)
         return add_callback(self, callback, columns, concurrency, uneven)
+
+    def filter(
+        self,
+        fn: Callable[..., Any],
+        *,
+        columns: Sequence[str] | None = None,
+        batched: bool = False,
+        key: str | None = None,
+        workers: "int | RemoteWorkers" = 0,
+    ) -> "Dataset":
+        """The rows for which `fn` is true. It runs now, once, so the length stays exact.
+
+        Args:
+            columns: What `fn` needs. No other column is read.
+            batched: Gives `fn` a dict of whole columns, for which it returns a boolean array.
+            key: Keeps the choice in the cache folder, for other ranks and later runs. It stands
+                for your functions, so change it whenever they change.
+            workers: As in a `Loader`.
+        """
+        return passes.filter_rows(self, passes.Filter(fn, bool(batched)), columns, key, workers)
+
+    def flat_map(
+        self,
+        fn: Callable[..., Iterable[Batch]],
+        *,
+        columns: Sequence[str] | None = None,
+        key: str | None = None,
+        workers: "int | RemoteWorkers" = 0,
+    ) -> "Dataset":
+        """Replaces each row with the dicts that `fn` returns or yields for it, which may be none.
+
+        The new rows have only their own columns. `fn` runs now, once, and the rows are kept in the
+        cache folder. `columns` is as in `map`, and `key` and `workers` are as in `materialize`.
+        """
+        return passes.flat_map(self, passes.FlatMap(fn), columns, key, workers)
 
 
 def add_callback(

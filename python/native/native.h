@@ -20,7 +20,8 @@
 
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
     batch_methods[], callback_methods[], dataset_methods[], file_methods[], kept_methods[],
-    loader_methods[], pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
+    loader_methods[], pass_methods[], pickle_methods[], preprocessor_methods[], staging_methods[],
+    state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -54,6 +55,8 @@ PyObject *wrap_preprocessor(fl_preprocessor *preprocessor);
 PyObject *wrap_batch(fl_batch *batch);
 PyObject *wrap_workers(fl_workers *workers);
 PyObject *wrap_batch_server(fl_batch_server *batch_server);
+PyObject *wrap_flat_map(fl_flat_map *flat_map);
+PyObject *wrap_parcel(fl_parcel *parcel);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
 /* For these two, None becomes NULL. */
@@ -63,6 +66,8 @@ int to_batch_server(PyObject *object, void *batch_server);
 int to_loader(PyObject *object, void *loader);
 int to_iterator(PyObject *object, void *iterator);
 int to_preprocessor(PyObject *object, void *preprocessor);
+int to_flat_map(PyObject *object, void *flat_map);
+int to_parcel(PyObject *object, void *parcel);
 int to_batch(PyObject *object, void *batch);
 /* Converts each capsule in a tuple with one of the functions above. Returns an array of borrowed
  * pointers, which the caller frees with PyMem_Free, or NULL with an exception set. */

@@ -1,14 +1,11 @@
 /* Infers a schema from the values that a caller has put in open batches. */
+#include "column/infer.h"
+
 #include <string.h>
 
 #include "column/batch.h"
 
-typedef struct guess {
-    fl_type type;
-    bool any_value, any_missing, any_empty;
-} guess;
-
-static fl_status observe(guess *guess, const fl_array *value, fl_error *error) {
+fl_status fl_type_guess_observe(fl_type_guess *guess, const fl_array *value, fl_error *error) {
     fl_type *type = &guess->type;
     if (!value->data) {
         guess->any_missing = true;
@@ -57,7 +54,7 @@ static const fl_type *find_nullable(const fl_schema *inputs, const char *name) {
 
 static fl_status infer_type(const fl_batch *const *batches, size_t count, const char *name,
                             bool uneven, const fl_schema *inputs, fl_type *out, fl_error *error) {
-    guess guess = {.type = {.dtype = FL_OBJECT, .even_within_batch = true}};
+    fl_type_guess guess = {.type = {.dtype = FL_OBJECT, .even_within_batch = true}};
     for (size_t i = 0; i < count; i++) {
         int column = fl_batch_find(batches[i], name);
         if (column < 0)
@@ -69,7 +66,7 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
         for (int64_t row = 0; row < (values->dense ? 1 : batches[i]->rows); row++) {
             fl_array value = fl_column_get(values, row);
             fl_batch_value(batches[i], column, row, &value);
-            FL_TRY(observe(&guess, &value, error));
+            FL_TRY(fl_type_guess_observe(&guess, &value, error));
         }
     }
     if (guess.any_empty && guess.type.ndim == 0)

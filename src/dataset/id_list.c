@@ -45,7 +45,7 @@ static void pack_pending(fl_id_builder *builder, int64_t count) {
         int64_t word = i * bits / 64, shift = i * bits % 64;
         words[word] |= distance << shift;
         if (shift + bits > 64)
-            words[word + 1] |= distance >> (64 - shift);
+            words[word + 1] |= distance >> 1 >> (63 - shift);
     }
     begin_group(builder, base);
     fl_vector_add(&builder->words, words, (size_t)bits * sizeof *words);

@@ -34,7 +34,7 @@ static inline int64_t fl_id_list_get(const fl_id_list *list, int64_t index) {
         (const uint64_t *)list->words.data + group->first_word + place * bits / 64;
     int64_t shift = place * bits % 64;
     uint64_t distance = word[0] >> shift | (shift + bits > 64 ? word[1] << 1 << (63 - shift) : 0);
-    return group->base + place + (int64_t)(distance & (UINT64_MAX >> (64 - bits)));
+    return group->base + place + (int64_t)(distance & (UINT64_MAX >> (-bits & 63)));
 }
 
 void fl_id_list_destroy(fl_id_list *list);

@@ -119,6 +119,8 @@ static fl_status warm_up(const fl_loader *loader, const fl_route *route, fl_erro
     fl_workers *workers = loader->settings.job.plan->workers;
     if (fl_workers_make_batches(workers) || loader->order.rows <= loader->order.batch_size)
         return FL_OK;
+    if (route->source->class->make_rows)
+        FL_TRY(route->source->class->make_rows(route->source, loader->order.rows, workers, error));
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_step *step = fl_operation_step(fl_route_operation(route, i));
         if (step->class->warm_up)

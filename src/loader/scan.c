@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 
-enum { MOST_ROWS = 2048, POLL_MS = 50 };
+enum { POLL_MS = 50 };
 
 /* A batch this small stays in a core's cache. */
 #define BYTES_IN_BATCH (512 * FL_KIB)
@@ -22,13 +22,13 @@ static int64_t rows_in_batch(const fl_scan *scan) {
     }
     int64_t room =
         scan->memory_limit ? fl_min(scan->memory_limit / 64, BYTES_IN_BATCH) : BYTES_IN_BATCH;
-    return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, MOST_ROWS);
+    return fl_clamp(room / bytes / FL_TILE * FL_TILE, FL_TILE, FL_MOST_ROWS_IN_SCAN);
 }
 
 static fl_status visit_batches(const fl_scan *scan, fl_iterator *iterator, int64_t rows,
                                fl_error *error) {
-    int64_t slots[MOST_ROWS];
-    for (int64_t slot = 0; slot < MOST_ROWS; slot++)
+    int64_t slots[FL_MOST_ROWS_IN_SCAN];
+    for (int64_t slot = 0; slot < FL_MOST_ROWS_IN_SCAN; slot++)
         slots[slot] = slot;
     fl_status status = FL_OK;
     for (int64_t row = 0; status == FL_OK || status == FL_PENDING;) {
@@ -48,7 +48,7 @@ static fl_status visit_batches(const fl_scan *scan, fl_iterator *iterator, int64
 
 fl_status fl_scan_run(const fl_scan *scan, fl_error *error) {
     fl_loader_options options = FL_LOADER_OPTIONS;
-    options.batch_size = rows_in_batch(scan);
+    options.batch_size = scan->batch_size ? scan->batch_size : rows_in_batch(scan);
     options.columns = scan->columns;
     options.shard = false;
     options.threads = scan->threads ? scan->threads : FL_AUTO;

@@ -5,6 +5,8 @@
 #include "column/numbers.h"
 #include "loader/loader.h"
 
+enum { FL_MOST_ROWS_IN_SCAN = 2048 };
+
 typedef struct fl_scan {
     fl_dataset *dataset;
     fl_names columns;
@@ -14,6 +16,7 @@ typedef struct fl_scan {
     fl_status (*see)(void *context, int64_t first_row, const fl_batch *batch, fl_slots slots,
                      fl_error *error);
     void *context;
+    int64_t batch_size; /* Up to FL_MOST_ROWS_IN_SCAN, or 0 to have it suit the columns. */
 
     /* ---- For a scan that runs on behalf of a loader. Each field may be left at zero. */
 

@@ -133,3 +133,29 @@ fl_status fl_from_callback(int64_t rows, const fl_callback *callback, fl_dataset
                            fl_error *error) {
     return add_callback(NULL, rows, callback, out, error);
 }
+
+static fl_status add_call(fl_dataset *rows, fl_callback_step *step, fl_names columns,
+                          fl_dataset **out, fl_error *error) {
+    fl_names reads = columns.items ? columns : fl_strings_view(&rows->schema.names);
+    FL_TRY(fl_strings_add_all(&step->reads, reads, error));
+    fl_dataset *merged;
+    FL_TRY(fl_dataset_apply(rows, &step->base, reads, NULL, &merged, error));
+    fl_status status = fl_dataset_select(merged, fl_strings_view(&step->results.names), out, error);
+    fl_dataset_release(merged);
+    return status;
+}
+
+fl_status fl_dataset_call(fl_dataset *dataset, const fl_callback *callback, fl_dtype dtype,
+                          fl_dataset **out, fl_error *error) {
+    fl_callback_step *step;
+    FL_TRY(fl_callback_step_create(callback, &step, error));
+    fl_dataset *fixed = NULL;
+    fl_status status = fl_schema_add(&step->results, FL_CALL_RESULT, &(fl_type){dtype}, error);
+    if (status == FL_OK)
+        status = fl_dataset_fix(dataset, &fixed, error);
+    if (status == FL_OK)
+        status = add_call(fixed, step, callback->columns, out, error);
+    fl_dataset_release(fixed);
+    fl_step_release(&step->base);
+    return status;
+}

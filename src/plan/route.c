@@ -112,6 +112,7 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
     plan->is_remote |= route->ranges > 0 && source->is_remote;
     route->is_heavy =
         route->ranges > 0 && (source->block_starts.size == 0 || route->row_bytes > HEAVY_ROW_BYTES);
+    route->is_heavy |= source->is_heavy;
     int64_t block_sets = (int64_t)FL_VECTOR_COUNT(&source->block_set_starts, int64_t);
     route->goes_by_block_set = route->ranges > 0 && block_sets > 0 && is_all_in_blocks;
     plan->most_block_sets =

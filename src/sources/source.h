@@ -73,6 +73,8 @@ typedef struct fl_open_context {
     const fl_monitor *monitor;
 } fl_open_context;
 
+struct fl_workers;
+
 typedef struct fl_source_class {
     /* Saved datasets hold the name, so it must never change. It also names the format
      * in fl_read. */
@@ -99,6 +101,10 @@ typedef struct fl_source_class {
     /* Optional. Does slow work that a loaded source has put off. It is called before a loader asks
      * for rows, and must heed the thread's cancel scope. */
     fl_status (*warm_up)(const fl_source *source, fl_error *error);
+    /* Optional, for a source whose rows are computed. Makes those that are missing, before a loader
+     * asks for `rows` rows in each epoch. `workers` are the loader's worker processes, or NULL. */
+    fl_status (*make_rows)(const fl_source *source, int64_t rows, struct fl_workers *workers,
+                           fl_error *error);
     /* Returns true if the column needs a range of bytes for each row. A source that reads nothing
      * leaves out `is_read`, `plan` and `locate`. */
     bool (*is_read)(const fl_source *source, int column);
@@ -151,6 +157,7 @@ struct fl_source {
     uint64_t identity;
     int64_t bytes; /* the size of all the rows once they have been read */
     bool is_remote;
+    bool is_heavy; /* a row is worth a task of its own, even if it needs no range */
     /* Optional; of int64_t. The first row of each run of rows that are cheaper to read together. A
      * window shuffle keeps these runs together. */
     fl_vector block_starts;

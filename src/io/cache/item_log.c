@@ -298,10 +298,10 @@ static fl_status append_locked(int file, const fl_vector *bytes, int64_t unit, i
     return refuse_write(ftruncate(file, *offset) == 0 ? code : errno, error);
 }
 
-static fl_status append(const fl_item_log *log, const char *name, const fl_vector *bytes,
-                        int64_t unit, int64_t *offset, fl_error *error) {
+static fl_status append(const char *folder, const char *name, const fl_vector *bytes, int64_t unit,
+                        int64_t *offset, fl_error *error) {
     FL_TRY(fl_vector_check(bytes, error));
-    int file = open_file(log, name, O_RDWR | O_CREAT);
+    int file = fl_cache_open(folder, name, O_RDWR | O_CREAT);
     if (file < 0)
         return refuse_write(errno, error);
     fl_status status = append_locked(file, bytes, unit, offset, error);
@@ -314,7 +314,7 @@ fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft, fl_er
     if (count == 0)
         return FL_OK;
     int64_t offset;
-    FL_TRY(append(log, "data", &draft->bytes, 1, &offset, error));
+    FL_TRY(append(log->folder.text, "data", &draft->bytes, 1, &offset, error));
     if (offset == 0)
         write_about(log);
     fl_vector index = {0};
@@ -324,12 +324,23 @@ fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft, fl_er
         entries[i].found.place.offset += offset;
         entries[i].checksum = checksum_of(log, &entries[i].found);
     }
-    fl_status status = append(log, "index", &index, sizeof *entries, &offset, error);
+    fl_status status = append(log->folder.text, "index", &index, sizeof *entries, &offset, error);
     fl_vector_free(&index);
     if (status == FL_OK)
         fl_item_log_refresh(log);
     return status;
 }
+
+/* ---- Loose bytes */
+
+const char *fl_item_log_folder(const fl_item_log *log) { return log->folder.text; }
+
+fl_status fl_item_log_add_loose(const char *folder, fl_bytes bytes, int64_t *offset,
+                                fl_error *error) {
+    return append(folder, "loose", &(fl_vector){(void *)bytes.data, bytes.size}, 1, offset, error);
+}
+
+int fl_item_log_open_loose(const fl_item_log *log) { return open_file(log, "loose", O_RDONLY); }
 
 /* ---- Sharing the work */
 

@@ -2,9 +2,10 @@
  * of items. Any number of threads, processes and machines add items in any order, and read any item
  * with one pread. The log knows nothing of what the bytes mean, so its callers check them.
  *
- * The folder has four files, however many items there are:
+ * The folder has five files, however many items there are:
  *  - `data` holds the items, and only grows.
  *  - `index` has an entry for each item that was added. A later entry replaces an earlier one.
+ *  - `loose` holds bytes that items point to, if there are any. It too only grows.
  *  - `claims` is empty. A process locks a range of it to say that it is making those items.
  *  - `about` is the label that `feedline cache` shows. Its modification time is that of the last
  * use.
@@ -13,6 +14,7 @@
  * show one machine's writes to another. Memory holds 16 bytes for each item. */
 #pragma once
 
+#include "base/bytes.h"
 #include "io/cache/folder.h"
 #include "order/split.h"
 
@@ -79,6 +81,16 @@ void fl_item_draft_free(fl_item_draft *draft);
 /* Fails with FL_ERROR_IO if the disk is nearly full or cannot be written. */
 FL_CHECKED fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft,
                                         fl_error *error);
+
+/* ---- Loose bytes. They let a large item be written piece by piece, before the item itself. */
+
+/* Returns the log's path within the cache folder. */
+const char *fl_item_log_folder(const fl_item_log *log);
+/* Any process may call this, without opening the log. It fails as fl_item_log_append does. */
+FL_CHECKED fl_status fl_item_log_add_loose(const char *folder, fl_bytes bytes, int64_t *offset,
+                                           fl_error *error);
+/* Opens `loose` for reading. Returns -1 on failure. */
+int fl_item_log_open_loose(const fl_item_log *log);
 
 /* ---- Sharing the work. The processes must agree on what the numbers in a claim stand for. */
 

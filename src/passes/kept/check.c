@@ -30,18 +30,20 @@ static fl_status note_digest(void *context, const fl_item_draft *draft, fl_error
     return is_read ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
-static fl_status make_digest(sample *self, fl_error *error) {
+fl_status fl_keeper_make_one(const fl_keeper *keeper, int64_t item,
+                             fl_status (*see)(void *, const fl_item_draft *, fl_error *),
+                             void *context, fl_error *error) {
     fl_vector positions = {0};
-    fl_keeper_list_group(self->keeper, fl_keeper_position_of(self->keeper, self->item), &positions);
+    fl_keeper_list_group(keeper, fl_keeper_position_of(keeper, item), &positions);
     fl_keeper_pass pass = {.positions = positions.data,
                            .count = (int64_t)FL_VECTOR_COUNT(&positions, int64_t),
                            .batch_size = 1,
                            .threads = FL_AUTO,
-                           .see = note_digest,
-                           .context = self};
+                           .see = see,
+                           .context = context};
     fl_status status = fl_vector_check(&positions, error);
     if (status == FL_OK)
-        status = fl_keeper_make(self->keeper, &pass, error);
+        status = fl_keeper_make(keeper, &pass, error);
     fl_vector_free(&positions);
     return status;
 }
@@ -65,10 +67,10 @@ static fl_status compare(const fl_keeper *keeper, int64_t item, bool *has_change
     sample kept = {keeper, item}, first = kept, second = kept;
     if (!read_digest(&kept))
         return FL_OK;
-    FL_TRY(make_digest(&first, error));
+    FL_TRY(fl_keeper_make_one(keeper, item, note_digest, &first, error));
     if (first.digest == kept.digest)
         return FL_OK;
-    FL_TRY(make_digest(&second, error));
+    FL_TRY(fl_keeper_make_one(keeper, item, note_digest, &second, error));
     *has_changed = first.digest == second.digest;
     return FL_OK;
 }
@@ -79,6 +81,13 @@ static int64_t find_kept(const fl_keeper *keeper, fl_span items) {
         if (fl_item_log_find(keeper->log, item, NULL))
             return item;
     return -1;
+}
+
+void fl_keeper_warn_of_change(const char *key, int64_t row) {
+    fl_warn("row %lld, made again, differs from the row that is kept under the key \"%s\", so a "
+            "function or what it reads has changed; the kept rows will be used until you give "
+            "a new key",
+            (long long)row, key);
 }
 
 fl_status fl_keeper_check(const fl_keeper *keeper, fl_error *error) {
@@ -93,11 +102,7 @@ fl_status fl_keeper_check(const fl_keeper *keeper, fl_error *error) {
             FL_TRY(compare(keeper, item, &has_changed, error));
         if (!has_changed)
             continue;
-        fl_warn(
-            "row %lld, made again, differs from the row that is kept under the key \"%s\", so a "
-            "function or what it reads has changed; the kept rows will be used until you give "
-            "a new key",
-            (long long)item, keeper->name.key);
+        fl_keeper_warn_of_change(keeper->name.key, item);
         break;
     }
     return FL_OK;

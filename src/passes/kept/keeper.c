@@ -8,6 +8,7 @@
 #include "column/batch.h"
 #include "dataset/stored_blocks.h"
 #include "loader/loader.h"
+#include "passes/flat/flat.h"
 #include "sources/place.h"
 #include "steps/general/freeze.h"
 #include "workers/workers.h"
@@ -16,11 +17,11 @@ enum { POLL_MS = 50 };
 
 /* ---- Creating a keeper */
 
-static bool sees_batches(const fl_dataset *node) {
+bool fl_dataset_sees_batches(const fl_dataset *node) {
     if (node->traits.stores_rows)
         return false;
     for (int64_t i = 0; i < node->child_count; i++)
-        if (sees_batches(node->children[i]))
+        if (fl_dataset_sees_batches(node->children[i]))
             return true;
     return node->step && node->traits.scope == FL_SCOPE_BATCH;
 }
@@ -28,7 +29,7 @@ static bool sees_batches(const fl_dataset *node) {
 /* The result decides what a batch-wide step sees, so it depends on the types alone. An array of
  * uneven shape and several dimensions is taken to be an image. */
 static int64_t choose_group(const fl_dataset *input) {
-    if (!sees_batches(input))
+    if (!fl_dataset_sees_batches(input))
         return 1;
     int64_t row_bytes = 1;
     for (int i = 0; i < fl_schema_count(&input->schema); i++) {
@@ -81,17 +82,21 @@ static fl_status freeze(fl_dataset *input, fl_dataset **out, fl_error *error) {
     return status;
 }
 
-/* A loader has made an item by the time of this call, so the sources are warm. */
-static void write_label(const void *context, fl_vector *label) {
-    const fl_keeper *keeper = context;
-    const fl_dataset *node = keeper->ordered;
-    while (!node->source)
-        node = node->children[0];
+void fl_keeper_write_label(const fl_dataset *input, const char *key, fl_vector *label) {
+    const fl_dataset *node = input;
+    while (!node->source || fl_flat_map_of(node->source))
+        node = node->source ? fl_flat_map_of(node->source)->parcels : node->children[0];
     char place[PATH_MAX];
     fl_source_place(node->source, place);
     fl_cache_add_label(label, place);
     fl_vector_print(label, "\n");
-    fl_vector_add_printable(label, keeper->name.key);
+    fl_vector_add_printable(label, key);
+}
+
+/* A loader has made an item by the time of this call, so the sources are warm. */
+static void write_label(const void *context, fl_vector *label) {
+    const fl_keeper *keeper = context;
+    fl_keeper_write_label(keeper->ordered, keeper->name.key, label);
 }
 
 static fl_status encode_row(const fl_keeper *keeper, const fl_batch *batch, int64_t slot,

@@ -58,6 +58,10 @@ fl_keeper_name fl_keeper_name_load(fl_reader *in);
 FL_CHECKED fl_status fl_keeper_create(fl_dataset *input, const fl_keeper_name *name,
                                       fl_item_encoder *encode, fl_keeper **out, fl_error *error);
 void fl_keeper_destroy(fl_keeper *keeper);
+/* Writes the label by which `feedline cache` lists what is kept about this input. */
+void fl_keeper_write_label(const fl_dataset *input, const char *key, fl_vector *label);
+/* Returns whether making the dataset's rows involves a step that sees whole batches. */
+bool fl_dataset_sees_batches(const fl_dataset *node);
 
 static inline int64_t fl_keeper_item_at(const fl_keeper *keeper, int64_t position) {
     return keeper->ordered->taken ? fl_id_list_get(keeper->ordered->taken, position) : position;
@@ -114,3 +118,8 @@ FL_CHECKED fl_status fl_keeper_read_rows(const fl_keeper *keeper, fl_keeper_read
 /* If the input has callbacks, makes an item or two again, and warns if they differ from those that
  * are kept. */
 FL_CHECKED fl_status fl_keeper_check(const fl_keeper *keeper, fl_error *error);
+/* Makes the item's group without keeping it. `see` is as in an fl_keeper_pass. */
+FL_CHECKED fl_status fl_keeper_make_one(const fl_keeper *keeper, int64_t item,
+                                        fl_status (*see)(void *, const fl_item_draft *, fl_error *),
+                                        void *context, fl_error *error);
+void fl_keeper_warn_of_change(const char *key, int64_t row);

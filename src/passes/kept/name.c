@@ -4,7 +4,7 @@
 #include <sys/random.h>
 
 #include "base/threads/parallel.h"
-#include "passes/kept/keeper.h"
+#include "passes/flat/flat.h"
 #include "sources/files/files.h"
 #include "sources/folders/listing.h"
 #include "sources/memory/memory.h"
@@ -55,13 +55,20 @@ static fl_status add_versions(fl_cache_key *name, const fl_listing *listing, fl_
 
 /* ---- The tree */
 
+static fl_status add_node(fl_cache_key *name, const fl_dataset *node, fl_error *error);
+
 static fl_status add_source(fl_cache_key *name, const fl_source *source, fl_error *error) {
     fl_vector saved = {0};
+    const fl_flat_map *flat_map = fl_flat_map_of(source);
     bool is_in_memory = !source->class->open && !source->class->is_read;
-    if (is_in_memory)
+    if (flat_map) {
+        FL_TRY(add_node(name, flat_map->parcels, error));
+        fl_keeper_name_save(&flat_map->keeper->name, true, &saved);
+    } else if (is_in_memory) {
         FL_TRY(fl_memory_hash(source, name, error));
-    else
+    } else {
         fl_source_save(source, &saved);
+    }
     /* The keys of frozen random steps come from the identity. */
     fl_write_number(&saved, (int64_t)source->identity);
     FL_TRY(add_and_free(name, &saved, error));

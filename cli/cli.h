@@ -30,6 +30,9 @@ typedef struct settings {
     csv_settings csv;
     int64_t size, batch_size, threads, count, seed;
     double seconds;
+    bool clear;
+    const char *key;
+    int64_t unused_days;
 } settings;
 
 /* Runs one subcommand, and prints its result. A subcommand that has found and printed bad data
@@ -37,6 +40,11 @@ typedef struct settings {
 typedef fl_status command_function(fl_dataset *dataset, const settings *given, fl_error *error);
 
 command_function run_inspect, run_bench, run_check, run_preview, run_index;
+
+/* Runs a subcommand that opens no dataset. `paths` may be empty. */
+typedef fl_status plain_command_function(fl_names paths, const settings *given, fl_error *error);
+
+plain_command_function run_cache;
 
 /* ---- open.c */
 

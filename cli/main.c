@@ -10,7 +10,8 @@
 typedef struct command {
     const char *name;
     command_function *run;
-    const char *options; /* its own options, as their letters in `all_options` */
+    plain_command_function *run_plain; /* in place of `run` */
+    const char *options;               /* its own options, as their letters in `all_options` */
     const char *summary, *help;
 } command;
 
@@ -49,6 +50,13 @@ static const command commands[] = {
      .options = "t",
      .summary = "index Parquet, tar and JPEG files now, so that training starts at full speed",
      .help = "  --threads COUNT   [the CPUs available]\n"},
+    {.name = "cache",
+     .run_plain = run_cache,
+     .options = "Cku",
+     .summary = "list what the cache folder holds, for all datasets or for those under each PATH",
+     .help = "  --key KEY         only the rows that are kept under this key\n"
+             "  --unused DAYS     only what nothing has used for this long\n"
+             "  --clear           delete what is listed\n"},
 };
 
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
@@ -71,6 +79,9 @@ static const struct option all_options[] = {
     {"encoding", required_argument, NULL, 'E'},
     {"skip-rows", required_argument, NULL, 'K'},
     {"header", required_argument, NULL, 'H'},
+    {"clear", no_argument, NULL, 'C'},
+    {"key", required_argument, NULL, 'k'},
+    {"unused", required_argument, NULL, 'u'},
     {0},
 };
 
@@ -104,18 +115,18 @@ static format_list list_formats(void) {
 }
 
 static void print_help(const command *chosen) {
-    printf(
-        "Usage: feedline %s PATH... [OPTION...]\n\nThis will %s.\n\nOptions:\n%s%s"
-        "  --format KIND     %s [from the files' names]\n"
-        "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header yes|no\n"
-        "                    of CSV files [guessed]\n"
-        "  --json            print the result as JSON\n"
-        "  -h, --help        print this\n",
-        chosen->name, chosen->summary, chosen->help,
-        strchr(chosen->options, 'c')
-            ? "  --column NAME     of the images, or of their paths or URLs [guessed]\n"
-            : "",
-        list_formats().text);
+    printf("Usage: feedline %s %s [OPTION...]\n\nThis will %s.\n\nOptions:\n%s", chosen->name,
+           chosen->run_plain ? "[PATH...]" : "PATH...", chosen->summary, chosen->help);
+    if (strchr(chosen->options, 'c'))
+        puts("  --column NAME     of the images, or of their paths or URLs [guessed]");
+    if (!chosen->run_plain)
+        printf("  --format KIND     %s [from the files' names]\n"
+               "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header "
+               "yes|no\n"
+               "                    of CSV files [guessed]\n",
+               list_formats().text);
+    puts("  --json            print the result as JSON\n"
+         "  -h, --help        print this");
 }
 
 static fl_status parse_number(const char *option, int64_t low, int64_t high, int64_t *out,
@@ -147,6 +158,9 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
     case 'b': return parse_number(option, 1, INT32_MAX, &out->batch_size, error);
     case 't': return parse_number(option, 1, 1024, &out->threads, error);
     case 'n': return parse_number(option, 1, 1024, &out->count, error);
+    case 'u': return parse_number(option, 0, INT32_MAX, &out->unused_days, error);
+    case 'C': out->clear = true; return FL_OK;
+    case 'k': out->key = optarg; return FL_OK;
     case 'o': out->output = optarg; return FL_OK;
     case 'c': out->column = optarg; return FL_OK;
     case 'D': out->csv.delimiter = strcmp(optarg, "\\t") == 0 ? "\t" : optarg; return FL_OK;
@@ -192,13 +206,14 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                         chosen->name);
         if (letter == 'j')
             out->json = true;
-        else if (strchr("fDPEKH", letter) || strchr(chosen->options, letter))
+        else if ((!chosen->run_plain && strchr("fDPEKH", letter)) ||
+                 strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
             return fail(error, FL_ERROR_ARGUMENT, "--%s is not an option of %s",
                         option_name(letter), chosen->name);
     }
-    if (optind == count)
+    if (optind == count && !chosen->run_plain)
         return fail(error, FL_ERROR_ARGUMENT, "give a PATH; see `feedline %s --help`",
                     chosen->name);
     return FL_OK;
@@ -211,6 +226,20 @@ static fl_status refuse_overwriting(fl_names paths, const char *output, fl_error
             input.st_ino == target.st_ino)
             return fail(error, FL_ERROR_ARGUMENT, "%s is both the input and the output", output);
     return FL_OK;
+}
+
+static fl_status open_and_run(const command *chosen, fl_names paths, const settings *given,
+                              fl_error *error) {
+    if (strchr(chosen->options, 'o'))
+        TRY(refuse_overwriting(paths, given->output, error));
+    fl_dataset *dataset = NULL;
+    fl_status status = open_dataset(paths, given, &dataset, error);
+    if (status == FL_OK && strchr(chosen->options, 'c'))
+        status = keep_images(&dataset, given->column, error);
+    if (status == FL_OK)
+        status = chosen->run(dataset, given, error);
+    fl_dataset_release(dataset);
+    return status;
 }
 
 static int run_command(const command *chosen, int count, char **words) {
@@ -229,16 +258,9 @@ static int run_command(const command *chosen, int count, char **words) {
         return EXIT_SUCCESS;
     }
     fl_names paths = {(const char *const *)words + optind, (size_t)(count - optind)};
-    fl_dataset *dataset = NULL;
-    if (status == FL_OK && strchr(chosen->options, 'o'))
-        status = refuse_overwriting(paths, given.output, &error);
     if (status == FL_OK)
-        status = open_dataset(paths, &given, &dataset, &error);
-    if (status == FL_OK && strchr(chosen->options, 'c'))
-        status = keep_images(&dataset, given.column, &error);
-    if (status == FL_OK)
-        status = chosen->run(dataset, &given, &error);
-    fl_dataset_release(dataset);
+        status = chosen->run_plain ? chosen->run_plain(paths, &given, &error)
+                                   : open_and_run(chosen, paths, &given, &error);
     if (fflush(stdout) != 0)
         status = fail(&error, FL_ERROR_IO, "cannot write the result: %s", strerror(errno));
     if (status == FL_OK || status == FL_END)

@@ -645,6 +645,25 @@ FL_API FL_CHECKED fl_status fl_dataset_load(const void *bytes, size_t size,
                                             const fl_relinker *relinker, fl_dataset **out,
                                             fl_error *error);
 
+/* ---- The cache folder */
+
+/* The fields before `clear` narrow the choice. By default everything is chosen. */
+typedef struct fl_cache_survey_options {
+    size_t struct_size;
+    fl_names datasets;  /* Only what is kept for the datasets at or under these paths. */
+    const char *key;    /* Only the rows that are kept under this key. */
+    double unused_days; /* Only what nothing has used for this long. */
+    bool clear;         /* Deletes what is chosen, which is safe even while it is in use. */
+} fl_cache_survey_options;
+
+#define FL_CACHE_SURVEY_OPTIONS {.struct_size = sizeof(fl_cache_survey_options)}
+
+/* Gives a JSON object with the `folder` and its chosen `entries`. An entry has a `kind`, a
+ * `dataset` and a `key` that may be null, its `bytes`, and `last_used` in Unix time. Release it
+ * with fl_free. */
+FL_API FL_CHECKED fl_status fl_cache_survey(const fl_cache_survey_options *options, char **json,
+                                            fl_error *error);
+
 /* ---- Loaders */
 
 typedef struct fl_loader fl_loader;

@@ -165,9 +165,10 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
                              ? fl_loader_warn(loader, FL_WARNING_CACHE_FULL)
                              : NULL;
     if (warning)
-        fl_vector_print(warning, "cache() cannot write to the disk, so the rows that do not fit in "
-                                 "its memory will be made again in every epoch; raise its memory, "
-                                 "or set FEEDLINE_CACHE_DIR to a folder with room");
+        fl_vector_print(warning,
+                        "cache() cannot write to the disk, so the rows that it has not kept "
+                        "will be made again in every epoch; set FEEDLINE_CACHE_DIR to a folder "
+                        "with room or, if the cache has no key, raise its memory");
     warn_of_overflow(loader, job);
     warning = job->warning ? fl_loader_warn(loader, FL_WARNING_ROW) : NULL;
     if (warning)

@@ -16,6 +16,7 @@
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
+#include "io/cache/survey.h"
 #include "io/local/local.h"
 #include "io/path.h"
 #include "io/url.h"
@@ -232,6 +233,7 @@ static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl
         return status;
     }
     fl_vector_trim(&built);
+    fl_cache_evict_old_indexes();
     write_index(recipe, &built);
     *index = built;
     return FL_OK;

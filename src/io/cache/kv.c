@@ -18,6 +18,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "io/cache/kv_table.h"
+#include "io/cache/survey.h"
 #include "io/local/local.h"
 
 struct fl_kv {
@@ -157,8 +158,10 @@ static void write_held(fl_kv *kv) {
     pthread_mutex_lock(&kv->lock);
     fl_kv_table_export(&kv->table, facts.st_size, &values, &entries);
     pthread_mutex_unlock(&kv->lock);
-    if (entries.size > 0 && facts.st_size == 0)
+    if (entries.size > 0 && facts.st_size == 0) {
         fl_cache_write_label(kv->shelf, file_name(kv->name, "about").text, &kv->label);
+        fl_cache_evict_old_indexes();
+    }
     if (entries.size > 0)
         kv->is_writable = fl_cache_has_room(kv->values) &&
                           write_at(kv->values, &values, facts.st_size) &&

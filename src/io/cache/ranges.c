@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 
-#define SHELF "fetched"
 /* This file on the shelf holds the number of bytes in use. Writers lock it while they write. */
 #define LEDGER "used"
 #define SWEEP_INTERVAL (30 * FL_SECOND)
@@ -23,11 +22,11 @@ void fl_disk_cache_init(fl_disk_cache *cache, int64_t cap) {
 }
 
 int64_t fl_disk_cache_size(const fl_disk_cache *cache, fl_cache_key key) {
-    return cache->cap > 0 ? fl_cache_size(SHELF, key) : -1;
+    return cache->cap > 0 ? fl_cache_size(FL_FETCHED, key) : -1;
 }
 
 bool fl_disk_cache_read(const fl_disk_cache *cache, fl_cache_key key, void *data, size_t size) {
-    return cache->cap > 0 && fl_cache_read(SHELF, key, data, size);
+    return cache->cap > 0 && fl_cache_read(FL_FETCHED, key, data, size);
 }
 
 /* The space that data takes on disk, with the hash at the file's end, in whole blocks. */
@@ -40,7 +39,7 @@ static int64_t nanoseconds(struct timespec time) { return time.tv_sec * FL_SECON
 static int64_t sweep(const fl_disk_cache *cache, int64_t used, int64_t wanted) {
     char shelf[PATH_MAX];
     FTS *tree =
-        fl_cache_shelf(SHELF, shelf)
+        fl_cache_shelf(FL_FETCHED, shelf)
             ? fts_open((char *[]){shelf, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)
             : NULL;
     if (!tree)
@@ -74,16 +73,17 @@ static void write_if_it_fits(fl_disk_cache *cache, int ledger, fl_cache_key key,
             atomic_store(&cache->next_sweep,
                          start + fl_max(SWEEP_INTERVAL, 500 * (fl_now() - start)));
     }
-    if (used + room <= cache->cap && fl_cache_size(SHELF, key) != (int64_t)size &&
-        fl_cache_write(SHELF, key, data, size))
+    if (used + room <= cache->cap && fl_cache_size(FL_FETCHED, key) != (int64_t)size &&
+        fl_cache_write(FL_FETCHED, key, data, size))
         used += room;
     if (pwrite(ledger, &used, sizeof used, 0) != sizeof used)
         atomic_store(&cache->next_sweep, 0);
 }
 
 void fl_disk_cache_write(fl_disk_cache *cache, fl_cache_key key, const void *data, size_t size) {
-    int ledger =
-        room_for((int64_t)size) <= cache->cap ? fl_cache_open(SHELF, LEDGER, O_RDWR | O_CREAT) : -1;
+    int ledger = room_for((int64_t)size) <= cache->cap
+                     ? fl_cache_open(FL_FETCHED, LEDGER, O_RDWR | O_CREAT)
+                     : -1;
     if (ledger < 0)
         return;
     flock(ledger, LOCK_EX);

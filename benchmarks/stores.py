@@ -71,16 +71,17 @@ def emulate(folder: Path, s3: bucket.Bucket) -> Iterator[Emulators]:
         yield Emulators(process.stdin, process.stdout)
 
 
-def reading(root: str, *options: str) -> Case:
-    return Case("storage.readers", "rate", "parquet", root, *options, headline="rows_per_second")
+def reading(root: str, *options: str, kind: str = "parquet") -> Case:
+    return Case("storage.readers", "rate", kind, root, *options, headline="rows_per_second")
 
 
-def compare_rates(s3_url: str, repeats: int) -> None:
+def compare_rates(s3_url: str, files: int, repeats: int) -> None:
     # Another store needs only a line here, whose root leads through a proxy.
     cases = {
         "S3": reading("s3://data", "--endpoint", s3_url),
         "GCS": reading("gs://data"),
         "Hub": reading(HUB),
+        "fsspec": reading(f"{s3_url}/data/parquet/{{0..{files - 1}}}.parquet", kind="fsspec"),
     }
     results = interleave(cases, repeats)
     for name, samples in results.items():
@@ -123,7 +124,8 @@ def main() -> None:
         with bucket.serve(root) as s3, s3.proxy(DELAY_MS) as far, emulate(files, s3) as emulators:
             for file in files.glob("parquet/*"):
                 s3.put(f"parquet/{file.name}", file)
-            compare_rates(far.url, given.repeats)
+            s3.make_public()
+            compare_rates(far.url, given.files, given.repeats)
             count_resolves(emulators, given.ranks)
 
 

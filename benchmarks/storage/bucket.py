@@ -1,5 +1,6 @@
 """MinIO on loopback, and proxies in front of it."""
 
+import json
 import os
 import shutil
 import socket
@@ -48,6 +49,15 @@ class Bucket:
     def put(self, key: str, file: Path) -> None:
         with file.open("rb") as body:
             self.client.put_object(Bucket="data", Key=key, Body=body)
+
+    def make_public(self) -> None:
+        """Lets a plain HTTP client read the objects."""
+        rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+        policy = {
+            "Version": "2012-10-17",
+            "Statement": [rule | {"Resource": "arn:aws:s3:::data/*"}],
+        }
+        self.client.put_bucket_policy(Bucket="data", Policy=json.dumps(policy))
 
     @contextmanager
     def proxy(self, delay_ms: int, failing_percent: int = 0, port: int = 0) -> Iterator[Proxy]:

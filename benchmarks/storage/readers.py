@@ -32,6 +32,10 @@ def open_dataset(kind: str, root: str) -> fl.Dataset:
         return fl.read_tar(f"{root}/tar").drop("key").rename({"jpg": "image", "cls": "label"})
     if kind == "urls":
         return fl.read_parquet(f"{root}/urls").transform("image", fl.Download())
+    if kind == "fsspec":  # The root is the files' URLs.
+        import fsspec
+
+        return fl.read_parquet(root, storage=fl.Storage(filesystem=fsspec.filesystem("http")))
     if kind == "mix":
         files = [f"{root}/parquet/{{{numbers}}}.parquet" for numbers in ("0..3", "4..7")]
         return fl.mix([fl.read_parquet(part) for part in files], [1, 1], stop="longest")

@@ -16,9 +16,11 @@ from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads
 from feedline._frameworks.ray_names import describe_missing_attribute
+from feedline._fsspec.calls import Filesystem
 from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
+from feedline._storage import Download
 from feedline._verbs import batch_formats, passes
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 
 Batch = dict[str, Any]
 
-Links = dict[int, Callback | BorrowedArrays]
+Links = dict[int, Callback | BorrowedArrays | Filesystem]
 """What the engine knows only by a token, and so is pickled beside its serial form."""
 
 _ROWS_IN_SCAN = 256
@@ -86,6 +88,8 @@ class Dataset:
         for old, link in old_links.items():
             if isinstance(link, Callback):
                 token = for_engine[old] = threads.register(link)
+            elif isinstance(link, Filesystem):
+                token, for_engine[old] = link.token, link.for_engine()
             else:
                 token = threads.new_token()
                 for_engine[old] = token, link.for_engine()
@@ -215,7 +219,10 @@ class Dataset:
         handle = self._handle
         for step_handle in handles:
             handle, source = _native.transform(handle, source, step_handle, target), target
-        return self._derive(handle)
+        links = dict(self._links)
+        for step in steps:
+            links |= step._filesystems() if isinstance(step, Download) else {}
+        return Dataset._wrap(handle, links)
 
     def select(self, *columns: str) -> "Dataset":
         return self._derive(_native.select(self._handle, _arguments.names(columns)))

@@ -17,7 +17,7 @@ from feedline._executors import threads
 from feedline._frameworks.ray_names import explain_stops
 from feedline._functions import SequenceReader
 from feedline._monitor import Monitor
-from feedline._storage import Storage, handle_of
+from feedline._storage import Storage, filesystems_of, handle_of
 
 if TYPE_CHECKING:
     from feedline._native import DatasetHandle
@@ -42,7 +42,7 @@ def _read(format: str, paths: Paths, storage: Storage | None, /, **arguments: ob
     encoded = _arguments.encode(json.dumps(plain, ensure_ascii=False))
     with Monitor(stacklevel=4) as monitor:
         handle = _native.read(format, _encode_paths(paths), encoded, handle_of(storage), monitor)
-    return Dataset._wrap(handle, {})
+    return Dataset._wrap(handle, dict(filesystems_of(storage)))
 
 
 def _for_json(value: object) -> object:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from feedline import _arguments, _native
 from feedline._arguments import Size
 from feedline._errors import ArgumentTypeError
+from feedline._fsspec.calls import Filesystem
 from feedline._steps import Step
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Storage:
         headers: Sent to http(s):// URLs, but not to another host that one redirects to. "$NAME" in
             a value is read from each process's environment. A credential that is spelt out instead
             is left out of pickles.
+        filesystem: An fsspec filesystem, through which every path is then read. It is pickled with
+            its arguments, including any credentials among them.
         addressing: Whether a bucket is named in the URL's path or in its host name ("virtual").
         requester_pays: Accepts the charges for reading a bucket whose owner does not pay them.
     """
@@ -74,6 +77,7 @@ class Storage:
         timeout: float = 20,
         disk_cache: Size = 0,
         headers: Mapping[str, str] | None = None,
+        filesystem: Any = None,
         addressing: Literal["auto", "path", "virtual"] = "auto",
         requester_pays: bool = False,
     ) -> None:
@@ -81,15 +85,16 @@ class Storage:
         cap = _arguments.size("disk_cache", disk_cache)
         _check_headers(headers)
         of_stores = {"headers": headers, "addressing": addressing, "requester_pays": requester_pays}
-        self.__setstate__(
-            (endpoint, region, profile, anonymous, *numbers, cap, _arguments.to_json(of_stores))
-        )
+        options = endpoint, region, profile, anonymous, *numbers, cap, _arguments.to_json(of_stores)
+        self.__setstate__(options if filesystem is None else (*options, Filesystem(filesystem)))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._options
+        return *self._options, *self._filesystems
 
     def __setstate__(self, options: tuple[Any, ...]) -> None:
-        self._handle = _native.create_storage(*options)
+        self._filesystems: tuple[Filesystem, ...] = options[8:]  # There is at most one.
+        links = [filesystem.for_engine() for filesystem in self._filesystems]
+        self._handle = _native.create_storage(*options[:8], *links)
         # The engine returns the stores' arguments without their secrets.
         self._options = (*options[:7], _native.storage_arguments(self._handle))
 
@@ -98,6 +103,11 @@ def handle_of(storage: Storage | None) -> "StorageHandle | None":
     if storage is not None and not isinstance(storage, Storage):
         raise ArgumentTypeError(f"storage must be a Storage, not a {type(storage).__name__}")
     return None if storage is None else storage._handle
+
+
+def filesystems_of(storage: Storage | None) -> dict[int, Filesystem]:
+    """What a dataset that reads through this storage must keep, by token."""
+    return {} if storage is None else {each.token: each for each in storage._filesystems}
 
 
 class Download(Step):
@@ -129,6 +139,9 @@ class Download(Step):
         storage = handle_of(others.pop("storage"))
         encoded = _arguments.encode(json.dumps(others, ensure_ascii=False, default=repr))
         self._handle = _native.create_download(storage, encoded)
+
+    def _filesystems(self) -> dict[int, Filesystem]:
+        return filesystems_of(self._arguments["storage"])
 
     def __repr__(self) -> str:
         shown = dict(self._arguments)

@@ -4,10 +4,16 @@
 static PyObject *create_storage(PyObject *module, PyObject *arguments) {
     fl_storage_options options = FL_STORAGE_OPTIONS;
     int anonymous;
-    if (!PyArg_ParseTuple(arguments, "zzzpO&dO&|s", &options.endpoint, &options.region,
+    PyObject *link = NULL;
+    if (!PyArg_ParseTuple(arguments, "zzzpO&dO&|sO", &options.endpoint, &options.region,
                           &options.profile, &anonymous, to_option, &options.retries,
-                          &options.timeout, to_option, &options.disk_cache, &options.arguments))
+                          &options.timeout, to_option, &options.disk_cache, &options.arguments,
+                          &link))
         return NULL;
+    fl_filesystem filesystem;
+    if (link && !link_filesystem(link, &filesystem))
+        return NULL;
+    options.filesystem = link ? &filesystem : NULL;
     options.anonymous = anonymous;
     fl_storage *storage;
     fl_error error;

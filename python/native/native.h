@@ -19,9 +19,9 @@
     } while (0)
 
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
-    batch_methods[], callback_methods[], dataset_methods[], file_methods[], kept_methods[],
-    loader_methods[], pass_methods[], pickle_methods[], preprocessor_methods[], staging_methods[],
-    state_methods[];
+    batch_methods[], callback_methods[], dataset_methods[], file_methods[], filesystem_methods[],
+    kept_methods[], loader_methods[], pass_methods[], pickle_methods[], preprocessor_methods[],
+    staging_methods[], state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -120,6 +120,13 @@ void call_with_gil(void (*function)(void *), void *argument);
 
 /* Fills `out` from (token, ((name, dtype, array), ...)). Returns false with an exception set. */
 bool link_arrays(PyObject *arguments, fl_arrays *out);
+
+/* ---- filesystem.c */
+
+/* Fills `out` from (token, name), and borrows the name. Returns false with an exception set. */
+bool link_filesystem(PyObject *arguments, fl_filesystem *out);
+/* Sends the schemes that the library has no store for to fsspec. */
+void set_fallback_filesystem(void);
 
 /* ---- pinned_pool.c */
 

@@ -15,7 +15,7 @@ static PyObject *save(PyObject *module, PyObject *handle) {
 }
 
 /* `links` is a dict whose keys are saved tokens. Each value is a callback's new token, or the
- * argument of link_arrays. */
+ * argument of link_arrays or link_filesystem. */
 static PyObject *find_link(void *links, uint64_t saved_token) {
     PyObject *key = PyLong_FromUnsignedLongLong(saved_token);
     PyObject *link = key ? PyDict_GetItem(links, key) : NULL;
@@ -35,6 +35,11 @@ static bool relink_arrays(void *links, uint64_t saved_token, fl_arrays *arrays) 
     return link && link_arrays(link, arrays);
 }
 
+static bool relink_filesystem(void *links, uint64_t saved_token, fl_filesystem *filesystem) {
+    PyObject *link = find_link(links, saved_token);
+    return link && link_filesystem(link, filesystem);
+}
+
 static PyObject *load(PyObject *module, PyObject *arguments) {
     const char *bytes;
     Py_ssize_t size;
@@ -43,7 +48,8 @@ static PyObject *load(PyObject *module, PyObject *arguments) {
         return NULL;
     fl_dataset *result = NULL;
     fl_error error;
-    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays};
+    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays,
+                            relink_filesystem};
     fl_status status = fl_dataset_load(bytes, (size_t)size, &relinker, &result, &error);
     return dataset_or_error(status, result, &error);
 }

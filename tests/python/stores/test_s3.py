@@ -68,7 +68,7 @@ def test_missing_things_are_named(proxy):
     with pytest.raises(FileNotFoundError, match=r"s3://no-bucket/x: .*NoSuchBucket"):
         fl.read_parquet("s3://no-bucket/x")
     good = fl.read_images("s3://data/images")[0]["path"]
-    urls = fl.from_sequence([good, "s3://data/gone.jpg", "ftp://a/b", good], columns=["url"])
+    urls = fl.from_sequence([good, "s3://data/gone.jpg", "nonesuch://a/b", good], columns=["url"])
     fetched = urls.transform("url", fl.Download())
     with pytest.raises(FileNotFoundError, match=r"row 1: downloading s3://data/gone.jpg: .*404"):
         fetched.column("url")

@@ -1,0 +1,1 @@
+"""Reading through fsspec, which is imported only when a path needs it."""

@@ -40,16 +40,18 @@ static uint64_t seal(fl_vector *out, size_t start, fl_cache_key name, fl_kept_ro
     return checksum;
 }
 
-/* `distance` is how far before the record the next large value lies. */
-static void write_value(fl_vector *out, const fl_column *column, int64_t slot, int64_t *distance) {
+/* `type` is the schema's, as the reader has it: a padded batch's column has a fixed shape where the
+ * schema's is uneven. `distance` is how far before the record the next large value lies. */
+static void write_value(fl_vector *out, const fl_type *type, const fl_column *column, int64_t slot,
+                        int64_t *distance) {
     fl_array value = fl_column_get(column, slot);
     fl_write_small(out, !value.data ? NULL_VALUE : value.missing ? VALUE_WITH_NULLS : PLAIN_VALUE);
     if (!value.data)
         return;
-    for (int i = 0; i < column->type.ndim; i++)
-        if (column->type.shape[i] == FL_UNEVEN)
+    for (int i = 0; i < type->ndim; i++)
+        if (type->shape[i] == FL_UNEVEN)
             fl_write_small(out, value.shape[i]);
-    if (!fl_type_is_fixed(&column->type))
+    if (!fl_type_is_fixed(type))
         fl_write_small(out, (int64_t)value.size);
     if (value.size < LARGE_VALUE) {
         fl_vector_add(out, value.data, value.size);
@@ -64,17 +66,17 @@ static void write_value(fl_vector *out, const fl_column *column, int64_t slot, i
 
 /* Returns a link whose `distance` is the record's offset. */
 static row_link write_row(fl_vector *out, fl_cache_key name, fl_kept_row row,
-                          fl_column *const *columns, int column_count, int64_t slot) {
+                          const fl_schema *schema, fl_column *const *columns, int64_t slot) {
     size_t first = out->size;
-    for (int i = 0; i < column_count; i++) {
+    for (int i = 0; i < fl_schema_count(schema); i++) {
         fl_array value = fl_column_get(columns[i], slot);
         if (value.data && value.size >= LARGE_VALUE)
             fl_vector_add(out, value.data, value.size);
     }
     size_t start = out->size;
     int64_t distance = (int64_t)(start - first);
-    for (int i = 0; i < column_count; i++)
-        write_value(out, columns[i], slot, &distance);
+    for (int i = 0; i < fl_schema_count(schema); i++)
+        write_value(out, fl_schema_type(schema, i), columns[i], slot, &distance);
     uint64_t checksum = seal(out, start, name, row);
     return (row_link){(int64_t)start, (int64_t)(out->size - start), checksum};
 }
@@ -92,13 +94,13 @@ static size_t write_links(fl_vector *out, fl_cache_key name, int64_t item, fl_ve
 }
 
 fl_status fl_kept_rows_write(fl_item_draft *draft, fl_cache_key name, int64_t item,
-                             fl_column *const *columns, int column_count, fl_span rows,
+                             const fl_schema *schema, fl_column *const *columns, fl_span rows,
                              fl_error *error) {
     fl_vector *out = &draft->bytes, links = {0};
     size_t head = 0;
     for (int64_t part = 0; part < rows.length; part++) {
-        row_link link = write_row(out, name, (fl_kept_row){item, part}, columns, column_count,
-                                  rows.start + part);
+        row_link link =
+            write_row(out, name, (fl_kept_row){item, part}, schema, columns, rows.start + part);
         head = (size_t)link.distance;
         if (rows.length > 1)
             fl_vector_add(&links, &link, sizeof link);

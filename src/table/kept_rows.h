@@ -10,7 +10,7 @@
 #include "io/cache/item_log.h"
 
 /* Goes into a log's name. Change it whenever the form does. */
-#define FL_KEPT_ROWS_FORMAT "kept rows 1"
+#define FL_KEPT_ROWS_FORMAT "kept rows 2"
 
 /* Row number `part` of an item. */
 typedef struct fl_kept_row {
@@ -19,8 +19,8 @@ typedef struct fl_kept_row {
 
 /* Adds an item to the draft. Its rows are the slots in `rows` of the schema's `columns`. */
 FL_CHECKED fl_status fl_kept_rows_write(fl_item_draft *draft, fl_cache_key name, int64_t item,
-                                        fl_column *const *columns, int column_count, fl_span rows,
-                                        fl_error *error);
+                                        const fl_schema *schema, fl_column *const *columns,
+                                        fl_span rows, fl_error *error);
 
 /* Set `name`, `schema`, and either `file` or `draft`. Free `scratch` afterwards. */
 typedef struct fl_kept_reader {

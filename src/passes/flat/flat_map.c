@@ -33,8 +33,9 @@ static fl_status encode_parcel(const fl_keeper *keeper, const fl_batch *batch, i
         int64_t part = i + 1 < count ? FL_FIRST_ROW_PART + i : FL_SUMMARY_PART;
         fl_column_share(&records, part, parcel.owner, record, size);
     }
-    fl_status status = fl_kept_rows_write(draft, keeper->name.log.key, item, &columns, 1,
-                                          (fl_span){0, count}, error);
+    fl_status status =
+        fl_kept_rows_write(draft, keeper->name.log.key, item, &keeper->ordered->schema, &columns,
+                           (fl_span){0, count}, error);
     fl_column_free(&records);
     return status;
 }

@@ -109,8 +109,9 @@ static fl_status encode_row(const fl_keeper *keeper, const fl_batch *batch, int6
         return FL_OUT_OF_MEMORY(error);
     for (int i = 0; i < count; i++)
         columns[i] = fl_batch_column(batch, i);
-    fl_status status = fl_kept_rows_write(draft, keeper->name.log.key, item, columns, count,
-                                          (fl_span){slot, 1}, error);
+    fl_status status =
+        fl_kept_rows_write(draft, keeper->name.log.key, item, &keeper->ordered->schema, columns,
+                           (fl_span){slot, 1}, error);
     if (columns != few)
         free((void *)columns);
     return status;

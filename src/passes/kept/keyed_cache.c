@@ -86,8 +86,8 @@ static bool has_row(const fl_step *step, fl_column *const *wanted, int64_t id) {
 static fl_status pass_new_row(const fl_keeper *keeper, fl_step_work *work, fl_item_draft *draft,
                               fl_error *error) {
     int64_t slot = work->slots[work->done];
-    FL_TRY(fl_kept_rows_write(draft, keeper->name.log.key, work->ids[work->done], work->inputs,
-                              work->input_count, (fl_span){slot, 1}, error));
+    FL_TRY(fl_kept_rows_write(draft, keeper->name.log.key, work->ids[work->done],
+                              &keeper->ordered->schema, work->inputs, (fl_span){slot, 1}, error));
     for (int i = 0; i < work->input_count; i++)
         if (work->outputs[i])
             FL_TRY(fl_column_copy_row(work->outputs[i], slot, work->inputs[i], slot, error));

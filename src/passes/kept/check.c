@@ -98,8 +98,9 @@ fl_status fl_keeper_check(const fl_keeper *keeper, fl_error *error) {
     for (int64_t part = SAMPLED_ITEMS - 1; part >= 0; part--) {
         int64_t item = find_kept(keeper, fl_split_part(keeper->items, SAMPLED_ITEMS, part));
         bool has_changed = false;
-        if (item >= 0)
-            FL_TRY(compare(keeper, item, &has_changed, error));
+        /* A row that can no longer be made, such as a link that has died, is still of use. */
+        if (item >= 0 && compare(keeper, item, &has_changed, NULL) != FL_OK)
+            FL_TRY(fl_check_wanted(error));
         if (!has_changed)
             continue;
         fl_keeper_warn_of_change(keeper->name.key, item);

@@ -204,6 +204,18 @@ def test_a_function_that_never_repeats_itself_has_not_changed():
         assert epoch(dataset.materialize(key="v1")) == epoch(dataset.materialize(key="v1"))
 
 
+def test_rows_that_can_no_longer_be_made_are_still_served():
+    words = dict.fromkeys(range(ROWS), "word")
+    dataset = NUMBERS.map(lambda row: {"word": words[int(row["n"])]})
+    expected = epoch(dataset.materialize(key="v1"))
+    words.clear()
+    assert epoch(dataset.materialize(key="v1")) == expected
+
+
+def test_a_dataset_without_rows_can_be_materialized():
+    assert len(NUMBERS.limit(0).materialize(key="v1").column("n")) == 0
+
+
 # ---- Trouble
 
 

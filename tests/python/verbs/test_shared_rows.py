@@ -4,9 +4,13 @@ import os
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import feedline as fl
 from support.launching import run
+from support.shards import write_shard
+from support.videos import encode
 
 # The children are forked from a script, because eight fresh interpreters take too long to start.
 SCRIPT = """
@@ -97,3 +101,26 @@ def test_rows_without_a_key_do_not_outlive_a_killed_process_for_long(tmp_path, c
     alive.materialize()
     (left,) = cache.glob("rows/*/about")
     assert (left.parent / "index").stat().st_size == 3 * 32
+
+
+def test_another_interpreter_finds_the_rows_of_every_kind_of_source(folder, tmp_path, cache):
+    pq.write_table(pa.table({"x": [0.5, 2.0], "t": ["a", None]}), tmp_path / "a.parquet")
+    (tmp_path / "a.csv").write_text("x,t\n1.5,a\n2.5,b\n")
+    write_shard(tmp_path / "a.tar", [("0.txt", b"text")])
+    encode(tmp_path / "a.mp4", frames=6)
+    program = f"""
+import feedline as fl
+table = fl.read_parquet("{tmp_path}/a.parquet")
+for dataset in (
+    fl.read_images("{folder}").transform("image", fl.Resize(4)).split(0.5)[0],
+    fl.read_videos("{tmp_path}/a.mp4", frames=2, clips="all"),
+    fl.read_tar("{tmp_path}/a.tar"),
+    fl.mix([table, fl.read_csv("{tmp_path}/a.csv")], [1, 2], stop="longest"),
+    table.with_column("n", [1, 2]).map(lambda row: dict(m=1)).cache().materialize(),
+    fl.from_sequence([dict(tags=set("abcdef"))]),
+):
+    dataset.materialize(key="v1")
+"""
+    run("-c", program)
+    exec(program, {})
+    assert len(list(cache.glob("rows/[0-9a-f]*"))) == 6

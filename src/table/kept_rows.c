@@ -229,8 +229,44 @@ fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_pla
     return in.failed ? FL_DECLINED : FL_OK;
 }
 
+/* Each interpreter pickles the members of a set in an order of its own. An object's hash therefore
+ * ignores the order of its bytes, and a large object's has only its size. */
+static uint64_t hash_value(uint64_t hash, const stored_value *value) {
+    const fl_array *array = &value->array;
+    hash = fl_hash(fl_hash(hash, value->is_null), array->size);
+    hash = fl_hash_bytes(hash, array->shape, sizeof array->shape);
+    if (array->missing)
+        hash = fl_hash_bytes(hash, array->missing, count_items(array));
+    if (array->dtype != FL_OBJECT)
+        return array->data ? fl_hash_bytes(hash, array->data, array->size)
+                           : fl_hash(hash, value->checksum);
+    for (size_t i = 0; array->data && i < array->size; i++)
+        hash += fl_hash(0, ((const uint8_t *)array->data)[i]);
+    return hash;
+}
+
+static bool digest_values(fl_kept_reader *reader, int64_t item, fl_item_place place,
+                          uint64_t *digest) {
+    *digest = place.count;
+    for (fl_kept_row row = {item, 0}; row.part < place.count; row.part++) {
+        fl_item_place record = place;
+        if (!find_record(reader, row.part, &record))
+            return false;
+        fl_reader in = read_sealed(reader, row, record);
+        for (int i = 0; i < fl_schema_count(reader->schema) && !in.failed; i++) {
+            stored_value value = parse_value(&in, fl_schema_type(reader->schema, i));
+            *digest = hash_value(*digest, &value);
+        }
+        if (in.failed)
+            return false;
+    }
+    return true;
+}
+
 bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place place,
                          uint64_t *digest) {
+    if (reader->schema)
+        return digest_values(reader, item, place, digest);
     fl_kept_row head = {item, place.count == 1 ? 0 : LIST_OF_ROWS};
     fl_reader in = read_sealed(reader, head, place);
     if (!in.failed)

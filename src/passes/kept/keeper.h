@@ -29,6 +29,7 @@ struct fl_keeper {
     fl_keeper_name name; /* The keeper owns `key`. */
     fl_item_log *log;
     fl_item_encoder *encode;
+    const fl_schema *row_schema; /* That of the kept rows, or NULL if only `encode` knows it. */
     int64_t items;
 
     /* The input with its random steps frozen, and with its rows in the order in which they are

@@ -198,6 +198,13 @@ def test_a_changed_function_warns_until_the_key_changes(verb):
     assert keep(changed, verb, "v2")[0]["m"] == 2
 
 
+@pytest.mark.parametrize("make", [lambda n: {"n": n}, lambda n: np.full(5000, n), str])
+def test_a_change_is_noticed_in_any_kind_of_value(make):
+    NUMBERS.map(lambda row: {"m": make(1)}).materialize(key="v1")
+    with pytest.warns(fl.FeedlineWarning, match="differs"):
+        NUMBERS.map(lambda row: {"m": make(2)}).materialize(key="v1")
+
+
 def test_a_function_that_never_repeats_itself_has_not_changed():
     dataset = NUMBERS.map(lambda row: {"noise": os.urandom(8)})
     with warnings.catch_warnings(action="error"):

@@ -270,8 +270,9 @@ static int run_command(const command *chosen, int count, char **words) {
 }
 
 int main(int count, char **words) {
-    /* The Python package's launcher sets this variable if botocore is installed. */
-    if (fl_set_credential_helper(getenv("FEEDLINE_CREDENTIAL_HELPER"), NULL) != FL_OK)
+    /* The Python package's launcher sets these variables, to reach botocore and google-auth. */
+    if (fl_set_credential_helper(getenv("FEEDLINE_CREDENTIAL_HELPER"), NULL) != FL_OK ||
+        fl_set_google_token_helper(getenv("FEEDLINE_GOOGLE_TOKEN_HELPER"), NULL) != FL_OK)
         return EXIT_TROUBLE;
     const char *first = count > 1 ? words[1] : "";
     for (int i = 0; i < COMMAND_COUNT; i++)

@@ -13,6 +13,8 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
     if helper := _storage.credential_helper():
         os.environ.setdefault("FEEDLINE_CREDENTIAL_HELPER", helper)
+    if helper := _storage.google_token_helper():
+        os.environ.setdefault("FEEDLINE_GOOGLE_TOKEN_HELPER", helper)
     os.execv(program, ["feedline", *sys.argv[1:]])
 
 

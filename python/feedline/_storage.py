@@ -31,10 +31,15 @@ def credential_helper() -> str | None:
     return _command_for("_credentials.py")
 
 
+def google_token_helper() -> str | None:
+    """The command through which the engine asks google-auth. It also runs without that package."""
+    return _command_for("_google_token.py") if sys.executable else None
+
+
 if _command := credential_helper():
     _native.set_credential_helper(os.fsencode(_command))
-if sys.executable:
-    _native.set_google_token_helper(os.fsencode(_command_for("_google_token.py")))  # type: ignore[attr-defined]
+if _command := google_token_helper():
+    _native.set_google_token_helper(os.fsencode(_command))  # type: ignore[attr-defined]
 
 
 def _check_headers(headers: object) -> None:
@@ -145,6 +150,6 @@ class Download(Step):
 
     def __repr__(self) -> str:
         shown = dict(self._arguments)
-        if "://" in shown.get("root", ""):  # A URL's password and its query may be secrets.
-            shown["root"] = re.sub(r"(?<=://).*@|\?.*", "", shown["root"])
+        if "://" in shown.get("root", ""):  # A URL's user, password and query may be secrets.
+            shown["root"] = re.sub(r"(?<=://)([^/]*:.*|[^/]*)@|\?.*", "", shown["root"])
         return f"Download({', '.join(f'{name}={value!r}' for name, value in shown.items())})"

@@ -24,7 +24,8 @@ static void hide_secrets(char *message) {
             url + host + (url[host] == ':' ? 1 + strspn(url + host + 1, "0123456789") : 0);
         bool has_password = url[0] != '[' && !strchr("/?: ", *after_port);
         char *at = memrchr(url, '@', strcspn(url, has_password ? " " : "/? "));
-        if (at && memchr(url, ':', (size_t)(at - url)))
+        /* Web servers also take a token in place of the user's name, with no password. */
+        if (at && (is_web || memchr(url, ':', (size_t)(at - url))))
             memmove(url, at + 1, strlen(at));
         char *query = url + strcspn(url, "? "), *end = query + strcspn(query, " \"");
         if (is_web && *query == '?') {

@@ -46,6 +46,6 @@ const char *fl_storage_listable_part(const fl_storage *storage, const char *path
         return path;
     if (!fl_path_has_trait(path, FL_STORE_CAN_LIST))
         return NULL;
-    bool may_be_chained = fl_store_index(path) == FL_STORE_INDEX_filesystem;
-    return may_be_chained && fl_chain_member(path) ? fl_chain_member(path) : path;
+    const fl_store_class *class = fl_store_classes[fl_store_index(path)];
+    return class->within_root ? class->within_root(path) : path;
 }

@@ -48,6 +48,9 @@ struct fl_store_class {
     /* Optional. Frees what the store owns, but not the struct. It runs even if init failed. */
     void (*destroy)(fl_store *store);
 
+    /* Optional. Returns the end of the path that lies within its root, such as a repository. The
+     * segments before that are not folders. */
+    const char *(*within_root)(const char *path);
     /* Optional. The end of the path, which may be a pattern, must stay as it is. */
     fl_status (*pin)(fl_store *store, char **path, fl_strings *pins, fl_error *error);
     /* A path at which there is nothing must give FL_ERROR_NOT_FOUND, because only then is the path

@@ -134,7 +134,7 @@ static void check_hub_text(const char *text) {
         REQUIRE(round == 0 || status != FL_OK || query.size == 0);
     }
     fl_vector_free(&query);
-    int64_t wait = fl_hub_rate_limit_read(text);
+    int64_t wait = fl_hub_rate_limit_read(text, strlen(text) % 2);
     REQUIRE(wait >= 0 && wait <= 601 * FL_SECOND);
     fl_hub_path path;
     if (fl_hub_parse(text, &path, NULL) == FL_OK)

@@ -132,7 +132,5 @@ def located(url: str) -> contextlib.AbstractContextManager[tuple[Volume, str]]:
     """Gives the filesystem, and the path on it, for the length of one call."""
     if not url.partition("://")[2].startswith("::"):
         return _on_server(url)
-    archive, mark, member = url.partition("!/")
-    if not mark:  # This is a folder above the archive's members, where Delta logs are looked for.
-        raise FileNotFoundError(url)
+    archive, _, member = url.partition("!/")
     return _in_archive(archive, member)

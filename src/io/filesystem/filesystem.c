@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/threads/parallel.h"
 #include "io/filesystem/calls.h"
+#include "io/filesystem/chain.h"
 #include "io/retry.h"
 #include "io/schemes.h"
 
@@ -269,11 +270,17 @@ static fl_status read_whole(fl_store *store, const char *path, fl_budget *budget
     return status;
 }
 
+static const char *within_archive(const char *path) {
+    const char *member = fl_chain_member(path);
+    return member ? member : path;
+}
+
 const fl_store_class fl_filesystem_store_class = {
     .takes_other_schemes = true,
     .traits = FL_STORE_CAN_LIST | FL_STORE_HIGH_LATENCY | FL_STORE_HAS_VERSIONS,
     .size = sizeof(filesystem_store),
     .destroy = destroy,
+    .within_root = within_archive,
     .stat = stat_path,
     .list = list_folder,
     .read = read_range,

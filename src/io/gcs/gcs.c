@@ -17,6 +17,7 @@
 typedef struct gcs_store {
     fl_http_store http;
     bool requester_pays;
+    atomic_bool emulator_wants_token;
 } gcs_store;
 
 /* ---- Addresses */
@@ -107,6 +108,20 @@ static fl_status send_authorised(const gcs_store *self, const char *path, fl_goo
     return has_changed ? send_with(self, token, request, response, error) : FL_OK;
 }
 
+/* An emulator is sent no token, as in Google's own client, until it refuses a request. Even then
+ * it gets a token only if the user has named a file of credentials. */
+static fl_status send_to_emulator(gcs_store *self, const char *path, fl_google_token *token,
+                                  fl_request request, fl_response *response, fl_error *error) {
+    if (!atomic_load(&self->emulator_wants_token)) {
+        FL_TRY(send_with(self, token, request, response, error));
+        if (!may_need_other_token(token, response) ||
+            !fl_environment("GOOGLE_APPLICATION_CREDENTIALS"))
+            return FL_OK;
+        atomic_store(&self->emulator_wants_token, true);
+    }
+    return send_authorised(self, path, token, request, response, error);
+}
+
 static fl_status explain_refusal(const gcs_store *self, const fl_google_token *token,
                                  fl_response *response, fl_error *error) {
     fl_status status = fl_refusal_explain(response, error);
@@ -129,21 +144,21 @@ static fl_status explain_refusal(const gcs_store *self, const fl_google_token *t
 
 static fl_status send_request(fl_store *store, const char *path, const char *query,
                               fl_request request, fl_response *response, fl_error *error) {
-    const gcs_store *self = (gcs_store *)store;
+    gcs_store *self = (gcs_store *)store;
     fl_s3_path parsed;
     FL_TRY(fl_s3_parse(path, &parsed, error));
-    /* An emulator is never sent a real token, as in Google's own client. */
-    bool is_anonymous =
-        store->options->anonymous || parsed.anonymous || fl_environment("STORAGE_EMULATOR_HOST");
     fl_google_token token;
     token.authorization[0] = token.project[0] = '\0';
     fl_vector url = {0};
     fl_status status = build_url(store, &parsed, query, &url, error);
     request.url = url.data;
     request.is_exact_url = request.decodes_content = true;
-    if (status == FL_OK)
-        status = is_anonymous ? send_with(self, &token, request, response, error)
-                              : send_authorised(self, path, &token, request, response, error);
+    if (status == FL_OK && (store->options->anonymous || parsed.anonymous))
+        status = send_with(self, &token, request, response, error);
+    else if (status == FL_OK && fl_environment("STORAGE_EMULATOR_HOST"))
+        status = send_to_emulator(self, path, &token, request, response, error);
+    else if (status == FL_OK)
+        status = send_authorised(self, path, &token, request, response, error);
     fl_vector_free(&url);
     FL_TRY(status);
     return fl_is_refusal(response) ? explain_refusal(self, &token, response, error) : FL_OK;
@@ -151,8 +166,7 @@ static fl_status send_request(fl_store *store, const char *path, const char *que
 
 /* ---- The class */
 
-/* The S3 store takes requester_pays out of the storage's arguments, so this reads a copy of them.
- */
+/* The S3 store takes requester_pays out of the storage's arguments, so this reads a copy. */
 static fl_status init(fl_store *store, fl_error *error) {
     fl_http_store_init(store, send_request);
     fl_arguments arguments = {0};

@@ -7,10 +7,9 @@
 #include "base/vector.h"
 
 typedef struct fl_address {
-    fl_vector url; /* It may be signed, so it must appear in no message. */
-    bool
-        is_elsewhere; /* True if a redirect has left the Hub, so that the token must not be sent. */
-    int64_t serial;   /* Tells this address from the file's earlier and later ones. Never 0. */
+    fl_vector url;       /* It may be signed, so it must appear in no message. */
+    bool is_elsewhere;   /* True if a redirect has left the Hub. The token must then stay behind. */
+    int64_t serial;      /* Tells this address from the file's earlier and later ones. Never 0. */
     bool worth_retrying; /* After a failed resolve, true if its cause may pass. */
 } fl_address;
 

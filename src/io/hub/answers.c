@@ -132,8 +132,8 @@ static int64_t parameter_of(const char *header, char name) {
     return -1;
 }
 
-int64_t fl_hub_rate_limit_read(const char *header) {
-    if (!header || parameter_of(header, 'r') != 0)
+int64_t fl_hub_rate_limit_read(const char *header, bool was_refused) {
+    if (!header || (!was_refused && parameter_of(header, 'r') != 0))
         return 0;
     /* The header counts whole seconds, and may have rounded down. */
     return (fl_min(parameter_of(header, 't'), LONGEST_WAIT_SECONDS) + 1) * FL_SECOND;

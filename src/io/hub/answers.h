@@ -21,5 +21,6 @@ FL_CHECKED fl_status fl_hub_commit_read(fl_bytes body, fl_label *commit, fl_erro
 FL_CHECKED fl_status fl_hub_link_read(const char *link, fl_vector *query, fl_error *error);
 
 /* Reads a RateLimit header, such as `"resolvers";r=0;t=172`, which may be NULL. Returns the
- * nanoseconds until another request is allowed, or 0 if the limit has not been reached. */
-int64_t fl_hub_rate_limit_read(const char *header);
+ * nanoseconds until another request is allowed, or 0 if the limit has not been reached. A request
+ * that `was_refused` with a 429 has reached the limit, whatever the header says remains. */
+int64_t fl_hub_rate_limit_read(const char *header, bool was_refused);

@@ -77,6 +77,7 @@ static fl_status get_at_next_address(resolution *self, fl_address *address, fl_r
     self->response->worth_retrying = address->worth_retrying;
     FL_TRY(status);
     request.url = address->url.data;
+    request.decodes_content = true;
     fl_hub_service service = leads_to_resolver(request.url) ? FL_HUB_RESOLVER : FL_HUB_CONTENT;
     status =
         fl_hub_request(self->store, service, address->is_elsewhere, request, self->response, error);

@@ -44,6 +44,11 @@ static fl_status describe(fl_store *store, const char *path, fl_entry *out, fl_e
     return FL_OK;
 }
 
+static const char *within_repository(const char *path) {
+    fl_hub_path parsed;
+    return fl_hub_parse(path, &parsed, NULL) == FL_OK ? parsed.file : path;
+}
+
 static uint64_t hash_endpoint(fl_store *store) {
     fl_vector url = {0};
     fl_hub_add_endpoint(&url);
@@ -68,6 +73,7 @@ const fl_store_class fl_hub_store_class = {
     .size = sizeof(fl_hub_store),
     .init = init,
     .destroy = destroy,
+    .within_root = within_repository,
     .pin = fl_hub_pin,
     .stat = describe,
     .list = fl_hub_list,

@@ -14,11 +14,15 @@ typedef enum fl_hub_service {
     FL_HUB_SERVICES
 } fl_hub_service;
 
+typedef struct fl_hub_limit {
+    _Atomic int64_t closed_until; /* The value of fl_now before which no request is allowed. */
+    _Atomic int64_t allowed;      /* How many of the store's requests the limit has let through. */
+} fl_hub_limit;
+
 typedef struct fl_hub_store {
     fl_http_store http;
     fl_addresses addresses;
-    /* The value of fl_now before which each service's rate limit allows no request. */
-    _Atomic int64_t limited_until[FL_HUB_SERVICES];
+    fl_hub_limit limits[FL_HUB_SERVICES];
 } fl_hub_store;
 
 /* ---- requests.c */

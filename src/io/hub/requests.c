@@ -39,21 +39,22 @@ static fl_status explain_refusal(fl_response *response, const char *code, bool l
 }
 
 /* The last request that the limit allows says so too, which spares the others a refusal. */
-static void note_rate_limit(_Atomic int64_t *limited_until, const char *header,
-                            fl_response *response) {
-    int64_t wait = fl_hub_rate_limit_read(header);
+static void note_rate_limit(fl_hub_limit *limit, const char *header, fl_response *response) {
+    if (header && response->status != 429)
+        atomic_fetch_add(&limit->allowed, 1);
+    int64_t wait = fl_hub_rate_limit_read(header, response->status == 429);
     if (wait == 0)
         return;
-    atomic_store(limited_until, fl_now() + wait);
+    atomic_store(&limit->closed_until, fl_now() + wait);
     response->retry_after = wait;
 }
 
-static fl_status await_rate_limit(const _Atomic int64_t *limited_until, fl_error *error) {
-    int64_t wait = atomic_load(limited_until) - fl_now();
+static fl_status await_rate_limit(const fl_hub_limit *limit, fl_error *error) {
+    int64_t wait = atomic_load(&limit->closed_until) - fl_now();
     return wait > 0 ? fl_sleep(wait, error) : FL_OK;
 }
 
-static fl_status send_counted(_Atomic int64_t *limited_until, bool lacks_token, fl_request request,
+static fl_status send_counted(fl_hub_limit *limit, bool lacks_token, fl_request request,
                               fl_response *response, fl_error *error) {
     enum { RATE_LIMIT, ERROR_CODE, CALLERS };
     fl_wanted_header *callers = request.wanted_headers;
@@ -64,7 +65,7 @@ static fl_status send_counted(_Atomic int64_t *limited_until, bool lacks_token, 
     fl_status status = fl_http_get(&request, response, error);
     if (callers)
         *callers = wanted[CALLERS];
-    note_rate_limit(limited_until, wanted[RATE_LIMIT].value.data, response);
+    note_rate_limit(limit, wanted[RATE_LIMIT].value.data, response);
     bool is_wanted_redirect = request.is_exact_url && response->status / 100 == 3;
     if (status == FL_OK && fl_is_refusal(response) && !is_wanted_redirect)
         status = explain_refusal(response, wanted[ERROR_CODE].value.data, lacks_token, error);
@@ -73,10 +74,25 @@ static fl_status send_counted(_Atomic int64_t *limited_until, bool lacks_token, 
     return status;
 }
 
+/* Ranks compete for each window of the limit, so a request may lose several in a row. That is no
+ * failure for as long as other requests of this store get through between its refusals. */
+static fl_status send_in_turn(fl_hub_limit *limit, bool lacks_token, fl_request request,
+                              fl_response *response, fl_error *error) {
+    for (int64_t allowed_before = 0;;) {
+        *response = (fl_response){0};
+        FL_TRY(await_rate_limit(limit, error));
+        fl_status status = send_counted(limit, lacks_token, request, response, error);
+        int64_t allowed = atomic_load(&limit->allowed);
+        bool is_limited = response->status == 429 && atomic_load(&limit->closed_until) > fl_now();
+        if (!is_limited || allowed == allowed_before)
+            return status;
+        allowed_before = allowed;
+    }
+}
+
 fl_status fl_hub_request(fl_hub_store *store, fl_hub_service service, bool is_elsewhere,
                          fl_request request, fl_response *response, fl_error *error) {
     *response = (fl_response){0};
-    FL_TRY(await_rate_limit(&store->limited_until[service], error));
     fl_hub_authorization authorization;
     authorization.text[0] = '\0';
     if (!is_elsewhere && !store->http.base.options->anonymous)
@@ -84,5 +100,5 @@ fl_status fl_hub_request(fl_hub_store *store, fl_hub_service service, bool is_el
     request.headers = &(fl_http_header){"Authorization", authorization.text};
     request.header_count = *authorization.text ? 1 : 0;
     bool lacks_token = !is_elsewhere && request.header_count == 0;
-    return send_counted(&store->limited_until[service], lacks_token, request, response, error);
+    return send_in_turn(&store->limits[service], lacks_token, request, response, error);
 }

@@ -43,22 +43,15 @@ static fl_status travel(journey *self, fl_response *response, fl_error *error) {
         if (request->is_exact_url || !is_redirect(self, response))
             return FL_OK;
         FL_TRY(move_on(self, error));
-        if (fl_origin_shares_secrets(&self->first, &self->origin))
-            continue;
-        if (request->foreign_redirect) {
-            fl_vector_add(request->foreign_redirect, self->url.data, self->url.size);
-            return fl_vector_check(request->foreign_redirect, error);
-        }
         /* The headers stay behind for good, even if a later redirect leads back. */
-        request->header_count = 0;
+        if (!fl_origin_shares_secrets(&self->first, &self->origin))
+            request->header_count = 0;
     }
     return FL_FAIL(error, FL_ERROR_DATA, "there were more than %d redirects", MOST_REDIRECTS);
 }
 
 fl_status fl_http_get(const fl_request *request, fl_response *response, fl_error *error) {
     *response = (fl_response){.object_size = -1};
-    if (request->foreign_redirect)
-        fl_vector_free(request->foreign_redirect);
     journey self = {.request = *request};
     fl_status status = travel(&self, response, error);
     fl_vector_free(&self.url);

@@ -38,9 +38,6 @@ typedef struct fl_request {
     size_t header_count;
     fl_wanted_header *wanted_headers;
     size_t wanted_header_count;
-    /* If this is set, a redirect to another scheme, host or port is returned instead of followed,
-     * and this receives its absolute URL. The caller frees the vector. */
-    fl_vector *foreign_redirect;
     /* If true, "." and ".." stay in the path, and a redirect is returned instead of followed. */
     bool is_exact_url;
     /* If true, the request is a HEAD. It must have no `data`, and a success has an empty body. */

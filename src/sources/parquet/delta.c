@@ -27,7 +27,11 @@ static bool is_worth_searching(const char *path) {
 static fl_status add_ancestors(search *self, const char *path, bool with_partitions,
                                fl_error *error) {
     const char *scheme = strstr(path, "://"), *name = path[0] == '/' || !scheme ? path : scheme + 3;
+    const char *listable = fl_storage_listable_part(self->files->storage, path);
     for (const char *slash; (slash = strchr(name, '/')); name = slash + 1) {
+        /* The segments that name a repository or an archive are not folders. */
+        if (listable && slash + 1 < listable)
+            continue;
         fl_bytes folder = {(const uint8_t *)path, (size_t)(slash + 1 - path)};
         if (with_partitions || !memchr(name, '=', (size_t)(slash - name)))
             FL_TRY(fl_tally_add(&self->folders, folder, 1, error));

@@ -55,32 +55,26 @@ static void stop_server(server *self) {
 
 /* ---- Requests */
 
-static void a_store_can_stop_at_a_foreign_redirect_and_read_its_headers(void **state) {
+static void a_store_reads_the_headers_of_the_last_response(void **state) {
     server site;
-    start_server(
-        &site,
-        (const char *[]){
-            "HTTP/1.0 307 Moved\r\nLocation: /b\r\nRateLimit: old\r\n\r\n",
-            "HTTP/1.0 302 Found\r\nLocation: //127.0.0.2:1/c?d\r\nLink: <x>\r\nlink:  <y> \r\n\r\n",
-            NULL});
+    start_server(&site,
+                 (const char *[]){"HTTP/1.0 307 Moved\r\nLocation: /b\r\nRateLimit: old\r\n\r\n",
+                                  "HTTP/1.0 200 OK\r\nLink: <x>\r\nlink:  <y> \r\n\r\n", NULL});
     fl_wanted_header wanted[] = {{"Link"}, {"RateLimit"}};
-    fl_vector redirect = {0};
     fl_request request = {.url = site.url,
                           .patience = 20 * FL_SECOND,
                           .headers = &(fl_http_header){"Authorization", "Bearer token"},
                           .header_count = 1,
                           .wanted_headers = wanted,
-                          .wanted_header_count = FL_COUNT(wanted),
-                          .foreign_redirect = &redirect};
+                          .wanted_header_count = FL_COUNT(wanted)};
     fl_response response;
     OK(fl_http_get(&request, &response, &last_error));
     stop_server(&site);
-    assert_int_equal(response.status, 302);
-    assert_string_equal(redirect.data, "http://127.0.0.2:1/c?d");
+    assert_int_equal(response.status, 200);
     assert_string_equal(wanted[0].value.data, "<x>, <y>");
     assert_null(wanted[1].value.data);
     REQUIRE(strstr(site.requests[1], "GET /b ") && strstr(site.requests[1], "Bearer token\r\n"));
-    fl_vector_free(&redirect);
+    fl_buffer_release(response.body);
     fl_vector_free(&wanted[0].value);
 }
 
@@ -155,7 +149,7 @@ static void a_host_that_keeps_coming_outlasts_any_number_of_others(void **state)
 int main(void) {
     setenv("no_proxy", "*", 1);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_store_can_stop_at_a_foreign_redirect_and_read_its_headers),
+        cmocka_unit_test(a_store_reads_the_headers_of_the_last_response),
         cmocka_unit_test(a_stores_header_cannot_begin_another),
         cmocka_unit_test(a_stalled_host_is_given_up_after_three_links),
         cmocka_unit_test(only_failures_since_the_last_answer_count),

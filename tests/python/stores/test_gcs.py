@@ -139,7 +139,7 @@ def helper(private, tmp_path):
     file = tmp_path / "answer"
     fl._native.set_google_token_helper(f"cat '{file}'; : >'{file}'".encode())
     yield file
-    fl._native.set_google_token_helper(os.fsencode(fl._storage._command_for("_google_token.py")))
+    fl._native.set_google_token_helper(os.fsencode(fl._storage.google_token_helper()))
 
 
 def test_a_token_is_renewed_early_and_outlives_a_failed_renewal(gcs, helper):
@@ -197,3 +197,21 @@ def test_requester_pays(gcs, signed_in):
     paying = fl.read_parquet(f"{ROOT}/parquet", storage=fl.Storage(requester_pays=True))
     assert len(list(pickle.loads(pickle.dumps(paying)))) == 30
     assert {request.headers["x-goog-user-project"] for request in gcs.requests} == {"our-project"}
+
+
+def test_an_emulator_that_refuses_gets_a_token_from_a_named_file(gcs, key_file, monkeypatch):
+    gcs.is_public = False
+    gcs.put("file", b"contents")
+    with pytest.raises(PermissionError, match="set GOOGLE_APPLICATION_CREDENTIALS"):
+        download(f"{ROOT}/file")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key_file))
+    gcs.requests.clear()
+    assert download(f"{ROOT}/file", f"{ROOT}/file") == [b"contents"] * 2
+    assert tokens_sent(gcs)[:1] == [None]
+    assert set(tokens_sent(gcs)[-1:]) == gcs.tokens
+
+
+def test_the_command_signs_in(gcs, signed_in):
+    gcs.put("a.csv", b"secret_column\n1\n")
+    command = [sys.executable, "-m", "feedline", "inspect", f"{ROOT}/a.csv"]
+    assert b"secret_column" in subprocess.check_output(command)

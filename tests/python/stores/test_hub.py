@@ -1,5 +1,6 @@
 """hf:// paths, against the emulator."""
 
+import gzip
 import json
 import os
 import pickle
@@ -190,6 +191,23 @@ def test_a_limit_that_other_ranks_have_used_up_is_waited_for(hub, local):
     assert hub.limited > 1
 
 
+def test_a_lost_window_costs_no_retry_while_other_requests_get_through(hub):
+    hub.commit({"a.jpg": b"a", "b.jpg": b"b"})
+    storage = fl.Storage(retries=0)
+    assert download(f"{ROOT}/a.jpg", storage=storage) == [b"a"]
+    arrivals = []
+
+    def refuse(request):
+        arrivals.append(time.monotonic())
+        request.answer(429, b"", {"RateLimit": '"resolvers";r=3;t=0'})
+
+    hub.behave = refuse
+    with pytest.raises(fl.StorageError, match="rate limit"):
+        download(f"{ROOT}/b.jpg", storage=storage)
+    first, second = arrivals
+    assert second - first >= 1
+
+
 def test_a_wait_for_the_limit_can_be_interrupted(hub, ctrl_c):
     def refuse_and_interrupt(request):
         hub.serve(request)
@@ -330,3 +348,21 @@ def test_a_listing_that_may_be_incomplete_is_refused(hub, page, link, words):
     hub.behave = misbehave
     with pytest.raises(fl.StorageError, match=words):
         READERS["parquet"](ROOT)
+
+
+def test_a_delta_log_is_looked_for_only_within_the_repository(hub):
+    hub.commit({"_delta_log/_last_checkpoint": b"{}"})
+    with pytest.warns(fl.FeedlineWarning, match="is a Delta table"):
+        READERS["parquet"](ROOT)
+    assert all("/datasets/team/data/" in request.route for request in hub.requests)
+
+
+def test_a_download_that_a_proxy_has_compressed_is_decoded(hub):
+    hub.commit({"a.jpg": b"contents"})
+    packed = gzip.compress(b"contents")
+    hub.content.behave = lambda request: request.answer(200, packed, {"Content-Encoding": "gzip"})
+    assert download(f"{ROOT}/a.jpg") == [b"contents"]
+
+
+def test_a_revision_is_not_hidden_as_if_it_were_a_password():
+    assert f"{ROOT}@v1/images" in repr(fl.Download(root=f"{ROOT}@v1/images"))

@@ -24,6 +24,7 @@ def test_secrets_in_urls_reach_no_message(proxy):
     for call in (
         lambda: fl.read_parquet(url),
         lambda: fl.read_parquet(url.replace("user:hunter2", "user:a/b#hunter2")),
+        lambda: fl.read_parquet(url.replace("user:hunter2", "hunter2")),
         lambda: fl.read_parquet(url.replace("?", "?name=a b&")),
         lambda: fl.read_parquet("s3://key:hunter2@data/a"),
         lambda: fl.from_sequence([url], columns=["url"]).transform("url", fl.Download())[0],

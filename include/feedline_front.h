@@ -186,7 +186,7 @@ FL_FRONT_API FL_CHECKED fl_status fl_flat_map_run(const fl_flat_map *flat_map, f
                                                   fl_error *error);
 
 /* ---- Attachments: bytes that follow an error from one process to the next, such as a pickled
- * exception. The error's `tag` names them. Only the latest thousand are kept. */
+ * exception. The error's `tag` names them. Later ones push out those that nobody takes. */
 
 /* Copies the bytes, and returns a tag that has its highest bit set, or 0 if memory ran out. */
 FL_FRONT_API uint64_t fl_attachment_keep(const void *bytes, size_t size);

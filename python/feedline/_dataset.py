@@ -14,7 +14,7 @@ from feedline._arguments import Size
 from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
-from feedline._executors import threads
+from feedline._executors import threads, trials
 from feedline._frameworks.ray_names import describe_missing_attribute
 from feedline._fsspec.calls import Filesystem
 from feedline._functions import Callback, Map
@@ -407,12 +407,14 @@ def add_callback(
             callback.per_batch,
         )
 
-    try:
-        handle = learn_columns()
-    except DataError:
-        if not callback.object_columns:
-            raise
-        handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
+    earlier = () if isinstance(base, int) else base._callbacks().values()
+    with trials.watch(each.subject for each in (callback, *earlier)) as callback.trial_changes:
+        try:
+            handle = learn_columns()
+        except DataError:
+            if not callback.object_columns:
+                raise
+            handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
     callback.learning = False
     inherited = {} if isinstance(base, int) else base._links
     dataset = Dataset._wrap(handle, {**inherited, token: callback})

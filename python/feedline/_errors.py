@@ -72,10 +72,35 @@ _CLASSES: dict[int, type[FeedlineError]] = {
 }
 STATUS_OF: dict[type, int] = {kind: status for status, kind in _CLASSES.items()}
 
-# Exceptions from replaced rows and cancelled batches are never claimed, so few are kept.
 _MOST_KEPT = 1024
-_kept: OrderedDict[int, BaseException] = OrderedDict()
-_tags = itertools.count(1)
+
+
+class _KeptExceptions:
+    """Exceptions from replaced rows and cancelled batches are never claimed, so few are kept.
+
+    When many rows fail, the engine reports one of the first. The first exceptions since the last
+    claim are therefore kept apart, where the later ones cannot push them out.
+    """
+
+    def __init__(self) -> None:
+        self._first: OrderedDict[int, BaseException] = OrderedDict()
+        self._later: OrderedDict[int, BaseException] = OrderedDict()
+        self._tags, self._since_claim = itertools.count(1), itertools.count()
+
+    def add(self, exception: BaseException) -> int:
+        kept = self._first if next(self._since_claim) < _MOST_KEPT else self._later
+        tag = next(self._tags)
+        kept[tag] = exception
+        if len(kept) > _MOST_KEPT:
+            kept.popitem(last=False)
+        return tag
+
+    def claim(self, tag: int) -> BaseException | None:
+        self._since_claim = itertools.count()
+        return (self._first if tag in self._first else self._later).pop(tag, None)
+
+
+_kept = _KeptExceptions()
 
 
 def status_of_foreign(error: BaseException) -> int:
@@ -93,18 +118,14 @@ def keep(exception: BaseException) -> int:
     """Returns the tag by which an engine error can claim the exception."""
     for each in filter(None, (exception, exception.__cause__, exception.__context__)):
         traceback.clear_frames(each.__traceback__)
-    tag = next(_tags)
-    _kept[tag] = exception
-    if len(_kept) > _MOST_KEPT:
-        _kept.popitem(last=False)
-    return tag
+    return _kept.add(exception)
 
 
 def from_native(
     status: int, message: str, row: int, tag: int, packed: bytes | None
 ) -> BaseException:
     """`packed` is an exception from a worker process."""
-    original = exceptions.unpack(packed) if packed else _kept.pop(tag, None)
+    original = exceptions.unpack(packed) if packed else _kept.claim(tag)
     # A StopIteration would end the epoch in silence.
     if original is not None and not isinstance(
         original, StopIteration | exceptions.WorkerTraceback

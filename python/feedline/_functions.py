@@ -13,6 +13,7 @@ import numpy as np
 from feedline import _arguments
 from feedline._arrays import value_at
 from feedline._errors import ArgumentTypeError
+from feedline._executors import trials
 
 
 class Call(abc.ABC):
@@ -46,11 +47,15 @@ class Callback(abc.ABC):
     name: str
     per_batch = False
     takes_rng = False
+    trial_changes: Sequence[trials.Change] = ()
 
     def __init__(self) -> None:
         # If one value of a column has to be pickled, all are, even those that look like arrays.
         self.object_columns: set[str] = set()
         self.learning = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "trial_changes"}
 
     @property
     @abc.abstractmethod

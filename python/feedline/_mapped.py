@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ def _numpy_mappings(array: Array) -> list[_Mapping]:
     return [_Mapping(start, start + whole.nbytes, str(whole.filename), whole.offset)]
 
 
-def _system_mappings() -> list[_Mapping]:
+def system_mappings() -> list[_Mapping]:
     """What torch, pyarrow or the module `mmap` has mapped, whose owners do not tell their files.
 
     A private, writable mapping may differ from its file. Shared memory vanishes with its owner.
@@ -51,7 +52,9 @@ def _system_mappings() -> list[_Mapping]:
     return mappings
 
 
-def find_in_file(array: Array) -> tuple[str, int] | None:
+def find_in_file(
+    array: Array, list_mappings: Callable[[], list[_Mapping]] = system_mappings
+) -> tuple[str, int] | None:
     """The file that holds the array, and the offset there of its first item, if there is one."""
     if array.size == 0 or array.flags.owndata:
         return None
@@ -59,20 +62,14 @@ def find_in_file(array: Array) -> tuple[str, int] | None:
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
     start = first + sum(min(reach, 0) for reach in reaches)
     end = first + sum(max(reach, 0) for reach in reaches) + array.itemsize
-    for mapping in _numpy_mappings(array) or _system_mappings():
+    for mapping in _numpy_mappings(array) or list_mappings():
         if mapping.start <= start and end <= mapping.end and os.path.isfile(mapping.path):
             return mapping.path, mapping.offset + first - mapping.start
     return None
 
 
 def map_again(
-    path: str,
-    offset: int,
-    dtype: np.dtype[Any],
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    is_writable: bool = False,
+    path: str, offset: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
 ) -> Array:
     """Makes an array from its place, as `find_in_file` gave it, and from its layout."""
-    file = np.memmap(path, mode="r+" if is_writable else "r")
-    return np.ndarray(shape, dtype, file, offset, strides)
+    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)

@@ -37,8 +37,7 @@ static int64_t count_step_threads(const fl_plan *plan) {
 }
 
 /* A call needs enough rows that its fixed cost, such as taking an interpreter's lock, is a small
- * part of it. A call in a worker process has a higher fixed cost, but its results wait in memory.
- */
+ * part of it. A call in a worker process costs more, so it gets more rows if they are small. */
 static fl_call_size choose_call_size(const fl_plan *plan, int64_t threads) {
     enum { ROWS_IN_CALL = 16, LIGHT_ROWS_IN_CALL = 256, CALLS_FOR_THREAD = 4 };
     if (!plan->workers)

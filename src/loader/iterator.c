@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 #include "loader/lock_probe.h"
 
 #define SLOW_BATCH (10 * FL_SECOND)
@@ -239,11 +240,18 @@ fl_status fl_iterator_next(fl_iterator *iterator, int timeout_ms, fl_batch **out
         fl_loader_lock(iterator->loader);
         fl_status status = poll_batch(iterator, out, error);
         bool waits = status == FL_PENDING && fl_now() < deadline;
-        fl_engine *engine = waits ? fl_engine_retain(iterator->loader->engine) : NULL;
+        bool pauses =
+            status == FL_OK && timeout_ms != 0 && fl_loader_pauses_for_lock_probe(iterator->loader);
+        fl_engine *engine = waits || pauses ? fl_engine_retain(iterator->loader->engine) : NULL;
         bool probes = waits && fl_loader_wants_lock_probe(iterator->loader);
         if (status != FL_PENDING)
             iterator->asked_at = 0;
         fl_loader_unlock(iterator->loader);
+        if (pauses) {
+            if (fl_sleep(FL_LOCK_PROBE_INTERVAL, NULL) == FL_OK)
+                fl_loader_probe_lock(iterator->loader, engine);
+            fl_engine_release(engine);
+        }
         if (!waits)
             return status;
         fl_engine_wait(engine,

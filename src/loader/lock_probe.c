@@ -2,7 +2,7 @@
 
 #include "loader/bottleneck.h"
 
-enum { ENOUGH_PROBES = 100 };
+enum { ENOUGH_PROBES = 100, MOST_PAUSES = 8 };
 
 /* A short job is over before worker processes could have started. */
 #define HELD_TIME_TO_WARN_AT (500 * FL_MILLISECOND)
@@ -11,6 +11,16 @@ bool fl_loader_wants_lock_probe(const fl_loader *loader) {
     const fl_plan *plan = loader->settings.job.plan;
     return loader->extras.front.is_lock_taken && !plan->workers &&
            fl_plan_executor_count(plan) > 0 && loader->stats.lock_probes < ENOUGH_PROBES;
+}
+
+bool fl_loader_pauses_for_lock_probe(fl_loader *loader) {
+    fl_stats *stats = &loader->stats;
+    int64_t in_callbacks = stats->totals.times[FL_STAGE_CALLBACK];
+    bool pauses = fl_loader_wants_lock_probe(loader) && stats->lock_probes < MOST_PAUSES &&
+                  stats->pauses_for_probes < MOST_PAUSES &&
+                  in_callbacks >= HELD_TIME_TO_WARN_AT / 2 && in_callbacks >= stats->elapsed / 4;
+    stats->pauses_for_probes += pauses;
+    return pauses;
 }
 
 void fl_loader_probe_lock(fl_loader *loader, fl_engine *engine) {

@@ -14,10 +14,10 @@ typedef struct fl_stats {
     /* The parts of those waits that came after the engine had delivered the batch. */
     int64_t first_hand_over, total_hand_over;
     int64_t waits[FL_WAIT_BUCKETS]; /* A histogram of the waits, for percentiles. */
-    /* How often the interpreter's lock was tried while a callback ran, and how often it was taken.
-     */
+    /* How often the interpreter's lock was tried during a callback, and how often it was taken. */
     int64_t lock_probes, lock_probes_taken;
-    const char *lock_holder; /* The callback that ran when the lock was last found taken. */
+    int64_t pauses_for_probes; /* How often a ready batch was held back for such a try. */
+    const char *lock_holder;   /* The callback that ran when the lock was last found taken. */
     /* Of int64_t: the first FL_MAX_LISTED_ROWS distinct rows that were replaced. */
     fl_vector bad_rows;
     fl_strings bad_row_messages;

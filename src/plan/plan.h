@@ -93,8 +93,7 @@ typedef struct fl_plan {
     fl_vector executors;     /* Of const fl_step_executor *, each listed once. */
     fl_vector loader_states; /* Of const fl_loader_state_class *, each listed once. */
 
-    /* Optional. With workers, the only executor is `workers_executor`, whose threads wait on them.
-     */
+    /* Optional. With workers, the only executor is `workers_executor`, which waits on them. */
     fl_workers *workers;
     fl_step_executor workers_executor;
 

@@ -1,14 +1,16 @@
 /* Carries errors between processes, each with the bytes that the front attached to it.
  *
  * Nobody claims the errors of replaced rows and cancelled batches, so attachments lie in a ring,
- * where a new one pushes out an old one. The ring has no lock, and so is safe across a fork. */
+ * where a new one pushes out an old one. When many rows fail, the engine reports one of the first.
+ * The first attachments since the last claim therefore take the even places, and later ones take
+ * the odd places. The ring has no lock, and so is safe across a fork. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "workers/workers.h"
 
-enum { RING_LENGTH = 1024 };
+enum { RING_LENGTH = 2048 };
 
 #define ATTACHMENT_BIT (UINT64_C(1) << 63)
 
@@ -19,13 +21,16 @@ typedef struct attachment {
 } attachment;
 
 static _Atomic(attachment *) ring[RING_LENGTH];
-static _Atomic(uint64_t) tags_given;
+static _Atomic(uint64_t) tags_given[2]; /* Even tags, and odd tags. */
+static _Atomic(uint64_t) kept_since_claim;
 
 uint64_t fl_attachment_keep(const void *bytes, size_t size) {
     attachment *kept = malloc(sizeof *kept + size);
     if (!kept)
         return 0;
-    uint64_t tag = kept->tag = atomic_fetch_add(&tags_given, 1) | ATTACHMENT_BIT;
+    bool is_odd = atomic_fetch_add(&kept_since_claim, 1) >= RING_LENGTH / 2;
+    uint64_t tag = (2 * atomic_fetch_add(&tags_given[is_odd], 1) + is_odd) | ATTACHMENT_BIT;
+    kept->tag = tag;
     kept->size = size;
     memcpy(kept->bytes, bytes, size);
     free(atomic_exchange(&ring[tag % RING_LENGTH], kept));
@@ -33,8 +38,10 @@ uint64_t fl_attachment_keep(const void *bytes, size_t size) {
 }
 
 void *fl_attachment_take(uint64_t tag, size_t *size) {
-    attachment *kept =
-        tag & ATTACHMENT_BIT ? atomic_exchange(&ring[tag % RING_LENGTH], NULL) : NULL;
+    if (!(tag & ATTACHMENT_BIT))
+        return NULL;
+    atomic_store(&kept_since_claim, 0);
+    attachment *kept = atomic_exchange(&ring[tag % RING_LENGTH], NULL);
     if (!kept)
         return NULL;
     if (kept->tag != tag) {

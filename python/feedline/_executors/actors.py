@@ -7,6 +7,7 @@ the trainer and a `BatchServer` in some actor.
 import abc
 import io
 import itertools
+import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,6 +30,7 @@ class Parcel(NamedTuple):
     tokens: list[int]  # Those of the functions.
     functions: bytes
     path: list[str]  # Where the trainer finds its modules.
+    limits: dict[str, str]  # The trainer's variables that decide which rows are too large.
 
     @staticmethod
     def of(dataset: "Dataset") -> "Parcel":
@@ -37,13 +39,16 @@ class Parcel(NamedTuple):
         links = dataset._links.items()
         arrays = {token: link for token, link in links if isinstance(link, BorrowedArrays)}
         saved = _native.save(dataset._handle)
-        return Parcel(saved, arrays, list(callbacks), functions.getvalue(), list(sys.path))
+        path = [os.path.abspath(folder) for folder in sys.path]
+        limits = {name: os.environ[name] for name in os.environ if name.startswith("FEEDLINE_MAX_")}
+        return Parcel(saved, arrays, list(callbacks), functions.getvalue(), path, limits)
 
 
 class BatchServer:
     """The body of an actor."""
 
     def open(self, parcel: Parcel, cpus: int) -> None:
+        os.environ.update(parcel.limits)
         links: dict[int, Any] = {token: token for token in parcel.tokens}
         links |= {token: (token, link.for_engine()) for token, link in parcel.arrays.items()}
         workers = None
@@ -88,7 +93,8 @@ def exchange(token: int, handle: "ExchangeHandle", number: int, request: bytes) 
                 number, request, lambda: _native.check_exchange(handle, transport.up)
             )
     except Exception as error:
-        return _errors.STATUS_OF[_errors.CallbackError], -1, b"an actor", _errors.keep(error)
+        status = _errors.STATUS_OF[_errors.CallbackError]
+        return status, -1, b"a request to the actors", _errors.keep(error)
     cancelled = _errors.STATUS_OF[_errors.CancelledError], -1, b"the batch was cancelled", 0
     return cancelled if reply is None else reply
 

@@ -19,7 +19,12 @@ _PROGRAM = (
 )
 
 # There is a worker for each core, so no library in a worker should start a thread for each core.
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
+)
+
+# Otherwise `hash` of a text, and so the order of a set, would differ between actors and runs.
+_SAME_HASHES = {"PYTHONHASHSEED": "0"}
 
 
 def create(
@@ -28,7 +33,8 @@ def create(
     """`write_functions` writes what `shipping.write` does. Modules are also sought on `path`."""
     folders = [os.path.abspath(folder) for folder in [*sys.path, *path]]
     command = [sys.executable, "-u", "-c", _PROGRAM, *dict.fromkeys(folders)]
-    environment = (f"{name}={value}" for name, value in (os.environ | _ONE_THREAD).items())
+    variables = _SAME_HASHES | dict(os.environ) | _ONE_THREAD
+    environment = (f"{name}={value}" for name, value in variables.items())
     workers, descriptor = _native.create_processes(
         count, tuple(map(os.fsencode, command)), tuple(map(os.fsencode, environment))
     )

@@ -5,14 +5,13 @@ that pickle's offset. The reader maps the arrays, so all workers share one copy.
 """
 
 import contextlib
-import importlib
 import inspect
 import io
 import mmap
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
@@ -20,6 +19,8 @@ import numpy as np
 
 from feedline import _mapped
 from feedline._errors import ArgumentTypeError
+from feedline._executors import trials
+from feedline._executors.surroundings import Surroundings
 from feedline._functions import Callback
 
 _LARGE_BUFFER = 64 * 1024
@@ -27,14 +28,24 @@ _ALIGNMENT = 64
 _OFFSET_BYTES = 8
 _DEEPEST_SEARCH = 8
 
-# Scripts set these at their top, and a worker does not run the script.
-_SETTINGS = [("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES"), ("PIL.Image", "MAX_IMAGE_PIXELS")]
+# The second is the script's name in a process that multiprocessing has spawned.
+_NAMES_OF_SCRIPT = "__main__", "__mp_main__"
 
 
 class _Contents(NamedTuple):
     functions: bytes  # Two pickles: the callbacks by token, and the script's classes by name.
     buffers: list[slice]  # Where the large arrays of those pickles lie in the file.
-    settings: list[tuple[str, str, Any]]  # Each is a module, an attribute and a value.
+    surroundings: Surroundings
+
+
+class _MappedFile(NamedTuple):
+    """It is unpickled as a memory map of the whole file."""
+
+    path: str
+    mode: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.memmap, (self.path, np.uint8, self.mode)
 
 
 def _is_plain_tensor(value: Any) -> bool:
@@ -50,7 +61,7 @@ def _is_plain_tensor(value: Any) -> bool:
 
 
 def _is_from_script(kind: type) -> bool:
-    return kind.__module__ == "__main__" and kind.__qualname__ == kind.__name__
+    return kind.__module__ in _NAMES_OF_SCRIPT and kind.__qualname__ == kind.__name__
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -59,12 +70,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: IO[bytes], buffer_callback: Any) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL, buffer_callback)
         self.script_classes: dict[str, type] = {}
+        self._system_mappings = cache(_mapped.system_mappings)
+        # Views of one file share a map, because each map takes a descriptor.
+        self._mapped_file = cache(_MappedFile)
 
     def reducer_override(self, value: Any) -> Any:
         is_large_array = type(value) in (np.ndarray, np.memmap) and value.nbytes >= _LARGE_BUFFER
-        if is_large_array and (place := _mapped.find_in_file(value)):
-            layout = value.dtype, value.shape, value.strides, value.flags.writeable
-            return _mapped.map_again, (*place, *layout)
+        if is_large_array and (place := _mapped.find_in_file(value, self._system_mappings)):
+            path, offset = place
+            file = self._mapped_file(path, "r+" if value.flags.writeable else "r")
+            return np.ndarray, (value.shape, value.dtype, file, offset, value.strides)
         if _is_plain_tensor(value):
             with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot view every tensor.
                 return sys.modules["torch"].from_numpy, (value.numpy(),)
@@ -122,7 +137,7 @@ def _refusal(callback: Callback, cause: Exception) -> ArgumentTypeError:
     )
 
 
-def write(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
+def _write_contents(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
     buffers: list[slice] = []
 
     def place(buffer: pickle.PickleBuffer) -> bool:
@@ -137,33 +152,40 @@ def write(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
 
     functions = io.BytesIO()
     pickler = _Pickler(functions, place)
-    try:
-        pickler.dump(dict(callbacks))
-    except Exception as error:
-        for callback in callbacks.values():
-            if not _can_pickle(callback):
-                raise _refusal(callback, error) from error
-        raise
+    pickler.dump(dict(callbacks))
     pickler.dump(dict(pickler.script_classes))
-    settings = [
-        (module, name, getattr(sys.modules[module], name))
-        for module, name in _SETTINGS
-        if module in sys.modules
-    ]
+    contents = _Contents(functions.getvalue(), buffers, Surroundings())
     start = file.tell()
-    pickle.dump(_Contents(functions.getvalue(), buffers, settings), file, pickle.HIGHEST_PROTOCOL)
+    pickle.dump(contents, file, pickle.HIGHEST_PROTOCOL)
     file.write(start.to_bytes(_OFFSET_BYTES))
+
+
+def write(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
+    if sys.modules["__main__"].__name__ == "__mp_main__":
+        cloudpickle.register_pickle_by_value(sys.modules["__main__"])
+    with contextlib.suppress(Exception):
+        _write_contents(file, callbacks)
+        return
+    # The trial calls may have opened something that the function opens on first use.
+    file.seek(0)
+    file.truncate()
+    with trials.undo([change for each in callbacks.values() for change in each.trial_changes]):
+        try:
+            _write_contents(file, callbacks)
+        except Exception as error:
+            for callback in callbacks.values():
+                if not _can_pickle(callback):
+                    raise _refusal(callback, error) from error
+            raise
 
 
 def read(descriptor: int) -> dict[int, Callback]:
     memory = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
     contents: _Contents = pickle.loads(memory[int.from_bytes(memory[-_OFFSET_BYTES:]) :])
+    contents.surroundings.install()
     buffers = [memory[place] for place in contents.buffers]
     unpickler = pickle.Unpickler(io.BytesIO(contents.functions), buffers=buffers)
     callbacks: dict[int, Callback] = unpickler.load()
     # A value in a column is pickled plainly, which looks its class up by name.
     vars(sys.modules["__main__"]).update(unpickler.load())
-    for module, name, value in contents.settings:
-        with contextlib.suppress(ImportError):  # Another node may lack what it never uses.
-            setattr(importlib.import_module(module), name, value)
     return callbacks

@@ -4,10 +4,12 @@ Every actor gives the same reply to a request, so a request that is late or lost
 another. One thread owns all the state here, and other threads post it events.
 """
 
+import atexit
 import contextlib
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -27,6 +29,7 @@ _SECONDS_BETWEEN_CHECKS = 0.05
 
 # An actor is slow if it takes this many times as long as a quick one, and a little more.
 _SLOW_FACTOR, _SLOW_MARGIN = 2.5, 0.02
+_SECONDS_FOR_FIRST_REPLY = 4  # A quick actor is assumed to take this, until one has replied.
 
 
 class _Request:
@@ -64,6 +67,14 @@ class _Actor:
         self.requests.remove(request)
 
 
+_dispatchers: "weakref.WeakSet[Dispatcher]" = weakref.WeakSet()
+
+
+def _stop_all() -> None:
+    for dispatcher in list(_dispatchers):
+        dispatcher.stop()
+
+
 class Dispatcher(Transport):
     def __init__(self, count: int, actor_class: Any, opening: tuple[Any, ...]) -> None:
         """`opening` holds the arguments for each actor's `open`."""
@@ -74,6 +85,11 @@ class Dispatcher(Transport):
         self._is_stopped = False
         self._actors: list[_Actor] = []
         self._requests: list[_Request] = []
+        self._has_lost_ray = False
+        _dispatchers.add(self)
+        # The latest handler runs first at exit, and this must run before those that end Ray.
+        atexit.unregister(_stop_all)
+        atexit.register(_stop_all)
 
     # ---- For other threads
 
@@ -100,15 +116,24 @@ class Dispatcher(Transport):
 
     # ---- Actors
 
+    def _check_ray(self) -> None:
+        """After `ray.shutdown()`, a call to Ray would start a new cluster."""
+        self._has_lost_ray |= not ray.is_initialized()
+        if self._has_lost_ray:
+            self._actors = []
+            raise CallbackError("Ray was shut down, and this loader's actors with it")
+
     def _when_done(self, result: Any, handle: Callable[["Future[Any]"], None]) -> None:
         result.future().add_done_callback(lambda done: self._events.put(partial(handle, done)))
 
     def _add_actor(self, failed_starts: int = 0) -> None:
+        self._check_ray()
         actor = _Actor(self._actor_class.remote(), failed_starts)
         self._actors.append(actor)
         self._when_done(actor.handle.open.remote(*self._opening), partial(self._opened, actor))
 
     def _remove(self, actor: _Actor) -> None:
+        self._check_ray()
         self._actors.remove(actor)
         ray.kill(actor.handle)
 
@@ -162,7 +187,12 @@ class Dispatcher(Transport):
 
     def _slow_actors(self) -> set[_Actor]:
         now = time.monotonic()
-        times = sorted(actor.seconds(now) for actor in self._actors if actor.usual_seconds)
+        tried = [actor for actor in self._actors if actor.usual_seconds]
+        times = [actor.seconds(now) for actor in tried]
+        # An actor that has had no request may be the only one that works, so it counts as quick.
+        hope = min((actor.usual_seconds or 0 for actor in tried), default=_SECONDS_FOR_FIRST_REPLY)
+        idle = (actor for actor in self._actors if actor.is_up and not actor.requests)
+        times = sorted([*times, *(hope for actor in idle if not actor.usual_seconds)])
         if not times:
             return set()
         limit = _SLOW_FACTOR * times[(len(times) - 1) // 4] + _SLOW_MARGIN
@@ -173,6 +203,7 @@ class Dispatcher(Transport):
 
         A slow actor that is idle gets the request that can wait longest.
         """
+        self._check_ray()
         self._requests = [request for request in self._requests if not request.is_over.is_set()]
         up, slow = [actor for actor in self._actors if actor.is_up], self._slow_actors()
         self.up = len(up)
@@ -207,6 +238,7 @@ class Dispatcher(Transport):
                 self._requests = []
         for request in self._requests:
             request.end()
-        for actor in self._actors if ray.is_initialized() else []:
-            ray.kill(actor.handle)
+        with contextlib.suppress(Exception):  # If Ray has ended, so have the actors.
+            while self._actors:
+                self._remove(self._actors[0])
         self._actors, self._requests, self._opening = [], [], ()

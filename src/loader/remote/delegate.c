@@ -36,8 +36,7 @@ static void write_terms(fl_wire *wire, const request *self) {
         fl_wire_put_text(wire, fl_schema_name(outputs, i));
 }
 
-/* A row that failed here is left out. The actor meets the same fault, and reports or replaces it.
- */
+/* A row that failed here is left out. The actor meets the same fault, and deals with it. */
 static void write_rows(fl_wire *wire, const fl_job *job) {
     for (int64_t slot = 0; slot < job->row_count; slot++) {
         if (job->rows[slot].next_operation == FL_AT_SOURCE)
@@ -119,29 +118,41 @@ static fl_status read_reply(fl_exchange *exchange, fl_reader *in, fl_error *erro
         return fl_wire_get_error(in, error);
     FL_TRY(fl_wire_check(in, error));
     fl_totals_add(&job->totals, totals);
+    atomic_fetch_add(&job->overflow, fl_wire_get_number(in));
     read_warning(in, job);
     FL_TRY(read_replacements(in, job, error));
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
         const fl_dataset *unscaled = self->maker->actors_plan->device_scalings[i].node;
+        fl_column *output = &job->variables[i];
+        /* The actor has already judged how far the batch may overflow; see engine/overflow.h. */
+        fl_budget *budget = job->overflow_allowed > 0 ? NULL : job->settings->budget;
         if (unscaled && !plan->device_scalings[i].node)
-            FL_TRY(read_and_scale(in, job, unscaled->step, &job->variables[i], error));
+            FL_TRY(read_and_scale(in, job, unscaled->step, output, error));
         else
-            FL_TRY(fl_wire_get_column(in, job->row_count, job->settings->budget, &job->variables[i],
-                                      error));
+            FL_TRY(fl_wire_get_column(in, job->row_count, budget, output, error));
     }
     return FL_OK;
 }
 
 /* ---- The job's rounds */
 
+/* Frees the values that were read here, which the request now has. */
+static void clear_rows(fl_job *job) {
+    for (fl_column *column = job->variables; column < job->variables + job->variable_count;
+         column++)
+        for (int64_t slot = 0; column->storage && !column->dense && slot < job->row_count; slot++)
+            fl_column_clear(column, slot);
+}
+
 static fl_status send_request(request *self, fl_error *error) {
     fl_job *job = self->job;
     fl_wire wire = {0};
     write_request(&wire, self);
     fl_buffer *message;
-    FL_TRY(fl_buffer_create(job->settings->budget, wire.size, &message, error));
+    FL_TRY(fl_message_create(job->settings->budget, wire.size, &message, error));
     wire = (fl_wire){.data = memset(message->data, 0, message->size)};
     write_request(&wire, self);
+    clear_rows(job);
     self->exchange = (fl_exchange){.number = job->number,
                                    .request = {message->data, message->size},
                                    .cancelled = &job->halted,

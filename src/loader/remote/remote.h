@@ -10,12 +10,11 @@
  *  - the library's version;
  *  - the terms, with their size: an fl_remote_terms, and then the names of the outputs;
  *  - the state at the start of the iteration, and the number of the step from there;
- *  - for each row that the trainer has read, its slot and the values of the source's wanted
- * columns.
+ *  - for each row that the trainer has read, its slot and its source's wanted values.
  *
  * A reply is an fl_totals and a status. An error follows if the batch failed. Otherwise there
- * follow the job's warning, the number of replaced rows, a slot and an error for each of those, and
- * the outputs. */
+ * follow the job's overflow and its warning, the number of replaced rows, a slot and an error for
+ * each of those, and the outputs. */
 #pragma once
 
 #include "loader/loader.h"
@@ -28,6 +27,15 @@ typedef struct fl_remote_terms {
     fl_shuffle shuffle;
     bool drop_last, pad_last, replace_bad_rows, defer_scaling, visits_ids, keeps_nulls;
 } fl_remote_terms;
+
+/* Makes room for a request or a reply. It comes from the budget if possible, whose pages are
+ * already in place. But a memory limit that is enough without actors must be enough with them. */
+static inline FL_CHECKED fl_status fl_message_create(fl_budget *budget, int64_t size,
+                                                     fl_buffer **out, fl_error *error) {
+    if (fl_buffer_create(budget, size, out, NULL) == FL_OK)
+        return FL_OK;
+    return fl_buffer_create(NULL, size, out, error);
+}
 
 /* Gives a loader whose workers make batches the maker that asks them. The loader must have its
  * plan, and `wanted` must be the options that the plan was made with. */

@@ -41,6 +41,9 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
     if (!is_first)
         return fl_route_maker.plan_round(&fl_route_maker, job, false, error);
     FL_TRY(fl_job_place_rows(job, error));
+    /* The rows that were sent may not fit all at once, so they are then read here, one by one. */
+    if (job->overflow_allowed > 0)
+        return fl_job_choose_runs(job, error);
     for (fl_reader in = FL_CONTAINER(maker, fl_batch_server, maker)->sent_rows; in.at < in.end;) {
         int64_t slot = fl_wire_get_number(&in);
         in.failed |= slot < 0 || slot >= job->row_count;
@@ -54,7 +57,9 @@ static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *t
                                fl_names outputs, fl_error *error) {
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = terms->batch_size;
-    options.columns = outputs;
+    /* An empty list would mean every column. */
+    options.columns =
+        outputs.count > 0 ? outputs : (fl_names){.items = (const char *[]){"valid"}, .count = 1};
     options.shuffle = terms->shuffle;
     options.seed = terms->seed;
     options.drop_last = terms->drop_last;
@@ -163,6 +168,7 @@ static void write_reply(fl_wire *wire, const reply_parts *parts) {
         fl_wire_put_error(wire, errors);
         return;
     }
+    fl_wire_put_number(wire, atomic_load(&job->overflow));
     fl_wire_put_text(wire, job->warning ? job->warning->message : "");
     fl_wire_put_number(wire, (int64_t)FL_VECTOR_COUNT(&parts->errors, fl_outgoing_error));
     for (int64_t slot = 0; job->has_replacements && slot < job->row_count; slot++) {
@@ -171,7 +177,7 @@ static void write_reply(fl_wire *wire, const reply_parts *parts) {
         fl_wire_put_number(wire, slot);
         fl_wire_put_error(wire, errors++);
     }
-    /* The actor's loader is never asked for `valid`, so these are the outputs. */
+    /* The actor's loader is asked for `valid` only if there are no outputs. */
     for (int i = 0; i < fl_batch_column_count(job->batch); i++)
         fl_wire_put_column(wire, fl_batch_column(job->batch, i));
 }
@@ -186,10 +192,8 @@ static fl_status pack_reply(const reply_parts *parts, fl_buffer **out, fl_error 
     FL_TRY(fl_vector_check(&parts->errors, error));
     fl_wire wire = {0};
     write_reply(&wire, parts);
-    /* The budget has memory whose pages are already in place, if it has room. */
     fl_budget *budget = parts->job ? parts->job->settings->budget : NULL;
-    if (fl_buffer_create(budget, wire.size, out, NULL) != FL_OK)
-        FL_TRY(fl_buffer_create(NULL, wire.size, out, error));
+    FL_TRY(fl_message_create(budget, wire.size, out, error));
     fl_buffer_hand_over(*out);
     write_reply(&(fl_wire){.data = (*out)->data}, parts);
     return FL_OK;
@@ -207,9 +211,10 @@ fl_status fl_batch_server_answer(fl_batch_server *server, const void *request, s
         list_error(&parts, job->failure);
     else
         parts.job = job;
-    for (int64_t slot = 0; parts.job && job->has_replacements && slot < job->row_count; slot++)
-        if (fl_job_replacement(job, slot))
-            list_error(&parts, fl_job_replacement(job, slot));
+    const fl_job *made = parts.job;
+    for (int64_t slot = 0; made && made->has_replacements && slot < made->row_count; slot++)
+        if (fl_job_replacement(made, slot))
+            list_error(&parts, fl_job_replacement(made, slot));
 
     fl_buffer *message;
     fl_status status = pack_reply(&parts, &message, error);

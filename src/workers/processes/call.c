@@ -12,18 +12,14 @@
  * they have read a call get more tries, since they may have been killed long before. */
 enum { DEATHS_TO_BLAME_ROW = 3, DEATHS_TO_GIVE_UP = 5 };
 
-/* Where a worker died, if not at a row. */
-enum { BEFORE_CALL = -1 };
-
 typedef struct attempt {
     fl_process_pool *pool;
     const fl_callback *callback;
     const fl_call *call;
-    /* How many workers in succession have died at `place`, which is a row's index or BEFORE_CALL.
-     */
-    int deaths;
-    int64_t place;
-    int wait_status; /* That of the last of them, or FL_NO_WAIT_STATUS. */
+    int64_t fatal_row; /* The index of the row at which a worker last died. */
+    int deaths_at_row;
+    int failed_starts; /* The workers in succession that died before they had read the call. */
+    int wait_status;   /* That of the last worker to die, or FL_NO_WAIT_STATUS. */
 } attempt;
 
 static void write_call(fl_wire *wire, const void *subject) {
@@ -85,31 +81,32 @@ static fl_label describe_ending(int wait_status) {
 
 /* Returns FL_BUSY if the call should be made again. */
 static fl_status handle_death(attempt *self, fl_mailbox *mailbox, fl_error *error) {
-    int64_t place = BEFORE_CALL;
-    if (atomic_load(&mailbox->header->has_results)) {
+    bool had_started = atomic_load(&mailbox->header->has_results);
+    int64_t rows_done;
+    if (had_started) {
         /* A failure among the results will come again in the next try. */
-        read_results(mailbox, NULL, &place, error);
-        place = fl_min(place, self->call->input->rows - 1);
+        read_results(mailbox, NULL, &rows_done, error);
+        int64_t row = fl_min(rows_done, self->call->input->rows - 1);
+        self->deaths_at_row = row == self->fatal_row ? self->deaths_at_row + 1 : 1;
+        self->fatal_row = row;
     }
-    self->deaths = place == self->place ? self->deaths + 1 : 1;
-    self->place = place;
+    self->failed_starts = had_started ? 0 : self->failed_starts + 1;
     FL_TRY(fl_check_wanted(error));
-    if (self->deaths < (place == BEFORE_CALL ? DEATHS_TO_GIVE_UP : DEATHS_TO_BLAME_ROW))
+    if (self->deaths_at_row < DEATHS_TO_BLAME_ROW && self->failed_starts < DEATHS_TO_GIVE_UP)
         return FL_BUSY;
 
     if (self->wait_status == FL_NO_WAIT_STATUS)
         self->wait_status = fl_fork_server_wait_status(&self->pool->server);
     fl_label ending = describe_ending(self->wait_status);
-    if (place == BEFORE_CALL)
+    if (!had_started)
         return FL_FAIL(error, FL_ERROR_CALLBACK,
                        "the worker processes end as soon as they start, %s; standard error may "
                        "say more, and workers=0 runs the function in this process",
                        ending.text);
-    int64_t rows_done;
     FL_TRY(read_results(mailbox, self->call->output, &rows_done, error));
     fl_error_set(error, FL_ERROR_CALLBACK, "it ended %d worker processes, the last of them %s",
-                 self->deaths, ending.text);
-    error->row = place;
+                 self->deaths_at_row, ending.text);
+    error->row = self->fatal_row;
     return FL_ERROR_CALLBACK;
 }
 

@@ -228,6 +228,9 @@ void fl_fork_server_stop(fl_fork_server *server) {
         kill(-server->process, SIGKILL);
     await_end(server, INT64_MAX);
     bury(server);
+    if (server->file >= 0)
+        close(server->file);
+    server->file = -1;
     fl_lock_release(&server->lock);
 }
 
@@ -238,8 +241,6 @@ void fl_fork_server_disown(fl_fork_server *server) {
 }
 
 void fl_fork_server_free(fl_fork_server *server) {
-    if (server->file >= 0)
-        close(server->file);
     fl_strings_free(&server->command);
     fl_strings_free(&server->environment);
     pthread_cond_destroy(&server->changed);

@@ -14,7 +14,7 @@ enum { FL_NO_WAIT_STATUS = -1 };
 
 typedef struct fl_fork_server {
     fl_strings command, environment;
-    int file; /* What the server finds at FL_SERVER_FILE. */
+    int file; /* What the server finds at FL_SERVER_FILE. Stopping closes it. */
 
     fl_lock lock;           /* It guards the rest. */
     pthread_cond_t changed; /* It is signalled when the server starts or ends. */
@@ -30,7 +30,7 @@ typedef struct fl_fork_server {
     int wait_status; /* How the last server ended, or FL_NO_WAIT_STATUS. */
 } fl_fork_server;
 
-/* `server` must be zeroed. It must be freed even after a failure. */
+/* `server` must be zeroed. It must be stopped and freed even after a failure. */
 FL_CHECKED fl_status fl_fork_server_init(fl_fork_server *server, fl_names command,
                                          fl_names environment, fl_error *error);
 /* Asks for a worker that has copies of these descriptors, and does not wait for it. */
@@ -43,5 +43,5 @@ int fl_fork_server_wait_status(fl_fork_server *server);
 void fl_fork_server_stop(fl_fork_server *server);
 /* In a forked child, forgets the parent's server. */
 void fl_fork_server_disown(fl_fork_server *server);
-/* The server must have been stopped or disowned. */
+/* The server must have been stopped. */
 void fl_fork_server_free(fl_fork_server *server);

@@ -50,7 +50,7 @@ void fl_mailbox_close(fl_mailbox *mailbox) {
         return;
     munmap(mailbox->header, (size_t)mailbox->mapped);
     close(mailbox->descriptor);
-    *mailbox = (fl_mailbox){0};
+    *mailbox = (fl_mailbox){.descriptor = -1};
 }
 
 /* Maps the whole file, which either process may have grown. */

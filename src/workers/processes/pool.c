@@ -43,19 +43,34 @@ void fl_turn_take(fl_process_pool *pool, fl_turn *turn) {
     pthread_cond_destroy(&turn->granted);
 }
 
-static void release(fl_process_pool *pool, bool *held) {
+static void close_worker(fl_worker *worker) {
+    fl_worker_forget_process(worker);
+    for (int i = 0; i < FL_MAILBOXES; i++)
+        fl_mailbox_close(&worker->mailboxes[i]);
+}
+
+static void close_unless_in_use(fl_worker *worker) {
+    for (int i = 0; i < FL_MAILBOXES; i++)
+        if (worker->is_mailbox_held[i])
+            return;
+    close_worker(worker);
+}
+
+static void release(fl_process_pool *pool, fl_worker *worker, bool *held) {
     fl_lock_acquire(&pool->lock);
     *held = false;
+    if (pool->stopped)
+        close_unless_in_use(worker);
     grant_turns(pool);
     fl_lock_release(&pool->lock);
 }
 
 void fl_turn_release_worker(fl_process_pool *pool, const fl_turn *turn) {
-    release(pool, &turn->worker->is_busy);
+    release(pool, turn->worker, &turn->worker->is_busy);
 }
 
 void fl_turn_release_mailbox(fl_process_pool *pool, const fl_turn *turn) {
-    release(pool, &turn->worker->is_mailbox_held[turn->mailbox]);
+    release(pool, turn->worker, &turn->worker->is_mailbox_held[turn->mailbox]);
 }
 
 /* ---- Workers */
@@ -102,20 +117,13 @@ static void reset(fl_process_pool *pool) {
     }
 }
 
-static void close_workers(fl_process_pool *pool) {
-    for (fl_worker *worker = pool->workers; worker < pool->workers + pool->base.count; worker++) {
-        fl_worker_forget_process(worker);
-        for (int i = 0; i < FL_MAILBOXES; i++)
-            fl_mailbox_close(&worker->mailboxes[i]);
-    }
-}
-
 /* A forked child leaves its parent's workers alone, and starts its own. */
 static void follow_fork(fl_workers *workers) {
     fl_process_pool *pool = (fl_process_pool *)workers;
     if (pool->generation == fl_process_generation())
         return;
-    close_workers(pool);
+    for (int i = 0; i < pool->base.count; i++)
+        close_worker(&pool->workers[i]);
     fl_fork_server_disown(&pool->server);
     reset(pool);
 }
@@ -124,11 +132,15 @@ static void stop(fl_workers *workers) {
     follow_fork(workers);
     fl_process_pool *pool = (fl_process_pool *)workers;
     fl_fork_server_stop(&pool->server);
+    fl_lock_acquire(&pool->lock);
+    pool->stopped = true;
+    for (int i = 0; i < pool->base.count; i++)
+        close_unless_in_use(&pool->workers[i]);
+    fl_lock_release(&pool->lock);
 }
 
 static void destroy(fl_workers *workers) {
     fl_process_pool *pool = (fl_process_pool *)workers;
-    close_workers(pool);
     fl_fork_server_free(&pool->server);
     fl_lock_destroy(&pool->lock);
 }

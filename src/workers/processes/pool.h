@@ -22,6 +22,7 @@ typedef struct fl_process_pool {
     unsigned generation; /* The process that the workers and the locks belong to; see fork.h. */
     fl_fork_server server;
     fl_lock lock;
+    bool stopped; /* From then on, a worker's descriptors are closed whenever it is not in use. */
     fl_link waiting; /* Of fl_turn, in order of arrival. */
     fl_worker workers[];
 } fl_process_pool;

@@ -124,11 +124,17 @@ static void a_server_that_fails_is_no_rows_fault(void **state) {
 }
 
 static void an_attachment_is_taken_once_unless_it_is_pushed_out(void **state) {
-    uint64_t old = fl_attachment_keep("old", 3), new = 0;
+    size_t size;
+    fl_free(fl_attachment_take(fl_attachment_keep("claimed", 7), &size));
+    uint64_t first = fl_attachment_keep("first", 5), old = 0, new = 0;
+    for (int i = 0; i < 1024; i++)
+        old = fl_attachment_keep("old", 3);
     for (int i = 0; i < 1024; i++)
         new = fl_attachment_keep("newer", 5);
-    size_t size;
     assert_null(fl_attachment_take(old, &size));
+    char *survivor = fl_attachment_take(first, &size);
+    assert_memory_equal(survivor, "first", 5);
+    fl_free(survivor);
     char *bytes = fl_attachment_take(new, &size);
     assert_int_equal(size, 5);
     assert_memory_equal(bytes, "newer", 5);

@@ -1,7 +1,33 @@
-"""Compares batches bit for bit, and watches processes."""
+"""Compares batches bit for bit, watches processes, and stands in for Ray."""
+
+import pickle
+import threading
 
 import numpy as np
 import psutil
+
+from feedline._executors import actors
+from feedline._executors.workers import RemoteWorkers
+
+
+class ActorHere(RemoteWorkers):
+    """One actor that lives in this process, and so starts at once."""
+
+    def _create(self, dataset):
+        return actors.create(1, _DirectTransport(actors.Parcel.of(dataset)))
+
+
+class _DirectTransport(actors.Transport):
+    def __init__(self, parcel):
+        self._server, self._lock = actors.BatchServer(), threading.Lock()
+        self._server.open(pickle.loads(pickle.dumps(parcel)), 2)
+
+    def exchange(self, number, request, is_wanted):
+        with self._lock:
+            return self._server.answer(request)
+
+    def stop(self):
+        pass
 
 
 def exact(value):

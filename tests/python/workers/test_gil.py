@@ -41,6 +41,15 @@ def test_the_trainer_is_not_blamed_for_a_step_that_the_function_slows():
     assert "GIL" in str(loader.stats())
 
 
+def test_a_function_is_reported_even_if_the_trainer_never_waits_for_it():
+    loader = fl.Loader(ROWS.map(spin), 1)
+    with pytest.warns(fl.FeedlineWarning, match="GIL"):  # noqa: PT031
+        for _ in loader:
+            for _ in range(4):
+                time.sleep(0.001)
+    assert loader.stats().as_dict()["bottleneck"] == "python"
+
+
 def test_a_function_that_releases_the_gil_is_left_alone():
     def digest(row):
         return {"digest": hashlib.pbkdf2_hmac("sha256", b"word", b"salt", 10_000)}

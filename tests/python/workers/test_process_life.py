@@ -65,6 +65,18 @@ def test_a_row_that_kills_workers_is_a_bad_row():
     assert "exit status 3" in loader.stats().as_dict()["bad_rows"][1]["error"]
 
 
+def test_a_row_that_kills_the_fork_server_too_is_a_bad_row():
+    trainer = os.getpid()
+
+    def deadly(row):
+        if row["n"] == 21 and os.getpid() != trainer:
+            os.killpg(os.getppid(), signal.SIGKILL)
+        return row
+
+    with pytest.raises(fl.FeedlineError, match=r"row 21: .* ended 3 worker processes"):
+        list(fl.Loader(NUMBERS.map(deadly), 64, workers=1))
+
+
 def test_workers_that_cannot_start_are_an_error():
     class Fatal:
         def __call__(self, row):
@@ -94,6 +106,7 @@ def test_workers_end_with_their_loader_even_in_the_middle_of_a_call(closes, tmp_
     wait_until((tmp_path / "stuck").exists)
     if closes:
         loader.close()
+        wait_until(lambda: psutil.Process().num_fds() <= descriptors)
     assert is_running(int(batch["worker"][0])) != closes
     del loader, batches
     gc.collect()
@@ -188,3 +201,33 @@ def test_a_script_needs_no_guard_and_its_workers_survive_ctrl_c(ctrl_c):
     with start(script) as trainer:
         assert trainer.stdout.read() == "the script runs\nTrue True\n"
     assert trainer.returncode == 0
+
+
+def test_a_spawned_trainers_workers_have_its_classes_arguments_and_modules(tmp_path):
+    """torch.multiprocessing.spawn starts ranks in this way, and torch.hub loads modules so."""
+    (tmp_path / "hub").mkdir()
+    (tmp_path / "hub/options.py").write_text("import sys\nSIZE = int(sys.argv[1])")
+    script = """
+        import dataclasses, multiprocessing, sys
+        import feedline as fl
+
+        sys.path.append(sys.path[0] + "/hub")
+        import options
+        sys.path.pop()
+
+        @dataclasses.dataclass
+        class Target:
+            size: int
+
+        def label(row):
+            return {"target": Target(options.SIZE)}
+
+        def train():
+            (batch,) = fl.Loader(fl.from_sequence([{"n": 5}]).map(label), 1, workers=1)
+            print(batch["target"] == [Target(7)])
+
+        if __name__ == "__main__":
+            multiprocessing.get_context("spawn").Process(target=train).start()
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(script))
+    assert subprocess.check_output([sys.executable, tmp_path / "train.py", "7"]) == b"True\n"

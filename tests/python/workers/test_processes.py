@@ -8,6 +8,7 @@ import traceback
 from functools import partial
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pytest
 
@@ -103,6 +104,25 @@ def test_global_generators_give_the_same_bits_with_any_workers_and_after_a_resum
     assert rest.items() <= second.items()
 
 
+def test_texts_hash_alike_in_every_loaders_workers(monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    dataset = NUMBERS.map(lambda row: {"bucket": hash(f"word {row['n']}")})
+    first, second = (list(fl.Loader(dataset, 40, workers=1)) for _ in range(2))
+    assert exact(first) == exact(second)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_exception_keeps_its_type_when_thousands_of_rows_fail(workers):
+    broken = []
+    dataset = NUMBERS.map(lambda row: {"x": {}[int(row["n"])] if broken else 0})
+    broken.append(True)
+    # A hundred other rows are tried in the place of each.
+    loader = fl.Loader(dataset, 22, workers=workers, on_error="replace", prefetch=1)
+    with pytest.raises(KeyError) as caught:
+        list(loader)
+    assert caught.value.args == (0,)
+
+
 def test_an_exception_keeps_its_type_and_its_traceback():
     class PickyError(LookupError):
         def __init__(self, row, reason):
@@ -178,6 +198,41 @@ def test_what_cannot_be_pickled_is_refused_by_name():
     assert batch["n"].tolist() == [0, 1, 2, 3]
 
 
+def test_a_dataset_that_opens_its_files_on_first_use_needs_no_change():
+    class Shelf:
+        def __init__(self):
+            self.first, self.others, self.base = None, {}, 0
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, row):
+            if self.first is None:
+                self.first = threading.Lock()
+            if not hasattr(self, "second"):
+                self.second = threading.Lock()
+            with self.first, self.second, self.others.setdefault(row, threading.Lock()):
+                return {"n": self.base + row}
+
+    class Wrapper:
+        def __init__(self, shelves):
+            self.shelves = shelves
+
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, row):
+            return self.shelves[0][row]
+
+    shelf = Shelf()
+    dataset = fl.from_sequence(Wrapper([shelf]))
+    shelf.base, before = 10, dict(vars(shelf), base=10)
+    (batch,) = fl.Loader(dataset, 4, workers=1)
+    assert batch["n"].tolist() == [10, 11, 12, 13]
+    assert vars(shelf) == before
+    assert len(shelf.others) == 4
+
+
 def test_what_cannot_be_unpickled_says_why():
     class Homesick:
         def __call__(self, row):
@@ -207,6 +262,16 @@ def test_large_arrays_are_shared_and_memory_maps_go_by_name(tmp_path):
     assert set(batch["mapped"]) == {7}
     assert batch["held"].tolist() == list(range(40))
     assert batch["is_shared"].all()
+
+
+def test_many_views_of_a_memory_map_take_one_descriptor(tmp_path):
+    np.save(tmp_path / "clips.npy", np.arange(100, dtype="uint8").repeat(1 << 16).reshape(100, -1))
+    clips = list(np.load(tmp_path / "clips.npy", mmap_mode="r"))
+    dataset = NUMBERS.map(lambda row: {"last": clips[row["n"]][-1], "by": os.getpid()})
+    with fl.Loader(dataset, 40, workers=1) as loader:
+        (batch,) = loader
+        assert batch["last"].tolist() == list(range(40))
+        assert psutil.Process(int(batch["by"][0])).num_fds() < 50
 
 
 def test_a_pickled_loader_keeps_its_workers():

@@ -228,11 +228,21 @@ static fl_status collect_folders(walk *walk, fl_vector *folders, fl_error *error
     return FL_OK;
 }
 
+/* The final slash spares a remote store from first asking whether the root is a file. */
+static fl_status stat_root(const walk *walk, fl_entry *out, fl_error *error) {
+    char *folder;
+    if (asprintf(&folder, "%s%s", walk->root, *fl_path_name(walk->root) ? "/" : "") < 0)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = fl_storage_stat(walk->storage, folder, out, error);
+    free(folder);
+    return status;
+}
+
 static fl_status run_walk(walk *walk, fl_vector *folders, fl_error *error) {
     if (!walk->root || (walk->options.pattern && !walk->pattern))
         return FL_OUT_OF_MEMORY(error);
     fl_entry top;
-    fl_status status = fl_storage_stat(walk->storage, walk->root, &top, error);
+    fl_status status = stat_root(walk, &top, error);
     if (status != FL_OK) {
         fl_error_prefix(error, "%s", walk->root);
         return status;

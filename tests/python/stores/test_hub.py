@@ -355,6 +355,7 @@ def test_a_delta_log_is_looked_for_only_within_the_repository(hub):
     with pytest.warns(fl.FeedlineWarning, match="is a Delta table"):
         READERS["parquet"](ROOT)
     assert all("/datasets/team/data/" in request.route for request in hub.requests)
+    assert hub.resolves()["parquet"] == 1
 
 
 def test_a_download_that_a_proxy_has_compressed_is_decoded(hub):

@@ -16,6 +16,7 @@ from feedline import _errors, _native
 from feedline._arrays import as_numpy
 from feedline._borrowed import BorrowedArrays
 from feedline._executors import processes, shipping
+from feedline._fsspec.calls import Filesystem
 
 if TYPE_CHECKING:
     from feedline._dataset import Dataset
@@ -27,6 +28,7 @@ class Parcel(NamedTuple):
 
     saved: bytes
     arrays: dict[int, BorrowedArrays]
+    filesystems: dict[int, Filesystem]
     tokens: list[int]  # Those of the functions.
     functions: bytes
     path: list[str]  # Where the trainer finds its modules.
@@ -38,10 +40,13 @@ class Parcel(NamedTuple):
         shipping.write(functions, callbacks)
         links = dataset._links.items()
         arrays = {token: link for token, link in links if isinstance(link, BorrowedArrays)}
+        filesystems = {token: link for token, link in links if isinstance(link, Filesystem)}
         saved = _native.save(dataset._handle)
         path = [os.path.abspath(folder) for folder in sys.path]
         limits = {name: os.environ[name] for name in os.environ if name.startswith("FEEDLINE_MAX_")}
-        return Parcel(saved, arrays, list(callbacks), functions.getvalue(), path, limits)
+        return Parcel(
+            saved, arrays, filesystems, list(callbacks), functions.getvalue(), path, limits
+        )
 
 
 class BatchServer:
@@ -51,6 +56,8 @@ class BatchServer:
         os.environ.update(parcel.limits)
         links: dict[int, Any] = {token: token for token in parcel.tokens}
         links |= {token: (token, link.for_engine()) for token, link in parcel.arrays.items()}
+        links |= {token: link.for_engine() for token, link in parcel.filesystems.items()}
+        self._filesystems = parcel.filesystems  # The engine does not keep them alive.
         workers = None
         if parcel.tokens:
             workers = processes.create(cpus, lambda file: file.write(parcel.functions), parcel.path)

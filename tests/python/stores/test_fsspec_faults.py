@@ -15,6 +15,7 @@ import fsspec
 import pytest
 
 import feedline as fl
+from feedline._executors import actors, workers
 from stores.filesystems import Jam, Shelf, serve_folder
 from stores.readers import from_urls, pixels
 from stores.sites import Site, closed_port, download, downloads
@@ -182,6 +183,34 @@ def test_a_forked_child_has_connections_of_its_own(folder, tmp_path):
         compare()
         child.join()
         assert child.exitcode == 0
+
+
+class NearbyActor(workers.RemoteWorkers, actors.Transport):
+    """Gets its dataset as a Ray actor does, but stays in this process."""
+
+    up = 1
+
+    def _create(self, dataset):
+        self.server, self.lock = actors.BatchServer(), threading.Lock()
+        self.server.open(pickle.loads(pickle.dumps(actors.Parcel.of(dataset))), 1)
+        gc.collect()
+        return actors.create(1, self)
+
+    def exchange(self, number, request, is_wanted):
+        with self.lock:
+            return self.server.answer(request)
+
+    def stop(self):
+        del self.server
+
+
+def test_an_actor_reads_through_a_copy_of_the_filesystem(local):
+    fs = Shelf(local.parent)
+    dataset = from_urls(local.name, fl.Storage(filesystem=fs)).select("image")
+    with fl.Loader(dataset, 30, workers=NearbyActor()) as loader:
+        (batch,) = loader
+    assert list(batch["image"]) == list(fl.read_images(local / "images").column("image"))
+    assert fs.calls["cat_file"] == 0
 
 
 IN_ANOTHER_PROCESS = """

@@ -128,8 +128,13 @@ static fl_status check(const fl_flat_map *self, fl_error *error) {
 
 fl_status fl_flat_map_check(const fl_flat_map *flat_map, const fl_monitor *monitor,
                             fl_error *error) {
+    /* Of the ranks that start together, one is enough. It claims the place after the last item. */
+    int claim;
+    if (!fl_item_log_claim(flat_map->keeper->log, &(fl_span){flat_map->keeper->items, 1}, &claim))
+        return FL_OK;
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = monitor});
     fl_status status = check(flat_map, error);
     fl_cancel_scope_swap(before);
+    fl_item_log_release(claim);
     return status;
 }

@@ -8,11 +8,15 @@ from pathlib import Path
 from common.harness import Case, interleave
 from images.image_data import write_copies
 
-PARTS = ["imagenet", "small", "step", "actors", "blocks"]
+PARTS = ["imagenet", "small", "step", "actors", "blocks", "chunks"]
 
 
-def cases_of(part: str, folder: str, seconds: float) -> dict[str, Case]:
+def cases_of(part: str, folder: str, given: argparse.Namespace) -> dict[str, Case]:
     """The first case is the one that the others are compared with."""
+    seconds = given.seconds
+    if part == "chunks":
+        headline = "second run, wait (% of the epoch)"
+        return {"ranks": Case("functions.chunks", given.videos, given.chunks, headline=headline)}
     if part == "step":
         return {
             name: Case("functions.step", workers, seconds / 2, headline="step (ms)")
@@ -36,7 +40,8 @@ def report(part: str, cases: dict[str, Case]) -> None:
     for figure in next(iter(cases.values())).reports[0]:
         medians = [statistics.median(r[figure] for r in case.reports) for case in cases.values()]
         for name, median in zip(cases, medians, strict=True):
-            print(f"{part}, {figure}, {name}: {median:.4g} ({median / medians[0]:.2f}x)")
+            ratio = f" ({median / medians[0]:.2f}x)" if len(cases) > 1 else ""
+            print(f"{part}, {figure}, {name}: {median:.4g}{ratio}")
 
 
 def main() -> None:
@@ -45,12 +50,14 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--videos", type=int, default=16, help="for the part chunks")
+    parser.add_argument("--chunks", type=int, default=20, help="in each of those videos")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_copies(given.source, Path(folder), 4096)
         for part in given.parts:
-            cases = cases_of(part, folder, given.seconds)
-            interleave(cases, 1 if part == "blocks" else given.repeats)
+            cases = cases_of(part, folder, given)
+            interleave(cases, 1 if part in ("blocks", "chunks") else given.repeats)
             report(part, cases)
 
 

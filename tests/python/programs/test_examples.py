@@ -1,4 +1,4 @@
-"""The ResNet examples lose a worker in the middle of an epoch, and finish it on fewer or more."""
+"""The examples that train on several workers."""
 
 import json
 import os
@@ -9,8 +9,9 @@ import time
 import pytest
 
 from support.launching import Job, run, torchrun
-from support.paths import CHECKOUT
+from support.paths import CHECKOUT, JOBS
 from support.pictures import make_folder
+from support.videos import encode
 
 TRAIN_ROWS, VAL_ROWS, KILL_AT_STEP = 111, 13, 10
 
@@ -57,3 +58,17 @@ def test_a_killed_job_resumes_on_another_world_size(launcher, before, after, tmp
     files = sorted(file for step in kept for file in step["files"])
     assert files == sorted(map(str, tmp_path.glob("train/*/*")))
     assert f"'validated': {VAL_ROWS}" in printed
+
+
+def test_video_chunks_and_decoding_on_another_node(folder, tmp_path, cache, monkeypatch):
+    # Ray Train V1 starts half as many processes, and the other tests use V2.
+    monkeypatch.setenv("RAY_TRAIN_V2_ENABLED", "0")
+    encode(tmp_path / "videos/run/a.mp4", frames=500, size="32x32")
+    encode(tmp_path / "videos/sit/b.mkv", frames=480, size="32x32")
+    encode(tmp_path / "videos/sit/short.mp4", frames=10, size="32x32")
+    printed = run(JOBS / "cluster_examples.py", CHECKOUT / "examples", tmp_path / "videos", folder)
+    assert "epoch 0: 4 chunks in 2 steps" in printed
+    (chunks,) = cache.glob("rows/*/loose")
+    assert chunks.stat().st_size == 4 * 240 * 3 * 16 * 16  # Neither worker repeated a video.
+    assert "30 rows in 3 batches" in printed
+    assert "actors" in printed

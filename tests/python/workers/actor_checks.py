@@ -157,3 +157,15 @@ def test_rows_that_actors_make_are_kept_in_the_callers_folder(tmp_path):
     assert first["by"] == os.getpid()
     assert np.flatnonzero(kept.column("by") == os.getpid()).tolist() == [5]
     assert exact(kept.column("drawn")) == exact(local.column("drawn"))
+
+
+def test_actors_filter_and_flat_map():
+    parent = os.getpid()
+
+    def cut(row):
+        return [{"large": np.full(5000, row["n"]), "here": os.getpid() == parent}] * 2
+
+    chosen = NUMBERS.filter(lambda row: os.getpid() != parent and row["n"] > 92, workers=Workers(1))
+    rows = chosen.flat_map(cut, workers=Workers(1))
+    assert rows.column("large")[:, -1].tolist() == [93, 93, 94, 94, 95, 95]
+    assert not rows.column("here").any()

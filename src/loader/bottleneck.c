@@ -11,7 +11,7 @@
 /* Functions that hold the GIL for this share of the time slow a step of many small calls. */
 #define HARMFUL_LOCK_SHARE 0.25
 
-enum { FEWEST_LOCK_PROBES = 3 };
+enum { MOST_GROWTH_OF_WORKERS = 32, FEWEST_LOCK_PROBES = 3 };
 
 /* With this many columns, wrapping the arrays costs more than the rest of a hand-over. */
 enum { MANY_COLUMNS = 16 };
@@ -121,19 +121,22 @@ static fl_bottleneck blame_workers(const fl_stats_view *view) {
     int up = atomic_load(&workers->up);
     double needed = (double)up * (double)(stats->elapsed - stats->first_wait) /
                     (double)fl_max(stats->elapsed - stats->total_wait, 1);
+    /* A loop with no real step in it would otherwise ask for thousands. */
+    double most = MOST_GROWTH_OF_WORKERS * (double)up;
     bool are_actors = fl_workers_make_batches(workers);
     fl_bottleneck bottleneck = {.name = are_actors ? "workers" : "python",
                                 .workers_needed =
-                                    fl_max((int64_t)ceil(fmin(needed, FL_MAX_WORKERS)), up + 1)};
+                                    fl_max((int64_t)ceil(fmin(needed, most)), up + 1)};
     const char *remedy = "raise workers as far as this rank has cores, or use feedline.ray.Workers";
     if (are_actors)
         remedy = up < workers->count ? "Ray has no room for those that are not up, so add nodes"
                                      : "raise their count, and add nodes if Ray has no room";
-    snprintf(bottleneck.advice, sizeof bottleneck.advice,
-             "The bottleneck is the %s: about %lld more, or %lld in all, would keep up with the "
-             "trainer; %s.",
-             workers->class->name, (long long)(bottleneck.workers_needed - up),
-             (long long)bottleneck.workers_needed, remedy);
+    snprintf(
+        bottleneck.advice, sizeof bottleneck.advice,
+        "The bottleneck is the %s: it would take %s %lld more, or %lld in all, to keep up with "
+        "the trainer; %s.",
+        workers->class->name, needed > most ? "over" : "about",
+        (long long)(bottleneck.workers_needed - up), (long long)bottleneck.workers_needed, remedy);
     return bottleneck;
 }
 
@@ -165,7 +168,12 @@ static fl_bottleneck judge(const fl_stats_view *view) {
                    ? blame_functions(view)
                    : verdict("hand_over", advise_on_hand_over(view->plan));
     }
-    switch (worst_cause(&view->engine)) {
+    fl_cause cause = worst_cause(&view->engine);
+    if (view->rereads_blocks && cause != FL_CAUSE_STEP_EXECUTOR)
+        return verdict(cause == FL_CAUSE_STORAGE ? "storage" : "decode",
+                       "The bottleneck is reading blocks many times over: follow the loader's "
+                       "warning, and raise memory_limit or call materialize() on the dataset.");
+    switch (cause) {
     case FL_CAUSE_STORAGE:
         return verdict("storage",
                        "The bottleneck is storage: move the files to faster or nearer storage, or "

@@ -314,7 +314,9 @@ fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_erro
     fl_loader_lock(loader);
     fl_stats_view view = {.stats = &loader->stats,
                           .pacing = &loader->settings.pacing,
-                          .plan = loader->settings.job.plan};
+                          .plan = loader->settings.job.plan,
+                          .rereads_blocks = loader->warned[FL_WARNING_SLOW_SHUFFLE] ||
+                                            loader->warned[FL_WARNING_WASTED_READS]};
     if (loader->engine)
         view.engine = fl_engine_describe(loader->engine);
     fl_status status = fl_stats_write(&view, json, report, error);

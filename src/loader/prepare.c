@@ -69,6 +69,19 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     return fl_order_steps(order, &share->steps, error);
 }
 
+/* Returns a round memory limit that leaves this much for blocks. */
+static int64_t limit_for_blocks(const fl_loader *loader, int64_t bytes) {
+    fl_loader_options options = loader->options;
+    fl_pacing pacing = loader->settings.pacing;
+    while (pacing.blocks.memory < bytes && pacing.memory < FL_HUGE_SIZE / 2) {
+        options.memory_limit = fl_round_up(pacing.memory + pacing.memory / 8, FL_MIB);
+        if (fl_pacing_choose(&options, loader->settings.job.plan, &loader->order,
+                             loader->ranks.on_machine, &pacing, NULL) != FL_OK)
+            break;
+    }
+    return pacing.memory;
+}
+
 static void warn_of_large_window(fl_loader *loader) {
     const fl_order *order = &loader->order;
     const fl_plan *plan = loader->settings.job.plan;
@@ -83,9 +96,11 @@ static void warn_of_large_window(fl_loader *loader) {
     if (warning)
         fl_vector_print(warning,
                         "the shuffle window takes %s, but memory_limit leaves %s for it, so blocks "
-                        "will be read many times over; raise memory_limit",
+                        "will be read many times over; raise memory_limit to \"%lldMiB\", or call "
+                        "materialize() on the dataset",
                         fl_format_size(bytes).text,
-                        fl_format_size(loader->settings.pacing.blocks.memory).text);
+                        fl_format_size(loader->settings.pacing.blocks.memory).text,
+                        (long long)(limit_for_blocks(loader, bytes) / FL_MIB));
 }
 
 static void warn_of_wasted_reads(fl_loader *loader) {

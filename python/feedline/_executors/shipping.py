@@ -7,11 +7,13 @@ that pickle's offset. The reader maps the arrays, so all workers share one copy.
 import contextlib
 import inspect
 import io
+import marshal
 import mmap
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from types import CodeType
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
@@ -80,6 +82,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             path, offset = place
             file = self._mapped_file(path, "r+" if value.flags.writeable else "r")
             return np.ndarray, (value.shape, value.dtype, file, offset, value.strides)
+        if isinstance(value, CodeType):  # Recent cloudpickles drop its file's name from tracebacks.
+            return marshal.loads, (marshal.dumps(value),)
         if _is_plain_tensor(value):
             with contextlib.suppress(TypeError, RuntimeError):  # NumPy cannot view every tensor.
                 return sys.modules["torch"].from_numpy, (value.numpy(),)

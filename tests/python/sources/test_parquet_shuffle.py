@@ -1,5 +1,6 @@
 """Large values in large pages: the index, the cache folder, and windows of blocks."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -188,8 +189,14 @@ def test_a_window_that_fits_is_read_once_and_one_that_does_not_warns(version, tm
     loader = fl.Loader(dataset, 16, shuffle="window", memory_limit="140MB", threads=2)
     assert read_back(loader, len(values)) == values
     assert 0.95 < loader.stats().as_dict()["bytes_read"] / (20_000 * len(values)) < 1.1
-    with pytest.warns(fl.FeedlineWarning, match="window takes .* raise memory_limit"):
-        fl.Loader(dataset, 16, shuffle="window", memory_limit="60MB")
+    with pytest.warns(fl.FeedlineWarning, match="window takes .* raise memory_limit") as caught:
+        loader = fl.Loader(dataset, 16, shuffle="window", memory_limit="60MB")
+    assert len(list(itertools.islice(loader, 5))) == 5
+    assert "raise memory_limit" in loader.stats().as_dict()["advice"]
+    advised = str(caught[0].message).split('"')[1]
+    loader = fl.Loader(dataset, 16, shuffle="window", memory_limit=advised)
+    assert read_back(loader, len(values)) == values
+    assert loader.stats().as_dict()["bytes_read"] / (20_000 * len(values)) < 1.1
 
 
 def test_a_huge_column_of_lists_is_cut_between_rows(tmp_path):

@@ -137,7 +137,7 @@ def test_an_exception_keeps_its_type_and_its_traceback():
         with pytest.raises(PickyError, match=f"^{bad} is odd") as caught:
             list(fl.Loader(dataset, 8, workers=1))
         shown = "".join(traceback.format_exception(caught.value))
-        assert "in deep_inside" in shown
+        assert 'in deep_inside\n    raise PickyError(int(row["n"]), "odd")' in shown
         assert f"row {bad}" in shown
         assert bad == 12 or caught.value.row_number == 11
 

@@ -41,6 +41,8 @@ class Filesystem:
     def __init__(self, fs: Any) -> None:
         if not all(hasattr(fs, name) for name in ("cat_file", "storage_options")):
             kind = type(fs).__name__
+            if type(fs).__module__.startswith("pyarrow."):
+                kind += " of pyarrow's; wrap it in fsspec.implementations.arrow.ArrowFSWrapper"
             raise ArgumentTypeError(f"filesystem must be an fsspec filesystem, not a {kind}")
         self.__setstate__((fs, settings.name_of(fs)))
 

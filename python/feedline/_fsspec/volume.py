@@ -100,6 +100,8 @@ class Volume:
     def of(fs: Any) -> "Volume":
         if _is_a(fs, "AbstractArchiveFileSystem"):
             return _Archive(fs)
+        if any(_is_a(layer, "ArrowFSWrapper") for layer in _layers(fs)):
+            return _Arrow(fs)
         is_web_site = any(_is_a(layer, "HTTPFileSystem") for layer in _layers(fs))
         return _WebSite(fs) if is_web_site else Volume(fs)
 
@@ -194,6 +196,15 @@ class _Archive(Volume):
             return self.fs.open(path, "rb")
         except RuntimeError as error:  # The member is encrypted, or oddly compressed.
             raise zipfile.BadZipFile(error) from None
+
+
+class _Arrow(Volume):
+    """A filesystem of pyarrow's, such as HDFS, whose `cat_file` fails on a range at offset 0."""
+
+    def read(self, path: str, offset: int, size: int) -> Any:
+        with self._turn, self.fs.open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(size)
 
 
 class _WebSite(Volume):

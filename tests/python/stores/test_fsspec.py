@@ -7,7 +7,9 @@ import tarfile
 import zipfile
 
 import fsspec
+import pyarrow.fs
 import pytest
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.dirfs import DirFileSystem
 
 import feedline as fl
@@ -215,3 +217,13 @@ def test_missing_packages_are_named(monkeypatch):
 def test_only_a_filesystem_is_taken_for_one():
     with pytest.raises(TypeError, match="must be an fsspec filesystem, not a str"):
         fl.Storage(filesystem="memory")
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_a_filesystem_of_pyarrow_works_once_it_is_wrapped(kind, local):
+    """fsspec reads HDFS through the same wrapper."""
+    theirs = pyarrow.fs.LocalFileSystem()
+    with pytest.raises(TypeError, match=r"pyarrow's; wrap it in .*ArrowFSWrapper"):
+        fl.Storage(filesystem=theirs)
+    storage = fl.Storage(filesystem=ArrowFSWrapper(theirs))
+    assert pixels(READERS[kind](local, storage=storage)) == pixels(READERS[kind](local))

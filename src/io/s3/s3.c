@@ -44,6 +44,9 @@ static fl_status send_to_url(const fl_s3_store *store, fl_s3_call *call, const f
 }
 
 static fl_status explain_refusal(const fl_s3_call *call, fl_response *response, fl_error *error) {
+    /* Retry-After is ignored, as botocore ignores it. MinIO asks for a minute whenever it stops,
+     * although it is usually back within seconds. */
+    response->retry_after = 0;
     fl_status status = fl_refusal_explain(response, error);
     if (status == FL_ERROR_PERMISSION && !*call->credentials.key)
         fl_error_append(error, "; the request was anonymous, since no AWS credentials were used");

@@ -22,8 +22,10 @@ fl_label fl_refusal_word(const fl_response *response, const char *tag) {
 fl_status fl_refusal_explain(fl_response *response, fl_error *error) {
     long status = response->status;
     fl_label code = fl_refusal_word(response, "<Code>");
+    /* MinIO answers 499 ClientDisconnected to the requests that are under way when it stops. */
     response->worth_retrying = status == 408 || status == 429 || (status >= 500 && status != 501) ||
-                               strcmp(code.text, "RequestTimeout") == 0;
+                               strcmp(code.text, "RequestTimeout") == 0 ||
+                               strcmp(code.text, "ClientDisconnected") == 0;
     response->is_unreachable = response->worth_retrying;
     /* An expired token is not the row's fault, so it must not be reported as bad data. */
     fl_status kind =

@@ -40,6 +40,24 @@ def test_faults_change_no_batch(kind, local, proxy):
     assert len(done) > 3
 
 
+@pytest.mark.parametrize(
+    "refusal", [(499, "ClientDisconnected"), (503, "", {"Retry-After": 60})], ids=["499", "503"]
+)
+def test_what_minio_answers_as_it_stops_is_soon_retried(refusal, local, proxy):
+    dataset = fl.read_images("s3://data/images")
+
+    def refuse_once(request):
+        proxy.behave = type(request).forward
+        request.refuse(*refusal)
+
+    proxy.behave = refuse_once
+    proxy.requests.clear()
+    began_at = time.monotonic()
+    assert dataset[0]["image"] == fl.read_images(f"{local}/images")[0]["image"]
+    assert len(proxy.requests) == 2
+    assert time.monotonic() - began_at < 30
+
+
 def test_storage_that_stays_away_raises_even_when_rows_are_replaced(proxy):
     dataset = fl.read_images("s3://data/images", storage=fl.Storage(retries=2)).limit(1)
     proxy.behave = lambda request: request.refuse(503, "SlowDown")

@@ -54,6 +54,8 @@ fl_status fl_http_get(const fl_request *request, fl_response *response, fl_error
     *response = (fl_response){.object_size = -1};
     journey self = {.request = *request};
     fl_status status = travel(&self, response, error);
+    if (!fl_origin_shares_secrets(&self.first, &self.origin))
+        response->redirected_to = self.origin;
     fl_vector_free(&self.url);
     fl_vector_free(&self.location);
     return status;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "io/web/origin.h"
 
 struct fl_links;
 
@@ -63,6 +64,8 @@ typedef struct fl_response {
     int64_t retry_after;   /* From Retry-After, in nanoseconds, and at most a minute. */
     char error_body[1024]; /* The start of the body, if the status is not a success. */
     fl_buffer *body;       /* The whole body of a success, if asked for. The caller releases it. */
+    /* The last server that was asked, if a redirect led to another. Otherwise its host is empty. */
+    fl_origin redirected_to;
 } fl_response;
 
 /* Returns FL_OK if a complete response arrived, whatever its status. But a success that does not

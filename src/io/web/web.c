@@ -26,6 +26,16 @@ typedef struct web_store {
     fl_links *links; /* Set only by fl_web_store_for_links. */
 } web_store;
 
+/* Without this, a failure would seem to be that of the server in the user's URL. */
+static void explain_redirect(const fl_response *response, bool had_headers, fl_error *error) {
+    const fl_origin *server = &response->redirected_to;
+    if (!*server->host)
+        return;
+    fl_error_append(error, ", after a redirect to %s:%ld", server->host, server->port);
+    if (had_headers && error->status == FL_ERROR_PERMISSION)
+        fl_error_append(error, ", which is not sent the storage's headers");
+}
+
 static fl_status send_request(fl_store *store, const char *path, const char *query,
                               fl_request request, fl_response *response, fl_error *error) {
     fl_vector url = {0};
@@ -42,8 +52,11 @@ static fl_status send_request(fl_store *store, const char *path, const char *que
         status = fl_http_get(&request, response, error);
     fl_filled_headers_free(&filled);
     fl_vector_free(&url);
-    return status == FL_OK && fl_is_refusal(response) ? fl_refusal_explain(response, error)
-                                                      : status;
+    if (status == FL_OK && fl_is_refusal(response))
+        status = fl_refusal_explain(response, error);
+    if (status != FL_OK)
+        explain_redirect(response, request.header_count > 0, error);
+    return status;
 }
 
 static fl_status read_whole(fl_store *store, const char *path, fl_budget *budget, fl_buffer **out,
@@ -55,7 +68,7 @@ static fl_status read_whole(fl_store *store, const char *path, fl_budget *budget
                           .budget = budget,
                           .is_download = true,
                           .links = links};
-    fl_response response;
+    fl_response response = {0};
     FL_TRY(send_request(store, path, NULL, request, &response, error));
     if (!response.body)
         return fl_refusal_explain(&response, error);

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import feedline as fl
-from stores.sites import BODY, Site, download, downloads
+from stores.sites import BODY, Site, closed_port, download, downloads
 
 SECRET = "hunter2"
 
@@ -118,6 +118,27 @@ def test_secrets_follow_a_redirect_only_within_their_server(site, differs, unrea
         storage = fl.Storage(headers={"X-Key": "$SITE_TOKEN"})
         assert download(url, storage=storage, unreachable=unreachable) == BODY
     assert list(seen.values()) == [(SECRET, True)] * 3 + [(None, False)] * 2
+
+
+@pytest.mark.parametrize("unreachable", ["raise", "bad_row"])
+def test_a_failure_after_a_redirect_names_the_other_server(site, unreachable):
+    storage = fl.Storage(headers={"X-Key": "$SITE_TOKEN"}, retries=0)
+
+    def failure_at(url):
+        site.behave = lambda request: request.answer(302, headers={"Location": f"{url}/{SECRET}"})
+        with pytest.raises(fl.FeedlineError) as raised:
+            download(site.url, storage=storage, unreachable=unreachable)
+        assert SECRET not in str(raised.value)
+        return str(raised.value)
+
+    with closed_port() as nowhere:
+        assert f"after a redirect to {nowhere.removeprefix('http://')}" in failure_at(nowhere)
+    with Site(lambda request: request.answer(401)) as other:
+        assert failure_at(other.url).endswith(
+            f"401, after a redirect to 127.0.0.1:{other.server_port}, "
+            "which is not sent the storage's headers"
+        )
+    assert failure_at(site.url).endswith("more than 10 redirects")
 
 
 def test_a_bucket_gets_no_headers(site):

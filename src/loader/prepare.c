@@ -69,8 +69,10 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     return fl_order_steps(order, &share->steps, error);
 }
 
-/* Returns a round memory limit that leaves this much for blocks. */
-static int64_t limit_for_blocks(const fl_loader *loader, int64_t bytes) {
+/* Returns a round memory limit that holds a window of this size. The next window's blocks start to
+ * arrive before the last of this one's have gone, so there must be room for half as much again. */
+static int64_t limit_for_window(const fl_loader *loader, int64_t window_bytes) {
+    int64_t bytes = window_bytes + window_bytes / 2;
     fl_loader_options options = loader->options;
     fl_pacing pacing = loader->settings.pacing;
     while (pacing.blocks.memory < bytes && pacing.memory < FL_HUGE_SIZE / 2) {
@@ -100,7 +102,7 @@ static void warn_of_large_window(fl_loader *loader) {
                         "materialize() on the dataset",
                         fl_format_size(bytes).text,
                         fl_format_size(loader->settings.pacing.blocks.memory).text,
-                        (long long)(limit_for_blocks(loader, bytes) / FL_MIB));
+                        (long long)(limit_for_window(loader, bytes) / FL_MIB));
 }
 
 static void warn_of_wasted_reads(fl_loader *loader) {

@@ -149,6 +149,8 @@ struct fl_source {
     fl_storage *storage; /* reads the planned ranges; borrowed from the class's own struct */
     /* Optional, and borrowed likewise. The source's files, if they are those of a listing. */
     const struct fl_listing *listing;
+    /* Optional, and borrowed likewise. The other files that the source has yet to read. */
+    const struct fl_files *files;
     fl_schema schema;
     fl_strings classes; /* the names of the labels, if there are any */
     int64_t rows;

@@ -6,7 +6,7 @@
  * A checksum ends the record.
  *
  * The head of an item that has one row is that row's record. Any other item's head is a row_link
- * for each row, and then a checksum. All distances are relative, so an item can be moved. */
+ * for each row. All distances are relative, so an item can be moved. */
 #include "table/kept_rows.h"
 
 #include <unistd.h>
@@ -14,11 +14,10 @@
 #include "base/hash.h"
 
 enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS };
-enum { LARGE_VALUE = 16 * 1024, LIST_OF_ROWS = -1 };
+enum { LARGE_VALUE = 16 * 1024 };
 
 typedef struct row_link {
     int64_t distance, size; /* Those of the row's record. */
-    uint64_t checksum;      /* With this, the head's checksum depends on every value. */
 } row_link;
 
 static uint64_t checksum_of(fl_cache_key name, fl_kept_row row, const void *bytes, size_t size) {
@@ -32,12 +31,11 @@ static size_t count_items(const fl_array *value) {
 
 /* ---- Writing */
 
-/* Appends the checksum of the bytes from `start` on, and returns it. */
-static uint64_t seal(fl_vector *out, size_t start, fl_cache_key name, fl_kept_row row) {
+/* Appends the checksum of the bytes from `start` on. */
+static void seal(fl_vector *out, size_t start, fl_cache_key name, fl_kept_row row) {
     const char *bytes = out->data ? out->data : "";
     uint64_t checksum = checksum_of(name, row, bytes + start, out->size - start);
     fl_write_number(out, (int64_t)checksum);
-    return checksum;
 }
 
 /* `type` is the schema's, as the reader has it: a padded batch's column has a fixed shape where the
@@ -77,19 +75,18 @@ static row_link write_row(fl_vector *out, fl_cache_key name, fl_kept_row row,
     int64_t distance = (int64_t)(start - first);
     for (int i = 0; i < fl_schema_count(schema); i++)
         write_value(out, fl_schema_type(schema, i), columns[i], slot, &distance);
-    uint64_t checksum = seal(out, start, name, row);
-    return (row_link){(int64_t)start, (int64_t)(out->size - start), checksum};
+    seal(out, start, name, row);
+    return (row_link){(int64_t)start, (int64_t)(out->size - start)};
 }
 
 /* Writes the head of an item that has these rows, and returns its offset. */
-static size_t write_links(fl_vector *out, fl_cache_key name, int64_t item, fl_vector *links) {
+static size_t write_links(fl_vector *out, fl_vector *links) {
     size_t start = out->size;
     row_link *rows = links->data;
     for (size_t i = 0; i < FL_VECTOR_COUNT(links, row_link); i++)
         rows[i].distance = (int64_t)start - rows[i].distance;
     fl_vector_add(out, links->data, links->size);
     out->failed |= links->failed;
-    seal(out, start, name, (fl_kept_row){item, LIST_OF_ROWS});
     return start;
 }
 
@@ -106,7 +103,7 @@ fl_status fl_kept_rows_write(fl_item_draft *draft, fl_cache_key name, int64_t it
             fl_vector_add(&links, &link, sizeof link);
     }
     if (rows.length != 1)
-        head = write_links(out, name, item, &links);
+        head = write_links(out, &links);
     fl_vector_free(&links);
     if (out->size - head > UINT32_MAX)
         return FL_FAIL(error, FL_ERROR_DATA, "row %lld gives too many values to keep",
@@ -245,8 +242,8 @@ static uint64_t hash_value(uint64_t hash, const stored_value *value) {
     return hash;
 }
 
-static bool digest_values(fl_kept_reader *reader, int64_t item, fl_item_place place,
-                          uint64_t *digest) {
+bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place place,
+                         uint64_t *digest) {
     *digest = place.count;
     for (fl_kept_row row = {item, 0}; row.part < place.count; row.part++) {
         fl_item_place record = place;
@@ -261,15 +258,4 @@ static bool digest_values(fl_kept_reader *reader, int64_t item, fl_item_place pl
             return false;
     }
     return true;
-}
-
-bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place place,
-                         uint64_t *digest) {
-    if (reader->schema)
-        return digest_values(reader, item, place, digest);
-    fl_kept_row head = {item, place.count == 1 ? 0 : LIST_OF_ROWS};
-    fl_reader in = read_sealed(reader, head, place);
-    if (!in.failed)
-        memcpy(digest, in.end, sizeof *digest);
-    return !in.failed;
 }

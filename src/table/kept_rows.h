@@ -10,7 +10,7 @@
 #include "io/cache/item_log.h"
 
 /* Goes into a log's name. Change it whenever the form does. */
-#define FL_KEPT_ROWS_FORMAT "kept rows 2"
+#define FL_KEPT_ROWS_FORMAT "kept rows 3"
 
 /* Row number `part` of an item. */
 typedef struct fl_kept_row {
@@ -35,7 +35,6 @@ typedef struct fl_kept_reader {
  * FL_DECLINED if the row is damaged or cannot be read. */
 FL_CHECKED fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_place place,
                                        fl_column *const *columns, int64_t slot, fl_error *error);
-/* Gives a hash of all the item's values. Returns false if the item is damaged. The reader may lack
- * a schema, but then equal objects may have different hashes. */
+/* Gives a hash of all the item's values. Returns false if the item is damaged. */
 bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place place,
                          uint64_t *digest);

@@ -1,6 +1,5 @@
 """`filter` and `flat_map`. They change the number of rows, so they run once, when called."""
 
-import contextlib
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,6 @@ from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
     from feedline._dataset import Dataset
-    from feedline._native import WorkersHandle
 
 _RESULT = "result"  # FL_CALL_RESULT
 _END = object()
@@ -93,28 +91,12 @@ def _call_on_rows(
     return dataset._wrap(handle, {**dataset._links, token: callback})
 
 
-def _keep_options(dataset: "Dataset", key: Any, monitor: Monitor) -> "_native.KeepOptions":
-    name = _keeping.check_key(key)
-    contents = b"" if name is None else _keeping.hash_sequences(dataset._callbacks().values())
-    return name, contents, monitor
-
-
-@contextlib.contextmanager
-def _started(workers: Any, dataset: "Dataset") -> Iterator["WorkersHandle | None"]:
-    handle = _workers.create(workers, dataset)
-    try:
-        yield handle
-    finally:
-        if handle is not None:
-            _native.stop_workers(handle)
-
-
 def filter_rows(
     dataset: "Dataset", callback: Filter, columns: Sequence[str] | None, key: Any, workers: Any
 ) -> "Dataset":
     verdicts = _call_on_rows(dataset, callback, columns, "bool")
-    with Monitor(stacklevel=4) as monitor, _started(workers, verdicts) as started:
-        options = _keep_options(dataset, key, monitor)
+    with Monitor(stacklevel=4) as monitor, _keeping.started(workers, verdicts) as started:
+        options = (*_keeping.name_parts(dataset, key), monitor)
         return dataset._derive(_native.filter(dataset._handle, verdicts._handle, options, started))
 
 
@@ -123,13 +105,13 @@ def flat_map(
 ) -> "Dataset":
     parcels = _call_on_rows(dataset, callback, columns, "bytes")
     with Monitor(stacklevel=4) as monitor:
-        options = _keep_options(dataset, key, monitor)
+        options = (*_keeping.name_parts(dataset, key), monitor)
         job, folder, ordered = _native.create_flat_map(parcels._handle, options, pickle.dumps([]))
         callback.makes_samples = True
         _native.check_flat_map(job, monitor)
         callback.makes_samples = False
         # Workers get a copy of the callback. Ray's actors may not see this machine's folder.
         callback.folder = None if isinstance(workers, _workers.RemoteWorkers) else folder
-        with _started(workers, parcels._derive(ordered)) as started:
+        with _keeping.started(workers, parcels._derive(ordered)) as started:
             callback.folder = folder
             return parcels._derive(_native.run_flat_map(job, started, monitor))

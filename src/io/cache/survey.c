@@ -119,9 +119,15 @@ static void read_label(const survey *self, piece *found, const char *folder, con
     close(file);
 }
 
-/* Returns true for this many hexadecimal digits, followed by nothing or by an extension. */
-static bool is_own_name(const char *name, size_t digits) {
-    return strspn(name, "0123456789abcdef") == digits && (!name[digits] || name[digits] == '.');
+/* Returns true for exactly this many hexadecimal digits, followed by the ending. */
+static bool is_own_name(const char *name, size_t digits, const char *ending) {
+    return strspn(name, "0123456789abcdef") == digits && strcmp(name + digits, ending) == 0;
+}
+
+/* A process that is killed may leave an entry's draft or lock behind. */
+static bool is_entry_name(const char *name) {
+    return is_own_name(name, 32, "") || is_own_name(name, 32, ".draft") ||
+           is_own_name(name, 32, ".lock");
 }
 
 /* Is given an entry of a folder, and a piece that has only its name. */
@@ -140,22 +146,32 @@ static void for_each_entry(survey *self, const char *folder, entry_function *see
     closedir(entries);
 }
 
+/* Only a log's own files are deleted, and then its folder if that is empty. */
 static void see_item_log(survey *self, piece *found, const char *folder, const char *name) {
+    static const char *const files[] = {"index", "data", "loose", "claims", "about"};
     size_t prefix = strlen(FL_TEMPORARY_LOG);
-    if (!is_own_name(name + (strncmp(name, FL_TEMPORARY_LOG, prefix) == 0 ? prefix : 0), 32))
+    if (!is_own_name(name + (strncmp(name, FL_TEMPORARY_LOG, prefix) == 0 ? prefix : 0), 32, ""))
         return;
+    bool exists[FL_COUNT(files)];
+    for (size_t i = 0; i < FL_COUNT(files); i++)
+        exists[i] = measure(found, found->name, files[i]);
     found->kind = "rows";
-    measure(found, found->name, "data");
-    measure(found, found->name, "index");
-    measure(found, found->name, "claims");
-    measure(found, found->name, "about");
     read_label(self, found, found->name, "about", "");
-    visit(self, found);
+    for (size_t i = 0; i < FL_COUNT(files); i++) {
+        if (!exists[i])
+            continue;
+        snprintf(found->name, sizeof found->name, "%s/%s/%s", folder, name, files[i]);
+        visit(self, found);
+        found->bytes = 0;
+    }
+    char path[PATH_MAX];
+    if (self->options.clear && fl_cache_path(folder, name, path))
+        rmdir(path);
 }
 
 /* The files of a key-value store differ only in their extensions, and are touched together. */
 static void see_jpeg_file(survey *self, piece *found, const char *folder, const char *name) {
-    if (!is_own_name(name, 16) || strcmp(name + 16, ".values") != 0)
+    if (!is_own_name(name, 16, ".values"))
         return;
     static const char *const endings[] = {"keys", "about", "values"};
     char names[FL_COUNT(endings)][32];
@@ -173,7 +189,7 @@ static void see_jpeg_file(survey *self, piece *found, const char *folder, const 
 
 /* Indexes are listed by the folder of their files, unless the caller may have named a file. */
 static void see_index(survey *self, piece *found, const char *folder, const char *name) {
-    if (!is_own_name(name, 32) || !measure(found, folder, name))
+    if (!is_entry_name(name) || !measure(found, folder, name))
         return;
     found->kind = "indexes";
     read_label(self, found, folder, name, FL_INDEX_LABEL);
@@ -185,19 +201,19 @@ static void see_index(survey *self, piece *found, const char *folder, const char
 
 static void see_fetched(survey *self, piece *found, const char *folder, const char *name) {
     found->kind = "remote data";
-    if (is_own_name(name, 32) && measure(found, folder, name))
+    if (is_entry_name(name) && measure(found, folder, name))
         visit(self, found);
 }
 
 static void see_folder_of_indexes(survey *self, piece *found, const char *folder,
                                   const char *name) {
-    if (is_own_name(name, 2))
+    if (is_own_name(name, 2, ""))
         for_each_entry(self, found->name, see_index);
 }
 
 static void see_folder_of_fetched(survey *self, piece *found, const char *folder,
                                   const char *name) {
-    if (is_own_name(name, 2))
+    if (is_own_name(name, 2, ""))
         for_each_entry(self, found->name, see_fetched);
 }
 

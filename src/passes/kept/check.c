@@ -20,7 +20,8 @@ typedef struct sample {
 
 static fl_status note_digest(void *context, const fl_item_draft *draft, fl_error *error) {
     sample *self = context;
-    fl_kept_reader reader = {self->keeper->name.log.key, self->keeper->row_schema, .draft = draft};
+    fl_kept_reader reader = {self->keeper->name.log.key, &self->keeper->ordered->schema,
+                             .draft = draft};
     const fl_drafted_item *made = draft->items.data;
     bool is_read = true;
     for (size_t i = 0; i < FL_VECTOR_COUNT(&draft->items, fl_drafted_item); i++)
@@ -50,7 +51,7 @@ fl_status fl_keeper_make_one(const fl_keeper *keeper, int64_t item,
 
 static bool read_digest(sample *self) {
     const fl_keeper *keeper = self->keeper;
-    fl_kept_reader reader = {keeper->name.log.key, keeper->row_schema,
+    fl_kept_reader reader = {keeper->name.log.key, &keeper->ordered->schema,
                              .file = fl_item_log_open_data(keeper->log)};
     fl_item_place place;
     bool is_read = fl_item_log_find(keeper->log, self->item, &place) &&

@@ -134,7 +134,6 @@ fl_status fl_keeper_create(fl_dataset *input, const fl_keeper_name *name, fl_ite
         return FL_OUT_OF_MEMORY(error);
     *keeper = (fl_keeper){.name = {name->log, strdup(name->key)},
                           .encode = encode ? encode : encode_row,
-                          .row_schema = encode ? NULL : &input->schema,
                           .items = input->ids,
                           .group = choose_group(input)};
     fl_status status = set_up(keeper, input, error);

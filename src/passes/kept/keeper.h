@@ -15,7 +15,8 @@
 
 typedef struct fl_keeper fl_keeper;
 
-/* Adds to the draft, with fl_kept_rows_write, the item for one slot of a batch of the input. */
+/* Adds to the draft, with fl_kept_rows_write, the item for one slot of a batch of the input. The
+ * item's rows have the input's columns. */
 typedef fl_status fl_item_encoder(const fl_keeper *keeper, const fl_batch *batch, int64_t slot,
                                   int64_t item, fl_item_draft *draft, fl_error *error);
 
@@ -29,7 +30,6 @@ struct fl_keeper {
     fl_keeper_name name; /* The keeper owns `key`. */
     fl_item_log *log;
     fl_item_encoder *encode;
-    const fl_schema *row_schema; /* That of the kept rows, or NULL if only `encode` knows it. */
     int64_t items;
 
     /* The input with its random steps frozen, and with its rows in the order in which they are

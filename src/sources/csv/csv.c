@@ -121,6 +121,7 @@ static fl_status load_layout(fl_reader *in, int columns, fl_csv_file *layout, fl
 static fl_status load_parts(fl_csv_source *self, fl_reader *in, fl_error *error) {
     fl_source *source = &self->base;
     FL_TRY(fl_files_load(&self->files, in, error));
+    source->files = &self->files; /* Only a loaded source has yet to parse its files. */
     FL_TRY(fl_schema_read(in, &source->schema, error));
     source->rows = fl_read_bounded(in, 0, FL_HUGE_SIZE);
     source->bytes = fl_read_bounded(in, 0, FL_HUGE_SIZE);

@@ -91,6 +91,7 @@ static fl_status lay_out_files(fl_parquet_source *self, fl_error *error) {
     }
     source->identity = fl_hash_bytes(fl_files_identity(&self->files), files, self->summaries.size);
     source->storage = self->files.storage;
+    source->files = &self->files;
     source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
     return FL_OK;
 }

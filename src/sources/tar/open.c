@@ -187,6 +187,7 @@ static fl_status lay_out(fl_tar_source *self, fl_error *error) {
     if (!self->first_blocks || !source->costs)
         return FL_OUT_OF_MEMORY(error);
     source->storage = self->files.storage;
+    source->files = &self->files;
     source->identity = fl_files_identity(&self->files);
     source->prefers_blocks = source->is_remote = fl_files_are_remote(&self->files);
     FL_TRY(fl_schema_add(&source->schema, "key", &(fl_type){.dtype = FL_TEXT}, error));

@@ -68,9 +68,19 @@ def test_everything_is_listed_by_dataset_and_size(tmp_path, cache):
     assert second.endswith(f"{tmp_path}/a/photos, key raw")
 
 
+def test_the_large_values_of_a_flat_map_count(cache):
+    inputs = fl.from_arrays({"n": np.arange(3)})
+    inputs.flat_map(lambda row: [{"chunk": np.zeros(1 << 20, np.uint8)}], key="chunks")
+    (size,) = listed("--clear").values()
+    assert size > 3 << 20
+    assert not list(cache.glob("rows/*"))
+
+
 def test_clearing_deletes_what_is_chosen_and_nothing_of_the_users(tmp_path, cache):
     first, second, third = (use(tmp_path / name) for name in ("a", "ab", "c"))
     own = [cache / name for name in ("notes", "rows/a.csv", "indexes/ab/cafe", "jpeg/1.values")]
+    md5 = "ab" * 16
+    own += [cache / name for name in (f"rows/{md5}.csv", f"rows/{md5}/a", f"indexes/ab/{md5}.jpg")]
     for file in own:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")

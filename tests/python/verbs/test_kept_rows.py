@@ -3,8 +3,10 @@
 import gc
 import os
 import pickle
+import re
 import resource
 import shutil
+import threading
 import warnings
 from collections import Counter
 
@@ -16,6 +18,7 @@ import torch
 
 import feedline as fl
 from support.pictures import make_folder
+from support.shards import write_shard
 from workers.support import exact
 
 ROWS = 200
@@ -163,7 +166,74 @@ def test_a_changed_table_is_never_served(tmp_path):
     assert fl.read_csv(file).materialize(key="v1")[-1]["n"] == 2
 
 
+def write_parquet(file, text):
+    table = pa.table({"txt": [text]})
+    pq.write_table(table, file, compression="none", write_statistics=False)
+
+
+WRITERS = {
+    "csv": lambda file, text: file.write_text(f"txt\n{text}\n"),
+    "parquet": write_parquet,
+    "tar": lambda file, text: write_shard(file, [("0.txt", text.encode())]),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_file_that_changes_after_its_dataset_is_pickled_is_never_served(kind, tmp_path, cache):
+    file, read = tmp_path / f"a.{kind}", getattr(fl, f"read_{kind}")
+    WRITERS[kind](file, "old")
+    dataset = read(file)
+    pickled = pickle.dumps(dataset)
+    for same in dataset, pickle.loads(pickled):
+        assert same.materialize(key="v1")[0]["txt"] == "old"
+    assert len(logs(cache)) == 1
+    rewrite(file, file.read_bytes().replace(b"old", b"new"))
+    for changed in dataset, pickle.loads(pickled), read(file):
+        assert changed.materialize(key="v1")[0]["txt"] == changed[0]["txt"]
+    assert changed[0]["txt"] == "new"
+
+
+def test_rows_that_were_kept_before_a_change_do_not_pass_for_new_rows(tmp_path):
+    (file := tmp_path / "a.bin").write_bytes(b"old")
+    first = fl.read_files(tmp_path).materialize(key="first")
+    rewrite(file, b"new")
+    assert first.materialize(key="second")[0]["bytes"] == b"old"
+    again = fl.read_files(tmp_path).materialize(key="first")
+    assert again.materialize(key="second")[0]["bytes"] == b"new"
+
+
+def test_the_name_says_which_sequence_is_repeated():
+    a, b = (fl.from_sequence([{"x": 0}, {"x": x}, {"x": 0}]) for x in (1, 2))
+    for parts in [a, b, a], [a, b, b]:
+        assert fl.concat(parts).materialize(key="v1")[7] == parts[2][1]
+
+
+class Holder(torch.utils.data.Dataset):
+    """Has everything that a plain pickle would refuse, or would write differently each time."""
+
+    def __init__(self, values):
+        self.values, self.myself, self.module = values, self, np
+        self.lock, self.function, self.pattern = threading.Lock(), lambda x: x, re.compile("x")
+        self.generators = np.random.default_rng(), torch.Generator()
+
+    def __len__(self):
+        return len(self.values)
+
+    def __getitem__(self, row):
+        return {"x": self.values[row]}
+
+
+def from_torch(values):
+    tensors = torch.utils.data.TensorDataset(torch.tensor(values))
+    return fl.from_sequence(torch.utils.data.Subset(tensors, range(len(values))), columns=["x"])
+
+
 IN_MEMORY = {
+    "torch": from_torch,
+    "object": lambda values: fl.from_sequence(Holder(values)),
+    "view": lambda values: fl.from_sequence(Holder(memoryview(values))),
+    "tensor": lambda values: fl.from_sequence(torch.tensor(values), columns=["x"]),
+    "strided": lambda values: fl.from_sequence(np.repeat(values, 2)[::2], columns=["x"]),
     "arrays": lambda values: fl.from_arrays({"x": values}),
     "arrow": lambda values: fl.from_arrow(pa.table({"x": values})),
     "column": lambda values: fl.from_arrays({"n": np.arange(len(values))}).with_column("x", values),
@@ -179,6 +249,13 @@ def test_every_value_in_memory_counts(name, cache):
         values[777] = value
         assert IN_MEMORY[name](values.copy()).materialize(key="v1")[777]["x"] == value
     assert len(logs(cache)) == 2
+
+
+def test_a_list_that_cannot_be_hashed_is_refused():
+    dataset = fl.from_sequence([{"x": 1, "lock": threading.Lock()}], columns=["x"])
+    with pytest.raises(fl.FeedlineError, match="cannot be pickled.*leave out the key"):
+        dataset.materialize(key="v1")
+    assert dataset.materialize()[0]["x"] == 1
 
 
 def test_steps_rows_and_keys_each_have_their_own_rows(folder, cache):

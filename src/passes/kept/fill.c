@@ -24,14 +24,6 @@ typedef struct filling {
     bool cannot_write;
 } filling;
 
-/* Returns the most threads of any callback, or 0 if there is no callback. */
-static int64_t count_callback_threads(const fl_dataset *node) {
-    int64_t most = node->traits.executor ? node->traits.executor->threads : 0;
-    for (int64_t i = 0; !node->traits.stores_rows && i < node->child_count; i++)
-        most = fl_max(most, count_callback_threads(node->children[i]));
-    return most;
-}
-
 /* Returns how many rows would take this long, at the speed of the latest pass. */
 static int64_t rows_in(const filling *self, int64_t time) {
     double rows = (double)self->rows * (double)time / (double)fl_max(self->time, 1);
@@ -149,7 +141,7 @@ static fl_status fill(filling *self, fl_error *error) {
 fl_status fl_keeper_fill(const fl_keeper *keeper, fl_workers *workers, fl_error *error) {
     filling self = {
         .keeper = keeper, .workers = workers, .threads = fl_machine_cpus(fl_machine_sharers())};
-    int64_t callers = workers ? workers->count : count_callback_threads(keeper->ordered);
+    int64_t callers = workers ? workers->count : fl_dataset_callback_threads(keeper->ordered);
     self.parallelism = callers > 0 ? callers : self.threads;
     fl_error failure;
     if (fill(&self, &failure) == FL_OK)

@@ -17,6 +17,13 @@ enum { POLL_MS = 50 };
 
 /* ---- Creating a keeper */
 
+int64_t fl_dataset_callback_threads(const fl_dataset *node) {
+    int64_t most = node->traits.executor ? node->traits.executor->threads : 0;
+    for (int64_t i = 0; !node->traits.stores_rows && i < node->child_count; i++)
+        most = fl_max(most, fl_dataset_callback_threads(node->children[i]));
+    return most;
+}
+
 bool fl_dataset_sees_batches(const fl_dataset *node) {
     if (node->traits.stores_rows)
         return false;

@@ -53,6 +53,11 @@ void fl_keeper_name_save(const fl_keeper_name *name, bool portable, fl_vector *o
 /* The name points into the reader's input. */
 fl_keeper_name fl_keeper_name_load(fl_reader *in);
 
+/* ---- versions.c */
+
+/* Gives a hash of the present versions of the local files that this node itself reads. */
+FL_CHECKED fl_status fl_sum_local_versions(const fl_dataset *node, uint64_t *out, fl_error *error);
+
 /* ---- keeper.c */
 
 /* If `encode` is NULL, an item is one row, with all the input's columns. */
@@ -61,6 +66,8 @@ FL_CHECKED fl_status fl_keeper_create(fl_dataset *input, const fl_keeper_name *n
 void fl_keeper_destroy(fl_keeper *keeper);
 /* Writes the label by which `feedline cache` lists what is kept about this input. */
 void fl_keeper_write_label(const fl_dataset *input, const char *key, fl_vector *label);
+/* Returns the most threads of any callback that makes the dataset's rows, or 0 if none does. */
+int64_t fl_dataset_callback_threads(const fl_dataset *node);
 /* Returns whether making the dataset's rows involves a step that sees whole batches. */
 bool fl_dataset_sees_batches(const fl_dataset *node);
 

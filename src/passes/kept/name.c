@@ -3,14 +3,9 @@
  * of data in memory. */
 #include <sys/random.h>
 
-#include "base/threads/parallel.h"
 #include "passes/flat/flat.h"
 #include "passes/kept/steps.h"
-#include "sources/files/files.h"
-#include "sources/folders/listing.h"
 #include "sources/memory/memory.h"
-
-enum { FILES_IN_PIECE = 256 };
 
 static fl_status add_and_free(fl_cache_key *name, fl_vector *bytes, fl_error *error) {
     fl_status status = fl_vector_check(bytes, error);
@@ -18,55 +13,6 @@ static fl_status add_and_free(fl_cache_key *name, fl_vector *bytes, fl_error *er
     fl_vector_free(bytes);
     return status;
 }
-
-/* ---- A saved source has the versions that its files had when they were found, and a listing has
- * none for local files. A remote file that has changed since cannot be read, but a local file can,
- * so the versions of local files are looked up now. */
-
-typedef struct version_survey {
-    const fl_source *source;
-    int64_t files;
-    _Atomic uint64_t sum; /* A sum does not depend on the order in which the threads finish. */
-} version_survey;
-
-static fl_status survey_piece(void *context, int64_t piece, fl_error *error) {
-    version_survey *survey = context;
-    const fl_listing *listing = survey->source->listing;
-    const fl_files *files = survey->source->files;
-    fl_storage *storage = listing ? listing->storage : files->storage;
-    int64_t end = fl_min((piece + 1) * FILES_IN_PIECE, survey->files);
-    for (int64_t i = piece * FILES_IN_PIECE; i < end; i++) {
-        char room[PATH_MAX];
-        fl_object file = listing ? fl_listing_object(listing, i, room) : fl_files_object(files, i);
-        fl_entry found;
-        /* A file that has gone is a bad row, which is the loader's to report. */
-        if (!fl_path_has_trait(file.path, FL_STORE_HIGH_LATENCY) &&
-            fl_storage_stat(storage, file.path, &found, NULL) == FL_OK &&
-            found.version != file.version)
-            survey->sum += fl_hash((uint64_t)i, found.version);
-    }
-    return FL_OK;
-}
-
-static fl_status add_versions(fl_cache_key *name, const fl_source *source, fl_error *error) {
-    version_survey survey = {.source = source};
-    if (source->listing)
-        survey.files = fl_listing_rows(source->listing);
-    else if (source->files)
-        survey.files = fl_files_count(source->files);
-    fl_parallel work = {.doing = "Checking files",
-                        .count = fl_divide_up(survey.files, FILES_IN_PIECE),
-                        .threads = fl_opening_threads(false),
-                        .run = survey_piece,
-                        .context = &survey};
-    if (survey.files > 0)
-        FL_TRY(fl_parallel_run(&work, error));
-    uint64_t sum = survey.sum;
-    *name = fl_cache_key_add(*name, &sum, sizeof sum);
-    return FL_OK;
-}
-
-/* ---- The tree */
 
 typedef struct naming {
     fl_cache_key *name;
@@ -108,8 +54,7 @@ static fl_status add_source(naming *self, const fl_source *source, fl_error *err
     }
     /* The keys of frozen random steps come from the identity. */
     fl_write_number(&saved, (int64_t)source->identity);
-    FL_TRY(add_and_free(self->name, &saved, error));
-    return add_versions(self->name, source, error);
+    return add_and_free(self->name, &saved, error);
 }
 
 /* The full saved form of a callback, or of a step that keeps rows, differs from run to run. */
@@ -121,6 +66,8 @@ static bool is_saved_portably(const fl_dataset *node) {
 static fl_status add_node(naming *self, const fl_dataset *node, fl_error *error) {
     for (int64_t i = 0; i < node->child_count; i++)
         FL_TRY(add_node(self, node->children[i], error));
+    uint64_t versions;
+    FL_TRY(fl_sum_local_versions(node, &versions, error));
     fl_vector saved = {0};
     if (node->source)
         FL_TRY(add_source(self, node->source, error));
@@ -130,6 +77,7 @@ static fl_status add_node(naming *self, const fl_dataset *node, fl_error *error)
         write_callback_number(self, node->traits.executor, &saved);
     if (node->step && node->step->class->save == fl_kept_step_save)
         write_earlier_name(&((const fl_kept_step *)node->step)->name, &saved);
+    fl_write_number(&saved, (int64_t)versions);
     fl_write_number(&saved, node->kind);
     fl_write_number(&saved, node->child_count);
     fl_schema_write(&node->schema, &saved);

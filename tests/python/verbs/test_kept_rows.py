@@ -202,6 +202,18 @@ def test_rows_that_were_kept_before_a_change_do_not_pass_for_new_rows(tmp_path):
     assert again.materialize(key="second")[0]["bytes"] == b"new"
 
 
+def test_a_changed_file_that_a_column_names_is_never_served(tmp_path, cache):
+    for name in "a", "b":
+        (tmp_path / name).write_bytes(b"old")
+    paths = fl.from_arrow(pa.table({"path": [str(tmp_path / name) for name in "a" * 3000 + "ba"]}))
+    files = paths.transform("path", fl.Download(), into="bytes")
+    for _ in range(2):
+        assert files.materialize(key="v1")[3000]["bytes"] == b"old"
+    assert len(logs(cache)) == 1
+    rewrite(tmp_path / "b", b"new")
+    assert files.materialize(key="v1")[3000]["bytes"] == b"new"
+
+
 def test_the_name_says_which_sequence_is_repeated():
     a, b = (fl.from_sequence([{"x": 0}, {"x": x}, {"x": 0}]) for x in (1, 2))
     for parts in [a, b, a], [a, b, b]:

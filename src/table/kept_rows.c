@@ -228,15 +228,14 @@ fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_pla
 
 /* Each interpreter pickles the members of a set in an order of its own. An object's hash therefore
  * ignores the order of its bytes, and a large object's has only its size. */
-static uint64_t hash_value(uint64_t hash, const stored_value *value) {
-    const fl_array *array = &value->array;
-    hash = fl_hash(fl_hash(hash, value->is_null), array->size);
+uint64_t fl_kept_value_hash(uint64_t hash, const fl_array *array, uint64_t checksum) {
+    hash = fl_hash(hash, array->size);
     hash = fl_hash_bytes(hash, array->shape, sizeof array->shape);
     if (array->missing)
         hash = fl_hash_bytes(hash, array->missing, count_items(array));
     if (array->dtype != FL_OBJECT)
         return array->data ? fl_hash_bytes(hash, array->data, array->size)
-                           : fl_hash(hash, value->checksum);
+                           : fl_hash(hash, checksum);
     for (size_t i = 0; array->data && i < array->size; i++)
         hash += fl_hash(0, ((const uint8_t *)array->data)[i]);
     return hash;
@@ -252,7 +251,8 @@ bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place pla
         fl_reader in = read_sealed(reader, row, record);
         for (int i = 0; i < fl_schema_count(reader->schema) && !in.failed; i++) {
             stored_value value = parse_value(&in, fl_schema_type(reader->schema, i));
-            *digest = hash_value(*digest, &value);
+            *digest =
+                fl_kept_value_hash(fl_hash(*digest, value.is_null), &value.array, value.checksum);
         }
         if (in.failed)
             return false;

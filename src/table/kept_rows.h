@@ -35,6 +35,9 @@ typedef struct fl_kept_reader {
  * FL_DECLINED if the row is damaged or cannot be read. */
 FL_CHECKED fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_place place,
                                        fl_column *const *columns, int64_t slot, fl_error *error);
+/* Adds a value to a hash. A large value that has not been read has no data, and its `checksum`
+ * stands for the data. */
+uint64_t fl_kept_value_hash(uint64_t hash, const fl_array *array, uint64_t checksum);
 /* Gives a hash of all the item's values. Returns false if the item is damaged. */
 bool fl_kept_rows_digest(fl_kept_reader *reader, int64_t item, fl_item_place place,
                          uint64_t *digest);

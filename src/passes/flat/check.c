@@ -16,12 +16,15 @@ typedef struct sample {
 static void digest_record(sample *self, fl_bytes record) {
     fl_reader in = {record.data, record.data + record.size};
     for (fl_parcel_value value; fl_parcel_next_value(&in, &value);) {
-        const fl_array *array = &value.array;
-        uint64_t type = fl_hash_bytes(array->dtype, array->shape, sizeof array->shape);
-        uint64_t bytes = array->data ? fl_hash_bytes(0, array->data, array->size) : value.checksum;
+        fl_array array = value.array;
+        uint64_t checksum = value.checksum;
+        if (array.data && array.size >= FL_LARGE_IN_PARCEL) {
+            checksum = fl_hash_bytes(0, array.data, array.size);
+            array.data = NULL;
+        }
         /* The order of a row's columns means nothing. */
-        self->digest += fl_hash_text(fl_hash(type, bytes), value.name);
-        self->bytes += (int64_t)array->size;
+        self->digest += fl_hash_text(fl_kept_value_hash(array.dtype, &array, checksum), value.name);
+        self->bytes += (int64_t)array.size;
     }
     self->digest = fl_scramble(self->digest);
 }

@@ -15,9 +15,8 @@
 
 enum { NULL_VALUE, IN_RECORD, IN_FOLDER };
 
-/* A value of this size is worth a read of its own. Once a parcel is large, far smaller values leave
- * it too. */
-enum { LARGE_VALUE = 16 << 10, LARGE_PARCEL = 16 << 20, LARGE_VALUE_IN_LARGE_PARCEL = 256 };
+/* Once a parcel is large, even values of a few hundred bytes go to the cache folder. */
+enum { LARGE_PARCEL = 16 << 20, LARGE_VALUE_IN_LARGE_PARCEL = 256 };
 
 struct fl_parcel {
     char *folder;
@@ -103,7 +102,8 @@ static fl_status add_value(void *parcel, const char *name, int64_t row, const fl
     fl_parcel *self = parcel;
     FL_TRY(fl_rows_summary_observe(&self->summary, name, value, error));
     self->values_in_record++;
-    size_t large = self->records.size < LARGE_PARCEL ? LARGE_VALUE : LARGE_VALUE_IN_LARGE_PARCEL;
+    size_t large =
+        self->records.size < LARGE_PARCEL ? FL_LARGE_IN_PARCEL : LARGE_VALUE_IN_LARGE_PARCEL;
     bool leaves = self->folder && value->size >= large;
     fl_parcel_write_name(&self->record, name);
     fl_write_small(&self->record, !value->data ? NULL_VALUE : leaves ? IN_FOLDER : IN_RECORD);

@@ -16,6 +16,8 @@
 
 /* A sample ends with the row that brings its values to this many bytes. */
 enum { FL_BYTES_IN_SAMPLE = 1 << 20 };
+/* A value of this size is worth a read of its own. */
+enum { FL_LARGE_IN_PARCEL = 16 << 10 };
 
 /* What is known of some rows without reading them. A zeroed summary has no rows. */
 typedef struct fl_rows_summary {

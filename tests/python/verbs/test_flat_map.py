@@ -166,6 +166,14 @@ def test_a_later_run_reuses_the_rows_and_notices_a_changed_function():
     assert len(NUMBERS.flat_map(changed, key="v2")) == 2 * len(PAIRS)
 
 
+def test_a_set_in_another_order_is_no_change(recwarn):
+    for members in (0, 8), (8, 0):
+        row = {"tags": set(members), "large": np.zeros(20_000)}
+        assert NUMBERS.flat_map(lambda _, row=row: [row], key="v1")[0]["tags"] == {0, 8}
+    assert pickle.dumps({0, 8}) != pickle.dumps(set(members))
+    assert not recwarn
+
+
 def test_a_pickle_has_the_name_and_makes_the_rows_where_they_are_absent(tmp_path, monkeypatch):
     rows = NUMBERS.flat_map(repeat, key="v1")
     pickled = pickle.dumps(rows)

@@ -265,7 +265,7 @@ def test_every_value_in_memory_counts(name, cache):
 
 def test_a_list_that_cannot_be_hashed_is_refused():
     dataset = fl.from_sequence([{"x": 1, "lock": threading.Lock()}], columns=["x"])
-    with pytest.raises(fl.FeedlineError, match="cannot be pickled.*leave out the key"):
+    with pytest.raises(fl.FeedlineError, match=r"cannot be pickled.*leave out the key"):
         dataset.materialize(key="v1")
     assert dataset.materialize()[0]["x"] == 1
 

@@ -29,6 +29,8 @@ struct fl_budget {
     const fl_allocator *allocator;
     unsigned generation;
     int64_t limit;
+    fl_budget *overflow; /* optional */
+    _Atomic int64_t largest_in_overflow;
 
     pthread_mutex_t lock; /* guards the fields below */
     int64_t used;         /* in bytes, including idle buffers */
@@ -146,8 +148,11 @@ fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budg
 static void drop_budget(fl_budget *budget) {
     if (!fl_reference_drop(&budget->references))
         return;
+    fl_budget *overflow = budget->overflow;
     pthread_mutex_destroy(&budget->lock);
     free(budget);
+    if (overflow)
+        drop_budget(overflow);
 }
 
 void fl_budget_release(fl_budget *budget) {
@@ -162,6 +167,14 @@ void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes) {
     budget->idle_limit = bytes;
     make_room(budget, 0);
     pthread_mutex_unlock(&budget->lock);
+}
+
+fl_status fl_budget_add_overflow(fl_budget *budget, int64_t limit, fl_error *error) {
+    return fl_budget_create(limit, budget->allocator, &budget->overflow, error);
+}
+
+void fl_budget_use_overflow(fl_budget *budget, int64_t largest) {
+    atomic_store(&budget->largest_in_overflow, budget->overflow ? largest : 0);
 }
 
 static int64_t read_locked(fl_budget *budget, const int64_t *field) {
@@ -244,7 +257,7 @@ static fl_status allocate_buffer(fl_budget *budget, size_t capacity, fl_buffer *
     return FL_OK;
 }
 
-fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
+static fl_status create_buffer(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
     size_t capacity = capacity_for(fl_min(size, FL_HUGE_SIZE));
     bool reuses = true;
     fl_buffer *buffer = budget ? reuse_buffer(budget, capacity, &reuses) : NULL;
@@ -262,6 +275,13 @@ fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_
     ASAN_UNPOISON_MEMORY_REGION(buffer->data, buffer->size);
     *out = buffer;
     return FL_OK;
+}
+
+fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
+    int64_t largest = budget ? atomic_load(&budget->largest_in_overflow) : 0;
+    if (largest > 0 && size <= largest && create_buffer(budget->overflow, size, out, NULL) == FL_OK)
+        return FL_OK;
+    return create_buffer(budget, size, out, error);
 }
 
 fl_status fl_output_allocator_create(const fl_allocator *allocator, fl_output_allocator **out,

@@ -60,6 +60,12 @@ FL_CHECKED fl_status fl_budget_create(int64_t limit, const fl_allocator *allocat
 void fl_budget_release(fl_budget *budget);
 /* Sets how many bytes of idle buffers the budget may keep. A new budget keeps none. */
 void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes);
+/* Overflow is the last resort for work that turns out not to fit. It is a second budget, of `limit`
+ * bytes, with a count and a peak of its own. Call this at most once, before the budget is used. */
+FL_CHECKED fl_status fl_budget_add_overflow(fl_budget *budget, int64_t limit, fl_error *error);
+/* From now on, fl_buffer_create counts a buffer of up to `largest` bytes against the overflow, if
+ * it fits there. A `largest` of 0, as in a new budget, turns that off. */
+void fl_budget_use_overflow(fl_budget *budget, int64_t largest);
 /* These return the bytes that are counted now, and the most ever counted. Both include idle
  * buffers. */
 int64_t fl_budget_used(fl_budget *budget);

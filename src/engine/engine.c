@@ -10,6 +10,7 @@ static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
     fl_job_settings *job = &engine->settings.job;
     int64_t memory = engine->pacing.memory;
     FL_TRY(fl_budget_create(memory, engine->settings.allocator, &job->budget, error));
+    FL_TRY(fl_budget_add_overflow(job->budget, engine->pacing.overflow_memory, error));
     engine->fetcher.budget = job->budget;
     /* More ranks may have come to share the machine since the maker took its memory, so the charge
      * is capped to leave room for batches. */

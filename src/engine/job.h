@@ -72,13 +72,12 @@ typedef struct fl_job {
     const fl_job_settings *settings;
     fl_epoch *epoch;
     int64_t step, row_count;
-    int64_t overflow_allowed; /* The bytes that it may hand over early; see overflow.h. */
-    bool row_by_row;          /* Memory is so short that the job must work on one row at a time. */
+    bool row_by_row;     /* Memory is so short that the job must work on one row at a time. */
+    bool may_overflow;   /* It did not fit even so, and may use the budget's overflow. */
+    bool has_overflowed; /* Here or in an actor. The loader warns of that. */
 
     /* Any thread may set this, to say that no more work on the job is of any use. */
     atomic_bool halted;
-    /* The bytes that it has handed over early. Any of its runs may add to this. */
-    _Atomic int64_t overflow;
 
     /* ---- Set up by the maker */
 

@@ -3,6 +3,7 @@
 #include "base/machine.h"
 #include "base/numbers.h"
 #include "io/storage.h"
+#include "plan/row_cost.h"
 
 /* A heavy row takes a core about a millisecond, so each reader for a thread hides about a
  * millisecond of latency. */
@@ -11,6 +12,8 @@ enum { REMOTE_READERS_PER_THREAD = 48 };
 
 /* A step needs about this much to work on one heavy row. */
 #define MIN_WORKING_MEMORY FL_MIB
+/* A larger value never overflows, so that a batch of huge rows is an error. */
+#define LARGEST_SMALL_VALUE FL_MIB
 /* The results of a call in a worker process should stay in the CPU's cache until they are read. */
 #define BYTES_IN_CALL (4 * FL_MIB)
 
@@ -47,7 +50,7 @@ static fl_call_size choose_call_size(const fl_plan *plan, int64_t threads) {
         is_light &= !fl_plan_route(plan, leaf)->is_heavy;
     for (int i = 0; i < fl_plan_variable_count(plan); i++)
         is_light &= fl_plan_variable(plan, i)->dense || fl_plan_variable(plan, i)->type.ndim < 2;
-    int64_t rows_that_fit = BYTES_IN_CALL / fl_max(fl_plan_row_cost(plan), 1);
+    int64_t rows_that_fit = BYTES_IN_CALL / fl_max(fl_plan_row_costs(plan).likely, 1);
     if (is_light)
         return (fl_call_size){plan->workers->count, fl_clamp(rows_that_fit, 1, LIGHT_ROWS_IN_CALL)};
     return (fl_call_size){CALLS_FOR_THREAD * fl_max(threads, plan->workers->count),
@@ -98,22 +101,38 @@ static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *
     pacing->look_ahead = scattered ? 0 : fl_divide_up(window, order->batch_size);
 }
 
+static int64_t bytes_of_batch(const fl_plan *plan, int64_t rows, int64_t row_cost) {
+    return fl_size_product(rows, row_cost + fl_route_maker_row_cost(plan));
+}
+
+/* Returns the least limit that is accepted. The three needs are not added up, because a batch's
+ * text may lie inside its blocks. Nor do threads matter, so a limit suits every machine alike. */
+static int64_t least_memory(const fl_plan *plan, int64_t rows, fl_row_costs row,
+                            fl_block_costs blocks) {
+    int64_t columns = bytes_of_batch(plan, rows, row.columns);
+    int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
+    int64_t for_work = columns + row_bytes + blocks.largest + MIN_WORKING_MEMORY;
+    int64_t for_blocks = columns + blocks.of_row;
+    int64_t for_contents = bytes_of_batch(plan, rows, row.sure);
+    return fl_max(for_work, fl_max(for_blocks, for_contents));
+}
+
 fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                            const fl_order *order, int64_t ranks_on_machine, fl_pacing *out,
                            fl_error *error) {
     int64_t usual_memory = fl_machine_memory() / ranks_on_machine / 4;
     fl_pacing pacing = {
         .memory = options->memory_limit == FL_AUTO ? usual_memory : options->memory_limit,
-        .overflow = fl_max(usual_memory, 1),
         .threads =
             options->threads == FL_AUTO ? fl_machine_cpus(ranks_on_machine) : options->threads,
     };
+    fl_row_costs row = fl_plan_row_costs(plan);
+    fl_block_costs blocks = fl_plan_block_costs(plan);
+    pacing.overflow_memory = usual_memory;
+    pacing.largest_in_overflow = fl_max(LARGEST_SMALL_VALUE, blocks.largest);
     int64_t batch_rows = fl_order_most_rows(order);
-    int64_t batch_bytes =
-        fl_size_product(batch_rows, fl_plan_row_cost(plan) + fl_route_maker_row_cost(plan));
-    int64_t row_bytes = plan->most_ranges > 0 ? plan->dataset->row_bytes : 0;
-    int64_t block_bytes = fl_plan_block_cost(plan, pacing.threads);
-    int64_t least = batch_bytes + row_bytes + block_bytes + MIN_WORKING_MEMORY;
+    int64_t batch_bytes = bytes_of_batch(plan, batch_rows, row.likely);
+    int64_t least = least_memory(plan, batch_rows, row, blocks);
     if (pacing.memory < least)
         return FL_REFUSE(
             error,
@@ -121,7 +140,7 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
             "memory_limit or lower batch_size",
             fl_format_size(pacing.memory).text,
             options->memory_limit == FL_AUTO ? " by default" : "", (long long)batch_rows,
-            block_bytes > 0 ? ", with a block of the data," : "", fl_format_size(least).text);
+            blocks.largest > 0 ? ", with a block of the data," : "", fl_format_size(least).text);
 
     int64_t step_threads = plan->workers ? plan->workers->threads : count_step_threads(plan);
     pacing.call_size = choose_call_size(plan, pacing.threads);

@@ -13,8 +13,9 @@ typedef struct fl_pacing {
     fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */
-    int64_t overflow;    /* The bytes of a batch that may be handed over early. */
     int64_t idle_memory; /* The bytes of released buffers that are kept for reuse. */
+    /* At FL_TIGHTEST, the bytes that may go beyond `memory`, and the largest buffer that may. */
+    int64_t overflow_memory, largest_in_overflow;
 } fl_pacing;
 
 /* Chooses whatever the options leave open. Refuses a memory limit that cannot hold one batch. */
@@ -24,7 +25,8 @@ FL_CHECKED fl_status fl_pacing_choose(const fl_loader_options *options, const fl
 
 /* Rows can need more memory than could be foreseen. The engine then tightens its pacing, one level
  * at a time. At FL_ROW_BY_ROW it works on one row of one batch. If the batch still does not fit,
- * the last level hands its small rows over early, as engine/overflow.h describes. */
+ * the last level lets small values and the source's blocks go beyond the limit, and the loader
+ * warns. Such sizes cannot be known when the limit is accepted. */
 enum { FL_ROW_BY_ROW = 3, FL_TIGHTEST = 4 };
 
 fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/threads/cancel_scope.h"
 #include "column/numbers.h"
-#include "engine/overflow.h"
 
 static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
@@ -265,7 +264,5 @@ static bool advance(fl_run *run) {
 bool fl_run_advance(fl_run *run) {
     bool goes_on = advance(run);
     fl_carried_state_drop(&run->run_state);
-    if (!goes_on && run->job->overflow_allowed > 0)
-        fl_run_overflow(run);
     return goes_on;
 }

@@ -193,7 +193,7 @@ fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
         engine->step++;
         job->engine = engine;
         job->row_by_row = engine->tightness >= FL_ROW_BY_ROW;
-        job->overflow_allowed = engine->tightness == FL_TIGHTEST ? engine->pacing.overflow : 0;
+        job->may_overflow = job->has_overflowed = engine->tightness == FL_TIGHTEST;
         job->number = engine->jobs_started++;
         job->task = (fl_task){.run = advance_job};
         fl_list_append(&engine->queue, &job->link);
@@ -252,6 +252,8 @@ static void set_tightness(fl_engine *engine, int level) {
     engine->probation_left = engine->probation;
     fl_fetcher_set_policy(&engine->fetcher, engine->pacing.blocks);
     fl_budget_set_idle_limit(engine->settings.job.budget, engine->pacing.idle_memory);
+    fl_budget_use_overflow(engine->settings.job.budget,
+                           level == FL_TIGHTEST ? engine->pacing.largest_in_overflow : 0);
 }
 
 fl_job *fl_scheduler_take_job(fl_engine *engine) {
@@ -273,7 +275,7 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
         fl_job_destroy(job);
         engine->draining--;
     } else if (phase == FL_JOB_FAILED && job->failure->status == FL_ERROR_MEMORY &&
-               job->overflow_allowed == 0) {
+               !job->may_overflow) {
         /* The job may fit with less going on around it, so retry it with tighter pacing. */
         engine->probation = fl_min(2 * engine->probation, LONGEST_PROBATION);
         set_tightness(engine, (int)fl_min(engine->tightness + 1, FL_TIGHTEST));

@@ -145,12 +145,11 @@ static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *er
 }
 
 static void warn_of_overflow(fl_loader *loader, const fl_job *job) {
-    fl_vector *warning =
-        atomic_load(&job->overflow) > 0 ? fl_loader_warn(loader, FL_WARNING_OVERFLOW) : NULL;
+    fl_vector *warning = job->has_overflowed ? fl_loader_warn(loader, FL_WARNING_OVERFLOW) : NULL;
     if (warning)
         fl_vector_print(warning,
                         "a batch of %lld rows does not fit in memory_limit, which is %s, so it was "
-                        "made one row at a time and its rows went beyond the limit; raise "
+                        "made one row at a time and went beyond the limit; raise "
                         "memory_limit or lower batch_size",
                         (long long)job->row_count,
                         fl_format_size(loader->settings.pacing.memory).text);

@@ -7,6 +7,7 @@
 #include "base/threads/cancel_scope.h"
 #include "loader/read_estimate.h"
 #include "loader/scan.h"
+#include "plan/row_cost.h"
 #include "table/row_store.h"
 
 /* ---- Two makers of batches: one fills the row store, and the other gathers from it. */
@@ -142,7 +143,7 @@ fl_status fl_loader_materialise(fl_loader *loader, fl_error *error) {
     fl_job_settings *job = &loader->settings.job;
     int64_t limit = loader->settings.pacing.memory;
     /* The store leaves room for a batch, which the limit is known to hold. */
-    int64_t row_cost = fl_plan_row_cost(job->plan) + fl_route_maker_row_cost(job->plan);
+    int64_t row_cost = fl_plan_row_costs(job->plan).likely + fl_route_maker_row_cost(job->plan);
     int64_t memory =
         fl_min(limit / 2, limit - fl_order_most_rows(&loader->order) * row_cost - FL_MIB / 2);
     fl_row_store *rows;

@@ -119,10 +119,6 @@ FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *
                                     const fl_plan **out, fl_error *error);
 void fl_plan_retain(const fl_plan *plan);
 void fl_plan_release(const fl_plan *plan);
-/* The memory that a row takes in a batch, as far as that is known before the row is read. */
-int64_t fl_plan_row_cost(const fl_plan *plan);
-/* The memory for the blocks that one row needs, while this many threads expand them. */
-int64_t fl_plan_block_cost(const fl_plan *plan, int64_t threads);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);

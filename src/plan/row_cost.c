@@ -1,14 +1,9 @@
-/* Foresees the memory that a row takes in a batch. Pacing goes by this, and so does the refusal of
- * a memory limit. Where a size is in doubt the smaller one is taken, so that a limit that is enough
- * is not refused. */
+#include "plan/row_cost.h"
+
 #include "base/numbers.h"
-#include "plan/plan.h"
 
 /* The most that a column adds to a stored row, apart from the contents of text and lists. */
 enum { MOST_BYTES_OF_FIELD = 24 };
-
-/* Writers cut a block into pages of about this size. */
-#define USUAL_PAGE FL_MIB
 
 /* Returns the bytes of text and lists that an average row of a source puts straight in a batch. */
 static int64_t contents_of_route(const fl_plan *plan, const fl_route *route) {
@@ -37,16 +32,20 @@ static int64_t contents_of_route(const fl_plan *plan, const fl_route *route) {
     return goes_by_whole_row ? fl_max(of_all, 0) : of_outputs;
 }
 
-/* Averages the routes under a node, by the rows that each gives. */
-static double contents_of_node(const fl_plan *plan, const fl_dataset *node, int64_t first_leaf) {
-    while (node->child_count > 0 && !node->counts)
-        node = node->children[0];
+/* Averages the routes under a node, by the rows that each gives. Chosen rows may be far smaller
+ * than their source's average, so they count as empty if the result must be sure. */
+static double contents_of_node(const fl_plan *plan, const fl_dataset *node, int64_t first_leaf,
+                               bool must_be_sure) {
+    for (; node->child_count > 0 && !node->counts; node = node->children[0])
+        if (must_be_sure && (node->kind == FL_NODE_TAKE || node->kind == FL_NODE_RESAMPLE))
+            return 0;
     if (node->child_count == 0)
         return (double)contents_of_route(plan, fl_plan_route(plan, first_leaf));
     double bytes = 0;
     for (int64_t i = 0; i < node->child_count; i++)
-        bytes += (double)node->counts[i] *
-                 contents_of_node(plan, node->children[i], first_leaf + node->first_leaf[i]);
+        bytes += (double)node->counts[i] * contents_of_node(plan, node->children[i],
+                                                            first_leaf + node->first_leaf[i],
+                                                            must_be_sure);
     return bytes / (double)fl_max(node->rows, 1);
 }
 
@@ -72,40 +71,41 @@ static int64_t copied_for_functions(const fl_plan *plan) {
     return most;
 }
 
-int64_t fl_plan_row_cost(const fl_plan *plan) {
-    int64_t cost = copied_for_functions(plan);
+fl_row_costs fl_plan_row_costs(const fl_plan *plan) {
+    int64_t columns = 0;
     bool keeps_bytes = false;
     for (int i = 0; i < fl_plan_variable_count(plan); i++) {
         const fl_variable *variable = fl_plan_variable(plan, i);
         if (variable->used)
-            cost =
-                fl_min(cost + fl_column_row_cost(&variable->type, variable->dense), FL_HUGE_SIZE);
+            columns = fl_min(columns + fl_column_row_cost(&variable->type, variable->dense),
+                             FL_HUGE_SIZE);
         keeps_bytes |= i < fl_schema_count(&plan->outputs) && variable->type.dtype == FL_BYTES;
     }
-    return cost + (keeps_bytes ? plan->dataset->row_bytes
-                               : (int64_t)contents_of_node(plan, plan->dataset, 0));
-}
-
-/* A row needs a block of each of its columns at once. Each block that is being expanded is in
- * memory twice over, and takes room for a dictionary and a page besides. */
-static int64_t blocks_of_route(const fl_route *route, int64_t threads) {
-    int64_t largest = 0, held = 0, expanding = 0;
-    for (int i = 0; route->source->costs && i < route->ranges; i++) {
-        fl_column_cost cost = route->source->costs[route->read_columns[i]];
-        if (route->scattered && cost.resident_bytes == 0)
-            continue; /* An index finds the row without its block. */
-        largest = fl_max(largest, cost.largest_block);
-        held = fl_min(held + cost.own_block, FL_HUGE_SIZE);
-        int64_t scratch = 2 * fl_min(cost.own_block, USUAL_PAGE);
-        if (cost.own_block > 0)
-            expanding = fl_max(expanding, cost.largest_block - cost.own_block + scratch);
+    fl_row_costs costs = {.columns = columns + (keeps_bytes ? plan->dataset->row_bytes : 0)};
+    costs.sure = costs.likely = costs.columns + copied_for_functions(plan);
+    if (!keeps_bytes) {
+        costs.sure += (int64_t)contents_of_node(plan, plan->dataset, 0, true);
+        costs.likely += (int64_t)contents_of_node(plan, plan->dataset, 0, false);
     }
-    return fl_max(largest, held + fl_size_product(fl_min(threads, route->ranges), expanding));
+    return costs;
 }
 
-int64_t fl_plan_block_cost(const fl_plan *plan, int64_t threads) {
-    int64_t most = 0;
-    for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++)
-        most = fl_max(most, blocks_of_route(fl_plan_route(plan, leaf), threads));
-    return most;
+fl_block_costs fl_plan_block_costs(const fl_plan *plan) {
+    fl_block_costs costs = {0};
+    for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++) {
+        const fl_route *route = fl_plan_route(plan, leaf);
+        int64_t of_row = 0;
+        for (int i = 0; route->source->costs && i < route->ranges; i++) {
+            fl_column_cost cost = route->source->costs[route->read_columns[i]];
+            /* If a column has no resident bytes, an index finds a scattered row without its block.
+             */
+            if (!route->scattered || cost.resident_bytes > 0)
+                of_row = fl_min(of_row + cost.own_block, FL_HUGE_SIZE);
+        }
+        int64_t largest = route->scattered ? fl_min(route->largest_block, route->resident_bytes)
+                                           : route->largest_block;
+        costs.largest = fl_max(costs.largest, largest);
+        costs.of_row = fl_max(costs.of_row, of_row);
+    }
+    return costs;
 }

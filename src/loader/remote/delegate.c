@@ -118,18 +118,16 @@ static fl_status read_reply(fl_exchange *exchange, fl_reader *in, fl_error *erro
         return fl_wire_get_error(in, error);
     FL_TRY(fl_wire_check(in, error));
     fl_totals_add(&job->totals, totals);
-    atomic_fetch_add(&job->overflow, fl_wire_get_number(in));
+    job->has_overflowed |= fl_wire_get_number(in) != 0;
     read_warning(in, job);
     FL_TRY(read_replacements(in, job, error));
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
         const fl_dataset *unscaled = self->maker->actors_plan->device_scalings[i].node;
         fl_column *output = &job->variables[i];
-        /* The actor has already judged how far the batch may overflow; see engine/overflow.h. */
-        fl_budget *budget = job->overflow_allowed > 0 ? NULL : job->settings->budget;
         if (unscaled && !plan->device_scalings[i].node)
             FL_TRY(read_and_scale(in, job, unscaled->step, output, error));
         else
-            FL_TRY(fl_wire_get_column(in, job->row_count, budget, output, error));
+            FL_TRY(fl_wire_get_column(in, job->row_count, job->settings->budget, output, error));
     }
     return FL_OK;
 }

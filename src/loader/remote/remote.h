@@ -13,8 +13,8 @@
  *  - for each row that the trainer has read, its slot and its source's wanted values.
  *
  * A reply is an fl_totals and a status. An error follows if the batch failed. Otherwise there
- * follow the job's overflow and its warning, the number of replaced rows, a slot and an error for
- * each of those, and the outputs. */
+ * follow the job's `has_overflowed` and its warning, the number of replaced rows, a slot and an
+ * error for each of those, and the outputs. */
 #pragma once
 
 #include "loader/loader.h"

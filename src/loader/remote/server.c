@@ -41,9 +41,6 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
     if (!is_first)
         return fl_route_maker.plan_round(&fl_route_maker, job, false, error);
     FL_TRY(fl_job_place_rows(job, error));
-    /* The rows that were sent may not fit all at once, so they are then read here, one by one. */
-    if (job->overflow_allowed > 0)
-        return fl_job_choose_runs(job, error);
     for (fl_reader in = FL_CONTAINER(maker, fl_batch_server, maker)->sent_rows; in.at < in.end;) {
         int64_t slot = fl_wire_get_number(&in);
         in.failed |= slot < 0 || slot >= job->row_count;
@@ -168,7 +165,7 @@ static void write_reply(fl_wire *wire, const reply_parts *parts) {
         fl_wire_put_error(wire, errors);
         return;
     }
-    fl_wire_put_number(wire, atomic_load(&job->overflow));
+    fl_wire_put_number(wire, job->has_overflowed);
     fl_wire_put_text(wire, job->warning ? job->warning->message : "");
     fl_wire_put_number(wire, (int64_t)FL_VECTOR_COUNT(&parts->errors, fl_outgoing_error));
     for (int64_t slot = 0; job->has_replacements && slot < job->row_count; slot++) {

@@ -31,8 +31,19 @@ def read_arrow(path):
 
 
 def read_mix(path):
+    pq.write_table(TABLE[:500], path / "a.parquet", row_group_size=20)
+    halves = fl.read_parquet(path / "a.parquet"), fl.from_arrow(TABLE[500:])
+    return fl.mix(halves, [1, 3], stop="longest")
+
+
+def read_chosen_rows(path):
     halves = read_parquet(path).limit(500), read_csv(path).take(range(500, ROWS))
     return fl.mix(halves, [1, 3], stop="longest")
+
+
+def read_with_batch_function(path):
+    numbers = fl.from_arrays({"n": np.arange(ROWS)})
+    return numbers.map_batches(lambda batch: {"text": [TEXTS[n] for n in batch["n"]]})
 
 
 def read_with_function(path):
@@ -68,7 +79,9 @@ def test_a_limit_that_cannot_hold_a_batchs_text_is_refused(tmp_path, read):
     assert len(list(fl.Loader(dataset, ROWS, columns=["n"], memory_limit="2MB"))) == 1
 
 
-@pytest.mark.parametrize("read", [read_with_function, read_list])
+@pytest.mark.parametrize(
+    "read", [read_with_function, read_with_batch_function, read_list, read_chosen_rows]
+)
 def test_small_rows_whose_size_was_not_foreseen_still_come(tmp_path, read):
     dataset = read(tmp_path)
     with pytest.warns(fl.FeedlineWarning, match="does not fit in memory_limit"):
@@ -106,8 +119,20 @@ def materialised_rows(path):
 @pytest.mark.parametrize(
     "make", [many_columns, function_of_batches, a_block_for_each_column, materialised_rows]
 )
+@pytest.mark.filterwarnings("ignore:a batch of .* does not fit in memory_limit")
 def test_the_least_limit_that_is_accepted_is_enough(tmp_path, make):
     dataset, batch_size, shuffle = make(tmp_path)
     limit = least_accepted(dataset, batch_size, shuffle=shuffle)
     (batch,) = fl.Loader(dataset, batch_size, shuffle=shuffle, memory_limit=limit)
     np.testing.assert_equal(batch, next(iter(fl.Loader(dataset, batch_size, shuffle=shuffle))))
+
+
+def test_the_least_limit_does_not_depend_on_threads(tmp_path):
+    dataset, batch_size, _ = a_block_for_each_column(tmp_path)
+    assert len({least_accepted(dataset, batch_size, threads=n) for n in (1, 16)}) == 1
+
+
+def test_short_rows_chosen_from_long_ones_need_little_memory():
+    short = fl.from_arrow(pa.table({"text": ["a"] * 500 + ["b" * 20_000] * 500})).limit(500)
+    (batch,) = fl.Loader(short, 500, memory_limit="2MB")
+    assert batch["text"] == ["a"] * 500

@@ -53,6 +53,52 @@ static fl_status try_callback(const fl_callback_step *step, fl_dataset *inputs, 
     return status;
 }
 
+/* Returns true if the sample has the same numbers as the rows that it was made from. Sets
+ * `has_any` if some number is not zero, since zero is the same in every unit. */
+static bool is_unchanged(const fl_batch *given, const fl_batch *sample, const char *name,
+                         bool *has_any) {
+    int input = fl_batch_find(given, name), result = fl_batch_find(sample, name);
+    for (int64_t row = 0; row < given->rows; row++) {
+        fl_array before, after;
+        if (!fl_batch_value(given, input, row, &before) ||
+            !fl_batch_value(sample, result, row, &after))
+            return false;
+        if (!before.data || !after.data)
+            continue;
+        int64_t count = fl_shape_bytes(FL_UINT8, before.ndim, before.shape);
+        if (!fl_dtype_is_number(after.dtype) ||
+            fl_shape_bytes(FL_UINT8, after.ndim, after.shape) != count)
+            return false;
+        for (int64_t i = 0; i < count; i++) {
+            double number = fl_number_at(before.data, before.dtype, i);
+            if (number != fl_number_at(after.data, after.dtype, i))
+                return false;
+            *has_any |= number != 0;
+        }
+    }
+    return true;
+}
+
+/* Many functions return their whole row. A column of times keeps its unit if it comes back
+ * unchanged. The rows are read again, because the function may have changed them in place. */
+static fl_status keep_time(fl_callback_step *step, fl_dataset *inputs, int result,
+                           fl_batch *const *samples, const fl_span *spans, size_t count,
+                           fl_error *error) {
+    const char *name = fl_schema_name(&step->results, result);
+    int input = fl_schema_find(&inputs->schema, name);
+    fl_time time = input >= 0 ? fl_schema_type(&inputs->schema, input)->time : (fl_time){0};
+    fl_type *type = fl_schema_type(&step->results, result);
+    bool keeps = time.kind != FL_NOT_TIME && fl_dtype_is_number(type->dtype), has_any = false;
+    for (size_t i = 0; keeps && i < count; i++) {
+        fl_batch *given;
+        FL_TRY(read_rows(inputs, spans[i], &step->callback, &given, error));
+        keeps = is_unchanged(given, samples[i], name, &has_any);
+        fl_batch_release(given);
+    }
+    type->time = keeps && has_any ? time : (fl_time){0};
+    return FL_OK;
+}
+
 /* Sets the step's `results` from samples. A sample that fails is skipped, as long as another works,
  * because it is the loader's job to deal with bad rows. */
 static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64_t rows,
@@ -63,12 +109,14 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
     int64_t each = step->callback.per_batch ? ROWS_IN_SAMPLE_BATCH : 1;
     int64_t tries = fl_clamp(rows / each, 1, SAMPLE_ROWS / each);
     fl_batch *samples[SAMPLE_ROWS];
+    fl_span spans[SAMPLE_ROWS];
     size_t count = 0;
     fl_error failure = {0}, latest;
     bool stopped = false;
     for (int64_t i = 0; i < tries && !stopped; i++) {
         fl_span span = {fl_split_part(rows, tries, i).start, fl_min(each, rows)};
         fl_status status = try_callback(step, inputs, span, &samples[count], &latest);
+        spans[count] = span;
         count += status == FL_OK;
         stopped =
             status == FL_ERROR_CANCELLED || status == FL_ERROR_MEMORY || status == FL_ERROR_IO;
@@ -83,6 +131,9 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
                                   inputs ? &inputs->schema : NULL, &step->results, error);
         if (failure.status == FL_OK && fl_schema_count(&step->results) == 0)
             failure.status = FL_REFUSE(error, "it gave no columns");
+        for (int i = 0; inputs && failure.status == FL_OK && i < fl_schema_count(&step->results);
+             i++)
+            failure.status = keep_time(step, inputs, i, samples, spans, count, error);
         if (failure.status != FL_OK)
             fl_error_prefix(error, "%s", step->callback.name);
     }

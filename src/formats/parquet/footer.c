@@ -18,16 +18,23 @@ typedef struct parser {
     fl_bytes arrow_schema;
 } parser;
 
-static void read_null_count(fl_thrift *in, int64_t *nulls) {
+/* What a chunk's statistics say. A writer may leave them out, and the fields then stay zero. */
+typedef struct statistics {
+    int64_t nulls;
+    fl_bytes highest; /* encoded as in a plain page */
+} statistics;
+
+static void read_statistics(fl_thrift *in, statistics *out) {
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);)
         if (field.id == 3)
-            *nulls = fl_thrift_integer(in, field);
+            out->nulls = fl_thrift_integer(in, field);
+        else if (field.id == 5)
+            out->highest = fl_thrift_bytes(in, field);
         else
             fl_thrift_skip(in, field);
 }
 
-/* `*nulls` is set only if the chunk has statistics that count its nulls. */
-static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk, int64_t *nulls) {
+static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk, statistics *found) {
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
         if (field.id == 4) {
             chunk->compression = fl_clamp(fl_thrift_integer(in, field), -1, INT8_MAX);
@@ -44,7 +51,7 @@ static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk, int64_t
             if (offset > 0 && (chunk->offset == 0 || offset < chunk->offset))
                 chunk->offset = offset;
         } else if (field.id == 12 && fl_thrift_enter(in, field)) {
-            read_null_count(in, nulls);
+            read_statistics(in, found);
         } else {
             fl_thrift_skip(in, field);
         }
@@ -54,14 +61,14 @@ static void read_chunk_details(fl_thrift *in, fl_parquet_segment *chunk, int64_t
 static fl_status read_chunk(parser *self, size_t leaf, fl_error *error) {
     fl_thrift *in = &self->in;
     fl_parquet_segment chunk = {0};
-    int64_t nulls = 0;
+    statistics found = {0};
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
         if (field.id == 8)
             return FL_BAD_PARQUET(error, "it is encrypted, which cannot be read");
         if (field.id == 1 && fl_thrift_bytes(in, field).size > 0)
             return FL_BAD_PARQUET(error, "it only describes other files; read those");
         if (field.id == 3 && fl_thrift_enter(in, field))
-            read_chunk_details(in, &chunk, &nulls);
+            read_chunk_details(in, &chunk, &found);
         else if (field.id != 1)
             fl_thrift_skip(in, field);
     }
@@ -69,7 +76,9 @@ static fl_status read_chunk(parser *self, size_t leaf, fl_error *error) {
                   chunk.values < 0 || chunk.values > FL_HUGE_SIZE;
     if (leaf < FL_VECTOR_COUNT(&self->footer->columns, fl_parquet_column)) {
         fl_parquet_column *column = (fl_parquet_column *)self->footer->columns.data + leaf;
-        column->has_values |= nulls != chunk.values && !column->leaf.is_typeless;
+        column->has_values |= found.nulls != chunk.values && !column->leaf.is_typeless;
+        column->exceeds_int64 |= column->type.dtype == FL_UINT64 && found.highest.size == 8 &&
+                                 found.highest.data[7] & 0x80;
     }
     fl_vector_add(&self->footer->chunks, &chunk, sizeof chunk);
     return fl_vector_check(&self->footer->chunks, error);

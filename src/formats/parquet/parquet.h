@@ -44,6 +44,7 @@ typedef struct fl_parquet_column {
     /* False if the footer shows that the file has no value in this column: there are no rows, or
      * only nulls and empty lists. */
     bool has_values;
+    bool exceeds_int64;  /* true if the footer shows a uint64 value that int64 cannot hold */
     const char *refusal; /* NULL if the column can be read; otherwise what it is, as "a map" */
 } fl_parquet_column;
 

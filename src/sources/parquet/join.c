@@ -14,7 +14,7 @@ typedef struct joint_type {
     fl_type type;
     fl_common_time time;
     bool has_parquet_unit; /* a shard has a timestamp or a time of day in one of Parquet's units */
-    bool has_flat_list, has_permuted_tensor;
+    bool has_flat_list, has_permuted_tensor, exceeds_int64;
 } joint_type;
 
 static int64_t item_count(const fl_type *type) {
@@ -67,6 +67,10 @@ static bool widen(joint_type *joint, const fl_parquet_column *column) {
     if (!widen_shape(&next.type, &column->type) || !widen_dtype(&next.type, column->type.dtype) ||
         !widen_time(&next, column) || (next.has_flat_list && next.has_permuted_tensor))
         return false;
+    /* pandas stores hashes as uint64 only in the files where one is too large for int64. */
+    next.exceeds_int64 |= column->exceeds_int64;
+    if (next.exceeds_int64 && next.type.dtype == FL_INT64)
+        next.type.dtype = FL_UINT64;
     next.type.time = next.time.time;
     *joint = next;
     return true;

@@ -119,6 +119,20 @@ def test_a_loader_reads_around_an_all_null_struct(shuffle, tmp_path):
         assert found == [(n, *(blobs[n][f] if n < 6 else None for f in fields)) for n in range(9)]
 
 
+def test_hashes_that_only_some_files_store_as_uint64(tmp_path):
+    hashes = [2**63 + 5, 1], [2**62 + 1, 7]
+    paths = write(tmp_path, *(pd.DataFrame({"hash": values}) for values in hashes))
+    assert [str(pq.read_schema(path).types[0]) for path in paths] == ["uint64", "int64"]
+    expected = pq.read_table(paths)["hash"].to_pylist()
+    assert fl.read_parquet(paths).column("hash").tolist() == expected
+    assert fl.read_parquet(paths[::-1]).column("hash").tolist() == expected[2:] + expected[:2]
+    paths = write(tmp_path, {"n": np.array([5], "uint64")}, {"n": [-1]})
+    assert fl.read_parquet(paths).column("n").tolist() == [5, -1]
+    paths = write(tmp_path, {"n": np.array([2**63], "uint64")}, {"n": [-1]})
+    with pytest.raises(fl.DataError, match=r"1.parquet.*uint64 cannot hold"):
+        fl.read_parquet(paths).column("n")
+
+
 def test_a_missing_column_is_null_if_it_is_named_or_is_a_field(tmp_path):
     paths = write(tmp_path, {"n": [1], "note": ["a"]}, {"n": [2], "extra": [0.5]})
     with pytest.raises(ValueError, match=r'1.parquet: it has no column "note".*columns='):

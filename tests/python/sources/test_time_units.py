@@ -173,3 +173,24 @@ def test_what_has_no_common_unit_is_refused(tmp_path):
     with pytest.warns(fl.FeedlineWarning, match='1.parquet: column "t" has no unit'):
         assert values_of(fl.read_parquet(write(tmp_path, seconds, plain_numbers)), "t") == [5, 5]
     assert values_of(fl.concat([in_memory(plain_numbers), in_memory(moment)]), "t") == [5, 5]
+
+
+def five_seconds(unit):
+    return fl.from_arrays({"wait": np.array([0, 5], "m8[s]").astype(f"m8[{unit}]")})
+
+
+@pytest.mark.parametrize("verb", ["map", "map_batches"])
+def test_a_function_that_returns_its_whole_row_keeps_the_unit(verb):
+    parts = [getattr(five_seconds(unit), verb)(dict) for unit in ("s", "ms")]
+    for joined in fl.concat(parts), fl.concat(pickle.loads(pickle.dumps(parts))):
+        assert joined.column("wait").tolist() == [0, 5000] * 2
+
+
+@pytest.mark.parametrize("verb", ["map", "map_batches"])
+def test_times_that_a_function_has_converted_are_not_converted_again(verb):
+    def to_milliseconds(row):
+        row["wait"] *= 1000
+        return row
+
+    converted = getattr(five_seconds("s"), verb)(to_milliseconds)
+    assert fl.concat([converted, five_seconds("ms")]).column("wait").tolist() == [0, 5000] * 2

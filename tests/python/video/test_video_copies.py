@@ -102,7 +102,8 @@ def check(path, expected):
 def is_in_matrix(codec, source, cut, container):
     if container == "flv" and codec != "h264":
         return False
-    # ffmpeg marks every HEVC frame in AVI as a key frame, so a cut would begin inside a GOP.
+    # ffmpeg marks every HEVC frame in AVI as a key frame, so a cut would begin inside a GOP. Such
+    # cuts have a test of their own.
     if (codec, source) == ("hevc", "avi"):
         return cut == "whole"
     return source == "mp4" or cut in CUTS_OF_EVERY_SOURCE
@@ -152,6 +153,15 @@ HARD_CASES = {
 def test_timestamps_that_mislead(name, copy):
     path = copy(*HARD_CASES[name])
     check(path, reference(path))
+
+
+@pytest.mark.parametrize("cut", ["between keys", "in the output"])
+def test_a_cut_inside_a_gop_gives_only_frames_of_the_source(cut, copy):
+    """ffmpeg may also write garbled frames whose reference frames are missing."""
+    path = copy("hevc open", "avi", cut, "ts")
+    source = {frame.tobytes() for frame in reference(copy("hevc open", "mp4", "whole", "mp4"))}
+    frames = reference(path)
+    check(path, frames[[frame.tobytes() in source for frame in frames]])
 
 
 def frames_decoded_for(path, frame):

@@ -754,12 +754,6 @@ typedef struct fl_ranks {
 FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_ranks *framework,
                                                    fl_ranks *out, fl_error *error);
 
-/* Says that this process is one of `parts` processes that share its rank's work, as the workers of
- * a torch DataLoader do. Once the loader next looks for its ranks, every part counts as a rank. A
- * loader whose options give its rank, or turn sharding off, keeps its rows. */
-FL_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_t part, int64_t parts,
-                                                 fl_error *error);
-
 /* The columns of the loader's batches, in order, with `valid` if the options add it. A field's name
  * lasts as long as the loader, and is NULL past the last column. */
 FL_API int fl_loader_column_count(fl_loader *loader);
@@ -820,12 +814,6 @@ FL_API FL_CHECKED fl_status fl_loader_iterate(fl_loader *loader, fl_iterator **o
 FL_API FL_CHECKED fl_status fl_dataset_scan(fl_dataset *dataset, int64_t first, int64_t count,
                                             int64_t batch_size, const fl_monitor *monitor,
                                             fl_iterator **out, fl_error *error);
-/* Makes an iterator with one batch, which has these rows in this order. They are numbered as for
- * fl_dataset_take. Random steps depend on `seed` and on the whole list of rows. */
-FL_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, const int64_t *rows,
-                                                 int64_t count, uint64_t seed,
-                                                 const fl_monitor *monitor, fl_iterator **out,
-                                                 fl_error *error);
 
 /* Returns FL_OK with a batch, FL_END after the last batch, or FL_PENDING once `timeout_ms` have
  * passed. A negative timeout never expires. After an error the loader stays at the failed batch.
@@ -835,9 +823,6 @@ FL_API FL_CHECKED fl_status fl_iterator_next(fl_iterator *iterator, int timeout_
 /* Like fl_loader_next_warning, but gives only a warning about a row's value, such as a 16-bit image
  * that has turned black. It is meant for scans, whose loader the caller does not have. */
 FL_API bool fl_iterator_next_warning(fl_iterator *iterator, fl_error *warning);
-/* For a wrapper that converts each batch before the trainer gets it. Call this once the conversion
- * is done, and the statistics count the time since fl_iterator_next as part of the wait. */
-FL_API void fl_iterator_count_hand_over(fl_iterator *iterator);
 /* Looks at a future batch, so that you can start to copy it. `ahead` is the number of batches that
  * come before it, and it may belong to the next epoch. The result has only the columns that are
  * whole arrays, and you must not change them. Peeking does not hand the batch over, and it may

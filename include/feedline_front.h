@@ -13,6 +13,28 @@
 #define FL_FRONT_API
 #endif
 
+/* ---- Serving a framework's own loader, such as torch's DataLoader. */
+
+/* Returns the name of a built-in random step that the dataset applies, or NULL. */
+FL_FRONT_API const char *fl_dataset_random_step(const fl_dataset *dataset);
+/* Makes an iterator with one batch, which has these rows in this order. They are numbered as for
+ * fl_dataset_take. Random steps depend on `seed` and on the whole list of rows. */
+FL_FRONT_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, const int64_t *rows,
+                                                       int64_t count, uint64_t seed,
+                                                       const fl_monitor *monitor, fl_iterator **out,
+                                                       fl_error *error);
+/* Says that this process is one of `parts` processes that share its rank's work, as the workers of
+ * a torch DataLoader do. Once the loader next looks for its ranks, every part counts as a rank. A
+ * loader whose options give its rank, or turn sharding off, keeps its rows. */
+FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_t part,
+                                                       int64_t parts, fl_error *error);
+
+/* ---- Statistics */
+
+/* For a front that converts each batch before the trainer gets it. Call this once the conversion
+ * is done, and the statistics count the time since fl_iterator_next as part of the wait. */
+FL_FRONT_API void fl_iterator_count_hand_over(fl_iterator *iterator);
+
 /* ---- Workers: other processes that do some of a loader's work. */
 
 typedef struct fl_workers fl_workers;

@@ -15,6 +15,7 @@ from feedline._arrays import numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads, trials
+from feedline._frameworks import dataloader
 from feedline._frameworks.ray_names import describe_missing_attribute
 from feedline._fsspec.calls import Filesystem
 from feedline._functions import Callback, Map
@@ -147,6 +148,17 @@ class Dataset:
         if not hasattr(row, "__index__"):
             raise ArgumentTypeError(f"{row!r} is not a row's number; see take() and column()")
         row = _arguments.whole("row", row)
+        reader = dataloader.find_reader(sys._getframe(1))
+        if reader == "torch":
+            return self.__getitems__([row])[0]
+        # A wrapper may read one row twice, for an image and its mask, and rely on equal crops.
+        if reader == "wrapper" and (step := _native.random_step(self._handle)):
+            warnings.warn(
+                f"dataset[row] repeats the same {step} in every epoch of this DataLoader; in the "
+                "wrapper, read dataset.__getitems__([row])[0] instead",
+                FeedlineWarning,
+                stacklevel=2,
+            )
         (batch,) = self._scan(row + len(self) if -len(self) <= row < 0 else row, 1)
         return {name: values[0] for name, values in batch.items()}
 

@@ -6,6 +6,13 @@ static PyObject *rows(PyObject *module, PyObject *handle) {
                                                 : NULL;
 }
 
+static PyObject *random_step(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    return to_dataset(handle, (void *)&dataset)
+               ? Py_BuildValue("z", fl_dataset_random_step(dataset))
+               : NULL;
+}
+
 static PyObject *classes(PyObject *module, PyObject *handle) {
     fl_dataset *dataset;
     return to_dataset(handle, (void *)&dataset) ? from_names(fl_dataset_classes(dataset)) : NULL;
@@ -210,6 +217,7 @@ static PyObject *cache(PyObject *module, PyObject *arguments) {
 
 PyMethodDef dataset_methods[] = {
     {"rows", rows, METH_O},
+    {"random_step", random_step, METH_O},
     {"classes", classes, METH_O},
     {"fields", fields, METH_O},
     {"create_step", create_step, METH_VARARGS},

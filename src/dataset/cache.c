@@ -2,6 +2,7 @@
 #include "dataset/cache.h"
 
 #include "base/threads/cancel_scope.h"
+#include "feedline_front.h"
 #include "steps/general/cache.h"
 
 /* Finds a random step that no earlier cache has frozen, or returns NULL. A step with its own
@@ -14,6 +15,11 @@ static const fl_step *find_random_step(const fl_dataset *node) {
     for (int64_t i = 0; !found && i < node->child_count; i++)
         found = find_random_step(node->children[i]);
     return found;
+}
+
+const char *fl_dataset_random_step(const fl_dataset *dataset) {
+    const fl_step *random = find_random_step(dataset);
+    return random ? random->class->name : NULL;
 }
 
 void fl_dataset_warn_of_freezing(const fl_dataset *dataset, const char *verb) {

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from torch.utils.data import DataLoader, IterableDataset, Subset
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 
 import feedline as fl
 from feedline import _ranks
@@ -42,6 +42,37 @@ def test_random_steps_are_fresh_and_follow_torchs_seed(folder, options):
     first = crops(0)
     assert len(set(first + crops(1))) == 32
     assert crops(0) == first
+
+
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_random_steps_are_fresh_where_torch_reads_single_rows(folder, batch_size):
+    same_photo = training(folder).take([0, 0])
+    loader = DataLoader(ConcatDataset([same_photo, same_photo]), batch_size)
+    crops = [batch["image"].numpy().tobytes() for _ in range(2) for batch in loader]
+    assert len(set(crops)) == len(crops)
+
+
+class Wrapper:
+    def __init__(self, read):
+        self.read = read
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, row):
+        return self.read(row)["image"].tobytes()
+
+
+def test_a_wrapper_that_would_repeat_its_crops_is_told_what_to_call(folder):
+    def distinct(read):
+        return len({image for _ in range(3) for (image,) in DataLoader(Wrapper(read))})
+
+    photos = training(folder)
+    with pytest.warns(fl.FeedlineWarning, match=r"the same Random.*__getitems__\(\[row\]\)\[0\]"):
+        assert distinct(photos.__getitem__) == 1
+    assert distinct(lambda row: photos.__getitems__([row])[0]) == 3
+    centres = fl.read_images(folder).transform("image", fl.CenterCrop(8))
+    assert distinct(centres.__getitem__) == 1
 
 
 def test_ranks_with_equal_seeds_draw_different_numbers():

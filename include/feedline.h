@@ -240,9 +240,6 @@ typedef struct fl_storage_options {
 FL_API FL_CHECKED fl_status fl_storage_create(const fl_storage_options *options, fl_storage **out,
                                               fl_error *error);
 FL_API void fl_storage_release(fl_storage *storage);
-/* Returns the storage's `arguments` as they are saved with a dataset: a credential that is spelt
- * out in "headers" is left out. The text lives as long as the storage. */
-FL_API const char *fl_storage_arguments(const fl_storage *storage);
 
 /* Sets a shell command that finds AWS credentials when neither the environment nor the profile has
  * keys, as with roles and single sign-on. The command is given the profile's name, which may be

@@ -35,6 +35,12 @@ FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_
  * is done, and the statistics count the time since fl_iterator_next as part of the wait. */
 FL_FRONT_API void fl_iterator_count_hand_over(fl_iterator *iterator);
 
+/* ---- Storages */
+
+/* Returns the storage's `arguments` as they are saved with a dataset: a credential that is spelt
+ * out in "headers" is left out. The text lives as long as the storage. */
+FL_FRONT_API const char *fl_storage_arguments(const fl_storage *storage);
+
 /* ---- Workers: other processes that do some of a loader's work. */
 
 typedef struct fl_workers fl_workers;

@@ -39,7 +39,7 @@ def google_token_helper() -> str | None:
 if _command := credential_helper():
     _native.set_credential_helper(os.fsencode(_command))
 if _command := google_token_helper():
-    _native.set_google_token_helper(os.fsencode(_command))  # type: ignore[attr-defined]
+    _native.set_google_token_helper(os.fsencode(_command))
 
 
 def _check_headers(headers: object) -> None:

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
+#include "feedline_front.h"
 #include "io/cache/cached_reads.h"
 #include "io/filesystem/filesystem.h"
 #include "io/internal.h"

@@ -41,7 +41,7 @@ def with_ray_data(folder: str) -> Iterator[int]:
 
 def main(name: str, folder: str, seconds: str) -> None:
     if name != "local":
-        ray.init(num_cpus=CORES, include_dashboard=False, log_to_driver=False)
+        ray.init("local", num_cpus=CORES, include_dashboard=False, log_to_driver=False)
     if name == "ray_data":
         counts, warm_up = with_ray_data(folder), 4 * BATCH_SIZE
     else:

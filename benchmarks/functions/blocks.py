@@ -35,7 +35,7 @@ def bytes_read_by(processes: list[psutil.Process]) -> int:
 
 
 def main() -> None:
-    ray.init(num_cpus=ACTORS, include_dashboard=False, log_to_driver=False)
+    ray.init("local", num_cpus=ACTORS, include_dashboard=False, log_to_driver=False)
     with tempfile.TemporaryDirectory() as folder:
         write_data(path := Path(folder, "blobs.parquet"))
         sizes = fl.read_parquet(path).map(lambda row: {"size": len(row["blob"])})

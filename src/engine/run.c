@@ -150,7 +150,7 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
     for (int i = 0; i < FL_COUNTER_COUNT; i++)
         run->totals.counters[i] += work.counters[i];
     fl_stage stage = operation->executor == FL_WORKERS ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
-    run->totals.times[stage] += fl_now() - start - work.decode_time;
+    run->totals.times[stage] += fl_now() - start - work.decode_time - work.waiting_time;
     run->totals.times[FL_STAGE_DECODE] += work.decode_time;
     *done = work.done;
     return status;

@@ -51,7 +51,8 @@ typedef struct fl_step_work {
     /* After a failure, the number of rows before the row at fault, or -1 if no one row is. */
     int64_t done;
     int64_t counters[FL_COUNTER_COUNT];
-    int64_t decode_time; /* The part of the call, in nanoseconds, that counts as decoding. */
+    int64_t decode_time;  /* The part of the call, in nanoseconds, that counts as decoding. */
+    int64_t waiting_time; /* The part that was spent waiting for a worker, and counts as nothing. */
     /* Optional. A constant string that says why the result for the row in `warning_slot` is
      * unlikely to be what the user wants. A loader passes on the first such warning, with the row's
      * place. */

@@ -25,9 +25,10 @@ typedef struct fl_workers_class {
     const char *name; /* A plural for messages, such as "worker processes". */
     /* Optional. Is called before an engine uses the workers, perhaps in a forked child. */
     void (*prepare)(fl_workers *workers);
-    /* Does what `callback->run` would do in this process. */
+    /* Does what `callback->run` would do in this process. Adds to `waiting_time` the nanoseconds
+     * for which no worker was at work on the call. */
     fl_status (*call)(fl_workers *workers, const fl_callback *callback, const fl_call *call,
-                      fl_error *error);
+                      int64_t *waiting_time, fl_error *error);
     fl_status (*exchange)(fl_workers *workers, fl_exchange *exchange, fl_error *error);
     /* It may be called more than once. */
     void (*stop)(fl_workers *workers);

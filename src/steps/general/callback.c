@@ -67,14 +67,16 @@ static fl_status call_here(const fl_callback_step *step, const fl_call *call, fl
     return status;
 }
 
-fl_status fl_callback_invoke(const fl_callback_step *step, fl_workers *workers, fl_call *call,
+fl_status fl_callback_invoke(const fl_callback_step *step, fl_step_work *work, fl_call *call,
                              int64_t *blamed, fl_error *error) {
     int64_t rows = call->input->rows;
     for (int64_t i = 0; i < rows; i++)
         call->key = fl_hash(call->key, call->keys[i]);
     fl_error failure;
     fl_error_set(&failure, FL_ERROR_CALLBACK, "it failed without a message");
-    fl_status status = workers ? workers->class->call(workers, &step->callback, call, &failure)
+    fl_workers *workers = work ? work->workers : NULL;
+    fl_status status = workers ? workers->class->call(workers, &step->callback, call,
+                                                      &work->waiting_time, &failure)
                                : call_here(step, call, &failure);
     if (status == FL_OK)
         return FL_OK;
@@ -143,7 +145,7 @@ static fl_status call_with(const fl_callback_step *self, fl_step_work *work, fl_
                  .cancelled = work->cancelled},
     };
     fl_call call = {.input = input, .output = &output, .rows = work->ids, .keys = keys};
-    fl_status status = fl_callback_invoke(self, work->workers, &call, &work->done, error);
+    fl_status status = fl_callback_invoke(self, work, &call, &work->done, error);
     FL_TRY(
         check_filled(self, filled, status == FL_OK ? work->count : work->done, &work->done, error));
     return status;

@@ -22,7 +22,7 @@ typedef struct fl_callback_step {
 FL_CHECKED fl_status fl_callback_step_create(const fl_callback *callback, fl_callback_step **out,
                                              fl_error *error);
 
-/* Calls the function in one of `workers`, or on this thread if that is NULL. After a failure,
- * `blamed` is the index of the row at fault, or -1. */
-FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_workers *workers,
+/* Calls the function in one of the workers of `work`, if it has any, or else on this thread. `work`
+ * may be NULL. After a failure, `blamed` is the index of the row at fault, or -1. */
+FL_CHECKED fl_status fl_callback_invoke(const fl_callback_step *step, fl_step_work *work,
                                         fl_call *call, int64_t *blamed, fl_error *error);

@@ -131,8 +131,9 @@ static fl_status send_call(attempt *self, const fl_turn *turn, bool *is_answered
 }
 
 fl_status fl_process_pool_call(fl_workers *workers, const fl_callback *callback,
-                               const fl_call *call, fl_error *error) {
+                               const fl_call *call, int64_t *waiting_time, fl_error *error) {
     attempt self = {.pool = (fl_process_pool *)workers, .callback = callback, .call = call};
+    int64_t start = fl_now();
     fl_turn turn;
     fl_turn_take(self.pool, &turn);
     fl_mailbox *mailbox = &turn.worker->mailboxes[turn.mailbox];
@@ -144,6 +145,7 @@ fl_status fl_process_pool_call(fl_workers *workers, const fl_callback *callback,
             status = handle_death(&self, mailbox, error);
     }
     fl_turn_release_worker(self.pool, &turn);
+    *waiting_time += fl_now() - start - (status == FL_OK ? mailbox->header->running_time : 0);
     int64_t rows_done;
     if (status == FL_OK)
         status = read_results(mailbox, call->output, &rows_done, error);

@@ -29,6 +29,7 @@ typedef struct fl_mailbox_header {
     int64_t capacity;        /* The size of the file. */
     _Atomic(int64_t) size;   /* The bytes that follow. It counts only whole records. */
     atomic_bool has_results; /* The worker has read the call, and those bytes are its results. */
+    int64_t running_time;    /* The nanoseconds that the worker took over the call. */
 } fl_mailbox_header;
 
 typedef struct fl_mailbox {

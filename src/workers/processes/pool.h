@@ -48,4 +48,4 @@ void fl_worker_forget_process(fl_worker *worker);
 
 /* The class's `call`, which call.c implements. */
 fl_status fl_process_pool_call(fl_workers *workers, const fl_callback *callback,
-                               const fl_call *call, fl_error *error);
+                               const fl_call *call, int64_t *waiting_time, fl_error *error);

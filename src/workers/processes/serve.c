@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "column/batch.h"
 #include "workers/processes/mailbox.h"
@@ -90,7 +91,9 @@ static fl_status run_call(fl_mailbox *mailbox, callback_function *run, fl_error 
 /* Returns false if not even the failure can be reported. */
 static bool answer(fl_mailbox *mailbox, callback_function *run) {
     fl_error error, trouble;
+    int64_t start = fl_now();
     fl_status status = run_call(mailbox, run, &error);
+    mailbox->header->running_time = fl_now() - start;
     if (status == FL_OK)
         return true;
     if (!atomic_load(&mailbox->header->has_results))

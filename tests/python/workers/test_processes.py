@@ -274,6 +274,13 @@ def test_many_views_of_a_memory_map_take_one_descriptor(tmp_path):
         assert psutil.Process(int(batch["by"][0])).num_fds() < 50
 
 
+def test_the_time_in_python_leaves_out_the_start_of_the_workers():
+    loader = fl.Loader(NUMBERS.map(dict), 40, workers=1)
+    list(loader)
+    stats = loader.stats().as_dict()
+    assert 0 < stats["stage_seconds"]["python"] < stats["first_batch_seconds"] / 2
+
+
 def test_a_pickled_loader_keeps_its_workers():
     loader = pickle.loads(pickle.dumps(fl.Loader(NUMBERS.map(dict), 40, workers=2)))
     assert exact(list(loader)) == exact([{"n": np.arange(40)}])

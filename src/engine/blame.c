@@ -10,13 +10,13 @@ static int busy_step_executor(fl_engine *engine) {
 }
 
 static fl_cause present_cause(fl_engine *engine) {
-    if (fl_engine_executor(engine, FL_WORKERS)->load >= engine->pacing.threads)
-        return FL_CAUSE_WORKERS;
+    if (fl_engine_executor(engine, FL_ENGINE_THREADS)->load >= engine->pacing.threads)
+        return FL_CAUSE_ENGINE_THREADS;
     if (busy_step_executor(engine) != FL_NONE)
         return FL_CAUSE_STEP_EXECUTOR;
     if (engine->tightness > 0)
         return FL_CAUSE_MEMORY;
-    return engine->fetcher.in_flight > 0 ? FL_CAUSE_STORAGE : FL_CAUSE_WORKERS;
+    return engine->fetcher.in_flight > 0 ? FL_CAUSE_STORAGE : FL_CAUSE_ENGINE_THREADS;
 }
 
 void fl_settle_blame(fl_engine *engine) {

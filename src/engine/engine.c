@@ -24,10 +24,10 @@ static fl_status start_threads(fl_engine *engine, fl_error *error) {
     const fl_plan *plan = engine->settings.job.plan;
     if (plan->workers && plan->workers->class->prepare)
         plan->workers->class->prepare(plan->workers);
-    fl_executor *workers = fl_engine_executor(engine, FL_WORKERS);
-    FL_TRY(fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL, &workers->pool,
-                               error));
-    engine->fetcher.workers = workers->pool;
+    fl_executor *own = fl_engine_executor(engine, FL_ENGINE_THREADS);
+    FL_TRY(
+        fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL, &own->pool, error));
+    engine->fetcher.expanders = own->pool;
     if (engine->reads)
         FL_TRY(fl_task_pool_create("feedline-read", (int)engine->pacing.readers, NULL,
                                    &engine->fetcher.readers, error));
@@ -72,7 +72,7 @@ void fl_engine_shut_down(fl_engine *engine, int64_t deadline) {
     fl_loader_states_close(engine->settings.job.loader_states);
     fl_batch_maker_release(engine->settings.job.maker);
     fl_task_pool_close(engine->fetcher.readers, deadline);
-    for (int i = FL_WORKERS; i < fl_plan_executor_count(engine->settings.job.plan); i++)
+    for (int i = FL_ENGINE_THREADS; i < fl_plan_executor_count(engine->settings.job.plan); i++)
         fl_task_pool_close(fl_engine_executor(engine, i)->pool, deadline);
 }
 

@@ -4,8 +4,8 @@
  *
  * The engine keeps a queue of jobs, one for each batch, and admits their runs: the oldest batch
  * first, and a limited number at a time. An admitted run waits for its reads without holding a
- * thread, and then moves between the workers and the steps' own executors. The engine never makes
- * one of those threads wait for another. A failure completes a run just as success does.
+ * thread, and then moves between the engine threads and the steps' own executors. The engine never
+ * makes one of those threads wait for another. A failure completes a run just as success does.
  *
  * Any thread may call any of these functions. */
 #pragma once
@@ -50,7 +50,7 @@ void fl_engine_wait(fl_engine *engine, int64_t deadline);
 /* What can hold a batch up. */
 typedef enum fl_cause {
     FL_CAUSE_STORAGE,
-    FL_CAUSE_WORKERS,
+    FL_CAUSE_ENGINE_THREADS,
     FL_CAUSE_STEP_EXECUTOR,
     FL_CAUSE_MEMORY,
     FL_CAUSE_COUNT,

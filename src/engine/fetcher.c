@@ -205,7 +205,7 @@ static void on_read(fl_read_request *read, const fl_error *failure) {
         fl_lock *lock = fetch->fetcher->lock;
         fl_lock_acquire(lock);
         fetch->expanding = (fl_task){.run = expand_fetched_block, .priority = read->task.priority};
-        fl_task_pool_submit(fetch->fetcher->workers, &fetch->expanding);
+        fl_task_pool_submit(fetch->fetcher->expanders, &fetch->expanding);
         fl_lock_release(lock);
     }
 }

@@ -28,8 +28,8 @@ typedef struct fl_fetcher {
     /* ---- The owner sets these after fl_fetcher_init. */
 
     fl_budget *budget;
-    fl_task_pool *readers; /* Threads that may block in a read. */
-    fl_task_pool *workers; /* Threads that expand blocks. */
+    fl_task_pool *readers;   /* Threads that may block in a read. */
+    fl_task_pool *expanders; /* Threads that expand blocks. */
     /* Is called, under the lock, when all the reads of a run are over. */
     void (*resume)(fl_run *run);
     /* Is called, under the lock, when any fetch is over. */

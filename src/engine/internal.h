@@ -48,12 +48,12 @@ struct fl_engine {
 
     bool orphaned;           /* It was closed while some work was stuck. */
     fl_task farewell;        /* The task that shuts an orphan down, once that work has ended. */
-    fl_executor executors[]; /* The workers, and then one for each of the plan's executors. */
+    fl_executor executors[]; /* The engine threads, and then the plan's executors. */
 };
 
-/* `index` is as in an fl_operation, so FL_WORKERS is allowed. */
+/* `index` is as in an fl_operation, so FL_ENGINE_THREADS is allowed. */
 static inline fl_executor *fl_engine_executor(fl_engine *engine, int index) {
-    return &engine->executors[index - FL_WORKERS];
+    return &engine->executors[index - FL_ENGINE_THREADS];
 }
 
 static inline fl_job *fl_engine_oldest_job(const fl_engine *engine) {

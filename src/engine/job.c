@@ -60,7 +60,7 @@ static bool runs_inline(const fl_job *job) {
     int64_t rows = 0;
     for (const fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
         if (run->route->is_heavy || run->route->has_row_executor || run->claim_count > 0 ||
-            run->executor != FL_WORKERS)
+            run->executor != FL_ENGINE_THREADS)
             return false;
         rows += run->count;
     }

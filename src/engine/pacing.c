@@ -32,7 +32,8 @@ static int64_t count_step_threads(const fl_plan *plan) {
         int64_t step_threads = 0;
         for (int i = 0; i < fl_route_length(route); i++) {
             int executor = fl_route_operation(route, i)->executor;
-            step_threads += executor == FL_WORKERS ? 0 : fl_plan_executor(plan, executor)->threads;
+            step_threads +=
+                executor == FL_ENGINE_THREADS ? 0 : fl_plan_executor(plan, executor)->threads;
         }
         most = fl_max(most, step_threads);
     }

@@ -149,7 +149,8 @@ static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int6
         keep_warning(run, &work);
     for (int i = 0; i < FL_COUNTER_COUNT; i++)
         run->totals.counters[i] += work.counters[i];
-    fl_stage stage = operation->executor == FL_WORKERS ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
+    fl_stage stage =
+        operation->executor == FL_ENGINE_THREADS ? FL_STAGE_TRANSFORM : FL_STAGE_CALLBACK;
     run->totals.times[stage] += fl_now() - start - work.decode_time - work.waiting_time;
     run->totals.times[FL_STAGE_DECODE] += work.decode_time;
     *done = work.done;

@@ -74,7 +74,7 @@ static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
         .job = job,
         .route = route,
         .next_operation = next,
-        .executor = at_source ? FL_WORKERS : fl_route_operation(route, next)->executor,
+        .executor = at_source ? FL_ENGINE_THREADS : fl_route_operation(route, next)->executor,
         .count = count,
         .slots = job->slots + first,
         .row_numbers = job->row_numbers + first,

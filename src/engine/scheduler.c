@@ -9,8 +9,8 @@
 /* The probation doubles each time that memory runs out. */
 enum { FIRST_PROBATION = 4, LONGEST_PROBATION = 1024 };
 
-static void submit_to_workers(fl_engine *engine, fl_task *task) {
-    fl_task_pool_submit(fl_engine_executor(engine, FL_WORKERS)->pool, task);
+static void submit_to_engine_threads(fl_engine *engine, fl_task *task) {
+    fl_task_pool_submit(fl_engine_executor(engine, FL_ENGINE_THREADS)->pool, task);
 }
 
 /* Returns the executor whose threads wait for a delegating maker's workers, or NULL. */
@@ -24,7 +24,7 @@ static void submit_job(fl_engine *engine, fl_job *job) {
     if (!delegates) {
         /* It goes ahead of every run, so this batch's reads overlap the last one's decoding. */
         job->task.priority = -1;
-        submit_to_workers(engine, &job->task);
+        submit_to_engine_threads(engine, &job->task);
         return;
     }
     fl_settle_blame(engine);
@@ -307,7 +307,7 @@ static void notice_quiet(fl_engine *engine) {
         return;
     engine->orphaned = false;
     engine->farewell = (fl_task){.run = say_farewell};
-    submit_to_workers(engine, &engine->farewell);
+    submit_to_engine_threads(engine, &engine->farewell);
 }
 
 /* ---- Events */

@@ -74,7 +74,7 @@ static const char *advise_on_hand_over(const fl_plan *plan) {
 }
 
 static fl_cause worst_cause(const fl_engine_report *engine) {
-    fl_cause worst = FL_CAUSE_WORKERS;
+    fl_cause worst = FL_CAUSE_ENGINE_THREADS;
     for (fl_cause cause = 0; cause < FL_CAUSE_COUNT; cause++)
         if (engine->blame[cause] > engine->blame[worst])
             worst = cause;

@@ -32,7 +32,7 @@ static fl_batch_maker *create_maker(fl_batch_maker base, fl_row_store *rows) {
     return &self->base;
 }
 
-/* Makes the rows along their routes, and then stores them. A worker does that while the rows are
+/* Makes the rows along their routes, and then stores them. A thread does that while the rows are
  * still in its cache. The ids in a batch must be consecutive. */
 static fl_status fill(fl_batch_maker *maker, fl_job *job, bool is_first, fl_error *error) {
     FL_TRY(fl_route_maker.plan_round(&fl_route_maker, job, is_first, error));
@@ -83,7 +83,8 @@ static bool can_materialise_route(const fl_route *route, bool takes_blocks) {
         return false;
     for (int i = 0; i < fl_route_length(route); i++) {
         const fl_operation *operation = fl_route_operation(route, i);
-        if (route->keeps_rows || operation->executor != FL_WORKERS || operation->traits->is_random)
+        if (route->keeps_rows || operation->executor != FL_ENGINE_THREADS ||
+            operation->traits->is_random)
             return false;
     }
     return true;

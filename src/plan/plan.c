@@ -33,7 +33,7 @@ static int add_variable(fl_plan *plan, const fl_type *type, bool is_output) {
 /* A step that lies on several routes has one set of threads for all of them. */
 static int list_executor(fl_plan *plan, const fl_step_executor *executor) {
     if (!executor)
-        return FL_WORKERS;
+        return FL_ENGINE_THREADS;
     if (plan->workers)
         executor = &plan->workers_executor;
     int index = 0;

@@ -13,7 +13,7 @@
 
 #define FL_NONE (-1)
 /* The executor of an operation that runs on the engine's own threads. */
-#define FL_WORKERS FL_NONE
+#define FL_ENGINE_THREADS FL_NONE
 
 typedef struct fl_variable {
     fl_type type;
@@ -34,7 +34,7 @@ typedef struct fl_operation {
     fl_bindings expired; /* The inputs that no later operation needs. */
     /* How far below the root the step's node lies, or FL_NONE if its ids are the source's rows. */
     int64_t level;
-    int executor;     /* An index into `plan->executors`, or FL_WORKERS. */
+    int executor;     /* An index into `plan->executors`, or FL_ENGINE_THREADS. */
     int loader_state; /* An index into `plan->loader_states`, or FL_NONE. */
     /* FL_NONE unless the step sees whole batches. Barriers are numbered in the order in which they
      * run, and a barrier has the same number on every route that passes through it. */

@@ -150,7 +150,8 @@ static void weigh_operation(fl_plan *plan, fl_route *route, const fl_operation *
     }
     mark_written(plan, route, operation->outputs);
     route->is_heavy |= operation->traits->is_heavy;
-    route->has_row_executor |= operation->executor != FL_WORKERS && operation->barrier == FL_NONE;
+    route->has_row_executor |=
+        operation->executor != FL_ENGINE_THREADS && operation->barrier == FL_NONE;
 }
 
 fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,

@@ -56,7 +56,7 @@ static int64_t copied_for_functions(const fl_plan *plan) {
         const fl_route *route = fl_plan_route(plan, leaf);
         for (int i = 0; i < fl_route_length(route); i++) {
             const fl_operation *operation = fl_route_operation(route, i);
-            if (operation->barrier == FL_NONE || operation->executor == FL_WORKERS)
+            if (operation->barrier == FL_NONE || operation->executor == FL_ENGINE_THREADS)
                 continue;
             int64_t bytes = 0;
             for (int input = 0; input < operation->inputs.count; input++) {

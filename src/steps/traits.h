@@ -1,6 +1,6 @@
 /* What a step declares about itself. The planner and the engine go by these traits alone, and never
  * ask which step they have. A zeroed struct describes a cheap step that always gives the same
- * result for a row and that runs on the engine's workers. */
+ * result for a row and that runs on the engine threads. */
 #pragma once
 
 #include "base/threads/task_pool.h"
@@ -14,7 +14,7 @@ typedef enum fl_step_scope {
     FL_SCOPE_BATCH,
 } fl_step_scope;
 
-/* Threads on which one step runs, in place of the engine's workers. Each engine starts its own. */
+/* Threads on which one step runs, in place of the engine threads. Each engine starts its own. */
 typedef struct fl_step_executor {
     const char *name; /* Tells the user what a slow batch is waiting for. */
     int threads;
@@ -57,7 +57,7 @@ typedef struct fl_step_traits {
     fl_step_scope scope;
     /* One row takes long enough to be worth a task of its own. */
     bool is_heavy;
-    /* NULL for the engine's workers. The step owns the executor. */
+    /* NULL for the engine threads. The step owns the executor. */
     const fl_step_executor *executor;
 
     /* ---- Work that it shares with other steps */

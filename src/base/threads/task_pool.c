@@ -5,13 +5,13 @@
 #include "base/clock.h"
 #include "base/references.h"
 
-typedef struct worker {
+typedef struct member {
     fl_task_pool *pool;
     pthread_t thread;
     pthread_cond_t wake;
-    fl_link asleep; /* linked into the pool's `sleepers` until the worker is woken */
+    fl_link asleep; /* linked into the pool's `sleepers` until the member is woken */
     bool ended;
-} worker;
+} member;
 
 struct fl_task_pool {
     fl_references references; /* held by the owner and by each thread */
@@ -26,7 +26,7 @@ struct fl_task_pool {
     bool closing;
     int started;
     int64_t next_start; /* after a thread fails to start, the earliest time to try again */
-    worker workers[];
+    member members[];
 };
 
 void fl_task_enqueue(fl_link *queue, fl_task *task) {
@@ -40,13 +40,13 @@ static void drop_pool(fl_task_pool *pool) {
     if (!fl_reference_drop(&pool->references))
         return;
     for (int i = 0; i < pool->started; i++)
-        pthread_cond_destroy(&pool->workers[i].wake);
+        pthread_cond_destroy(&pool->members[i].wake);
     pthread_cond_destroy(&pool->thread_ended);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
 
-static void sleep_until_woken(worker *self) {
+static void sleep_until_woken(member *self) {
     fl_task_pool *pool = self->pool;
     /* The last thread to sleep is the first to wake, so a light load stays on a few warm
      * threads. */
@@ -56,7 +56,7 @@ static void sleep_until_woken(worker *self) {
 }
 
 static void serve(void *argument) {
-    worker *self = argument;
+    member *self = argument;
     fl_task_pool *pool = self->pool;
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing || !fl_list_empty(&pool->queue)) {
@@ -73,7 +73,7 @@ static void serve(void *argument) {
 }
 
 static void *thread_main(void *argument) {
-    worker *self = argument;
+    member *self = argument;
     fl_task_pool *pool = self->pool;
     pthread_setname_np(pthread_self(), pool->name);
     if (pool->host)
@@ -90,7 +90,7 @@ static void *thread_main(void *argument) {
 
 /* Returns 0 or an errno value. The caller holds the lock. */
 static int start_thread(fl_task_pool *pool) {
-    worker *next = &pool->workers[pool->started];
+    member *next = &pool->members[pool->started];
     next->pool = pool;
     pthread_cond_init(&next->wake, NULL);
     int failure = pthread_create(&next->thread, NULL, thread_main, next);
@@ -105,7 +105,7 @@ static int start_thread(fl_task_pool *pool) {
 
 fl_status fl_task_pool_create(const char *name, int max_threads, fl_thread_host host,
                               fl_task_pool **out, fl_error *error) {
-    fl_task_pool *pool = calloc(1, sizeof *pool + (size_t)max_threads * sizeof(worker));
+    fl_task_pool *pool = calloc(1, sizeof *pool + (size_t)max_threads * sizeof(member));
     if (!pool)
         return FL_OUT_OF_MEMORY(error);
     pool->name = name;
@@ -129,7 +129,7 @@ fl_status fl_task_pool_create(const char *name, int max_threads, fl_thread_host 
 }
 
 static void wake_one(fl_task_pool *pool) {
-    pthread_cond_signal(&FL_CONTAINER(fl_list_pop(&pool->sleepers), worker, asleep)->wake);
+    pthread_cond_signal(&FL_CONTAINER(fl_list_pop(&pool->sleepers), member, asleep)->wake);
 }
 
 void fl_task_pool_submit(fl_task_pool *pool, fl_task *task) {
@@ -151,7 +151,7 @@ void fl_task_pool_close(fl_task_pool *pool, int64_t deadline) {
     while (!fl_list_empty(&pool->sleepers))
         wake_one(pool);
     for (int i = 0; i < pool->started; i++) {
-        worker *other = &pool->workers[i];
+        member *other = &pool->members[i];
         bool waiting = !pthread_equal(other->thread, pthread_self());
         while (waiting && !other->ended)
             waiting = fl_condition_wait(&pool->thread_ended, &pool->lock, deadline);

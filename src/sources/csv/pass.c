@@ -50,14 +50,14 @@ typedef struct team {
     fl_csv_pieces pieces;
 } team;
 
-typedef struct worker {
+typedef struct team_member {
     team *team;
     fl_csv_parser parser;
     fl_vector text;
     size_t start; /* of the piece, in `text` */
     fl_csv_place place;
     int64_t bytes_read;
-} worker;
+} team_member;
 
 static const fl_csv_dialect *dialect_of(const team *self, int64_t file) {
     return &self->source->layouts[file].dialect;
@@ -105,7 +105,7 @@ static bool take_piece(team *self, fl_csv_place *out) {
     }
 }
 
-static fl_status read_plain(worker *self, fl_object file, bool *is_last, fl_error *error) {
+static fl_status read_plain(team_member *self, fl_object file, bool *is_last, fl_error *error) {
     int64_t start = piece_start(self->team, self->place);
     self->bytes_read = fl_min(piece_size(self->team, file), file.size - start);
     *is_last = start + self->bytes_read == file.size;
@@ -115,7 +115,7 @@ static fl_status read_plain(worker *self, fl_object file, bool *is_last, fl_erro
                 : FL_OUT_OF_MEMORY(error);
 }
 
-static fl_status read_streamed(worker *self, fl_object file, bool *is_last, fl_error *error) {
+static fl_status read_streamed(team_member *self, fl_object file, bool *is_last, fl_error *error) {
     const fl_csv_dialect *dialect = dialect_of(self->team, self->place.file);
     fl_text_stream *stream = &self->team->feeds[self->place.file].stream;
     size_t skipped = self->place.piece == 0 ? (size_t)dialect->data_start : 0;
@@ -133,7 +133,7 @@ static fl_status read_streamed(worker *self, fl_object file, bool *is_last, fl_e
     return status;
 }
 
-static fl_status read_piece(worker *self, bool *is_last, fl_error *error) {
+static fl_status read_piece(team_member *self, bool *is_last, fl_error *error) {
     self->text.size = 0;
     self->start = HEADROOM;
     if (!fl_vector_extend(&self->text, HEADROOM))
@@ -144,7 +144,7 @@ static fl_status read_piece(worker *self, bool *is_last, fl_error *error) {
         self, file, is_last, error);
 }
 
-static fl_bytes text_of(const worker *self) {
+static fl_bytes text_of(const team_member *self) {
     return (fl_bytes){(const uint8_t *)self->text.data + self->start,
                       self->text.size - self->start};
 }
@@ -152,7 +152,7 @@ static fl_bytes text_of(const worker *self) {
 /* Gathers a record that is longer than a piece in `rest`. The record's end is searched for only
  * when `rest` has doubled, which keeps the work linear. Returns FL_NEED_INPUT until the end is
  * found. */
-static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
+static fl_status gather_long_record(team_member *self, feed *feed, fl_error *error) {
     fl_vector *rest = &feed->rest;
     fl_vector_add(rest, text_of(self).data, text_of(self).size);
     self->text.size = self->start;
@@ -169,7 +169,7 @@ static fl_status gather_long_record(worker *self, feed *feed, fl_error *error) {
 }
 
 /* Puts `rest` in front of this piece. Then moves this piece's own unfinished record into `rest`. */
-static fl_status cut_piece(worker *self, fl_vector *rest, bool is_last, fl_error *error) {
+static fl_status cut_piece(team_member *self, fl_vector *rest, bool is_last, fl_error *error) {
     size_t size = text_of(self).size;
     if (rest->size + FL_FIELD_MARGIN > self->start) {
         if (!fl_vector_extend(&self->text, rest->size))
@@ -199,7 +199,7 @@ static void close_feed(feed *feed) {
     fl_vector_free(&feed->rest);
 }
 
-static fl_status fetch_piece(worker *self, fl_error *error) {
+static fl_status fetch_piece(team_member *self, fl_error *error) {
     team *team = self->team;
     feed *feed = &team->feeds[self->place.file];
     bool is_last = false;
@@ -233,7 +233,7 @@ static fl_status fetch_piece(worker *self, fl_error *error) {
     return status;
 }
 
-static fl_status parse_piece(worker *self, fl_parsed_piece *out, fl_error *error) {
+static fl_status parse_piece(team_member *self, fl_parsed_piece *out, fl_error *error) {
     fl_status status = fetch_piece(self, error);
     *out =
         (fl_parsed_piece){.piece = {.place = self->place, .empty_line = -1, .swallowing_line = -1}};
@@ -279,10 +279,10 @@ static fl_status work(void *context, int64_t unused, fl_error *error) {
     team *team = context;
     const fl_csv_source *source = team->source;
     int columns = fl_csv_column_count(source);
-    worker self = {.team = team,
-                   .parser = {.column_count = columns,
-                              .columns = source->columns,
-                              .findings = calloc((size_t)columns, sizeof(fl_csv_findings))}};
+    team_member self = {.team = team,
+                        .parser = {.column_count = columns,
+                                   .columns = source->columns,
+                                   .findings = calloc((size_t)columns, sizeof(fl_csv_findings))}};
     if (!self.parser.findings)
         return FL_OUT_OF_MEMORY(error);
     static const char *const none[1];

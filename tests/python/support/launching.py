@@ -30,9 +30,12 @@ def torchrun(workers):
 class Job(subprocess.Popen):
     def __init__(self, *arguments):
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        # Ray joins any cluster that has left its address in this folder, such as another test's.
+        # The name is short because Ray puts sockets there.
+        self._ray_folder = tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True)
         super().__init__(
             list(map(str, [CHECKOUT / "scripts/offline", sys.executable, *arguments])),
-            env=os.environ | SETTINGS,
+            env=os.environ | SETTINGS | {"RAY_TMPDIR": self._ray_folder.name},
             stdout=self.log,
             stderr=self.log,
             start_new_session=True,
@@ -51,6 +54,7 @@ class Job(subprocess.Popen):
             os.killpg(self.pid, signal.SIGKILL)
         self.wait()
         self.log.close()
+        self._ray_folder.cleanup()
 
 
 def run(*arguments):

@@ -23,6 +23,9 @@ Part = str | Sequence[str]
 _BYTES_IN_GROUP = 4 << 20
 _MOST_IN_GROUP = 64
 
+# Groups read ahead, so a look at three batches takes this many from the loader.
+_BATCHES_IN_PEEK = 4
+
 
 @dataclass
 class _Pass:
@@ -66,6 +69,8 @@ class _Feeder:
         ):
             loader.load_state_dict(latest.start)
         start = loader._next_start()
+        if latest and latest.taken <= _BATCHES_IN_PEEK:
+            loader.set_epoch(loader.epoch)  # This tells the loader that the repeat is meant.
         self._latest = _Pass(start, start, loader._numpy_batches())
         return self._latest
 

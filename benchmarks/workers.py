@@ -18,10 +18,7 @@ def cases_of(part: str, folder: str, given: argparse.Namespace) -> dict[str, Cas
         headline = "second run, wait (% of the epoch)"
         return {"ranks": Case("functions.chunks", given.videos, given.chunks, headline=headline)}
     if part == "step":
-        return {
-            name: Case("functions.step", workers, seconds / 2, headline="step (ms)")
-            for name, workers in [("alone", "alone"), ("threads", 0), ("workers=2", 2)]
-        }
+        return {"step": Case("functions.step", headline="alone (ms)")}
     if part == "actors":
         return {
             name: Case("functions.actors", name, folder, seconds, headline="rows/s")

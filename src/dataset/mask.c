@@ -18,10 +18,10 @@ static fl_status add_mask_step(fl_dataset **dataset, fl_step *step, fl_names rea
  * directly after the step, so that it gets the same random numbers. */
 static fl_status add_to_both(fl_dataset **dataset, const char *column, const char *mask,
                              fl_step *step, uint8_t fill, fl_error *error) {
+    const char *name = step->class->name;
     const fl_image_step_class *class = fl_image_class_of(step);
     if (!class || class->masks == FL_MASK_IS_REFUSED)
-        return FL_REFUSE(error, "put %s in a transform before the one with the mask",
-                         step->class->name);
+        return FL_REFUSE(error, "put %s in a transform before the one with the mask", name);
     fl_dataset *before = *dataset;
     FL_TRY(fl_dataset_transform(before, column, step, NULL, dataset, error));
     fl_dataset_release(before);

@@ -118,7 +118,7 @@ typedef struct fl_plan_options {
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options,
                                     const fl_plan **out, fl_error *error);
 void fl_plan_retain(const fl_plan *plan);
-void fl_plan_release(const fl_plan *plan);
+void fl_plan_release(const fl_plan *shared);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);

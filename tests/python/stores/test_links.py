@@ -112,7 +112,9 @@ def test_a_dead_host_is_left_alone_until_it_comes_back(site, fault):
             if request.path == "/moved"
             else serve_body(request)
         )
-        dataset = links([site.url, site.url, dead.url, f"{site.url}/moved"] * 25, retries=0)
+        # The good server shares this process with dozens of drips, so it needs time to answer.
+        urls = [site.url, site.url, dead.url, f"{site.url}/moved"] * 25
+        dataset = links(urls, timeout=1, retries=0)
         assert valid_rows(dataset) == [True, True, False, False] * 25
         dead.requests.clear()
         assert valid_rows(dataset) == [True, True, False, False] * 25

@@ -101,7 +101,8 @@ static fl_status try_once(visit *self, fl_vector *location, fl_response *respons
                           fl_now() - tried_at > fl_min(self->request.patience / 2, COSTLY_WAIT);
         return self->failure.status = FL_UNREACHABLE;
     }
-    if (response->status != 0) {
+    /* A drip that is cancelled has a status too, but it does not show that the host works. */
+    if (response->status != 0 && status != FL_ERROR_CANCELLED) {
         fl_host_note_answer(acquire_host(self), self->request.url, fl_now());
         release();
     }

@@ -10,7 +10,7 @@ from support.paths import CHECKOUT
 from support.pictures import picture
 from support.videos import encode
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 EXAMPLES = [
     pytest.param(code, id=page.name)
     for page in PAGES

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/hash.h"
 #include "base/numbers.h"
 
 fl_label fl_format_size(int64_t bytes) {
@@ -110,7 +111,53 @@ char *fl_printable(const char *text) {
     return printable.data;
 }
 
+/* ---- Lists of strings */
+
+/* A list of up to this many strings is searched from its start. */
+enum { LONGEST_WITHOUT_BUCKETS = 16, FEWEST_BUCKETS = 64 };
+
+static bool equals_part(const char *string, const char *text, size_t length) {
+    return strncmp(string, text, length) == 0 && string[length] == '\0';
+}
+
+/* Returns the bucket that holds the text, or the empty bucket where the text belongs. */
+static uint32_t *find_bucket(const fl_strings *strings, const char *text, size_t length) {
+    fl_names names = fl_strings_view(strings);
+    for (uint64_t at = XXH3_64bits(text, length);; at++) {
+        uint32_t *bucket = &strings->buckets[at & (strings->bucket_count - 1)];
+        if (*bucket == 0 || equals_part(names.items[*bucket - 1], text, length))
+            return bucket;
+    }
+}
+
+/* Enters the strings from index `first` on in the buckets. Of equal strings, the first stays. */
+static void fill_buckets(fl_strings *strings, size_t first) {
+    fl_names names = fl_strings_view(strings);
+    for (size_t i = first; strings->buckets && i < names.count; i++) {
+        uint32_t *bucket = find_bucket(strings, names.items[i], strlen(names.items[i]));
+        if (*bucket == 0)
+            *bucket = (uint32_t)(i + 1);
+    }
+}
+
+/* Makes sure that at most half the buckets are in use once the list has `count` strings. */
+static fl_status reserve_buckets(fl_strings *strings, size_t count, fl_error *error) {
+    if (count <= LONGEST_WITHOUT_BUCKETS || 2 * count <= strings->bucket_count)
+        return FL_OK;
+    size_t bucket_count = strings->buckets ? 2 * strings->bucket_count : FEWEST_BUCKETS;
+    uint32_t *buckets = count < UINT32_MAX ? calloc(bucket_count, sizeof *buckets) : NULL;
+    if (!buckets)
+        return FL_OUT_OF_MEMORY(error);
+    free(strings->buckets);
+    strings->buckets = buckets;
+    strings->bucket_count = bucket_count;
+    fill_buckets(strings, 0);
+    return FL_OK;
+}
+
 fl_status fl_strings_add(fl_strings *strings, const char *text, fl_error *error) {
+    size_t index = fl_strings_view(strings).count;
+    FL_TRY(reserve_buckets(strings, index + 1, error));
     char *copy = strdup(text);
     if (copy)
         fl_vector_add(&strings->pointers, (const void *)&copy, sizeof copy);
@@ -118,7 +165,8 @@ fl_status fl_strings_add(fl_strings *strings, const char *text, fl_error *error)
         free(copy);
         return FL_OUT_OF_MEMORY(error);
     }
-    return FL_OK; // NOLINT(clang-analyzer-unix.Malloc): the vector holds the copy
+    fill_buckets(strings, index); // NOLINT(clang-analyzer-unix.Malloc): the vector holds the copy
+    return FL_OK;
 }
 
 fl_status fl_strings_add_all(fl_strings *strings, fl_names names, fl_error *error) {
@@ -145,6 +193,23 @@ void fl_strings_sort_unique(fl_strings *strings) {
             items[kept++] = items[i];
     }
     strings->pointers.size = kept * sizeof *items;
+    if (strings->buckets)
+        memset(strings->buckets, 0, strings->bucket_count * sizeof *strings->buckets);
+    fill_buckets(strings, 0);
+}
+
+int64_t fl_strings_find_part(const fl_strings *strings, const char *text, size_t length) {
+    if (strings->buckets)
+        return (int64_t)*find_bucket(strings, text, length) - 1;
+    fl_names names = fl_strings_view(strings);
+    for (size_t i = 0; i < names.count; i++)
+        if (equals_part(names.items[i], text, length))
+            return (int64_t)i;
+    return -1;
+}
+
+int64_t fl_strings_find(const fl_strings *strings, const char *text) {
+    return fl_strings_find_part(strings, text, strlen(text));
 }
 
 fl_names fl_strings_view(const fl_strings *strings) {
@@ -157,6 +222,8 @@ void fl_strings_free(fl_strings *strings) {
     for (size_t i = 0; i < FL_VECTOR_COUNT(&strings->pointers, char *); i++)
         free(items[i]);
     fl_vector_free(&strings->pointers);
+    free(strings->buckets);
+    *strings = (fl_strings){0};
 }
 
 int64_t fl_names_find(fl_names names, const char *name) {

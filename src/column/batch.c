@@ -77,7 +77,7 @@ const char *fl_batch_name(const fl_batch *batch, int column) {
 }
 
 int fl_batch_find(const fl_batch *batch, const char *name) {
-    int column = (int)fl_names_find(fl_strings_view(&batch->names), name);
+    int column = (int)fl_strings_find(&batch->names, name);
     return has_column(batch, column) ? column : -1;
 }
 

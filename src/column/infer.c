@@ -88,15 +88,15 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
     return FL_OK;
 }
 
-fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl_names uneven,
-                                const fl_schema *inputs, fl_schema *schema, fl_error *error) {
+static fl_status infer_types(const fl_batch *const *batches, size_t count, const fl_strings *uneven,
+                             const fl_schema *inputs, fl_schema *schema, fl_error *error) {
     for (size_t i = 0; i < count; i++) {
         for (int column = 0; column < fl_batch_column_count(batches[i]); column++) {
             const char *name = fl_batch_name(batches[i], column);
             if (fl_schema_find(schema, name) >= 0)
                 continue;
             fl_type type;
-            fl_status status = infer_type(batches, count, name, fl_names_find(uneven, name) >= 0,
+            fl_status status = infer_type(batches, count, name, fl_strings_find(uneven, name) >= 0,
                                           inputs, &type, error);
             if (status != FL_OK) {
                 fl_error_prefix(error, "column \"%s\"", name);
@@ -105,9 +105,17 @@ fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl
             FL_TRY(fl_schema_add(schema, name, &type, error));
         }
     }
-    for (size_t i = 0; i < uneven.count; i++) {
-        int column;
-        FL_TRY(fl_schema_require(schema, uneven.items[i], &column, error));
-    }
     return FL_OK;
+}
+
+fl_status fl_batch_infer_schema(const fl_batch *const *batches, size_t count, fl_names uneven,
+                                const fl_schema *inputs, fl_schema *schema, fl_error *error) {
+    fl_strings searchable = {0};
+    fl_status status = fl_strings_add_all(&searchable, uneven, error);
+    if (status == FL_OK)
+        status = infer_types(batches, count, &searchable, inputs, schema, error);
+    fl_strings_free(&searchable);
+    for (size_t i = 0; status == FL_OK && i < uneven.count; i++)
+        status = fl_schema_require(schema, uneven.items[i], &(int){0}, error);
+    return status;
 }

@@ -67,7 +67,7 @@ fl_field fl_field_of(const char *name, const fl_type *type) {
 }
 
 int fl_schema_find(const fl_schema *schema, const char *name) {
-    return (int)fl_names_find(fl_strings_view(&schema->names), name);
+    return (int)fl_strings_find(&schema->names, name);
 }
 
 void fl_no_such_column(const char *name, fl_names columns, fl_error *error) {

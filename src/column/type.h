@@ -57,7 +57,7 @@ static inline fl_label fl_type_label(const fl_type *type) {
 /* Describes a column to a caller of the public API. The field borrows `name`. */
 fl_field fl_field_of(const char *name, const fl_type *type);
 
-/* A zeroed fl_schema is an empty schema. Looking a column up by name takes linear time. */
+/* A zeroed fl_schema is an empty schema. Looking a column up by name takes constant time. */
 typedef struct fl_schema {
     fl_strings names;
     fl_vector types; /* an fl_type for each name */

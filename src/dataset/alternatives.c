@@ -6,13 +6,11 @@
 static fl_status find_listed(const fl_schema *schema, const char *name, fl_strings *found,
                              fl_error *error) {
     for (const char *part = name; *part; part += strspn(part, ";")) {
-        fl_bytes wanted = {(const uint8_t *)part, strcspn(part, ";")};
-        part += wanted.size;
-        for (int i = 0; i < fl_schema_count(schema); i++) {
-            const char *column = fl_schema_name(schema, i);
-            if (fl_bytes_are(wanted, column) && fl_names_find(fl_strings_view(found), column) < 0)
-                FL_TRY(fl_strings_add(found, column, error));
-        }
+        size_t length = strcspn(part, ";");
+        int64_t column = fl_strings_find_part(&schema->names, part, length);
+        if (column >= 0 && fl_strings_find_part(found, part, length) < 0)
+            FL_TRY(fl_strings_add(found, fl_schema_name(schema, (int)column), error));
+        part += length;
     }
     return FL_OK;
 }

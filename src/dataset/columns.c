@@ -74,12 +74,12 @@ static fl_status add_step(fl_dataset *child, fl_step *step, fl_names reads, cons
 
 /* Drops the columns of alternatives that were added to `child` only for the node's step to read. */
 static fl_status drop_added_inputs(fl_dataset **node, const fl_dataset *child, fl_error *error) {
-    fl_names reads = fl_strings_view(&(*node)->reads), writes = fl_strings_view(&(*node)->writes);
+    fl_names reads = fl_strings_view(&(*node)->reads);
     fl_strings added = {0};
     fl_status status = FL_OK;
     for (size_t i = 0; status == FL_OK && i < reads.count; i++)
         if (fl_schema_find(&child->schema, reads.items[i]) < 0 &&
-            fl_names_find(writes, reads.items[i]) < 0)
+            fl_strings_find(&(*node)->writes, reads.items[i]) < 0)
             status = fl_strings_add(&added, reads.items[i], error);
     if (status == FL_OK)
         status = fl_dataset_drop_in_place(node, fl_strings_view(&added), error);
@@ -169,14 +169,14 @@ static fl_status keep_columns(fl_dataset *node, fl_names from, fl_names to, fl_e
     if (from.count == 0 || from.count != to.count)
         return FL_REFUSE(error, "a dataset needs at least one column");
     const fl_schema *before = &node->children[0]->schema;
+    FL_TRY(fl_strings_add_all(&node->reads, from, error));
     for (size_t i = 0; i < from.count; i++) {
         int column;
         FL_TRY(fl_schema_require(before, from.items[i], &column, error));
-        if (fl_names_find(from, from.items[i]) != (int64_t)i)
+        if (fl_strings_find(&node->reads, from.items[i]) != (int64_t)i)
             return FL_REFUSE(error, "\"%s\" is named twice", from.items[i]);
         FL_TRY(fl_schema_add(&node->schema, to.items[i], fl_schema_type(before, column), error));
     }
-    FL_TRY(fl_strings_add_all(&node->reads, from, error));
     return fl_strings_add_all(&node->writes, to, error);
 }
 
@@ -202,16 +202,18 @@ fl_status fl_dataset_select(fl_dataset *dataset, fl_names columns, fl_dataset **
  * `from` are left out instead. */
 static fl_status edit_names(const fl_dataset *dataset, fl_names from, fl_names to,
                             fl_strings *names, fl_error *error) {
-    int column;
     for (size_t i = 0; i < from.count; i++)
-        FL_TRY(fl_schema_require(&dataset->schema, from.items[i], &column, error));
-    for (column = 0; column < fl_dataset_column_count(dataset); column++) {
+        FL_TRY(fl_schema_require(&dataset->schema, from.items[i], &(int){0}, error));
+    fl_strings edited = {0};
+    fl_status status = fl_strings_add_all(&edited, from, error);
+    for (int column = 0; status == FL_OK && column < fl_dataset_column_count(dataset); column++) {
         const char *name = fl_schema_name(&dataset->schema, column);
-        int64_t edit = fl_names_find(from, name);
+        int64_t edit = fl_strings_find(&edited, name);
         if (edit < 0 || to.count > 0)
-            FL_TRY(fl_strings_add(names, edit < 0 ? name : to.items[edit], error));
+            status = fl_strings_add(names, edit < 0 ? name : to.items[edit], error);
     }
-    return FL_OK;
+    fl_strings_free(&edited);
+    return status;
 }
 
 fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **out,

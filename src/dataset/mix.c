@@ -101,7 +101,7 @@ fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size
 /* Returns true if an earlier mix made this column, even if it has been renamed since. */
 static bool is_tag(const fl_dataset *node, const char *name) {
     for (; node->child_count > 0; node = node->children[0]) {
-        int64_t written = fl_names_find(fl_strings_view(&node->writes), name);
+        int64_t written = fl_strings_find(&node->writes, name);
         if (written >= 0 && node->step)
             return node->traits.marks_origin;
         if (written >= 0)

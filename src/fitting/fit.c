@@ -28,14 +28,14 @@ typedef struct pass {
 
 static bool share_a_name(fl_names some, const fl_strings *others) {
     for (size_t i = 0; i < some.count; i++)
-        if (fl_names_find(fl_strings_view(others), some.items[i]) >= 0)
+        if (fl_strings_find(others, some.items[i]) >= 0)
             return true;
     return false;
 }
 
 /* Returns NULL if the pass does not summarise this column. */
 static fl_summary *summary_of(const pass *self, const char *column) {
-    int64_t index = fl_names_find(fl_strings_view(&self->summarised), column);
+    int64_t index = fl_strings_find(&self->summarised, column);
     return index < 0 ? NULL : (fl_summary *)self->summaries.data + index;
 }
 
@@ -162,7 +162,7 @@ static void warn_of_labels_taken(const fl_preprocessor *fitted) {
         const char *label = fl_strings_view(&fitted->steps[first]->named).items[0];
         for (size_t other = 0; other < fitted->count; other++) {
             const fl_fitted *step = fitted->steps[other];
-            if (!step->names_columns && fl_names_find(fl_strings_view(&step->columns), label) >= 0)
+            if (!step->names_columns && fl_strings_find(&step->columns, label) >= 0)
                 fl_warn("%s takes every column that suits it, and so the label \"%s\" too; pass "
                         "exclude=[\"%s\"]",
                         step->base.class->name, label, label);
@@ -176,7 +176,7 @@ static void warn_of_names_lost(const fl_preprocessor *fitted, const fl_dataset *
         return;
     for (fl_fitted *const *step = fitted->steps; step < fitted->steps + fitted->count; step++)
         if (fl_fitted_class_of(*step)->encodes_label && fl_fitted_needs(*step) &&
-            fl_names_find(fl_strings_view(&(*step)->named), "label") == 0)
+            fl_strings_find(&(*step)->named, "label") == 0)
             fl_warn("the labels are ids already, with their names in dataset.classes; LabelEncoder "
                     "will number them anew and lose the names");
 }

@@ -30,7 +30,7 @@ fl_status fl_preprocessor_publish(fl_preprocessor *preprocessor, fl_status statu
     for (size_t i = 0; status == FL_OK && i < preprocessor->count; i++) {
         fl_names read = fl_strings_view(&preprocessor->steps[i]->columns);
         for (size_t column = 0; status == FL_OK && column < read.count; column++)
-            if (fl_names_find(fl_strings_view(&preprocessor->columns), read.items[column]) < 0)
+            if (fl_strings_find(&preprocessor->columns, read.items[column]) < 0)
                 status = fl_strings_add(&preprocessor->columns, read.items[column], error);
     }
     if (status == FL_OK)
@@ -155,8 +155,7 @@ fl_status fl_refuse_unfitted(const fl_fitted *step, fl_error *error) {
 
 fl_status fl_check_target(const fl_fitted *step, fl_names columns, fl_error *error) {
     const char *into = fl_concatenator_target(step);
-    if (fl_names_find(columns, into) >= 0 &&
-        fl_names_find(fl_strings_view(&step->columns), into) < 0)
+    if (fl_names_find(columns, into) >= 0 && fl_strings_find(&step->columns, into) < 0)
         return FL_REFUSE(error, "Concatenator: there is a column \"%s\" already", into);
     return FL_OK;
 }

@@ -14,19 +14,19 @@ typedef struct request {
     fl_slots slots;
     named_column *columns; /* a name is NULL once its column has been joined to others */
     size_t count;
-    size_t latest; /* the column found last; searches start after it, as most go in order */
+    const fl_batch *given; /* its columns come first in `columns`, and joined ones follow */
 } request;
 
 static fl_names names_of(const fl_batch *batch) { return fl_strings_view(&batch->names); }
 
 /* Returns NULL if the request has no such column. */
 static named_column *find(request *self, const char *name) {
-    for (size_t tried = 0; tried < self->count; tried++) {
-        self->latest = self->latest + 1 < self->count ? self->latest + 1 : 0;
-        named_column *candidate = &self->columns[self->latest];
-        if (candidate->name && strcmp(candidate->name, name) == 0)
-            return candidate;
-    }
+    int column = fl_batch_find(self->given, name);
+    if (column >= 0 && self->columns[column].name)
+        return &self->columns[column];
+    for (size_t i = (size_t)fl_batch_column_count(self->given); i < self->count; i++)
+        if (self->columns[i].name && strcmp(self->columns[i].name, name) == 0)
+            return &self->columns[i];
     return NULL;
 }
 
@@ -176,7 +176,8 @@ fl_status fl_preprocessor_transform_batch(const fl_preprocessor *preprocessor,
     int64_t *slots = calloc((size_t)batch->rows + 1, sizeof *slots);
     request self = {
         {slots, batch->rows},
-        calloc((size_t)fl_batch_column_count(batch) + preprocessor->count, sizeof(named_column))};
+        calloc((size_t)fl_batch_column_count(batch) + preprocessor->count, sizeof(named_column)),
+        .given = batch};
     for (int64_t row = 0; slots && row < batch->rows; row++)
         slots[row] = row;
     fl_batch *result = NULL;

@@ -143,11 +143,10 @@ static bool plan_has_failed(const planner *planner) {
 
 /* Returns a child's column's name in the node, or NULL if the node drops or replaces it. */
 static const char *name_above(const fl_dataset *node, const char *name) {
-    fl_names writes = fl_strings_view(&node->writes);
     if (node->kind != FL_NODE_PROJECT)
-        return fl_names_find(writes, name) < 0 ? name : NULL;
-    int64_t kept = fl_names_find(fl_strings_view(&node->reads), name);
-    return kept < 0 ? NULL : writes.items[kept];
+        return fl_strings_find(&node->writes, name) < 0 ? name : NULL;
+    int64_t kept = fl_strings_find(&node->reads, name);
+    return kept < 0 ? NULL : fl_strings_view(&node->writes).items[kept];
 }
 
 static fl_status plan_node(planner *planner, const fl_dataset *node, int64_t level,

@@ -19,6 +19,8 @@ typedef struct fl_variable {
     fl_type type;
     bool used;  /* False if the variable lies inside a chain, and so is never stored. */
     bool dense; /* As in an fl_column. */
+    /* For the planner alone: the last operation that reads it, on the route being planned. */
+    int last_reader;
 } fl_variable;
 
 /* A list of variables, as a range of `plan->bindings`. An unwanted column is bound to FL_NONE. */

@@ -79,15 +79,22 @@ static void mark_written(fl_plan *plan, fl_route *route, fl_bindings written) {
     }
 }
 
+static void find_last_readers(fl_plan *plan, const fl_route *route) {
+    for (int index = 0; index < fl_route_length(route); index++) {
+        fl_bindings inputs = fl_route_operation(route, index)->inputs;
+        for (int i = 0; i < inputs.count; i++)
+            if (fl_plan_bound(plan, inputs, i) != FL_NONE)
+                fl_plan_edit_variable(plan, fl_plan_bound(plan, inputs, i))->last_reader = index;
+    }
+}
+
 static void list_expired(fl_plan *plan, fl_route *route, int index) {
     fl_operation *operation = fl_route_edit_operation(route, index);
     for (int i = 0; i < operation->inputs.count; i++) {
         int variable = fl_plan_bound(plan, operation->inputs, i);
         /* Clearing a row of a dense column frees nothing. */
-        bool needed = is_output(plan, variable) || fl_plan_variable(plan, variable)->dense;
-        for (int later = index + 1; !needed && later < fl_route_length(route); later++)
-            needed |= fl_plan_binds(plan, fl_route_operation(route, later)->inputs, variable);
-        if (!needed)
+        if (!is_output(plan, variable) && !fl_plan_variable(plan, variable)->dense &&
+            fl_plan_variable(plan, variable)->last_reader == index)
             fl_plan_bind(plan, &operation->expired, variable);
     }
 }
@@ -166,6 +173,7 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
     FL_TRY(add_operations(plan, route, steps, count, error));
     freeze_before_kept_rows(plan, route);
     find_shared_inputs(plan, route);
+    find_last_readers(plan, route);
     for (int i = 0; i < fl_route_length(route); i++) {
         weigh_operation(plan, route, fl_route_operation(route, i));
         list_expired(plan, route, i);

@@ -94,6 +94,27 @@ static void names_are_made_safe_to_show(void **state) {
     fl_free(text);
 }
 
+static void a_list_finds_the_first_of_equal_strings_at_any_length(void **state) {
+    fl_strings list = {0};
+    char name[16];
+    for (int count = 0; count < 300; count++) {
+        snprintf(name, sizeof name, "%d", count % 200);
+        OK(fl_strings_add(&list, name, &last_error));
+        for (int i = 0; i < 210; i++) {
+            snprintf(name, sizeof name, "%d", i);
+            assert_int_equal(fl_strings_find(&list, name), i <= count && i < 200 ? i : -1);
+        }
+    }
+    assert_int_equal(fl_strings_find_part(&list, "1234", 2), 12);
+    assert_int_equal(fl_strings_find_part(&list, "1234", 0), -1);
+    fl_strings_sort_unique(&list);
+    fl_names sorted = fl_strings_view(&list);
+    assert_int_equal(sorted.count, 200);
+    for (size_t i = 0; i < sorted.count; i++)
+        assert_int_equal(fl_strings_find(&list, sorted.items[i]), i);
+    fl_strings_free(&list);
+}
+
 static void halves_survive_a_round_trip(void **state) {
     for (uint32_t bits = 0; bits <= UINT16_MAX; bits++) {
         float half = fl_float_from_float16((uint16_t)bits),
@@ -107,6 +128,7 @@ static void halves_survive_a_round_trip(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_list_finds_the_first_of_equal_strings_at_any_length),
         cmocka_unit_test(halves_survive_a_round_trip),
         cmocka_unit_test(the_tightest_cgroup_limit_counts),
         cmocka_unit_test(buffers_are_reused_within_the_budget),

@@ -95,7 +95,7 @@ static fl_status apply_field(const walker *self, size_t field, fl_error *error) 
     fl_time time = find_time(self->buffer, item);
     if (item == field && time.kind == FL_NOT_TIME)
         return FL_OK;
-    int64_t index = fl_names_find(fl_strings_view(&self->footer->names), self->name);
+    int64_t index = fl_strings_find(&self->footer->names, self->name);
     if (index < 0)
         return FL_OK;
     fl_parquet_column *column = (fl_parquet_column *)self->footer->columns.data + index;

@@ -195,13 +195,17 @@ void fl_parquet_footer_free(fl_parquet_footer *footer) {
     free(footer->pandas);
 }
 
-fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
+fl_status fl_parquet_classes(const fl_parquet_footer *footer, fl_names columns, const char **found,
                              fl_strings *classes, fl_error *error) {
-    json_t *root = NULL;
+    json_t *root = NULL, *names = NULL;
     if (footer->hugging_face)
         FL_TRY(fl_json_parse(fl_bytes_of(footer->hugging_face), 0, &root, NULL, error));
     json_t *features = json_object_get(json_object_get(root, "info"), "features");
-    json_t *names = json_object_get(json_object_get(features, column), "names");
+    *found = NULL;
+    for (size_t i = 0; i < columns.count && !*found; i++) {
+        names = json_object_get(json_object_get(features, columns.items[i]), "names");
+        *found = json_array_size(names) > 0 ? columns.items[i] : NULL;
+    }
     fl_status status = FL_OK;
     for (size_t i = 0; i < json_array_size(names) && status == FL_OK; i++) {
         const char *name = json_string_value(json_array_get(names, i));

@@ -72,9 +72,10 @@ typedef struct fl_parquet_footer {
 FL_CHECKED fl_status fl_parquet_footer_read(fl_parquet_footer *footer, fl_storage *storage,
                                             fl_object file, fl_error *error);
 void fl_parquet_footer_free(fl_parquet_footer *footer);
-/* Appends the class names of a label column to `classes`, if Hugging Face's metadata lists any. */
-FL_CHECKED fl_status fl_parquet_classes(const fl_parquet_footer *footer, const char *column,
-                                        fl_strings *classes, fl_error *error);
+/* Finds the first of `columns` for which Hugging Face's metadata lists class names, and appends
+ * those to `classes`. Sets `*found` to the column's name, or to NULL if there is no such column. */
+FL_CHECKED fl_status fl_parquet_classes(const fl_parquet_footer *footer, fl_names columns,
+                                        const char **found, fl_strings *classes, fl_error *error);
 /* Appends the names of the columns in which pandas has stored its index. */
 FL_CHECKED fl_status fl_parquet_index_columns(const fl_parquet_footer *footer, fl_strings *names,
                                               fl_error *error);

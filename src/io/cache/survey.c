@@ -194,7 +194,7 @@ static void see_index(survey *self, piece *found, const char *folder, const char
     found->kind = "indexes";
     read_label(self, found, folder, name, FL_INDEX_LABEL);
     char *slash = strrchr(found->label, '/');
-    if (slash && fl_names_find(fl_strings_view(&self->datasets), found->label) < 0)
+    if (slash && fl_strings_find(&self->datasets, found->label) < 0)
         slash[slash == found->label] = '\0';
     visit(self, found);
 }

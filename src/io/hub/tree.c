@@ -92,7 +92,7 @@ static fl_status find_commit(fl_store *store, const char *path, const fl_hub_pat
                              fl_strings *pins, fl_label *commit, fl_error *error) {
     char key[sizeof "hf://@" + sizeof parsed->repository + sizeof parsed->revision];
     snprintf(key, sizeof key, "hf://%s@%s", parsed->repository, parsed->revision);
-    int64_t place = fl_names_find(fl_strings_view(pins), key);
+    int64_t place = fl_strings_find(pins, key);
     if (place >= 0) {
         snprintf(commit->text, sizeof commit->text, "%s", fl_strings_view(pins).items[place + 1]);
         return FL_OK;

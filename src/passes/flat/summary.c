@@ -19,14 +19,13 @@ static void describe_fault(const fl_rows_summary *summary, const char *fault, fl
 /* Only the first row can add a column. */
 static fl_status find_guess(fl_rows_summary *summary, const char *name, fl_type_guess **out,
                             fl_error *error) {
-    fl_names names = fl_strings_view(&summary->names);
-    int64_t column = fl_names_find(names, name);
+    int64_t column = fl_strings_find(&summary->names, name);
     if (column < 0 && summary->rows > 0) {
         describe_fault(summary, "it is new", error);
         return FL_ERROR_DATA;
     }
     if (column < 0) {
-        column = (int64_t)names.count;
+        column = (int64_t)fl_strings_view(&summary->names).count;
         fl_vector_add(&summary->guesses, &(fl_type_guess){.type.dtype = FL_OBJECT},
                       sizeof(fl_type_guess));
         FL_TRY(fl_vector_check(&summary->guesses, error));

@@ -12,7 +12,8 @@ typedef struct opener {
     fl_csv_source *source;
     const fl_csv_options *options;
     fl_csv_wishes wishes;
-    fl_strings *names; /* for each file, the names of its fields */
+    fl_strings *names;      /* for each file, the names of its fields */
+    fl_strings given_names; /* the user's names=, which stand for those of every file */
 } opener;
 
 static bool is_csv(const char *name) {
@@ -70,13 +71,14 @@ static fl_status sniff_file(void *context, int64_t file, fl_error *error) {
                           error);
 }
 
-static fl_names fields_of(const opener *self, int64_t file) {
-    return self->options->names.items ? self->options->names : fl_strings_view(&self->names[file]);
+static const fl_strings *fields_of(const opener *self, int64_t file) {
+    return self->options->names.items ? &self->given_names : &self->names[file];
 }
 
-static fl_status find_field(fl_names fields, const char *name, int64_t *out, fl_error *error) {
-    *out = fl_names_find(fields, name);
-    return *out >= 0 ? FL_OK : FL_NO_SUCH_COLUMN(name, fields, error);
+static fl_status find_field(const fl_strings *fields, const char *name, int64_t *out,
+                            fl_error *error) {
+    *out = fl_strings_find(fields, name);
+    return *out >= 0 ? FL_OK : FL_NO_SUCH_COLUMN(name, fl_strings_view(fields), error);
 }
 
 static fl_status give_type(fl_csv_column *column, const char *dtype, fl_error *error) {
@@ -102,11 +104,11 @@ static fl_status give_type(fl_csv_column *column, const char *dtype, fl_error *e
     return FL_OK;
 }
 
-static fl_status choose_columns(const opener *self, fl_names fields, fl_error *error) {
+static fl_status choose_columns(const opener *self, const fl_strings *fields, fl_error *error) {
     const fl_csv_options *options = self->options;
     fl_csv_source *source = self->source;
     fl_schema *schema = &source->base.schema;
-    fl_names wanted = options->columns.items ? options->columns : fields;
+    fl_names wanted = options->columns.items ? options->columns : fl_strings_view(fields);
     source->columns = calloc(wanted.count, sizeof *source->columns);
     if (!source->columns)
         return FL_OUT_OF_MEMORY(error);
@@ -126,7 +128,7 @@ static fl_status choose_columns(const opener *self, fl_names fields, fl_error *e
 /* Fields are matched by name, so each file may have its columns in a different order. */
 static fl_status match_fields(const opener *self, int64_t file, fl_error *error) {
     fl_csv_file *layout = &self->source->layouts[file];
-    fl_names fields = fields_of(self, file);
+    fl_names fields = fl_strings_view(fields_of(self, file));
     int columns = fl_csv_column_count(self->source);
     layout->targets = calloc(fields.count, sizeof *layout->targets);
     if (!layout->targets)
@@ -137,7 +139,7 @@ static fl_status match_fields(const opener *self, int64_t file, fl_error *error)
         const char *name = self->source->columns[column].name;
         int64_t field = column;
         if (field >= (int64_t)fields.count || strcmp(fields.items[field], name) != 0)
-            FL_TRY(find_field(fields, name, &field, error));
+            FL_TRY(find_field(fields_of(self, file), name, &field, error));
         layout->targets[field] = column;
     }
     for (size_t i = 0; !self->options->columns.items && i < fields.count; i++)
@@ -171,6 +173,7 @@ static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
     static const fl_file_format format = {.plural = "CSV files", .has_usual_name = is_csv};
     fl_csv_source *source = self->source;
     FL_TRY(read_wishes(self->options, &self->wishes, error));
+    FL_TRY(fl_strings_add_all(&self->given_names, self->options->names, error));
     source->memory = self->options->memory;
     source->has_null_values = self->options->null_values.items != NULL;
     FL_TRY(fl_strings_add_all(&source->null_values, self->options->null_values, error));
@@ -203,5 +206,6 @@ fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source *
     for (int64_t file = 0; self.names && file < fl_files_count(&source->files); file++)
         fl_strings_free(&self.names[file]);
     free(self.names);
+    fl_strings_free(&self.given_names);
     return fl_source_publish(&source->base, status, out);
 }

@@ -32,7 +32,7 @@ fl_status fl_partition_keys(const fl_files *files, fl_strings *keys, fl_error *e
     for (int64_t file = 0; file < fl_files_count(files); file++) {
         const char *rest = fl_files_relative(files, file);
         for (partition found; next_partition(&rest, &found);)
-            if (fl_names_find(fl_strings_view(keys), found.key) < 0)
+            if (fl_strings_find(keys, found.key) < 0)
                 FL_TRY(fl_strings_add(keys, found.key, error));
     }
     return FL_OK;

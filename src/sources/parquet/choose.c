@@ -4,27 +4,26 @@
 #include "base/threads/cancel_scope.h"
 #include "sources/parquet/shards.h"
 
-fl_shard_column *fl_shard_find(fl_shard *shard, const char *name) {
-    fl_names names = fl_strings_view(&shard->names);
-    for (size_t tried = 0; tried < names.count; tried++) {
-        size_t index = (shard->latest + tried) % names.count;
-        if (strcmp(names.items[index], name) == 0)
-            return fl_shard_column_at(shard, shard->latest = index);
-    }
-    return NULL;
+fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name) {
+    int64_t index = fl_strings_find(&shard->leaves.names, name);
+    return index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
 }
 
 bool fl_shards_may_need(const fl_shards *shards, const char *leaf) {
-    fl_names wanted = shards->wanted;
-    for (size_t i = 0; i < wanted.count; i++)
-        if (fl_is_within(leaf, wanted.items[i]) || fl_is_within(wanted.items[i], leaf))
+    const fl_dotted_names *wanted = &shards->wanted_names;
+    if (!shards->wanted.items || fl_strings_find(&wanted->names, leaf) >= 0 ||
+        fl_strings_find(&wanted->structs, leaf) >= 0)
+        return true;
+    size_t lengths[FL_MOST_NESTING];
+    for (int i = 0, count = fl_list_outer_lengths(leaf, lengths); i < count; i++)
+        if (fl_strings_find_part(&wanted->names, leaf, lengths[i]) >= 0)
             return true;
-    return !wanted.items;
+    return false;
 }
 
 bool fl_shards_is_partition(const fl_shards *shards, const char *name) {
-    return fl_names_find(fl_strings_view(&shards->partition_keys), name) >= 0 &&
-           fl_names_find(fl_strings_view(&shards->first.names), name) < 0;
+    return fl_strings_find(&shards->partition_keys, name) >= 0 &&
+           fl_strings_find(&shards->first.names, name) < 0;
 }
 
 /* ---- pandas' index
@@ -74,7 +73,7 @@ static bool leave_out_index(const fl_shards *shards, const char *name, const fl_
 /* ---- Adding columns */
 
 static fl_status add_name(fl_shards *shards, const char *name, fl_error *error) {
-    if (fl_names_find(fl_strings_view(&shards->chosen), name) >= 0)
+    if (fl_strings_find(&shards->chosen, name) >= 0)
         return fl_files_blame(shards->files, 0,
                               FL_REFUSE(error, "two columns are called \"%s\"", name), error);
     return fl_strings_add(&shards->chosen, name, error);
@@ -97,11 +96,7 @@ static fl_status refuse_or_leave_out(const fl_shards *shards, int64_t file, cons
 }
 
 static bool has_fields_of(const fl_shard *shard, const char *outer) {
-    fl_names names = fl_strings_view(&shard->names);
-    for (size_t i = 0; i < names.count; i++)
-        if (fl_is_within(names.items[i], outer) && strcmp(names.items[i], outer) != 0)
-            return true;
-    return false;
+    return fl_strings_find(&shard->leaves.structs, outer) >= 0;
 }
 
 static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, fl_error *error);
@@ -124,7 +119,7 @@ static fl_status add_column(fl_shards *shards, int64_t file, const char *name, f
 
 /* A map has two leaves, which have the same name and stand for one column. */
 static bool repeats_map(const fl_shard *shard, size_t leaf) {
-    fl_names names = fl_strings_view(&shard->names);
+    fl_names names = fl_strings_view(&shard->leaves.names);
     return leaf > 0 && fl_shard_column_at(shard, leaf)->column.refusal &&
            strcmp(names.items[leaf], names.items[leaf - 1]) == 0;
 }
@@ -132,8 +127,9 @@ static bool repeats_map(const fl_shard *shard, size_t leaf) {
 /* Adds the fields that `file` has in the struct `outer`. */
 static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, fl_error *error) {
     const fl_shard *shard = &shards->items[file];
-    fl_names names = fl_strings_view(&shard->names);
-    for (size_t i = 0; i < names.count; i++)
+    fl_names names = fl_strings_view(&shard->leaves.names);
+    fl_name_span fields = fl_dotted_names_fields(&shard->leaves, outer, strlen(outer));
+    for (size_t i = fields.first; i < fields.end; i++)
         if (fl_is_within(names.items[i], outer) && !repeats_map(shard, i))
             FL_TRY(add_column(shards, file, names.items[i], error));
     return FL_OK;
@@ -143,14 +139,12 @@ static fl_status choose_named(fl_shards *shards, const char *name, fl_error *err
     if (fl_shards_is_partition(shards, name) && !has_fields_of(&shards->items[0], name))
         return add_name(shards, name, error);
     for (int64_t file = 0; file < shards->count; file++) {
-        fl_shard *shard = &shards->items[file];
-        fl_names names = fl_strings_view(&shard->names);
-        /* A file may have two columns of one name, which add_name refuses. */
-        for (size_t i = 0; i < names.count; i++)
-            if (strcmp(names.items[i], name) == 0)
-                FL_TRY(add_column(shards, file, name, error));
+        const fl_shard *shard = &shards->items[file];
+        /* A file may have two columns of one name. add_name then refuses the second. */
+        if (fl_strings_find(&shard->leaves.repeated, name) >= 0)
+            FL_TRY(add_column(shards, file, name, error));
         if (fl_shard_find(shard, name))
-            return FL_OK;
+            return add_column(shards, file, name, error);
         if (has_fields_of(shard, name))
             return add_fields(shards, file, name, error);
     }
@@ -159,24 +153,24 @@ static fl_status choose_named(fl_shards *shards, const char *name, fl_error *err
                           error);
 }
 
-static fl_status choose_all(fl_shards *shards, fl_names index, fl_error *error) {
+static fl_status choose_all(fl_shards *shards, const fl_strings *index, fl_error *error) {
     /* pandas writes an empty frame as a file without columns. */
     int64_t file = 0;
     while (file + 1 < shards->count && shards->items[file].columns.size == 0)
         file++;
     const fl_shard *shard = &shards->items[file];
-    fl_names names = fl_strings_view(&shard->names),
+    fl_names names = fl_strings_view(&shard->leaves.names),
              keys = fl_strings_view(&shards->partition_keys);
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        bool is_index = is_unnamed_index(name) || fl_names_find(index, name) >= 0;
+        bool is_index = is_unnamed_index(name) || fl_strings_find(index, name) >= 0;
         if (is_index && leave_out_index(shards, name, fl_shard_column_at(shard, i)))
             continue;
         if (!repeats_map(shard, i))
             FL_TRY(add_column(shards, file, name, error));
     }
     for (size_t i = 0; i < keys.count; i++)
-        if (fl_names_find(names, keys.items[i]) < 0)
+        if (fl_strings_find(&shard->leaves.names, keys.items[i]) < 0)
             FL_TRY(add_name(shards, keys.items[i], error));
     return FL_OK;
 }
@@ -188,7 +182,7 @@ fl_status fl_shards_choose_columns(fl_shards *shards, fl_error *error) {
         fl_strings index = {0};
         fl_status status = fl_parquet_index_columns(&shards->first, &index, error);
         if (status == FL_OK)
-            status = choose_all(shards, fl_strings_view(&index), error);
+            status = choose_all(shards, &index, error);
         fl_strings_free(&index);
         FL_TRY(status);
     }
@@ -200,12 +194,12 @@ fl_status fl_shards_choose_columns(fl_shards *shards, fl_error *error) {
 
 void fl_shards_warn_of_unused(const fl_shards *shards) {
     for (int64_t file = 1; !shards->wanted.items && file < shards->count; file++) {
-        fl_names names = fl_strings_view(&shards->items[file].names);
+        fl_names names = fl_strings_view(&shards->items[file].leaves.names);
         for (size_t i = 0; i < names.count; i++) {
             const fl_shard_column *found = fl_shard_column_at(&shards->items[file], i);
             if (found->is_used || !found->column.has_values || is_unnamed_index(names.items[i]) ||
                 fl_shards_is_partition(shards, names.items[i]) ||
-                fl_names_find(fl_strings_view(&shards->first.names), names.items[i]) >= 0)
+                fl_strings_find(&shards->first.names, names.items[i]) >= 0)
                 continue;
             fl_warn("%s has columns that the first file lacks, such as \"%s\", which were left "
                     "out; name those to read in columns=",

@@ -90,28 +90,24 @@ typedef struct joiner {
 
 /* Returns a column without values that is named like a struct around the field `name`, or NULL. */
 static fl_shard_column *find_null_struct(const fl_shard *shard, const char *name) {
-    fl_names names = fl_strings_view(&shard->names);
-    for (size_t i = 0; i < names.count; i++) {
-        fl_shard_column *found = fl_shard_column_at(shard, i);
-        if (fl_is_within(name, names.items[i]) && !found->column.has_values &&
-            !found->column.refusal)
+    size_t lengths[FL_MOST_NESTING];
+    for (int i = 0, count = fl_list_outer_lengths(name, lengths); i < count; i++) {
+        int64_t index = fl_strings_find_part(&shard->leaves.names, name, lengths[i]);
+        fl_shard_column *found = index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
+        if (found && !found->column.has_values && !found->column.refusal)
             return found;
     }
     return NULL;
 }
 
 static bool has_sibling_field(const fl_shard *shard, const char *name) {
-    fl_names names = fl_strings_view(&shard->names);
     size_t length = strcspn(name, ".");
-    for (size_t i = 0; name[length] == '.' && i < names.count; i++)
-        if (strncmp(names.items[i], name, length + 1) == 0)
-            return true;
-    return false;
+    return name[length] == '.' && fl_strings_find_part(&shard->leaves.structs, name, length) >= 0;
 }
 
 /* pandas stores no column for an index of evenly spaced integers, even if the index has a name. */
 static const char *advise_on_index(const fl_shard *shard, const char *name) {
-    return shard->is_from_pandas && fl_names_find(fl_strings_view(&shard->names), name) < 0
+    return shard->is_from_pandas && fl_strings_find(&shard->leaves.names, name) < 0
                ? "; if it was a pandas index, call reset_index() before writing the file"
                : "";
 }

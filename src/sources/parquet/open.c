@@ -27,12 +27,9 @@ typedef struct opener {
 
 /* Unless there are classes already, takes them from the first of these columns that has any. */
 static fl_status try_classes(opener *self, fl_names names, fl_error *error) {
-    fl_strings *classes = &self->source->base.classes;
-    for (size_t i = 0; i < names.count && !self->label; i++) {
-        FL_TRY(fl_parquet_classes(&self->shards.first, names.items[i], classes, error));
-        self->label = fl_strings_view(classes).count > 0 ? names.items[i] : NULL;
-    }
-    return FL_OK;
+    return self->label ? FL_OK
+                       : fl_parquet_classes(&self->shards.first, names, &self->label,
+                                            &self->source->base.classes, error);
 }
 
 /* If several columns have class names, the column called "label" wins, or else the first. */
@@ -50,7 +47,9 @@ static fl_status choose_classes(opener *self, fl_error *error) {
 static fl_status check_classes(const opener *self, const fl_parquet_footer *footer,
                                fl_error *error) {
     fl_strings own = {0};
-    fl_status status = self->label ? fl_parquet_classes(footer, self->label, &own, error) : FL_OK;
+    fl_status status = self->label ? fl_parquet_classes(footer, (fl_names){&self->label, 1},
+                                                        &(const char *){NULL}, &own, error)
+                                   : FL_OK;
     fl_names these = fl_strings_view(&own), first = fl_strings_view(&self->source->base.classes);
     for (size_t i = 0; status == FL_OK && i < these.count; i++)
         if (these.count != first.count || strcmp(these.items[i], first.items[i]) != 0)
@@ -106,7 +105,7 @@ static fl_status add_leaf(const opener *self, int64_t file, const fl_parquet_foo
     if (!found)
         return FL_OUT_OF_MEMORY(error);
     *found = (fl_shard_column){.column = ((const fl_parquet_column *)footer->columns.data)[leaf]};
-    FL_TRY(fl_strings_add(&shard->names, leaves.items[leaf], error));
+    FL_TRY(fl_dotted_names_add(&shard->leaves, leaves.items[leaf], error));
     const fl_parquet_segment *chunks = footer->chunks.data;
     size_t count = found->column.refusal ? 0 : FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
     for (size_t i = leaf; i < count; i += leaves.count)
@@ -122,7 +121,7 @@ static void clear_shard(fl_shard *shard) {
     for (size_t i = 0; i < FL_VECTOR_COUNT(&shard->columns, fl_shard_column); i++)
         fl_vector_free(&fl_shard_column_at(shard, i)->segments);
     fl_vector_free(&shard->columns);
-    fl_strings_free(&shard->names);
+    fl_dotted_names_free(&shard->leaves);
     *shard = (fl_shard){0};
 }
 
@@ -202,6 +201,9 @@ static fl_status open_all(opener *self, fl_names paths, fl_storage *storage, fl_
     FL_TRY(fl_files_find(files, paths, &format, storage, error));
     FL_TRY(fl_warn_of_delta_table(files, error));
     FL_TRY(fl_partition_keys(files, &self->shards.partition_keys, error));
+    for (size_t i = 0; i < self->shards.wanted.count; i++)
+        FL_TRY(
+            fl_dotted_names_add(&self->shards.wanted_names, self->shards.wanted.items[i], error));
     FL_TRY(read_shards(self, error));
     FL_TRY(fl_shards_choose_columns(&self->shards, error));
     FL_TRY(add_tracks(self, error));
@@ -224,5 +226,6 @@ fl_status fl_parquet_open(fl_names paths, const fl_parquet_options *options, fl_
     fl_parquet_footer_free(&self.shards.first);
     fl_strings_free(&self.shards.partition_keys);
     fl_strings_free(&self.shards.chosen);
+    fl_dotted_names_free(&self.shards.wanted_names);
     return fl_parquet_publish(source, status, out, error);
 }

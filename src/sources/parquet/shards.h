@@ -6,6 +6,7 @@
  * column one type that suits all the shards. */
 #pragma once
 
+#include "sources/parquet/dotted_names.h"
 #include "sources/parquet/internal.h"
 
 typedef struct fl_shard_column {
@@ -16,15 +17,15 @@ typedef struct fl_shard_column {
 
 typedef struct fl_shard {
     int64_t rows;
-    fl_strings names;  /* the leaves for which fl_shards_may_need is true */
-    fl_vector columns; /* an fl_shard_column for each name */
-    size_t latest;     /* where fl_shard_find last found a name */
+    fl_dotted_names leaves; /* those for which fl_shards_may_need is true */
+    fl_vector columns;      /* an fl_shard_column for each name */
     bool is_from_pandas;
 } fl_shard;
 
 typedef struct fl_shards {
     const fl_files *files;
-    fl_names wanted; /* the user's columns=; `items` is NULL if there is none */
+    fl_names wanted;              /* the user's columns=; `items` is NULL if there is none */
+    fl_dotted_names wanted_names; /* the same, in a form that can be searched */
     fl_strings partition_keys;
     fl_parquet_footer first; /* the first file's footer */
     int64_t count;
@@ -44,9 +45,8 @@ static inline bool fl_is_within(const char *name, const char *outer) {
 
 /* ---- Which columns (choose.c) */
 
-/* Returns the shard's column of this name, or NULL. This takes constant time if names are asked for
- * in the file's order. */
-fl_shard_column *fl_shard_find(fl_shard *shard, const char *name);
+/* Returns the shard's column of this name, or NULL. */
+fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name);
 /* Returns false if the user's columns= rules out a leaf of this name. */
 bool fl_shards_may_need(const fl_shards *shards, const char *leaf);
 /* Returns true if the column's values come from the names of folders. */

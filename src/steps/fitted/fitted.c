@@ -72,7 +72,7 @@ static fl_status recall(fl_fitted *self, const json_t *entries, fl_error *error)
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *name = json_string_value(json_object_get(entry, "column"));
-        if (!name || fl_names_find(fl_strings_view(&self->columns), name) >= 0)
+        if (!name || fl_strings_find(&self->columns, name) >= 0)
             return FL_DAMAGED_ENTRY(error, "column");
         FL_TRY(fl_strings_add(&self->columns, name, error));
         fl_status status =
@@ -157,7 +157,7 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
         FL_TRY(fl_schema_require(schema, excluded.items[i], &column, error));
     for (size_t i = 0; i < names.count; i++) {
         const fl_type *type = by_type ? fl_schema_type(schema, (int)i) : NULL;
-        if (fl_names_find(excluded, names.items[i]) >= 0 ||
+        if (fl_strings_find(&step->excluded, names.items[i]) >= 0 ||
             (type && (class->objection(step, type) || !class->suits(step, type))))
             continue;
         /* The index that pandas leaves in a Parquet file is not a feature. */
@@ -165,7 +165,7 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
             continue;
         if (schema && !type)
             FL_TRY(fl_schema_require(schema, names.items[i], &column, error));
-        if (!type && fl_names_find(names, names.items[i]) < (int64_t)i)
+        if (!type && fl_strings_find(&step->named, names.items[i]) < (int64_t)i)
             return FL_REFUSE(error, "\"%s\" is named twice", names.items[i]);
         FL_TRY(fl_strings_add(columns, names.items[i], error));
     }

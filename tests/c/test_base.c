@@ -1,7 +1,9 @@
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "kernels/half.h"
 #include "support.h"
 

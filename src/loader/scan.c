@@ -51,6 +51,9 @@ fl_status fl_scan_run(const fl_scan *scan, fl_error *error) {
     options.batch_size = scan->batch_size ? scan->batch_size : rows_in_batch(scan);
     options.columns = scan->columns;
     options.shard = false;
+    options.seed = scan->seed;
+    options.replace_bad_rows = scan->replaces_bad_rows;
+    options.max_errors = INT64_MAX;
     options.threads = scan->threads ? scan->threads : FL_AUTO;
     options.memory_limit = scan->memory_limit ? scan->memory_limit : fl_machine_memory() / 2;
     fl_loader_extras extras = scan->extras ? *scan->extras : fl_one_pass(0, scan->dataset->rows);

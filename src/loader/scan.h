@@ -22,6 +22,8 @@ typedef struct fl_scan {
 
     const fl_loader_extras *extras; /* In place of one pass over the dataset's rows. */
     int64_t threads, memory_limit;  /* With a limit, the lengths of the batches depend on it. */
+    uint64_t seed;
+    bool replaces_bad_rows; /* It replaces any number of them. */
 } fl_scan;
 
 /* Reports its progress to the thread's cancel scope, and stops if that scope is cancelled. */

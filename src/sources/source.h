@@ -123,6 +123,10 @@ typedef struct fl_source_class {
     fl_status (*expand_block)(const fl_source *source, int64_t block, fl_buffer *bytes,
                               fl_budget *budget, fl_buffer **out, fl_error *error);
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
+    /* Optional. Writes the shape of a row in a column of arrays, if the source knows it without
+     * reading the row, and otherwise returns false. Buckets and packing then need no pass over the
+     * rows. It is called for every row, after `warm_up`. */
+    bool (*row_shape)(const fl_source *source, int column, int64_t row, int64_t *shape);
 
     /* ---- Reporting */
 

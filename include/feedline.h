@@ -90,6 +90,7 @@ typedef enum fl_dtype {
     FL_TEXT = 13,
     FL_BYTES = 14,
     FL_OBJECT = 15, /* bytes that only the caller's language understands */
+    FL_NESTED = 16, /* lists, structs and maps, which fl_nested_next reads */
 } fl_dtype;
 
 /* Returns "float32", "text" and so on, or NULL for a number that is not a dtype. */
@@ -131,6 +132,35 @@ typedef struct fl_array {
      * strides. */
     const int64_t *strides;
 } fl_array;
+
+/* A nested value is a row that is not one array: a list of structs, a map, or lists whose lengths
+ * differ. Its fl_array has the dtype FL_NESTED and no dimensions. A column of lists of lists has
+ * the dtype of its numbers, and only those of its rows that are not rectangular are nested, so
+ * check each row's dtype. A callback may return a nested value that it was given. */
+typedef enum fl_item_kind {
+    FL_ITEM_NULL = 0,
+    FL_ITEM_NUMBER = 1,
+    FL_ITEM_STRING = 2,  /* text or bytes, without a terminator */
+    FL_ITEM_NUMBERS = 3, /* a whole list of `count` numbers */
+    FL_ITEM_LIST = 4,    /* `count` values follow */
+    FL_ITEM_STRUCT = 5,  /* `count` fields follow, each as a name and then a value */
+    FL_ITEM_MAP = 6,     /* `count` entries follow, each as a key and then a value */
+} fl_item_kind;
+
+typedef struct fl_item {
+    fl_item_kind kind;
+    fl_dtype dtype; /* of a number, of numbers or of a string */
+    int64_t count;
+    const void *data; /* points into the value, and may have any alignment */
+    size_t size;      /* in bytes */
+} fl_item;
+
+/* Gives the item at `*offset` of a nested value, and moves the offset on. Start from 0. Items come
+ * in the order in which JSON would write them. Returns false after the last item. */
+FL_API bool fl_nested_next(const fl_array *value, size_t *offset, fl_item *out);
+/* Converts one of an item's numbers to `dtype`, and writes it to `out`. Returns false if there is
+ * no such number, or if `dtype` cannot hold it. */
+FL_API bool fl_item_number(const fl_item *item, int64_t index, fl_dtype dtype, void *out);
 
 /* ---- Batches */
 

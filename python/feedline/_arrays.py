@@ -17,6 +17,9 @@ Wrapper = Callable[[str, Any, tuple[int, ...]], Any]
 """Makes an array from a dtype's name, memory and a shape."""
 
 
+NOT_NUMBERS = frozenset(["text", "bytes", "object", "nested"])
+
+
 def require(package: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(package)
@@ -36,9 +39,19 @@ def as_numpy(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
     return np.ndarray(shape, numpy_dtype(dtype), memory)
 
 
-def _wrap_row(dtype: str, wrap: Wrapper, memory: Any, shape: Any, nulls: bytes = b"") -> Any:
+def is_array(row: Any) -> bool:
+    """Whether the engine gave a row as (memory, shape, ...), and not as a null or a nested value."""
+    return type(row) is tuple and len(row) > 1
+
+
+def _wrap_row(dtype: str, wrap: Wrapper, row: Any) -> Any:
+    if isinstance(row, bytes):  # pickled by this package, from the user's own values
+        return pickle.loads(row)
+    if not is_array(row):
+        return row and row[0]
+    memory, shape, *nulls = row
     array = wrap(dtype, memory, shape)
-    return np.ma.masked_array(array, np.frombuffer(nulls, bool).copy()) if nulls else array
+    return np.ma.masked_array(array, np.frombuffer(nulls[0], bool).copy()) if nulls else array
 
 
 def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
@@ -46,9 +59,7 @@ def _wrap_column(dtype: str, values: Any, wrap: Wrapper) -> Any:
         return wrap(dtype, *values)
     if dtype in ("text", "bytes"):
         return values
-    if dtype == "object":  # pickled by this package, from the user's own values
-        return [None if value is None else pickle.loads(value) for value in values]
-    return [None if value is None else _wrap_row(dtype, wrap, *value) for value in values]
+    return [_wrap_row(dtype, wrap, row) for row in values]
 
 
 def wrap_columns(columns: "Columns", wrap: Wrapper = as_numpy) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import _arguments, _keeping, _native, _values
 from feedline._arguments import Size
-from feedline._arrays import numpy_dtype, value_at, wrap_columns
+from feedline._arrays import NOT_NUMBERS, numpy_dtype, value_at, wrap_columns
 from feedline._borrowed import BorrowedArrays
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads, trials
@@ -40,7 +40,7 @@ class Field(NamedTuple):
     """The type of one row of a column."""
 
     dtype: str
-    """NumPy's name for it; or "bfloat16", "text", "bytes" or "object"."""
+    """NumPy's name for it; or "bfloat16", "text", "bytes", "nested" or "object"."""
     shape: tuple[int | None, ...]
     """None where rows differ."""
 
@@ -181,7 +181,7 @@ class Dataset:
         selected = self.select(name)
         parts = [batch[name] for batch in selected._scan(0, len(self))]
         dtype, shape = selected.schema[name]
-        if dtype in ("text", "bytes", "object") or None in shape:
+        if dtype in NOT_NUMBERS or None in shape:
             return np.fromiter((value for part in parts for value in part), object, len(self))
         empty = np.empty((0, *(length or 0 for length in shape)), numpy_dtype(dtype))
         if not any(isinstance(part, list) for part in parts):

@@ -47,6 +47,8 @@ static PyObject *from_strings(const fl_array *array) {
 PyObject *from_array(const fl_array *array) {
     if (!array->data)
         Py_RETURN_NONE;
+    if (array->dtype == FL_NESTED)
+        return Py_BuildValue("(N)", from_nested(array));
     if (array->ndim > 0 && (array->dtype == FL_TEXT || array->dtype == FL_BYTES))
         return from_strings(array);
     if (array->dtype == FL_TEXT)
@@ -67,12 +69,15 @@ PyObject *from_array(const fl_array *array) {
 
 static PyObject *from_column(const fl_batch *batch, int column) {
     fl_array array = {0};
+    fl_dtype dtype = FL_NESTED; /* unless some row has another */
     PyObject *values;
     if (fl_batch_array(batch, column, &array)) {
+        dtype = array.dtype;
         values = from_array(&array);
     } else {
         values = PyList_New(fl_batch_rows(batch));
         for (int64_t row = 0; values && fl_batch_value(batch, column, row, &array); row++) {
+            dtype = array.dtype == FL_NESTED ? dtype : array.dtype;
             PyObject *value = from_array(&array);
             if (!value || PyList_SetItem(values, row, value) < 0)
                 Py_CLEAR(values);
@@ -81,7 +86,7 @@ static PyObject *from_column(const fl_batch *batch, int column) {
     if (!values)
         return NULL;
     const char *name = fl_batch_name(batch, column);
-    return Py_BuildValue("NsN", from_text(name, strlen(name)), fl_dtype_name(array.dtype), values);
+    return Py_BuildValue("NsN", from_text(name, strlen(name)), fl_dtype_name(dtype), values);
 }
 
 PyObject *from_batch(const fl_batch *batch) {

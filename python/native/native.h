@@ -89,12 +89,18 @@ fl_dtype dtype_called(const char *name);
 /* Converts one value, or a whole column, to:
  *  - None, if it is missing;
  *  - a str, bytes, or a list of those;
+ *  - (value,) for a nested value;
  *  - (memory, shape) for numbers, with bytes that mark the nulls as a third item if there are
  *    any. */
 PyObject *from_array(const fl_array *array);
 /* Returns a list with (name, dtype, values) for each column. If the column is one array, `values`
  * is (memory, shape). Otherwise it is a list of what from_array gives for each row. */
 PyObject *from_batch(const fl_batch *batch);
+
+/* ---- nested.c */
+
+/* Makes lists, dicts and, for the entries of a map, tuples. */
+PyObject *from_nested(const fl_array *value);
 
 /* ---- callback.c */
 

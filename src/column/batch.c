@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "column/nested.h"
 #include "column/strided.h"
 
 fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
@@ -116,6 +117,8 @@ static fl_status check_array(const fl_batch *batch, const fl_array *array, int m
     if (array->ndim < 0 || array->ndim > (is_number ? max_dims : 0))
         return FL_REFUSE(error, "%s cannot have %d dimensions; the limit is %d",
                          fl_dtype_name(array->dtype), array->ndim, is_number ? max_dims : 0);
+    if (array->dtype == FL_NESTED && !fl_nested_is_sound(array))
+        return FL_REFUSE(error, "those %zu bytes are not a nested value", array->size);
     bool valid = true;
     for (int i = 0; i < array->ndim; i++)
         valid &= array->shape[i] >= 0;

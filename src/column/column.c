@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "column/nested.h"
 #include "column/strided.h"
 
 int64_t fl_column_row_cost(const fl_type *type, bool dense) {
@@ -105,7 +106,8 @@ fl_array fl_column_get(const fl_column *column, int64_t row) {
     } else {
         value = *fl_column_cell(column, row);
     }
-    value.dtype = column->type.dtype;
+    if (value.dtype != FL_NESTED)
+        value.dtype = column->type.dtype;
     return value;
 }
 
@@ -209,7 +211,21 @@ fl_status fl_column_reserve(fl_column *column, int64_t row, const int64_t *shape
     return FL_OK;
 }
 
+static fl_status reserve_nested(fl_column *column, int64_t row, fl_array *value, fl_error *error) {
+    if (!fl_type_holds_nested(&column->type) && fl_dtype_is_number(column->type.dtype)) {
+        fl_refuse_ragged(&column->type, error);
+        return FL_ERROR_DATA;
+    }
+    if (!fl_type_holds_nested(&column->type))
+        return refuse_value(&column->type, FL_NESTED, 0, NULL, error);
+    FL_TRY(fl_column_reserve_bytes(column, row, (int64_t)value->size, &value->data, error));
+    fl_column_cell(column, row)->dtype = FL_NESTED;
+    return FL_OK;
+}
+
 fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_array *value, fl_error *error) {
+    if (value->dtype == FL_NESTED)
+        return reserve_nested(column, row, value, error);
     if (fl_dtype_is_number(column->type.dtype))
         value->size = (size_t)fl_shape_bytes(column->type.dtype, value->ndim, value->shape);
     if (column->dense && value->missing)
@@ -288,6 +304,34 @@ static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *val
     return converted < count ? FL_ERROR_DATA : FL_OK;
 }
 
+static fl_status set_nested(fl_column *column, int64_t row, const fl_array *value,
+                            fl_error *error) {
+    fl_array room = *value;
+    FL_TRY(reserve_nested(column, row, &room, error));
+    memcpy(room.data, value->data, value->size);
+    return FL_OK;
+}
+
+static fl_status set_numbers_as_lists(fl_column *column, int64_t row, const fl_array *value,
+                                      fl_error *error) {
+    fl_nested_builder builder = {0};
+    fl_nested_add_array(&builder, value);
+    fl_status status = fl_nested_store(&builder, NULL, column, row, error);
+    fl_nested_builder_free(&builder);
+    return status;
+}
+
+/* An array of no rows says nothing reliable about its inner lengths, so the column's own win. */
+static fl_status set_no_items(fl_column *column, int64_t row, const fl_array *value,
+                              fl_error *error) {
+    const fl_type *type = &column->type;
+    int64_t shape[FL_MAX_DIMS] = {0};
+    for (int i = 1; i < type->ndim; i++)
+        shape[i] = type->shape[i] == FL_UNEVEN && i < value->ndim ? value->shape[i]
+                                                                  : fl_max(type->shape[i], 0);
+    return fl_column_reserve(column, row, shape, &(void *){NULL}, error);
+}
+
 fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, fl_error *error) {
     const fl_type *type = &column->type;
     if (!value->data) {
@@ -299,12 +343,13 @@ fl_status fl_column_set(fl_column *column, int64_t row, const fl_array *value, f
             column->missing[row] = true;
         return FL_OK;
     }
-    if (fl_array_is_empty_list(value) && type->ndim > 1) {
-        int64_t shape[FL_MAX_DIMS] = {0};
-        for (int i = 1; i < type->ndim; i++)
-            shape[i] = fl_max(type->shape[i], 0);
-        return fl_column_reserve(column, row, shape, &(void *){NULL}, error);
-    }
+    if (value->dtype == FL_NESTED)
+        return set_nested(column, row, value, error);
+    if (!fl_dtype_is_number(type->dtype) && fl_type_holds_nested(type) &&
+        fl_dtype_is_number(value->dtype) && !value->strides)
+        return set_numbers_as_lists(column, row, value, error);
+    if (type->ndim > 1 && (value->ndim == 1 || value->ndim == type->ndim) && value->shape[0] == 0)
+        return set_no_items(column, row, value, error);
     if (fl_dtype_is_number(type->dtype) && fl_dtype_is_number(value->dtype) &&
         value->ndim == type->ndim)
         return set_numbers(column, row, value, error);
@@ -341,9 +386,11 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
     if (column->dense || !fl_dtype_is_number(column->type.dtype) || column->rows == 0)
         return FL_OK;
     fl_type type = column->type;
+    type.may_be_nested = false;
     memcpy(type.shape, fl_column_cell(column, 0)->shape, sizeof type.shape);
     for (int64_t row = 0; row < column->rows; row++)
         if (!fl_column_cell(column, row)->data || fl_column_cell(column, row)->missing ||
+            fl_column_cell(column, row)->dtype == FL_NESTED ||
             !shape_fits(&type, fl_column_cell(column, row)->shape))
             return FL_OK;
     fl_column stacked;

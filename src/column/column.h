@@ -51,13 +51,14 @@ static inline bool fl_array_is_empty_list(const fl_array *value) {
     return value->ndim == 1 && value->shape[0] == 0;
 }
 
-/* Returns a row's cell in a column that is not dense. The cell's dtype is not set. */
+/* Returns a row's cell in a column that is not dense. The cell's dtype is set only if the
+ * row is a nested value. */
 static inline fl_array *fl_column_cell(const fl_column *column, int64_t row) {
     return (fl_array *)column->storage->data + row;
 }
 
 /* Returns a view of a row in either layout. The view holds no reference to its owner. Its `data` is
- * NULL if the value is missing. */
+ * NULL if the value is missing. It has the column's dtype, unless it is a nested value. */
 fl_array fl_column_get(const fl_column *column, int64_t row);
 
 /* Makes room for a row of numbers of this shape, and sets `*data` to where the caller must write
@@ -69,9 +70,9 @@ FL_CHECKED fl_status fl_column_reserve(fl_column *column, int64_t row, const int
 FL_CHECKED fl_status fl_column_reserve_bytes(fl_column *column, int64_t row, int64_t size,
                                              void **data, fl_error *error);
 /* Makes room for a row like `value`, and sets value->data to where the caller must write it. The
- * row takes the shape of `value` and a copy of its `missing` flags. For text or bytes, value->size
- * gives the size. For numbers, the call computes value->size. A dense column refuses `missing`
- * flags. */
+ * row takes the shape of `value` and a copy of its `missing` flags. For text, bytes or a nested
+ * value, value->size gives the size. For numbers, the call computes value->size. A dense column
+ * refuses `missing` flags. */
 FL_CHECKED fl_status fl_column_reserve_like(fl_column *column, int64_t row, fl_array *value,
                                             fl_error *error);
 /* Makes a row null. In a column of scalar floats the row becomes NaN instead. Fails if the type is

@@ -11,6 +11,10 @@ fl_status fl_type_guess_observe(fl_type_guess *guess, const fl_array *value, fl_
         guess->any_missing = true;
         return FL_OK;
     }
+    if (value->dtype == FL_NESTED) {
+        guess->any_nested = true;
+        return FL_OK;
+    }
     if (fl_array_is_empty_list(value)) {
         guess->any_empty = true;
         if (!guess->any_value)
@@ -35,6 +39,40 @@ fl_status fl_type_guess_observe(fl_type_guess *guess, const fl_array *value, fl_
         if (type->shape[i] != value->shape[i])
             type->shape[i] = FL_UNEVEN;
     return FL_OK;
+}
+
+fl_status fl_type_guess_admit_nested(fl_type_guess *guess, fl_error *error) {
+    fl_type *type = &guess->type;
+    if (!guess->any_nested)
+        return FL_OK;
+    if (!guess->any_value)
+        *type = (fl_type){.dtype = FL_NESTED};
+    else if (type->dtype == FL_OBJECT || (type->ndim > 0 && fl_dtype_is_number(type->dtype)))
+        type->may_be_nested = true;
+    else
+        return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is nested",
+                       fl_type_label(type).text);
+    for (int i = 0; i < type->ndim; i++)
+        type->shape[i] = FL_UNEVEN;
+    type->even_within_batch = false;
+    return FL_OK;
+}
+
+/* A few samples of a nested column may all be empty, or all be arrays, or none be. A result that
+ * replaces such a column is therefore ready for every kind of row that the column has. */
+static void follow_nested_input(const fl_type_guess *guess, const fl_type *input, fl_type *type) {
+    bool has_items = guess->any_value && (type->ndim == 0 || type->shape[0] != 0);
+    if (!has_items && !guess->any_nested && !fl_dtype_is_number(input->dtype)) {
+        *type = (fl_type){.dtype = FL_OBJECT, .may_be_nested = true};
+    } else if (!has_items && (!guess->any_value || type->ndim == input->ndim)) {
+        *type = *input;
+        type->time = (fl_time){0};
+    } else if (type->ndim == input->ndim && !fl_type_is_fixed(type) && !type->even_within_batch &&
+               (type->ndim > 0 || type->dtype == FL_OBJECT)) {
+        type->may_be_nested = true;
+        for (int i = 0; i < type->ndim; i++)
+            type->shape[i] = input->shape[i] == FL_UNEVEN ? FL_UNEVEN : type->shape[i];
+    }
 }
 
 /* Makes every dimension uneven, except an image's channels, which the image steps need to know. */
@@ -76,6 +114,10 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
         guess.type.shape[0] = FL_UNEVEN;
     if (uneven)
         forget_shape(&guess.type);
+    FL_TRY(fl_type_guess_admit_nested(&guess, error));
+    int input = inputs ? fl_schema_find(inputs, name) : -1;
+    if (input >= 0 && fl_type_holds_nested(fl_schema_type(inputs, input)))
+        follow_nested_input(&guess, fl_schema_type(inputs, input), &guess.type);
     const fl_type *replaced = find_nullable(inputs, name);
     if (replaced && !guess.any_value && !guess.any_empty)
         guess.type = *replaced;

@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 
 static const char *const dtype_names[] = {
-    "bool",  "uint8",   "int8",     "uint16",  "int16",   "uint32", "int32", "uint64",
-    "int64", "float16", "bfloat16", "float32", "float64", "text",   "bytes", "object",
+    "bool",    "uint8",    "int8",    "uint16",  "int16", "uint32", "int32",  "uint64", "int64",
+    "float16", "bfloat16", "float32", "float64", "text",  "bytes",  "object", "nested",
 };
 
 const char *fl_dtype_name(fl_dtype dtype) {
@@ -110,12 +110,14 @@ static void write_dtype_and_time(const fl_type *type, fl_vector *out) {
 static fl_type read_dtype_and_time(fl_reader *in) {
     int64_t number = fl_read_bounded(in, 0, INT32_MAX);
     int64_t dtype = number & 0xff, kind = number >> 8 & 0xff, unit = number >> 16;
-    in->failed |= dtype > (kind == FL_NOT_TIME ? FL_OBJECT : FL_FLOAT64) || kind > FL_DURATION ||
+    in->failed |= dtype > (kind == FL_NOT_TIME ? FL_NESTED : FL_FLOAT64) || kind > FL_DURATION ||
                   unit > FL_NANOSECONDS;
     if (in->failed)
         return (fl_type){0};
     return (fl_type){.dtype = (fl_dtype)dtype, .time = {(fl_time_kind)kind, (fl_time_unit)unit}};
 }
+
+enum { NULLABLE = 1, MAY_BE_NESTED = 2 };
 
 void fl_schema_write(const fl_schema *schema, fl_vector *out) {
     fl_write_number(out, fl_schema_count(schema));
@@ -125,7 +127,7 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
         write_dtype_and_time(type, out);
         fl_write_number(out, type->layout);
         fl_write_number(out, type->even_within_batch);
-        fl_write_number(out, type->nullable);
+        fl_write_number(out, type->nullable * NULLABLE | type->may_be_nested * MAY_BE_NESTED);
         fl_write_number(out, type->ndim);
         for (int i = 0; i < type->ndim; i++)
             fl_write_number(out, type->shape[i]);
@@ -138,7 +140,9 @@ fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
         fl_type type = read_dtype_and_time(in);
         type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
         type.even_within_batch = fl_read_bounded(in, 0, 1);
-        type.nullable = fl_read_bounded(in, 0, 1);
+        int64_t flags = fl_read_bounded(in, 0, NULLABLE | MAY_BE_NESTED);
+        type.nullable = flags & NULLABLE;
+        type.may_be_nested = flags & MAY_BE_NESTED;
         type.ndim = (int)fl_read_bounded(in, 0, FL_MAX_DIMS - 1);
         for (int i = 0; i < type.ndim; i++)
             type.shape[i] = fl_read_bounded(in, FL_UNEVEN, FL_HUGE_SIZE);

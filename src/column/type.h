@@ -24,6 +24,9 @@ typedef struct fl_type {
     /* True if a row of fixed shape can be null, or if an item of a list can be. Rows of text, bytes
      * or uneven shape can be missing even when this is false. */
     bool nullable;
+    /* True if a row may be a nested value instead of having this dtype and shape, as a list of
+     * lists is when its lengths differ. A fixed type ignores this. See nested.h. */
+    bool may_be_nested;
     fl_time time; /* what the numbers count, if they are dates, timestamps or durations */
 } fl_type;
 
@@ -36,6 +39,11 @@ static inline bool fl_is_channel_count(int64_t length) {
 int fl_channel_axis(const fl_type *type);
 /* Returns true if the type is numeric and every row has the same shape. */
 bool fl_type_is_fixed(const fl_type *type);
+
+static inline bool fl_type_holds_nested(const fl_type *type) {
+    return type->dtype == FL_NESTED || (type->may_be_nested && !fl_type_is_fixed(type));
+}
+
 /* Returns the size in bytes of an array of this shape, saturating at FL_HUGE_SIZE. */
 int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape);
 /* Formats a type for a message: "float32 (3, 224, 224)", "uint8 (3, ?, ?)" or "text". */

@@ -4,8 +4,17 @@
 #include "base/numbers.h"
 #include "dataset/time_units.h"
 
+/* A function's lists of dicts are objects, and they may be joined with those that a file holds. */
+static bool are_nested_and_objects(const fl_type *first, const fl_type *second) {
+    return first->dtype == FL_NESTED && second->dtype == FL_OBJECT;
+}
+
 /* Widens `type` to cover `other` too. Returns false if no type can cover both. */
 static bool unify(fl_type *type, const fl_type *other) {
+    if (are_nested_and_objects(type, other) || are_nested_and_objects(other, type)) {
+        *type = (fl_type){.dtype = FL_OBJECT, .may_be_nested = true};
+        return true;
+    }
     bool both_images = type->layout != FL_LAYOUT_UNKNOWN && other->layout != FL_LAYOUT_UNKNOWN;
     if (type->dtype != other->dtype || type->ndim != other->ndim ||
         (both_images && type->layout != other->layout))
@@ -20,6 +29,7 @@ static bool unify(fl_type *type, const fl_type *other) {
         type->layout = other->layout;
     type->even_within_batch = false;
     type->nullable |= other->nullable;
+    type->may_be_nested |= other->may_be_nested;
     return true;
 }
 

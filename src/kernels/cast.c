@@ -18,7 +18,7 @@ typedef struct chunk {
 } chunk;
 
 int64_t fl_dtype_size(fl_dtype dtype) {
-    static const uint8_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1, 1, 1};
+    static const uint8_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8, 1, 1, 1, 1};
     return sizes[dtype];
 }
 

@@ -52,7 +52,7 @@ static fl_status weigh_rows(fl_dataset *dataset, const char *column, const fl_mo
 
 static fl_status check_labels(const fl_dataset *labels, const char *column, fl_error *error) {
     const fl_type *type = fl_schema_type(&labels->schema, 0);
-    if (type->ndim > 0 || type->dtype == FL_BYTES || type->dtype == FL_OBJECT)
+    if (type->ndim > 0 || type->dtype > FL_TEXT)
         return FL_REFUSE(error,
                          "balancing needs one number or text in each row, but column \"%s\" is %s; "
                          "give a weight for each row instead",

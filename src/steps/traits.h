@@ -38,6 +38,8 @@ typedef struct fl_step_traits {
     bool needs_ids;
     /* It accepts null numbers. Otherwise a row with a null input is bad before the step sees it. */
     bool takes_nulls;
+    /* It accepts nested rows in a column of numbers. Otherwise such a row is bad. */
+    bool takes_nested;
     /* Result n depends on input n alone. An input is then NULL unless its result is wanted. */
     bool is_columnwise;
     /* Its result says which dataset of a mix a row came from, so an outer mix may overwrite it. */

@@ -1,5 +1,5 @@
 /* A row is its large values, followed by its record. The record has these for each column:
- *  - NULL_VALUE, PLAIN_VALUE or VALUE_WITH_NULLS. Nothing else follows a null.
+ *  - NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS or NESTED_VALUE. Nothing else follows a null.
  *  - The length of each uneven dimension, and the size unless the type is fixed.
  *  - The bytes. For a large value, its distance back from the record and its checksum instead.
  *  - A flag for each item, if some items are null.
@@ -13,7 +13,7 @@
 
 #include "base/hash.h"
 
-enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS };
+enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE };
 enum { LARGE_VALUE = 16 * 1024 };
 
 typedef struct row_link {
@@ -43,10 +43,13 @@ static void seal(fl_vector *out, size_t start, fl_cache_key name, fl_kept_row ro
 static void write_value(fl_vector *out, const fl_type *type, const fl_column *column, int64_t slot,
                         int64_t *distance) {
     fl_array value = fl_column_get(column, slot);
-    fl_write_small(out, !value.data ? NULL_VALUE : value.missing ? VALUE_WITH_NULLS : PLAIN_VALUE);
+    int kind = value.dtype == FL_NESTED ? NESTED_VALUE
+               : value.missing          ? VALUE_WITH_NULLS
+                                        : PLAIN_VALUE;
+    fl_write_small(out, value.data ? kind : NULL_VALUE);
     if (!value.data)
         return;
-    for (int i = 0; i < type->ndim; i++)
+    for (int i = 0; i < value.ndim; i++)
         if (type->shape[i] == FL_UNEVEN)
             fl_write_small(out, value.shape[i]);
     if (!fl_type_is_fixed(type))
@@ -158,12 +161,14 @@ typedef struct stored_value {
 } stored_value;
 
 static stored_value parse_value(fl_reader *in, const fl_type *type) {
-    int64_t kind = fl_read_small(in, VALUE_WITH_NULLS);
+    int64_t kind = fl_read_small(in, NESTED_VALUE);
     stored_value value = {.is_null = kind == NULL_VALUE, .array = {type->dtype, type->ndim}};
     fl_array *array = &value.array;
     if (value.is_null)
         return value;
-    for (int i = 0; i < type->ndim; i++)
+    if (kind == NESTED_VALUE)
+        *array = (fl_array){.dtype = FL_NESTED};
+    for (int i = 0; i < array->ndim; i++)
         array->shape[i] =
             type->shape[i] == FL_UNEVEN ? fl_read_small(in, FL_HUGE_SIZE) : type->shape[i];
     array->size =

@@ -126,7 +126,7 @@ def _find_fields(loader: "Loader", parts: Sequence[Part]) -> dict[str, Field]:
         if name not in schema:
             raise ColumnError(f'there is no column "{name}"; the loader has {", ".join(schema)}')
         dtype, shape = schema[name]
-        if dtype == "object" or (shape and dtype in ("text", "bytes")):
+        if dtype in ("object", "nested") or (shape and dtype in ("text", "bytes")):
             raise ArgumentError(f'column "{name}" is of a kind that a tensor cannot hold')
     return {name: schema[name] for name in names}
 

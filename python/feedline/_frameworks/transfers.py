@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 UPLOADS_AHEAD = 2
 LARGE_COLUMN = 256 * 1024  # in bytes; staging this much takes about as long as starting a transfer
 
-_NOT_NUMBERS = frozenset(["text", "bytes", "object"])
-
 _Array = tuple[Any, tuple[int, ...]]
 """The engine's memory, and a shape."""
 
@@ -154,13 +152,15 @@ class Transfers:
         keys: dict[str, _Key] = {}
         to_stage: dict[_Key, list[_Array]] = defaultdict(list)
         for name, dtype, values in columns:
-            if dtype in _NOT_NUMBERS:
+            if dtype in _arrays.NOT_NUMBERS:
                 continue
             if name in self._large_columns and (parcel := self._find_in_pool(dtype, values)):
                 keys[name] = dtype, name
                 parcels[dtype, name] = parcel
                 continue
-            arrays = [row for row in values if row] if isinstance(values, list) else [values]
+            arrays = (
+                list(filter(_arrays.is_array, values)) if isinstance(values, list) else [values]
+            )
             is_large = _native.staged_size(arrays) >= LARGE_COLUMN
             keys[name] = dtype, name if is_large else None
             to_stage[keys[name]] += arrays
@@ -210,7 +210,10 @@ class Transfers:
             if name not in keys:
                 batch |= _arrays.wrap_columns([(name, dtype, values)])
             elif isinstance(values, list):
-                batch[name] = [row and next(arrays[keys[name]]) for row in values]
+                placed = arrays[keys[name]]
+                batch[name] = [
+                    next(placed) if _arrays.is_array(row) else row and row[0] for row in values
+                ]
             else:
                 batch[name] = next(arrays[keys[name]])
         for name, table in self._tables.items():

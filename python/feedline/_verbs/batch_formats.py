@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import _arguments
-from feedline._arrays import require, value_at
+from feedline._arrays import NOT_NUMBERS, require, value_at
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._functions import Call, Map
 
@@ -21,7 +21,7 @@ Fields = Mapping[str, "Field"]
 
 
 def _holds_single_numbers(field: "Field") -> bool:
-    return field.dtype not in ("text", "bytes", "object") and not field.shape
+    return field.dtype not in NOT_NUMBERS and not field.shape
 
 
 def _to_series(values: Any, field: "Field") -> Any:
@@ -51,7 +51,7 @@ def _nest(row: Any) -> Any:
 def _to_arrow_array(values: Any, field: "Field") -> Any:
     import pyarrow as pa
 
-    if field.dtype == "object":
+    if field.dtype in ("object", "nested"):
         return pa.array(values)
     if not isinstance(values, list):
         if values.ndim == 1:

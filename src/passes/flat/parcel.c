@@ -53,7 +53,7 @@ void fl_parcel_write_shape(fl_vector *out, const fl_array *array) {
 }
 
 fl_array fl_parcel_read_shape(fl_reader *in) {
-    fl_array array = {.dtype = (fl_dtype)fl_read_small(in, FL_OBJECT)};
+    fl_array array = {.dtype = (fl_dtype)fl_read_small(in, FL_NESTED)};
     array.ndim = (int)fl_read_small(in, FL_MAX_DIMS - 1);
     for (int i = 0; i < array.ndim; i++)
         array.shape[i] = fl_read_small(in, FL_HUGE_SIZE) + FL_UNEVEN;

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "passes/flat/parcel.h"
 
-enum { ANY_VALUE = 1, ANY_MISSING = 2, ANY_EMPTY = 4 };
+enum { ANY_VALUE = 1, ANY_MISSING = 2, ANY_EMPTY = 4, ANY_NESTED = 8 };
 
 void fl_rows_summary_free(fl_rows_summary *summary) {
     fl_strings_free(&summary->names);
@@ -68,7 +68,7 @@ void fl_rows_summary_write(const fl_rows_summary *summary, fl_vector *out) {
         fl_parcel_write_name(out, names.items[i]);
         fl_parcel_write_shape(out, &like);
         fl_write_small(out, guess->any_value * ANY_VALUE | guess->any_missing * ANY_MISSING |
-                                guess->any_empty * ANY_EMPTY);
+                                guess->any_empty * ANY_EMPTY | guess->any_nested * ANY_NESTED);
     }
 }
 
@@ -78,7 +78,10 @@ static fl_status add_column(fl_rows_summary *summary, const char *name, fl_reade
     fl_array like = fl_parcel_read_shape(in);
     like.data = &like;
     fl_array missing = {0}, empty = {like.dtype, .ndim = 1, .data = &like};
-    int64_t kinds = fl_read_small(in, ANY_VALUE | ANY_MISSING | ANY_EMPTY);
+    int64_t kinds = fl_read_small(in, ANY_VALUE | ANY_MISSING | ANY_EMPTY | ANY_NESTED);
+    if (kinds & ANY_NESTED)
+        FL_TRY(
+            fl_rows_summary_observe(summary, name, &(fl_array){FL_NESTED, .data = &like}, error));
     if (kinds & ANY_VALUE)
         FL_TRY(fl_rows_summary_observe(summary, name, &like, error));
     if (kinds & ANY_MISSING)
@@ -111,7 +114,12 @@ fl_status fl_rows_summary_schema(const fl_rows_summary *summary, fl_schema *sche
     fl_names names = fl_strings_view(&summary->names);
     const fl_type_guess *guess = summary->guesses.data;
     for (size_t i = 0; i < names.count; i++, guess++) {
-        fl_type type = guess->type;
+        fl_type_guess settled = *guess;
+        if (fl_type_guess_admit_nested(&settled, error) != FL_OK) {
+            fl_error_prefix(error, "column \"%s\"", names.items[i]);
+            return FL_ERROR_DATA;
+        }
+        fl_type type = settled.type;
         if (guess->any_empty && type.ndim > 0)
             type.shape[0] = FL_UNEVEN;
         bool has_nan = type.ndim == 0 && fl_dtype_is_float(type.dtype);

@@ -4,9 +4,8 @@
  * message. Any other row is SOUND_ROW, followed by its value in each column:
  *  - A value of a fixed type is its bytes. If the column is nullable, a flag comes first, which is
  * 0 for a null and 1 otherwise.
- *  - Any other value begins with 0 if it is null, 2 if it has null items, and 1 otherwise. Unless
- * it is null, its shape, its size and its bytes follow. If it has null items, a flag for each item
- *    comes last. */
+ *  - Any other value begins with its kind. Unless it is null, its shape, its size and its bytes
+ *    follow. If it has null items, a flag for each item comes last. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -14,6 +13,7 @@
 #include "sources/memory/internal.h"
 
 enum { SOUND_ROW, BAD_ROW };
+enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE };
 
 typedef struct memory_source {
     fl_source base;
@@ -23,8 +23,11 @@ typedef struct memory_source {
 
 static void write_value(const fl_column *column, int64_t slot, fl_vector *out) {
     fl_array value = fl_column_get(column, slot);
+    int kind = value.dtype == FL_NESTED ? NESTED_VALUE
+               : value.missing          ? VALUE_WITH_NULLS
+                                        : PLAIN_VALUE;
     if (!column->dense || column->type.nullable)
-        fl_write_small(out, (value.data != NULL) + (value.missing != NULL));
+        fl_write_small(out, value.data ? kind : NULL_VALUE);
     if (!value.data)
         return;
     for (int i = 0; !column->dense && i < value.ndim; i++)
@@ -97,20 +100,23 @@ static void *take(fl_reader *in, int64_t size) {
 
 static fl_array read_value(fl_reader *in, const fl_type *type) {
     bool is_fixed = fl_type_is_fixed(type);
-    int64_t kind =
-        is_fixed && !type->nullable ? 1 : fl_read_small(in, is_fixed || type->ndim != 1 ? 1 : 2);
+    int64_t kind = is_fixed && !type->nullable ? PLAIN_VALUE : fl_read_small(in, NESTED_VALUE);
+    in->failed |= (kind == VALUE_WITH_NULLS && (is_fixed || type->ndim != 1)) ||
+                  (kind == NESTED_VALUE && !fl_type_holds_nested(type));
     fl_array value = {.dtype = type->dtype, .ndim = type->ndim};
-    if (kind == 0)
+    if (kind == NULL_VALUE)
         return value;
-    for (int i = 0; i < type->ndim; i++) {
+    if (kind == NESTED_VALUE)
+        value = (fl_array){.dtype = FL_NESTED};
+    for (int i = 0; i < value.ndim; i++) {
         value.shape[i] = is_fixed ? type->shape[i] : fl_read_small(in, FL_HUGE_SIZE);
         in->failed |= type->shape[i] != FL_UNEVEN && type->shape[i] != value.shape[i];
     }
     int64_t size = fl_shape_bytes(type->dtype, type->ndim, value.shape);
     value.size = (size_t)(is_fixed ? size : fl_read_small(in, FL_HUGE_SIZE));
-    in->failed |= fl_dtype_is_number(type->dtype) && value.size != (size_t)size;
+    in->failed |= fl_dtype_is_number(value.dtype) && value.size != (size_t)size;
     value.data = take(in, (int64_t)value.size);
-    value.missing = kind == 2 ? take(in, value.shape[0]) : NULL;
+    value.missing = kind == VALUE_WITH_NULLS ? take(in, value.shape[0]) : NULL;
     return value;
 }
 

@@ -11,9 +11,11 @@ extern const fl_step_class fl_cache_class;
  * bytes, then a flag for each item that says whether the item is null. */
 typedef struct header {
     int64_t size;  /* -1 for a null value. */
-    int64_t flags; /* The number of flags, which may be 0. */
+    int64_t flags; /* The number of flags, which may be 0; or IS_NESTED. */
     int64_t shape[FL_MAX_DIMS];
 } header;
+
+enum { IS_NESTED = -1 };
 
 typedef struct cache {
     fl_step base;
@@ -62,6 +64,8 @@ static fl_status keep(const cache *self, const fl_column *column, int64_t slot,
     fl_bytes parts[] = {{(const uint8_t *)&head, header_size(&column->type)},
                         {value.data, value.size},
                         {(const uint8_t *)value.missing, (size_t)head.flags}};
+    if (value.dtype == FL_NESTED)
+        head.flags = IS_NESTED;
     fl_spot spot;
     FL_TRY(fl_arena_store(self->arena, parts, FL_COUNT(parts), &spot, error));
     atomic_store_explicit(out, spot, memory_order_release);
@@ -79,7 +83,8 @@ static fl_status recall(const cache *self, fl_spot spot, fl_column *column, int6
     if (head.flags == 0 && fl_spot_address(spot) &&
         fl_column_borrow(column, slot, fl_spot_address(spot) + start))
         return FL_OK;
-    fl_array value = {type->dtype, type->ndim, .size = (size_t)head.size};
+    fl_array value = {head.flags == IS_NESTED ? FL_NESTED : type->dtype, type->ndim,
+                      .size = (size_t)head.size};
     memcpy(value.shape, head.shape, sizeof value.shape);
     bool *flags = head.flags > 0 ? malloc((size_t)head.flags) : NULL;
     fl_status status = head.flags > 0 && !flags ? FL_OUT_OF_MEMORY(error) : FL_OK;
@@ -151,7 +156,11 @@ static void destroy(fl_step *step) {
 const fl_step_class fl_cache_class = {
     .name = "cache",
     .size = sizeof(cache),
-    .traits = {.needs_ids = true, .takes_nulls = true, .is_columnwise = true, .keeps_time = true},
+    .traits = {.needs_ids = true,
+               .takes_nulls = true,
+               .takes_nested = true,
+               .is_columnwise = true,
+               .keeps_time = true},
     .bind = bind,
     .run = run,
     .has_row = has_row,

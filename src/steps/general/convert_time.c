@@ -1,5 +1,7 @@
 #include "steps/general/convert_time.h"
 
+#include "column/nested.h"
+
 extern const fl_step_class fl_convert_time_class;
 
 typedef struct convert_time {
@@ -38,6 +40,9 @@ static fl_status convert_row(const convert_time *self, const fl_column *in, fl_c
     fl_array value = fl_column_get(in, slot), result = value;
     if (!value.data)
         return fl_column_set_null(out, slot, error);
+    if (value.dtype == FL_NESTED)
+        return fl_nested_convert(&value, (fl_number_change){self->dtype, self->from, self->to}, out,
+                                 slot, error);
     result.dtype = self->dtype;
     FL_TRY(fl_column_reserve_like(out, slot, &result, error));
     fl_cast(result.data, result.dtype, value.data, value.dtype,
@@ -69,7 +74,7 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_convert_time_class = {
     .name = "convert time",
     .size = sizeof(convert_time),
-    .traits = {.takes_nulls = true, .keeps_time = true},
+    .traits = {.takes_nulls = true, .takes_nested = true, .keeps_time = true},
     .bind = bind,
     .run = run,
     .save = save,

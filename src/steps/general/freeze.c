@@ -27,7 +27,11 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_freeze_class = {
     .name = "freeze",
     .size = sizeof(fl_step),
-    .traits = {.needs_ids = true, .takes_nulls = true, .is_columnwise = true, .keeps_time = true},
+    .traits = {.needs_ids = true,
+               .takes_nulls = true,
+               .takes_nested = true,
+               .is_columnwise = true,
+               .keeps_time = true},
     .bind = bind,
     .run = run,
     .has_row = has_row,

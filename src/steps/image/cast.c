@@ -1,4 +1,5 @@
 /* Converts numbers of any shape to another type. After an image step it joins that step's pass. */
+#include "column/nested.h"
 #include "steps/image/image_step.h"
 
 typedef struct cast {
@@ -48,6 +49,11 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
             FL_TRY(fl_column_set_null(work->outputs[0], slot, error));
             continue;
         }
+        if (value.dtype == FL_NESTED) {
+            FL_TRY(fl_nested_convert(&value, (fl_number_change){dtype}, work->outputs[0], slot,
+                                     error));
+            continue;
+        }
         fl_array out = value;
         out.dtype = dtype;
         out.missing = fl_dtype_is_float(dtype) ? NULL : value.missing;
@@ -65,7 +71,7 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 
 const fl_image_step_class fl_cast_class = {
     FL_IMAGE_FAMILY_MEMBER("Cast", cast),
-    .base.traits = {.takes_nulls = true, .level_table = FL_ONE_LEVEL_TABLE},
+    .base.traits = {.takes_nulls = true, .takes_nested = true, .level_table = FL_ONE_LEVEL_TABLE},
     .base.configure = configure,
     .base.bind = bind,
     .base.bind_type = bind_type,

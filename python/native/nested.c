@@ -1,0 +1,70 @@
+/* Converts nested values to Python's lists, dicts and tuples, as pyarrow's to_pylist would. */
+#include "native.h"
+
+static PyObject *from_number(fl_item item, int64_t index) {
+    if (item.dtype >= FL_FLOAT16) {
+        double real = 0;
+        fl_item_number(&item, index, FL_FLOAT64, &real);
+        return PyFloat_FromDouble(real);
+    }
+    int64_t integer = 0;
+    if (fl_item_number(&item, index, FL_INT64, &integer))
+        return item.dtype == FL_BOOL ? PyBool_FromLong(integer) : PyLong_FromLongLong(integer);
+    uint64_t large = 0;
+    fl_item_number(&item, index, FL_UINT64, &large);
+    return PyLong_FromUnsignedLongLong(large);
+}
+
+static PyObject *from_next(const fl_array *value, size_t *offset);
+
+static PyObject *from_pair(const fl_array *value, size_t *offset) {
+    PyObject *key = from_next(value, offset), *item = key ? from_next(value, offset) : NULL;
+    PyObject *pair = item ? PyTuple_Pack(2, key, item) : NULL;
+    Py_XDECREF(key);
+    Py_XDECREF(item);
+    return pair;
+}
+
+static PyObject *from_list(const fl_array *value, size_t *offset, fl_item item) {
+    PyObject *list = PyList_New(item.count);
+    for (int64_t i = 0; list && i < item.count; i++) {
+        PyObject *member = item.kind == FL_ITEM_NUMBERS ? from_number(item, i)
+                           : item.kind == FL_ITEM_MAP   ? from_pair(value, offset)
+                                                        : from_next(value, offset);
+        if (!member || PyList_SetItem(list, i, member) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *from_struct(const fl_array *value, size_t *offset, int64_t fields) {
+    PyObject *dict = PyDict_New();
+    for (int64_t i = 0; dict && i < fields; i++) {
+        PyObject *name = from_next(value, offset), *field = name ? from_next(value, offset) : NULL;
+        if (!field || PyDict_SetItem(dict, name, field) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(name);
+        Py_XDECREF(field);
+    }
+    return dict;
+}
+
+static PyObject *from_next(const fl_array *value, size_t *offset) {
+    fl_item item;
+    if (!fl_nested_next(value, offset, &item))
+        return raise_error(&(fl_error){FL_ERROR_DATA, -1, .message = "a nested value is damaged"});
+    if (item.kind == FL_ITEM_NULL)
+        Py_RETURN_NONE;
+    if (item.kind == FL_ITEM_NUMBER)
+        return from_number(item, 0);
+    if (item.kind == FL_ITEM_STRING)
+        return from_array(&(fl_array){item.dtype, .data = (void *)item.data, .size = item.size});
+    if (Py_EnterRecursiveCall(" in a nested value"))
+        return NULL;
+    PyObject *container = item.kind == FL_ITEM_STRUCT ? from_struct(value, offset, item.count)
+                                                      : from_list(value, offset, item);
+    Py_LeaveRecursiveCall();
+    return container;
+}
+
+PyObject *from_nested(const fl_array *value) { return from_next(value, &(size_t){0}); }

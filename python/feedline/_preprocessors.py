@@ -178,6 +178,8 @@ class SimpleImputer(Preprocessor):
 class OrdinalEncoder(Preprocessor):
     """Turns categories into int64 ids, in sorted order. By default it takes the columns of text.
 
+    A column of lists, if named in `columns`, becomes lists of ids.
+
     Args:
         unknown_value: The id of a category that fitting did not see; without it, that is a bad row.
         encoded_missing_value: The id of a null, which otherwise stays one.
@@ -203,6 +205,22 @@ class OrdinalEncoder(Preprocessor):
             unknown_value=unknown_value,
             encoded_missing_value=encoded_missing_value,
             min_frequency=min_frequency,
+        )
+
+
+class HashEncoder(Preprocessor):
+    """Turns text, bytes or whole numbers, single or in lists, into int64 ids below `buckets`.
+
+    It needs no fit. By default it takes the columns of text and of lists of text. An id is the
+    XXH64 of the value's bytes or decimal digits, modulo `buckets`, and that rule never changes.
+    A null gets the id of the empty string.
+    """
+
+    def __init__(
+        self, buckets: int, *, columns: Columns = None, exclude: Sequence[str] = ()
+    ) -> None:
+        super().__init__(
+            "HashEncoder", columns, exclude, buckets=_arguments.whole("buckets", buckets)
         )
 
 

@@ -122,11 +122,28 @@ static fl_status add_numbers(fl_summary *summary, const fl_column *column, fl_sl
     return FL_OK;
 }
 
+static fl_status tally_items(fl_summary *summary, const fl_column *column, fl_slots slots,
+                             fl_error *error) {
+    for (int64_t slot = 0; slot < slots.count; slot++) {
+        fl_array list = fl_column_get(column, slot);
+        for (int64_t item = 0; list.data && item < list.shape[0]; item++) {
+            fl_key_room room;
+            fl_bytes key = fl_key_of_item(&list, item, &room);
+            summary->nulls += !key.data;
+            if (key.data)
+                FL_TRY(fl_tally_add(&summary->tally, key, 1, error));
+        }
+    }
+    return FL_OK;
+}
+
 fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots slots,
                          int64_t first_row, fl_error *error) {
     bool has_numbers = summary->needs & (FL_NEEDS_MOMENTS | FL_NEEDS_VALUES);
     if (has_numbers)
         FL_TRY(add_numbers(summary, column, slots, first_row, error));
+    if (summary->needs & FL_NEEDS_TALLY && column->type.ndim > 0)
+        return tally_items(summary, column, slots, error);
     for (int64_t slot = 0; summary->needs & FL_NEEDS_TALLY && slot < slots.count; slot++) {
         fl_key_room room;
         fl_bytes key = fl_key_at(column, slot, &room);

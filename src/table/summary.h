@@ -26,9 +26,9 @@ typedef struct fl_summary {
 } fl_summary;
 
 /* Adds all the rows of `column`. `slots` must list every row of the column, in order. `first_row`
- * is the dataset's number for the first of them, and is used in errors. A column with several
- * numbers in a row can give only moments. When moments or values are needed, an infinity is an
- * error. */
+ * is the dataset's number for the first of them, and is used in errors. A column of lists can
+ * give only moments, for each place in a row, or a tally of all its items. When moments or values
+ * are needed, an infinity is an error. */
 FL_CHECKED fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots slots,
                                     int64_t first_row, fl_error *error);
 /* Updates the moments and the tally as if every null had been `value`. `values` is not updated. */

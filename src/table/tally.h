@@ -32,6 +32,17 @@ static inline fl_bytes fl_key_at(const fl_column *column, int64_t slot, fl_key_r
                    : fl_key_of_number(fl_column_slot(column, slot), column->type.dtype, room);
 }
 
+/* The same, for an item of a list. Every item of a list that has no `data` is null. */
+static inline fl_bytes fl_key_of_item(const fl_array *list, int64_t item, fl_key_room *room) {
+    const uint8_t *data = list->data;
+    if (!data || (list->missing && list->missing[item]))
+        return (fl_bytes){0};
+    if (fl_dtype_is_number(list->dtype))
+        return fl_key_of_number(data + item * fl_dtype_size(list->dtype), list->dtype, room);
+    const int64_t *offsets = list->data;
+    return (fl_bytes){data + offsets[item], (size_t)(offsets[item + 1] - offsets[item])};
+}
+
 /* Formats a key for a message. */
 fl_label fl_key_label(fl_bytes key);
 /* Returns a new JSON value for a key from a column of `dtype`, or NULL if JSON cannot hold the

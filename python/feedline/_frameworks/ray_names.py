@@ -79,7 +79,7 @@ _POSITIONS = {
 }
 _RENAMED = {"label_column": "column", "output_column_name": "into"}
 _NOT_NEEDED = {
-    "encode_lists": "a category is one value, never a list",
+    "encode_lists": "each item of a list is a category, and a whole list never is",
     "raise_if_missing": "a missing column is always an error",
     "flatten": "arrays are always joined end to end",
 }

@@ -7,18 +7,13 @@
 #include "base/numbers.h"
 #include "formats/csv/value.h"
 
-static fl_bytes key_in_hand(const fl_column_work *work, fl_key_room *room) {
-    return fl_key_at(work->in, work->slots.items[work->done], room);
-}
-
 /* A request's value may have another type than the column that was fitted on. This looks a float64
  * up as a float32, and text such as "true" as a boolean. Returns -1 if that finds nothing. */
 static int64_t find_in_other_form(const fl_column_work *work, fl_bytes key) {
     const fl_tally *keys = &((const fl_categories *)work->state)->keys;
     fl_key_room room;
     if (work->in->type.dtype == FL_FLOAT64) {
-        float single =
-            (float)*(const double *)fl_column_slot(work->in, work->slots.items[work->done]);
+        float single = (float)fl_number_in_hand(work);
         return single == truncf(single)
                    ? -1
                    : fl_tally_find(keys, fl_key_of_number(&single, FL_FLOAT32, &room));
@@ -30,11 +25,10 @@ static int64_t find_in_other_form(const fl_column_work *work, fl_bytes key) {
                : -1;
 }
 
-fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error *error) {
+fl_status fl_categories_find(const fl_column_work *work, fl_bytes key, int64_t *out,
+                             fl_error *error) {
     const fl_categories *categories = work->state;
     fl_dtype dtype = work->in->type.dtype;
-    fl_key_room room;
-    fl_bytes key = key_in_hand(work, &room);
     *out = key.data ? fl_tally_find(&categories->keys, key) : FL_NULL_CATEGORY;
     if (*out == FL_UNSEEN_CATEGORY && !categories->are_text)
         *out = find_in_other_form(work, key);
@@ -47,10 +41,9 @@ fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error 
     return FL_OK;
 }
 
-fl_status fl_categories_refuse(const fl_column_work *work, const char *advice, fl_error *error) {
-    fl_key_room room;
-    return FL_FAIL(error, FL_ERROR_DATA, "\"%s\" is not one of its %s",
-                   fl_key_label(key_in_hand(work, &room)).text, advice);
+fl_status fl_categories_refuse(fl_bytes key, const char *advice, fl_error *error) {
+    return FL_FAIL(error, FL_ERROR_DATA, "\"%s\" is not one of its %s", fl_key_label(key).text,
+                   advice);
 }
 
 fl_status fl_encoder_configure(fl_encoder *encoder, fl_arguments *arguments, fl_error *error) {
@@ -66,7 +59,9 @@ const char *fl_encoder_objection(const fl_fitted *step, const fl_type *type) {
     return type->ndim == 0 && type->dtype <= FL_TEXT ? NULL : "text or one number in each row";
 }
 
-bool fl_encoder_suits(const fl_fitted *step, const fl_type *type) { return type->dtype == FL_TEXT; }
+bool fl_encoder_suits(const fl_fitted *step, const fl_type *type) {
+    return type->dtype == FL_TEXT && type->ndim == 0;
+}
 
 unsigned fl_encoder_needs(const fl_fitted *step) { return FL_NEEDS_TALLY; }
 

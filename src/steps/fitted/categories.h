@@ -19,15 +19,17 @@ typedef struct fl_categories {
 
 enum { FL_UNSEEN_CATEGORY = -1, FL_NULL_CATEGORY = -2 };
 
-/* Gives the category number of row `work->done`, or one of the two values above. If the categories
- * are text, an unknown float or boolean is refused, because parsing it has lost its spelling. */
-FL_CHECKED fl_status fl_categories_find(const fl_column_work *work, int64_t *out, fl_error *error);
+/* Gives the category number of the value in hand, whose key is `key`, or one of the two values
+ * above. If the categories are text, an unknown float or boolean is refused, because parsing it has
+ * lost its spelling. */
+FL_CHECKED fl_status fl_categories_find(const fl_column_work *work, fl_bytes key, int64_t *out,
+                                        fl_error *error);
 static inline bool fl_categories_have_infrequent(const fl_categories *categories) {
     return fl_tally_size(&categories->keys) > categories->frequent;
 }
-/* Reports that the value of row `work->done` was not seen in fitting. `advice` ends the sentence
+/* Reports that a value was not seen in fitting. `advice` ends the sentence
  * "VALUE is not one of its ...". */
-fl_status fl_categories_refuse(const fl_column_work *work, const char *advice, fl_error *error);
+fl_status fl_categories_refuse(fl_bytes key, const char *advice, fl_error *error);
 
 FL_CHECKED fl_status fl_encoder_configure(fl_encoder *encoder, fl_arguments *arguments,
                                           fl_error *error);
@@ -41,6 +43,5 @@ void fl_encoder_forget(void *state);
 
 /* The part of a class that OneHotEncoder and OrdinalEncoder have in common. */
 #define FL_ENCODER_FUNCTIONS                                                                       \
-    .state_size = sizeof(fl_categories), .objection = fl_encoder_objection,                        \
-    .suits = fl_encoder_suits, .needs = fl_encoder_needs, .learn = fl_encoder_learn,               \
-    .recall = fl_encoder_recall, .forget = fl_encoder_forget
+    .state_size = sizeof(fl_categories), .suits = fl_encoder_suits, .needs = fl_encoder_needs,     \
+    .learn = fl_encoder_learn, .recall = fl_encoder_recall, .forget = fl_encoder_forget

@@ -34,7 +34,14 @@ typedef struct fl_column_work {
     fl_column *out;
     fl_slots slots;
     int64_t done; /* After a failure, the number of rows before the row at fault. */
+    int64_t item; /* In a column of lists, the place in that row of the value in hand. */
 } fl_column_work;
+
+/* Returns the value in hand, which must be a number. */
+static inline double fl_number_in_hand(const fl_column_work *work) {
+    fl_array row = fl_column_get(work->in, work->slots.items[work->done]);
+    return fl_number_at(row.data, row.dtype, work->item);
+}
 
 typedef struct fl_fitted_class {
     fl_step_class base; /* It starts with FL_FITTED_STEP or FL_COLUMNWISE_STEP. */

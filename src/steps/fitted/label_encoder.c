@@ -49,14 +49,16 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
 
 static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_error *error) {
     for (; work->done < work->slots.count; work->done++) {
+        fl_key_room room;
+        fl_bytes key = fl_key_at(work->in, work->slots.items[work->done], &room);
         int64_t label;
-        FL_TRY(fl_categories_find(work, &label, error));
+        FL_TRY(fl_categories_find(work, key, &label, error));
         if (label == FL_NULL_CATEGORY)
             return FL_FAIL(error, FL_ERROR_DATA,
                            "the label is missing; leave such rows out with take, or "
                            "put SimpleImputer first");
         if (label == FL_UNSEEN_CATEGORY)
-            return fl_categories_refuse(work, "classes", error);
+            return fl_categories_refuse(key, "classes", error);
         *(int64_t *)fl_column_slot(work->out, work->slots.items[work->done]) = label;
     }
     return FL_OK;

@@ -37,12 +37,13 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
     int64_t one;
     fl_cast(&one, self->dtype, &(uint8_t){1}, FL_UINT8, 1, true);
     for (; work->done < work->slots.count; work->done++) {
+        fl_key_room room;
+        fl_bytes key = fl_key_at(work->in, work->slots.items[work->done], &room);
         int64_t number;
-        FL_TRY(fl_categories_find(work, &number, error));
+        FL_TRY(fl_categories_find(work, key, &number, error));
         if (number == FL_UNSEEN_CATEGORY && self->unknown == REFUSE_UNKNOWN)
             return fl_categories_refuse(
-                work, "categories; pass handle_unknown=\"ignore\" to give such values zeros",
-                error);
+                key, "categories; pass handle_unknown=\"ignore\" to give such values zeros", error);
         if (number == FL_UNSEEN_CATEGORY && self->unknown == UNKNOWN_IS_INFREQUENT &&
             fl_categories_have_infrequent(categories))
             number = categories->frequent;
@@ -59,6 +60,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 const fl_fitted_class fl_one_hot_encoder_class = {
     .base = {FL_COLUMNWISE_STEP("OneHotEncoder", one_hot_encoder), .configure = configure},
     FL_ENCODER_FUNCTIONS,
+    .objection = fl_encoder_objection,
     .bind_column = bind_column,
     .run_column = run_column,
 };

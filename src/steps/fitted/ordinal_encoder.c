@@ -1,7 +1,8 @@
-/* OrdinalEncoder replaces each category with its number. A null stays null, unless the user has
- * given a number for missing values. */
+/* OrdinalEncoder replaces each category with its number, in lists too. A null stays null, unless
+ * the user has given a number for missing values. */
 #include "base/numbers.h"
 #include "steps/fitted/categories.h"
+#include "steps/fitted/ids.h"
 
 typedef struct ordinal_encoder {
     fl_encoder base;
@@ -25,35 +26,36 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
                            "handle_unknown=\"use_encoded_value\" and unknown_value go together");
 }
 
+static const char *objection(const fl_fitted *step, const fl_type *type) {
+    return type->ndim <= 1 && type->dtype <= FL_TEXT ? NULL : "text or numbers, single or in lists";
+}
+
 static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *type,
                              fl_error *error) {
-    bool has_nulls = type->nullable || type->dtype == FL_TEXT || fl_dtype_is_float(type->dtype);
-    *type = (fl_type){.dtype = FL_INT64,
-                      .nullable = has_nulls && ((const ordinal_encoder *)step)->missing.count == 0};
+    *type = fl_ids_type(type, ((const ordinal_encoder *)step)->missing.count == 0);
+    return FL_OK;
+}
+
+static fl_status find_id(const fl_fitted *step, const fl_column_work *work, fl_bytes key,
+                         int64_t *id, fl_error *error) {
+    const ordinal_encoder *self = (const ordinal_encoder *)step;
+    FL_TRY(fl_categories_find(work, key, id, error));
+    if (*id == FL_UNSEEN_CATEGORY && self->unknown.count == 0)
+        return fl_categories_refuse(
+            key, "categories; give such values an id with unknown_value=", error);
+    if (*id < 0)
+        *id = (int64_t)(*id == FL_NULL_CATEGORY ? &self->missing : &self->unknown)->values[0];
     return FL_OK;
 }
 
 static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_error *error) {
-    const ordinal_encoder *self = (const ordinal_encoder *)step;
-    for (; work->done < work->slots.count; work->done++) {
-        int64_t slot = work->slots.items[work->done], number;
-        FL_TRY(fl_categories_find(work, &number, error));
-        if (number == FL_UNSEEN_CATEGORY && self->unknown.count == 0)
-            return fl_categories_refuse(
-                work, "categories; give such values an id with unknown_value=", error);
-        if (work->out->missing)
-            work->out->missing[slot] = number == FL_NULL_CATEGORY;
-        if (number < 0)
-            number =
-                (int64_t)(number == FL_NULL_CATEGORY ? &self->missing : &self->unknown)->values[0];
-        *(int64_t *)fl_column_slot(work->out, slot) = number;
-    }
-    return FL_OK;
+    return fl_ids_run(step, work, find_id, error);
 }
 
 const fl_fitted_class fl_ordinal_encoder_class = {
     .base = {FL_COLUMNWISE_STEP("OrdinalEncoder", ordinal_encoder), .configure = configure},
     FL_ENCODER_FUNCTIONS,
+    .objection = objection,
     .bind_column = bind_column,
     .run_column = run_column,
 };

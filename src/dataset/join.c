@@ -40,31 +40,37 @@ static bool all_have(const fl_dataset *node, const char *name) {
     return true;
 }
 
-static fl_status share_columns(fl_dataset *node, fl_error *error) {
-    /* Converting times may replace the first child, but its replacement keeps it alive. */
-    const fl_schema *first = &node->children[0]->schema;
-    for (int column = 0; column < fl_schema_count(first); column++) {
-        const char *name = fl_schema_name(first, column);
-        if (!all_have(node, name))
-            continue;
-        fl_time time;
-        FL_TRY(fl_node_share_time(node, name, &time, error));
-        fl_type type = *fl_schema_type(&node->children[0]->schema, column);
-        type.time = time;
-        for (int64_t i = 1; i < node->child_count; i++) {
-            const fl_schema *schema = &node->children[i]->schema;
-            const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));
-            if (!unify(&type, other))
-                return FL_REFUSE(error,
-                                 "column \"%s\" is %s in dataset %lld but %s before it; transform "
-                                 "them alike or drop the column",
-                                 name, fl_type_label(other).text, (long long)i,
-                                 fl_type_label(&type).text);
-        }
-        FL_TRY(fl_schema_add(&node->schema, name, &type, error));
+/* Gives one of the node's columns a type that covers those of all the children. */
+static fl_status share_type(fl_dataset *node, int column, fl_error *error) {
+    const char *name = fl_schema_name(&node->schema, column);
+    fl_type *type = fl_schema_type(&node->schema, column);
+    fl_time time = type->time;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        const fl_schema *schema = &node->children[i]->schema;
+        const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));
+        if (i == 0)
+            *type = *other;
+        else if (!unify(type, other))
+            return FL_REFUSE(error,
+                             "column \"%s\" is %s in dataset %lld but %s before it; transform "
+                             "them alike or drop the column",
+                             name, fl_type_label(other).text, (long long)i,
+                             fl_type_label(type).text);
     }
+    type->time = time;
+    return FL_OK;
+}
+
+static fl_status share_columns(fl_dataset *node, fl_error *error) {
+    fl_names names = fl_strings_view(&node->children[0]->schema.names);
+    for (size_t i = 0; i < names.count; i++)
+        if (all_have(node, names.items[i]))
+            FL_TRY(fl_schema_add(&node->schema, names.items[i], &(fl_type){0}, error));
     if (fl_schema_count(&node->schema) == 0)
         return FL_REFUSE(error, "the datasets have no column in common");
+    FL_TRY(fl_node_share_times(node, error));
+    for (int column = 0; column < fl_schema_count(&node->schema); column++)
+        FL_TRY(share_type(node, column, error));
     return FL_OK;
 }
 

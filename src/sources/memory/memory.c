@@ -1,43 +1,22 @@
 /* Saves rows that exist only in memory by value, and reads them back after loading.
  *
  * The rows are written one after another. A row that could not be read is BAD_ROW and the error's
- * message. Any other row is SOUND_ROW, followed by its value in each column:
- *  - A value of a fixed type is its bytes. If the column is nullable, a flag comes first, which is
- * 0 for a null and 1 otherwise.
- *  - Any other value begins with its kind. Unless it is null, its shape, its size and its bytes
- *    follow. If it has null items, a flag for each item comes last. */
+ * message. Any other row is SOUND_ROW, followed by its value in each column, as column/packed.h has
+ * it. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "column/numbers.h"
+#include "column/packed.h"
 #include "sources/memory/internal.h"
 
 enum { SOUND_ROW, BAD_ROW };
-enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE };
 
 typedef struct memory_source {
     fl_source base;
     fl_vector bytes;
     int64_t *starts; /* each row's offset in `bytes` */
 } memory_source;
-
-static void write_value(const fl_column *column, int64_t slot, fl_vector *out) {
-    fl_array value = fl_column_get(column, slot);
-    int kind = value.dtype == FL_NESTED ? NESTED_VALUE
-               : value.missing          ? VALUE_WITH_NULLS
-                                        : PLAIN_VALUE;
-    if (!column->dense || column->type.nullable)
-        fl_write_small(out, value.data ? kind : NULL_VALUE);
-    if (!value.data)
-        return;
-    for (int i = 0; !column->dense && i < value.ndim; i++)
-        fl_write_small(out, value.shape[i]);
-    if (!column->dense)
-        fl_write_small(out, (int64_t)value.size);
-    fl_vector_add(out, value.data, value.size);
-    if (value.missing)
-        fl_vector_add(out, value.missing, (size_t)value.shape[0]);
-}
 
 static void write_tile(const fl_source *source, int64_t first, int64_t count, fl_column **columns,
                        fl_vector *out) {
@@ -51,8 +30,10 @@ static void write_tile(const fl_source *source, int64_t first, int64_t count, fl
         fl_status status = source->class->decode(source, &work, &error);
         for (int64_t end = status == FL_OK ? count : next + work.done; next < end; next++) {
             fl_write_small(out, SOUND_ROW);
-            for (int i = 0; i < fl_schema_count(&source->schema); i++)
-                write_value(columns[i], next, out);
+            for (int i = 0; i < fl_schema_count(&source->schema); i++) {
+                fl_array value = fl_column_get(columns[i], next);
+                fl_packed_write(&columns[i]->type, &value, out);
+            }
         }
         if (status == FL_OK)
             return;
@@ -92,46 +73,6 @@ void fl_memory_save(const fl_source *source, fl_vector *out) {
     fl_memory_write_rows(source, 0, source->rows, out);
 }
 
-static void *take(fl_reader *in, int64_t size) {
-    in->failed |= size > in->end - in->at;
-    in->at += in->failed ? 0 : size;
-    return in->failed ? NULL : (void *)(in->at - size);
-}
-
-static fl_array read_value(fl_reader *in, const fl_type *type) {
-    bool is_fixed = fl_type_is_fixed(type);
-    int64_t kind = is_fixed && !type->nullable ? PLAIN_VALUE : fl_read_small(in, NESTED_VALUE);
-    in->failed |= (kind == VALUE_WITH_NULLS && (is_fixed || type->ndim != 1)) ||
-                  (kind == NESTED_VALUE && !fl_type_holds_nested(type));
-    fl_array value = {.dtype = type->dtype, .ndim = type->ndim};
-    if (kind == NULL_VALUE)
-        return value;
-    if (kind == NESTED_VALUE)
-        value = (fl_array){.dtype = FL_NESTED};
-    for (int i = 0; i < value.ndim; i++) {
-        value.shape[i] = is_fixed ? type->shape[i] : fl_read_small(in, FL_HUGE_SIZE);
-        in->failed |= type->shape[i] != FL_UNEVEN && type->shape[i] != value.shape[i];
-    }
-    int64_t size = fl_shape_bytes(type->dtype, type->ndim, value.shape);
-    value.size = (size_t)(is_fixed ? size : fl_read_small(in, FL_HUGE_SIZE));
-    in->failed |= fl_dtype_is_number(value.dtype) && value.size != (size_t)size;
-    value.data = take(in, (int64_t)value.size);
-    value.missing = kind == VALUE_WITH_NULLS ? take(in, value.shape[0]) : NULL;
-    return value;
-}
-
-static fl_status put_value(fl_column *column, int64_t slot, fl_array value, fl_error *error) {
-    const void *bytes = value.data;
-    if (!bytes)
-        return fl_column_set_null(column, slot, error);
-    if (column->dense)
-        value.data = fl_column_slot(column, slot);
-    else
-        FL_TRY(fl_column_reserve_like(column, slot, &value, error));
-    memcpy(value.data, bytes, value.size);
-    return FL_OK;
-}
-
 /* If `columns` is NULL, only skips the row. */
 static fl_status read_row(const fl_schema *schema, fl_reader *in, fl_column *const *columns,
                           int64_t slot, fl_error *error) {
@@ -140,9 +81,9 @@ static fl_status read_row(const fl_schema *schema, fl_reader *in, fl_column *con
         return columns ? FL_FAIL(error, FL_ERROR_DATA, "%s", reason) : FL_OK;
     }
     for (int i = 0; i < fl_schema_count(schema); i++) {
-        fl_array value = read_value(in, fl_schema_type(schema, i));
+        fl_array value = fl_packed_read(in, fl_schema_type(schema, i));
         if (columns && columns[i])
-            FL_TRY(put_value(columns[i], slot, value, error));
+            FL_TRY(fl_packed_put(columns[i], slot, value, error));
     }
     return FL_OK;
 }

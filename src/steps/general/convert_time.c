@@ -25,14 +25,15 @@ fl_status fl_convert_time_step_create(fl_time_unit from, fl_time_unit to, fl_dty
 static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error) {
     const convert_time *self = (const convert_time *)step;
-    if (fl_schema_count(context->inputs) != 1)
-        return FL_DAMAGED_DATASET(error);
-    fl_type type = *fl_schema_type(context->inputs, 0);
-    if (type.dtype != self->dtype && (type.dtype != FL_INT32 || self->dtype != FL_INT64))
-        return FL_DAMAGED_DATASET(error);
-    type.dtype = self->dtype;
-    type.time.unit = self->to;
-    return fl_schema_add(results, context->into, &type, error);
+    for (int i = 0; i < fl_schema_count(context->inputs); i++) {
+        fl_type type = *fl_schema_type(context->inputs, i);
+        if (type.dtype != self->dtype && (type.dtype != FL_INT32 || self->dtype != FL_INT64))
+            return FL_DAMAGED_DATASET(error);
+        type.dtype = self->dtype;
+        type.time.unit = self->to;
+        FL_TRY(fl_schema_add(results, fl_schema_name(context->inputs, i), &type, error));
+    }
+    return FL_OK;
 }
 
 static fl_status convert_row(const convert_time *self, const fl_column *in, fl_column *out,
@@ -52,8 +53,10 @@ static fl_status convert_row(const convert_time *self, const fl_column *in, fl_c
 
 static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     for (; work->done < work->count; work->done++)
-        FL_TRY(convert_row((const convert_time *)step, work->inputs[0], work->outputs[0],
-                           work->slots[work->done], error));
+        for (int i = 0; i < work->input_count; i++)
+            if (work->outputs[i])
+                FL_TRY(convert_row((const convert_time *)step, work->inputs[i], work->outputs[i],
+                                   work->slots[work->done], error));
     return FL_OK;
 }
 
@@ -74,7 +77,10 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_convert_time_class = {
     .name = "convert time",
     .size = sizeof(convert_time),
-    .traits = {.takes_nulls = true, .takes_nested = true, .keeps_time = true},
+    .traits = {.takes_nulls = true,
+               .takes_nested = true,
+               .is_columnwise = true,
+               .keeps_time = true},
     .bind = bind,
     .run = run,
     .save = save,

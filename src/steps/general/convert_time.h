@@ -4,7 +4,7 @@
 
 #include "steps/step.h"
 
-/* The step converts one column of times to a unit that is at least as fine. `dtype` is the column's
- * own, or int64 for a column of int32. */
+/* The step converts columns of times to a unit that is at least as fine. `dtype` is the columns'
+ * own, or int64 for columns of int32. */
 FL_CHECKED fl_status fl_convert_time_step_create(fl_time_unit from, fl_time_unit to, fl_dtype dtype,
                                                  fl_step **out, fl_error *error);

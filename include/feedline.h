@@ -175,7 +175,8 @@ FL_API int fl_batch_find(const fl_batch *batch, const char *name);
  * bytes, for rows of uneven shape, and if any row is missing. In a loader's batches, a column of
  * numbers never has a missing row. */
 FL_API bool fl_batch_array(const fl_batch *batch, int column, fl_array *out);
-/* Gives one row of any column. Returns false if there is no such column or row. */
+/* Gives one row of any column, or one item of a column from "Jagged". Returns false if there is no
+ * such column or row. */
 FL_API bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out);
 FL_API void fl_batch_release(fl_batch *batch);
 
@@ -714,6 +715,17 @@ typedef struct fl_allocator {
     void (*destroy)(void *context);
 } fl_allocator;
 
+/* Has the rows of an uneven column of numbers made into one array, ahead of the trainer.
+ *
+ * "Padded" pads them to one shape. With the argument "mask", it adds a column of that name.
+ * "Jagged" joins them along their first axis, and adds a column NAME.offsets. The first dimension
+ * of those two arrays is not the rows: row n is the values from offset n up to offset n + 1. */
+typedef struct fl_collation {
+    const char *column;
+    const char *collator;
+    const char *arguments; /* Python's keyword arguments, as a JSON object; may be NULL */
+} fl_collation;
+
 typedef struct fl_loader_options {
     size_t struct_size;
     int64_t batch_size; /* per rank */
@@ -734,12 +746,15 @@ typedef struct fl_loader_options {
     int64_t max_errors;
     double max_error_share;
     fl_monitor monitor; /* used only during fl_loader_create */
-    /* Optional; one use is pinned memory. It is asked for each column of numbers that has a fixed
-     * shape. When it returns NULL, ordinary memory is used. */
+    /* Optional; one use is pinned memory. It is asked for each column that is one array. When it
+     * returns NULL, ordinary memory is used. */
     fl_allocator allocator;
     /* If a column of uint8 pixels ends with Normalize or Cast, leaves that step for the caller to
      * do. See fl_loader_scaling. */
     bool defer_scaling;
+    /* `columns` may name the masks and the offsets that these add. */
+    const fl_collation *collate;
+    size_t collate_count;
 } fl_loader_options;
 
 #define FL_LOADER_OPTIONS                                                                          \
@@ -786,7 +801,7 @@ FL_API FL_CHECKED fl_status fl_loader_detect_ranks(fl_loader *loader, const fl_r
 FL_API int fl_loader_column_count(fl_loader *loader);
 FL_API fl_field fl_loader_field(fl_loader *loader, int column);
 /* The most bytes that one batch will ask of the options' allocator for a column. It is 0 for a
- * column that is never allocated there. It can change when the ranks do. */
+ * column whose size depends on its rows. It can change when the ranks do. */
 FL_API int64_t fl_loader_column_bytes(fl_loader *loader, int column);
 
 /* Returns true if the option defer_scaling has left this column unscaled. Its rows are then uint8,

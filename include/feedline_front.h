@@ -29,6 +29,14 @@ FL_FRONT_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, cons
 FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_t part,
                                                        int64_t parts, fl_error *error);
 
+/* ---- Collation */
+
+/* Checks a collator's name and arguments, as a loader would check those of an fl_collation. */
+FL_FRONT_API FL_CHECKED fl_status fl_collator_check(const char *name, const char *arguments,
+                                                    fl_error *error);
+/* Returns true if the first dimension of a column of the batches is their rows. */
+FL_FRONT_API bool fl_loader_column_has_rows(fl_loader *loader, int column);
+
 /* ---- Statistics */
 
 /* For a front that converts each batch before the trainer gets it. Call this once the conversion

@@ -17,6 +17,7 @@ from feedline._augmentations import (
     RandomSolarize,
     TrivialAugmentWide,
 )
+from feedline._collation.collators import Jagged, Padded
 from feedline._dataset import Batch, Dataset, Field
 from feedline._errors import DataError, FeedlineError, FeedlineWarning, StorageError
 from feedline._loader import Loader, Stats
@@ -85,6 +86,7 @@ __all__ = [
     "FeedlineWarning",
     "Field",
     "GaussianBlur",
+    "Jagged",
     "LabelEncoder",
     "Loader",
     "Log1p",
@@ -93,6 +95,7 @@ __all__ = [
     "OneHotEncoder",
     "OrdinalEncoder",
     "Pad",
+    "Padded",
     "Paths",
     "Preprocessor",
     "RandAugment",

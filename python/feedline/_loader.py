@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from feedline import _arguments, _arrays, _native, _ranks, _states
 from feedline._arguments import Size
+from feedline._collation import collators
 from feedline._dataset import Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._executors import threads
@@ -163,6 +164,8 @@ class Loader:
         max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
         workers: How many processes run the dataset's Python functions; with 0, threads of this
             process do. `feedline.ray.Workers` runs all the steps on Ray actors.
+        collate: `Padded()` or `Jagged()` for each uneven column that should come as an array.
+            `columns` may name the masks and offsets that they add.
     """
 
     batch_sampler = None  # Lightning expects it of whatever has a `sampler`
@@ -191,6 +194,7 @@ class Loader:
         on_error: Literal["raise", "replace"] = "raise",
         max_errors: float = 0.01,
         workers: int | _workers.RemoteWorkers = 0,
+        collate: Mapping[str, collators.Padded | collators.Jagged] | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(
@@ -217,6 +221,7 @@ class Loader:
             "max_errors": _arguments.count("max_errors", max_errors) if is_count else None,
             "max_error_share": 0.0 if is_count else _arguments.real("max_errors", max_errors),
             "workers": workers,
+            "collate": () if collate is None else collators.for_engine(collate),
         }
         self._open(dataset, options, (to, device, pin_memory))
         if to == "numpy":
@@ -226,6 +231,7 @@ class Loader:
         _pass_on_warnings(self._handle)
 
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
+        options = {"workers": 0, "collate": ()} | options  # An older pickle lacks them.
         self._dataset, self._options, self._output = dataset, options, output
         self._wrap = wrappers.choose(*output[:2])
         self._transfers = transfers.choose(*output)
@@ -235,7 +241,7 @@ class Loader:
                 monitor=monitor,
                 pinned_pool=self._transfers and self._transfers.pinned_pool,
                 defer_scaling=self._transfers and self._transfers.uploads,
-                **options | {"workers": _workers.create(options.get("workers", 0), dataset)},
+                **options | {"workers": _workers.create(options["workers"], dataset)},
             )
         if self._transfers:
             self._transfers.find_scalings(self._handle)
@@ -305,7 +311,12 @@ class Loader:
     def _schema(self) -> dict[str, Field]:
         """The columns of its batches."""
         layout = _native.batch_layout(self._handle)
-        return {name: Field(dtype, shape) for (name, dtype, shape), _ in layout}
+        return {name: Field(dtype, shape) for (name, dtype, shape), _, _ in layout}
+
+    def _joined_columns(self) -> set[str]:
+        """The columns of its batches whose first dimension is not the rows."""
+        layout = _native.batch_layout(self._handle)
+        return {name for (name, _, _), _, has_rows in layout if not has_rows}
 
     def to_tf(
         self, features: str | Sequence[str], label: str | None = None, *, weight: str | None = None

@@ -9,56 +9,80 @@ static int to_flag(PyObject *object, void *flag) {
     return truth >= 0;
 }
 
+/* `strings` has a column, a collator and its arguments for each collation. The caller frees the
+ * result with PyMem_Free. */
+static fl_collation *list_collations(fl_names strings, size_t *count) {
+    *count = strings.count / 3;
+    fl_collation *collations = PyMem_Calloc(*count + 1, sizeof *collations);
+    for (size_t i = 0; collations && i < *count; i++)
+        collations[i] = (fl_collation){strings.items[3 * i], strings.items[3 * i + 1],
+                                       strings.items[3 * i + 2]};
+    return collations;
+}
+
+static PyObject *open_loader(fl_dataset *dataset, fl_loader_options options,
+                             const fl_front_options *front, fl_names collate,
+                             PyObject *pinned_pool) {
+    fl_collation *collations = list_collations(collate, &options.collate_count);
+    if (!collations)
+        return PyErr_NoMemory();
+    options.collate = collations;
+    PyObject *result = NULL;
+    if (pinned_pool == Py_None || link_pinned_pool(pinned_pool, &options.allocator)) {
+        fl_loader *loader;
+        fl_error error;
+        fl_status status;
+        WITHOUT_GIL(status = fl_loader_create_for_front(dataset, &options, front, &loader, &error));
+        result = status == FL_OK ? wrap_loader(loader) : raise_error(&error);
+    }
+    PyMem_Free(collations);
+    return result;
+}
+
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",
-                            "batch_size",
-                            "columns",
-                            "shuffle",
-                            "seed",
-                            "drop_last",
-                            "pad_last",
-                            "shard",
-                            "rank",
-                            "world_size",
-                            "threads",
-                            "prefetch",
-                            "memory_limit",
-                            "replace_bad_rows",
-                            "max_errors",
-                            "max_error_share",
-                            "monitor",
-                            "pinned_pool",
-                            "defer_scaling",
-                            "workers",
-                            NULL};
+    static char *names[] = {"dataset",       "batch_size",
+                            "columns",       "shuffle",
+                            "seed",          "drop_last",
+                            "pad_last",      "shard",
+                            "rank",          "world_size",
+                            "threads",       "prefetch",
+                            "memory_limit",  "replace_bad_rows",
+                            "max_errors",    "max_error_share",
+                            "monitor",       "pinned_pool",
+                            "defer_scaling", "workers",
+                            "collate",       NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
     fl_front_options front = {.is_lock_taken = is_gil_taken};
+    fl_names collate;
     PyObject *pinned_pool;
     int shuffle;
     unsigned long long seed;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&", names, to_dataset,
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&O&", names, to_dataset,
             &dataset, to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed,
             to_flag, &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard,
             to_option, &options.rank, to_option, &options.world_size, to_option, &options.threads,
             to_option, &options.prefetch, to_option, &options.memory_limit, to_flag,
             &options.replace_bad_rows, to_option, &options.max_errors, &options.max_error_share,
             to_monitor, &options.monitor, &pinned_pool, to_flag, &options.defer_scaling, to_workers,
-            &front.workers))
+            &front.workers, to_names, &collate))
         return NULL;
-    if (pinned_pool != Py_None && !link_pinned_pool(pinned_pool, &options.allocator)) {
-        free_names(options.columns);
-        return NULL;
-    }
     options.shuffle = (fl_shuffle)shuffle;
     options.seed = seed;
-    fl_loader *loader;
-    fl_error error;
-    fl_status status;
-    WITHOUT_GIL(status = fl_loader_create_for_front(dataset, &options, &front, &loader, &error));
+    PyObject *loader = open_loader(dataset, options, &front, collate, pinned_pool);
     free_names(options.columns);
-    return status == FL_OK ? wrap_loader(loader) : raise_error(&error);
+    free_names(collate);
+    return loader;
+}
+
+static PyObject *check_collator(PyObject *module, PyObject *arguments) {
+    const char *name, *json;
+    if (!PyArg_ParseTuple(arguments, "ss", &name, &json))
+        return NULL;
+    fl_error error;
+    return fl_collator_check(name, json, &error) == FL_OK ? Py_NewRef(Py_None)
+                                                          : raise_error(&error);
 }
 
 static PyObject *parse_size(PyObject *module, PyObject *arguments) {
@@ -121,15 +145,16 @@ static PyObject *describe_loader(PyObject *module, PyObject *handle) {
                          (unsigned long long)fl_loader_fingerprint(loader));
 }
 
-/* Returns a list with (field, bytes) for each column of the batches. */
+/* Returns a list with (field, bytes, has_rows) for each column of the batches. */
 static PyObject *batch_layout(PyObject *module, PyObject *handle) {
     fl_loader *loader;
     if (!to_loader(handle, (void *)&loader))
         return NULL;
     PyObject *list = PyList_New(fl_loader_column_count(loader));
     for (int i = 0; list && i < fl_loader_column_count(loader); i++) {
-        PyObject *item = Py_BuildValue("NL", from_field(fl_loader_field(loader, i)),
-                                       (long long)fl_loader_column_bytes(loader, i));
+        PyObject *item = Py_BuildValue("NLN", from_field(fl_loader_field(loader, i)),
+                                       (long long)fl_loader_column_bytes(loader, i),
+                                       PyBool_FromLong(fl_loader_column_has_rows(loader, i)));
         if (!item || PyList_SetItem(list, i, item) < 0)
             Py_CLEAR(list);
     }
@@ -287,6 +312,7 @@ static PyObject *scaling(PyObject *module, PyObject *arguments) {
 
 PyMethodDef loader_methods[] = {
     {"create_loader", (PyCFunction)(void (*)(void))create_loader, METH_VARARGS | METH_KEYWORDS},
+    {"check_collator", check_collator, METH_VARARGS},
     {"parse_size", parse_size, METH_VARARGS},
     {"close_loader", close_loader, METH_O},
     {"detect_ranks", detect_ranks, METH_VARARGS},

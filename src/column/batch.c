@@ -41,6 +41,15 @@ fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column, f
     return status;
 }
 
+fl_status fl_batch_check_rows(const fl_batch *batch, fl_error *error) {
+    for (int i = 0; i < fl_batch_column_count(batch); i++)
+        if (fl_batch_column(batch, i)->rows != batch->rows)
+            return FL_REFUSE(error, "column \"%s\" has %lld values for %lld rows",
+                             fl_batch_name(batch, i), (long long)fl_batch_column(batch, i)->rows,
+                             (long long)batch->rows);
+    return FL_OK;
+}
+
 void fl_batch_hand_over(fl_batch *batch) {
     for (int i = 0; i < fl_batch_column_count(batch); i++)
         fl_column_hand_over(fl_batch_column(batch, i));
@@ -85,19 +94,19 @@ int fl_batch_find(const fl_batch *batch, const char *name) {
 bool fl_batch_array(const fl_batch *batch, int column, fl_array *out) {
     if (!has_column(batch, column) || !fl_batch_column(batch, column)->dense)
         return false;
-    const bool *missing = fl_batch_column(batch, column)->missing;
-    if (missing && memchr(missing, true, (size_t)batch->rows))
+    const fl_column *values = fl_batch_column(batch, column);
+    if (values->missing && memchr(values->missing, true, (size_t)values->rows))
         return false;
-    fl_array array = fl_column_get(fl_batch_column(batch, column), 0);
+    fl_array array = fl_column_get(values, 0);
     memmove(array.shape + 1, array.shape, (size_t)array.ndim++ * sizeof *array.shape);
-    array.shape[0] = batch->rows;
-    array.size *= (size_t)batch->rows;
+    array.shape[0] = values->rows;
+    array.size *= (size_t)values->rows;
     *out = array;
     return true;
 }
 
 bool fl_batch_value(const fl_batch *batch, int column, int64_t row, fl_array *out) {
-    if (!has_column(batch, column) || row < 0 || row >= batch->rows)
+    if (!has_column(batch, column) || row < 0 || row >= fl_batch_column(batch, column)->rows)
         return false;
     const fl_column *values = fl_batch_column(batch, column);
     *out = batch->kind == FL_BATCH_OPEN && !values->dense ? *fl_column_cell(values, row)

@@ -1,4 +1,4 @@
-/* The inside of fl_batch: named columns of equal length, in the form that crosses the public API.
+/* The inside of fl_batch: named columns, in the form that crosses the public API.
  * Most functions on batches are public, and are declared in feedline.h. */
 #pragma once
 
@@ -49,6 +49,8 @@ static inline fl_column *fl_batch_column(const fl_batch *batch, int column) {
 /* Moves `column` into the batch and zeroes the caller's struct. On failure the column is freed. */
 FL_CHECKED fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column,
                                     fl_error *error);
+/* Refuses a batch in which a collator has made a column longer or shorter than the batch. */
+FL_CHECKED fl_status fl_batch_check_rows(const fl_batch *batch, fl_error *error);
 /* Stops counting the batch's buffers against the budget; see fl_buffer_hand_over. */
 void fl_batch_hand_over(fl_batch *batch);
 /* Creates a finished batch that has only the dense columns of `batch`. The two batches share those

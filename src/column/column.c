@@ -382,7 +382,8 @@ fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *fro
     return FL_OK;
 }
 
-fl_status fl_column_stack(fl_column *column, fl_error *error) {
+fl_status fl_column_stack(fl_column *column, fl_output_allocator *output_allocator,
+                          fl_error *error) {
     if (column->dense || !fl_dtype_is_number(column->type.dtype) || column->rows == 0)
         return FL_OK;
     fl_type type = column->type;
@@ -394,7 +395,8 @@ fl_status fl_column_stack(fl_column *column, fl_error *error) {
             !shape_fits(&type, fl_column_cell(column, row)->shape))
             return FL_OK;
     fl_column stacked;
-    FL_TRY(fl_column_init(&stacked, &type, column->rows, true, column->budget, error));
+    FL_TRY(fl_column_init_output(&stacked, &type, column->rows, true, column->budget,
+                                 output_allocator, error));
     for (int64_t row = 0; row < column->rows; row++)
         memcpy(fl_column_slot(&stacked, row), fl_column_cell(column, row)->data,
                (size_t)stacked.row_bytes);

@@ -115,7 +115,8 @@ FL_CHECKED fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_
 void fl_column_clear(fl_column *column, int64_t row);
 
 /* Converts the column to the dense layout if all its cells are numbers of one shape with no nulls.
- * Otherwise the call succeeds and leaves the column as it is. */
-FL_CHECKED fl_status fl_column_stack(fl_column *column, fl_error *error);
+ * Otherwise the call succeeds and leaves the column as it is. `output_allocator` may be NULL. */
+FL_CHECKED fl_status fl_column_stack(fl_column *column, fl_output_allocator *output_allocator,
+                                     fl_error *error);
 /* Stops counting the column's buffers against the budget; see fl_buffer_hand_over. */
 void fl_column_hand_over(fl_column *column);

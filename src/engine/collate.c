@@ -1,24 +1,22 @@
 #include "engine/collate.h"
 
-#include "base/numbers.h"
+#include "base/clock.h"
+#include "engine/run.h"
 
-static const fl_type valid_type = {.dtype = FL_BOOL};
-
+/* Rows whose shape changes only from batch to batch become one array. */
 static fl_status move_rows(fl_job *job, int output, fl_column *out, fl_error *error) {
-    *out = job->variables[output];
-    job->variables[output] = (fl_column){0};
+    fl_column *rows = &job->variables[output];
+    if (rows->type.even_within_batch)
+        FL_TRY(fl_column_stack(rows, job->settings->output_allocator, error));
+    *out = *rows;
+    *rows = (fl_column){0};
     return FL_OK;
 }
 
-/* Rows whose shape changes only from batch to batch become one array. */
-static fl_status stack_rows(fl_job *job, int output, fl_column *out, fl_error *error) {
-    FL_TRY(fl_column_stack(&job->variables[output], error));
-    return move_rows(job, output, out, error);
-}
-
 /* A slot is valid unless it holds padding or a substitute for a bad row. */
-static fl_status mark_valid_rows(fl_job *job, int output, fl_column *out, fl_error *error) {
-    FL_TRY(fl_column_init_output(out, &valid_type, job->row_count, true, job->settings->budget,
+static fl_status mark_valid_rows(fl_job *job, const fl_type *type, fl_column *out,
+                                 fl_error *error) {
+    FL_TRY(fl_column_init_output(out, type, job->row_count, true, job->settings->budget,
                                  job->settings->output_allocator, error));
     int64_t real_rows = fl_epoch_real_rows(job->epoch, job->step);
     for (int64_t slot = 0; slot < job->row_count; slot++)
@@ -26,37 +24,46 @@ static fl_status mark_valid_rows(fl_job *job, int output, fl_column *out, fl_err
     return FL_OK;
 }
 
-int fl_batch_field_count(const fl_plan *plan) {
-    return fl_schema_count(&plan->outputs) + (plan->valid_at != FL_NONE);
+static void name_rows(const fl_job *job, const int64_t slots[2], fl_error *error) {
+    if (slots[1] >= 0)
+        fl_error_prefix(error, "%s and %s", fl_job_place(job, slots[0]).text,
+                        fl_job_place(job, slots[1]).text);
+    else if (slots[0] >= 0)
+        fl_error_prefix(error, "%s", fl_job_place(job, slots[0]).text);
 }
 
-fl_batch_field fl_batch_field_at(const fl_plan *plan, int column) {
-    if (column == plan->valid_at)
-        return (fl_batch_field){
-            .name = "valid", .type = valid_type, .output = FL_NONE, .collate = mark_valid_rows};
-    int output = column - (plan->valid_at != FL_NONE && column > plan->valid_at);
-    const fl_type *type = fl_schema_type(&plan->outputs, output);
-    return (fl_batch_field){
-        .name = fl_schema_name(&plan->outputs, output),
-        .type = *type,
-        .output = output,
-        .collate = type->even_within_batch ? stack_rows : move_rows,
-    };
+static fl_status run_collator(fl_job *job, const fl_batch_field *field, fl_column *out,
+                              fl_error *error) {
+    const fl_collator *collator = field->collator;
+    fl_collator_work work = {.rows = &job->variables[field->output],
+                             .output_allocator = job->settings->output_allocator,
+                             .blamed_slots = {-1, -1}};
+    int64_t start = fl_now();
+    fl_status status = collator->class->make[field->result](collator, &work, out, error);
+    job->totals.times[FL_STAGE_TRANSFORM] += fl_now() - start;
+    if (status != FL_OK && job->tracked_rows > 0)
+        name_rows(job, work.blamed_slots, error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "%s on column \"%s\"", collator->class->name, collator->column);
+    return status;
 }
 
-int64_t fl_batch_field_bytes(const fl_batch_field *field, int64_t rows) {
-    const fl_type *type = &field->type;
-    return fl_type_is_fixed(type) ? fl_size_product(rows, fl_column_row_cost(type, true)) : 0;
+static fl_status make_column(fl_job *job, const fl_batch_field *field, fl_column *out,
+                             fl_error *error) {
+    if (field->output == FL_NONE)
+        return mark_valid_rows(job, &field->type, out, error);
+    return field->collator ? run_collator(job, field, out, error)
+                           : move_rows(job, field->output, out, error);
 }
 
 static fl_status fill_batch(fl_job *job, fl_batch *batch, fl_error *error) {
-    const fl_plan *plan = job->settings->plan;
+    const fl_batch_layout *layout = job->settings->layout;
     batch->kind = FL_BATCH_FINISHED;
-    for (int i = 0; i < fl_batch_field_count(plan); i++) {
-        fl_batch_field field = fl_batch_field_at(plan, i);
+    for (int i = 0; i < fl_batch_field_count(layout); i++) {
+        const fl_batch_field *field = fl_batch_field_at(layout, i);
         fl_column column;
-        FL_TRY(field.collate(job, field.output, &column, error));
-        FL_TRY(fl_batch_adopt(batch, field.name, &column, error));
+        FL_TRY(make_column(job, field, &column, error));
+        FL_TRY(fl_batch_adopt(batch, field->name, &column, error));
     }
     return FL_OK;
 }

@@ -48,6 +48,7 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
     engine->settings = *settings;
     engine->reads = job->maker->follows_routes && job->plan->most_ranges > 0;
     fl_plan_retain(job->plan);
+    fl_reference_add(&job->layout->references);
     fl_batch_maker_retain(job->maker);
     if (job->output_allocator)
         fl_reference_add(&job->output_allocator->references);
@@ -101,6 +102,7 @@ void fl_engine_release(fl_engine *engine) {
     fl_budget_release(engine->settings.job.budget);
     fl_output_allocator_release(engine->settings.job.output_allocator);
     fl_plan_release(engine->settings.job.plan);
+    fl_batch_layout_release(engine->settings.job.layout);
     pthread_cond_destroy(&engine->changed);
     fl_lock_destroy(&engine->lock);
     free(engine);

@@ -9,6 +9,7 @@
 
 #include "base/numbers.h"
 #include "column/batch.h"
+#include "engine/batch_layout.h"
 #include "engine/loader_states.h"
 #include "engine/maker.h"
 #include "io/outage.h"
@@ -27,6 +28,7 @@ static inline int64_t fl_rows_in_call(fl_call_size size, int64_t batch_rows) {
 /* What all the jobs of an engine have in common. */
 typedef struct fl_job_settings {
     const fl_plan *plan;
+    fl_batch_layout *layout;
     fl_batch_maker *maker;
     fl_output_allocator *output_allocator; /* Optional. */
     bool replace_bad_rows;

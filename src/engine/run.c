@@ -12,23 +12,26 @@ static bool is_fault_of_row(fl_status status) {
 }
 
 /* Returns the number by which messages call the row. */
-static int64_t number_of(const fl_run *run, const fl_row *row) {
-    const fl_job_settings *settings = run->job->settings;
-    return fl_dataset_locate(settings->plan->dataset, row->id, settings->naming_level).row;
+static int64_t number_of(const fl_job *job, int64_t slot) {
+    const fl_job_settings *settings = job->settings;
+    return fl_dataset_locate(settings->plan->dataset, job->rows[slot].id, settings->naming_level)
+        .row;
 }
 
-static void say_where(const fl_run *run, const fl_row *row, int64_t id, fl_error *error) {
-    const fl_source *source = fl_plan_route(run->job->settings->plan, row->location.leaf)->source;
-    if (!source->class->describe && row->location.row == id) {
-        fl_error_prefix(error, "row %lld", (long long)id);
-        return;
+fl_row_place fl_job_place(const fl_job *job, int64_t slot) {
+    const fl_source *source = fl_job_route(job, slot)->source;
+    long long number = number_of(job, slot), in_source = job->rows[slot].location.row;
+    fl_row_place place;
+    if (source->class->describe) {
+        source->class->describe(source, in_source, place.text, PATH_MAX);
+        size_t length = strlen(place.text);
+        snprintf(place.text + length, sizeof place.text - length, " (row %lld)", number);
+    } else if (in_source == number) {
+        snprintf(place.text, sizeof place.text, "row %lld", number);
+    } else {
+        snprintf(place.text, sizeof place.text, "item %lld (row %lld)", in_source, number);
     }
-    char place[PATH_MAX];
-    if (source->class->describe)
-        source->class->describe(source, row->location.row, place, sizeof place);
-    else
-        snprintf(place, sizeof place, "item %lld", (long long)row->location.row);
-    fl_error_prefix(error, "%s (row %lld)", place, (long long)id);
+    return place;
 }
 
 void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *cause) {
@@ -38,8 +41,8 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
         return;
     run->has_failures = true;
     fl_error error = *cause;
-    int64_t id = number_of(run, row);
-    say_where(run, row, id, &error);
+    int64_t id = number_of(job, run->slots[index]);
+    fl_error_prefix(&error, "%s", fl_job_place(job, run->slots[index]).text);
     if (!row_at_fault && run->count > 1)
         fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
     error.row = row_at_fault && is_fault_of_row(error.status) ? id : -1;
@@ -95,7 +98,7 @@ static void keep_warning(fl_run *run, const fl_step_work *work) {
     fl_error warning;
     fl_error_set(&warning, FL_OK, "%s", work->warning);
     name_objects(run, fl_run_operation(run), work->warning_slot, &warning);
-    say_where(run, row, number_of(run, row), &warning);
+    fl_error_prefix(&warning, "%s", fl_job_place(run->job, work->warning_slot).text);
     warning.row = row->id;
     run->warning = fl_failure_keep(&warning);
 }

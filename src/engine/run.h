@@ -81,3 +81,10 @@ static inline int64_t fl_row_id_at(const fl_plan *plan, const fl_row *row,
                ? row->location.row
                : fl_dataset_locate(plan->dataset, row->id, operation->level).row;
 }
+
+/* Where a row comes from, for a message. */
+typedef struct fl_row_place {
+    char text[PATH_MAX + 32];
+} fl_row_place;
+
+fl_row_place fl_job_place(const fl_job *job, int64_t slot);

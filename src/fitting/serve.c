@@ -173,6 +173,7 @@ static fl_status serve(request *self, const fl_preprocessor *preprocessor, const
 
 fl_status fl_preprocessor_transform_batch(const fl_preprocessor *preprocessor,
                                           const fl_batch *batch, fl_batch **out, fl_error *error) {
+    FL_TRY(fl_batch_check_rows(batch, error));
     int64_t *slots = calloc((size_t)batch->rows + 1, sizeof *slots);
     request self = {
         {slots, batch->rows},

@@ -1,9 +1,8 @@
 /* What a loader tells its caller about the columns of its batches, before it has made any. */
-#include "engine/collate.h"
 #include "loader/loader.h"
 
 int fl_loader_column_count(fl_loader *loader) {
-    return fl_batch_field_count(loader->settings.job.plan);
+    return fl_batch_field_count(loader->settings.job.layout);
 }
 
 static bool has_column(fl_loader *loader, int column) {
@@ -13,18 +12,23 @@ static bool has_column(fl_loader *loader, int column) {
 fl_field fl_loader_field(fl_loader *loader, int column) {
     if (!has_column(loader, column))
         return (fl_field){0};
-    fl_batch_field field = fl_batch_field_at(loader->settings.job.plan, column);
-    return fl_field_of(field.name, &field.type);
+    const fl_batch_field *field = fl_batch_field_at(loader->settings.job.layout, column);
+    return fl_field_of(field->name, &field->type);
 }
 
 int64_t fl_loader_column_bytes(fl_loader *loader, int column) {
     if (!has_column(loader, column))
         return 0;
-    fl_batch_field field = fl_batch_field_at(loader->settings.job.plan, column);
+    const fl_batch_field *field = fl_batch_field_at(loader->settings.job.layout, column);
     fl_loader_lock(loader);
     int64_t rows = fl_order_most_rows(&loader->order);
     fl_loader_unlock(loader);
-    return fl_batch_field_bytes(&field, rows);
+    return fl_batch_field_bytes(field, rows);
+}
+
+bool fl_loader_column_has_rows(fl_loader *loader, int column) {
+    return has_column(loader, column) &&
+           fl_batch_field_has_rows(fl_batch_field_at(loader->settings.job.layout, column));
 }
 
 bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {

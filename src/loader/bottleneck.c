@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "engine/collate.h"
-
 /* The trainer is the bottleneck if it spends less than this share of its time waiting. */
 #define NEGLIGIBLE_WAIT 0.05
 
@@ -52,21 +50,21 @@ static const char *advise_on_decoding(const fl_stats_view *view) {
 }
 
 /* Returns true if some column of the batches becomes a list, with an object for each row. */
-static bool hands_over_lists(const fl_plan *plan) {
-    for (int i = 0; i < fl_batch_field_count(plan); i++) {
-        fl_type type = fl_batch_field_at(plan, i).type;
-        if (!fl_type_is_fixed(&type) && !type.even_within_batch)
+static bool hands_over_lists(const fl_batch_layout *layout) {
+    for (int i = 0; i < fl_batch_field_count(layout); i++) {
+        const fl_batch_field *field = fl_batch_field_at(layout, i);
+        if (!field->collator && !fl_type_is_fixed(&field->type) && !field->type.even_within_batch)
             return true;
     }
     return false;
 }
 
-static const char *advise_on_hand_over(const fl_plan *plan) {
+static const char *advise_on_hand_over(const fl_batch_layout *layout) {
 #define HAND_OVER "The bottleneck is handing batches over, in the trainer's own thread: "
-    if (hands_over_lists(plan))
+    if (hands_over_lists(layout))
         return HAND_OVER "text, bytes, objects and uneven arrays cost time for each row, so pass "
-                         "columns to leave them out, or turn them into numbers of one shape.";
-    if (fl_batch_field_count(plan) >= MANY_COLUMNS)
+                         "columns to leave them out, or turn them into numbers and pass collate.";
+    if (fl_batch_field_count(layout) >= MANY_COLUMNS)
         return HAND_OVER "each column costs time, so join columns with Concatenator, or raise "
                          "batch_size.";
     return HAND_OVER "each batch has a fixed cost, so raise batch_size.";
@@ -166,7 +164,7 @@ static fl_bottleneck judge(const fl_stats_view *view) {
         /* A hand-over needs the GIL, so it is slow while the user's functions hold that. */
         return !view->plan->workers && stats->totals.times[FL_STAGE_CALLBACK] > hand_over
                    ? blame_functions(view)
-                   : verdict("hand_over", advise_on_hand_over(view->plan));
+                   : verdict("hand_over", advise_on_hand_over(view->layout));
     }
     fl_cause cause = worst_cause(&view->engine);
     if (view->rereads_blocks && cause != FL_CAUSE_STEP_EXECUTOR)

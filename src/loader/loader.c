@@ -260,6 +260,7 @@ void fl_loader_release(fl_loader *loader) {
     fl_epoch_release(loader->epoch);
     fl_epoch_release(loader->latest);
     fl_plan_release(loader->settings.job.plan);
+    fl_batch_layout_release(loader->settings.job.layout);
     fl_output_allocator_release(loader->settings.job.output_allocator);
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
@@ -287,11 +288,12 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
     uint64_t hash = job->plan->dataset->fingerprint;
     for (int i = 0; i < fl_schema_count(&job->plan->outputs); i++)
         hash = fl_hash_text(hash, fl_schema_name(&job->plan->outputs, i));
+    hash = fl_batch_layout_hash(job->layout, hash);
     fl_loader_lock(loader);
     const fl_order *order = &loader->order;
-    int64_t facts[] = {order->shuffle,      (int64_t)order->seed, order->window,
-                       order->batch_size,   order->world_size,    order->tail,
-                       job->plan->valid_at, job->replace_bad_rows};
+    int64_t facts[] = {order->shuffle,        (int64_t)order->seed, order->window,
+                       order->batch_size,     order->world_size,    order->tail,
+                       job->layout->valid_at, job->replace_bad_rows};
     fl_loader_unlock(loader);
     return fl_hash_bytes(hash, facts, sizeof facts);
 }
@@ -315,6 +317,7 @@ fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_erro
     fl_stats_view view = {.stats = &loader->stats,
                           .pacing = &loader->settings.pacing,
                           .plan = loader->settings.job.plan,
+                          .layout = loader->settings.job.layout,
                           .rereads_blocks = loader->warned[FL_WARNING_SLOW_SHUFFLE] ||
                                             loader->warned[FL_WARNING_WASTED_READS]};
     if (loader->engine)

@@ -40,28 +40,6 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
     return FL_OK;
 }
 
-/* Lists the dataset's columns that are wanted. `valid` is not one of the dataset's, so only its
- * place among them is noted. */
-static fl_status list_columns(const fl_dataset *dataset, const fl_loader_options *options,
-                              fl_strings *names, int *valid_at, fl_error *error) {
-    bool marks_rows = options->pad_last || options->replace_bad_rows;
-    bool chosen = options->columns.items != NULL;
-    fl_names columns = chosen ? options->columns : fl_strings_view(&dataset->schema.names);
-    if (chosen && columns.count == 0)
-        return FL_REFUSE(error, "columns must name at least one column");
-    if (marks_rows && fl_schema_find(&dataset->schema, "valid") >= 0)
-        return FL_REFUSE(error, "pad_last and on_error=\"replace\" add a column \"valid\", but the "
-                                "dataset has one; rename it");
-    *valid_at = marks_rows && !chosen ? (int)columns.count : FL_NONE;
-    for (size_t i = 0; i < columns.count; i++) {
-        if (marks_rows && *valid_at == FL_NONE && strcmp(columns.items[i], "valid") == 0)
-            *valid_at = (int)i;
-        else
-            FL_TRY(fl_strings_add(names, columns.items[i], error));
-    }
-    return FL_OK;
-}
-
 static fl_shuffle choose_shuffle(const fl_dataset *dataset, fl_shuffle wanted) {
     if (wanted != FL_SHUFFLE_AUTO)
         return wanted;
@@ -70,25 +48,24 @@ static fl_shuffle choose_shuffle(const fl_dataset *dataset, fl_shuffle wanted) {
 
 static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
     const fl_loader_options *options = &loader->options;
+    const fl_batch_layout *layout = loader->settings.job.layout;
     fl_plan_options wanted = {
-        .scales_on_device = options->defer_scaling,
+        .columns = fl_strings_view(&layout->outputs),
+        .scales_on_device = options->defer_scaling &&
+                            !fl_batch_layout_collates_fixed_rows(layout, &dataset->schema),
         .shuffle = choose_shuffle(dataset, options->shuffle),
         .is_one_batch = loader->extras.rows <= options->batch_size,
         .visits_ids = loader->extras.visits_ids,
         .workers = loader->extras.front.workers,
     };
-    fl_strings names = {0};
-    fl_status status = list_columns(dataset, options, &names, &wanted.valid_at, error);
-    wanted.columns = fl_strings_view(&names);
     fl_dataset *complete = fl_dataset_retain(dataset);
-    if (status == FL_OK)
-        status = fl_dataset_add_alternatives(&complete, wanted.columns, FL_KEEP_LISTED, error);
+    fl_status status =
+        fl_dataset_add_alternatives(&complete, wanted.columns, FL_KEEP_LISTED, error);
     if (status == FL_OK)
         status = fl_plan_create(complete, &wanted, &loader->settings.job.plan, error);
     if (status == FL_OK && fl_workers_make_batches(wanted.workers))
         status = fl_loader_delegate(loader, &wanted, error);
     fl_dataset_release(complete);
-    fl_strings_free(&names);
     return status;
 }
 
@@ -128,8 +105,13 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
         FL_TRY(fl_output_allocator_create(&loader->options.allocator,
                                           &settings->job.output_allocator, error));
     FL_TRY(check_options(&loader->options, error));
+    FL_TRY(
+        fl_batch_layout_create(&dataset->schema, &loader->options, &settings->job.layout, error));
     FL_TRY(choose_plan(loader, dataset, error));
+    FL_TRY(fl_batch_layout_bind(settings->job.layout, &settings->job.plan->outputs, error));
     loader->options.columns = (fl_names){0};
+    loader->options.collate = NULL;
+    loader->options.collate_count = 0;
     if (extras->rows == 0 && !extras->is_part_of_call)
         return FL_REFUSE(error, "the dataset has no rows");
     loader->order = choose_order(loader);

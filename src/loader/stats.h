@@ -36,6 +36,7 @@ typedef struct fl_stats_view {
     fl_engine_report engine;
     const fl_pacing *pacing;
     const fl_plan *plan;
+    const fl_batch_layout *layout;
     bool rereads_blocks; /* The loader has warned that it will read blocks many times over. */
 } fl_stats_view;
 

@@ -265,7 +265,6 @@ static void finish_route(fl_route *route, const planner *planner, const fl_plan_
 static fl_status finish_plan(const planner *planner, const fl_plan_options *options,
                              fl_error *error) {
     fl_plan *plan = planner->plan;
-    plan->valid_at = options->valid_at;
     for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++)
         finish_route(fl_plan_edit_route(plan, leaf), planner, options);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {

@@ -86,7 +86,6 @@ typedef struct fl_plan {
     /* The order borrows it. It lives here because jobs can outlive a loader. */
     fl_shuffle_tree tree;
     fl_schema outputs;                  /* Output n is variable n. */
-    int valid_at;                       /* As in fl_plan_options. */
     fl_device_scaling *device_scalings; /* One for each output. */
 
     fl_vector variables;     /* Of fl_variable. */
@@ -107,9 +106,7 @@ typedef struct fl_plan {
 } fl_plan;
 
 typedef struct fl_plan_options {
-    fl_names columns; /* The outputs. */
-    /* The place among a batch's columns of the extra column `valid`, or FL_NONE. */
-    int valid_at;
+    fl_names columns;      /* The outputs. */
     bool scales_on_device; /* See `defer_scaling` in fl_loader_options. */
     fl_shuffle shuffle;    /* Never FL_SHUFFLE_AUTO. */
     bool is_one_batch;     /* So few rows will be read that an index is not worth building. */

@@ -52,7 +52,8 @@ class _Feeder:
         self._lock = threading.Lock()
         self._latest: _Pass | None = None
         self._most = 1
-        if all(None not in field.shape for field in fields.values()):
+        is_even = all(None not in field.shape for field in fields.values())
+        if is_even and loader._joined_columns().isdisjoint(fields):
             numbers = sum(math.prod(n or 0 for n in field.shape) for field in fields.values())
             fitting = _BYTES_IN_GROUP // max(4 * numbers * loader.batch_size, 1)
             has_bytes = any(field.dtype == "bytes" for field in fields.values())
@@ -91,7 +92,8 @@ class _Feeder:
         if self._fields[name].dtype in ("text", "bytes") and None not in values:
             return np.array(values, object)
         raise ArgumentError(
-            f'column "{name}" has nulls or rows of different shapes, which a tensor cannot hold'
+            f'column "{name}" has nulls or rows of different shapes, which a tensor cannot hold; '
+            "for uneven numbers, pass collate to the loader"
         )
 
     def _stack(self, batches: list[Batch]) -> Batch:
@@ -149,8 +151,11 @@ def to_dataset(
     rows = (
         loader.batch_size if loader._options["drop_last"] or loader._options["pad_last"] else None
     )
+    lengths = dict.fromkeys(fields, rows) | dict.fromkeys(loader._joined_columns())
     specs = {
-        name: tf.TensorSpec((None, rows, *shape), "string" if dtype in ("text", "bytes") else dtype)
+        name: tf.TensorSpec(
+            (None, lengths[name], *shape), "string" if dtype in ("text", "bytes") else dtype
+        )
         for name, (dtype, shape) in fields.items()
     }
 

@@ -85,23 +85,26 @@ class Transfers:
         self._scalings: dict[str, scaling.Scaling] = {}
         self._tables: dict[str, Any] = {}  # on the device
         self._large_columns: dict[str, int] = {}  # their sizes in bytes
-        self._blocks_wanted: Counter[int] = Counter()  # by size
+        self._varying: set[str] = set()  # the columns whose size differs from batch to batch
+        self._blocks_for_column = 0
         self._blocks: dict[int, Any] = {}  # the pool's, by address
         self._ahead: dict[int, _Upload] = {}  # by the address of the pinned block
 
     def find_scalings(self, loader: "LoaderHandle") -> None:
         """Notes the columns whose last step the engine has left to the device."""
-        for (name, _, shape), _ in _native.batch_layout(loader):
+        for (name, _, shape), _, _ in _native.batch_layout(loader):
             if found := _native.scaling(loader, _arguments.name(name)):
                 self._scalings[name] = scaling.Scaling.of(shape, *found)
 
     def begin(self, loader: "LoaderHandle", prefetch: int) -> None:
+        sizes = {name: size for (name, _, _), size, _ in _native.batch_layout(loader)}
+        self._varying = {name for name, size in sizes.items() if size == 0}
         self._large_columns = {
-            name: size
-            for (name, _, _), size in _native.batch_layout(loader)
-            if size >= LARGE_COLUMN
+            name: size or self._large_columns[name]
+            for name, size in sizes.items()
+            if size >= LARGE_COLUMN or (size == 0 and name in self._large_columns)
         }
-        self._blocks_wanted = Counter(list(self._large_columns.values()) * (prefetch + 2))
+        self._blocks_for_column = prefetch + 2
         device = Cuda.resolve(self._torch, self._wanted)
         if self._cuda is None or self._cuda.device != device:
             self._move_to(Cuda(self._torch, device, uploads=self.uploads))
@@ -116,17 +119,28 @@ class Transfers:
         by_column = dict(zip(self._scalings, tables, strict=True))
         self._cuda, self._tables, self._ahead = cuda, by_column, {}
 
+    def _learn_sizes(self, columns: "Columns") -> None:
+        """An array whose size varies gets blocks that would hold the largest one so far."""
+        for name, _, values in columns:
+            if name not in self._varying or isinstance(values, list):
+                continue
+            size = memoryview(values[0]).nbytes
+            if size >= max(LARGE_COLUMN, self._large_columns.get(name, 0)):
+                # torch rounds each block up to a power of two in any case.
+                self._large_columns[name] = 1 << (size - 1).bit_length()
+
     def _restock(self) -> None:
         """Replaces the blocks that the engine has finished with."""
         self._blocks = _native.sweep_pinned_pool(self.pinned_pool, False)
-        lacking = self._blocks_wanted - Counter(block.numel() for block in self._blocks.values())
+        wanted = Counter(list(self._large_columns.values()) * self._blocks_for_column)
+        lacking = wanted - Counter(block.numel() for block in self._blocks.values())
         for size in lacking.elements():
             block = self._cuda.pin(size)
             _native.add_block(self.pinned_pool, block, block.data_ptr(), size)
             self._blocks[block.data_ptr()] = block
 
     def close(self) -> None:
-        self._blocks_wanted, self._blocks, self._ahead = Counter(), {}, {}
+        self._blocks_for_column, self._blocks, self._ahead = 0, {}, {}
         _native.sweep_pinned_pool(self.pinned_pool, True)
 
     def _stage(self, cuda: Cuda, dtype: str, arrays: list[_Array]) -> _Parcel:
@@ -154,7 +168,8 @@ class Transfers:
         for name, dtype, values in columns:
             if dtype in _arrays.NOT_NUMBERS:
                 continue
-            if name in self._large_columns and (parcel := self._find_in_pool(dtype, values)):
+            is_pooled = name in self._large_columns and not isinstance(values, list)
+            if is_pooled and (parcel := self._find_in_pool(dtype, values)):
                 keys[name] = dtype, name
                 parcels[dtype, name] = parcel
                 continue
@@ -190,6 +205,7 @@ class Transfers:
         """Returns the batch, and prepares for the batches that follow it."""
         with self._cuda.selected():
             batch = self._place(columns)
+            self._learn_sizes(columns)
             self._restock()
             if self.uploads and self._large_columns:
                 self._send_ahead(iterator)

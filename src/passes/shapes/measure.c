@@ -265,8 +265,7 @@ static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
 
 fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_error *error) {
     measurer self = {.request = request};
-    fl_plan_options options = {
-        .columns = {&request->column, 1}, .valid_at = FL_NONE, .visits_ids = true};
+    fl_plan_options options = {.columns = {&request->column, 1}, .visits_ids = true};
     FL_TRY(fl_plan_create(request->dataset, &options, &self.plan, error));
     self.type = fl_schema_type(&self.plan->outputs, 0);
     fl_vector storage = {0};

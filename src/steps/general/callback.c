@@ -94,7 +94,7 @@ static fl_status gather_column(const fl_column *from, const fl_step_work *work, 
                           work->budget, error));
     for (int64_t i = 0; i < work->count; i++)
         FL_TRY(fl_column_copy_row(out, i, from, work->slots[i], error));
-    return from->type.even_within_batch ? fl_column_stack(out, error) : FL_OK;
+    return from->type.even_within_batch ? fl_column_stack(out, NULL, error) : FL_OK;
 }
 
 static fl_status gather_input(const fl_callback_step *self, const fl_step_work *work,

@@ -30,6 +30,7 @@ static fl_status create_columns(values_step *self, fl_error *error) {
 
 static fl_status copy_values(values_step *self, const fl_batch *values, fl_error *error) {
     self->rows = values->rows;
+    FL_TRY(fl_batch_check_rows(values, error));
     FL_TRY(fl_batch_infer_schema(&values, 1, (fl_names){0}, NULL, &self->schema, error));
     FL_TRY(create_columns(self, error));
     for (int i = 0; i < column_count(self); i++) {

@@ -1,0 +1,208 @@
+/* Pads every row to the greatest lengths in its batch. The companion is an optional mask, which has
+ * only the padded axes. A missing row is all padding. */
+#include <jansson.h>
+
+#include "base/numbers.h"
+#include "collators/ragged.h"
+#include "column/padding.h"
+
+typedef struct padded {
+    fl_collator base;
+    /* The value as it was given. A double cannot hold every whole number. */
+    fl_dtype value_dtype;
+    union {
+        int64_t whole;
+        double real;
+    } value;
+    int64_t multiple;
+    fl_numbers given_axes;
+
+    fl_filler filler;
+    fl_axes axes;         /* Along any other axis, the rows of a batch must agree. */
+    fl_axes rounded_axes; /* Those whose lengths are rounded up to the multiple. */
+} padded;
+
+static fl_status read_value(padded *self, fl_arguments *arguments, fl_error *error) {
+    bool is_whole = json_is_integer(json_object_get(arguments->remaining, "value"));
+    self->value_dtype = is_whole ? FL_INT64 : FL_FLOAT64;
+    return is_whole ? fl_argument_integer(arguments, "value", &self->value.whole, error)
+                    : fl_argument_real(arguments, "value", &self->value.real, error);
+}
+
+static fl_status configure(fl_collator *collator, fl_arguments *arguments, fl_error *error) {
+    static const char *const sides[] = {"right", "left"};
+    static const fl_number_rule axes_rule = {
+        .expected = "from one to four axes of a row, such as (1, 2)",
+        .counts = FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(2) | FL_COUNT_OF(3) | FL_COUNT_OF(4),
+        .low = -FL_MAX_DIMS,
+        .high = FL_MAX_DIMS,
+        .whole = true,
+    };
+    padded *self = (padded *)collator;
+    FL_TRY(read_value(self, arguments, error));
+    self->multiple = 1;
+    FL_TRY(fl_argument_integer(arguments, "multiple", &self->multiple, error));
+    if (self->multiple < 1 || self->multiple > INT32_MAX)
+        return FL_REFUSE(error, "multiple must be from 1 to %d, not %lld", INT32_MAX,
+                         (long long)self->multiple);
+    int side = 0;
+    FL_TRY(fl_argument_choice(arguments, "side", (fl_names){sides, FL_COUNT(sides)}, &side, error));
+    self->filler.comes_first = side == 1;
+    FL_TRY(fl_argument_numbers(arguments, "axes", &axes_rule, &self->given_axes, error));
+    const char *mask = NULL;
+    FL_TRY(fl_argument_text(arguments, "mask", &mask, error));
+    if (mask)
+        fl_vector_print(&collator->companion, "%s", mask);
+    return FL_OK;
+}
+
+/* Returns the height and the width of an image or a clip, or no axes for any other type. */
+static fl_axes pixel_axes(const fl_type *type) {
+    int channels = fl_channel_axis(type);
+    if (type->layout != FL_LAYOUT_UNKNOWN && type->ndim >= 3)
+        channels = type->ndim - (type->layout == FL_LAYOUT_CHANNELS_FIRST ? 3 : 1);
+    return channels < 0 ? 0 : (7U << (type->ndim - 3)) & ~(1U << channels);
+}
+
+static void choose_axes(padded *self, const fl_type *type) {
+    fl_axes pixels = pixel_axes(type), uneven = 0;
+    for (int axis = 0; axis < type->ndim; axis++)
+        uneven |= (fl_axes)(type->shape[axis] == FL_UNEVEN) << axis;
+    /* Clips that differ only in their frames are padded only in time. */
+    bool pads_pixels = pixels != 0 && (uneven == 0 || (uneven & pixels) != 0);
+    self->axes = pads_pixels ? pixels | uneven : uneven ? uneven : 1;
+    self->rounded_axes = pads_pixels ? pixels : self->axes;
+}
+
+static fl_status take_axes(padded *self, const fl_type *type, fl_error *error) {
+    for (int i = 0; i < self->given_axes.count; i++) {
+        int axis = (int)self->given_axes.values[i];
+        if (axis < -type->ndim || axis >= type->ndim)
+            return FL_REFUSE(error, "a row is %s, which has no axis %d", fl_type_label(type).text,
+                             axis);
+        self->axes |= 1U << (axis < 0 ? axis + type->ndim : axis);
+    }
+    self->rounded_axes = self->axes;
+    return FL_OK;
+}
+
+/* Rounds up the known lengths of a row. */
+static void round_up(const padded *self, int64_t *shape) {
+    for (int axis = 0; axis < FL_MAX_DIMS; axis++)
+        if (fl_axes_have(self->rounded_axes, axis) && shape[axis] != FL_UNEVEN)
+            shape[axis] = fl_round_up(shape[axis], self->multiple);
+}
+
+/* Copies the lengths that the mask has, and returns their number. */
+static int select_axes(const padded *self, const int64_t *shape, int64_t *selected) {
+    int count = 0;
+    for (int axis = 0; axis < FL_MAX_DIMS; axis++)
+        if (fl_axes_have(self->axes, axis))
+            selected[count++] = shape[axis];
+    return count;
+}
+
+static fl_status bind(fl_collator *collator, const fl_type *type, fl_error *error) {
+    padded *self = (padded *)collator;
+    if (fl_cast(self->filler.item, type->dtype, &self->value, self->value_dtype, 1, true) == 0)
+        return FL_REFUSE(error, "the column is %s, which cannot hold %.17g; choose another value",
+                         fl_dtype_name(type->dtype),
+                         fl_number_at(&self->value, self->value_dtype, 0));
+    if (self->given_axes.count > 0)
+        FL_TRY(take_axes(self, type, error));
+    else
+        choose_axes(self, type);
+    fl_type *values = &collator->types[FL_COLLATED_VALUES];
+    *values = (fl_type){.dtype = type->dtype, .ndim = type->ndim, .layout = type->layout};
+    memcpy(values->shape, type->shape, sizeof values->shape);
+    round_up(self, values->shape);
+    fl_type *mask = &collator->types[FL_COLLATED_COMPANION];
+    mask->dtype = FL_BOOL;
+    mask->ndim = select_axes(self, values->shape, mask->shape);
+    return FL_OK;
+}
+
+static void make_room_for_ragged(const padded *self, const fl_column *rows, int64_t *shape) {
+    int64_t longest[FL_MAX_DIMS] = {0};
+    for (int64_t slot = 0; slot < rows->rows; slot++)
+        if (fl_row_is_ragged(rows, slot))
+            fl_ragged_measure(fl_column_cell(rows, slot), rows->type.ndim, longest);
+    for (int axis = 0; axis < rows->type.ndim; axis++)
+        if (rows->type.shape[axis] == FL_UNEVEN &&
+            (fl_axes_have(self->axes, axis) || shape[axis] == 0))
+            shape[axis] = fl_max(shape[axis], longest[axis]);
+}
+
+/* Writes the ragged rows, or their masks, over the padding that fills their slots. On failure it
+ * frees `out`. */
+static fl_status place_ragged(const padded *self, fl_collator_work *work, const int64_t *shape,
+                              fl_collator_result result, fl_column *out, fl_error *error) {
+    const fl_column *rows = work->rows;
+    fl_ragged_target target = {.dtype = out->type.dtype,
+                               .ndim = rows->type.ndim,
+                               .shape = shape,
+                               .padded_axes = self->axes,
+                               .padding_comes_first = self->filler.comes_first,
+                               .is_mask = result == FL_COLLATED_COMPANION};
+    for (int64_t slot = 0; rows->type.may_be_nested && slot < rows->rows; slot++) {
+        target.block = fl_column_slot(out, slot);
+        if (!fl_row_is_ragged(rows, slot) ||
+            fl_ragged_place(fl_column_cell(rows, slot), &target, error) == FL_OK)
+            continue;
+        work->blamed_slots[0] = slot;
+        fl_column_free(out);
+        return FL_ERROR_DATA;
+    }
+    return FL_OK;
+}
+
+static fl_status measure(const padded *self, fl_collator_work *work, int64_t shape[FL_MAX_DIMS],
+                         fl_error *error) {
+    FL_TRY(fl_collator_measure(work, self->axes, shape, error));
+    if (work->rows->type.may_be_nested)
+        make_room_for_ragged(self, work->rows, shape);
+    round_up(self, shape);
+    return FL_OK;
+}
+
+static fl_status make_values(const fl_collator *collator, fl_collator_work *work, fl_column *out,
+                             fl_error *error) {
+    const padded *self = (const padded *)collator;
+    const fl_type *type = &collator->types[FL_COLLATED_VALUES];
+    int64_t shape[FL_MAX_DIMS] = {0};
+    FL_TRY(measure(self, work, shape, error));
+    FL_TRY(fl_collator_allocate(work, type, work->rows->rows, shape, out, error));
+    for (int64_t slot = 0; slot < out->rows; slot++) {
+        fl_array value = fl_column_get(work->rows, slot);
+        fl_pad_array(fl_column_slot(out, slot), type->ndim, shape, &value,
+                     fl_dtype_size(type->dtype), &self->filler);
+    }
+    return place_ragged(self, work, shape, FL_COLLATED_VALUES, out, error);
+}
+
+static fl_status make_mask(const fl_collator *collator, fl_collator_work *work, fl_column *out,
+                           fl_error *error) {
+    const padded *self = (const padded *)collator;
+    const fl_column *rows = work->rows;
+    int64_t shape[FL_MAX_DIMS] = {0}, mask_shape[FL_MAX_DIMS];
+    FL_TRY(measure(self, work, shape, error));
+    int ndim = select_axes(self, shape, mask_shape);
+    FL_TRY(fl_collator_allocate(work, &collator->types[FL_COLLATED_COMPANION], rows->rows,
+                                mask_shape, out, error));
+    for (int64_t slot = 0; slot < rows->rows; slot++) {
+        int64_t lengths[FL_MAX_DIMS] = {0};
+        if (fl_row_has_values(rows, slot))
+            select_axes(self, fl_row_shape(rows, slot), lengths);
+        fl_mark_array(fl_column_slot(out, slot), ndim, mask_shape, lengths,
+                      self->filler.comes_first);
+    }
+    return place_ragged(self, work, shape, FL_COLLATED_COMPANION, out, error);
+}
+
+const fl_collator_class fl_padded_class = {
+    .name = "Padded",
+    .size = sizeof(padded),
+    .configure = configure,
+    .bind = bind,
+    .make = {make_values, make_mask},
+};

@@ -1,0 +1,1 @@
+"""Padded, Jagged and collate_fn."""

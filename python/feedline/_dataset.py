@@ -428,6 +428,8 @@ def add_callback(
                 raise
             handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
     callback.learning = False
+    if not isinstance(base, int):
+        callback.note_inputs(base.schema, columns)
     inherited = {} if isinstance(base, int) else base._links
     dataset = Dataset._wrap(handle, {**inherited, token: callback})
     callback.object_columns = {n for n, field in dataset.schema.items() if field.dtype == "object"}

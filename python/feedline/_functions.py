@@ -47,6 +47,7 @@ class Callback(abc.ABC):
     name: str
     per_batch = False
     takes_rng = False
+    reads_objects = False
     trial_changes: Sequence[trials.Change] = ()
 
     def __init__(self) -> None:
@@ -64,6 +65,10 @@ class Callback(abc.ABC):
 
     @abc.abstractmethod
     def run(self, call: Call) -> None: ...
+
+    def note_inputs(self, schema: Mapping[str, Any], columns: Sequence[str] | None) -> None:
+        names = [columns] if isinstance(columns, str) else schema if columns is None else columns
+        self.reads_objects = any(schema[name].dtype == "object" for name in names)
 
     def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
         for name, value in row.items():

@@ -277,9 +277,13 @@ fl_status fl_dataset_filter(fl_dataset *dataset, fl_dataset *verdicts,
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options->monitor});
     fl_status status = options->key ? judge_with_key(&self, options, error)
                                     : judge(&self, (fl_span){0, verdicts->rows}, error);
-    fl_cancel_scope_swap(before);
     if (status == FL_OK)
         status = take_passing(&self, dataset, out, error);
+    if (status == FL_OK && (*out)->rows == 0 && verdicts->rows > 0)
+        fl_warn("filter kept none of the %lld rows; a function that returns None, as one without "
+                "`return` does, keeps nothing",
+                (long long)verdicts->rows);
+    fl_cancel_scope_swap(before);
     fl_item_log_close(self.log);
     free(self.bits);
     return status;

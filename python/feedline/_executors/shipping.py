@@ -5,6 +5,7 @@ that pickle's offset. The reader maps the arrays, so all workers share one copy.
 """
 
 import contextlib
+import importlib
 import inspect
 import io
 import marshal
@@ -34,9 +35,15 @@ _DEEPEST_SEARCH = 8
 _NAMES_OF_SCRIPT = "__main__", "__mp_main__"
 
 
+class _Pickled(NamedTuple):
+    stream: bytes
+    buffers: list[slice]  # Where its large arrays lie in the file.
+    classes: set[str]  # The names of the script's classes that it has.
+
+
 class _Contents(NamedTuple):
-    functions: bytes  # Two pickles: the callbacks by token, and the script's classes by name.
-    buffers: list[slice]  # Where the large arrays of those pickles lie in the file.
+    functions: _Pickled  # The callbacks by token.
+    other_classes: dict[str, _Pickled]  # Those of the script that only a column's values may name.
     surroundings: Surroundings
 
 
@@ -66,6 +73,12 @@ def _is_from_script(kind: type) -> bool:
     return kind.__module__ in _NAMES_OF_SCRIPT and kind.__qualname__ == kind.__name__
 
 
+def _global_generator(module: str) -> Any:
+    if module == "torch":
+        return importlib.import_module(module).default_generator
+    return importlib.import_module(module).random.__self__
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles a memory map by name, and a tensor without a copy."""
 
@@ -75,6 +88,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._system_mappings = cache(_mapped.system_mappings)
         # Views of one file share a map, because each map takes a descriptor.
         self._mapped_file = cache(_MappedFile)
+        modules = filter(sys.modules.get, ["random", "numpy.random", "torch"])
+        self._generators = {id(_global_generator(module)): module for module in modules}
 
     def reducer_override(self, value: Any) -> Any:
         is_large_array = type(value) in (np.ndarray, np.memmap) and value.nbytes >= _LARGE_BUFFER
@@ -82,6 +97,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             path, offset = place
             file = self._mapped_file(path, "r+" if value.flags.writeable else "r")
             return np.ndarray, (value.shape, value.dtype, file, offset, value.strides)
+        # After `from random import uniform`, a function holds a method of a global generator. A
+        # copy of that generator would never be seeded.
+        if module := self._generators.get(id(value)):
+            return _global_generator, (module,)
         if isinstance(value, CodeType):  # Recent cloudpickles drop its file's name from tracebacks.
             return marshal.loads, (marshal.dumps(value),)
         if _is_plain_tensor(value):
@@ -141,7 +160,8 @@ def _refusal(callback: Callback, cause: Exception) -> ArgumentTypeError:
     )
 
 
-def _write_contents(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
+def _dump(file: IO[bytes], value: Any) -> _Pickled:
+    """Pickles the value, and then the script's classes that it refers to, by name."""
     buffers: list[slice] = []
 
     def place(buffer: pickle.PickleBuffer) -> bool:
@@ -154,11 +174,37 @@ def _write_contents(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
             file.write(memory)
         return False
 
-    functions = io.BytesIO()
-    pickler = _Pickler(functions, place)
-    pickler.dump(dict(callbacks))
+    stream = io.BytesIO()
+    pickler = _Pickler(stream, place)
+    pickler.dump(value)
     pickler.dump(dict(pickler.script_classes))
-    contents = _Contents(functions.getvalue(), buffers, Surroundings())
+    return _Pickled(stream.getvalue(), buffers, set(pickler.script_classes))
+
+
+def _load(memory: memoryview, pickled: _Pickled) -> Any:
+    buffers = [memory[place] for place in pickled.buffers]
+    unpickler = pickle.Unpickler(io.BytesIO(pickled.stream), buffers=buffers)
+    value = unpickler.load()
+    # A value in a column is pickled plainly, which looks its class up by name.
+    vars(sys.modules["__main__"]).update(unpickler.load())
+    return value
+
+
+def _dump_other_classes(file: IO[bytes], sent: set[str]) -> dict[str, _Pickled]:
+    """An object in a column may be of any of the script's classes."""
+    classes = {}
+    for name, value in list(vars(sys.modules["__main__"]).items()):
+        is_class = isinstance(value, type) and _is_from_script(value) and value.__name__ == name
+        if is_class and name not in sent and _can_pickle(value):
+            classes[name] = _dump(file, value)
+    return classes
+
+
+def _write_contents(file: IO[bytes], callbacks: Mapping[int, Callback]) -> None:
+    functions = _dump(file, dict(callbacks))
+    reads_objects = any(callback.reads_objects for callback in callbacks.values())
+    other_classes = _dump_other_classes(file, functions.classes) if reads_objects else {}
+    contents = _Contents(functions, other_classes, Surroundings())
     start = file.tell()
     pickle.dump(contents, file, pickle.HIGHEST_PROTOCOL)
     file.write(start.to_bytes(_OFFSET_BYTES))
@@ -187,9 +233,12 @@ def read(descriptor: int) -> dict[int, Callback]:
     memory = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
     contents: _Contents = pickle.loads(memory[int.from_bytes(memory[-_OFFSET_BYTES:]) :])
     contents.surroundings.install()
-    buffers = [memory[place] for place in contents.buffers]
-    unpickler = pickle.Unpickler(io.BytesIO(contents.functions), buffers=buffers)
-    callbacks: dict[int, Callback] = unpickler.load()
-    # A value in a column is pickled plainly, which looks its class up by name.
-    vars(sys.modules["__main__"]).update(unpickler.load())
+
+    def load_class(name: str) -> Any:
+        if name not in contents.other_classes:
+            raise AttributeError(name)
+        return _load(memory, contents.other_classes.pop(name))
+
+    vars(sys.modules["__main__"])["__getattr__"] = load_class
+    callbacks: dict[int, Callback] = _load(memory, contents.functions)
     return callbacks

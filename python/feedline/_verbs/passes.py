@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import _arguments, _keeping, _native, _values
 from feedline._errors import ArgumentTypeError
-from feedline._executors import threads
+from feedline._executors import threads, trials
 from feedline._executors import workers as _workers
 from feedline._functions import Call, Map
 from feedline._monitor import Monitor
@@ -88,6 +88,7 @@ def _call_on_rows(
     token = threads.register(callback)
     name, reads = _arguments.name(callback.name), _arguments.optional_names(columns)
     handle = _native.call_on_rows(dataset._handle, token, name, callback.per_batch, dtype, reads)
+    callback.note_inputs(dataset.schema, columns)
     return dataset._wrap(handle, {**dataset._links, token: callback})
 
 
@@ -108,7 +109,8 @@ def flat_map(
         options = (*_keeping.name_parts(dataset, key), monitor)
         job, folder, ordered = _native.create_flat_map(parcels._handle, options, pickle.dumps([]))
         callback.makes_samples = True
-        _native.check_flat_map(job, monitor)
+        with trials.watch([callback.subject]) as callback.trial_changes:
+            _native.check_flat_map(job, monitor)
         callback.makes_samples = False
         # Workers get a copy of the callback. Ray's actors may not see this machine's folder.
         callback.folder = None if isinstance(workers, _workers.RemoteWorkers) else folder

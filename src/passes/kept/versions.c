@@ -98,6 +98,7 @@ static fl_status scan_paths(survey *self, fl_error *error) {
     return fl_scan_run(&(fl_scan){.dataset = input,
                                   .columns = {fl_strings_view(&self->node->reads).items, 1},
                                   .doing = "Checking files",
+                                  .batch_size = FL_MOST_ROWS_IN_SCAN,
                                   .see = see_paths,
                                   .context = self,
                                   .extras = &extras},

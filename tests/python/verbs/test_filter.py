@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,6 +46,7 @@ def test_each_row_is_judged_once_and_only_by_its_named_columns(folder, tmp_path)
     assert len(seen) == len(images)
 
 
+@pytest.mark.filterwarnings("ignore:.*kept none of the 1 rows")
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 9, 513, 5000])
 @pytest.mark.parametrize("key", [None, "v1"])
 def test_the_choice_is_numpys(count, key):
@@ -86,6 +88,15 @@ def test_errors_name_the_row(folder):
         numbers(3).filter(lambda batch: np.flatnonzero(batch["n"] >= 0), batched=True)
     with pytest.raises(KeyError, match="label"):
         numbers(3).filter(bool, columns=["label"])
+
+
+def test_a_function_that_forgets_to_return_is_noticed():
+    def forgetful(row):
+        _ = row["n"] > 0
+
+    with pytest.warns(fl.FeedlineWarning, match="kept none of the 3 rows; .* returns None"):
+        assert len(numbers(3).filter(forgetful)) == 0
+    assert len(numbers(3).filter(lambda row: re.search("[12]", str(row["n"])))) == 2
 
 
 # ---- With a key

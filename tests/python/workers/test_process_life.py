@@ -28,6 +28,7 @@ def test_no_row_is_lost_when_processes_are_killed(victim):
         if step % 6 == 0:
             killed.add(int(batch[victim][0]))
             os.kill(batch[victim][0], signal.SIGKILL)
+            wait_until(lambda: not any(map(is_running, killed)))
     assert rows == list(range(64))
     assert len(killed) == 3
 
@@ -231,3 +232,28 @@ def test_a_spawned_trainers_workers_have_its_classes_arguments_and_modules(tmp_p
     """
     (tmp_path / "train.py").write_text(textwrap.dedent(script))
     assert subprocess.check_output([sys.executable, tmp_path / "train.py", "7"]) == b"True\n"
+
+
+def test_a_worker_gets_the_classes_of_values_that_its_function_never_names():
+    script = """
+        import dataclasses, threading
+        import feedline as fl
+
+        @dataclasses.dataclass
+        class Common:
+            n: int
+
+        class Rare(Common):
+            pass
+
+        class Unrelated:
+            lock = threading.Lock()
+
+        values = [Rare(n) if n == 13 else Common(n) for n in range(40)]
+        rows = fl.from_arrays({"n": range(40)}).with_column("value", values)
+        (batch,) = fl.Loader(rows.map(lambda row: {"m": row["value"].n}), 40, workers=1)
+        print(batch["m"].tolist() == list(range(40)), batch["value"] == values)
+        print(len(rows.filter(lambda row: row["value"].n < 20, workers=1)))
+    """
+    with start(script) as trainer:
+        assert trainer.stdout.read() == "True True\n20\n"

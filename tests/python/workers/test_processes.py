@@ -104,6 +104,16 @@ def test_global_generators_give_the_same_bits_with_any_workers_and_after_a_resum
     assert rest.items() <= second.items()
 
 
+def test_a_function_imported_from_random_draws_from_the_seeded_generator():
+    uniform, fraction, normal = random.uniform, random.random, np.random.normal
+    by_name = NUMBERS.map(lambda row: {"x": [uniform(0, 1), fraction(), normal()]})
+    by_module = NUMBERS.map(
+        lambda row: {"x": [random.uniform(0, 1), random.random(), np.random.normal()]}
+    )
+    first, second = (exact(list(fl.Loader(rows, 8, workers=1))) for rows in (by_name, by_module))
+    assert first == second
+
+
 def test_texts_hash_alike_in_every_loaders_workers(monkeypatch):
     monkeypatch.delenv("PYTHONHASHSEED", raising=False)
     dataset = NUMBERS.map(lambda row: {"bucket": hash(f"word {row['n']}")})
@@ -231,6 +241,25 @@ def test_a_dataset_that_opens_its_files_on_first_use_needs_no_change():
     assert batch["n"].tolist() == [10, 11, 12, 13]
     assert vars(shelf) == before
     assert len(shelf.others) == 4
+
+
+@pytest.mark.parametrize(
+    ("verb", "result"), [("filter", True), ("flat_map", [{"m": 1}])], ids=["filter", "flat_map"]
+)
+def test_the_check_of_a_key_leaves_nothing_open_for_workers(verb, result):
+    class Opener:
+        handle = None
+
+        def __call__(self, row):
+            self.handle = self.handle or threading.Lock()
+            return result
+
+    for _ in range(2):
+        function = Opener()
+        assert len(getattr(NUMBERS, verb)(function, key="v1", workers=1)) == 40
+    assert function.handle
+    later = getattr(NUMBERS, verb)(Opener(), key="v1").map(lambda row: {"k": 2})
+    assert len(list(fl.Loader(later, 40, workers=1))) == 1
 
 
 def test_what_cannot_be_unpickled_says_why():

@@ -16,7 +16,8 @@ static fl_cause present_cause(fl_engine *engine) {
         return FL_CAUSE_STEP_EXECUTOR;
     if (engine->tightness > 0)
         return FL_CAUSE_MEMORY;
-    return engine->fetcher.in_flight > 0 ? FL_CAUSE_STORAGE : FL_CAUSE_ENGINE_THREADS;
+    bool awaits_files = engine->fetcher.in_flight > 0 || engine->resting.load > 0;
+    return awaits_files ? FL_CAUSE_STORAGE : FL_CAUSE_ENGINE_THREADS;
 }
 
 void fl_settle_blame(fl_engine *engine) {
@@ -44,7 +45,9 @@ void fl_engine_explain_wait(fl_engine *engine, fl_vector *text) {
     fl_lock_acquire(&engine->lock);
     fl_cause cause = present_cause(engine);
     const fl_workers *workers = engine->settings.job.plan->workers;
-    if (cause == FL_CAUSE_STORAGE) {
+    if (cause == FL_CAUSE_STORAGE && engine->fetcher.in_flight == 0) {
+        fl_vector_print(text, "it is waiting for rows that another loader is making for the cache");
+    } else if (cause == FL_CAUSE_STORAGE) {
         fl_vector_print(text, "it is waiting for storage to deliver ");
         fl_vector_add_printable(text, fl_fetcher_oldest_path(&engine->fetcher));
     } else if (cause == FL_CAUSE_STEP_EXECUTOR && workers) {

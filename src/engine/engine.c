@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "engine/internal.h"
+#include "engine/row_claims.h"
 
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
 
@@ -17,6 +18,8 @@ static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
     FL_TRY(fl_budget_charge(job->budget, fl_min(job->maker->memory, memory / 2), error));
     if (!engine->settings.skips_loader_states)
         job->loader_states = fl_loader_states_open(job->plan, job->budget, memory / 8);
+    if (job->maker == &fl_route_maker && job->plan->keeps_rows && job->loader_states)
+        job->maker = &fl_claiming_maker;
     return FL_OK;
 }
 
@@ -31,6 +34,8 @@ static fl_status start_threads(fl_engine *engine, fl_error *error) {
     if (engine->reads)
         FL_TRY(fl_task_pool_create("feedline-read", (int)engine->pacing.readers, NULL,
                                    &engine->fetcher.readers, error));
+    if (engine->settings.job.maker == &fl_claiming_maker)
+        FL_TRY(fl_task_pool_create("feedline-rest", 1, NULL, &engine->resting.pool, error));
     for (int i = 0; i < fl_plan_executor_count(plan); i++) {
         const fl_step_executor *wanted = fl_plan_executor(plan, i);
         FL_TRY(fl_task_pool_create("feedline-call", wanted->threads, wanted->host,
@@ -73,6 +78,7 @@ void fl_engine_shut_down(fl_engine *engine, int64_t deadline) {
     fl_loader_states_close(engine->settings.job.loader_states);
     fl_batch_maker_release(engine->settings.job.maker);
     fl_task_pool_close(engine->fetcher.readers, deadline);
+    fl_task_pool_close(engine->resting.pool, deadline);
     for (int i = FL_ENGINE_THREADS; i < fl_plan_executor_count(engine->settings.job.plan); i++)
         fl_task_pool_close(fl_engine_executor(engine, i)->pool, deadline);
 }

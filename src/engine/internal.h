@@ -36,6 +36,9 @@ struct fl_engine {
     fl_link admission; /* The runs that wait to be admitted, oldest batch first. */
     int64_t admitted, bytes_admitted;
     fl_affinity affinity;
+    /* Its one thread times the rests of jobs that wait for other jobs' rows. It has a pool only
+     * if the maker is fl_claiming_maker. */
+    fl_executor resting;
 
     fl_pacing pacing; /* That of the settings, tightened by `tightness` levels. */
     int tightness;

@@ -4,6 +4,7 @@
 
 #include "base/assert.h"
 #include "engine/collate.h"
+#include "engine/row_claims.h"
 #include "engine/run.h"
 
 static fl_error out_of_memory = {.status = FL_ERROR_MEMORY, .row = -1, .message = "out of memory"};
@@ -30,7 +31,9 @@ fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t 
     return job;
 }
 
-static void free_variables(fl_job *job) {
+/* Lets go of what only an unfinished job needs. */
+static void end_work(fl_job *job) {
+    fl_job_release_rows(job);
     for (int i = 0; i < job->variable_count; i++)
         fl_column_free(&job->variables[i]);
     job->variable_count = 0;
@@ -38,7 +41,7 @@ static void free_variables(fl_job *job) {
 
 void fl_job_destroy(fl_job *job) {
     FL_ASSERT(fl_job_is_finished(job) && job->unfinished_runs == 0);
-    free_variables(job);
+    end_work(job);
     for (int64_t slot = 0; slot < job->tracked_rows; slot++) {
         if (!job->rows[slot].failure && !job->rows[slot].replaced)
             continue;
@@ -76,7 +79,7 @@ static fl_status plan_round(fl_job *job, bool is_first, fl_error *error) {
     return job->settings->maker->plan_round(job->settings->maker, job, is_first, error);
 }
 
-/* On success the job has either runs for other threads, or its batch. */
+/* On success the job has runs for other threads, or has its batch, or is waiting. */
 static fl_status advance(fl_job *job, fl_error *error) {
     FL_TRY(plan_round(job, job->phase == FL_JOB_NEW, error));
     while (job->run_count > 0 && runs_inline(job)) {
@@ -86,7 +89,8 @@ static fl_status advance(fl_job *job, fl_error *error) {
         }
         FL_TRY(plan_round(job, false, error));
     }
-    return job->run_count > 0 ? FL_OK : fl_collate(job, &job->batch, error);
+    bool goes_on = job->run_count > 0 || job->claiming.is_waiting;
+    return goes_on ? FL_OK : fl_collate(job, &job->batch, error);
 }
 
 fl_job_phase fl_job_advance(fl_job *job) {
@@ -100,6 +104,8 @@ fl_job_phase fl_job_advance(fl_job *job) {
         job->failure = fl_failure_keep(&error);
     else if (job->run_count > 0)
         return FL_JOB_IN_ROUND;
-    free_variables(job);
+    else if (job->claiming.is_waiting)
+        return FL_JOB_BETWEEN_ROUNDS;
+    end_work(job);
     return job->failure ? FL_JOB_FAILED : FL_JOB_DONE;
 }

@@ -58,8 +58,20 @@ typedef struct fl_row {
     fl_error *replaced;  /* Why the slot's original row had to be replaced, or NULL. */
 } fl_row;
 
+/* A job claims rows from at most this many steps, since each claim may hold a file open. */
+enum { FL_MOST_CLAIMS = 8 };
+
+/* A job's share in making the rows that several loaders keep. See row_claims.h. */
+typedef struct fl_claiming {
+    bool is_waiting; /* Other jobs are making its rows, so it has put off its first round. */
+    uint32_t claimant;
+    int64_t rows_lacking, progressed_at; /* The second is the time when the first last changed. */
+    fl_carried_state *holds[FL_MOST_CLAIMS];
+} fl_claiming;
+
 /* NEW leads to IN_ROUND, which alternates with BETWEEN_ROUNDS. Either NEW or BETWEEN_ROUNDS can
- * lead to DONE or FAILED. The phase says who owns the job. */
+ * lead to DONE or FAILED, and to BETWEEN_ROUNDS if the job is waiting for other jobs' rows. The
+ * phase says who owns the job. */
 typedef enum fl_job_phase {
     FL_JOB_NEW,            /* The job's own task is planning the first round, or is about to. */
     FL_JOB_IN_ROUND,       /* Each run owns its rows, and nobody changes the rest. */
@@ -104,6 +116,7 @@ typedef struct fl_job {
     bool passed_barrier;     /* A batch-wide step has seen the rows that are now in the slots. */
     bool has_replacements;   /* Some row has `replaced` set. */
     fl_outage_sample sample; /* It counts the substitutes that were drawn from a whole leaf. */
+    fl_claiming claiming;
 
     /* ---- The result */
 
@@ -130,8 +143,9 @@ typedef struct fl_job {
 fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t step);
 /* The job must be finished. */
 void fl_job_destroy(fl_job *job);
-/* Plans the next round, and returns the phase that the job should now enter: IN_ROUND, DONE or
- * FAILED. It runs very small rounds itself. */
+/* Plans the next round, and returns the phase that the job should now enter: IN_ROUND, DONE,
+ * FAILED, or BETWEEN_ROUNDS if the job must be advanced again after a rest. It runs very small
+ * rounds itself. */
 fl_job_phase fl_job_advance(fl_job *job);
 
 static inline bool fl_job_is_finished(const fl_job *job) {

@@ -1,9 +1,10 @@
 /* Moves jobs and their runs from one stage to the next.
  *
  * The scheduler has no thread of its own. Whichever thread finishes a piece of work takes the lock
- * and starts whatever can now start. The three tasks here (execute_run, advance_job and
- * say_farewell) begin without the lock. Every other function needs it. */
+ * and starts whatever can now start. The four tasks here (execute_run, advance_job, rest
+ * and say_farewell) begin without the lock. Every other function needs it. */
 #include "base/numbers.h"
+#include "base/threads/cancel_scope.h"
 #include "engine/internal.h"
 
 /* The probation doubles each time that memory runs out. */
@@ -286,6 +287,33 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
     pthread_cond_broadcast(&engine->changed);
 }
 
+/* ---- Jobs that wait for other jobs' rows. Nothing signals across machines, so they poll. */
+
+/* The task's priority is the time at which the rest ends. */
+static void rest(fl_task *task) {
+    fl_job *job = FL_CONTAINER(task, fl_job, task);
+    fl_engine *engine = job->engine;
+    if (fl_sleep(task->priority - fl_now(), NULL) != FL_OK)
+        atomic_store(&job->halted, true);
+    fl_lock_acquire(&engine->lock);
+    fl_settle_blame(engine);
+    engine->resting.load--;
+    job->task = (fl_task){.run = advance_job};
+    submit_job(engine, job);
+    fl_lock_release(&engine->lock);
+}
+
+/* A rest is a small part of the time that the job has already waited. */
+static void start_rest(fl_engine *engine, fl_job *job) {
+    int64_t now = fl_now(), waited = now - job->claiming.progressed_at;
+    int64_t end = now + fl_clamp(waited / 16, FL_MILLISECOND, 20 * FL_MILLISECOND);
+    job->phase = FL_JOB_BETWEEN_ROUNDS;
+    job->task = (fl_task){.run = rest, .priority = end};
+    fl_settle_blame(engine);
+    engine->resting.load++;
+    fl_task_pool_submit(engine->resting.pool, &job->task);
+}
+
 /* ---- Closing */
 
 static void say_farewell(fl_task *task) {
@@ -337,10 +365,12 @@ static void advance_job(fl_task *task) {
         fl_settle_blame(engine);
         delegates_of(engine)->load--;
     }
-    if (next != FL_JOB_IN_ROUND)
+    if (next == FL_JOB_DONE || next == FL_JOB_FAILED)
         finish_job(engine, job, next);
     else if (job->dropped)
         finish_job(engine, job, FL_JOB_FAILED);
+    else if (next == FL_JOB_BETWEEN_ROUNDS)
+        start_rest(engine, job);
     else
         start_round(engine, job);
     admit_runs(engine);

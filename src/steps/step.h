@@ -65,6 +65,22 @@ static inline uint64_t fl_step_key(const fl_step_work *work, int link, int64_t s
     return fl_hash(work->keys[slot], work->chain[link].salt);
 }
 
+/* A batch's claim on rows that it is about to make, for a step that will keep them. */
+typedef struct fl_row_claim {
+    const int64_t *ids;
+    int64_t count;
+    uint32_t claimant; /* A random number, never 0, that stands for the batch. */
+    void *loader_state;
+    /* A place for the claim, which lasts until that state is destroyed or its process ends. If this
+     * is NULL, the step claims nothing and only reports. */
+    fl_carried_state **hold;
+
+    /* ---- What the step reports. Both start at zero. */
+
+    int64_t held_by_others; /* How many of the rows other batches have claimed. */
+    int64_t patience;       /* How long those may take before they count as stopped. */
+} fl_row_claim;
+
 /* What a step is told about the dataset that it is being added to. */
 typedef struct fl_bind_context {
     fl_dataset *dataset;     /* Only a class that is defined above dataset/ can look into it. */
@@ -109,6 +125,9 @@ typedef struct fl_step_class {
      * the row's value for every column of `wanted` that is not NULL. If so, the row starts at this
      * step, and `run` gets no input for it. A row that has been kept must stay kept. */
     bool (*has_row)(const fl_step *step, fl_column *const *wanted, int64_t id);
+    /* Optional, for a step whose kept rows other loaders share. Claims those of the rows that no
+     * other batch has claimed. It must not wait for the others. */
+    void (*claim_rows)(const fl_step *step, fl_row_claim *claim);
 
     /* Optional. Without `save` and `load`, a step is saved as its arguments. With `portable`,
      * `save` writes only what is the same in every process, for the dataset's fingerprint. */

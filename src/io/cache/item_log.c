@@ -26,13 +26,17 @@ typedef struct entry {
     uint64_t checksum;
 } entry;
 
+/* An entry with this offset is a reservation. Its `size` is the maker, and its `count` is the maker
+ * that it takes the item from, or 0. It has no effect if another maker has taken the item first. */
+enum { RESERVATION = -1 };
+
 enum { NEVER_FOUND = 0, LOST = -1 };
 
 /* A reader that races with a replacement may see half of each place. The bytes that it reads then
  * fail their caller's check, which is harmless. */
 typedef struct shared_place {
-    _Atomic int64_t start; /* NEVER_FOUND, LOST, or one more than the offset. */
-    _Atomic uint32_t size, count;
+    _Atomic int64_t start;        /* NEVER_FOUND, LOST, or one more than the offset. */
+    _Atomic uint32_t size, count; /* Until the item is found, `size` is its latest maker, or 0. */
 } shared_place;
 
 struct fl_item_log {
@@ -195,6 +199,12 @@ static void set_place(fl_item_log *log, fl_drafted_item found) {
         log->count++;
 }
 
+static void set_maker(fl_item_log *log, fl_drafted_item reserved) {
+    shared_place *place = &log->places[reserved.item];
+    if (place->start == NEVER_FOUND && place->size == reserved.place.count)
+        place->size = reserved.place.size;
+}
+
 static uint64_t checksum_of(const fl_item_log *log, const fl_drafted_item *found) {
     return fl_hash_bytes(log->name.key.halves[0], found, sizeof *found);
 }
@@ -228,9 +238,12 @@ static void read_entries(fl_item_log *log, int index, int64_t end) {
         for (const entry *next = entries; next < entries + count; next++) {
             fl_drafted_item found = next->found;
             log->last_read = *next;
-            if (next->checksum == checksum_of(log, &found) && found.item >= 0 &&
-                found.item < log->items && found.place.offset >= 0 &&
-                found.place.offset <= data_size - found.place.size)
+            if (next->checksum != checksum_of(log, &found) || found.item < 0 ||
+                found.item >= log->items)
+                continue;
+            if (found.place.offset == RESERVATION)
+                set_maker(log, found);
+            else if (found.place.offset >= 0 && found.place.offset <= data_size - found.place.size)
                 set_place(log, found);
         }
     }
@@ -284,11 +297,29 @@ static fl_status refuse_write(int code, fl_error *error) {
     return FL_ERROR_IO;
 }
 
+/* The file on which a wait last ran out. Its holder is not waited for a second time. */
+static _Atomic uint64_t stuck_file;
+
+static fl_status lock_to_append(int file, fl_error *error) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return refuse_write(errno, error);
+    uint64_t identity = fl_hash(facts.st_dev, facts.st_ino);
+    for (int64_t deadline = fl_now() + LONGEST_WAIT; !try_to_lock(file, (fl_span){0});) {
+        if (stuck_file == identity || fl_now() >= deadline) {
+            stuck_file = identity;
+            return refuse_write(EBUSY, error);
+        }
+        FL_TRY(fl_sleep(FL_MILLISECOND, error));
+    }
+    atomic_compare_exchange_strong(&stuck_file, &identity, 0);
+    return FL_OK;
+}
+
 /* Writes at the file's end, rounded down to `unit`, so a killed writer's half entry is replaced. */
 static fl_status append_locked(int file, const fl_vector *bytes, int64_t unit, int64_t *offset,
                                fl_error *error) {
-    for (int64_t deadline = fl_now() + LONGEST_WAIT; !try_to_lock(file, (fl_span){0});)
-        FL_TRY(fl_now() < deadline ? fl_sleep(FL_MILLISECOND, error) : refuse_write(EBUSY, error));
+    FL_TRY(lock_to_append(file, error));
     if (!fl_cache_has_room(file))
         return FL_FAIL(error, FL_ERROR_IO, "the cache folder's disk is nearly full");
     *offset = size_of(file) / unit * unit;
@@ -308,19 +339,14 @@ static fl_status append(const char *folder, const char *name, const fl_vector *b
     return unlock_and_close(file) || status != FL_OK ? status : refuse_write(errno, error);
 }
 
-fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft, fl_error *error) {
-    FL_TRY(fl_vector_check(&draft->items, error));
-    size_t count = FL_VECTOR_COUNT(&draft->items, fl_drafted_item);
-    if (count == 0)
-        return FL_OK;
-    int64_t offset;
-    FL_TRY(append(log->folder.text, "data", &draft->bytes, 1, &offset, error));
-    if (offset == 0)
-        write_about(log);
+/* `items` are fl_drafted_items, and `offset` is added to the offset of each. */
+static fl_status add_entries(fl_item_log *log, const fl_vector *items, int64_t offset,
+                             fl_error *error) {
+    size_t count = FL_VECTOR_COUNT(items, fl_drafted_item);
     fl_vector index = {0};
     entry *entries = fl_vector_extend(&index, count * sizeof *entries);
     for (size_t i = 0; entries && i < count; i++) {
-        entries[i].found = ((const fl_drafted_item *)draft->items.data)[i];
+        entries[i].found = ((const fl_drafted_item *)items->data)[i];
         entries[i].found.place.offset += offset;
         entries[i].checksum = checksum_of(log, &entries[i].found);
     }
@@ -329,6 +355,17 @@ fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft, fl_er
     if (status == FL_OK)
         fl_item_log_refresh(log);
     return status;
+}
+
+fl_status fl_item_log_append(fl_item_log *log, const fl_item_draft *draft, fl_error *error) {
+    FL_TRY(fl_vector_check(&draft->items, error));
+    if (draft->items.size == 0)
+        return FL_OK;
+    int64_t offset;
+    FL_TRY(append(log->folder.text, "data", &draft->bytes, 1, &offset, error));
+    if (offset == 0)
+        write_about(log);
+    return add_entries(log, &draft->items, offset, error);
 }
 
 /* ---- Loose bytes */
@@ -367,4 +404,61 @@ bool fl_item_log_claim(const fl_item_log *log, fl_span *span, int *claim) {
 void fl_item_log_release(int claim) {
     if (claim >= 0)
         unlock_and_close(claim);
+}
+
+/* ---- Reserving items */
+
+static fl_span byte_of(const fl_item_log *log, uint32_t maker) {
+    return (fl_span){log->items + maker, 1};
+}
+
+/* Neighbouring items mostly have one maker, so the last answer is remembered. */
+typedef struct maker_check {
+    int claims; /* The file. */
+    uint32_t maker;
+    bool is_at_work;
+} maker_check;
+
+static bool is_at_work(const fl_item_log *log, maker_check *last, uint32_t maker) {
+    if (maker != 0 && maker != last->maker) {
+        struct flock byte = {.l_type = F_WRLCK, .l_start = byte_of(log, maker).start, .l_len = 1};
+        last->is_at_work = fcntl(last->claims, F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
+        last->maker = maker;
+    }
+    return maker != 0 && last->is_at_work;
+}
+
+int fl_item_log_reserve(fl_item_log *log, uint32_t maker, const int64_t *items, int64_t count) {
+    maker_check check = {.claims = open_file(log, "claims", O_RDWR | O_CREAT)};
+    if (check.claims < 0 || set_lock(check.claims, F_RDLCK, byte_of(log, maker)) != 0)
+        return check.claims;
+    fl_vector wanted = {0};
+    for (const int64_t *item = items; item < items + count; item++) {
+        uint32_t other = log->places[*item].size;
+        fl_drafted_item reserved = {*item, {RESERVATION, maker, other}};
+        if (!fl_item_log_has_had(log, *item) && other != maker && !is_at_work(log, &check, other))
+            fl_vector_add(&wanted, &reserved, sizeof reserved);
+    }
+    /* A failure means only that others may make the same items. */
+    if (wanted.size > 0)
+        add_entries(log, &wanted, 0, NULL);
+    fl_vector_free(&wanted);
+    return check.claims;
+}
+
+int64_t fl_item_log_count_reserved(const fl_item_log *log, uint32_t maker, const int64_t *items,
+                                   int64_t count) {
+    maker_check check = {.claims = -1};
+    int64_t reserved = 0;
+    for (const int64_t *item = items; item < items + count; item++) {
+        uint32_t other = log->places[*item].size;
+        if (other == 0 || other == maker || fl_item_log_has_had(log, *item))
+            continue;
+        if (check.claims < 0)
+            check.claims = open_file(log, "claims", O_RDONLY);
+        reserved += is_at_work(log, &check, other);
+    }
+    if (check.claims >= 0)
+        close(check.claims);
+    return reserved;
 }

@@ -5,8 +5,10 @@
  * The folder has five files, however many items there are:
  *  - `data` holds the items, and only grows.
  *  - `index` has an entry for each item that was added. A later entry replaces an earlier one.
+ *    It also has an entry for each reservation.
  *  - `loose` holds bytes that items point to, if there are any. It too only grows.
- *  - `claims` is empty. A process locks a range of it to say that it is making those items.
+ *  - `claims` is empty. A process locks a range of it to say that it is making those items,
+ *    or a byte past the items to say that the reservations with that number still hold.
  *  - `about` is the label that `feedline cache` shows. Its modification time is that of the last
  * use.
  *
@@ -99,3 +101,14 @@ int fl_item_log_open_loose(const fl_item_log *log);
  * until it is released or its process ends. Where there are no locks, every claim succeeds. */
 bool fl_item_log_claim(const fl_item_log *log, fl_span *span, int *claim);
 void fl_item_log_release(int claim);
+
+/* ---- Reserving items. A claim takes a lock for each range, which does not suit scattered items.
+ * Any number of items are reserved with one lock and one append. A `maker` is a random number other
+ * than 0. Only items that have never been found are reserved or counted. */
+
+/* Reserves the items that no other maker has. If two makers try at once, the earlier in the index
+ * succeeds. Returns a claim, and the reservations last as long as that does. */
+int fl_item_log_reserve(fl_item_log *log, uint32_t maker, const int64_t *items, int64_t count);
+/* Returns how many of the items other makers had reserved at the last refresh, and still have. */
+int64_t fl_item_log_count_reserved(const fl_item_log *log, uint32_t maker, const int64_t *items,
+                                   int64_t count);

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "passes/kept/steps.h"
 
 /* ---- A loader gathers small rows, and writes them between rounds. Each write takes two locks. */
@@ -14,19 +15,26 @@ typedef struct waiting_rows {
 } waiting_rows;
 
 typedef struct outbox {
+    /* A thread holds this while it writes, so that no batch releases its claim while another thread
+     * has yet to write that batch's rows. */
+    pthread_mutex_t writing;
     pthread_mutex_t lock;
     fl_vector waiting; /* Of waiting_rows. The lock guards it. */
     atomic_bool cannot_write;
+    _Atomic int64_t time_in_claim; /* About the longest that a recent claim was held. */
 } outbox;
 
 static void *open_outbox(const fl_loader_state_context *context) {
     outbox *self = calloc(1, sizeof *self);
-    if (self)
-        pthread_mutex_init(&self->lock, NULL);
+    if (!self)
+        return NULL;
+    pthread_mutex_init(&self->writing, NULL);
+    pthread_mutex_init(&self->lock, NULL);
     return self;
 }
 
 static void write_out(outbox *self) {
+    pthread_mutex_lock(&self->writing);
     pthread_mutex_lock(&self->lock);
     fl_vector taken = self->waiting;
     self->waiting = (fl_vector){0};
@@ -38,12 +46,14 @@ static void write_out(outbox *self) {
         fl_item_draft_free(&rows[i].draft);
     }
     fl_vector_free(&taken);
+    pthread_mutex_unlock(&self->writing);
 }
 
 static void notify(void *state, fl_step_event event) { write_out(state); }
 
 static void close_outbox(void *state) {
     write_out(state);
+    pthread_mutex_destroy(&((outbox *)state)->writing);
     pthread_mutex_destroy(&((outbox *)state)->lock);
     free(state);
 }
@@ -72,6 +82,47 @@ static void post(outbox *self, fl_item_log *log, const fl_item_draft *draft) {
     pthread_mutex_unlock(&self->lock);
     if (is_full)
         write_out(self);
+}
+
+/* ---- Claims on rows */
+
+/* A loader waits this long for others' rows, plus twice as long as its own batches have taken. If
+ * rows are slower than that, it makes a few batches itself, and so learns to wait longer. */
+#define LEAST_PATIENCE (5 * FL_SECOND)
+
+typedef struct held_claim {
+    fl_carried_state base;
+    outbox *shared;
+    int claim;
+    int64_t start;
+} held_claim;
+
+static void release_claim(fl_carried_state *state) {
+    held_claim *self = (held_claim *)state;
+    fl_item_log_release(self->claim);
+    int64_t time = fl_now() - self->start;
+    /* A claim that lost a race is released at once, and must not undo what was learnt. */
+    self->shared->time_in_claim = fl_max(time, self->shared->time_in_claim / 8 * 7);
+    free(self);
+}
+
+static void claim_rows(const fl_step *step, fl_row_claim *claim) {
+    fl_item_log *log = ((const fl_kept_step *)step)->keeper->log;
+    outbox *shared = claim->loader_state;
+    if (!shared || shared->cannot_write)
+        return;
+    held_claim *held = claim->hold ? malloc(sizeof *held) : NULL;
+    if (held) {
+        int file = fl_item_log_reserve(log, claim->claimant, claim->ids, claim->count);
+        *held = (held_claim){{release_claim}, shared, file, fl_now()};
+        *claim->hold = &held->base;
+    }
+    claim->held_by_others =
+        fl_item_log_count_reserved(log, claim->claimant, claim->ids, claim->count);
+    /* A claim that was found to have ended may have left its rows since the last refresh. */
+    if (held)
+        fl_item_log_refresh(log);
+    claim->patience = LEAST_PATIENCE + 2 * shared->time_in_claim;
 }
 
 /* ---- The step */
@@ -137,6 +188,7 @@ const fl_step_class fl_keyed_cache_class = {
     .bind = fl_kept_step_bind,
     .run = run,
     .has_row = has_row,
+    .claim_rows = claim_rows,
     .save = fl_kept_step_save,
     .load = load,
     .destroy = fl_kept_step_destroy,

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 import feedline as fl
 from support.launching import run
@@ -20,14 +21,14 @@ import feedline as fl
 
 warnings.simplefilter("error")
 calls = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-ROWS, started, fatal = 400, False, None
+ROWS, started, fatal, fatal_signal = 400, False, None, signal.SIGKILL
 
 def work(row):
     if started:
         os.write(calls, f"{os.getpid()} {row['n']}\\n".encode())
         time.sleep(0.002)
     if row["n"] == fatal:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), fatal_signal)
     return {"square": row["n"] ** 2}
 
 dataset = fl.from_arrays({"n": np.arange(ROWS)}).map(work)
@@ -77,6 +78,58 @@ for seed in 1, 2:
 """
     _, rows = calls_of(program, tmp_path)
     assert set(rows) == set(range(400))
+    assert len(rows) < 400 * 1.25
+
+
+def test_separate_jobs_in_one_order_share_the_filling(tmp_path):
+    program = """
+kept = dataset.cache(key="v1")
+assert in_children(4, lambda _: check(kept, threads=1, shard=False)) == [0] * 4
+"""
+    _, rows = calls_of(program, tmp_path)
+    assert set(rows) == set(range(400))
+    assert len(rows) < 400 * 1.25
+
+
+def test_jobs_in_any_orders_and_batch_sizes_all_finish(tmp_path):
+    program = """
+def job(number):
+    mapped = kept.map_batches(lambda batch: {"first": np.full(len(batch["n"]), batch["n"][0])})
+    loader = fl.Loader(mapped, 3 + 20 * number, shuffle=True, seed=number // 2, threads=1)
+    batches = list(loader)
+    assert sorted(np.concatenate([batch["n"] for batch in batches])) == list(range(ROWS))
+    for batch in batches:
+        assert (batch["square"] == batch["n"] ** 2).all()
+        assert (batch["first"] == batch["n"][0]).all()
+
+kept = dataset.cache(key="v1")
+assert in_children(6, job) == [0] * 6
+"""
+    _, rows = calls_of(program, tmp_path)
+    assert len(rows) < 400 * 1.25
+
+
+@pytest.mark.parametrize("trouble", ["SIGKILL", "SIGSTOP", "idle"])
+def test_a_job_does_not_depend_on_another_that_has_claimed_its_rows(trouble, tmp_path):
+    program = f"""
+kept, trouble = dataset.cache(key="v1"), "{trouble}"
+ready, says_ready = os.pipe()
+if (holder := os.fork()) == 0:
+    if trouble != "idle":
+        fatal, fatal_signal = 15, getattr(signal, trouble)
+    batches = iter(fl.Loader(kept, 10))
+    next(batches)
+    os.write(says_ready, b"!")
+    time.sleep(200)
+if trouble == "idle":
+    os.read(ready, 1)
+else:
+    os.waitid(os.P_PID, holder, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+squares = np.concatenate([batch["square"] for batch in fl.Loader(kept, 10, prefetch=20)])
+os.kill(holder, signal.SIGKILL)
+assert squares.tolist() == [n * n for n in range(ROWS)]
+"""
+    _, rows = calls_of(program, tmp_path)
     assert len(rows) < 400 * 1.25
 
 

@@ -154,7 +154,8 @@ static void replace_row(fl_job *job, int64_t slot) {
     for (int i = 0; i < job->variable_count; i++)
         if (job->variables[i].missing)
             job->variables[i].missing[slot] = false;
-    fl_substitute substitute = fl_epoch_substitute(job->epoch, (fl_pick){row->id, job->keys[slot]});
+    fl_substitute substitute = fl_epoch_substitute(
+        job->epoch, job->step, (fl_pick){row->id, job->keys[slot]}, row->substitutes - 1);
     row->is_fair_sample = substitute.is_fair_sample;
     job->sample.size += substitute.is_fair_sample;
     place_row(job, slot, substitute.pick);

@@ -30,6 +30,8 @@ typedef struct fl_loader_extras {
     const fl_allocator *allocator; /* Where the engine's budget gets its memory. */
     fl_batch_maker *maker;         /* NULL for fl_route_maker. */
     fl_front_options front;
+    /* Gives the loader's order its buckets, if the options have `bucket_by`. That needs a pass. */
+    fl_status (*find_buckets)(fl_loader *loader, fl_dataset *dataset, fl_error *error);
     bool visits_ids;          /* As in fl_plan_options. `rows` then counts ids. */
     bool keeps_nulls;         /* As in fl_job_settings. */
     bool stops_at_epoch_end;  /* As in fl_engine_settings. */
@@ -69,8 +71,8 @@ struct fl_loader {
     fl_ranks framework;
     /* The plan in here never changes, so it may be read without the lock. */
     fl_engine_settings settings;
-    fl_order order;
-    int64_t steps; /* In a whole epoch. */
+    fl_order order; /* The loader has a reference to its buckets. */
+    int64_t steps;  /* In a whole epoch. With buckets, each epoch knows this instead. */
 
     /* An iteration starts at the first step of `epoch`. That is the beginning of an epoch, or else
      * a position that was loaded. `step` counts the batches handed over since then. */

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "loader/loader.h"
 #include "loader/read_estimate.h"
+#include "order/buckets/steps.h"
 
 enum { MOST_TIMES_USEFUL_BYTES = 3 };
 
@@ -46,8 +47,9 @@ static void warn_of_cache_misses(fl_loader *loader, const fl_order *order) {
     if (warning)
         fl_vector_print(warning,
                         "each of the %lld ranks has a cache of its own and gets other rows in each "
-                        "epoch, so each will make and keep them all; pass shuffle=\"local\"",
-                        (long long)order->world_size);
+                        "epoch, so each will make and keep them all; %s",
+                        (long long)order->world_size,
+                        order->bucketing.buckets ? "give cache() a key" : "pass shuffle=\"local\"");
 }
 
 fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_share *share,
@@ -56,7 +58,9 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     *order = loader->order;
     order->rank = ranks->rank;
     order->world_size = ranks->world_size;
-    if (order->tail == FL_TAIL_DROP && order->rows < order->world_size * order->batch_size)
+    if (order->bucketing.buckets)
+        FL_TRY(fl_bucketing_plan(order, error));
+    else if (order->tail == FL_TAIL_DROP && order->rows < order->world_size * order->batch_size)
         return FL_REFUSE(
             error,
             "drop_last=True would drop all %lld rows, since one step takes %lld; lower "
@@ -66,7 +70,8 @@ fl_status fl_loader_share_out(fl_loader *loader, const fl_ranks *ranks, fl_rank_
     warn_of_cache_misses(loader, order);
     FL_TRY(fl_pacing_choose(&loader->options, loader->settings.job.plan, order, ranks->on_machine,
                             &share->pacing, error));
-    return fl_order_steps(order, &share->steps, error);
+    share->steps = 0;
+    return order->bucketing.buckets ? FL_OK : fl_order_steps(order, &share->steps, error);
 }
 
 /* Returns a round memory limit that holds a window of this size. The next window's blocks start to
@@ -124,6 +129,19 @@ static void warn_of_wasted_reads(fl_loader *loader) {
             bytes.read / bytes.useful);
 }
 
+static void warn_of_scattered_rows(fl_loader *loader, const fl_route *route) {
+    bool has_buckets = loader->order.bucketing.buckets != NULL;
+    fl_vector *warning = fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE);
+    if (warning)
+        fl_vector_print(warning,
+                        "%s this data needs %s of it in memory, or it reads a block for each row; "
+                        "%s or raise memory_limit",
+                        has_buckets ? "bucket_by on" : "a global shuffle of",
+                        fl_format_size(route->resident_bytes).text,
+                        has_buckets ? "call materialize() on the dataset"
+                                    : "pass shuffle=\"window\"");
+}
+
 /* Returns true if the loader's order keeps the rows of each block together. */
 static bool follows_blocks(const fl_order *order) {
     return fl_shuffle_has_lanes(order->shuffle) && !count_blocks(order).is_scattered;
@@ -161,14 +179,8 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
         const fl_source *source = route->source;
         if (!route->scattered)
             continue;
-        fl_vector *warning = needs_all_blocks && route->resident_bytes > pacing->blocks.memory
-                                 ? fl_loader_warn(loader, FL_WARNING_SLOW_SHUFFLE)
-                                 : NULL;
-        if (warning)
-            fl_vector_print(warning,
-                            "a global shuffle of this data needs %s of it in memory, or it reads a "
-                            "block for each row; pass shuffle=\"window\" or raise memory_limit",
-                            fl_format_size(route->resident_bytes).text);
+        if (needs_all_blocks && route->resident_bytes > pacing->blocks.memory)
+            warn_of_scattered_rows(loader, route);
         int64_t threads = fl_clamp(pacing->memory / fl_max(route->largest_block, 1), 1,
                                    source->is_remote ? 16 : pacing->threads + 1);
         for (int i = 0; source->class->prepare && i < route->ranges; i++)

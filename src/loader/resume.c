@@ -31,7 +31,8 @@ static fl_status restore(fl_loader *loader, const char *json, bool any_order_at_
                          fl_error *error) {
     fl_state_terms terms = {
         .data = identity_of(loader),
-        .any_shuffle = loader->options.shuffle == FL_SHUFFLE_AUTO,
+        .any_shuffle =
+            loader->options.shuffle == FL_SHUFFLE_AUTO && !loader->order.bucketing.buckets,
         .any_order_at_start = any_order_at_start,
     };
     fl_loader_lock(loader);

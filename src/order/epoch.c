@@ -1,9 +1,11 @@
 /* An epoch joins a batching, which gives the positions in each batch, to a sequence, which gives
- * the row at each position. */
+ * the row at each position. An epoch with buckets has a step list in place of both. */
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/references.h"
 #include "order/batching.h"
+#include "order/buckets/steps.h"
 
 struct fl_epoch {
     fl_references references;
@@ -13,6 +15,10 @@ struct fl_epoch {
     fl_sequence sequence;
     fl_unread_rows unread_rows;
     fl_batching *batching;
+
+    fl_step_list *list;
+    /* A list takes long to make, so a loader and its engine share the next epoch. */
+    _Atomic(fl_epoch *) following;
 };
 
 fl_status fl_order_steps(const fl_order *order, int64_t *out, fl_error *error) {
@@ -47,6 +53,8 @@ static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size
 
 static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
+    if (order->bucketing.buckets)
+        return fl_bucketed_steps_create(order, &epoch->from, &epoch->list, error);
     FL_TRY(fl_fixed_batching_create(order, epoch->from.rows, &epoch->batching, error));
     fl_windowing windowing = fl_order_windowing(order, &epoch->from);
     fl_shuffling how = {.shuffle = order->shuffle,
@@ -78,9 +86,31 @@ fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epo
     return status;
 }
 
-fl_status fl_epoch_following(const fl_epoch *epoch, fl_epoch **out, fl_error *error) {
+fl_status fl_epoch_of_list(const fl_order *order, fl_step_list *list, fl_epoch **out,
+                           fl_error *error) {
+    fl_epoch *epoch = calloc(1, sizeof *epoch);
+    if (!epoch) {
+        list->destroy(list);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    epoch->order = *order;
+    epoch->list = list;
+    *out = epoch;
+    return FL_OK;
+}
+
+fl_status fl_epoch_following(fl_epoch *epoch, fl_epoch **out, fl_error *error) {
     fl_position start = {.epoch = epoch->from.epoch + 1};
-    return fl_epoch_create(&epoch->order, &start, out, error);
+    if (!epoch->list)
+        return fl_epoch_create(&epoch->order, &start, out, error);
+    if (!epoch->following) {
+        fl_epoch *made, *none = NULL;
+        FL_TRY(fl_epoch_create(&epoch->order, &start, &made, error));
+        if (!atomic_compare_exchange_strong(&epoch->following, &none, made))
+            fl_epoch_release(made);
+    }
+    *out = fl_epoch_retain(epoch->following);
+    return FL_OK;
 }
 
 fl_epoch *fl_epoch_retain(fl_epoch *epoch) {
@@ -94,14 +124,24 @@ void fl_epoch_release(fl_epoch *epoch) {
     fl_sequence_free(&epoch->sequence);
     fl_unread_rows_free(&epoch->unread_rows);
     free(epoch->batching);
+    if (epoch->list)
+        epoch->list->destroy(epoch->list);
+    fl_epoch_release(epoch->following);
     free(epoch);
 }
 
 const fl_order *fl_epoch_order(const fl_epoch *epoch) { return &epoch->order; }
 
 int64_t fl_epoch_number(const fl_epoch *epoch) { return epoch->from.epoch; }
-int64_t fl_epoch_steps(const fl_epoch *epoch) { return epoch->batching->steps; }
-int64_t fl_epoch_repeated_rows(const fl_epoch *epoch) { return epoch->batching->repeated_rows; }
+const fl_step_list *fl_epoch_list(const fl_epoch *epoch) { return epoch->list; }
+
+int64_t fl_epoch_steps(const fl_epoch *epoch) {
+    return epoch->list ? epoch->list->steps : epoch->batching->steps;
+}
+
+int64_t fl_epoch_repeated_rows(const fl_epoch *epoch) {
+    return epoch->list ? epoch->list->repeated_rows : epoch->batching->repeated_rows;
+}
 
 static int64_t taken_before(const fl_epoch *epoch, int64_t step) {
     return epoch->batching->taken_before(epoch->batching, step);
@@ -112,10 +152,14 @@ static fl_span rank_slice(const fl_epoch *epoch, int64_t step, int64_t rank) {
 }
 
 int64_t fl_epoch_real_rows(const fl_epoch *epoch, int64_t step) {
+    if (epoch->list)
+        return epoch->list->size(epoch->list, step).real_rows;
     return rank_slice(epoch, step, epoch->order.rank).length;
 }
 
 int64_t fl_epoch_batch_rows(const fl_epoch *epoch, int64_t step) {
+    if (epoch->list)
+        return epoch->list->size(epoch->list, step).rows;
     return epoch->batching->padded_rows(epoch->batching, fl_epoch_real_rows(epoch, step));
 }
 
@@ -145,6 +189,8 @@ static int64_t pick_position_run(const fl_epoch *epoch, int64_t step, int64_t ra
 }
 
 int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pick *picks) {
+    if (epoch->list)
+        return 0;
     return pick_position_run(epoch, step, epoch->order.rank,
                              (fl_span){0, fl_min(most, FL_LONGEST_POSITION_RUN)}, picks);
 }
@@ -161,6 +207,10 @@ static int64_t lending_rank(const fl_epoch *epoch, int64_t step) {
 }
 
 void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
+    if (epoch->list) {
+        epoch->list->pick(epoch->list, step, picks);
+        return;
+    }
     int64_t rank = lending_rank(epoch, step);
     fl_span slice = rank_slice(epoch, step, rank);
     for (int64_t first = 0; first < slice.length; first += FL_LONGEST_POSITION_RUN)
@@ -170,17 +220,30 @@ void fl_epoch_pick(const fl_epoch *epoch, int64_t step, fl_pick *picks) {
         picks[i] = picks[i - slice.length];
 }
 
-fl_substitute fl_epoch_substitute(const fl_epoch *epoch, fl_pick bad) {
-    return fl_sequence_substitute(&epoch->sequence, bad);
+fl_substitute fl_epoch_substitute(const fl_epoch *epoch, int64_t step, fl_pick bad, int tries) {
+    enum { TRIES_WITH_LIKE_SPARES = 80 };
+    if (!epoch->list)
+        return fl_sequence_substitute(&epoch->sequence, bad);
+    fl_random random = {fl_hash_text(bad.key, "substitute")};
+    int64_t spare = tries < TRIES_WITH_LIKE_SPARES
+                        ? fl_random_below(&random, FL_LIKE_SPARES)
+                        : FL_LIKE_SPARES + fl_random_below(&random, FL_SPARES - FL_LIKE_SPARES);
+    return (fl_substitute){
+        .pick = {epoch->list->spare(epoch->list, step, spare), fl_random_bits(&random)},
+        .is_fair_sample = true};
 }
 
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
-    if (steps == epoch->batching->steps && steps > 0) {
+    if (steps == fl_epoch_steps(epoch) && steps > 0) {
         *out = (fl_position){.epoch = epoch->from.epoch + 1};
         return;
     }
-    int64_t taken = taken_before(epoch, steps);
     *out = epoch->from;
+    if (epoch->list) {
+        epoch->list->advance(epoch->list, steps, out);
+        return;
+    }
+    int64_t taken = taken_before(epoch, steps);
     out->rows += taken * epoch->order.world_size;
     if (out->world_spans.count > 0) {
         fl_world_span *current = &out->world_spans.items[out->world_spans.count - 1];

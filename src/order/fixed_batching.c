@@ -41,12 +41,7 @@ fl_status fl_fixed_batching_create(const fl_order *order, int64_t rows_done, fl_
     bool is_short = order->tail == FL_TAIL_SPREAD && tail > 0 && tail < order->world_size;
     bool repeats_rows = is_short && (steps == 1 || order->batch_size == 1);
     if (repeats_rows && rows_done == 0)
-        return FL_REFUSE(
-            error,
-            "%lld rows cannot give each of %lld ranks %lld %s without an empty batch; pass "
-            "drop_last=True to leave the last rows out, or pad_last=True to fill the batch",
-            (long long)rows, (long long)order->world_size, (long long)steps,
-            steps == 1 ? "step" : "steps");
+        return fl_refuse_empty_batch(rows, order->world_size, steps, error);
     fixed_batching *self = malloc(sizeof *self);
     if (!self)
         return FL_OUT_OF_MEMORY(error);
@@ -67,6 +62,8 @@ fl_status fl_fixed_batching_create(const fl_order *order, int64_t rows_done, fl_
 }
 
 int64_t fl_order_most_rows(const fl_order *order) {
+    if (order->bucketing.buckets)
+        return order->bucketing.most_rows;
     return order->tail == FL_TAIL_PAD
                ? order->batch_size
                : fl_clamp(fl_divide_up(order->rows, order->world_size), 1, order->batch_size);

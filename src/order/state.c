@@ -7,8 +7,9 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "order/buckets/buckets.h"
 
-enum { ORIGINAL_VERSION = 1, REVISED_VERSION = 2 };
+enum { ORIGINAL_VERSION = 1, REVISED_VERSION = 2, BUCKETED_VERSION = 3 };
 
 static const char *const shuffle_names[] = {"none", "auto", "global", "window", "local"};
 
@@ -31,6 +32,8 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
                          char **json, fl_error *error) {
     fl_windowing windowing = fl_order_windowing(order, position);
     int version = windowing.tree == order->tree ? ORIGINAL_VERSION : REVISED_VERSION;
+    const fl_buckets *buckets = order->bucketing.buckets;
+    version = buckets ? BUCKETED_VERSION : version;
     fl_vector text = {0};
     fl_vector_print(&text,
                     "{\"version\": %d, \"data\": \"%s\", \"rows\": %" PRId64
@@ -43,7 +46,11 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
         fl_vector_print(&text, "%s[%" PRId64 ", %" PRId64 "]", i > 0 ? ", " : "",
                         position->world_spans.items[i].world_size,
                         position->world_spans.items[i].rows);
-    fl_vector_print(&text, "]}");
+    fl_bucket_spans_write(&position->bucket_spans, &text);
+    if (buckets)
+        fl_vector_print(&text, "], \"buckets\": \"%s\"}", format_hash(buckets->hash).text);
+    else
+        fl_vector_print(&text, "]}");
     if (text.failed) {
         fl_vector_free(&text);
         return FL_OUT_OF_MEMORY(error);
@@ -54,6 +61,7 @@ fl_status fl_state_write(const fl_order *order, uint64_t data, const fl_position
 
 typedef struct saved_state {
     const char *data, *shuffle, *seed;
+    const char *buckets; /* NULL if there are none. */
     json_int_t version, rows, window, epoch, position;
     json_t *worlds;
 } saved_state;
@@ -72,16 +80,17 @@ static fl_status unpack(json_t *root, saved_state *saved, fl_error *error) {
     json_int_t version = number_at(root, "version");
     if (version < 0)
         return FL_REFUSE(error, "this is not a loader's state: it has no version");
-    if (version != ORIGINAL_VERSION && version != REVISED_VERSION)
+    if (version < ORIGINAL_VERSION || version > BUCKETED_VERSION)
         return FL_REFUSE(error,
                          "the state has format version %lld, and Feedline " FL_VERSION
-                         " reads versions %d and %d; upgrade Feedline",
-                         version, ORIGINAL_VERSION, REVISED_VERSION);
+                         " reads versions %d to %d; upgrade Feedline",
+                         version, ORIGINAL_VERSION, BUCKETED_VERSION);
     *saved = (saved_state){
         .version = version,
         .data = text_at(root, "data"),
         .shuffle = text_at(root, "shuffle"),
         .seed = text_at(root, "seed"),
+        .buckets = text_at(root, "buckets"),
         .rows = number_at(root, "rows"),
         .window = number_at(root, "window"),
         .epoch = number_at(root, "epoch"),
@@ -106,6 +115,25 @@ static fl_status match_data(const saved_state *saved, uint64_t data, const fl_or
                          "the state is from other data: it has as many rows, but the names or "
                          "sizes of the files differ, or which rows were taken, their order or "
                          "their weights");
+    return FL_OK;
+}
+
+/* At the start of an epoch, the buckets may change. */
+static fl_status match_buckets(const saved_state *saved, const fl_buckets *buckets,
+                               fl_error *error) {
+    const char *advice = "or go to the start of an epoch with set_epoch";
+    if (saved->position == 0 || (!saved->buckets && !buckets))
+        return FL_OK;
+    if (!saved->buckets || !buckets)
+        return FL_REFUSE(error,
+                         "the state is from part way through an epoch %s bucket_by, and this "
+                         "loader has %s; finish that epoch in the same way, %s",
+                         buckets ? "without" : "with", buckets ? "it" : "none", advice);
+    if (strcmp(saved->buckets, format_hash(buckets->hash).text) != 0)
+        return FL_REFUSE(error,
+                         "the state is from other buckets: bucket_by named another column, or that "
+                         "column's shapes or values have changed; undo the change, %s",
+                         advice);
     return FL_OK;
 }
 
@@ -138,8 +166,10 @@ static bool read_position(const saved_state *saved, const fl_order *order, fl_po
         saved->position >= order->rows || !json_is_array(saved->worlds) ||
         count > FL_MAX_WORLD_SPANS)
         return false;
-    *position = (fl_position){
-        .epoch = saved->epoch, .rows = saved->position, .world_spans = {.count = (int)count}};
+    *position = (fl_position){.epoch = saved->epoch, .rows = saved->position};
+    if (saved->buckets && saved->position > 0)
+        return fl_bucket_spans_read(saved->worlds, &position->bucket_spans);
+    position->world_spans.count = (int)count;
     int64_t taken = 0;
     for (size_t i = 0; i < count; i++) {
         json_int_t world_size, rows;
@@ -166,11 +196,13 @@ fl_status fl_state_read(const char *json, const fl_state_terms *terms, fl_order 
     fl_status status = unpack(root, &saved, error);
     if (status == FL_OK)
         status = match_data(&saved, terms->data, order, error);
+    if (status == FL_OK)
+        status = match_buckets(&saved, order->bucketing.buckets, error);
     bool takes_order = status == FL_OK && !(terms->any_order_at_start && saved.position == 0);
     if (takes_order)
         status = match_order(&saved, terms->any_shuffle, order, error);
     if (status == FL_OK && !read_position(&saved, order, position))
-        status = FL_REFUSE(error, "the state is damaged: its position is not one in this dataset");
+        status = FL_DAMAGED_POSITION(error);
     if (status == FL_OK)
         position->keeps_original_tree = takes_order && saved.version == ORIGINAL_VERSION;
     json_decref(root);

@@ -2,7 +2,8 @@
  * rank. Users keep these states, so every later release must be able to read them.
  *
  * Versions 1 and 2 have the same keys. A state has version 2 if its epoch follows a revised tree
- * (see shuffle_tree.h), which release 0.1.0 did not have. */
+ * (see shuffle_tree.h), which release 0.1.0 did not have. A state has version 3 if its order has
+ * buckets. It then has their hash too, and its "worlds" are bucket spans (see buckets/spans.h). */
 #pragma once
 
 #include "order/order.h"

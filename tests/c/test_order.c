@@ -266,7 +266,7 @@ static void a_state_that_does_not_fit_is_refused(void **state) {
     static const char *const cases[][2] = {
         {"[", "not a loader's state"},
         {"{}", "not a loader's state"},
-        {STATE(3, "\"position\": 0"), "upgrade Feedline"},
+        {STATE(99, "\"position\": 0"), "upgrade Feedline"},
         {STATE(2, "\"position\": 0, \"worlds\": []"), "follows other blocks"},
         {STATE(1, "\"position\": 0"), "worlds"},
         {STATE(1, "\"position\": 100, \"worlds\": [[1, 100]]"), "damaged"},

@@ -4,6 +4,7 @@
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"
+#include "loader/remote/sent_batch.h"
 #include "order/state.h"
 
 typedef struct delegating_maker {
@@ -18,7 +19,7 @@ typedef struct request {
     fl_exchange exchange;
     const delegating_maker *maker;
     fl_job *job;
-    char *state;
+    char *state; /* NULL if the request names the batch's rows. */
 } request;
 
 /* ---- Writing the request */
@@ -31,6 +32,14 @@ static void write_terms(fl_wire *wire, const request *self) {
     memcpy(&terms, &self->maker->terms, sizeof terms);
     terms.rank = order->rank;
     terms.world_size = order->world_size;
+    if (!self->state) {
+        terms.sends_batches = true;
+        terms.batch_size = fl_order_most_rows(order);
+        terms.shuffle = FL_SHUFFLE_GLOBAL;
+        terms.drop_last = false;
+        terms.rank = 0;
+        terms.world_size = 1;
+    }
     fl_wire_put(wire, &terms, sizeof terms);
     for (int i = 0; i < fl_schema_count(outputs); i++)
         fl_wire_put_text(wire, fl_schema_name(outputs, i));
@@ -58,8 +67,12 @@ static void write_request(fl_wire *wire, const request *self) {
     fl_wire_put_text(wire, FL_VERSION);
     fl_wire_put_number(wire, terms.size);
     write_terms(wire, self);
-    fl_wire_put_text(wire, self->state);
-    fl_wire_put_number(wire, self->job->step);
+    if (self->state) {
+        fl_wire_put_text(wire, self->state);
+        fl_wire_put_number(wire, self->job->step);
+    } else {
+        fl_sent_batch_write(wire, self->job);
+    }
     write_rows(wire, self->job);
 }
 
@@ -162,9 +175,11 @@ static fl_status send_request(request *self, fl_error *error) {
 }
 
 static fl_status delegate(const delegating_maker *maker, fl_job *job, fl_error *error) {
+    request self = {.maker = maker, .job = job};
+    if (fl_epoch_list(job->epoch))
+        return send_request(&self, error);
     fl_position start;
     fl_epoch_position(job->epoch, 0, &start);
-    request self = {.maker = maker, .job = job};
     FL_TRY(fl_state_write(fl_epoch_order(job->epoch), job->settings->plan->dataset->identity,
                           &start, &self.state, error));
     fl_status status = send_request(&self, error);

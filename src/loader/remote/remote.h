@@ -9,7 +9,8 @@
  * A request is:
  *  - the library's version;
  *  - the terms, with their size: an fl_remote_terms, and then the names of the outputs;
- *  - the state at the start of the iteration, and the number of the step from there;
+ *  - the state at the start of the iteration, and the number of the step from there, or else, for a
+ *    loader with buckets, the batch itself as sent_batch.h names it;
  *  - for each row that the trainer has read, its slot and its source's wanted values.
  *
  * A reply is an fl_totals and a status. An error follows if the batch failed. Otherwise there
@@ -26,6 +27,7 @@ typedef struct fl_remote_terms {
     int64_t batch_size, rank, world_size, memory_limit, first_row, rows, output_count;
     fl_shuffle shuffle;
     bool drop_last, pad_last, replace_bad_rows, defer_scaling, visits_ids, keeps_nulls;
+    bool sends_batches; /* The actor's own order does not matter, because requests name the rows. */
 } fl_remote_terms;
 
 /* Makes room for a request or a reply. It comes from the budget if possible, whose pages are

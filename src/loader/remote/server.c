@@ -5,6 +5,7 @@
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"
+#include "loader/remote/sent_batch.h"
 
 struct fl_batch_server {
     fl_batch_maker maker;
@@ -121,6 +122,27 @@ static fl_status follow_state(fl_batch_server *server, const char *state, fl_err
     return FL_OK;
 }
 
+static fl_status seek_position(fl_batch_server *server, fl_reader *in, fl_error *error) {
+    const char *state = fl_wire_get_text(in);
+    int64_t step = fl_wire_get_number(in);
+    FL_TRY(fl_wire_check(in, error));
+    FL_TRY(follow_state(server, state, error));
+    in->failed |= step < 0 || step >= fl_epoch_steps(server->loader->epoch);
+    FL_TRY(fl_wire_check(in, error));
+    server->sent_rows = *in;
+    fl_engine_seek_one(server->loader->engine, server->loader->epoch, step);
+    return FL_OK;
+}
+
+static fl_status seek_sent_batch(fl_batch_server *server, fl_reader *in, fl_error *error) {
+    fl_epoch *epoch;
+    FL_TRY(fl_sent_batch_read(in, &server->loader->order, server->dataset->ids, &epoch, error));
+    server->sent_rows = *in;
+    fl_engine_seek_one(server->loader->engine, epoch, 0);
+    fl_epoch_release(epoch);
+    return FL_OK;
+}
+
 /* Gives a finished job, which may have failed. */
 static fl_status make_batch(fl_batch_server *server, fl_reader *in, fl_job **out, fl_error *error) {
     const char *version = fl_wire_get_text(in);
@@ -131,17 +153,12 @@ static fl_status make_batch(fl_batch_server *server, fl_reader *in, fl_job **out
                          FL_VERSION, version);
     size_t size;
     const uint8_t *terms = fl_wire_get_sized(in, &size);
-    const char *state = fl_wire_get_text(in);
-    int64_t step = fl_wire_get_number(in);
     FL_TRY(fl_wire_check(in, error));
     FL_TRY(follow_terms(server, terms, size, error));
-    FL_TRY(follow_state(server, state, error));
-    in->failed |= step < 0 || step >= fl_epoch_steps(server->loader->epoch);
-    FL_TRY(fl_wire_check(in, error));
-    server->sent_rows = *in;
+    bool is_sent = ((const fl_remote_terms *)terms)->sends_batches;
+    FL_TRY(is_sent ? seek_sent_batch(server, in, error) : seek_position(server, in, error));
 
     fl_engine *engine = server->loader->engine;
-    fl_engine_seek_one(engine, server->loader->epoch, step);
     fl_status status;
     while ((status = fl_engine_take(engine, out, error)) == FL_PENDING)
         fl_engine_wait(engine, fl_now() + FL_SECOND);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/numbers.h"
+
 static inline __attribute__((always_inline)) void copy_sized(uint8_t *out, const int64_t *to,
                                                              const uint8_t *in, const int64_t *from,
                                                              int64_t count, int64_t size) {
@@ -71,4 +73,26 @@ int64_t fl_tile_put(fl_column *column, fl_slots tile, const void *values, fl_dty
     int64_t count = fl_cast(converted, column->type.dtype, values, dtype, tile.count, false);
     fl_copy_items(column->storage->data, tile.items, converted, NULL, count, column->row_bytes);
     return count;
+}
+
+fl_status fl_tile_put_lists(fl_column *column, fl_slots tile, const fl_bytes *lists,
+                            fl_error *error) {
+    /* Whoever keeps one row keeps its whole buffer, so a buffer takes no more lists after this. */
+    const size_t enough = 64 * FL_KIB;
+    int item_bits = __builtin_ctzll((uint64_t)fl_dtype_size(column->type.dtype));
+    for (int64_t first = 0, end = 0; first < tile.count; first = end) {
+        for (size_t size = 0; end < tile.count && size < enough; end++) {
+            size += lists[end].size;
+            __builtin_prefetch(fl_column_cell(column, tile.items[end]), 1);
+            __builtin_prefetch(&fl_column_cell(column, tile.items[end])->owner, 1);
+        }
+        FL_TRY(
+            fl_column_set_strings(column, tile.items + first, lists + first, end - first, error));
+        for (int64_t i = first; i < end; i++) {
+            fl_array *cell = fl_column_cell(column, tile.items[i]);
+            cell->ndim = lists[i].data != NULL;
+            cell->shape[0] = (int64_t)(lists[i].size >> item_bits);
+        }
+    }
+    return FL_OK;
 }

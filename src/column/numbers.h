@@ -41,3 +41,9 @@ void fl_copy_items(void *out, const int64_t *to, const void *in, const int64_t *
                    int64_t size);
 /* Sets out[i] to the item at byte offset i * stride of `in`, for `count` items of `size` bytes. */
 void fl_copy_strided(void *out, const void *in, int64_t stride, int64_t count, int64_t size);
+
+/* Copies lists[i], which has numbers of the column's dtype, to slot tile.items[i] of a column of
+ * lists. Short lists share a buffer, so the cost is not an allocation for each. A list whose `data`
+ * is NULL makes its row missing. */
+FL_CHECKED fl_status fl_tile_put_lists(fl_column *column, fl_slots tile, const fl_bytes *lists,
+                                       fl_error *error);

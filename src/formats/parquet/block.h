@@ -38,8 +38,8 @@ int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_se
 FL_CHECKED fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row,
                                          const fl_type *type, fl_column *column, int64_t slot,
                                          fl_error *error);
-/* Returns true if fl_parquet_copy_tile can be used, which needs single values of the column's own
- * dtype. */
+/* Returns true if fl_parquet_copy_tile can be used, which needs values of the column's own dtype.
+ * They must be single, or be numbers in lists of uneven length that have no null items. */
 bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column);
 /* Copies row rows[i] to slot tile.items[i], much faster than fl_parquet_copy_row would. */
 FL_CHECKED fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,

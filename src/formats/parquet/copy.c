@@ -69,12 +69,38 @@ fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, const 
 }
 
 bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column) {
-    return !block->starts && !block->leaf.is_typeless && column->type.ndim == 0 &&
-           block->leaf.dtype == (int32_t)column->type.dtype;
+    const fl_type *type = &column->type;
+    if (block->leaf.is_typeless || block->leaf.dtype != (int32_t)type->dtype)
+        return false;
+    if (!block->starts)
+        return type->ndim == 0;
+    return fl_dtype_is_number(type->dtype) && type->ndim == 1 && type->shape[0] == FL_UNEVEN &&
+           !block->has_nulls;
+}
+
+static fl_status copy_lists(const fl_parquet_block *block, const int64_t *rows, fl_column *column,
+                            fl_slots tile, fl_error *error) {
+    size_t item_size = fl_parquet_value_size(&block->leaf);
+    fl_bytes lists[FL_TILE];
+    for (int64_t i = 0; i < tile.count; i++) {
+        int64_t first = block->starts[rows[i]], count = block->starts[rows[i] + 1] - first;
+        lists[i] = (fl_bytes){block->values + (size_t)first * item_size, (size_t)count * item_size};
+    }
+    /* A branch in the loop above would stop its cache misses from overlapping. */
+    for (int64_t i = 0; i < tile.count; i++) {
+        __builtin_prefetch(lists[i].data);
+        __builtin_prefetch(lists[i].data + lists[i].size / 2);
+        __builtin_prefetch(lists[i].data + lists[i].size);
+        if (lists[i].size == 0 && block->null_rows[rows[i]])
+            lists[i].data = NULL;
+    }
+    return fl_tile_put_lists(column, tile, lists, error);
 }
 
 fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
                                fl_column *column, fl_slots tile, fl_error *error) {
+    if (block->starts)
+        return copy_lists(block, rows, column, tile, error);
     if (!column->dense) {
         fl_bytes strings[FL_TILE];
         for (int64_t i = 0; i < tile.count; i++) {
@@ -85,7 +111,7 @@ fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *row
         return fl_column_set_strings(column, tile.items, strings, tile.count, error);
     }
     int64_t gaps = !fl_slots_are_adjacent(tile);
-    for (int64_t i = 1; i < tile.count; i++)
+    for (int64_t i = 1; gaps == 0 && i < tile.count; i++)
         gaps |= rows[i] - rows[0] - i;
     if (gaps == 0)
         memcpy(fl_column_slot(column, tile.items[0]), block->values + rows[0] * column->row_bytes,

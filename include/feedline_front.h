@@ -37,6 +37,22 @@ FL_FRONT_API FL_CHECKED fl_status fl_collator_check(const char *name, const char
 /* Returns true if the first dimension of a column of the batches is their rows. */
 FL_FRONT_API bool fl_loader_column_has_rows(fl_loader *loader, int column);
 
+/* ---- Batches */
+
+/* A column of strings, or of lists of strings. */
+typedef struct fl_joined_strings {
+    fl_dtype dtype;       /* FL_TEXT or FL_BYTES */
+    const uint8_t *data;  /* all the strings, end to end */
+    const int64_t *sizes; /* each string's size, or -1 for a null */
+    /* Each row's number of strings, or -1 for a null. NULL if each row is a single string. */
+    const int64_t *lengths;
+} fl_joined_strings;
+
+/* Copies a whole column into a batch from fl_batch_create. */
+FL_FRONT_API FL_CHECKED fl_status fl_batch_set_strings(fl_batch *batch, const char *name,
+                                                       const fl_joined_strings *strings,
+                                                       fl_error *error);
+
 /* ---- Statistics */
 
 /* For a front that converts each batch before the trainer gets it. Call this once the conversion

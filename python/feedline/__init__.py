@@ -25,6 +25,7 @@ from feedline._native import VERSION as __version__  # noqa: N811
 from feedline._preprocessors import (
     Chain,
     Concatenator,
+    HashEncoder,
     LabelEncoder,
     Log1p,
     MinMaxScaler,
@@ -86,6 +87,7 @@ __all__ = [
     "FeedlineWarning",
     "Field",
     "GaussianBlur",
+    "HashEncoder",
     "Jagged",
     "LabelEncoder",
     "Loader",

@@ -196,8 +196,11 @@ class Dataset:
 
     def with_column(self, name: str, values: Any) -> "Dataset":
         """Adds or replaces a column with a copy of an array or a list that has a value a row."""
-        batch = _native.create_batch(len(self))
-        _values.put_column(batch, name, values, len(self), as_object=False)
+        _arguments.name(name)
+        return self._with_columns({name: values})
+
+    def _with_columns(self, columns: Mapping[str, Any]) -> "Dataset":
+        batch = _values.make_batch(columns, len(self))
         return self._derive(_native.with_columns(self._handle, batch))
 
     def transform(

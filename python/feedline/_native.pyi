@@ -21,6 +21,9 @@ VERSION: str
 
 def create_batch(rows: int, /) -> BatchHandle: ...
 def fill(batch: BatchHandle, name: bytes, row: int, dtype: str, value: Any, /) -> None: ...
+def fill_strings(
+    batch: BatchHandle, name: bytes, dtype: str, data: bytes, sizes: bytes, lengths: bytes | None, /
+) -> None: ...
 def add_callback(
     base: DatasetHandle | int,
     token: int,

@@ -1,6 +1,8 @@
 """One batch through a preprocessor."""
 
 from collections.abc import Mapping
+from itertools import chain
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +30,30 @@ def _is_missing(value: Any) -> bool:
     return type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
 
 
+def _as_list(row: Any) -> Any:
+    """Leaves arrays of numbers, and single values, as they are."""
+    if isinstance(row, np.ndarray) and row.dtype.kind in "OSTU":
+        return row.tolist()
+    return list(row) if isinstance(row, tuple) else None if _is_missing(row) else row
+
+
+def _mend_lists(rows: list[Any]) -> list[Any]:
+    """Rewrites lists of numbers that no array could hold.
+
+    Among floats, a null becomes NaN. Whole numbers with nulls among them, or beyond int64, become
+    their digits, which an encoder takes for the same categories.
+    """
+    if not set(map(type, rows)) <= {list, NoneType}:
+        return rows
+    items = list(chain.from_iterable(filter(None, rows)))
+    kinds = set(map(type, items))
+    if kinds in ({float, NoneType}, {float, int, NoneType}):
+        return [row and np.array(row, np.float64) for row in rows]
+    if kinds == {int, NoneType} or (kinds == {int} and max(map(abs, items)) >= 2**63):
+        return [row and [None if item is None else str(item) for item in row] for row in rows]
+    return rows
+
+
 def _put_unusual(batch: "BatchHandle", name: str, values: Any, rows: int) -> None:
     if _count_rows(name, values) != rows:
         raise ArgumentError(f'column "{name}": it has {len(values)} values for {rows} rows')
@@ -35,11 +61,16 @@ def _put_unusual(batch: "BatchHandle", name: str, values: Any, rows: int) -> Non
         values = values.to_pylist()
     elif hasattr(values, "to_list"):  # to_numpy would make floats of whole numbers with nulls
         values = values.to_list()
-    elif isinstance(values, np.ma.MaskedArray):
+    elif isinstance(values, np.ma.MaskedArray) or (
+        isinstance(values, np.ndarray) and values.dtype.kind in "STU"
+    ):
         values = values.tolist()
     if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
-        for row, value in enumerate(values):
-            _values.put_value(batch, name, row, None if _is_missing(value) else value, False)
+        listed = _mend_lists(list(map(_as_list, values)))
+        if _values.put_strings(batch, name, listed, rows):
+            return
+        for row, value in enumerate(listed):
+            _values.put_value(batch, name, row, value, False)
         if rows > 0:
             return
     _values.put_column(batch, name, values, rows, as_object=False)

@@ -3,7 +3,9 @@
 import os
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -135,3 +137,46 @@ def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_objec
     for row, value in enumerate(encoded):
         _native.fill(batch, _arguments.name(name), row, *value)
     return pickled
+
+
+def _kinds(values: Sequence[Any]) -> set[type]:
+    return set(map(type, values)) - {NoneType}
+
+
+def _lengths(values: Sequence[Any]) -> bytes:
+    lengths = (-1 if value is None else len(value) for value in values)
+    return np.fromiter(lengths, np.int64, len(values)).tobytes()
+
+
+def put_strings(batch: "BatchHandle", name: str, values: Any, rows: int) -> bool:
+    """Sets a column of strings, or of lists of strings, in a batch from `create_batch`.
+
+    Returns False, and does nothing, if the values are anything else or are not one for each row.
+    """
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "OSTU":
+        values = values.tolist()
+    if not isinstance(values, list | tuple) or len(values) != rows:
+        return False
+    items, lengths = values, None
+    if _kinds(values) == {list}:
+        first = next(chain.from_iterable(filter(None, values)), None)
+        if not isinstance(first, str | bytes | None):
+            return False
+        items, lengths = list(chain.from_iterable(filter(None, values))), _lengths(values)
+    kinds = _kinds(items)
+    is_text = kinds == {str} or (not kinds and len(items) > 0 and lengths is not None)
+    if is_text:
+        items = [None if item is None else _arguments.encode(item) for item in items]
+    elif kinds != {bytes}:
+        return False
+    dtype, joined = "text" if is_text else "bytes", b"".join(filter(None, items))
+    _native.fill_strings(batch, _arguments.name(name), dtype, joined, _lengths(items), lengths)
+    return True
+
+
+def make_batch(columns: Mapping[str, Any], rows: int) -> "BatchHandle":
+    batch = _native.create_batch(rows)
+    for name, values in columns.items():
+        if not put_strings(batch, name, values, rows):
+            put_column(batch, name, values, rows, as_object=False)
+    return batch

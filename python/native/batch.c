@@ -142,8 +142,24 @@ static PyObject *fill(PyObject *module, PyObject *arguments) {
     return status == FL_OK ? Py_NewRef(Py_None) : raise_error(&error);
 }
 
+/* Sets a column from the fields of an fl_joined_strings, each as bytes. Python vouches for them. */
+static PyObject *fill_strings(PyObject *module, PyObject *arguments) {
+    fl_batch *batch;
+    const char *name, *dtype, *data, *sizes, *lengths;
+    Py_ssize_t unused;
+    if (!PyArg_ParseTuple(arguments, "O&ysy#y#z#", to_batch, &batch, &name, &dtype, &data, &unused,
+                          &sizes, &unused, &lengths, &unused))
+        return NULL;
+    fl_joined_strings strings = {dtype_called(dtype), (const uint8_t *)data, (const void *)sizes,
+                                 (const void *)lengths};
+    fl_error error;
+    return fl_batch_set_strings(batch, name, &strings, &error) == FL_OK ? Py_NewRef(Py_None)
+                                                                        : raise_error(&error);
+}
+
 PyMethodDef batch_methods[] = {
     {"create_batch", create_batch, METH_VARARGS},
     {"fill", fill, METH_VARARGS},
+    {"fill_strings", fill_strings, METH_VARARGS},
     {0},
 };

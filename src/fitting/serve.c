@@ -30,23 +30,47 @@ static named_column *find(request *self, const char *name) {
     return NULL;
 }
 
+/* Widens `type` to hold the value too. Whole numbers never become floats unless a float is among
+ * them, since that could change a category. If no type holds both, setting the value will fail. */
+static void widen(fl_type *type, const fl_array *value) {
+    if (fl_dtype_is_number(type->dtype) && fl_dtype_is_number(value->dtype)) {
+        bool is_huge = type->dtype == FL_UINT64 || value->dtype == FL_UINT64;
+        type->dtype = fl_dtype_for_both(type->dtype, value->dtype);
+        type->dtype = is_huge && type->dtype == FL_INT64 ? FL_UINT64 : type->dtype;
+    }
+    for (int i = 0; type->ndim == value->ndim && i < type->ndim; i++)
+        if (type->shape[i] != value->shape[i])
+            type->shape[i] = FL_UNEVEN;
+}
+
 /* Infers the type of a column whose values were given one by one. If every value is missing, the
  * type is float64, and the values become NaN. */
 static fl_type type_of_cells(const fl_batch *batch, int column) {
     fl_type type = {.dtype = FL_FLOAT64};
-    bool any = false;
+    bool any_value = false, any_empty = false;
     fl_array value;
     for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++) {
-        type.nullable |= !value.data;
-        if (!value.data || (any && !fl_dtype_is_float(value.dtype)))
+        type.nullable |= !value.data || value.missing;
+        if (!value.data)
             continue;
-        type.dtype = value.dtype;
-        type.ndim = value.ndim;
-        memcpy(type.shape, value.shape, sizeof type.shape);
-        any = true;
+        if (!any_value) {
+            type.dtype = value.dtype;
+            type.ndim = value.ndim;
+            memcpy(type.shape, value.shape, sizeof type.shape);
+        } else if (!fl_array_is_empty_list(&value)) {
+            widen(&type, &value);
+        }
+        any_empty |= fl_array_is_empty_list(&value);
+        any_value |= !fl_array_is_empty_list(&value);
     }
+    if (any_empty && type.ndim == 1)
+        type.shape[0] = FL_UNEVEN;
     type.nullable &= type.ndim > 0 || !fl_dtype_is_float(type.dtype);
     return type;
+}
+
+static bool is_list_of_strings(const fl_array *value) {
+    return value->ndim > 0 && !fl_dtype_is_number(value->dtype);
 }
 
 static fl_status take_column(const fl_batch *batch, int column, fl_column *out, fl_error *error) {
@@ -64,8 +88,9 @@ static fl_status take_column(const fl_batch *batch, int column, fl_column *out, 
         if (!value.data)
             FL_TRY(fl_column_set_null(out, row, error));
         else
-            FL_TRY(is_open ? fl_column_set(out, row, &value, error)
-                           : fl_column_copy_row(out, row, given, row, error));
+            FL_TRY(is_open && !is_list_of_strings(&value)
+                       ? fl_column_set(out, row, &value, error)
+                       : fl_column_copy_row(out, row, given, row, error));
     }
     return FL_OK;
 }

@@ -12,7 +12,8 @@ fl_type fl_ids_type(const fl_type *input, bool keeps_nulls) {
                      .ndim = input->ndim,
                      .shape = {input->shape[0]},
                      .even_within_batch = input->even_within_batch,
-                     .nullable = has_nulls && keeps_nulls};
+                     .nullable = has_nulls && keeps_nulls &&
+                                 (input->ndim == 0 || input->shape[0] != FL_UNEVEN)};
 }
 
 static fl_status encode_single_values(const fl_fitted *step, fl_column_work *work,
@@ -31,20 +32,12 @@ static fl_status encode_single_values(const fl_fitted *step, fl_column_work *wor
     return FL_OK;
 }
 
-/* Encodes the items of a list. `is_flagged` says that the result has the list's flags of nulls. */
 static fl_status encode_items(const fl_fitted *step, fl_column_work *work, fl_id_function *function,
-                              const fl_array *list, bool is_flagged, int64_t *ids,
-                              fl_error *error) {
+                              const fl_array *list, int64_t *ids, fl_error *error) {
     for (work->item = 0; work->item < list->shape[0]; work->item++) {
         fl_key_room room;
         fl_bytes key = fl_key_of_item(list, work->item, &room);
-        if (key.data || !work->out->type.nullable)
-            FL_TRY(function(step, work, key, &ids[work->item], error));
-        else if (is_flagged && list->missing[work->item])
-            ids[work->item] = 0;
-        else
-            return FL_FAIL(error, FL_ERROR_DATA,
-                           "its list has a null; give nulls an id with encoded_missing_value=");
+        FL_TRY(function(step, work, key, &ids[work->item], error));
     }
     return FL_OK;
 }
@@ -64,7 +57,7 @@ static fl_status encode_fixed_lists(const fl_fitted *step, fl_column_work *work,
         list.shape[0] = list.data ? list.shape[0] : type->shape[0];
         void *ids;
         FL_TRY(fl_column_reserve(work->out, slot, list.shape, &ids, error));
-        FL_TRY(encode_items(step, work, function, &list, false, ids, error));
+        FL_TRY(encode_items(step, work, function, &list, ids, error));
     }
     return FL_OK;
 }
@@ -75,21 +68,14 @@ static fl_status encode_into(const fl_fitted *step, fl_column_work *work, fl_id_
     for (int64_t *unused = (int64_t *)buffer->data; work->done < end; work->done++) {
         int64_t slot = work->slots.items[work->done];
         fl_array list = fl_column_get(work->in, slot);
-        fl_array ids = {FL_INT64, 1, {list.shape[0]}, .data = unused, .missing = list.missing};
-        bool is_flagged = list.missing && work->out->type.nullable;
-        if (!list.data) {
-            fl_column_clear(work->out, slot);
+        fl_column_clear(work->out, slot);
+        if (!list.data)
             continue;
-        }
-        if (is_flagged) {
-            FL_TRY(fl_column_reserve_like(work->out, slot, &ids, error));
-        } else {
-            fl_column_share(work->out, slot, buffer, unused, (size_t)ids.shape[0] * sizeof *unused);
-            fl_column_cell(work->out, slot)->ndim = 1;
-            fl_column_cell(work->out, slot)->shape[0] = ids.shape[0];
-            unused += ids.shape[0];
-        }
-        FL_TRY(encode_items(step, work, function, &list, is_flagged, ids.data, error));
+        FL_TRY(encode_items(step, work, function, &list, unused, error));
+        fl_column_share(work->out, slot, buffer, unused, (size_t)list.shape[0] * sizeof *unused);
+        fl_column_cell(work->out, slot)->ndim = 1;
+        fl_column_cell(work->out, slot)->shape[0] = list.shape[0];
+        unused += list.shape[0];
     }
     return FL_OK;
 }

@@ -8,10 +8,9 @@
 typedef fl_status fl_id_function(const fl_fitted *step, const fl_column_work *work, fl_bytes key,
                                  int64_t *id, fl_error *error);
 
-/* Returns the type of the ids of a column. With `keeps_nulls`, a null has no id and stays a null.
- */
+/* Returns the type of the ids of a column. With `keeps_nulls`, a row that is null stays null. */
 fl_type fl_ids_type(const fl_type *input, bool keeps_nulls);
 /* Fills the work's output, which must have the type that fl_ids_type gave. `function` is not called
- * for the nulls that are kept. */
+ * for a row that stays null. */
 FL_CHECKED fl_status fl_ids_run(const fl_fitted *step, fl_column_work *work,
                                 fl_id_function *function, fl_error *error);

@@ -1,5 +1,5 @@
-/* OrdinalEncoder replaces each category with its number, in lists too. A null stays null, unless
- * the user has given a number for missing values. */
+/* OrdinalEncoder replaces each category with its number, in lists too. A null row stays null,
+ * unless the user has given a number for missing values. */
 #include "base/numbers.h"
 #include "steps/fitted/categories.h"
 #include "steps/fitted/ids.h"
@@ -43,6 +43,9 @@ static fl_status find_id(const fl_fitted *step, const fl_column_work *work, fl_b
     if (*id == FL_UNSEEN_CATEGORY && self->unknown.count == 0)
         return fl_categories_refuse(
             key, "categories; give such values an id with unknown_value=", error);
+    if (*id == FL_NULL_CATEGORY && self->missing.count == 0)
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "its list has a null; give nulls an id with encoded_missing_value=");
     if (*id < 0)
         *id = (int64_t)(*id == FL_NULL_CATEGORY ? &self->missing : &self->unknown)->values[0];
     return FL_OK;

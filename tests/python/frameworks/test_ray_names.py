@@ -1,6 +1,7 @@
 """A program that was written for Ray Data gets an error with the code to write, and that works."""
 
 import inspect
+import re
 import textwrap
 
 import numpy as np
@@ -12,6 +13,7 @@ from ray.train.data_parallel_trainer import DataParallelTrainer
 
 import feedline
 import feedline.ray
+from support.paths import CHECKOUT
 
 ROWS = feedline.from_arrays({"x": np.arange(4.0), "y": np.ones(4), "word": list("aaab")})
 
@@ -101,6 +103,15 @@ def test_every_argument_of_rays_is_taken_or_explained():
             first = {"column" if name == "LabelEncoder" else "columns": "x"}
             value = {"x": 3} if argument == "max_categories" else "y"
             assert argument not in advice_of(getattr(feedline, name), **first, **{argument: value})
+
+
+def test_the_manual_lists_which_of_rays_preprocessors_there_are_and_which_not():
+    page = (CHECKOUT / "docs/migrating/from-ray-data.md").read_text()
+    section = page.partition("## Preprocessors that Feedline lacks")[2].partition("\n## ")[0]
+    prose, _, table = section.partition("|---|---|")
+    first_cells = " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", prose)) == set(rays.__all__) & set(feedline.__all__)
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(rays.__all__) - set(feedline.__all__)
 
 
 def test_other_mistakes_are_reported_as_python_does():

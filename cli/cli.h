@@ -21,6 +21,12 @@ typedef struct csv_settings {
     int64_t header, skip_rows;
 } csv_settings;
 
+/* The options that apply only to tokens. NULL and FL_AUTO mean that a value was not given. */
+typedef struct token_settings {
+    const char *dtype;
+    int64_t length, overlap, eos;
+} token_settings;
+
 /* The values of the command line's options. */
 typedef struct settings {
     bool json;
@@ -28,6 +34,7 @@ typedef struct settings {
     const char *output;
     const char *format, *column; /* NULL leaves the value to be guessed */
     csv_settings csv;
+    token_settings tokens;
     int64_t size, batch_size, threads, count, seed;
     double seconds;
     bool clear;

@@ -48,7 +48,7 @@ static const command commands[] = {
     {.name = "index",
      .run = run_index,
      .options = "t",
-     .summary = "index Parquet, tar and JPEG files now, so that training starts at full speed",
+     .summary = "index Parquet, tar, token and JPEG files now, so that training starts sooner",
      .help = "  --threads COUNT   [the CPUs available]\n"},
     {.name = "cache",
      .run_plain = run_cache,
@@ -79,6 +79,10 @@ static const struct option all_options[] = {
     {"encoding", required_argument, NULL, 'E'},
     {"skip-rows", required_argument, NULL, 'K'},
     {"header", required_argument, NULL, 'H'},
+    {"dtype", required_argument, NULL, 'Y'},
+    {"length", required_argument, NULL, 'L'},
+    {"overlap", required_argument, NULL, 'V'},
+    {"eos", required_argument, NULL, 'Z'},
     {"clear", no_argument, NULL, 'C'},
     {"key", required_argument, NULL, 'k'},
     {"unused", required_argument, NULL, 'u'},
@@ -87,9 +91,9 @@ static const struct option all_options[] = {
 
 static void print_overview(FILE *stream) {
     fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
-          "A PATH is a folder, a file or a pattern in quotes: of images, Parquet, CSV or tar "
-          "shards,\n"
-          "local or at s3://, gs://, hf:// or http(s)://.\n\nCommands:\n",
+          "A PATH is a folder, a file or a pattern in quotes: of images, Parquet, CSV, tar "
+          "shards\n"
+          "or tokens, local or at s3://, gs://, hf:// or http(s)://.\n\nCommands:\n",
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
@@ -123,7 +127,9 @@ static void print_help(const command *chosen) {
         printf("  --format KIND     %s [from the files' names]\n"
                "  --delimiter CHAR, --decimal CHAR, --encoding NAME, --skip-rows LINES, --header "
                "yes|no\n"
-               "                    of CSV files [guessed]\n",
+               "                    of CSV files [guessed]\n"
+               "  --length TOKENS, --overlap TOKENS, --eos TOKEN, --dtype TYPE\n"
+               "                    of token files, as in read_tokens\n",
                list_formats().text);
     puts("  --json            print the result as JSON\n"
          "  -h, --help        print this");
@@ -167,6 +173,10 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
     case 'P': out->csv.decimal = optarg; return FL_OK;
     case 'E': out->csv.encoding = optarg; return FL_OK;
     case 'K': return parse_number(option, 0, INT32_MAX, &out->csv.skip_rows, error);
+    case 'Y': out->tokens.dtype = optarg; return FL_OK;
+    case 'L': return parse_number(option, 1, INT32_MAX, &out->tokens.length, error);
+    case 'V': return parse_number(option, 0, INT32_MAX, &out->tokens.overlap, error);
+    case 'Z': return parse_number(option, 0, INT64_MAX, &out->tokens.eos, error);
     case 'H':
         out->csv.header = strcmp(optarg, "yes") == 0;
         if (out->csv.header || strcmp(optarg, "no") == 0)
@@ -206,7 +216,7 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                         chosen->name);
         if (letter == 'j')
             out->json = true;
-        else if ((!chosen->run_plain && strchr("fDPEKH", letter)) ||
+        else if ((!chosen->run_plain && strchr("fDPEKHYLVZ", letter)) ||
                  strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
@@ -246,6 +256,7 @@ static int run_command(const command *chosen, int count, char **words) {
     settings given = {.transform = "train",
                       .output = "preview.png",
                       .csv = {.header = FL_AUTO, .skip_rows = FL_AUTO},
+                      .tokens = {.length = FL_AUTO, .overlap = FL_AUTO, .eos = FL_AUTO},
                       .size = 224,
                       .batch_size = 256,
                       .threads = FL_AUTO,

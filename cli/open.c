@@ -34,20 +34,39 @@ static void write_text_argument(FILE *json, const char *name, const char *value)
     fputc('"', json);
 }
 
+static void write_number_argument(FILE *json, const char *name, int64_t value) {
+    if (value != FL_AUTO)
+        fprintf(json, ", \"%s\": %lld", name, (long long)value);
+}
+
+static void write_csv_arguments(FILE *json, const csv_settings *csv) {
+    const char *header = csv->header ? "true" : "false";
+    fprintf(json, "\"header\": %s", csv->header == FL_AUTO ? "null" : header);
+    write_number_argument(json, "skip_rows", csv->skip_rows);
+    write_text_argument(json, "delimiter", csv->delimiter);
+    write_text_argument(json, "decimal", csv->decimal);
+    write_text_argument(json, "encoding", csv->encoding);
+}
+
+static void write_token_arguments(FILE *json, const token_settings *tokens) {
+    fprintf(json, "\"overlap\": %lld", tokens->overlap == FL_AUTO ? 0 : (long long)tokens->overlap);
+    write_number_argument(json, "length", tokens->length);
+    write_number_argument(json, "eos", tokens->eos);
+    write_text_argument(json, "dtype", tokens->dtype);
+}
+
 /* Returns the JSON for fl_read, which the caller frees; or NULL if memory ran out. */
-static char *write_csv_arguments(const csv_settings *csv) {
+static char *write_arguments(const char *format, const settings *given) {
     char *text = NULL;
     size_t size;
     FILE *json = open_memstream(&text, &size);
     if (!json)
         return NULL;
-    const char *header = csv->header ? "true" : "false";
-    fprintf(json, "{\"header\": %s", csv->header == FL_AUTO ? "null" : header);
-    if (csv->skip_rows != FL_AUTO)
-        fprintf(json, ", \"skip_rows\": %lld", (long long)csv->skip_rows);
-    write_text_argument(json, "delimiter", csv->delimiter);
-    write_text_argument(json, "decimal", csv->decimal);
-    write_text_argument(json, "encoding", csv->encoding);
+    fputc('{', json);
+    if (strcmp(format, "csv") == 0)
+        write_csv_arguments(json, &given->csv);
+    if (strcmp(format, "tokens") == 0)
+        write_token_arguments(json, &given->tokens);
     fputc('}', json);
     bool failed = ferror(json);
     if (fclose(json) == 0 && !failed)
@@ -60,9 +79,8 @@ static fl_status open_as(const char *format, fl_names paths, const settings *giv
                          fl_dataset **out, fl_error *error) {
     if (is_video(format))
         return fail(error, FL_ERROR_ARGUMENT, "the command does not read video; use read_videos");
-    bool is_csv = strcmp(format, "csv") == 0;
-    char *arguments = is_csv ? write_csv_arguments(&given->csv) : NULL;
-    if (is_csv && !arguments)
+    char *arguments = write_arguments(format, given);
+    if (!arguments)
         return fail(error, FL_ERROR_MEMORY, "out of memory");
     fl_read_options options = FL_READ_OPTIONS;
     options.monitor = terminal_monitor;
@@ -85,9 +103,16 @@ static fl_status open_by_guessing(fl_names paths, const settings *given, fl_data
     return status;
 }
 
+static bool has_token_options(const token_settings *tokens) {
+    return tokens->dtype || tokens->length != FL_AUTO || tokens->overlap != FL_AUTO ||
+           tokens->eos != FL_AUTO;
+}
+
 fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error) {
-    fl_status status = given->format ? open_as(given->format, paths, given, out, error)
-                                     : open_by_guessing(paths, given, out, error);
+    const char *format =
+        !given->format && has_token_options(&given->tokens) ? "tokens" : given->format;
+    fl_status status = format ? open_as(format, paths, given, out, error)
+                              : open_by_guessing(paths, given, out, error);
     clear_progress();
     return status;
 }

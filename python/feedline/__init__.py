@@ -48,6 +48,7 @@ from feedline._sources import (
     read_images,
     read_parquet,
     read_tar,
+    read_tokens,
     read_videos,
 )
 from feedline._steps import (
@@ -132,6 +133,7 @@ __all__ = [
     "read_images",
     "read_parquet",
     "read_tar",
+    "read_tokens",
     "read_videos",
 ]
 

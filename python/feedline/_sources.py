@@ -254,6 +254,38 @@ def read_tar(paths: Paths, *, storage: Storage | None = None) -> Dataset:
     return _read("tar", paths, storage)
 
 
+def read_tokens(
+    paths: Paths,
+    *,
+    length: int | None = None,
+    overlap: int = 0,
+    dtype: Any = None,
+    eos: int | None = None,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Reads tokens from Megatron's .bin with .idx, .npy files, llm.c's shards or bare .bin files.
+
+    The one column is `input_ids`, as int64. With `length`, each whole window of each file is a row.
+    Without it, each document is a row: those of the .idx, or else those that end in `eos`.
+
+    Args:
+        length: The number of tokens in a window.
+        overlap: How many tokens a window shares with the next. For 1,024 inputs and their
+            next-token targets, pass `length=1025, overlap=1`.
+        dtype: How the tokens are stored, in files that have neither a header nor an .idx.
+        eos: The token that ends each document. It stays in the row.
+    """
+    return _read(
+        "tokens",
+        paths,
+        storage,
+        length=None if length is None else _arguments.whole("length", length),
+        overlap=_arguments.whole("overlap", overlap),
+        dtype=None if dtype is None else _arguments.dtype_name(dtype),
+        eos=None if eos is None else _arguments.whole("eos", eos),
+    )
+
+
 def from_sequence(
     rows: Any,
     *,

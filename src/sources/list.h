@@ -21,6 +21,7 @@
     SOURCE(fl_parquet_class) \
     SOURCE(fl_csv_class) \
     SOURCE(fl_tar_class) \
+    SOURCE(fl_tokens_class) \
     SOURCE(fl_files_class) \
     SOURCE(fl_arrays_class) \
     SOURCE(fl_counter_class) \

@@ -217,6 +217,9 @@ int main(void) {
             "\".\"}"),
         JOB("a mapped and mixed shard", "shard.tar", map_and_mix, FL_SHUFFLE_GLOBAL),
         JOB("a gzipped shard", "shard.tgz", send_elsewhere, FL_SHUFFLE_WINDOW),
+        JOB("documents of an .idx", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}"),
+        JOB("documents that end in eos", "tokens.npy", send_elsewhere, FL_SHUFFLE_WINDOW,
+            "{\"eos\": 0}"),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),
     };

@@ -38,10 +38,13 @@ static void read_some(fl_dataset *dataset, fl_shuffle shuffle) {
 }
 
 /* Whatever opens can be sent to another process, and gives all its rows or an error. */
-static void read_file_at(const char *path) {
+static void read_with_arguments(const char *path, const char *arguments) {
     fl_dataset *opened, *loaded;
-    fl_status status = open_by_name(path, &opened);
-    REQUIRE(status == FL_OK || strstr(last_error.message, path));
+    fl_status status = arguments ? fl_read(fl_format_guess(path, 0), NAMES(path), arguments, NULL,
+                                           &opened, &last_error)
+                                 : open_by_name(path, &opened);
+    REQUIRE(status == FL_OK || strstr(last_error.message, path) ||
+            strstr(last_error.message, "input.idx"));
     if (status != FL_OK)
         return;
     if (strcmp(path, SAMPLES "images") == 0)
@@ -58,6 +61,8 @@ static void read_file_at(const char *path) {
     fl_dataset_release(opened);
     fl_dataset_release(loaded);
 }
+
+static void read_file_at(const char *path) { read_with_arguments(path, NULL); }
 
 static const char *save_as(const char *extension, fl_bytes input) {
     static char path[PATH_MAX];
@@ -129,6 +134,21 @@ void fuzz_tar(fl_bytes input) {
     }
     read_file_at(save_as("tar", (fl_bytes){bytes.data, bytes.size}));
     fl_vector_free(&bytes);
+}
+
+/* The first byte gives the size of a .bin, and the rest is its .idx. If that byte is 0, the rest is
+ * a shard that has no .idx. */
+void fuzz_tokens(fl_bytes input) {
+    static const uint8_t zeros[UINT8_MAX];
+    static const char *const arguments[] = {"{\"eos\": 1}", "{\"length\": 3, \"overlap\": 1}"};
+    const uint8_t *size = fl_bytes_take(&input, 1);
+    if (!size)
+        return;
+    if (*size > 0)
+        save_as("idx", input);
+    const char *path = *size > 0 ? save_as("bin", (fl_bytes){zeros, *size}) : save_as("npy", input);
+    for (size_t i = 0; i < FL_COUNT(arguments); i++)
+        read_with_arguments(path, arguments[i]);
 }
 
 typedef struct index_file {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "formats/npy/npy.h"
 #include "formats/parquet/snappy_seek.h"
 #include "image/codecs/orientation.h"
 #include "io/hub/answers.h"
@@ -182,4 +183,12 @@ void fuzz_profile(fl_bytes input) {
     json_decref(sections);
     json_decref(same);
     fl_vector_free(&respelt);
+}
+
+void fuzz_npy(fl_bytes input) {
+    fl_npy_header header;
+    if (fl_npy_parse(input, (int64_t)input.size, &header, NULL) != FL_OK)
+        return;
+    REQUIRE(header.ndim <= FL_MAX_DIMS && header.data_offset > 0 && header.data_size >= 0);
+    REQUIRE(header.data_offset + header.data_size <= (int64_t)input.size);
 }

@@ -156,6 +156,24 @@ def tar():
         yield from (data, gzip.compress(data))
 
 
+def npy():
+    for version, dtype, shape in [(1, "<u2", (6,)), (2, ">i4", (2, 3)), (3, "f8", ())]:
+        np.lib.format.write_array(out := io.BytesIO(), np.ones(shape, dtype).T, (version, 0))
+        yield out.getvalue()
+
+
+def tokens():
+    yield from (b"\0" + shard for shard in npy())
+    yield b"\0" + struct.pack("<3i1012x4H", 20240520, 1, 4, 5, 1, 6, 1)
+    yield b"\0" + struct.pack("<3i1012x4I", 20240801, 7, 4, 5, 1, 6, 1)
+    mapped = b"\x0cMMIDIDX\0\0" + struct.pack("<QBQ", 1, 8, 3)
+    sequences = struct.pack("<3i3q", 2, 3, 1, 0, 4, 10)
+    yield mapped + sequences
+    yield mapped + struct.pack("<Q", 3) + sequences + struct.pack("<3q", 0, 2, 3)
+    arrays = 0, 1, 2, 0, 4, 6, 4, 2, 0, 1, 2
+    yield b"\x0cTNTIDX\0\0" + struct.pack("<17q", 1, 8, 2, 2, 2, 3, *arrays)
+
+
 def state():
     table = fl.read_csv(SAMPLES / "table.csv")
     for shuffle in False, "global", "window", "local":
@@ -171,7 +189,8 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-for make in png, bmp, exif, snappy, listing, hub, profile, parquet, csv, tar, state, preprocessor:
+IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, npy
+for make in *IN_MEMORY, parquet, csv, tar, tokens, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__)
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):

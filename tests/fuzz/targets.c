@@ -14,6 +14,7 @@ fuzz_target *find_fuzz_target(const char *name) {
         {"hub", fuzz_hub},         {"profile", fuzz_profile}, {"timeline", fuzz_timeline},
         {"parquet", fuzz_parquet}, {"csv", fuzz_csv},         {"tar", fuzz_tar},
         {"index", fuzz_index},     {"state", fuzz_state},     {"preprocessor", fuzz_preprocessor},
+        {"npy", fuzz_npy},         {"tokens", fuzz_tokens},
     };
     for (size_t i = 0; i < FL_COUNT(targets); i++)
         if (strcmp(targets[i].name, name) == 0)

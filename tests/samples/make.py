@@ -5,6 +5,7 @@ Do not run it again: newer libraries write other bytes, and stored states name t
 
 import gzip
 import io
+import struct
 import subprocess
 import tarfile
 from pathlib import Path
@@ -63,3 +64,9 @@ with tarfile.open(HERE / "shard.tar", "w") as shard:
 
 source = "-f lavfi -i testsrc2=size=32x32 -frames:v 8 -c:v libx264 -g 4"
 subprocess.run(["ffmpeg", "-v", "error", "-y", *source.split(), HERE / "clip.mp4"], check=True)
+
+tokens = np.array([5, 0, 6, 7, 0, 8], "u2")
+np.save(HERE / "tokens.npy", tokens)
+tokens.tofile(HERE / "tokens.bin")
+index = struct.pack("<QBQQ3i3q3q", 1, 8, 3, 3, 2, 3, 1, 0, 4, 10, 0, 2, 3)
+(HERE / "tokens.idx").write_bytes(b"MMIDIDX\0\0" + index)

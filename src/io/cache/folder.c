@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -259,4 +260,63 @@ fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector
     if (lock >= 0)
         close(lock);
     return status;
+}
+
+/* Linux allows a process about 65,000 mappings, and the allocator needs some of them. */
+enum { SMALLEST_MAPPED = 64 * 1024, MOST_MAPPED = 40000 };
+static atomic_int mapped_count;
+
+static bool map_index(fl_cache_key key, fl_mapped_index *out) {
+    int file = fl_cache_open(FL_INDEXES, name_of(key, "").text, O_RDONLY);
+    if (file < 0)
+        return false;
+    struct stat facts;
+    bool suits =
+        fstat(file, &facts) == 0 && facts.st_size >= SMALLEST_MAPPED && mapped_count < MOST_MAPPED;
+    uint8_t *data =
+        suits ? mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+    futimens(file, NULL);
+    close(file);
+    if (data == MAP_FAILED)
+        return false;
+    mapped_count++;
+    fl_mapped_index index = {.mapping = {data, (size_t)facts.st_size}};
+    size_t size = index.mapping.size - sizeof(seal);
+    seal expected = seal_of(key, data, size);
+    const uint8_t *label_end = memchr(data, '\0', size);
+    if (!label_end || memcmp(data + size, &expected, sizeof expected) != 0) {
+        fl_mapped_index_free(&index);
+        return false;
+    }
+    index.bytes = (fl_bytes){label_end + 1, (size_t)(data + size - label_end - 1)};
+    fl_mapped_index_rest(&index);
+    *out = index;
+    return true;
+}
+
+fl_status fl_index_map(const fl_index_recipe *recipe, bool patient, fl_mapped_index *out,
+                       fl_error *error) {
+    if (map_index(labelled_key(recipe), out))
+        return FL_OK;
+    fl_vector copy = {0};
+    FL_TRY(fl_index_obtain(recipe, patient, &copy, error));
+    if (map_index(labelled_key(recipe), out))
+        fl_vector_free(&copy);
+    else
+        *out = (fl_mapped_index){.bytes = {copy.data, copy.size}, .copy = copy};
+    return FL_OK;
+}
+
+void fl_mapped_index_rest(const fl_mapped_index *index) {
+    if (index->mapping.data)
+        madvise((void *)index->mapping.data, index->mapping.size, MADV_DONTNEED);
+}
+
+void fl_mapped_index_free(fl_mapped_index *index) {
+    if (index->mapping.data) {
+        munmap((void *)index->mapping.data, index->mapping.size);
+        mapped_count--;
+    }
+    fl_vector_free(&index->copy);
+    *index = (fl_mapped_index){0};
 }

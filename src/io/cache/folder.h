@@ -7,6 +7,7 @@
 
 #include <limits.h>
 
+#include "base/bytes.h"
 #include "base/vector.h"
 
 /* The shelves. */
@@ -75,3 +76,21 @@ typedef struct fl_index_recipe {
  * process is building the same index, a `patient` call waits, and any other returns FL_BUSY. */
 FL_CHECKED fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                                      fl_error *error);
+
+/* An index that may be too large for each process to have a copy. A zeroed struct is empty. */
+typedef struct fl_mapped_index {
+    fl_bytes bytes; /* at any alignment */
+    /* One of these holds the bytes. */
+    fl_bytes mapping;
+    fl_vector copy;
+} fl_mapped_index;
+
+/* Is like fl_index_obtain, but maps the index's file, so that processes share its memory. The index
+ * is an ordinary copy if it is small or could not be stored. Mapping is safe here because a file in
+ * the cache folder is replaced or deleted, but never shortened. */
+FL_CHECKED fl_status fl_index_map(const fl_index_recipe *recipe, bool patient, fl_mapped_index *out,
+                                  fl_error *error);
+/* After a pass over a mapped index, stops counting its pages as this process's until their next
+ * use. */
+void fl_mapped_index_rest(const fl_mapped_index *index);
+void fl_mapped_index_free(fl_mapped_index *index);

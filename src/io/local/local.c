@@ -91,8 +91,8 @@ static fl_status list_folder(fl_store *store, const char *path, const fl_lister 
     return status;
 }
 
-static fl_status read_open_file(int file, int64_t offset, uint8_t *data, size_t size,
-                                fl_error *error) {
+fl_status fl_local_read_open(int file, int64_t offset, uint8_t *data, size_t size,
+                             fl_error *error) {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(file, data + done, size - done, offset + (off_t)done);
         if (got < 0 && errno != EINTR)
@@ -111,7 +111,7 @@ static fl_status check_sample(fl_change_check *change_check, int file, uint32_t 
     fl_buffer *bytes;
     FL_TRY(fl_buffer_create(NULL, change_check->sample.size, &bytes, error));
     fl_status status =
-        read_open_file(file, change_check->sample.offset, bytes->data, bytes->size, error);
+        fl_local_read_open(file, change_check->sample.offset, bytes->data, bytes->size, error);
     if (status == FL_OK && fl_hash_bytes(0, bytes->data, bytes->size) != change_check->sample.hash)
         status = FL_FAIL(error, FL_ERROR_DATA, "the file has been replaced since it was opened");
     if (status == FL_OK)
@@ -120,7 +120,7 @@ static fl_status check_sample(fl_change_check *change_check, int file, uint32_t 
     return status;
 }
 
-static fl_status check_unchanged(int file, fl_object *object, fl_error *error) {
+fl_status fl_local_check_unchanged(int file, fl_object *object, fl_error *error) {
     struct stat facts;
     if (fstat(file, &facts) != 0)
         return fl_error_from_errno(error, errno, "cannot read the file");
@@ -136,13 +136,12 @@ static fl_status check_unchanged(int file, fl_object *object, fl_error *error) {
                : FL_OK;
 }
 
-/* Opens the file and checks that it still matches `object`. An unknown size is filled in. */
-static fl_status open_file(fl_object *object, int *out, fl_error *error) {
+fl_status fl_local_open(fl_object *object, int *out, fl_error *error) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
     *out = open_patiently(object->path, O_NONBLOCK);
     if (*out < 0)
         return fl_error_from_errno(error, errno, "cannot open the file");
-    fl_status status = check_unchanged(*out, object, error);
+    fl_status status = fl_local_check_unchanged(*out, object, error);
     if (status != FL_OK)
         close(*out);
     return status;
@@ -151,8 +150,8 @@ static fl_status open_file(fl_object *object, int *out, fl_error *error) {
 fl_status fl_local_read(fl_object object, int64_t offset, void *data, size_t size,
                         fl_error *error) {
     int file;
-    FL_TRY(open_file(&object, &file, error));
-    fl_status status = read_open_file(file, offset, data, size, error);
+    FL_TRY(fl_local_open(&object, &file, error));
+    fl_status status = fl_local_read_open(file, offset, data, size, error);
     close(file);
     return status;
 }
@@ -161,13 +160,13 @@ fl_status fl_local_read_whole(const char *path, fl_budget *budget, fl_buffer **o
                               fl_error *error) {
     fl_object object = {.path = path, .size = FL_UNKNOWN_SIZE};
     int file;
-    FL_TRY(open_file(&object, &file, error));
+    FL_TRY(fl_local_open(&object, &file, error));
     fl_buffer *bytes = NULL;
     fl_status status = fl_limit_check(FL_LIMIT_DOWNLOAD, object.size, "its size", error);
     if (status == FL_OK)
         status = fl_buffer_create(budget, object.size, &bytes, error);
     if (status == FL_OK)
-        status = read_open_file(file, 0, bytes->data, bytes->size, error);
+        status = fl_local_read_open(file, 0, bytes->data, bytes->size, error);
     close(file);
     if (status == FL_OK)
         *out = bytes;

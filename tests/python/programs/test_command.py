@@ -11,6 +11,7 @@ from PIL import Image
 from torchvision import transforms
 
 from support.pictures import distance, make_folder, pillow
+from support.token_files import write_megatron
 
 COMMAND = Path(sys.executable).parent / "feedline"
 
@@ -33,6 +34,20 @@ def test_inspect(folder):
     }
     assert "30 rows" in run("inspect", folder)
     assert "No classes" in run("inspect", folder / "class0")
+
+
+def test_tokens(tmp_path):
+    def inspect(*words):
+        found = json.loads(run("inspect", "--json", *words))
+        return found["rows"], found["schema"]["input_ids"]["shape"]
+
+    write_megatron(tmp_path / "a", [[5, 0], [6, 0, 7, 0, 8]])
+    for path in tmp_path, tmp_path / "a", tmp_path / "a.bin", tmp_path / "a.idx":
+        assert inspect(path) == (2, [None])
+    assert inspect(tmp_path, "--length=3", "--overlap=1") == (3, [3])
+    bare = (tmp_path / "a.bin").rename(tmp_path / "bare")
+    assert "pass the dtype" in run("inspect", bare, "--eos=0", status=2)
+    assert "4 rows are indexed" in run("index", bare, "--eos=0", "--dtype=uint16")
 
 
 def test_bench(folder):

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import feedline as fl
 from support.paths import CHECKOUT
 from support.pictures import picture
+from support.token_files import llmc_shard
 from support.videos import encode
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
@@ -49,6 +50,9 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
         write_scene(tmp_path / "voc")
     if "tokenizer.json" in code:
         write_captions(tmp_path, photos["image"])
+    if "fineweb" in code:
+        (tmp_path / "fineweb").mkdir()
+        (tmp_path / "fineweb/0.bin").write_bytes(llmc_shard([11, 12, 50256] * 1000))
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

@@ -755,6 +755,14 @@ typedef struct fl_loader_options {
     /* `columns` may name the masks and the offsets that these add. */
     const fl_collation *collate;
     size_t collate_count;
+    /* Optional. The rows of a batch have one value in this column or, if they are arrays, like
+     * shapes. fl_loader_create makes a pass over the column, and keeps what it finds in the cache
+     * folder. If callbacks make the column, it does that only under `bucket_key`, which must change
+     * whenever they do. */
+    const char *bucket_by, *bucket_key;
+    /* The most values of that column in a batch whose rows are padded to one shape. `batch_size` is
+     * then the most rows. FL_AUTO: no limit. */
+    int64_t max_size;
 } fl_loader_options;
 
 #define FL_LOADER_OPTIONS                                                                          \
@@ -766,7 +774,8 @@ typedef struct fl_loader_options {
      .prefetch = FL_AUTO,                                                                          \
      .memory_limit = FL_AUTO,                                                                      \
      .max_errors = FL_AUTO,                                                                        \
-     .max_error_share = 0.01}
+     .max_error_share = 0.01,                                                                      \
+     .max_size = FL_AUTO}
 
 /* Reads "512MB", "1.5 GiB" or "4096" as a number of bytes. */
 FL_API FL_CHECKED fl_status fl_parse_size(const char *text, int64_t *bytes, fl_error *error);

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from feedline import _arguments, _arrays, _native, _ranks, _states
+from feedline import _arguments, _arrays, _keeping, _native, _ranks, _states
 from feedline._arguments import Size
 from feedline._collation import collators
 from feedline._dataset import Dataset, Field
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from feedline._native import Columns, LoaderHandle
 
 _SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuffle
+# An older pickle lacks these.
+_NEWER_OPTIONS = {
+    "workers": 0,
+    "collate": (),
+    "bucket_by": None,
+    "max_size": None,
+    "bucket_key": None,
+}
 
 _open_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 
@@ -47,6 +55,12 @@ os.register_at_fork(after_in_child=_unlock_after_fork)
 def _pass_on_warnings(handle: "LoaderHandle", stacklevel: int = 3) -> None:
     while (message := _native.next_warning(handle)) is not None:
         warnings.warn(message, FeedlineWarning, stacklevel=stacklevel)
+
+
+def _name_bucket_key(dataset: Dataset, key: str | None) -> bytes | None:
+    """Adds to the key a hash of the data that only Python can see."""
+    name, contents = _keeping.name_parts(dataset, key)
+    return name and name + b" " + contents.hex().encode()
 
 
 class Stats:
@@ -166,6 +180,12 @@ class Loader:
             process do. `feedline.ray.Workers` runs all the steps on Ray actors.
         collate: `Padded()` or `Jagged()` for each uneven column that should come as an array.
             `columns` may name the masks and offsets that they add.
+        bucket_by: A batch's rows have one value in this column or, if they are arrays, like shapes.
+            One pass finds those, and keeps them in the cache folder.
+        max_size: The most values of that column in a padded batch. `batch_size` is then the most
+            rows.
+        bucket_key: Lets that pass be kept although Python functions make the column. Change it
+            whenever they change.
     """
 
     batch_sampler = None  # Lightning expects it of whatever has a `sampler`
@@ -195,6 +215,9 @@ class Loader:
         max_errors: float = 0.01,
         workers: int | _workers.RemoteWorkers = 0,
         collate: Mapping[str, collators.Padded | collators.Jagged] | None = None,
+        bucket_by: str | None = None,
+        max_size: int | None = None,
+        bucket_key: str | None = None,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(
@@ -222,6 +245,9 @@ class Loader:
             "max_error_share": 0.0 if is_count else _arguments.real("max_errors", max_errors),
             "workers": workers,
             "collate": () if collate is None else collators.for_engine(collate),
+            "bucket_by": None if bucket_by is None else _arguments.name(bucket_by),
+            "max_size": _arguments.count("max_size", max_size),
+            "bucket_key": _name_bucket_key(dataset, bucket_key),
         }
         self._open(dataset, options, (to, device, pin_memory))
         if to == "numpy":
@@ -231,7 +257,7 @@ class Loader:
         _pass_on_warnings(self._handle)
 
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
-        options = {"workers": 0, "collate": ()} | options  # An older pickle lacks them.
+        options = _NEWER_OPTIONS | options
         self._dataset, self._options, self._output = dataset, options, output
         self._wrap = wrappers.choose(*output[:2])
         self._transfers = transfers.choose(*output)

@@ -40,17 +40,31 @@ static PyObject *open_loader(fl_dataset *dataset, fl_loader_options options,
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",       "batch_size",
-                            "columns",       "shuffle",
-                            "seed",          "drop_last",
-                            "pad_last",      "shard",
-                            "rank",          "world_size",
-                            "threads",       "prefetch",
-                            "memory_limit",  "replace_bad_rows",
-                            "max_errors",    "max_error_share",
-                            "monitor",       "pinned_pool",
-                            "defer_scaling", "workers",
-                            "collate",       NULL};
+    static char *names[] = {"dataset",
+                            "batch_size",
+                            "columns",
+                            "shuffle",
+                            "seed",
+                            "drop_last",
+                            "pad_last",
+                            "shard",
+                            "rank",
+                            "world_size",
+                            "threads",
+                            "prefetch",
+                            "memory_limit",
+                            "replace_bad_rows",
+                            "max_errors",
+                            "max_error_share",
+                            "monitor",
+                            "pinned_pool",
+                            "defer_scaling",
+                            "workers",
+                            "collate",
+                            "bucket_by",
+                            "bucket_key",
+                            "max_size",
+                            NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
     fl_front_options front = {.is_lock_taken = is_gil_taken};
@@ -58,15 +72,17 @@ static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *
     PyObject *pinned_pool;
     int shuffle;
     unsigned long long seed;
+    Py_ssize_t ignored_size;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&O&", names, to_dataset,
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&O&z#z#O&", names, to_dataset,
             &dataset, to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed,
             to_flag, &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard,
             to_option, &options.rank, to_option, &options.world_size, to_option, &options.threads,
             to_option, &options.prefetch, to_option, &options.memory_limit, to_flag,
             &options.replace_bad_rows, to_option, &options.max_errors, &options.max_error_share,
             to_monitor, &options.monitor, &pinned_pool, to_flag, &options.defer_scaling, to_workers,
-            &front.workers, to_names, &collate))
+            &front.workers, to_names, &collate, &options.bucket_by, &ignored_size,
+            &options.bucket_key, &ignored_size, to_option, &options.max_size))
         return NULL;
     options.shuffle = (fl_shuffle)shuffle;
     options.seed = seed;

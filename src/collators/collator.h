@@ -15,6 +15,11 @@ typedef enum fl_collator_result {
     FL_COLLATED_COUNT,
 } fl_collator_result;
 
+/* A set of the axes of a row, with bit n for axis n. */
+typedef unsigned fl_axes;
+
+static inline bool fl_axes_have(fl_axes axes, int axis) { return (axes >> axis & 1) != 0; }
+
 /* The first member of each class's own struct, which starts zeroed. */
 typedef struct fl_collator {
     const struct fl_collator_class *class;
@@ -22,6 +27,9 @@ typedef struct fl_collator {
     fl_vector companion;      /* Its name. `data` is NULL if there is no companion. */
     /* For each result, the type of one item along its first dimension. */
     fl_type types[FL_COLLATED_COUNT];
+    /* The lengths along these axes, if any, are rounded up to the multiple. */
+    fl_axes rounded_axes;
+    int64_t multiple;
 } fl_collator;
 
 typedef struct fl_collator_work {
@@ -55,11 +63,6 @@ void fl_collator_destroy(fl_collator *collator);
 FL_CHECKED fl_status fl_collator_bind(fl_collator *collator, const fl_type *type, fl_error *error);
 
 /* ---- For the classes */
-
-/* A set of the axes of a row, with bit n for axis n. */
-typedef unsigned fl_axes;
-
-static inline bool fl_axes_have(fl_axes axes, int axis) { return (axes >> axis & 1) != 0; }
 
 /* Returns the lengths of a row, which are all 0 if the row is missing or ragged. */
 static inline const int64_t *fl_row_shape(const fl_column *rows, int64_t slot) {

@@ -14,12 +14,10 @@ typedef struct padded {
         int64_t whole;
         double real;
     } value;
-    int64_t multiple;
     fl_numbers given_axes;
 
     fl_filler filler;
-    fl_axes axes;         /* Along any other axis, the rows of a batch must agree. */
-    fl_axes rounded_axes; /* Those whose lengths are rounded up to the multiple. */
+    fl_axes axes; /* Along any other axis, the rows of a batch must agree. */
 } padded;
 
 static fl_status read_value(padded *self, fl_arguments *arguments, fl_error *error) {
@@ -40,11 +38,11 @@ static fl_status configure(fl_collator *collator, fl_arguments *arguments, fl_er
     };
     padded *self = (padded *)collator;
     FL_TRY(read_value(self, arguments, error));
-    self->multiple = 1;
-    FL_TRY(fl_argument_integer(arguments, "multiple", &self->multiple, error));
-    if (self->multiple < 1 || self->multiple > INT32_MAX)
+    self->base.multiple = 1;
+    FL_TRY(fl_argument_integer(arguments, "multiple", &self->base.multiple, error));
+    if (self->base.multiple < 1 || self->base.multiple > INT32_MAX)
         return FL_REFUSE(error, "multiple must be from 1 to %d, not %lld", INT32_MAX,
-                         (long long)self->multiple);
+                         (long long)self->base.multiple);
     int side = 0;
     FL_TRY(fl_argument_choice(arguments, "side", (fl_names){sides, FL_COUNT(sides)}, &side, error));
     self->filler.comes_first = side == 1;
@@ -71,7 +69,7 @@ static void choose_axes(padded *self, const fl_type *type) {
     /* Clips that differ only in their frames are padded only in time. */
     bool pads_pixels = pixels != 0 && (uneven == 0 || (uneven & pixels) != 0);
     self->axes = pads_pixels ? pixels | uneven : uneven ? uneven : 1;
-    self->rounded_axes = pads_pixels ? pixels : self->axes;
+    self->base.rounded_axes = pads_pixels ? pixels : self->axes;
 }
 
 static fl_status take_axes(padded *self, const fl_type *type, fl_error *error) {
@@ -82,15 +80,15 @@ static fl_status take_axes(padded *self, const fl_type *type, fl_error *error) {
                              axis);
         self->axes |= 1U << (axis < 0 ? axis + type->ndim : axis);
     }
-    self->rounded_axes = self->axes;
+    self->base.rounded_axes = self->axes;
     return FL_OK;
 }
 
 /* Rounds up the known lengths of a row. */
 static void round_up(const padded *self, int64_t *shape) {
     for (int axis = 0; axis < FL_MAX_DIMS; axis++)
-        if (fl_axes_have(self->rounded_axes, axis) && shape[axis] != FL_UNEVEN)
-            shape[axis] = fl_round_up(shape[axis], self->multiple);
+        if (fl_axes_have(self->base.rounded_axes, axis) && shape[axis] != FL_UNEVEN)
+            shape[axis] = fl_round_up(shape[axis], self->base.multiple);
 }
 
 /* Copies the lengths that the mask has, and returns their number. */

@@ -6,6 +6,8 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "base/threads/fork.h"
+#include "order/buckets/buckets.h"
+#include "order/buckets/step_list.h"
 
 /* It is usual to look at a batch or two before training, and that deserves no warning. */
 enum { LONGEST_PEEK = 2, RESTARTS_TO_WARN_AT = 3 };
@@ -184,12 +186,20 @@ fl_status fl_loader_split_rank(fl_loader *loader, int64_t part, int64_t parts, f
     return FL_OK;
 }
 
-static fl_status prepare(fl_loader *loader, fl_error *error) {
+static fl_status set_up(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
+    if (loader->options.bucket_by)
+        FL_TRY(loader->extras.find_buckets(loader, dataset, error));
+    loader->options.bucket_by = loader->options.bucket_key = NULL;
+    FL_TRY(fl_loader_follow_ranks(loader, false, error));
+    return fl_loader_prepare(loader, error);
+}
+
+static fl_status set_up_with_monitor(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
     if (loader->extras.is_part_of_call && !loader->options.monitor.progress)
-        return fl_loader_prepare(loader, error);
+        return set_up(loader, dataset, error);
     fl_cancel_scope before =
         fl_cancel_scope_swap((fl_cancel_scope){.monitor = &loader->options.monitor});
-    fl_status status = fl_loader_prepare(loader, error);
+    fl_status status = set_up(loader, dataset, error);
     fl_cancel_scope_swap(before);
     return status;
 }
@@ -213,28 +223,13 @@ fl_status fl_loader_create_with(fl_dataset *dataset, const fl_loader_options *op
     if (status == FL_OK)
         status = fl_limits_read(error);
     if (status == FL_OK)
-        status = fl_loader_follow_ranks(loader, false, error);
-    if (status == FL_OK)
-        status = prepare(loader, error);
+        status = set_up_with_monitor(loader, dataset, error);
     if (status != FL_OK) {
         fl_loader_release(loader);
         return status;
     }
     *out = loader;
     return FL_OK;
-}
-
-fl_status fl_loader_create_for_front(fl_dataset *dataset, const fl_loader_options *options,
-                                     const fl_front_options *front, fl_loader **out,
-                                     fl_error *error) {
-    fl_loader_extras extras = {
-        .rows = dataset->rows, .allocator = &fl_system_allocator, .front = *front};
-    return fl_loader_create_with(dataset, options, &extras, out, error);
-}
-
-fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options, fl_loader **out,
-                           fl_error *error) {
-    return fl_loader_create_for_front(dataset, options, &(fl_front_options){0}, out, error);
 }
 
 void fl_loader_close(fl_loader *loader) {
@@ -259,6 +254,7 @@ void fl_loader_release(fl_loader *loader) {
     fl_engine_release(loader->engine);
     fl_epoch_release(loader->epoch);
     fl_epoch_release(loader->latest);
+    fl_buckets_release(loader->order.bucketing.buckets);
     fl_plan_release(loader->settings.job.plan);
     fl_batch_layout_release(loader->settings.job.layout);
     fl_output_allocator_release(loader->settings.job.output_allocator);
@@ -271,7 +267,8 @@ void fl_loader_release(fl_loader *loader) {
 
 int64_t fl_loader_batches(fl_loader *loader) {
     fl_loader_lock(loader);
-    int64_t steps = loader->steps;
+    const fl_step_list *list = fl_epoch_list(loader->epoch);
+    int64_t steps = list ? list->steps_in_whole_epoch : loader->steps;
     fl_loader_unlock(loader);
     return steps;
 }
@@ -294,6 +291,10 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
     int64_t facts[] = {order->shuffle,        (int64_t)order->seed, order->window,
                        order->batch_size,     order->world_size,    order->tail,
                        job->layout->valid_at, job->replace_bad_rows};
+    const fl_bucketing *bucketing = &order->bucketing;
+    if (bucketing->buckets)
+        hash = fl_hash_bytes(fl_hash(hash, bucketing->buckets->hash), &bucketing->limit,
+                             sizeof bucketing->limit);
     fl_loader_unlock(loader);
     return fl_hash_bytes(hash, facts, sizeof facts);
 }

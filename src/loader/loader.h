@@ -59,7 +59,7 @@ static inline fl_loader_extras fl_one_pass(int64_t first_row, int64_t rows) {
 
 struct fl_loader {
     fl_references references;  /* The owner has one, and so does each iterator. */
-    fl_loader_options options; /* Its `columns` is empty: the plan has the columns. */
+    fl_loader_options options; /* It keeps none of the caller's names. */
     fl_loader_extras extras;
     unsigned generation; /* The process that the lock and the engine belong to; see fork.h. */
 

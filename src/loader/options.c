@@ -21,6 +21,19 @@ static fl_status check_unless_auto(const char *name, int64_t value, int64_t low,
     return value == FL_AUTO ? FL_OK : check_range(name, value, low, high, error);
 }
 
+static fl_status check_bucket_options(const fl_loader_options *options, fl_error *error) {
+    FL_TRY(check_unless_auto("max_size", options->max_size, 1, FL_HUGE_SIZE, error));
+    if (!options->bucket_by && (options->max_size != FL_AUTO || options->bucket_key))
+        return FL_REFUSE(error, "%s needs bucket_by, which names the column that it is for",
+                         options->bucket_key ? "bucket_key" : "max_size");
+    if (options->bucket_by && fl_shuffle_has_lanes(options->shuffle))
+        return FL_REFUSE(
+            error, "bucket_by takes each batch's rows from all over the dataset, so it cannot "
+                   "keep to a window or to a rank's own rows; pass shuffle=True, and call "
+                   "materialize() on the dataset if it has no cheap random access");
+    return FL_OK;
+}
+
 static fl_status check_options(const fl_loader_options *options, fl_error *error) {
     FL_TRY(check_range("batch_size", options->batch_size, 1, INT32_MAX, error));
     FL_TRY(check_range("shuffle", options->shuffle, FL_SHUFFLE_NONE, FL_SHUFFLE_LOCAL, error));
@@ -37,13 +50,13 @@ static fl_status check_options(const fl_loader_options *options, fl_error *error
                          options->max_error_share);
     if (options->drop_last && options->pad_last)
         return FL_REFUSE(error, "drop_last and pad_last cannot both be set");
-    return FL_OK;
+    return check_bucket_options(options, error);
 }
 
-static fl_shuffle choose_shuffle(const fl_dataset *dataset, fl_shuffle wanted) {
-    if (wanted != FL_SHUFFLE_AUTO)
-        return wanted;
-    return dataset->prefers_blocks ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
+static fl_shuffle choose_shuffle(const fl_dataset *dataset, const fl_loader_options *options) {
+    if (options->shuffle != FL_SHUFFLE_AUTO)
+        return options->shuffle;
+    return dataset->prefers_blocks && !options->bucket_by ? FL_SHUFFLE_WINDOW : FL_SHUFFLE_GLOBAL;
 }
 
 static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
@@ -53,7 +66,8 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
         .columns = fl_strings_view(&layout->outputs),
         .scales_on_device = options->defer_scaling &&
                             !fl_batch_layout_collates_fixed_rows(layout, &dataset->schema),
-        .shuffle = choose_shuffle(dataset, options->shuffle),
+        /* Buckets scatter the rows even without a shuffle. */
+        .shuffle = options->bucket_by ? FL_SHUFFLE_GLOBAL : choose_shuffle(dataset, options),
         .is_one_batch = loader->extras.rows <= options->batch_size,
         .visits_ids = loader->extras.visits_ids,
         .workers = loader->extras.front.workers,
@@ -77,7 +91,7 @@ static fl_order choose_order(const fl_loader *loader) {
         .tree = &plan->tree,
         .first_row = loader->extras.first_row,
         .rows = loader->extras.rows,
-        .shuffle = choose_shuffle(plan->dataset, options->shuffle),
+        .shuffle = choose_shuffle(plan->dataset, options),
         .seed = options->seed,
         .batch_size = options->batch_size,
         .tail = options->drop_last ? FL_TAIL_DROP : tail,

@@ -53,6 +53,8 @@ class _Feeder:
         self._latest: _Pass | None = None
         self._most = 1
         is_even = all(None not in field.shape for field in fields.values())
+        # With buckets, a short batch can come between full ones.
+        is_even &= loader._options["bucket_by"] is None
         if is_even and loader._joined_columns().isdisjoint(fields):
             numbers = sum(math.prod(n or 0 for n in field.shape) for field in fields.values())
             fitting = _BYTES_IN_GROUP // max(4 * numbers * loader.batch_size, 1)
@@ -148,9 +150,9 @@ def to_dataset(
     tf = _arrays.require("tensorflow", "to_tf")
     parts = [*parts, *([] if weight is None else [weight])]
     fields = _find_fields(loader, parts)
-    rows = (
-        loader.batch_size if loader._options["drop_last"] or loader._options["pad_last"] else None
-    )
+    given = loader._options
+    is_full = (given["drop_last"] or given["pad_last"]) and given["max_size"] is None
+    rows = loader.batch_size if is_full else None
     lengths = dict.fromkeys(fields, rows) | dict.fromkeys(loader._joined_columns())
     specs = {
         name: tf.TensorSpec(

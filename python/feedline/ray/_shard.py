@@ -212,8 +212,13 @@ class Shard:
     def materialize(self) -> "Shard":
         """A shard, in this one's epoch, that keeps its rows once they are made.
 
-        If it shuffles, each worker keeps to its own rows.
+        If it shuffles, each worker keeps to its own rows. Buckets do not allow that, so with
+        `bucket_by` each worker makes and keeps every row now.
         """
+        if self._options.get("bucket_by") is not None:
+            shard = Shard(self.dataset.materialize(), self._options)
+            shard.set_epoch(self.epoch)
+            return shard
         shard = Shard(
             self.dataset.cache(),
             self._options | {"shuffle": "local" if self._options.get("shuffle") else False},

@@ -4,6 +4,7 @@
 
 #include "base/threads/cancel_scope.h"
 #include "column/batch.h"
+#include "dataset/alternatives.h"
 #include "loader/scan.h"
 #include "passes/flat/flat.h"
 #include "passes/kept/steps.h"
@@ -12,7 +13,7 @@
 /* Goes into the index's key. Change it whenever the storage of an fl_row_shapes does. */
 #define FORMAT "row shapes 1"
 
-enum { SAMPLED_RUNS = 8, ROWS_IN_SAMPLED_RUN = 16 };
+enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32 };
 
 /* The column is the plan's only output, and so its first variable. */
 typedef struct measurer {
@@ -110,16 +111,13 @@ static int64_t choose_batch_size(const measurer *self) {
     return fl_plan_executor_count(self->plan) > 0 ? 256 : 0;
 }
 
-/* The caller has set the scan's dataset, `see` and `context`. */
-static fl_status scan_column(const measurer *self, fl_scan scan, fl_error *error) {
+/* The caller has set the scan's `see` and `context`. */
+static fl_status scan_column(const measurer *self, fl_span ids, fl_scan scan, fl_error *error) {
     const fl_measuring *request = self->request;
-    fl_loader_extras extras = fl_one_pass(0, scan.dataset->ids);
+    fl_loader_extras extras = fl_one_pass(ids.start, ids.length);
     extras.visits_ids = true;
-    /* Actors have no dataset but the request's. */
-    if (scan.dataset == request->dataset)
-        extras.front.workers = request->workers;
-    else
-        extras.naming_level = 1;
+    extras.front.workers = request->workers;
+    scan.dataset = request->dataset;
     scan.columns =
         (fl_names){(const char *[]){request->column, "valid"}, request->accepts_bad_rows ? 2 : 1};
     scan.extras = &extras;
@@ -131,8 +129,8 @@ static fl_status scan_column(const measurer *self, fl_scan scan, fl_error *error
 }
 
 typedef struct sample {
-    int64_t keys[SAMPLED_RUNS * ROWS_IN_SAMPLED_RUN][FL_MAX_DIMS];
-    bool is_bad[SAMPLED_RUNS * ROWS_IN_SAMPLED_RUN];
+    int64_t keys[ROWS_IN_SAMPLED_RUN][FL_MAX_DIMS];
+    bool is_bad[ROWS_IN_SAMPLED_RUN];
 } sample;
 
 static fl_status note_sample(void *context, int64_t first_row, const fl_batch *batch,
@@ -147,44 +145,39 @@ static fl_status note_sample(void *context, int64_t first_row, const fl_batch *b
     return FL_OK;
 }
 
-/* Takes a few runs of rows, evenly spaced. */
-static fl_status take_sample(fl_dataset *dataset, fl_dataset **out, fl_error *error) {
-    fl_id_builder builder = {0};
-    for (int run = 0; run < SAMPLED_RUNS; run++) {
-        fl_span part = fl_split_part(dataset->ids, SAMPLED_RUNS, run);
-        for (int64_t i = 0; i < fl_min(part.length, ROWS_IN_SAMPLED_RUN); i++)
-            fl_id_builder_add(&builder, part.start + i);
-    }
-    fl_id_list *ids;
-    FL_TRY(fl_id_builder_finish(&builder, FL_OK, &ids, error));
-    return fl_dataset_take_list(dataset, ids, out, error);
-}
-
-/* Most random steps leave the shape alone, and a callback does not say what it does. So some rows
- * are made with two seeds, and compared. */
-static fl_status refuse_random_shapes(const measurer *self, fl_error *error) {
+static fl_status compare_two_seeds(const measurer *self, fl_span ids, fl_error *error) {
     const fl_measuring *request = self->request;
-    fl_dataset *chosen;
-    FL_TRY(take_sample(request->dataset, &chosen, error));
     sample tries[2] = {0};
-    fl_status status = FL_OK;
-    for (uint64_t seed = 0; status == FL_OK && seed < FL_COUNT(tries); seed++)
-        status = scan_column(
-            self,
-            (fl_scan){.dataset = chosen, .see = note_sample, .context = &tries[seed], .seed = seed},
-            error);
-    for (int64_t row = 0; status == FL_OK && row < chosen->rows; row++)
+    for (uint64_t seed = 0; seed < FL_COUNT(tries); seed++) {
+        fl_scan scan = {.see = note_sample, .context = &tries[seed], .seed = seed};
+        FL_TRY(scan_column(self, ids, scan, error));
+    }
+    for (int64_t row = 0; row < ids.length; row++)
         if (!tries[0].is_bad[row] && !tries[1].is_bad[row] &&
             memcmp(tries[0].keys[row], tries[1].keys[row], sizeof tries[0].keys[row]) != 0)
-            status = FL_REFUSE(
+            return FL_REFUSE(
                 error,
                 "%s must know each row's %s in column \"%s\" ahead of time, but that depends on a "
                 "random step (row %lld gave two); use a column that the step does not change, or "
                 "call materialize() after the step to fix its choices",
                 request->purpose, self->type->ndim > 0 ? "shape" : "value", request->column,
-                (long long)fl_id_list_get(chosen->taken, row));
-    fl_dataset_release(chosen);
-    return status;
+                (long long)(ids.start + row));
+    return FL_OK;
+}
+
+/* Most random steps leave the shape alone, and a callback does not say what it does. So a few runs
+ * of rows, evenly spaced, are made twice and compared. */
+static fl_status refuse_random_shapes(const measurer *self, fl_error *error) {
+    int64_t ids = self->request->dataset->ids;
+    int64_t runs = fl_min(SAMPLED_RUNS, fl_divide_up(ids, ROWS_IN_SAMPLED_RUN));
+    for (int64_t run = 0; run < runs; run++) {
+        fl_span part = fl_split_part(ids, runs, run);
+        part.length = fl_min(part.length, ROWS_IN_SAMPLED_RUN);
+        /* The last run ends with the dataset, so that it sees the last part of a mix. */
+        part.start = run == runs - 1 ? ids - part.length : part.start;
+        FL_TRY(compare_two_seeds(self, part, error));
+    }
+    return FL_OK;
 }
 
 static fl_status note_shapes(void *builder, int64_t first_row, const fl_batch *batch,
@@ -203,11 +196,9 @@ static fl_status make_pass(void *context, fl_vector *storage, fl_error *error) {
     if (self->may_be_random)
         FL_TRY(refuse_random_shapes(self, error));
     fl_shapes_builder builder = {.ndim = self->type->ndim};
-    fl_scan scan = {.dataset = self->request->dataset,
-                    .doing = "Measuring",
-                    .see = note_shapes,
-                    .context = &builder};
-    return fl_shapes_builder_finish(&builder, scan_column(self, scan, error), storage, error);
+    fl_scan scan = {.doing = "Measuring", .see = note_shapes, .context = &builder};
+    fl_status status = scan_column(self, (fl_span){0, self->request->dataset->ids}, scan, error);
+    return fl_shapes_builder_finish(&builder, status, storage, error);
 }
 
 static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *error) {
@@ -231,10 +222,13 @@ static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *
 
 static fl_status check_type(const measurer *self, fl_error *error) {
     const fl_measuring *request = self->request;
-    if (self->type->dtype == FL_OBJECT)
-        return FL_REFUSE(error,
-                         "%s needs numbers, text or arrays, but column \"%s\" holds Python objects",
-                         request->purpose, request->column);
+    if (self->type->dtype == FL_OBJECT || self->type->dtype == FL_NESTED)
+        return FL_REFUSE(
+            error,
+            "%s needs numbers, text or arrays, but column \"%s\" holds %s; make such a "
+            "column from it with map",
+            request->purpose, request->column,
+            self->type->dtype == FL_OBJECT ? "Python objects" : "nested values");
     if (self->type->even_within_batch)
         return FL_REFUSE(error,
                          "%s needs each row's own shape, but map_batches has padded column \"%s\" "
@@ -266,10 +260,16 @@ static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
 fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_error *error) {
     measurer self = {.request = request};
     fl_plan_options options = {.columns = {&request->column, 1}, .visits_ids = true};
-    FL_TRY(fl_plan_create(request->dataset, &options, &self.plan, error));
+    fl_dataset *complete = fl_dataset_retain(request->dataset);
+    fl_status status =
+        fl_dataset_add_alternatives(&complete, options.columns, FL_KEEP_LISTED, error);
+    if (status == FL_OK)
+        status = fl_plan_create(complete, &options, &self.plan, error);
+    fl_dataset_release(complete);
+    FL_TRY(status);
     self.type = fl_schema_type(&self.plan->outputs, 0);
     fl_vector storage = {0};
-    fl_status status = measure(&self, &storage, error);
+    status = measure(&self, &storage, error);
     fl_plan_release(self.plan);
     if (status == FL_OK)
         *out = fl_row_shapes_open(storage);

@@ -1,13 +1,15 @@
 """One measurement on the table of biopsies, in a process of its own. It prints a line of JSON.
 
-Imports and a framework's start are left out of the times.
+Imports and a framework's start are left out of the times. The cache folder starts empty.
 """
 
 import argparse
 import hashlib
 import json
+import os
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -62,6 +64,11 @@ def with_feedline(path: Path) -> Report:
     request = {f"x{n}": [1.5] for n in range(biopsies.FEATURES)}
     times = [seconds_for(lambda: preprocessor.transform_batch(request)) for _ in range(1000)]
     return report | {"digest": summed.hexdigest(), "request (us)": 1e6 * statistics.median(times)}
+
+
+def with_feedline_again(path: Path) -> Report:
+    fl.read_csv(path)
+    return with_feedline(path)
 
 
 def shuffled_batches(features: Any, labels: Any) -> Iterator[Any]:
@@ -158,6 +165,7 @@ def keras_with_pandas(path: Path) -> Report:
 
 JOBS: dict[str, Callable[[Path], Report]] = {
     "feedline": with_feedline,
+    "feedline-again": with_feedline_again,
     "pandas": lambda path: with_pandas(path, "c"),
     "pandas-pyarrow": lambda path: with_pandas(path, "pyarrow"),
     "polars": with_polars,
@@ -171,4 +179,7 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("table", type=Path)
     given = parser.parse_args()
-    print(json.dumps(JOBS[given.job](given.table) | {"peak (MB)": peak_memory() / 1e6}))
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["FEEDLINE_CACHE_DIR"] = cache
+        report = JOBS[given.job](given.table)
+    print(json.dumps(report | {"peak (MB)": peak_memory() / 1e6}))

@@ -21,6 +21,11 @@ typedef struct fl_reader {
     fl_relinker relinker;    /* finds the callbacks and arrays that a saved dataset only names */
 } fl_reader;
 
+static inline fl_reader fl_reader_of(const fl_vector *bytes) {
+    const uint8_t *start = bytes->data;
+    return (fl_reader){.at = start, .end = start ? start + bytes->size : NULL};
+}
+
 int64_t fl_read_number(fl_reader *in);
 /* Reads a number in [low, high]. Any other number fails the reader. A failed reader returns
  * `low`. */

@@ -15,6 +15,10 @@ typedef struct fl_entry {
     uint64_t identity; /* All paths that lead to the same folder give the same identity. */
 } fl_entry;
 
+/* A version that comes from an ETag or a time is odd. Any other version stays the same when the
+ * file is replaced. */
+static inline bool fl_version_shows_changes(uint32_t version) { return version & 1; }
+
 /* Receives the entries of a folder while a store lists the folder. */
 typedef struct fl_lister {
     void *context;

@@ -48,14 +48,25 @@ void fl_arena_destroy(fl_arena *arena) {
     free(arena);
 }
 
+static int64_t room_in(const fl_arena *arena) {
+    return arena->memory_limit == FL_AUTO ? arena->limit_of_all - atomic_load(&memory_of_all_arenas)
+                                          : arena->memory_limit - arena->memory;
+}
+
+/* The default limit has been divided among the ranks, so each rank counts only its part. */
+int64_t fl_arena_reserve_shared(fl_arena *arena, int64_t size) {
+    int64_t sharers = arena->memory_limit == FL_AUTO ? fl_machine_sharers() : 1;
+    size = fl_clamp(room_in(arena) * sharers, 0, size);
+    arena->memory += size / sharers;
+    atomic_fetch_add(&memory_of_all_arenas, size / sharers);
+    return size;
+}
+
 static bool add_slab(fl_arena *arena, int64_t least) {
-    int64_t room = arena->memory_limit == FL_AUTO
-                       ? arena->limit_of_all - atomic_load(&memory_of_all_arenas)
-                       : arena->memory_limit - arena->memory;
     /* Round up to a multiple of this value's size, so that large values of one size leave no
      * gap. */
     int64_t size = fl_round_up(fl_clamp(4 * arena->memory, SMALLEST_SLAB, LARGEST_SLAB), least);
-    size = fl_min(size, room);
+    size = fl_min(size, room_in(arena));
     fl_buffer *slab;
     if (size < least || fl_buffer_create(NULL, size, &slab, NULL) != FL_OK)
         return false;
@@ -79,7 +90,7 @@ static fl_status find_room(fl_arena *arena, int64_t size, fl_spot *out, fl_error
     }
     if (arena->generation != fl_process_generation())
         return FL_DECLINED;
-    *out = 2 * (fl_spot)arena->spilled + 1;
+    *out = fl_spot_at_offset(arena->spilled);
     arena->spilled += size;
     return arena->spill == FL_NO_SPILL ? fl_spill_open(&arena->spill, error) : FL_OK;
 }
@@ -103,7 +114,7 @@ fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int count, fl_s
         if (address && parts[i].size > 0)
             memcpy(address + at, parts[i].data, parts[i].size);
         else if (!address)
-            FL_TRY(fl_spill_write(arena->spill, (int64_t)(spot / 2 + at), parts[i].data,
+            FL_TRY(fl_spill_write(arena->spill, fl_spot_offset(spot) + (int64_t)at, parts[i].data,
                                   parts[i].size, error));
     }
     *out = spot;
@@ -114,7 +125,7 @@ fl_status fl_arena_read(const fl_arena *arena, fl_spot spot, int64_t offset, voi
                         fl_error *error) {
     const uint8_t *address = fl_spot_address(spot);
     if (!address)
-        return fl_spill_read(arena->spill, (int64_t)(spot / 2) + offset, out, size, error);
+        return fl_spill_read(arena->spill, fl_spot_offset(spot) + offset, out, size, error);
     memcpy(out, address + offset, size);
     return FL_OK;
 }

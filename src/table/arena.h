@@ -28,6 +28,13 @@ FL_CHECKED fl_status fl_arena_store(fl_arena *arena, const fl_bytes *parts, int 
 FL_CHECKED fl_status fl_arena_read(const fl_arena *arena, fl_spot spot, int64_t offset, void *out,
                                    size_t size, fl_error *error);
 
+/* Counts memory that the machine's ranks all share, such as a mapped file, against the arena's
+ * limit. Returns how much of `size` the limit allows. No other thread may be using the arena. */
+int64_t fl_arena_reserve_shared(fl_arena *arena, int64_t size);
+
+static inline fl_spot fl_spot_at_offset(int64_t offset) { return 2 * (fl_spot)offset + 1; }
+static inline int64_t fl_spot_offset(fl_spot spot) { return (int64_t)(spot / 2); }
+
 /* Returns a spot's address, which is aligned to 8 bytes, or NULL if the bytes were spilled. */
 static inline const uint8_t *fl_spot_address(fl_spot spot) {
     return spot & 1 ? NULL : (const uint8_t *)spot; // NOLINT(performance-no-int-to-ptr)

@@ -2,17 +2,11 @@
 
 #include <stdlib.h>
 
-#include "order/split.h"
+#include "io/cache/spill.h"
+#include "table/internal.h"
 
 /* Spilled rows that are at most this many rows apart are read back together. */
 enum { LARGEST_GAP = 16 };
-
-struct fl_table {
-    int64_t row_size;
-    fl_arena *arena;
-    fl_vector chunks, first_rows; /* an fl_chunk for each chunk, and its first row as int64_t */
-    int64_t rows;
-};
 
 fl_status fl_table_create(int columns, int64_t memory_limit, fl_table **out, fl_error *error) {
     fl_table *table = calloc(1, sizeof *table);
@@ -31,6 +25,8 @@ void fl_table_destroy(fl_table *table) {
     if (!table)
         return;
     fl_arena_destroy(table->arena);
+    fl_shared_file_close(table->file);
+    free(table->is_checked);
     fl_vector_free(&table->chunks);
     fl_vector_free(&table->first_rows);
     free(table);
@@ -39,6 +35,9 @@ void fl_table_destroy(fl_table *table) {
 fl_status fl_table_store(fl_table *table, fl_bytes cells, fl_bytes heap, fl_chunk *out,
                          fl_error *error) {
     out->rows = (int64_t)cells.size / table->row_size;
+    out->size = (int64_t)(cells.size + heap.size);
+    if (table->file)
+        return fl_table_store_shared(table, cells, heap, out, error);
     return fl_arena_store(table->arena, (fl_bytes[]){cells, heap}, 2, &out->spot, error);
 }
 
@@ -60,8 +59,7 @@ typedef struct cluster {
 
 static cluster find_cluster(const fl_table *table, const int64_t *rows, int64_t count) {
     const int64_t *first_rows = table->first_rows.data;
-    int64_t index =
-        fl_find_start(first_rows, (int64_t)FL_VECTOR_COUNT(&table->chunks, fl_chunk), rows[0]);
+    int64_t index = fl_table_find_chunk(table, rows[0]);
     cluster found = {.chunk = (const fl_chunk *)table->chunks.data + index,
                      .first_row = first_rows[index],
                      .rows = rows,
@@ -72,8 +70,12 @@ static cluster find_cluster(const fl_table *table, const int64_t *rows, int64_t 
     return found;
 }
 
-static int64_t heap_start(const fl_table *table, const fl_chunk *chunk) {
-    return chunk->rows * table->row_size + (int64_t)sizeof(uint32_t);
+fl_status fl_table_read_spilled(const fl_table *table, const fl_chunk *chunk, int64_t offset,
+                                void *out, size_t size, fl_error *error) {
+    if (!table->file)
+        return fl_arena_read(table->arena, chunk->spot, offset, out, size, error);
+    return fl_spill_read(fl_shared_file_descriptor(table->file),
+                         fl_spot_offset(chunk->spot) + offset, out, size, error);
 }
 
 /* Appends a spilled cluster's cells and heap to `bytes`. Sets cells_at[i] and heaps_at[i] to the
@@ -85,9 +87,8 @@ static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes
     uint8_t *cells = fl_vector_extend(bytes, size);
     if (!cells)
         return FL_OUT_OF_MEMORY(error);
-    fl_spot spot = near.chunk->spot;
-    FL_TRY(fl_arena_read(table->arena, spot, (first - near.first_row) * table->row_size, cells,
-                         size, error));
+    FL_TRY(fl_table_read_spilled(table, near.chunk, (first - near.first_row) * table->row_size,
+                                 cells, size, error));
     uint32_t heap_first = *(uint32_t *)cells;
     uint32_t heap_size = *(uint32_t *)(cells + spanned * table->row_size) - heap_first;
     for (int64_t i = 0; i < near.count; i++) {
@@ -98,8 +99,9 @@ static fl_status read_back(const fl_table *table, cluster near, fl_vector *bytes
     uint8_t *heap = fl_vector_extend(bytes, (size_t)fl_round_up(heap_size, sizeof(fl_cell)));
     if (!heap)
         return FL_OUT_OF_MEMORY(error);
-    return fl_arena_read(table->arena, spot, heap_start(table, near.chunk) + heap_first, heap,
-                         heap_size, error);
+    return fl_table_read_spilled(table, near.chunk,
+                                 fl_table_heap_start(table, near.chunk) + heap_first, heap,
+                                 heap_size, error);
 }
 
 fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t count,
@@ -121,7 +123,7 @@ fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t coun
                  ahead += FL_ALIGNMENT)
                 __builtin_prefetch(row + ahead);
             out->cells[done] = (const fl_cell *)row;
-            out->heaps[done] = data + heap_start(table, near.chunk);
+            out->heaps[done] = data + fl_table_heap_start(table, near.chunk);
         }
     }
     for (int64_t i = 0; i < count; i++) {

@@ -6,10 +6,12 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/serial.h"
 
 #define LONGEST_NAP (20 * FL_MILLISECOND)
 
 static _Thread_local fl_cancel_scope current;
+static _Thread_local fl_vector *recorded_warnings;
 
 fl_cancel_scope fl_cancel_scope_swap(fl_cancel_scope scope) {
     fl_cancel_scope before = current;
@@ -40,8 +42,6 @@ fl_status fl_sleep(int64_t nanoseconds, fl_error *error) {
 }
 
 void fl_warn(const char *format, ...) {
-    if (!current.monitor || !current.monitor->warn)
-        return;
     fl_error warning;
     char text[sizeof warning.message];
     va_list values;
@@ -49,8 +49,14 @@ void fl_warn(const char *format, ...) {
     vsnprintf(text, sizeof text, format, values);
     va_end(values);
     fl_error_set(&warning, FL_OK, "%s", text);
+    if (recorded_warnings)
+        fl_write_text(recorded_warnings, warning.message);
+    if (!current.monitor || !current.monitor->warn)
+        return;
     char *printable = fl_printable(warning.message);
     if (printable)
         current.monitor->warn(current.monitor->context, printable);
     free(printable);
 }
+
+void fl_record_warnings(fl_vector *record) { recorded_warnings = record; }

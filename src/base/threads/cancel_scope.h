@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "base/error.h"
+#include "base/vector.h"
 
 typedef struct fl_cancel_scope {
     /* Another thread sets this flag to cancel the work. The pointer may be NULL. */
@@ -33,3 +33,6 @@ FL_CHECKED fl_status fl_sleep(int64_t nanoseconds, fl_error *error);
 /* Passes a warning to the scope's monitor, with secrets removed and unprintable bytes escaped.
  * Without a monitor the warning is dropped. */
 void fl_warn(const char *format, ...) FL_PRINTF(1, 2);
+/* Also appends each later warning of this thread to `record`, as fl_write_text does, whether or not
+ * there is a monitor. NULL ends the recording. */
+void fl_record_warnings(fl_vector *record);

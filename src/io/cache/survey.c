@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "io/cache/item_log.h"
+#include "io/cache/shared_file.h"
 #include "io/path.h"
 
 enum { DAY = 24 * 60 * 60, DAYS_TO_KEEP_AN_INDEX = 30 };
@@ -199,6 +200,15 @@ static void see_index(survey *self, piece *found, const char *folder, const char
     visit(self, found);
 }
 
+static void see_table(survey *self, piece *found, const char *folder, const char *name) {
+    bool is_own = is_own_name(name, FL_SHARED_NAME_DIGITS, "") || is_own_name(name, 32, ".lock");
+    if (!is_own || !measure(found, folder, name))
+        return;
+    found->kind = "parsed CSV";
+    read_label(self, found, folder, name, FL_SHARED_LABEL);
+    visit(self, found);
+}
+
 static void see_fetched(survey *self, piece *found, const char *folder, const char *name) {
     found->kind = "remote data";
     if (is_entry_name(name) && measure(found, folder, name))
@@ -217,9 +227,10 @@ static void see_folder_of_fetched(survey *self, piece *found, const char *folder
         for_each_entry(self, found->name, see_fetched);
 }
 
-static void see_all_indexes(survey *self) {
+static void see_all_that_expires(survey *self) {
     for_each_entry(self, FL_INDEXES, see_folder_of_indexes);
     for_each_entry(self, FL_JPEG_INDEXES, see_jpeg_file);
+    for_each_entry(self, FL_TABLES, see_table);
 }
 
 /* ---- The two uses */
@@ -233,7 +244,7 @@ void fl_cache_evict_old_indexes(void) {
         return;
     mkdir(stamp, 0777);
     if (utimensat(AT_FDCWD, stamp, NULL, 0) == 0)
-        see_all_indexes(
+        see_all_that_expires(
             &(survey){.options = {.unused_days = DAYS_TO_KEEP_AN_INDEX, .clear = true}});
 }
 
@@ -280,7 +291,7 @@ fl_status fl_cache_survey(const fl_cache_survey_options *options, char **json, f
     self.groups = json_object();
     self.status = self.groups ? resolve_datasets(&self, error) : FL_OUT_OF_MEMORY(error);
     for_each_entry(&self, FL_ITEM_LOGS, see_item_log);
-    see_all_indexes(&self);
+    see_all_that_expires(&self);
     for_each_entry(&self, FL_FETCHED, see_folder_of_fetched);
     fl_status status = self.status == FL_OK ? write_result(&self, json, error) : self.status;
     json_decref(self.groups);

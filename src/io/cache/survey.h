@@ -2,6 +2,6 @@
  * hold other things too, so only files with names of Feedline's own pattern are ever touched. */
 #pragma once
 
-/* Deletes the indexes that nothing has used for a month. It looks at most once a day, however many
- * processes call it. */
+/* Deletes the indexes and the shared tables that nothing has used for a month. It looks at most
+ * once a day, however many processes call it. */
 void fl_cache_evict_old_indexes(void);

@@ -129,6 +129,11 @@ static bool is_wanted(const fl_reply *reply) {
     return reply->call && reply->failure.status == FL_OK;
 }
 
+/* The result is never 0, and follows the rule of fl_version_shows_changes. */
+static uint32_t version_of(uint64_t place, const char *text) {
+    return text && *text ? (uint32_t)fl_hash_text(place, text) | 1 : (uint32_t)place << 2 | 2;
+}
+
 /* Versions and identities end up in the keys of caches, so they cover the filesystem's name. */
 static fl_status add_info(fl_reply *reply, const fl_file_info *info, fl_error *error) {
     const char *name = reply->function == FL_MOUNT_LIST ? info->name : "";
@@ -141,7 +146,7 @@ static fl_status add_info(fl_reply *reply, const fl_file_info *info, fl_error *e
     fl_entry entry = {
         .is_folder = info->is_folder,
         .size = info->is_folder ? 0 : fl_max(info->size, FL_UNKNOWN_SIZE),
-        .version = (uint32_t)fl_hash_text(place, info->version ? info->version : "") | 1,
+        .version = version_of(place, info->version),
         .identity = fl_hash_text(fl_hash_text(place, reply->path), name),
     };
     fl_vector_add(&reply->call->entries, &entry, sizeof entry);

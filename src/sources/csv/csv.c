@@ -8,14 +8,17 @@
 
 static fl_csv_source *csv_of(const fl_source *source) { return (fl_csv_source *)source; }
 
-static const fl_csv_contents *contents_of(const fl_source *source) {
+static fl_csv_contents *contents_of(const fl_source *source) {
     return atomic_load_explicit(&csv_of(source)->contents, memory_order_acquire);
 }
 
 static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
-    return fl_table_read(contents_of(source)->table, work->rows,
-                         (fl_slots){work->slots, work->count}, work->columns,
-                         fl_schema_count(&source->schema), error);
+    fl_csv_contents *contents = contents_of(source);
+    fl_status status = fl_table_check(contents->table, work->rows, work->count, error);
+    FL_TRY(status == FL_DECLINED ? fl_csv_contents_recover(csv_of(source), contents, error)
+                                 : status);
+    return fl_table_read(contents->table, work->rows, (fl_slots){work->slots, work->count},
+                         work->columns, fl_schema_count(&source->schema), error);
 }
 
 static void describe(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -31,36 +34,13 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
         (long long)((origin->line > 0 ? origin->line : origin->row) + row - first_rows[index]));
 }
 
-/* True if the cells that a new pass has found still fit the type that the column was saved with. */
-static bool still_suits(const fl_csv_column *column, const fl_type *type,
-                        const fl_csv_findings *found) {
-    unsigned foreign = FL_CSV_TEXT | (type->dtype == FL_FLOAT64 ? 0 : FL_CSV_REAL | FL_CSV_HUGE) |
-                       (type->dtype == FL_BOOL ? FL_CSV_INTEGER : 0);
-    return (found->nulls == 0 || type->nullable || fl_dtype_is_float(type->dtype)) &&
-           (column->mode != FL_CSV_GUESS || !(found->traits & foreign));
-}
-
-/* A loaded source has no rows yet. This parses its files, and checks that they have not changed. */
+/* A loaded source has no rows yet. */
 static fl_status warm_up(const fl_source *source, fl_error *error) {
-    fl_csv_source *self = csv_of(source);
     if (contents_of(source))
         return FL_OK;
-    fl_csv_pass pass = {0};
-    fl_status status = fl_csv_pass_run(&pass, self, false, error);
-    bool is_same = status == FL_OK && pass.contents->rows == source->rows;
-    for (int i = 0; is_same && i < fl_csv_column_count(self); i++)
-        is_same =
-            still_suits(&self->columns[i], fl_schema_type(&source->schema, i), &pass.columns[i]);
-    fl_csv_contents *none = NULL;
-    if (is_same && atomic_compare_exchange_strong(&self->contents, &none, pass.contents))
-        pass.contents = NULL;
-    fl_csv_pass_free(&pass);
-    if (status == FL_OK && !is_same)
-        return FL_FAIL(error, FL_ERROR_IO,
-                       "%s%s has changed since the dataset was made; read it again",
-                       fl_files_object(&self->files, 0).path,
-                       fl_files_count(&self->files) > 1 ? ", or a file after it," : "");
-    return status;
+    fl_shared_subject subject;
+    bool can_share = fl_csv_find_subject(csv_of(source), &subject);
+    return fl_csv_contents_obtain(csv_of(source), can_share ? &subject : NULL, error);
 }
 
 static json_t *explain(const fl_source *source) {
@@ -84,23 +64,27 @@ static json_t *explain(const fl_source *source) {
     return files;
 }
 
-static void save(const fl_source *source, fl_vector *out) {
-    const fl_csv_source *self = csv_of(source);
-    fl_files_save(&self->files, out);
-    fl_schema_write(&source->schema, out);
-    int64_t facts[] = {source->rows, source->bytes, (int64_t)source->identity, self->memory,
-                       self->has_null_values};
-    for (size_t i = 0; i < FL_COUNT(facts); i++)
-        fl_write_number(out, facts[i]);
-    fl_write_names(out, fl_strings_view(&self->null_values));
-    for (int i = 0; i < fl_csv_column_count(self); i++)
-        fl_write_number(out, self->columns[i].mode);
-    for (int64_t file = 0; file < fl_files_count(&self->files); file++) {
-        const fl_csv_file *layout = &self->layouts[file];
+void fl_csv_save_rules(const fl_csv_source *source, fl_vector *out) {
+    fl_write_number(out, source->has_null_values);
+    fl_write_names(out, fl_strings_view(&source->null_values));
+    for (int i = 0; i < fl_csv_column_count(source); i++)
+        fl_write_number(out, source->columns[i].mode);
+    for (int64_t file = 0; file < fl_files_count(&source->files); file++) {
+        const fl_csv_file *layout = &source->layouts[file];
         fl_csv_dialect_write(&layout->dialect, out);
         for (int field = 0; field < layout->dialect.fields; field++)
             fl_write_small(out, layout->targets[field] + 1);
     }
+}
+
+static void save(const fl_source *source, fl_vector *out) {
+    const fl_csv_source *self = csv_of(source);
+    fl_files_save(&self->files, out);
+    fl_schema_write(&source->schema, out);
+    int64_t facts[] = {source->rows, source->bytes, (int64_t)source->identity, self->memory};
+    for (size_t i = 0; i < FL_COUNT(facts); i++)
+        fl_write_number(out, facts[i]);
+    fl_csv_save_rules(self, out);
 }
 
 static fl_status load_layout(fl_reader *in, int columns, fl_csv_file *layout, fl_error *error) {

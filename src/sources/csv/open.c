@@ -190,9 +190,7 @@ static fl_status open_all(opener *self, fl_names paths, fl_error *error) {
                             .context = self};
     FL_TRY(fl_parallel_run(&sniffing, error));
     FL_TRY(lay_out(self, error));
-    FL_TRY(fl_csv_settle(source, error));
-    source->base.identity = fl_hash(source->base.identity, (uint64_t)source->base.rows);
-    return FL_OK;
+    return fl_csv_settle_once(source, error);
 }
 
 fl_status fl_csv_open(fl_names paths, const fl_csv_options *options, fl_source **out,

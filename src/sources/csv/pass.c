@@ -331,16 +331,17 @@ static fl_status run_team(team *self, fl_error *error) {
     return fl_csv_join(&self->pieces, self->source, self->pass, error);
 }
 
-fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
-                          fl_error *error) {
+static fl_status run_once(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
+                          const fl_shared_subject *subject, fl_error *error) {
     int64_t files = fl_files_count(&source->files);
     int columns = fl_csv_column_count(source);
-    pass->contents = calloc(1, sizeof *pass->contents);
     pass->columns = calloc((size_t)columns, sizeof *pass->columns);
     pass->files = calloc((size_t)files, sizeof *pass->files);
-    if (!pass->contents || !pass->columns || !pass->files)
+    if (!pass->columns || !pass->files)
         return FL_OUT_OF_MEMORY(error);
-    FL_TRY(fl_table_create(columns, source->memory, &pass->contents->table, error));
+    FL_TRY(fl_csv_contents_create(source, &pass->contents, error));
+    if (subject)
+        fl_table_share(pass->contents->table, subject);
     team self = {.source = source,
                  .pass = pass,
                  .glimpse = glimpse,
@@ -363,13 +364,14 @@ fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool g
     return status;
 }
 
-void fl_csv_contents_destroy(fl_csv_contents *contents) {
-    if (!contents)
-        return;
-    fl_table_destroy(contents->table);
-    fl_vector_free(&contents->origins);
-    fl_vector_free(&contents->first_rows);
-    free(contents);
+fl_status fl_csv_pass_run(fl_csv_pass *pass, const fl_csv_source *source, bool glimpse,
+                          const fl_shared_subject *subject, fl_error *error) {
+    fl_status status = run_once(pass, source, glimpse, subject, error);
+    if (status != FL_DECLINED || !subject)
+        return status;
+    /* The disk has filled up. Starting again gives its space back. */
+    fl_csv_pass_free(pass);
+    return run_once(pass, source, glimpse, NULL, error);
 }
 
 void fl_csv_pass_free(fl_csv_pass *pass) {

@@ -3,6 +3,7 @@
  * shows why. */
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/threads/cancel_scope.h"
 #include "sources/csv/internal.h"
 
@@ -199,19 +200,18 @@ static fl_type type_of(const fl_csv_column *column, const fl_csv_findings *found
         dtype = found->traits & FL_CSV_BOOL ? FL_BOOL : FL_INT64;
     else if (column->mode == FL_CSV_GUESS)
         dtype = FL_FLOAT64;
-    fl_type type = {.dtype = dtype, .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype)};
-    if (column->mode == FL_CSV_AS_DATE || column->mode == FL_CSV_AS_TIMESTAMP)
-        type.time =
-            (fl_time){FL_INSTANT, column->mode == FL_CSV_AS_DATE ? FL_DAYS : FL_MICROSECONDS};
-    return type;
+    return (fl_type){.dtype = dtype,
+                     .nullable = found->nulls > 0 && !fl_dtype_is_float(dtype),
+                     .time = fl_csv_time_of(column->mode)};
 }
 
-static fl_status settle(fl_csv_source *source, fl_csv_pass *pass, fl_error *error) {
+static fl_status settle(fl_csv_source *source, const fl_shared_subject *subject, fl_csv_pass *pass,
+                        fl_error *error) {
     /* The first pass is only a glimpse. It finds most text columns, which saves a second
      * full pass. */
     for (bool glimpse = true, again = true; again; glimpse = false) {
         fl_csv_pass_free(pass);
-        FL_TRY(fl_csv_pass_run(pass, source, glimpse, error));
+        FL_TRY(fl_csv_pass_run(pass, source, glimpse, glimpse ? NULL : subject, error));
         again =
             correct_dialects(source, pass) || find_text_columns(source, pass, glimpse) || glimpse;
     }
@@ -224,14 +224,15 @@ static fl_status settle(fl_csv_source *source, fl_csv_pass *pass, fl_error *erro
     }
     source->base.rows = pass->contents->rows;
     source->base.bytes = pass->contents->bytes;
+    source->base.identity = fl_hash(source->base.identity, (uint64_t)source->base.rows);
     atomic_store(&source->contents, pass->contents);
     pass->contents = NULL;
     return FL_OK;
 }
 
-fl_status fl_csv_settle(fl_csv_source *source, fl_error *error) {
+fl_status fl_csv_settle(fl_csv_source *source, const fl_shared_subject *subject, fl_error *error) {
     fl_csv_pass pass = {0};
-    fl_status status = settle(source, &pass, error);
+    fl_status status = settle(source, subject, &pass, error);
     fl_csv_pass_free(&pass);
     return status;
 }

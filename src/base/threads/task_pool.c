@@ -29,11 +29,18 @@ struct fl_task_pool {
     member members[];
 };
 
+static int64_t priority_at(const fl_link *link) {
+    return FL_CONTAINER(link, fl_task, link)->priority;
+}
+
+/* The search goes from both ends, because an urgent task may meet a long queue of later ones. */
 void fl_task_enqueue(fl_link *queue, fl_task *task) {
-    fl_link *place = queue->previous;
-    while (place != queue && FL_CONTAINER(place, fl_task, link)->priority > task->priority)
-        place = place->previous;
-    fl_list_insert_after(place, &task->link);
+    fl_link *front = queue->next, *back = queue->previous;
+    while (back != queue && priority_at(back) > task->priority) {
+        back = priority_at(front) > task->priority ? front->previous : back->previous;
+        front = front->next;
+    }
+    fl_list_insert_after(back, &task->link);
 }
 
 static void drop_pool(fl_task_pool *pool) {

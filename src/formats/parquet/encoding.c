@@ -67,7 +67,9 @@ bool fl_decode_runs(fl_bytes in, int bits, void *out, size_t size, int64_t count
                               : 0;
         for (int64_t i = quickly; header & 1 && i < length; i++)
             put(out, size, done + i, packed_at(packed, bits, i));
-        for (int64_t i = 0; !(header & 1) && i < length; i++)
+        if (!(header & 1) && size == 1)
+            memset((uint8_t *)out + done, (uint8_t)repeated, (size_t)length);
+        for (int64_t i = 0; !(header & 1) && size > 1 && i < length; i++)
             put(out, size, done + i, repeated);
     }
     return true;

@@ -20,10 +20,12 @@ import pyarrow.parquet as pq
 import feedline as fl
 from common.harness import Case, interleave
 
-ROWS = 2 << 20
+ROWS = 52 << 16  # This makes two windows, so no reader keeps its blocks from epoch to epoch.
 ROWS_IN_GROUP = 1 << 16
 GROUPS_IN_FILE = 4
-GROUPS_IN_WINDOW = 8  # The peers'. A smaller window is faster, and Feedline's is not smaller.
+GROUPS_IN_WINDOW = 26  # Feedline chooses this many, so the peers mix their rows equally well.
+GROUPS_IN_SMALL_WINDOW = 4
+FILES_FOR_RAY = 2  # It is too slow to read them all.
 BATCH_SIZE = 8192
 LISTS = {"tags": 3, "queries": 8, "history": 20}  # with their mean lengths
 
@@ -71,7 +73,9 @@ def cut_batches(table: pa.Table) -> Iterator[Batch]:
         yield batch
 
 
-def with_pyarrow(folder: Path) -> Callable[[], Iterable[Batch]]:
+def with_pyarrow(
+    folder: Path, window_groups: int = GROUPS_IN_WINDOW
+) -> Callable[[], Iterable[Batch]]:
     """It keeps to one thread, which takes the least CPU time."""
     files = [pq.ParquetFile(path) for path in sorted(folder.iterdir())]
     groups = [(file, group) for file in files for group in range(file.num_row_groups)]
@@ -79,8 +83,8 @@ def with_pyarrow(folder: Path) -> Callable[[], Iterable[Batch]]:
 
     def epoch() -> Iterator[Batch]:
         order = rng.permutation(len(groups))
-        for first in range(0, len(groups), GROUPS_IN_WINDOW):
-            chosen = [groups[index] for index in order[first : first + GROUPS_IN_WINDOW]]
+        for first in range(0, len(groups), window_groups):
+            chosen = [groups[index] for index in order[first : first + window_groups]]
             window = pa.concat_tables(f.read_row_group(g, use_threads=False) for f, g in chosen)
             yield from cut_batches(window.take(rng.permutation(len(window))))
 
@@ -99,20 +103,27 @@ def with_ray_data(folder: Path) -> Callable[[], Iterable[Batch]]:
 
     ray.init("local", logging_level="ERROR", log_to_driver=False, include_dashboard=False)
     ray.data.DataContext.get_current().enable_progress_bars = False
-    logs = ray.data.read_parquet(str(folder), shuffle="files")
+    logs = ray.data.read_parquet(
+        list(map(str, sorted(folder.iterdir())[:FILES_FOR_RAY])), shuffle="files"
+    )
 
     def epoch() -> Iterator[Batch]:
         for table in logs.iter_batches(
             batch_size=BATCH_SIZE,
             batch_format="pyarrow",
-            local_shuffle_buffer_size=GROUPS_IN_WINDOW * ROWS_IN_GROUP,
+            local_shuffle_buffer_size=GROUPS_IN_SMALL_WINDOW * ROWS_IN_GROUP,
         ):
             yield from cut_batches(table)
 
     return epoch
 
 
-READERS = {"pyarrow": with_pyarrow, "feedline": with_feedline, "ray_data": with_ray_data}
+READERS: dict[str, Callable[[Path], Callable[[], Iterable[Batch]]]] = {
+    "pyarrow": with_pyarrow,
+    "pyarrow_small_window": lambda folder: with_pyarrow(folder, GROUPS_IN_SMALL_WINDOW),
+    "feedline": with_feedline,
+    "ray_data": with_ray_data,
+}
 
 
 def cpu_seconds() -> float:

@@ -42,7 +42,8 @@ static void end_work(fl_job *job) {
 void fl_job_destroy(fl_job *job) {
     FL_ASSERT(fl_job_is_finished(job) && job->unfinished_runs == 0);
     end_work(job);
-    for (int64_t slot = 0; slot < job->tracked_rows; slot++) {
+    bool is_flawless = job->phase == FL_JOB_DONE && !job->has_replacements;
+    for (int64_t slot = 0; !is_flawless && slot < job->tracked_rows; slot++) {
         if (!job->rows[slot].failure && !job->rows[slot].replaced)
             continue;
         fl_failure_free(job->rows[slot].failure);

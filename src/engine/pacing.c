@@ -102,6 +102,17 @@ static void pace_blocks(fl_pacing *pacing, const fl_plan *plan, const fl_order *
     pacing->look_ahead = scattered ? 0 : fl_divide_up(window, order->batch_size);
 }
 
+/* A shuffle finishes with all the blocks of a window at about the same time. Returns the bytes that
+ * are freed then, and that the blocks of a later window will soon need. */
+static int64_t bytes_in_turnover(const fl_pacing *pacing, const fl_plan *plan,
+                                 const fl_order *order) {
+    int64_t row_bytes = 0;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
+        row_bytes = fl_max(row_bytes, fl_plan_route(plan, leaf)->row_bytes);
+    int64_t rows = fl_size_product(pacing->look_ahead, order->batch_size);
+    return fl_min(fl_size_product(rows, row_bytes), pacing->blocks.memory);
+}
+
 static int64_t bytes_of_batch(const fl_plan *plan, int64_t rows, int64_t row_cost) {
     return fl_size_product(rows, row_cost + fl_route_maker_row_cost(plan));
 }
@@ -165,7 +176,8 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     pacing.blocks.rows_come_once &= !options->replace_bad_rows;
     /* Every batch's buffers may be idle at once, and a trainer sometimes holds two more. */
     pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
-                         fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads);
+                         fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads) +
+                         bytes_in_turnover(&pacing, plan, order);
     *out = pacing;
     return FL_OK;
 }

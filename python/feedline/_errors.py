@@ -130,7 +130,8 @@ def from_native(
     if original is not None and not isinstance(
         original, StopIteration | exceptions.WorkerTraceback
     ):
-        original.add_note(f"Raised in a Feedline pipeline, at {message}")
+        if str(original) != message:
+            original.add_note(f"Raised in a Feedline pipeline, at {message}")
         return original
     error = _CLASSES[status](message)
     error.row = row if row >= 0 else None

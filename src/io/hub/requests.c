@@ -35,6 +35,8 @@ static fl_status explain_refusal(fl_response *response, const char *code, bool l
     if (lacked_token && (status == FL_ERROR_PERMISSION || response->status == 429))
         fl_error_append(error,
                         "; the request was anonymous, so set HF_TOKEN or run `hf auth login`");
+    if (!lacked_token && response->status == 401)
+        fl_error_append(error, "; check the token in HF_TOKEN, or run `hf auth login` again");
     return status;
 }
 

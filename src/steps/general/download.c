@@ -10,6 +10,8 @@
 
 extern const fl_step_class fl_download_class;
 
+#define WHITE_SPACE " \t\r\n"
+
 enum { RAISE, BAD_ROW };
 static const char *const unreachable_names[] = {[RAISE] = "raise", [BAD_ROW] = "bad_row"};
 
@@ -95,6 +97,18 @@ static char *place_under(const char *root, const char *name) {
     return url.data;
 }
 
+/* Scraped links often have white space around them, which browsers ignore. In a path on any other
+ * store, white space at the end is part of the name. */
+static void trim_link(char *url) {
+    const char *start = url + strspn(url, WHITE_SPACE);
+    size_t length = strlen(start);
+    if (fl_path_has_trait(start, FL_STORE_PATH_HAS_QUERY))
+        while (strchr(WHITE_SPACE, start[length - 1]))
+            length--;
+    memmove(url, start, length);
+    url[length] = '\0';
+}
+
 static fl_status address(const fl_step *step, const fl_array *input, fl_storage **storage,
                          char **path, fl_error *error) {
     const download *self = (const download *)step;
@@ -102,6 +116,8 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_storage 
         return FL_FAIL(error, FL_ERROR_DATA, "the path to download is %s",
                        input->data && input->size > 0 ? "not a path" : "missing");
     char *typed = strndup(input->data, input->size);
+    if (typed && fl_path_is_url(typed))
+        trim_link(typed);
     bool needs_root = typed && is_relative(typed);
     char *joined = needs_root ? place_under(self->root, typed) : NULL;
     const char *whole = needs_root ? joined : typed;

@@ -131,6 +131,11 @@ def test_an_endless_error_page_is_not_waited_for(site):
         download(site.url)
 
 
+def test_white_space_around_a_link_is_ignored(site):
+    site.behave = lambda request: request.answer(200, request.path.encode())
+    assert download(f" \t{site.url}/a?b=1 \r\n") == b"/a?b=1"
+
+
 def test_redirects_are_followed_as_a_browser_would(site):
     moves = {"/a/b": "../c d/é?x=1", "/c%20d/%C3%A9?x=1": f"//{site.url[7:]}/e", "/loop": "/loop"}
     moves["/file"] = "file:///dev/null"

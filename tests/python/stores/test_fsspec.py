@@ -205,8 +205,9 @@ def test_missing_packages_are_named(monkeypatch):
     with pytest.raises(ValueError, match="nonesuch:// paths cannot be read"):
         fl.read_parquet("nonesuch://a/b")
     monkeypatch.setitem(sys.modules, "adlfs", None)
-    with pytest.raises(ImportError, match=r"abfs:// paths need .*Install adlfs"):
+    with pytest.raises(ImportError, match=r"abfs:// paths need .*Install adlfs") as caught:
         fl.read_parquet("abfs://container/table")
+    assert not hasattr(caught.value, "__notes__")
     with pytest.raises(ImportError, match="Install adlfs"):
         download("zip://a.jpg::abfs://container/all.zip")
     monkeypatch.setitem(sys.modules, "fsspec", None)

@@ -248,6 +248,15 @@ def test_the_token_is_found_and_stays_at_the_hub(hub, tmp_path, monkeypatch, var
     assert b"secret" not in pickle.dumps(dataset)
 
 
+def test_a_wrong_token_is_pointed_to(hub, monkeypatch):
+    hub.is_private = True
+    monkeypatch.setenv("HF_TOKEN", "hf_revoked")
+    with pytest.raises(PermissionError, match="check the token in HF_TOKEN"):
+        READERS["tar"](ROOT)
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    assert len(READERS["tar"](ROOT)) > 0
+
+
 def test_a_token_can_be_withheld_and_a_bad_one_is_not_quoted(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", f"{TOKEN}\r\nX-Other: 1")
     with pytest.raises(PermissionError, match="more than a token") as caught:

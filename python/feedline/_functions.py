@@ -147,6 +147,10 @@ class SequenceReader(Callback):
         return self.sequence
 
     def as_row(self, item: Any) -> Mapping[str, Any]:
+        # The usual case goes first. After the user's code the CPU's caches are cold, and the checks
+        # below would take 2% of a small image's time.
+        if type(item) is tuple and self.columns and len(item) == len(self.columns):
+            return dict(zip(self.columns, item))  # noqa: B905
         if hasattr(item, "_asdict") and not self.columns:
             item = item._asdict()
         if isinstance(item, Mapping):

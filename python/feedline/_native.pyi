@@ -24,6 +24,10 @@ def fill(batch: BatchHandle, name: bytes, row: int, dtype: str, value: Any, /) -
 def fill_strings(
     batch: BatchHandle, name: bytes, dtype: str, data: bytes, sizes: bytes, lengths: bytes | None, /
 ) -> None: ...
+def flatten_lists(rows: list[Any], /) -> tuple[bytes, bytes] | None: ...
+def fill_lists(
+    batch: BatchHandle, name: bytes, dtype: str, items: Any, offsets: Any, /
+) -> None: ...
 def add_callback(
     base: DatasetHandle | int,
     token: int,

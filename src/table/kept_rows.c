@@ -1,5 +1,6 @@
 /* A row is its large values, followed by its record. The record has these for each column:
- *  - NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS or NESTED_VALUE. Nothing else follows a null.
+ *  - One of the kinds below. Nothing else follows a null. A NARROW_LIST goes on with its length,
+ *    the bytes in each item, and the items. Any other kind goes on as follows.
  *  - The length of each uneven dimension, and the size unless the type is fixed.
  *  - The bytes. For a large value, its distance back from the record and its checksum instead.
  *  - A flag for each item, if some items are null.
@@ -12,8 +13,9 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "table/narrow_lists.h"
 
-enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE };
+enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE, NARROW_LIST };
 enum { LARGE_VALUE = 16 * 1024 };
 
 typedef struct row_link {
@@ -38,11 +40,25 @@ static void seal(fl_vector *out, size_t start, fl_cache_key name, fl_kept_row ro
     fl_write_number(out, (int64_t)checksum);
 }
 
+static void write_narrow_list(fl_vector *out, const fl_array *list, int width) {
+    fl_write_small(out, NARROW_LIST);
+    fl_write_small(out, list->shape[0]);
+    fl_write_small(out, width);
+    void *room = fl_vector_extend(out, (size_t)(list->shape[0] * width));
+    if (room)
+        fl_narrow_list_write(list, width, room);
+}
+
 /* `type` is the schema's, as the reader has it: a padded batch's column has a fixed shape where the
  * schema's is uneven. `distance` is how far before the record the next large value lies. */
 static void write_value(fl_vector *out, const fl_type *type, const fl_column *column, int64_t slot,
                         int64_t *distance) {
     fl_array value = fl_column_get(column, slot);
+    int width = fl_narrow_list_width(&value);
+    if (width > 0) {
+        write_narrow_list(out, &value, width);
+        return;
+    }
     int kind = value.dtype == FL_NESTED ? NESTED_VALUE
                : value.missing          ? VALUE_WITH_NULLS
                                         : PLAIN_VALUE;
@@ -71,7 +87,7 @@ static row_link write_row(fl_vector *out, fl_cache_key name, fl_kept_row row,
     size_t first = out->size;
     for (int i = 0; i < fl_schema_count(schema); i++) {
         fl_array value = fl_column_get(columns[i], slot);
-        if (value.data && value.size >= LARGE_VALUE)
+        if (value.data && value.size >= LARGE_VALUE && fl_narrow_list_width(&value) == 0)
             fl_vector_add(out, value.data, value.size);
     }
     size_t start = out->size;
@@ -158,10 +174,23 @@ typedef struct stored_value {
     fl_array array; /* Its `data` is NULL if the value is large. */
     int64_t distance;
     uint64_t checksum;
+    int width; /* If it is not 0, `data` and `size` are those of a narrow list. */
 } stored_value;
 
+static stored_value parse_narrow_list(fl_reader *in, const fl_type *type) {
+    stored_value value = {.array = {type->dtype, .ndim = 1}};
+    value.array.shape[0] = fl_read_small(in, UINT32_MAX);
+    value.width = (int)fl_read_small(in, sizeof(uint32_t));
+    value.array.size = (size_t)(value.array.shape[0] * value.width);
+    value.array.data = (void *)take(in, value.array.size);
+    in->failed |= value.width == 0;
+    return value;
+}
+
 static stored_value parse_value(fl_reader *in, const fl_type *type) {
-    int64_t kind = fl_read_small(in, NESTED_VALUE);
+    int64_t kind = fl_read_small(in, NARROW_LIST);
+    if (kind == NARROW_LIST)
+        return parse_narrow_list(in, type);
     stored_value value = {.is_null = kind == NULL_VALUE, .array = {type->dtype, type->ndim}};
     fl_array *array = &value.array;
     if (value.is_null)
@@ -191,6 +220,8 @@ static fl_status put_value(const fl_kept_reader *reader, const stored_value *val
         return fl_column_set_null(column, slot, error);
     fl_array room = value->array;
     FL_TRY(fl_column_reserve_like(column, slot, &room, error));
+    if (value->width > 0)
+        return fl_narrow_list_read(value->array.data, value->width, &room) ? FL_OK : FL_DECLINED;
     if (room.size != value->array.size)
         return FL_DECLINED;
     if (value->array.data) {

@@ -10,7 +10,7 @@
 #include "io/cache/item_log.h"
 
 /* Goes into a log's name. Change it whenever the form does. */
-#define FL_KEPT_ROWS_FORMAT "kept rows 3"
+#define FL_KEPT_ROWS_FORMAT "kept rows 4"
 
 /* Row number `part` of an item. */
 typedef struct fl_kept_row {

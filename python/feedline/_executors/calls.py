@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from feedline import _errors, _values
 from feedline._arrays import wrap_columns
+from feedline._executors import lists
 from feedline._functions import Call, Callback
 
 if TYPE_CHECKING:
@@ -30,6 +31,12 @@ class EngineCall(Call):
         return _values.put_value(self._output, name, self.index, value, as_object)
 
     def put_column(self, name: str, values: Any, as_object: bool) -> bool:
+        gathered = None if as_object else lists.gather(values)
+        if gathered is not None and len(gathered) == len(self.rows):
+            gathered.put(self._output, name)
+            return False
+        if isinstance(values, lists.Lists):
+            values = list(values)
         return _values.put_column(self._output, name, values, len(self.rows), as_object)
 
 

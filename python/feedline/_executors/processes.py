@@ -19,8 +19,16 @@ _PROGRAM = (
 )
 
 # There is a worker for each core, so no library in a worker should start a thread for each core.
+# The last is for Hugging Face's tokenizers.
 _ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
+    [
+        "OMP_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "OPENCV_FOR_THREADS_NUM",
+        "RAYON_NUM_THREADS",
+    ],
+    "1",
 )
 
 # Otherwise `hash` of a text, and so the order of a set, would differ between actors and runs.

@@ -10,6 +10,7 @@ import numpy as np
 from feedline import _arguments
 from feedline._arrays import NOT_NUMBERS, require, value_at
 from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._executors.lists import Lists
 from feedline._functions import Call, Map
 
 if TYPE_CHECKING:
@@ -161,7 +162,29 @@ def _is_instance(value: Any, package: str, *classes: str) -> bool:
     return bool(module) and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
+def _has_lists_of_numbers(values: Any) -> bool:
+    if not _is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+        return False
+    types, kind = sys.modules["pyarrow"].types, values.type
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    if not is_list:
+        return False
+    return bool(types.is_integer(kind.value_type) or types.is_floating(kind.value_type))
+
+
+def _from_lists_of_numbers(array: Any) -> Any:
+    if hasattr(array, "chunks"):
+        array = array.combine_chunks()
+    items = array.flatten()
+    if array.null_count or items.null_count or not hasattr(array, "offsets"):
+        return _from_arrow_array(array)
+    offsets = array.offsets.to_numpy()
+    return Lists(items.to_numpy(), offsets - offsets[0])
+
+
 def _from_column(values: Any) -> Any:
+    if _has_lists_of_numbers(values):
+        return _from_lists_of_numbers(values)
     if _is_instance(values, "pandas", "Series"):
         return _from_series(values)
     if _is_instance(values, "pyarrow", "Array", "ChunkedArray"):
@@ -209,5 +232,8 @@ class MapBatches(Map):
         batch = self.to_format(values, self.fields) if self.to_format else values
         result = self.call_function(call, batch, key)
         if isinstance(result, Mapping) and not self.to_format:
-            return result
+            return {
+                name: _from_lists_of_numbers(values) if _has_lists_of_numbers(values) else values
+                for name, values in result.items()
+            }
         return _from_table(result, len(call.rows))

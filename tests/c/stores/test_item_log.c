@@ -112,6 +112,26 @@ static void a_claim_stops_at_another_and_is_free_once_released(void **state) {
     fl_item_log_close(log);
 }
 
+static void the_first_reservation_holds_until_it_is_released(void **state) {
+    fl_item_log *log = open_log(), *other = open_log();
+    const int64_t items[] = {4, 0, 2, 5};
+    int first = fl_item_log_reserve(log, 7, items, 3);
+    /* This log has not yet seen the first reservation, so it tries for all its items. */
+    int second = fl_item_log_reserve(other, 9, items + 1, 3);
+    fl_item_log_refresh(log);
+    assert_int_equal(fl_item_log_count_reserved(log, 7, items, 4), 1);
+    assert_int_equal(fl_item_log_count_reserved(other, 9, items, 4), 3);
+    fl_item_log_release(first);
+    assert_int_equal(fl_item_log_count_reserved(other, 9, items, 4), 0);
+    int third = fl_item_log_reserve(other, 11, items, 4);
+    assert_int_equal(fl_item_log_count_reserved(other, 7, items, 4), 4);
+    assert_int_equal(fl_item_log_count(other), 0);
+    fl_item_log_release(second);
+    fl_item_log_release(third);
+    fl_item_log_close(log);
+    fl_item_log_close(other);
+}
+
 static uint64_t hash_shuffled(fl_dataset *dataset) {
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = 4;
@@ -146,11 +166,37 @@ static void kept_rows_are_a_caches_even_after_the_folder_is_cleared(void **state
     fl_dataset_release(images);
 }
 
+static void loaders_that_wait_for_each_other_can_be_dropped(void **state) {
+    fl_dataset *images = training_images(make_image_folder(40)), *cached, *kept;
+    OK(fl_dataset_cache(images, FL_AUTO, NULL, &cached, &last_error));
+    OK(fl_dataset_keep(images, &(fl_keep_options){.key = "v1"}, &kept, &last_error));
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 4;
+    options.shuffle = FL_SHUFFLE_GLOBAL;
+    fl_loader *loaders[4];
+    fl_iterator *iterators[4];
+    for (int i = 0; i < 4; i++) {
+        loaders[i] = make_loader(kept, &options);
+        OK(fl_loader_iterate(loaders[i], &iterators[i], &last_error));
+    }
+    for (int i = 3; i >= 0; i--) {
+        if (i == 0)
+            assert_int_equal(hash_shuffled(kept), hash_shuffled(cached));
+        fl_iterator_release(iterators[i]);
+        fl_loader_release(loaders[i]);
+    }
+    fl_dataset_release(kept);
+    fl_dataset_release(cached);
+    fl_dataset_release(images);
+}
+
 int main(void) {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, use_new_folder, remove_scratch)
     const struct CMUnitTest tests[] = {
         TEST(items_have_any_number_of_rows_and_damage_costs_one),
         TEST(a_claim_stops_at_another_and_is_free_once_released),
+        TEST(the_first_reservation_holds_until_it_is_released),
+        TEST(loaders_that_wait_for_each_other_can_be_dropped),
         TEST(kept_rows_are_a_caches_even_after_the_folder_is_cleared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "engine/internal.h"
-#include "engine/row_claims.h"
+#include "engine/kept/row_claims.h"
 
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
 

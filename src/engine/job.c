@@ -4,7 +4,7 @@
 
 #include "base/assert.h"
 #include "engine/collate.h"
-#include "engine/row_claims.h"
+#include "engine/kept/row_claims.h"
 #include "engine/run.h"
 
 static fl_error out_of_memory = {.status = FL_ERROR_MEMORY, .row = -1, .message = "out of memory"};

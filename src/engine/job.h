@@ -61,7 +61,7 @@ typedef struct fl_row {
 /* A job claims rows from at most this many steps, since each claim may hold a file open. */
 enum { FL_MOST_CLAIMS = 8 };
 
-/* A job's share in making the rows that several loaders keep. See row_claims.h. */
+/* A job's share in making the rows that several loaders keep. See kept/row_claims.h. */
 typedef struct fl_claiming {
     bool is_waiting; /* Other jobs are making its rows, so it has put off its first round. */
     uint32_t claimant;

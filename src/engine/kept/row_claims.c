@@ -1,4 +1,4 @@
-#include "engine/row_claims.h"
+#include "engine/kept/row_claims.h"
 
 #include <unistd.h>
 

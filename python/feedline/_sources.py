@@ -225,8 +225,8 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
         rows = np.broadcast_to(0, len(next(iter(values.values()))))
         arrays = _borrowed.BorrowedArrays({next(iter(values)): ("int64", rows)})
     dataset = Dataset._wrap(_native.from_arrays(token, arrays.for_engine()), {token: arrays})
-    for name in (name for name in values if not found[name]):
-        dataset = dataset.with_column(name, values[name])
+    if copied := {name: column for name, column in values.items() if not found[name]}:
+        dataset = dataset._with_columns(copied)
     return dataset.select(*values)
 
 

@@ -109,6 +109,7 @@ void fl_engine_release(fl_engine *engine) {
     fl_output_allocator_release(engine->settings.job.output_allocator);
     fl_plan_release(engine->settings.job.plan);
     fl_batch_layout_release(engine->settings.job.layout);
+    fl_fetcher_free(&engine->fetcher);
     pthread_cond_destroy(&engine->changed);
     fl_lock_destroy(&engine->lock);
     free(engine);

@@ -43,19 +43,51 @@ void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock) {
     fl_list_init(&fetcher->awaited);
 }
 
+void fl_fetcher_free(fl_fetcher *fetcher) { free((void *)fetcher->buckets); }
+
 /* ---- Keeping blocks */
 
 /* Returns the place in the hash table where the block is, or where it would go. */
-static fl_fetch **find_block(fl_fetcher *fetcher, const fl_source *source, int64_t block) {
-    fl_fetch **place = &fetcher->blocks[(source->identity + (uint64_t)block) % FL_BLOCK_BUCKETS];
+static fl_fetch **place_of(const fl_fetcher *fetcher, const fl_source *source, int64_t block) {
+    fl_fetch **place =
+        &fetcher->buckets[(source->identity + (uint64_t)block) & (fetcher->bucket_count - 1)];
     while (*place && ((*place)->source != source || (*place)->range.block != block))
         place = &(*place)->next_in_bucket;
     return place;
 }
 
+static fl_fetch *find_block(const fl_fetcher *fetcher, const fl_source *source, int64_t block) {
+    return fetcher->buckets ? *place_of(fetcher, source, block) : NULL;
+}
+
+/* Makes sure that the hash table has a bucket for each block, once one more is listed. */
+static fl_status reserve_bucket(fl_fetcher *fetcher, fl_error *error) {
+    enum { FEWEST_BUCKETS = 256 };
+    if (fetcher->block_count < fetcher->bucket_count)
+        return FL_OK;
+    size_t old_count = fetcher->bucket_count,
+           count = old_count > 0 ? 4 * old_count : FEWEST_BUCKETS;
+    fl_fetch **old = fetcher->buckets, **buckets = (fl_fetch **)calloc(count, sizeof(fl_fetch *));
+    if (!buckets)
+        return FL_OUT_OF_MEMORY(error);
+    fetcher->buckets = buckets;
+    fetcher->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++) {
+        for (fl_fetch *fetch = old[i], *next; fetch; fetch = next) {
+            next = fetch->next_in_bucket;
+            fetch->next_in_bucket = NULL;
+            *place_of(fetcher, fetch->source, fetch->range.block) = fetch;
+        }
+    }
+    free((void *)old);
+    return FL_OK;
+}
+
 static void unlist(fl_fetch *fetch) {
-    if (fetch->listed)
-        *find_block(fetch->fetcher, fetch->source, fetch->range.block) = fetch->next_in_bucket;
+    if (!fetch->listed)
+        return;
+    *place_of(fetch->fetcher, fetch->source, fetch->range.block) = fetch->next_in_bucket;
+    fetch->fetcher->block_count--;
     fetch->listed = false;
 }
 
@@ -214,6 +246,8 @@ static void on_read(fl_read_request *read, const fl_error *failure) {
 static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_object object,
                              fl_fetch **out, fl_error *error) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock));
+    if (draft->range.block != FL_UNSHARED)
+        FL_TRY(reserve_bucket(fetcher, error));
     size_t path_size = strlen(object.path) + 1;
     fl_fetch *fetch = malloc(sizeof *fetch + path_size);
     if (!fetch)
@@ -234,7 +268,8 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_obje
     fetch->read.done = on_read;
     fetch->listed = fetch->range.block != FL_UNSHARED;
     if (fetch->listed) {
-        *find_block(fetcher, fetch->source, fetch->range.block) = fetch;
+        *place_of(fetcher, fetch->source, fetch->range.block) = fetch;
+        fetcher->block_count++;
         count_as(fetch, 1 + fetch->range.length + fetch->range.expanded_size);
     }
     fl_list_append(&fetcher->reading, &fetch->link);
@@ -269,7 +304,7 @@ static fl_range range_of_claim(const fl_run *run, int64_t claim) {
  * block, or has been fetched already. */
 static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
     bool is_wanting = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
-                      !*find_block(fetcher, source, range->block);
+                      !find_block(fetcher, source, range->block);
     return is_wanting ? 1 + range->length + range->expanded_size : 0;
 }
 
@@ -296,7 +331,7 @@ static fl_status fetch_for_source(fl_fetcher *fetcher, fl_run *run, int64_t clai
     if (range.block == FL_UNSHARED) {
         FL_TRY(fl_limit_check(FL_LIMIT_ROW, range.length, "its size", error));
         run->bytes_admitted += range.length;
-    } else if ((*out = *find_block(fetcher, source, range.block))) {
+    } else if ((*out = find_block(fetcher, source, range.block))) {
         return FL_OK;
     } else {
         make_room(fetcher, bytes_wanting(fetcher, source, &range), true);

@@ -6,14 +6,12 @@
  * shuffle window. Blocks have their own share of the memory. When that is full, a new block pushes
  * out blocks that no run is using.
  *
- * The fetcher shares the engine's lock. Every function but fl_fetcher_init and fl_fetcher_collect
- * needs it, and a read takes it when it completes. */
+ * The fetcher shares the engine's lock. Every function but fl_fetcher_init, fl_fetcher_free and
+ * fl_fetcher_collect needs it, and a read takes it when it completes. */
 #pragma once
 
 #include "base/threads/lock.h"
 #include "engine/run.h"
-
-enum { FL_BLOCK_BUCKETS = 4096 };
 
 typedef struct fl_block_policy {
     int64_t memory;   /* The share of the memory that blocks may take. */
@@ -46,10 +44,14 @@ typedef struct fl_fetcher {
     int64_t block_bytes;
     fl_link idle;    /* Blocks that were used but have no claims now, least recently used first. */
     fl_link awaited; /* Blocks that were fetched ahead and have not been used yet. */
-    struct fl_fetch *blocks[FL_BLOCK_BUCKETS];
+    /* A hash table of the blocks. It grows, since a wide table has a block for every column. */
+    struct fl_fetch **buckets;
+    size_t bucket_count, block_count; /* The first is a power of two, or 0 before any block. */
 } fl_fetcher;
 
 void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock);
+/* Every block must be gone by now. */
+void fl_fetcher_free(fl_fetcher *fetcher);
 /* A policy with no memory also cancels whatever is being fetched ahead. */
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy);
 

@@ -1,0 +1,1 @@
+"""Tables with very many columns."""

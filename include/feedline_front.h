@@ -53,6 +53,15 @@ FL_FRONT_API FL_CHECKED fl_status fl_batch_set_strings(fl_batch *batch, const ch
                                                        const fl_joined_strings *strings,
                                                        fl_error *error);
 
+/* ---- Nested values */
+
+/* Returns true if a row of the column may have the dtype FL_NESTED. */
+FL_FRONT_API bool fl_dataset_holds_nested(const fl_dataset *dataset, int column);
+/* Makes a nested value of the items that fl_nested_next would give for it. Release out->data with
+ * fl_free. */
+FL_FRONT_API FL_CHECKED fl_status fl_nested_encode(const fl_item *items, size_t count,
+                                                   fl_array *out, fl_error *error);
+
 /* ---- Statistics */
 
 /* For a front that converts each batch before the trainer gets it. Call this once the conversion

@@ -22,7 +22,7 @@ from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 from feedline._storage import Download
-from feedline._verbs import batch_formats, passes
+from feedline._verbs import batch_formats, nested, passes
 
 if TYPE_CHECKING:
     from feedline._executors.workers import RemoteWorkers
@@ -410,6 +410,8 @@ def add_callback(
 ) -> Dataset:
     """`base` is a dataset, or the number of rows of a new one."""
     token = threads.register(callback)
+    if not isinstance(base, int):
+        callback.nested_inputs = nested.find_columns(base)
 
     def learn_columns() -> "DatasetHandle":
         return _native.add_callback(

@@ -14,6 +14,7 @@ from feedline import _arguments
 from feedline._arrays import value_at
 from feedline._errors import ArgumentTypeError
 from feedline._executors import trials
+from feedline._verbs import nested
 
 
 class Call(abc.ABC):
@@ -48,6 +49,7 @@ class Callback(abc.ABC):
     per_batch = False
     takes_rng = False
     reads_objects = False
+    nested_inputs: Mapping[str, Any] = {}  # The fields of the columns whose rows may be nested.
     trial_changes: Sequence[trials.Change] = ()
 
     def __init__(self) -> None:
@@ -73,7 +75,15 @@ class Callback(abc.ABC):
     def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
         for name, value in row.items():
             as_object = name in self.object_columns
-            self.note(name, call.put_value(name, value, as_object))
+            kept = value if as_object else self.keep_nested(name, value)
+            self.note(name, call.put_value(name, kept, as_object))
+
+    def keep_nested(self, name: str, value: Any) -> Any:
+        """`value` is a row or, if the function takes batches, a column."""
+        if name not in self.nested_inputs:
+            return value
+        keep = nested.keep_column if self.per_batch else nested.keep_row
+        return keep(value, self.nested_inputs[name])
 
     def note(self, name: str, pickled: bool) -> None:
         if pickled and self.learning:
@@ -126,7 +136,8 @@ class Map(Callback):
             call.begin(-1, call.key)
             for name, values in self.apply(call, columns, call.key).items():
                 as_object = name in self.object_columns
-                self.note(name, call.put_column(name, values, as_object))
+                kept = values if as_object else self.keep_nested(name, values)
+                self.note(name, call.put_column(name, kept, as_object))
             return
         for index, row_key in enumerate(call.keys):
             call.begin(index, row_key)

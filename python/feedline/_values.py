@@ -1,5 +1,6 @@
 """The user's values, copied into the engine's batches."""
 
+import dataclasses
 import os
 import pickle
 import sys
@@ -27,6 +28,14 @@ _NUMBER_DTYPES = {
 
 Encoded = tuple[str, Any]
 """A dtype's name, and a buffer that has the value's shape and any strides; or None."""
+
+
+@dataclasses.dataclass
+class Ready:
+    """A value that has been encoded already."""
+
+    dtype: str
+    data: bytes
 
 
 def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
@@ -61,7 +70,7 @@ def _encode_tensor(value: Any) -> Encoded | None:
     return _encode_array(tensor.numpy())
 
 
-def _encode_numbers(value: Any) -> Encoded | None:
+def encode_numbers(value: Any) -> Encoded | None:
     """None if the value is not a number or an array of numbers."""
     if hasattr(value[0] if isinstance(value, list | tuple) and value else value, "requires_grad"):
         return _encode_tensor(value)
@@ -92,12 +101,14 @@ def _encode_common(value: Any) -> Encoded | None:
 def _encode(value: Any, as_object: bool) -> Encoded:
     if value is None or value is np.ma.masked:
         return "object", None
+    if isinstance(value, Ready):
+        return value.dtype, value.data
     if not as_object:
         if isinstance(value, str | os.PathLike):
             return "text", _arguments.encode(os.fspath(value))
         if isinstance(value, bytes | bytearray | memoryview):
             return "bytes", bytes(value)
-        if not isinstance(value, Mapping) and (numbers := _encode_numbers(value)):
+        if not isinstance(value, Mapping) and (numbers := encode_numbers(value)):
             return numbers
     return "object", pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
@@ -125,7 +136,7 @@ def put_column(batch: "BatchHandle", name: str, values: Any, rows: int, as_objec
     is_list = isinstance(values, list | tuple)
     # Lists of arrays go row by row, because another batch's may be uneven.
     whole = not is_list or not values or isinstance(values[0], int | float | np.number)
-    if whole and not as_object and (numbers := _encode_numbers(values)):
+    if whole and not as_object and (numbers := encode_numbers(values)):
         _native.fill(batch, _arguments.name(name), _WHOLE_COLUMN, *numbers)
         return False
     if len(values) != rows:

@@ -10,7 +10,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                           file_methods,  filesystem_methods,  loader_methods,
                           pass_methods,  pickle_methods,      preprocessor_methods,
                           state_methods, pinned_pool_methods, staging_methods,
-                          kept_methods,  list_methods};
+                          kept_methods,  nested_methods,      list_methods};
     set_fallback_filesystem();
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || create_memory_type() < 0 ||

@@ -20,8 +20,8 @@
 
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
     batch_methods[], callback_methods[], dataset_methods[], file_methods[], filesystem_methods[],
-    kept_methods[], list_methods[], loader_methods[], pass_methods[], pickle_methods[],
-    preprocessor_methods[], staging_methods[], state_methods[];
+    kept_methods[], nested_methods[], list_methods[], loader_methods[], pass_methods[],
+    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 

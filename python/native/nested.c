@@ -68,3 +68,53 @@ static PyObject *from_next(const fl_array *value, size_t *offset) {
 }
 
 PyObject *from_nested(const fl_array *value) { return from_next(value, &(size_t){0}); }
+
+/* Takes a dtype, and (kind, count, bytes) for each item of lists of such numbers. Returns bytes. */
+static PyObject *encode_nested(PyObject *module, PyObject *arguments) {
+    const char *dtype;
+    PyObject *given;
+    if (!PyArg_ParseTuple(arguments, "sO!", &dtype, &PyTuple_Type, &given))
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(given), size;
+    fl_item *items = PyMem_Calloc((size_t)count + 1, sizeof *items);
+    bool is_ready = items || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; is_ready && i < count; i++) {
+        int kind;
+        long long length;
+        const char *data;
+        is_ready =
+            PyArg_ParseTuple(PyTuple_GetItem(given, i), "iLy#", &kind, &length, &data, &size);
+        if (is_ready)
+            items[i] =
+                (fl_item){(fl_item_kind)kind, dtype_called(dtype), length, data, (size_t)size};
+    }
+    fl_array value = {0};
+    fl_error error;
+    if (is_ready && fl_nested_encode(items, (size_t)count, &value, &error) != FL_OK)
+        raise_error(&error);
+    PyMem_Free(items);
+    PyObject *bytes =
+        value.data ? PyBytes_FromStringAndSize(value.data, (Py_ssize_t)value.size) : NULL;
+    fl_free(value.data);
+    return bytes;
+}
+
+static PyObject *nested_columns(PyObject *module, PyObject *handle) {
+    fl_dataset *dataset;
+    PyObject *list = to_dataset(handle, (void *)&dataset) ? PyList_New(0) : NULL;
+    for (int i = 0; list && i < fl_dataset_column_count(dataset); i++) {
+        if (!fl_dataset_holds_nested(dataset, i))
+            continue;
+        PyObject *column = PyLong_FromLong(i);
+        if (!column || PyList_Append(list, column) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(column);
+    }
+    return list;
+}
+
+PyMethodDef nested_methods[] = {
+    {"encode_nested", encode_nested, METH_VARARGS},
+    {"nested_columns", nested_columns, METH_O},
+    {0},
+};

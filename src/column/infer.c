@@ -70,8 +70,10 @@ static void follow_nested_input(const fl_type_guess *guess, const fl_type *input
     } else if (type->ndim == input->ndim && !fl_type_is_fixed(type) && !type->even_within_batch &&
                (type->ndim > 0 || type->dtype == FL_OBJECT)) {
         type->may_be_nested = true;
+        int channels_at = fl_channel_axis(type);
         for (int i = 0; i < type->ndim; i++)
-            type->shape[i] = input->shape[i] == FL_UNEVEN ? FL_UNEVEN : type->shape[i];
+            if (input->shape[i] == FL_UNEVEN && (i != channels_at || i == 0))
+                type->shape[i] = FL_UNEVEN;
     }
 }
 

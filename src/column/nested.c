@@ -5,6 +5,7 @@
 
 #include "base/input_limits.h"
 #include "base/numbers.h"
+#include "feedline_front.h"
 
 enum { KIND_SHIFT = 4, DTYPE_MASK = 15, TAG_SIZE = 1, HEADER_SIZE = TAG_SIZE + sizeof(uint32_t) };
 
@@ -118,6 +119,16 @@ fl_status fl_nested_finish(fl_nested_builder *builder, fl_array *out, fl_error *
     FL_TRY(fl_vector_check(&ended.bytes, error));
     *out = (fl_array){.dtype = FL_NESTED, .data = ended.bytes.data, .size = ended.bytes.size};
     return FL_OK;
+}
+
+fl_status fl_nested_encode(const fl_item *items, size_t count, fl_array *out, fl_error *error) {
+    fl_nested_builder builder = {0};
+    for (size_t i = 0; i < count; i++)
+        add_item(&builder, items[i]);
+    fl_status status = fl_nested_finish(&builder, out, error);
+    if (status != FL_OK)
+        fl_nested_builder_free(&builder);
+    return status;
 }
 
 void fl_nested_builder_free(fl_nested_builder *builder) {

@@ -76,7 +76,8 @@ FL_CHECKED fl_status fl_nested_finish(fl_nested_builder *builder, fl_array *out,
  * In a column of numbers, the row becomes one array if its lists agree in length and hold no nulls.
  * A null float does not prevent that, and becomes NaN. An empty list does not show the lengths of
  * the lists inside it, so those are taken from the column's type or else from `usual_shape`, which
- * may be NULL. Any other row stays nested, or is refused if the column cannot hold it. */
+ * may be NULL. In a column of lists of strings, the row becomes such a list. Any other row stays
+ * nested, or is refused if the column cannot hold it. */
 FL_CHECKED fl_status fl_nested_store(fl_nested_builder *builder, const int64_t *usual_shape,
                                      fl_column *column, int64_t row, fl_error *error);
 void fl_nested_builder_free(fl_nested_builder *builder);
@@ -85,6 +86,9 @@ void fl_nested_builder_free(fl_nested_builder *builder);
 FL_CHECKED fl_status fl_nested_convert(const fl_array *value, fl_number_change change,
                                        fl_column *column, int64_t row, fl_error *error);
 
+/* Returns the type of `lists` lists, one inside the other, whose lengths may differ and whose
+ * innermost items have the dtype and time of `item`. */
+fl_type fl_type_of_lists(fl_type item, int lists);
 /* Returns true if the bytes are exactly one well-formed value. */
 bool fl_nested_is_sound(const fl_array *value);
 /* Sets the error for a nested row that has reached something that needs an array. */

@@ -1,5 +1,6 @@
 /* Writes nested values to rows, and turns those that are rectangular into arrays. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/input_limits.h"
 #include "base/numbers.h"
@@ -72,17 +73,49 @@ static fl_status store_array(const fl_array *value, const int64_t *usual_shape, 
                                        fl_dtype_name(type->dtype));
 }
 
+/* `offset` is that of the list's first item. */
+static fl_status store_strings(const fl_array *value, size_t offset, int64_t count,
+                               fl_column *column, int64_t row, fl_error *error) {
+    fl_bytes *strings = calloc((size_t)count + 1, sizeof *strings + sizeof(bool));
+    if (!strings)
+        return FL_OUT_OF_MEMORY(error);
+    bool *missing = (bool *)(strings + count), has_nulls = false, are_strings = true;
+    fl_item item;
+    for (int64_t i = 0; i < count && fl_nested_next(value, &offset, &item); i++) {
+        strings[i] = (fl_bytes){item.data, item.size};
+        has_nulls |= missing[i] = item.kind == FL_ITEM_NULL;
+        are_strings &= missing[i] || item.dtype == column->type.dtype;
+    }
+    fl_status status = are_strings ? fl_column_set_list(column, row, strings, count,
+                                                        has_nulls ? missing : NULL, error)
+                                   : FL_DECLINED;
+    free(strings);
+    return status;
+}
+
 fl_status fl_nested_store(fl_nested_builder *builder, const int64_t *usual_shape, fl_column *column,
                           int64_t row, fl_error *error) {
     fl_array value;
     FL_TRY(fl_nested_finish(builder, &value, error));
     fl_item first;
-    if (!fl_nested_next(&value, &(size_t){0}, &first) || first.kind == FL_ITEM_NULL)
+    size_t offset = 0;
+    if (!fl_nested_next(&value, &offset, &first) || first.kind == FL_ITEM_NULL)
         return fl_column_set_null(column, row, error);
-    fl_status status = fl_dtype_is_number(column->type.dtype)
-                           ? store_array(&value, usual_shape, column, row, error)
-                           : FL_DECLINED;
+    fl_status status = FL_DECLINED;
+    if (fl_dtype_is_number(column->type.dtype))
+        status = store_array(&value, usual_shape, column, row, error);
+    else if (column->type.ndim == 1 && first.kind == FL_ITEM_LIST)
+        status = store_strings(&value, offset, first.count, column, row, error);
     return status == FL_DECLINED ? fl_column_set(column, row, &value, error) : status;
+}
+
+fl_type fl_type_of_lists(fl_type item, int lists) {
+    if (!fl_dtype_is_number(item.dtype) || lists >= FL_MAX_DIMS)
+        return (fl_type){.dtype = FL_NESTED};
+    fl_type type = {.dtype = item.dtype, .ndim = lists, .may_be_nested = true, .time = item.time};
+    for (int axis = 0; axis < lists; axis++)
+        type.shape[axis] = FL_UNEVEN;
+    return type;
 }
 
 void fl_refuse_ragged(const fl_type *type, fl_error *error) {

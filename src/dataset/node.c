@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "dataset/dataset.h"
+#include "feedline_front.h"
 #include "order/split.h"
 
 fl_dataset *fl_dataset_retain(fl_dataset *dataset) {
@@ -121,6 +122,10 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
 int64_t fl_dataset_rows(const fl_dataset *dataset) { return dataset->rows; }
 int fl_dataset_column_count(const fl_dataset *dataset) { return fl_schema_count(&dataset->schema); }
 fl_names fl_dataset_classes(const fl_dataset *dataset) { return dataset->classes; }
+
+bool fl_dataset_holds_nested(const fl_dataset *dataset, int column) {
+    return fl_type_holds_nested(fl_schema_type(&dataset->schema, column));
+}
 
 fl_field fl_dataset_field(const fl_dataset *dataset, int column) {
     if (column < 0 || column >= fl_dataset_column_count(dataset))

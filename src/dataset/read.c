@@ -138,6 +138,7 @@ fl_status fl_read_tar(fl_names paths, const fl_tar_options *given, fl_dataset **
 
 fl_status fl_from_arrow(struct ArrowArrayStream *stream, const fl_monitor *monitor,
                         fl_dataset **out, fl_error *error) {
+    FL_TRY(fl_limits_read(error));
     fl_cancel_scope before = begin_opening(monitor);
     fl_source *source = NULL;
     fl_status status = fl_arrow_open(stream, &source, error);

@@ -5,6 +5,7 @@
 #include "base/assert.h"
 #include "base/clock.h"
 #include "base/threads/cancel_scope.h"
+#include "column/nested.h"
 #include "column/numbers.h"
 
 static bool is_fault_of_row(fl_status status) {
@@ -204,7 +205,20 @@ static void refuse_nulls(fl_run *run, const fl_column *column, const char *name)
     }
 }
 
+static void refuse_ragged_rows(fl_run *run, const fl_column *column) {
+    for (int64_t i = 0; column->type.may_be_nested && i < run->count; i++) {
+        if (fl_column_get(column, run->slots[i]).dtype != FL_NESTED)
+            continue;
+        fl_error error;
+        fl_refuse_ragged(&column->type, &error);
+        fl_error_prefix(&error, "a step's input");
+        fl_run_fail(run, i, true, &error);
+    }
+}
+
 static void check_inputs(fl_run *run, const fl_operation *operation) {
+    for (int i = 0; !operation->traits->takes_nested && i < operation->inputs.count; i++)
+        refuse_ragged_rows(run, run->job->bound[operation->inputs.first + i]);
     for (int i = 0; !operation->traits->takes_nulls && i < operation->inputs.count; i++)
         refuse_nulls(run, run->job->bound[operation->inputs.first + i], NULL);
 }

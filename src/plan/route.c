@@ -99,17 +99,29 @@ static void list_expired(fl_plan *plan, fl_route *route, int index) {
     }
 }
 
-static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
+/* Lists the columns, or the pieces of columns, for which each row needs a range. */
+static fl_status list_reads(const fl_plan *plan, fl_route *route, fl_error *error) {
     const fl_source *source = route->source;
-    route->read_columns = calloc((size_t)route->columns.count + 1, sizeof *route->read_columns);
-    if (!route->read_columns)
-        return FL_OUT_OF_MEMORY(error);
-    bool is_all_in_blocks = true;
+    fl_vector reads = {0};
     for (int i = 0; source->class->is_read && i < route->columns.count; i++) {
         if (fl_plan_bound(plan, route->columns, i) == FL_NONE || !source->class->is_read(source, i))
             continue;
-        route->read_columns[route->ranges++] = i;
-        fl_column_cost cost = source->costs ? source->costs[i] : (fl_column_cost){0};
+        fl_span pieces = source->class->pieces ? source->class->pieces(source, i) : (fl_span){i, 1};
+        for (int piece = (int)pieces.start; piece < pieces.start + pieces.length; piece++)
+            fl_vector_add(&reads, &piece, sizeof piece);
+    }
+    route->read_columns = reads.data;
+    route->ranges = (int)FL_VECTOR_COUNT(&reads, int);
+    return fl_vector_check(&reads, error);
+}
+
+static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
+    const fl_source *source = route->source;
+    FL_TRY(list_reads(plan, route, error));
+    bool is_all_in_blocks = true;
+    for (int i = 0; i < route->ranges; i++) {
+        fl_column_cost cost =
+            source->costs ? source->costs[route->read_columns[i]] : (fl_column_cost){0};
         route->row_bytes = fl_min(route->row_bytes + cost.row_bytes, FL_HUGE_SIZE);
         is_all_in_blocks &= cost.resident_bytes > 0;
         route->largest_block = fl_max(route->largest_block, cost.largest_block);

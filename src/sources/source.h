@@ -21,6 +21,7 @@
 #include "arguments/arguments.h"
 #include "column/column.h"
 #include "io/storage.h"
+#include "order/split.h"
 
 typedef struct fl_source fl_source;
 
@@ -56,8 +57,8 @@ typedef struct fl_source_work {
     bool in_one_block_set;
     int64_t count;
     const int64_t *rows, *slots;
-    /* The planned bytes, row by row. Each row has a buffer for each wanted column for which
-     * `is_read` is true. The buffer is NULL if the range had FL_NO_OBJECT. */
+    /* The planned bytes, row by row. Each row has a buffer for each piece of each wanted column for
+     * which `is_read` is true. The buffer is NULL if the range had FL_NO_OBJECT. */
     fl_buffer *const *bytes;
     /* Indexed like the source's schema. An item is NULL if that column is not wanted. */
     fl_column *const *columns;
@@ -108,6 +109,10 @@ typedef struct fl_source_class {
     /* Returns true if the column needs a range of bytes for each row. A source that reads nothing
      * leaves out `is_read`, `plan` and `locate`. */
     bool (*is_read)(const fl_source *source, int column);
+    /* Optional, if some column is stored in several pieces and so needs several ranges for a row.
+     * Returns the numbers of a column's pieces. `plan`, `prepare` and `costs` then take a piece's
+     * number in place of the column's. A column in one piece has its own number. */
+    fl_span (*pieces)(const fl_source *source, int column);
     fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
     /* Describes a range's object. The object's path may be built in `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);

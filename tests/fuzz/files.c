@@ -5,6 +5,7 @@
 
 #include "base/input_limits.h"
 #include "formats/parquet/index.h"
+#include "formats/parquet/nested/rows.h"
 #include "formats/tar/tar.h"
 #include "io/cache/folder.h"
 #include "support.h"
@@ -85,8 +86,9 @@ static bool decodes(fl_storage *storage, fl_object file, const fl_parquet_leaf *
         return false;
     fl_vector found = {0};
     bool is_sound =
-        (fl_parquet_can_index(leaf, chunk)
-             ? fl_parquet_index(leaf, chunk, stored, &found, NULL)
+        (fl_parquet_can_index(leaf, chunk) ? fl_parquet_index(leaf, chunk, stored, &found, NULL)
+         : leaf->lists > 0
+             ? fl_parquet_decode_nested(leaf, chunk, stored, NULL, &block, NULL)
              : fl_parquet_decode(leaf, chunk, stored, NULL, NULL, &block, NULL)) == FL_OK;
     is_sound &= fl_parquet_split(storage, file, leaf, chunk, &found, NULL) == FL_OK;
     fl_buffer_release(block);
@@ -106,8 +108,10 @@ void fuzz_parquet(fl_bytes input) {
         const fl_parquet_column *column = (const fl_parquet_column *)footer.columns.data +
                                           i % FL_VECTOR_COUNT(&footer.columns, fl_parquet_column);
         const fl_parquet_segment *chunk = (const fl_parquet_segment *)footer.chunks.data + i;
+        fl_parquet_leaf leaf =
+            column->is_only_nested ? fl_parquet_nested_leaf(column) : column->leaf;
         if (!column->refusal && chunk->rows > 0)
-            is_sound &= decodes(storage, file, &column->leaf, chunk);
+            is_sound &= decodes(storage, file, &leaf, chunk);
     }
     fl_parquet_footer_free(&footer);
     fl_storage_release(storage);

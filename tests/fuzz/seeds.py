@@ -88,7 +88,27 @@ def profile():
     yield b"\xef\xbb\xbf[ a b ] ; note\r\nregion = a\r\n  b\r\n[profile a\\ b]\rstray\r"
 
 
+HUGGING_FACE_ARRAY = "datasets.features.features.Array2DExtensionType"
+
+
+def extended(values, storage, name, metadata):
+    """An array of an extension type, which need not be installed."""
+
+    class Extension(pa.ExtensionType):
+        def __arrow_ext_serialize__(self):
+            return metadata.encode()
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage, serialized):
+            return cls(storage, name)
+
+    return Extension(storage, name).wrap_array(pa.array(values, storage))
+
+
 def parquet():
+    grid = pa.list_(pa.list_(pa.int32()))
+    tensor = pa.struct({"data": pa.list_(pa.int32()), "shape": pa.list_(pa.int32(), 2)})
+    uneven = [{"data": [1, n, 3, 4, 5, 6], "shape": [2, 3]} for n in (2, None, 7)]
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 2, 2), "f"))
     columns = [
         ([1, None, 2**40], "DELTA_BINARY_PACKED"),
@@ -106,6 +126,15 @@ def parquet():
         ([["a"], ["b", "c"], []], "PLAIN"),
         ([{"bytes": b"a", "inner": {"n": 1}}] * 3, "PLAIN"),
         (tensors, "PLAIN"),
+        ([[[1, 2], [3, 4]], [[5], None, [None]], []], "PLAIN"),
+        ([[{"role": "a", "ids": [1]}, None], [{"role": None, "ids": []}], None], "PLAIN"),
+        (pa.array([[("a", [[1]])], [], None], pa.map_(pa.string(), grid)), "PLAIN"),
+        (extended([[[1, 2]]] * 3, grid, HUGGING_FACE_ARRAY, '[[1, 2], "int32"]'), "PLAIN"),
+        (extended(uneven, tensor, "ray.data.arrow_variable_shaped_tensor", "2"), "PLAIN"),
+        (
+            extended(uneven, tensor, "arrow.variable_shape_tensor", '{"permutation": [1, 0]}'),
+            "PLAIN",
+        ),
     ]
     codecs = itertools.cycle(["none", "snappy", "none", "gzip", "zstd", "lz4", "brotli"])
     labels = {"info": {"features": {"x": {"_type": "ClassLabel", "names": ["a", "b"]}}}}
@@ -119,12 +148,15 @@ def parquet():
             column_encoding=None if way == 0 else encoding,
             data_page_version="2.0" if way % 2 else "1.0",
             row_group_size=2 if way == 2 else None,
-            store_schema=values is tensors or way == 3,
+            store_schema=isinstance(values, pa.ExtensionArray) or way == 3,
             use_deprecated_int96_timestamps=way == 1,
             write_statistics=False,
         )
         yield out.getvalue()
-    yield from ((SAMPLES / name).read_bytes() for name in ("images.parquet", "table.parquet"))
+    yield from (
+        (SAMPLES / name).read_bytes()
+        for name in ("images.parquet", "table.parquet", "nested.parquet")
+    )
 
 
 def csv():

@@ -50,6 +50,11 @@ pq.write_table(
     row_group_size=20,
     compression={"id": "zstd", "x": "gzip", "kind": "brotli", "list.list.element": "lz4"},
 )
+nested = {
+    "boxes": [[[1, 2], [3, 4]], [], [[5], None]],
+    "chat": [[{"role": "a", "n": 1}], [None], None],
+}
+pq.write_table(pa.table(nested), HERE / "nested.parquet")
 lines = ["id,x,kind", *(f'{n},{x},"{kind}"' for n, x, kind in zip(*table.values(), strict=True))]
 (HERE / "table.csv").write_text("\n".join(lines) + "\n")
 (HERE / "table.csv.gz").write_bytes(gzip.compress((HERE / "table.csv").read_bytes(), mtime=0))

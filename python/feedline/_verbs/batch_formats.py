@@ -1,5 +1,6 @@
 """`map_batches` for functions that take or return tables of pandas or pyarrow."""
 
+import contextlib
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from feedline._arrays import NOT_NUMBERS, require, value_at
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors.lists import Lists
 from feedline._functions import Call, Map
+from feedline._verbs import nested
 
 if TYPE_CHECKING:
     from feedline._dataset import Field
@@ -46,14 +48,17 @@ def _to_frame(columns: dict[str, Any], fields: Fields) -> Any:
 
 def _nest(row: Any) -> Any:
     """pyarrow takes an array of several dimensions only as lists of arrays."""
-    return [_nest(part) for part in row] if np.ndim(row) > 1 else row
+    return [_nest(part) for part in row] if getattr(row, "ndim", 0) > 1 else row
 
 
 def _to_arrow_array(values: Any, field: "Field") -> Any:
     import pyarrow as pa
 
+    if field.dtype == "object":
+        with contextlib.suppress(pa.ArrowException):  # It may hold maps.
+            return pa.array(values)
     if field.dtype in ("object", "nested"):
-        return pa.array(values)
+        return pa.array(values, nested.find_arrow_type(values))
     if not isinstance(values, list):
         if values.ndim == 1:
             return pa.array(values)

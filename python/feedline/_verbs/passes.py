@@ -12,6 +12,7 @@ from feedline._executors import threads, trials
 from feedline._executors import workers as _workers
 from feedline._functions import Call, Map
 from feedline._monitor import Monitor
+from feedline._verbs import nested
 
 if TYPE_CHECKING:
     from feedline._dataset import Dataset
@@ -74,7 +75,7 @@ class FlatMap(Map):
             if not isinstance(row, Mapping):
                 raise ArgumentTypeError(f"each new row must be a dict, not {type(row).__name__}")
             for name, value in row.items():
-                _values.put_value(batch, name, 0, value, as_object=False)
+                _values.put_value(batch, name, 0, self.keep_nested(name, value), as_object=False)
             if not _native.end_row(parcel):
                 break
         return {_RESULT: _native.finish_parcel(parcel)}
@@ -85,6 +86,7 @@ def _call_on_rows(
 ) -> "Dataset":
     """Gives a dataset whose only column has the callback's results."""
     callback.learning = False
+    callback.nested_inputs = nested.find_columns(dataset)
     token = threads.register(callback)
     name, reads = _arguments.name(callback.name), _arguments.optional_names(columns)
     handle = _native.call_on_rows(dataset._handle, token, name, callback.per_batch, dtype, reads)

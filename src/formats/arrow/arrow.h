@@ -36,14 +36,16 @@ typedef struct fl_arrow_column {
     bool has_dictionary;
     fl_dtype index_dtype; /* the dtype of the dictionary's indexes */
     fl_arrow_layout layout;
-    int64_t width;            /* the bytes in a value or, for FL_ARROW_STRINGS, in an offset */
-    int scale;                /* the digits after the point, for FL_ARROW_DECIMALS */
-    fl_axis_order axis_order; /* how a tensor's dimensions are stored */
+    int64_t width;              /* the bytes in a value or, for FL_ARROW_STRINGS, in an offset */
+    int scale;                  /* the digits after the point, for FL_ARROW_DECIMALS */
+    fl_axis_order axis_order;   /* how a tensor's dimensions are stored */
+    struct fl_arrow_tree *tree; /* NULL unless it is read as a nested column; see nested.h */
+    bool is_only_nested;        /* true if it can be read only through its tree */
 } fl_arrow_column;
 
 /* Appends a name and an fl_arrow_column for each field of `schema`. The fields of a struct become
  * separate columns with dotted names. A field that cannot be read is left out with a warning. The
- * caller must free `names` and `columns`, even on failure. */
+ * caller must free `names`, `columns` and each column's tree, even on failure. */
 FL_CHECKED fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
                                            fl_vector *columns, fl_error *error);
 /* Returns true if the column may have a null in this record batch. Only null counts are

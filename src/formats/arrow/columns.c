@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "base/threads/cancel_scope.h"
-#include "formats/arrow/arrow.h"
+#include "formats/arrow/nested.h"
 
 static bool begins_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -81,29 +80,44 @@ static fl_bytes take_sized(const char **at) {
     return (fl_bytes){(const uint8_t *)*at - size, (size_t)size};
 }
 
-static fl_status find_tensor_shape(const char *metadata, fl_arrow_column *column, fl_error *error) {
-    fl_type *type = &column->type;
+fl_arrow_extension fl_arrow_extension_of(const struct ArrowSchema *field) {
+    fl_arrow_extension extension = {fl_bytes_of(""), fl_bytes_of("")};
     int32_t count = 0;
-    if (metadata && type->ndim == 1)
-        memcpy(&count, metadata, sizeof count);
-    for (const char *at = count > 0 ? metadata + sizeof count : NULL; count > 0; count--) {
+    if (field->metadata)
+        memcpy(&count, field->metadata, sizeof count);
+    for (const char *at = count > 0 ? field->metadata + sizeof count : NULL; count > 0; count--) {
         fl_bytes key = take_sized(&at), value = take_sized(&at);
-        fl_type shaped = *type;
-        fl_axis_order order;
-        fl_status status = fl_bytes_are(key, "ARROW:extension:metadata")
-                               ? fl_arrow_tensor_shape(value, &shaped, &order, error)
-                               : FL_DECLINED;
-        if (status == FL_DECLINED)
-            continue;
-        FL_TRY(status);
-        int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
-        if (shaped.ndim > 0 && items > 0 &&
-            (type->shape[0] == FL_UNEVEN || type->shape[0] == items)) {
-            *type = shaped;
-            column->axis_order = order;
-        }
+        if (fl_bytes_are(key, "ARROW:extension:name"))
+            extension.name = value;
+        else if (fl_bytes_are(key, "ARROW:extension:metadata"))
+            extension.metadata = value;
+    }
+    return extension;
+}
+
+static fl_status find_tensor_shape(const struct ArrowSchema *field, fl_arrow_column *column,
+                                   fl_error *error) {
+    fl_type *type = &column->type, shaped = *type;
+    fl_axis_order order;
+    fl_bytes metadata = fl_arrow_extension_of(field).metadata;
+    fl_status status = type->ndim == 1 && metadata.size > 0
+                           ? fl_arrow_tensor_shape(metadata, &shaped, &order, error)
+                           : FL_DECLINED;
+    if (status != FL_OK)
+        return status == FL_DECLINED ? FL_OK : status;
+    int64_t items = fl_shape_bytes(FL_UINT8, shaped.ndim, shaped.shape);
+    if (shaped.ndim > 0 && items > 0 && (type->shape[0] == FL_UNEVEN || type->shape[0] == items)) {
+        *type = shaped;
+        column->axis_order = order;
     }
     return FL_OK;
+}
+
+bool fl_arrow_describe_values(const struct ArrowSchema *field, fl_arrow_column *column) {
+    column->has_dictionary = field->dictionary != NULL;
+    if (field->dictionary && !find_number_type(field->format, &column->index_dtype))
+        return false;
+    return describe_values(field->dictionary ? field->dictionary->format : field->format, column);
 }
 
 /* Returns false unless the field is single values, a list of values, or nested lists in which every
@@ -121,24 +135,32 @@ static bool describe_column(const struct ArrowSchema *field, fl_arrow_column *co
         column->levels[column->depth++] = level;
         type->shape[type->ndim++] = kind == 'w' ? level.number : FL_UNEVEN;
     }
-    column->has_dictionary = field->dictionary != NULL;
-    if (field->dictionary && !find_number_type(field->format, &column->index_dtype))
-        return false;
-    if (!describe_values(field->dictionary ? field->dictionary->format : field->format, column))
+    if (!fl_arrow_describe_values(field, column))
         return false;
     if (!fl_dtype_is_number(type->dtype) && type->ndim == 1)
         type->shape[0] = FL_UNEVEN;
     return fl_dtype_is_number(type->dtype) || type->ndim <= 1;
 }
 
-typedef struct finder {
-    fl_strings *names;
-    fl_vector *columns;
-    fl_vector name; /* the dotted name of the current field */
-} finder;
+static fl_status add_column(fl_arrow_finder *self, const struct ArrowSchema *field,
+                            fl_arrow_column path, fl_error *error) {
+    fl_arrow_column described = path;
+    if (!describe_column(field, &described))
+        return fl_arrow_add_nested(self, &path, field, error);
+    fl_arrow_column *column = fl_vector_extend(self->columns, sizeof *column);
+    if (!column)
+        return FL_OUT_OF_MEMORY(error);
+    *column = described;
+    if (column->type.ndim > 1 && !fl_type_is_fixed(&column->type))
+        FL_TRY(fl_arrow_add_tree(column, field, error));
+    if (fl_dtype_is_number(column->type.dtype))
+        FL_TRY(find_tensor_shape(field, column, error));
+    fl_warn_of_axis_order(self->name.data, &column->type, column->axis_order);
+    return fl_strings_add(self->names, self->name.data, error);
+}
 
-static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_arrow_column above,
-                            fl_error *error) {
+static fl_status add_fields(fl_arrow_finder *self, const struct ArrowSchema *parent,
+                            fl_arrow_column above, fl_error *error) {
     size_t prefix = self->name.size;
     for (int64_t i = 0; i < parent->n_children; i++) {
         const struct ArrowSchema *field = parent->children[i];
@@ -152,28 +174,20 @@ static fl_status add_fields(finder *self, const struct ArrowSchema *parent, fl_a
         if (begins_with(self->name.data, "__index_level_"))
             continue;
         if (strcmp(field->format, "+s") == 0 && column.depth < FL_ARROW_DEEPEST) {
+            FL_TRY(fl_arrow_add_tensor(self, &column, field, error));
             FL_TRY(add_fields(self, field, column, error));
-        } else if (describe_column(field, &column)) {
-            if (fl_dtype_is_number(column.type.dtype))
-                FL_TRY(find_tensor_shape(field->metadata, &column, error));
-            fl_warn_of_axis_order(self->name.data, &column.type, column.axis_order);
-            FL_TRY(fl_strings_add(self->names, self->name.data, error));
-            fl_vector_add(self->columns, &column, sizeof column);
         } else {
-            fl_warn(
-                "column \"%s\" was left out, since it is not numbers, text, bytes or one list of "
-                "them; flatten it, or leave it out of the table",
-                (const char *)self->name.data);
+            FL_TRY(add_column(self, field, column, error));
         }
     }
-    return fl_vector_check(self->columns, error);
+    return FL_OK;
 }
 
 fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
                                 fl_vector *columns, fl_error *error) {
     if (strcmp(schema->format, "+s") != 0)
         return FL_REFUSE(error, "from_arrow needs a table, not one column");
-    finder self = {.names = names, .columns = columns};
+    fl_arrow_finder self = {.names = names, .columns = columns};
     fl_status status = add_fields(&self, schema, (fl_arrow_column){0}, error);
     fl_vector_free(&self.name);
     if (status == FL_OK && columns->size == 0)

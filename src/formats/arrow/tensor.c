@@ -13,9 +13,8 @@ static bool add_length(fl_type *type, int64_t length) {
     return true;
 }
 
-/* Some versions of Ray pickled the shape. The pickle is never executed. This function knows the few
- * opcodes that make a tuple or a list of integers, and gives up at any other. */
-static bool read_pickled_shape(fl_bytes in, fl_type *type) {
+/* This knows the few opcodes that make a tuple or a list of integers, and gives up at any other. */
+bool fl_read_pickled_integers(fl_bytes in, fl_type *type) {
     static const char without_operand[] = "()]eat\x85\x86\x87\x94";
     for (const uint8_t *code; (code = fl_bytes_take(&in, 1)) && *code;) {
         if (*code == '.')
@@ -41,8 +40,7 @@ bool fl_axis_order_is_sound(fl_axis_order order, int ndim) {
     return !fl_is_permuted(order) || ndim > 1;
 }
 
-/* Applies a permutation to the stored shape in `type`. Returns false if it is no permutation. */
-static bool apply_permutation(const json_t *permutation, fl_type *type, fl_axis_order *order) {
+bool fl_apply_permutation(const json_t *permutation, fl_type *type, fl_axis_order *order) {
     fl_type stored = *type;
     fl_axis_order found = {0};
     unsigned seen = 0;
@@ -73,7 +71,7 @@ static fl_status read_json_shape(fl_bytes text, fl_type *type, fl_axis_order *or
     for (size_t i = 0; sound && i < json_array_size(shape); i++)
         sound = json_is_integer(json_array_get(shape, i)) &&
                 add_length(type, json_integer_value(json_array_get(shape, i)));
-    sound = sound && apply_permutation(json_object_get(root, "permutation"), type, order);
+    sound = sound && fl_apply_permutation(json_object_get(root, "permutation"), type, order);
     json_decref(root);
     return sound ? FL_OK : FL_DECLINED;
 }
@@ -84,7 +82,7 @@ fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_axis_order 
     fl_axis_order found = {0};
     if (metadata.size == 0 || metadata.data[0] != 0x80)
         FL_TRY(read_json_shape(metadata, &shaped, &found, error));
-    else if (!read_pickled_shape(metadata, &shaped))
+    else if (!fl_read_pickled_integers(metadata, &shaped))
         return FL_DECLINED;
     type->ndim = shaped.ndim;
     memcpy(type->shape, shaped.shape, sizeof type->shape);

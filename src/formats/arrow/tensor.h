@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/json.h"
 #include "column/column.h"
 
 /* Dimension i of a tensor is dimension axes[i] of the stored array, as in NumPy's transpose. A
@@ -21,6 +22,12 @@ bool fl_axis_order_is_sound(fl_axis_order order, int ndim);
  * usable shape. */
 FL_CHECKED fl_status fl_arrow_tensor_shape(fl_bytes metadata, fl_type *type, fl_axis_order *order,
                                            fl_error *error);
+/* Appends the integers in a pickle to the dimensions of `type`, without executing the pickle. Some
+ * versions of Ray pickled their metadata. Returns false if the pickle has anything else. */
+bool fl_read_pickled_integers(fl_bytes in, fl_type *type);
+/* Applies a JSON list to the stored shape in `type`, and sets `order` unless it changes nothing.
+ * `permutation` may be NULL. Returns false if it is no permutation. */
+bool fl_apply_permutation(const json_t *permutation, fl_type *type, fl_axis_order *order);
 /* Warns if the order is not its own inverse. pyarrow's from_numpy_ndarray records the inverse of
  * the order that Arrow's specification asks for, and nothing in the data says who wrote it. Returns
  * true if it warned. */

@@ -6,6 +6,7 @@
 
 #include "base/input_limits.h"
 #include "formats/arrow/flatbuffer.h"
+#include "formats/arrow/uneven_tensor.h"
 #include "formats/parquet/schema.h"
 
 /* The numbers of the fields that are read here, in the FlatBuffer tables of Arrow's schema. */
@@ -63,23 +64,33 @@ static fl_time find_time(fl_bytes buffer, size_t field) {
                      (fl_time_unit)(FL_SECONDS + unit)};
 }
 
+static fl_arrow_extension extension_of(fl_bytes buffer, size_t field) {
+    return (fl_arrow_extension){find_metadata(buffer, field, "ARROW:extension:name"),
+                                find_metadata(buffer, field, "ARROW:extension:metadata")};
+}
+
+/* Returns the size of a fixed-size list, or FL_UNEVEN for any other field. */
+static int64_t length_of(fl_bytes buffer, size_t field) {
+    uint32_t length =
+        fl_flatbuffer_scalar(buffer, fl_flatbuffer_child(buffer, field, FIELD_TYPE), LIST_SIZE, 4);
+    bool is_fixed = kind_of(buffer, field) == KIND_FIXED_SIZE_LIST && length <= INT32_MAX;
+    return is_fixed ? (int64_t)length : FL_UNEVEN;
+}
+
 /* Gives a column of lists its fixed shape, if the field has one. */
 static fl_status apply_shape(fl_bytes buffer, size_t field, fl_parquet_column *column,
                              fl_error *error) {
-    fl_bytes extension = find_metadata(buffer, field, "ARROW:extension:name");
-    fl_bytes details = find_metadata(buffer, field, "ARROW:extension:metadata");
-    if (fl_bytes_are(extension, "ray.data.arrow_tensor") ||
-        fl_bytes_are(extension, "ray.data.arrow_tensor_v2") ||
-        fl_bytes_are(extension, "arrow.fixed_shape_tensor")) {
+    fl_arrow_extension extension = extension_of(buffer, field);
+    if (fl_bytes_are(extension.name, "ray.data.arrow_tensor") ||
+        fl_bytes_are(extension.name, "ray.data.arrow_tensor_v2") ||
+        fl_bytes_are(extension.name, "arrow.fixed_shape_tensor")) {
         fl_status status =
-            fl_arrow_tensor_shape(details, &column->type, &column->axis_order, error);
+            fl_arrow_tensor_shape(extension.metadata, &column->type, &column->axis_order, error);
         if (status != FL_DECLINED)
             return status;
     }
-    uint32_t length =
-        fl_flatbuffer_scalar(buffer, fl_flatbuffer_child(buffer, field, FIELD_TYPE), LIST_SIZE, 4);
-    if (kind_of(buffer, field) == KIND_FIXED_SIZE_LIST && length <= INT32_MAX)
-        column->type.shape[0] = length;
+    if (length_of(buffer, field) != FL_UNEVEN)
+        column->type.shape[0] = length_of(buffer, field);
     return FL_OK;
 }
 
@@ -90,8 +101,47 @@ typedef struct walker {
     char name[LONGEST_NAME]; /* the dotted name of the current field */
 } walker;
 
+/* Returns the field at the bottom of a field's lists, and counts those lists. */
+static size_t innermost_item(fl_bytes buffer, size_t field, int *lists) {
+    for (*lists = 0; *lists < FL_MOST_NESTING && item_of(buffer, field) != field; ++*lists)
+        field = item_of(buffer, field);
+    return field;
+}
+
+static fl_parquet_nested *find_nested(const walker *self) {
+    int64_t index = fl_strings_find(&self->footer->nested_names, self->name);
+    return index < 0 ? NULL : (fl_parquet_nested *)self->footer->nested.data + index;
+}
+
+/* The field's own lists are the last dimensions of `type`. Lists of structs give any others. */
+static fl_status apply_inner_lengths(fl_bytes buffer, size_t field, int lists, fl_type *type,
+                                     fl_error *error) {
+    for (int axis = type->ndim - lists; axis >= 0 && axis < type->ndim; axis++) {
+        if (length_of(buffer, field) != FL_UNEVEN)
+            type->shape[axis] = length_of(buffer, field);
+        FL_TRY(fl_apply_hugging_face_shape(extension_of(buffer, field), axis, type, error));
+        field = item_of(buffer, field);
+    }
+    return FL_OK;
+}
+
+static fl_status apply_struct(const walker *self, size_t field, fl_error *error) {
+    fl_bytes buffer = self->buffer;
+    fl_parquet_nested *column = find_nested(self);
+    if (!column || !column->may_be_tensor)
+        return FL_OK;
+    size_t shape =
+        fl_flatbuffer_item(buffer, fl_flatbuffer_child(buffer, field, FIELD_CHILDREN), 1);
+    fl_status status =
+        fl_uneven_tensor_shape(extension_of(buffer, field), length_of(buffer, shape), &column->type,
+                               &column->tree.tensor.axis_order, error);
+    column->tree.tensor.is_tensor |= status == FL_OK;
+    return status == FL_DECLINED ? FL_OK : status;
+}
+
 static fl_status apply_field(const walker *self, size_t field, fl_error *error) {
-    size_t item = item_of(self->buffer, field);
+    int lists;
+    size_t item = innermost_item(self->buffer, field, &lists);
     fl_time time = find_time(self->buffer, item);
     if (item == field && time.kind == FL_NOT_TIME)
         return FL_OK;
@@ -103,6 +153,9 @@ static fl_status apply_field(const walker *self, size_t field, fl_error *error) 
     /* Parquet's own unit wins, because a writer may convert the values to that unit. */
     if (type->time.kind == FL_NOT_TIME && (type->dtype == FL_INT32 || type->dtype == FL_INT64))
         type->time = time;
+    fl_parquet_nested *nested = find_nested(self);
+    if (nested)
+        return apply_inner_lengths(self->buffer, field, lists, &nested->type, error);
     return type->ndim == 1 && fl_dtype_is_number(type->dtype)
                ? apply_shape(self->buffer, field, column, error)
                : FL_OK;
@@ -113,15 +166,17 @@ static fl_status apply_fields(walker *self, size_t fields, size_t prefix, int de
     fl_bytes buffer = self->buffer;
     for (size_t i = 0; i < fl_flatbuffer_length(buffer, fields) && self->visited++ < MOST_FIELDS;
          i++) {
-        size_t field = fl_flatbuffer_item(buffer, fields, i), item = item_of(buffer, field);
+        size_t field = fl_flatbuffer_item(buffer, fields, i);
+        size_t item = innermost_item(buffer, field, &(int){0});
         fl_bytes name = fl_flatbuffer_text(buffer, field, FIELD_NAME);
         if (prefix + name.size + 2 > sizeof self->name)
             continue;
         memcpy(self->name + prefix, name.data, name.size);
+        self->name[prefix + name.size] = '\0';
         if (kind_of(buffer, item) != KIND_STRUCT) {
-            self->name[prefix + name.size] = '\0';
             FL_TRY(apply_field(self, field, error));
         } else if (depth < fl_limit_value(FL_LIMIT_NESTING)) {
+            FL_TRY(apply_struct(self, field, error));
             self->name[prefix + name.size] = '.';
             FL_TRY(apply_fields(self, fl_flatbuffer_child(buffer, item, FIELD_CHILDREN),
                                 prefix + name.size + 1, depth + 1, error));

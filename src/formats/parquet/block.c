@@ -24,8 +24,14 @@ static bool has_byte_strings(const fl_parquet_leaf *leaf) {
     return !fl_dtype_is_number((fl_dtype)leaf->dtype);
 }
 
+int64_t fl_parquet_levels_size(const fl_parquet_segment *segment) {
+    return fl_size_product(segment->values, 2) +
+           fl_size_product(segment->rows + 1, sizeof(int64_t));
+}
+
 int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment) {
-    return arrays_size(leaf, segment) + (has_byte_strings(leaf) ? segment->unpacked_length : 0);
+    return arrays_size(leaf, segment) + (has_byte_strings(leaf) ? segment->unpacked_length : 0) +
+           (leaf->lists > 0 ? fl_parquet_levels_size(segment) : 0);
 }
 
 static void lay_out(decoder *self, uint8_t *memory) {
@@ -116,7 +122,8 @@ static bool follow_levels(decoder *self, const fl_page *page, int64_t levels, in
                 return false;
             block->null_rows[self->rows] = level < leaf->item_level - 1;
             block->starts[self->rows++] = self->items;
-        } else if (page->repetition && (self->rows == 0 || level < leaf->item_level)) {
+        } else if (page->repetition &&
+                   (self->rows == 0 || (level < leaf->item_level && leaf->lists == 0))) {
             return false;
         }
         if (level < leaf->item_level)

@@ -15,6 +15,7 @@ typedef struct fl_parquet_block {
     int64_t *starts; /* each row's first item, and then the end; NULL if there are no lists */
     bool *null_rows; /* true for a row whose whole list is null; NULL if there are no lists */
     bool has_nulls;  /* true if any flag in `missing` is set */
+    const struct fl_parquet_levels *levels; /* NULL unless a nested column reads the block */
 } fl_parquet_block;
 
 /* A callback that is shown each page once the page has been decoded. For text and bytes, the page's
@@ -30,6 +31,8 @@ FL_CHECKED fl_status fl_parquet_decode(const fl_parquet_leaf *leaf,
                                        const fl_parquet_segment *segment, fl_buffer *stored,
                                        fl_budget *budget, fl_page_watcher *watcher, fl_buffer **out,
                                        fl_error *error);
+/* Returns the bytes that a block of a nested column needs for its levels. */
+int64_t fl_parquet_levels_size(const fl_parquet_segment *segment);
 /* Estimates the bytes that a segment will take once decoded. */
 int64_t fl_parquet_decoded_size(const fl_parquet_leaf *leaf, const fl_parquet_segment *segment);
 

@@ -77,6 +77,7 @@ static fl_status read_chunk(parser *self, size_t leaf, fl_error *error) {
     if (leaf < FL_VECTOR_COUNT(&self->footer->columns, fl_parquet_column)) {
         fl_parquet_column *column = (fl_parquet_column *)self->footer->columns.data + leaf;
         column->has_values |= found.nulls != chunk.values && !column->leaf.is_typeless;
+        column->has_nulls |= found.nulls > 0;
         column->exceeds_int64 |= column->type.dtype == FL_UINT64 && found.highest.size == 8 &&
                                  found.highest.data[7] & 0x80;
     }
@@ -128,7 +129,7 @@ static fl_status parse(parser *self, fl_error *error) {
     fl_thrift *in = &self->in;
     int64_t stated_rows = 0;
     for (fl_thrift_field field = {0}; fl_thrift_next(in, &field);) {
-        if (field.id == 2 && self->footer->chunks.size == 0)
+        if (field.id == 2 && self->footer->chunks.size == 0 && self->footer->columns.size == 0)
             FL_TRY(fl_parquet_read_schema(in, fl_thrift_structs(in, field), self->footer, error));
         else if (field.id == 3)
             stated_rows = fl_thrift_integer(in, field);
@@ -191,6 +192,10 @@ void fl_parquet_footer_free(fl_parquet_footer *footer) {
     fl_strings_free(&footer->names);
     fl_vector_free(&footer->columns);
     fl_vector_free(&footer->chunks);
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&footer->nested, fl_parquet_nested); i++)
+        fl_tree_free(&((fl_parquet_nested *)footer->nested.data)[i].tree);
+    fl_vector_free(&footer->nested);
+    fl_strings_free(&footer->nested_names);
     free(footer->hugging_face);
     free(footer->pandas);
 }

@@ -79,7 +79,8 @@ static fl_status expand(fl_page *page, const fl_page_header *header, const uint8
 static fl_status read_levels(fl_page *page, const fl_page_header *header, const uint8_t *body,
                              const fl_parquet_leaf *leaf, fl_budget *budget, fl_error *error) {
     FL_TRY(fl_buffer_create(budget, 2 * header->values, &page->levels, error));
-    int highest[] = {leaf->item_level > 0, leaf->present_level};
+    page->level_count = header->values;
+    int highest[] = {leaf->lists > 0 ? leaf->lists : leaf->item_level > 0, leaf->present_level};
     for (int kind = 0; kind < 2; body += header->level_sizes[kind++]) {
         if (highest[kind] == 0)
             continue;

@@ -30,6 +30,7 @@ FL_CHECKED fl_status fl_page_header_read(fl_bytes in, fl_page_header *out, fl_er
 typedef struct fl_page {
     /* A level for each value. Each is NULL if the leaf has no levels of that kind. */
     const uint8_t *repetition, *definition;
+    int64_t level_count;
     fl_bytes values; /* the encoded values, after the levels */
     /* The part of the body that can be compressed, before and after decompression. The two are the
      * same if the page is not compressed. */

@@ -3,11 +3,12 @@
  *
  * A file is a series of row groups. A row group has a column chunk for each leaf of the schema, and
  * a chunk is a series of pages. Each leaf becomes a column, named by its dotted path. A leaf that
- * is inside a map, or inside more than one list, cannot be read. */
+ * is inside a map, or inside more than one list, is read only as a part of a nested column. */
 #pragma once
 
 #include "formats/arrow/tensor.h"
 #include "formats/common/compression.h"
+#include "formats/parquet/nested/tree.h"
 #include "io/storage.h"
 
 typedef enum fl_physical {
@@ -27,8 +28,9 @@ typedef struct fl_parquet_leaf {
     int32_t dtype;                  /* an fl_dtype */
     int32_t scale;                  /* a decimal's scale, or -1 for any other type */
     int32_t time_unit;              /* 1, 2 or 3 for milli-, micro- or nanoseconds; otherwise 0 */
-    int32_t is_typeless;            /* true if the leaf holds only nulls, and so suits any column */
-    int32_t present_level;          /* the definition level of a value that is not null */
+    int16_t is_typeless;            /* true if the leaf holds only nulls, and so suits any column */
+    int16_t lists;         /* how many lists it is in, if a nested column reads it; otherwise 0 */
+    int32_t present_level; /* the definition level of a value that is not null */
     /* The lowest definition level at which the leaf's list has an item, whether null or not. This
      * is 0 if the leaf is not in a list. */
     int32_t item_level;
@@ -44,8 +46,11 @@ typedef struct fl_parquet_column {
     /* False if the footer shows that the file has no value in this column: there are no rows, or
      * only nulls and empty lists. */
     bool has_values;
+    bool has_nulls;      /* true if the footer shows a null or an empty list */
+    int lists;           /* how many lists and maps it is in */
+    bool is_only_nested; /* true if the leaf is not a column by itself */
     bool exceeds_int64;  /* true if the footer shows a uint64 value that int64 cannot hold */
-    const char *refusal; /* NULL if the column can be read; otherwise what it is, as "a map" */
+    const char *refusal; /* NULL if the column can be read; otherwise what it is */
 } fl_parquet_column;
 
 /* A segment is consecutive pages of a chunk that hold whole rows, and that can be decoded without
@@ -63,6 +68,8 @@ typedef struct fl_parquet_footer {
     fl_strings names;      /* the name of each leaf */
     fl_vector columns;     /* an fl_parquet_column for each leaf */
     fl_vector chunks;      /* an fl_parquet_segment for each leaf, row group by row group */
+    fl_strings nested_names;
+    fl_vector nested; /* an fl_parquet_nested for each of those names, in the order of the leaves */
     int64_t rows;
     char *hugging_face; /* Hugging Face's JSON description of the columns, or NULL */
     char *pandas;       /* pandas' JSON description of the columns, or NULL */

@@ -182,6 +182,7 @@ const fl_step_class fl_keyed_cache_class = {
     .size = sizeof(fl_kept_step),
     .traits = {.needs_ids = true,
                .takes_nulls = true,
+               .takes_nested = true,
                .keeps_time = true,
                .shares_kept_rows = true,
                .loader_state = &outbox_class},

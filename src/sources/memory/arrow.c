@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/threads/cancel_scope.h"
-#include "formats/arrow/arrow.h"
+#include "formats/arrow/nested.h"
 #include "order/split.h"
 #include "sources/memory/internal.h"
 
@@ -16,9 +16,10 @@ typedef struct arrow_source {
     fl_source base;
     fl_vector columns;             /* of fl_arrow_column */
     fl_vector batches, first_rows; /* of struct ArrowArray and int64_t */
-    /* False while the identity is computed. The identity hashes tensors as they are stored, so that
-     * it equals the identity in the states of release 0.1.0. */
-    bool reorders_tensors;
+    /* True in the copy from which the identity is computed. It reads the table as release 0.1.0
+     * did, without nested columns and with tensors as they are stored, so that the states of that
+     * release still load. */
+    bool reads_as_first_release;
 } arrow_source;
 
 static int64_t batch_count(const arrow_source *self) {
@@ -42,14 +43,17 @@ static fl_status copy_tile(const arrow_source *self, const fl_source_work *work,
     }
     for (int i = 0; i < fl_schema_count(&self->base.schema); i++) {
         const fl_arrow_column *column = (const fl_arrow_column *)self->columns.data + i;
-        if (work->columns[i])
-            FL_TRY(fl_source_name_column(
-                &self->base, i, fl_arrow_copy(column, batches, rows, work->columns[i], tile, error),
-                error));
+        fl_column *out = work->columns[i];
+        if (!out)
+            continue;
+        bool is_nested = column->tree && !self->reads_as_first_release;
+        fl_status status = is_nested ? fl_arrow_copy_nested(column, batches, rows, out, tile, error)
+                                     : fl_arrow_copy(column, batches, rows, out, tile, error);
+        FL_TRY(fl_source_name_column(&self->base, i, status, error));
         bool reorders =
-            work->columns[i] && self->reorders_tensors && fl_is_permuted(column->axis_order);
+            !is_nested && !self->reads_as_first_release && fl_is_permuted(column->axis_order);
         for (int64_t row = 0; reorders && row < tile.count; row++)
-            FL_TRY(fl_tensor_reorder(work->columns[i], tile.items[row], column->axis_order, error));
+            FL_TRY(fl_tensor_reorder(out, tile.items[row], column->axis_order, error));
     }
     return FL_OK;
 }
@@ -95,7 +99,9 @@ static fl_status take_batches(arrow_source *self, struct ArrowArrayStream *strea
 static fl_status add_columns(arrow_source *self, fl_names names, fl_error *error) {
     for (size_t i = 0; i < names.count; i++) {
         fl_arrow_column *column = (fl_arrow_column *)self->columns.data + i;
-        for (int64_t batch = 0; batch < batch_count(self); batch++)
+        if (column->tree)
+            fl_arrow_survey_nested(column, self->batches.data, batch_count(self));
+        for (int64_t batch = 0; !column->is_only_nested && batch < batch_count(self); batch++)
             column->type.nullable |= fl_arrow_has_nulls(column, batch_at(self, batch));
         fl_type type = column->type;
         type.nullable &= type.ndim > 0 || !fl_dtype_is_float(type.dtype);
@@ -117,8 +123,39 @@ static fl_status sample_rows(fl_source *source, fl_error *error) {
     return status;
 }
 
+static fl_status find_identity(arrow_source *self, fl_error *error) {
+    arrow_source copy = {.base = {.class = self->base.class, .rows = self->base.rows},
+                         .batches = self->batches,
+                         .first_rows = self->first_rows,
+                         .reads_as_first_release = true};
+    const fl_schema *schema = &self->base.schema;
+    const fl_arrow_column *columns = self->columns.data;
+    fl_status status = FL_OK;
+    for (int i = 0; i < fl_schema_count(schema) && status == FL_OK; i++) {
+        if (columns[i].is_only_nested)
+            continue;
+        fl_vector_add(&copy.columns, &columns[i], sizeof *columns);
+        status = fl_schema_add(&copy.base.schema, fl_schema_name(schema, i),
+                               fl_schema_type(schema, i), error);
+    }
+    if (status == FL_OK)
+        status = fl_vector_check(&copy.columns, error);
+    if (status == FL_OK && copy.columns.size > 0)
+        status = sample_rows(&copy.base, error);
+    if (status == FL_OK && copy.columns.size < self->columns.size)
+        status = sample_rows(&self->base, error);
+    if (copy.columns.size > 0)
+        self->base.identity = copy.base.identity;
+    self->base.bytes = fl_max(self->base.bytes, copy.base.bytes);
+    fl_vector_free(&copy.columns);
+    fl_schema_free(&copy.base.schema);
+    return status;
+}
+
 static void destroy(fl_source *source) {
     arrow_source *self = (arrow_source *)source;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&self->columns, fl_arrow_column); i++)
+        fl_arrow_tree_destroy(((fl_arrow_column *)self->columns.data)[i].tree);
     for (int64_t i = 0; i < batch_count(self); i++)
         batch_at(self, i)->release(batch_at(self, i));
     fl_vector_free(&self->columns);
@@ -156,7 +193,6 @@ fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out, fl_err
         status = add_columns(self, fl_strings_view(&names), error);
     fl_strings_free(&names);
     if (status == FL_OK)
-        status = sample_rows(&self->base, error);
-    self->reorders_tensors = true;
+        status = find_identity(self, error);
     return fl_source_publish(&self->base, status, out);
 }

@@ -9,16 +9,20 @@ fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name) {
     return index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
 }
 
-bool fl_shards_may_need(const fl_shards *shards, const char *leaf) {
-    const fl_dotted_names *wanted = &shards->wanted_names;
-    if (!shards->wanted.items || fl_strings_find(&wanted->names, leaf) >= 0 ||
-        fl_strings_find(&wanted->structs, leaf) >= 0)
+bool fl_shards_want(const fl_shards *shards, const char *name) {
+    const fl_strings *wanted = &shards->wanted_names.names;
+    if (!shards->wanted.items || fl_strings_find(wanted, name) >= 0)
         return true;
     size_t lengths[FL_MOST_NESTING];
-    for (int i = 0, count = fl_list_outer_lengths(leaf, lengths); i < count; i++)
-        if (fl_strings_find_part(&wanted->names, leaf, lengths[i]) >= 0)
+    for (int i = 0, count = fl_list_outer_lengths(name, lengths); i < count; i++)
+        if (fl_strings_find_part(wanted, name, lengths[i]) >= 0)
             return true;
     return false;
+}
+
+bool fl_shards_may_need(const fl_shards *shards, const char *leaf) {
+    return fl_shards_want(shards, leaf) ||
+           fl_strings_find(&shards->wanted_names.structs, leaf) >= 0;
 }
 
 bool fl_shards_is_partition(const fl_shards *shards, const char *name) {
@@ -82,15 +86,14 @@ static fl_status add_name(fl_shards *shards, const char *name, fl_error *error) 
 static fl_status refuse_or_leave_out(const fl_shards *shards, int64_t file, const char *name,
                                      const char *refusal, fl_error *error) {
     if (shards->wanted.items)
-        return fl_files_blame(shards->files, file,
-                              FL_REFUSE(error,
-                                        "column \"%s\" is %s, which read_parquet cannot read; read "
-                                        "it with pyarrow, flatten it, and use from_arrow",
-                                        name, refusal),
-                              error);
+        return fl_files_blame(
+            shards->files, file,
+            FL_REFUSE(error, "column \"%s\" is %s, so it cannot be read; leave it out of columns=",
+                      name, refusal),
+            error);
     leave_out(shards, name);
-    fl_warn("column \"%s\" was left out, since it is %s; read it with pyarrow and use from_arrow, "
-            "or name the others in columns=",
+    fl_warn("column \"%s\" was left out, since it is %s; to silence this, name the others in "
+            "columns=",
             name, refusal);
     return FL_OK;
 }
@@ -101,13 +104,26 @@ static bool has_fields_of(const fl_shard *shard, const char *outer) {
 
 static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, fl_error *error);
 
+/* `later` is the first file in which the column is nested. */
+static fl_status add_nested(fl_shards *shards, int64_t file, int64_t later, const char *name,
+                            fl_error *error) {
+    int64_t unlike = fl_shards_find_unlike_nested(shards, name);
+    FL_TRY(unlike < 0 ? add_name(shards, name, error)
+                      : refuse_or_leave_out(shards, unlike, name,
+                                            "nested in some files but not in others", error));
+    return has_fields_of(&shards->items[file], name) ? FL_OK
+                                                     : add_fields(shards, later, name, error);
+}
+
 /* Adds a column that `file` has. If the column has no values there, a later file may show it to be
- * a struct, or a type that cannot be read. */
+ * a struct, nested, or of a type that cannot be read. */
 static fl_status add_column(fl_shards *shards, int64_t file, const char *name, fl_error *error) {
     for (int64_t later = file; later < shards->count; later++) {
         const fl_shard_column *found = fl_shard_find(&shards->items[later], name);
         if (found && found->column.refusal)
             return refuse_or_leave_out(shards, later, name, found->column.refusal, error);
+        if (found && fl_is_nested(found))
+            return add_nested(shards, file, later, name, error);
         if (found && found->column.has_values)
             break;
         if (!found && has_fields_of(&shards->items[later], name) &&
@@ -117,11 +133,11 @@ static fl_status add_column(fl_shards *shards, int64_t file, const char *name, f
     return add_name(shards, name, error);
 }
 
-/* A map has two leaves, which have the same name and stand for one column. */
-static bool repeats_map(const fl_shard *shard, size_t leaf) {
-    fl_names names = fl_strings_view(&shard->leaves.names);
-    return leaf > 0 && fl_shard_column_at(shard, leaf)->column.refusal &&
-           strcmp(names.items[leaf], names.items[leaf - 1]) == 0;
+/* columns= may name a field as well as the struct or the list of structs around it. */
+static bool is_added_elsewhere(const fl_shards *shards, const fl_shard *shard, const char *field) {
+    return shards->wanted.items && fl_strings_find(&shard->leaves.repeated, field) < 0 &&
+           (fl_strings_find(&shards->wanted_names.names, field) >= 0 ||
+            fl_strings_find(&shards->chosen, field) >= 0);
 }
 
 /* Adds the fields that `file` has in the struct `outer`. */
@@ -130,7 +146,8 @@ static fl_status add_fields(fl_shards *shards, int64_t file, const char *outer, 
     fl_names names = fl_strings_view(&shard->leaves.names);
     fl_name_span fields = fl_dotted_names_fields(&shard->leaves, outer, strlen(outer));
     for (size_t i = fields.first; i < fields.end; i++)
-        if (fl_is_within(names.items[i], outer) && !repeats_map(shard, i))
+        if (fl_is_within(names.items[i], outer) &&
+            !is_added_elsewhere(shards, shard, names.items[i]))
             FL_TRY(add_column(shards, file, names.items[i], error));
     return FL_OK;
 }
@@ -143,10 +160,13 @@ static fl_status choose_named(fl_shards *shards, const char *name, fl_error *err
         /* A file may have two columns of one name. add_name then refuses the second. */
         if (fl_strings_find(&shard->leaves.repeated, name) >= 0)
             FL_TRY(add_column(shards, file, name, error));
-        if (fl_shard_find(shard, name))
-            return add_column(shards, file, name, error);
-        if (has_fields_of(shard, name))
+        const fl_shard_column *found = fl_shard_find(shard, name);
+        if (found)
+            FL_TRY(add_column(shards, file, name, error));
+        if (has_fields_of(shard, name) && (!found || fl_is_nested(found)))
             return add_fields(shards, file, name, error);
+        if (found)
+            return FL_OK;
     }
     return fl_files_blame(shards->files, 0,
                           FL_NO_SUCH_COLUMN(name, fl_strings_view(&shards->first.names), error),
@@ -166,8 +186,7 @@ static fl_status choose_all(fl_shards *shards, const fl_strings *index, fl_error
         bool is_index = is_unnamed_index(name) || fl_strings_find(index, name) >= 0;
         if (is_index && leave_out_index(shards, name, fl_shard_column_at(shard, i)))
             continue;
-        if (!repeats_map(shard, i))
-            FL_TRY(add_column(shards, file, name, error));
+        FL_TRY(add_column(shards, file, name, error));
     }
     for (size_t i = 0; i < keys.count; i++)
         if (fl_strings_find(&shard->leaves.names, keys.items[i]) < 0)

@@ -6,6 +6,7 @@
 #include "formats/parquet/index.h"
 #include "sources/files/files.h"
 #include "sources/list.h"
+#include "sources/parquet/nested.h"
 #include "sources/parquet/parquet.h"
 
 /* A part is a segment (some consecutive pages of one column), together with what is needed to
@@ -23,13 +24,16 @@ typedef struct fl_parquet_conversion {
     fl_axis_order axis_order;
 } fl_parquet_conversion;
 
-/* A track is one of the source's columns, followed through all the files. */
+/* A track is one of the source's columns, or a leaf of a nested column, followed through all the
+ * files. */
 typedef struct fl_parquet_track {
     bool is_partition; /* true if the values come from folders' names; there are no parts then */
     fl_vector parts;   /* of fl_parquet_part, in the order of the rows */
     fl_vector conversions; /* an fl_parquet_conversion for each file; empty if no file needs one */
+    fl_nested_track nested;
 
     /* The fields below are derived from those above, and are not saved. */
+    int column;          /* in the schema */
     fl_column by_file;   /* a partition's value for each file */
     int64_t *first_rows; /* each part's first row in the source */
     int64_t first_block; /* the first part's block number; blocks are numbered across all tracks */
@@ -51,14 +55,17 @@ typedef struct fl_parquet_source {
     fl_vector summaries;            /* of fl_parquet_file; one for each file */
     int64_t *first_rows;            /* each file's first row in the source */
     fl_change_check *change_checks; /* one for each file */
-    int track_count;
-    fl_parquet_track *tracks; /* indexed like the schema */
+    int track_count, track_capacity;
+    fl_parquet_track *tracks; /* the schema's columns, and then the leaves of nested columns */
 } fl_parquet_source;
 
 /* Completes a source that has its files, summaries, schema and parts, and hands it to `out`. If
  * `status` is a failure, or completing fails, destroys the source instead. */
 FL_CHECKED fl_status fl_parquet_publish(fl_parquet_source *self, fl_status status, fl_source **out,
                                         fl_error *error);
+/* Appends a zeroed track. Earlier tracks may move. */
+FL_CHECKED fl_status fl_parquet_add_track(fl_parquet_source *self, fl_parquet_track **out,
+                                          fl_error *error);
 FL_CHECKED fl_status fl_parquet_load(fl_reader *in, fl_source **out, fl_error *error);
 void fl_parquet_save(const fl_source *source, fl_vector *out);
 /* Warns if any of the files lies inside a Delta table. */

@@ -88,13 +88,12 @@ typedef struct joiner {
     joint_type joint;
 } joiner;
 
-/* Returns a column without values that is named like a struct around the field `name`, or NULL. */
-static fl_shard_column *find_null_struct(const fl_shard *shard, const char *name) {
+fl_shard_column *fl_shard_find_null_struct(const fl_shard *shard, const char *name) {
     size_t lengths[FL_MOST_NESTING];
     for (int i = 0, count = fl_list_outer_lengths(name, lengths); i < count; i++) {
         int64_t index = fl_strings_find_part(&shard->leaves.names, name, lengths[i]);
         fl_shard_column *found = index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
-        if (found && !found->column.has_values && !found->column.refusal)
+        if (found && !found->column.has_values && !found->column.refusal && !fl_is_nested(found))
             return found;
     }
     return NULL;
@@ -103,6 +102,15 @@ static fl_shard_column *find_null_struct(const fl_shard *shard, const char *name
 static bool has_sibling_field(const fl_shard *shard, const char *name) {
     size_t length = strcspn(name, ".");
     return name[length] == '.' && fl_strings_find_part(&shard->leaves.structs, name, length) >= 0;
+}
+
+/* Ray writes a struct of `data` and `shape` only in the files whose tensors differ in shape. */
+static bool has_fixed_tensor_around(const fl_shard *shard, const char *name) {
+    const char *dot = strrchr(name, '.');
+    int64_t index =
+        dot ? fl_strings_find_part(&shard->leaves.names, name, (size_t)(dot - name)) : -1;
+    const fl_type *type = index < 0 ? NULL : &fl_shard_column_at(shard, (size_t)index)->column.type;
+    return type && type->ndim > 0 && fl_type_is_fixed(type);
 }
 
 /* pandas stores no column for an index of evenly spaced integers, even if the index has a name. */
@@ -121,13 +129,14 @@ static fl_status find_in_shards(joiner *self, fl_error *error) {
         fl_shard *shard = &shards->items[file];
         fl_shard_column *own = fl_shard_find(shard, self->name);
         fl_shard_column *found = self->found[file] =
-            own ? own : find_null_struct(shard, self->name);
+            own ? own : fl_shard_find_null_struct(shard, self->name);
         self->is_typeless[file] = !own || own->column.leaf.is_typeless;
-        if (found && !found->column.refusal)
+        if (found && !found->column.refusal && !fl_is_nested(found))
             found->is_used = true;
         else if (shard->rows == 0)
             self->found[file] = NULL;
-        else if (!found && (shards->wanted.items || has_sibling_field(shard, self->name)))
+        else if (!found && (shards->wanted.items || has_sibling_field(shard, self->name) ||
+                            has_fixed_tensor_around(shard, self->name)))
             lacking = lacking < 0 ? file : lacking;
         else
             return fl_files_blame(shards->files, file,
@@ -187,28 +196,36 @@ static fl_status find_type(joiner *self, fl_error *error) {
     return FL_OK;
 }
 
-/* Returns true if the file's parts may hold a null. */
-static bool add_parts(const joiner *self, int64_t file, fl_vector *parts) {
+void fl_add_absent_part(fl_vector *parts, int64_t file, int64_t rows) {
     static const fl_parquet_leaf absent = {.physical = FL_PHYSICAL_INT32,
                                            .dtype = FL_INT32,
                                            .scale = -1,
                                            .is_typeless = true,
                                            .present_level = 1};
-    const fl_shard_column *found = self->found[file];
-    int64_t rows = self->shards->items[file].rows;
     fl_parquet_part part = {
         .segment = {.rows = rows, .values = rows}, .leaf = absent, .file = file};
-    if (!found) {
-        fl_vector_add(parts, &part, rows > 0 ? sizeof part : 0);
-        return rows > 0;
-    }
-    part.leaf = found->column.leaf;
-    part.leaf.is_typeless = self->is_typeless[file];
-    for (size_t i = 0; i < FL_VECTOR_COUNT(&found->segments, fl_parquet_segment); i++) {
-        part.segment = ((const fl_parquet_segment *)found->segments.data)[i];
+    fl_vector_add(parts, &part, rows > 0 ? sizeof part : 0);
+}
+
+void fl_add_parts(fl_vector *parts, int64_t file, fl_parquet_leaf leaf, const fl_vector *segments) {
+    for (size_t i = 0; i < FL_VECTOR_COUNT(segments, fl_parquet_segment); i++) {
+        fl_parquet_part part = {((const fl_parquet_segment *)segments->data)[i], leaf, file};
         fl_vector_add(parts, &part, sizeof part);
     }
-    return part.leaf.present_level > (part.leaf.item_level > 0);
+}
+
+/* Returns true if the file's parts may hold a null. */
+static bool add_parts(const joiner *self, int64_t file, fl_vector *parts) {
+    const fl_shard_column *found = self->found[file];
+    int64_t rows = self->shards->items[file].rows;
+    if (!found) {
+        fl_add_absent_part(parts, file, rows);
+        return rows > 0;
+    }
+    fl_parquet_leaf leaf = found->column.leaf;
+    leaf.is_typeless = self->is_typeless[file];
+    fl_add_parts(parts, file, leaf, &found->segments);
+    return leaf.present_level > (leaf.item_level > 0);
 }
 
 static fl_status add_conversions(const joiner *self, fl_vector *conversions, fl_error *error) {

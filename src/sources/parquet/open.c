@@ -96,31 +96,92 @@ static fl_status add_chunk(split_job job, uint64_t footer_hash, bool patient, fl
     return fl_vector_check(segments, error);
 }
 
-/* Adds one of the footer's leaves to the file's shard. */
-static fl_status add_leaf(const opener *self, int64_t file, const fl_parquet_footer *footer,
-                          size_t leaf, bool patient, fl_error *error) {
-    fl_shard *shard = &self->shards.items[file];
-    fl_names leaves = fl_strings_view(&footer->names);
-    fl_shard_column *found = fl_vector_extend(&shard->columns, sizeof *found);
+/* A file whose shard is being filled. */
+typedef struct filler {
+    const opener *opener;
+    int64_t file;
+    const fl_parquet_footer *footer;
+    bool patient;
+} filler;
+
+static const fl_parquet_column *leaf_at(const filler *self, size_t leaf) {
+    return (const fl_parquet_column *)self->footer->columns.data + leaf;
+}
+
+/* Appends one of the footer's leaves, with its segments, to a vector of fl_shard_column. */
+static fl_status add_leaf(const filler *self, size_t leaf, fl_vector *columns, fl_error *error) {
+    const fl_parquet_footer *footer = self->footer;
+    fl_shard_column *found = fl_vector_extend(columns, sizeof *found);
     if (!found)
         return FL_OUT_OF_MEMORY(error);
-    *found = (fl_shard_column){.column = ((const fl_parquet_column *)footer->columns.data)[leaf]};
-    FL_TRY(fl_dotted_names_add(&shard->leaves, leaves.items[leaf], error));
+    *found = (fl_shard_column){.column = *leaf_at(self, leaf)};
+    fl_parquet_leaf stored =
+        found->column.is_only_nested ? fl_parquet_nested_leaf(&found->column) : found->column.leaf;
     const fl_parquet_segment *chunks = footer->chunks.data;
     size_t count = found->column.refusal ? 0 : FL_VECTOR_COUNT(&footer->chunks, fl_parquet_segment);
-    for (size_t i = leaf; i < count; i += leaves.count)
-        FL_TRY(add_chunk((split_job){.files = &self->source->files,
-                                     .file = file,
-                                     .leaf = &found->column.leaf,
+    for (size_t i = leaf; i < count; i += fl_strings_view(&footer->names).count)
+        FL_TRY(add_chunk((split_job){.files = &self->opener->source->files,
+                                     .file = self->file,
+                                     .leaf = &stored,
                                      .chunk = &chunks[i]},
-                         footer->sample.hash, patient, &found->segments, error));
+                         footer->sample.hash, self->patient, &found->segments, error));
     return FL_OK;
 }
 
+static fl_status add_nested(const filler *self, const fl_parquet_nested *nested, fl_vector *columns,
+                            fl_error *error) {
+    fl_shard_column *found = fl_vector_extend(columns, sizeof *found);
+    if (!found)
+        return FL_OUT_OF_MEMORY(error);
+    *found = (fl_shard_column){.column.type = nested->type};
+    FL_TRY(fl_tree_copy(&found->tree, &nested->tree, error));
+    fl_parquet_column *sum = &found->column;
+    for (int32_t i = 0; i < fl_tree_leaves(&nested->tree); i++) {
+        size_t leaf = (size_t)(nested->first_leaf + i);
+        const fl_parquet_column *own = leaf_at(self, leaf);
+        FL_TRY(add_leaf(self, leaf, &found->leaves, error));
+        sum->has_values |= own->has_values;
+        sum->has_nulls |= own->has_nulls;
+        sum->exceeds_int64 |= own->exceeds_int64;
+        sum->refusal = own->refusal ? own->refusal : sum->refusal;
+    }
+    return FL_OK;
+}
+
+/* Adds the columns that may be needed. A nested column comes before the first of its leaves. */
+static fl_status add_columns(const filler *self, fl_shard *shard, fl_error *error) {
+    const fl_shards *shards = &self->opener->shards;
+    fl_names leaves = fl_strings_view(&self->footer->names),
+             names = fl_strings_view(&self->footer->nested_names);
+    const fl_parquet_nested *nested = self->footer->nested.data;
+    for (size_t leaf = 0, next = 0; leaf < leaves.count; leaf++) {
+        for (; next < names.count && nested[next].first_leaf == (int64_t)leaf; next++) {
+            if ((nested[next].may_be_tensor && !nested[next].tree.tensor.is_tensor) ||
+                !fl_shards_want(shards, names.items[next]))
+                continue;
+            FL_TRY(add_nested(self, &nested[next], &shard->columns, error));
+            FL_TRY(fl_dotted_names_add(&shard->leaves, names.items[next], error));
+        }
+        if (leaf_at(self, leaf)->is_only_nested || !fl_shards_may_need(shards, leaves.items[leaf]))
+            continue;
+        FL_TRY(add_leaf(self, leaf, &shard->columns, error));
+        FL_TRY(fl_dotted_names_add(&shard->leaves, leaves.items[leaf], error));
+    }
+    return FL_OK;
+}
+
+static void free_columns(fl_vector *columns) {
+    for (size_t i = 0; i < FL_VECTOR_COUNT(columns, fl_shard_column); i++) {
+        fl_shard_column *column = (fl_shard_column *)columns->data + i;
+        fl_vector_free(&column->segments);
+        fl_tree_free(&column->tree);
+        free_columns(&column->leaves);
+    }
+    fl_vector_free(columns);
+}
+
 static void clear_shard(fl_shard *shard) {
-    for (size_t i = 0; i < FL_VECTOR_COUNT(&shard->columns, fl_shard_column); i++)
-        fl_vector_free(&fl_shard_column_at(shard, i)->segments);
-    fl_vector_free(&shard->columns);
+    free_columns(&shard->columns);
     fl_dotted_names_free(&shard->leaves);
     *shard = (fl_shard){0};
 }
@@ -134,11 +195,7 @@ static fl_status fill_shard(const opener *self, int64_t file, const fl_parquet_f
     clear_shard(&self->shards.items[file]);
     self->shards.items[file].rows = footer->rows;
     self->shards.items[file].is_from_pandas = footer->pandas != NULL;
-    fl_names leaves = fl_strings_view(&footer->names);
-    for (size_t leaf = 0; leaf < leaves.count; leaf++)
-        if (fl_shards_may_need(&self->shards, leaves.items[leaf]))
-            FL_TRY(add_leaf(self, file, footer, leaf, patient, error));
-    return FL_OK;
+    return add_columns(&(filler){self, file, footer, patient}, &self->shards.items[file], error);
 }
 
 static fl_status read_footer(const opener *self, int64_t file, fl_parquet_footer *footer,
@@ -181,14 +238,16 @@ static fl_status read_shards(opener *self, fl_error *error) {
 static fl_status add_tracks(opener *self, fl_error *error) {
     fl_parquet_source *source = self->source;
     fl_names names = fl_strings_view(&self->shards.chosen);
-    source->tracks = calloc(names.count, sizeof *source->tracks);
-    if (!source->tracks)
-        return FL_OUT_OF_MEMORY(error);
-    source->track_count = (int)names.count;
+    for (size_t i = 0; i < names.count; i++)
+        FL_TRY(fl_parquet_add_track(source, &(fl_parquet_track *){NULL}, error));
     for (size_t i = 0; i < names.count; i++) {
         fl_type type = {0};
-        source->tracks[i].is_partition = fl_shards_is_partition(&self->shards, names.items[i]);
-        if (!source->tracks[i].is_partition)
+        if (fl_shards_is_partition(&self->shards, names.items[i]))
+            source->tracks[i].is_partition = true;
+        else if (fl_shards_is_nested(&self->shards, names.items[i]))
+            FL_TRY(
+                fl_shards_join_nested(&self->shards, names.items[i], source, (int)i, &type, error));
+        else
             FL_TRY(fl_shards_join(&self->shards, names.items[i], &source->tracks[i], &type, error));
         FL_TRY(fl_schema_add(&source->base.schema, names.items[i], &type, error));
     }

@@ -44,6 +44,12 @@ static bool is_read(const fl_source *source, int column) {
     return !parquet_of(source)->tracks[column].is_partition;
 }
 
+static fl_span pieces_of(const fl_source *source, int column) {
+    const fl_nested_track *nested = &parquet_of(source)->tracks[column].nested;
+    return nested->leaves > 0 ? (fl_span){nested->first_leaf, nested->leaves}
+                              : (fl_span){column, 1};
+}
+
 static fl_range plan(const fl_source *source, int column, int64_t row, bool scattered) {
     place at = find_place(&parquet_of(source)->tracks[column], row, scattered);
     const fl_parquet_segment *segment = &at.part->segment;
@@ -83,9 +89,11 @@ static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer 
                               fl_budget *budget, fl_buffer **out, fl_error *error) {
     const fl_parquet_track *track = track_of_block(parquet_of(source), block);
     const fl_parquet_part *part = fl_track_part(track, block - track->first_block);
-    return fl_source_name_column(
-        source, track - parquet_of(source)->tracks,
-        fl_parquet_decode(&part->leaf, &part->segment, bytes, budget, NULL, out, error), error);
+    fl_status status =
+        part->leaf.lists > 0
+            ? fl_parquet_decode_nested(&part->leaf, &part->segment, bytes, budget, out, error)
+            : fl_parquet_decode(&part->leaf, &part->segment, bytes, budget, NULL, out, error);
+    return fl_source_name_column(source, track->column, status, error);
 }
 
 static int64_t file_of(const fl_parquet_source *self, int64_t row) {
@@ -142,18 +150,43 @@ static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *byte
 static bool goes_by_tile(const fl_source *source, const fl_source_work *work, int column,
                          const fl_buffer *bytes) {
     return work->in_one_block_set && bytes &&
+           parquet_of(source)->tracks[column].nested.leaves == 0 &&
            parquet_of(source)->tracks[column].conversions.size == 0 &&
            fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
 }
 
+/* Returns a column's buffers, and moves `bytes` on to the next column's. */
+static fl_buffer *const *take_buffers(const fl_source *source, int column,
+                                      fl_buffer *const **bytes) {
+    static fl_buffer *const none = NULL;
+    if (!is_read(source, column))
+        return &none;
+    fl_buffer *const *own = *bytes;
+    *bytes += pieces_of(source, column).length;
+    return own;
+}
+
 /* Copies the current row's values, except in the columns that are copied by tile. */
 static fl_status copy_row(const fl_source *source, const fl_source_work *work,
-                          fl_buffer *const **bytes, fl_error *error) {
-    for (int column = 0; column < parquet_of(source)->track_count; column++) {
-        fl_buffer *own = work->columns[column] && is_read(source, column) ? *(*bytes)++ : NULL;
-        if (work->columns[column] && !goes_by_tile(source, work, column, own))
-            FL_TRY(fl_source_name_column(
-                source, column, copy_value(parquet_of(source), column, work, own, error), error));
+                          fl_buffer *const **bytes, fl_nested_scratch *scratch, fl_error *error) {
+    const fl_parquet_source *self = parquet_of(source);
+    for (int column = 0; column < fl_schema_count(&source->schema); column++) {
+        fl_buffer *const *own = work->columns[column] ? take_buffers(source, column, bytes) : NULL;
+        if (!own || goes_by_tile(source, work, column, *own))
+            continue;
+        fl_status status = self->tracks[column].nested.leaves > 0
+                               ? fl_nested_track_copy(source, column, work, own, scratch, error)
+                               : copy_value(self, column, work, *own, error);
+        FL_TRY(fl_source_name_column(source, column, status, error));
+    }
+    return FL_OK;
+}
+
+static fl_status copy_rows(const fl_source *source, fl_source_work *work,
+                           fl_nested_scratch *scratch, fl_error *error) {
+    for (fl_buffer *const *bytes = work->bytes; work->done < work->count; work->done++) {
+        bytes = work->in_one_block_set ? work->bytes : bytes;
+        FL_TRY(copy_row(source, work, &bytes, scratch, error));
     }
     return FL_OK;
 }
@@ -162,18 +195,18 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
     const fl_parquet_source *self = parquet_of(source);
     bool any_left = !work->in_one_block_set;
     fl_buffer *const *bytes = work->bytes;
-    for (int column = 0; work->in_one_block_set && column < self->track_count; column++) {
-        const fl_buffer *own = work->columns[column] && is_read(source, column) ? *bytes++ : NULL;
+    for (int column = 0; work->in_one_block_set && column < fl_schema_count(&source->schema);
+         column++) {
+        const fl_buffer *own = work->columns[column] ? *take_buffers(source, column, &bytes) : NULL;
         if (work->columns[column] && goes_by_tile(source, work, column, own))
             FL_TRY(copy_tiles(&self->tracks[column], own, work, work->columns[column], error));
         else
             any_left |= work->columns[column] != NULL;
     }
-    for (; any_left && work->done < work->count; work->done++) {
-        bytes = work->in_one_block_set ? work->bytes : bytes;
-        FL_TRY(copy_row(source, work, &bytes, error));
-    }
-    return FL_OK;
+    fl_nested_scratch scratch = {0};
+    fl_status status = any_left ? copy_rows(source, work, &scratch, error) : FL_OK;
+    fl_nested_scratch_free(&scratch);
+    return status;
 }
 
 static void describe(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -284,6 +317,7 @@ static void destroy(fl_source *source) {
         fl_column_free(&track->by_file);
         fl_vector_free(&track->parts);
         fl_vector_free(&track->conversions);
+        fl_nested_track_free(&track->nested);
     }
     free(self->tracks);
     free(self->first_rows);
@@ -299,6 +333,7 @@ const fl_source_class fl_parquet_class = {
     .extensions = (const char *const[]){".parquet", ".parq", ".pq", NULL},
     .guess_order = 2,
     .is_read = is_read,
+    .pieces = pieces_of,
     .plan = plan,
     .locate = locate,
     .prepare = prepare,

@@ -12,8 +12,13 @@
 typedef struct fl_shard_column {
     fl_parquet_column column;
     fl_vector segments; /* of fl_parquet_segment */
-    bool is_used;       /* true once it has been joined, or left out on purpose */
+    /* A nested column has these instead of segments. Its `column` sums up its leaves. */
+    fl_parquet_tree tree;
+    fl_vector leaves; /* of fl_shard_column */
+    bool is_used;     /* true once it has been joined, or left out on purpose */
 } fl_shard_column;
+
+static inline bool fl_is_nested(const fl_shard_column *column) { return column->leaves.size > 0; }
 
 typedef struct fl_shard {
     int64_t rows;
@@ -49,6 +54,8 @@ static inline bool fl_is_within(const char *name, const char *outer) {
 fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name);
 /* Returns false if the user's columns= rules out a leaf of this name. */
 bool fl_shards_may_need(const fl_shards *shards, const char *leaf);
+/* Returns true if there is no columns=, or if it has this name or that of a struct around it. */
+bool fl_shards_want(const fl_shards *shards, const char *name);
 /* Returns true if the column's values come from the names of folders. */
 bool fl_shards_is_partition(const fl_shards *shards, const char *name);
 /* Fills in shards->chosen, with at least one name. */
@@ -61,3 +68,18 @@ void fl_shards_warn_of_unused(const fl_shards *shards);
 /* Finds a chosen column's type, and fills in its track's parts and conversions. */
 FL_CHECKED fl_status fl_shards_join(const fl_shards *shards, const char *name,
                                     fl_parquet_track *track, fl_type *type, fl_error *error);
+/* Returns a column without values that is named like a struct around the field `name`, or NULL. */
+fl_shard_column *fl_shard_find_null_struct(const fl_shard *shard, const char *name);
+/* These append a part for each segment, or one part of nulls for a file that lacks a column. */
+void fl_add_parts(fl_vector *parts, int64_t file, fl_parquet_leaf leaf, const fl_vector *segments);
+void fl_add_absent_part(fl_vector *parts, int64_t file, int64_t rows);
+
+/* ---- Nested columns (nested_join.c) */
+
+bool fl_shards_is_nested(const fl_shards *shards, const char *name);
+/* Returns a file whose column of this name cannot be a part of a nested column, or -1. */
+int64_t fl_shards_find_unlike_nested(const fl_shards *shards, const char *name);
+/* Like fl_shards_join. It also appends a track to the source for each leaf. */
+FL_CHECKED fl_status fl_shards_join_nested(const fl_shards *shards, const char *name,
+                                           fl_parquet_source *source, int column, fl_type *type,
+                                           fl_error *error);

@@ -210,7 +210,11 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_callback_class = {
     .name = "callback",
     .size = sizeof(fl_callback_step),
-    .traits = {.is_random = true, .needs_ids = true, .takes_nulls = true, .keeps_time = true},
+    .traits = {.is_random = true,
+               .needs_ids = true,
+               .takes_nulls = true,
+               .takes_nested = true,
+               .keeps_time = true},
     .bind = bind,
     .run = run,
     .save = save,

@@ -93,9 +93,12 @@ def test_the_memory_is_borrowed_and_given_back():
 
 
 def test_what_cannot_be_read_is_named():
-    table = pa.table({"n": [1], "deep": [[[1], [2, 3]]]})
-    with pytest.warns(fl.FeedlineWarning, match='"deep" was left out'):
+    table = pa.table(
+        {"n": [1], "spans": pa.array([[(1, 2, 3)]], pa.list_(pa.month_day_nano_interval()))}
+    )
+    with pytest.warns(fl.FeedlineWarning, match='"spans" was left out.*interval.*leave it out'):
         assert list(fl.from_arrow(table).schema) == ["n"]
+    assert list(fl.from_arrow(table.drop_columns("spans")).schema) == ["n"]
     with pytest.raises(ValueError, match="not one column"):
         fl.from_arrow(pl.Series([1]))
     with pytest.raises(TypeError, match="__arrow_c_stream__"):

@@ -6,7 +6,6 @@ import json
 import pickle
 import re
 import shutil
-import warnings
 from decimal import Decimal
 
 import duckdb
@@ -20,30 +19,16 @@ from PIL import Image
 import feedline as fl
 from support.tables import assert_same, rows_of, values_of
 
-DEEPER = {
-    "incorrect_map_schema": ["my_map"],
-    "map_no_value": ["my_map", "my_map_no_v"],
-    "nested_maps.snappy": ["a"],
-    "nullable.impala": ["int_array_Array", "int_map", "int_Map_Array", "nested_struct.g"],
-}
-
 
 def test_the_parquet_projects_files_equal_pyarrow(real_data):
     files = sorted(real_data.glob("parquet-testing/*.parquet"))
     assert len(files) > 40
     for file in files:
-        refused = DEEPER.get(file.stem, [])
-        for name in refused:
-            with pytest.raises(ValueError, match=f'"{name}" is a .* from_arrow'):
-                fl.read_parquet(file, columns=[name])
-        if file.stem == "incorrect_map_schema":  # has no other column, and pyarrow refuses it too
+        dataset = fl.read_parquet(file)
+        if file.stem == "incorrect_map_schema":  # pyarrow refuses its optional keys
+            assert dataset[0] == {"my_map": [("parent", "another"), ("name", "report")]}
             continue
-        with warnings.catch_warnings(record=True) as notes:
-            warnings.simplefilter("always")
-            dataset = fl.read_parquet(file)
-        assert all(any(f'"{name}"' in str(note.message) for note in notes) for name in refused)
         table = pq.read_table(file, coerce_int96_timestamp_unit="us")
-        table = table.drop_columns([name for name in refused if name in table.column_names])
         if file.stem == "int96_from_spark":  # pyarrow overflows in the year 290000
             assert values_of(dataset, "a")[-1] == 9089380393200000000
             dataset, table = dataset.limit(5), table[:5]

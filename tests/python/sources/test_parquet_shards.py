@@ -84,22 +84,13 @@ DIFFERING = {
 }
 
 
-def leaves_of(array):
-    """A list of structs becomes a list for each field, as it does in Parquet."""
-    if not (pa.types.is_list(array.type) and pa.types.is_struct(array.type.value_type)):
-        return pa.table({"c": array})
-    rows = array.to_pylist()
-    names = array.type.value_type.names
-    return pa.table({f"c.{n}": [row and [item[n] for item in row] for row in rows] for n in names})
-
-
 @pytest.mark.parametrize("case", DIFFERING)
 def test_types_that_differ_in_any_order(case, tmp_path):
     kind = DIFFERING[case][0].type
     for arrays in itertools.permutations(DIFFERING[case]):
         paths = write(tmp_path, *({"c": array} for array in arrays))
         together = [pq.read_table(path)["c"].to_pylist() for path in paths]
-        expected = leaves_of(pa.array(itertools.chain(*together), kind))
+        expected = pa.table({"c": pa.array(itertools.chain(*together), kind)})
         for dataset in (fl.read_parquet(paths), fl.read_parquet(paths, columns=["c"])):
             assert assert_same(dataset, expected) == list(dataset.schema)
             assert_same(pickle.loads(pickle.dumps(dataset)), expected)
@@ -146,8 +137,8 @@ def test_a_missing_column_is_null_if_it_is_named_or_is_a_field(tmp_path):
 
 
 def test_what_later_files_add_is_left_out_with_a_warning(tmp_path):
-    paths = write(tmp_path, {"n": [1], "deep": [None]}, {"n": [2], "deep": [[[1]]]})
-    with pytest.warns(fl.FeedlineWarning, match='"deep" was left out, since it is a list of lists'):
+    paths = write(tmp_path, {"n": [1], "deep": [[[1]]]}, {"n": [2], "deep": [1]})
+    with pytest.warns(fl.FeedlineWarning, match='"deep" was left out, since it is nested in some'):
         assert list(fl.read_parquet(paths).schema) == ["n"]
     paths = write(tmp_path, PICKED, FRAME.assign(y=1))
     with pytest.warns(fl.FeedlineWarning, match='1.parquet has columns .* such as "y"'):

@@ -14,6 +14,10 @@ def plain(value):
         value = value.tolist()
     if isinstance(value, list):
         return [plain(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, Decimal):
         return float(value)
     return None if isinstance(value, float) and math.isnan(value) else value
@@ -33,10 +37,33 @@ def leaves(name, column):
             yield from leaves(f"{name}.{field.name}", pc.struct_field(column, index))
     elif pa.types.is_temporal(kind):
         yield name, column.cast(pa.int64() if kind.bit_width == 64 else pa.int32()).to_pylist()
-    elif not pa.types.is_nested(kind) or (
-        not pa.types.is_map(kind) and not pa.types.is_nested(kind.value_type)
-    ):
-        yield name, plain(column.to_pylist())
+    else:
+        rows = plain(column.to_pylist())
+        yield name, rows
+        yield from fields_in_lists(name, kind, rows)
+
+
+def pick(value, field):
+    """One field of every struct inside some lists."""
+    return (
+        [pick(item, field) for item in value] if isinstance(value, list) else value and value[field]
+    )
+
+
+def innermost(kind):
+    while hasattr(kind, "value_field"):
+        if pa.types.is_map(kind):
+            break
+        kind = kind.value_type
+    return kind
+
+
+def fields_in_lists(name, kind, rows):
+    for field in innermost(kind) if pa.types.is_struct(innermost(kind)) else ():
+        own = f"{name}.{field.name}", field.type, pick(rows, field.name)
+        yield from (
+            fields_in_lists(*own) if pa.types.is_struct(innermost(field.type)) else [own[::2]]
+        )
 
 
 def assert_same(dataset, table):

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -143,12 +144,13 @@ bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size)
     return sound;
 }
 
-bool fl_cache_has_room(int file) {
+int64_t fl_cache_room(int file) {
     struct statvfs disk;
     if (fstatvfs(file, &disk) != 0)
-        return true;
+        return FL_HUGE_SIZE;
     double unit = (double)disk.f_frsize, spare = (double)disk.f_bavail * unit;
-    return spare >= 0.05 * (double)disk.f_blocks * unit || spare >= (double)(20 * FL_GIB);
+    double reserve = fmin(0.05 * (double)disk.f_blocks * unit, (double)(20 * FL_GIB));
+    return (int64_t)fmin(spare - reserve, (double)FL_HUGE_SIZE);
 }
 
 /* The data goes into a draft file, which is then renamed. Writers of a key take turns, so a draft

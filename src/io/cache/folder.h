@@ -15,6 +15,7 @@
 #define FL_INDEXES "indexes"
 #define FL_ITEM_LOGS "rows"
 #define FL_JPEG_INDEXES "jpeg"
+#define FL_TABLES "tables"
 
 /* A 128-bit hash of everything that a file's contents depend on. Start from a zeroed key. */
 typedef struct fl_cache_key {
@@ -43,9 +44,10 @@ bool fl_cache_read(const char *shelf, fl_cache_key key, void *data, size_t size)
 /* Returns false if the data was not stored. The caller holds a lock that keeps out other writers
  * of the same key. */
 bool fl_cache_write(const char *shelf, fl_cache_key key, const void *data, size_t size);
-/* Whether the disk that holds the open file has 5% or 20 GiB free. A cache must not fill the disk
- * that checkpoints go to. */
-bool fl_cache_has_room(int file);
+/* Returns how many bytes the disk that holds the open file can take, while it keeps 5% or 20 GiB
+ * free. A cache must not fill the disk that checkpoints go to. The result may be negative. */
+int64_t fl_cache_room(int file);
+static inline bool fl_cache_has_room(int file) { return fl_cache_room(file) >= 0; }
 /* Opens a file on the shelf by name, with the flags of open(2). Returns -1 on failure. */
 int fl_cache_open(const char *shelf, const char *name, int flags);
 /* Deletes a file, or a folder and all that it holds. `name` is its path within the cache folder.

@@ -11,7 +11,6 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "io/cache/room.h"
 #include "io/cache/spill.h"
 #include "io/local/local.h"
 

@@ -26,7 +26,6 @@ typedef struct fl_shared_subject {
 
 /* ---- The shelf (shared_shelf.c) */
 
-#define FL_TABLES "tables"
 /* A shared file begins with this, its label and a zero byte. */
 #define FL_SHARED_LABEL "table of "
 /* The number of hexadecimal digits in a file's name. */

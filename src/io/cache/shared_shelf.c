@@ -10,7 +10,6 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
-#include "io/cache/room.h"
 #include "io/cache/shared_file.h"
 #include "io/cache/survey.h"
 

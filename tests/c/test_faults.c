@@ -18,6 +18,7 @@ typedef struct job {
     pipeline *extend;
     fl_shuffle shuffle;
     const char *arguments; /* optional; if given, the path is opened with fl_read */
+    const char *bucket_by;
 } job;
 
 /* On failure the dataset stays as it was. */
@@ -108,12 +109,13 @@ static fl_status balance(fl_dataset **dataset) {
 }
 
 /* Bad rows are replaced, so that a fault that passed for one would change the hash. */
-static fl_status train(fl_dataset *dataset, fl_shuffle shuffle, uint64_t *hash) {
+static fl_status train(fl_dataset *dataset, const job *job, uint64_t *hash) {
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = fl_dataset_rows(dataset) / 2 + 1;
     options.threads = 2;
     options.prefetch = 1;
-    options.shuffle = shuffle;
+    options.shuffle = job->shuffle;
+    options.bucket_by = job->bucket_by;
     options.replace_bad_rows = true;
     options.max_errors = INT32_MAX;
     fl_loader *loader;
@@ -140,7 +142,7 @@ static fl_status run(const job *job, uint64_t *hash) {
                           : open_by_name(job->path, &dataset));
     fl_status status = job->extend(&dataset);
     if (status == FL_OK)
-        status = train(dataset, job->shuffle, hash);
+        status = train(dataset, job, hash);
     fl_dataset_release(dataset);
     return status;
 }
@@ -220,6 +222,9 @@ int main(void) {
         JOB("documents of an .idx", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}"),
         JOB("documents that end in eos", "tokens.npy", send_elsewhere, FL_SHUFFLE_WINDOW,
             "{\"eos\": 0}"),
+        JOB("buckets of one value", "table.parquet", balance, FL_SHUFFLE_GLOBAL, NULL, "kind"),
+        JOB("buckets of like lengths", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}",
+            "input_ids"),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),
     };

@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 
 /* A graded bucket's shape is larger than its smallest row by at most one part in this many. Its
- * rows are thus padded by about 2.5%. */
-enum { GRADE = 20 };
+ * rows are thus padded by about 1.5%. */
+enum { GRADE = 32 };
 /* With so few shapes, someone has chosen them, and expects each batch to have only one. Images that
  * were resized by aspect ratio have more of them than sequences that were cut to some lengths. */
 enum { MOST_EXACT_LENGTHS = 8, MOST_EXACT_SHAPES = 256 };

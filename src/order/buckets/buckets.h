@@ -2,7 +2,7 @@
  * alone, and not on the ranks or the batch size. There are two kinds:
  *
  *  - Exact buckets each have one value, or one of a few shapes. A batch never mixes two of them.
- *  - Graded buckets each have shapes whose sizes are within 5% of each other. Neighbouring buckets
+ *  - Graded buckets each have shapes whose sizes are within 3% of each other. Neighbouring buckets
  *    have like shapes, so the rows that one leaves over share a step with rows of the next.
  *
  * cuts.h makes steps from the buckets' sizes, and steps.h fills those with an epoch's rows. Saved

@@ -4,7 +4,10 @@ import json
 import math
 import pickle
 import random
+import runpy
+import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,8 @@ import pytest
 
 import feedline as fl
 from support.emulators.server import Server
+from support.paths import CHECKOUT
+from support.sounds import write_tones
 from workers.support import ActorHere, exact
 
 
@@ -333,3 +338,16 @@ def test_too_many_rows_are_refused_before_the_pass():
     endless = texts(log_normal(20)).resample(np.ones(20), rows=2**40)
     with pytest.raises(fl.FeedlineError, match="can order up to 2147483647 rows"):
         world(endless, 1, 4)
+
+
+def test_the_speech_example_tells_two_pitches_apart(tmp_path, monkeypatch, capsys, request):
+    import torch
+
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+    write_tones(tmp_path, 40)
+    monkeypatch.setattr(
+        sys, "argv", ["", str(tmp_path), "--seconds=1", "--epochs=3", "--device=cpu"]
+    )
+    runpy.run_path(str(CHECKOUT / "examples/train_speech.py"), run_name="__main__")
+    assert "accuracy 100%" in capsys.readouterr().out.splitlines()[-1]

@@ -48,6 +48,21 @@ def test_only_the_named_datasets_are_split():
         assert ids(shard.iter_batches()) == list(range(30))
 
 
+def test_buckets_carry_on_from_call_to_call_and_to_other_shards():
+    rows = fl.from_sequence([{"n": n, "x": np.ones(1 + n % 30)} for n in range(90)])
+    options = {"bucket_by": "x", "max_size": 100, "shuffle": True}
+    config = feedline.ray.DataConfig(loader_options=options)
+    before, after = ([s["train"] for s in config.configure({"train": rows}, n)] for n in (2, 3))
+    batches = [next(iter(shard.iter_batches(batch_size=5))) for shard in before]
+    for shard in after:
+        shard.load_state_dict(before[0].state_dict())
+        batches += shard.iter_batches(batch_size=9)
+    assert sorted(ids(batches)) == list(range(90))
+    assert all(len(batch["n"]) * max(map(len, batch["x"])) <= 100 for batch in batches)
+    kept = after[0].materialize()
+    assert ids(kept.iter_batches(batch_size=9)) == ids(after[0].iter_batches(batch_size=9))
+
+
 def test_a_materialised_shard_makes_its_own_rows_once():
     seen = []
     noted = ROWS.map(lambda row: seen.append(row["n"]) or {"m": row["n"]})

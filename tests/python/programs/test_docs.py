@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import feedline as fl
 from support.paths import CHECKOUT
 from support.pictures import picture
+from support.sounds import write_tones
 from support.token_files import llmc_shard
 from support.videos import encode
 
@@ -46,6 +47,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     (tmp_path / "biopsies.csv").write_text("id,diagnosis,radius,area\n" + rows)
     if "read_videos" in code:
         encode(tmp_path / "kinetics/train/run/a.mp4")
+    if "soundfile" in code:
+        write_tones(tmp_path / "speech", 12)
     if "voc/" in code:
         write_scene(tmp_path / "voc")
     if "tokenizer.json" in code:

@@ -26,6 +26,13 @@ def epochs_of(dataset, count, **options):
     return [rows_in(batch["n"] for batch in loader) for _ in range(count)]
 
 
+def test_bucketed_batches_of_many_sizes_come_in_order():
+    rows = fl.from_arrays({"n": np.arange(200), "x": [np.ones(1 + n % 40) for n in range(200)]})
+    options = {"bucket_by": "x", "max_size": 90, "drop_last": True}
+    made = fl.Loader(rows, 10, shuffle=True, **options).to_tf("n")
+    assert [rows_in(made), rows_in(made)] == epochs_of(rows, 2, **options)
+
+
 def test_specs_length_and_options(dataset):
     made = fl.Loader(dataset, 10, to="numpy", pad_last=True).to_tf(
         ["x", "word"], "n", weight="valid"

@@ -57,15 +57,19 @@ static fl_status copy_labels(void *context, const fl_call *call, fl_error *error
     return fl_batch_set_array(call->output, "copy", &labels, error);
 }
 
+static fl_status mix_with_itself(fl_dataset **dataset) {
+    fl_dataset *both[] = {*dataset, *dataset}, *next;
+    return replace(dataset, fl_mix(both, (double[]){1, 2}, 2, FL_STOP_REPEAT, &next, &last_error),
+                   &next);
+}
+
 static fl_status map_and_mix(fl_dataset **dataset) {
     fl_callback callback = FL_CALLBACK_OPTIONS;
     callback.run = copy_labels;
     callback.columns = NAMES("cls");
     fl_dataset *next;
     FL_TRY(replace(dataset, fl_dataset_map(*dataset, &callback, &next, &last_error), &next));
-    fl_dataset *both[] = {*dataset, *dataset};
-    return replace(dataset, fl_mix(both, (double[]){1, 2}, 2, FL_STOP_REPEAT, &next, &last_error),
-                   &next);
+    return mix_with_itself(dataset);
 }
 
 static fl_status preprocess(fl_dataset **dataset) {
@@ -106,6 +110,12 @@ static fl_status balance(fl_dataset **dataset) {
     FL_TRY(replace(dataset, fl_dataset_balance(*dataset, "kind", FL_AUTO, NULL, &next, &last_error),
                    &next));
     return send_elsewhere(dataset);
+}
+
+static fl_status mix_kinds(fl_dataset **dataset) {
+    fl_dataset *next;
+    FL_TRY(replace(dataset, fl_dataset_select(*dataset, NAMES("kind"), &next, &last_error), &next));
+    return mix_with_itself(dataset);
 }
 
 /* Bad rows are replaced, so that a fault that passed for one would change the hash. */
@@ -222,7 +232,7 @@ int main(void) {
         JOB("documents of an .idx", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}"),
         JOB("documents that end in eos", "tokens.npy", send_elsewhere, FL_SHUFFLE_WINDOW,
             "{\"eos\": 0}"),
-        JOB("buckets of one value", "table.parquet", balance, FL_SHUFFLE_GLOBAL, NULL, "kind"),
+        JOB("buckets of one value", "table.parquet", mix_kinds, FL_SHUFFLE_GLOBAL, NULL, "kind"),
         JOB("buckets of like lengths", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}",
             "input_ids"),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,

@@ -56,8 +56,10 @@ static fl_status configure(fl_collator *collator, fl_arguments *arguments, fl_er
 
 /* Returns the height and the width of an image or a clip, or no axes for any other type. */
 static fl_axes pixel_axes(const fl_type *type) {
+    if (type->ndim < 3)
+        return 0;
     int channels = fl_channel_axis(type);
-    if (type->layout != FL_LAYOUT_UNKNOWN && type->ndim >= 3)
+    if (type->layout != FL_LAYOUT_UNKNOWN)
         channels = type->ndim - (type->layout == FL_LAYOUT_CHANNELS_FIRST ? 3 : 1);
     return channels < 0 ? 0 : (7U << (type->ndim - 3)) & ~(1U << channels);
 }

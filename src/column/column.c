@@ -382,24 +382,33 @@ fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_column *fro
     return FL_OK;
 }
 
+/* Sets the type's shape to one that holds every cell. Returns false if there is none. */
+static bool find_common_shape(const fl_column *column, fl_type *type) {
+    memcpy(type->shape, fl_column_cell(column, 0)->shape, sizeof type->shape);
+    for (int64_t row = 0; row < column->rows; row++) {
+        const fl_array *cell = fl_column_cell(column, row);
+        if (!cell->data || cell->missing || cell->dtype == FL_NESTED ||
+            (!type->has_filler && !shape_fits(type, cell->shape)))
+            return false;
+        for (int axis = 0; axis < type->ndim; axis++)
+            type->shape[axis] = fl_max(type->shape[axis], cell->shape[axis]);
+    }
+    return true;
+}
+
 fl_status fl_column_stack(fl_column *column, fl_output_allocator *output_allocator,
                           fl_error *error) {
-    if (column->dense || !fl_dtype_is_number(column->type.dtype) || column->rows == 0)
-        return FL_OK;
     fl_type type = column->type;
     type.may_be_nested = false;
-    memcpy(type.shape, fl_column_cell(column, 0)->shape, sizeof type.shape);
-    for (int64_t row = 0; row < column->rows; row++)
-        if (!fl_column_cell(column, row)->data || fl_column_cell(column, row)->missing ||
-            fl_column_cell(column, row)->dtype == FL_NESTED ||
-            !shape_fits(&type, fl_column_cell(column, row)->shape))
-            return FL_OK;
+    if (column->dense || !fl_dtype_is_number(type.dtype) || type.ndim == 0 || column->rows == 0 ||
+        !find_common_shape(column, &type))
+        return FL_OK;
     fl_column stacked;
     FL_TRY(fl_column_init_output(&stacked, &type, column->rows, true, column->budget,
                                  output_allocator, error));
     for (int64_t row = 0; row < column->rows; row++)
-        memcpy(fl_column_slot(&stacked, row), fl_column_cell(column, row)->data,
-               (size_t)stacked.row_bytes);
+        fl_pad_array(fl_column_slot(&stacked, row), type.ndim, type.shape,
+                     fl_column_cell(column, row), fl_dtype_size(type.dtype), &type.filler);
     fl_column_free(column);
     *column = stacked;
     return FL_OK;

@@ -114,8 +114,9 @@ FL_CHECKED fl_status fl_column_copy_row(fl_column *to, int64_t to_row, const fl_
  * flag. */
 void fl_column_clear(fl_column *column, int64_t row);
 
-/* Converts the column to the dense layout if all its cells are numbers of one shape with no nulls.
- * Otherwise the call succeeds and leaves the column as it is. `output_allocator` may be NULL. */
+/* Converts the column to the dense layout if all its cells are numbers with no nulls, and either
+ * have one shape or can be padded with the type's filler. Otherwise the call succeeds and leaves
+ * the column as it is. `output_allocator` may be NULL. */
 FL_CHECKED fl_status fl_column_stack(fl_column *column, fl_output_allocator *output_allocator,
                                      fl_error *error);
 /* Stops counting the column's buffers against the budget; see fl_buffer_hand_over. */

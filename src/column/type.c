@@ -119,6 +119,26 @@ static fl_type read_dtype_and_time(fl_reader *in) {
 
 enum { NULLABLE = 1, MAY_BE_NESTED = 2 };
 
+enum { EVEN_WITHIN_BATCH = 1, HAS_FILLER = 2, FILLER_COMES_FIRST = 4 };
+
+static void write_evenness(const fl_type *type, fl_vector *out) {
+    int flags = type->even_within_batch * EVEN_WITHIN_BATCH;
+    if (type->has_filler)
+        flags |= HAS_FILLER | type->filler.comes_first * FILLER_COMES_FIRST;
+    fl_write_number(out, flags);
+    for (size_t i = 0; type->has_filler && i < sizeof type->filler.item; i++)
+        fl_write_number(out, type->filler.item[i]);
+}
+
+static void read_evenness(fl_reader *in, fl_type *type) {
+    int64_t flags = fl_read_bounded(in, 0, EVEN_WITHIN_BATCH | HAS_FILLER | FILLER_COMES_FIRST);
+    type->even_within_batch = flags & EVEN_WITHIN_BATCH;
+    type->has_filler = flags & HAS_FILLER;
+    type->filler.comes_first = flags & FILLER_COMES_FIRST;
+    for (size_t i = 0; type->has_filler && i < sizeof type->filler.item; i++)
+        type->filler.item[i] = (uint8_t)fl_read_bounded(in, 0, UINT8_MAX);
+}
+
 void fl_schema_write(const fl_schema *schema, fl_vector *out) {
     fl_write_number(out, fl_schema_count(schema));
     for (int column = 0; column < fl_schema_count(schema); column++) {
@@ -126,7 +146,7 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
         fl_write_text(out, fl_schema_name(schema, column));
         write_dtype_and_time(type, out);
         fl_write_number(out, type->layout);
-        fl_write_number(out, type->even_within_batch);
+        write_evenness(type, out);
         fl_write_number(out, type->nullable * NULLABLE | type->may_be_nested * MAY_BE_NESTED);
         fl_write_number(out, type->ndim);
         for (int i = 0; i < type->ndim; i++)
@@ -139,7 +159,7 @@ fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
         const char *name = fl_read_text(in);
         fl_type type = read_dtype_and_time(in);
         type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
-        type.even_within_batch = fl_read_bounded(in, 0, 1);
+        read_evenness(in, &type);
         int64_t flags = fl_read_bounded(in, 0, NULLABLE | MAY_BE_NESTED);
         type.nullable = flags & NULLABLE;
         type.may_be_nested = flags & MAY_BE_NESTED;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/serial.h"
+#include "column/padding.h"
 #include "column/time_units.h"
 #include "kernels/cast.h"
 
@@ -21,6 +22,10 @@ typedef struct fl_type {
     /* True if the shape is uneven over the dataset, but the rows of any one batch agree. Padded
      * tokens are an example. */
     bool even_within_batch;
+    /* True if a function of whole batches has padded the rows with `filler`. More of that padding
+     * makes one array from rows of different calls. */
+    bool has_filler;
+    fl_filler filler;
     /* True if a row of fixed shape can be null, or if an item of a list can be. Rows of text, bytes
      * or uneven shape can be missing even when this is false. */
     bool nullable;

@@ -28,6 +28,8 @@ static bool unify(fl_type *type, const fl_type *other) {
     if (type->layout == FL_LAYOUT_UNKNOWN)
         type->layout = other->layout;
     type->even_within_batch = false;
+    type->has_filler &=
+        other->has_filler && memcmp(&type->filler, &other->filler, sizeof type->filler) == 0;
     type->nullable |= other->nullable;
     type->may_be_nested |= other->may_be_nested;
     return true;

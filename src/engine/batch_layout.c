@@ -63,7 +63,7 @@ static fl_status add_collator(builder *self, const fl_collation *collation, fl_e
 
 static offer *find_offer(const builder *self, const char *name) {
     int index = fl_schema_find(&self->offered, name);
-    return index < 0 ? NULL : (offer *)self->offers.data + index;
+    return index < 0 || !self->offers.data ? NULL : (offer *)self->offers.data + index;
 }
 
 static fl_status add_output(fl_batch_layout *layout, const char *name, int *out, fl_error *error) {

@@ -23,6 +23,8 @@ typedef struct fl_batch_layout {
     fl_vector fields;    /* Of fl_batch_field. */
     fl_vector collators; /* Of fl_collator *. Some may make no field. */
     int valid_at;        /* The field `valid`, or FL_NONE. */
+    /* The caller wants the rows as they are, so a column with a filler gets no more padding. */
+    bool keeps_shapes;
 } fl_batch_layout;
 
 /* Lays out the batches that a loader with these options makes from a dataset of this schema. */

@@ -6,7 +6,8 @@
 /* Rows whose shape changes only from batch to batch become one array. */
 static fl_status move_rows(fl_job *job, int output, fl_column *out, fl_error *error) {
     fl_column *rows = &job->variables[output];
-    if (rows->type.even_within_batch)
+    if (rows->type.even_within_batch ||
+        (rows->type.has_filler && !job->settings->layout->keeps_shapes))
         FL_TRY(fl_column_stack(rows, job->settings->output_allocator, error));
     *out = *rows;
     *rows = (fl_column){0};

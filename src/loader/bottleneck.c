@@ -53,7 +53,8 @@ static const char *advise_on_decoding(const fl_stats_view *view) {
 static bool hands_over_lists(const fl_batch_layout *layout) {
     for (int i = 0; i < fl_batch_field_count(layout); i++) {
         const fl_batch_field *field = fl_batch_field_at(layout, i);
-        if (!field->collator && !fl_type_is_fixed(&field->type) && !field->type.even_within_batch)
+        if (!field->collator && !fl_type_is_fixed(&field->type) && !field->type.even_within_batch &&
+            !field->type.has_filler)
             return true;
     }
     return false;

@@ -121,6 +121,7 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(check_options(&loader->options, error));
     FL_TRY(
         fl_batch_layout_create(&dataset->schema, &loader->options, &settings->job.layout, error));
+    settings->job.layout->keeps_shapes = extras->is_part_of_call;
     FL_TRY(choose_plan(loader, dataset, error));
     FL_TRY(fl_batch_layout_bind(settings->job.layout, &settings->job.plan->outputs, error));
     loader->options.columns = (fl_names){0};

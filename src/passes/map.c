@@ -4,10 +4,19 @@
 #include "base/numbers.h"
 #include "loader/loader.h"
 #include "order/split.h"
+#include "passes/learn_padding.h"
 #include "sources/memory/memory.h"
 #include "steps/general/callback.h"
 
-enum { SAMPLE_ROWS = 8, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };
+enum { SAMPLE_ROWS = FL_MOST_ROWS_IN_PROBE, ROWS_IN_SAMPLE_BATCH = 2, POLL_MS = 50 };
+
+/* A scan leaves rows as they are, but in a loader a function of whole batches gets them padded. */
+static fl_status pad_as_loader_would(fl_batch *batch, fl_error *error) {
+    for (int i = 0; i < fl_batch_column_count(batch); i++)
+        if (fl_batch_column(batch, i)->type.has_filler)
+            FL_TRY(fl_column_stack(fl_batch_column(batch, i), NULL, error));
+    return FL_OK;
+}
 
 static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback *callback,
                            fl_batch **out, fl_error *error) {
@@ -18,6 +27,13 @@ static fl_status read_rows(fl_dataset *dataset, fl_span rows, const fl_callback 
         status = callback->interrupted && callback->interrupted(callback->context)
                      ? FL_FAIL(error, FL_ERROR_CANCELLED, "the call was interrupted")
                      : fl_iterator_next(iterator, POLL_MS, out, error);
+    if (status == FL_OK && callback->per_batch) {
+        status = pad_as_loader_would(*out, error);
+        if (status != FL_OK) {
+            fl_batch_release(*out);
+            *out = NULL;
+        }
+    }
     fl_iterator_release(iterator);
     return status;
 }
@@ -99,6 +115,34 @@ static fl_status keep_time(fl_callback_step *step, fl_dataset *inputs, int resul
     return FL_OK;
 }
 
+static bool pads_any(const fl_schema *results) {
+    for (int i = 0; i < fl_schema_count(results); i++)
+        if (fl_schema_type(results, i)->even_within_batch &&
+            fl_dtype_is_number(fl_schema_type(results, i)->dtype))
+            return true;
+    return false;
+}
+
+/* `spans` are those of the samples that worked. */
+static fl_status learn_padding(fl_callback_step *step, fl_dataset *inputs, const fl_span *spans,
+                               size_t span_count, fl_error *error) {
+    int64_t numbers[SAMPLE_ROWS], count = 0;
+    for (size_t i = 0; i < span_count; i++)
+        for (int64_t row = 0; row < spans[i].length; row++)
+            numbers[count++] = spans[i].start + row;
+    fl_dataset *chosen;
+    fl_batch *rows;
+    FL_TRY(fl_dataset_take(inputs, numbers, count, &chosen, error));
+    fl_status status = read_rows(chosen, (fl_span){0, count}, &step->callback, &rows, error);
+    fl_dataset_release(chosen);
+    /* An earlier function may fail on this larger batch, and that is for a loader to report. */
+    if (status != FL_OK)
+        return status == FL_ERROR_DATA || status == FL_ERROR_CALLBACK ? FL_OK : status;
+    status = fl_learn_padding(step, rows, numbers, error);
+    fl_batch_release(rows);
+    return status;
+}
+
 /* Sets the step's `results` from samples. A sample that fails is skipped, as long as another works,
  * because it is the loader's job to deal with bad rows. */
 static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64_t rows,
@@ -134,6 +178,8 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
         for (int i = 0; inputs && failure.status == FL_OK && i < fl_schema_count(&step->results);
              i++)
             failure.status = keep_time(step, inputs, i, samples, spans, count, error);
+        if (inputs && failure.status == FL_OK && pads_any(&step->results))
+            failure.status = learn_padding(step, inputs, spans, count, error);
         if (failure.status != FL_OK)
             fl_error_prefix(error, "%s", step->callback.name);
     }

@@ -94,7 +94,7 @@ static fl_status gather_column(const fl_column *from, const fl_step_work *work, 
                           work->budget, error));
     for (int64_t i = 0; i < work->count; i++)
         FL_TRY(fl_column_copy_row(out, i, from, work->slots[i], error));
-    return from->type.even_within_batch ? fl_column_stack(out, NULL, error) : FL_OK;
+    return FL_OK;
 }
 
 static fl_status gather_input(const fl_callback_step *self, const fl_step_work *work,
@@ -104,6 +104,10 @@ static fl_status gather_input(const fl_callback_step *self, const fl_step_work *
     for (size_t i = 0; i < names.count; i++) {
         fl_column column = {0};
         fl_status status = gather_column(work->inputs[i], work, &column, error);
+        /* Padding a call of a few rows would make each row depend on which others it came with. */
+        bool pads = column.type.has_filler && self->callback.per_batch;
+        if (status == FL_OK && (column.type.even_within_batch || pads))
+            status = fl_column_stack(&column, NULL, error);
         if (status != FL_OK) {
             fl_column_free(&column);
             return status;

@@ -210,3 +210,21 @@ def test_mistakes_are_refused_with_the_loader(options, message):
 def test_wrong_arguments_are_refused_at_once(arguments):
     with pytest.raises(fl.FeedlineError, match=next(iter(arguments))):
         fl.Padded(**arguments)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_inner_lists_of_different_lengths_are_padded_too(side):
+    rows = [[[1, 2, 3], [4]], [[5, 6]], [[], None, [7]], None]
+    dataset = fl.from_arrow(pa.table({"x": rows}))
+    (batch,) = fl.Loader(dataset, 4, collate={"x": fl.Padded(side=side, mask="m")})
+
+    def pad(items, filler):
+        room = [filler] * (3 - len(items))
+        return items + room if side == "right" else room + items
+
+    expected = [pad([pad(inner or [], 0) for inner in row or []], [0] * 3) for row in rows]
+    assert batch["x"].tolist() == expected
+    assert_identical(batch["m"], batch["x"] != 0)
+    for collator, advice in (fl.Jagged(), "use Padded"), (fl.Padded(axes=0), "add that axis"):
+        with pytest.raises(fl.DataError, match=f'on column "x": row 0: .*{advice}'):
+            list(fl.Loader(dataset, 4, collate={"x": collator}))

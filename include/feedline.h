@@ -664,6 +664,9 @@ typedef struct fl_relinker {
     /* Is asked as `callback` is, for each storage that had a filesystem. Sets all of `filesystem`,
      * whose name must stay the same. */
     bool (*filesystem)(void *context, uint64_t saved_context, fl_filesystem *filesystem);
+    /* Is asked only for the table of Python's from_huggingface. Returns a stream of the table, or
+     * NULL. The caller releases the stream after loading. The function may replace the tag. */
+    struct ArrowArrayStream *(*arrow)(void *context, uint64_t *tag);
 } fl_relinker;
 
 #define FL_RELINKER_OPTIONS {.struct_size = sizeof(fl_relinker)}

@@ -62,6 +62,15 @@ FL_FRONT_API bool fl_dataset_holds_nested(const fl_dataset *dataset, int column)
 FL_FRONT_API FL_CHECKED fl_status fl_nested_encode(const fl_item *items, size_t count,
                                                    fl_array *out, fl_error *error);
 
+/* ---- Sources */
+
+/* Like fl_from_arrow, but the dataset has these classes, and fl_dataset_save writes `tag` in place
+ * of the rows. An fl_relinker must then provide the table again. */
+FL_FRONT_API FL_CHECKED fl_status fl_from_linked_arrow(struct ArrowArrayStream *stream,
+                                                       uint64_t tag, fl_names classes,
+                                                       const fl_monitor *monitor, fl_dataset **out,
+                                                       fl_error *error);
+
 /* ---- Statistics */
 
 /* For a front that converts each batch before the trainer gets it. Call this once the conversion

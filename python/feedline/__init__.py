@@ -20,6 +20,7 @@ from feedline._augmentations import (
 from feedline._collation.collators import Jagged, Padded
 from feedline._dataset import Batch, Dataset, Field
 from feedline._errors import DataError, FeedlineError, FeedlineWarning, StorageError
+from feedline._frameworks.huggingface_datasets import from_huggingface
 from feedline._loader import Loader, Stats
 from feedline._native import VERSION as __version__  # noqa: N811
 from feedline._preprocessors import (
@@ -125,6 +126,7 @@ __all__ = [
     "concat",
     "from_arrays",
     "from_arrow",
+    "from_huggingface",
     "from_sequence",
     "load_preprocessor",
     "mix",

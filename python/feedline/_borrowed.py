@@ -1,6 +1,6 @@
-"""The arrays of `from_arrays`, as the engine reads them and as they are pickled."""
+"""The arrays and tables that the engine reads in place, and how they are pickled."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,3 +64,19 @@ class BorrowedArrays:
             if isinstance(array, tuple):
                 array = map_again(*array)
             self._columns[name] = dtype, array
+
+
+class BorrowedTable:
+    """A table of Hugging Face's `datasets`, whose mapped parts pickle as their files' names."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def for_engine(self) -> Callable[[], object]:
+        """A function that exports the table as an Arrow stream."""
+        if not hasattr(self._table.table, "__arrow_c_stream__"):
+            raise ArgumentTypeError("from_huggingface needs pyarrow 14 or later")
+        return self._table.table.__arrow_c_stream__  # type: ignore[no-any-return]
+
+
+Borrowed = BorrowedArrays | BorrowedTable

@@ -12,7 +12,7 @@ import numpy as np
 from feedline import _arguments, _keeping, _native, _values
 from feedline._arguments import Size
 from feedline._arrays import NOT_NUMBERS, numpy_dtype, value_at, wrap_columns
-from feedline._borrowed import BorrowedArrays
+from feedline._borrowed import Borrowed
 from feedline._errors import ArgumentError, ArgumentTypeError, DataError, FeedlineWarning
 from feedline._executors import threads, trials
 from feedline._frameworks import dataloader
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Batch = dict[str, Any]
 
-Links = dict[int, Callback | BorrowedArrays | Filesystem]
+Links = dict[int, Callback | Borrowed | Filesystem]
 """What the engine knows only by a token, and so is pickled beside its serial form."""
 
 _ROWS_IN_SCAN = 256

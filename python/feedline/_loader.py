@@ -222,7 +222,7 @@ class Loader:
         if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(
                 f"a Loader needs a Feedline dataset, not a {type(dataset).__name__}; "
-                "wrap it with from_sequence"
+                "wrap it with from_sequence, or with from_huggingface if it is Hugging Face's"
             )
         is_count = isinstance(max_errors, Integral)
         options = {

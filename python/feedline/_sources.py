@@ -239,7 +239,8 @@ def from_arrow(table: Any) -> Dataset:
     if not hasattr(table, "__arrow_c_stream__"):
         raise ArgumentTypeError(
             f"a {type(table).__name__} has no __arrow_c_stream__; from_arrow needs a table of "
-            "pandas 2.2 or later, Polars, pyarrow or DuckDB"
+            "pandas 2.2 or later, Polars, pyarrow or DuckDB, and from_huggingface takes a "
+            "Hugging Face dataset"
         )
     with Monitor() as monitor:
         return Dataset._wrap(_native.from_arrow(table.__arrow_c_stream__(), monitor), {})
@@ -296,7 +297,7 @@ def from_sequence(
     """Reads anything with `len` and indexing, such as a list or a map-style torch Dataset.
 
     Each row is a dict, or a tuple whose items are named by `columns`. `concurrency` and `uneven`
-    mean what they do in `Dataset.map`.
+    mean what they do in `Dataset.map`. For a Hugging Face dataset, `from_huggingface` is faster.
     """
     if not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
         raise ArgumentTypeError(f"a {type(rows).__name__} has no len() or cannot be indexed")

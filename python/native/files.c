@@ -85,6 +85,25 @@ static PyObject *from_arrow(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
+static PyObject *from_linked_arrow(PyObject *module, PyObject *arguments) {
+    PyObject *capsule;
+    unsigned long long token;
+    fl_monitor monitor;
+    fl_names classes;
+    if (!PyArg_ParseTuple(arguments, "OKO&O&", &capsule, &token, to_monitor, &monitor, to_names,
+                          &classes))
+        return NULL;
+    struct ArrowArrayStream *stream = PyCapsule_GetPointer(capsule, "arrow_array_stream");
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status = FL_ERROR_ARGUMENT;
+    if (stream)
+        WITHOUT_GIL(status =
+                        fl_from_linked_arrow(stream, token, classes, &monitor, &result, &error));
+    free_names(classes);
+    return stream ? dataset_or_error(status, result, &error) : NULL;
+}
+
 PyMethodDef file_methods[] = {
     {"create_storage", create_storage, METH_VARARGS},
     {"set_credential_helper", set_credential_helper, METH_VARARGS},
@@ -93,5 +112,6 @@ PyMethodDef file_methods[] = {
     {"create_download", create_download, METH_VARARGS},
     {"read", read_format, METH_VARARGS},
     {"from_arrow", from_arrow, METH_VARARGS},
+    {"from_linked_arrow", from_linked_arrow, METH_VARARGS},
     {0},
 };

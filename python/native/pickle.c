@@ -40,6 +40,20 @@ static bool relink_filesystem(void *links, uint64_t saved_token, fl_filesystem *
     return link && link_filesystem(link, filesystem);
 }
 
+/* The link is (token, function), where the function returns a new capsule of the table's stream.
+ * The capsule is kept in `links`, so the stream outlives the loading. */
+static struct ArrowArrayStream *relink_arrow(void *links, uint64_t *tag) {
+    PyObject *link = find_link(links, *tag), *export;
+    unsigned long long token;
+    if (!link || !PyArg_ParseTuple(link, "KO", &token, &export))
+        return NULL;
+    *tag = token;
+    PyObject *capsule = PyObject_CallNoArgs(export);
+    bool is_kept = capsule && PyDict_SetItem(links, capsule, Py_None) == 0;
+    Py_XDECREF(capsule);
+    return is_kept ? PyCapsule_GetPointer(capsule, "arrow_array_stream") : NULL;
+}
+
 static PyObject *load(PyObject *module, PyObject *arguments) {
     const char *bytes;
     Py_ssize_t size;
@@ -48,8 +62,8 @@ static PyObject *load(PyObject *module, PyObject *arguments) {
         return NULL;
     fl_dataset *result = NULL;
     fl_error error;
-    fl_relinker relinker = {sizeof relinker, tokens, relink_callback, relink_arrays,
-                            relink_filesystem};
+    fl_relinker relinker = {sizeof relinker,   tokens,      relink_callback, relink_arrays,
+                            relink_filesystem, relink_arrow};
     fl_status status = fl_dataset_load(bytes, (size_t)size, &relinker, &result, &error);
     return dataset_or_error(status, result, &error);
 }

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "dataset/dataset.h"
+#include "feedline_front.h"
 #include "sources/csv/csv.h"
 #include "sources/list.h"
 #include "sources/memory/memory.h"
@@ -142,6 +143,14 @@ fl_status fl_from_arrow(struct ArrowArrayStream *stream, const fl_monitor *monit
     fl_cancel_scope before = begin_opening(monitor);
     fl_source *source = NULL;
     fl_status status = fl_arrow_open(stream, &source, error);
+    return end_opening(before, status, source, out, error);
+}
+
+fl_status fl_from_linked_arrow(struct ArrowArrayStream *stream, uint64_t tag, fl_names classes,
+                               const fl_monitor *monitor, fl_dataset **out, fl_error *error) {
+    fl_cancel_scope before = begin_opening(monitor);
+    fl_source *source = NULL;
+    fl_status status = fl_linked_arrow_open(stream, tag, classes, &source, error);
     return end_opening(before, status, source, out, error);
 }
 

@@ -73,6 +73,7 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
     int64_t start = fl_now();
     fl_status status = route->source->class->decode(route->source, &work, error);
     run->totals.times[FL_STAGE_DECODE] += fl_now() - start;
+    run->totals.counters[FL_BYTES_READ] += work.bytes_read;
     *done = work.done;
     return status;
 }

@@ -24,6 +24,7 @@
     SOURCE(fl_tokens_class) \
     SOURCE(fl_files_class) \
     SOURCE(fl_arrays_class) \
+    SOURCE(fl_linked_arrow_class) \
     SOURCE(fl_counter_class) \
     SOURCE(fl_flat_map_class) \
     SOURCE(fl_memory_class)

@@ -3,8 +3,8 @@
  * A source is opened once. After that it is immutable, except for indexes that it builds on demand,
  * and many threads use it at once.
  *
- * A source does no I/O for its rows. For each row and column, `plan` names a range of bytes. The
- * engine reads the range, and then `decode` turns the bytes into values.
+ * A source usually does no I/O for its rows. For each row and column, `plan` names a range of
+ * bytes. The engine reads the range, and then `decode` turns the bytes into values.
  *
  * Three terms recur:
  *  - An object is a file, numbered however the source likes.
@@ -64,6 +64,7 @@ typedef struct fl_source_work {
     fl_column *const *columns;
     /* Starts at 0. When a row fails, `decode` leaves here the number of rows before that row. */
     int64_t done;
+    int64_t bytes_read; /* by a source that reads for itself; see fl_source_class.is_read */
 } fl_source_work;
 
 /* What `open` is given for every format. */
@@ -107,7 +108,8 @@ typedef struct fl_source_class {
     fl_status (*make_rows)(const fl_source *source, int64_t rows, struct fl_workers *workers,
                            fl_error *error);
     /* Returns true if the column needs a range of bytes for each row. A source that reads nothing
-     * leaves out `is_read`, `plan` and `locate`. */
+     * leaves out `is_read`, `plan` and `locate`. For tiny rows of local files, a source may return
+     * false and read them in `decode`, with io/local/open_files.h. */
     bool (*is_read)(const fl_source *source, int column);
     /* Optional, if some column is stored in several pieces and so needs several ranges for a row.
      * Returns the numbers of a column's pieces. `plan`, `prepare` and `costs` then take a piece's

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from feedline import _errors, _native
 from feedline._arrays import as_numpy
-from feedline._borrowed import BorrowedArrays
+from feedline._borrowed import Borrowed
 from feedline._executors import processes, shipping
 from feedline._fsspec.calls import Filesystem
 
@@ -27,7 +27,7 @@ class Parcel(NamedTuple):
     """A dataset on its way to the actors. Only their worker processes unpickle its functions."""
 
     saved: bytes
-    arrays: dict[int, BorrowedArrays]
+    arrays: dict[int, Borrowed]
     filesystems: dict[int, Filesystem]
     tokens: list[int]  # Those of the functions.
     functions: bytes
@@ -39,7 +39,7 @@ class Parcel(NamedTuple):
         callbacks, functions = dataset._callbacks(), io.BytesIO()
         shipping.write(functions, callbacks)
         links = dataset._links.items()
-        arrays = {token: link for token, link in links if isinstance(link, BorrowedArrays)}
+        arrays = {token: link for token, link in links if isinstance(link, Borrowed)}
         filesystems = {token: link for token, link in links if isinstance(link, Filesystem)}
         saved = _native.save(dataset._handle)
         path = [os.path.abspath(folder) for folder in sys.path]

@@ -11,6 +11,9 @@ FL_CHECKED fl_status fl_arrays_open(const fl_arrays *given, fl_source **out, fl_
  * releases the stream. */
 FL_CHECKED fl_status fl_arrow_open(struct ArrowArrayStream *stream, fl_source **out,
                                    fl_error *error);
+/* Does the same for a table that is saved as `tag`, by which an fl_relinker finds it again. */
+FL_CHECKED fl_status fl_linked_arrow_open(struct ArrowArrayStream *stream, uint64_t tag,
+                                          fl_names classes, fl_source **out, fl_error *error);
 /* Makes a source with this many rows and no columns. A callback on top of it supplies
  * the columns. */
 FL_CHECKED fl_status fl_counter_open(int64_t rows, fl_source **out, fl_error *error);

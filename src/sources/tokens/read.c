@@ -100,8 +100,10 @@ static fl_status read_some_local(const fl_token_source *self, fl_source_work *wo
         status = start_row(self, work, work->done + started, series, &rows[started], error);
         started += status == FL_OK;
     }
-    for (int64_t i = 0; i < started; i++, work->done++)
+    for (int64_t i = 0; i < started; i++, work->done++) {
         FL_TRY(finish_row(self, series, &rows[i], error));
+        work->bytes_read += (int64_t)rows[i].read.size;
+    }
     return status;
 }
 

@@ -53,6 +53,11 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
         write_scene(tmp_path / "voc")
     if "tokenizer.json" in code:
         write_captions(tmp_path, photos["image"])
+    if "load_from_disk" in code:
+        import datasets
+
+        table = datasets.Dataset.from_dict(photos).class_encode_column("label")
+        table.cast_column("image", datasets.Image()).save_to_disk(tmp_path / "photos")
     if "fineweb" in code:
         (tmp_path / "fineweb").mkdir()
         (tmp_path / "fineweb/0.bin").write_bytes(llmc_shard([11, 12, 50256] * 1000))

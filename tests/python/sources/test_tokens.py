@@ -287,7 +287,9 @@ def test_tokens_that_are_not_in_memory():
         dataset = fl.read_tokens("a.bin", length=1000, dtype="uint16")
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    assert sorted(epoch_of(fl.Loader(dataset, 200, shuffle=True))) == sorted(windows(tokens, 1000))
+    loader = fl.Loader(dataset, 200, shuffle=True)
+    assert sorted(epoch_of(loader)) == sorted(windows(tokens, 1000))
+    assert loader.stats().as_dict()["bytes_read"] == tokens.nbytes
 
 
 def test_a_file_that_changes_while_it_is_open():

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuffle
 # An older pickle lacks these.
-_NEWER_OPTIONS = {
+_NEWER_OPTIONS: dict[str, Any] = {
     "workers": 0,
     "collate": (),
     "bucket_by": None,

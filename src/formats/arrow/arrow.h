@@ -52,6 +52,9 @@ FL_CHECKED fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_
  * examined. */
 bool fl_arrow_has_nulls(const fl_arrow_column *column, const struct ArrowArray *batch);
 
+/* Returns the items in one row of a column of flat lists. A null list has none. */
+int64_t fl_arrow_list_length(const fl_arrow_column *column, const struct ArrowArray *batch,
+                             int64_t row);
 /* Copies row rows[i] of batches[i] to slot tile.items[i] of `out`. The tile has at most FL_TILE
  * slots. A tensor's numbers stay in their stored order, until fl_tensor_reorder is called. */
 FL_CHECKED fl_status fl_arrow_copy(const fl_arrow_column *column,

@@ -104,6 +104,11 @@ static fl_status copy_list(const fl_arrow_column *column, fl_arrow_items row, fl
     return status;
 }
 
+int64_t fl_arrow_list_length(const fl_arrow_column *column, const struct ArrowArray *batch,
+                             int64_t row) {
+    return find_row(column, batch, row).count;
+}
+
 fl_status fl_arrow_copy(const fl_arrow_column *column, const struct ArrowArray *const *batches,
                         const int64_t *rows, fl_column *out, fl_slots tile, fl_error *error) {
     fl_bytes strings[FL_TILE];

@@ -76,7 +76,7 @@ static fl_status find_source_columns(const fl_plan *plan, int *columns, fl_error
 /* Returns FL_DECLINED if some source does not know. */
 static fl_status ask_sources(const measurer *self, fl_vector *storage, fl_error *error) {
     enum { ROWS_BETWEEN_REPORTS = 1 << 20 };
-    int *columns = calloc((size_t)fl_plan_route_count(self->plan), sizeof *columns);
+    int *columns = calloc((size_t)fl_plan_route_count(self->plan) + 1, sizeof *columns);
     if (!columns)
         return FL_OUT_OF_MEMORY(error);
     fl_shapes_builder builder = {.ndim = self->type->ndim};

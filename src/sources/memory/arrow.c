@@ -71,6 +71,17 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
     return FL_OK;
 }
 
+static bool row_shape(const fl_source *source, int column, int64_t row, int64_t *shape) {
+    const arrow_source *self = (const arrow_source *)source;
+    const fl_arrow_column *lists = (const fl_arrow_column *)self->columns.data + column;
+    if (lists->tree || lists->type.ndim != 1)
+        return false;
+    const int64_t *first_rows = self->first_rows.data;
+    int64_t batch = fl_find_start(first_rows, batch_count(self), row);
+    shape[0] = fl_arrow_list_length(lists, batch_at(self, batch), row - first_rows[batch]);
+    return true;
+}
+
 static fl_status refuse_stream(struct ArrowArrayStream *stream, int code, fl_error *error) {
     const char *reason = stream->get_last_error(stream);
     return FL_FAIL(error, FL_ERROR_IO, "the Arrow stream failed: %s",
@@ -168,6 +179,7 @@ static const fl_source_class arrow_class = {
     .name = "memory",
     .is_table = true,
     .decode = decode,
+    .row_shape = row_shape,
     .save = fl_memory_save,
     .destroy = destroy,
 };

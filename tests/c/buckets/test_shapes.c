@@ -1,4 +1,4 @@
-/* The pass that finds each row's shape. */
+/* The pass that finds each row's shape, and a loader that uses it. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -136,12 +136,40 @@ static void single_values_have_a_code_each(void **state) {
     fl_dataset_release(images);
 }
 
+/* The engine's threads begin each epoch while the loader is still in the one before. */
+static void a_loader_has_one_length_in_each_batch(void **state) {
+    fl_dataset *dataset = lists(120, 5, false);
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 8;
+    options.shuffle = FL_SHUFFLE_AUTO;
+    options.bucket_by = "tokens";
+    options.max_size = 16;
+    fl_loader *loader = make_loader(dataset, &options);
+    /* The 24 rows of each length from 0 to 4 come 8, 8, 8, 5 and 4 at a time. */
+    assert_int_equal(fl_loader_batches(loader), 3 + 3 + 3 + 5 + 6);
+    for (int epoch = 0; epoch < 10; epoch++) {
+        fl_iterator *iterator = make_iterator(loader);
+        int64_t rows = 0;
+        for (fl_batch *batch; (batch = next_batch(iterator)); fl_batch_release(batch)) {
+            fl_array first, row;
+            REQUIRE(fl_batch_value(batch, 0, 0, &first));
+            for (int64_t slot = 0; fl_batch_value(batch, 0, slot, &row); slot++, rows++)
+                assert_int_equal(row.shape[0], first.shape[0]);
+        }
+        assert_int_equal(rows, 120);
+        fl_iterator_release(iterator);
+    }
+    fl_loader_release(loader);
+    fl_dataset_release(dataset);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_source_that_knows_its_shapes_is_not_read, use_empty_cache),
         cmocka_unit_test_setup(any_other_source_is_read_once, use_empty_cache),
         cmocka_unit_test_setup(ids_are_followed_through_a_take_and_a_mix, use_empty_cache),
         cmocka_unit_test_setup(single_values_have_a_code_each, use_empty_cache),
+        cmocka_unit_test_setup(a_loader_has_one_length_in_each_batch, use_empty_cache),
     };
     return cmocka_run_group_tests(tests, NULL, remove_scratch);
 }

@@ -272,6 +272,16 @@ def test_the_pass_over_a_function_is_kept_only_under_a_key(tmp_path):
     assert count_calls(bucket_key="a") == 500
 
 
+def test_arrows_offsets_give_the_lengths_that_a_pass_finds():
+    lists = [None if n % 9 == 0 else [1] * (n % 40) for n in range(200)]
+    table = pa.table({"tokens": lists, "id": range(200)})
+    dataset = fl.from_arrow(pa.concat_tables([table.slice(50), table.slice(3, 47)]))
+    copied = pickle.loads(pickle.dumps(dataset))  # Its rows are no longer in Arrow's form.
+    direct, passed = (world(each, 1, 8, max_size=99)[0] for each in (dataset, copied))
+    assert direct.state_dict() == passed.state_dict()
+    assert ids(direct) == ids(passed)
+
+
 def test_kept_lengths_are_not_used_for_other_data():
     for lengths in log_normal(200), log_normal(200, 1):
         rows = [{"tokens": np.ones(length), "id": n} for n, length in enumerate(lengths)]

@@ -1,4 +1,4 @@
-"""Shuffled rows of a Megatron corpus for each second of CPU, beside slices of a NumPy memory map."""
+"""Shuffled tokens of a Megatron corpus for a CPU-second, beside slices of a NumPy memory map."""
 
 import argparse
 import os
@@ -24,11 +24,11 @@ def write_corpus(prefix: Path, tokens: int) -> np.ndarray:
     bounds = np.concatenate([[0], np.cumsum(lengths)])
     with prefix.with_suffix(".bin").open("wb") as file:
         for start in range(0, bounds[-1], 2**24):
-            file.write(rng.integers(50_000, size=min(2**24, bounds[-1] - start), dtype=np.uint16))
+            rng.integers(50_000, size=min(2**24, bounds[-1] - start), dtype=np.uint16).tofile(file)
     with prefix.with_suffix(".idx").open("wb") as file:
         file.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(bounds)))
         for array in lengths, 2 * bounds[:-1], np.arange(len(bounds)):
-            file.write(array)
+            array.tofile(file)
     return bounds
 
 

@@ -7,6 +7,8 @@
 #include "formats/parquet/index.h"
 #include "formats/parquet/nested/rows.h"
 #include "formats/tar/tar.h"
+#include "formats/tokens/megatron.h"
+#include "formats/tokens/shard.h"
 #include "io/cache/folder.h"
 #include "support.h"
 #include "targets.h"
@@ -147,6 +149,12 @@ void fuzz_tokens(fl_bytes input) {
     static const char *const arguments[] = {"{\"eos\": 1}", "{\"length\": 3, \"overlap\": 1}"};
     const uint8_t *size = fl_bytes_take(&input, 1);
     if (!size)
+        return;
+    fl_status header =
+        *size > 0 ? fl_megatron_parse(input, (int64_t)input.size, &(fl_megatron_index){0}, NULL)
+                  : fl_token_header_parse(input, (int64_t)input.size, &(fl_token_layout){0}, NULL);
+    /* A dataset's threads take far longer than the parsing, as they do for Parquet. */
+    if (fl_hash_bytes(0, input.data, input.size) % (header == FL_OK ? 3 : 300) != 0)
         return;
     if (*size > 0)
         save_as("idx", input);

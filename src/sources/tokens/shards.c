@@ -95,6 +95,7 @@ static fl_status add_file(fl_files *files, const char *path, fl_file file, fl_er
 }
 
 static fl_file details_of(const fl_files *files, int64_t index) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each path has its details
     return ((const fl_file *)files->details.data)[index];
 }
 

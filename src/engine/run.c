@@ -69,6 +69,7 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
         .slots = run->slots + first,
         .bytes = run->bytes + (run->in_one_block_set ? 0 : first * route->ranges),
         .columns = run->job->bound + route->columns.first,
+        .string_maps = route->string_maps,
     };
     int64_t start = fl_now();
     fl_status status = route->source->class->decode(route->source, &work, error);
@@ -218,10 +219,14 @@ static void refuse_ragged_rows(fl_run *run, const fl_column *column) {
 }
 
 static void check_inputs(fl_run *run, const fl_operation *operation) {
-    for (int i = 0; !operation->traits->takes_nested && i < operation->inputs.count; i++)
-        refuse_ragged_rows(run, run->job->bound[operation->inputs.first + i]);
-    for (int i = 0; !operation->traits->takes_nulls && i < operation->inputs.count; i++)
-        refuse_nulls(run, run->job->bound[operation->inputs.first + i], NULL);
+    for (int i = 0; i < operation->inputs.count; i++) {
+        /* A columnwise step has no input for a result that is not wanted. */
+        const fl_column *input = run->job->bound[operation->inputs.first + i];
+        if (input && !operation->traits->takes_nested)
+            refuse_ragged_rows(run, input);
+        if (input && !operation->traits->takes_nulls)
+            refuse_nulls(run, input, NULL);
+    }
 }
 
 static void check_outputs(fl_run *run) {

@@ -30,6 +30,9 @@ typedef struct fl_pending_step {
 FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                                        const fl_pending_step *steps, int count, fl_error *error);
 
+/* Sets the route's `string_maps`, once its operations and its variables' readers are known. */
+FL_CHECKED fl_status fl_route_plan_string_maps(fl_plan *plan, fl_route *route, fl_error *error);
+
 /* Returns whether a table can stand in for a step that has a level table and these types. */
 bool fl_can_scale_on_device(const fl_type *input, const fl_type *result);
 /* Sets the scaling's `table` and `axis`, by running its step on every level. */

@@ -321,6 +321,7 @@ void fl_plan_release(const fl_plan *shared) {
             fl_vector_free(&fl_route_edit_operation(route, i)->chain);
         fl_vector_free(&route->operations);
         free(route->read_columns);
+        free(route->string_maps);
     }
     fl_vector_free(&plan->routes);
     fl_vector_free(&plan->variables);

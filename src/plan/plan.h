@@ -15,12 +15,17 @@
 /* The executor of an operation that runs on the engine's own threads. */
 #define FL_ENGINE_THREADS FL_NONE
 
+/* The operations that read a variable, on the route that is being planned. */
+typedef struct fl_readers {
+    int count;
+    int last_operation, last_input; /* The last of them, and which of its inputs that is. */
+} fl_readers;
+
 typedef struct fl_variable {
     fl_type type;
-    bool used;  /* False if the variable lies inside a chain, and so is never stored. */
-    bool dense; /* As in an fl_column. */
-    /* For the planner alone: the last operation that reads it, on the route being planned. */
-    int last_reader;
+    bool used;          /* False if the variable lies inside a chain, and so is never stored. */
+    bool dense;         /* As in an fl_column. */
+    fl_readers readers; /* For the planner alone. */
 } fl_variable;
 
 /* A list of variables, as a range of `plan->bindings`. An unwanted column is bound to FL_NONE. */
@@ -49,6 +54,8 @@ typedef struct fl_operation {
 typedef struct fl_route {
     const fl_source *source;
     fl_bindings columns; /* The variable of each column in the source's schema. */
+    /* Optional, as in an fl_source_work. A mapped column's variable is the result of its map. */
+    fl_string_map *string_maps;
     fl_vector operations;
 
     /* ---- How the source is read */

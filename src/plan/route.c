@@ -79,12 +79,24 @@ static void mark_written(fl_plan *plan, fl_route *route, fl_bindings written) {
     }
 }
 
-static void find_last_readers(fl_plan *plan, const fl_route *route) {
+static void forget_readers(fl_plan *plan, fl_bindings bindings) {
+    for (int i = 0; i < bindings.count; i++)
+        if (fl_plan_bound(plan, bindings, i) != FL_NONE)
+            fl_plan_edit_variable(plan, fl_plan_bound(plan, bindings, i))->readers.count = 0;
+}
+
+static void find_readers(fl_plan *plan, const fl_route *route) {
+    forget_readers(plan, route->columns);
     for (int index = 0; index < fl_route_length(route); index++) {
         fl_bindings inputs = fl_route_operation(route, index)->inputs;
-        for (int i = 0; i < inputs.count; i++)
-            if (fl_plan_bound(plan, inputs, i) != FL_NONE)
-                fl_plan_edit_variable(plan, fl_plan_bound(plan, inputs, i))->last_reader = index;
+        for (int i = 0; i < inputs.count; i++) {
+            if (fl_plan_bound(plan, inputs, i) == FL_NONE)
+                continue;
+            fl_readers *readers =
+                &fl_plan_edit_variable(plan, fl_plan_bound(plan, inputs, i))->readers;
+            *readers = (fl_readers){readers->count + 1, index, i};
+        }
+        forget_readers(plan, fl_route_operation(route, index)->outputs);
     }
 }
 
@@ -94,7 +106,7 @@ static void list_expired(fl_plan *plan, fl_route *route, int index) {
         int variable = fl_plan_bound(plan, operation->inputs, i);
         /* Clearing a row of a dense column frees nothing. */
         if (!is_output(plan, variable) && !fl_plan_variable(plan, variable)->dense &&
-            fl_plan_variable(plan, variable)->last_reader == index)
+            fl_plan_variable(plan, variable)->readers.last_operation == index)
             fl_plan_bind(plan, &operation->expired, variable);
     }
 }
@@ -180,12 +192,12 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
     FL_TRY(fl_vector_check(&plan->routes, error));
     fl_route *route = fl_plan_edit_route(plan, fl_plan_route_count(plan) - 1);
     FL_TRY(plan_reads(plan, route, error));
-    mark_written(plan, route, columns);
-
     FL_TRY(add_operations(plan, route, steps, count, error));
     freeze_before_kept_rows(plan, route);
     find_shared_inputs(plan, route);
-    find_last_readers(plan, route);
+    find_readers(plan, route);
+    FL_TRY(fl_route_plan_string_maps(plan, route, error));
+    mark_written(plan, route, columns);
     for (int i = 0; i < fl_route_length(route); i++) {
         weigh_operation(plan, route, fl_route_operation(route, i));
         list_expired(plan, route, i);

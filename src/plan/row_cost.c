@@ -18,7 +18,8 @@ static int64_t contents_of_route(const fl_plan *plan, const fl_route *route) {
             continue;
         }
         int variable = fl_plan_bound(plan, route->columns, i);
-        bool is_output = variable != FL_NONE && variable < fl_schema_count(&plan->outputs);
+        bool is_output = variable != FL_NONE && variable < fl_schema_count(&plan->outputs) &&
+                         !fl_plan_variable(plan, variable)->dense;
         keeps_all &= is_output;
         keeps_any |= is_output;
         int64_t bytes = is_output && source->costs ? source->costs[i].row_bytes : 0;

@@ -20,6 +20,7 @@
 
 #include "arguments/arguments.h"
 #include "column/column.h"
+#include "column/string_map.h"
 #include "io/storage.h"
 #include "order/split.h"
 
@@ -62,6 +63,9 @@ typedef struct fl_source_work {
     fl_buffer *const *bytes;
     /* Indexed like the source's schema. An item is NULL if that column is not wanted. */
     fl_column *const *columns;
+    /* Optional, and indexed likewise. Where there is a map, the column is dense int64, and gets
+     * what the map makes of each string. Only a class with `maps_strings` is given any. */
+    const fl_string_map *string_maps;
     /* Starts at 0. When a row fails, `decode` leaves here the number of rows before that row. */
     int64_t done;
     int64_t bytes_read; /* by a source that reads for itself; see fl_source_class.is_read */
@@ -83,6 +87,8 @@ typedef struct fl_source_class {
     const char *name;
     /* True if the rows are plain values, which a loader may transform once and then keep. */
     bool is_table;
+    /* True if `decode` applies the `string_maps` of its work. */
+    bool maps_strings;
 
     /* ---- Opening files. A source of data in memory has none of these. */
 

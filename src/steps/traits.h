@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/threads/task_pool.h"
+#include "column/string_map.h"
 #include "steps/state.h"
 
 typedef enum fl_step_scope {
@@ -48,6 +49,9 @@ typedef struct fl_step_traits {
      * result's type has. The results of any other step are plain numbers. */
     bool keeps_time;
     fl_level_table level_table;
+    /* Optional, for a columnwise step: all that it does to a column of single strings. A source may
+     * apply this in the step's place, so the step may be run with none of its results wanted. */
+    fl_string_map string_map;
     /* It replaces every column with rows that it has stored, any of which is as cheap to read as
      * any other. How the sources below it are stored then does not matter. */
     bool stores_rows;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "column/numbers.h"
+#include "column/string_map.h"
 #include "formats/parquet/page.h"
 
 /* This struct lies at the start of a buffer. Everything that it points to is in that buffer or
@@ -43,7 +44,10 @@ FL_CHECKED fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t 
                                          fl_error *error);
 /* Returns true if fl_parquet_copy_tile can be used, which needs values of the column's own dtype.
  * They must be single, or be numbers in lists of uneven length that have no null items. */
-bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column);
+bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_type *type);
 /* Copies row rows[i] to slot tile.items[i], much faster than fl_parquet_copy_row would. */
 FL_CHECKED fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
                                           fl_column *column, fl_slots tile, fl_error *error);
+/* Like fl_parquet_copy_tile for a block of single strings, but writes what `map` makes of each. */
+void fl_parquet_map_tile(const fl_parquet_block *block, const int64_t *rows, fl_string_map map,
+                         fl_column *column, fl_slots tile);

@@ -68,8 +68,7 @@ fl_status fl_parquet_copy_row(const fl_parquet_block *block, int64_t row, const 
     return copy_strings(&block->leaf, items_of(block, row), column, slot, error);
 }
 
-bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_column *column) {
-    const fl_type *type = &column->type;
+bool fl_parquet_copies_tiles(const fl_parquet_block *block, const fl_type *type) {
     if (block->leaf.is_typeless || block->leaf.dtype != (int32_t)type->dtype)
         return false;
     if (!block->starts)
@@ -97,17 +96,32 @@ static fl_status copy_lists(const fl_parquet_block *block, const int64_t *rows, 
     return fl_tile_put_lists(column, tile, lists, error);
 }
 
+static void list_strings(const fl_parquet_block *block, const int64_t *rows, int64_t count,
+                         fl_bytes *strings) {
+    for (int64_t i = 0; i < count; i++) {
+        strings[i] = ((const fl_bytes *)block->values)[rows[i]];
+        __builtin_prefetch(strings[i].data);
+        if (strings[i].size == 0)
+            strings[i].data = block->missing && block->missing[rows[i]] ? NULL : block->values;
+    }
+}
+
+void fl_parquet_map_tile(const fl_parquet_block *block, const int64_t *rows, fl_string_map map,
+                         fl_column *column, fl_slots tile) {
+    fl_bytes strings[FL_TILE];
+    int64_t results[FL_TILE];
+    list_strings(block, rows, tile.count, strings);
+    map.apply(map.context, strings, tile.count, results);
+    fl_tile_put(column, tile, results, FL_INT64);
+}
+
 fl_status fl_parquet_copy_tile(const fl_parquet_block *block, const int64_t *rows,
                                fl_column *column, fl_slots tile, fl_error *error) {
     if (block->starts)
         return copy_lists(block, rows, column, tile, error);
     if (!column->dense) {
         fl_bytes strings[FL_TILE];
-        for (int64_t i = 0; i < tile.count; i++) {
-            strings[i] = ((const fl_bytes *)block->values)[rows[i]];
-            if (strings[i].size == 0)
-                strings[i].data = block->missing && block->missing[rows[i]] ? NULL : block->values;
-        }
+        list_strings(block, rows, tile.count, strings);
         return fl_column_set_strings(column, tile.items, strings, tile.count, error);
     }
     int64_t gaps = !fl_slots_are_adjacent(tile);

@@ -78,11 +78,17 @@ static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MA
     return object_of(parquet_of(source), file);
 }
 
+/* Finds the last track that starts at or before the block. */
 static const fl_parquet_track *track_of_block(const fl_parquet_source *self, int64_t block) {
-    const fl_parquet_track *track = self->tracks + self->track_count - 1;
-    while (track->first_block > block)
-        track--;
-    return track;
+    int low = 0, high = self->track_count;
+    while (high - low > 1) {
+        int middle = low + (high - low) / 2;
+        if (self->tracks[middle].first_block <= block)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &self->tracks[low];
 }
 
 static fl_status expand_block(const fl_source *source, int64_t block, fl_buffer *bytes,
@@ -110,16 +116,16 @@ static fl_status convert_value(const fl_parquet_track *track, int64_t file, cons
     return fl_tensor_reorder(column, slot, conversion->axis_order, error);
 }
 
+/* Copies the current row's value to a slot of `out`. */
 static fl_status copy_value(const fl_parquet_source *self, int column, const fl_source_work *work,
-                            fl_buffer *bytes, fl_error *error) {
+                            fl_buffer *bytes, fl_column *out, int64_t slot, fl_error *error) {
     const fl_parquet_track *track = &self->tracks[column];
-    int64_t row = work->rows[work->done], slot = work->slots[work->done];
+    int64_t row = work->rows[work->done];
     if (track->is_partition) {
         fl_array value = fl_column_get(&track->by_file, file_of(self, row));
-        return fl_column_set(work->columns[column], slot, &value, error);
+        return fl_column_set(out, slot, &value, error);
     }
     place at = find_place(track, row, work->scattered);
-    fl_column *out = work->columns[column];
     if (is_all_null(at.part))
         return fl_column_set_null(out, slot, error);
     if (at.entry)
@@ -131,8 +137,32 @@ static fl_status copy_value(const fl_parquet_source *self, int column, const fl_
                                        : FL_OK;
 }
 
+static fl_string_map map_of(const fl_source_work *work, int column) {
+    return work->string_maps ? work->string_maps[column] : (fl_string_map){0};
+}
+
+/* Fills the current row's slot with its value, or with what the column's map makes of that. */
+static fl_status fill_slot(const fl_parquet_source *self, int column, const fl_source_work *work,
+                           fl_buffer *bytes, fl_error *error) {
+    fl_column *out = work->columns[column], cell;
+    int64_t slot = work->slots[work->done];
+    fl_string_map map = map_of(work, column);
+    if (!map.apply)
+        return copy_value(self, column, work, bytes, out, slot, error);
+    FL_TRY(fl_column_init(&cell, fl_schema_type(&self->base.schema, column), 1, false, out->budget,
+                          error));
+    fl_status status = copy_value(self, column, work, bytes, &cell, 0, error);
+    fl_array string = fl_column_get(&cell, 0);
+    if (status == FL_OK)
+        map.apply(map.context, &(fl_bytes){string.data, string.size}, 1, fl_column_slot(out, slot));
+    fl_column_free(&cell);
+    return status;
+}
+
 static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *bytes,
-                            const fl_source_work *work, fl_column *column, fl_error *error) {
+                            const fl_source_work *work, int column, fl_error *error) {
+    const fl_parquet_block *block = (const fl_parquet_block *)bytes->data;
+    fl_string_map map = map_of(work, column);
     int64_t first_row = work->rows[0] - find_place(track, work->rows[0], false).row;
     fl_slots slots = {work->slots, work->count};
     for (int64_t first = 0; first < work->count; first += FL_TILE) {
@@ -140,8 +170,10 @@ static fl_status copy_tiles(const fl_parquet_track *track, const fl_buffer *byte
         int64_t rows[FL_TILE];
         for (int64_t i = 0; i < tile.count; i++)
             rows[i] = work->rows[first + i] - first_row;
-        FL_TRY(
-            fl_parquet_copy_tile((const fl_parquet_block *)bytes->data, rows, column, tile, error));
+        if (map.apply)
+            fl_parquet_map_tile(block, rows, map, work->columns[column], tile);
+        else
+            FL_TRY(fl_parquet_copy_tile(block, rows, work->columns[column], tile, error));
     }
     return FL_OK;
 }
@@ -152,7 +184,8 @@ static bool goes_by_tile(const fl_source *source, const fl_source_work *work, in
     return work->in_one_block_set && bytes &&
            parquet_of(source)->tracks[column].nested.leaves == 0 &&
            parquet_of(source)->tracks[column].conversions.size == 0 &&
-           fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data, work->columns[column]);
+           fl_parquet_copies_tiles((const fl_parquet_block *)bytes->data,
+                                   fl_schema_type(&source->schema, column));
 }
 
 /* Returns a column's buffers, and moves `bytes` on to the next column's. */
@@ -176,7 +209,7 @@ static fl_status copy_row(const fl_source *source, const fl_source_work *work,
             continue;
         fl_status status = self->tracks[column].nested.leaves > 0
                                ? fl_nested_track_copy(source, column, work, own, scratch, error)
-                               : copy_value(self, column, work, *own, error);
+                               : fill_slot(self, column, work, *own, error);
         FL_TRY(fl_source_name_column(source, column, status, error));
     }
     return FL_OK;
@@ -199,7 +232,7 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
          column++) {
         const fl_buffer *own = work->columns[column] ? *take_buffers(source, column, &bytes) : NULL;
         if (work->columns[column] && goes_by_tile(source, work, column, own))
-            FL_TRY(copy_tiles(&self->tracks[column], own, work, work->columns[column], error));
+            FL_TRY(copy_tiles(&self->tracks[column], own, work, column, error));
         else
             any_left |= work->columns[column] != NULL;
     }
@@ -329,6 +362,7 @@ static void destroy(fl_source *source) {
 const fl_source_class fl_parquet_class = {
     .name = "parquet",
     .is_table = true,
+    .maps_strings = true,
     .open = open_parquet,
     .extensions = (const char *const[]){".parquet", ".parq", ".pq", NULL},
     .guess_order = 2,

@@ -4,6 +4,8 @@
  *
  * Trained embeddings depend on these ids, so the rule must never change. A stored step names the
  * hash, so that a release which lacks a later hash refuses the step. */
+#define XXH_INLINE_ALL /* A call into the library would cost as much as hashing a short key. */
+
 #include <math.h>
 
 #include "base/numbers.h"
@@ -16,6 +18,15 @@ typedef struct hash_encoder {
     uint64_t buckets;
 } hash_encoder;
 
+static inline int64_t id_of(const hash_encoder *self, fl_bytes key) {
+    return (int64_t)(XXH64(key.data, key.size, 0) % self->buckets);
+}
+
+static void hash_strings(const void *step, const fl_bytes *strings, int64_t count, int64_t *ids) {
+    for (int64_t i = 0; i < count; i++)
+        ids[i] = id_of(step, strings[i]);
+}
+
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
     static const char *const hashes[] = {HASH_NAME};
     hash_encoder *self = (hash_encoder *)step;
@@ -23,6 +34,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     if (json_integer_value(buckets) < 1)
         return FL_REFUSE(error, "buckets must be a whole number of 1 or more");
     self->buckets = (uint64_t)json_integer_value(buckets);
+    step->traits.string_map = (fl_string_map){hash_strings, self};
     FL_TRY(fl_argument_choice(arguments, "hash", (fl_names){hashes, FL_COUNT(hashes)}, &(int){0},
                               error));
     return json_object_get(self->base.options, "hash")
@@ -46,7 +58,7 @@ static fl_status bind_column(const fl_fitted *step, const void *state, fl_type *
 
 static fl_status hash_key(const fl_fitted *step, const fl_column_work *work, fl_bytes key,
                           int64_t *id, fl_error *error) {
-    *id = (int64_t)(XXH64(key.data, key.size, 0) % ((const hash_encoder *)step)->buckets);
+    *id = id_of((const hash_encoder *)step, key);
     return FL_OK;
 }
 

@@ -114,6 +114,47 @@ def test_lists_of_one_size_stay_one_array(size):
     ]
 
 
+@pytest.mark.parametrize("shuffle", [False, "window", "global"])
+def test_parquet_hashes_strings_as_it_decodes_them(shuffle, tmp_path):
+    """The source does the step's work where it can, so try every way that it reaches a string."""
+    chance, expected = np.random.default_rng(0), []
+    for file, part in enumerate(["x", "y", "__HIVE_DEFAULT_PARTITION__"]):
+        rows = [
+            {
+                "n": 300 * file + n,
+                "word": [None, "", "a", f"é{n}"][n % 4] if file != 1 else None,
+                "blob": chance.bytes(n % 5),
+                "long": None if n % 7 == 0 else f"{n % 3}" * 5000,
+            }
+            for n in range(300)
+        ]
+        (tmp_path / f"part={part}").mkdir()
+        path = tmp_path / f"part={part}/0.parquet"
+        pq.write_table(pa.Table.from_pylist(rows), path, 280, use_dictionary=["word"])
+        expected += [row | {"part": part if file < 2 else None} for row in rows]
+    names = ["word", "blob", "long", "part"]
+    known = {row[name] for row in expected for name in names}
+    ids = {value: id_of(value) for value in known}
+    wanted = {row["n"]: tuple(ids[row[name]] for name in names) for row in expected}
+    files, encoder = fl.read_parquet(tmp_path), fl.HashEncoder(BUCKETS, columns=names)
+
+    def check(dataset, count=4):
+        loader = fl.Loader(dataset, 290, shuffle=shuffle)
+        found = rows_of(loader, "n", *names[:count])
+        assert len(found) == len(dataset)
+        assert [row for row in found if row[1:] != wanted[row[0]][:count]] == []
+
+    check(encoder.transform(files))
+    check(encoder.transform(files).select("n", "word", "blob"), 2)
+    check(encoder.transform(files.take(range(0, 900, 3))).cache())
+    # Only one of these routes can leave the step to its source.
+    memory = fl.from_arrow(pa.Table.from_pylist(expected))
+    check(encoder.transform(fl.concat([files, memory, files])))
+    # Another step needs the strings themselves.
+    sized = files.map_batches(lambda b: {"size": [len(v) for v in b["blob"]]}, columns=["blob"])
+    check(encoder.transform(sized))
+
+
 def test_by_default_hashing_takes_text_and_ordinals_take_single_texts():
     columns = {"word": ["a"], "words": [["a", "b"]], "number": [7], "blob": [b"a"], "label": ["c"]}
     rows = fl.from_arrow(pa.table(columns))

@@ -1,4 +1,4 @@
-/* feedline bench: runs an image pipeline for a while, and prints the loader's statistics. */
+/* feedline bench: runs a pipeline for a while, and prints the loader's statistics. */
 #include "cli.h"
 
 #define IMAGENET_STATISTICS "{\"mean\": [0.485, 0.456, 0.406], \"std\": [0.229, 0.224, 0.225]}"
@@ -37,8 +37,11 @@ static fl_status measure(fl_loader *loader, const settings *given, fl_error *err
 }
 
 fl_status run_bench(fl_dataset *dataset, const settings *given, fl_error *error) {
-    fl_dataset *images;
-    TRY(add_transform(dataset, given, "Normalize", IMAGENET_STATISTICS, &images, error));
+    fl_dataset *rows;
+    if (reads_plain_rows(given))
+        rows = fl_dataset_retain(dataset);
+    else
+        TRY(add_transform(dataset, given, "Normalize", IMAGENET_STATISTICS, &rows, error));
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = given->batch_size;
     options.shuffle = FL_SHUFFLE_AUTO;
@@ -47,10 +50,10 @@ fl_status run_bench(fl_dataset *dataset, const settings *given, fl_error *error)
     options.shard = false;
     options.threads = given->threads;
     fl_loader *loader = NULL;
-    fl_status status = fl_loader_create(images, &options, &loader, error);
+    fl_status status = fl_loader_create(rows, &options, &loader, error);
     if (status == FL_OK)
         status = measure(loader, given, error);
     fl_loader_release(loader);
-    fl_dataset_release(images);
+    fl_dataset_release(rows);
     return status;
 }

@@ -1,4 +1,4 @@
-/* feedline check: decodes every image, and lists the rows that fail. */
+/* feedline check: decodes every image or parses every line, and lists the rows that fail. */
 #include <stdlib.h>
 
 #include "cli.h"
@@ -39,35 +39,41 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
                : fail(error, FL_ERROR_MEMORY, "out of memory");
 }
 
-static fl_status decode_all(fl_dataset *decoded, findings *found, fl_error *error) {
-    int64_t rows = fl_dataset_rows(decoded);
+/* A batch reports only its first bad row, so a batch that fails is read again, a row at a time. */
+static fl_status check_rows(fl_dataset *decoded, int64_t first, int64_t end, int64_t batch_size,
+                            findings *found, fl_error *error) {
     fl_iterator *iterator;
-    TRY(fl_dataset_scan(decoded, 0, rows, 1, NULL, &iterator, error));
+    TRY(fl_dataset_scan(decoded, first, end - first, batch_size, NULL, &iterator, error));
     fl_status status = FL_OK;
-    for (int64_t row = 0; row < rows && status == FL_OK; row++) {
-        show_progress("Checking", (double)row, (double)rows);
+    for (int64_t row = first; row < end && status == FL_OK; row += batch_size) {
+        show_progress("Checking", (double)row, (double)fl_dataset_rows(decoded));
         fl_batch *batch = NULL;
         status = fl_iterator_next(iterator, -1, &batch, error);
         fl_batch_release(batch);
-        if (status != FL_OK && error->row >= 0)
-            status = note_bad_row(found, error, error);
+        if (status == FL_OK || error->row < 0)
+            continue;
+        int64_t batch_end = row + batch_size < end ? row + batch_size : end;
+        status = batch_size == 1 ? note_bad_row(found, error, error)
+                                 : check_rows(decoded, row, batch_end, 1, found, error);
     }
     fl_iterator_release(iterator);
-    clear_progress();
     return status;
 }
 
 fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error) {
+    enum { LINES_AT_ONCE = 512 };
+    long long rows = fl_dataset_rows(dataset);
     findings found = {.list = given->json ? json_array() : NULL};
     fl_dataset *decoded = fl_dataset_retain(dataset);
-    fl_status status = add_step(&decoded, "DecodeImage", NULL, error);
-    if (status == FL_OK && has_column(dataset, "path", FL_TEXT))
+    bool is_plain = reads_plain_rows(given);
+    fl_status status = is_plain ? FL_OK : add_step(&decoded, "DecodeImage", NULL, error);
+    if (status == FL_OK && !is_plain && has_column(dataset, "path", FL_TEXT))
         status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths,
                                    error);
     if (status == FL_OK)
-        status = decode_all(decoded, &found, error);
+        status = check_rows(decoded, 0, rows, is_plain ? LINES_AT_ONCE : 1, &found, error);
+    clear_progress();
 
-    long long rows = fl_dataset_rows(dataset);
     if (status == FL_OK && given->json)
         status = print_json(json_pack("{s:I, s:O}", "rows", rows, "bad_rows", found.list), error);
     else if (status == FL_OK)

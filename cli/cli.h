@@ -60,8 +60,10 @@ extern const fl_monitor terminal_monitor;
 
 /* Lists the formats that --format accepts, in the way that fl_format_name does. */
 const char *offered_format(int index);
-/* Without --format, the format is guessed from the first path. */
-fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error);
+/* Without --format, the format is guessed from the first path. Either way, `format` is set. */
+fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_error *error);
+/* Returns true if the rows are JSON or text, and --column has not named any images in them. */
+bool reads_plain_rows(const settings *given);
 /* Returns true if the dataset has this column, with a single value of this dtype in each row. */
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype);
 /* Replaces `dataset` with a dataset that has the column `image`, and also `path` and `label` if

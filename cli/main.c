@@ -37,7 +37,7 @@ static const command commands[] = {
     {.name = "check",
      .run = run_check,
      .options = "c",
-     .summary = "decode every image whole and list the bad files",
+     .summary = "decode every image whole, or parse every line, and list the bad ones",
      .help = ""},
     {.name = "preview",
      .run = run_preview,
@@ -48,7 +48,7 @@ static const command commands[] = {
     {.name = "index",
      .run = run_index,
      .options = "t",
-     .summary = "index Parquet, tar, token and JPEG files now, so that training starts sooner",
+     .summary = "index the files now, so that training starts sooner",
      .help = "  --threads COUNT   [the CPUs available]\n"},
     {.name = "cache",
      .run_plain = run_cache,
@@ -92,8 +92,8 @@ static const struct option all_options[] = {
 static void print_overview(FILE *stream) {
     fputs("Usage: feedline COMMAND PATH... [OPTION...]\n\n"
           "A PATH is a folder, a file or a pattern in quotes: of images, Parquet, CSV, tar "
-          "shards\n"
-          "or tokens, local or at s3://, gs://, hf:// or http(s)://.\n\nCommands:\n",
+          "shards,\n"
+          "JSON, text or tokens, local or at s3://, gs://, hf:// or http(s)://.\n\nCommands:\n",
           stream);
     for (int i = 0; i < COMMAND_COUNT; i++)
         fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
@@ -238,13 +238,14 @@ static fl_status refuse_overwriting(fl_names paths, const char *output, fl_error
     return FL_OK;
 }
 
-static fl_status open_and_run(const command *chosen, fl_names paths, const settings *given,
+static fl_status open_and_run(const command *chosen, fl_names paths, settings *given,
                               fl_error *error) {
     if (strchr(chosen->options, 'o'))
         TRY(refuse_overwriting(paths, given->output, error));
     fl_dataset *dataset = NULL;
     fl_status status = open_dataset(paths, given, &dataset, error);
-    if (status == FL_OK && strchr(chosen->options, 'c'))
+    if (status == FL_OK && strchr(chosen->options, 'c') &&
+        (chosen->run == run_preview || !reads_plain_rows(given)))
         status = keep_images(&dataset, given->column, error);
     if (status == FL_OK)
         status = chosen->run(dataset, given, error);

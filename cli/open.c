@@ -91,12 +91,13 @@ static fl_status open_as(const char *format, fl_names paths, const settings *giv
 
 /* Tries each likely format until one finds files. If none does, the first format's error is kept,
  * because it is the likeliest to help. */
-static fl_status open_by_guessing(fl_names paths, const settings *given, fl_dataset **out,
+static fl_status open_by_guessing(fl_names paths, settings *given, fl_dataset **out,
                                   fl_error *error) {
     fl_status status = FL_ERROR_NOT_FOUND;
     for (int i = 0; status == FL_ERROR_NOT_FOUND && fl_format_guess(paths.items[0], i); i++) {
         fl_error attempt;
-        status = open_as(fl_format_guess(paths.items[0], i), paths, given, out, &attempt);
+        given->format = fl_format_guess(paths.items[0], i);
+        status = open_as(given->format, paths, given, out, &attempt);
         if (status != FL_OK && (i == 0 || status != FL_ERROR_NOT_FOUND))
             *error = attempt;
     }
@@ -108,13 +109,18 @@ static bool has_token_options(const token_settings *tokens) {
            tokens->eos != FL_AUTO;
 }
 
-fl_status open_dataset(fl_names paths, const settings *given, fl_dataset **out, fl_error *error) {
-    const char *format =
-        !given->format && has_token_options(&given->tokens) ? "tokens" : given->format;
-    fl_status status = format ? open_as(format, paths, given, out, error)
-                              : open_by_guessing(paths, given, out, error);
+fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_error *error) {
+    if (!given->format && has_token_options(&given->tokens))
+        given->format = "tokens";
+    fl_status status = given->format ? open_as(given->format, paths, given, out, error)
+                                     : open_by_guessing(paths, given, out, error);
     clear_progress();
     return status;
+}
+
+bool reads_plain_rows(const settings *given) {
+    return !given->column &&
+           (strcmp(given->format, "json") == 0 || strcmp(given->format, "text") == 0);
 }
 
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype) {

@@ -29,6 +29,7 @@ require_library(lz4 lz4.h liblz4-dev)
 require_library(brotlidec brotli/decode.h libbrotli-dev)
 require_library(expat expat.h libexpat1-dev)
 require_library(md sha2.h libmd-dev)
+require_library(simdjson simdjson.h libsimdjson-dev)
 # Only its header: the library is loaded when it is first needed.
 find_path(curl_INCLUDE_DIR curl/curl.h)
 if(NOT curl_INCLUDE_DIR)

@@ -47,8 +47,10 @@ from feedline._sources import (
     read_csv,
     read_files,
     read_images,
+    read_json,
     read_parquet,
     read_tar,
+    read_text,
     read_tokens,
     read_videos,
 )
@@ -133,8 +135,10 @@ __all__ = [
     "read_csv",
     "read_files",
     "read_images",
+    "read_json",
     "read_parquet",
     "read_tar",
+    "read_text",
     "read_tokens",
     "read_videos",
 ]

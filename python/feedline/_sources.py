@@ -77,15 +77,34 @@ def _classes(classes: Sequence[str] | None) -> list[str] | None:
     return _names(classes)
 
 
+def _dtypes(dtypes: Mapping[str, Any] | None) -> dict[str, str]:
+    if not isinstance(dtypes, Mapping | None):
+        raise ArgumentTypeError('dtypes must be a dict, such as {"zip": "text"}')
+    types = {name: "text" if kind is str else kind for name, kind in (dtypes or {}).items()}
+    typed_columns = _names(types) or []
+    type_names = _names(map(_arguments.dtype_name, types.values())) or []
+    return dict(zip(typed_columns, type_names, strict=True))
+
+
 def read_images(
-    paths: Paths, *, classes: Sequence[str] | None = None, storage: Storage | None = None
+    paths: Paths,
+    *,
+    classes: Sequence[str] | None = None,
+    metadata: str | PathLike[str] | None = None,
+    storage: Storage | None = None,
 ) -> Dataset:
     """Reads images from folders, files and glob patterns, with ImageFolder's classes and order.
 
     The columns are `image` (encoded bytes), `label` (int64; absent in a flat folder) and `path`.
     Pass `classes=train.classes` for a validation set.
+
+    Args:
+        metadata: A CSV, JSON Lines or Parquet file with a column `file_name`, as Hugging Face's
+            image folders have. The dataset gets its rows, in its order, and its other columns. A
+            relative path is tried in the images' folder first.
     """
-    return _read("images", paths, storage, classes=_classes(classes))
+    table = None if metadata is None else os.fsdecode(metadata)
+    return _read("images", paths, storage, classes=_classes(classes), metadata=table)
 
 
 def read_files(
@@ -182,11 +201,6 @@ def read_csv(
     if not isinstance(quoting, bool | np.bool_):
         raise ArgumentTypeError("quoting must be True or False, not one of csv's constants")
     _arguments.in_order("names", names)
-    if not isinstance(dtypes, Mapping | None):
-        raise ArgumentTypeError('dtypes must be a dict, such as {"zip": "text"}')
-    types = {name: "text" if kind is str else kind for name, kind in (dtypes or {}).items()}
-    typed_columns = _names(types) or []
-    type_names = _names(map(_arguments.dtype_name, types.values())) or []
     return _read(
         "csv",
         paths,
@@ -194,7 +208,7 @@ def read_csv(
         columns=_names(columns),
         names=_names(names),
         null_values=_names(null_values),
-        dtypes=dict(zip(typed_columns, type_names, strict=True)),
+        dtypes=_dtypes(dtypes),
         skip_rows=_arguments.count("skip_rows", skip_rows),
         memory=_arguments.size("memory", memory),
         header=None if header is None else bool(header),
@@ -204,6 +218,33 @@ def read_csv(
         encoding=_text("encoding", encoding),
         escape=_text("escape", escape),
     )
+
+
+def read_json(
+    paths: Paths,
+    *,
+    columns: Sequence[str] | None = None,
+    dtypes: Mapping[str, Any] | None = None,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Reads JSON Lines (plain, gzip or zstd), or files that each hold one array of objects.
+
+    Nested fields are named as Parquet's are, like `meta.source`. The first call scans the files,
+    and keeps what it finds in the cache folder. A line that is not a JSON object is a bad row.
+
+    Args:
+        dtypes: The types of some columns, or of the items of their lists. Each is a numeric dtype,
+            "text", "date" or "timestamp". As text, a value that is not a string gives its JSON.
+    """
+    return _read("json", paths, storage, columns=_names(columns), dtypes=_dtypes(dtypes))
+
+
+def read_text(paths: Paths, *, storage: Storage | None = None) -> Dataset:
+    """Reads UTF-8 text (plain, gzip or zstd) into the column `text`, with a row for each line.
+
+    A row does not include its LF or CRLF. An empty line is an empty row.
+    """
+    return _read("text", paths, storage)
 
 
 def from_arrays(columns: Mapping[str, Any]) -> Dataset:

@@ -57,7 +57,10 @@ fl_status fl_read(const char *format, fl_names paths, const char *arguments,
     fl_open_context context = {.storage = options.storage, .monitor = &options.monitor};
     fl_source *source;
     FL_TRY(fl_source_open(class, paths, arguments, &context, &source, error));
-    return make_dataset(source, out, error);
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.monitor = &options.monitor});
+    fl_status status = make_dataset(source, out, error);
+    fl_cancel_scope_swap(before);
+    return status;
 }
 
 fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, char **json, fl_error *error) {

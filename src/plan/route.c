@@ -121,6 +121,8 @@ static fl_status list_reads(const fl_plan *plan, fl_route *route, fl_error *erro
         fl_span pieces = source->class->pieces ? source->class->pieces(source, i) : (fl_span){i, 1};
         for (int piece = (int)pieces.start; piece < pieces.start + pieces.length; piece++)
             fl_vector_add(&reads, &piece, sizeof piece);
+        if (source->class->columns_share_range)
+            break;
     }
     route->read_columns = reads.data;
     route->ranges = (int)FL_VECTOR_COUNT(&reads, int);
@@ -139,6 +141,8 @@ static fl_status plan_reads(fl_plan *plan, fl_route *route, fl_error *error) {
         route->largest_block = fl_max(route->largest_block, cost.largest_block);
         route->resident_bytes = fl_max(route->resident_bytes, cost.resident_bytes);
     }
+    if (route->ranges > 0 && source->class->columns_share_range)
+        route->row_bytes = source->bytes / fl_max(source->rows, 1);
     plan->most_ranges = (int)fl_max(plan->most_ranges, route->ranges);
     plan->is_remote |= route->ranges > 0 && source->is_remote;
     route->is_heavy =

@@ -6,7 +6,7 @@
  *
  * SOURCE_THEN(class, function) is for a format whose rows must go through a step before the user
  * sees them. Sources lie below steps in the layers, so a source cannot add the step. Instead,
- * fl_read passes the new dataset to `function`, an fl_source_finisher that is defined in dataset/.
+ * fl_read passes the new dataset to `function`, an fl_source_finisher that a higher layer defines.
  *
  * The command's help shows the formats in this order. Nothing that is saved depends on
  * the order. */
@@ -16,10 +16,12 @@
 
 // clang-format off
 #define FL_SOURCE_LIST(SOURCE, SOURCE_THEN) \
-    SOURCE(fl_images_class) \
+    SOURCE_THEN(fl_images_class, fl_dataset_join_metadata) \
     SOURCE_THEN(fl_videos_class, fl_dataset_decode_clips) \
     SOURCE(fl_parquet_class) \
     SOURCE(fl_csv_class) \
+    SOURCE(fl_json_class) \
+    SOURCE(fl_text_class) \
     SOURCE(fl_tar_class) \
     SOURCE(fl_tokens_class) \
     SOURCE(fl_files_class) \

@@ -121,6 +121,9 @@ typedef struct fl_source_class {
      * Returns the numbers of a column's pieces. `plan`, `prepare` and `costs` then take a piece's
      * number in place of the column's. A column in one piece has its own number. */
     fl_span (*pieces)(const fl_source *source, int column);
+    /* True if one range holds all of a row's columns. Only the first wanted column is then planned,
+     * and `decode` gets one buffer for each row. */
+    bool columns_share_range;
     fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
     /* Describes a range's object. The object's path may be built in `room`. */
     fl_object (*locate)(const fl_source *source, int64_t object, char room[PATH_MAX]);

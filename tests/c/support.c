@@ -148,6 +148,8 @@ fl_status open_by_name(const char *path, fl_dataset **out) {
         return fl_read_parquet(NAMES(path), NULL, out, &last_error);
     if (strstr(name, ".csv"))
         return fl_read_csv(NAMES(path), NULL, out, &last_error);
+    if (strstr(name, ".jsonl"))
+        return fl_read("json", NAMES(path), NULL, NULL, out, &last_error);
     if (strstr(name, ".tar") || strstr(name, ".tgz"))
         return fl_read_tar(NAMES(path), NULL, out, &last_error);
     fl_video_options clips = {sizeof clips, 3, 1, .clips = FL_CLIPS_ALL};

@@ -235,6 +235,9 @@ int main(void) {
         JOB("buckets of one value", "table.parquet", mix_kinds, FL_SHUFFLE_GLOBAL, NULL, "kind"),
         JOB("buckets of like lengths", "tokens.idx", send_elsewhere, FL_SHUFFLE_GLOBAL, "{}",
             "input_ids"),
+        JOB("JSON Lines", "rows.jsonl", send_elsewhere, FL_SHUFFLE_GLOBAL,
+            "{\"dtypes\": {\"id\": \"text\"}}"),
+        JOB("gzipped text", "lines.text.gz", send_elsewhere, FL_SHUFFLE_WINDOW, "{}"),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),
     };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/input_limits.h"
+#include "formats/lines/scan.h"
 #include "formats/parquet/index.h"
 #include "formats/parquet/nested/rows.h"
 #include "formats/tar/tar.h"
@@ -163,6 +164,66 @@ void fuzz_tokens(fl_bytes input) {
         read_with_arguments(path, arguments[i]);
 }
 
+/* ---- Lines. A scan's blocks must give back exactly the rows that it has seen. */
+
+static fl_status drop_supplement(void *context, int64_t number, bool is_copy, fl_bytes bytes,
+                                 fl_error *error) {
+    return FL_OK;
+}
+
+static void check_block(const fl_piece_index *index, const fl_line_block *block, fl_bytes file) {
+    REQUIRE(block->offset + block->length <= (int64_t)file.size);
+    if (block->form != FL_PLAIN_BLOCK && block->form != FL_MEMBER_BLOCK)
+        return;
+    uint8_t *text = malloc((size_t)block->size);
+    fl_bytes stored = {file.data + block->offset, (size_t)block->length};
+    OK(fl_block_text(block, index->compression, stored, (fl_bytes){0}, text, &last_error));
+    fl_bytes rest = {text, (size_t)block->size};
+    uint64_t hash = 0;
+    for (int64_t row = 0; row < block->rows; row++)
+        fl_hash_row(fl_take_row(index->framing, &rest), &hash);
+    REQUIRE(hash == block->hash && rest.size == 0);
+    free(text);
+}
+
+/* Returns the file's path if the scan accepts it, and otherwise NULL. */
+static const char *scan_lines(fl_bytes input, bool is_json) {
+    fl_piece_scan scan = {.file = {save_as(is_json ? "jsonl" : "text", input), (int64_t)input.size},
+                          .rules = {is_json, .most_row_bytes = 300, .most_levels = 8},
+                          .sink = {drop_supplement}};
+    OK(fl_storage_choose(NULL, &scan.storage, &last_error));
+    fl_vector written = {0};
+    bool is_accepted = fl_scan_piece(&scan, &written, NULL) == FL_OK;
+    fl_reader in = fl_reader_of(&written);
+    fl_piece_index index = fl_piece_index_read(&in);
+    REQUIRE(in.failed != is_accepted);
+    fl_reader blocks = fl_reader_of_bytes(index.blocks);
+    for (int64_t i = 0; i < index.block_count; i++) {
+        fl_line_block block = fl_line_block_read(&blocks);
+        REQUIRE(!blocks.failed);
+        check_block(&index, &block, input);
+    }
+    fl_vector_free(&written);
+    fl_storage_release(scan.storage);
+    return is_accepted ? scan.file.path : NULL;
+}
+
+void fuzz_json(fl_bytes input) {
+    static const char *const arguments[] = {
+        "{}", "{\"dtypes\": {\"id\": \"int8\", \"ids\": \"text\", \"chat\": \"text\"}}",
+        "{\"columns\": [\"chat.role\", \"boxes\"], \"dtypes\": {\"boxes\": \"float32\"}}"};
+    const char *path = scan_lines(input, true);
+    uint64_t choice = fl_hash_bytes(0, input.data, input.size) % (2 * FL_COUNT(arguments));
+    if (path && choice < FL_COUNT(arguments))
+        read_with_arguments(path, arguments[choice]);
+}
+
+void fuzz_text(fl_bytes input) {
+    const char *path = scan_lines(input, false);
+    if (path && fl_hash_bytes(0, input.data, input.size) % 4 == 0)
+        read_with_arguments(path, "{}");
+}
+
 typedef struct index_file {
     const char *data_path;
     char cache[64], path[PATH_MAX];
@@ -197,9 +258,9 @@ static void build_indexes(const char *data_path) {
 }
 
 static void find_indexes(void) {
-    static const char *const paths[] = {SAMPLES "shard.tar", SAMPLES "shard.tgz",
-                                        SAMPLES "images.parquet", SAMPLES "clip.mp4",
-                                        SAMPLES "images"};
+    static const char *const paths[] = {SAMPLES "shard.tar",  SAMPLES "shard.tgz",
+                                        SAMPLES "rows.jsonl", SAMPLES "images.parquet",
+                                        SAMPLES "clip.mp4",   SAMPLES "images"};
     for (size_t i = 0, is_first = index_count == 0; is_first && i < FL_COUNT(paths); i++)
         build_indexes(paths[i]);
 }

@@ -173,6 +173,23 @@ def csv():
     yield pa.compress(texts[1].encode(), "zstd", asbytes=True)
 
 
+def and_compressed(data):
+    yield from (data, gzip.compress(data[:20]) + gzip.compress(data[20:]))
+    yield pa.compress(data, "zstd", asbytes=True)
+
+
+def json_rows():
+    lines = (SAMPLES / "rows.jsonl").read_bytes()
+    rows = [json.loads(line) for line in lines.splitlines()]
+    yield from and_compressed(b"\xef\xbb\xbf" + lines + b'\r\n{"id": NaN, "text": 1e2}\n[]')
+    yield from and_compressed(json.dumps([*rows, None, {"id": 10**20}]).encode())
+    yield "".join(json.dumps(row, indent=1) for row in rows).encode()
+
+
+def text():
+    yield from and_compressed("\ufeffone\r\n\ntwo é\r\r\n".encode() + b"x" * 400)
+
+
 def tar():
     for kind in tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT:
         with tarfile.open(fileobj=(out := io.BytesIO()), mode="w", format=kind) as shard:
@@ -222,8 +239,8 @@ def preprocessor():
 
 
 IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, npy
-for make in *IN_MEMORY, parquet, csv, tar, tokens, state, preprocessor:
-    folder = Path(sys.argv[1], make.__name__)
+for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, state, preprocessor:
+    folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):
         (folder / f"seed-{number}").write_bytes(seed)

@@ -9,12 +9,25 @@ fuzz_target *find_fuzz_target(const char *name) {
         const char *name;
         fuzz_target *run;
     } targets[] = {
-        {"jpeg", fuzz_jpeg},       {"png", fuzz_png},         {"bmp", fuzz_bmp},
-        {"exif", fuzz_exif},       {"snappy", fuzz_snappy},   {"listing", fuzz_listing},
-        {"hub", fuzz_hub},         {"profile", fuzz_profile}, {"timeline", fuzz_timeline},
-        {"parquet", fuzz_parquet}, {"csv", fuzz_csv},         {"tar", fuzz_tar},
-        {"index", fuzz_index},     {"state", fuzz_state},     {"preprocessor", fuzz_preprocessor},
-        {"npy", fuzz_npy},         {"tokens", fuzz_tokens},
+        {"jpeg", fuzz_jpeg},
+        {"png", fuzz_png},
+        {"bmp", fuzz_bmp},
+        {"exif", fuzz_exif},
+        {"snappy", fuzz_snappy},
+        {"listing", fuzz_listing},
+        {"hub", fuzz_hub},
+        {"profile", fuzz_profile},
+        {"timeline", fuzz_timeline},
+        {"parquet", fuzz_parquet},
+        {"csv", fuzz_csv},
+        {"json", fuzz_json},
+        {"text", fuzz_text},
+        {"tar", fuzz_tar},
+        {"index", fuzz_index},
+        {"state", fuzz_state},
+        {"preprocessor", fuzz_preprocessor},
+        {"npy", fuzz_npy},
+        {"tokens", fuzz_tokens},
     };
     for (size_t i = 0; i < FL_COUNT(targets); i++)
         if (strcmp(targets[i].name, name) == 0)

@@ -5,6 +5,7 @@ Do not run it again: newer libraries write other bytes, and stored states name t
 
 import gzip
 import io
+import json
 import struct
 import subprocess
 import tarfile
@@ -75,3 +76,11 @@ np.save(HERE / "tokens.npy", tokens)
 tokens.tofile(HERE / "tokens.bin")
 index = struct.pack("<QBQQ3i3q3q", 1, 8, 3, 3, 2, 3, 1, 0, 4, 10, 0, 2, 3)
 (HERE / "tokens.idx").write_bytes(b"MMIDIDX\0\0" + index)
+
+documents = [
+    {"id": n, "text": "é\n" * n, "ids": [n] * n, "boxes": [[0.5, n]] * n, "meta": {"x": n / 2}}
+    | {"chat": [{"role": "user"}, {"role": "bot", "score": n}]}
+    for n in range(3)
+]
+(HERE / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in documents))
+(HERE / "lines.text.gz").write_bytes(gzip.compress(b"one\n\nthree\n", mtime=0))

@@ -61,13 +61,16 @@ fl_status fl_byte_stream_read(fl_byte_stream *stream, void *out, size_t size, fl
             got = (size_t)fl_min((int64_t)size, (int64_t)stream->unread.size);
             memcpy(at, fl_bytes_take(&stream->unread, got), got);
         }
-        if (got == 0 && at_end)
+        bool at_restart = stream->inflater && fl_inflater_is_at_restart(stream->inflater);
+        if (got == 0 && at_end && !at_restart)
             return !stream->inflater || fl_inflater_is_done(stream->inflater)
                        ? FL_OK
                        : FL_FAIL(error, FL_ERROR_DATA, "it has been cut short");
         stream->position += (int64_t)got;
         at += got;
         size -= got;
+        if (at_restart)
+            break;
     }
     return FL_OK;
 }

@@ -23,7 +23,8 @@ FL_CHECKED fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *sto
                                          fl_object file, fl_error *error);
 void fl_byte_stream_close(fl_byte_stream *stream);
 /* Reading and skipping both stop at the end of the file without failing. The change in `position`
- * shows how far they got. A compressed file that has been cut short is an error. */
+ * shows how far they got. A compressed file that has been cut short is an error. If the inflater
+ * has been told to stop at restarts, reading stops at those too. */
 FL_CHECKED fl_status fl_byte_stream_read(fl_byte_stream *stream, void *out, size_t size,
                                          fl_error *error);
 FL_CHECKED fl_status fl_byte_stream_skip(fl_byte_stream *stream, int64_t size, fl_error *error);

@@ -18,10 +18,15 @@ struct fl_inflater {
     ZSTD_DStream *zstd; /* NULL for gzip */
     z_stream stream;
     bool between_members;
+    bool stops_at_restarts, is_at_restart;
+    /* True while zlib sees bare deflate data, because the inflater began inside a gzip member. */
+    bool is_resumed;
+    int64_t trailer_left; /* the bytes of that member's trailer that have yet to be passed over */
 };
 
+enum { GZIP_OR_ZLIB = 32 + MAX_WBITS, GZIP_TRAILER_SIZE = 8 };
+
 fl_inflater *fl_inflater_create(fl_compression compression) {
-    enum { GZIP_OR_ZLIB = 32 + MAX_WBITS };
     fl_inflater *inflater = calloc(1, sizeof *inflater);
     if (inflater &&
         (compression == FL_ZSTD ? (inflater->zstd = ZSTD_createDStream()) != NULL
@@ -57,14 +62,28 @@ static fl_status inflate_zstd(fl_inflater *inflater, fl_bytes *in, ZSTD_outBuffe
         FL_TRY(check_zstd(wanted, error));
         fl_bytes_take(in, taken.pos);
         inflater->between_members = wanted == 0;
-        if (taken.pos == 0 && out->pos == before)
+        inflater->is_at_restart = inflater->stops_at_restarts && wanted == 0;
+        if (inflater->is_at_restart || (taken.pos == 0 && out->pos == before))
             break;
     }
     return FL_OK;
 }
 
+static bool begin_next_member(fl_inflater *inflater) {
+    inflater->trailer_left = inflater->is_resumed ? GZIP_TRAILER_SIZE : 0;
+    inflater->is_resumed = false;
+    return inflateReset2(&inflater->stream, GZIP_OR_ZLIB) == Z_OK;
+}
+
+/* zlib sets the first flag after a header or a block, and the second in a member's last block. */
+static bool is_before_block(const z_stream *stream) {
+    enum { AT_BOUNDARY = 128, IN_LAST_BLOCK = 64 };
+    return (stream->data_type & (AT_BOUNDARY | IN_LAST_BLOCK)) == AT_BOUNDARY;
+}
+
 fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *size,
                      fl_error *error) {
+    inflater->is_at_restart = false;
     if (inflater->zstd) {
         ZSTD_outBuffer made = {out, *size, 0};
         fl_status status = inflate_zstd(inflater, in, &made, error);
@@ -73,7 +92,9 @@ fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *
     }
     z_stream *stream = &inflater->stream;
     size_t room = *size;
-    for (*size = 0;;) {
+    for (*size = 0; !inflater->is_at_restart;) {
+        for (; inflater->trailer_left > 0 && in->size > 0; inflater->trailer_left--)
+            fl_bytes_take(in, 1);
         /* Some tools pad the file with zeros after the last member. */
         while (inflater->between_members && in->size > 0 && in->data[0] == 0)
             fl_bytes_take(in, 1);
@@ -83,7 +104,7 @@ fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *
         stream->avail_in = (unsigned)fl_min((int64_t)in->size, FL_GIB);
         stream->next_out = out + *size;
         stream->avail_out = (unsigned)fl_min((int64_t)(room - *size), FL_GIB);
-        int result = inflate(stream, Z_NO_FLUSH);
+        int result = inflate(stream, inflater->stops_at_restarts ? Z_BLOCK : Z_NO_FLUSH);
         fl_bytes_take(in, (size_t)(stream->next_in - in->data));
         *size = (size_t)(stream->next_out - out);
         inflater->between_members = result == Z_STREAM_END;
@@ -91,9 +112,48 @@ fl_status fl_inflate(fl_inflater *inflater, fl_bytes *in, uint8_t *out, size_t *
             return FL_OK;
         if (result == Z_MEM_ERROR)
             return FL_OUT_OF_MEMORY(error);
-        if (result == Z_STREAM_END ? inflateReset(stream) != Z_OK : result != Z_OK)
+        if (result == Z_STREAM_END ? !begin_next_member(inflater) : result != Z_OK)
             return FL_FAIL(error, FL_ERROR_DATA, "the gzip data is damaged");
+        inflater->is_at_restart =
+            inflater->stops_at_restarts && result == Z_OK && is_before_block(stream);
     }
+    return FL_OK;
+}
+
+void fl_inflater_stop_at_restarts(fl_inflater *inflater) { inflater->stops_at_restarts = true; }
+
+bool fl_inflater_is_at_restart(const fl_inflater *inflater) { return inflater->is_at_restart; }
+
+/* A member's first restarts have less than a whole window, so theirs are padded at the front. */
+void fl_inflater_save_gzip(fl_inflater *inflater, fl_gzip_restart *out) {
+    unsigned size = 0;
+    *out = (fl_gzip_restart){.bits = inflater->stream.data_type & 7};
+    inflateGetDictionary(&inflater->stream, NULL, &size);
+    inflateGetDictionary(&inflater->stream, out->window + FL_GZIP_WINDOW - size, &size);
+}
+
+fl_status fl_inflater_resume_gzip(fl_inflater *inflater, const fl_gzip_restart *restart,
+                                  fl_bytes *in, fl_error *error) {
+    z_stream *stream = &inflater->stream;
+    const uint8_t *shared = restart->bits > 0 ? fl_bytes_take(in, 1) : NULL;
+    inflater->is_resumed = true;
+    int result = inflateReset2(stream, -MAX_WBITS);
+    if (result == Z_OK && shared)
+        result = inflatePrime(stream, restart->bits, *shared >> (8 - restart->bits));
+    if (result == Z_OK)
+        result = inflateSetDictionary(stream, restart->window, FL_GZIP_WINDOW);
+    return result == Z_OK ? FL_OK : FL_OUT_OF_MEMORY(error);
+}
+
+fl_status fl_compress_zstd(fl_bytes in, fl_vector *out, fl_error *error) {
+    size_t room = ZSTD_compressBound(in.size);
+    void *frame = fl_vector_extend(out, room);
+    if (!frame)
+        return FL_OUT_OF_MEMORY(error);
+    size_t size = ZSTD_compress(frame, room, in.data, in.size, 1);
+    FL_TRY(check_zstd(size, error));
+    out->size -= room - size;
+    return FL_OK;
 }
 
 static fl_status inflate_all(fl_bytes in, uint8_t *out, size_t size, fl_error *error) {

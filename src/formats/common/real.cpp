@@ -1,4 +1,4 @@
-/* The C interface to fast_float. This is the only C++ in the library. */
+/* The C interface to fast_float. */
 #include "formats/common/real.h"
 
 #include <fast_float/fast_float.h>

@@ -193,18 +193,20 @@ static fl_cache_key labelled_key(const fl_index_recipe *recipe) {
     return fl_cache_key_add(recipe->key, FL_INDEX_LABEL, sizeof FL_INDEX_LABEL);
 }
 
-static void write_index(const fl_index_recipe *recipe, const fl_vector *index) {
+bool fl_index_store(const fl_index_recipe *recipe, fl_bytes index) {
     fl_vector file = {0};
     fl_vector_print(&file, FL_INDEX_LABEL);
     fl_cache_add_label(&file, recipe->path ? recipe->path : "");
     fl_vector_add(&file, "", 1);
-    fl_vector_add(&file, index->data, index->size);
-    if (!file.failed)
-        fl_cache_write(FL_INDEXES, labelled_key(recipe), file.data, file.size);
+    fl_vector_add(&file, index.data, index.size);
+    bool is_stored =
+        !file.failed && fl_cache_write(FL_INDEXES, labelled_key(recipe), file.data, file.size);
     fl_vector_free(&file);
+    return is_stored;
 }
 
-static bool read_index(fl_cache_key key, fl_vector *index) {
+bool fl_index_find(const fl_index_recipe *recipe, fl_vector *index) {
+    fl_cache_key key = labelled_key(recipe);
     int64_t size = fl_cache_size(FL_INDEXES, key);
     char *data = size < 0 ? NULL : calloc((size_t)size + 1, 1);
     if (data && fl_cache_read(FL_INDEXES, key, data, (size_t)size) && strlen(data) < (size_t)size) {
@@ -237,20 +239,20 @@ static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl
     }
     fl_vector_trim(&built);
     fl_cache_evict_old_indexes();
-    write_index(recipe, &built);
+    fl_index_store(recipe, (fl_bytes){built.data, built.size});
     *index = built;
     return FL_OK;
 }
 
 fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                           fl_error *error) {
-    if (read_index(labelled_key(recipe), index))
+    if (fl_index_find(recipe, index))
         return FL_OK;
     fl_label name = name_of(recipe->key, ".lock");
     int lock = fl_cache_open(FL_INDEXES, name.text, O_RDWR | O_CREAT);
     fl_status status = take_lock(lock, patient, error);
     if (status == FL_OK) {
-        if (!read_index(labelled_key(recipe), index))
+        if (!fl_index_find(recipe, index))
             status = build_index(recipe, index, error);
         char path[PATH_MAX];
         if (lock >= 0 && fl_cache_path(FL_INDEXES, name.text, path))

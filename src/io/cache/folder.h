@@ -79,6 +79,12 @@ typedef struct fl_index_recipe {
 FL_CHECKED fl_status fl_index_obtain(const fl_index_recipe *recipe, bool patient, fl_vector *index,
                                      fl_error *error);
 
+/* These two serve a scan that makes several indexes. They use only the recipe's key and path, and
+ * return false if the index was not stored or found. Whoever stores must keep out other writers of
+ * the key, or else expect that a reader may find nothing. */
+bool fl_index_store(const fl_index_recipe *recipe, fl_bytes index);
+bool fl_index_find(const fl_index_recipe *recipe, fl_vector *index);
+
 /* An index that may be too large for each process to have a copy. A zeroed struct is empty. */
 typedef struct fl_mapped_index {
     fl_bytes bytes; /* at any alignment */

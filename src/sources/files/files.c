@@ -1,6 +1,7 @@
 #include "sources/files/files.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/hash.h"
@@ -69,13 +70,15 @@ static fl_status add_walked(collector *self, const char *root, const fl_walked_f
 
 /* True for files that often sit beside data but are clearly something else. Leaving these files out
  * needs no warning. */
-static bool is_surely_other(const char *name) {
+static bool is_surely_other(const fl_file_format *format, const char *name) {
     static const char *const extensions[] = {
         "crc",  "csv", "html",   "idx", "index", "ipynb", "jpeg",    "jpg", "json", "jsonl",
         "lock", "log", "md",     "md5", "npy",   "npz",   "parquet", "pdf", "pkl",  "png",
         "py",   "sh",  "sha256", "tar", "tsv",   "xlsx",  "yaml",    "yml", "zip"};
     return fl_has_extension(name, (fl_names){extensions, FL_COUNT(extensions)}) ||
-           strncasecmp(name, "README", 6) == 0 || strncasecmp(name, "LICEN", 5) == 0;
+           strncasecmp(name, "README", 6) == 0 || strcasestr(name, "LICEN") ||
+           fl_has_extension(name,
+                            (fl_names){&format->notes_extension, format->notes_extension != NULL});
 }
 
 static void warn_of_passed_over(const collector *self, const char *root,
@@ -88,7 +91,8 @@ static void warn_of_passed_over(const collector *self, const char *root,
              lies_in_data(folder->path) && i < FL_VECTOR_COUNT(&folder->files, fl_walked_file);
              i++) {
             const char *name = fl_walked_name(folder, i);
-            if (files[i].size > 0 && !self->format->has_usual_name(name) && !is_surely_other(name))
+            if (files[i].size > 0 && !self->format->has_usual_name(name) &&
+                !is_surely_other(self->format, name))
                 example = passed++ == 0 ? name : example;
         }
     }

@@ -26,6 +26,8 @@ typedef struct fl_files {
 typedef struct fl_file_format {
     const char *plural; /* for messages, such as "CSV files" */
     bool (*has_usual_name)(const char *name);
+    /* Optional. The extension of files that are left out without a warning, such as "txt". */
+    const char *notes_extension;
 } fl_file_format;
 
 /* Finds the files that the user's paths stand for. A folder gives its files that have a usual name.

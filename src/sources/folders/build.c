@@ -109,6 +109,8 @@ static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
     bool has_classes = false;
     for (size_t i = 1; i < count; i++)
         has_classes |= holds_any(&folders[i], builder->kind);
+    if (has_classes && builder->kind->keeps_loose_files)
+        has_classes = !holds_any(&folders[0], builder->kind);
     for (size_t i = 0; i < count && status == FL_OK; i++)
         status = add_walked_folder(builder, root, &folders[i], has_classes, error);
     fl_walked_free(&walked);

@@ -15,6 +15,25 @@ void fl_listing_free(fl_listing *listing) {
     fl_strings_free(&listing->classes);
 }
 
+/* A folder's files must be neighbours, so a folder is listed again whenever the rows return to it.
+ */
+fl_status fl_listing_choose(fl_listing *listing, const fl_listing *all, const int64_t *rows,
+                            int64_t count, fl_error *error) {
+    listing->storage = fl_storage_retain(all->storage);
+    fl_vector_add(&listing->text, all->text.data, all->text.size);
+    for (int64_t i = 0; i < count; i++) {
+        fl_listed_file file = *fl_listing_file(all, rows[i]);
+        if (i == 0 || file.folder != fl_listing_file(all, rows[i - 1])->folder)
+            fl_vector_add(&listing->folders, fl_listing_folder(all, file.folder),
+                          sizeof(fl_listed_folder));
+        file.folder = (int32_t)fl_listing_folder_count(listing) - 1;
+        fl_vector_add(&listing->files, &file, sizeof file);
+    }
+    FL_TRY(fl_vector_check(&listing->text, error));
+    FL_TRY(fl_vector_check(&listing->folders, error));
+    return fl_vector_check(&listing->files, error);
+}
+
 size_t fl_listing_path(const fl_listing *listing, int64_t row, char *path, size_t size) {
     const fl_listed_file *file = fl_listing_file(listing, row);
     const char *folder = fl_listing_text(listing, fl_listing_folder(listing, file->folder)->path);

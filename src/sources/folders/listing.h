@@ -38,12 +38,17 @@ typedef struct fl_file_kind {
     /* True for those files, and also for lookalikes, such as an image with an unusual extension. A
      * lookalike in a folder is left out with a warning, but a pattern can name it. */
     bool (*is_related)(const char *name);
+    /* True if files beside the sub-folders are listed too. Such a folder then has no classes. */
+    bool keeps_loose_files;
 } fl_file_kind;
 
 /* Lists the files that the user's paths stand for. Set the listing's `storage` first. `classes` are
  * in the order of their labels. If there are none, the classes are the folders' names, sorted. */
 FL_CHECKED fl_status fl_listing_build(fl_listing *listing, fl_names paths, const fl_file_kind *kind,
                                       fl_names classes, fl_error *error);
+/* Fills a zeroed listing with some rows of `all`, in the given order. It copies no classes. */
+FL_CHECKED fl_status fl_listing_choose(fl_listing *listing, const fl_listing *all,
+                                       const int64_t *rows, int64_t count, fl_error *error);
 void fl_listing_free(fl_listing *listing);
 void fl_listing_save(const fl_listing *listing, fl_vector *out);
 FL_CHECKED fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error);

@@ -10,6 +10,7 @@
 typedef struct listed_source {
     fl_source base;
     fl_listing listing;
+    char *metadata; /* is not saved, because it is joined as soon as the source is opened */
 } listed_source;
 
 enum { BYTES_COLUMN };
@@ -83,7 +84,32 @@ static fl_status open_as(const format *format, fl_names paths, fl_arguments *arg
 
 static fl_status open_images(fl_names paths, fl_arguments *arguments,
                              const fl_open_context *context, fl_source **out, fl_error *error) {
-    return open_as(&images, paths, arguments, context, out, error);
+    const char *metadata = NULL;
+    FL_TRY(fl_argument_text(arguments, "metadata", &metadata, error));
+    if (!metadata)
+        return open_as(&images, paths, arguments, context, out, error);
+    if (!*metadata)
+        return FL_REFUSE(error, "metadata cannot be empty");
+    /* The metadata says which files count, wherever they lie. */
+    format described = images;
+    described.kind.keeps_loose_files = true;
+    fl_source *source;
+    FL_TRY(open_as(&described, paths, arguments, context, &source, error));
+    bool is_kept = (((listed_source *)source)->metadata = strdup(metadata)) != NULL;
+    return fl_source_publish(source, is_kept ? FL_OK : FL_OUT_OF_MEMORY(error), out);
+}
+
+const char *fl_images_metadata(const fl_source *source) {
+    return ((const listed_source *)source)->metadata;
+}
+
+fl_status fl_images_choose(const fl_source *source, const int64_t *rows, int64_t count,
+                           bool keeps_labels, fl_source **out, fl_error *error) {
+    fl_listing listing = {0};
+    fl_status status = fl_listing_choose(&listing, listing_of(source), rows, count, error);
+    if (status == FL_OK && keeps_labels)
+        status = fl_strings_add_all(&listing.classes, fl_strings_view(&source->classes), error);
+    return from_listing(&images, &listing, status, out, error);
 }
 
 static fl_status open_files(fl_names paths, fl_arguments *arguments, const fl_open_context *context,
@@ -105,7 +131,10 @@ static void save(const fl_source *source, fl_vector *out) {
     fl_listing_save(listing_of(source), out);
 }
 
-static void destroy(fl_source *source) { fl_listing_free(&((listed_source *)source)->listing); }
+static void destroy(fl_source *source) {
+    fl_listing_free(&((listed_source *)source)->listing);
+    free(((listed_source *)source)->metadata);
+}
 
 static bool is_read(const fl_source *source, int column) { return column == BYTES_COLUMN; }
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 import feedline as fl
 from compositions.model import Model, Row
+from support.corpora import as_lines, fast_gzip, zstd
 
 _TYPES = pa.int64(), pa.float64(), pa.string(), pa.int64(), pa.int64()
 _SCHEMA = pa.schema(zip(Row._fields, _TYPES, strict=True))
@@ -64,6 +65,14 @@ def delimited(rng, rows, folder):
     return fl.read_csv(folder, dtypes={"nullable": "int64"}, memory=rng.choice([None, 1]))
 
 
+def json_lines(rng, rows, folder):
+    for number, part in enumerate(_cut(rng, rows)):
+        compress = rng.choice([bytes, bytes, fast_gzip, zstd])
+        text = as_lines(row._asdict() for row in part)
+        (folder / f"{number}.jsonl").write_bytes(compress(text))
+    return fl.read_json(folder)
+
+
 def _add_member(shard, name, value):
     contents = str(value).encode()
     member = tarfile.TarInfo(name)
@@ -87,7 +96,7 @@ def tar(rng, rows, folder):
 
 
 # A source that is listed twice is drawn twice as often.
-SOURCES = arrays, sequence, arrow, parquet, parquet, parquet, delimited, tar, tar
+SOURCES = arrays, sequence, arrow, parquet, parquet, parquet, delimited, json_lines, tar, tar
 WITHOUT_NULLS = arrays, sequence
 SLOW_TO_MAKE = sequence, tar
 

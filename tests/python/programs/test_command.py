@@ -121,3 +121,21 @@ def test_a_preview_never_replaces_its_input(folder, tmp_path):
     command = [sys.executable, "-m", "feedline", "preview", image, "-o", image]
     assert subprocess.run(command, capture_output=True).returncode == 2
     assert image.read_bytes() == before
+
+
+def test_json_and_text(tmp_path):
+    lines = [json.dumps({"text": "a", "meta": {"n": n or None}}) for n in range(1200)]
+    (tmp_path / "a.jsonl").write_text("\n".join(lines[1:]))
+    schema = json.loads(run("inspect", tmp_path, "--json"))["schema"]
+    assert {name: kind["dtype"] for name, kind in schema.items()} == {
+        "text": "text",
+        "meta.n": "int64",
+    }
+    assert run("index", tmp_path) == "1199 rows are indexed\n"
+    assert json.loads(run("bench", tmp_path, "--seconds", "0.01", "--json"))["rows"] > 0
+    lines[600] = lines[601] = lines[1199] = "{"
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+    bad = json.loads(run("check", tmp_path / "a.jsonl", "--json", status=1))["bad_rows"]
+    assert [row["row"] for row in bad] == [600, 601, 1199]
+    assert "a.jsonl, at its line 601 " in bad[0]["error"]
+    assert run("check", tmp_path / "a.jsonl", "--format", "text") == "1200 rows checked, 0 bad\n"

@@ -6,6 +6,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import feedline as fl
+from support.corpora import as_lines
 from support.paths import CHECKOUT
 from support.pictures import picture
 from support.sounds import write_tones
@@ -35,6 +36,12 @@ def write_captions(root, images):
     pq.write_table(pa.table({"image": images, "caption": captions}), root / "captions/0.parquet")
 
 
+def write_corpus(root):
+    root.mkdir()
+    rows = ({"text": "a" + " cat" * (row % 7), "meta": {"source": "web"}} for row in range(40))
+    (root / "0.jsonl").write_bytes(as_lines(rows))
+
+
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_examples_run(code, folder, tmp_path, monkeypatch):
     (tmp_path / "imagenet").mkdir()
@@ -61,6 +68,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     if "fineweb" in code:
         (tmp_path / "fineweb").mkdir()
         (tmp_path / "fineweb/0.bin").write_bytes(llmc_shard([11, 12, 50256] * 1000))
+    if '"corpus"' in code:
+        write_corpus(tmp_path / "corpus")
     monkeypatch.chdir(tmp_path)
 
     def step(images, labels):

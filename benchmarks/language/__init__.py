@@ -1,0 +1,1 @@
+"""The parts of text.py. Each has `add_arguments` and `run`."""

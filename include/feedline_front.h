@@ -34,6 +34,11 @@ FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_
 /* Checks a collator's name and arguments, as a loader would check those of an fl_collation. */
 FL_FRONT_API FL_CHECKED fl_status fl_collator_check(const char *name, const char *arguments,
                                                     fl_error *error);
+/* Has the output of a collate_fn carry an object to the trainer. `release` may be called on any
+ * thread, and must not wait. Returns false, and does nothing, in a worker process. */
+FL_FRONT_API bool fl_batch_keep_object(fl_batch *batch, void *object, void (*release)(void *));
+/* Returns that object, or NULL. */
+FL_FRONT_API void *fl_batch_object(const fl_batch *batch);
 /* Returns true if the first dimension of a column of the batches is their rows. */
 FL_FRONT_API bool fl_loader_column_has_rows(fl_loader *loader, int column);
 
@@ -97,6 +102,10 @@ typedef struct fl_front_options {
     /* Optional. Takes the interpreter's lock and gives it back. Returns true if it had to wait. It
      * is called from inside fl_iterator_next, to learn whether callbacks hold that lock. */
     bool (*is_lock_taken)(void);
+    /* Optional. It is called on each finished batch, in the workers if there are any. Its output
+     * has one row, and the loader hands that over in place of the batch. It must have no `release`.
+     */
+    const fl_callback *collate_fn;
 } fl_front_options;
 
 /* Like fl_loader_create. */

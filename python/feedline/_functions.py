@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from feedline import _arguments
-from feedline._arrays import value_at
+from feedline._arrays import Wrapper, as_numpy, value_at
 from feedline._errors import ArgumentTypeError
 from feedline._executors import trials
 from feedline._verbs import nested
@@ -31,7 +31,11 @@ class Call(abc.ABC):
         self.index = index
 
     @abc.abstractmethod
-    def inputs(self) -> dict[str, Any]: ...
+    def inputs(self, wrap: Wrapper = as_numpy) -> dict[str, Any]: ...
+
+    @abc.abstractmethod
+    def put_result(self, value: Any) -> None:
+        """Takes whatever a `collate_fn` returns."""
 
     @abc.abstractmethod
     def put_value(self, name: str, value: Any, as_object: bool) -> bool:

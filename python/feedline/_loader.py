@@ -6,14 +6,14 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from feedline import _arguments, _arrays, _keeping, _native, _ranks, _states
 from feedline._arguments import Size
-from feedline._collation import collators
-from feedline._dataset import Dataset, Field
+from feedline._collation import collators, function, results
+from feedline._dataset import Batch, Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._executors import threads
 from feedline._executors import workers as _workers
@@ -28,6 +28,7 @@ _SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuf
 _NEWER_OPTIONS: dict[str, Any] = {
     "workers": 0,
     "collate": (),
+    "collate_fn": None,
     "bucket_by": None,
     "max_size": None,
     "bucket_key": None,
@@ -140,17 +141,24 @@ class _Batches:
         if not self._begun:
             _ranks.announce(loader._detect_ranks())
             if loader._transfers:
-                loader._transfers.begin(loader._handle, loader.stats().as_dict()["prefetch"])
+                loader._begin_transfers(loader._transfers)
             loader._sampler._progress = progress
             self._begun = True
         while not progress.taken:
             _native.poll(self._handle, progress.taken)
             _pass_on_warnings(loader._handle, stacklevel=4)
-        if loader._transfers:
-            batch = loader._transfers.hand_over(progress.taken[0], self._handle)
-        else:
-            batch = _arrays.wrap_columns(progress.taken[0], self._wrap)
+        batch = self._convert(progress.taken[0])
         _native.count_hand_over(self._handle)
+        return batch
+
+    def _convert(self, columns: "Columns") -> Any:
+        loader = self._loader
+        if loader._collate_fn:
+            return loader._place_result(results.receive(columns))
+        if loader._transfers:
+            batch = loader._transfers.hand_over(columns, self._handle)
+        else:
+            batch = _arrays.wrap_columns(columns, self._wrap)
         return tuple(batch.values()) if self._as_tuples else batch
 
 
@@ -180,6 +188,8 @@ class Loader:
             process do. `feedline.ray.Workers` runs all the steps on Ray actors.
         collate: `Padded()` or `Jagged()` for each uneven column that should come as an array.
             `columns` may name the masks and offsets that they add.
+        collate_fn: Takes each batch as a dict, last of all, and the loop gets whatever it returns.
+            It runs ahead of the trainer, on the workers if there are any.
         bucket_by: A batch's rows have one value in this column or, if they are arrays, like shapes.
             One pass finds those, and keeps them in the cache folder.
         max_size: The most values of that column in a padded batch. `batch_size` is then the most
@@ -215,6 +225,7 @@ class Loader:
         max_errors: float = 0.01,
         workers: int | _workers.RemoteWorkers = 0,
         collate: Mapping[str, collators.Padded | collators.Jagged] | None = None,
+        collate_fn: Callable[[Batch], Any] | None = None,
         bucket_by: str | None = None,
         max_size: int | None = None,
         bucket_key: str | None = None,
@@ -245,6 +256,7 @@ class Loader:
             "max_error_share": 0.0 if is_count else _arguments.real("max_errors", max_errors),
             "workers": workers,
             "collate": () if collate is None else collators.for_engine(collate),
+            "collate_fn": collate_fn,
             "bucket_by": None if bucket_by is None else _arguments.name(bucket_by),
             "max_size": _arguments.count("max_size", max_size),
             "bucket_key": _name_bucket_key(dataset, bucket_key),
@@ -261,19 +273,42 @@ class Loader:
         self._dataset, self._options, self._output = dataset, options, output
         self._wrap = wrappers.choose(*output[:2])
         self._transfers = transfers.choose(*output)
+        self._collate_fn, for_workers, link = None, dataset, None
+        if options["collate_fn"] is not None:
+            # JAX's arrays cannot be made in a worker, so they are made from the function's result.
+            wrap = _arrays.as_numpy if output[0] == "jax" else self._wrap
+            self._collate_fn = function.CollateFn(options["collate_fn"], wrap)
+            token = threads.register(self._collate_fn)
+            for_workers = Dataset._wrap(
+                dataset._handle, {**dataset._links, token: self._collate_fn}
+            )
+            link = token, _arguments.encode(self._collate_fn.name)
+        pooling = None if self._collate_fn else self._transfers
+        workers = _workers.create(options["workers"], for_workers)
         with Monitor() as monitor:
             self._handle = _native.create_loader(
                 dataset._handle,
                 monitor=monitor,
-                pinned_pool=self._transfers and self._transfers.pinned_pool,
-                defer_scaling=self._transfers and self._transfers.uploads,
-                **options | {"workers": _workers.create(options["workers"], dataset)},
+                pinned_pool=pooling and pooling.pinned_pool,
+                defer_scaling=pooling and pooling.uploads,
+                **options | {"workers": workers, "collate_fn": link},
             )
         if self._transfers:
             self._transfers.find_scalings(self._handle)
         self.sampler = self._sampler = _Sampler(self._handle)
         self._detect_ranks()
         _open_loaders.add(self)
+
+    def _begin_transfers(self, mover: transfers.Transfers) -> None:
+        layout = [] if self._collate_fn else _native.batch_layout(self._handle)
+        sizes = {name: size for (name, _, _), size, _ in layout}
+        mover.begin(sizes, self.stats().as_dict()["prefetch"])
+
+    def _place_result(self, result: Any) -> Any:
+        """Puts the arrays that the `collate_fn` returned where the options ask for them."""
+        if self._transfers:
+            return function.transfer_tensors(result, self._transfers)
+        return function.wrap_arrays(result, self._wrap) if self._output[0] == "jax" else result
 
     def _detect_ranks(self) -> _ranks.Ranks:
         """Call this before anything that depends on the ranks: a job can start after its loader."""
@@ -354,6 +389,11 @@ class Loader:
         if self._transfers:
             raise ArgumentError(
                 "TensorFlow moves batches by itself; leave out device and pin_memory"
+            )
+        if self._collate_fn:
+            raise ArgumentError(
+                "to_tf must know the columns, and a collate_fn may return anything; use collate, "
+                "or the dataset's map_batches"
             )
         if weight is not None and label is None:
             raise ArgumentError("a weight needs a label, or Keras would take it for one")

@@ -9,6 +9,19 @@ static int to_flag(PyObject *object, void *flag) {
     return truth >= 0;
 }
 
+/* Converts (token, name), or None, which leaves the callback as it is. */
+static int to_collate_fn(PyObject *object, void *callback) {
+    fl_callback *out = callback;
+    unsigned long long token;
+    if (object == Py_None)
+        return 1;
+    if (!PyArg_ParseTuple(object, "Ky", &token, &out->name))
+        return 0;
+    link_callback(out, token);
+    out->per_batch = true;
+    return 1;
+}
+
 /* `strings` has a column, a collator and its arguments for each collation. The caller frees the
  * result with PyMem_Free. */
 static fl_collation *list_collations(fl_names strings, size_t *count) {
@@ -40,52 +53,43 @@ static PyObject *open_loader(fl_dataset *dataset, fl_loader_options options,
 }
 
 static PyObject *create_loader(PyObject *module, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"dataset",
-                            "batch_size",
-                            "columns",
-                            "shuffle",
-                            "seed",
-                            "drop_last",
-                            "pad_last",
-                            "shard",
-                            "rank",
-                            "world_size",
-                            "threads",
-                            "prefetch",
-                            "memory_limit",
-                            "replace_bad_rows",
-                            "max_errors",
-                            "max_error_share",
-                            "monitor",
-                            "pinned_pool",
-                            "defer_scaling",
-                            "workers",
-                            "collate",
-                            "bucket_by",
-                            "bucket_key",
-                            "max_size",
-                            NULL};
+    static char *names[] = {"dataset",       "batch_size",
+                            "columns",       "shuffle",
+                            "seed",          "drop_last",
+                            "pad_last",      "shard",
+                            "rank",          "world_size",
+                            "threads",       "prefetch",
+                            "memory_limit",  "replace_bad_rows",
+                            "max_errors",    "max_error_share",
+                            "monitor",       "pinned_pool",
+                            "defer_scaling", "workers",
+                            "collate",       "collate_fn",
+                            "bucket_by",     "bucket_key",
+                            "max_size",      NULL};
     fl_dataset *dataset;
     fl_loader_options options = FL_LOADER_OPTIONS;
     fl_front_options front = {.is_lock_taken = is_gil_taken};
     fl_names collate;
+    fl_callback collate_fn = FL_CALLBACK_OPTIONS;
     PyObject *pinned_pool;
     int shuffle;
     unsigned long long seed;
     Py_ssize_t ignored_size;
     if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&O&z#z#O&", names, to_dataset,
-            &dataset, to_option, &options.batch_size, to_names, &options.columns, &shuffle, &seed,
-            to_flag, &options.drop_last, to_flag, &options.pad_last, to_flag, &options.shard,
-            to_option, &options.rank, to_option, &options.world_size, to_option, &options.threads,
-            to_option, &options.prefetch, to_option, &options.memory_limit, to_flag,
-            &options.replace_bad_rows, to_option, &options.max_errors, &options.max_error_share,
-            to_monitor, &options.monitor, &pinned_pool, to_flag, &options.defer_scaling, to_workers,
-            &front.workers, to_names, &collate, &options.bucket_by, &ignored_size,
-            &options.bucket_key, &ignored_size, to_option, &options.max_size))
+            arguments, keywords, "O&O&O&iKO&O&O&O&O&O&O&O&O&O&dO&OO&O&O&O&z#z#O&", names,
+            to_dataset, &dataset, to_option, &options.batch_size, to_names, &options.columns,
+            &shuffle, &seed, to_flag, &options.drop_last, to_flag, &options.pad_last, to_flag,
+            &options.shard, to_option, &options.rank, to_option, &options.world_size, to_option,
+            &options.threads, to_option, &options.prefetch, to_option, &options.memory_limit,
+            to_flag, &options.replace_bad_rows, to_option, &options.max_errors,
+            &options.max_error_share, to_monitor, &options.monitor, &pinned_pool, to_flag,
+            &options.defer_scaling, to_workers, &front.workers, to_names, &collate, to_collate_fn,
+            &collate_fn, &options.bucket_by, &ignored_size, &options.bucket_key, &ignored_size,
+            to_option, &options.max_size))
         return NULL;
     options.shuffle = (fl_shuffle)shuffle;
     options.seed = seed;
+    front.collate_fn = collate_fn.run ? &collate_fn : NULL;
     PyObject *loader = open_loader(dataset, options, &front, collate, pinned_pool);
     free_names(options.columns);
     free_names(collate);
@@ -281,7 +285,7 @@ static PyObject *poll_batch(PyObject *module, PyObject *arguments) {
     }
     if (status != FL_OK)
         return raise_error(&error);
-    PyObject *columns = from_batch(batch);
+    PyObject *columns = take_result(batch);
     fl_batch_release(batch);
     bool is_kept = columns && PyList_Append(list, columns) == 0;
     Py_XDECREF(columns);

@@ -21,7 +21,7 @@
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
     batch_methods[], callback_methods[], dataset_methods[], file_methods[], filesystem_methods[],
     kept_methods[], nested_methods[], list_methods[], loader_methods[], pass_methods[],
-    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[];
+    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[], result_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -133,6 +133,11 @@ bool link_arrays(PyObject *arguments, fl_arrays *out);
 bool link_filesystem(PyObject *arguments, fl_filesystem *out);
 /* Sends the schemes that the library has no store for to fsspec. */
 void set_fallback_filesystem(void);
+
+/* ---- results.c */
+
+/* Returns a tuple of just the object that the batch carries, or else what from_batch gives. */
+PyObject *take_result(fl_batch *batch);
 
 /* ---- pinned_pool.c */
 

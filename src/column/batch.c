@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "column/nested.h"
 #include "column/strided.h"
+#include "feedline_front.h"
 
 fl_status fl_batch_create(int64_t rows, fl_batch **out, fl_error *error) {
     if (rows < 0)
@@ -26,8 +27,20 @@ void fl_batch_release(fl_batch *batch) {
         fl_column_free(fl_batch_column(batch, i));
     fl_vector_free(&batch->columns);
     fl_strings_free(&batch->names);
+    if (batch->object)
+        batch->release_object(batch->object);
     free(batch);
 }
+
+bool fl_batch_keep_object(fl_batch *batch, void *object, void (*release)(void *)) {
+    if (batch->kind != FL_BATCH_OPEN || batch->object)
+        return false;
+    batch->object = object;
+    batch->release_object = release;
+    return true;
+}
+
+void *fl_batch_object(const fl_batch *batch) { return batch->object; }
 
 fl_status fl_batch_adopt(fl_batch *batch, const char *name, fl_column *column, fl_error *error) {
     fl_status status = fl_strings_add(&batch->names, name, error);

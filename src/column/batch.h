@@ -40,6 +40,8 @@ struct fl_batch {
     fl_vector columns;
     fl_batch_view view;             /* used only if `kind` is FL_BATCH_VIEW */
     fl_batch_forwarding forwarding; /* used only if `kind` is FL_BATCH_FORWARDED */
+    void *object;                   /* optional; see fl_batch_keep_object */
+    void (*release_object)(void *object);
 };
 
 static inline fl_column *fl_batch_column(const fl_batch *batch, int column) {

@@ -183,6 +183,8 @@ void fl_batch_layout_release(fl_batch_layout *layout) {
     fl_vector_free(&layout->collators);
     fl_vector_free(&layout->fields);
     fl_strings_free(&layout->outputs);
+    if (layout->collate_fn)
+        fl_step_release(&layout->collate_fn->base);
     free(layout);
 }
 
@@ -211,5 +213,5 @@ uint64_t fl_batch_layout_hash(const fl_batch_layout *layout, uint64_t hash) {
         hash = fl_hash_text(fl_hash_text(hash, field->collator->class->name),
                             field->collator->arguments);
     }
-    return hash;
+    return layout->collate_fn ? fl_hash_text(hash, layout->collate_fn->callback.name) : hash;
 }

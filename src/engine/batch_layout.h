@@ -7,6 +7,7 @@
 
 #include "collators/collator.h"
 #include "plan/plan.h"
+#include "steps/general/callback.h"
 
 /* One column of every batch. */
 typedef struct fl_batch_field {
@@ -25,6 +26,8 @@ typedef struct fl_batch_layout {
     int valid_at;        /* The field `valid`, or FL_NONE. */
     /* The caller wants the rows as they are, so a column with a filler gets no more padding. */
     bool keeps_shapes;
+    /* Optional. The trainer gets what it makes of the fields; see collate_fn.h. */
+    fl_callback_step *collate_fn;
 } fl_batch_layout;
 
 /* Lays out the batches that a loader with these options makes from a dataset of this schema. */

@@ -4,6 +4,7 @@
 
 #include "base/assert.h"
 #include "engine/collate.h"
+#include "engine/collate_fn.h"
 #include "engine/kept/row_claims.h"
 #include "engine/run.h"
 
@@ -91,10 +92,23 @@ static fl_status advance(fl_job *job, fl_error *error) {
         FL_TRY(plan_round(job, false, error));
     }
     bool goes_on = job->run_count > 0 || job->claiming.is_waiting;
-    return goes_on ? FL_OK : fl_collate(job, &job->batch, error);
+    /* A maker that delegates may already have the result of a collate_fn. */
+    return goes_on || job->batch ? FL_OK : fl_collate(job, &job->batch, error);
+}
+
+static fl_job_phase call_collate_fn(fl_job *job) {
+    fl_error error;
+    if (fl_job_call_collate_fn(job, &error) == FL_OK)
+        return FL_JOB_DONE;
+    job->failure = fl_failure_keep(&error);
+    fl_batch_release(job->batch);
+    job->batch = NULL;
+    return FL_JOB_FAILED;
 }
 
 fl_job_phase fl_job_advance(fl_job *job) {
+    if (job->phase == FL_JOB_COLLATED)
+        return call_collate_fn(job);
     FL_ASSERT(job->phase == FL_JOB_NEW || job->phase == FL_JOB_BETWEEN_ROUNDS);
     FL_ASSERT(job->unfinished_runs == 0);
     /* Whether a row fits in memory must not depend on what the steps happen to be holding. */
@@ -108,5 +122,8 @@ fl_job_phase fl_job_advance(fl_job *job) {
     else if (job->claiming.is_waiting)
         return FL_JOB_BETWEEN_ROUNDS;
     end_work(job);
-    return job->failure ? FL_JOB_FAILED : FL_JOB_DONE;
+    if (job->failure)
+        return FL_JOB_FAILED;
+    bool has_call_left = job->settings->layout->collate_fn && !job->settings->maker->delegates;
+    return has_call_left ? FL_JOB_COLLATED : FL_JOB_DONE;
 }

@@ -70,12 +70,14 @@ typedef struct fl_claiming {
 } fl_claiming;
 
 /* NEW leads to IN_ROUND, which alternates with BETWEEN_ROUNDS. Either NEW or BETWEEN_ROUNDS can
- * lead to DONE or FAILED, and to BETWEEN_ROUNDS if the job is waiting for other jobs' rows. The
+ * lead to DONE or FAILED, and to BETWEEN_ROUNDS if the job is waiting for other jobs' rows. If
+ * there is a collate_fn to call, COLLATED comes before DONE. The
  * phase says who owns the job. */
 typedef enum fl_job_phase {
     FL_JOB_NEW,            /* The job's own task is planning the first round, or is about to. */
     FL_JOB_IN_ROUND,       /* Each run owns its rows, and nobody changes the rest. */
     FL_JOB_BETWEEN_ROUNDS, /* The job's own task is planning the next round, or is about to. */
+    FL_JOB_COLLATED,       /* The job's own task is calling the collate_fn, or is about to. */
     FL_JOB_DONE,           /* It has a `batch`. The engine owns it until it is taken. */
     FL_JOB_FAILED,         /* It has no batch. It has a `failure`, unless it has been dropped. */
 } fl_job_phase;
@@ -143,9 +145,9 @@ typedef struct fl_job {
 fl_job *fl_job_create(const fl_job_settings *settings, fl_epoch *epoch, int64_t step);
 /* The job must be finished. */
 void fl_job_destroy(fl_job *job);
-/* Plans the next round, and returns the phase that the job should now enter: IN_ROUND, DONE,
- * FAILED, or BETWEEN_ROUNDS if the job must be advanced again after a rest. It runs very small
- * rounds itself. */
+/* Plans the next round, and returns the phase that the job should now enter: IN_ROUND, COLLATED,
+ * DONE, FAILED, or BETWEEN_ROUNDS if the job must be advanced again after a rest. It runs very
+ * small rounds itself. For a COLLATED job it calls the collate_fn instead. */
 fl_job_phase fl_job_advance(fl_job *job);
 
 static inline bool fl_job_is_finished(const fl_job *job) {

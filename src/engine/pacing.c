@@ -70,10 +70,10 @@ static bool has_barrier(const fl_plan *plan) {
 static int64_t batches_for_executors(const fl_plan *plan, fl_call_size size, int64_t batch_rows) {
     const fl_workers *workers = plan->workers;
     if (!workers)
-        return count_step_threads(plan) + 1;
+        return count_step_threads(plan) + (plan->last_executor != FL_NONE) + 1;
     if (fl_workers_make_batches(workers))
         return workers->threads;
-    if (has_barrier(plan))
+    if (has_barrier(plan) || plan->last_executor != FL_NONE)
         return workers->count + 2;
     return fl_divide_up(workers->threads * fl_rows_in_call(size, batch_rows), batch_rows) + 1;
 }

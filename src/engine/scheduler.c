@@ -14,24 +14,27 @@ static void submit_to_engine_threads(fl_engine *engine, fl_task *task) {
     fl_task_pool_submit(fl_engine_executor(engine, FL_ENGINE_THREADS)->pool, task);
 }
 
-/* Returns the executor whose threads wait for a delegating maker's workers, or NULL. */
-static fl_executor *delegates_of(fl_engine *engine) {
-    return engine->settings.job.maker->delegates ? fl_engine_executor(engine, 0) : NULL;
+/* Returns the executor that runs the job's own task in its present phase, or NULL if the engine
+ * threads do. They must never wait for a worker or for a user's function. */
+static fl_executor *executor_of(fl_engine *engine, const fl_job *job) {
+    if (job->phase == FL_JOB_COLLATED)
+        return fl_engine_executor(engine, job->settings->plan->last_executor);
+    return job->settings->maker->delegates ? fl_engine_executor(engine, 0) : NULL;
 }
 
-/* Has the job's next round planned. */
+/* Has the job's next round planned, or its collate_fn called. */
 static void submit_job(fl_engine *engine, fl_job *job) {
-    fl_executor *delegates = delegates_of(engine);
-    if (!delegates) {
+    fl_executor *executor = executor_of(engine, job);
+    if (!executor) {
         /* It goes ahead of every run, so this batch's reads overlap the last one's decoding. */
         job->task.priority = -1;
         submit_to_engine_threads(engine, &job->task);
         return;
     }
     fl_settle_blame(engine);
-    delegates->load++;
+    executor->load++;
     job->task.priority = job->number;
-    fl_task_pool_submit(delegates->pool, &job->task);
+    fl_task_pool_submit(executor->pool, &job->task);
 }
 
 /* ---- Runs */
@@ -361,18 +364,23 @@ static void advance_job(fl_task *task) {
     fl_job_phase next = fl_job_advance(job);
 
     fl_lock_acquire(&engine->lock);
-    if (delegates_of(engine)) {
+    fl_executor *here = executor_of(engine, job);
+    if (here) {
         fl_settle_blame(engine);
-        delegates_of(engine)->load--;
+        here->load--;
     }
-    if (next == FL_JOB_DONE || next == FL_JOB_FAILED)
+    if (next == FL_JOB_DONE || next == FL_JOB_FAILED) {
         finish_job(engine, job, next);
-    else if (job->dropped)
+    } else if (job->dropped) {
         finish_job(engine, job, FL_JOB_FAILED);
-    else if (next == FL_JOB_BETWEEN_ROUNDS)
+    } else if (next == FL_JOB_BETWEEN_ROUNDS) {
         start_rest(engine, job);
-    else
+    } else if (next == FL_JOB_COLLATED) {
+        job->phase = next;
+        submit_job(engine, job);
+    } else {
         start_round(engine, job);
+    }
     admit_runs(engine);
     notice_quiet(engine);
     fl_lock_release(&engine->lock);

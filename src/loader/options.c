@@ -64,13 +64,14 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
     const fl_batch_layout *layout = loader->settings.job.layout;
     fl_plan_options wanted = {
         .columns = fl_strings_view(&layout->outputs),
-        .scales_on_device = options->defer_scaling &&
+        .scales_on_device = options->defer_scaling && !layout->collate_fn &&
                             !fl_batch_layout_collates_fixed_rows(layout, &dataset->schema),
         /* Buckets scatter the rows even without a shuffle. */
         .shuffle = options->bucket_by ? FL_SHUFFLE_GLOBAL : choose_shuffle(dataset, options),
         .is_one_batch = loader->extras.rows <= options->batch_size,
         .visits_ids = loader->extras.visits_ids,
         .workers = loader->extras.front.workers,
+        .last_executor = layout->collate_fn ? &layout->collate_fn->executor : NULL,
     };
     fl_dataset *complete = fl_dataset_retain(dataset);
     fl_status status =
@@ -121,12 +122,16 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
     FL_TRY(check_options(&loader->options, error));
     FL_TRY(
         fl_batch_layout_create(&dataset->schema, &loader->options, &settings->job.layout, error));
-    settings->job.layout->keeps_shapes = extras->is_part_of_call;
+    settings->job.layout->keeps_shapes = extras->is_part_of_call && !extras->front.collate_fn;
+    if (extras->front.collate_fn)
+        FL_TRY(fl_callback_step_create(extras->front.collate_fn, &settings->job.layout->collate_fn,
+                                       error));
     FL_TRY(choose_plan(loader, dataset, error));
     FL_TRY(fl_batch_layout_bind(settings->job.layout, &settings->job.plan->outputs, error));
     loader->options.columns = (fl_names){0};
     loader->options.collate = NULL;
     loader->options.collate_count = 0;
+    loader->extras.front.collate_fn = NULL;
     if (extras->rows == 0 && !extras->is_part_of_call)
         return FL_REFUSE(error, "the dataset has no rows");
     loader->order = choose_order(loader);

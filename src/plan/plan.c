@@ -223,6 +223,7 @@ static fl_status draft_plan(planner *planner, fl_dataset *dataset, const fl_plan
     plan->ids_are_rows = has_rows_of_source(dataset);
     if (options->workers)
         take_workers(plan, options->workers);
+    plan->last_executor = list_executor(plan, options->last_executor);
     plan->device_scalings = calloc(columns.count + 1, sizeof *plan->device_scalings);
     int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
     fl_status status = wanted && plan->device_scalings

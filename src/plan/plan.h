@@ -104,6 +104,7 @@ typedef struct fl_plan {
     /* Optional. With workers, the only executor is `workers_executor`, which waits on them. */
     fl_workers *workers;
     fl_step_executor workers_executor;
+    int last_executor; /* The index of the one in fl_plan_options, or FL_NONE. */
 
     int most_ranges;         /* The most that a row reads at once, on any route. */
     int64_t most_block_sets; /* The most of any route that goes by block set; at least 1. */
@@ -119,6 +120,8 @@ typedef struct fl_plan_options {
     bool is_one_batch;     /* So few rows will be read that an index is not worth building. */
     bool visits_ids;       /* An epoch is every id in turn, whatever the dataset mixes or draws. */
     fl_workers *workers;   /* Optional. The plan retains them. */
+    /* Optional. That of a function which is called on each finished batch. It is borrowed. */
+    const fl_step_executor *last_executor;
 } fl_plan_options;
 
 FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options,

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from feedline import _errors, _values
-from feedline._arrays import wrap_columns
+from feedline._arrays import Wrapper, as_numpy, wrap_columns
+from feedline._collation import results
 from feedline._executors import lists
 from feedline._functions import Call, Callback
 
@@ -24,8 +25,11 @@ class EngineCall(Call):
         super().__init__(memoryview(rows).cast("q"), memoryview(keys).cast("Q"), key)
         self._columns, self._output = columns, output
 
-    def inputs(self) -> dict[str, Any]:
-        return wrap_columns(self._columns)
+    def inputs(self, wrap: Wrapper = as_numpy) -> dict[str, Any]:
+        return wrap_columns(self._columns, wrap)
+
+    def put_result(self, value: Any) -> None:
+        results.send(self._output, value)
 
     def put_value(self, name: str, value: Any, as_object: bool) -> bool:
         return _values.put_value(self._output, name, self.index, value, as_object)

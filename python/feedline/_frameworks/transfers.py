@@ -51,6 +51,17 @@ class _Upload(NamedTuple):
     tensor: Any
 
 
+def _is_plain(torch: Any, tensor: Any) -> bool:
+    """True if the tensor is no more than its bytes, its dtype and its shape."""
+    is_special = tensor.requires_grad or tensor.is_nested or tensor.is_quantized
+    return type(tensor) is torch.Tensor and tensor.layout == torch.strided and not is_special
+
+
+def _memory_of(torch: Any, tensor: Any) -> _Array:
+    flat = tensor.resolve_conj().resolve_neg().contiguous().view(-1)
+    return flat.as_strided(flat.shape, [1]).view(torch.uint8).numpy(), tuple(tensor.shape)
+
+
 def choose(to: str, device: Any, pin_memory: bool | None) -> "Transfers | None":
     """None if batches stay in ordinary memory."""
     is_host = str(device) in ("None", "cpu", "cpu:0")
@@ -96,8 +107,8 @@ class Transfers:
             if found := _native.scaling(loader, _arguments.name(name)):
                 self._scalings[name] = scaling.Scaling.of(shape, *found)
 
-    def begin(self, loader: "LoaderHandle", prefetch: int) -> None:
-        sizes = {name: size for (name, _, _), size, _ in _native.batch_layout(loader)}
+    def begin(self, sizes: dict[str, int], prefetch: int) -> None:
+        """`sizes` has the bytes of each column that may come from the pool, or 0 if they vary."""
         self._varying = {name for name, size in sizes.items() if size == 0}
         self._large_columns = {
             name: size or self._large_columns[name]
@@ -210,6 +221,27 @@ class Transfers:
             if self.uploads and self._large_columns:
                 self._send_ahead(iterator)
         return batch
+
+    def can_place(self, value: Any) -> bool:
+        return isinstance(value, self._torch.Tensor) and value.is_cpu
+
+    def place_tensors(self, tensors: list[Any]) -> list[Any]:
+        """Treats tensors that were made elsewhere, such as in a `collate_fn`, as columns."""
+        torch = self._torch
+        columns = [
+            (str(index), _arguments.dtype_name(tensor.dtype), _memory_of(torch, tensor))
+            for index, tensor in enumerate(tensors)
+            if _is_plain(torch, tensor)
+        ]
+        with self._cuda.selected():
+            placed = self._place(columns)
+            return [
+                placed[str(index)] if str(index) in placed else self._move(tensor)
+                for index, tensor in enumerate(tensors)
+            ]
+
+    def _move(self, tensor: Any) -> Any:
+        return tensor.to(self._cuda.device) if self.uploads else tensor.pin_memory()
 
     def _place(self, columns: "Columns") -> dict[str, Any]:
         """Returns the batch with its numbers on the device or, without one, in pinned memory."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import ray
 import ray.train
 
+from feedline._collation.collators import Collator
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._loader import Loader
@@ -18,6 +19,7 @@ _SET_ELSEWHERE = {
     "to": "call iter_batches or iter_torch_batches",
     "device": "pass it to iter_torch_batches",
     "pin_memory": "pass it to iter_torch_batches",
+    "collate_fn": "pass it to iter_torch_batches",
     "rank": "Ray Train sets it",
     "world_size": "Ray Train sets it",
     "shard": "use datasets_to_split",
@@ -32,6 +34,13 @@ def _check_options(options: Mapping[str, Any]) -> None:
         if name not in known:
             allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
             raise ArgumentError(f"there is no loader option {name!r}; the options are {allowed}")
+
+
+def _is_for_one(key: str, value: Any) -> bool:
+    """True if an item of `loader_options` has the options of the dataset that it names."""
+    if not isinstance(value, Mapping):
+        return False
+    return key != "collate" or not all(isinstance(item, Collator) for item in value.values())
 
 
 class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
@@ -56,7 +65,7 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
             )
         self._split = "all" if datasets_to_split == "all" else list(datasets_to_split)
         given = (loader_options or {}).items()
-        self._by_name = {key: dict(value) for key, value in given if isinstance(value, Mapping)}
+        self._by_name = {key: dict(value) for key, value in given if _is_for_one(key, value)}
         self._for_all = {key: value for key, value in given if key not in self._by_name}
         for options in (self._for_all, *self._by_name.values()):
             _check_options(options)

@@ -1,7 +1,7 @@
 """A loader's batches in the forms that Ray Data gives."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from ray.train.utils import _in_ray_train_worker
 
 from feedline import _arguments
 from feedline._arrays import require
+from feedline._collation.results import map_leaves
 from feedline._dataset import Batch, Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, ColumnError, FeedlineWarning
 
@@ -39,39 +40,43 @@ def formatter(batch_format: str | None) -> Converter:
     return _arguments.choice("batch_format", batch_format, formats)
 
 
-def collator(collate_fn: Any) -> Converter:
-    if not callable(collate_fn):
-        raise ArgumentTypeError(f"collate_fn must be a function, not {collate_fn!r}")
-    prepare = formatter("numpy")
-    if isinstance(collate_fn, ray_collate.ArrowBatchCollateFn):
-        prepare = formatter("pyarrow")
-    elif isinstance(collate_fn, ray_collate.PandasBatchCollateFn):
-        prepare = formatter("pandas")
-    return lambda batch: collate_fn(prepare(batch))
+class Collator:
+    """Gives a `collate_fn` the form that it asks for. Two that have one function are equal, so a
+    shard keeps its loader and its workers from epoch to epoch."""
+
+    def __init__(self, collate_fn: Any) -> None:
+        if not callable(collate_fn):
+            raise ArgumentTypeError(f"collate_fn must be a function, not {collate_fn!r}")
+        self._function, self._format = collate_fn, "numpy"
+        if isinstance(collate_fn, ray_collate.ArrowBatchCollateFn):
+            self._format = "pyarrow"
+        elif isinstance(collate_fn, ray_collate.PandasBatchCollateFn):
+            self._format = "pandas"
+        self.__name__ = getattr(collate_fn, "__name__", type(collate_fn).__name__)
+
+    def __call__(self, batch: Batch) -> Any:
+        return self._function(formatter(self._format)(batch))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Collator) and bool(self._function == other._function)
+
+    def __hash__(self) -> int:
+        return hash(self.__name__)
 
 
 def _map_tensors(change: Converter, value: Any) -> Any:
     torch = require("torch", "iter_torch_batches")
-    if isinstance(value, torch.Tensor):
-        return change(value)
-    if type(value) is dict:
-        return {key: _map_tensors(change, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_map_tensors(change, item) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(_map_tensors(change, item) for item in value)
-    if isinstance(value, Mapping):  # such as a tokenizer's result
-        return _map_tensors(change, dict(value))
-    return value
+    return map_leaves(lambda leaf: change(leaf) if isinstance(leaf, torch.Tensor) else leaf, value)
 
 
-def caster(dataset: Dataset, dtypes: Any) -> Converter:
+def caster(dataset: Dataset, columns: Collection[str], dtypes: Any) -> Converter:
+    """`columns` are those of the batches, which may have masks and offsets too."""
     torch = require("torch", "iter_torch_batches")
     if not isinstance(dtypes, Mapping):
         dtypes = dict.fromkeys(dataset.schema, dtypes)
     for name, dtype in dtypes.items():
-        if name not in dataset.schema and name != "valid":
-            raise ColumnError(f"dtypes names {name!r}, but the columns are {list(dataset.schema)}")
+        if name not in columns and name != "valid":
+            raise ColumnError(f"dtypes names {name!r}, but the columns are {list(columns)}")
         if dtype is not None and not isinstance(dtype, torch.dtype):
             raise ArgumentTypeError(f"dtypes must be torch's, not {dtype!r}")
 

@@ -175,18 +175,22 @@ class Shard:
         pin_memory: bool = False,
     ) -> _Epochs:
         """Like `iter_batches`, with tensors. Text, bytes and uneven shapes come as lists."""
-        if collate_fn is None:
-            to, convert = "torch", _formats.caster(self.dataset, dtypes)
-        elif dtypes is None:
-            to, convert = "numpy", _formats.collator(collate_fn)
-        else:
+        if collate_fn is not None and dtypes is not None:
             raise ArgumentError("collate_fn and dtypes cannot both be given; cast in collate_fn")
+        collator = None if collate_fn is None else _formats.Collator(collate_fn)
         device = _formats.find_device(device)
-        uploads = to == "torch" and device.type == "cuda"
+        uploads = not collator and device.type == "cuda"
         move = _formats.mover(device, pin_memory and not uploads)
+        more: dict[str, Any] = {"device": device} if uploads else {}
+        # A collate_fn may use this worker's GPU, so it leaves this thread only for other processes.
+        if collator and self._options.get("workers"):
+            more["collate_fn"] = collator
         shuffle = local_shuffle_buffer_size, local_shuffle_seed
-        placing = {"device": device} if uploads else {}
-        loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle, **placing)
+        to = "numpy" if collator else "torch"
+        loader = self._plan(to, batch_size, prefetch_batches, drop_last, *shuffle, **more)
+        if "collate_fn" in more:
+            return _Epochs(self, loader, move)
+        convert = collator or _formats.caster(self.dataset, loader._schema(), dtypes)
         return _Epochs(self, loader, lambda batch: move(convert(batch)))
 
     def to_tf(

@@ -1,6 +1,7 @@
 /* The maker that has an actor make each batch. */
 #include <stdlib.h>
 
+#include "engine/collate_fn.h"
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"
@@ -24,6 +25,18 @@ typedef struct request {
 
 /* ---- Writing the request */
 
+static void write_collation(fl_wire *wire, const fl_batch_layout *layout) {
+    for (int i = 0; i < fl_batch_field_count(layout); i++)
+        fl_wire_put_text(wire, fl_batch_field_at(layout, i)->name);
+    fl_wire_put_text(wire, layout->collate_fn->callback.name);
+    fl_collator *const *collators = (fl_collator *const *)layout->collators.data;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&layout->collators, fl_collator *); i++) {
+        fl_wire_put_text(wire, collators[i]->column);
+        fl_wire_put_text(wire, collators[i]->class->name);
+        fl_wire_put_text(wire, collators[i]->arguments);
+    }
+}
+
 static void write_terms(fl_wire *wire, const request *self) {
     const fl_order *order = fl_epoch_order(self->job->epoch);
     const fl_schema *outputs = &self->job->settings->plan->outputs;
@@ -41,8 +54,11 @@ static void write_terms(fl_wire *wire, const request *self) {
         terms.world_size = 1;
     }
     fl_wire_put(wire, &terms, sizeof terms);
-    for (int i = 0; i < fl_schema_count(outputs); i++)
-        fl_wire_put_text(wire, fl_schema_name(outputs, i));
+    if (terms.has_collate_fn)
+        write_collation(wire, self->job->settings->layout);
+    else
+        for (int i = 0; i < fl_schema_count(outputs); i++)
+            fl_wire_put_text(wire, fl_schema_name(outputs, i));
 }
 
 /* A row that failed here is left out. The actor meets the same fault, and deals with it. */
@@ -134,6 +150,8 @@ static fl_status read_reply(fl_exchange *exchange, fl_reader *in, fl_error *erro
     job->has_overflowed |= fl_wire_get_number(in) != 0;
     read_warning(in, job);
     FL_TRY(read_replacements(in, job, error));
+    if (self->maker->terms.has_collate_fn)
+        return fl_wire_get_result(in, &job->batch, error);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
         const fl_dataset *unscaled = self->maker->actors_plan->device_scalings[i].node;
         fl_column *output = &job->variables[i];
@@ -219,6 +237,14 @@ static void destroy(fl_batch_maker *maker) {
     free(maker);
 }
 
+static void add_collate_fn(fl_remote_terms *terms, const fl_batch_layout *layout) {
+    terms->has_collate_fn = true;
+    terms->collate_fn_context = layout->collate_fn->callback.context;
+    terms->column_count = fl_batch_field_count(layout);
+    terms->collation_count = (int64_t)FL_VECTOR_COUNT(&layout->collators, fl_collator *);
+    terms->defer_scaling = false;
+}
+
 fl_status fl_loader_delegate(fl_loader *loader, const fl_plan_options *wanted, fl_error *error) {
     if (loader->extras.maker)
         return FL_REFUSE(error, "actors cannot do this work");
@@ -237,7 +263,7 @@ fl_status fl_loader_delegate(fl_loader *loader, const fl_plan_options *wanted, f
         .memory_limit = options->memory_limit,
         .first_row = extras->first_row,
         .rows = extras->rows,
-        .output_count = (int64_t)wanted->columns.count,
+        .column_count = (int64_t)wanted->columns.count,
         .shuffle = options->shuffle,
         .drop_last = options->drop_last,
         .pad_last = options->pad_last,
@@ -247,6 +273,8 @@ fl_status fl_loader_delegate(fl_loader *loader, const fl_plan_options *wanted, f
         .visits_ids = extras->visits_ids,
         .keeps_nulls = extras->keeps_nulls,
     };
+    if (loader->settings.job.layout->collate_fn)
+        add_collate_fn(&self->terms, loader->settings.job.layout);
     fl_plan_options for_actors = *wanted;
     for_actors.scales_on_device = self->terms.defer_scaling;
     for_actors.workers = NULL;

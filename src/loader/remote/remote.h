@@ -6,16 +6,20 @@
  * with the request, because otherwise every actor would read every block. And it applies a last
  * step that only scales pixels, so that they travel as bytes.
  *
+ * The trainer also collates, so that no padding travels. But a collate_fn runs in the actor, which
+ * must then do all the work that comes before it.
+ *
  * A request is:
  *  - the library's version;
- *  - the terms, with their size: an fl_remote_terms, and then the names of the outputs;
+ *  - the terms, with their size: an fl_remote_terms, and then the names of the columns. With a
+ *    collate_fn, there follow its name and the three strings of each fl_collation;
  *  - the state at the start of the iteration, and the number of the step from there, or else, for a
  *    loader with buckets, the batch itself as sent_batch.h names it;
  *  - for each row that the trainer has read, its slot and its source's wanted values.
  *
  * A reply is an fl_totals and a status. An error follows if the batch failed. Otherwise there
  * follow the job's `has_overflowed` and its warning, the number of replaced rows, a slot and an
- * error for each of those, and the outputs. */
+ * error for each of those, and the outputs or the collate_fn's result. */
 #pragma once
 
 #include "loader/loader.h"
@@ -24,9 +28,12 @@
 typedef struct fl_remote_terms {
     uint64_t fingerprint; /* That of the dataset. */
     uint64_t seed;
-    int64_t batch_size, rank, world_size, memory_limit, first_row, rows, output_count;
+    int64_t batch_size, rank, world_size, memory_limit, first_row, rows, column_count;
+    int64_t collation_count;
+    void *collate_fn_context;
     fl_shuffle shuffle;
     bool drop_last, pad_last, replace_bad_rows, defer_scaling, visits_ids, keeps_nulls;
+    bool has_collate_fn;
     bool sends_batches; /* The actor's own order does not matter, because requests name the rows. */
 } fl_remote_terms;
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
+#include "engine/collate_fn.h"
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"
@@ -51,13 +52,53 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
     return fl_job_choose_runs(job, error);
 }
 
+/* The part of the terms that follows the struct. Its strings lie in the request. */
+typedef struct term_lists {
+    fl_vector columns;    /* Of const char *. */
+    fl_vector collations; /* Of fl_collation. */
+    const char *collate_fn_name;
+} term_lists;
+
+static fl_status read_lists(fl_reader *in, const fl_remote_terms *terms, term_lists *lists,
+                            fl_error *error) {
+    for (int64_t i = 0; i < terms->column_count && !in->failed; i++) {
+        const char *name = fl_wire_get_text(in);
+        fl_vector_add(&lists->columns, (const void *)&name, sizeof name);
+    }
+    if (terms->has_collate_fn)
+        lists->collate_fn_name = fl_wire_get_text(in);
+    for (int64_t i = 0; i < terms->collation_count && !in->failed; i++) {
+        fl_collation collation;
+        collation.column = fl_wire_get_text(in);
+        collation.collator = fl_wire_get_text(in);
+        collation.arguments = fl_wire_get_text(in);
+        fl_vector_add(&lists->collations, &collation, sizeof collation);
+    }
+    FL_TRY(fl_vector_check(&lists->columns, error));
+    FL_TRY(fl_vector_check(&lists->collations, error));
+    return fl_wire_check(in, error);
+}
+
+/* Only an actor's worker processes have the user's functions. */
+static fl_status refuse_call(void *context, const fl_call *call, fl_error *error) {
+    return FL_REFUSE(error, "the actor has no worker processes to run it");
+}
+
 static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *terms,
-                               fl_names outputs, fl_error *error) {
+                               const term_lists *lists, fl_error *error) {
+    fl_names outputs = {(const char *const *)lists->columns.data, (size_t)terms->column_count};
+    fl_callback collate_fn = FL_CALLBACK_OPTIONS;
+    collate_fn.name = lists->collate_fn_name;
+    collate_fn.context = terms->collate_fn_context;
+    collate_fn.run = refuse_call;
+    collate_fn.per_batch = true;
     fl_loader_options options = FL_LOADER_OPTIONS;
     options.batch_size = terms->batch_size;
     /* An empty list would mean every column. */
     options.columns =
         outputs.count > 0 ? outputs : (fl_names){.items = (const char *[]){"valid"}, .count = 1};
+    options.collate = lists->collations.data;
+    options.collate_count = (size_t)terms->collation_count;
     options.shuffle = terms->shuffle;
     options.seed = terms->seed;
     options.drop_last = terms->drop_last;
@@ -75,6 +116,7 @@ static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *t
                                .allocator = &fl_system_allocator,
                                .maker = &server->maker,
                                .front.workers = server->processes,
+                               .front.collate_fn = terms->has_collate_fn ? &collate_fn : NULL,
                                .visits_ids = terms->visits_ids,
                                .keeps_nulls = terms->keeps_nulls,
                                .stops_at_epoch_end = true,
@@ -101,13 +143,12 @@ static fl_status follow_terms(fl_batch_server *server, const uint8_t *bytes, siz
     fl_reader in = {.at = bytes, .end = bytes + size};
     const fl_remote_terms *terms = fl_wire_get(&in, sizeof *terms);
     FL_TRY(fl_wire_check(&in, error));
-    fl_strings outputs = {0};
-    fl_status status = FL_OK;
-    for (int64_t i = 0; i < terms->output_count && status == FL_OK && !in.failed; i++)
-        status = fl_strings_add(&outputs, fl_wire_get_text(&in), error);
+    term_lists lists = {0};
+    fl_status status = read_lists(&in, terms, &lists, error);
     if (status == FL_OK)
-        status = create_loader(server, terms, fl_strings_view(&outputs), error);
-    fl_strings_free(&outputs);
+        status = create_loader(server, terms, &lists, error);
+    fl_vector_free(&lists.columns);
+    fl_vector_free(&lists.collations);
     if (status == FL_OK)
         fl_vector_add(&server->terms, bytes, size);
     return status;
@@ -190,6 +231,10 @@ static void write_reply(fl_wire *wire, const reply_parts *parts) {
             continue;
         fl_wire_put_number(wire, slot);
         fl_wire_put_error(wire, errors++);
+    }
+    if (job->settings->layout->collate_fn) {
+        fl_wire_put_result(wire, job->batch);
+        return;
     }
     /* The actor's loader is asked for `valid` only if there are no outputs. */
     for (int i = 0; i < fl_batch_column_count(job->batch); i++)

@@ -34,6 +34,7 @@ static void write_call(fl_wire *wire, const void *subject) {
     fl_wire_put_number(wire, fl_batch_column_count(call->input));
     for (int i = 0; i < fl_batch_column_count(call->input); i++) {
         fl_wire_put_text(wire, fl_batch_name(call->input, i));
+        fl_wire_put_number(wire, fl_batch_column(call->input, i)->rows);
         fl_wire_put_column(wire, fl_batch_column(call->input, i));
     }
 }

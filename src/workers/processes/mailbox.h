@@ -5,7 +5,7 @@
  * container, and it vanishes with the last process that has it. A mailbox grows, and never shrinks.
  *
  * A call is the callback's context, the number of rows, the call's key, the rows' numbers, the
- * rows' keys, the number of input columns, and a name and a column for each of those.
+ * rows' keys, the number of input columns, and a name, a length and a column for each of those.
  *
  * The results are a series of records. Each is a row's index, a column's name and a value. Two
  * other numbers can stand in place of the index; see below. */

@@ -40,8 +40,9 @@ static fl_status read_inputs(fl_reader *in, fl_batch *input, fl_error *error) {
     input->kind = FL_BATCH_FINISHED;
     for (int64_t left = fl_wire_get_number(in); left > 0; left--) {
         const char *name = fl_wire_get_text(in);
+        int64_t rows = fl_wire_get_number(in);
         fl_column column = {0};
-        fl_status status = fl_wire_get_column(in, input->rows, NULL, &column, error);
+        fl_status status = fl_wire_get_column(in, rows, NULL, &column, error);
         if (status != FL_OK) {
             fl_column_free(&column);
             return status;

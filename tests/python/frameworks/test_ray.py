@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import os
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -165,6 +167,21 @@ def test_a_collate_function_gets_the_form_that_it_asks_for():
     )
     assert x.is_meta
     assert rest["n"][0].is_meta
+
+
+def test_a_collate_function_leaves_the_loops_thread_only_for_workers():
+    def where(batch):
+        return os.getpid(), threading.get_ident(), batch["x.offsets"].tolist()
+
+    for workers in (0, 1):
+        (shard,) = shards(loader_options={"workers": workers, "collate": {"x": fl.Jagged()}})
+        first, second = (
+            next(iter(shard.iter_torch_batches(batch_size=2, collate_fn=where))) for _ in range(2)
+        )
+        assert first == second
+        assert first[2] == [0, 2, 4]
+        assert (first[:2] == (os.getpid(), threading.get_ident())) == (workers == 0)
+        assert (first[0] == os.getpid()) == (workers == 0)
 
 
 def test_what_cannot_be_honoured_is_refused_by_name():

@@ -188,6 +188,39 @@ def test_columns_that_share_a_block_behave_as_separate_tensors(device, table):
     torch.save(tensors, io.BytesIO())
 
 
+def test_collated_columns_are_written_into_pinned_memory(device, monkeypatch):
+    rows = [{"x": np.full(LARGE_ROW + 9 * n, n, "float32"), "y": np.arange(n)} for n in range(40)]
+    collate = {"x": fl.Padded(mask="m"), "y": fl.Jagged()}
+    ours, expected = pair(fl.from_sequence(rows), {"device": device}, prefetch=2, collate=collate)
+    assert_same(slowly(ours), list(expected))
+    staged, stage = set(), transfers.Transfers._stage
+
+    def note_dtype(self, cuda, dtype, arrays):
+        staged.add(dtype)
+        return stage(self, cuda, dtype, arrays)
+
+    monkeypatch.setattr(transfers.Transfers, "_stage", note_dtype)
+    assert_same(list(ours), list(expected))
+    assert staged == {"bool", "int64"}
+
+
+def test_the_padding_of_pixels_is_not_scaled(device, pixels):
+    ours, expected = pair(pixels, {"device": device}, collate={"image": fl.Padded(multiple=20)})
+    assert_same(list(ours), list(expected))
+
+
+def test_the_tensors_that_a_collate_fn_returns_are_uploaded(device, pixels):
+    def collate(batch):
+        images = batch["image"]
+        return {"turned": images.mT, "rest": (images.sum(), images[:0], batch["path"])}
+
+    ours, expected = pair(pixels, {"device": device}, collate_fn=collate)
+    batches = list(ours)
+    assert_same(batches, list(expected))
+    assert batches[0]["turned"].device.type == "cuda"
+    assert batches[0]["rest"][0].device.type == "cuda"
+
+
 # ---- Torch's modes
 
 

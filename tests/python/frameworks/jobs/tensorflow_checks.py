@@ -106,6 +106,21 @@ def test_images(dtype, folder):
         assert label.numpy().tolist() == batch["label"].tolist()
 
 
+def test_padded_and_jagged_columns():
+    lists = [[n] * (n % 5) for n in range(40)]
+    dataset = fl.from_arrow(pa.table({"a": lists, "b": lists}))
+    collate = {"a": fl.Padded(mask="m"), "b": fl.Jagged()}
+    loader = fl.Loader(dataset, 3, drop_last=True, collate=collate)
+    joined = loader.to_tf(["b", "b.offsets"])
+    assert joined.element_spec["b"] == tf.TensorSpec([None], tf.int64)
+    ragged = joined.map(lambda b: tf.RaggedTensor.from_row_splits(b["b"], b["b.offsets"]))
+    assert [row for batch in ragged for row in batch.to_list()] == lists[:39]
+    padded = loader.to_tf("a", "m")
+    assert padded.element_spec[1] == tf.TensorSpec([3, None], tf.bool)
+    masked = [tf.ragged.boolean_mask(*batch).to_list() for batch in padded]
+    assert [row for batch in masked for row in batch] == lists[:39]
+
+
 def test_a_bad_row_stops_the_epoch():
     holes = fl.from_arrow(pa.table({"n": [1, 2, None]}))
     with pytest.raises(tf.errors.OpError, match=r"row 2: .*SimpleImputer"):

@@ -554,6 +554,19 @@ typedef enum fl_stop {
  * index of the row's dataset. */
 FL_API FL_CHECKED fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count,
                                    fl_stop stop, fl_dataset **out, fl_error *error);
+
+/* A part of a mix in which the weights do not change. */
+typedef struct fl_phase {
+    int64_t first_row;
+    const double *weights; /* one for each dataset; some may be 0 */
+} fl_phase;
+
+/* Like fl_mix, but makes one long epoch of `rows` rows. Each dataset gives all its rows before any
+ * comes again. The phases' first rows must rise from 0. A loader's state loads into any such mix
+ * that agrees with its own on the rows that have been handed over. */
+FL_API FL_CHECKED fl_status fl_mix_in_phases(fl_dataset *const *datasets, size_t count,
+                                             const fl_phase *phases, size_t phase_count,
+                                             int64_t rows, fl_dataset **out, fl_error *error);
 /* Draws `rows` rows in each epoch, or with FL_AUTO as many as the dataset has. `weights` has
  * `count` items, one for each row of the dataset. */
 FL_API FL_CHECKED fl_status fl_dataset_resample(fl_dataset *dataset, const double *weights,
@@ -564,6 +577,28 @@ FL_API FL_CHECKED fl_status fl_dataset_resample(fl_dataset *dataset, const doubl
 FL_API FL_CHECKED fl_status fl_dataset_balance(fl_dataset *dataset, const char *column,
                                                int64_t rows, const fl_monitor *monitor,
                                                fl_dataset **out, fl_error *error);
+
+/* ---- Packing */
+
+typedef struct fl_pack_options {
+    size_t struct_size;
+    fl_monitor monitor;
+    /* "best_fit" (or NULL) cuts no document that fits in a row. "concat" wastes no room. */
+    const char *strategy;
+    int64_t eos; /* is appended to each document, unless it is FL_AUTO */
+    int64_t pad;
+    const char *labels_from; /* a column with a label for each token, or NULL for the tokens */
+} fl_pack_options;
+
+#define FL_PACK_OPTIONS {.struct_size = sizeof(fl_pack_options), .eos = FL_AUTO}
+
+/* Packs a column of lists of whole numbers into rows of `length` tokens. The result has that
+ * column, `position_ids`, `segment_ids` and `labels`, all int64. A shuffle makes new packs in each
+ * epoch. This call measures the documents, unless the cache folder has their lengths. `options` may
+ * be NULL. */
+FL_API FL_CHECKED fl_status fl_dataset_pack(fl_dataset *dataset, const char *column, int64_t length,
+                                            const fl_pack_options *options, fl_dataset **out,
+                                            fl_error *error);
 
 /* ---- Preprocessors: steps that learn from a table, as scikit-learn's do. They are immutable. */
 

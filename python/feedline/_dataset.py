@@ -331,6 +331,41 @@ class Dataset:
             _keeping.warn_of_freezing(self, "materialize()", monitor)
             return _keeping.materialize(self, key, workers, monitor)
 
+    def pack(
+        self,
+        column: str,
+        length: int,
+        *,
+        strategy: Literal["best_fit", "concat"] = "best_fit",
+        eos: int | None = None,
+        pad: int = 0,
+        labels_from: str | None = None,
+    ) -> "Dataset":
+        """Packs the documents in a column of tokens into rows of exactly `length` tokens.
+
+        The result has four int64 columns: `column`; `position_ids`, which restart in each document;
+        `segment_ids`, which count from 1 and are 0 in padding; and `labels`, which are -100 at each
+        document's first token and in padding. A document that is longer than a row is cut into
+        pieces. A shuffle makes new packs in each epoch.
+
+        Args:
+            strategy: "best_fit" cuts no document that fits in a row. "concat" wastes no room.
+            eos: A token to append to each document.
+            labels_from: A column with a label for each token. By default the labels are the tokens.
+        """
+        with Monitor() as monitor:
+            packed = _native.pack(
+                self._handle,
+                _arguments.name(column),
+                _arguments.whole("length", length),
+                _arguments.encode(str(strategy)),
+                _arguments.count("eos", eos),
+                _arguments.whole("pad", pad),
+                None if labels_from is None else _arguments.name(labels_from),
+                monitor,
+            )
+        return self._derive(packed)
+
     def map(
         self,
         fn: Callable[..., Batch],

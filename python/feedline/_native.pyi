@@ -104,6 +104,20 @@ def split(
     dataset: DatasetHandle, fraction: float, seed: int, /
 ) -> tuple[DatasetHandle, DatasetHandle]: ...
 def concat(*datasets: DatasetHandle) -> DatasetHandle: ...
+def mix_in_phases(
+    datasets: tuple[DatasetHandle, ...], starts: Any, weights: Any, rows: int, /
+) -> DatasetHandle: ...
+def pack(
+    dataset: DatasetHandle,
+    column: bytes,
+    length: int,
+    strategy: bytes,
+    eos: int | None,
+    pad: int,
+    labels_from: bytes | None,
+    monitor: Any,
+    /,
+) -> DatasetHandle: ...
 def mix(datasets: tuple[DatasetHandle, ...], weights: Any, stop: int, /) -> DatasetHandle: ...
 def resample(dataset: DatasetHandle, weights: Any, rows: int | None, /) -> DatasetHandle: ...
 def balance(

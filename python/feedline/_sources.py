@@ -363,9 +363,10 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
 @explain_stops
 def mix(
     datasets: Sequence[Dataset],
-    weights: Sequence[float],
+    weights: Sequence[float] | Mapping[int, Sequence[float]],
     *,
-    stop: Literal["shortest", "longest", "repeat"],
+    stop: Literal["shortest", "longest", "repeat"] | None = None,
+    rows: int | None = None,
 ) -> Dataset:
     """Interleaves datasets row by row, so that every batch has each dataset's share by weight.
 
@@ -374,12 +375,42 @@ def mix(
     separately.
 
     Args:
+        weights: One for each dataset. With `rows`, a weight may be 0, and a mapping gives the
+            weights from each row number on.
         stop: An epoch ends when one dataset has run out ("shortest"), when all have ("longest"), or
             when all have been seen once, the smaller ones starting again meanwhile ("repeat").
+        rows: Instead of `stop`, makes one long epoch of this many rows. Each dataset gives all its
+            rows before any comes again. A loader's state then loads into any such mix that agrees
+            with its own up to its position.
     """
     handles, links = _unwrap("mix", datasets)
-    shares = _arguments.reals("weights", weights)
-    if len(shares) != len(handles):
-        raise ArgumentError(f"there are {len(shares)} weights for {len(handles)} datasets")
+    if (stop is None) == (rows is None):
+        raise ArgumentTypeError(
+            'mix needs either stop ("shortest", "longest" or "repeat") or rows, and not both'
+        )
+    if rows is not None:
+        starts, table = _phases(weights, len(handles))
+        length = _arguments.whole("rows", rows)
+        return Dataset._wrap(_native.mix_in_phases(handles, starts, table, length), links)
+    if isinstance(weights, Mapping):
+        raise ArgumentTypeError("weights that change need rows= instead of stop=")
     rule = _arguments.choice("stop", stop, _STOPS)
-    return Dataset._wrap(_native.mix(handles, shares, rule), links)
+    return Dataset._wrap(_native.mix(handles, _weights(weights, len(handles)), rule), links)
+
+
+def _weights(weights: Sequence[float], datasets: int) -> np.ndarray[Any, Any]:
+    shares = _arguments.reals("weights", weights)
+    if len(shares) != datasets:
+        raise ArgumentError(f"there are {len(shares)} weights for {datasets} datasets")
+    return shares
+
+
+def _phases(
+    weights: Sequence[float] | Mapping[int, Sequence[float]], datasets: int
+) -> tuple[np.ndarray[Any, Any], np.ndarray[Any, Any]]:
+    """Gives the first row of each phase, and a table with a row of weights for each."""
+    given = weights if isinstance(weights, Mapping) else {0: weights}
+    phases = {_arguments.whole("a key of weights", row): given[row] for row in given}
+    starts = sorted(phases)
+    table = [_weights(phases[start], datasets) for start in starts]
+    return np.array(starts, np.int64), np.array(table, np.float64)

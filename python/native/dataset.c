@@ -175,6 +175,49 @@ static PyObject *mix(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
+/* `weights` has a row for each of the `starts`, with a weight for each dataset. */
+static PyObject *mix_in_phases(PyObject *module, PyObject *arguments) {
+    PyObject *handles;
+    Py_buffer starts, weights;
+    long long rows;
+    if (!PyArg_ParseTuple(arguments, "O!y*y*L", &PyTuple_Type, &handles, &starts, &weights, &rows))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(handles),
+           phase_count = (size_t)starts.len / sizeof(int64_t);
+    fl_phase *phases = PyMem_Calloc(phase_count + 1, sizeof *phases);
+    for (size_t i = 0; phases && i < phase_count; i++)
+        phases[i] = (fl_phase){((int64_t *)starts.buf)[i], (double *)weights.buf + i * count};
+    fl_dataset **datasets =
+        phases ? (fl_dataset **)to_each(handles, to_dataset) : (fl_dataset **)PyErr_NoMemory();
+    fl_dataset *result = NULL;
+    fl_error error;
+    fl_status status =
+        datasets ? fl_mix_in_phases(datasets, count, phases, phase_count, rows, &result, &error)
+                 : FL_ERROR_ARGUMENT;
+    PyMem_Free((void *)datasets);
+    PyMem_Free(phases);
+    PyBuffer_Release(&starts);
+    PyBuffer_Release(&weights);
+    return dataset_or_error(status, result, &error);
+}
+
+static PyObject *pack(PyObject *module, PyObject *arguments) {
+    fl_dataset *dataset, *result = NULL;
+    fl_pack_options options = FL_PACK_OPTIONS;
+    const char *column;
+    long long length, pad;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "O&yLyO&Lz#O&", to_dataset, &dataset, &column, &length,
+                          &options.strategy, to_option, &options.eos, &pad, &options.labels_from,
+                          &size, to_monitor, &options.monitor))
+        return NULL;
+    options.pad = pad;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_dataset_pack(dataset, column, length, &options, &result, &error));
+    return dataset_or_error(status, result, &error);
+}
+
 static PyObject *resample(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     Py_buffer weights;
@@ -232,6 +275,8 @@ PyMethodDef dataset_methods[] = {
     {"split", split, METH_VARARGS},
     {"concat", concat, METH_VARARGS},
     {"mix", mix, METH_VARARGS},
+    {"mix_in_phases", mix_in_phases, METH_VARARGS},
+    {"pack", pack, METH_VARARGS},
     {"resample", resample, METH_VARARGS},
     {"balance", balance, METH_VARARGS},
     {"cache", cache, METH_VARARGS},

@@ -16,6 +16,7 @@ typedef enum fl_node_kind {
     FL_NODE_CONCAT,
     FL_NODE_MIX,
     FL_NODE_RESAMPLE,
+    FL_NODE_PHASED_MIX,
     FL_NODE_KINDS,
 } fl_node_kind;
 
@@ -56,6 +57,7 @@ struct fl_dataset {
     int64_t *counts, *first_row, *first_id, *first_leaf;
     double *weights; /* of a mix; the largest is 1 */
     fl_stop stop;
+    fl_phases *phases; /* of a phased mix, which has neither `weights` nor `stop` */
     fl_draws draws;
 
     int64_t child_count;
@@ -78,9 +80,6 @@ FL_CHECKED fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_
                                          fl_dataset **out, fl_error *error);
 FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out,
                                      fl_error *error);
-/* Like fl_mix, for datasets that already have their column FL_TAG_COLUMN. */
-FL_CHECKED fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
-                                   fl_stop stop, fl_dataset **out, fl_error *error);
 
 /* If the dataset has a column "NAME.bytes" and no column "NAME", replaces it with a dataset in
  * which the former is renamed to the latter. NAME is `column`. */
@@ -99,6 +98,10 @@ FL_CHECKED fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_data
 /* Writes the node's own data, without its children. If `portable`, the bytes do not depend on where
  * the files lie, and so suit a fingerprint. */
 void fl_node_write(const fl_dataset *node, bool portable, fl_vector *out);
+
+/* These two embed a dataset in the saved form of a source that is made from it. */
+void fl_dataset_write_whole(const fl_dataset *dataset, fl_vector *out);
+FL_CHECKED fl_status fl_dataset_read_whole(fl_reader *in, fl_dataset **out, fl_error *error);
 
 /* ---- Rows */
 

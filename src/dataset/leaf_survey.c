@@ -262,3 +262,11 @@ void fl_tree_survey_share_window(fl_tree_survey survey) {
     for (int64_t i = 0; i < survey.count; i += family_at(survey, i).size)
         settle_family(family_at(survey, i), survey.root, total);
 }
+
+void fl_tree_survey_keep_apart(fl_tree_survey survey, bool is_revised) {
+    for (int64_t i = 0; i < survey.count; i++)
+        survey.leaves[i].family_size = 1;
+    survey.root->window = is_revised ? (int64_t)room_for_each_family(survey) : 0;
+    /* A leaf may be slow in one phase, and have no weight in the next. */
+    survey.root->patience = survey.root->rows;
+}

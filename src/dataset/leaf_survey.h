@@ -39,3 +39,6 @@ void fl_tree_survey_find_families(fl_tree_survey survey);
 bool fl_tree_survey_calls_for_revision(fl_tree_survey survey, int64_t window);
 /* Sizes and divides a revised tree's window. Leaves that need no alignment lose their keys. */
 void fl_tree_survey_share_window(fl_tree_survey survey);
+/* Takes the place of fl_tree_survey_find_families and fl_tree_survey_share_window if the root is a
+ * phased mix. No leaf's order may then depend on another leaf, so each is a family by itself. */
+void fl_tree_survey_keep_apart(fl_tree_survey survey, bool is_revised);

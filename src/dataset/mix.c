@@ -1,31 +1,36 @@
 /* The verb mix(), in which datasets take turns by weight. This file settles how many rows each
  * dataset gives in an epoch. The code in order/ chooses which rows those are. */
+#include "dataset/mix.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "dataset/dataset.h"
 #include "steps/general/tag.h"
 
 #define WIDEST_RATIO 1e15
 /* Weights are rounded to this many bits, so that 7:3 and 0.7:0.3 are the same mix. */
 enum { WEIGHT_BITS = 40 };
 
-static fl_status normalise_weights(fl_dataset *node, const double *weights, fl_error *error) {
+fl_status fl_mix_scale_weights(const double *weights, int64_t count, bool allows_zero, double *out,
+                               fl_error *error) {
     double largest = 0;
-    for (int64_t i = 0; i < node->child_count; i++) {
-        if (!(weights[i] > 0 && isfinite(weights[i])))
-            return FL_REFUSE(error, "weight %lld must be a positive number, not %g%s", (long long)i,
-                             weights[i], weights[i] == 0 ? "; leave that dataset out instead" : "");
+    for (int64_t i = 0; i < count; i++) {
+        if (!(weights[i] > 0 && isfinite(weights[i])) && !(allows_zero && weights[i] == 0))
+            return FL_REFUSE(error, "weight %lld must be a positive number%s, not %g%s",
+                             (long long)i, allows_zero ? " or 0" : "", weights[i],
+                             weights[i] == 0 ? "; leave that dataset out instead" : "");
         largest = fmax(largest, weights[i]);
     }
-    for (int64_t i = 0; i < node->child_count; i++) {
-        if (largest / weights[i] > WIDEST_RATIO)
+    if (largest == 0)
+        return FL_REFUSE(error, "all the weights are 0");
+    for (int64_t i = 0; i < count; i++) {
+        if (weights[i] > 0 && largest / weights[i] > WIDEST_RATIO)
             return FL_REFUSE(error, "weight %lld is %g, which is as good as nothing beside %g",
                              (long long)i, weights[i], largest);
         int exponent;
-        double fraction = frexp(weights[i] / largest, &exponent);
-        node->weights[i] = ldexp(round(ldexp(fraction, WEIGHT_BITS)), exponent - WEIGHT_BITS);
+        double fraction = frexp(fabs(weights[i]) / largest, &exponent); /* -0.0 becomes 0. */
+        out[i] = ldexp(round(ldexp(fraction, WEIGHT_BITS)), exponent - WEIGHT_BITS);
     }
     return FL_OK;
 }
@@ -67,35 +72,50 @@ static fl_status count_rows(fl_dataset *node, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status combine(fl_dataset *node, fl_error *error) {
-    FL_TRY(count_rows(node, error));
+fl_status fl_mix_node_create(fl_node_kind kind, fl_dataset *const *datasets, size_t count,
+                             fl_dataset **out, fl_error *error) {
+    if (count == 0 || count > FL_MAX_LEAVES)
+        return FL_REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
+    fl_dataset *node = fl_node_create(kind, datasets, (int64_t)count);
+    if (node)
+        node->counts = calloc(count, sizeof *node->counts);
+    if (!node || !node->counts) {
+        fl_dataset_release(node);
+        return FL_OUT_OF_MEMORY(error);
+    }
+    *out = node;
+    return FL_OK;
+}
+
+fl_status fl_mix_join(fl_dataset *node, fl_error *error) {
     FL_TRY(fl_node_join(node, error));
     if (fl_schema_count(&node->schema) == 1)
         return FL_REFUSE(error, "the datasets have no column in common");
     node->varies = true;
-    node->repeats |= node->stop == FL_STOP_REPEAT;
+    return FL_OK;
+}
+
+static fl_status combine(fl_dataset *node, const double *weights, fl_stop stop, fl_error *error) {
+    if (stop != FL_STOP_SHORTEST && stop != FL_STOP_LONGEST && stop != FL_STOP_REPEAT)
+        return FL_REFUSE(error, "%d is not a way for a mix to stop", (int)stop);
+    node->stop = stop;
+    node->weights = calloc((size_t)node->child_count, sizeof *node->weights);
+    if (!node->weights)
+        return FL_OUT_OF_MEMORY(error);
+    FL_TRY(fl_mix_scale_weights(weights, node->child_count, false, node->weights, error));
+    FL_TRY(count_rows(node, error));
+    FL_TRY(fl_mix_join(node, error));
+    node->repeats |= stop == FL_STOP_REPEAT;
     size_t size = (size_t)node->child_count * sizeof *node->weights;
-    node->identity = fl_hash_bytes(fl_hash(node->identity, node->stop), node->weights, size);
+    node->identity = fl_hash_bytes(fl_hash(node->identity, stop), node->weights, size);
     return FL_OK;
 }
 
 fl_status fl_mix_tagged(fl_dataset *const *datasets, const double *weights, size_t count,
                         fl_stop stop, fl_dataset **out, fl_error *error) {
-    if (count == 0 || count > FL_MAX_LEAVES)
-        return FL_REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
-    if (stop != FL_STOP_SHORTEST && stop != FL_STOP_LONGEST && stop != FL_STOP_REPEAT)
-        return FL_REFUSE(error, "%d is not a way for a mix to stop", (int)stop);
-    fl_dataset *node = fl_node_create(FL_NODE_MIX, datasets, (int64_t)count);
-    if (!node)
-        return FL_OUT_OF_MEMORY(error);
-    node->stop = stop;
-    node->weights = calloc((size_t)node->child_count, sizeof *node->weights);
-    node->counts = calloc((size_t)node->child_count, sizeof *node->counts);
-    fl_status status = node->weights && node->counts ? normalise_weights(node, weights, error)
-                                                     : FL_OUT_OF_MEMORY(error);
-    if (status == FL_OK)
-        status = combine(node, error);
-    return fl_node_publish(node, status, out, error);
+    fl_dataset *node;
+    FL_TRY(fl_mix_node_create(FL_NODE_MIX, datasets, count, &node, error));
+    return fl_node_publish(node, combine(node, weights, stop, error), out, error);
 }
 
 /* Returns true if an earlier mix made this column, even if it has been renamed since. */
@@ -136,19 +156,29 @@ static fl_status tag(fl_dataset *dataset, int64_t number, fl_dataset **out, fl_e
     return status;
 }
 
-fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count, fl_stop stop,
-                 fl_dataset **out, fl_error *error) {
+fl_status fl_mix_tag(fl_dataset *const *datasets, size_t count, fl_dataset ***tagged,
+                     fl_error *error) {
     FL_TRY(protect_own_column(datasets, count, error));
-    fl_dataset **tagged = (fl_dataset **)calloc(count + 1, sizeof(fl_dataset *));
-    if (!tagged)
+    *tagged = (fl_dataset **)calloc(count + 1, sizeof(fl_dataset *));
+    if (!*tagged)
         return FL_OUT_OF_MEMORY(error);
-    fl_status status = FL_OK;
-    for (size_t i = 0; i < count && status == FL_OK; i++)
-        status = tag(datasets[i], (int64_t)i, &tagged[i], error);
-    if (status == FL_OK)
-        status = fl_mix_tagged(tagged, weights, count, stop, out, error);
     for (size_t i = 0; i < count; i++)
+        FL_TRY(tag(datasets[i], (int64_t)i, &(*tagged)[i], error));
+    return FL_OK;
+}
+
+void fl_mix_release_tagged(fl_dataset **tagged, size_t count) {
+    for (size_t i = 0; tagged && i < count; i++)
         fl_dataset_release(tagged[i]);
     free((void *)tagged);
+}
+
+fl_status fl_mix(fl_dataset *const *datasets, const double *weights, size_t count, fl_stop stop,
+                 fl_dataset **out, fl_error *error) {
+    fl_dataset **tagged = NULL;
+    fl_status status = fl_mix_tag(datasets, count, &tagged, error);
+    if (status == FL_OK)
+        status = fl_mix_tagged(tagged, weights, count, stop, out, error);
+    fl_mix_release_tagged(tagged, count);
     return status;
 }

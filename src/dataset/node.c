@@ -27,6 +27,7 @@ void fl_dataset_release(fl_dataset *dataset) {
     free(dataset->first_leaf);
     free(dataset->counts);
     free(dataset->weights);
+    fl_phases_destroy(dataset->phases);
     free(dataset->draws.starts);
     free(dataset);
 }

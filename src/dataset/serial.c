@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "dataset/dataset.h"
+#include "dataset/mix.h"
 
 static const char magic[] = "feedline dataset";
 enum { SERIAL_VERSION = 1 };
@@ -38,6 +38,7 @@ void fl_node_write(const fl_dataset *node, bool portable, fl_vector *out) {
         fl_write_number(out, node->stop);
         fl_write_bytes(out, node->weights, (size_t)node->child_count * sizeof *node->weights);
         break;
+    case FL_NODE_PHASED_MIX: fl_phased_mix_write(node, out); break;
     case FL_NODE_RESAMPLE:
         fl_write_number(out, node->draws.count);
         fl_write_bytes(out, node->draws.starts, (size_t)node->draws.rows * sizeof(int64_t));
@@ -183,7 +184,7 @@ static fl_status read_source(fl_reader *in, fl_dataset **out, fl_error *error) {
 
 static fl_status read_own_part(fl_reader *in, fl_node_kind kind, fl_dataset **children,
                                int64_t count, fl_dataset **out, fl_error *error) {
-    bool joins = kind == FL_NODE_CONCAT || kind == FL_NODE_MIX;
+    bool joins = kind == FL_NODE_CONCAT || kind == FL_NODE_MIX || kind == FL_NODE_PHASED_MIX;
     if (in->failed || (!joins && count != (kind != FL_NODE_SOURCE)))
         return FL_DAMAGED_DATASET(error);
     switch (kind) {
@@ -191,6 +192,7 @@ static fl_status read_own_part(fl_reader *in, fl_node_kind kind, fl_dataset **ch
     case FL_NODE_TAKE: return read_take(in, children[0], out, error);
     case FL_NODE_CONCAT: return fl_concat(children, (size_t)count, out, error);
     case FL_NODE_MIX: return read_mix(in, children, count, out, error);
+    case FL_NODE_PHASED_MIX: return fl_phased_mix_read(in, children, count, out, error);
     case FL_NODE_RESAMPLE: return read_resample(in, children[0], out, error);
     default: return read_column_verb(in, kind, children[0], out, error);
     }
@@ -252,4 +254,19 @@ fl_status fl_dataset_load(const void *bytes, size_t size, const fl_relinker *rel
     if (in.end < in.at || checksum != fl_hash_bytes(0, start, size - sizeof checksum))
         return FL_DAMAGED_DATASET(error);
     return read_nodes(&in, out, error);
+}
+
+void fl_dataset_write_whole(const fl_dataset *dataset, fl_vector *out) {
+    void *bytes = NULL;
+    size_t size = 0;
+    out->failed |= fl_dataset_save(dataset, &bytes, &size, NULL) != FL_OK;
+    fl_write_bytes(out, bytes, size);
+    free(bytes);
+}
+
+fl_status fl_dataset_read_whole(fl_reader *in, fl_dataset **out, fl_error *error) {
+    size_t size;
+    const void *bytes = fl_read_bytes(in, &size);
+    FL_TRY(fl_reader_check(in, error));
+    return fl_dataset_load(bytes, size, &in->relinker, out, error);
 }

@@ -4,7 +4,8 @@
 #include "dataset/leaf_survey.h"
 
 typedef struct builder {
-    bool revises;      /* it builds a revised tree instead of the original */
+    bool revises; /* it builds a revised tree instead of the original */
+    const fl_shuffle_tree *root;
     int64_t nodes;     /* how many it has numbered */
     fl_vector surveys; /* of fl_leaf_survey */
 } builder;
@@ -62,7 +63,8 @@ static fl_status take_blocks(builder *self, branch at, fl_block_map *map, fl_shu
     FL_TRY(fl_leaf_survey_take(&survey, map, error));
     if (self->revises && leaf->storage.is_scattered)
         FL_TRY(group_rows(map, leaf, error));
-    if (self->revises && !leaf->draws)
+    leaf->has_window_in_blocks = self->root->phases != NULL;
+    if (self->revises && !leaf->draws && !self->root->phases)
         FL_TRY(list_block_keys(map, leaf, error));
     leaf->block_starts = map->stretches.starts;
     map->stretches.starts = (fl_vector){0};
@@ -98,6 +100,7 @@ static fl_status build_parts(builder *self, branch at, fl_shuffle_tree *tree, fl
     const fl_dataset *node = at.node;
     bool is_concat = node->kind == FL_NODE_CONCAT;
     tree->part_starts = is_concat ? node->first_row : NULL;
+    tree->phases = node->phases;
     tree->parts = calloc((size_t)node->child_count, sizeof *tree->parts);
     int64_t *counts = tree->counts = calloc((size_t)node->child_count, sizeof *counts);
     if (!tree->parts || !counts)
@@ -138,19 +141,27 @@ static fl_status build_node(builder *self, branch at, fl_shuffle_tree *tree, fl_
 
 /* ---- Whole trees */
 
+static void settle_windows(fl_tree_survey survey, bool revises) {
+    if (survey.root->phases) {
+        fl_tree_survey_keep_apart(survey, revises);
+        return;
+    }
+    fl_tree_survey_find_families(survey);
+    if (revises)
+        fl_tree_survey_share_window(survey);
+}
+
 /* If `needs_revision` is not NULL, it is set to whether the tree follows its blocks badly. */
 static fl_status build_tree(const fl_dataset *dataset, bool revises, fl_shuffle_tree *tree,
                             bool *needs_revision, fl_error *error) {
     *tree = (fl_shuffle_tree){.rows = dataset->rows, .share = 1};
-    builder self = {.revises = revises};
+    builder self = {.revises = revises, .root = tree};
     fl_status status =
         build_node(&self, (branch){.node = dataset, .rate = (double)dataset->rows}, tree, error);
     fl_tree_survey survey = {tree, self.surveys.data,
                              (int64_t)FL_VECTOR_COUNT(&self.surveys, fl_leaf_survey)};
     if (status == FL_OK && survey.count > 0) {
-        fl_tree_survey_find_families(survey);
-        if (revises)
-            fl_tree_survey_share_window(survey);
+        settle_windows(survey, revises);
         if (needs_revision)
             *needs_revision = fl_tree_survey_calls_for_revision(
                 survey, fl_shuffle_tree_choose_window(tree, dataset->row_bytes));

@@ -110,6 +110,7 @@ typedef struct fl_job {
     int64_t tracked_rows;  /* The length of `rows`: 0 until it is set up, and then `row_count`. */
     uint64_t *keys;        /* The rows' random keys. */
     uint64_t *frozen_keys; /* Keys that are the same in every epoch, for frozen operations. */
+    uint64_t *deals;       /* The deals of the rows' picks. */
     fl_column **bound;     /* The variable for each of the plan's bindings, or NULL. */
     /* Each run has its own part of these four. */
     int64_t *slots, *row_numbers;

@@ -12,7 +12,7 @@ enum { MAX_SUBSTITUTES = 100 };
 
 static int64_t array_bytes_per_row(const fl_plan *plan) {
     size_t per_range = sizeof(fl_claim) + sizeof(fl_buffer *);
-    return (int64_t)(sizeof(fl_row) + 4 * sizeof(int64_t) + (size_t)plan->most_ranges * per_range);
+    return (int64_t)(sizeof(fl_row) + 5 * sizeof(int64_t) + (size_t)plan->most_ranges * per_range);
 }
 
 int64_t fl_route_maker_row_cost(const fl_plan *plan) {
@@ -40,6 +40,7 @@ static fl_status allocate_arrays(fl_job *job, fl_error *error) {
     job->variable_count = (int)variables;
     job->keys = carve(&rest, rows, sizeof(uint64_t));
     job->frozen_keys = carve(&rest, rows, sizeof(uint64_t));
+    job->deals = carve(&rest, rows, sizeof(uint64_t));
     job->slots = carve(&rest, rows, sizeof(int64_t));
     job->row_numbers = carve(&rest, rows, sizeof(int64_t));
     job->claims = carve(&rest, rows * plan->most_ranges, sizeof(fl_claim));
@@ -81,6 +82,7 @@ static inline void place_row(fl_job *job, int64_t slot, fl_pick pick) {
                                      row->location.row)
             : 0;
     job->keys[slot] = pick.key;
+    job->deals[slot] = pick.deal;
     if (route->keeps_rows) {
         job->frozen_keys[slot] = fl_hash(route->source->identity, (uint64_t)row->location.row);
         row->next_operation = find_start(job, route, row);
@@ -173,7 +175,7 @@ static void replace_failed_rows(fl_job *job) {
         return;
     /* A batch-wide step must see the batch as it will be handed over, so every row starts again. */
     for (int64_t slot = 0; slot < job->row_count; slot++)
-        place_row(job, slot, (fl_pick){job->rows[slot].id, job->keys[slot]});
+        place_row(job, slot, (fl_pick){job->rows[slot].id, job->keys[slot], job->deals[slot]});
     job->passed_barrier = false;
 }
 

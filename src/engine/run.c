@@ -70,9 +70,12 @@ static fl_status decode_rows(fl_run *run, int64_t first, int64_t count, int64_t 
         .bytes = run->bytes + (run->in_one_block_set ? 0 : first * route->ranges),
         .columns = run->job->bound + route->columns.first,
         .string_maps = route->string_maps,
+        .deals = route->follows_deals ? run->job->deals : NULL,
     };
     int64_t start = fl_now();
+    fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &run->job->halted});
     fl_status status = route->source->class->decode(route->source, &work, error);
+    fl_cancel_scope_swap(before);
     run->totals.times[FL_STAGE_DECODE] += fl_now() - start;
     run->totals.counters[FL_BYTES_READ] += work.bytes_read;
     *done = work.done;

@@ -319,6 +319,8 @@ fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_erro
                           .pacing = &loader->settings.pacing,
                           .plan = loader->settings.job.plan,
                           .layout = loader->settings.job.layout,
+                          .epoch = loader->latest,
+                          .steps = loader->latest_step,
                           .rereads_blocks = loader->warned[FL_WARNING_SLOW_SHUFFLE] ||
                                             loader->warned[FL_WARNING_WASTED_READS]};
     if (loader->engine)

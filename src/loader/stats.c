@@ -110,7 +110,45 @@ static json_t *list_bad_rows(const fl_stats *stats) {
     return list;
 }
 
-static char *write_json(const fl_stats_view *view) {
+/* What one dataset of a phased mix has given. */
+typedef struct source_use {
+    int64_t rows;
+    double epochs;
+} source_use;
+
+/* Lists a source_use for each dataset, if the loader's dataset is a phased mix. */
+static fl_status list_source_uses(const fl_stats_view *view, fl_vector *uses, fl_error *error) {
+    const fl_order *order = fl_epoch_order(view->epoch);
+    if (!fl_order_can_be_lengthened(order))
+        return FL_OK;
+    int64_t count = order->tree->portions.sources, *given = calloc((size_t)count, sizeof *given);
+    if (!given)
+        return FL_OUT_OF_MEMORY(error);
+    fl_status status = fl_epoch_count_sources(view->epoch, view->steps, given, error);
+    for (int64_t i = 0; i < count; i++) {
+        source_use use = {given[i],
+                          (double)given[i] / (double)fl_max(order->tree->parts[i].rows, 1)};
+        fl_vector_add(uses, &use, sizeof use);
+    }
+    free(given);
+    return status == FL_OK ? fl_vector_check(uses, error) : status;
+}
+
+static json_t *list_sources(const fl_vector *uses) {
+    json_t *list = json_array();
+    for (size_t i = 0; i < FL_VECTOR_COUNT(uses, source_use); i++) {
+        const source_use *use = (const source_use *)uses->data + i;
+        json_t *item =
+            json_pack("{s:I, s:f}", "rows", (json_int_t)use->rows, "epochs", use->epochs);
+        if (json_array_append_new(list, item) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+static char *write_json(const fl_stats_view *view, const fl_vector *uses) {
     const fl_stats *stats = view->stats;
     const int64_t *times = stats->totals.times;
     const fl_workers *workers = view->plan->workers;
@@ -119,7 +157,7 @@ static char *write_json(const fl_stats_view *view) {
     json_t *root = json_pack(
         "{s:I, s:I, s:I, s:I, s:{s:I, s:I}, s:f, s:f, s:f, s:f, s:{s:f, s:f, s:f, s:f},"
         " s:f, s:{s:f, s:f, s:f, s:f}, s:f, s:{s:i, s:i, s:I}, s:I, s:I, s:I, s:I, s:I, s:I, s:o,"
-        " s:s, s:s}",
+        " s:o, s:s, s:s}",
         "batches", (json_int_t)stats->batches,
         "rows", (json_int_t)stats->rows,
         "bytes_read", (json_int_t)stats->totals.counters[FL_BYTES_READ],
@@ -154,6 +192,7 @@ static char *write_json(const fl_stats_view *view) {
         "memory_limit_bytes", (json_int_t)view->pacing->memory,
         "rows_replaced", (json_int_t)stats->rows_replaced,
         "bad_rows", list_bad_rows(stats),
+        "sources", list_sources(uses),
         "bottleneck", bottleneck.name,
         "advice", bottleneck.advice);
     // clang-format on
@@ -162,7 +201,7 @@ static char *write_json(const fl_stats_view *view) {
     return text;
 }
 
-static void write_report(const fl_stats_view *view, fl_vector *out) {
+static void write_report(const fl_stats_view *view, const fl_vector *uses, fl_vector *out) {
     const fl_stats *stats = view->stats;
     fl_vector_print(out, "Delivered    %lld rows in %lld batches, in %.2f s\n",
                     (long long)stats->rows, (long long)stats->batches, seconds(stats->elapsed));
@@ -185,6 +224,11 @@ static void write_report(const fl_stats_view *view, fl_vector *out) {
     if (workers)
         fl_vector_print(out, "Workers      %d of the %d %s up\n", atomic_load(&workers->up),
                         workers->count, workers->class->name);
+    for (size_t i = 0; i < FL_VECTOR_COUNT(uses, source_use); i++) {
+        const source_use *use = (const source_use *)uses->data + i;
+        fl_vector_print(out, "Source %-5zu %lld rows on all ranks so far, %.3g epochs\n", i,
+                        (long long)use->rows, use->epochs);
+    }
     fl_vector_print(out, "Replaced     %lld rows\n", (long long)stats->rows_replaced);
     fl_names messages = fl_strings_view(&stats->bad_row_messages);
     for (size_t i = 0; i < messages.count && i < ROWS_IN_REPORT; i++)
@@ -195,10 +239,11 @@ static void write_report(const fl_stats_view *view, fl_vector *out) {
 }
 
 fl_status fl_stats_write(const fl_stats_view *view, char **json, char **report, fl_error *error) {
-    char *data = write_json(view);
-    fl_vector text = {0};
+    fl_vector uses = {0}, text = {0};
+    char *data = list_source_uses(view, &uses, error) == FL_OK ? write_json(view, &uses) : NULL;
     if (report)
-        write_report(view, &text);
+        write_report(view, &uses, &text);
+    fl_vector_free(&uses);
     if (!data || text.failed) {
         free(data);
         fl_vector_free(&text);

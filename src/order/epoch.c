@@ -6,12 +6,14 @@
 #include "base/references.h"
 #include "order/batching.h"
 #include "order/buckets/steps.h"
+#include "order/phased/streams.h"
 
 struct fl_epoch {
     fl_references references;
     fl_order order;
     /* If the order has lanes, the last world span is this world's. It may have no rows yet. */
     fl_position from;
+    fl_position *previous_end; /* Optional. Where the epoch before ended, if `from` is the start. */
     fl_sequence sequence;
     fl_unread_rows unread_rows;
     fl_batching *batching;
@@ -40,7 +42,8 @@ fl_windowing fl_order_windowing(const fl_order *order, const fl_position *positi
 
 static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size, fl_error *error) {
     int count = world_spans->count;
-    if (count > 0 && world_spans->items[count - 1].world_size == world_size)
+    if (count > 0 && world_spans->items[count - 1].world_size == world_size &&
+        world_spans->items[count - 1].longer_lanes == 0)
         return FL_OK;
     if (count == FL_MAX_WORLD_SPANS)
         return FL_REFUSE(error,
@@ -53,6 +56,13 @@ static fl_status open_world_span(fl_world_spans *world_spans, int64_t world_size
 
 static fl_status init_epoch(fl_epoch *epoch, fl_error *error) {
     const fl_order *order = &epoch->order;
+    if (epoch->from.is_end) {
+        epoch->previous_end = malloc(sizeof *epoch->previous_end);
+        if (!epoch->previous_end)
+            return FL_OUT_OF_MEMORY(error);
+        *epoch->previous_end = epoch->from;
+        epoch->from = (fl_position){.epoch = epoch->previous_end->epoch + 1};
+    }
     if (order->bucketing.buckets)
         return fl_bucketed_steps_create(order, &epoch->from, &epoch->list, error);
     FL_TRY(fl_fixed_batching_create(order, epoch->from.rows, &epoch->batching, error));
@@ -99,8 +109,10 @@ fl_status fl_epoch_of_list(const fl_order *order, fl_step_list *list, fl_epoch *
     return FL_OK;
 }
 
+static fl_position end_of(const fl_epoch *epoch);
+
 fl_status fl_epoch_following(fl_epoch *epoch, fl_epoch **out, fl_error *error) {
-    fl_position start = {.epoch = epoch->from.epoch + 1};
+    fl_position start = end_of(epoch);
     if (!epoch->list)
         return fl_epoch_create(&epoch->order, &start, out, error);
     if (!epoch->following) {
@@ -124,6 +136,7 @@ void fl_epoch_release(fl_epoch *epoch) {
     fl_sequence_free(&epoch->sequence);
     fl_unread_rows_free(&epoch->unread_rows);
     free(epoch->batching);
+    free(epoch->previous_end);
     if (epoch->list)
         epoch->list->destroy(epoch->list);
     fl_epoch_release(epoch->following);
@@ -233,21 +246,52 @@ fl_substitute fl_epoch_substitute(const fl_epoch *epoch, int64_t step, fl_pick b
         .is_fair_sample = true};
 }
 
+/* Returns the rows that all ranks together take in the first `steps` steps. */
+static int64_t rows_in_steps(const fl_epoch *epoch, int64_t steps) {
+    if (steps == 0)
+        return 0;
+    int64_t world_size = epoch->order.world_size;
+    fl_span last = rank_slice(epoch, steps - 1, world_size - 1);
+    return taken_before(epoch, steps - 1) * world_size + last.start + last.length;
+}
+
+static fl_position position_after(const fl_epoch *epoch, int64_t steps) {
+    fl_position position = epoch->from;
+    int64_t rows = rows_in_steps(epoch, steps);
+    position.rows += rows;
+    if (position.world_spans.count > 0) {
+        fl_world_span *current = &position.world_spans.items[position.world_spans.count - 1];
+        current->rows += rows / current->world_size;
+        current->longer_lanes = rows % current->world_size;
+        position.world_spans.count -= fl_world_span_rows(*current) == 0;
+    }
+    return position;
+}
+
+static fl_position end_of(const fl_epoch *epoch) {
+    if (!fl_order_can_be_lengthened(&epoch->order))
+        return (fl_position){.epoch = epoch->from.epoch + 1};
+    fl_position end = position_after(epoch, fl_epoch_steps(epoch));
+    end.is_end = true;
+    return end;
+}
+
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out) {
     if (steps == fl_epoch_steps(epoch) && steps > 0) {
-        *out = (fl_position){.epoch = epoch->from.epoch + 1};
-        return;
-    }
-    *out = epoch->from;
-    if (epoch->list) {
+        *out = end_of(epoch);
+    } else if (epoch->list) {
+        *out = epoch->from;
         epoch->list->advance(epoch->list, steps, out);
-        return;
+    } else {
+        *out =
+            steps == 0 && epoch->previous_end ? *epoch->previous_end : position_after(epoch, steps);
     }
-    int64_t taken = taken_before(epoch, steps);
-    out->rows += taken * epoch->order.world_size;
-    if (out->world_spans.count > 0) {
-        fl_world_span *current = &out->world_spans.items[out->world_spans.count - 1];
-        current->rows += taken;
-        out->world_spans.count -= current->rows == 0;
-    }
+}
+
+fl_status fl_epoch_count_sources(const fl_epoch *epoch, int64_t steps, int64_t *given,
+                                 fl_error *error) {
+    int64_t rows = epoch->from.rows + rows_in_steps(epoch, steps);
+    const fl_streams *streams = epoch->unread_rows.streams;
+    return streams ? fl_streams_count(streams, rows, given, error)
+                   : fl_timetable_count(epoch->sequence.items[0].timetable, rows, given, error);
 }

@@ -22,7 +22,7 @@ typedef struct fl_order {
     uint64_t seed;
     int64_t batch_size, rank, world_size;
     fl_tail tail;
-    int64_t window;         /* The rows in a shuffle window, or 0 if the data has no blocks. */
+    int64_t window;         /* The size of a shuffle window, or 0 if the data has no blocks. */
     int64_t revised_window; /* The same for the revised tree, or 0 for that tree's default. */
     fl_bucketing bucketing; /* With buckets, the shuffle is global or none. */
 } fl_order;
@@ -42,6 +42,9 @@ typedef struct fl_position {
     fl_bucket_spans bucket_spans; /* The same, for an order that has buckets. */
     /* The epoch was begun by a release that had no revised trees, so it must end without one. */
     bool keeps_original_tree;
+    /* The epoch has ended here, so this is also the start of the next. Only an order that can be
+     * lengthened has such positions, from which a longer order goes on. */
+    bool is_end;
 } fl_position;
 
 #define FL_DAMAGED_POSITION(error)                                                                 \
@@ -49,6 +52,11 @@ typedef struct fl_position {
 
 /* Returns the tree that an epoch follows. `position` may be NULL, for a new epoch. */
 fl_windowing fl_order_windowing(const fl_order *order, const fl_position *position);
+
+/* Returns whether a position in this order holds in another that has more rows. */
+static inline bool fl_order_can_be_lengthened(const fl_order *order) {
+    return order->tree->phases && !order->bucketing.buckets;
+}
 
 /* Returns whether each rank reads a lane of its own. Data in blocks has lanes even without a
  * shuffle, or every rank would read every block. Buckets take their rows from all the blocks. */
@@ -94,3 +102,7 @@ int64_t fl_epoch_sample(const fl_epoch *epoch, int64_t step, int64_t most, fl_pi
 fl_substitute fl_epoch_substitute(const fl_epoch *epoch, int64_t step, fl_pick bad, int tries);
 /* Gives the position after `steps` steps. After the last step, that is the next epoch's start. */
 void fl_epoch_position(const fl_epoch *epoch, int64_t steps, fl_position *out);
+/* For an order that can be lengthened. Adds to given[i] the rows that dataset i of the mix has
+ * given to all ranks, from the start of the epoch until `steps` of these steps are over. */
+FL_CHECKED fl_status fl_epoch_count_sources(const fl_epoch *epoch, int64_t steps, int64_t *given,
+                                            fl_error *error);

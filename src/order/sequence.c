@@ -18,12 +18,15 @@ static fl_status arrange(fl_sequence *sequence, const fl_shuffle_tree *tree, fl_
      * from the same sources. A local shuffle keeps one schedule, because the schedule can decide
      * which rows a rank has. */
     bool varies = how.shuffle == FL_SHUFFLE_GLOBAL || how.shuffle == FL_SHUFFLE_WINDOW;
-    FL_TRY(fl_schedule_create(tree->portions, how.lanes,
-                              varies ? fl_hash(~seed, (uint64_t)how.epoch) : 0, &item->schedule,
-                              error));
+    uint64_t key = varies ? fl_hash(~seed, (uint64_t)how.epoch) : 0;
+    FL_TRY(tree->phases
+               ? fl_timetable_create(tree->phases, (fl_span){0, tree->whole_rows}, how.lanes, key,
+                                     &item->timetable, error)
+               : fl_schedule_create(tree->portions, how.lanes, key, &item->schedule, error));
     for (int64_t i = 0, first_lane = how.first_lane; i < tree->portions.sources; i++) {
         how.seed = fl_hash(seed, (uint64_t)i);
-        how.first_lane = fl_schedule_source_lane(item->schedule, i, first_lane);
+        if (item->schedule)
+            how.first_lane = fl_schedule_source_lane(item->schedule, i, first_lane);
         FL_TRY(arrange(sequence, &tree->parts[i], how, error));
     }
     return FL_OK;
@@ -51,6 +54,7 @@ void fl_sequence_free(fl_sequence *sequence) {
     for (int64_t i = 0; i < sequence->count; i++) {
         fl_arrangement_free(&sequence->items[i].arrangement);
         fl_schedule_destroy(sequence->items[i].schedule);
+        fl_timetable_destroy(sequence->items[i].timetable);
     }
     free(sequence->items);
 }
@@ -84,19 +88,28 @@ static void pick_from_leaf(const visit *at, fl_position_run positions) {
     for (int64_t i = 0; leaf->grouped_rows && i < positions.count; i++)
         rows[i] = leaf->grouped_rows[rows[i]];
     uint64_t key = at->pass == 0 ? at->sequence->key : fl_hash(~at->sequence->key, at->pass);
+    uint64_t deal = fl_arrangement_deal(arrangement, at->pass);
     for (int64_t i = 0, first_id = leaf->first_id; i < positions.count; i++)
         at->picks[positions.slots[i]] =
-            (fl_pick){first_id + rows[i], fl_hash(key, (uint64_t)(first_id + rows[i]))};
+            (fl_pick){first_id + rows[i], fl_hash(key, (uint64_t)(first_id + rows[i])), deal};
 }
 
 static void pick_from(const visit *at, fl_position_run positions);
+
+/* Numbers a pass through a part, so that no two passes in an epoch have the same order. */
+static uint64_t number_pass(const visit *above, int64_t source, int64_t pass) {
+    const fl_shuffle_tree *tree = above->tree;
+    int64_t most_rows = tree->phases ? tree->whole_rows : tree->portions.counts[source];
+    return above->pass * (uint64_t)fl_divide_up(most_rows, tree->parts[source].rows) +
+           (uint64_t)pass;
+}
 
 static void enter_part(const fl_receiver *receiver, int64_t source, fl_position_run positions) {
     const visit *above = (const visit *)receiver;
     visit at = *above;
     at.tree = &above->tree->parts[source];
-    int64_t count = above->tree->portions.counts[source], rows = at.tree->rows;
-    if (count <= rows) {
+    int64_t rows = at.tree->rows;
+    if (!above->tree->phases && above->tree->portions.counts[source] <= rows) {
         pick_from(&at, positions);
         return;
     }
@@ -105,7 +118,7 @@ static void enter_part(const fl_receiver *receiver, int64_t source, fl_position_
         fl_position_run in_pass = fl_position_run_cut(
             &positions, fl_divide_up((pass + 1) * rows - positions.position, lanes), lanes);
         in_pass.position -= pass * rows;
-        at.pass = above->pass * (uint64_t)fl_divide_up(count, rows) + (uint64_t)pass;
+        at.pass = number_pass(above, source, pass);
         pick_from(&at, in_pass);
     }
 }
@@ -123,12 +136,15 @@ static void pick_part_by_part(const visit *at, fl_position_run positions) {
 }
 
 static void pick_from(const visit *at, fl_position_run positions) {
+    const fl_sequenced *item = &at->sequence->items[at->tree->number];
     if (!at->tree->parts)
         pick_from_leaf(at, positions);
+    else if (item->timetable)
+        fl_timetable_deal(item->timetable, positions, &at->receiver);
     else if (!fl_sequence_takes_turns(at->sequence, at->tree))
         pick_part_by_part(at, positions);
     else
-        fl_schedule_deal(at->sequence->items[at->tree->number].schedule, positions, &at->receiver);
+        fl_schedule_deal(item->schedule, positions, &at->receiver);
 }
 
 static visit visit_root(const fl_sequence *sequence, fl_pick *picks) {

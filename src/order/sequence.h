@@ -9,12 +9,16 @@
  * A sequence does not change once it is built, so any number of threads may pick from it. */
 #pragma once
 
+#include "order/phased/timetable.h"
 #include "order/shuffle.h"
 
 /* A row that has been chosen for a slot of a batch. */
 typedef struct fl_pick {
     int64_t id;   /* the row's id, as shuffle_tree.h defines it */
     uint64_t key; /* seeds the row's random steps; does not depend on which rank gets the row */
+    /* The same for all of a leaf's rows in one pass, and 0 without a shuffle. See `is_dealt` in
+     * sources/source.h. */
+    uint64_t deal;
 } fl_pick;
 
 /* A row to try in place of one that failed to load. */
@@ -27,6 +31,7 @@ typedef struct fl_substitute {
 typedef struct fl_sequenced {
     fl_arrangement arrangement; /* used if the node is a leaf */
     fl_schedule *schedule;      /* used if the node has parts */
+    fl_timetable *timetable;    /* used instead if the node is a phased mix */
 } fl_sequenced;
 
 /* A zeroed fl_sequence is safe to free. */

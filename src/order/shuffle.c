@@ -6,7 +6,16 @@
 #include "order/split.h"
 
 /* Salts that keep the different uses of one seed independent. */
-enum { FOR_EPOCH = 1, FOR_OWNERSHIP, FOR_ROWS, FOR_PIECES, FOR_WINDOWS, FOR_PASSES, FOR_DRAWS };
+enum {
+    FOR_EPOCH = 1,
+    FOR_OWNERSHIP,
+    FOR_ROWS,
+    FOR_PIECES,
+    FOR_WINDOWS,
+    FOR_PASSES,
+    FOR_DRAWS,
+    FOR_SOURCES
+};
 
 static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
     return pass == 0 ? key : fl_hash(fl_hash(key, FOR_PASSES), pass);
@@ -14,6 +23,12 @@ static uint64_t key_of_pass(uint64_t key, uint64_t pass) {
 
 uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass) {
     return key_of_pass(fl_hash(arrangement->key, FOR_DRAWS), pass);
+}
+
+uint64_t fl_arrangement_deal(const fl_arrangement *arrangement, uint64_t pass) {
+    return arrangement->shuffle == FL_SHUFFLE_NONE
+               ? 0
+               : key_of_pass(fl_hash(arrangement->key, FOR_SOURCES), pass);
 }
 
 /* Returns the block's first row or, if the leaf has draws, the first draw that falls in the

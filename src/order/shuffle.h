@@ -54,3 +54,5 @@ void fl_arrangement_rows(const fl_arrangement *arrangement, uint64_t pass,
 /* If the leaf has draws, the arrangement orders draws instead of rows. This returns the key to pass
  * to fl_draws_row for those draws. */
 uint64_t fl_arrangement_draw_key(const fl_arrangement *arrangement, uint64_t pass);
+/* Returns the deal of a pass, for its picks. */
+uint64_t fl_arrangement_deal(const fl_arrangement *arrangement, uint64_t pass);

@@ -39,6 +39,8 @@ const fl_shuffle_tree *fl_shuffle_tree_find(const fl_shuffle_tree *tree, int64_t
 }
 
 int64_t fl_shuffle_tree_window(const fl_shuffle_tree *leaf, int64_t window) {
+    if (leaf->has_window_in_blocks)
+        return fl_clamp(window, 1, FL_MOST_BLOCKS_IN_WINDOW) * fl_shuffle_tree_block_rows(leaf);
     double share = leaf->window_share > 0 ? leaf->window_share : leaf->share;
     if (share == 1)
         return fl_max(window, 1);
@@ -87,5 +89,6 @@ int64_t fl_blocks_in_window(int64_t block_bytes) {
 
 int64_t fl_shuffle_tree_choose_window(const fl_shuffle_tree *tree, int64_t row_bytes) {
     int64_t block_rows = fl_shuffle_tree_count_blocks(tree, 0, 1).rows_in_one_of_each;
-    return fl_size_product(fl_blocks_in_window(fl_size_product(block_rows, row_bytes)), block_rows);
+    int64_t blocks = fl_blocks_in_window(fl_size_product(block_rows, row_bytes));
+    return tree->phases && block_rows > 0 ? blocks : fl_size_product(blocks, block_rows);
 }

@@ -11,11 +11,16 @@
  * that tree.
  *
  * A tree takes memory for each node and each block. It takes memory for each row only where the
- * rows were chosen out of their stored order. */
+ * rows were chosen out of their stored order.
+ *
+ * The size of a window is in rows, which the leaves divide by their shares. If the root is a phased
+ * mix, the size is instead the number of blocks that each leaf has. A leaf's order must not depend
+ * on its share there, because a later phase changes the shares. */
 #pragma once
 
 #include "base/vector.h"
 #include "order/draws.h"
+#include "order/phased/phases.h"
 #include "order/schedule.h"
 
 /* How the rows of a leaf are stored. A stored block is a source's block, which is read whole even
@@ -43,7 +48,7 @@ typedef struct fl_shuffle_tree {
     /* These fields describe the root. */
     struct fl_shuffle_tree *revised; /* NULL unless this is an original tree that has a revision */
     /* In a revised tree, the default size of a window, and how many rows may go by between two uses
-     * of a block that is still wanted. Both are 0 in an original tree. */
+     * of a block that is still wanted. An original tree has no `window` of its own. */
     int64_t window, patience;
 
     /* These fields describe a leaf, which is a node whose `parts` is NULL. */
@@ -52,6 +57,7 @@ typedef struct fl_shuffle_tree {
      * rows that are stored together. The vector is empty if every row is equally cheap to reach. */
     fl_vector block_starts;
     fl_leaf_storage storage;
+    bool has_window_in_blocks; /* the root is a phased mix */
 
     /* These fields describe a leaf of a revised tree. */
     double window_share; /* the leaf's part of a window, if that is not its `share` */
@@ -65,15 +71,17 @@ typedef struct fl_shuffle_tree {
     uint64_t *block_keys;
 
     /* These fields describe an inner node. */
-    fl_portions portions; /* how many rows each part gives, and at what rate */
-    int64_t *counts;      /* owns the array that portions.counts points to */
+    fl_portions portions;    /* how many rows each part gives, and at what rate */
+    const fl_phases *phases; /* of a phased mix, whose `portions` are right only to a few rows */
+    int64_t *counts;         /* owns the array that portions.counts points to */
     /* For a concatenation, the first row of each part, and otherwise NULL. Without a shuffle, the
      * parts of a concatenation come one after another instead of taking turns. */
     const int64_t *part_starts;
     struct fl_shuffle_tree *parts; /* an array of portions.sources nodes */
 } fl_shuffle_tree;
 
-/* Frees what the tree owns, which is everything but `draws`, `part_starts` and the weights. */
+/* Frees what the tree owns, which is everything but `draws`, `part_starts`, `phases` and the
+ * weights. */
 void fl_shuffle_tree_free(fl_shuffle_tree *tree);
 
 static inline bool fl_shuffle_tree_is_revised(const fl_shuffle_tree *root) {
@@ -90,7 +98,7 @@ enum { FL_MOST_BLOCKS_IN_WINDOW = 64, FL_FEWEST_BLOCKS_THAT_MIX = 8 };
 /* Returns how many blocks of this size a window holds: as many as fit in 1 GiB, but at least 1 and
  * at most FL_MOST_BLOCKS_IN_WINDOW. */
 int64_t fl_blocks_in_window(int64_t block_bytes);
-/* Returns the default size of an original tree's window in rows, or 0 if no leaf has blocks. The
+/* Returns the default size of an original tree's window, or 0 if no leaf has blocks. The
  * window holds the same number of blocks for each leaf. */
 int64_t fl_shuffle_tree_choose_window(const fl_shuffle_tree *tree, int64_t row_bytes);
 /* Returns a leaf's part, in rows, of a window that all the leaves share. The leaf must have
@@ -105,7 +113,7 @@ typedef struct fl_block_counts {
     bool is_scattered;                        /* some leaf is scattered */
 } fl_block_counts;
 
-/* Sums the counts over all the leaves, for a window of `window` rows. A leaf's blocks are divided
+/* Sums the counts over all the leaves, for a window of size `window`. A leaf's blocks are divided
  * among `ranks` ranks, and a window holds no more blocks than one rank has. */
 fl_block_counts fl_shuffle_tree_count_blocks(const fl_shuffle_tree *tree, int64_t window,
                                              int64_t ranks);

@@ -3,7 +3,10 @@
  *
  * Versions 1 and 2 have the same keys. A state has version 2 if its epoch follows a revised tree
  * (see shuffle_tree.h), which release 0.1.0 did not have. A state has version 3 if its order has
- * buckets. It then has their hash too, and its "worlds" are bucket spans (see buckets/spans.h). */
+ * buckets. It then has their hash too, and its "worlds" are bucket spans (see buckets/spans.h).
+ *
+ * The state of a phased mix has the digests of phased/past.h, as "data", "weights" and "digested".
+ * At the start of an epoch it also has, as "ended", the state at the end of the epoch before. */
 #pragma once
 
 #include "order/order.h"

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "order/phased/streams.h"
 #include "order/split.h"
 
 /* What one world span left unread of a mix. Both tables have lanes + 1 entries for each source. */
@@ -69,6 +70,8 @@ fl_status fl_unread_rows_init(fl_unread_rows *unread_rows, const fl_sequence *se
     const fl_shuffle_tree *tree = sequence->tree;
     if (!fl_sequence_takes_turns(sequence, tree) || world_spans->count < 2)
         return FL_OK;
+    if (tree->phases)
+        return fl_streams_create(sequence, world_spans, &unread_rows->streams, error);
     unread_rows->items = calloc((size_t)world_spans->count - 1, sizeof *unread_rows->items);
     if (!unread_rows->items)
         return FL_OUT_OF_MEMORY(error);
@@ -93,6 +96,7 @@ void fl_unread_rows_free(fl_unread_rows *unread_rows) {
         fl_schedule_destroy(unread_rows->items[i].schedule);
     }
     free(unread_rows->items);
+    fl_streams_destroy(unread_rows->streams);
 }
 
 /* Converts a position in a new world span to an offset among the `unread` rows, laid end to end. */
@@ -183,6 +187,10 @@ void fl_world_spans_pick(const fl_world_spans *world_spans, const fl_unread_rows
                      .unread_rows = unread_rows,
                      .sequence = sequence,
                      .picks = picks};
+    if (unread_rows->streams) {
+        fl_streams_pick(unread_rows->streams, positions, picks);
+        return;
+    }
     if (unread_rows->count > 0) {
         fl_schedule_deal(unread_rows->items[unread_rows->count - 1].schedule, positions,
                          &tracer.receiver);

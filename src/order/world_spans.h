@@ -15,7 +15,14 @@
 /* During this span, each of `world_size` ranks took `rows` rows. */
 typedef struct fl_world_span {
     int64_t world_size, rows;
+    /* This many ranks, the first ones, took one row more. That can happen only in the last step of
+     * an epoch, so only a phased mix that has been lengthened goes on from such a span. */
+    int64_t longer_lanes;
 } fl_world_span;
+
+static inline int64_t fl_world_span_rows(fl_world_span span) {
+    return span.world_size * span.rows + span.longer_lanes;
+}
 
 enum { FL_MAX_WORLD_SPANS = 128 };
 
@@ -30,6 +37,7 @@ typedef struct fl_world_spans {
 typedef struct fl_unread_rows {
     int count;
     struct fl_unread_span *items;
+    struct fl_streams *streams; /* takes the place of `items` in a phased mix */
 } fl_unread_rows;
 
 /* Builds the tables. `unread_rows` must start zeroed, and the caller must free it even on

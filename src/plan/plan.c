@@ -12,6 +12,7 @@ typedef struct planner {
     fl_plan *plan;
     fl_vector steps;           /* Of fl_pending_step, from the root down to the current node. */
     int barriers;              /* The number found so far. */
+    int pins;                  /* The nodes above the current one that pin its rows. */
     bool *may_scale_on_device; /* For each output. */
 } planner;
 
@@ -149,6 +150,13 @@ static const char *name_above(const fl_dataset *node, const char *name) {
     return kept < 0 ? NULL : fl_strings_view(&node->writes).items[kept];
 }
 
+/* Returns true if the node has chosen its child's rows by number, or has attached values to their
+ * numbers. A number must then stand for the same row in every epoch. */
+static bool pins_rows(const fl_dataset *node) {
+    return (node->kind == FL_NODE_TAKE && !node->varies) || node->kind == FL_NODE_RESAMPLE ||
+           (node->traits.needs_ids && !node->traits.executor);
+}
+
 static fl_status plan_node(planner *planner, const fl_dataset *node, int64_t level,
                            const int *wanted, fl_error *error);
 
@@ -166,7 +174,9 @@ static fl_status plan_child(planner *planner, const fl_dataset *node, const fl_d
     size_t steps_above = planner->steps.size;
     if (node->step && !plan_has_failed(planner) && !leave_to_device(planner, node, wanted, below))
         want_step(planner, node, level, wanted, below);
+    planner->pins += pins_rows(node);
     fl_status status = plan_node(planner, child, level + 1, below, error);
+    planner->pins -= pins_rows(node);
     planner->steps.size = steps_above;
     free(below);
     return status;
@@ -184,8 +194,11 @@ static fl_status plan_node(planner *planner, const fl_dataset *node, int64_t lev
         fl_plan_bind(plan, &columns, wanted[i]);
     if (plan_has_failed(planner))
         return FL_OUT_OF_MEMORY(error);
-    return fl_plan_add_route(plan, node->source, columns, planner->steps.data,
-                             (int)FL_VECTOR_COUNT(&planner->steps, fl_pending_step), error);
+    FL_TRY(fl_plan_add_route(plan, node->source, columns, planner->steps.data,
+                             (int)FL_VECTOR_COUNT(&planner->steps, fl_pending_step), error));
+    fl_route *route = fl_plan_edit_route(plan, fl_plan_route_count(plan) - 1);
+    route->follows_deals = node->source->is_dealt && planner->pins == 0;
+    return FL_OK;
 }
 
 static fl_status plan_outputs(planner *planner, fl_names columns, int *wanted, fl_error *error) {

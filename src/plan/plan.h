@@ -60,10 +60,11 @@ typedef struct fl_route {
 
     /* ---- How the source is read */
 
-    int ranges;        /* The ranges to read for each row. */
-    int *read_columns; /* The source's column for each of those ranges. */
-    bool scattered;    /* Rows do not come with their neighbours. */
-    bool has_affinity; /* Rows come in order, so the source's affinity groups are worth keeping. */
+    int ranges;         /* The ranges to read for each row. */
+    int *read_columns;  /* The source's column for each of those ranges. */
+    bool scattered;     /* Rows do not come with their neighbours. */
+    bool follows_deals; /* The source `is_dealt`, and no verb above it has pinned its rows. */
+    bool has_affinity;  /* Rows come in order, so the source's affinity groups are worth keeping. */
     /* Each run keeps within one of the source's block sets, and its rows share their reads. */
     bool goes_by_block_set;
     int64_t largest_block, resident_bytes; /* The largest such fl_column_cost of any range. */

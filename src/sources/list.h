@@ -29,6 +29,7 @@
     SOURCE(fl_linked_arrow_class) \
     SOURCE(fl_counter_class) \
     SOURCE(fl_flat_map_class) \
+    SOURCE(fl_pack_class) \
     SOURCE(fl_memory_class)
 // clang-format on
 

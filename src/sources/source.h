@@ -66,10 +66,29 @@ typedef struct fl_source_work {
     /* Optional, and indexed likewise. Where there is a map, the column is dense int64, and gets
      * what the map makes of each string. Only a class with `maps_strings` is given any. */
     const fl_string_map *string_maps;
+    /* Only for a source that `is_dealt`. Each row's deal, indexed by slot, or NULL for deal 0. */
+    const uint64_t *deals;
     /* Starts at 0. When a row fails, `decode` leaves here the number of rows before that row. */
     int64_t done;
     int64_t bytes_read; /* by a source that reads for itself; see fl_source_class.is_read */
 } fl_source_work;
+
+/* Some items of a row that is a list of whole numbers. */
+typedef struct fl_row_slice {
+    int64_t row;
+    fl_span items;
+    int64_t *out;
+} fl_row_slice;
+
+enum { FL_MOST_SLICES = 64 };
+
+typedef struct fl_slice_work {
+    int column;
+    const fl_row_slice *slices;
+    int64_t count; /* at most FL_MOST_SLICES */
+    /* These two are as in an fl_source_work. `done` is -1 if no one slice is at fault. */
+    int64_t done, bytes_read;
+} fl_slice_work;
 
 /* What `open` is given for every format. */
 typedef struct fl_open_context {
@@ -143,6 +162,9 @@ typedef struct fl_source_class {
      * reading the row, and otherwise returns false. Buckets and packing then need no pass over the
      * rows. It is called for every row, after `warm_up`. */
     bool (*row_shape)(const fl_source *source, int column, int64_t row, int64_t *shape);
+    /* Optional, for a source with `row_shape`. Reads parts of rows now, without the engine. Packing
+     * then reads a long row only once, although it cuts the row into many pieces. */
+    fl_status (*read_slices)(const fl_source *source, fl_slice_work *work, fl_error *error);
 
     /* ---- Reporting */
 
@@ -171,6 +193,8 @@ struct fl_source {
     const struct fl_listing *listing;
     /* Optional, and borrowed likewise. The other files that the source has yet to read. */
     const struct fl_files *files;
+    /* Optional, and borrowed likewise. The dataset that the source makes its rows from. */
+    fl_dataset *input;
     fl_schema schema;
     fl_strings classes; /* the names of the labels, if there are any */
     int64_t rows;
@@ -179,6 +203,9 @@ struct fl_source {
     uint64_t identity;
     int64_t bytes; /* the size of all the rows once they have been read */
     bool is_remote;
+    /* Its rows are made anew for each deal, which is a key that a shuffled pass gives all its rows.
+     * The rows of one deal together hold all the data once. */
+    bool is_dealt;
     bool is_heavy; /* a row is worth a task of its own, even if it needs no range */
     /* Optional; of int64_t. The first row of each run of rows that are cheaper to read together. A
      * window shuffle keeps these runs together. */

@@ -21,6 +21,7 @@ void fl_sent_batch_write(fl_wire *wire, const fl_job *job) {
     for (int64_t slot = 0; slot < job->row_count; slot++) {
         fl_wire_put_number(wire, job->rows[slot].id);
         fl_wire_put_number(wire, (int64_t)job->keys[slot]);
+        fl_wire_put_number(wire, (int64_t)job->deals[slot]);
     }
 }
 
@@ -61,6 +62,7 @@ fl_status fl_sent_batch_read(fl_reader *in, const fl_order *order, int64_t ids, 
     for (int64_t slot = 0; slot < rows; slot++) {
         self->picks[slot].id = read_below(in, ids);
         self->picks[slot].key = (uint64_t)fl_wire_get_number(in);
+        self->picks[slot].deal = (uint64_t)fl_wire_get_number(in);
     }
     fl_status status = fl_wire_check(in, error);
     if (status == FL_OK)

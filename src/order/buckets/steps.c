@@ -105,6 +105,10 @@ static fl_status choose_least_steps(fl_order *order, fl_bucket_terms terms, fl_e
 }
 
 fl_status fl_bucketing_plan(fl_order *order, fl_error *error) {
+    if (order->tree->phases && fl_phase_at(order->tree->phases, order->rows - 1) > 0)
+        return FL_REFUSE(error,
+                         "bucket_by takes each batch from all over the epoch, so the weights "
+                         "of its mix cannot change; make a mix and a loader for each phase");
     fl_bucket_terms terms = terms_of(order);
     order->bucketing.most_rows = find_most_rows(order, &terms);
     order->bucketing.least_steps = 0;

@@ -235,11 +235,7 @@ fl_status fl_flat_source_create(const fl_flat_map *from, const fl_rows_summary *
 
 static void save(const fl_source *source, fl_vector *out) {
     const fl_flat_map *flat_map = fl_flat_map_of(source);
-    void *parcels = NULL;
-    size_t size = 0;
-    out->failed |= fl_dataset_save(flat_map->parcels, &parcels, &size, NULL) != FL_OK;
-    fl_write_bytes(out, parcels, size);
-    free(parcels);
+    fl_dataset_write_whole(flat_map->parcels, out);
     fl_keeper_name_save(&flat_map->keeper->name, false, out);
     fl_write_bytes(out, flat_map->empty_object.data, flat_map->empty_object.size);
     fl_write_number(out, source->bytes);
@@ -248,14 +244,14 @@ static void save(const fl_source *source, fl_vector *out) {
 }
 
 static fl_status load_flat_map(fl_reader *in, fl_flat_map *flat_map, fl_error *error) {
-    fl_bytes saved, empty;
-    saved.data = fl_read_bytes(in, &saved.size);
-    fl_keeper_name name = fl_keeper_name_load(in);
-    empty.data = fl_read_bytes(in, &empty.size);
-    FL_TRY(fl_reader_check(in, error));
     fl_dataset *parcels;
-    FL_TRY(fl_dataset_load(saved.data, saved.size, &in->relinker, &parcels, error));
-    fl_status status = fl_flat_map_init(flat_map, parcels, &name, empty, error);
+    FL_TRY(fl_dataset_read_whole(in, &parcels, error));
+    fl_keeper_name name = fl_keeper_name_load(in);
+    fl_bytes empty;
+    empty.data = fl_read_bytes(in, &empty.size);
+    fl_status status = fl_reader_check(in, error);
+    if (status == FL_OK)
+        status = fl_flat_map_init(flat_map, parcels, &name, empty, error);
     fl_dataset_release(parcels);
     return status;
 }

@@ -47,6 +47,8 @@ static fl_status add_source(naming *self, const fl_source *source, fl_error *err
     if (flat_map) {
         FL_TRY(add_node(self, flat_map->parcels, error));
         write_earlier_name(&flat_map->keeper->name, &saved);
+    } else if (source->input) {
+        FL_TRY(add_node(self, source->input, error));
     } else if (is_in_memory) {
         FL_TRY(fl_memory_hash(source, self->name, error));
     } else {

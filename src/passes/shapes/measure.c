@@ -201,14 +201,26 @@ static fl_status make_pass(void *context, fl_vector *storage, fl_error *error) {
     return fl_shapes_builder_finish(&builder, status, storage, error);
 }
 
-static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *error) {
+static fl_status name_column(const measurer *self, fl_cache_key *key, fl_error *error) {
     const fl_measuring *request = self->request;
+    /* Naming data in memory means hashing it all, which takes as long as measuring it. */
+    bool is_worth_keeping = self->reads_files || choose_batch_size(self) > 0;
+    if (!is_worth_keeping || (self->has_unnamed_work && !request->key))
+        return FL_DECLINED;
     fl_keeper_name name;
     FL_TRY(fl_keeper_name_create(request->dataset, request->key ? request->key : FORMAT,
                                  request->contents, &name, error));
-    fl_cache_key key = fl_cache_key_add(name.log.key, FORMAT, sizeof FORMAT);
-    key = fl_cache_key_add(key, request->column, strlen(request->column));
-    key = fl_cache_key_add(key, &request->accepts_bad_rows, sizeof request->accepts_bad_rows);
+    *key = fl_cache_key_add(name.log.key, FORMAT, sizeof FORMAT);
+    *key = fl_cache_key_add(*key, request->column, strlen(request->column));
+    *key = fl_cache_key_add(*key, &request->accepts_bad_rows, sizeof request->accepts_bad_rows);
+    return FL_OK;
+}
+
+static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *error) {
+    fl_cache_key key;
+    fl_status status = name_column(self, &key, error);
+    if (status != FL_OK)
+        return status == FL_DECLINED ? make_pass(self, storage, error) : status;
     const fl_source *source = fl_plan_route(self->plan, 0)->source;
     if (source->class->warm_up)
         FL_TRY(source->class->warm_up(source, error));
@@ -239,8 +251,6 @@ static fl_status check_type(const measurer *self, fl_error *error) {
 
 static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
     FL_TRY(check_type(self, error));
-    for (int64_t leaf = 0; leaf < fl_plan_route_count(self->plan); leaf++)
-        survey_route(self, fl_plan_route(self->plan, leaf));
     bool has_shapes = self->type->ndim > 0;
     if (self->plan->dataset->ids == 0 ||
         (has_shapes && fl_type_is_fixed(self->type) && !self->type->nullable))
@@ -250,28 +260,40 @@ static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
         if (status != FL_DECLINED)
             return status;
     }
-    /* Naming data in memory means hashing it all, which takes as long as measuring it. */
-    bool is_worth_keeping = self->reads_files || choose_batch_size(self) > 0;
-    if (is_worth_keeping && (self->request->key || !self->has_unnamed_work))
-        return make_cached_pass(self, storage, error);
-    return make_pass(self, storage, error);
+    return make_cached_pass(self, storage, error);
+}
+
+/* The caller releases the plan. */
+static fl_status begin(measurer *self, fl_error *error) {
+    fl_plan_options options = {.columns = {&self->request->column, 1}, .visits_ids = true};
+    fl_dataset *complete = fl_dataset_retain(self->request->dataset);
+    fl_status status =
+        fl_dataset_add_alternatives(&complete, options.columns, FL_KEEP_LISTED, error);
+    if (status == FL_OK)
+        status = fl_plan_create(complete, &options, &self->plan, error);
+    fl_dataset_release(complete);
+    FL_TRY(status);
+    self->type = fl_schema_type(&self->plan->outputs, 0);
+    for (int64_t leaf = 0; leaf < fl_plan_route_count(self->plan); leaf++)
+        survey_route(self, fl_plan_route(self->plan, leaf));
+    return FL_OK;
 }
 
 fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_error *error) {
     measurer self = {.request = request};
-    fl_plan_options options = {.columns = {&request->column, 1}, .visits_ids = true};
-    fl_dataset *complete = fl_dataset_retain(request->dataset);
-    fl_status status =
-        fl_dataset_add_alternatives(&complete, options.columns, FL_KEEP_LISTED, error);
-    if (status == FL_OK)
-        status = fl_plan_create(complete, &options, &self.plan, error);
-    fl_dataset_release(complete);
-    FL_TRY(status);
-    self.type = fl_schema_type(&self.plan->outputs, 0);
+    FL_TRY(begin(&self, error));
     fl_vector storage = {0};
-    status = measure(&self, &storage, error);
+    fl_status status = measure(&self, &storage, error);
     fl_plan_release(self.plan);
     if (status == FL_OK)
         *out = fl_row_shapes_open(storage);
+    return status;
+}
+
+fl_status fl_measure_name(const fl_measuring *request, fl_cache_key *key, fl_error *error) {
+    measurer self = {.request = request};
+    FL_TRY(begin(&self, error));
+    fl_status status = name_column(&self, key, error);
+    fl_plan_release(self.plan);
     return status;
 }

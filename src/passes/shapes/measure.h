@@ -13,6 +13,7 @@
 #include "column/row_shapes.h"
 #include "dataset/dataset.h"
 #include "feedline_front.h"
+#include "io/cache/folder.h"
 
 typedef struct fl_measuring {
     fl_dataset *dataset;
@@ -33,3 +34,7 @@ typedef struct fl_measuring {
  * reports its progress to the thread's cancel scope, and stops if that scope is cancelled. */
 FL_CHECKED fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out,
                                        fl_error *error);
+/* Gives a key that changes whenever the column may, for caching what is derived from the column.
+ * Returns FL_DECLINED if the shapes themselves would not be cached. */
+FL_CHECKED fl_status fl_measure_name(const fl_measuring *request, fl_cache_key *key,
+                                     fl_error *error);

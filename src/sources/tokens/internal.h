@@ -1,6 +1,6 @@
 /* What the files of the source of tokens share. shards.c finds the files and reads their headers.
  * rows.c cuts the shards into windows or documents. documents.c indexes where documents end. read.c
- * reads rows, and tokens.c has the class.
+ * reads rows, slices.c reads parts of rows, and tokens.c has the class.
  *
  * Rows of local files are too small to be worth a trip through the fetcher, so this source reads
  * them itself. Rows of remote files are planned as usual, in blocks or one by one. */
@@ -90,3 +90,22 @@ fl_token_place fl_token_row_place(const fl_token_source *self, int64_t row);
 fl_range fl_token_plan(const fl_source *source, int column, int64_t row, bool scattered);
 FL_CHECKED fl_status fl_token_decode(const fl_source *source, fl_source_work *work,
                                      fl_error *error);
+
+/* Some tokens on their way from a file. */
+typedef struct fl_token_read {
+    fl_token_place place;
+    int64_t *tokens; /* where they go */
+    fl_small_read bytes;
+    bool has_arrived;
+} fl_token_read;
+
+/* Given the read's `place`, aims its bytes at the end of `tokens`. */
+void fl_token_read_aim(const fl_token_source *self, fl_token_read *read, int64_t *tokens);
+/* Waits for the bytes if they have not arrived, and widens them. */
+FL_CHECKED fl_status fl_token_read_finish(const fl_token_source *self, fl_read_series *series,
+                                          const fl_token_read *read, fl_error *error);
+
+/* ---- slices.c */
+
+FL_CHECKED fl_status fl_token_read_slices(const fl_source *source, fl_slice_work *work,
+                                          fl_error *error);

@@ -58,39 +58,39 @@ static fl_status copy_fetched(const fl_token_source *self, const fl_source_work 
 
 enum { ROWS_IN_FLIGHT = 128 };
 
-typedef struct local_row {
-    fl_token_place place;
-    int64_t *tokens;
-    fl_small_read read;
-    bool has_arrived;
-} local_row;
-
-static fl_status start_row(const fl_token_source *self, const fl_source_work *work, int64_t index,
-                           fl_read_series *series, local_row *row, fl_error *error) {
-    FL_TRY(reserve(self, work, index, row->place, &row->tokens, error));
-    fl_span bytes = bytes_of(self, row->place);
-    row->read =
-        (fl_small_read){.file = row->place.shard,
-                        .object = fl_token_shard_object(self, row->place.shard),
+void fl_token_read_aim(const fl_token_source *self, fl_token_read *read, int64_t *tokens) {
+    fl_span bytes = bytes_of(self, read->place);
+    read->tokens = tokens;
+    read->bytes =
+        (fl_small_read){.file = read->place.shard,
+                        .object = fl_token_shard_object(self, read->place.shard),
                         .offset = bytes.start,
-                        .data = (uint8_t *)(row->tokens + row->place.tokens.length) - bytes.length,
+                        .data = (uint8_t *)(tokens + read->place.tokens.length) - bytes.length,
                         .size = (size_t)bytes.length};
-    row->has_arrived = fl_read_series_try(series, &row->read);
+}
+
+static fl_status start_row(const fl_token_source *self, fl_source_work *work, int64_t index,
+                           fl_read_series *series, fl_token_read *row, fl_error *error) {
+    int64_t *tokens;
+    FL_TRY(reserve(self, work, index, row->place, &tokens, error));
+    fl_token_read_aim(self, row, tokens);
+    row->has_arrived = fl_read_series_try(series, &row->bytes);
+    work->bytes_read += (int64_t)row->bytes.size;
     return FL_OK;
 }
 
-static fl_status finish_row(const fl_token_source *self, fl_read_series *series,
-                            const local_row *row, fl_error *error) {
-    if (!row->has_arrived)
-        FL_TRY(fl_read_series_wait(series, &row->read, error));
-    return fl_tokens_widen(layout_of(self, row->place), row->read.data, row->place.tokens.length,
-                           row->tokens, error);
+fl_status fl_token_read_finish(const fl_token_source *self, fl_read_series *series,
+                               const fl_token_read *read, fl_error *error) {
+    if (!read->has_arrived)
+        FL_TRY(fl_read_series_wait(series, &read->bytes, error));
+    return fl_tokens_widen(layout_of(self, read->place), read->bytes.data,
+                           read->place.tokens.length, read->tokens, error);
 }
 
 /* The rows before one that cannot be started are finished before that failure is returned. */
 static fl_status read_some_local(const fl_token_source *self, fl_source_work *work,
                                  fl_read_series *series, fl_error *error) {
-    local_row rows[ROWS_IN_FLIGHT];
+    fl_token_read rows[ROWS_IN_FLIGHT];
     int64_t count = fl_min(work->count - work->done, ROWS_IN_FLIGHT), started = 0;
     /* In a loop of their own, the look-ups wait for memory together. */
     for (int64_t i = 0; i < count; i++)
@@ -100,10 +100,8 @@ static fl_status read_some_local(const fl_token_source *self, fl_source_work *wo
         status = start_row(self, work, work->done + started, series, &rows[started], error);
         started += status == FL_OK;
     }
-    for (int64_t i = 0; i < started; i++, work->done++) {
-        FL_TRY(finish_row(self, series, &rows[i], error));
-        work->bytes_read += (int64_t)rows[i].read.size;
-    }
+    for (int64_t i = 0; i < started; i++, work->done++)
+        FL_TRY(fl_token_read_finish(self, series, &rows[i], error));
     return status;
 }
 

@@ -256,6 +256,7 @@ const fl_source_class fl_tokens_class = {
     .plan = fl_token_plan,
     .locate = locate,
     .decode = fl_token_decode,
+    .read_slices = fl_token_read_slices,
     .row_shape = row_shape,
     .describe = describe,
     .save = save,

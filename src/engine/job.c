@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/assert.h"
-#include "engine/collate.h"
-#include "engine/collate_fn.h"
+#include "engine/collation/collate.h"
+#include "engine/collation/collate_fn.h"
 #include "engine/kept/row_claims.h"
 #include "engine/run.h"
 

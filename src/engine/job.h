@@ -9,7 +9,7 @@
 
 #include "base/numbers.h"
 #include "column/batch.h"
-#include "engine/batch_layout.h"
+#include "engine/collation/batch_layout.h"
 #include "engine/loader_states.h"
 #include "engine/maker.h"
 #include "io/outage.h"

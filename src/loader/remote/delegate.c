@@ -1,7 +1,7 @@
 /* The maker that has an actor make each batch. */
 #include <stdlib.h>
 
-#include "engine/collate_fn.h"
+#include "engine/collation/collate_fn.h"
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/machine.h"
-#include "engine/collate_fn.h"
+#include "engine/collation/collate_fn.h"
 #include "engine/rounds.h"
 #include "engine/run.h"
 #include "loader/remote/remote.h"

@@ -100,7 +100,7 @@ def test_the_axes_follow_the_schema(shapes, padded, mask):
 def test_null_lists_are_empty_and_repeats_are_marked():
     options = {"pad_last": True, "columns": ["valid", "x.offsets", "x"]}
     batches = fl.Loader(TOKENS, 4, collate={"x": fl.Jagged()}, **options)
-    valid, offsets, values = next(iter(batches))
+    _, offsets, values = next(iter(batches))
     assert (offsets.tolist(), values.tolist()) == ([0, 3, 3, 4, 4], [5, 6, 7, 8])
     assert [valid.sum() for valid, *_ in batches] == [4, 1]
     masks = fl.Loader(TOKENS, 1, collate={"x": fl.Padded(mask="m")}, columns=["m"])

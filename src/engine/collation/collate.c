@@ -1,4 +1,4 @@
-#include "engine/collate.h"
+#include "engine/collation/collate.h"
 
 #include "base/clock.h"
 #include "engine/run.h"

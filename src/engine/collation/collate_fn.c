@@ -1,4 +1,4 @@
-#include "engine/collate_fn.h"
+#include "engine/collation/collate_fn.h"
 
 #include "base/clock.h"
 #include "base/threads/cancel_scope.h"

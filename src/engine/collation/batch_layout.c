@@ -1,4 +1,4 @@
-#include "engine/batch_layout.h"
+#include "engine/collation/batch_layout.h"
 
 #include <stdlib.h>
 #include <string.h>

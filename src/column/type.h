@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/serial.h"
-#include "column/padding.h"
 #include "column/time_units.h"
 #include "kernels/cast.h"
+#include "kernels/padding.h"
 
 typedef enum fl_layout {
     FL_LAYOUT_UNKNOWN, /* the column was not made by an image step */

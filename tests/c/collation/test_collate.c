@@ -1,7 +1,9 @@
 /* Collators through the C API. */
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "feedline_front.h"
 #include "support.h"
 
 enum { ROWS = 7, PADDING = -2 };
@@ -90,6 +92,50 @@ static void test_jagged(void **state) {
     fl_batch_release(batch);
 }
 
+static atomic_int living_results;
+
+static void release_result(void *result) {
+    living_results--;
+    free(result);
+}
+
+static fl_status count_values(void *context, const fl_call *call, fl_error *error) {
+    int64_t *count = malloc(sizeof *count);
+    REQUIRE(count);
+    *count = column_of(call->input, "x").shape[0];
+    living_results++;
+    REQUIRE(fl_batch_keep_object(call->output, count, release_result));
+    return FL_OK;
+}
+
+/* Each iteration is abandoned while later batches are in every phase. */
+static void test_collate_fn(void **state) {
+    fl_dataset *dataset = uneven_rows();
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 1;
+    options.collate = &(fl_collation){"x", "Jagged"};
+    options.collate_count = 1;
+    fl_callback callback = FL_CALLBACK_OPTIONS;
+    callback.run = count_values;
+    fl_loader *loader;
+    OK(fl_loader_create_for_front(dataset, &options, &(fl_front_options){.collate_fn = &callback},
+                                  &loader, &last_error));
+    for (int pass = 0; pass < 100; pass++) {
+        fl_iterator *iterator = make_iterator(loader);
+        for (int row = 0; row <= pass % ROWS; row++) {
+            fl_batch *result = next_batch(iterator);
+            assert_int_equal(*(int64_t *)fl_batch_object(result), row % 3);
+            fl_batch_release(result);
+        }
+        fl_iterator_release(iterator);
+    }
+    fl_loader_release(loader);
+    fl_dataset_release(dataset);
+    /* Closing does not wait long for a thread that the machine has held up. */
+    while (living_results > 0)
+        sched_yield();
+}
+
 static void test_mistakes(void **state) {
     fl_dataset *dataset = uneven_rows();
     fl_collation collations[] = {{"x", "Jagged"}, {"x", "Padded"}};
@@ -109,6 +155,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_padded),
         cmocka_unit_test(test_jagged),
+        cmocka_unit_test(test_collate_fn),
         cmocka_unit_test(test_mistakes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "column/padding.h"
+#include "kernels/padding.h"
 
 #include <string.h>
 

@@ -1,4 +1,5 @@
-/* Converts nested values to Python's lists, dicts and tuples, as pyarrow's to_pylist would. */
+/* Converts nested values to Python's lists, dicts and tuples, as pyarrow's to_pylist would, and
+ * ragged lists of numbers back again. */
 #include "native.h"
 
 static PyObject *from_number(fl_item item, int64_t index) {
@@ -37,10 +38,37 @@ static PyObject *from_list(const fl_array *value, size_t *offset, fl_item item) 
     return list;
 }
 
+/* Every struct of a column has the same few names, so recent names are kept. The GIL guards them.
+ */
+static PyObject *from_name(const fl_array *value, size_t *offset) {
+    enum { KEPT = 128, LONGEST = 48 };
+    static struct {
+        PyObject *name;
+        size_t size;
+        char bytes[LONGEST];
+    } recent[KEPT];
+    size_t end = *offset, hash = 0;
+    fl_item item;
+    if (!fl_nested_next(value, &end, &item) || item.dtype != FL_TEXT || item.size > LONGEST)
+        return from_next(value, offset);
+    *offset = end;
+    for (size_t i = 0; i < item.size; i++)
+        hash = hash * 31 + ((const uint8_t *)item.data)[i];
+    size_t at = hash % KEPT;
+    if (!recent[at].name || recent[at].size != item.size ||
+        memcmp(recent[at].bytes, item.data, item.size) != 0) {
+        Py_XDECREF(recent[at].name);
+        recent[at].name = from_text(item.data, item.size);
+        recent[at].size = item.size;
+        memcpy(recent[at].bytes, item.data, item.size);
+    }
+    return Py_XNewRef(recent[at].name);
+}
+
 static PyObject *from_struct(const fl_array *value, size_t *offset, int64_t fields) {
     PyObject *dict = PyDict_New();
     for (int64_t i = 0; dict && i < fields; i++) {
-        PyObject *name = from_next(value, offset), *field = name ? from_next(value, offset) : NULL;
+        PyObject *name = from_name(value, offset), *field = name ? from_next(value, offset) : NULL;
         if (!field || PyDict_SetItem(dict, name, field) < 0)
             Py_CLEAR(dict);
         Py_XDECREF(name);
@@ -77,7 +105,9 @@ static PyObject *encode_nested(PyObject *module, PyObject *arguments) {
         return NULL;
     Py_ssize_t count = PyTuple_Size(given), size;
     fl_item *items = PyMem_Calloc((size_t)count + 1, sizeof *items);
-    bool is_ready = items || PyErr_NoMemory();
+    if (!items)
+        return PyErr_NoMemory();
+    bool is_ready = true;
     for (Py_ssize_t i = 0; is_ready && i < count; i++) {
         int kind;
         long long length;

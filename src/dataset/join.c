@@ -1,4 +1,5 @@
 /* What concat and mix have in common. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -42,14 +43,50 @@ static bool all_have(const fl_dataset *node, const char *name) {
     return true;
 }
 
+static const fl_type *type_in(const fl_dataset *dataset, const char *name) {
+    return fl_schema_type(&dataset->schema, fl_schema_find(&dataset->schema, name));
+}
+
+static fl_status cast_child(fl_dataset *node, int64_t index, const char *name, fl_dtype dtype,
+                            fl_error *error) {
+    char arguments[32];
+    snprintf(arguments, sizeof arguments, "{\"dtype\": \"%s\"}", fl_dtype_name(dtype));
+    fl_step *step;
+    FL_TRY(fl_step_create("Cast", arguments, &step, error));
+    fl_dataset *child = node->children[index], *cast;
+    fl_status status = fl_dataset_apply(child, step, (fl_names){&name, 1}, name, &cast, error);
+    fl_step_release(step);
+    FL_TRY(status);
+    node->children[index] = cast;
+    node->depth = fl_max(node->depth, cast->depth + 1);
+    fl_dataset_release(child);
+    return FL_OK;
+}
+
+/* Lists of lists are cast to one dtype, as they are between files. Release 0.1.0 left them out, and
+ * so joined datasets in which they differ. */
+static fl_status share_dtype_of_lists(fl_dataset *node, const char *name, fl_error *error) {
+    fl_dtype dtype = type_in(node->children[0], name)->dtype;
+    for (int64_t i = 0; i < node->child_count; i++) {
+        const fl_type *type = type_in(node->children[i], name);
+        if (!type->may_be_nested || !fl_dtype_is_number(type->dtype))
+            return FL_OK;
+        dtype = fl_dtype_for_both(dtype, type->dtype);
+    }
+    for (int64_t i = 0; i < node->child_count; i++)
+        if (type_in(node->children[i], name)->dtype != dtype)
+            FL_TRY(cast_child(node, i, name, dtype, error));
+    return FL_OK;
+}
+
 /* Gives one of the node's columns a type that covers those of all the children. */
 static fl_status share_type(fl_dataset *node, int column, fl_error *error) {
     const char *name = fl_schema_name(&node->schema, column);
     fl_type *type = fl_schema_type(&node->schema, column);
     fl_time time = type->time;
+    FL_TRY(share_dtype_of_lists(node, name, error));
     for (int64_t i = 0; i < node->child_count; i++) {
-        const fl_schema *schema = &node->children[i]->schema;
-        const fl_type *other = fl_schema_type(schema, fl_schema_find(schema, name));
+        const fl_type *other = type_in(node->children[i], name);
         if (i == 0)
             *type = *other;
         else if (!unify(type, other))

@@ -223,6 +223,7 @@ int main(void) {
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
         JOB("indexed Parquet", "images.parquet", send_elsewhere, FL_SHUFFLE_GLOBAL),
         JOB("a Parquet table", "table.parquet", balance, FL_SHUFFLE_WINDOW),
+        JOB("nested Parquet", "nested.parquet", send_elsewhere, FL_SHUFFLE_GLOBAL),
         JOB("a preprocessed CSV", "table.csv", preprocess, FL_SHUFFLE_GLOBAL),
         JOB("a gzipped CSV", "table.csv.gz", send_elsewhere, FL_SHUFFLE_LOCAL,
             "{\"names\": [\"a\", \"\xff\", \"c\"], \"dtypes\": {\"a\": \"int8\"}, \"decimal\": "

@@ -4,9 +4,14 @@
 #include "base/threads/cancel_scope.h"
 #include "sources/parquet/shards.h"
 
-fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name) {
-    int64_t index = fl_strings_find(&shard->leaves.names, name);
+fl_shard_column *fl_shard_find_part(const fl_shard *shard, const char *name, size_t length) {
+    int64_t index =
+        shard->columns.data ? fl_strings_find_part(&shard->leaves.names, name, length) : -1;
     return index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
+}
+
+fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name) {
+    return fl_shard_find_part(shard, name, strlen(name));
 }
 
 bool fl_shards_want(const fl_shards *shards, const char *name) {

@@ -91,8 +91,7 @@ typedef struct joiner {
 fl_shard_column *fl_shard_find_null_struct(const fl_shard *shard, const char *name) {
     size_t lengths[FL_MOST_NESTING];
     for (int i = 0, count = fl_list_outer_lengths(name, lengths); i < count; i++) {
-        int64_t index = fl_strings_find_part(&shard->leaves.names, name, lengths[i]);
-        fl_shard_column *found = index < 0 ? NULL : fl_shard_column_at(shard, (size_t)index);
+        fl_shard_column *found = fl_shard_find_part(shard, name, lengths[i]);
         if (found && !found->column.has_values && !found->column.refusal && !fl_is_nested(found))
             return found;
     }
@@ -107,10 +106,9 @@ static bool has_sibling_field(const fl_shard *shard, const char *name) {
 /* Ray writes a struct of `data` and `shape` only in the files whose tensors differ in shape. */
 static bool has_fixed_tensor_around(const fl_shard *shard, const char *name) {
     const char *dot = strrchr(name, '.');
-    int64_t index =
-        dot ? fl_strings_find_part(&shard->leaves.names, name, (size_t)(dot - name)) : -1;
-    const fl_type *type = index < 0 ? NULL : &fl_shard_column_at(shard, (size_t)index)->column.type;
-    return type && type->ndim > 0 && fl_type_is_fixed(type);
+    const fl_shard_column *outer =
+        dot ? fl_shard_find_part(shard, name, (size_t)(dot - name)) : NULL;
+    return outer && outer->column.type.ndim > 0 && fl_type_is_fixed(&outer->column.type);
 }
 
 /* pandas stores no column for an index of evenly spaced integers, even if the index has a name. */

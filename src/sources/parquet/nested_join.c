@@ -136,9 +136,11 @@ static void share_units(joiner *self, const member *own, fl_parquet_node *node, 
 /* The first pass finds the finest units, and the second gives them to the earlier files too. */
 static fl_status share_all_units(joiner *self, fl_error *error) {
     for (int pass = 0; pass < 2; pass++)
-        for (member *own = self->members; own < self->members + self->shards->count; own++)
+        for (int64_t file = 0; file < self->shards->count; file++) {
+            const member *own = &self->members[file];
             if (own->column)
                 share_units(self, own, fl_tree_node(&own->tree, 0), 0);
+        }
     return fl_vector_check(&self->times, error);
 }
 

@@ -52,6 +52,8 @@ static inline bool fl_is_within(const char *name, const char *outer) {
 
 /* Returns the shard's column of this name, or NULL. */
 fl_shard_column *fl_shard_find(const fl_shard *shard, const char *name);
+/* The same, for the first `length` bytes of `name`. */
+fl_shard_column *fl_shard_find_part(const fl_shard *shard, const char *name, size_t length);
 /* Returns false if the user's columns= rules out a leaf of this name. */
 bool fl_shards_may_need(const fl_shards *shards, const char *leaf);
 /* Returns true if there is no columns=, or if it has this name or that of a struct around it. */

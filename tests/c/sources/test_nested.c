@@ -115,11 +115,51 @@ static void limits_apply_to_each_value(void **state) {
     fl_nested_builder_free(&builder);
 }
 
+static fl_status read_all(const char *path) {
+    fl_dataset *dataset;
+    FL_TRY(open_by_name(path, &dataset));
+    fl_iterator *iterator = NULL;
+    fl_status status = fl_dataset_scan(dataset, 0, fl_min(fl_dataset_rows(dataset), 3), 3, NULL,
+                                       &iterator, &last_error);
+    fl_batch *batch = NULL;
+    if (status == FL_OK)
+        status = fl_iterator_next(iterator, -1, &batch, &last_error);
+    fl_array row;
+    for (int i = 0; batch && i < fl_batch_column_count(batch); i++)
+        for (int64_t slot = 0; fl_batch_value(batch, i, slot, &row); slot++)
+            REQUIRE(row.dtype != FL_NESTED || !row.data || fl_nested_is_sound(&row));
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    fl_dataset_release(dataset);
+    return status;
+}
+
+static void a_damaged_file_gives_an_error_or_whole_values(void **state) {
+    OK(read_all(SAMPLES "nested.parquet"));
+    fl_vector file = {0};
+    read_file(SAMPLES "nested.parquet", &file);
+    make_scratch();
+    const char *path = scratch_path("damaged.parquet");
+    fl_random random = seeded_random();
+    int failures = 0;
+    for (int trial = 0; trial < 200; trial++) {
+        uint8_t *byte = (uint8_t *)file.data + fl_random_below(&random, (int64_t)file.size);
+        uint8_t before = *byte;
+        *byte ^= (uint8_t)(1 << fl_random_below(&random, 4));
+        write_file(path, file.data, file.size);
+        failures += read_all(path) != FL_OK;
+        *byte = before;
+    }
+    assert_in_range(failures, 1, 199);
+    fl_vector_free(&file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(items_come_back_in_order),
         cmocka_unit_test(a_batch_takes_only_whole_values),
         cmocka_unit_test(only_rectangular_rows_become_arrays),
+        cmocka_unit_test_teardown(a_damaged_file_gives_an_error_or_whole_values, remove_scratch),
         cmocka_unit_test(limits_apply_to_each_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -236,8 +236,8 @@ def test_what_polars_and_duckdb_write(tmp_path):
         grid=pl.Series(np.arange(24).reshape(4, 2, 3)), tags=pl.col("words").list.first()
     )
     frame.write_parquet(tmp_path / "polars.parquet")
-    query = "select *, map {'a': [1, null], 'b': []} as lookup, [{'m': map {1: 'x'}}] as maps from table_"
-    connection = duckdb.connect().register("table_", table)
+    query = "select *, map {'a': [1, null], 'b': []} as m, [{'m': map {1: 'x'}}] as ms from rows"
+    connection = duckdb.connect().register("rows", table)
     connection.sql(query).write_parquet(str(tmp_path / "duckdb.parquet"))
     for name, in_memory in ("polars", frame), ("duckdb", connection.sql(query)):
         expected = pq.read_table(tmp_path / f"{name}.parquet")
@@ -354,6 +354,17 @@ def finish(dataset, state):
     loader = fl.Loader(dataset, 8, shuffle=True, seed=3, columns=["id"])
     loader.load_state_dict(state)
     return zlib.crc32(np.concatenate([ids for (ids,) in loader]).astype("<i8"))
+
+
+def test_lists_of_lists_of_other_dtypes_can_still_be_joined():
+    rows = [[[1, 2]], [[3], []]]
+    tables = [
+        pa.table({"x": pa.array(rows, pa.list_(pa.list_(kind)))})
+        for kind in (pa.int32(), pa.float32())
+    ]
+    joined = pickle.loads(pickle.dumps(fl.concat([fl.from_arrow(table) for table in tables])))
+    assert joined.schema["x"] == ("float64", (None, None))
+    assert values_of(joined, "x") == rows * 2
 
 
 def test_an_old_state_of_a_table_finishes_its_epoch():

@@ -85,6 +85,9 @@ static fl_status look_up(const decoder *self, fl_bytes in, uint8_t *out, int64_t
     case 1: sound = gather(self->dictionary, indexes, out, count, 1); break;
     case 4: sound = gather(self->dictionary, indexes, out, count, 4); break;
     case 8: sound = gather(self->dictionary, indexes, out, count, 8); break;
+    case sizeof(fl_bytes):
+        sound = gather(self->dictionary, indexes, out, count, sizeof(fl_bytes));
+        break;
     default: sound = gather(self->dictionary, indexes, out, count, self->value_size);
     }
     fl_buffer_release(scratch);

@@ -23,14 +23,15 @@ from common.harness import Case, interleave
 ROWS = 52 << 16  # This makes two windows, so no reader keeps its blocks from epoch to epoch.
 ROWS_IN_GROUP = 1 << 16
 GROUPS_IN_FILE = 4
-GROUPS_IN_WINDOW = 26  # Feedline chooses this many, so the peers mix their rows equally well.
-GROUPS_IN_SMALL_WINDOW = 4
-FILES_FOR_RAY = 2  # It is too slow to read them all.
+GROUPS_IN_WINDOW = 26  # Feedline chooses this many, so pyarrow mixes its rows equally well.
+GROUPS_IN_SMALL_WINDOW = 4  # This mixes less well, and is faster. Ray Data has it too.
+FILES_FOR_RAY = 2  # More would only lengthen the benchmark.
 BATCH_SIZE = 8192
 LISTS = {"tags": 3, "queries": 8, "history": 20}  # with their mean lengths
 
 RATE = "rows for a CPU-second"
 Batch = dict[str, Any]
+Epoch = Callable[[], Iterable[Batch]]
 
 
 def make_rows(rng: np.random.Generator, rows: int) -> pa.Table:
@@ -73,9 +74,7 @@ def cut_batches(table: pa.Table) -> Iterator[Batch]:
         yield batch
 
 
-def with_pyarrow(
-    folder: Path, window_groups: int = GROUPS_IN_WINDOW
-) -> Callable[[], Iterable[Batch]]:
+def with_pyarrow(folder: Path, window_groups: int = GROUPS_IN_WINDOW) -> Epoch:
     """It keeps to one thread, which takes the least CPU time."""
     files = [pq.ParquetFile(path) for path in sorted(folder.iterdir())]
     groups = [(file, group) for file in files for group in range(file.num_row_groups)]
@@ -91,38 +90,47 @@ def with_pyarrow(
     return epoch
 
 
-def with_feedline(folder: Path) -> Callable[[], Iterable[Batch]]:
+def with_feedline(folder: Path) -> Epoch:
     collate = dict.fromkeys(LISTS, fl.Jagged())
     loader = fl.Loader(fl.read_parquet(folder), BATCH_SIZE, shuffle="window", collate=collate)
     return lambda: loader
 
 
-def with_ray_data(folder: Path) -> Callable[[], Iterable[Batch]]:
-    """It takes Arrow batches, because NumPy ones would have an object for each list."""
+def join_lists(batch: Batch) -> Iterator[Batch]:
+    for name in LISTS:
+        lengths = np.fromiter(map(len, batch[name]), np.int64)
+        batch[f"{name}.offsets"] = np.cumulative_sum(lengths, include_initial=True)
+        batch[name] = np.concatenate(batch[name])
+    yield batch
+
+
+def with_ray_data(folder: Path, batch_format: str = "numpy") -> Epoch:
+    """NumPy batches are its default, and have an object for each list. Arrow ones are faster."""
     import ray.data
 
     ray.init("local", logging_level="ERROR", log_to_driver=False, include_dashboard=False)
     ray.data.DataContext.get_current().enable_progress_bars = False
-    logs = ray.data.read_parquet(
-        list(map(str, sorted(folder.iterdir())[:FILES_FOR_RAY])), shuffle="files"
-    )
+    paths = [str(path) for path in sorted(folder.iterdir())[:FILES_FOR_RAY]]
+    logs = ray.data.read_parquet(paths, shuffle="files")
+    convert = cut_batches if batch_format == "pyarrow" else join_lists
 
     def epoch() -> Iterator[Batch]:
-        for table in logs.iter_batches(
+        for batch in logs.iter_batches(
             batch_size=BATCH_SIZE,
-            batch_format="pyarrow",
+            batch_format=batch_format,
             local_shuffle_buffer_size=GROUPS_IN_SMALL_WINDOW * ROWS_IN_GROUP,
         ):
-            yield from cut_batches(table)
+            yield from convert(batch)
 
     return epoch
 
 
-READERS: dict[str, Callable[[Path], Callable[[], Iterable[Batch]]]] = {
+READERS: dict[str, Callable[[Path], Epoch]] = {
+    "feedline": with_feedline,
     "pyarrow": with_pyarrow,
     "pyarrow_small_window": lambda folder: with_pyarrow(folder, GROUPS_IN_SMALL_WINDOW),
-    "feedline": with_feedline,
     "ray_data": with_ray_data,
+    "ray_data_arrow": lambda folder: with_ray_data(folder, "pyarrow"),
 }
 
 

@@ -1,6 +1,6 @@
 """Hashing 26 columns of text from Parquet into ids, in batches of 8,192.
 
-Every reader gives the same ids, and is timed from the file to the batch. The second peer hashes
+Every reader gives the same ids, and is timed from the file to the batch. The last peer hashes
 only the distinct values of each row group, which is the most that Python can do to save work.
 """
 
@@ -40,8 +40,15 @@ def write_log(path: Path, rows: int) -> None:
     pq.write_table(pa.table(columns), path, row_group_size=ROWS_IN_GROUP)
 
 
+def with_defaults(path: Path, **options: Any) -> Iterable[Batch]:
+    """A file this small is kept decoded for the next epoch, and fresh memory for that is costly."""
+    ids = fl.HashEncoder(BUCKETS).transform(fl.read_parquet(path))
+    return fl.Loader(ids, BATCH_SIZE, **options)
+
+
 def with_feedline(path: Path) -> Iterable[Batch]:
-    return fl.Loader(fl.HashEncoder(BUCKETS).transform(fl.read_parquet(path)), BATCH_SIZE)
+    """Under this limit the file streams through, as it does for the peers."""
+    return with_defaults(path, memory_limit="256MB")
 
 
 def hash_all(values: Any) -> Any:
@@ -66,6 +73,7 @@ def with_dictionaries(path: Path) -> Iterator[Batch]:
 
 READERS: dict[str, Callable[[Path], Iterable[Batch]]] = {
     "feedline": with_feedline,
+    "feedline, default memory_limit": with_defaults,
     "pyarrow and xxhash": with_python,
     "pyarrow and xxhash, distinct values only": with_dictionaries,
 }

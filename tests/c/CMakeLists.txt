@@ -19,8 +19,15 @@ endforeach()
 set(fallible malloc calloc realloc aligned_alloc strdup strndup mmap64 open64 pread64 pwrite64
     pthread_create)
 list(TRANSFORM fallible PREPEND LINKER:--wrap=)
-target_sources(test_faults PRIVATE faults.c)
-target_link_options(test_faults PRIVATE ${fallible})
+add_library(fault_jobs OBJECT faults/injection.c faults/jobs.c)
+target_link_libraries(fault_jobs PRIVATE test_support feedline_objects)
+target_link_options(fault_jobs INTERFACE ${fallible})
+foreach(source ${tests})
+  if(source MATCHES "/(test_faults_in_[a-z_]+)\\.c$")
+    target_link_libraries(${CMAKE_MATCH_1} PRIVATE fault_jobs)
+  endif()
+endforeach()
+
 target_link_options(test_retry PRIVATE LINKER:--wrap=clock_gettime,--wrap=nanosleep)
 
 set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c

@@ -90,9 +90,6 @@ FL_CHECKED fl_status fl_csv_contents_recover(const fl_csv_source *source, fl_csv
 
 #define FL_CSV_WAITING "Parsing in another process (MiB)"
 
-/* Less text than this is parsed too quickly to be worth sharing. Only tests change it. */
-extern int64_t fl_csv_least_shared_size;
-
 /* Returns false if the files are too small to share, or if a change to them could go unnoticed. */
 bool fl_csv_find_subject(const fl_csv_source *source, fl_shared_subject *out);
 /* Gives the key of a settled source's table, or of the verdict on a source that is not settled. */

@@ -1,4 +1,4 @@
-#include "faults.h"
+#include "injection.h"
 
 #include <errno.h>
 #include <fcntl.h>

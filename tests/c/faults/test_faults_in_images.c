@@ -1,0 +1,34 @@
+/* Injects faults into jobs that read images or video. See jobs.h. */
+#include "jobs.h"
+
+static fl_status add_step(fl_dataset **dataset, const char *column, const char *name,
+                          const char *arguments) {
+    fl_step *step;
+    FL_TRY(fl_step_create(name, arguments, &step, &last_error));
+    fl_dataset *next;
+    fl_status status = fl_dataset_transform(*dataset, column, step, NULL, &next, &last_error);
+    fl_step_release(step);
+    return replace_dataset(dataset, status, &next);
+}
+
+static fl_status augment(fl_dataset **dataset) {
+    FL_TRY(add_step(dataset, "image", "RandomResizedCrop", "{\"size\": 8}"));
+    FL_TRY(add_step(dataset, "image", "RandAugment", NULL));
+    return add_step(dataset, "image", "Normalize", "{\"mean\": 0.5, \"std\": 0.25}");
+}
+
+static fl_status download_and_cache(fl_dataset **dataset) {
+    fl_dataset *next;
+    FL_TRY(add_step(dataset, "path", "Download", NULL));
+    return replace_dataset(dataset, fl_dataset_cache(*dataset, 0, NULL, &next, &last_error), &next);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        JOB("augmented images", "images", augment, FL_SHUFFLE_GLOBAL),
+        JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
+        JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
+            "{\"frames\": 3, \"clips\": \"all\"}"),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -15,8 +15,10 @@ static int64_t rows_in_batch(const fl_scan *scan) {
     const fl_schema *schema = &scan->dataset->schema;
     int64_t bytes = 1;
     for (size_t i = 0; i < scan->columns.count; i++) {
-        const fl_type *type =
-            fl_schema_type(schema, fl_schema_find(schema, scan->columns.items[i]));
+        int column = fl_schema_find(schema, scan->columns.items[i]);
+        if (column < 0) /* The loader adds `valid`, which the dataset does not have. */
+            continue;
+        const fl_type *type = fl_schema_type(schema, column);
         bytes = fl_min(bytes + (fl_type_is_fixed(type) ? fl_column_row_cost(type, true) : 8),
                        FL_HUGE_SIZE);
     }

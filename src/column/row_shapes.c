@@ -33,20 +33,6 @@ void fl_row_shapes_free(fl_row_shapes *shapes) {
 
 /* ---- Building */
 
-void fl_shape_key(const fl_column *column, int64_t slot, int64_t key[FL_MAX_DIMS]) {
-    fl_array value = fl_column_get(column, slot);
-    memset(key, 0, FL_MAX_DIMS * sizeof *key);
-    if (!value.data)
-        return;
-    fl_item outer;
-    if (column->type.ndim == 0)
-        key[0] = (int64_t)fl_hash_bytes(0, value.data, value.size);
-    else if (value.dtype == FL_NESTED) /* A ragged list of lists has only its outer length. */
-        key[0] = fl_nested_next(&value, &(size_t){0}, &outer) ? outer.count : 0;
-    else if (!fl_array_is_empty_list(&value))
-        memcpy(key, value.shape, (size_t)value.ndim * sizeof *key);
-}
-
 static int key_length(const fl_shapes_builder *builder) { return (int)fl_max(builder->ndim, 1); }
 
 static const int64_t *key_of(const fl_shapes_builder *builder, size_t code) {

@@ -54,9 +54,7 @@ typedef struct fl_shapes_builder {
     bool failed;
 } fl_shapes_builder;
 
-/* Writes a row's key, which is its shape or, for a single value, a hash of that value. */
-void fl_shape_key(const fl_column *column, int64_t slot, int64_t key[FL_MAX_DIMS]);
-/* Adds the next row. */
+/* Adds the next row. Its key is its shape or, for a single value, a hash of that value. */
 void fl_shapes_builder_add(fl_shapes_builder *builder, const int64_t *key);
 /* Frees the builder. If `status` is FL_OK, sets `storage`. Otherwise returns `status`. */
 FL_CHECKED fl_status fl_shapes_builder_finish(fl_shapes_builder *builder, fl_status status,

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/threads/cancel_scope.h"
+#include "collators/ragged.h"
 #include "column/batch.h"
 #include "dataset/alternatives.h"
 #include "loader/scan.h"
@@ -10,8 +12,9 @@
 #include "passes/kept/steps.h"
 #include "sources/place.h"
 
-/* Goes into the index's key. Change it whenever the storage of an fl_row_shapes does. */
-#define FORMAT "row shapes 1"
+/* Goes into the index's key. Change it whenever find_key, or the storage of an fl_row_shapes, does.
+ */
+#define FORMAT "row shapes 2"
 
 enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32 };
 
@@ -21,11 +24,11 @@ typedef struct measurer {
     const fl_plan *plan;
     const fl_type *type;
 
-    /* ---- What the routes have between them */
+    /* ---- Each of these is true if it holds for any route. */
 
     bool has_steps, reads_files, is_heavy;
     bool may_be_random;    /* A random step or a callback helps to make the column. */
-    bool has_unnamed_work; /* A callback without a key does. */
+    bool has_unnamed_work; /* A callback that has no key helps to make the column. */
 } measurer;
 
 /* ---- Looking at the routes */
@@ -103,8 +106,23 @@ static fl_status repeat_fixed_shape(const measurer *self, fl_vector *storage, fl
 
 /* ---- The pass */
 
-/* A scan takes a row of uneven shape to be small, but an image or a callback's result may not be.
- */
+/* Writes a row's shape or, for a single value, a hash of that value. A ragged row, such as
+ * [[1, 2], [3]], has the shape that padding would give it. */
+static void find_key(const fl_column *column, int64_t slot, int64_t key[FL_MAX_DIMS]) {
+    fl_array value = fl_column_get(column, slot);
+    memset(key, 0, FL_MAX_DIMS * sizeof *key);
+    if (!value.data)
+        return;
+    if (column->type.ndim == 0)
+        key[0] = (int64_t)fl_hash_bytes(0, value.data, value.size);
+    else if (value.dtype == FL_NESTED)
+        fl_ragged_measure(&value, column->type.ndim, key);
+    else if (!fl_array_is_empty_list(&value))
+        memcpy(key, value.shape, (size_t)value.ndim * sizeof *key);
+}
+
+/* Returns 0 to let the scan choose. A scan assumes that rows of uneven shape are small, which
+ * images and the results of callbacks may not be. */
 static int64_t choose_batch_size(const measurer *self) {
     if (self->is_heavy)
         return 16;
@@ -136,10 +154,10 @@ typedef struct sample {
 static fl_status note_sample(void *context, int64_t first_row, const fl_batch *batch,
                              fl_slots slots, fl_error *error) {
     sample *self = context;
-    /* A second column is `valid`. */
+    /* If bad rows are accepted, the batch has `valid` as its second column. */
     const fl_column *valid = fl_batch_column_count(batch) > 1 ? fl_batch_column(batch, 1) : NULL;
     for (int64_t slot = 0; slot < batch->rows; slot++) {
-        fl_shape_key(fl_batch_column(batch, 0), slot, self->keys[first_row + slot]);
+        find_key(fl_batch_column(batch, 0), slot, self->keys[first_row + slot]);
         self->is_bad[first_row + slot] = valid && !*(const bool *)fl_column_slot(valid, slot);
     }
     return FL_OK;
@@ -185,7 +203,7 @@ static fl_status note_shapes(void *builder, int64_t first_row, const fl_batch *b
     const fl_column *column = fl_batch_column(batch, 0);
     for (int64_t slot = 0; slot < batch->rows; slot++) {
         int64_t key[FL_MAX_DIMS];
-        fl_shape_key(column, slot, key);
+        find_key(column, slot, key);
         fl_shapes_builder_add(builder, key);
     }
     return FL_OK;

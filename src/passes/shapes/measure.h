@@ -22,8 +22,8 @@ typedef struct fl_measuring {
 
     /* ---- Each of these may be left at zero. */
 
-    const char *key;     /* As in fl_keep_options, */
-    fl_bytes contents;   /* and so is this. */
+    const char *key;     /* As in fl_keep_options. */
+    fl_bytes contents;   /* As in fl_keep_options. */
     fl_workers *workers; /* They must have been made for `dataset`. They are left running. */
     int64_t threads, memory_limit;
     /* A bad row is given another row's shape. Otherwise it fails the call. */

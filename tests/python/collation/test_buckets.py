@@ -76,6 +76,15 @@ def test_max_size_counts_the_padding_and_a_longer_row_comes_alone():
     assert np.median([batch["tokens"].size for batch in batches]) > 700
 
 
+def test_max_size_counts_the_inner_lists_of_a_ragged_row():
+    rng = random.Random(0)
+    rows = [[[1] * rng.randint(1, 40) for _ in range(rng.randint(1, 6))] for _ in range(300)]
+    dataset = fl.from_arrow(pa.table({"tokens": rows, "id": range(300)}))
+    batches = list(world(dataset, 1, 64, max_size=1000, collate={"tokens": fl.Padded()})[0])
+    assert flat(batches) == list(range(300))
+    assert 800 < max(batch["tokens"].size for batch in batches) <= 1000
+
+
 def test_without_max_size_there_are_as_many_steps_as_without_buckets():
     for options, sizes in ({}, {10: 12, 3: 1}), ({"drop_last": True}, {10: 12}):
         loader = world(texts(log_normal(123)), 1, 10, **options)[0]

@@ -65,7 +65,8 @@ enum { FL_MOST_CLAIMS = 8 };
 typedef struct fl_claiming {
     bool is_waiting; /* Other jobs are making its rows, so it has put off its first round. */
     uint32_t claimant;
-    int64_t rows_lacking, progressed_at; /* The second is the time when the first last changed. */
+    int64_t rows_lacking;
+    int64_t progressed_at; /* The time at which `rows_lacking` last changed. */
     fl_carried_state *holds[FL_MOST_CLAIMS];
 } fl_claiming;
 

@@ -8,7 +8,8 @@
 #include "engine/run.h"
 
 /* A job waits only if others have claimed more than one in this many of the rows that it lacks.
- * Loaders in different orders nearly always have a few rows in common, and would take turns. */
+ * Loaders in different orders nearly always have a few rows in common. If they waited for those,
+ * only one loader would work at a time. */
 enum { SHARE_WORTH_WAITING_FOR = 8 };
 
 /* The rows that one step lacks. */

@@ -9,8 +9,8 @@
  *  - `loose` holds bytes that items point to, if there are any. It too only grows.
  *  - `claims` is empty. A process locks a range of it to say that it is making those items,
  *    or a byte past the items to say that the reservations with that number still hold.
- *  - `about` is the label that `feedline cache` shows. Its modification time is that of the last
- * use.
+ *  - `about` is the label that `feedline cache` shows. Its modification time is that of the
+ *    last use.
  *
  * A file is opened for each use and locked for each append, which is what NFS needs in order to
  * show one machine's writes to another. Memory holds 16 bytes for each item. */

@@ -53,8 +53,9 @@ static bool find_path(fl_shared_file *file, fl_cache_key key) {
     return fl_cache_path(FL_TABLES, fl_shared_name(&file->subject, key).text, file->path);
 }
 
-/* The kernel signals a lease's holder, by default with the fatal SIGIO. Readers ask instead, so the
- * signal is sent to nobody. Until that is arranged it is SIGURG, which is ignored by default. */
+/* When a lease is broken, the kernel signals the descriptor's owner, by default with the fatal
+ * SIGIO. Readers poll with F_GETLEASE instead, so the owner is cleared. Taking the lease sets the
+ * owner for a moment, so the signal is first changed to SIGURG, which is ignored by default. */
 static bool take_lease(int descriptor, int type) {
     return fcntl(descriptor, F_SETSIG, SIGURG) == 0 && fcntl(descriptor, F_SETLEASE, type) == 0 &&
            fcntl(descriptor, F_SETOWN, 0) == 0;

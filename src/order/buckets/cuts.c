@@ -9,7 +9,7 @@ typedef struct cutter {
     const fl_bucket_terms *terms;
     const int64_t *starts;
     int64_t rows, ranks;
-    int64_t least_steps; /* The terms', if there are enough rows for so many. */
+    int64_t least_steps; /* As in the terms, but no more than the rows can fill. */
     fl_cuts *cuts;
 } cutter;
 
@@ -29,7 +29,8 @@ static bool needs_full_batches(const fl_bucket_terms *terms) {
     return terms->tail == FL_TAIL_DROP && terms->limit.values == 0;
 }
 
-/* Dropping the end of the line would drop the smallest rows in every epoch. */
+/* These rows come off the end of the epoch's sequence, which is shuffled. The end of the line would
+ * be the smallest rows in every epoch. */
 int64_t fl_cuts_dropped_rows(const fl_buckets *buckets, const fl_bucket_terms *terms,
                              int64_t rows) {
     if (!needs_full_batches(terms))
@@ -63,7 +64,8 @@ static int64_t longest_step(const cutter *self, int64_t bucket, int64_t start) {
     return fl_min(rows, self->rows - start);
 }
 
-/* Halves up to `most` steps. They are the last in the line, whose batches have the most rows. */
+/* Splits up to `most` steps in two. It chooses the last steps in the line, because their batches
+ * have the most rows. */
 static void halve_steps(cutter *self, int64_t most) {
     fl_vector *steps = &self->cuts->steps, halved = {0};
     const fl_cut *items = steps->data;
@@ -142,7 +144,7 @@ static void divide(const cutter *self, division *all) {
 }
 
 /* Adds full steps to the leftovers, so that those can be split into more batches. It takes at least
- * `wanted` if it can, and goes on until there is a row for every batch. */
+ * `wanted` steps if it can, and goes on until there is a row for every batch. */
 static void break_full_steps(cutter *self, division *all, int64_t wanted) {
     int64_t *steps = &self->cuts->leftover_steps;
     for (int64_t before = -1; before != all->full_steps;) {

@@ -58,7 +58,7 @@ static void put_in_line(fl_step_layout *layout, const fl_sorted_rows *rows) {
 
 /* ---- Putting the steps in order */
 
-/* A cut's time is the position of one of its rows, so no two cuts have the same. */
+/* A cut's time is the position of one of its rows, so no two cuts have the same time. */
 static void set_times(const fl_step_layout *layout, fl_vector *cuts, uint64_t key) {
     fl_cut *items = cuts->data;
     for (int64_t i = 0; i < fl_cut_count(cuts); i++) {
@@ -85,7 +85,8 @@ static void sort_groups(fl_vector *cuts, int64_t groups, int64_t width,
 }
 
 /* The batches of a step are neighbours in the line, so that no rank has far more work than another.
- * Any that are not needed are those that the sequence has last. */
+ * If there are more batches than the steps need, those that come last in the sequence are dropped.
+ */
 static void order_leftovers(fl_step_layout *layout, bool has_shapes) {
     fl_cuts *cuts = &layout->cuts;
     int64_t ranks = layout->terms.world_size, count = fl_cut_count(&cuts->leftovers);

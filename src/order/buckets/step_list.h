@@ -9,8 +9,9 @@ typedef struct fl_batch_size {
     int64_t rows, real_rows;
 } fl_batch_size;
 
-/* Each batch has some spare rows, which can take the place of its bad rows. The first are like the
- * batch's own rows. The others are any rows, for when all of the first are bad too. */
+/* Each batch has some spare rows, which can take the place of its bad rows. The first
+ * FL_LIKE_SPARES are like the batch's own rows. The rest may be any rows, and serve if all the
+ * earlier spares are bad too. */
 enum { FL_LIKE_SPARES = 96, FL_SPARES = 128 };
 
 /* The first member of each kind of list's own struct. */

@@ -28,7 +28,8 @@ static fl_status sort_epoch(const fl_order *order, int64_t epoch, fl_sequence *s
 
 /* ---- Planning for all epochs */
 
-/* A batch has rows of its own bucket and of later ones, so it can have no more than there are. */
+/* Returns the most rows that any batch can have. A batch starts in one bucket and may run on into
+ * later buckets, so the rows of those buckets limit it too. */
 static int64_t find_most_rows(const fl_order *order, const fl_bucket_terms *terms) {
     const fl_buckets *buckets = order->bucketing.buckets;
     int64_t most = 1, ids = 0;
@@ -134,7 +135,8 @@ typedef struct bucketed_steps {
     uint32_t *rows_before; /* For each step of the layout, the rows that the earlier ones take. */
 } bucketed_steps;
 
-/* An idle rank repeats another's rows. Those are trained on, so they come from different ranks. */
+/* An idle rank repeats a busy rank's batch. The repeated rows may be trained on, so the idle ranks
+ * spread their choices over the busy ranks. */
 static fl_places find_batch(const bucketed_steps *self, int64_t step) {
     const fl_step_layout *layout = &self->layout;
     fl_places own = fl_step_layout_batch(layout, self->steps_taken + step, self->rank);
@@ -172,7 +174,8 @@ static void pick(const fl_step_list *list, int64_t step, fl_pick *picks) {
                                    : picks[i - batch.count];
 }
 
-/* A like spare is from a bucket that the batch's rows span, so it keeps the batch in its limit. */
+/* The first FL_LIKE_SPARES spares come from the buckets of the batch's own rows, so a batch that
+ * uses them stays within its size limit. */
 static int64_t spare(const fl_step_list *list, int64_t step, int64_t number) {
     const bucketed_steps *self = (const bucketed_steps *)list;
     const int64_t *starts = self->layout.starts;
@@ -258,7 +261,8 @@ static bool continues(const fl_bucket_terms *span, const fl_bucket_terms *terms)
            memcmp(&span->limit, &terms->limit, sizeof terms->limit) == 0;
 }
 
-/* Lays out the span that the list belongs to, which is the position's last if the terms allow. */
+/* Lays out the span that the list belongs to. If the terms have not changed, the list continues the
+ * position's last span. Otherwise it starts a new span. */
 static fl_status lay_out(bucketed_steps *self, const fl_bucket_spans *spans, fl_bucket_terms terms,
                          fl_sorted_rows *rows, fl_error *error) {
     int finished = spans->count;

@@ -19,6 +19,7 @@ typedef struct hash_encoder {
 } hash_encoder;
 
 static inline int64_t id_of(const hash_encoder *self, fl_bytes key) {
+    key = key.data ? key : fl_bytes_of("");
     return (int64_t)(XXH64(key.data, key.size, 0) % self->buckets);
 }
 

@@ -861,7 +861,8 @@ FL_API int64_t fl_loader_batches(fl_loader *loader);
 FL_API int64_t fl_loader_epoch(fl_loader *loader);
 /* Returns a hash of the data, the pipeline and the order. Ranks that agree have equal hashes. */
 FL_API uint64_t fl_loader_fingerprint(fl_loader *loader);
-/* Goes to the start of an epoch. Naming the current epoch keeps a position that was restored. */
+/* Goes to the start of an epoch. Naming the current epoch keeps a position that was restored. In a
+ * mix that is counted in rows, naming any epoch does so, until the next batch is handed over. */
 FL_API FL_CHECKED fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error);
 
 /* Writes the loader's position as JSON. It is the position after `consumed` batches of the latest

@@ -29,6 +29,12 @@ FL_FRONT_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, cons
 FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_t part,
                                                        int64_t parts, fl_error *error);
 
+/* Sets `*epoch` to the epoch in which a state goes on, if that is part way through a mix that is
+ * counted in rows and now has `rows` of them. Otherwise it sets -1. For a state that was saved at
+ * the end of a shorter mix, this is the epoch before the one that fl_state_position gives. */
+FL_FRONT_API FL_CHECKED fl_status fl_state_unfinished_run(const char *json, int64_t rows,
+                                                          int64_t *epoch, fl_error *error);
+
 /* ---- Collation */
 
 /* Checks a collator's name and arguments, as a loader would check those of an fl_collation. */

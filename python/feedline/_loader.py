@@ -400,7 +400,10 @@ class Loader:
         return tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
+        """Goes to the start of an epoch. Naming the current one keeps a loaded position.
+
+        In a `mix(rows=)`, naming any epoch keeps a loaded position, until the next batch.
+        """
         self._sampler.set_epoch(epoch)
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:

@@ -35,6 +35,18 @@ static PyObject *state_position(PyObject *module, PyObject *arguments) {
     return Py_BuildValue("LL", (long long)epoch, (long long)rows);
 }
 
+static PyObject *state_unfinished_run(PyObject *module, PyObject *arguments) {
+    const char *json;
+    long long rows;
+    if (!PyArg_ParseTuple(arguments, "sL", &json, &rows))
+        return NULL;
+    int64_t epoch;
+    fl_error error;
+    if (fl_state_unfinished_run(json, rows, &epoch, &error) != FL_OK)
+        return raise_error(&error);
+    return epoch < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(epoch);
+}
+
 static PyObject *state_at_epoch(PyObject *module, PyObject *arguments) {
     const char *json;
     long long epoch;
@@ -50,6 +62,7 @@ PyMethodDef state_methods[] = {
     {"state", state, METH_VARARGS},
     {"restore", restore, METH_VARARGS},
     {"state_position", state_position, METH_VARARGS},
+    {"state_unfinished_run", state_unfinished_run, METH_VARARGS},
     {"state_at_epoch", state_at_epoch, METH_VARARGS},
     {0},
 };

@@ -36,9 +36,11 @@ struct fl_dataset {
     bool repeats;  /* some row may come more than once in an epoch */
     bool scatters; /* even without a shuffle, some rows do not follow their neighbours */
     bool prefers_blocks;
+    bool is_dealt; /* some source below `is_dealt`, and no node has pinned its rows */
     fl_schema schema;
     fl_names classes; /* borrowed from a source or a step */
-    /* A hash of which rows there are. Steps do not change it. Saved states hold it. */
+    /* A hash of which rows there are. Saved states hold it. A step changes it only by pinning rows
+     * that were dealt. */
     uint64_t identity;
     /* A hash of the rows and of everything that is done to them. */
     uint64_t fingerprint;
@@ -98,6 +100,10 @@ FL_CHECKED fl_status fl_node_publish(fl_dataset *node, fl_status status, fl_data
 /* Writes the node's own data, without its children. If `portable`, the bytes do not depend on where
  * the files lie, and so suit a fingerprint. */
 void fl_node_write(const fl_dataset *node, bool portable, fl_vector *out);
+
+/* Returns true if the node has chosen its child's rows by number, or has attached values to their
+ * numbers. A number must then stand for the same row in every epoch. */
+bool fl_node_pins_rows(const fl_dataset *node);
 
 /* These two embed a dataset in the saved form of a source that is made from it. */
 void fl_dataset_write_whole(const fl_dataset *dataset, fl_vector *out);

@@ -45,6 +45,7 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
         node->repeats |= children[i]->repeats;
         node->scatters |= children[i]->scatters;
         node->prefers_blocks |= children[i]->prefers_blocks;
+        node->is_dealt |= children[i]->is_dealt;
         node->depth = fl_max(node->depth, children[i]->depth + 1);
         if (children[i]->random_steps > node->random_steps)
             node->random_steps = children[i]->random_steps;
@@ -60,6 +61,11 @@ fl_dataset *fl_node_create(fl_node_kind kind, fl_dataset *const *children, int64
     return node;
 }
 
+bool fl_node_pins_rows(const fl_dataset *node) {
+    return (node->kind == FL_NODE_TAKE && !node->varies) || node->kind == FL_NODE_RESAMPLE ||
+           (node->traits.needs_ids && !node->traits.executor);
+}
+
 static fl_status complete(fl_dataset *node, fl_error *error) {
     if (node->depth > FL_MAX_DEPTH || node->leaves > FL_MAX_LEAVES)
         return FL_REFUSE(error,
@@ -68,6 +74,11 @@ static fl_status complete(fl_dataset *node, fl_error *error) {
                          FL_MAX_DEPTH, FL_MAX_LEAVES);
     if (!node->varies)
         node->ids = node->rows;
+    /* Pinned packs hold other documents than dealt packs do, so they must not share a state. */
+    if (node->is_dealt && fl_node_pins_rows(node)) {
+        node->is_dealt = false;
+        node->identity = fl_hash_text(node->identity, "pinned");
+    }
     fl_vector own = {0};
     fl_node_write(node, true, &own);
     fl_status status = fl_vector_check(&own, error);
@@ -113,6 +124,7 @@ fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *
     node->source = source;
     node->rows = source->rows;
     node->prefers_blocks = source->prefers_blocks;
+    node->is_dealt = source->is_dealt;
     node->classes = fl_strings_view(&source->classes);
     node->identity = source->identity;
     node->row_bytes = source->bytes / fl_max(source->rows, 1);

@@ -299,13 +299,24 @@ uint64_t fl_loader_fingerprint(fl_loader *loader) {
     return fl_hash_bytes(hash, facts, sizeof facts);
 }
 
+/* Returns true if a state has put the loader part way through a mix that is counted in rows, and no
+ * batch has been handed over since. Such a run is one epoch however often it is stopped, but a
+ * trainer such as Lightning counts an epoch for each stop. */
+static bool holds_restored_run(const fl_loader *loader) {
+    if (!fl_order_can_be_lengthened(&loader->order) || loader->step > 0 || loader->restarts > 0)
+        return false;
+    fl_position start;
+    fl_epoch_position(loader->epoch, 0, &start);
+    return start.rows > 0 && !start.is_end;
+}
+
 fl_status fl_loader_set_epoch(fl_loader *loader, int64_t epoch, fl_error *error) {
     if (epoch < 0 || epoch > FL_HUGE_SIZE)
         return FL_REFUSE(error, "there is no epoch %lld", (long long)epoch);
     fl_loader_lock(loader);
     loader->epoch_was_named = true;
     fl_status status = FL_OK;
-    if (epoch != fl_epoch_number(loader->epoch))
+    if (epoch != fl_epoch_number(loader->epoch) && !holds_restored_run(loader))
         status = fl_loader_jump_to(loader, &loader->order, &(fl_position){.epoch = epoch}, error);
     else if (!loader->active)
         fl_loader_rewind(loader);

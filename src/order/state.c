@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "feedline_front.h"
 #include "order/buckets/buckets.h"
 #include "order/phased/past.h"
 
@@ -41,7 +42,7 @@ static void write_world_spans(const fl_world_spans *spans, fl_vector *text) {
     }
 }
 
-/* Writes an object, but for its closing brace. */
+/* Writes a JSON object without its closing brace, so that the caller can add keys. */
 static void write_keys(const fl_order *order, uint64_t data, const fl_position *position,
                        fl_vector *text) {
     fl_windowing windowing = fl_order_windowing(order, position);
@@ -139,10 +140,11 @@ static fl_status match_past(const saved_state *saved, const fl_order *order, fl_
                          saved->weights ? "that" : "this");
     if (saved->digested < fl_max(saved->position, 1))
         return FL_DAMAGED_POSITION(error);
-    if (saved->buckets && saved->position > 0 && saved->rows != order->rows)
+    bool has_begun = saved->position > 0 || saved->epoch > 0;
+    if (saved->buckets && has_begun && saved->rows != order->rows)
         return FL_REFUSE(error,
-                         "the state is from a mix of %lld rows, and with bucket_by a mix's length "
-                         "cannot change part way through an epoch",
+                         "the state was saved with bucket_by, so its mix cannot be lengthened or "
+                         "shortened without repeating rows; keep rows=%lld",
                          saved->rows);
     fl_phase_digests digests = {strtoull(saved->weights, NULL, 16),
                                 strtoull(saved->data, NULL, 16)};
@@ -201,7 +203,8 @@ static fl_status match_order(const saved_state *saved, bool any_shuffle, fl_orde
     if (is_revised && fl_order_windowing(order, NULL).tree == order->tree)
         return FL_REFUSE(error, "the state's shuffle follows other blocks than this data has; open "
                                 "the data with the same columns as when the state was saved");
-    /* A dataset that joins a phased mix must not give an unshuffled order lanes, or take them. */
+    /* An unshuffled order has lanes only if it has a window. Adding a dataset to a phased mix could
+     * change that, so the saved window decides. */
     bool decides_lanes = saved->weights && order->shuffle == FL_SHUFFLE_NONE;
     if ((order->window > 0 && saved->window > 0) || decides_lanes)
         *(is_revised ? &order->revised_window : &order->window) =
@@ -263,7 +266,7 @@ static fl_status read_keys(json_t *object, const fl_state_terms *terms, fl_order
 }
 
 /* Reads a state from the end of a phased mix. A longer mix goes on with the same epoch. Any other
- * begins the next, so it may differ in whatever a new epoch allows. */
+ * mix begins the next epoch, so its order may differ in whatever a new epoch allows. */
 static fl_status read_end(json_t *root, json_t *ended, const fl_state_terms *terms, fl_order *order,
                           fl_position *position, fl_error *error) {
     if (order->rows > number_at(ended, "rows"))
@@ -299,6 +302,18 @@ fl_status fl_state_position(const char *json, int64_t *epoch, int64_t *rows, fl_
         return FL_REFUSE(error, "this is not a loader's state: it has no epoch and position");
     *epoch = saved_epoch;
     *rows = saved_rows;
+    return FL_OK;
+}
+
+fl_status fl_state_unfinished_run(const char *json, int64_t rows, int64_t *epoch, fl_error *error) {
+    json_t *root;
+    FL_TRY(parse(json, &root, error));
+    const json_t *ended = json_object_get(root, "ended");
+    const json_t *run = ended && rows > number_at(ended, "rows") ? ended : root;
+    int64_t position = number_at(run, "position");
+    bool can_be_lengthened = text_at(run, "weights") && !text_at(run, "buckets");
+    *epoch = can_be_lengthened && position > 0 && position < rows ? number_at(run, "epoch") : -1;
+    json_decref(root);
     return FL_OK;
 }
 

@@ -150,13 +150,6 @@ static const char *name_above(const fl_dataset *node, const char *name) {
     return kept < 0 ? NULL : fl_strings_view(&node->writes).items[kept];
 }
 
-/* Returns true if the node has chosen its child's rows by number, or has attached values to their
- * numbers. A number must then stand for the same row in every epoch. */
-static bool pins_rows(const fl_dataset *node) {
-    return (node->kind == FL_NODE_TAKE && !node->varies) || node->kind == FL_NODE_RESAMPLE ||
-           (node->traits.needs_ids && !node->traits.executor);
-}
-
 static fl_status plan_node(planner *planner, const fl_dataset *node, int64_t level,
                            const int *wanted, fl_error *error);
 
@@ -174,9 +167,9 @@ static fl_status plan_child(planner *planner, const fl_dataset *node, const fl_d
     size_t steps_above = planner->steps.size;
     if (node->step && !plan_has_failed(planner) && !leave_to_device(planner, node, wanted, below))
         want_step(planner, node, level, wanted, below);
-    planner->pins += pins_rows(node);
+    planner->pins += fl_node_pins_rows(node);
     fl_status status = plan_node(planner, child, level + 1, below, error);
-    planner->pins -= pins_rows(node);
+    planner->pins -= fl_node_pins_rows(node);
     planner->steps.size = steps_above;
     free(below);
     return status;

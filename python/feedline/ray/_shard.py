@@ -239,18 +239,23 @@ class Shard:
             else str(self._loader.stats())
         )
 
+    def _loaded_run(self) -> int | None:
+        """The epoch of the `mix(rows=)` that a loaded state will go on with, if there is one."""
+        return _states.unfinished_run(self._state, len(self.dataset)) if self._state else None
+
     @property
     def epoch(self) -> int:
         """The epoch in progress or, between two, the next."""
-        return _states.position(self.state_dict()).epoch
+        run = self._loaded_run()
+        return _states.position(self.state_dict()).epoch if run is None else run
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch. Naming the current one keeps a loaded position."""
+        """Goes to the start of an epoch, or keeps a loaded position, as `Loader.set_epoch` does."""
         if self._state is None and self._loader is not None:
             self._loader.set_epoch(epoch)
         else:
             _arguments.count("epoch", epoch)
-            if epoch != self.epoch:
+            if epoch != self.epoch and self._loaded_run() is None:
                 self._state = _states.at_epoch(self.state_dict(), epoch)
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:

@@ -17,8 +17,8 @@ typedef struct pattern {
     int64_t packs, extended; /* The first `extended` of its packs have gone on to other patterns. */
     int64_t room;            /* The tokens that each pack still lacks. */
     int64_t piece_length, repeats;
-    fl_span places;     /* Those of all the documents whose last piece has this length. */
-    int64_t first_slot; /* Among the slots for those documents. */
+    fl_span places;     /* The places of all the documents whose last piece has this length. */
+    int64_t first_slot; /* Each of those documents fills a slot. This is the pattern's first. */
     int64_t next;       /* The pattern below it in a stack, while the packing is being made. */
 } pattern;
 
@@ -28,7 +28,8 @@ typedef struct best_fit {
     /* The packs that whole pieces fill are numbered first, group by group. The others follow,
      * pattern by pattern. */
     int64_t *first_whole_packs, *first_packs;
-    /* It spreads long and short documents evenly, so that any range of packs is a fair sample. */
+    /* Maps a row's number to a pack's. This spreads long and short documents evenly, so that any
+     * range of rows is a fair sample. */
     fl_permutation numbering;
 } best_fit;
 
@@ -45,7 +46,7 @@ static int64_t pattern_count(const best_fit *self) {
 typedef struct fitter {
     best_fit *packing;
     /* A stack of the patterns that have room for the current length, with the fullest on top. The
-     * empty pattern is at the bottom, and has no end of packs. */
+     * empty pattern is at the bottom, and never runs out of packs. */
     int64_t open;
     int64_t *waiting; /* For each smaller amount of room, a stack of the patterns that have it. */
 } fitter;

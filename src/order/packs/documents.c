@@ -16,7 +16,7 @@ typedef struct header {
 
 typedef struct group {
     int64_t last_piece, length;
-    int64_t code; /* As in fl_row_shapes. */
+    int64_t code; /* The number that fl_row_shapes gives to rows of this length. */
 } group;
 
 static int compare_groups(const void *first, const void *second) {

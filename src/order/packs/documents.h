@@ -28,8 +28,9 @@ typedef struct fl_documents {
     /* ---- These point into the stored form, and may be at any alignment. */
 
     const uint8_t *rows; /* Of uint32_t: the dataset's row at each place. */
-    /* Only with `keeps_sequence`. The first has the place of each document in turn, as uint32_t.
-     * The second has the tokens before every FL_DOCUMENTS_IN_MARK documents, as int64_t. */
+    /* These exist only with `keeps_sequence`. `sequence` has each document's place, as uint32_t, in
+     * the dataset's order. A mark is an int64_t that counts the tokens before a document. There is
+     * one for every FL_DOCUMENTS_IN_MARK documents. */
     const uint8_t *sequence, *marks;
 } fl_documents;
 

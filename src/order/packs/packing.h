@@ -1,8 +1,8 @@
 /* A packing says which pieces of which documents make up each pack.
  *
  * It fixes only the lengths of a pack's pieces. A deal, which is a random key, then shuffles the
- * documents among the slots of their length. Each deal so gives new packs, but their number stays
- * the same, and any pack of any deal is found directly. Within one deal, every token of every
+ * documents among the slots of their length. Each deal therefore gives new packs, but their number
+ * stays the same, and any pack of any deal is found directly. Within one deal, every token of every
  * document is in exactly one pack.
  *
  * Saved states depend on all that this folder computes. A packing is immutable. */

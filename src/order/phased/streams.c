@@ -91,7 +91,8 @@ static fl_position_run move_to_old_lanes(fl_position_run positions, int64_t rows
     return positions;
 }
 
-/* Maps a run of positions in a source's last stream back to its first. It may shorten the run. */
+/* Maps positions in a source's stream for the last span to those that the same rows have in its
+ * stream for the first span. It may shorten the run. */
 static fl_position_run trace(const fl_streams *self, int64_t source, fl_position_run positions) {
     int64_t pass_rows = self->sequence->tree->parts[source].rows;
     for (int span = self->world_spans->count - 1; span > 0; span--) {

@@ -50,7 +50,7 @@ static fl_status create_schedule(const double *weights, int64_t sources, int64_t
                               error);
 }
 
-/* Makes a phase's counts go on from those of the phase before. */
+/* Sets a phase's offsets, so that each source's count of turns continues from the phase before. */
 static void set_offsets(fl_timetable *self, int64_t number, int64_t *scratch) {
     int64_t *offsets = self->offsets + number * self->sources;
     count_turns(self, number, self->first_turns[number], scratch);

@@ -35,6 +35,11 @@ static fl_status decode(const fl_source *source, fl_source_work *work, fl_error 
     return table->class->decode(table, work, error);
 }
 
+static bool row_shape(const fl_source *source, int column, int64_t row, int64_t *shape) {
+    const fl_source *table = ((const linked_source *)source)->table;
+    return table->class->row_shape(table, column, row, shape);
+}
+
 static void save(const fl_source *source, fl_vector *out) {
     fl_write_number(out, (int64_t)((const linked_source *)source)->tag);
     fl_write_number(out, (int64_t)source->identity);
@@ -72,6 +77,7 @@ const fl_source_class fl_linked_arrow_class = {
     .name = "linked arrow",
     .is_table = true,
     .decode = decode,
+    .row_shape = row_shape,
     .save = save,
     .load = load,
     .destroy = destroy,

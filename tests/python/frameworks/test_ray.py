@@ -113,6 +113,23 @@ def test_a_state_resumes_on_another_world_size():
     assert sorted(seen) == list(range(30))
 
 
+@pytest.mark.parametrize("named_epoch", [0, 1])
+def test_a_lengthened_run_goes_on_whichever_epoch_is_named(named_epoch):
+    def run(rows):
+        config = feedline.ray.DataConfig()
+        return config.configure({"train": fl.mix([ROWS], [1], rows=rows)}, 1, None, None)[0][
+            "train"
+        ]
+
+    short, same, longer = run(8), run(8), run(12)
+    assert ids(short.iter_batches(batch_size=4)) == list(range(8))
+    for shard in same, longer:
+        shard.load_state_dict(short.state_dict())
+    assert (same.epoch, longer.epoch) == (1, 0)
+    longer.set_epoch(named_epoch)
+    assert ids(longer.iter_batches(batch_size=4)) == list(range(8, 12))
+
+
 def test_a_second_iteration_ends_the_first():
     (shard,) = shards()
     first = iter(shard.iter_batches(batch_size=8))

@@ -175,3 +175,10 @@ def test_what_cannot_be_read_gets_advice(stored):
         fl.from_huggingface(negated)
     assert fl.from_huggingface(negated.with_format(None))[2]["id"] == 2
     assert fl.from_sequence(negated)[2]["id"] == -2
+
+
+def test_a_selection_is_packed_with_its_own_lengths(stored):
+    chosen = stored.shuffle(seed=0).select(range(100))
+    packed = fl.from_huggingface(chosen).pack("ids", 16, strategy="concat", eos=9, pad=-1)
+    tokens = pickle.loads(pickle.dumps(packed)).column("ids")
+    assert tokens[tokens >= 0].tolist() == [x for ids in chosen["ids"] for x in (*ids, 9)]

@@ -149,6 +149,31 @@ def test_a_finished_run_goes_on_to_another_epoch_unless_it_is_lengthened(sources
     assert train(mix, state=state, shuffle=True)[0] == list(map(real_rows, loader)) != first
 
 
+@pytest.mark.parametrize("first_length", [8, 16])
+@pytest.mark.parametrize("named_epoch", [0, 1, 2])
+def test_a_trainer_that_counts_each_stop_as_an_epoch_repeats_no_row(first_length, named_epoch):
+    state = train(fl.mix([numbers(99)], [1], rows=first_length), batch_size=2, steps=4)[1]
+    loader = fl.Loader(fl.mix([numbers(99)], [1], rows=16), 2)
+    loader.load_state_dict(state)
+    loader.sampler.set_epoch(named_epoch)
+    assert next(iter(loader))["n"].tolist() == [8, 9]
+    loader.set_epoch(3)
+    assert (loader.epoch, next(iter(loader))["n"].tolist()) == (3, [0, 1])
+
+
+@pytest.mark.parametrize("steps", [1, None])
+def test_a_run_with_buckets_cannot_be_lengthened(steps):
+    def run(rows, **options):
+        return train(
+            fl.mix([numbers(9)] * 2, [1, 1], rows=rows), 1, 2, bucket_by="source", **options
+        )
+
+    state = run(8, steps=steps)[1]
+    with pytest.raises(ValueError, match=r"cannot be lengthened.*keep rows=8"):
+        run(16, state=state)
+    assert len(flat(run(8, state=state)[0])) == 8 - state["position"]
+
+
 def test_a_refused_state_says_whether_the_weights_or_the_data_differ():
     a, b = numbers(50), numbers(60)
     state = train(fl.mix([a, b], [1, 1], rows=100), steps=3)[1]

@@ -257,6 +257,16 @@ def test_a_state_from_other_packs_is_refused():
         fl.Loader(data.pack("ids", 9), 2).load_state_dict(loader.state_dict())
 
 
+@pytest.mark.parametrize("whole", [lambda data: data, lambda data: fl.mix([data], [1], rows=5)])
+def test_packs_that_a_cache_has_fixed_do_not_take_the_state_of_shuffled_packs(whole):
+    packed = in_memory(tokens_of([4] * 12)).pack("ids", 8)
+    loader = fl.Loader(whole(packed), 2, shuffle=True)
+    next(iter(loader))
+    fl.Loader(whole(packed.map(dict)), 2, shuffle=True).load_state_dict(loader.state_dict())
+    with pytest.raises(ValueError, match="other data"):
+        fl.Loader(whole(packed.cache()), 2, shuffle=True).load_state_dict(loader.state_dict())
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -9,7 +9,9 @@
 #include "order/packs/packing.h"
 #include "order/permutation.h"
 
-enum { NO_PATTERN = -1, EMPTY_PATTERN = 0 };
+/* The pattern of packs that hold nothing yet. It has no parent, and is the bottom of every stack.
+ */
+enum { EMPTY_PATTERN = 0 };
 
 /* Some packs of a parent pattern, to each of which `repeats` pieces of one length were added. */
 typedef struct pattern {
@@ -94,10 +96,8 @@ static fl_status fit_all(fitter *self, fl_error *error) {
     best_fit *packing = self->packing;
     const fl_documents *documents = packing->base.documents;
     int64_t pack_length = packing->base.length, end = documents->groups;
-    for (int64_t room = 0; room < pack_length; room++)
-        self->waiting[room] = NO_PATTERN;
     for (int64_t length = pack_length - 1; length > 0; length--) {
-        while (self->waiting[length] != NO_PATTERN)
+        while (self->waiting[length] != EMPTY_PATTERN)
             push(packing, &self->open, pop(packing, &self->waiting[length]));
         int64_t first = end;
         while (first > 0 && documents->group_lengths[first - 1] % pack_length == length)
@@ -111,8 +111,7 @@ static fl_status fit_all(fitter *self, fl_error *error) {
 }
 
 static fl_status make_patterns(best_fit *self, fl_error *error) {
-    pattern empty = {
-        .parent = NO_PATTERN, .packs = INT64_MAX, .room = self->base.length, .next = NO_PATTERN};
+    pattern empty = {.packs = INT64_MAX, .room = self->base.length};
     fl_vector_add(&self->patterns, &empty, sizeof empty);
     FL_TRY(fl_vector_check(&self->patterns, error));
     fitter fitter = {self, EMPTY_PATTERN, calloc((size_t)self->base.length, sizeof(int64_t))};

@@ -45,7 +45,7 @@ def train(mix, world_size=1, batch_size=8, steps=None, state=None, **options):
         uses.append(loader.stats().as_dict()["sources"])
     assert all(each == states[0] for each in states)
     assert all(each == uses[0] for each in uses)
-    return [sum(step, []) for step in zip(*ranks, strict=True)], states[0], uses[0]
+    return [flat(step) for step in zip(*ranks, strict=True)], states[0], uses[0]
 
 
 def real_rows(batch):

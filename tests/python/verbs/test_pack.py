@@ -229,7 +229,7 @@ def test_a_cached_plan_follows_its_file(tmp_path):
     for lengths in [5, 9, 2] * 20, [9, 5, 2] * 20:
         documents = tokens_of(lengths)
         packs = epoch(as_shards(documents, tmp_path).pack("ids", 16, pad=PAD))
-        assert Counter(sum(packs, [])) == Counter((*each, EOS) for each in documents)
+        assert Counter(itertools.chain(*packs)) == Counter((*each, EOS) for each in documents)
 
 
 def test_labels_may_have_a_column_of_their_own():

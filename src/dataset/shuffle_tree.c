@@ -1,7 +1,7 @@
 /* Tells the order about a dataset: which parts it has, and which rows are stored together. */
 #include <stdlib.h>
 
-#include "dataset/leaf_survey.h"
+#include "dataset/blocks/leaf_survey.h"
 
 typedef struct builder {
     bool revises; /* it builds a revised tree instead of the original */

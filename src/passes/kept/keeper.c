@@ -6,7 +6,7 @@
 #include "base/machine.h"
 #include "base/threads/cancel_scope.h"
 #include "column/batch.h"
-#include "dataset/stored_blocks.h"
+#include "dataset/blocks/stored_blocks.h"
 #include "loader/loader.h"
 #include "passes/flat/flat.h"
 #include "sources/place.h"

@@ -1,4 +1,4 @@
-#include "dataset/leaf_survey.h"
+#include "dataset/blocks/leaf_survey.h"
 
 #include <math.h>
 #include <stdlib.h>

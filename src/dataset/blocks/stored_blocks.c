@@ -1,4 +1,4 @@
-#include "dataset/stored_blocks.h"
+#include "dataset/blocks/stored_blocks.h"
 
 #include <stdlib.h>
 

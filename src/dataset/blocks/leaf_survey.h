@@ -8,7 +8,7 @@
  * The results decide the order of rows, so changing them calls for a new version of the state. */
 #pragma once
 
-#include "dataset/stored_blocks.h"
+#include "dataset/blocks/stored_blocks.h"
 
 typedef struct fl_leaf_survey {
     fl_shuffle_tree *leaf;

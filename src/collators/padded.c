@@ -104,10 +104,12 @@ static int select_axes(const padded *self, const int64_t *shape, int64_t *select
 
 static fl_status bind(fl_collator *collator, const fl_type *type, fl_error *error) {
     padded *self = (padded *)collator;
-    if (fl_cast(self->filler.item, type->dtype, &self->value, self->value_dtype, 1, true) == 0)
+    int64_t item = 0; /* Unlike the filler's bytes, this is aligned for any dtype. */
+    if (fl_cast(&item, type->dtype, &self->value, self->value_dtype, 1, true) == 0)
         return FL_REFUSE(error, "the column is %s, which cannot hold %.17g; choose another value",
                          fl_dtype_name(type->dtype),
                          fl_number_at(&self->value, self->value_dtype, 0));
+    memcpy(self->filler.item, &item, sizeof item);
     if (self->given_axes.count > 0)
         FL_TRY(take_axes(self, type, error));
     else

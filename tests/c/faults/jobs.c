@@ -40,6 +40,8 @@ static fl_status train(fl_dataset *dataset, const job *job, uint64_t *hash) {
     options.prefetch = 1;
     options.shuffle = job->shuffle;
     options.bucket_by = job->bucket_by;
+    options.collate = job->collate;
+    options.collate_count = job->collate != NULL;
     options.replace_bad_rows = true;
     options.max_errors = INT32_MAX;
     fl_loader *loader;

@@ -19,6 +19,7 @@ typedef struct job {
     fl_shuffle shuffle;
     const char *arguments; /* optional; if given, the path is opened with fl_read */
     const char *bucket_by;
+    const fl_collation *collate; /* optional */
 } job;
 
 void survives_every_fault(void **state);

@@ -15,6 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
+.PHONY: bench-uneven bench-text
 .PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
@@ -47,7 +48,8 @@ build/libcurl/%:
 	@micromamba create -qy -p $(CURDIR)/$@ -c conda-forge libcurl$(filter-out =newest,=$*) || \
 		echo "Other libcurls come from conda-forge, through micromamba; going on without them."
 
-PYTEST := scripts/offline $(VENV)/bin/python -m pytest -n 2 --dist loadfile
+# By default, files with few tests run last. Here those are the slowest, and would idle one core.
+PYTEST := scripts/offline $(VENV)/bin/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 	$(PYTEST) tests/python
@@ -117,7 +119,7 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff format .
 
 bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-web bench-stores bench-workers bench-scale
+	bench-web bench-stores bench-workers bench-uneven bench-text bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -159,6 +161,14 @@ bench-workers: $(VENV)/feedline.done $(VENV)/bench.done
 
 bench-tables: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/tables.py
+	scripts/offline $(VENV)/bin/python benchmarks/table_ranks.py
+
+bench-uneven: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/uneven.py
+
+bench-text: peers
+	scripts/offline $(VENV)/bin/python benchmarks/text.py
+	scripts/offline $(VENV)/bin/python benchmarks/token_files.py
 
 bench-huge-rows: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/huge_rows.py

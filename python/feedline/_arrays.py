@@ -40,7 +40,7 @@ def as_numpy(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
 
 
 def is_array(row: Any) -> bool:
-    """Whether the engine gave a row as (memory, shape, ...), and not as a null or a nested value."""
+    """Whether the engine gave a row as (memory, shape, ...), not as a null or a nested value."""
     return type(row) is tuple and len(row) > 1
 
 

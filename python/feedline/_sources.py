@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,7 +13,7 @@ import numpy as np
 from feedline import _arguments, _borrowed, _native
 from feedline._arguments import Size
 from feedline._dataset import Dataset, Links, add_callback
-from feedline._errors import ArgumentError, ArgumentTypeError
+from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._executors import threads
 from feedline._frameworks.ray_names import explain_stops
 from feedline._functions import SequenceReader
@@ -354,10 +355,31 @@ def _unwrap(verb: str, datasets: Sequence[Dataset]) -> tuple[tuple["DatasetHandl
     return tuple(part._handle for part in parts), links
 
 
+def _wrap_joined(
+    joined: "DatasetHandle", parts: Sequence["DatasetHandle"], links: Links, stacklevel: int
+) -> Dataset:
+    """Warns of the columns that were left out although every part has them."""
+    dataset = Dataset._wrap(joined, links)
+    kept = dataset.schema
+    lost = [name for name in Dataset._wrap(parts[0], links).schema if name not in kept]
+    for part in parts[1:]:
+        if lost:
+            schema = Dataset._wrap(part, links).schema
+            lost = [name for name in lost if name in schema]
+    for name in lost:
+        warnings.warn(
+            f'the nested column "{name}" was left out, since the datasets differ in its type or in '
+            "the units of the times inside it; store or transform them alike, or drop the column",
+            FeedlineWarning,
+            stacklevel=stacklevel,
+        )
+    return dataset
+
+
 def concat(datasets: Sequence[Dataset]) -> Dataset:
     """Joins datasets end to end, keeping the columns that all have. Their classes must agree."""
     handles, links = _unwrap("concat", datasets)
-    return Dataset._wrap(_native.concat(*handles), links)
+    return _wrap_joined(_native.concat(*handles), handles, links, stacklevel=3)
 
 
 @explain_stops
@@ -391,11 +413,13 @@ def mix(
     if rows is not None:
         starts, table = _phases(weights, len(handles))
         length = _arguments.whole("rows", rows)
-        return Dataset._wrap(_native.mix_in_phases(handles, starts, table, length), links)
-    if isinstance(weights, Mapping):
+        mixed = _native.mix_in_phases(handles, starts, table, length)
+    elif isinstance(weights, Mapping):
         raise ArgumentTypeError("weights that change need rows= instead of stop=")
-    rule = _arguments.choice("stop", stop, _STOPS)
-    return Dataset._wrap(_native.mix(handles, _weights(weights, len(handles)), rule), links)
+    else:
+        rule = _arguments.choice("stop", stop, _STOPS)
+        mixed = _native.mix(handles, _weights(weights, len(handles)), rule)
+    return _wrap_joined(mixed, handles, links, stacklevel=4)
 
 
 def _weights(weights: Sequence[float], datasets: int) -> np.ndarray[Any, Any]:

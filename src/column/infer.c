@@ -58,6 +58,14 @@ fl_status fl_type_guess_admit_nested(fl_type_guess *guess, fl_error *error) {
     return FL_OK;
 }
 
+void fl_type_loosen_like(fl_type *type, const fl_type *input) {
+    type->may_be_nested = true;
+    int channels_at = fl_channel_axis(type);
+    for (int i = 0; i < type->ndim; i++)
+        if (input->shape[i] == FL_UNEVEN && (i != channels_at || i == 0))
+            type->shape[i] = FL_UNEVEN;
+}
+
 /* A few samples of a nested column may all be empty, or all be arrays, or none be. A result that
  * replaces such a column is therefore ready for every kind of row that the column has. */
 static void follow_nested_input(const fl_type_guess *guess, const fl_type *input, fl_type *type) {
@@ -69,11 +77,7 @@ static void follow_nested_input(const fl_type_guess *guess, const fl_type *input
         type->time = (fl_time){0};
     } else if (type->ndim == input->ndim && !fl_type_is_fixed(type) && !type->even_within_batch &&
                (type->ndim > 0 || type->dtype == FL_OBJECT)) {
-        type->may_be_nested = true;
-        int channels_at = fl_channel_axis(type);
-        for (int i = 0; i < type->ndim; i++)
-            if (input->shape[i] == FL_UNEVEN && (i != channels_at || i == 0))
-                type->shape[i] = FL_UNEVEN;
+        fl_type_loosen_like(type, input);
     }
 }
 

@@ -14,3 +14,6 @@ FL_CHECKED fl_status fl_type_guess_observe(fl_type_guess *guess, const fl_array 
                                            fl_error *error);
 /* After the last value, widens the type to hold the nested values, if there were any. */
 FL_CHECKED fl_status fl_type_guess_admit_nested(fl_type_guess *guess, fl_error *error);
+/* Widens a result's type to hold the rows of `input`, a nested column of the same rank. An image
+ * keeps its number of channels. */
+void fl_type_loosen_like(fl_type *type, const fl_type *input);

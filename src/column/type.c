@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/numbers.h"
 
 static const char *const dtype_names[] = {
@@ -33,6 +34,12 @@ bool fl_type_is_fixed(const fl_type *type) {
         if (type->shape[i] == FL_UNEVEN)
             return false;
     return fl_dtype_is_number(type->dtype);
+}
+
+uint32_t fl_inner_times_add(uint32_t inner_times, fl_time leaf) {
+    return leaf.kind == FL_NOT_TIME
+               ? inner_times
+               : (uint32_t)fl_hash(inner_times, leaf.kind << 8 | leaf.unit) | 1;
 }
 
 int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape) {
@@ -117,7 +124,7 @@ static fl_type read_dtype_and_time(fl_reader *in) {
     return (fl_type){.dtype = (fl_dtype)dtype, .time = {(fl_time_kind)kind, (fl_time_unit)unit}};
 }
 
-enum { NULLABLE = 1, MAY_BE_NESTED = 2 };
+enum { NULLABLE = 1, MAY_BE_NESTED = 2, INNER_TIMES_SHIFT = 2 };
 
 enum { EVEN_WITHIN_BATCH = 1, HAS_FILLER = 2, FILLER_COMES_FIRST = 4 };
 
@@ -147,7 +154,8 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
         write_dtype_and_time(type, out);
         fl_write_number(out, type->layout);
         write_evenness(type, out);
-        fl_write_number(out, type->nullable * NULLABLE | type->may_be_nested * MAY_BE_NESTED);
+        fl_write_number(out, type->nullable * NULLABLE | type->may_be_nested * MAY_BE_NESTED |
+                                 (int64_t)type->inner_times << INNER_TIMES_SHIFT);
         fl_write_number(out, type->ndim);
         for (int i = 0; i < type->ndim; i++)
             fl_write_number(out, type->shape[i]);
@@ -160,9 +168,10 @@ fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
         fl_type type = read_dtype_and_time(in);
         type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
         read_evenness(in, &type);
-        int64_t flags = fl_read_bounded(in, 0, NULLABLE | MAY_BE_NESTED);
+        int64_t flags = fl_read_bounded(in, 0, ((int64_t)1 << (32 + INNER_TIMES_SHIFT)) - 1);
         type.nullable = flags & NULLABLE;
         type.may_be_nested = flags & MAY_BE_NESTED;
+        type.inner_times = (uint32_t)(flags >> INNER_TIMES_SHIFT);
         type.ndim = (int)fl_read_bounded(in, 0, FL_MAX_DIMS - 1);
         for (int i = 0; i < type.ndim; i++)
             type.shape[i] = fl_read_bounded(in, FL_UNEVEN, FL_HUGE_SIZE);

@@ -30,8 +30,12 @@ typedef struct fl_type {
      * or uneven shape can be missing even when this is false. */
     bool nullable;
     /* True if a row may be a nested value instead of having this dtype and shape, as a list of
-     * lists is when its lengths differ. A fixed type ignores this. See nested.h. */
+     * lists is when its lengths differ. In a fixed type it only records that the column was stored
+     * as nested lists. See nested.h. */
     bool may_be_nested;
+    /* For the dtype FL_NESTED, a hash of the units of the times inside a row, or 0 if there are
+     * none. Columns whose hashes differ cannot be joined. */
+    uint32_t inner_times;
     fl_time time; /* what the numbers count, if they are dates, timestamps or durations */
 } fl_type;
 
@@ -49,6 +53,14 @@ static inline bool fl_type_holds_nested(const fl_type *type) {
     return type->dtype == FL_NESTED || (type->may_be_nested && !fl_type_is_fixed(type));
 }
 
+/* Returns true for a column that release 0.1.0 may have left out. Such a column must not stop a
+ * program that never names it. */
+static inline bool fl_type_is_from_nesting(const fl_type *type) {
+    return type->dtype == FL_NESTED || type->may_be_nested;
+}
+
+/* Returns `inner_times` with the next leaf of a nested column taken in. */
+uint32_t fl_inner_times_add(uint32_t inner_times, fl_time leaf);
 /* Returns the size in bytes of an array of this shape, saturating at FL_HUGE_SIZE. */
 int64_t fl_shape_bytes(fl_dtype dtype, int ndim, const int64_t *shape);
 /* Formats a type for a message: "float32 (3, 224, 224)", "uint8 (3, ?, ?)" or "text". */

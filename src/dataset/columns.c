@@ -235,6 +235,24 @@ fl_status fl_dataset_drop(fl_dataset *dataset, fl_names columns, fl_dataset **ou
     return status;
 }
 
+/* A nested column gives way to a column that is renamed to its name, as when "objects.bbox" becomes
+ * "objects". Release 0.1.0 left the nested column out, so the name was free. */
+static fl_status drop_displaced(fl_dataset **dataset, fl_names from, fl_names to, fl_error *error) {
+    const fl_schema *schema = &(*dataset)->schema;
+    fl_strings displaced = {0};
+    fl_status status = FL_OK;
+    for (size_t i = 0; status == FL_OK && i < to.count; i++) {
+        int column = fl_schema_find(schema, to.items[i]);
+        if (column >= 0 && fl_type_is_from_nesting(fl_schema_type(schema, column)) &&
+            fl_names_find(from, to.items[i]) < 0)
+            status = fl_strings_add(&displaced, to.items[i], error);
+    }
+    if (status == FL_OK)
+        status = fl_dataset_drop_in_place(dataset, fl_strings_view(&displaced), error);
+    fl_strings_free(&displaced);
+    return status;
+}
+
 fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to, fl_dataset **out,
                             fl_error *error) {
     if (from.count != to.count)
@@ -242,6 +260,8 @@ fl_status fl_dataset_rename(fl_dataset *dataset, fl_names from, fl_names to, fl_
     fl_strings renamed = {0};
     fl_dataset *complete = fl_dataset_retain(dataset);
     fl_status status = fl_dataset_add_alternatives(&complete, from, FL_REPLACE_LISTED, error);
+    if (status == FL_OK)
+        status = drop_displaced(&complete, from, to, error);
     if (status == FL_OK)
         status = edit_names(complete, from, to, &renamed, error);
     if (status == FL_OK)

@@ -17,7 +17,9 @@ static bool unify(fl_type *type, const fl_type *other) {
         return true;
     }
     bool both_images = type->layout != FL_LAYOUT_UNKNOWN && other->layout != FL_LAYOUT_UNKNOWN;
+    bool both_have_times = type->inner_times != 0 && other->inner_times != 0;
     if (type->dtype != other->dtype || type->ndim != other->ndim ||
+        (both_have_times && type->inner_times != other->inner_times) ||
         (both_images && type->layout != other->layout))
         return false;
     for (int i = 0; i < type->ndim; i++)
@@ -33,6 +35,7 @@ static bool unify(fl_type *type, const fl_type *other) {
         other->has_filler && memcmp(&type->filler, &other->filler, sizeof type->filler) == 0;
     type->nullable |= other->nullable;
     type->may_be_nested |= other->may_be_nested;
+    type->inner_times |= other->inner_times;
     return true;
 }
 
@@ -63,16 +66,37 @@ static fl_status cast_child(fl_dataset *node, int64_t index, const char *name, f
     return FL_OK;
 }
 
-/* Lists of lists are cast to one dtype, as they are between files. Release 0.1.0 left them out, and
- * so joined datasets in which they differ. */
-static fl_status share_dtype_of_lists(fl_dataset *node, const char *name, fl_error *error) {
-    fl_dtype dtype = type_in(node->children[0], name)->dtype;
+static bool all_are_lists_of_lists(const fl_dataset *node, const char *name) {
     for (int64_t i = 0; i < node->child_count; i++) {
         const fl_type *type = type_in(node->children[i], name);
         if (!type->may_be_nested || !fl_dtype_is_number(type->dtype))
-            return FL_OK;
-        dtype = fl_dtype_for_both(dtype, type->dtype);
+            return false;
     }
+    return true;
+}
+
+/* Returns true if the column is nested in some child and the children's types cannot be joined.
+ * Release 0.1.0 left nested columns out, and so joined such datasets. */
+static bool is_left_out(const fl_dataset *node, const char *name) {
+    bool is_cast = all_are_lists_of_lists(node, name), is_nested = false, agree = true;
+    fl_type joined = *type_in(node->children[0], name);
+    fl_common_time common = {0};
+    for (int64_t i = 0; i < node->child_count; i++) {
+        fl_type type = *type_in(node->children[i], name);
+        type.dtype = is_cast ? joined.dtype : type.dtype;
+        is_nested |= fl_type_is_from_nesting(&type);
+        agree = agree && fl_common_time_add(&common, type.time) && unify(&joined, &type);
+    }
+    return is_nested && !agree;
+}
+
+/* Lists of lists are cast to one dtype, as they are between files. */
+static fl_status share_dtype_of_lists(fl_dataset *node, const char *name, fl_error *error) {
+    if (!all_are_lists_of_lists(node, name))
+        return FL_OK;
+    fl_dtype dtype = type_in(node->children[0], name)->dtype;
+    for (int64_t i = 1; i < node->child_count; i++)
+        dtype = fl_dtype_for_both(dtype, type_in(node->children[i], name)->dtype);
     for (int64_t i = 0; i < node->child_count; i++)
         if (type_in(node->children[i], name)->dtype != dtype)
             FL_TRY(cast_child(node, i, name, dtype, error));
@@ -103,10 +127,10 @@ static fl_status share_type(fl_dataset *node, int column, fl_error *error) {
 static fl_status share_columns(fl_dataset *node, fl_error *error) {
     fl_names names = fl_strings_view(&node->children[0]->schema.names);
     for (size_t i = 0; i < names.count; i++)
-        if (all_have(node, names.items[i]))
+        if (all_have(node, names.items[i]) && !is_left_out(node, names.items[i]))
             FL_TRY(fl_schema_add(&node->schema, names.items[i], &(fl_type){0}, error));
     if (fl_schema_count(&node->schema) == 0)
-        return FL_REFUSE(error, "the datasets have no column in common");
+        return FL_REFUSE(error, "the datasets have no column in common that can be joined");
     FL_TRY(fl_node_share_times(node, error));
     for (int column = 0; column < fl_schema_count(&node->schema); column++)
         FL_TRY(share_type(node, column, error));

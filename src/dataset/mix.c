@@ -78,7 +78,7 @@ fl_status fl_mix_node_create(fl_node_kind kind, fl_dataset *const *datasets, siz
         return FL_REFUSE(error, "mix needs from 1 to %d datasets, not %zu", FL_MAX_LEAVES, count);
     fl_dataset *node = fl_node_create(kind, datasets, (int64_t)count);
     if (node)
-        node->counts = calloc(count, sizeof *node->counts);
+        node->counts = calloc((size_t)node->child_count, sizeof *node->counts);
     if (!node || !node->counts) {
         fl_dataset_release(node);
         return FL_OUT_OF_MEMORY(error);
@@ -131,11 +131,13 @@ static bool is_tag(const fl_dataset *node, const char *name) {
 }
 
 /* Refuses to overwrite a user's own column called FL_TAG_COLUMN. If some dataset lacks that column,
- * the mix would have dropped it anyway, so nothing is lost. */
+ * the mix would have dropped it anyway, so nothing is lost. A nested column is overwritten, because
+ * release 0.1.0 left it out and so mixed such datasets. */
 static fl_status protect_own_column(fl_dataset *const *datasets, size_t count, fl_error *error) {
     size_t owner = count;
     for (size_t i = count; i-- > 0;) {
-        if (fl_schema_find(&datasets[i]->schema, FL_TAG_COLUMN) < 0)
+        int column = fl_schema_find(&datasets[i]->schema, FL_TAG_COLUMN);
+        if (column < 0 || fl_type_is_from_nesting(fl_schema_type(&datasets[i]->schema, column)))
             return FL_OK;
         if (!is_tag(datasets[i], FL_TAG_COLUMN))
             owner = i;

@@ -2,6 +2,7 @@
  * learn its columns. The schema is therefore known, and mistakes show, when the pipeline is
  * built. */
 #include "base/numbers.h"
+#include "column/infer.h"
 #include "loader/loader.h"
 #include "order/split.h"
 #include "passes/learn_padding.h"
@@ -79,10 +80,10 @@ static bool is_unchanged(const fl_batch *given, const fl_batch *sample, const ch
         if (!fl_batch_value(given, input, row, &before) ||
             !fl_batch_value(sample, result, row, &after))
             return false;
-        if (!before.data || !after.data)
+        if (!before.data || !after.data || (before.dtype == FL_NESTED && after.dtype == FL_NESTED))
             continue;
         int64_t count = fl_shape_bytes(FL_UINT8, before.ndim, before.shape);
-        if (!fl_dtype_is_number(after.dtype) ||
+        if (!fl_dtype_is_number(before.dtype) || !fl_dtype_is_number(after.dtype) ||
             fl_shape_bytes(FL_UINT8, after.ndim, after.shape) != count)
             return false;
         for (int64_t i = 0; i < count; i++) {
@@ -95,23 +96,32 @@ static bool is_unchanged(const fl_batch *given, const fl_batch *sample, const ch
     return true;
 }
 
-/* Many functions return their whole row. A column of times keeps its unit if it comes back
- * unchanged. The rows are read again, because the function may have changed them in place. */
-static fl_status keep_time(fl_callback_step *step, fl_dataset *inputs, int result,
-                           fl_batch *const *samples, const fl_span *spans, size_t count,
-                           fl_error *error) {
+/* Many functions return their whole row. If a column comes back unchanged, its times keep their
+ * unit, and a nested column stays uneven even though the samples agree in shape. The rows are read
+ * again, because the function may have changed them in place. */
+static fl_status keep_traits(fl_callback_step *step, fl_dataset *inputs, int result,
+                             fl_batch *const *samples, const fl_span *spans, size_t count,
+                             fl_error *error) {
     const char *name = fl_schema_name(&step->results, result);
     int input = fl_schema_find(&inputs->schema, name);
-    fl_time time = input >= 0 ? fl_schema_type(&inputs->schema, input)->time : (fl_time){0};
+    if (input < 0)
+        return FL_OK;
+    const fl_type *before = fl_schema_type(&inputs->schema, input);
     fl_type *type = fl_schema_type(&step->results, result);
-    bool keeps = time.kind != FL_NOT_TIME && fl_dtype_is_number(type->dtype), has_any = false;
+    bool looks_fixed = fl_type_holds_nested(before) && fl_type_is_fixed(type) && type->ndim > 0 &&
+                       type->ndim == before->ndim;
+    bool keeps =
+        fl_dtype_is_number(type->dtype) && (before->time.kind != FL_NOT_TIME || looks_fixed);
+    bool has_any = false;
     for (size_t i = 0; keeps && i < count; i++) {
         fl_batch *given;
         FL_TRY(read_rows(inputs, spans[i], &step->callback, &given, error));
         keeps = is_unchanged(given, samples[i], name, &has_any);
         fl_batch_release(given);
     }
-    type->time = keeps && has_any ? time : (fl_time){0};
+    type->time = keeps && has_any ? before->time : (fl_time){0};
+    if (keeps && looks_fixed)
+        fl_type_loosen_like(type, before);
     return FL_OK;
 }
 
@@ -177,7 +187,7 @@ static fl_status learn_results(fl_callback_step *step, fl_dataset *inputs, int64
             failure.status = FL_REFUSE(error, "it gave no columns");
         for (int i = 0; inputs && failure.status == FL_OK && i < fl_schema_count(&step->results);
              i++)
-            failure.status = keep_time(step, inputs, i, samples, spans, count, error);
+            failure.status = keep_traits(step, inputs, i, samples, spans, count, error);
         if (inputs && failure.status == FL_OK && pads_any(&step->results))
             failure.status = learn_padding(step, inputs, spans, count, error);
         if (failure.status != FL_OK)

@@ -30,7 +30,8 @@ def wrap_arrays(result: Any, wrap: _arrays.Wrapper) -> Any:
     def convert(leaf: Any) -> Any:
         if type(leaf) is not np.ndarray or leaf.dtype.kind in "OSUMm" or leaf.dtype.names:
             return leaf
-        return wrap(leaf.dtype.name, np.ascontiguousarray(leaf), leaf.shape)
+        native = np.ascontiguousarray(leaf, leaf.dtype.newbyteorder("="))
+        return wrap(leaf.dtype.name, native, leaf.shape)
 
     return results.map_leaves(convert, result)
 

@@ -71,11 +71,11 @@ def keep_row(row: Any, field: "Field") -> Any:
     Otherwise lists of differing lengths would be pickled beside the column's arrays, and a map of
     numbers would be taken for an array.
     """
-    if type(row) is not list:
+    if type(row) is not list or not row:
         return row
     if field.dtype not in NOT_NUMBERS:
         return _keep_ragged(row, field)
-    if row and isinstance(row[0], list | tuple):
+    if isinstance(row[0], list | tuple):
         return _values.Ready("object", pickle.dumps(row, pickle.HIGHEST_PROTOCOL))
     return row
 

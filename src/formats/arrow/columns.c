@@ -183,12 +183,47 @@ static fl_status add_fields(fl_arrow_finder *self, const struct ArrowSchema *par
     return FL_OK;
 }
 
+static fl_status list_flat_names(const fl_arrow_finder *self, fl_strings *flat, fl_error *error) {
+    fl_names names = fl_strings_view(self->names);
+    for (size_t i = 0; i < names.count; i++)
+        if (!((const fl_arrow_column *)self->columns->data)[i].is_only_nested)
+            FL_TRY(fl_strings_add(flat, names.items[i], error));
+    return FL_OK;
+}
+
+/* Lists the names of the columns that stay. A nested column gives way to a flat column of the same
+ * name, such as a field that the user has flattened by hand. */
+static fl_status leave_out_namesakes(const fl_arrow_finder *self, fl_strings *kept,
+                                     fl_error *error) {
+    fl_strings flat = {0};
+    fl_status status = list_flat_names(self, &flat, error);
+    fl_names names = fl_strings_view(self->names);
+    fl_arrow_column *columns = self->columns->data;
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        if (columns[i].is_only_nested && fl_strings_find(&flat, names.items[i]) >= 0) {
+            fl_arrow_tree_destroy(columns[i].tree);
+            continue;
+        }
+        columns[count++] = columns[i];
+        if (status == FL_OK)
+            status = fl_strings_add(kept, names.items[i], error);
+    }
+    self->columns->size = count * sizeof *columns;
+    fl_strings_free(&flat);
+    return status;
+}
+
 fl_status fl_arrow_find_columns(const struct ArrowSchema *schema, fl_strings *names,
                                 fl_vector *columns, fl_error *error) {
     if (strcmp(schema->format, "+s") != 0)
         return FL_REFUSE(error, "from_arrow needs a table, not one column");
-    fl_arrow_finder self = {.names = names, .columns = columns};
+    fl_strings found = {0};
+    fl_arrow_finder self = {.names = &found, .columns = columns};
     fl_status status = add_fields(&self, schema, (fl_arrow_column){0}, error);
+    if (status == FL_OK)
+        status = leave_out_namesakes(&self, names, error);
+    fl_strings_free(&found);
     fl_vector_free(&self.name);
     if (status == FL_OK && columns->size == 0)
         return FL_REFUSE(error, "the table has no column that can be read");

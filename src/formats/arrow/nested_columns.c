@@ -115,6 +115,10 @@ static fl_status add_column(fl_arrow_finder *finder, const fl_arrow_column *path
         return status == FL_DECLINED ? FL_OK : status;
     column.tree->is_tensor =
         fl_dtype_is_number(column.type.dtype) && node_for(field).shape == FL_ARROW_NODE_STRUCT;
+    const fl_arrow_node *nodes = column.tree->nodes.data;
+    for (int64_t i = 0; column.type.dtype == FL_NESTED && i < node_count(column.tree); i++)
+        column.type.inner_times =
+            fl_inner_times_add(column.type.inner_times, nodes[i].values.type.time);
     fl_vector_add(finder->columns, &column, sizeof column);
     if (finder->columns->failed)
         fl_arrow_tree_destroy(column.tree);

@@ -3,7 +3,7 @@
 #include "formats/arrow/nested.h"
 #include "formats/arrow/values.h"
 
-/* The usual length of a column's inner lists is that of this many. */
+/* An empty row takes its inner lengths from the column's first lists. This many are compared. */
 enum { LISTS_COMPARED = 256 };
 
 /* Returns the items of the list or the entries of the map at `index`, which includes the array's
@@ -63,7 +63,7 @@ void fl_arrow_survey_nested(fl_arrow_column *column, const struct ArrowArray *ba
         has_nulls |= survey_batch(column->tree, &batches[i]);
     if (has_nulls && fl_type_is_fixed(type))
         type->shape[0] = FL_UNEVEN;
-    type->may_be_nested = !fl_type_is_fixed(type);
+    type->may_be_nested = true;
 }
 
 /* ---- Copying */

@@ -29,7 +29,7 @@ int64_t fl_shards_find_unlike_nested(const fl_shards *shards, const char *name) 
     return -1;
 }
 
-/* What stands for the column in one file. */
+/* The column as one file has it. */
 typedef struct member {
     const fl_shard_column *column; /* NULL if its rows are null */
     fl_parquet_tree tree;
@@ -171,6 +171,30 @@ static fl_type widen(fl_type type, const fl_type *other) {
     return type;
 }
 
+static uint32_t hash_times(const member *own) {
+    uint32_t hash = 0;
+    for (int32_t i = 0; i < fl_tree_size(&own->tree); i++) {
+        const fl_parquet_node *node = fl_tree_node(&own->tree, i);
+        fl_time_kind kind = leaf_of(own, node->first_leaf)->column.type.time.kind;
+        if (node->shape == FL_PARQUET_LEAF)
+            hash = fl_inner_times_add(hash, (fl_time){kind, (fl_time_unit)node->unit});
+    }
+    return hash;
+}
+
+/* If the files have different fields of times, the result depends on all of those fields. */
+static uint32_t find_inner_times(const joiner *self) {
+    uint32_t all = 0, latest = 0;
+    for (int64_t file = 0; file < self->shards->count; file++) {
+        uint32_t hash = hash_times(&self->members[file]);
+        if (hash == 0 || hash == latest)
+            continue;
+        all = all == 0 ? hash : (uint32_t)fl_hash(all, hash) | 1;
+        latest = hash;
+    }
+    return all;
+}
+
 /* The files that have values settle the type. A shape stays fixed only if no file shows a null. */
 static fl_type find_type(const joiner *self) {
     fl_type type = {.dtype = FL_NESTED};
@@ -179,7 +203,7 @@ static fl_type find_type(const joiner *self) {
         const member *own = &self->members[file];
         const fl_parquet_column *column = own->column ? &own->column->column : NULL;
         has_nulls |= self->shards->items[file].rows > 0 && (!column || column->has_nulls);
-        /* Until a file has values, a file without any is the best guess. */
+        /* A file without values gives the type only until a file with values is found. */
         if (!column || (!column->has_values && (has_values || !fl_is_nested(own->column))))
             continue;
         fl_type other = type_of(own);
@@ -188,13 +212,13 @@ static fl_type find_type(const joiner *self) {
         exceeds_int64 |= column->exceeds_int64;
     }
     if (type.dtype == FL_NESTED)
-        return type;
+        return (fl_type){.dtype = FL_NESTED, .inner_times = find_inner_times(self)};
     if (exceeds_int64 && type.dtype == FL_INT64)
         type.dtype = FL_UINT64;
     if (has_nulls && fl_type_is_fixed(&type))
         type.shape[0] = FL_UNEVEN;
     type.nullable = fl_type_is_fixed(&type);
-    type.may_be_nested = !type.nullable;
+    type.may_be_nested = true;
     return type;
 }
 

@@ -158,7 +158,8 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
     for (size_t i = 0; i < names.count; i++) {
         const fl_type *type = by_type ? fl_schema_type(schema, (int)i) : NULL;
         if (fl_strings_find(&step->excluded, names.items[i]) >= 0 ||
-            (type && (class->objection(step, type) || !class->suits(step, type))))
+            (type &&
+             (type->may_be_nested || class->objection(step, type) || !class->suits(step, type))))
             continue;
         /* The index that pandas leaves in a Parquet file is not a feature. */
         if (type && strncmp(names.items[i], "__index_level_", strlen("__index_level_")) == 0)

@@ -122,6 +122,12 @@ def test_jax_arrays_are_made_from_the_result():
     assert (values.tolist(), offsets.tolist()) == ([1, 2, 2], [0, 0, 1, 3])
 
 
+def test_jax_gets_the_values_of_a_big_endian_result():
+    pytest.importorskip("jax")
+    loader = fl.Loader(ROWS, 3, to="jax", collate_fn=lambda batch: batch["n"].astype(">i4"))
+    assert next(iter(loader)).tolist() == [0, 1, 2]
+
+
 def test_mistakes_are_refused():
     with pytest.raises(TypeError, match="collate_fn needs a function"):
         fl.Loader(ROWS, 1, collate_fn={"x": fl.Jagged()})

@@ -317,8 +317,10 @@ def test_times_inside_come_in_the_finest_unit(tmp_path):
 
     files = fl.read_parquet(write(tmp_path, columns("ms"), columns("us")))
     assert values_of(files, "events") == [[{"at": 2_000_000}]] * 2
-    joined = fl.concat([fl.from_arrow(pa.table(columns(unit))) for unit in ("ms", "us")])
+    with pytest.warns(fl.FeedlineWarning, match='"events" was left out'):
+        joined = fl.concat([fl.from_arrow(pa.table(columns(unit))) for unit in ("ms", "us")])
     for dataset in files, joined:
+        assert values_of(dataset, "events.at") == [[2_000_000]] * 2
         assert values_of(dataset, "ragged") == [[[2_000_000], []]] * 2
 
 
@@ -365,6 +367,94 @@ def test_lists_of_lists_of_other_dtypes_can_still_be_joined():
     joined = pickle.loads(pickle.dumps(fl.concat([fl.from_arrow(table) for table in tables])))
     assert joined.schema["x"] == ("float64", (None, None))
     assert values_of(joined, "x") == rows * 2
+
+
+def lists_of(item, depth=2):
+    return pa.list_(lists_of(item, depth - 1)) if depth else item
+
+
+def events(unit):
+    return pa.array([[("start", 1000)]], pa.map_(pa.string(), pa.timestamp(unit)))
+
+
+def grid(side):
+    name = "datasets.features.features.Array2DExtensionType"
+    return extended(
+        [[[1] * side] * side], lists_of(pa.int32()), name, f'[[{side}, {side}], "int32"]'
+    )
+
+
+UNLIKE = {
+    "depth": ([[[1]]], [[[[1]]]]),
+    "text": ([[[1]]], [[["a"]]]),
+    "only empty lists": ([[[1]]], [[]]),
+    "only nulls": ([[[1]]], [None]),
+    "kind of time": tuple(
+        pa.array([[[1]]], lists_of(kind)) for kind in (pa.timestamp("ms"), pa.duration("ms"))
+    ),
+    "inner units": (events("ms"), events("us")),
+}
+
+
+@pytest.mark.parametrize("join", [fl.concat, lambda parts: fl.mix(parts, [1, 1], stop="longest")])
+@pytest.mark.parametrize("case", UNLIKE)
+def test_a_nested_column_that_cannot_be_joined_is_left_out(read, join, case):
+    parts = [read(pa.table({"id": [n], "x": rows})) for n, rows in enumerate(UNLIKE[case])]
+    with pytest.warns(fl.FeedlineWarning, match='"x" was left out') as caught:
+        joined = join([pickle.loads(pickle.dumps(part)) for part in parts])
+    assert caught[0].filename == __file__
+    assert "x" not in joined.schema
+    assert sorted(values_of(joined, "id")) == [0, 1]
+
+
+def test_arrays_of_other_fixed_shapes_are_left_out(read):
+    with pytest.warns(fl.FeedlineWarning, match='"x" was left out'):
+        joined = fl.concat([read(grid(side).append_column("id", [[side]])) for side in (2, 3)])
+    assert list(joined.schema) == ["id"]
+
+
+def test_inner_times_in_one_unit_are_joined(tmp_path):
+    files = fl.read_parquet(write(tmp_path, {"x": events("ms")}, {"x": events("us")}))
+    joined = fl.concat([files, fl.from_arrow(pa.table({"x": events("us")}))])
+    assert [dict(row["x"])["start"] for row in joined] == [1_000_000, 1000, 1000]
+
+
+@pytest.mark.parametrize("verb", ["map", "map_batches"])
+def test_a_function_may_pass_on_lists_whose_samples_agree(read, verb):
+    rows = [[[1, 2]]] * 197 + [[[1], [2, 3]], None, [[4], [5]]]
+    dataset = getattr(read(pa.table({"x": rows})), verb)(lambda given: given)
+    assert dataset.schema["x"] == ("int64", (None, None))
+    assert values_of(dataset, "x") == rows
+
+
+def test_a_function_may_flatten_lists_of_which_some_are_empty(read):
+    dataset = read(pa.table({"x": [[[1, 2], [3, 4]], [], [[5, 6]]]}))
+    flat = dataset.map(lambda row: {"x": [int(n) for inner in row["x"] for n in inner]})
+    assert values_of(flat, "x") == [[1, 2, 3, 4], [], [5, 6]]
+
+
+def test_ragged_times_keep_their_unit_through_a_function(read):
+    coarse, fine = (
+        read(pa.table({"x": pa.array([[[1]], [[2], []]], lists_of(pa.timestamp(unit)))}))
+        for unit in ("ms", "us")
+    )
+    joined = fl.concat([coarse.map(lambda row: row), fine])
+    assert values_of(joined, "x") == [[[1000]], [[2000], []], [[1]], [[2], []]]
+
+
+def test_a_nested_column_gives_way_to_its_namesake(read):
+    table = pa.table({"x": [[{"id": 1}, {"id": 2}]]})
+    assert plain(read(table).rename({"x.id": "x"})[0]) == {"x": [1, 2]}
+    flattened = fl.from_arrow(table.append_column("x.id", [[[3]]]))
+    assert plain(flattened[0]) == {"x": [{"id": 1}, {"id": 2}], "x.id": [3]}
+    sourced = read(table.append_column("source", [[[["a"]]]]))
+    assert sorted(values_of(fl.mix([sourced] * 2, [1, 1], stop="longest"), "source")) == [0, 1]
+
+
+def test_a_preprocessor_does_not_take_nested_columns_unasked():
+    pairs = pa.array([[{"a": 1.0}, {"a": 2.0}]], pa.list_(pa.struct({"a": pa.float64()}), 2))
+    dataset = fl.from_arrow(pa.table({"n": [5.0], "x": pairs}))
+    assert fl.Concatenator(into="all").transform(dataset)[0]["all"].tolist() == [5.0]
 
 
 def test_an_old_state_of_a_table_finishes_its_epoch():

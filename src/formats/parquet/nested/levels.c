@@ -2,7 +2,8 @@
 #include "base/numbers.h"
 #include "formats/parquet/nested/rows.h"
 
-/* The usual shape is that of this many rows with values. */
+/* An empty row takes its inner lengths from the block's first rows that have values. This many are
+ * compared. */
 enum { ROWS_COMPARED = 64 };
 
 fl_parquet_leaf fl_parquet_nested_leaf(const fl_parquet_column *column) {
@@ -28,7 +29,8 @@ static fl_status keep_levels(fl_page_watcher *watcher, const fl_page *page, fl_e
     return FL_OK;
 }
 
-/* Compares the lists inside one row with `usual`, in which FL_UNEVEN stands for none so far. */
+/* Updates `usual` with the lengths of the lists inside one row. An axis of `usual` is FL_UNEVEN
+ * until a list has been seen there, and becomes 0 once two lists differ. */
 static void compare_lengths(const uint8_t *repetition, int64_t count, int lists, int64_t *usual) {
     int64_t lengths[FL_MAX_DIMS] = {0};
     for (int64_t i = 1; i <= count; i++) {

@@ -15,7 +15,8 @@ fl_status fl_phased_past_match(fl_phased_past saved, const fl_order *order, fl_e
     if (own.weights != saved.digests.weights)
         return FL_REFUSE(error,
                          "the state is from a mix with other weights before row %lld; keep the old "
-                         "weights up to there, and give the new ones from row %lld on",
+                         "weights up to there, give the new ones from row %lld on, and put any new "
+                         "dataset at the end of the list",
                          rows, rows);
     if (own.data != saved.digests.data)
         return FL_REFUSE(error,

@@ -38,6 +38,15 @@ static fl_status make_direct(fl_dataset **input, const fl_monitor *monitor, fl_e
     return fl_kept_dataset_fill(kept, NULL, monitor, error);
 }
 
+/* A column of labels usually masks the prompts, and training on those would go unnoticed. */
+static void warn_of_lost_labels(const fl_dataset *dataset, const char *column) {
+    int labels = fl_schema_find(&dataset->schema, "labels");
+    if (labels >= 0 && fl_schema_type(&dataset->schema, labels)->ndim == 1)
+        fl_warn("pack makes its labels from the tokens, and ignores the column \"labels\"; pass "
+                "labels_from=\"labels\" to keep that column, or labels_from=\"%s\" to replace it",
+                column);
+}
+
 static fl_status pack(fl_dataset *dataset, const char *column, int64_t length,
                       const fl_pack_options *options, fl_dataset **out, fl_error *error) {
     fl_pack_terms terms = {.length = length, .eos = options->eos, .pad = options->pad};
@@ -49,6 +58,8 @@ static fl_status pack(fl_dataset *dataset, const char *column, int64_t length,
     FL_TRY(fl_dataset_select(dataset, columns, &input, error));
     fl_source *source = NULL;
     fl_status status = fl_pack_check_input(input, error);
+    if (status == FL_OK && !options->labels_from)
+        warn_of_lost_labels(dataset, column);
     if (status == FL_OK)
         status = make_direct(&input, &options->monitor, error);
     if (status == FL_OK)

@@ -241,6 +241,14 @@ def test_labels_may_have_a_column_of_their_own():
         uneven.pack("ids", 8, labels_from="answers")[0]
 
 
+def test_a_column_of_labels_is_not_replaced_in_silence():
+    data = in_memory([[1, 2, 3]], labels=[[-100, -100, 3]])
+    with pytest.warns(fl.FeedlineWarning, match='labels_from="labels" .* labels_from="ids"'):
+        data.pack("ids", 3)
+    assert data.pack("ids", 3, labels_from="labels")[0]["labels"].tolist() == [-100, -100, 3]
+    assert data.pack("ids", 3, labels_from="ids")[0]["labels"].tolist() == [-100, 2, 3]
+
+
 def test_a_null_is_named_and_can_be_filtered_out():
     data = in_memory([[1, 2], [3, None], [4]])
     with pytest.raises(fl.DataError, match=r"document 1.*null.*filter\(\)"):

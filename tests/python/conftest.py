@@ -7,6 +7,11 @@ import pytest
 from support.pictures import make_folder
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel runs need the same test names in each process, but gzip's bytes hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """Each test has a cache folder of its own, and none finds the user's AWS settings."""

@@ -38,13 +38,19 @@ int fl_json_find_member(const fl_json_fields *tree, int parent, int previous, fl
     return (int)json_integer_value(json_object_getn(members, (const char *)key.data, key.size));
 }
 
+/* Nested keys that are data may fill the tree, but must not crowd out the keys of the rows. */
+static bool has_room_for_member(const fl_json_fields *tree, int parent) {
+    size_t members = json_object_size(fl_json_field_at(tree, parent)->members);
+    if (parent == FL_JSON_ROOT)
+        return members < FL_MOST_JSON_FIELDS;
+    return members < FL_MOST_JSON_MEMBERS && fl_json_field_count(tree) < FL_MOST_JSON_FIELDS;
+}
+
 /* Gives FL_NO_FIELD, and marks the parent as a mapping, if there is no room for another member. */
 static fl_status add_member(fl_json_fields *tree, int parent, fl_bytes key, int *out,
                             fl_error *error) {
     fl_json_field *owner = fl_json_field_at(tree, parent);
-    owner->is_mapping |=
-        fl_json_field_count(tree) >= FL_MOST_JSON_FIELDS ||
-        (parent != FL_JSON_ROOT && json_object_size(owner->members) >= FL_MOST_JSON_MEMBERS);
+    owner->is_mapping |= !has_room_for_member(tree, parent);
     *out = FL_NO_FIELD;
     if (owner->is_mapping)
         return FL_OK;

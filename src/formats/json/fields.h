@@ -10,11 +10,12 @@
 #include "base/serial.h"
 #include "formats/json/parser.h"
 
-/* Fields are numbered from the root, which is nobody's child. */
+/* Fields are numbered from the root, and the root's number also stands for no field. */
 enum { FL_JSON_ROOT = 0, FL_NO_FIELD = 0 };
 
-/* An object with more keys than this is taken for a mapping, whose keys are data and not names. The
- * keys of a row itself are bounded only by the size of the tree. */
+/* A nested object is taken for a mapping, whose keys are data and not names, once it has had over
+ * FL_MOST_JSON_MEMBERS different keys. So is one that gains a key when the tree has
+ * FL_MOST_JSON_FIELDS fields. The rows themselves may have FL_MOST_JSON_FIELDS different keys. */
 enum { FL_MOST_JSON_MEMBERS = 1000, FL_MOST_JSON_FIELDS = 50000 };
 
 /* The traits of a value: its fl_json_kind, and then perhaps one or both of these. */

@@ -1,7 +1,7 @@
 #include "formats/lines/blocks.h"
 
-/* A shuffle window holds 64 blocks. A compressed block is larger, so that its gzip window is about
- * a hundredth of its stored size. */
+/* Blocks are small, because a window shuffle holds 64 of them. Compressed blocks are larger, since
+ * the cache folder keeps a gzip window for each. */
 #define PLAIN_BLOCK_SIZE (INT64_C(1) << FL_PLAIN_BLOCK_BITS)
 #define COMPRESSED_BLOCK_SIZE (2 * FL_MIB)
 /* Rows that lie further than this from a restart are copied. */

@@ -37,8 +37,7 @@ typedef struct fl_line_block {
 /* Every row of a plain block begins within this many bytes of the block's start. */
 enum { FL_PLAIN_BLOCK_BITS = 20, FL_ROW_CHECK_BITS = 32 - FL_PLAIN_BLOCK_BITS };
 
-/* Where a row of a plain block lies. A plain piece has one supplement, which is a table of these.
- */
+/* Where a row of a plain block lies. A plain piece's only supplement is a table of places. */
 typedef struct fl_row_place {
     uint32_t size;
     uint32_t start : FL_PLAIN_BLOCK_BITS; /* within the block */

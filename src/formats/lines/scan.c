@@ -7,8 +7,9 @@
 #include "formats/json/fields.h"
 #include "io/path.h"
 
-/* A local portion stays in the CPU's cache while it is parsed. A block of a compressed file reads
- * up to one inflated portion too far, so those portions are small. */
+/* A file is read a portion at a time. A local portion stays in the CPU's cache while it is parsed.
+ * Inflated portions are small, because the stored bytes of a compressed block run on to the end of
+ * the portion that has the block's last row. */
 #define LOCAL_PORTION (256 * FL_KIB)
 #define REMOTE_PORTION (4 * FL_MIB)
 #define INFLATED_PORTION (32 * FL_KIB)

@@ -65,15 +65,22 @@ static void skip_spaces(fl_bytes *text) {
         fl_bytes_take(text, 1);
 }
 
+/* Files that were joined by `cat` have a byte order mark wherever each of them began. */
+static void skip_to_value(fl_framing framing, fl_bytes *text) {
+    while (text->size > 0) {
+        if (framing == FL_JSON_VALUES ? is_gap(*text->data) : fl_is_json_space(*text->data))
+            fl_bytes_take(text, 1);
+        else if (fl_bytes_begin_with(*text, FL_BYTE_ORDER_MARK))
+            fl_bytes_take(text, strlen(FL_BYTE_ORDER_MARK));
+        else
+            return;
+    }
+}
+
 fl_bytes fl_segment_row(fl_framing framing, fl_bytes segment) {
     if (framing == FL_EVERY_LINE)
         return segment.size > 0 ? without_last(without_last(segment, '\n'), '\r') : (fl_bytes){0};
-    /* Files that were joined by `cat` have a mark wherever each of them began. */
-    if (fl_bytes_begin_with(segment, FL_BYTE_ORDER_MARK))
-        fl_bytes_take(&segment, strlen(FL_BYTE_ORDER_MARK));
-    while (segment.size > 0 &&
-           (framing == FL_JSON_VALUES ? is_gap(*segment.data) : fl_is_json_space(*segment.data)))
-        fl_bytes_take(&segment, 1);
+    skip_to_value(framing, &segment);
     while (segment.size > 0 && fl_is_json_space(segment.data[segment.size - 1]))
         segment.size--;
     return segment.size > 0 ? segment : (fl_bytes){0};

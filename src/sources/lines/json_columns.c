@@ -319,8 +319,7 @@ static fl_status add_named(chooser *self, const char *name, fl_error *error) {
 }
 
 static fl_status add_wanted(chooser *self, fl_error *error) {
-    /* A dtype may be given for a column that was not chosen, but not for one that does not exist.
-     */
+    /* A column in `dtypes` must exist, but need not be among the chosen columns. */
     fl_names typed = fl_strings_view(&self->source->wishes.typed_columns);
     for (size_t i = 0; i < typed.count; i++)
         FL_TRY(add_named(self, typed.items[i], error));

@@ -57,7 +57,7 @@ bool fl_lines_is_read(const fl_source *source, int column) { return true; }
 fl_range fl_lines_plan(const fl_source *source, int column, int64_t row, bool scattered) {
     static const fl_range nothing = {.object = FL_NO_OBJECT};
     const fl_lines_source *self = fl_lines_of(source);
-    /* The engine plans under its lock, so the usual case is spared the search. */
+    /* The engine holds its lock during this call, so small local rows skip the search below. */
     if (scattered && self->open_files && !source->prefers_blocks)
         return nothing;
     row_address at = address_of(self, row);
@@ -173,7 +173,7 @@ static int64_t choose_rows(tile *self) {
     int64_t most = fl_min(work->count - work->done, FL_ROWS_IN_TILE), size = 0;
     for (int64_t i = 0; i < most; i++)
         self->rows[i].at = address_of(self->source, work->rows[work->done + i]);
-    /* In a loop of their own, the look-ups wait for memory together. */
+    /* The look-ups miss the CPU's cache. A separate loop lets those misses overlap. */
     for (int64_t i = 0; i < most; i++) {
         tile_row *row = &self->rows[i];
         row->place =

@@ -19,14 +19,15 @@ typedef struct scan_job {
 static fl_index_recipe recipe_for(const scan_job *job, int64_t number) {
     const fl_lines_source *self = job->source;
     int64_t facts[] = {job->piece->number, number};
-    fl_cache_key key = fl_files_key(&self->files, job->piece->file, "lines 1");
+    fl_cache_key key = fl_files_key(&self->files, job->piece->file, "lines 2");
     key = fl_cache_key_add(key, &self->rules, sizeof self->rules);
     return (fl_index_recipe){.key = fl_cache_key_add(key, facts, sizeof facts),
                              .context = (void *)job,
                              .path = fl_files_object(&self->files, job->piece->file).path};
 }
 
-/* Without this, a full disk would cost a scan of the file for each block. */
+/* Keeps in memory a gzip window that the cache folder had no room for. Otherwise each block would
+ * cost another scan of the file. */
 static void keep_window(const scan_job *job, int64_t number, fl_bytes bytes) {
     if (number < 0 || number >= job->piece->index.block_count)
         return;

@@ -35,6 +35,9 @@ static fl_status create_columns(values_step *self, fl_error *error) {
         stored_column *column = &self->columns[i];
         if (fl_type_is_fixed(type)) {
             FL_TRY(fl_column_init(&column->array, type, self->rows, true, NULL, error));
+            /* The slot of a null is never written, but it is saved. */
+            if (type->nullable)
+                memset(column->array.storage->data, 0, column->array.storage->size);
             continue;
         }
         column->starts = calloc((size_t)self->rows + 1, sizeof *column->starts);
@@ -71,10 +74,33 @@ static fl_status store(values_step *self, int index, int64_t row, const fl_array
     return status;
 }
 
+static bool has_null_number(const fl_column *column) {
+    for (int64_t row = 0; column->type.nullable && row < column->rows; row++)
+        if (!fl_column_get(column, row).data)
+            return true;
+    return false;
+}
+
+/* A batch that was read from a dataset may have nulls among its integers. Those stay null. */
+static fl_status infer_schema(values_step *self, const fl_batch *values, fl_error *error) {
+    fl_schema with_nulls = {0};
+    fl_status status = FL_OK;
+    for (int i = 0; status == FL_OK && i < fl_batch_column_count(values); i++) {
+        const fl_column *column = fl_batch_column(values, i);
+        if (fl_type_is_fixed(&column->type) && has_null_number(column))
+            status = fl_schema_add(&with_nulls, fl_batch_name(values, i), &column->type, error);
+    }
+    if (status == FL_OK)
+        status =
+            fl_batch_infer_schema(&values, 1, (fl_names){0}, &with_nulls, &self->schema, error);
+    fl_schema_free(&with_nulls);
+    return status;
+}
+
 static fl_status copy_values(values_step *self, const fl_batch *values, fl_error *error) {
     self->rows = values->rows;
     FL_TRY(fl_batch_check_rows(values, error));
-    FL_TRY(fl_batch_infer_schema(&values, 1, (fl_names){0}, NULL, &self->schema, error));
+    FL_TRY(infer_schema(self, values, error));
     FL_TRY(create_columns(self, error));
     for (int i = 0; i < column_count(self); i++) {
         fl_array value;
@@ -154,7 +180,7 @@ static fl_status gather(const stored_column *from, fl_column *to, const fl_step_
                         fl_error *error) {
     if (to->type.dtype == FL_TEXT && to->type.ndim == 0)
         return gather_texts(from, to, work, error);
-    if (to->dense) {
+    if (to->dense && !from->array.missing) {
         gather_numbers(&from->array, to, work);
         return FL_OK;
     }
@@ -203,6 +229,9 @@ static fl_status load_array(fl_reader *in, fl_column *array, fl_error *error) {
     if (in->failed || size != array->storage->size)
         return FL_DAMAGED_DATASET(error);
     memcpy(array->storage->data, bytes, size);
+    for (int64_t row = 0; array->missing && row < array->rows; row++)
+        if (((const uint8_t *)array->missing)[row] > 1)
+            return FL_DAMAGED_DATASET(error);
     return FL_OK;
 }
 

@@ -51,6 +51,21 @@ def test_rows_are_those_of_imagefolder(table, tmp_path):
         assert image == (root / theirs["path"][n]).read_bytes()
 
 
+@pytest.mark.parametrize("table", ["metadata.csv", "metadata.jsonl"])
+@pytest.mark.parametrize("ages", [[30, None, 5], [None, 30, 5]])
+def test_a_missing_integer_is_a_null(table, ages, tmp_path):
+    write_images(tmp_path, "0.png", "1.png", "2.png")
+    rows = [{"file_name": f"{n}.png", "age": age} for n, age in enumerate(ages)]
+    write_table(tmp_path / table, rows)
+    dataset = pickle.loads(pickle.dumps(fl.read_images(tmp_path, metadata=table)))
+    assert [dataset[row]["age"] for row in range(3)] == ages
+    assert dataset.column("age").tolist() == ages
+    with pytest.raises(fl.DataError, match=r"age.*null"):
+        list(fl.Loader(dataset, 3))
+    known = dataset.filter(lambda row: row["age"] is not None)
+    assert rows_of(fl.Loader(known, 2), "age") == [(30,), (5,)]
+
+
 def test_folders_give_labels_unless_the_metadata_does(tmp_path, monkeypatch):
     write_images(tmp_path / "train", "cat/0.png", "dog/0.png")
     rows = [{"file_name": "dog/0.png"}, {"file_name": "cat/0.png"}]

@@ -219,6 +219,13 @@ def test_an_object_whose_keys_are_data_is_one_column(write):
         fl.read_json(write([{str(n): 1 for n in range(50001)}]))
 
 
+def test_nested_keys_that_are_data_leave_room_for_a_late_column(write):
+    rows = [{"votes": {f"user{n}": dict.fromkeys(map(str, range(60)), 1)}} for n in range(1100)]
+    dataset = fl.read_json(write([*rows, {"late": "yes"}]))
+    assert dataset[0] == rows[0] | {"late": None}
+    assert dataset[1100] == {"votes": None, "late": "yes"}
+
+
 # ---- Files as people save them, and broken ones
 
 BROKEN = {
@@ -251,6 +258,11 @@ def test_a_broken_line_is_a_bad_row_that_names_its_line(compress, shuffle, write
     for number, cause in enumerate(BROKEN.values()):
         assert f"{path}, at its line {11 * number + 12} " in bad[10 * number + 9]
         assert cause in bad[10 * number + 9]
+
+
+@pytest.mark.parametrize("start", [b" " + BOM, BOM * 3])
+def test_stray_marks_before_a_row_are_skipped(start, write):
+    assert values_of(fl.read_json(write(start + b'{"n": 0}\n{"n": 1}\n')), "n") == [0, 1]
 
 
 def test_raising_a_limit_lets_the_row_through(write, monkeypatch):

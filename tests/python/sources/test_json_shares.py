@@ -61,6 +61,17 @@ def test_ranks_get_each_row_once_and_read_their_shares(compression, rows, files,
     assert 0.7 < bytes_read / path.stat().st_size <= most
 
 
+@pytest.mark.parametrize("compression", ["plain", "gzip"])
+def test_unshuffled_ranks_read_their_shares(compression, rows, files):
+    path, found, bytes_read = files / compression, [], 0
+    for rank in range(2):
+        loader = fl.Loader(fl.read_json(path), 32, rank=rank, world_size=2)
+        found += rows_of(loader, "id", "text")
+        bytes_read += loader.stats().as_dict()["bytes_read"]
+    assert found == pairs(rows)
+    assert bytes_read / path.stat().st_size <= 1.25
+
+
 @pytest.mark.parametrize("compression", ["plain", "gzip", "zstd"])
 def test_what_the_cache_folder_loses_is_made_again(compression, rows, files, cache):
     dataset = fl.read_json(files / compression)

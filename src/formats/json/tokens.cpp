@@ -2,6 +2,7 @@
 #include "formats/json/tokens.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <new>
 #include <simdjson.h>
@@ -113,6 +114,20 @@ static const char *explain(simdjson::error_code code) {
     }
 }
 
+/* Looks through a document that has been parsed, so each of its escapes is complete. */
+static bool has_half_a_surrogate_pair(std::string_view text) {
+    bool expects_low = false;
+    for (size_t at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+        unsigned unit = 0;
+        if (text[at + 1] == 'u')
+            std::from_chars(&text[at + 2], &text[at + 6], unit, 16);
+        if (expects_low != (unit >= 0xdc00 && unit <= 0xdfff))
+            return true;
+        expects_low = unit >= 0xd800 && unit <= 0xdbff;
+    }
+    return false;
+}
+
 fl_simdjson *fl_simdjson_create() { return new (std::nothrow) fl_simdjson; }
 
 void fl_simdjson_destroy(fl_simdjson *parser) {
@@ -125,6 +140,10 @@ fl_simdjson_result fl_simdjson_parse(fl_simdjson *parser, const uint8_t *text, s
     element root;
     if (simdjson::error_code code = parser->parser.parse(text, size, false).get(root))
         return {nullptr, 0, explain(code)};
+    /* Ubuntu 22.04's simdjson 1.0.2 turns some halves of surrogate pairs into wrong text. */
+    if (simdjson::SIMDJSON_VERSION_MAJOR < 3 &&
+        has_half_a_surrogate_pair({reinterpret_cast<const char *>(text), size}))
+        return {nullptr, 0, explain(simdjson::STRING_ERROR)};
     parser->count = 0;
     parser->depth = 0;
     bool is_whole = add_value(*parser, root, 0);

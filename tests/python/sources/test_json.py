@@ -234,6 +234,8 @@ BROKEN = {
     b"{'s': 'a'}": "missing or misplaced",
     b'{"s": "caf\xe9"}': "not UTF-8",
     b'{"s": "\\ud83d"}': "surrogate",
+    b'{"s": "\\udc00"}': "surrogate",
+    b'{"s": "\\ud83d\\u0041"}': "surrogate",
     b'{"s": "a\tb"}': "control character",
     b'["a"]': "it is a list, but a row must be a JSON object",
     b"null": "it is null",

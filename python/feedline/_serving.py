@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from feedline import _native, _values
+from feedline import _arguments, _native, _values
 from feedline._arrays import wrap_columns
 from feedline._errors import ArgumentError, ArgumentTypeError
 
@@ -54,9 +54,19 @@ def _mend_lists(rows: list[Any]) -> list[Any]:
     return rows
 
 
+def _has_only_null_lists(values: Any) -> bool:
+    """Whether this is an Arrow column that only its type shows to hold lists."""
+    is_list = str(getattr(values, "type", "")).startswith(("list<", "large_list<"))
+    return is_list and 0 < len(values) == values.null_count
+
+
 def _put_unusual(batch: "BatchHandle", name: str, values: Any, rows: int) -> None:
     if _count_rows(name, values) != rows:
         raise ArgumentError(f'column "{name}": it has {len(values)} values for {rows} rows')
+    if _has_only_null_lists(values):
+        lengths = np.full(rows, -1, np.int64).tobytes()
+        _native.fill_strings(batch, _arguments.name(name), "text", b"", b"", lengths)
+        return
     if hasattr(values, "to_pylist"):
         values = values.to_pylist()
     elif hasattr(values, "to_list"):  # to_numpy would make floats of whole numbers with nulls

@@ -44,10 +44,14 @@ static fl_status set_list(fl_column *cells, int64_t row, fl_joined_strings *rest
     return status;
 }
 
+/* A null row keeps its rank, which shows that the column holds lists even if every row is null. */
 static fl_status set_lists(fl_column *cells, fl_joined_strings rest, fl_error *error) {
-    for (int64_t row = 0; row < cells->rows; row++)
+    for (int64_t row = 0; row < cells->rows; row++) {
         if (rest.lengths[row] >= 0)
             FL_TRY(set_list(cells, row, &rest, error));
+        else
+            fl_column_cell(cells, row)->ndim = 1;
+    }
     return FL_OK;
 }
 

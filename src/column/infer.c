@@ -116,7 +116,8 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
     if (guess.any_empty && guess.type.ndim == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is an empty list",
                        fl_type_label(&guess.type).text);
-    if (guess.any_empty)
+    /* In data that the caller gives, lists beside a null have one length only by chance. */
+    if (guess.any_empty || (guess.any_missing && guess.type.ndim == 1 && !inputs))
         guess.type.shape[0] = FL_UNEVEN;
     if (uneven)
         forget_shape(&guess.type);

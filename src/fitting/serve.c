@@ -47,10 +47,11 @@ static void widen(fl_type *type, const fl_array *value) {
  * type is float64, and the values become NaN. */
 static fl_type type_of_cells(const fl_batch *batch, int column) {
     fl_type type = {.dtype = FL_FLOAT64};
-    bool any_value = false, any_empty = false;
+    bool any_value = false, any_empty = false, any_null_list = false;
     fl_array value;
     for (int64_t row = 0; fl_batch_value(batch, column, row, &value); row++) {
         type.nullable |= !value.data || value.missing;
+        any_null_list |= !value.data && value.ndim == 1;
         if (!value.data)
             continue;
         if (!any_value) {
@@ -63,6 +64,8 @@ static fl_type type_of_cells(const fl_batch *batch, int column) {
         any_empty |= fl_array_is_empty_list(&value);
         any_value |= !fl_array_is_empty_list(&value);
     }
+    if (any_null_list && !any_value)
+        type = (fl_type){.dtype = type.dtype, .ndim = 1, .shape = {FL_UNEVEN}, .nullable = true};
     if (any_empty && type.ndim == 1)
         type.shape[0] = FL_UNEVEN;
     type.nullable &= type.ndim > 0 || !fl_dtype_is_float(type.dtype);
@@ -95,6 +98,44 @@ static fl_status take_column(const fl_batch *batch, int column, fl_column *out, 
     return FL_OK;
 }
 
+static int64_t count_null_rows(const fl_column *column, int64_t rows) {
+    int64_t nulls = 0;
+    for (int64_t row = 0; row < rows; row++)
+        nulls += !fl_column_get(column, row).data;
+    return nulls;
+}
+
+/* What a null list becomes depends on whether the lists have a fixed length. A request's few rows
+ * cannot show that, so the column is given the shape that it had in fitting. If that is unknown,
+ * lists are taken to be uneven. `length` is from fl_fitted_list_length. */
+static fl_status shape_as_fitted(request *self, named_column *found, int64_t length,
+                                 fl_error *error) {
+    fl_column *column = &found->column;
+    int64_t rows = self->slots.count;
+    if (column->type.ndim > 1 || (column->type.ndim == 0 && length == 0))
+        return FL_OK;
+    /* A column of nothing but nulls has become NaNs, so its nulls are counted as they were given.
+     */
+    int given = column->type.ndim == 0 ? fl_batch_find(self->given, found->name) : -1;
+    int64_t nulls = count_null_rows(given < 0 ? column : fl_batch_column(self->given, given), rows);
+    if (nulls == 0 || (column->type.ndim == 0 && nulls < rows))
+        return FL_OK;
+    bool is_fixed = length > 0 && (nulls == rows || column->type.shape[0] == length);
+    fl_type type = {.dtype = column->type.dtype,
+                    .ndim = 1,
+                    .shape = {is_fixed ? length : FL_UNEVEN},
+                    .nullable = true};
+    fl_column shaped;
+    FL_TRY(fl_column_init(&shaped, &type, rows, false, NULL, error));
+    fl_status status = FL_OK;
+    for (int64_t row = 0; status == FL_OK && nulls < rows && row < rows; row++)
+        if (fl_column_get(column, row).data)
+            status = fl_column_copy_row(&shaped, row, column, row, error);
+    fl_column_free(column);
+    *column = shaped;
+    return status;
+}
+
 /* Runs a step on one of its columns. An absent column, such as the label, is skipped. */
 static fl_status replace_column(request *self, const fl_fitted *step, size_t index,
                                 fl_error *error) {
@@ -102,6 +143,8 @@ static fl_status replace_column(request *self, const fl_fitted *step, size_t ind
     named_column *found = find(self, name);
     if (!found)
         return FL_OK;
+    if (fl_fitted_class_of(step)->takes_lists)
+        FL_TRY(shape_as_fitted(self, found, fl_fitted_list_length(step, index), error));
     fl_type type = found->column.type;
     FL_TRY(fl_fitted_bind_column(step, index, &type, error));
     fl_column result;

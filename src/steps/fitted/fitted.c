@@ -67,13 +67,17 @@ static fl_status recall(fl_fitted *self, const json_t *entries, fl_error *error)
         return FL_DAMAGED_ENTRY(error, "fitted");
     self->is_fitted = true;
     self->states = calloc(json_array_size(entries) + 1, class->state_size + 1);
-    if (!self->states)
+    self->list_lengths = calloc(json_array_size(entries) + 1, sizeof *self->list_lengths);
+    if (!self->states || !self->list_lengths)
         return FL_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         const char *name = json_string_value(json_object_get(entry, "column"));
         if (!name || fl_strings_find(&self->columns, name) >= 0)
             return FL_DAMAGED_ENTRY(error, "column");
+        self->list_lengths[i] = json_integer_value(json_object_get(entry, "list_length"));
+        if (self->list_lengths[i] < FL_UNEVEN || self->list_lengths[i] > INT32_MAX)
+            return FL_DAMAGED_ENTRY(error, "list_length");
         FL_TRY(fl_strings_add(&self->columns, name, error));
         fl_status status =
             class->recall ? class->recall(self, entry, fl_fitted_state(self, i), error) : FL_OK;
@@ -131,6 +135,7 @@ void fl_fitted_destroy(fl_step *step) {
          fl_fitted_class_of(self)->forget && i < fl_strings_view(&self->columns).count; i++)
         fl_fitted_class_of(self)->forget(fl_fitted_state(self, i));
     free(self->states);
+    free(self->list_lengths);
     json_decref(self->options);
     fl_strings_free(&self->named);
     fl_strings_free(&self->excluded);
@@ -139,10 +144,31 @@ void fl_fitted_destroy(fl_step *step) {
 
 /* ---- Fitting */
 
+/* Adds advice to a refusal, if the type may be that of lists of strings from a function. */
+static bool advise_on_objects(const fl_fitted *step, const fl_type *type, fl_error *error) {
+    if (!fl_fitted_class_of(step)->takes_lists || type->dtype != FL_OBJECT)
+        return false;
+    fl_error_append(error, "; lists of strings that a function returns are Python objects, so "
+                           "encode them first, and apply the function to the ids");
+    return true;
+}
+
+static fl_status refuse_empty_choice(const fl_fitted *step, const fl_schema *schema,
+                                     fl_error *error) {
+    fl_error_set(error, FL_ERROR_ARGUMENT, "it has no column to work on; name some in columns=");
+    for (int i = 0; schema && i < fl_schema_count(schema); i++)
+        if (advise_on_objects(step, fl_schema_type(schema, i), error))
+            break;
+    return FL_ERROR_ARGUMENT;
+}
+
 static fl_status check_type(const fl_fitted *step, const fl_type *type, fl_error *error) {
     const char *needed = fl_fitted_class_of(step)->objection(step, type);
-    return needed ? FL_REFUSE(error, "it needs %s, not %s", needed, fl_type_label(type).text)
-                  : FL_OK;
+    if (!needed)
+        return FL_OK;
+    fl_error_set(error, FL_ERROR_ARGUMENT, "it needs %s, not %s", needed, fl_type_label(type).text);
+    advise_on_objects(step, type, error);
+    return FL_ERROR_ARGUMENT;
 }
 
 static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strings *columns,
@@ -170,9 +196,7 @@ static fl_status choose(const fl_fitted *step, const fl_schema *schema, fl_strin
             return FL_REFUSE(error, "\"%s\" is named twice", names.items[i]);
         FL_TRY(fl_strings_add(columns, names.items[i], error));
     }
-    return fl_strings_view(columns).count > 0
-               ? FL_OK
-               : FL_REFUSE(error, "it has no column to work on; name some in columns=");
+    return fl_strings_view(columns).count > 0 ? FL_OK : refuse_empty_choice(step, schema, error);
 }
 
 fl_status fl_fitted_choose(const fl_fitted *step, const fl_schema *schema, fl_strings *columns,
@@ -194,6 +218,8 @@ static fl_status learn_column(const fl_fitted *step, const fl_schema *schema, co
         return FL_OUT_OF_MEMORY(error);
     FL_TRY(fl_entry_set(entry, "column", json_string(name), error));
     const fl_fitted_class *class = fl_fitted_class_of(step);
+    if (class->takes_lists && type && type->ndim == 1)
+        FL_TRY(fl_entry_set(entry, "list_length", json_integer(type->shape[0]), error));
     return class->learn
                ? class->learn(step, type, summary ? summary : &(fl_summary){0}, entry, error)
                : FL_OK;

@@ -23,8 +23,9 @@ typedef struct fl_fitted {
     fl_strings named, excluded;
 
     bool is_fitted;
-    fl_strings columns; /* The columns that it was fitted on. */
-    void *states;       /* What it has learnt about each of those columns. */
+    fl_strings columns;    /* The columns that it was fitted on. */
+    void *states;          /* What it has learnt about each of those columns. */
+    int64_t *list_lengths; /* One for each column. */
 } fl_fitted;
 
 /* One column of one call of a step. */
@@ -50,6 +51,9 @@ typedef struct fl_fitted_class {
     /* The step works on the one column that holds labels, which a test set may lack. It takes no
      * `columns` or `exclude`. */
     bool encodes_label;
+    /* The step encodes lists item by item. Fitting notes their length; see fl_fitted_list_length.
+     */
+    bool takes_lists;
     size_t state_size; /* The size of one column's state. */
 
     /* Returns NULL if the step can take a column of this type, and otherwise what it needs. */
@@ -91,6 +95,12 @@ static inline const fl_fitted_class *fl_fitted_class_of(const fl_fitted *step) {
 
 static inline void *fl_fitted_state(const fl_fitted *step, size_t column) {
     return (uint8_t *)step->states + column * fl_fitted_class_of(step)->state_size;
+}
+
+/* Returns the length of the lists that a column had in fitting, which may be FL_UNEVEN. Returns 0
+ * if the column had single values, or if the step has seen no dataset. */
+static inline int64_t fl_fitted_list_length(const fl_fitted *step, size_t column) {
+    return step->list_lengths[column];
 }
 
 static inline unsigned fl_fitted_needs(const fl_fitted *step) {

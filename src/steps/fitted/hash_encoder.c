@@ -96,6 +96,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 
 const fl_fitted_class fl_hash_encoder_class = {
     .base = {FL_COLUMNWISE_STEP("HashEncoder", hash_encoder), .configure = configure},
+    .takes_lists = true,
     .objection = objection,
     .suits = suits,
     .bind_column = bind_column,

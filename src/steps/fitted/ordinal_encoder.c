@@ -58,6 +58,7 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
 const fl_fitted_class fl_ordinal_encoder_class = {
     .base = {FL_COLUMNWISE_STEP("OrdinalEncoder", ordinal_encoder), .configure = configure},
     FL_ENCODER_FUNCTIONS,
+    .takes_lists = true,
     .objection = objection,
     .bind_column = bind_column,
     .run_column = run_column,

@@ -106,7 +106,7 @@ def test_lists_are_hashed_item_by_item(items, tmp_path):
 def test_lists_of_one_size_stay_one_array(size):
     chain = fl.Chain(fl.HashEncoder(BUCKETS, columns="x"), fl.Concatenator(into="y", dtype="int64"))
     numbers = table_of([[5] * size, None], pa.list_(pa.int8(), size))
-    for rows in numbers, fl.from_arrays({"x": [["5"] * size, None]}):
+    for rows in numbers, fl.from_arrays({"x": [["5"] * size, [None] * size]}):
         assert values_of(chain.transform(rows), "y") == [[id_of(5)] * size, [id_of(None)] * size]
     assert values_of(fl.OrdinalEncoder(["x"]).fit_transform(numbers), "x") == [
         [0] * size,
@@ -229,6 +229,41 @@ def test_ordinals_of_lists_agree_with_scikit_learn(items, tmp_path):
     encoder.save(tmp_path / "encoder.json")
     served = fl.load_preprocessor(tmp_path / "encoder.json").transform_batch({"x": lists})
     assert plain(served["x"]) == expected
+
+
+@pytest.mark.parametrize(("items", "size"), [([5, 6], -1), (["a", "b"], -1), ([5, 6], 2)])
+def test_a_null_list_is_served_as_in_training_whatever_its_neighbours(items, size):
+    kind = pa.list_(pa.array(items).type, size)
+    rows = table_of([None, items], kind)
+    for step in (
+        fl.HashEncoder(BUCKETS, columns="x"),
+        fl.OrdinalEncoder(["x"], encoded_missing_value=9),
+    ):
+        trained = values_of(step.fit_transform(rows), "x")
+        assert (trained[0] is None) == (size == -1)
+        for request in [None], [None, items], pa.array([None], kind), pa.array([None, items], kind):
+            served = pickle.loads(pickle.dumps(step)).transform_batch({"x": request})
+            assert plain(served["x"]) == trained[: len(request)]
+
+
+@pytest.mark.parametrize("items", [[5, 6], ["a", "b"]])
+def test_lists_whose_type_is_unknown_are_uneven_beside_a_null(items):
+    encoder, lists = fl.HashEncoder(BUCKETS, columns="x"), [None, items]
+    assert plain(encoder.transform_batch({"x": lists})["x"]) == ids_of(lists)
+    assert encoder.transform_batch({"x": pa.array(lists)[:1]})["x"] == [None]
+    assert values_of(encoder.transform(fl.from_arrays({"x": lists})), "x") == ids_of(lists)
+
+
+def test_lists_of_text_from_a_function_are_refused_with_advice():
+    def shorten(row):
+        return {"x": row["x"][:2]}
+
+    rows = table_of([["a", "b", "c"], ["d"]])
+    for columns in None, ["x"]:
+        with pytest.raises(fl.FeedlineError, match="encode them first"):
+            fl.HashEncoder(BUCKETS, columns=columns).transform(rows.map(shorten))
+    ids = fl.HashEncoder(BUCKETS).transform(rows).map(shorten)
+    assert values_of(ids, "x") == ids_of([["a", "b"], ["d"]])
 
 
 def test_unknown_and_null_items():

@@ -12,6 +12,18 @@ from feedline._functions import Call, Map
 if TYPE_CHECKING:
     from feedline._frameworks.transfers import Transfers
 
+_ADVICE_ON_ROWS = (
+    "A collate_fn gets a dict of columns, not a list of rows. To call a function f that needs "
+    "rows, pass collate_fn=lambda batch: f([dict(zip(batch, row)) for row in zip(*batch.values())])"
+)
+
+
+def _expected_rows(error: Exception) -> bool:
+    """Whether a function seems to have indexed the batch by number, or taken its names for rows."""
+    if isinstance(error, KeyError):
+        return error.args == (0,)
+    return str(error).startswith(("string indices must be", "'str' object has no attribute"))
+
 
 class CollateFn(Map):
     def __init__(self, function: Callable[..., Any], wrap: _arrays.Wrapper) -> None:
@@ -21,7 +33,13 @@ class CollateFn(Map):
     def run(self, call: Call) -> None:
         batch = call.inputs(self._wrap)
         call.begin(-1, call.key)
-        call.put_result(self.call_function(call, batch, call.key))
+        try:
+            result = self.call_function(call, batch, call.key)
+        except (KeyError, TypeError, AttributeError) as error:
+            if _expected_rows(error):
+                error.add_note(_ADVICE_ON_ROWS)
+            raise
+        call.put_result(result)
 
 
 def wrap_arrays(result: Any, wrap: _arrays.Wrapper) -> Any:

@@ -133,3 +133,14 @@ def test_mistakes_are_refused():
         fl.Loader(ROWS, 1, collate_fn={"x": fl.Jagged()})
     with pytest.raises(ValueError, match="may return anything"):
         fl.Loader(ROWS, 1, collate_fn=total).to_tf("n")
+
+
+@pytest.mark.parametrize(
+    "f", [lambda rows: rows[0]["n"], lambda rows: min(row["n"] for row in rows)]
+)
+def test_a_function_that_expects_a_list_of_rows_gets_advice(f):
+    with pytest.raises((KeyError, TypeError)) as caught:
+        list(fl.Loader(ROWS, 11, collate_fn=f))
+    (note,) = (note for note in caught.value.__notes__ if "not a list of rows" in note)
+    advised = eval(note.partition("collate_fn=")[2], {"f": f})
+    assert list(fl.Loader(ROWS, 11, collate_fn=advised)) == [0, 11]

@@ -38,7 +38,8 @@ def warn_of_freezing(dataset: "Dataset", verb: str, monitor: Monitor) -> None:
     for callback in dataset._callbacks().values():
         if callback.takes_rng:
             monitor.warn(
-                f"{verb} freezes the random numbers of {callback.name}; put it after {verb}"
+                f"{verb} freezes the random numbers of {callback.name}, so a row will be the same "
+                f"in every epoch; if that is not what you want, put it after {verb}"
             )
 
 

@@ -1,5 +1,6 @@
 /* Creates the loaders that users ask for. The option `bucket_by` makes a pass over its column,
  * which is why this is not in loader/. */
+#include "base/threads/cancel_scope.h"
 #include "loader/loader.h"
 #include "order/buckets/buckets.h"
 #include "order/buckets/steps.h"
@@ -17,7 +18,8 @@ static fl_status check_dataset(const fl_dataset *dataset, const fl_loader_option
     if (type && type->ndim == 0 && options->max_size != FL_AUTO)
         return FL_REFUSE(error,
                          "max_size counts the values in a column of arrays, but each row of \"%s\" "
-                         "is a single value; pass the name of the arrays themselves as bucket_by",
+                         "is a single value; pass as bucket_by a column that holds the arrays "
+                         "themselves, as they are before any random step",
                          options->bucket_by);
     return FL_OK;
 }
@@ -48,6 +50,18 @@ static void warn_of_slow_source(fl_loader *loader, const fl_dataset *dataset) {
                         "materialize() on the dataset first");
 }
 
+/* A column of lengths is the usual cause. A few rows may well have a value each. */
+static void warn_of_many_values(const fl_row_shapes *shapes, const fl_loader_options *options) {
+    enum { LEAST_ROWS = 32 };
+    if (shapes->ndim == 0 && shapes->rows >= LEAST_ROWS && shapes->count > shapes->rows / 2 &&
+        options->batch_size > 2)
+        fl_warn(
+            "bucket_by puts rows together only if they have the same \"%s\", and %lld rows have "
+            "%lld different values, so batches will be tiny; round the values, or name a column "
+            "of arrays",
+            options->bucket_by, (long long)shapes->rows, (long long)shapes->count);
+}
+
 static fl_status find_buckets(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
     const fl_loader_options *options = &loader->options;
     FL_TRY(check_dataset(dataset, options, error));
@@ -64,6 +78,7 @@ static fl_status find_buckets(fl_loader *loader, fl_dataset *dataset, fl_error *
     fl_row_shapes shapes;
     FL_TRY(fl_measure_shapes(&request, &shapes, error));
     warn_of_slow_source(loader, dataset);
+    warn_of_many_values(&shapes, options);
     fl_bucketing *bucketing = &loader->order.bucketing;
     *bucketing = (fl_bucketing){
         .limit = find_limit(loader),

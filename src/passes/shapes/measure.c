@@ -29,6 +29,8 @@ typedef struct measurer {
     bool has_steps, reads_files, is_heavy;
     bool may_be_random;    /* A random step or a callback helps to make the column. */
     bool has_unnamed_work; /* A callback that has no key helps to make the column. */
+
+    bool has_made_pass;
 } measurer;
 
 /* ---- Looking at the routes */
@@ -176,8 +178,10 @@ static fl_status compare_two_seeds(const measurer *self, fl_span ids, fl_error *
             return FL_REFUSE(
                 error,
                 "%s must know each row's %s in column \"%s\" ahead of time, but that depends on a "
-                "random step (row %lld gave two); use a column that the step does not change, or "
-                "call materialize() after the step to fix its choices",
+                "random step (row %lld gave two); have the step put its result in a new column, "
+                "and "
+                "name the unchanged one here, or call materialize() after the step if every epoch "
+                "may have the same choices",
                 request->purpose, self->type->ndim > 0 ? "shape" : "value", request->column,
                 (long long)(ids.start + row));
     return FL_OK;
@@ -210,7 +214,8 @@ static fl_status note_shapes(void *builder, int64_t first_row, const fl_batch *b
 }
 
 static fl_status make_pass(void *context, fl_vector *storage, fl_error *error) {
-    const measurer *self = context;
+    measurer *self = context;
+    self->has_made_pass = true;
     if (self->may_be_random)
         FL_TRY(refuse_random_shapes(self, error));
     fl_shapes_builder builder = {.ndim = self->type->ndim};
@@ -246,6 +251,29 @@ static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *
     fl_source_place(source, place);
     fl_index_recipe recipe = {.key = key, .build = make_pass, .context = self, .path = place};
     return fl_index_obtain(&recipe, true, storage, error);
+}
+
+/* Looks for a function that has changed while its key has not, by making the first and the last row
+ * again. A row that cannot be made is left for the loader to report. */
+static fl_status check_key(const measurer *self, const fl_row_shapes *shapes, fl_error *error) {
+    const int64_t ids[] = {0, shapes->rows - 1};
+    for (size_t i = 0; i < FL_COUNT(ids); i++) {
+        sample made = {0};
+        fl_scan scan = {.see = note_sample, .context = &made};
+        if (scan_column(self, (fl_span){ids[i], 1}, scan, NULL) != FL_OK) {
+            FL_TRY(fl_check_wanted(error));
+            continue;
+        }
+        const int64_t *kept = fl_row_shapes_of_code(shapes, fl_row_shapes_code(shapes, ids[i]));
+        if (made.is_bad[0] || memcmp(made.keys[0], kept, (size_t)shapes->ndim * sizeof *kept) == 0)
+            continue;
+        fl_warn("row %lld of column \"%s\", made again, differs in shape from the row that was "
+                "measured under the same key, so a function or what it reads has changed; %s will "
+                "go by the old shapes until you give a new key",
+                (long long)ids[i], self->request->column, self->request->purpose);
+        break;
+    }
+    return FL_OK;
 }
 
 /* ---- Choosing the way */
@@ -302,9 +330,15 @@ fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_
     FL_TRY(begin(&self, error));
     fl_vector storage = {0};
     fl_status status = measure(&self, &storage, error);
+    fl_row_shapes shapes = status == FL_OK ? fl_row_shapes_open(storage) : (fl_row_shapes){0};
+    bool relies_on_key = request->key && self.has_unnamed_work && !self.has_made_pass;
+    if (relies_on_key && shapes.ndim > 0 && shapes.rows > 0 && !fl_type_is_fixed(self.type))
+        status = check_key(&self, &shapes, error);
     fl_plan_release(self.plan);
     if (status == FL_OK)
-        *out = fl_row_shapes_open(storage);
+        *out = shapes;
+    else
+        fl_row_shapes_free(&shapes);
     return status;
 }
 

@@ -276,9 +276,25 @@ def test_the_pass_over_a_function_is_kept_only_under_a_key(tmp_path):
         return len(set(calls))
 
     assert [count_calls(), count_calls()] == [500, 500]
-    assert [count_calls(bucket_key=key) for key in ("a", "a", "b")] == [500, 0, 500]
+    assert [count_calls(bucket_key=key) for key in ("a", "a", "b")] == [500, 2, 500]
     pq.write_table(table_of(log_normal(500, 1)), tmp_path / "0.parquet")
     assert count_calls(bucket_key="a") == 500
+
+
+def test_a_function_that_has_changed_under_its_key_is_warned_about(tmp_path):
+    pq.write_table(table_of(log_normal(50)), tmp_path / "0.parquet")
+
+    def largest_batch(times, key):
+        dataset = fl.read_parquet(tmp_path).map(
+            lambda row: {"tokens": row["tokens"].repeat(times)}, uneven=["tokens"]
+        )
+        options = {"bucket_key": key, "max_size": 2000, "collate": {"tokens": fl.Padded()}}
+        return max(batch["tokens"].size for batch in world(dataset, 1, 50, **options)[0])
+
+    assert largest_batch(1, "a") == largest_batch(1, "a") <= 2000
+    with pytest.warns(fl.FeedlineWarning, match="differs in shape.*give a new key"):
+        largest_batch(3, "a")
+    assert largest_batch(3, "b") <= 2000
 
 
 def test_arrows_offsets_give_the_lengths_that_a_pass_finds():
@@ -311,6 +327,26 @@ def test_a_random_step_is_refused_only_if_it_changes_the_shape(folder):
     with pytest.warns(fl.FeedlineWarning, match="freezes"):
         frozen = cut.materialize()
     assert flat(world(frozen, 1, 4)[0]) == list(range(50))
+
+
+def test_a_random_crop_is_bucketed_by_the_arrays_that_it_was_cut_from():
+    cut = texts(log_normal(50)).map(
+        lambda row, rng: {"crop": row["tokens"][rng.integers(3) :]}, uneven=["crop"]
+    )
+    with pytest.raises(fl.FeedlineError, match="name the unchanged one"):
+        world(cut, 1, 16, bucket_by="crop")
+    options = {"max_size": 600, "collate": {"crop": fl.Padded()}, "columns": ["crop"]}
+    shapes = [crop.shape for (crop,) in world(cut, 1, 16, **options)[0]]
+    assert sum(rows for rows, _ in shapes) == 50
+    assert max(map(math.prod, shapes)) <= 600
+
+
+def test_a_column_with_a_value_for_each_row_is_warned_about():
+    dataset = texts(log_normal(50))
+    with pytest.warns(fl.FeedlineWarning, match="50 different values.*round the values"):
+        world(dataset, 1, 10, bucket_by="id")
+    rounded = dataset.map(lambda row: {"id": row["id"] // 10})
+    assert len(world(rounded, 1, 10, bucket_by="id")[0]) == 5
 
 
 def test_a_column_that_is_padded_by_batch_is_refused():

@@ -116,8 +116,9 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
     if (guess.any_empty && guess.type.ndim == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "one row is %s and another is an empty list",
                        fl_type_label(&guess.type).text);
-    /* In data that the caller gives, lists beside a null have one length only by chance. */
-    if (guess.any_empty || (guess.any_missing && guess.type.ndim == 1 && !inputs))
+    const fl_type *replaced = find_nullable(inputs, name);
+    /* Lists beside a null have one length only by chance, unless an input says otherwise. */
+    if (guess.any_empty || (guess.any_missing && guess.type.ndim == 1 && !replaced))
         guess.type.shape[0] = FL_UNEVEN;
     if (uneven)
         forget_shape(&guess.type);
@@ -125,7 +126,6 @@ static fl_status infer_type(const fl_batch *const *batches, size_t count, const 
     int input = inputs ? fl_schema_find(inputs, name) : -1;
     if (input >= 0 && fl_type_holds_nested(fl_schema_type(inputs, input)))
         follow_nested_input(&guess, fl_schema_type(inputs, input), &guess.type);
-    const fl_type *replaced = find_nullable(inputs, name);
     if (replaced && !guess.any_value && !guess.any_empty)
         guess.type = *replaced;
     guess.type.nullable = replaced && fl_type_is_fixed(&guess.type);

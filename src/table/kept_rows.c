@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "kernels/cast.h"
 #include "table/narrow_lists.h"
 
 enum { NULL_VALUE, PLAIN_VALUE, VALUE_WITH_NULLS, NESTED_VALUE, NARROW_LIST };
@@ -260,6 +261,32 @@ fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_pla
             FL_TRY(put_value(reader, &value, place.offset, columns[i], slot, error));
     }
     return in.failed ? FL_DECLINED : FL_OK;
+}
+
+static bool put_slice(const stored_value *value, const fl_kept_slice *slice) {
+    const fl_array *list = &value->array;
+    int64_t width = value->width > 0 ? value->width : fl_dtype_size(list->dtype);
+    if (!list->data || list->missing || !fl_dtype_is_number(list->dtype) ||
+        list->shape[0] != slice->list_length || list->size != (size_t)(list->shape[0] * width))
+        return false;
+    const char *first = (const char *)list->data + slice->items.start * width;
+    int64_t count = slice->items.length;
+    if (value->width == 0)
+        return fl_cast(slice->out, FL_INT64, first, list->dtype, count, true) == count;
+    fl_array room = {FL_INT64, .ndim = 1, .shape = {count}, .data = slice->out,
+                     .size = (size_t)count * sizeof(int64_t)};
+    return fl_narrow_list_read(first, value->width, &room);
+}
+
+bool fl_kept_rows_read_slice(fl_kept_reader *reader, fl_item_place place, int column,
+                             const fl_kept_slice *slice) {
+    if (!find_record(reader, 0, &place))
+        return false;
+    fl_reader in = read_sealed(reader, (fl_kept_row){slice->item, 0}, place);
+    stored_value value = {0};
+    for (int i = 0; i <= column && !in.failed; i++)
+        value = parse_value(&in, fl_schema_type(reader->schema, i));
+    return !in.failed && put_slice(&value, slice);
 }
 
 /* Each interpreter pickles the members of a set in an order of its own. An object's hash therefore

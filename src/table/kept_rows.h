@@ -35,6 +35,19 @@ typedef struct fl_kept_reader {
  * FL_DECLINED if the row is damaged or cannot be read. */
 FL_CHECKED fl_status fl_kept_rows_read(fl_kept_reader *reader, fl_kept_row row, fl_item_place place,
                                        fl_column *const *columns, int64_t slot, fl_error *error);
+
+/* Some items of a list of whole numbers, in an item that has one row. */
+typedef struct fl_kept_slice {
+    int64_t item, list_length;
+    fl_span items;
+    int64_t *out;
+} fl_kept_slice;
+
+/* Reads a slice of one column, without making the whole list. Returns false if the row is damaged,
+ * or if its record does not hold a list of the expected length that is free of nulls. */
+bool fl_kept_rows_read_slice(fl_kept_reader *reader, fl_item_place place, int column,
+                             const fl_kept_slice *slice);
+
 /* Adds a value to a hash. A large value that has not been read has no data, and its `checksum`
  * stands for the data. */
 uint64_t fl_kept_value_hash(uint64_t hash, const fl_array *array, uint64_t checksum);

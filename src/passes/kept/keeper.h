@@ -120,6 +120,10 @@ typedef struct fl_keeper_read {
 /* Reads the rows, and makes those that are missing or damaged. */
 FL_CHECKED fl_status fl_keeper_read_rows(const fl_keeper *keeper, fl_keeper_read *read,
                                          fl_error *error);
+/* A quicker way to parts of lists, for packing. It stops at the first slice that needs
+ * fl_keeper_read_rows, and returns how many it has read. */
+int64_t fl_keeper_read_slices(const fl_keeper *keeper, int column, const fl_kept_slice *slices,
+                              int64_t count);
 
 /* ---- check.c */
 

@@ -138,3 +138,19 @@ fl_status fl_keeper_read_rows(const fl_keeper *keeper, fl_keeper_read *read, fl_
         read->done = read->count;
     return status;
 }
+
+int64_t fl_keeper_read_slices(const fl_keeper *keeper, int column, const fl_kept_slice *slices,
+                              int64_t count) {
+    fl_kept_reader reader = {keeper->name.log.key, &keeper->ordered->schema,
+                             .file = fl_item_log_open_data(keeper->log)};
+    if (reader.file < 0)
+        return 0;
+    int64_t done = 0;
+    fl_item_place place;
+    while (done < count && fl_item_log_find(keeper->log, slices[done].item, &place) &&
+           fl_kept_rows_read_slice(&reader, place, column, &slices[done]))
+        done++;
+    close(reader.file);
+    fl_vector_free(&reader.scratch);
+    return done;
+}

@@ -3,9 +3,12 @@
 #include <stdlib.h>
 
 #include "kernels/cast.h"
+#include "passes/kept/steps.h"
 
 /* Rows are read in small groups, which lets their bookkeeping lie on the stack. */
 enum { ROWS_IN_GROUP = FL_MOST_SLICES };
+/* A group of whole rows ends once it has this many tokens, which bounds its memory. */
+enum { TOKENS_IN_GROUP = 1 << 16 };
 
 fl_status fl_pack_input_plan(fl_dataset *dataset, fl_names columns, const fl_plan **out,
                              fl_error *error) {
@@ -71,12 +74,12 @@ static fl_status read_slices(group *self, fl_error *error) {
     const fl_source *source = self->route->source;
     for (int column = 0; column < self->route->columns.count; column++) {
         int output = fl_plan_bound(self->read->plan, self->route->columns, column);
-        if (output == FL_NONE)
+        if (output == FL_NONE || !self->wanted->out[output])
             continue;
         fl_row_slice slices[ROWS_IN_GROUP];
         for (int64_t i = 0; i < self->count; i++)
             slices[i] = (fl_row_slice){self->source_rows[i], self->wanted[i].tokens,
-                                       self->read->packs[output] + self->wanted[i].offset};
+                                       self->wanted[i].out[output]};
         fl_slice_work work = {.column = column, .slices = slices, .count = self->count};
         fl_status status = source->class->read_slices(source, &work, error);
         self->read->bytes_read += work.bytes_read;
@@ -86,17 +89,42 @@ static fl_status read_slices(group *self, fl_error *error) {
     return FL_OK;
 }
 
+/* Returns the number by which the route's source or storing step knows one of the rows. */
+static int64_t id_of(const group *self, int64_t index) {
+    const fl_operation *storing = storing_operation(self->route);
+    if (!storing || storing->level == FL_NONE)
+        return self->source_rows[index];
+    return fl_dataset_locate(self->read->plan->dataset, self->wanted[index].row, storing->level)
+        .row;
+}
+
+/* Reads materialised tokens straight into the packs, as far as that is possible. Returns how many
+ * of the group's rows it has read. */
+static int64_t read_kept_slices(const group *self) {
+    const fl_plan *plan = self->read->plan;
+    const fl_operation *storing = storing_operation(self->route);
+    const fl_step *step = storing ? fl_operation_step(storing) : NULL;
+    if (!step || step->class != &fl_materialised_class || fl_schema_count(&plan->outputs) > 1)
+        return 0;
+    int column = 0;
+    while (fl_plan_bound(plan, storing->outputs, column) != 0)
+        column++;
+    fl_kept_slice slices[ROWS_IN_GROUP];
+    for (int64_t i = 0; i < self->count; i++) {
+        const fl_wanted_tokens *wanted = &self->wanted[i];
+        slices[i] =
+            (fl_kept_slice){id_of(self, i), wanted->row_length, wanted->tokens, wanted->out[0]};
+    }
+    return fl_keeper_read_slices(((const fl_kept_step *)step)->keeper, column, slices, self->count);
+}
+
 /* `bound` has the column for each result of the route's source or storing step. */
 static fl_status fill_rows(group *self, fl_column *const *bound, fl_error *error) {
     const fl_operation *storing = storing_operation(self->route);
     int64_t slots[ROWS_IN_GROUP], ids[ROWS_IN_GROUP];
     for (int64_t i = 0; i < self->count; i++) {
         slots[i] = i;
-        ids[i] =
-            storing && storing->level != FL_NONE
-                ? fl_dataset_locate(self->read->plan->dataset, self->wanted[i].row, storing->level)
-                      .row
-                : self->source_rows[i];
+        ids[i] = id_of(self, i);
     }
     fl_status status;
     if (storing) {
@@ -135,7 +163,7 @@ static fl_status read_whole_rows(group *self, fl_column *columns, fl_error *erro
 }
 
 static fl_status copy_tokens(const fl_column *column, int64_t slot, const fl_wanted_tokens *wanted,
-                             int64_t *pack, fl_error *error) {
+                             int64_t *out, fl_error *error) {
     fl_array row = fl_column_get(column, slot);
     if (!row.data || fl_column_lacks_number(column, slot) || !fl_dtype_is_number(row.dtype))
         return FL_FAIL(
@@ -145,7 +173,7 @@ static fl_status copy_tokens(const fl_column *column, int64_t slot, const fl_wan
         return FL_FAIL(error, FL_ERROR_DATA, "it has %lld values, but pack() counted %lld tokens",
                        (long long)row.shape[0], (long long)wanted->row_length);
     const uint8_t *first = (uint8_t *)row.data + wanted->tokens.start * fl_dtype_size(row.dtype);
-    if (fl_cast(pack + wanted->offset, FL_INT64, first, row.dtype, wanted->tokens.length, true) <
+    if (fl_cast(out, FL_INT64, first, row.dtype, wanted->tokens.length, true) <
         wanted->tokens.length)
         return FL_FAIL(error, FL_ERROR_DATA, "it has a number that is too large for int64");
     return FL_OK;
@@ -155,8 +183,10 @@ static fl_status copy_rows(group *self, const fl_column *columns, fl_error *erro
     const fl_schema *outputs = &self->read->plan->outputs;
     for (self->done = 0; self->done < self->count; self->done++) {
         for (int i = 0; i < fl_schema_count(outputs); i++) {
-            fl_status status = copy_tokens(&columns[i], self->done, &self->wanted[self->done],
-                                           self->read->packs[i], error);
+            const fl_wanted_tokens *wanted = &self->wanted[self->done];
+            if (!wanted->out[i])
+                continue;
+            fl_status status = copy_tokens(&columns[i], self->done, wanted, wanted->out[i], error);
             if (status != FL_OK) {
                 fl_error_prefix(error, "column \"%s\"", fl_schema_name(outputs, i));
                 return status;
@@ -166,8 +196,12 @@ static fl_status copy_rows(group *self, const fl_column *columns, fl_error *erro
     return FL_OK;
 }
 
+static bool reads_slices(const fl_route *route) {
+    return !storing_operation(route) && route->source->class->read_slices;
+}
+
 static fl_status read_group(group *self, fl_error *error) {
-    if (!storing_operation(self->route) && self->route->source->class->read_slices)
+    if (reads_slices(self->route))
         return read_slices(self, error);
     fl_column columns[FL_MOST_PACKED_COLUMNS] = {0};
     fl_status status = read_whole_rows(self, columns, error);
@@ -192,16 +226,29 @@ static void name_culprit(const group *self, fl_error *error) {
     fl_error_prefix(error, "%s (document %lld)", place, row);
 }
 
+/* Returns the group that begins with wanted row number `first`. */
+static group next_group(fl_pack_read *read, int64_t first) {
+    group self = {.read = read, .wanted = read->wanted + first, .done = -1};
+    int64_t most_rows = fl_min(read->count - first, ROWS_IN_GROUP), held_tokens = 0;
+    for (; self.count < most_rows && held_tokens < TOKENS_IN_GROUP; self.count++) {
+        const fl_wanted_tokens *wanted = &self.wanted[self.count];
+        fl_location at = fl_dataset_locate(read->plan->dataset, wanted->row, FL_MAX_DEPTH);
+        if (self.route && self.route != fl_plan_route(read->plan, at.leaf))
+            break;
+        self.route = fl_plan_route(read->plan, at.leaf);
+        self.source_rows[self.count] = at.row;
+        held_tokens += reads_slices(self.route) ? 0 : wanted->row_length;
+    }
+    return self;
+}
+
 fl_status fl_pack_input_read(fl_pack_read *read, fl_error *error) {
     for (int64_t first = 0; first < read->count;) {
-        group self = {.read = read, .wanted = read->wanted + first, .done = -1};
-        for (; self.count < fl_min(read->count - first, ROWS_IN_GROUP); self.count++) {
-            fl_location at =
-                fl_dataset_locate(read->plan->dataset, self.wanted[self.count].row, FL_MAX_DEPTH);
-            if (self.route && self.route != fl_plan_route(read->plan, at.leaf))
-                break;
-            self.route = fl_plan_route(read->plan, at.leaf);
-            self.source_rows[self.count] = at.row;
+        group self = next_group(read, first);
+        int64_t sliced = read_kept_slices(&self);
+        if (sliced > 0) {
+            first += sliced;
+            continue;
         }
         fl_status status = read_group(&self, error);
         if (status != FL_OK) {

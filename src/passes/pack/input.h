@@ -26,14 +26,15 @@ FL_CHECKED fl_status fl_pack_input_make_rows(const fl_plan *plan, int64_t rows, 
 typedef struct fl_wanted_tokens {
     int64_t row, row_length;
     fl_span tokens;
-    int64_t offset;
+    /* The place for each of the plan's outputs. An output is NULL for all of a read's rows, or for
+     * none. */
+    int64_t *out[FL_MOST_PACKED_COLUMNS];
 } fl_wanted_tokens;
 
 typedef struct fl_pack_read {
     const fl_plan *plan;
     const fl_wanted_tokens *wanted;
     int64_t count;
-    int64_t *packs[FL_MOST_PACKED_COLUMNS]; /* Where each of the plan's outputs is written. */
     fl_budget *budget;
     int64_t bytes_read; /* The call adds to this. */
 } fl_pack_read;

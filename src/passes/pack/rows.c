@@ -5,15 +5,23 @@
 /* The label that torch's cross-entropy ignores. */
 enum { IGNORED_LABEL = -100 };
 
-/* What the rows of one call share. */
+/* Several packs are begun, and then their tokens are read together. That overlaps the requests to a
+ * remote store, and shares the fixed costs of a local read. */
 typedef struct writer {
     const fl_pack_source *source;
     fl_source_work *work;
-    fl_vector pieces; /* Of fl_piece, for the current pack. */
-    fl_vector wanted; /* Of fl_wanted_tokens. */
+    fl_vector pieces; /* Of fl_piece, for the pack that is being begun. */
+    fl_vector wanted; /* Of fl_wanted_tokens, for all the packs that have been begun. */
+    fl_vector labels; /* Of label_run: one for each of `wanted`, if the labels are wanted. */
     fl_budget *budget;
-    fl_buffer *spare; /* Takes the tokens or the labels, if only one of the two is wanted. */
 } writer;
+
+/* The labels of one piece, which can be finished only after the read. */
+typedef struct label_run {
+    int64_t *labels;
+    const int64_t *tokens; /* NULL if the labels have been read into their place. */
+    int64_t length;
+} label_run;
 
 static void fill(int64_t *items, int64_t count, int64_t value) {
     for (int64_t i = 0; i < count; i++)
@@ -48,48 +56,45 @@ static void write_segments(const writer *self, int64_t *positions, int64_t *segm
         fill(segments + offset, self->source->terms.length - offset, 0);
 }
 
-/* Lists what must be read, and writes the eos tokens. Returns the length without padding. */
-static int64_t place_pieces(writer *self, int64_t *tokens, int64_t *labels) {
-    int64_t eos = self->source->terms.eos, offset = 0;
-    self->wanted.size = 0;
-    for (size_t i = 0; i < piece_count(self); i++) {
-        const fl_piece *piece = piece_at(self, i);
-        fl_wanted_tokens wanted = {piece->row, piece->document_length - (eos != FL_AUTO),
-                                   piece->tokens, offset};
-        offset += piece->tokens.length;
-        if (piece->tokens.start + piece->tokens.length > wanted.row_length) {
-            wanted.tokens.length--;
-            tokens[offset - 1] = labels[offset - 1] = eos;
-        }
-        fl_vector_add(&self->wanted, &wanted, sizeof wanted);
+/* Lists what must be read for a piece, and writes its eos token. `tokens` and `labels` are the
+ * piece's places in the pack, or NULL if they are not wanted. */
+static void want_piece(writer *self, const fl_piece *piece, int64_t *tokens, int64_t *labels) {
+    int64_t eos = self->source->terms.eos, length = piece->tokens.length;
+    fl_wanted_tokens wanted = {piece->row, piece->document_length - (eos != FL_AUTO),
+                               piece->tokens};
+    bool has_own_labels = fl_schema_count(&self->source->plan->outputs) > 1;
+    wanted.out[0] = tokens || has_own_labels ? tokens : labels;
+    wanted.out[1] = has_own_labels ? labels : NULL;
+    if (piece->tokens.start + length > wanted.row_length) {
+        wanted.tokens.length--;
+        for (int i = 0; i < FL_MOST_PACKED_COLUMNS; i++)
+            if (wanted.out[i])
+                wanted.out[i][length - 1] = eos;
     }
-    return offset;
+    fl_vector_add(&self->wanted, &wanted, sizeof wanted);
+    label_run run = {labels, has_own_labels ? NULL : tokens, length};
+    if (labels)
+        fl_vector_add(&self->labels, &run, sizeof run);
 }
 
-static fl_status write_tokens(writer *self, int64_t *tokens, int64_t *labels, fl_error *error) {
-    const fl_pack_terms *terms = &self->source->terms;
-    int64_t length = place_pieces(self, tokens, labels);
-    FL_TRY(fl_vector_check(&self->wanted, error));
-    fl_pack_read read = {.plan = self->source->plan,
-                         .wanted = self->wanted.data,
-                         .count = (int64_t)piece_count(self),
-                         .packs = {tokens, labels},
-                         .budget = self->budget};
-    fl_status status = fl_pack_input_read(&read, error);
-    self->work->bytes_read += read.bytes_read;
-    FL_TRY(status);
-    if (fl_schema_count(&read.plan->outputs) == 1)
-        memcpy(labels, tokens, (size_t)length * sizeof *labels);
-    for (int64_t i = 0; i < read.count; i++)
-        labels[read.wanted[i].offset] = IGNORED_LABEL;
-    fill(tokens + length, terms->length - length, terms->pad);
-    fill(labels + length, terms->length - length, IGNORED_LABEL);
-    return FL_OK;
+/* Either pointer may be NULL. */
+static void want_tokens(writer *self, int64_t *tokens, int64_t *labels) {
+    int64_t offset = 0;
+    for (size_t i = 0; i < piece_count(self); i++) {
+        want_piece(self, piece_at(self, i), tokens ? tokens + offset : NULL,
+                   labels ? labels + offset : NULL);
+        offset += piece_at(self, i)->tokens.length;
+    }
+    if (tokens)
+        fill(tokens + offset, self->source->terms.length - offset, self->source->terms.pad);
+    if (labels)
+        fill(labels + offset, self->source->terms.length - offset, IGNORED_LABEL);
 }
 
-static fl_status write_pack(writer *self, fl_error *error) {
+/* Writes all that needs no reading of the work's row number `index`. */
+static fl_status begin_pack(writer *self, int64_t index, fl_error *error) {
     const fl_source_work *work = self->work;
-    int64_t slot = work->slots[work->done], *rows[FL_PACKED_LABELS + 1] = {0};
+    int64_t slot = work->slots[index], *rows[FL_PACKED_LABELS + 1] = {0};
     for (size_t i = 0; i < FL_COUNT(rows); i++) {
         if (!work->columns[i])
             continue;
@@ -100,31 +105,60 @@ static fl_status write_pack(writer *self, fl_error *error) {
     const fl_pack_layout *layout = self->source->layout;
     self->pieces.size = 0;
     layout->packer->list_pieces(layout->packing, work->deals ? work->deals[slot] : 0,
-                                work->rows[work->done], &self->pieces);
+                                work->rows[index], &self->pieces);
     FL_TRY(fl_vector_check(&self->pieces, error));
     write_segments(self, rows[FL_PACKED_POSITIONS], rows[FL_PACKED_SEGMENTS]);
+    if (rows[FL_PACKED_TOKENS] || rows[FL_PACKED_LABELS])
+        want_tokens(self, rows[FL_PACKED_TOKENS], rows[FL_PACKED_LABELS]);
+    FL_TRY(fl_vector_check(&self->wanted, error));
+    return fl_vector_check(&self->labels, error);
+}
 
-    int64_t *tokens = rows[FL_PACKED_TOKENS], *labels = rows[FL_PACKED_LABELS];
-    if (!tokens && !labels)
-        return FL_OK;
-    if (tokens && labels)
-        return write_tokens(self, tokens, labels, error);
-    if (!self->spare)
-        FL_TRY(fl_buffer_create(self->budget, self->source->terms.length * (int64_t)sizeof *tokens,
-                                &self->spare, error));
-    int64_t *spare = (int64_t *)self->spare->data;
-    return write_tokens(self, tokens ? tokens : spare, labels ? labels : spare, error);
+static fl_status finish_packs(writer *self, fl_error *error) {
+    fl_pack_read read = {.plan = self->source->plan,
+                         .wanted = self->wanted.data,
+                         .count = (int64_t)FL_VECTOR_COUNT(&self->wanted, fl_wanted_tokens),
+                         .budget = self->budget};
+    fl_status status = fl_pack_input_read(&read, error);
+    self->work->bytes_read += read.bytes_read;
+    FL_TRY(status);
+    const label_run *runs = self->labels.data;
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&self->labels, label_run); i++) {
+        if (runs[i].tokens)
+            memcpy(runs[i].labels, runs[i].tokens, (size_t)runs[i].length * sizeof(int64_t));
+        runs[i].labels[0] = IGNORED_LABEL;
+    }
+    return FL_OK;
+}
+
+/* Writes the next packs, until they have `pieces` pieces between them or none is left. */
+static fl_status write_packs(writer *self, size_t pieces, fl_error *error) {
+    fl_source_work *work = self->work;
+    self->wanted.size = self->labels.size = 0;
+    int64_t end = work->done;
+    while (end < work->count && FL_VECTOR_COUNT(&self->wanted, fl_wanted_tokens) < pieces)
+        FL_TRY(begin_pack(self, end++, error));
+    FL_TRY(finish_packs(self, error));
+    work->done = end;
+    return FL_OK;
+}
+
+static fl_status write_all(writer *self, size_t pieces_at_once, fl_error *error) {
+    while (self->work->done < self->work->count)
+        FL_TRY(write_packs(self, pieces_at_once, error));
+    return FL_OK;
 }
 
 fl_status fl_pack_decode(const fl_source *source, fl_source_work *work, fl_error *error) {
     writer self = {.source = (const fl_pack_source *)source, .work = work};
-    fl_status status = FL_OK;
-    while (status == FL_OK && work->done < work->count) {
-        status = write_pack(&self, error);
-        work->done += status == FL_OK;
-    }
+    fl_status status = write_all(&self, FL_MOST_SLICES, error);
+    /* A bad row may be replaced, so the pack that has it must be found, by going one at a time. */
+    if (status == FL_ERROR_DATA)
+        status = write_all(&self, 1, error);
+    else if (status != FL_OK)
+        work->done = -1;
     fl_vector_free(&self.pieces);
     fl_vector_free(&self.wanted);
-    fl_buffer_release(self.spare);
+    fl_vector_free(&self.labels);
     return status;
 }

@@ -14,7 +14,13 @@ import pytest
 
 import feedline as fl
 from support.servers import Proxy
-from support.token_files import MEGATRON_CODES, llmc_shard, megatron_idx, write_megatron
+from support.token_files import (
+    MEGATRON_CODES,
+    llmc_shard,
+    megatron_idx,
+    serve_files,
+    write_megatron,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:the shuffle window")
 
@@ -166,19 +172,6 @@ def test_verbs_and_workers():
     expected = [row[::-1] for row in lists(sequences) if len(row) > 9]
     assert epoch_of(fl.Loader(backwards, 4, workers=1)) == expected
     assert rows_of(backwards.materialize(key="backwards")) == expected
-
-
-def serve_files(request):
-    path = Path(request.path.lstrip("/"))
-    if not path.is_file():
-        return request.answer(404)
-    size = path.stat().st_size
-    first, last = map(int, re.findall(r"\d+", request.headers["Range"]))
-    with path.open("rb") as file:
-        body = os.pread(file.fileno(), last + 1 - first, first)
-    request.server.ranges.add((path.name, first, last))
-    headers = {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{size}", "ETag": '"1"'}
-    return request.answer(206, body, headers)
 
 
 @pytest.fixture

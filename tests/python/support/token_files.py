@@ -1,6 +1,9 @@
-"""Writes tokens in each format that read_tokens knows."""
+"""Writes tokens in each format that read_tokens knows, and serves them."""
 
+import os
+import re
 import struct
+from pathlib import Path
 
 import numpy as np
 
@@ -38,3 +41,17 @@ def write_megatron(prefix, sequences, documents=None, dtype="u2", layout="mmap")
 def llmc_shard(tokens, magic=20240520, version=1, dtype="u2"):
     header = struct.pack("<3i", magic, version, len(tokens)).ljust(1024, b"\0")
     return header + np.asarray(tokens, dtype).tobytes()
+
+
+def serve_files(request):
+    """A Proxy that behaves like this serves the current folder, and notes `ranges` in a set."""
+    path = Path(request.path.lstrip("/"))
+    if not path.is_file():
+        return request.answer(404)
+    size = path.stat().st_size
+    first, last = map(int, re.findall(r"\d+", request.headers["Range"]))
+    with path.open("rb") as file:
+        body = os.pread(file.fileno(), last + 1 - first, first)
+    request.server.ranges.add((path.name, first, last))
+    headers = {"Content-Range": f"bytes {first}-{first + len(body) - 1}/{size}", "ETag": '"1"'}
+    return request.answer(206, body, headers)

@@ -1,6 +1,7 @@
 """Stores rows in each kind of source, with random options, and opens the result."""
 
 import csv
+import functools
 import io
 import itertools
 import tarfile
@@ -95,9 +96,38 @@ def tar(rng, rows, folder):
     return dataset.drop("key")
 
 
+def _look_up(rows, packs):
+    numbers = packs["number"][:, 0]
+    return {name: _column([rows[n] for n in numbers], name) for name in Row._fields}
+
+
+def packed(rng, rows, folder):
+    """Each pack has one document, which names a row. A shuffle deals the documents anew.
+
+    This puts `rows` in the order of the packs.
+    """
+    documents = fl.from_arrow(pa.table({"number": [[n, n] for n in range(len(rows))]}))
+    packs = documents.pack("number", 3).select("number")
+    dataset = packs.map_batches(functools.partial(_look_up, list(rows))).drop("number")
+    rows[:] = [rows[n] for n in packs.column("number")[:, 0]]
+    return dataset
+
+
 # A source that is listed twice is drawn twice as often.
-SOURCES = arrays, sequence, arrow, parquet, parquet, parquet, delimited, json_lines, tar, tar
-WITHOUT_NULLS = arrays, sequence
+SOURCES = (
+    arrays,
+    sequence,
+    arrow,
+    parquet,
+    parquet,
+    parquet,
+    delimited,
+    json_lines,
+    tar,
+    tar,
+    packed,
+)
+WITHOUT_NULLS = arrays, sequence, packed
 SLOW_TO_MAKE = sequence, tar
 
 

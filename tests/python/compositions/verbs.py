@@ -1,5 +1,6 @@
 """Applies each verb, with random arguments, to a dataset and to its model."""
 
+import itertools
 import math
 import pickle
 from collections import Counter
@@ -157,8 +158,28 @@ def mix(rng, parts):
     return Model(dataset, recipe, len(dataset), fewest, most)
 
 
+def long_mix(rng, parts):
+    """In each phase, a part may get one turn more or fewer than it is due."""
+    rows = rng.randint(1, 2 * sum(part.length for part in parts))
+    phases = {}
+    for start in sorted({0, *rng.choices(range(rows), k=rng.randint(0, 2))}):
+        phases[start] = [rng.choice([0, 1, 2, 0.3]) for _ in parts]
+        phases[start][rng.randrange(len(parts))] = 1
+    dataset = fl.mix([part.dataset for part in parts], phases, rows=rows).drop("source")
+    recipe = f"mix([{', '.join(part.recipe for part in parts)}], {phases}, rows={rows})"
+    spans = list(zip(itertools.pairwise([*phases, rows]), phases.values(), strict=True))
+    fewest, most = Counter(), Counter()
+    for n, part in enumerate(parts):
+        turns = sum((end - start) * weights[n] / sum(weights) for (start, end), weights in spans)
+        finished = max(0, math.floor((turns - len(phases)) / part.length))
+        begun = math.ceil((turns + len(phases)) / part.length)
+        fewest.update({row: times * finished for row, times in part.fewest.items()})
+        most.update({row: times * begun for row, times in part.most.items()})
+    return Model(dataset, recipe, rows, fewest, most)
+
+
 # A verb that is listed twice is drawn twice as often.
-OF_SEVERAL = concat, concat, mix, mix, mix
+OF_SEVERAL = concat, concat, mix, mix, mix, long_mix
 OF_ONE = (
     *(take, take, limit, split, resample, cache),
     *(with_column, rename, transform, map_rows, map_batches, pickled),

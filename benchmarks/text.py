@@ -5,9 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from language import json_lines
+from language import json_lines, packing, planning
 
-PARTS = {"json": json_lines}
+PARTS = {"json": json_lines, "packing": packing, "planning": planning}
 
 
 def main() -> None:

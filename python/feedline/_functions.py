@@ -74,7 +74,8 @@ class Callback(abc.ABC):
 
     def note_inputs(self, schema: Mapping[str, Any], columns: Sequence[str] | None) -> None:
         names = [columns] if isinstance(columns, str) else schema if columns is None else columns
-        self.reads_objects = any(schema[name].dtype == "object" for name in names)
+        # A name such as "jpg;png" is not in the schema, and never stands for objects.
+        self.reads_objects = any(n in schema and schema[n].dtype == "object" for n in names)
 
     def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
         for name, value in row.items():

@@ -159,7 +159,9 @@ def _lengths(values: Sequence[Any]) -> bytes:
     return np.fromiter(lengths, np.int64, len(values)).tobytes()
 
 
-def put_strings(batch: "BatchHandle", name: str, values: Any, rows: int) -> bool:
+def put_strings(
+    batch: "BatchHandle", name: str, values: Any, rows: int, takes_lists: bool = True
+) -> bool:
     """Sets a column of strings, or of lists of strings, in a batch from `create_batch`.
 
     Returns False, and does nothing, if the values are anything else or are not one for each row.
@@ -169,7 +171,7 @@ def put_strings(batch: "BatchHandle", name: str, values: Any, rows: int) -> bool
     if not isinstance(values, list | tuple) or len(values) != rows:
         return False
     items, lengths = values, None
-    if _kinds(values) == {list}:
+    if takes_lists and _kinds(values) == {list}:
         first = next(chain.from_iterable(filter(None, values)), None)
         if not isinstance(first, str | bytes | None):
             return False
@@ -186,8 +188,9 @@ def put_strings(batch: "BatchHandle", name: str, values: Any, rows: int) -> bool
 
 
 def make_batch(columns: Mapping[str, Any], rows: int) -> "BatchHandle":
+    """A dataset's lists of strings are Python objects, as those that a function returns are."""
     batch = _native.create_batch(rows)
     for name, values in columns.items():
-        if not put_strings(batch, name, values, rows):
+        if not put_strings(batch, name, values, rows, takes_lists=False):
             put_column(batch, name, values, rows, as_object=False)
     return batch

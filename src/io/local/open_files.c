@@ -38,10 +38,11 @@ void fl_open_files_destroy(fl_open_files *files) {
     free(files);
 }
 
+/* The kernel gives out the lowest free descriptor, so a high one shows that few are left. */
 static void keep_if_room(atomic_int *place, int descriptor) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    if ((rlim_t)++kept_in_process > limit.rlim_cur / 4 ||
+    if ((rlim_t)++kept_in_process > limit.rlim_cur / 4 || (rlim_t)descriptor > limit.rlim_cur / 2 ||
         !atomic_compare_exchange_strong(place, &(int){CLOSED}, descriptor))
         kept_in_process--;
 }

@@ -148,8 +148,10 @@ void fl_fitted_destroy(fl_step *step) {
 static bool advise_on_objects(const fl_fitted *step, const fl_type *type, fl_error *error) {
     if (!fl_fitted_class_of(step)->takes_lists || type->dtype != FL_OBJECT)
         return false;
-    fl_error_append(error, "; lists of strings that a function returns are Python objects, so "
-                           "encode them first, and apply the function to the ids");
+    fl_error_append(error,
+                    "; lists of strings that come from Python are objects, so pass them through "
+                    "from_arrow or, if a function returns them, encode them first, and apply the "
+                    "function to the ids");
     return true;
 }
 

@@ -106,8 +106,7 @@ def test_lists_are_hashed_item_by_item(items, tmp_path):
 def test_lists_of_one_size_stay_one_array(size):
     chain = fl.Chain(fl.HashEncoder(BUCKETS, columns="x"), fl.Concatenator(into="y", dtype="int64"))
     numbers = table_of([[5] * size, None], pa.list_(pa.int8(), size))
-    for rows in numbers, fl.from_arrays({"x": [["5"] * size, [None] * size]}):
-        assert values_of(chain.transform(rows), "y") == [[id_of(5)] * size, [id_of(None)] * size]
+    assert values_of(chain.transform(numbers), "y") == [[id_of(5)] * size, [id_of(None)] * size]
     assert values_of(fl.OrdinalEncoder(["x"]).fit_transform(numbers), "x") == [
         [0] * size,
         [None] * size,
@@ -207,7 +206,6 @@ def test_buckets_are_checked(buckets):
         [np.array(["a", "b"], object), np.array([], object)],
         pa.array([["a"], [], None]),
     ],
-    ids=repr,
 )
 def test_requests_get_the_ids_that_training_had(values):
     served = plain(fl.HashEncoder(BUCKETS, columns="x").transform_batch({"x": values})["x"])
@@ -251,7 +249,8 @@ def test_lists_whose_type_is_unknown_are_uneven_beside_a_null(items):
     encoder, lists = fl.HashEncoder(BUCKETS, columns="x"), [None, items]
     assert plain(encoder.transform_batch({"x": lists})["x"]) == ids_of(lists)
     assert encoder.transform_batch({"x": pa.array(lists)[:1]})["x"] == [None]
-    assert values_of(encoder.transform(fl.from_arrays({"x": lists})), "x") == ids_of(lists)
+    rows = table_of(lists) if isinstance(items[0], str) else fl.from_arrays({"x": lists})
+    assert values_of(encoder.transform(rows), "x") == ids_of(lists)
 
 
 def test_lists_of_text_from_a_function_are_refused_with_advice():
@@ -284,7 +283,7 @@ def test_unknown_and_null_items():
 def test_encoders_in_a_chain_and_beside_workers():
     lists = random_lists(["a", "b", "c"], rows=40)
     chain = fl.Chain(fl.HashEncoder(BUCKETS), fl.OrdinalEncoder(["x"]))
-    rows = chain.fit_transform(fl.from_arrays({"x": lists})).map_batches(dict, uneven=["x"])
+    rows = chain.fit_transform(table_of(lists)).map_batches(dict, uneven=["x"])
     order = sorted("abc", key=id_of)
     found = [row for (row,) in rows_of(fl.Loader(rows, 16, workers=1), "x")]
     assert found == [row and list(map(order.index, row)) for row in lists]

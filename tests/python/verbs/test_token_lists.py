@@ -43,8 +43,9 @@ def test_ids_cross_without_a_python_call_for_each_row(form):
     calls = []
 
     def counting(rows):
+        sys.setprofile(None)  # The loader may go on to make the next epoch's batch.
         result = FORMS[form](rows)
-        if len(rows) == 200:
+        if len(rows) == 200 and not calls:
             sys.setprofile(lambda frame, event, _: calls.append(event))
         return result
 

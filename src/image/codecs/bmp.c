@@ -106,11 +106,22 @@ static fl_status read_header(const fl_image *image, bitmap *bmp, fl_error *error
     return FL_OK;
 }
 
+/* A BMP has no type for grey images, and stores them with a palette of greys. */
+static int count_channels(const bitmap *bmp) {
+    if (bmp->bits > 8)
+        return bmp->masks[3] ? 4 : 3;
+    for (int i = 0; i < 1 << bmp->bits; i++)
+        if (bmp->palette[i][0] != bmp->palette[i][1] || bmp->palette[i][0] != bmp->palette[i][2])
+            return 3;
+    return 1;
+}
+
 static fl_status inspect_bmp(fl_image *image, fl_error *error) {
     bitmap bmp;
     FL_TRY(read_header(image, &bmp, error));
     image->width = bmp.width;
     image->height = bmp.height;
+    image->stored = fl_plain_samples(FL_UINT8, count_channels(&bmp));
     return FL_OK;
 }
 

@@ -83,6 +83,24 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
     return fl_image_check_size("is", image->width, image->height, error);
 }
 
+/* Keeps the first `channels` bytes of each RGBA pixel, and closes the gaps. */
+static void pack_channels(uint8_t *row, int64_t width, int channels) {
+    for (int64_t x = 1; x < width; x++)
+        for (int channel = 0; channel < channels; channel++)
+            row[x * channels + channel] = row[x * FL_PIXEL_BYTES + channel];
+}
+
+fl_status fl_image_decode_samples(const fl_image *image, const fl_decode_request *request,
+                                  fl_pixels *out, fl_error *error) {
+    if (image->codec->decode_samples)
+        return image->codec->decode_samples(image, request, out, error);
+    FL_TRY(image->codec->decode(image, request, out, error));
+    int channels = image->stored.channels;
+    for (size_t y = 0; channels < FL_PIXEL_BYTES && y < (size_t)request->region.height; y++)
+        pack_channels(out->data + y * out->stride, request->region.width, channels);
+    return FL_OK;
+}
+
 fl_status fl_image_take_as_labels(fl_image *image, fl_error *error) {
     if (!image->can_be_labels)
         return FL_FAIL(error, FL_ERROR_DATA,
@@ -106,12 +124,16 @@ fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_rang
     };
 }
 
-fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted, fl_budget *budget,
-                           fl_error *error) {
-    int64_t stride = fl_round_up(held.width * FL_PIXEL_BYTES, FL_ALIGNMENT);
+fl_status fl_samples_create(fl_pixels *out, fl_region held, fl_region wanted, int64_t pixel_size,
+                            fl_budget *budget, fl_error *error) {
+    int64_t stride = fl_round_up(held.width * pixel_size, FL_ALIGNMENT);
     FL_TRY(fl_buffer_create(budget, fl_size_product(stride, held.height), &out->buffer, error));
     out->stride = (size_t)stride;
-    out->data =
-        out->buffer->data + (wanted.y - held.y) * stride + (wanted.x - held.x) * FL_PIXEL_BYTES;
+    out->data = out->buffer->data + (wanted.y - held.y) * stride + (wanted.x - held.x) * pixel_size;
     return FL_OK;
+}
+
+fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted, fl_budget *budget,
+                           fl_error *error) {
+    return fl_samples_create(out, held, wanted, FL_PIXEL_BYTES, budget, error);
 }

@@ -1,11 +1,13 @@
 /* The interface to the image codecs.
  *
  * An fl_image is an image that has not been decoded yet. Opening it reads and checks the header, so
- * that a crop can be chosen before any pixel is decoded. A codec then decodes one region, either to
- * RGBA pixels or to separate planes. Codecs keep no state between calls. */
+ * that a crop can be chosen before any pixel is decoded. A codec then decodes one region: to 8-bit
+ * RGBA pixels, to separate planes, or to the samples that the file stores. Codecs keep no state
+ * between calls. */
 #pragma once
 
 #include "base/memory.h"
+#include "column/type.h"
 #include "io/cache/kv.h"
 #include "kernels/kernels.h"
 
@@ -15,7 +17,26 @@ typedef struct fl_region {
     int64_t x, y, width, height;
 } fl_region;
 
-/* A decoded region, as RGBA pixels. */
+typedef enum fl_colour_model {
+    FL_MODEL_GREY,  /* The first channel is grey, and 0 is black. */
+    FL_MODEL_RGB,   /* The first three channels are red, green and blue. */
+    FL_MODEL_OTHER, /* Palette indexes, inks or inverted grey. Only `decode` knows the colours. */
+} fl_colour_model;
+
+/* Describes the samples that a file stores for each pixel. */
+typedef struct fl_sample_format {
+    fl_dtype dtype; /* The narrowest dtype that holds a sample. */
+    int channels;
+    fl_colour_model model;
+    bool has_alpha; /* True if the channel that follows the model's own channels is alpha. */
+} fl_sample_format;
+
+/* Returns the bytes in one pixel. */
+static inline int64_t fl_pixel_size(fl_sample_format format) {
+    return format.channels * fl_dtype_size(format.dtype);
+}
+
+/* A decoded region, as RGBA pixels or as interleaved samples. */
 typedef struct fl_pixels {
     fl_buffer *buffer; /* Owns the pixels. It may also hold pixels that surround the region. */
     uint8_t *data;     /* The region's top left pixel. */
@@ -63,11 +84,12 @@ typedef struct fl_image {
     const struct fl_codec *codec;
     const uint8_t *data; /* The encoded bytes, or whatever else the codec reads. Borrowed. */
     size_t size;
-    int64_t width, height; /* The size as stored, before `orientation` is applied. */
-    int orientation;       /* The EXIF orientation, from 1 to 8. */
-    int max_shrink;        /* The codec can divide both sides by any power of two up to this. */
-    int channels;          /* Set for an array or for labels, and otherwise 0. */
-    bool channels_last;    /* True for an array in HWC order. */
+    int64_t width, height;   /* The size as stored, before `orientation` is applied. */
+    int orientation;         /* The EXIF orientation, from 1 to 8. */
+    int max_shrink;          /* The codec can divide both sides by any power of two up to this. */
+    int channels;            /* Set for an array or for labels, and otherwise 0. */
+    bool channels_last;      /* True for an array in HWC order. */
+    fl_sample_format stored; /* What fl_image_decode_samples() gives. */
     fl_planar planar;
     bool can_be_labels; /* True if fl_image_take_as_labels() would succeed. */
     bool gives_labels;  /* True once fl_image_take_as_labels() has succeeded. */
@@ -93,18 +115,23 @@ typedef struct fl_decode_request {
     fl_jpeg_indexes *indexes; /* This may be NULL. */
 } fl_decode_request;
 
+typedef fl_status fl_decoder(const fl_image *image, const fl_decode_request *request,
+                             fl_pixels *out, fl_error *error);
+
 typedef struct fl_codec {
     /* Reads the header into `image`. Decoding a region may never reach the end of the file, so if
      * the file may be truncated, this must fail or else hand the image to a codec that checks. */
     fl_status (*inspect)(fl_image *image, fl_error *error);
     /* A codec has `decode`, `decode_planes` or both. `decode` produces RGBA pixels. The caller
      * releases out->buffer, even after a failure. */
-    fl_status (*decode)(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
-                        fl_error *error);
+    fl_decoder *decode;
     /* Passes the region's planes to `sink`. If the codec also has `decode`, this may return
      * FL_DECLINED before the first strip, and the caller then uses `decode`. */
     fl_status (*decode_planes)(const fl_image *image, const fl_decode_request *request,
                                fl_strip_sink *sink, fl_error *error);
+    /* Implements fl_image_decode_samples(). A codec needs none if its RGBA pixels hold every
+     * sample. */
+    fl_decoder *decode_samples;
 } fl_codec;
 
 extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
@@ -118,6 +145,12 @@ FL_CHECKED fl_status fl_image_check_size(const char *verb, int64_t width, int64_
 /* Chooses the codec from the first bytes, and reads the header. The image borrows `data`, and needs
  * no freeing. */
 FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error *error);
+/* Decodes a region to interleaved samples in the format `image->stored`, in the machine's byte
+ * order. Values are not scaled, and a palette image gives its indexes. `request->shrink` must be 1.
+ * The caller releases out->buffer, even after a failure. */
+FL_CHECKED fl_status fl_image_decode_samples(const fl_image *image,
+                                             const fl_decode_request *request, fl_pixels *out,
+                                             fl_error *error);
 /* Makes an open image decode as one channel of class labels, which are its grey levels or its
  * palette indexes. Fails unless the image is a grey or palette PNG of up to 8 bits. */
 FL_CHECKED fl_status fl_image_take_as_labels(fl_image *image, fl_error *error);
@@ -131,6 +164,14 @@ fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, in
  * it. The codec writes the rows of `held` from out->buffer->data. */
 FL_CHECKED fl_status fl_pixels_create(fl_pixels *out, fl_region held, fl_region wanted,
                                       fl_budget *budget, fl_error *error);
+/* The same, for pixels of `pixel_size` bytes. */
+FL_CHECKED fl_status fl_samples_create(fl_pixels *out, fl_region held, fl_region wanted,
+                                       int64_t pixel_size, fl_budget *budget, fl_error *error);
+/* Returns the format of grey or RGB samples. An even number of channels includes alpha. */
+static inline fl_sample_format fl_plain_samples(fl_dtype dtype, int channels) {
+    return (fl_sample_format){dtype, channels, channels < 3 ? FL_MODEL_GREY : FL_MODEL_RGB,
+                              .has_alpha = channels % 2 == 0};
+}
 FL_CHECKED fl_status fl_jpeg_inspect(fl_image *image, fl_error *error);
 FL_CHECKED fl_status fl_png_inspect(fl_image *image, fl_error *error);
 

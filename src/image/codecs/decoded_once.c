@@ -23,15 +23,21 @@ static void copy_rows(uint8_t *out, size_t out_stride, const uint8_t *in, size_t
         memcpy(out + y * out_stride, in + y * in_stride, (size_t)size);
 }
 
+/* One of the interleaved forms in which an image can be decoded. */
+typedef struct form {
+    fl_decoder *decode;
+    int64_t pixel_size;
+    fl_pixels *whole; /* Where the whole image is kept in this form. */
+} form;
+
 /* The region is copied, because the renderer may change the pixels in place. */
-static fl_status take_pixels(const fl_image *view, const fl_decode_request *request, fl_pixels *out,
-                             fl_error *error) {
-    const fl_image *image = &shared_of(view)->image;
+static fl_status take_region(const fl_image *image, form form, const fl_decode_request *request,
+                             fl_pixels *out, fl_error *error) {
     fl_decode_request all = ask_for_all(image, request);
-    if (area(all.region) > MOST_PIXELS)
-        return image->codec->decode(image, request, out, error);
-    fl_pixels *whole = &shared_of(view)->pixels[__builtin_ctz((unsigned)request->shrink)];
-    fl_status status = whole->buffer ? FL_OK : image->codec->decode(image, &all, whole, error);
+    if (area(all.region) * fl_divide_up(form.pixel_size, FL_PIXEL_BYTES) > MOST_PIXELS)
+        return form.decode(image, request, out, error);
+    fl_pixels *whole = form.whole;
+    fl_status status = whole->buffer ? FL_OK : form.decode(image, &all, whole, error);
     if (status != FL_OK) {
         /* A later view must not take a half-written buffer for the image. */
         fl_buffer_release(whole->buffer);
@@ -40,11 +46,26 @@ static fl_status take_pixels(const fl_image *view, const fl_decode_request *requ
     }
     out->warning = whole->warning;
     fl_region region = request->region;
-    FL_TRY(fl_pixels_create(out, region, region, request->budget, error));
+    FL_TRY(fl_samples_create(out, region, region, form.pixel_size, request->budget, error));
     copy_rows(out->data, out->stride,
-              whole->data + (size_t)region.y * whole->stride + region.x * FL_PIXEL_BYTES,
-              whole->stride, region.width * FL_PIXEL_BYTES, region.height);
+              whole->data + (size_t)region.y * whole->stride + region.x * form.pixel_size,
+              whole->stride, region.width * form.pixel_size, region.height);
     return FL_OK;
+}
+
+static fl_status take_pixels(const fl_image *view, const fl_decode_request *request, fl_pixels *out,
+                             fl_error *error) {
+    fl_shared_image *shared = shared_of(view);
+    form rgba = {shared->image.codec->decode, FL_PIXEL_BYTES,
+                 &shared->pixels[__builtin_ctz((unsigned)request->shrink)]};
+    return take_region(&shared->image, rgba, request, out, error);
+}
+
+static fl_status take_samples(const fl_image *view, const fl_decode_request *request,
+                              fl_pixels *out, fl_error *error) {
+    fl_shared_image *shared = shared_of(view);
+    form stored = {fl_image_decode_samples, fl_pixel_size(view->stored), &shared->samples};
+    return take_region(&shared->image, stored, request, out, error);
 }
 
 /* A sink that collects all the strips of an image. The codecs of encoded images give planes that
@@ -99,7 +120,8 @@ static fl_status take_planes(const fl_image *view, const fl_decode_request *requ
 }
 
 fl_image fl_shared_image_view(fl_shared_image *shared) {
-    static const fl_codec codec = {.decode = take_pixels, .decode_planes = take_planes};
+    static const fl_codec codec = {
+        .decode = take_pixels, .decode_planes = take_planes, .decode_samples = take_samples};
     fl_image view = shared->image;
     view.codec = &codec;
     view.data = (const uint8_t *)shared;
@@ -111,5 +133,6 @@ void fl_shared_image_clear(fl_shared_image *shared) {
         fl_buffer_release(shared->pixels[i].buffer);
         fl_buffer_release(shared->planes[i]);
     }
+    fl_buffer_release(shared->samples.buffer);
     *shared = (fl_shared_image){0};
 }

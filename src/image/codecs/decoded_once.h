@@ -18,6 +18,7 @@ typedef struct fl_shared_image {
     /* The whole image in each form that has been decoded, indexed by the log2 of the shrink. */
     fl_pixels pixels[FL_SHRINKS];
     fl_buffer *planes[FL_SHRINKS];
+    fl_pixels samples; /* Stored samples are never shrunk. */
 } fl_shared_image;
 
 /* Returns an image that decodes through `shared`, which must outlive that image. */

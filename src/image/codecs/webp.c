@@ -34,6 +34,8 @@ static fl_status inspect_webp(fl_image *image, fl_error *error) {
     FL_TRY(open_container(image, &container, error));
     image->width = WebPDemuxGetI(container, WEBP_FF_CANVAS_WIDTH);
     image->height = WebPDemuxGetI(container, WEBP_FF_CANVAS_HEIGHT);
+    bool has_alpha = WebPDemuxGetI(container, WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG;
+    image->stored = fl_plain_samples(FL_UINT8, has_alpha ? 4 : 3);
     image->orientation =
         fl_find_orientation(find_chunk(container, "EXIF"), find_chunk(container, "XMP "));
     WebPDemuxDelete(container);

@@ -77,6 +77,7 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
                        unusual_kind(frame));
     image->height = fl_load_be16(frame->data + 1);
     image->width = fl_load_be16(frame->data + 3);
+    image->stored = fl_plain_samples(FL_UINT8, frame->data[5] == 1 ? 1 : 3);
     /* Only a sequential Huffman JPEG can give planes. A narrow image is excluded, because libjpeg
      * upsamples differently when a row has fewer than three chroma samples. */
     if (frame->marker <= FIRST_FRAME + 1 && image->width > 64)

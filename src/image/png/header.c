@@ -6,6 +6,15 @@
 
 enum { HEADER_SIZE = 13 };
 
+/* libpng refuses a depth or a colour type that the standard lacks, once it decodes. */
+static fl_sample_format stored_format(int depth, int type) {
+    fl_dtype dtype = depth == 16 ? FL_UINT16 : FL_UINT8;
+    if (type == PNG_COLOR_TYPE_PALETTE)
+        return (fl_sample_format){dtype, 1, FL_MODEL_OTHER};
+    int colours = type & PNG_COLOR_MASK_COLOR ? 3 : 1;
+    return fl_plain_samples(dtype, type & PNG_COLOR_MASK_ALPHA ? colours + 1 : colours);
+}
+
 static fl_status read_header(fl_image *image, fl_bytes *rest, fl_error *error) {
     fl_png_chunk chunk;
     if (!fl_png_next_chunk(rest, &chunk) || chunk.is_cut)
@@ -18,6 +27,7 @@ static fl_status read_header(fl_image *image, fl_bytes *rest, fl_error *error) {
     const uint8_t *header = chunk.data.data;
     image->width = fl_load_be32(header);
     image->height = fl_load_be32(header + 4);
+    image->stored = stored_format(header[8], header[9]);
     image->can_be_labels =
         header[8] <= 8 && (header[9] == PNG_COLOR_TYPE_GRAY || header[9] == PNG_COLOR_TYPE_PALETTE);
     return FL_OK;

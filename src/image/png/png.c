@@ -1,6 +1,6 @@
-/* The PNG codec, which uses libpng. Like Pillow, it ignores gamma and keeps the high byte of 16-bit
- * colour. Every row is decoded, because the checksums come last, but only the region's rows are
- * kept. */
+/* The PNG codec, which uses libpng. Like Pillow, it ignores gamma, and its RGBA pixels keep the
+ * high byte of 16-bit colour. Every row is decoded, because the checksums come last, but only the
+ * region's rows are kept. */
 #include <png.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@ typedef struct decoder {
     png_structp png;
     png_infop info;
     const uint8_t *at, *end;
-    bool gives_labels;
+    bool gives_samples;      /* If false, the decoder gives RGBA pixels. */
     fl_sample_census census; /* It stays empty unless the image has 16 bits. */
     fl_error *error;
     fl_status status;
@@ -38,6 +38,16 @@ static void reduce_row(png_structp png, png_row_infop row, png_bytep pixels) {
     fl_reduce_to_8_bits(pixels, row->width, png_get_user_transform_ptr(png));
 }
 
+static void ask_for_rgba(decoder *self) {
+    png_set_expand(self->png);
+    png_set_gray_to_rgb(self->png);
+    png_set_add_alpha(self->png, UINT16_MAX, PNG_FILLER_AFTER);
+    if (png_get_bit_depth(self->png, self->info) == 16) {
+        png_set_read_user_transform_fn(self->png, reduce_row);
+        png_set_user_transform_info(self->png, &self->census, 8, FL_PIXEL_BYTES);
+    }
+}
+
 /* Reads the header and sets libpng's output format. Returns the number of interlace passes. */
 static int ask_for_pixels(decoder *self) {
     png_set_read_fn(self->png, self, read_bytes);
@@ -45,16 +55,11 @@ static int ask_for_pixels(decoder *self) {
     /* Profiles and text are of no use here, and can be large or broken. */
     png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(self->png, self->info);
-    if (self->gives_labels) {
+    if (self->gives_samples) {
         png_set_packing(self->png);
+        png_set_swap(self->png);
     } else {
-        png_set_expand(self->png);
-        png_set_gray_to_rgb(self->png);
-        png_set_add_alpha(self->png, UINT16_MAX, PNG_FILLER_AFTER);
-    }
-    if (png_get_bit_depth(self->png, self->info) == 16) {
-        png_set_read_user_transform_fn(self->png, reduce_row);
-        png_set_user_transform_info(self->png, &self->census, 8, FL_PIXEL_BYTES);
+        ask_for_rgba(self);
     }
     int passes = png_set_interlace_handling(self->png);
     png_read_update_info(self->png, self->info);
@@ -83,29 +88,47 @@ static void spread_labels(const fl_pixels *pixels, fl_region held) {
     }
 }
 
-static fl_status decode_png(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
-                            fl_error *error) {
-    fl_region held = {0, request->region.y, image->width, request->region.height};
-    FL_TRY(fl_pixels_create(out, held, request->region, request->budget, error));
+static fl_region rows_of(const fl_image *image, fl_region region) {
+    return (fl_region){0, region.y, image->width, region.height};
+}
+
+static fl_status decode_rows(const fl_image *image, const fl_decode_request *request,
+                             bool gives_samples, fl_pixels *out, fl_error *error) {
     int64_t working_memory = 65536 + image->width * 16; /* zlib's window and two 16-bit rows */
     FL_TRY(fl_budget_charge(request->budget, working_memory, error));
 
     decoder self = {.at = image->data,
                     .end = image->data + image->size,
-                    .gives_labels = image->gives_labels,
+                    .gives_samples = gives_samples,
                     .error = error};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = self.png ? png_create_info_struct(self.png) : NULL;
     if (self.info)
-        decode_or_escape(&self, image->height, held, out);
+        decode_or_escape(&self, image->height, rows_of(image, request->region), out);
     else
         self.status = FL_OUT_OF_MEMORY(error);
-    if (self.status == FL_OK && image->gives_labels)
-        spread_labels(out, held);
     out->warning = fl_census_warning(&self.census);
     png_destroy_read_struct(&self.png, &self.info, NULL);
     fl_budget_refund(request->budget, working_memory);
     return self.status;
 }
 
-const fl_codec fl_png_codec = {.inspect = fl_png_inspect, .decode = decode_png};
+static fl_status decode_png(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
+                            fl_error *error) {
+    fl_region held = rows_of(image, request->region);
+    FL_TRY(fl_pixels_create(out, held, request->region, request->budget, error));
+    FL_TRY(decode_rows(image, request, image->gives_labels, out, error));
+    if (image->gives_labels)
+        spread_labels(out, held);
+    return FL_OK;
+}
+
+static fl_status decode_png_samples(const fl_image *image, const fl_decode_request *request,
+                                    fl_pixels *out, fl_error *error) {
+    FL_TRY(fl_samples_create(out, rows_of(image, request->region), request->region,
+                             fl_pixel_size(image->stored), request->budget, error));
+    return decode_rows(image, request, true, out, error);
+}
+
+const fl_codec fl_png_codec = {
+    .inspect = fl_png_inspect, .decode = decode_png, .decode_samples = decode_png_samples};

@@ -64,8 +64,9 @@ static fl_status restore(const fl_image *image, const ending *end, fl_budget *bu
     return FL_OK;
 }
 
-static fl_status decode(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
-                        fl_error *error) {
+static fl_status decode_restored(fl_decoder *decoder, const fl_image *image,
+                                 const fl_decode_request *request, fl_pixels *out,
+                                 fl_error *error) {
     ending end = {0};
     FL_TRY(find_ending(image, &end, error));
     fl_buffer *copy;
@@ -73,9 +74,19 @@ static fl_status decode(const fl_image *image, const fl_decode_request *request,
     fl_image restored = *image;
     restored.data = copy->data;
     restored.size = copy->size;
-    fl_status status = fl_png_codec.decode(&restored, request, out, error);
+    fl_status status = decoder(&restored, request, out, error);
     fl_buffer_release(copy);
     return status;
 }
 
-const fl_codec fl_unterminated_png_codec = {.decode = decode};
+static fl_status decode(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
+                        fl_error *error) {
+    return decode_restored(fl_png_codec.decode, image, request, out, error);
+}
+
+static fl_status decode_samples(const fl_image *image, const fl_decode_request *request,
+                                fl_pixels *out, fl_error *error) {
+    return decode_restored(fl_png_codec.decode_samples, image, request, out, error);
+}
+
+const fl_codec fl_unterminated_png_codec = {.decode = decode, .decode_samples = decode_samples};

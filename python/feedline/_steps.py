@@ -13,7 +13,9 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def filter_name(interpolation: Any) -> Any:
-    """From a name, torchvision's InterpolationMode or Pillow's Resampling."""
+    """From a name, torchvision's InterpolationMode or Pillow's Resampling, or from a list of those."""
+    if isinstance(interpolation, list | tuple):
+        return [filter_name(one) for one in interpolation]
     value = getattr(interpolation, "value", interpolation)
     return _PILLOW_FILTERS.get(value, value)
 

@@ -1,8 +1,8 @@
 /* The fused pass over RGBA pixels.
  *
  * Pillow resizes horizontally first. Resizing vertically first is cheaper, and with a bilinear
- * filter the result differs only in rounding. A bicubic filter overshoots and is clipped between
- * the two resizes, so it keeps Pillow's order. */
+ * filter the result differs only in rounding. Bicubic and Lanczos filters overshoot and are clipped
+ * between the two resizes, so they keep Pillow's order. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -120,7 +120,7 @@ static fl_status run_pass(pass *pass, fl_canvas *canvas, int shrink, const fl_wr
                           fl_error *error) {
     FL_TRY(decode_needed_pixels(pass, canvas, shrink, error));
     FL_TRY(create_rows(pass, canvas->budget, error));
-    if (canvas->filter == FL_FILTER_BICUBIC && !canvas->transposed && !pass->copy_across)
+    if (fl_filter_overshoots(canvas->filter) && !canvas->transposed && !pass->copy_across)
         FL_TRY(resize_all_across(pass, canvas->budget, error));
     for (size_t y = 0; y < writer->stored_height; y++)
         fl_write_pixels(writer, y, resize_row(pass, y, writer->stored_width));

@@ -18,15 +18,16 @@ static int choose_shrink(const fl_canvas *canvas) {
 }
 
 /* Planes are preferred, except for what only the pass over RGBA pixels can do. That pass can change
- * the number of channels, and keeps Pillow's order of resizing for a bicubic filter. It also gives
- * exactly Pillow's colours, which matters when no filter blurs them. Inexact planes, which are a
- * JPEG's, are used with a bicubic filter all the same. */
+ * the number of channels, and keeps Pillow's order of resizing for a filter that overshoots. It
+ * also gives exactly Pillow's colours, which matters when no filter blurs them. Inexact planes,
+ * which are a JPEG's, are used with such a filter all the same. */
 static bool prefers_planes(const fl_canvas *canvas) {
     const fl_image *source = &canvas->source;
     if (!source->codec->decode)
         return true;
     return source->planar.count > 0 && canvas->format.channels == 3 &&
-           canvas->filter != (source->planar.is_inexact ? FL_FILTER_NEAREST : FL_FILTER_BICUBIC);
+           (source->planar.is_inexact ? canvas->filter != FL_FILTER_NEAREST
+                                      : !fl_filter_overshoots(canvas->filter));
 }
 
 /* Sets up one scaling for each plane or, with channels last, one in which the channels

@@ -27,11 +27,19 @@ static footprint lay_filter(const fl_axis *axis, fl_filter filter, int shrink) {
         .high = (double)(axis->source.start + axis->source.length) / shrink,
         .step = step,
         .squeeze = 1 / width,
-        .radius = filter == FL_FILTER_BICUBIC ? 2 * width : width,
+        .radius = (double)filter * width,
     };
 }
 
+/* Returns sinc(distance) * sinc(distance / 3). The triple-angle formula saves one of the sines. */
+static double lanczos_at(double distance) {
+    double angle = distance * (M_PI / 3), sine = sin(angle);
+    return angle == 0 ? 1 : sine * sine * (3 - 4 * sine * sine) / (3 * angle * angle);
+}
+
 static double filter_at(fl_filter filter, double distance) {
+    if (filter == FL_FILTER_LANCZOS)
+        return distance < 3 ? lanczos_at(distance) : 0;
     if (filter == FL_FILTER_BILINEAR)
         return distance < 1 ? 1 - distance : 0;
     /* Keys' cubic with a = -0.5. */

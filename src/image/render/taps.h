@@ -7,7 +7,16 @@
 
 #include "base/memory.h"
 
-typedef enum fl_filter { FL_FILTER_NEAREST, FL_FILTER_BILINEAR, FL_FILTER_BICUBIC } fl_filter;
+/* A filter's number is also its radius, in pixels. */
+typedef enum fl_filter {
+    FL_FILTER_NEAREST,
+    FL_FILTER_BILINEAR,
+    FL_FILTER_BICUBIC,
+    FL_FILTER_LANCZOS,
+} fl_filter;
+
+/* Returns true if the filter has negative weights, so that its results may have to be clipped. */
+static inline bool fl_filter_overshoots(fl_filter filter) { return filter >= FL_FILTER_BICUBIC; }
 
 /* A range of pixels along one axis, which is read backwards if `mirrored` is set. */
 typedef struct fl_pixel_span {

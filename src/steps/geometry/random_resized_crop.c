@@ -8,7 +8,7 @@ typedef struct random_resized_crop {
     fl_step base;
     fl_size size;
     fl_interval scale, ratio;
-    fl_filter filter;
+    fl_filters filters;
 } random_resized_crop;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -21,7 +21,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_interval(arguments, "scale", &rule, &self->scale, error));
     rule.low = 1e-6;
     FL_TRY(fl_argument_interval(arguments, "ratio", &rule, &self->ratio, error));
-    return fl_argument_filter(arguments, &self->filter, error);
+    return fl_argument_filter(arguments, &self->filters, error);
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
@@ -62,7 +62,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     const random_resized_crop *self = (const random_resized_crop *)step;
     fl_canvas_crop(canvas, draw_crop(self, fl_canvas_length(canvas, FL_ACROSS),
                                      fl_canvas_length(canvas, FL_DOWN), random));
-    return fl_canvas_resize(canvas, self->size.width, self->size.height, self->filter, error);
+    return fl_canvas_resize(canvas, self->size.width, self->size.height,
+                            fl_draw_filter(random, &self->filters), error);
 }
 
 const fl_image_step_class fl_random_resized_crop_class = {

@@ -4,7 +4,7 @@ typedef struct resize {
     fl_step base;
     fl_size size;     /* a single number is the shorter side */
     int64_t max_size; /* the limit on the longer side; 0 for no limit */
-    fl_filter filter;
+    fl_filters filters;
 } resize;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -12,7 +12,8 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
                                         FL_LONGEST_SIDE, true};
     resize *self = (resize *)step;
     FL_TRY(fl_argument_size(arguments, &self->size, error));
-    FL_TRY(fl_argument_filter(arguments, &self->filter, error));
+    FL_TRY(fl_argument_filter(arguments, &self->filters, error));
+    step->traits.is_random = self->filters.count > 1;
     fl_numbers max_size = {0};
     FL_TRY(fl_argument_numbers(arguments, "max_size", &rule, &max_size, error));
     self->max_size = (int64_t)max_size.values[0];
@@ -47,7 +48,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     const resize *self = (const resize *)step;
     fl_size size =
         result_size(self, fl_canvas_length(canvas, FL_ACROSS), fl_canvas_length(canvas, FL_DOWN));
-    return fl_canvas_resize(canvas, size.width, size.height, self->filter, error);
+    return fl_canvas_resize(canvas, size.width, size.height, fl_draw_filter(random, &self->filters),
+                            error);
 }
 
 const fl_image_step_class fl_resize_class = {

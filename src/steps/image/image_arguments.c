@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/json.h"
 #include "base/numbers.h"
 
 fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *error) {
@@ -14,18 +15,55 @@ fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *erro
     return FL_OK;
 }
 
-fl_status fl_argument_filter(fl_arguments *arguments, fl_filter *out, fl_error *error) {
-    /* Pillow's nearest is what torch calls nearest-exact. */
-    static const char *const names[] = {"nearest", "bilinear", "bicubic", "nearest-exact"};
-    int filter = FL_FILTER_BILINEAR;
-    FL_TRY(fl_argument_choice(arguments, "interpolation", (fl_names){names, FL_COUNT(names)},
-                              &filter, error));
-    *out = filter > FL_FILTER_BICUBIC ? FL_FILTER_NEAREST : (fl_filter)filter;
+/* Pillow's nearest is what torch calls nearest-exact. */
+static const char *const filter_names[] = {"nearest", "bilinear",      "bicubic",
+                                           "lanczos", "nearest-exact", "random"};
+enum { NEAREST_EXACT = FL_FILTER_LANCZOS + 1, ANY_OF_TIMMS };
+
+static fl_filter filter_named(int64_t index) {
+    return index == NEAREST_EXACT ? FL_FILTER_NEAREST : (fl_filter)index;
+}
+
+static fl_status read_filter_list(fl_arguments *arguments, fl_filters *out, fl_error *error) {
+    fl_names given = {0};
+    FL_TRY(fl_argument_list(arguments, "interpolation", &given, error));
+    if (given.count < 1 || given.count > FL_MOST_FILTERS)
+        return FL_REFUSE(error, "interpolation must list from 1 to %d filters, not %zu",
+                         FL_MOST_FILTERS, given.count);
+    out->count = (int)given.count;
+    for (size_t i = 0; i < given.count; i++) {
+        int64_t index = fl_names_find((fl_names){filter_names, ANY_OF_TIMMS}, given.items[i]);
+        if (index < 0)
+            return FL_REFUSE(error,
+                             "interpolation may list \"nearest\", \"bilinear\", \"bicubic\" and "
+                             "\"lanczos\", but not \"%s\"",
+                             given.items[i]);
+        out->choices[i] = filter_named(index);
+    }
+    return FL_OK;
+}
+
+/* Reads `interpolation`, which is a filter, a list of filters, or "random" as in timm. */
+static fl_status read_filters(fl_arguments *arguments, fl_filter usual, fl_filters *out,
+                              fl_error *error) {
+    if (json_is_array(json_object_get(arguments->remaining, "interpolation")))
+        return read_filter_list(arguments, out, error);
+    int index = (int)usual;
+    FL_TRY(fl_argument_choice(arguments, "interpolation",
+                              (fl_names){filter_names, FL_COUNT(filter_names)}, &index, error));
+    *out = index == ANY_OF_TIMMS ? (fl_filters){2, {FL_FILTER_BILINEAR, FL_FILTER_BICUBIC}}
+                                 : (fl_filters){1, {filter_named(index)}};
+    return FL_OK;
+}
+
+fl_status fl_argument_filter(fl_arguments *arguments, fl_filters *out, fl_error *error) {
+    FL_TRY(read_filters(arguments, FL_FILTER_BILINEAR, out, error));
     bool antialias = true;
     FL_TRY(fl_argument_flag(arguments, "antialias", &antialias, error));
-    if (!antialias && *out != FL_FILTER_NEAREST)
-        return FL_REFUSE(
-            error, "antialias cannot be turned off: as in Pillow, resizing always antialiases");
+    for (int i = 0; !antialias && i < out->count; i++)
+        if (out->choices[i] != FL_FILTER_NEAREST)
+            return FL_REFUSE(
+                error, "antialias cannot be turned off: as in Pillow, resizing always antialiases");
     return FL_OK;
 }
 

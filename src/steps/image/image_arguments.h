@@ -22,10 +22,23 @@ static inline bool fl_happens(fl_random *random, double probability) {
     return fl_random_between(random, 0, 1) < probability;
 }
 
+enum { FL_MOST_FILTERS = 16 };
+
+/* The filters from which a step draws one for each image. A filter may appear several times. */
+typedef struct fl_filters {
+    int count;
+    fl_filter choices[FL_MOST_FILTERS];
+} fl_filters;
+
+/* Takes no random number if there is only one choice. */
+static inline fl_filter fl_draw_filter(fl_random *random, const fl_filters *filters) {
+    return filters->choices[filters->count > 1 ? fl_random_below(random, filters->count) : 0];
+}
+
 /* Reads `size`, which is one number, or a height and a width. */
 FL_CHECKED fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *error);
-/* Reads `interpolation` and `antialias`. */
-FL_CHECKED fl_status fl_argument_filter(fl_arguments *arguments, fl_filter *out, fl_error *error);
+/* Reads `interpolation` and `antialias`. A step that has several filters is a random step. */
+FL_CHECKED fl_status fl_argument_filter(fl_arguments *arguments, fl_filters *out, fl_error *error);
 /* Reads one number. `out` holds the default on entry. */
 FL_CHECKED fl_status fl_argument_number(fl_arguments *arguments, const char *name,
                                         const fl_number_rule *rule, double *out, fl_error *error);

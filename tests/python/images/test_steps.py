@@ -195,7 +195,7 @@ def test_arrays_in_any_layout_are_images():
     [
         (lambda: [fl.Resize(0)], "size must be"),
         (lambda: [fl.Resize((1, 2, 3))], "size must be"),
-        (lambda: [fl.Resize(8, "lanczos")], '"bicubic".*not "lanczos"'),
+        (lambda: [fl.Resize(8, "hamming")], '"bicubic".*not "hamming"'),
         (lambda: [fl.Resize(8, antialias=False)], "antialias"),
         (lambda: [fl.Resize(8, max_size=8)], "max_size"),
         (lambda: [fl.RandomResizedCrop(8, scale=(1, 0.5))], "least first"),

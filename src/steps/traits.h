@@ -37,6 +37,10 @@ typedef struct fl_step_traits {
     bool is_random;
     /* It reads `ids` in its work. Finding the ids takes time, so other steps do not get them. */
     bool needs_ids;
+    /* It works only in a transform that has been given boxes. */
+    bool needs_boxes;
+    /* It may drop some of those boxes, and with them whatever else describes their objects. */
+    bool drops_boxes;
     /* It accepts null numbers. Otherwise a row with a null input is bad before the step sees it. */
     bool takes_nulls;
     /* It accepts nested rows in a column of numbers. Otherwise such a row is bad. */

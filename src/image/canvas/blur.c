@@ -59,7 +59,7 @@ static void blur_plane(uint8_t *plane, const fl_raster *raster, const gaussian g
 fl_status fl_canvas_blur(fl_canvas *canvas, const int64_t sizes[2], double sigma, fl_error *error) {
     gaussian gaussians[2] = {make_gaussian(sizes[FL_ACROSS], sigma),
                              make_gaussian(sizes[FL_DOWN], sigma)};
-    if (canvas->is_mask || gaussians[FL_ACROSS].radius + gaussians[FL_DOWN].radius == 0)
+    if (canvas->only_measures || gaussians[FL_ACROSS].radius + gaussians[FL_DOWN].radius == 0)
         return FL_OK;
     fl_raster raster;
     FL_TRY(fl_canvas_rasterise(canvas, &raster, error));

@@ -2,10 +2,21 @@
 
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/numbers.h"
+#include "image/canvas/moves.h"
 
 static fl_axis whole_axis(int64_t length) {
     return (fl_axis){{0, length, false}, length, {0, length, false}};
+}
+
+static int stored_axis(const fl_canvas *canvas, fl_direction direction) {
+    return (direction == FL_DOWN) != canvas->transposed;
+}
+
+static void mirror(fl_canvas *canvas, fl_direction direction) {
+    fl_pixel_span *window = &canvas->axes[stored_axis(canvas, direction)].window;
+    window->mirrored = !window->mirrored;
 }
 
 void fl_canvas_orient(fl_canvas *canvas, int orientation) {
@@ -17,9 +28,9 @@ void fl_canvas_orient(fl_canvas *canvas, int orientation) {
     /* Orientations 5 to 8 are 1 to 4 after a transposition. */
     int flips = (orientation - 1) % 4;
     if (flips == 1 || flips == 2)
-        fl_canvas_flip(canvas, FL_ACROSS);
+        mirror(canvas, FL_ACROSS);
     if (flips == 2 || flips == 3)
-        fl_canvas_flip(canvas, FL_DOWN);
+        mirror(canvas, FL_DOWN);
 }
 
 void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget) {
@@ -38,12 +49,16 @@ void fl_canvas_free(fl_canvas *canvas) {
     fl_vector_free(&canvas->erasures);
 }
 
-static int stored_axis(const fl_canvas *canvas, fl_direction direction) {
-    return (direction == FL_DOWN) != canvas->transposed;
-}
-
 int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction) {
     return canvas->axes[stored_axis(canvas, direction)].window.length;
+}
+
+void fl_canvas_record(fl_canvas *canvas, fl_move move) {
+    if (!canvas->moves)
+        return;
+    move.before[FL_ACROSS] = fl_canvas_length(canvas, FL_ACROSS);
+    move.before[FL_DOWN] = fl_canvas_length(canvas, FL_DOWN);
+    fl_vector_add(canvas->moves, &move, sizeof move);
 }
 
 static void narrow(fl_pixel_span *window, int64_t start, int64_t length) {
@@ -52,13 +67,18 @@ static void narrow(fl_pixel_span *window, int64_t start, int64_t length) {
 }
 
 void fl_canvas_crop(fl_canvas *canvas, fl_region region) {
+    fl_canvas_record(canvas, (fl_move){.kind = FL_MOVE_CROP,
+                                       .after = {region.width, region.height},
+                                       .shift = {-region.x, -region.y}});
     narrow(&canvas->axes[stored_axis(canvas, FL_ACROSS)].window, region.x, region.width);
     narrow(&canvas->axes[stored_axis(canvas, FL_DOWN)].window, region.y, region.height);
 }
 
 void fl_canvas_flip(fl_canvas *canvas, fl_direction direction) {
-    fl_pixel_span *window = &canvas->axes[stored_axis(canvas, direction)].window;
-    window->mirrored = !window->mirrored;
+    int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
+    fl_canvas_record(canvas,
+                     (fl_move){.kind = FL_MOVE_FLIP, .after = {width, height}, .flip = direction});
+    mirror(canvas, direction);
 }
 
 fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
@@ -70,8 +90,8 @@ fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height) {
     fl_buffer_release(canvas->held);
     canvas->held = raster;
-    canvas->source =
-        fl_image_from_array(raster->data, width, height, canvas->format.channels, false);
+    canvas->source = fl_image_from_array(raster ? raster->data : NULL, width, height,
+                                         canvas->format.channels, false);
     fl_canvas_orient(canvas, 1);
 }
 
@@ -84,6 +104,7 @@ static bool is_as_held(const fl_canvas *canvas) {
 }
 
 fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error) {
+    FL_ASSERT(!canvas->only_measures);
     int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
     fl_pixel_format levels = {.channels = canvas->format.channels, .dtype = FL_UINT8};
     if (!is_as_held(canvas)) {
@@ -109,12 +130,13 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
      * result. */
     FL_TRY(fl_image_check_size("would be", width, 1, error));
     FL_TRY(fl_image_check_size("would be", 1, height, error));
-    if (canvas->resized)
+    fl_canvas_record(canvas, (fl_move){.kind = FL_MOVE_RESIZE, .after = {width, height}});
+    if (canvas->resized && !canvas->only_measures)
         FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
     scale_axis(&canvas->axes[stored_axis(canvas, FL_ACROSS)], width);
     scale_axis(&canvas->axes[stored_axis(canvas, FL_DOWN)], height);
     canvas->resized = true;
-    canvas->filter = canvas->is_mask ? FL_FILTER_NEAREST : filter;
+    canvas->filter = filter;
     return FL_OK;
 }
 
@@ -148,19 +170,27 @@ static void pad_row(uint8_t *out, const uint8_t *in, int64_t inner, const fl_pad
 fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error) {
     if (!padding->left && !padding->top && !padding->right && !padding->bottom)
         return FL_OK;
+    int64_t width = padding->left + fl_canvas_length(canvas, FL_ACROSS) + padding->right;
+    int64_t height = padding->top + fl_canvas_length(canvas, FL_DOWN) + padding->bottom;
+    FL_TRY(fl_image_check_size("would be", width, height, error));
+    fl_canvas_record(canvas, (fl_move){.kind = FL_MOVE_PAD,
+                                       .after = {width, height},
+                                       .shift = {padding->left, padding->top},
+                                       .pad_mode = padding->mode});
+    if (canvas->only_measures) {
+        fl_canvas_start_from(canvas, NULL, width, height);
+        return FL_OK;
+    }
     fl_raster inner;
     FL_TRY(fl_canvas_rasterise(canvas, &inner, error));
-    int64_t width = padding->left + inner.width + padding->right;
-    int64_t height = padding->top + inner.height + padding->bottom;
     fl_buffer *padded;
     FL_TRY(fl_canvas_create_raster(canvas, width, height, &padded, error));
-    const uint8_t *fill = canvas->is_mask ? canvas->mask_fill : padding->fill;
     for (int64_t plane = 0; plane < inner.channels; plane++) {
         for (int64_t y = 0; y < height; y++) {
             int64_t row = fl_padded_index(y - padding->top, inner.height, padding->mode);
             pad_row(padded->data + (plane * height + y) * width,
                     row < 0 ? NULL : inner.data + (plane * inner.height + row) * inner.width,
-                    inner.width, padding, fill[plane]);
+                    inner.width, padding, padding->fill[plane]);
         }
     }
     fl_canvas_start_from(canvas, padded, width, height);
@@ -168,7 +198,7 @@ fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *
 }
 
 fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error) {
-    if (canvas->is_mask)
+    if (canvas->only_measures)
         return FL_OK;
     if (canvas->format.dtype != FL_UINT8) {
         fl_vector_add(&canvas->erasures, erasure, sizeof *erasure);

@@ -7,6 +7,10 @@
  * A transform that does not fit that pass, such as a second resize, padding or a change of colour,
  * rasterises the canvas: it renders the image so far into a buffer, which becomes the new source.
  *
+ * A canvas can also only measure. It then follows the size of the image from the header alone, and
+ * records its moves (see moves.h), but never has pixels. Whatever only changes colours must return
+ * at once on such a canvas, before it rasterises.
+ *
  * Coordinates refer to the image as it would look after the transforms so far. A "level" is one
  * 8-bit channel value. Only one thread may use a canvas at a time. */
 #pragma once
@@ -48,10 +52,10 @@ typedef struct fl_canvas {
     fl_filter filter;
     fl_pixel_format format;
     fl_vector erasures; /* The fl_erasure entries to apply once the floats have been written. */
-    /* True if the levels are class labels, which may be moved but never changed or blended. */
-    bool is_mask;
-    /* The label that padding and warping give to a mask's new pixels. */
-    uint8_t mask_fill[FL_PIXEL_BYTES];
+    bool only_measures; /* If true, the canvas must not be rasterised or rendered. */
+    fl_vector *moves;   /* The caller's record of fl_move entries, or NULL for none. */
+    /* The caller's boxes, for steps that depend on them, or NULL. These need `moves` too. */
+    struct fl_boxes *boxes;
     fl_budget *budget;
     fl_plane_taps *kept_taps; /* The caller's cache of taps, or NULL for none. */
     fl_jpeg_indexes *indexes; /* The caller's JPEG indexes, or NULL for none. */
@@ -71,8 +75,7 @@ int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction);
 /* The region must lie inside the canvas. */
 void fl_canvas_crop(fl_canvas *canvas, fl_region region);
 void fl_canvas_flip(fl_canvas *canvas, fl_direction direction);
-/* Records a resize, first rasterising the canvas if a resize is already recorded. A mask is always
- * resized with the nearest-neighbour filter. */
+/* Records a resize, first rasterising the canvas if a resize is already recorded. */
 FL_CHECKED fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height,
                                       fl_filter filter, fl_error *error);
 
@@ -99,7 +102,7 @@ FL_CHECKED fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding,
 int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode);
 
 /* Overwrites a region. A uint8 canvas is rasterised and erased at once. A float canvas is erased at
- * the end of fl_canvas_render(). A mask is left unchanged. */
+ * the end of fl_canvas_render(). */
 FL_CHECKED fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error);
 
 /* Rendered uint8 pixels in CHW order, with no padding between rows. */
@@ -117,7 +120,7 @@ FL_CHECKED fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_e
 FL_CHECKED fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
                                              fl_buffer **out, fl_error *error);
 /* Makes `raster` the source and discards the recorded geometry. The canvas takes ownership of the
- * buffer. */
+ * buffer, which is NULL if the canvas only measures. */
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height);
 
 /* Decodes and transforms the image, and writes it to `out` in `format`. `out` must have room for

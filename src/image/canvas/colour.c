@@ -74,7 +74,7 @@ static fl_status sharpen(fl_canvas *canvas, const fl_raster *raster, float facto
 }
 
 fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount, fl_error *error) {
-    if (canvas->is_mask)
+    if (canvas->only_measures)
         return FL_OK;
     fl_raster raster;
     FL_TRY(fl_canvas_rasterise(canvas, &raster, error));

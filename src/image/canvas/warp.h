@@ -2,7 +2,8 @@
  * rasterises the canvas, and needs an RGBA copy of the image as well as the result. */
 #pragma once
 
-#include "image/canvas/canvas.h"
+#include "image/canvas/moves.h"
+#include "kernels/augment.h"
 
 /* The options that all warping steps share. */
 typedef struct fl_warp_style {
@@ -19,7 +20,12 @@ typedef struct fl_affine {
     double shift[2], scale; /* The shift is in pixels. */
 } fl_affine;
 
-/* Fails if a side of the canvas is over 16384 pixels. A mask is always warped with the
- * nearest-neighbour filter. */
+/* Fails if a side of the canvas is over 16384 pixels. */
 FL_CHECKED fl_status fl_canvas_warp(fl_canvas *canvas, const fl_affine *affine,
                                     const fl_warp_style *style, fl_error *error);
+
+/* Returns the line of source pixels from which row `y` of a warp's result is sampled. */
+fl_ray fl_warp_ray(const fl_move *move, int64_t y);
+/* Does a warp that was recorded from a canvas of the same size. */
+FL_CHECKED fl_status fl_canvas_replay_warp(fl_canvas *canvas, const fl_move *move,
+                                           const fl_warp_style *style, fl_error *error);

@@ -1,5 +1,6 @@
 #include "steps/image/mask.h"
 
+#include "image/canvas/warp.h"
 #include "steps/image/jpeg_indexes.h"
 #include "steps/image/painter.h"
 
@@ -100,13 +101,44 @@ static fl_status bind_follower(const fl_step *step, const fl_bind_context *conte
     return fl_schema_add(results, fl_schema_name(inputs, 0), &type, error);
 }
 
+static fl_status replay(fl_canvas *canvas, const fl_move *move, uint8_t fill, fl_error *error) {
+    const int64_t *before = move->before, *after = move->after, *shift = move->shift;
+    fl_warp_style style = {.filter = FL_FILTER_NEAREST};
+    fl_padding padding = {.left = shift[0],
+                          .top = shift[1],
+                          .right = after[0] - before[0] - shift[0],
+                          .bottom = after[1] - before[1] - shift[1],
+                          .mode = move->pad_mode};
+    memset(style.fill, fill, sizeof style.fill);
+    memset(padding.fill, fill, sizeof padding.fill);
+    switch (move->kind) {
+    case FL_MOVE_CROP:
+        fl_canvas_crop(canvas, (fl_region){-shift[0], -shift[1], after[0], after[1]});
+        break;
+    case FL_MOVE_FLIP: fl_canvas_flip(canvas, move->flip); break;
+    case FL_MOVE_RESIZE:
+        return fl_canvas_resize(canvas, after[0], after[1], FL_FILTER_NEAREST, error);
+    case FL_MOVE_PAD: return fl_canvas_pad(canvas, &padding, error);
+    case FL_MOVE_WARP: return fl_canvas_replay_warp(canvas, move, &style, error);
+    }
+    return FL_OK;
+}
+
 static fl_status follow(const fl_step *step, fl_canvas *canvas, fl_random *random,
                         fl_error *error) {
     const follower *self = (const follower *)step;
-    canvas->is_mask = true;
-    memset(canvas->mask_fill, self->fill, sizeof canvas->mask_fill);
-    fl_status status = fl_image_class_of(self->leader)->fold(self->leader, canvas, random, error);
-    canvas->is_mask = false;
+    fl_vector moves = {0};
+    fl_canvas measured = *canvas;
+    measured.held = NULL;
+    measured.only_measures = true;
+    measured.moves = &moves;
+    fl_status status =
+        fl_image_class_of(self->leader)->fold(self->leader, &measured, random, error);
+    if (status == FL_OK)
+        status = fl_vector_check(&moves, error);
+    for (size_t i = 0; status == FL_OK && i < FL_VECTOR_COUNT(&moves, fl_move); i++)
+        status = replay(canvas, (const fl_move *)moves.data + i, self->fill, error);
+    fl_vector_free(&moves);
     return status;
 }
 

@@ -290,7 +290,8 @@ typedef struct fl_step fl_step;
 
 /* Makes a step from its name in the Python API and its keyword arguments as a JSON object, which
  * may be NULL: fl_step_create("Resize", "{\"size\": 256}", &step, &error). Each of
- * RandomApply's transforms is a list of a name and such an object. */
+ * RandomApply's transforms is a list of a name and such an object. Each of RandomChoice's is a list
+ * of those lists. */
 FL_API FL_CHECKED fl_status fl_step_create(const char *name, const char *arguments, fl_step **out,
                                            fl_error *error);
 /* Makes a Download step that reads through `storage`. */

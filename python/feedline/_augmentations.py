@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from feedline._steps import Step, check_step, filter_name
+from feedline._steps import Step, describe_steps, filter_name
 
 Numbers = float | Sequence[float]
 
@@ -161,6 +161,4 @@ class RandomApply(Step):
     """Applies all of these steps with probability `p`, and otherwise none."""
 
     def __init__(self, transforms: Iterable[Step], p: float = 0.5) -> None:
-        steps = [transforms] if isinstance(transforms, Step) else transforms
-        described = [check_step(step).__getstate__() for step in steps]
-        super().__init__("RandomApply", transforms=described, p=p)
+        super().__init__("RandomApply", transforms=describe_steps(transforms), p=p)

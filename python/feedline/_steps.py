@@ -1,6 +1,6 @@
 """Steps. Those that torchvision has take its arguments and draw from its distributions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from feedline import _arguments, _native
@@ -57,6 +57,12 @@ def check_step(step: object) -> Step:
     else:
         advice = "for any other function, use map()"
     raise ArgumentTypeError(f"{step!r} is not one of Feedline's steps; {advice}")
+
+
+def describe_steps(steps: Step | Iterable[Step]) -> list[tuple[str, dict[str, Any]]]:
+    """Gives the names and arguments of steps that are themselves the argument of a step."""
+    several = steps if isinstance(steps, Iterable) else [steps]
+    return [check_step(step).__getstate__() for step in several]
 
 
 class DecodeImage(Step):

@@ -91,6 +91,12 @@ static fl_status take(fl_arguments *arguments, const char *name, bool valid, con
     return FL_ERROR_ARGUMENT;
 }
 
+static bool follows_rule(const json_t *item, const fl_number_rule *rule) {
+    double number = json_number_value(item);
+    return json_is_number(item) && number >= rule->low && number <= rule->high &&
+           (!rule->whole || number == floor(number));
+}
+
 static bool read_numbers(json_t *value, const fl_number_rule *rule, fl_numbers *out) {
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
     if (count == 0 || count > FL_COUNT(out->values) || !(rule->counts & FL_COUNT_OF(count)))
@@ -98,9 +104,8 @@ static bool read_numbers(json_t *value, const fl_number_rule *rule, fl_numbers *
     out->count = (int)count;
     for (size_t i = 0; i < count; i++) {
         json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
-        double number = out->values[i] = json_number_value(item);
-        if (!json_is_number(item) || number < rule->low || number > rule->high ||
-            (rule->whole && number != floor(number)))
+        out->values[i] = json_number_value(item);
+        if (!follows_rule(item, rule))
             return false;
     }
     return true;
@@ -110,6 +115,20 @@ fl_status fl_argument_numbers(fl_arguments *arguments, const char *name, const f
                               fl_numbers *out, fl_error *error) {
     json_t *value = find(arguments, name);
     bool valid = value ? read_numbers(value, rule, out) : (rule->counts & FL_OPTIONAL) != 0;
+    return take(arguments, name, valid, rule->expected, error);
+}
+
+fl_status fl_argument_many_numbers(fl_arguments *arguments, const char *name,
+                                   const fl_number_rule *rule, fl_vector *out, fl_error *error) {
+    const json_t *value = find(arguments, name);
+    size_t count = json_is_array(value) ? json_array_size(value) : value != NULL;
+    bool valid = value ? count > 0 : (rule->counts & FL_OPTIONAL) != 0;
+    for (size_t i = 0; valid && i < count; i++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        valid = follows_rule(item, rule);
+        fl_vector_add(out, &(double){json_number_value(item)}, sizeof(double));
+    }
+    FL_TRY(fl_vector_check(out, error));
     return take(arguments, name, valid, rule->expected, error);
 }
 

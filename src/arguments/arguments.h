@@ -53,6 +53,11 @@ typedef struct fl_numbers {
 FL_CHECKED fl_status fl_argument_numbers(fl_arguments *arguments, const char *name,
                                          const fl_number_rule *rule, fl_numbers *out,
                                          fl_error *error);
+/* Appends one number, or a list of any length but 0, to a vector of doubles. Of the rule's
+ * `counts`, only FL_OPTIONAL matters. */
+FL_CHECKED fl_status fl_argument_many_numbers(fl_arguments *arguments, const char *name,
+                                              const fl_number_rule *rule, fl_vector *out,
+                                              fl_error *error);
 /* Reads any 64-bit integer exactly. The caller checks the range. */
 FL_CHECKED fl_status fl_argument_integer(fl_arguments *arguments, const char *name, int64_t *out,
                                          fl_error *error);

@@ -1,4 +1,4 @@
-#include "steps/image/image_step.h"
+#include "steps/geometry/sizes.h"
 
 typedef struct random_crop {
     fl_step base;
@@ -40,10 +40,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     padding.top += down;
     padding.bottom += down;
     FL_TRY(fl_canvas_pad(canvas, &padding, error));
-    fl_region kept = {.width = self->size.width, .height = self->size.height};
-    kept.y = fl_random_below(random, height + 2 * down - kept.height + 1);
-    kept.x = fl_random_below(random, width + 2 * across - kept.width + 1);
-    fl_canvas_crop(canvas, kept);
+    fl_canvas_crop_anywhere(canvas, self->size, random);
     return FL_OK;
 }
 

@@ -1,4 +1,4 @@
-#include "steps/image/image_step.h"
+#include "steps/geometry/sizes.h"
 
 typedef struct resize {
     fl_step base;
@@ -27,14 +27,14 @@ static fl_size result_size(const resize *self, int64_t width, int64_t height) {
         return self->size;
     if (width < 1 || height < 1)
         return (fl_size){.width = FL_UNEVEN, .height = FL_UNEVEN};
-    int64_t shorter = self->size.width;
-    int64_t longer = fl_size_product(shorter, fl_max(width, height)) / fl_min(width, height);
-    if (self->max_size > 0 && longer > self->max_size) {
-        shorter = fl_max(self->max_size * shorter / longer, 1);
-        longer = self->max_size;
-    }
-    return width <= height ? (fl_size){.width = shorter, .height = longer}
-                           : (fl_size){.width = longer, .height = shorter};
+    fl_size size =
+        fl_size_with_shorter_side((fl_size){.width = width, .height = height}, self->size.width);
+    int64_t longer = fl_max(size.width, size.height);
+    if (self->max_size == 0 || longer <= self->max_size)
+        return size;
+    int64_t shorter = fl_max(self->max_size * self->size.width / longer, 1);
+    return width <= height ? (fl_size){.width = shorter, .height = self->max_size}
+                           : (fl_size){.width = self->max_size, .height = shorter};
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {

@@ -113,22 +113,27 @@ static fl_status read_fill(fl_arguments *arguments, uint8_t out[FL_PIXEL_BYTES],
     return FL_OK;
 }
 
+fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, int *fill_count,
+                             fl_error *error) {
+    static const char *const modes[] = {"constant", "edge", "reflect", "symmetric"};
+    int mode = FL_PAD_CONSTANT;
+    FL_TRY(fl_argument_choice(arguments, "padding_mode", (fl_names){modes, FL_COUNT(modes)}, &mode,
+                              error));
+    out->mode = (fl_pad_mode)mode;
+    return read_fill(arguments, out->fill, fill_count, error);
+}
+
 fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
                               fl_error *error) {
     static const fl_number_rule rule = {
         "one whole number from 0 to 65535, two (across, down) or four (left, top, right, bottom)",
         FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(2) | FL_COUNT_OF(4), 0, 65535, true};
-    static const char *const modes[] = {"constant", "edge", "reflect", "symmetric"};
     fl_numbers sides = {.count = 1};
-    int mode = FL_PAD_CONSTANT;
     FL_TRY(fl_argument_numbers(arguments, "padding", &rule, &sides, error));
-    FL_TRY(fl_argument_choice(arguments, "padding_mode", (fl_names){modes, FL_COUNT(modes)}, &mode,
-                              error));
     int64_t *targets[] = {&out->left, &out->top, &out->right, &out->bottom};
     for (int i = 0; i < 4; i++)
         *targets[i] = (int64_t)sides.values[i % sides.count];
-    out->mode = (fl_pad_mode)mode;
-    return read_fill(arguments, out->fill, fill_count, error);
+    return fl_argument_border(arguments, out, fill_count, error);
 }
 
 fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_style *out,

@@ -50,7 +50,10 @@ FL_CHECKED fl_status fl_argument_interval(fl_arguments *arguments, const char *n
                                           const fl_number_rule *rule, fl_interval *out,
                                           fl_error *error);
 FL_CHECKED fl_status fl_check_order(const char *name, fl_interval interval, fl_error *error);
-/* Reads `padding`, `fill` and `padding_mode`. `fill_count` receives how many values `fill` has. */
+/* Reads `fill` and `padding_mode`. `fill_count` receives how many values `fill` has. */
+FL_CHECKED fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, int *fill_count,
+                                        fl_error *error);
+/* The same, and also reads the widths of the border from `padding`. */
 FL_CHECKED fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
                                          fl_error *error);
 /* Reads `interpolation` and `fill`, and also `center` if `has_centre` is true. */

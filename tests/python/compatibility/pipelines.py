@@ -152,6 +152,17 @@ STEPS = {
     "RandAugment": fl.RandAugment(),
     "TrivialAugmentWide": fl.TrivialAugmentWide(interpolation="bilinear"),
     "RandomApply": fl.RandomApply([fl.RandomVerticalFlip(), fl.GaussianBlur(3)]),
+    "RandomChoice": fl.RandomChoice([fl.Pad(1), [fl.Resize(9), fl.Pad(2)], []], [3, 2, 1]),
+    "RandomResize": fl.RandomResize(10, 50),
+    "RandomShortestSize": fl.RandomShortestSize([10, 20, 30], 33),
+    "RandomSizeCrop": fl.RandomSizeCrop(10, 40),
+    "RandomZoomOut": fl.RandomZoomOut((1, 2, 3), (1, 2)),
+    "RandomPhotometricDistort": fl.RandomPhotometricDistort(),
+    "ScaleJitter": fl.ScaleJitter((30, 20)),
+    "FixedSizeCrop": fl.FixedSizeCrop((40, 30), fill=9),
+    "PadIfSmaller": fl.PadIfSmaller(41),
+    "Letterbox": fl.Letterbox(32),
+    "ResizeToBucket": fl.ResizeToBucket(24 * 24, multiple=4, crop="random"),
 }
 
 PIPELINES = {

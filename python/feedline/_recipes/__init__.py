@@ -1,0 +1,1 @@
+"""The steps that the recipes of particular tasks and libraries need."""

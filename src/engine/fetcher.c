@@ -225,9 +225,9 @@ static void on_read(fl_read_request *read, const fl_error *failure) {
     fl_fetch *fetch = FL_CONTAINER(read, fl_fetch, read);
     fetch->cost.times[FL_STAGE_READ] = fl_now() - fetch->started;
     fetch->cost.counters[FL_BYTES_READ] = failure ? 0 : (int64_t)read->into->size;
-    if (failure && !fetch->source) {
+    if (failure && (!fetch->source || fetch->range.is_sidecar)) {
         fl_error named = *failure;
-        fl_error_prefix(&named, "downloading %s", fetch->path);
+        fl_error_prefix(&named, "%s%s", fetch->source ? "" : "downloading ", fetch->path);
         complete_fetch(fetch, &named);
     } else if (failure || fetch->range.block == FL_UNSHARED ||
                !fetch->source->class->expand_block) {

@@ -39,6 +39,7 @@ typedef struct fl_range {
     int64_t block;
     int64_t uses;          /* how many ranges in a whole epoch name this block */
     int64_t expanded_size; /* an estimate of the block's size after `expand_block` */
+    bool is_sidecar;       /* true if the object is not the file that `describe` names */
 } fl_range;
 
 /* The memory that reading one column takes, in bytes. */
@@ -141,7 +142,7 @@ typedef struct fl_source_class {
      * number in place of the column's. A column in one piece has its own number. */
     fl_span (*pieces)(const fl_source *source, int column);
     /* True if one range holds all of a row's columns. Only the first wanted column is then planned,
-     * and `decode` gets one buffer for each row. */
+     * and `decode` gets one buffer for each row, or for each of that column's pieces. */
     bool columns_share_range;
     fl_range (*plan)(const fl_source *source, int column, int64_t row, bool scattered);
     /* Describes a range's object. The object's path may be built in `room`. */
@@ -191,6 +192,8 @@ struct fl_source {
     fl_storage *storage; /* reads the planned ranges; borrowed from the class's own struct */
     /* Optional, and borrowed likewise. The source's files, if they are those of a listing. */
     const struct fl_listing *listing;
+    /* Optional, and borrowed likewise. A second file for each row of `listing`. */
+    const struct fl_listing *sidecars;
     /* Optional, and borrowed likewise. The other files that the source has yet to read. */
     const struct fl_files *files;
     /* Optional, and borrowed likewise. The dataset that the source makes its rows from. */

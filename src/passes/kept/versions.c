@@ -40,8 +40,11 @@ static void note_version(survey *self, fl_storage *storage, fl_object file, int6
 
 static void look_up_in_listing(survey *self, int64_t file) {
     const fl_listing *listing = self->node->source->listing;
+    const fl_listing *sidecars = self->node->source->sidecars;
     char path[PATH_MAX];
     note_version(self, listing->storage, fl_listing_object(listing, file, path), file);
+    if (sidecars)
+        note_version(self, sidecars->storage, fl_listing_object(sidecars, file, path), file);
 }
 
 static void look_up_in_files(survey *self, int64_t file) {

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/threads/cancel_scope.h"
 #include "io/find/glob.h"
 #include "sources/folders/internal.h"
 
@@ -18,20 +17,6 @@ typedef struct builder {
     int64_t rows_before, lookalikes_before; /* the counts before the current path */
 } builder;
 
-void fl_cases_add(fl_cases *cases, const char *folder, const char *name) {
-    if (cases->count++ > 0)
-        return;
-    char *path = fl_path_join(folder, name);
-    strncat(cases->example, path ? path : name, sizeof cases->example - 1);
-    free(path);
-}
-
-void fl_cases_warn(const fl_cases *cases, const char *what, const char *why) {
-    if (cases->count > 0)
-        fl_warn("%s (%lld in all, such as %s): %s", what, (long long)cases->count, cases->example,
-                why);
-}
-
 /* The last `relative` bytes of `path` are the folder's relative path. */
 static void add_folder(fl_listing *listing, const char *path, size_t relative, int64_t label) {
     size_t start = listing->text.size, length = strlen(path);
@@ -41,13 +26,16 @@ static void add_folder(fl_listing *listing, const char *path, size_t relative, i
     fl_vector_add(&listing->folders, &folder, sizeof folder);
 }
 
-static void add_to_last_folder(fl_listing *listing, const char *name, int64_t size,
-                               uint32_t version) {
-    int64_t folder = fl_listing_folder_count(listing) - 1;
+void fl_listing_add_folder(fl_listing *listing, const char *path) {
+    add_folder(listing, path, 0, FL_FLAT_FOLDER);
+}
+
+void fl_listing_add_file(fl_listing *listing, int64_t folder, const char *name, int64_t size,
+                         uint32_t version) {
     if (listing->text.failed || listing->folders.failed)
         return;
-    bool has_versions = fl_path_has_trait(
-        fl_listing_text(listing, fl_listing_folder(listing, folder)->path), FL_STORE_HAS_VERSIONS);
+    bool has_versions =
+        fl_path_has_trait(fl_listing_folder_path(listing, folder), FL_STORE_HAS_VERSIONS);
     fl_listed_file file = {.folder = (int32_t)folder,
                            .version = has_versions ? version : 0,
                            .name = (int64_t)listing->text.size,
@@ -56,7 +44,16 @@ static void add_to_last_folder(fl_listing *listing, const char *name, int64_t si
     fl_vector_add(&listing->files, &file, sizeof file);
 }
 
-static fl_status check_memory(const fl_listing *listing, fl_error *error) {
+static void add_to_last_folder(fl_listing *listing, const char *name, int64_t size,
+                               uint32_t version) {
+    fl_listing_add_file(listing, fl_listing_folder_count(listing) - 1, name, size, version);
+}
+
+bool fl_listing_has_whole_folder(const fl_listing *listing, int64_t folder) {
+    return fl_listing_folder(listing, folder)->label == FL_FLAT_FOLDER;
+}
+
+fl_status fl_listing_check(const fl_listing *listing, fl_error *error) {
     bool failed = listing->text.failed || listing->folders.failed || listing->files.failed;
     return failed ? FL_OUT_OF_MEMORY(error) : FL_OK;
 }
@@ -91,7 +88,7 @@ static fl_status add_walked_folder(builder *builder, const char *root,
         }
     }
     free(path);
-    return check_memory(builder->listing, error);
+    return fl_listing_check(builder->listing, error);
 }
 
 static bool holds_any(const fl_walked_folder *folder, const fl_file_kind *kind) {
@@ -107,7 +104,7 @@ static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
     const fl_walked_folder *folders = walked.data;
     size_t count = status == FL_OK ? FL_VECTOR_COUNT(&walked, fl_walked_folder) : 0;
     bool has_classes = false;
-    for (size_t i = 1; i < count; i++)
+    for (size_t i = 1; i < count && !builder->kind->has_no_classes; i++)
         has_classes |= holds_any(&folders[i], builder->kind);
     if (has_classes && builder->kind->keeps_loose_files)
         has_classes = !holds_any(&folders[0], builder->kind);
@@ -117,8 +114,18 @@ static fl_status add_tree(builder *builder, const char *root, fl_error *error) {
     return status;
 }
 
-static fl_status add_single_file(fl_listing *listing, const char *path, const fl_entry *entry,
+/* Returns the length of the relative path of a single file's folder. That is the folder's name,
+ * which may become a class. Without classes it is the part of the folder that a pattern matched. */
+static size_t relative_length(const builder *builder, const char *parent, const fl_entry *entry) {
+    if (!builder->kind->has_no_classes)
+        return strlen(fl_path_name(parent));
+    const char *slash = entry->name ? strrchr(entry->name, '/') : NULL;
+    return slash ? (size_t)(slash - entry->name) : 0;
+}
+
+static fl_status add_single_file(builder *builder, const char *path, const fl_entry *entry,
                                  fl_error *error) {
+    fl_listing *listing = builder->listing;
     const char *name = (const char *)memrchr(path, '/', fl_path_length(path)) + 1;
     /* A root keeps its final slash, whether it is "/" or "memory://". */
     bool is_in_root = name - path == 1 || name[-2] == '/';
@@ -129,17 +136,17 @@ static fl_status add_single_file(fl_listing *listing, const char *path, const fl
     const fl_listed_folder *last = count > 0 ? fl_listing_folder(listing, count - 1) : NULL;
     if (!last || last->label != FL_PARENT_OF_FILE ||
         strcmp(fl_listing_text(listing, last->path), parent) != 0)
-        add_folder(listing, parent, strlen(fl_path_name(parent)), FL_PARENT_OF_FILE);
+        add_folder(listing, parent, relative_length(builder, parent, entry), FL_PARENT_OF_FILE);
     free(parent);
     add_to_last_folder(listing, name, entry->size, entry->version);
-    return check_memory(listing, error);
+    return fl_listing_check(listing, error);
 }
 
 static fl_status add_found(void *context, const char *path, const fl_entry *entry,
                            fl_error *error) {
     builder *self = context;
     return entry->is_folder ? add_tree(self, path, error)
-                            : add_single_file(self->listing, path, entry, error);
+                            : add_single_file(self, path, entry, error);
 }
 
 static fl_status check_found(void *context, const char *typed, fl_error *error) {
@@ -166,7 +173,8 @@ static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_er
                         .check = check_found,
                         .context = builder};
     FL_TRY(fl_find(&finder, paths, error));
-    FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
+    if (!kind->has_no_classes)
+        FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
     fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",
                   "name them with a pattern to read them");
     fl_cases_warn(&builder->loose_files, "files beside the class folders were left out",

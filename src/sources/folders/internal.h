@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/find/walk.h"
+#include "sources/folders/cases.h"
 #include "sources/folders/listing.h"
 
 /* Until the classes are known, a folder's `label` says how the folder came to be listed. */
@@ -10,17 +11,6 @@ enum {
     FL_CLASS_FOLDER = -2, /* the folder is a class folder, or lies inside a class folder */
     FL_PARENT_OF_FILE = -3, /* the user named a file in the folder, directly or by a pattern */
 };
-
-/* Counts the cases of one problem and keeps the first as an example, so that one warning covers all
- * the cases. */
-typedef struct fl_cases {
-    int64_t count;
-    char example[512];
-} fl_cases;
-
-void fl_cases_add(fl_cases *cases, const char *folder, const char *name);
-/* Warns "WHAT (N in all, such as EXAMPLE): WHY", unless there were no cases. */
-void fl_cases_warn(const fl_cases *cases, const char *what, const char *why);
 
 /* Sets the listing's classes and each folder's label. `found` holds the names of all the class
  * folders, including the empty folders. `given` holds the user's classes, if there are any. */

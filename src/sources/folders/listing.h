@@ -40,6 +40,8 @@ typedef struct fl_file_kind {
     bool (*is_related)(const char *name);
     /* True if files beside the sub-folders are listed too. Such a folder then has no classes. */
     bool keeps_loose_files;
+    /* True if folders never give classes. The files of every sub-folder are then listed. */
+    bool has_no_classes;
 } fl_file_kind;
 
 /* Lists the files that the user's paths stand for. Set the listing's `storage` first. `classes` are
@@ -49,6 +51,14 @@ FL_CHECKED fl_status fl_listing_build(fl_listing *listing, fl_names paths, const
 /* Fills a zeroed listing with some rows of `all`, in the given order. It copies no classes. */
 FL_CHECKED fl_status fl_listing_choose(fl_listing *listing, const fl_listing *all,
                                        const int64_t *rows, int64_t count, fl_error *error);
+/* These build a listing without classes from files that the caller has found. Add the files in the
+ * order of their folders. Running out of memory is reported only by fl_listing_check. */
+void fl_listing_add_folder(fl_listing *listing, const char *path);
+void fl_listing_add_file(fl_listing *listing, int64_t folder, const char *name, int64_t size,
+                         uint32_t version);
+FL_CHECKED fl_status fl_listing_check(const fl_listing *listing, fl_error *error);
+/* For a kind without classes. Returns false if the user named single files of the folder. */
+bool fl_listing_has_whole_folder(const fl_listing *listing, int64_t folder);
 void fl_listing_free(fl_listing *listing);
 void fl_listing_save(const fl_listing *listing, fl_vector *out);
 FL_CHECKED fl_status fl_listing_load(fl_listing *listing, fl_reader *in, fl_error *error);
@@ -71,6 +81,10 @@ static inline fl_listed_folder *fl_listing_folder(const fl_listing *listing, int
 
 static inline const char *fl_listing_text(const fl_listing *listing, int64_t offset) {
     return (const char *)listing->text.data + offset;
+}
+
+static inline const char *fl_listing_folder_path(const fl_listing *listing, int64_t folder) {
+    return fl_listing_text(listing, fl_listing_folder(listing, folder)->path);
 }
 
 /* Writes the row's absolute path, truncated to fit `size`. Returns the length that was written. */

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "sources/folders/listing.h"
+#include "sources/folders/image_files.h"
 #include "sources/list.h"
 
 typedef struct listed_source {
@@ -19,31 +18,19 @@ static const fl_listing *listing_of(const fl_source *source) {
     return &((const listed_source *)source)->listing;
 }
 
-/* These are the extensions of torchvision's ImageFolder, so that both list the same files. A file
- * that no codec can decode becomes a bad row. */
-static bool is_image(const char *name) {
-    static const char *const usual[] = {"jpg", "jpeg", "png", "webp", "bmp",
-                                        "ppm", "pgm",  "tif", "tiff"};
-    return fl_has_extension(name, (fl_names){usual, FL_COUNT(usual)});
-}
-
-static bool looks_like_image(const char *name) {
-    static const char *const unusual[] = {"jfif", "jpe",  "jif",  "mpo", "dib", "gif",
-                                          "avif", "heic", "heif", "jxl", "jp2"};
-    return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
-}
-
 static bool is_any_file(const char *name) { return true; }
+
+static const fl_file_kind all_files = {"files", is_any_file, is_any_file};
 
 /* What tells the two classes apart. */
 typedef struct format {
     const fl_source_class *class;
     const char *column; /* The name of the files' contents. */
-    fl_file_kind kind;
+    const fl_file_kind *kind;
 } format;
 
-static const format images = {&fl_images_class, "image", {"images", is_image, looks_like_image}};
-static const format any_files = {&fl_files_class, "bytes", {"files", is_any_file, is_any_file}};
+static const format images = {&fl_images_class, "image", &fl_image_files};
+static const format any_files = {&fl_files_class, "bytes", &all_files};
 
 /* Makes the source from a listing that was built with `status`. Takes the listing, on
  * failure too. */
@@ -65,7 +52,7 @@ static fl_status list_files(const format *format, fl_names paths, fl_storage *st
     fl_listing listing = {0};
     fl_status status = fl_storage_choose(storage, &listing.storage, error);
     if (status == FL_OK)
-        status = fl_listing_build(&listing, paths, &format->kind, classes, error);
+        status = fl_listing_build(&listing, paths, format->kind, classes, error);
     return from_listing(format, &listing, status, out, error);
 }
 
@@ -91,8 +78,10 @@ static fl_status open_images(fl_names paths, fl_arguments *arguments,
     if (!*metadata)
         return FL_REFUSE(error, "metadata cannot be empty");
     /* The metadata says which files count, wherever they lie. */
+    fl_file_kind kind = fl_image_files;
+    kind.keeps_loose_files = true;
     format described = images;
-    described.kind.keeps_loose_files = true;
+    described.kind = &kind;
     fl_source *source;
     FL_TRY(open_as(&described, paths, arguments, context, &source, error));
     bool is_kept = (((listed_source *)source)->metadata = strdup(metadata)) != NULL;

@@ -1,0 +1,20 @@
+#include "sources/folders/image_files.h"
+
+#include "base/numbers.h"
+
+/* These are the extensions of torchvision's ImageFolder, so that both list the same files. A file
+ * that no codec can decode becomes a bad row. */
+static bool is_image(const char *name) {
+    static const char *const usual[] = {"jpg", "jpeg", "png", "webp", "bmp",
+                                        "ppm", "pgm",  "tif", "tiff"};
+    return fl_has_extension(name, (fl_names){usual, FL_COUNT(usual)});
+}
+
+static bool looks_like_image(const char *name) {
+    static const char *const unusual[] = {"jfif", "jpe",  "jif",  "mpo", "dib", "gif",
+                                          "avif", "heic", "heif", "jxl", "jp2"};
+    return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
+}
+
+const fl_file_kind fl_image_files = {
+    .plural = "images", .is_listed = is_image, .is_related = looks_like_image};

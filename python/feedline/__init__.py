@@ -50,6 +50,7 @@ from feedline._recipes.detection import (
     ResizeToBucket,
     ScaleJitter,
 )
+from feedline._recipes.policies import AutoAugment, TimmAugment, TimmMixup
 from feedline._sources import (
     Paths,
     concat,
@@ -88,6 +89,7 @@ from feedline._storage import Download, Storage
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "AutoAugment",
     "Batch",
     "Cast",
     "CenterCrop",
@@ -147,6 +149,8 @@ __all__ = [
     "Step",
     "Storage",
     "StorageError",
+    "TimmAugment",
+    "TimmMixup",
     "TrivialAugmentWide",
     "__version__",
     "concat",

@@ -154,9 +154,10 @@ fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step 
     fl_dataset *child = fl_dataset_retain(dataset);
     fl_status status =
         strcmp(into, column) == 0 ? fl_dataset_unwrap_struct(&child, column, error) : FL_OK;
-    const char *read = find_bytes(&child->schema, column);
+    const char *second = step->class->second_input ? step->class->second_input(step) : NULL;
+    fl_names reads = {(const char *[]){find_bytes(&child->schema, column), second}, second ? 2 : 1};
     if (status == FL_OK)
-        status = fl_dataset_apply(child, step, (fl_names){&read, 1}, into, out, error);
+        status = fl_dataset_apply(child, step, reads, into, out, error);
     fl_dataset_release(child);
     return status == FL_OK ? FL_OK : explain_lack_of_bytes(&dataset->schema, column, status, error);
 }

@@ -32,19 +32,32 @@ typedef struct fl_augment_kernels {
     /* Inverts the levels at or above `threshold`, and then keeps only the bits in `mask`. This
      * serves to solarise and to posterise. */
     void (*fold_levels)(uint8_t *levels, size_t count, int threshold, uint8_t mask);
+    /* Adds `amount`, which is at most 128, to each level below 128. */
+    void (*lift_dark_levels)(uint8_t *levels, size_t count, uint8_t amount);
     /* Finds the lowest level and the highest, in that order. */
     void (*find_extremes)(const uint8_t *levels, size_t count, uint8_t extremes[2]);
-    /* In the next three kernels, the green and blue planes follow `red` at steps of `stride` bytes.
+    /* In the next five kernels, the green and blue planes follow `red` at steps of `stride` bytes.
      * sum_greys returns the sum of the pixels' grey levels. */
     uint64_t (*sum_greys)(const uint8_t *red, size_t stride, size_t count);
     /* A factor of 0 gives grey, and 1 changes nothing. */
     void (*saturate)(uint8_t *red, size_t stride, size_t count, float factor);
+    /* These are the same as the two above, but with Pillow's grey, which is rounded to nearest. */
+    uint64_t (*sum_lumas)(const uint8_t *red, size_t stride, size_t count);
+    void (*saturate_from_luma)(uint8_t *red, size_t stride, size_t count, float factor);
     /* Rotates the hue by `shift`, which is at most half of FL_HUE_TURN in either direction. */
     void (*shift_hue)(uint8_t *red, size_t stride, size_t count, int16_t shift);
     /* Also reads the eight neighbours of each level, in rows `stride` bytes apart. A factor of 0
      * blurs, and 1 changes nothing. */
     void (*sharpen)(uint8_t *out, const uint8_t *in, size_t stride, size_t count, float factor);
     fl_warp_kernel *warp_nearest, *warp_bilinear;
+    /* Writes the weighted sum of four rows. The weights have FL_WEIGHT_BITS fractional bits. */
+    void (*weigh_four)(uint8_t *out, const uint8_t *const rows[4], const int16_t weights[4],
+                       size_t count);
+    /* These write first * share + second * (1 - share). Levels are rounded to nearest. */
+    void (*mix_levels)(uint8_t *out, const uint8_t *first, const uint8_t *second, size_t count,
+                       float share);
+    void (*mix_floats)(float *out, const float *first, const float *second, size_t count,
+                       float share);
 } fl_augment_kernels;
 
 /* Returns the kernels of the best tier in the mask `tiers`, or the plain C kernels. */

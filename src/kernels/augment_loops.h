@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "kernels/augment.h"
+#include "kernels/kernels.h"
 
 static inline int32_t clamp(int32_t value, int32_t low, int32_t high) {
     value = value < low ? low : value;
@@ -24,6 +25,11 @@ static void fold_levels(uint8_t *levels, size_t count, int threshold, uint8_t ma
         levels[i] = (levels[i] ^ (levels[i] >= lowest ? inversion : 0)) & mask;
 }
 
+static void lift_dark_levels(uint8_t *levels, size_t count, uint8_t amount) {
+    for (size_t i = 0; i < count; i++)
+        levels[i] = (uint8_t)(levels[i] + (levels[i] < 128 ? amount : 0));
+}
+
 static void find_extremes(const uint8_t *levels, size_t count, uint8_t extremes[2]) {
     uint8_t low = UINT8_MAX, high = 0;
     for (size_t i = 0; i < count; i++) {
@@ -38,16 +44,30 @@ static inline int32_t grey_of(float red, float green, float blue) {
     return (int32_t)(red * 0.2989F + green * 0.587F + blue * 0.114F);
 }
 
-static uint64_t sum_greys(const uint8_t *red, size_t stride, size_t count) {
+/* Pillow works in 16-bit fixed point, which floats hold exactly. */
+static inline int32_t luma_of(float red, float green, float blue) {
+    return (int32_t)(red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
+}
+
+static inline uint64_t sum_pixels(int32_t (*value_of)(float, float, float), const uint8_t *red,
+                                  size_t stride, size_t count) {
     enum { PIECE = 1 << 20 }; /* The sum of this many levels fits in 32 bits. */
     uint64_t total = 0;
     for (size_t start = 0; start < count; start += PIECE) {
         int32_t sum = 0;
         for (size_t i = start, end = count - start < PIECE ? count : start + PIECE; i < end; i++)
-            sum += grey_of(red[i], red[stride + i], red[2 * stride + i]);
+            sum += value_of(red[i], red[stride + i], red[2 * stride + i]);
         total += (uint64_t)sum;
     }
     return total;
+}
+
+static uint64_t sum_greys(const uint8_t *red, size_t stride, size_t count) {
+    return sum_pixels(grey_of, red, stride, count);
+}
+
+static uint64_t sum_lumas(const uint8_t *red, size_t stride, size_t count) {
+    return sum_pixels(luma_of, red, stride, count);
 }
 
 static inline void saturate_planes(uint8_t *restrict red, uint8_t *restrict green,
@@ -62,6 +82,20 @@ static inline void saturate_planes(uint8_t *restrict red, uint8_t *restrict gree
 
 static void saturate(uint8_t *red, size_t stride, size_t count, float factor) {
     saturate_planes(red, red + stride, red + 2 * stride, count, factor);
+}
+
+static inline void stretch_from_luma(uint8_t *restrict red, uint8_t *restrict green,
+                                     uint8_t *restrict blue, size_t count, float factor) {
+    for (size_t i = 0; i < count; i++) {
+        float r = red[i], g = green[i], b = blue[i], luma = (float)luma_of(r, g, b);
+        red[i] = to_level(luma + (r - luma) * factor);
+        green[i] = to_level(luma + (g - luma) * factor);
+        blue[i] = to_level(luma + (b - luma) * factor);
+    }
+}
+
+static void saturate_from_luma(uint8_t *red, size_t stride, size_t count, float factor) {
+    stretch_from_luma(red, red + stride, red + 2 * stride, count, factor);
 }
 
 static inline int16_t lesser(int16_t a, int16_t b) { return (int16_t)(a < b ? a : b); }
@@ -177,15 +211,42 @@ static void warp_bilinear(uint32_t *restrict out, const fl_bordered *in, const f
     }
 }
 
+static void weigh_four(uint8_t *restrict out, const uint8_t *const rows[4],
+                       const int16_t weights[4], size_t count) {
+    const uint8_t *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
+    for (size_t i = 0; i < count; i++) {
+        int32_t sum = a[i] * weights[0] + b[i] * weights[1] + c[i] * weights[2] + d[i] * weights[3];
+        out[i] = (uint8_t)clamp(sum >> FL_WEIGHT_BITS, 0, UINT8_MAX);
+    }
+}
+
+static void mix_levels(uint8_t *restrict out, const uint8_t *first, const uint8_t *second,
+                       size_t count, float share) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = (uint8_t)nearest((float)first[i] * share + (float)second[i] * (1 - share));
+}
+
+static void mix_floats(float *restrict out, const float *first, const float *second, size_t count,
+                       float share) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = first[i] * share + second[i] * (1 - share);
+}
+
 #define FL_AUGMENT_LOOPS                                                                           \
     {                                                                                              \
         .scale_levels = scale_levels,                                                              \
         .fold_levels = fold_levels,                                                                \
+        .lift_dark_levels = lift_dark_levels,                                                      \
         .find_extremes = find_extremes,                                                            \
         .sum_greys = sum_greys,                                                                    \
         .saturate = saturate,                                                                      \
+        .sum_lumas = sum_lumas,                                                                    \
+        .saturate_from_luma = saturate_from_luma,                                                  \
         .shift_hue = shift_hue,                                                                    \
         .sharpen = sharpen,                                                                        \
         .warp_nearest = warp_nearest,                                                              \
         .warp_bilinear = warp_bilinear,                                                            \
+        .weigh_four = weigh_four,                                                                  \
+        .mix_levels = mix_levels,                                                                  \
+        .mix_floats = mix_floats,                                                                  \
     }

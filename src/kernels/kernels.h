@@ -41,6 +41,44 @@ typedef struct fl_colour_matrix {
     int16_t luma, red_from_cr, green_from_cb, green_from_cr, blue_from_cb;
 } fl_colour_matrix;
 
+/* A fixed-point coordinate has FL_RAY_BITS fractional bits. The highest of those are its phase. */
+enum { FL_RAY_BITS = 32, FL_PHASE_BITS = 10, FL_PHASES = 1 << FL_PHASE_BITS };
+
+/* A line through an image. Point i lies at start + i * step, and each array holds x and then y. */
+typedef struct fl_fixed_ray {
+    int64_t start[2], step[2];
+} fl_fixed_ray;
+
+/* The weights of four neighbouring pixels, for each phase of a point that lies between the middle
+ * two. The positive weights of a phase must add up to less than 1.9 whole weights. */
+typedef struct fl_phase_table {
+    int16_t weights[FL_PHASES][FL_TAP_GROUP];
+} fl_phase_table;
+
+static inline const int16_t *fl_phase_weights(const fl_phase_table *table, int64_t coordinate) {
+    return table->weights[(uint32_t)coordinate >> (FL_RAY_BITS - FL_PHASE_BITS)];
+}
+
+/* A square of 4 x 4 pixels, and the weights of its columns and of its rows. */
+typedef struct fl_square {
+    const uint8_t *corner;
+    const int16_t *across, *down;
+} fl_square;
+
+/* Returns the square whose top left pixel holds the ray's first point, and advances the ray. */
+static inline fl_square fl_next_square(fl_fixed_ray *ray, const uint8_t *pixels, size_t stride,
+                                       const fl_phase_table *table) {
+    int64_t x = ray->start[0], y = ray->start[1];
+    ray->start[0] += ray->step[0];
+    ray->start[1] += ray->step[1];
+    return (fl_square){pixels + (size_t)(y >> FL_RAY_BITS) * stride +
+                           (x >> FL_RAY_BITS) * FL_PIXEL_BYTES,
+                       fl_phase_weights(table, x), fl_phase_weights(table, y)};
+}
+
+/* The weighted sum of a square's row loses this many bits, so that it fits in 16 bits. */
+enum { FL_SQUARE_ROW_SHIFT = 8, FL_SQUARE_SHIFT = 2 * FL_WEIGHT_BITS - FL_SQUARE_ROW_SHIFT };
+
 typedef void fl_scale_kernel(void *out, const uint8_t *in, size_t count, const fl_scaling *scaling);
 
 typedef struct fl_kernels {
@@ -52,6 +90,10 @@ typedef struct fl_kernels {
      * pixels, beginning at starts[x]. `pixels` must be a multiple of FL_PIXEL_BLOCK. */
     void (*resize_across)(uint8_t *out, const uint8_t *in, const int32_t *starts,
                           const int16_t *weights, size_t groups, size_t pixels);
+    /* Warps one row. Each output pixel is the weighted sum of the ray's next square, rounded down.
+     * The input's rows are `stride` bytes apart. */
+    void (*sample_squares)(uint8_t *out, const uint8_t *in, size_t stride, fl_fixed_ray ray,
+                           const fl_phase_table *table, size_t pixels);
     /* Copies each of the first `channels` channels to its own row. The rows are `stride` bytes
      * apart. */
     void (*split_channels)(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,

@@ -119,6 +119,47 @@ static void resize_across_avx2(uint8_t *out, const uint8_t *in, const int32_t *s
         sum_pixels(out, in, starts, weights, groups, pixels);
 }
 
+/* Puts one pixel's four weights in each 128-bit lane. */
+INLINE __m256i load_weights(const int16_t *low, const int16_t *high) {
+    return _mm256_blend_epi32(_mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)low)),
+                              _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)high)),
+                              0xf0);
+}
+
+/* Returns the levels of the ray's next two pixels, one pixel in each 128-bit lane. */
+INLINE __m256i sample_two(fl_fixed_ray *ray, const uint8_t *in, size_t stride,
+                          const fl_phase_table *table) {
+    fl_square low = fl_next_square(ray, in, stride, table);
+    fl_square high = fl_next_square(ray, in, stride, table);
+    __m256i across = load_weights(low.across, high.across),
+            down = load_weights(low.down, high.down);
+    __m256i rows[FL_TAP_GROUP], pairs[2];
+    for (size_t y = 0; y < FL_TAP_GROUP; y++)
+        rows[y] =
+            add_taps(_mm256_setzero_si256(), low.corner + y * stride, high.corner + y * stride,
+                     _mm256_shuffle_epi32(across, 0x00), _mm256_shuffle_epi32(across, 0x55));
+    for (size_t i = 0; i < 2; i++)
+        pairs[i] =
+            _mm256_blend_epi16(_mm256_srai_epi32(rows[2 * i], FL_SQUARE_ROW_SHIFT),
+                               _mm256_slli_epi32(rows[2 * i + 1], 16 - FL_SQUARE_ROW_SHIFT), 0xaa);
+    __m256i upper = _mm256_madd_epi16(pairs[0], _mm256_shuffle_epi32(down, 0x00));
+    return _mm256_srai_epi32(add_products(upper, pairs[1], _mm256_shuffle_epi32(down, 0x55)),
+                             FL_SQUARE_SHIFT);
+}
+
+static void sample_squares_avx2(uint8_t *out, const uint8_t *in, size_t stride, fl_fixed_ray given,
+                                const fl_phase_table *table, size_t pixels) {
+    fl_fixed_ray ray = given; /* The compiler keeps a local copy in registers. */
+    for (; pixels >= 4; pixels -= 4, out += sizeof(__m128i)) {
+        __m256i first = sample_two(&ray, in, stride, table);
+        __m256i words = _mm256_packs_epi32(first, sample_two(&ray, in, stride, table));
+        __m256i bytes = _mm256_packus_epi16(words, words);
+        _mm_storeu_si128((__m128i *)out, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes),
+                                                            _mm256_extracti128_si256(bytes, 1)));
+    }
+    fl_kernels_plain.sample_squares(out, in, stride, ray, table, pixels);
+}
+
 static void split_channels_avx2(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                                 size_t pixels) {
     if (pixels < 32) {
@@ -313,6 +354,7 @@ static void finish_stores_avx2(void) { _mm_sfence(); }
 void fl_kernels_add_avx2(fl_kernels *kernels) {
     kernels->resize_down = resize_down_avx2;
     kernels->resize_across = resize_across_avx2;
+    kernels->sample_squares = sample_squares_avx2;
     kernels->split_channels = split_channels_avx2;
     kernels->pack_channels = pack_channels_avx2;
     kernels->merge_channels = merge_channels_avx2;

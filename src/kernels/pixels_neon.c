@@ -64,6 +64,22 @@ static void resize_across_neon(uint8_t *out, const uint8_t *in, const int32_t *s
     }
 }
 
+static void sample_squares_neon(uint8_t *out, const uint8_t *in, size_t stride, fl_fixed_ray ray,
+                                const fl_phase_table *table, size_t pixels) {
+    for (size_t x = 0; x < pixels; x++) {
+        fl_square square = fl_next_square(&ray, in, stride, table);
+        int32x4_t total = vdupq_n_s32(0);
+        for (size_t y = 0; y < FL_TAP_GROUP; y++) {
+            int32x4_t sum = add_taps(vdupq_n_s32(0), square.corner + y * stride, square.across);
+            total = vmlal_n_s16(total, vshrn_n_s32(sum, FL_SQUARE_ROW_SHIFT), square.down[y]);
+        }
+        uint16x4_t words = vqmovun_s32(vshrq_n_s32(total, FL_SQUARE_SHIFT));
+        uint32_t pixel =
+            vget_lane_u32(vreinterpret_u32_u8(vqmovn_u16(vcombine_u16(words, words))), 0);
+        memcpy(out + x * FL_PIXEL_BYTES, &pixel, sizeof pixel);
+    }
+}
+
 static void split_channels_neon(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                                 size_t pixels) {
     if (pixels < WIDTH) {
@@ -195,6 +211,7 @@ static void scale_to_bfloat16_neon(void *out, const uint8_t *in, size_t count,
 void fl_kernels_add_neon(fl_kernels *kernels) {
     kernels->resize_down = resize_down_neon;
     kernels->resize_across = resize_across_neon;
+    kernels->sample_squares = sample_squares_neon;
     kernels->split_channels = split_channels_neon;
     kernels->pack_channels = pack_channels_neon;
     kernels->merge_channels = merge_channels_neon;

@@ -1,9 +1,10 @@
 #include "kernels/half.h"
 #include "kernels/kernels.h"
 
+static uint8_t clip(int32_t level) { return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level); }
+
 static uint8_t to_level(int32_t sum) {
-    int32_t level = (sum + (1 << (FL_WEIGHT_BITS - 1))) >> FL_WEIGHT_BITS;
-    return (uint8_t)(level < 0 ? 0 : level > 255 ? 255 : level);
+    return clip((sum + (1 << (FL_WEIGHT_BITS - 1))) >> FL_WEIGHT_BITS);
 }
 
 static void resize_down_plain(uint8_t *out, const uint8_t *in, size_t stride,
@@ -34,6 +35,24 @@ static void resize_across_plain(uint8_t *out, const uint8_t *in, const int32_t *
         }
         for (size_t channel = 0; channel < FL_PIXEL_BYTES; channel++)
             out[x * FL_PIXEL_BYTES + channel] = to_level(sums[channel]);
+    }
+}
+
+static void sample_squares_plain(uint8_t *out, const uint8_t *in, size_t stride, fl_fixed_ray ray,
+                                 const fl_phase_table *table, size_t pixels) {
+    for (size_t x = 0; x < pixels; x++) {
+        fl_square square = fl_next_square(&ray, in, stride, table);
+        for (size_t channel = 0; channel < FL_PIXEL_BYTES; channel++) {
+            int32_t total = 0;
+            for (size_t y = 0; y < FL_TAP_GROUP; y++) {
+                const uint8_t *row = square.corner + y * stride + channel;
+                int32_t sum = 0;
+                for (size_t tap = 0; tap < FL_TAP_GROUP; tap++)
+                    sum += row[tap * FL_PIXEL_BYTES] * square.across[tap];
+                total += (sum >> FL_SQUARE_ROW_SHIFT) * square.down[y];
+            }
+            out[x * FL_PIXEL_BYTES + channel] = clip(total >> FL_SQUARE_SHIFT);
+        }
     }
 }
 
@@ -108,6 +127,7 @@ static void finish_stores_plain(void) {}
 const fl_kernels fl_kernels_plain = {
     .resize_down = resize_down_plain,
     .resize_across = resize_across_plain,
+    .sample_squares = sample_squares_plain,
     .split_channels = split_channels_plain,
     .pack_channels = pack_channels_plain,
     .merge_channels = merge_channels_plain,

@@ -5,6 +5,7 @@
  * step.c includes this file twice, with FL_STEP_CLASS defined first to declare each class and then
  * to put it in a table. */
 
+FL_STEP_CLASS(fl_image_step_class, fl_auto_augment_class)
 FL_STEP_CLASS(fl_step_class, fl_cache_class)
 FL_STEP_CLASS(fl_step_class, fl_callback_class)
 FL_STEP_CLASS(fl_image_step_class, fl_cast_class)
@@ -48,6 +49,8 @@ FL_STEP_CLASS(fl_image_step_class, fl_resize_class)
 FL_STEP_CLASS(fl_image_step_class, fl_resize_to_bucket_class)
 FL_STEP_CLASS(fl_image_step_class, fl_scale_jitter_class)
 FL_STEP_CLASS(fl_step_class, fl_tag_class)
+FL_STEP_CLASS(fl_image_step_class, fl_timm_augment_class)
+FL_STEP_CLASS(fl_step_class, fl_timm_mixup_class)
 FL_STEP_CLASS(fl_image_step_class, fl_trivial_augment_class)
 FL_STEP_CLASS(fl_step_class, fl_values_class)
 FL_STEP_CLASS(fl_image_step_class, fl_vertical_flip_class)

@@ -104,6 +104,8 @@ typedef struct fl_step_class {
 
     /* Optional. Takes the step's arguments, and has their defaults and their rules. */
     fl_status (*configure)(fl_step *step, fl_arguments *arguments, fl_error *error);
+    /* Optional. Names a column that `transform` gives the step besides the one it was called on. */
+    const char *(*second_input)(const fl_step *step);
     /* Adds the step's results to `results`, or refuses its inputs. */
     fl_status (*bind)(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error);

@@ -13,13 +13,20 @@ static size_t plane_size(const fl_raster *raster) {
 }
 static size_t colour_planes(const fl_raster *raster) { return raster->channels == 1 ? 1 : 3; }
 
-static double mean_grey(const fl_raster *raster) {
+static double mean_grey(const fl_raster *raster,
+                        uint64_t (*sum_greys)(const uint8_t *, size_t, size_t)) {
     size_t size = plane_size(raster);
-    uint64_t sum =
-        raster->channels > 1 ? fl_best_augment_kernels()->sum_greys(raster->data, size, size) : 0;
+    uint64_t sum = raster->channels > 1 ? sum_greys(raster->data, size, size) : 0;
     for (size_t i = 0; raster->channels == 1 && i < size; i++)
         sum += raster->data[i];
     return (double)sum / (double)size;
+}
+
+/* Multiplies each level's distance from `centre` by `factor`. */
+static void scale_about(const fl_raster *raster, double centre, double factor) {
+    fl_best_augment_kernels()->scale_levels(raster->data,
+                                            colour_planes(raster) * plane_size(raster),
+                                            (float)factor, (float)(centre * (1 - factor)));
 }
 
 static void stretch_levels(uint8_t *plane, size_t size) {
@@ -84,8 +91,12 @@ fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount,
     size_t coloured = raster.channels > 1 ? size : 0;
     switch (kind) {
     case FL_BRIGHTNESS: kernels->scale_levels(data, all, (float)amount, 0); break;
-    case FL_CONTRAST:
-        kernels->scale_levels(data, all, (float)amount, (float)(mean_grey(&raster) * (1 - amount)));
+    case FL_CONTRAST: scale_about(&raster, mean_grey(&raster, kernels->sum_greys), amount); break;
+    case FL_PILLOW_CONTRAST:
+        scale_about(&raster, round(mean_grey(&raster, kernels->sum_lumas)), amount);
+        break;
+    case FL_PILLOW_SATURATION:
+        kernels->saturate_from_luma(data, coloured, coloured, (float)amount);
         break;
     case FL_SATURATION: kernels->saturate(data, coloured, coloured, (float)amount); break;
     case FL_HUE:
@@ -96,6 +107,7 @@ fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount,
         kernels->fold_levels(data, all, LEVELS, (uint8_t)(0xff00 >> (int)amount));
         break;
     case FL_SOLARIZE: kernels->fold_levels(data, all, (int)ceil(amount), UINT8_MAX); break;
+    case FL_SOLARIZE_ADD: kernels->lift_dark_levels(data, all, (uint8_t)amount); break;
     case FL_AUTO_CONTRAST:
     case FL_EQUALIZE:
         for (uint8_t *plane = data; plane < data + all; plane += size)

@@ -12,10 +12,14 @@ typedef enum fl_adjustment {
     FL_BRIGHTNESS,
     FL_CONTRAST,
     FL_SATURATION,
-    FL_HUE,       /* A fraction of the colour wheel, from -0.5 to 0.5. */
-    FL_SHARPNESS, /* A factor, and 1 changes nothing. */
-    FL_POSTERIZE, /* The number of high bits to keep. */
-    FL_SOLARIZE,  /* Levels at or above this are inverted. */
+    FL_HUE,          /* A fraction of the colour wheel, from -0.5 to 0.5. */
+    FL_SHARPNESS,    /* A factor, and 1 changes nothing. */
+    FL_POSTERIZE,    /* The number of high bits to keep. */
+    FL_SOLARIZE,     /* Levels at or above this are inverted. */
+    FL_SOLARIZE_ADD, /* A whole number up to 128, which is added to the levels below 128. */
+    /* These are factors too, but they use Pillow's grey, which is rounded and not truncated. */
+    FL_PILLOW_CONTRAST,
+    FL_PILLOW_SATURATION,
     /* These two ignore the amount. */
     FL_AUTO_CONTRAST,
     FL_EQUALIZE,
@@ -30,3 +34,6 @@ enum { FL_LARGEST_BLUR = 1023 };
  * FL_LARGEST_BLUR. The image is reflected at its edges. */
 FL_CHECKED fl_status fl_canvas_blur(fl_canvas *canvas, const int64_t sizes[2], double sigma,
                                     fl_error *error);
+/* Applies Pillow's GaussianBlur, which is three box blurs that repeat the pixels at the edges.
+ * `sigma` must be well below FL_LARGEST_BLUR / 2. */
+FL_CHECKED fl_status fl_canvas_box_blur(fl_canvas *canvas, double sigma, fl_error *error);

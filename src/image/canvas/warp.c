@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "image/canvas/pillow_warp.h"
 
 /* Beyond this, a float has too few bits for the fractions of a pixel. */
 enum { LONGEST_SIDE = 16384 };
@@ -104,24 +105,45 @@ static void warp_rows(const fl_raster *out, const fl_bordered *in, const fl_move
     }
 }
 
+static fl_status sample_as_torch(const fl_raster *out, const fl_raster *in, const fl_move *move,
+                                 const fl_warp_style *style, fl_budget *budget, fl_error *error) {
+    int64_t bordered = (in->width + FL_BORDER_PIXELS) * (in->height + FL_BORDER_PIXELS);
+    fl_buffer *room;
+    FL_TRY(fl_buffer_create(budget, (bordered + out->width) * FL_PIXEL_BYTES, &room, error));
+    uint32_t *pixels = (uint32_t *)room->data;
+    add_border(pixels, in, style->fill);
+    warp_rows(out, &(fl_bordered){pixels, (int32_t)in->width, (int32_t)in->height}, move,
+              style->filter, pixels + bordered);
+    fl_buffer_release(room);
+    return FL_OK;
+}
+
+static fl_status sample_as_pillow(const fl_raster *out, const fl_raster *in, const fl_move *move,
+                                  const fl_warp_style *style, fl_budget *budget, fl_error *error) {
+    fl_pillow_warp warp = {.in = *in, .out = *out, .filter = style->filter, .fill = style->fill};
+    memcpy(warp.backwards, move->warp.backwards.rows, sizeof warp.backwards);
+    /* The move measures from the middle of each image, and Pillow from the top left corner. */
+    for (int i = 0; i < 2; i++) {
+        double *row = warp.backwards[i];
+        row[2] +=
+            ((double)move->before[i] - row[0] * (double)out->width - row[1] * (double)out->height) /
+            2;
+    }
+    return fl_warp_as_pillow(&warp, budget, error);
+}
+
 fl_status fl_canvas_replay_warp(fl_canvas *canvas, const fl_move *move, const fl_warp_style *style,
                                 fl_error *error) {
-    fl_raster raster;
-    FL_TRY(fl_canvas_rasterise(canvas, &raster, error));
+    fl_raster in;
+    FL_TRY(fl_canvas_rasterise(canvas, &in, error));
     int64_t width = move->after[FL_ACROSS], height = move->after[FL_DOWN];
-    int64_t bordered = (raster.width + FL_BORDER_PIXELS) * (raster.height + FL_BORDER_PIXELS);
-    fl_buffer *room, *result;
-    FL_TRY(fl_buffer_create(canvas->budget, (bordered + width) * FL_PIXEL_BYTES, &room, error));
-    fl_status status = fl_canvas_create_raster(canvas, width, height, &result, error);
-    if (status == FL_OK) {
-        uint32_t *pixels = (uint32_t *)room->data;
-        add_border(pixels, &raster, style->fill);
-        warp_rows(&(fl_raster){result->data, width, height, raster.channels},
-                  &(fl_bordered){pixels, (int32_t)raster.width, (int32_t)raster.height}, move,
-                  style->filter, pixels + bordered);
-        fl_canvas_start_from(canvas, result, width, height);
-    }
-    fl_buffer_release(room);
+    fl_buffer *result;
+    FL_TRY(fl_canvas_create_raster(canvas, width, height, &result, error));
+    fl_raster out = {result->data, width, height, in.channels};
+    fl_status status = style->follows_pillow || style->filter == FL_FILTER_BICUBIC
+                           ? sample_as_pillow(&out, &in, move, style, canvas->budget, error)
+                           : sample_as_torch(&out, &in, move, style, canvas->budget, error);
+    fl_canvas_start_from(canvas, result, width, height);
     return status;
 }
 

@@ -8,8 +8,7 @@ typedef struct random_affine {
     fl_step base;
     fl_interval degrees, scale, shear[2];
     fl_numbers translate;
-    fl_warp_style style;
-    int fill_count;
+    fl_warp_options options;
 } random_affine;
 
 static fl_status configure_turning(random_affine *self, fl_arguments *arguments, fl_error *error) {
@@ -17,14 +16,14 @@ static fl_status configure_turning(random_affine *self, fl_arguments *arguments,
                                         FL_COUNT_OF(1) | FL_COUNT_OF(2), -1e6, 1e6, false};
     self->scale = (fl_interval){1, 1};
     FL_TRY(fl_argument_interval(arguments, "degrees", &rule, &self->degrees, error));
-    return fl_argument_warp(arguments, true, &self->style, &self->fill_count, error);
+    return fl_argument_warp(arguments, true, &self->options, error);
 }
 
 static fl_status configure_rotation(fl_step *step, fl_arguments *arguments, fl_error *error) {
     random_affine *self = (random_affine *)step;
     FL_TRY(configure_turning(self, arguments, error));
     self->degrees = (fl_interval){-self->degrees.high, -self->degrees.low};
-    return fl_argument_flag(arguments, "expand", &self->style.expands, error);
+    return fl_argument_flag(arguments, "expand", &self->options.style.expands, error);
 }
 
 static fl_status configure_affine(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -52,8 +51,8 @@ static fl_status configure_affine(fl_step *step, fl_arguments *arguments, fl_err
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_affine *self = (const random_affine *)step;
-    FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
-    return self->style.expands ? fl_bind_size(type, FL_UNEVEN, FL_UNEVEN, error) : FL_OK;
+    FL_TRY(fl_bind_values("fill", self->options.fill_count, type, error));
+    return self->options.style.expands ? fl_bind_size(type, FL_UNEVEN, FL_UNEVEN, error) : FL_OK;
 }
 
 static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error) {
@@ -65,7 +64,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
         affine.shift[i] = rint(fl_random_between(random, -most, most));
         affine.shear[i] = fl_draw(random, self->shear[i]);
     }
-    return fl_canvas_warp(canvas, &affine, &self->style, error);
+    fl_warp_style style = fl_draw_warp_style(random, &self->options);
+    return fl_canvas_warp(canvas, &affine, &style, error);
 }
 
 #define AFFINE_CLASS(class_name, configure_it)                                                     \

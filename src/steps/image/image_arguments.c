@@ -100,12 +100,13 @@ fl_status fl_argument_interval(fl_arguments *arguments, const char *name,
     return fl_check_order(name, *out, error);
 }
 
+/* `out[0]` holds the default on entry. */
 static fl_status read_fill(fl_arguments *arguments, uint8_t out[FL_PIXEL_BYTES], int *count,
                            fl_error *error) {
     static const fl_number_rule rule = {
         "a level from 0 to 255, or one for each channel",
         FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(3) | FL_COUNT_OF(4), 0, 255, false};
-    fl_numbers fill = {.count = 1};
+    fl_numbers fill = {1, {out[0]}};
     FL_TRY(fl_argument_numbers(arguments, "fill", &rule, &fill, error));
     for (int i = 0; i < FL_PIXEL_BYTES; i++)
         out[i] = (uint8_t)fill.values[i % fill.count];
@@ -136,19 +137,20 @@ fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fil
     return fl_argument_border(arguments, out, fill_count, error);
 }
 
-fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_style *out,
-                           int *fill_count, fl_error *error) {
-    static const char *const filters[] = {"nearest", "bilinear"};
+fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_options *out,
+                           fl_error *error) {
     static const fl_number_rule rule = {"two numbers: x and y", FL_OPTIONAL | FL_COUNT_OF(2), -1e6,
                                         1e6, false};
-    int filter = FL_FILTER_NEAREST;
+    FL_TRY(read_filters(arguments, out->style.filter, &out->filters, error));
+    for (int i = 0; i < out->filters.count; i++)
+        if (out->filters.choices[i] == FL_FILTER_LANCZOS)
+            return FL_REFUSE(error, "as in Pillow, only resizes can use \"lanczos\"; the sharpest "
+                                    "interpolation for a warp is \"bicubic\"");
     fl_numbers centre = {0};
-    FL_TRY(fl_argument_choice(arguments, "interpolation", (fl_names){filters, FL_COUNT(filters)},
-                              &filter, error));
     if (has_centre)
         FL_TRY(fl_argument_numbers(arguments, "center", &rule, &centre, error));
-    *out = (fl_warp_style){.filter = (fl_filter)filter,
-                           .has_centre = centre.count > 0,
-                           .centre = {centre.values[0], centre.values[1]}};
-    return read_fill(arguments, out->fill, fill_count, error);
+    out->style.has_centre = centre.count > 0;
+    for (int i = 0; i < 2; i++)
+        out->style.centre[i] = centre.values[i];
+    return read_fill(arguments, out->style.fill, &out->fill_count, error);
 }

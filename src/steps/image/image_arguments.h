@@ -35,6 +35,19 @@ static inline fl_filter fl_draw_filter(fl_random *random, const fl_filters *filt
     return filters->choices[filters->count > 1 ? fl_random_below(random, filters->count) : 0];
 }
 
+/* The arguments that warping steps share. */
+typedef struct fl_warp_options {
+    fl_warp_style style; /* Its filter is the default until the arguments have been read. */
+    fl_filters filters;
+    int fill_count; /* The number of values that `fill` was given. */
+} fl_warp_options;
+
+static inline fl_warp_style fl_draw_warp_style(fl_random *random, const fl_warp_options *options) {
+    fl_warp_style style = options->style;
+    style.filter = fl_draw_filter(random, &options->filters);
+    return style;
+}
+
 /* Reads `size`, which is one number, or a height and a width. */
 FL_CHECKED fl_status fl_argument_size(fl_arguments *arguments, fl_size *out, fl_error *error);
 /* Reads `interpolation` and `antialias`. A step that has several filters is a random step. */
@@ -56,6 +69,7 @@ FL_CHECKED fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out
 /* The same, and also reads the widths of the border from `padding`. */
 FL_CHECKED fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
                                          fl_error *error);
-/* Reads `interpolation` and `fill`, and also `center` if `has_centre` is true. */
-FL_CHECKED fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_style *out,
-                                      int *fill_count, fl_error *error);
+/* Reads `interpolation` and `fill`, and also `center` if `has_centre` is true. On entry, the style
+ * in `out` holds the default filter, and the default fill in its first channel. */
+FL_CHECKED fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre,
+                                      fl_warp_options *out, fl_error *error);

@@ -37,6 +37,11 @@
 #define FL_REFUSE(error, ...) FL_FAIL(error, FL_ERROR_ARGUMENT, __VA_ARGS__)
 #define FL_OUT_OF_MEMORY(error) FL_FAIL(error, FL_ERROR_MEMORY, "out of memory")
 
+/* Returns true if a failure to make a row makes that row bad, and says nothing of other rows. */
+static inline bool fl_is_fault_of_row(fl_status status) {
+    return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
+}
+
 /* Replaces the status and the message, and resets the error's row and tag. */
 void fl_error_set(fl_error *error, fl_status status, const char *format, ...) FL_PRINTF(3, 4);
 /* Puts the formatted text and ": " before the message. */

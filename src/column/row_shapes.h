@@ -18,6 +18,8 @@ typedef struct fl_row_shapes {
     const int64_t *histogram; /* How many rows have each code. */
     const void *codes;
     int code_bytes;
+    bool
+        are_chosen; /* A step chose the shapes so that batches need no padding. It is not stored. */
     fl_vector storage; /* Holds the three arrays. This is also the form in which they are cached. */
 } fl_row_shapes;
 

@@ -37,7 +37,7 @@ static fl_status take_phases(fl_dataset *node, const fl_phase *given, size_t cou
         phases->identities[i] = node->children[i]->identity;
     phases->count = 0;
     for (size_t i = 0; i < count; i++) {
-        double *weights = fl_phase_weights(phases, phases->count);
+        double *weights = fl_weights_of_phase(phases, phases->count);
         fl_status status = scale_weights(node, given[i], weights, error);
         if (status != FL_OK && count > 1)
             fl_error_prefix(error, "from row %lld on", (long long)given[i].first_row);

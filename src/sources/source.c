@@ -43,6 +43,13 @@ fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_stat
     return status;
 }
 
+bool fl_locate_planned_value(const fl_source *source, int column, int64_t row, fl_range *out) {
+    if (!source->class->is_read(source, column))
+        return false;
+    *out = source->class->plan(source, column, row, true);
+    return true;
+}
+
 void fl_source_save(const fl_source *source, fl_vector *out) {
     fl_write_text(out, source->class->name);
     source->class->save(source, out);

@@ -163,6 +163,10 @@ typedef struct fl_source_class {
      * reading the row, and otherwise returns false. Buckets and packing then need no pass over the
      * rows. It is called for every row, after `warm_up`. */
     bool (*row_shape)(const fl_source *source, int column, int64_t row, int64_t *shape);
+    /* Optional, for a source with `describe`. Gives the range that holds exactly a row's value in a
+     * column of bytes, or FL_NO_OBJECT for a null. Returns false if the value is not stored as it
+     * is. Buckets can then read the header of an image without the rest. */
+    bool (*locate_value)(const fl_source *source, int column, int64_t row, fl_range *out);
     /* Optional, for a source with `row_shape`. Reads parts of rows now, without the engine. Packing
      * then reads a long row only once, although it cuts the row into many pieces. */
     fl_status (*read_slices)(const fl_source *source, fl_slice_work *work, fl_error *error);
@@ -234,6 +238,8 @@ FL_CHECKED fl_status fl_source_publish(fl_source *source, fl_status status, fl_s
 /* If `status` is a failure, puts the column's name before the message. Returns `status`. */
 fl_status fl_source_name_column(const fl_source *source, int64_t column, fl_status status,
                                 fl_error *error);
+/* The `locate_value` of a source whose `plan` names exactly the bytes of each value. */
+bool fl_locate_planned_value(const fl_source *source, int column, int64_t row, fl_range *out);
 /* Writes the class's name, and then whatever the class saves. */
 void fl_source_save(const fl_source *source, fl_vector *out);
 FL_CHECKED fl_status fl_source_load(fl_reader *in, fl_source **out, fl_error *error);

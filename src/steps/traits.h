@@ -41,6 +41,8 @@ typedef struct fl_step_traits {
     bool needs_boxes;
     /* It may drop some of those boxes, and with them whatever else describes their objects. */
     bool drops_boxes;
+    /* It gives images a few chosen shapes, which a loader with buckets must never mix. */
+    bool chooses_shapes;
     /* It accepts null numbers. Otherwise a row with a null input is bad before the step sees it. */
     bool takes_nulls;
     /* It accepts nested rows in a column of numbers. Otherwise such a row is bad. */

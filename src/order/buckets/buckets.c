@@ -105,7 +105,7 @@ static void line_up(const fl_buckets *buckets, axis_list uneven, placed_code *li
 /* ---- Cutting the line into buckets */
 
 static bool should_be_exact(const fl_row_shapes *shapes, int uneven_axes) {
-    if (shapes->ndim == 0)
+    if (shapes->ndim == 0 || shapes->are_chosen)
         return true;
     int64_t most = uneven_axes > 1 ? MOST_EXACT_SHAPES : MOST_EXACT_LENGTHS;
     return shapes->count <= fl_min(most, shapes->rows / 2);
@@ -151,7 +151,7 @@ fl_status fl_buckets_create(fl_row_shapes shapes, fl_buckets **out, fl_error *er
         return FL_OUT_OF_MEMORY(error);
     }
     axis_list uneven = find_uneven_axes(&shapes);
-    buckets->hash = fl_hash_bytes(0, shapes.storage.data, shapes.storage.size);
+    buckets->hash = fl_hash_bytes(shapes.are_chosen, shapes.storage.data, shapes.storage.size);
     buckets->are_exact = should_be_exact(&shapes, uneven.count);
     line_up(buckets, uneven, line);
     group(buckets, line);

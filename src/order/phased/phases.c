@@ -31,7 +31,7 @@ void fl_phases_destroy(fl_phases *phases) {
 fl_phase_digests fl_phases_digest(const fl_phases *phases, int64_t rows) {
     fl_phase_digests digests = {0};
     for (int64_t phase = 0, last = fl_phase_at(phases, rows - 1); phase <= last; phase++) {
-        const double *weights = fl_phase_weights(phases, phase);
+        const double *weights = fl_weights_of_phase(phases, phase);
         digests.weights = fl_hash(digests.weights, (uint64_t)phases->starts[phase]);
         for (int64_t source = 0; source < phases->sources; source++) {
             if (weights[source] == 0)

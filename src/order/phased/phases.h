@@ -20,7 +20,7 @@ typedef struct fl_phases {
 fl_phases *fl_phases_create(int64_t count, int64_t sources);
 void fl_phases_destroy(fl_phases *phases);
 
-static inline double *fl_phase_weights(const fl_phases *phases, int64_t phase) {
+static inline double *fl_weights_of_phase(const fl_phases *phases, int64_t phase) {
     return phases->weights + phase * phases->sources;
 }
 

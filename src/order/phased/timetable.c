@@ -69,7 +69,7 @@ static fl_status build(fl_timetable *self, const fl_phases *phases, int64_t firs
         int64_t start = fl_max(phases->starts[number], first_row);
         self->first_turns[i] = fl_divide_up(start - first_row, self->lanes);
         self->phases[i].entry = (int64_t)(fl_scramble(key + (uint64_t)start) >> (64 - ENTRY_BITS));
-        FL_TRY(create_schedule(fl_phase_weights(phases, number), self->sources, scratch,
+        FL_TRY(create_schedule(fl_weights_of_phase(phases, number), self->sources, scratch,
                                &self->phases[i].schedule, error));
         set_offsets(self, i, scratch);
     }

@@ -10,25 +10,29 @@
 #include "loader/scan.h"
 #include "passes/flat/flat.h"
 #include "passes/kept/steps.h"
+#include "passes/shapes/headers.h"
 #include "sources/place.h"
 
 /* Goes into the index's key. Change it whenever find_key, or the storage of an fl_row_shapes, does.
  */
-#define FORMAT "row shapes 2"
+#define FORMAT "row shapes 3"
 
-enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32 };
+enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32, IMAGE_DIMENSIONS = 3 };
 
 /* The column is the plan's only output, and so its first variable. */
 typedef struct measurer {
     const fl_measuring *request;
     const fl_plan *plan;
     const fl_type *type;
+    /* Optional. A plan in which the column has images' shapes in place of their pixels. */
+    const fl_plan *image_shapes;
 
     /* ---- Each of these is true if it holds for any route. */
 
     bool has_steps, reads_files, is_heavy;
     bool may_be_random;    /* A random step or a callback helps to make the column. */
     bool has_unnamed_work; /* A callback that has no key helps to make the column. */
+    bool chooses_shapes;   /* A step with that trait helps to make the column. */
 
     bool has_made_pass;
 } measurer;
@@ -47,8 +51,10 @@ static void survey_route(measurer *self, const fl_route *route) {
             has_unnamed_work = is_unnamed(((const fl_kept_step *)step)->keeper);
         has_unnamed_work |= operation->traits->executor != NULL;
         const fl_placed_step *chain = operation->chain.data;
-        for (size_t link = 0; link < FL_VECTOR_COUNT(&operation->chain, fl_placed_step); link++)
+        for (size_t link = 0; link < FL_VECTOR_COUNT(&operation->chain, fl_placed_step); link++) {
             self->may_be_random |= chain[link].step->traits.is_random && !operation->is_frozen;
+            self->chooses_shapes |= chain[link].step->traits.chooses_shapes;
+        }
     }
     self->has_unnamed_work |= has_unnamed_work;
     self->has_steps |= fl_route_length(route) > 0;
@@ -110,12 +116,15 @@ static fl_status repeat_fixed_shape(const measurer *self, fl_vector *storage, fl
 
 /* Writes a row's shape or, for a single value, a hash of that value. A ragged row, such as
  * [[1, 2], [3]], has the shape that padding would give it. */
-static void find_key(const fl_column *column, int64_t slot, int64_t key[FL_MAX_DIMS]) {
+static void find_key(const measurer *self, const fl_column *column, int64_t slot,
+                     int64_t key[FL_MAX_DIMS]) {
     fl_array value = fl_column_get(column, slot);
     memset(key, 0, FL_MAX_DIMS * sizeof *key);
     if (!value.data)
         return;
-    if (column->type.ndim == 0)
+    if (self->image_shapes)
+        memcpy(key, value.data, value.size);
+    else if (column->type.ndim == 0)
         key[0] = (int64_t)fl_hash_bytes(0, value.data, value.size);
     else if (value.dtype == FL_NESTED)
         fl_ragged_measure(&value, column->type.ndim, key);
@@ -136,8 +145,10 @@ static fl_status scan_column(const measurer *self, fl_span ids, fl_scan scan, fl
     const fl_measuring *request = self->request;
     fl_loader_extras extras = fl_one_pass(ids.start, ids.length);
     extras.visits_ids = true;
-    extras.front.workers = request->workers;
-    scan.dataset = request->dataset;
+    /* Actors have only the request's own dataset. */
+    if (!self->image_shapes || !fl_workers_make_batches(request->workers))
+        extras.front.workers = request->workers;
+    scan.dataset = self->image_shapes ? self->image_shapes->dataset : request->dataset;
     scan.columns =
         (fl_names){(const char *[]){request->column, "valid"}, request->accepts_bad_rows ? 2 : 1};
     scan.extras = &extras;
@@ -149,6 +160,7 @@ static fl_status scan_column(const measurer *self, fl_span ids, fl_scan scan, fl
 }
 
 typedef struct sample {
+    const measurer *measurer;
     int64_t keys[ROWS_IN_SAMPLED_RUN][FL_MAX_DIMS];
     bool is_bad[ROWS_IN_SAMPLED_RUN];
 } sample;
@@ -159,7 +171,7 @@ static fl_status note_sample(void *context, int64_t first_row, const fl_batch *b
     /* If bad rows are accepted, the batch has `valid` as its second column. */
     const fl_column *valid = fl_batch_column_count(batch) > 1 ? fl_batch_column(batch, 1) : NULL;
     for (int64_t slot = 0; slot < batch->rows; slot++) {
-        find_key(fl_batch_column(batch, 0), slot, self->keys[first_row + slot]);
+        find_key(self->measurer, fl_batch_column(batch, 0), slot, self->keys[first_row + slot]);
         self->is_bad[first_row + slot] = valid && !*(const bool *)fl_column_slot(valid, slot);
     }
     return FL_OK;
@@ -167,7 +179,7 @@ static fl_status note_sample(void *context, int64_t first_row, const fl_batch *b
 
 static fl_status compare_two_seeds(const measurer *self, fl_span ids, fl_error *error) {
     const fl_measuring *request = self->request;
-    sample tries[2] = {0};
+    sample tries[2] = {{.measurer = self}, {.measurer = self}};
     for (uint64_t seed = 0; seed < FL_COUNT(tries); seed++) {
         fl_scan scan = {.see = note_sample, .context = &tries[seed], .seed = seed};
         FL_TRY(scan_column(self, ids, scan, error));
@@ -202,13 +214,18 @@ static fl_status refuse_random_shapes(const measurer *self, fl_error *error) {
     return FL_OK;
 }
 
-static fl_status note_shapes(void *builder, int64_t first_row, const fl_batch *batch,
+typedef struct pass {
+    const measurer *measurer;
+    fl_shapes_builder builder;
+} pass;
+
+static fl_status note_shapes(void *context, int64_t first_row, const fl_batch *batch,
                              fl_slots slots, fl_error *error) {
-    const fl_column *column = fl_batch_column(batch, 0);
+    pass *self = context;
     for (int64_t slot = 0; slot < batch->rows; slot++) {
         int64_t key[FL_MAX_DIMS];
-        find_key(column, slot, key);
-        fl_shapes_builder_add(builder, key);
+        find_key(self->measurer, fl_batch_column(batch, 0), slot, key);
+        fl_shapes_builder_add(&self->builder, key);
     }
     return FL_OK;
 }
@@ -218,10 +235,15 @@ static fl_status make_pass(void *context, fl_vector *storage, fl_error *error) {
     self->has_made_pass = true;
     if (self->may_be_random)
         FL_TRY(refuse_random_shapes(self, error));
-    fl_shapes_builder builder = {.ndim = self->type->ndim};
-    fl_scan scan = {.doing = "Measuring", .see = note_shapes, .context = &builder};
-    fl_status status = scan_column(self, (fl_span){0, self->request->dataset->ids}, scan, error);
-    return fl_shapes_builder_finish(&builder, status, storage, error);
+    fl_status status = self->image_shapes ? fl_read_image_headers(self->request, self->image_shapes,
+                                                                  storage, error)
+                                          : FL_DECLINED;
+    if (status != FL_DECLINED)
+        return status;
+    pass all = {.measurer = self, .builder.ndim = self->type->ndim};
+    fl_scan scan = {.doing = "Measuring", .see = note_shapes, .context = &all};
+    status = scan_column(self, (fl_span){0, self->request->dataset->ids}, scan, error);
+    return fl_shapes_builder_finish(&all.builder, status, storage, error);
 }
 
 static fl_status name_column(const measurer *self, fl_cache_key *key, fl_error *error) {
@@ -258,7 +280,7 @@ static fl_status make_cached_pass(measurer *self, fl_vector *storage, fl_error *
 static fl_status check_key(const measurer *self, const fl_row_shapes *shapes, fl_error *error) {
     const int64_t ids[] = {0, shapes->rows - 1};
     for (size_t i = 0; i < FL_COUNT(ids); i++) {
-        sample made = {0};
+        sample made = {.measurer = self};
         fl_scan scan = {.see = note_sample, .context = &made};
         if (scan_column(self, (fl_span){ids[i], 1}, scan, NULL) != FL_OK) {
             FL_TRY(fl_check_wanted(error));
@@ -295,6 +317,14 @@ static fl_status check_type(const measurer *self, fl_error *error) {
     return FL_OK;
 }
 
+/* Actors can measure only by making the column, but they are still the place to run callbacks. */
+static fl_status plan_image_shapes(measurer *self, fl_error *error) {
+    if (fl_workers_make_batches(self->request->workers) && fl_plan_executor_count(self->plan) > 0)
+        return FL_OK;
+    fl_status status = fl_plan_image_shapes(self->plan, &self->image_shapes, error);
+    return status == FL_DECLINED ? FL_OK : status;
+}
+
 static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
     FL_TRY(check_type(self, error));
     bool has_shapes = self->type->ndim > 0;
@@ -306,6 +336,7 @@ static fl_status measure(measurer *self, fl_vector *storage, fl_error *error) {
         if (status != FL_DECLINED)
             return status;
     }
+    FL_TRY(plan_image_shapes(self, error));
     return make_cached_pass(self, storage, error);
 }
 
@@ -334,6 +365,8 @@ fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_
     bool relies_on_key = request->key && self.has_unnamed_work && !self.has_made_pass;
     if (relies_on_key && shapes.ndim > 0 && shapes.rows > 0 && !fl_type_is_fixed(self.type))
         status = check_key(&self, &shapes, error);
+    shapes.are_chosen = self.chooses_shapes && shapes.ndim >= IMAGE_DIMENSIONS;
+    fl_plan_release(self.image_shapes);
     fl_plan_release(self.plan);
     if (status == FL_OK)
         *out = shapes;

@@ -6,6 +6,7 @@
  *    the processes that share that folder makes the pass while the others wait. The library cannot
  *    see into a callback, so a column that a callback makes is kept only under a key: either the
  *    request's, or that of a cache() or a materialize() that follows the callback.
+ *  - In such a pass, image steps that come last only measure. See headers.h.
  *
  * A column whose shapes depend on a random step, or on a row's batch, is refused. */
 #pragma once

@@ -68,6 +68,14 @@ static fl_range plan(const fl_source *source, int column, int64_t row, bool scat
     return range_of(source, row, &member, scattered);
 }
 
+static bool locate_value(const fl_source *source, int column, int64_t row, fl_range *out) {
+    fl_shard_member member = find_member(source, row, column);
+    *out = range_of(source, row, &member, true);
+    out->offset = member.offset;
+    out->length = member.size;
+    return out->object == FL_NO_OBJECT || out->block == FL_UNSHARED;
+}
+
 static fl_object locate(const fl_source *source, int64_t file, char path[PATH_MAX]) {
     fl_object shard = fl_files_object(&tar_of(source)->files, file);
     shard.accepts_gzip = true;
@@ -175,6 +183,7 @@ const fl_source_class fl_tar_class = {
     .locate = locate,
     .expand_block = expand_block,
     .decode = decode,
+    .locate_value = locate_value,
     .describe = describe,
     .save = fl_tar_save,
     .load = fl_tar_load,

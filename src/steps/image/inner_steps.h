@@ -10,8 +10,8 @@ typedef struct fl_inner_steps {
 } fl_inner_steps;
 
 /* Makes the steps from a JSON list, each of whose entries is a name and arguments. What they do
- * with boxes is added to the traits of `outer`, which holds them. `out` must start zeroed, and the
- * caller must free it even on failure. */
+ * with boxes and shapes is added to the traits of `outer`, which holds them. `out` must start
+ * zeroed, and the caller must free it even on failure. */
 FL_CHECKED fl_status fl_inner_steps_init(fl_inner_steps *out, const struct json_t *list,
                                          fl_step *outer, fl_error *error);
 void fl_inner_steps_free(fl_inner_steps *steps);

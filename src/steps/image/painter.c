@@ -4,6 +4,7 @@
 
 #include "image/codecs/decoded_once.h"
 #include "steps/image/jpeg_indexes.h"
+#include "steps/image/shape.h"
 
 static fl_status fold_and_render(fl_painter *painter, int64_t frame, fl_canvas *canvas,
                                  fl_error *error) {
@@ -26,6 +27,10 @@ static fl_status fold_and_render(fl_painter *painter, int64_t frame, fl_canvas *
                                                          .width = width,
                                                          .channels_last = format->channels_last,
                                                          .frames = painter->frames});
+        if (canvas->only_measures) {
+            fl_work_set_shape(work, painter->slot, &type);
+            return FL_OK;
+        }
         FL_TRY(fl_column_reserve(work->outputs[0], painter->slot, type.shape,
                                  (void **)&painter->out, error));
         painter->width = width;
@@ -46,6 +51,7 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
     fl_jpeg_indexes indexes = {.kv = fl_jpeg_index_file(work->loader_state, work->route)};
     fl_canvas canvas;
     fl_canvas_init(&canvas, image, work->budget);
+    canvas.only_measures = fl_work_wants_shapes(work);
     canvas.kept_taps = &painter->taps;
     canvas.indexes = &indexes;
     fl_status status = fold_and_render(painter, frame, &canvas, error);

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "collators/ragged.h"
-#include "kernels/padding.h"
+#include "kernels/padding/padding.h"
 
 typedef struct padded {
     fl_collator base;

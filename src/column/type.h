@@ -6,7 +6,7 @@
 #include "base/serial.h"
 #include "column/time_units.h"
 #include "kernels/cast.h"
-#include "kernels/padding.h"
+#include "kernels/padding/padding.h"
 
 typedef enum fl_layout {
     FL_LAYOUT_UNKNOWN, /* the column was not made by an image step */

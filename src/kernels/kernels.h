@@ -17,6 +17,7 @@ enum {
     FL_PIXEL_BLOCK = 8,  /* resize_across makes this many pixels at once. */
     FL_TAP_GROUP = 4,    /* resize_across takes this many taps of each pixel at once. */
     FL_SCALING_PERIOD = 24,
+    FL_CACHE_LINE = 64,
 };
 
 /* Returns the index at which resize_across expects the weight of one tap of one output pixel. */
@@ -24,6 +25,16 @@ static inline size_t fl_weight_index(size_t pixel, size_t tap, size_t groups) {
     size_t block = pixel / FL_PIXEL_BLOCK * groups + tap / FL_TAP_GROUP;
     return (block * FL_PIXEL_BLOCK + pixel % FL_PIXEL_BLOCK) * FL_TAP_GROUP + tap % FL_TAP_GROUP;
 }
+
+enum { FL_STRETCH_BLOCK = 32, FL_STRETCH_GROUP = 8, FL_STRETCH_WINDOW = 16 };
+
+/* The taps of FL_STRETCH_BLOCK output levels that each blend two input levels. Each group of
+ * FL_STRETCH_GROUP outputs takes its inputs from one window of FL_STRETCH_WINDOW levels. */
+typedef struct fl_stretch_block {
+    int32_t windows[FL_STRETCH_BLOCK / FL_STRETCH_GROUP]; /* Where each group's window starts. */
+    uint8_t pairs[FL_STRETCH_BLOCK][2]; /* The two inputs' places in their window. */
+    int16_t weights[FL_STRETCH_BLOCK];  /* The second input's. The first input has the rest. */
+} fl_stretch_block;
 
 /* Converts levels to floats. Level i becomes (level / 255 - mean[i % period]) / deviation[i %
  * period], where the period is FL_SCALING_PERIOD. Each step is rounded to float, as in torchvision.
@@ -90,6 +101,10 @@ typedef struct fl_kernels {
      * pixels, beginning at starts[x]. `pixels` must be a multiple of FL_PIXEL_BLOCK. */
     void (*resize_across)(uint8_t *out, const uint8_t *in, const int32_t *starts,
                           const int16_t *weights, size_t groups, size_t pixels);
+    /* Resizes one row of a plane horizontally, with the result that resize_across would give. It
+     * is several times as fast, but takes only the two taps that enlarging needs. */
+    void (*stretch_across)(uint8_t *out, const uint8_t *in, const fl_stretch_block *blocks,
+                           size_t block_count);
     /* Warps one row. Each output pixel is the weighted sum of the ray's next square, rounded down.
      * The input's rows are `stride` bytes apart. */
     void (*sample_squares)(uint8_t *out, const uint8_t *in, size_t stride, fl_fixed_ray ray,
@@ -107,8 +122,10 @@ typedef struct fl_kernels {
     void (*convert_colour)(uint8_t *out, size_t stride, const uint8_t *const in[3],
                            const fl_colour_matrix *matrix, size_t pixels);
     fl_scale_kernel *scale_to_float32, *scale_to_float16, *scale_to_bfloat16;
-    /* The scale kernels may use non-temporal stores, which bypass the cache. Call this before
-     * another thread reads their output. */
+    /* Copies whole cache lines. `out` must be the start of a line. */
+    void (*copy_past_cache)(uint8_t *out, const uint8_t *in, size_t lines);
+    /* That kernel and the scale kernels may use non-temporal stores, which bypass the cache. Call
+     * this before another thread reads their output. */
     void (*finish_stores)(void);
 } fl_kernels;
 

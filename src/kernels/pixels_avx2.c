@@ -160,6 +160,28 @@ static void sample_squares_avx2(uint8_t *out, const uint8_t *in, size_t stride, 
     fl_kernels_plain.sample_squares(out, in, stride, ray, table, pixels);
 }
 
+/* Makes the 16 levels of two groups. mulhrs drops 15 bits and a weight has 14, so the difference
+ * between the inputs is doubled. */
+INLINE __m256i stretch_groups(const uint8_t *in, const fl_stretch_block *block, size_t group) {
+    size_t x = group * FL_STRETCH_GROUP;
+    __m256i windows = _mm256_set_m128i(load_half(in + block->windows[group + 1]),
+                                       load_half(in + block->windows[group]));
+    __m256i pairs = _mm256_shuffle_epi8(windows, load(block->pairs + x));
+    __m256i minus_two_and_two = _mm256_set1_epi16(0x02fe);
+    __m256i rises = _mm256_maddubs_epi16(pairs, minus_two_and_two);
+    return _mm256_add_epi16(_mm256_and_si256(pairs, _mm256_set1_epi16(0xff)),
+                            _mm256_mulhrs_epi16(rises, load(block->weights + x)));
+}
+
+static void stretch_across_avx2(uint8_t *out, const uint8_t *in, const fl_stretch_block *blocks,
+                                size_t block_count) {
+    for (size_t i = 0; i < block_count; i++) {
+        __m256i levels = _mm256_packus_epi16(stretch_groups(in, blocks + i, 0),
+                                             stretch_groups(in, blocks + i, 2));
+        store(out + i * FL_STRETCH_BLOCK, _mm256_permute4x64_epi64(levels, 0xd8));
+    }
+}
+
 static void split_channels_avx2(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                                 size_t pixels) {
     if (pixels < 32) {
@@ -349,11 +371,17 @@ static void scale_to_bfloat16_avx2(void *out, const uint8_t *in, size_t count,
     scale_bytes(out, in, count, scaling, BFLOAT16);
 }
 
+static void copy_past_cache_avx2(uint8_t *out, const uint8_t *in, size_t lines) {
+    for (size_t i = 0; i < lines * FL_CACHE_LINE; i += sizeof(__m256i))
+        _mm256_stream_si256((__m256i *)(out + i), load(in + i));
+}
+
 static void finish_stores_avx2(void) { _mm_sfence(); }
 
 void fl_kernels_add_avx2(fl_kernels *kernels) {
     kernels->resize_down = resize_down_avx2;
     kernels->resize_across = resize_across_avx2;
+    kernels->stretch_across = stretch_across_avx2;
     kernels->sample_squares = sample_squares_avx2;
     kernels->split_channels = split_channels_avx2;
     kernels->pack_channels = pack_channels_avx2;
@@ -362,5 +390,6 @@ void fl_kernels_add_avx2(fl_kernels *kernels) {
     kernels->scale_to_float32 = scale_to_float32_avx2;
     kernels->scale_to_float16 = scale_to_float16_avx2;
     kernels->scale_to_bfloat16 = scale_to_bfloat16_avx2;
+    kernels->copy_past_cache = copy_past_cache_avx2;
     kernels->finish_stores = finish_stores_avx2;
 }

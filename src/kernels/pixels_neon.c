@@ -80,6 +80,21 @@ static void sample_squares_neon(uint8_t *out, const uint8_t *in, size_t stride, 
     }
 }
 
+/* The multiplication drops 15 bits and a weight has 14, so the difference is doubled. */
+static void stretch_across_neon(uint8_t *out, const uint8_t *in, const fl_stretch_block *blocks,
+                                size_t block_count) {
+    for (const fl_stretch_block *block = blocks; block < blocks + block_count; block++) {
+        for (size_t x = 0; x < FL_STRETCH_BLOCK; x += FL_STRETCH_GROUP, out += FL_STRETCH_GROUP) {
+            uint8x16_t window = vld1q_u8(in + block->windows[x / FL_STRETCH_GROUP]);
+            uint8x8x2_t places = vld2_u8((const uint8_t *)block->pairs + 2 * x);
+            int16x8_t first = widen(vqtbl1_u8(window, places.val[0]));
+            int16x8_t rises = vsubq_s16(widen(vqtbl1_u8(window, places.val[1])), first);
+            int16x8_t shares = vqrdmulhq_s16(vshlq_n_s16(rises, 1), vld1q_s16(block->weights + x));
+            vst1_u8(out, vqmovun_s16(vaddq_s16(first, shares)));
+        }
+    }
+}
+
 static void split_channels_neon(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                                 size_t pixels) {
     if (pixels < WIDTH) {
@@ -211,6 +226,7 @@ static void scale_to_bfloat16_neon(void *out, const uint8_t *in, size_t count,
 void fl_kernels_add_neon(fl_kernels *kernels) {
     kernels->resize_down = resize_down_neon;
     kernels->resize_across = resize_across_neon;
+    kernels->stretch_across = stretch_across_neon;
     kernels->sample_squares = sample_squares_neon;
     kernels->split_channels = split_channels_neon;
     kernels->pack_channels = pack_channels_neon;

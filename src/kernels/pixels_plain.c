@@ -56,6 +56,17 @@ static void sample_squares_plain(uint8_t *out, const uint8_t *in, size_t stride,
     }
 }
 
+static void stretch_across_plain(uint8_t *out, const uint8_t *in, const fl_stretch_block *blocks,
+                                 size_t block_count) {
+    for (const fl_stretch_block *block = blocks; block < blocks + block_count; block++) {
+        for (size_t x = 0; x < FL_STRETCH_BLOCK; x++) {
+            const uint8_t *window = in + block->windows[x / FL_STRETCH_GROUP];
+            int32_t first = window[block->pairs[x][0]], second = window[block->pairs[x][1]];
+            *out++ = to_level((first << FL_WEIGHT_BITS) + (second - first) * block->weights[x]);
+        }
+    }
+}
+
 static void split_channels_plain(uint8_t *out, size_t stride, const uint8_t *in, size_t channels,
                                  size_t pixels) {
     for (size_t channel = 0; channel < channels; channel++)
@@ -122,11 +133,16 @@ static void scale_to_bfloat16_plain(void *out, const uint8_t *in, size_t count,
         ((uint16_t *)out)[i] = fl_bfloat16_from_float(scaled(in, i, scaling));
 }
 
+static void copy_past_cache_plain(uint8_t *out, const uint8_t *in, size_t lines) {
+    memcpy(out, in, lines * FL_CACHE_LINE);
+}
+
 static void finish_stores_plain(void) {}
 
 const fl_kernels fl_kernels_plain = {
     .resize_down = resize_down_plain,
     .resize_across = resize_across_plain,
+    .stretch_across = stretch_across_plain,
     .sample_squares = sample_squares_plain,
     .split_channels = split_channels_plain,
     .pack_channels = pack_channels_plain,
@@ -135,5 +151,6 @@ const fl_kernels fl_kernels_plain = {
     .scale_to_float32 = scale_to_float32_plain,
     .scale_to_float16 = scale_to_float16_plain,
     .scale_to_bfloat16 = scale_to_bfloat16_plain,
+    .copy_past_cache = copy_past_cache_plain,
     .finish_stores = finish_stores_plain,
 };

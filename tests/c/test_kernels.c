@@ -24,6 +24,7 @@ typedef struct trial {
     uint8_t *in;
     int16_t *weights, *small;
     int32_t *starts;
+    fl_stretch_block *blocks;
     fl_scaling scaling;
 } trial;
 
@@ -46,6 +47,16 @@ static void down(const tier *k, uint8_t *out, const trial *t) {
 }
 static void across(const tier *k, uint8_t *out, const trial *t) {
     k->pixels.resize_across(out, t->in, t->starts, t->weights, groups(t), whole_blocks(t));
+}
+static size_t stretch_blocks(const trial *t) {
+    return (size_t)fl_divide_up((int64_t)t->length, FL_STRETCH_BLOCK);
+}
+static size_t stretch_input(const trial *t) { return t->length + FL_STRETCH_WINDOW - 1; }
+static void stretch(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.stretch_across(out, t->in, t->blocks, stretch_blocks(t));
+}
+static void copy_lines(const tier *k, uint8_t *out, const trial *t) {
+    k->pixels.copy_past_cache(out - t->offset, t->in, t->length / FL_CACHE_LINE);
 }
 static void split(const tier *k, uint8_t *out, const trial *t) {
     k->pixels.split_channels(out, t->length + 5, t->in, t->channels, t->length);
@@ -152,6 +163,8 @@ static const struct kernel {
 } kernels[] = {
     {"resize_down", down, down_input},
     {"resize_across", across, across_input},
+    {"stretch_across", stretch, stretch_input},
+    {"copy_past_cache", copy_lines, byte_input},
     {"split_channels", split, pixel_input},
     {"pack_channels", pack, pixel_input},
     {"merge_channels", merge, pixel_input},
@@ -187,6 +200,17 @@ static void *random_bytes(size_t size, fl_random *random) {
     return bytes;
 }
 
+static fl_stretch_block *random_blocks(const trial *t, fl_random *random) {
+    fl_stretch_block *blocks = random_bytes(stretch_blocks(t) * sizeof *blocks, random);
+    for (fl_stretch_block *block = blocks; block < blocks + stretch_blocks(t); block++) {
+        for (size_t i = 0; i < FL_COUNT(block->windows); i++)
+            block->windows[i] = (int32_t)fl_random_below(random, (int64_t)t->length);
+        for (size_t i = 0; i < 2 * FL_COUNT(block->pairs); i++)
+            block->pairs[i / 2][i % 2] %= FL_STRETCH_WINDOW;
+    }
+    return blocks;
+}
+
 static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random) {
     t->in = random_bytes(kernel->input_size(t), random);
     size_t weights = whole_blocks(t) * groups(t) * FL_TAP_GROUP;
@@ -199,6 +223,7 @@ static void fill_trial(trial *t, const struct kernel *kernel, fl_random *random)
     t->starts = allocate(whole_blocks(t), sizeof *t->starts);
     for (size_t i = 0; i < whole_blocks(t); i++)
         t->starts[i] = (int32_t)fl_random_below(random, (int64_t)t->length);
+    t->blocks = random_blocks(t, random);
     t->scaling.to_unit_range = fl_random_below(random, 4) > 0;
     for (int i = 0; i < FL_SCALING_PERIOD; i++) {
         t->scaling.mean[i] = (float)fl_random_between(random, -1, 1);
@@ -213,6 +238,7 @@ static void free_trial(trial *t) {
     free(t->weights);
     free(t->small);
     free(t->starts);
+    free(t->blocks);
 }
 
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "kernels/kernels.h"
 
 enum { WHOLE_WEIGHT = 1 << FL_WEIGHT_BITS };
 
@@ -188,5 +187,54 @@ fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error) {
     }
     fl_buffer_release(taps->buffer);
     *taps = grouped;
+    return FL_OK;
+}
+
+/* Returns where the window of a group of output pixels starts, or -1 if stretch_across cannot make
+ * the group. The window lies inside the row. */
+static int32_t place_window(const fl_taps *taps, int64_t first) {
+    int64_t start = taps->length - FL_STRETCH_WINDOW, end = 0;
+    for (int64_t i = first; i < fl_min(first + FL_STRETCH_GROUP, taps->count); i++) {
+        if (taps->lengths[i] > 2)
+            return -1;
+        start = fl_min(start, taps->starts[i]);
+        end = fl_max(end, taps->starts[i] + taps->lengths[i]);
+    }
+    return start >= 0 && end - start <= FL_STRETCH_WINDOW ? (int32_t)start : -1;
+}
+
+static bool can_stretch(const fl_taps *taps) {
+    for (int64_t first = 0; first < taps->count; first += FL_STRETCH_GROUP)
+        if (place_window(taps, first) < 0)
+            return false;
+    return true;
+}
+
+static void fill_blocks(fl_stretch_block *blocks, const fl_taps *taps) {
+    for (size_t i = 0; i < (size_t)taps->count; i++) {
+        fl_stretch_block *block = &blocks[i / FL_STRETCH_BLOCK];
+        size_t x = i % FL_STRETCH_BLOCK;
+        int32_t *window = &block->windows[x / FL_STRETCH_GROUP];
+        if (x % FL_STRETCH_GROUP == 0)
+            *window = place_window(taps, (int64_t)i);
+        block->pairs[x][0] = (uint8_t)(taps->starts[i] - *window);
+        block->pairs[x][1] = (uint8_t)(block->pairs[x][0] + taps->lengths[i] - 1);
+        if (taps->lengths[i] == 2)
+            block->weights[x] = taps->weights[i * taps->stride + 1];
+    }
+}
+
+fl_status fl_taps_arrange_for_plane(fl_taps *taps, fl_budget *budget, fl_error *error) {
+    if (!can_stretch(taps))
+        return fl_taps_group(taps, budget, error);
+    int64_t blocks = fl_divide_up(taps->count, FL_STRETCH_BLOCK);
+    fl_taps arranged = {
+        .count = blocks * FL_STRETCH_BLOCK, .first = taps->first, .length = taps->length};
+    FL_TRY(fl_buffer_create(budget, blocks * (int64_t)sizeof(fl_stretch_block), &arranged.buffer,
+                            error));
+    arranged.blocks = memset(arranged.buffer->data, 0, arranged.buffer->size);
+    fill_blocks(arranged.blocks, taps);
+    fl_buffer_release(taps->buffer);
+    *taps = arranged;
     return FL_OK;
 }

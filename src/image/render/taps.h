@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "kernels/kernels.h"
 
 /* A filter's number is also its radius, in pixels. */
 typedef enum fl_filter {
@@ -40,6 +41,8 @@ typedef struct fl_taps {
     int32_t *lengths;      /* Each output pixel's number of taps. */
     int16_t *weights;      /* An output pixel's weights add up to 1 << FL_WEIGHT_BITS. */
     size_t stride;         /* The distance in `weights` from one output pixel to the next. */
+    /* NULL unless the taps are arranged for stretch_across, and then it replaces the arrays. */
+    fl_stretch_block *blocks;
 } fl_taps;
 
 /* Computes the taps of Pillow's antialiased filters, for an image that the codec has shrunk by
@@ -54,3 +57,6 @@ FL_CHECKED fl_status fl_taps_subsample(fl_taps *taps, const fl_taps *full, int s
  * FL_PIXEL_BLOCK, `stride` becomes the number of tap groups for each pixel, and `lengths` is
  * zeroed. */
 FL_CHECKED fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *error);
+/* Like fl_taps_group, for one plane of an image. If the kernel stretch_across can apply the taps,
+ * they become `blocks` instead, and `count` is rounded up to a multiple of FL_STRETCH_BLOCK. */
+FL_CHECKED fl_status fl_taps_arrange_for_plane(fl_taps *taps, fl_budget *budget, fl_error *error);

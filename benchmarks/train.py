@@ -34,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--loaders", nargs="+", choices=CONTENDERS, default=["feedline", "torch", "ray_data"])
-    add("--recipe", choices=["plain", "reference", "simclr"], default="plain")
+    add("--recipe", choices=["plain", "reference", "simclr", "deit", "deit_mixup"], default="plain")
     add("--model", type=model_name, default="none", help="resnet50, resnet18, none or seconds")
     add("--kind", choices=["folder", "parquet", "urls"], default="folder")
     add("--data", help="your own, local or s3://; tables need the columns image and label")
@@ -64,6 +64,8 @@ def parse_arguments() -> argparse.Namespace:
     given = parser.parse_args()
     if given.launcher == "alone" and given.ranks > 1:
         parser.error("--ranks needs --launcher torchrun or ray")
+    if given.recipe == "deit_mixup" and given.model.startswith("resnet"):
+        parser.error("the ResNets here take hard labels; use --recipe deit")
     if given.data and (given.copies_of or given.s3):
         parser.error("--copies-of and --s3 are for data that is made, not for --data")
     return given
@@ -84,6 +86,11 @@ def find_obstacle(name: str, given: argparse.Namespace, python: str) -> str | No
     can_load = is_local and is_plain and not given.validation_rows and not given.kill_at
     if not CONTENDERS[name].feeds_a_model and not can_load:
         return "only for loading a local folder alone"
+    is_timm, is_deit = name.startswith("timm"), given.recipe.startswith("deit")
+    if is_timm and (not is_deit or not is_local or given.kill_at):
+        return "only for the DeiT recipes on a local folder, without resuming"
+    if is_deit and not is_timm and name not in ("feedline", "mock"):
+        return "not for the DeiT recipes"
     if name == "ray_data" and given.launcher == "torchrun":
         return "not under torchrun"
     return None if is_installed(python, CONTENDERS[name].package) else "missing"

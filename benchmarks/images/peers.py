@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from images import loaders
+from images import loaders, timm_loader
 from images.loaders import Batch, Feed, Job
 from images.recipes import MEAN, SIZE, STD
 
@@ -161,6 +161,10 @@ CONTENDERS = {
     "feedline": Contender("Feedline", loaders.Feedline, "feedline"),
     "torch": Contender("torch DataLoader, Pillow", loaders.TorchPillow, "torchvision"),
     "torch_tensors": Contender("torch DataLoader, tensors", loaders.TorchTensors, "torchvision"),
+    "timm": Contender("timm", timm_loader.Timm, "timm"),
+    "timm_no_prefetcher": Contender(
+        "timm, no prefetcher", timm_loader.TimmWithoutPrefetcher, "timm"
+    ),
     "ray_data": Contender("Ray Data", loaders.RayData, "ray.data"),
     "mock": Contender("A constant batch", loaders.Mock, "torch"),
     "tf_data": Contender("tf.data", TfData, "tensorflow", feeds_a_model=False),

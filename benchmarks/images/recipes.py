@@ -1,4 +1,7 @@
-"""Each training recipe, as Feedline's steps and as torchvision's. Both have the same names."""
+"""Each training recipe, as Feedline's steps and as torchvision's. Both have the same names.
+
+The DeiT recipes are timm's instead, and their peer is in timm_loader.py.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +9,11 @@ from typing import Any
 SIZE = 224
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
-VIEWS = {"plain": 1, "reference": 1, "simclr": 2, "validation": 1}
+VIEWS = {"plain": 1, "reference": 1, "simclr": 2, "validation": 1, "deit": 1, "deit_mixup": 1}
+
+DEIT_POLICY = "rand-m9-mstd0.5-inc1"
+DEIT_ERASING = 0.25
+DEIT_MIXUP: dict[str, Any] = {"mixup_alpha": 0.8, "cutmix_alpha": 1.0}
 
 
 def _on_levels(recipe: str, steps: Any, bilinear: Any) -> list[Any]:
@@ -26,10 +33,24 @@ def _on_floats(recipe: str, steps: Any) -> list[Any]:
     return [steps.RandomErasing(0.1, inplace=True)] if recipe == "reference" else []
 
 
+def _deit(recipe: str, fl: Any) -> list[Any]:
+    fill = [round(255 * mean) for mean in MEAN]
+    return [
+        fl.RandomResizedCrop(SIZE, interpolation="bicubic"),
+        fl.RandomHorizontalFlip(),
+        fl.TimmAugment(DEIT_POLICY, interpolation="bicubic", fill=fill),
+        *[fl.TimmMixup(**DEIT_MIXUP)] * (recipe == "deit_mixup"),
+        fl.Normalize(MEAN, STD),
+        fl.RandomErasing(DEIT_ERASING, (0.02, 1 / 3), (0.3, 1 / 0.3), value="random"),
+    ]
+
+
 def with_feedline(recipe: str, dataset: Any) -> Any:
     """The views are the columns view0, view1 and so on."""
     import feedline as fl
 
+    if recipe.startswith("deit"):
+        return dataset.transform("image", *_deit(recipe, fl), into="view0")
     steps = *_on_levels(recipe, fl, "bilinear"), fl.Normalize(MEAN, STD), *_on_floats(recipe, fl)
     for view in range(VIEWS[recipe]):
         dataset = dataset.transform("image", *steps, into=f"view{view}")

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from images import loaders, peers, recipes
+from images import loaders, peers, recipes, timm_loader
 from images.loaders import Batch, Feed, Job
 
 
@@ -155,7 +155,7 @@ def under_ray(run: Run, folder: Path) -> None:
         rank = ray.train.get_context().get_world_rank()
         Rank(run, folder, rank, str(ray.train.torch.get_device())).train()
 
-    for module in loaders, peers, recipes:  # other nodes do not have the files
+    for module in loaders, peers, recipes, timm_loader:  # other nodes do not have the files
         ray.cloudpickle.register_pickle_by_value(module)
     # The workers get CPUs besides the machine's, so that Ray Data has all of those.
     cpus = len(os.sched_getaffinity(0)) + run.train.ranks * (run.train.device == "cpu")

@@ -58,6 +58,27 @@ static void stretch(const tier *k, uint8_t *out, const trial *t) {
 static void copy_lines(const tier *k, uint8_t *out, const trial *t) {
     k->pixels.copy_past_cache(out - t->offset, t->in, t->length / FL_CACHE_LINE);
 }
+enum { SQUARES_SIDE = 20 };
+
+static size_t squares_input(const trial *t) { return (size_t)4 * SQUARES_SIDE * SQUARES_SIDE; }
+
+/* The ray runs between two points whose squares lie inside the image. */
+static void sample_squares(const tier *k, uint8_t *out, const trial *t) {
+    static fl_phase_table table;
+    for (int phase = 0; table.weights[FL_PHASES - 1][1] == 0 && phase < FL_PHASES; phase++)
+        for (int tap = 0; tap < FL_TAP_GROUP; tap++)
+            table.weights[phase][tap] =
+                (int16_t)(fl_hash((uint64_t)phase, (uint64_t)tap) % 9000 - 1300);
+    fl_fixed_ray ray;
+    double reach = (SQUARES_SIDE - 3.001) / 2 * (double)(INT64_C(1) << FL_RAY_BITS);
+    for (int i = 0; i < 2; i++) {
+        ray.start[i] = (int64_t)((t->scaling.mean[i] + 1) * reach);
+        int64_t end = (int64_t)((t->scaling.mean[i + 2] + 1) * reach);
+        ray.step[i] = (end - ray.start[i]) / (int64_t)t->length;
+    }
+    k->pixels.sample_squares(out, t->in, (size_t)4 * SQUARES_SIDE, ray, &table, t->length);
+}
+
 static void split(const tier *k, uint8_t *out, const trial *t) {
     k->pixels.split_channels(out, t->length + 5, t->in, t->channels, t->length);
 }
@@ -130,6 +151,28 @@ static void sum_greys(const tier *k, uint8_t *out, const trial *t) {
 static void saturate(const tier *k, uint8_t *out, const trial *t) {
     k->augment.saturate(planes(out, t), t->length, t->length, factor(t));
 }
+static void sum_lumas(const tier *k, uint8_t *out, const trial *t) {
+    memcpy(out, &(uint64_t){k->augment.sum_lumas(t->in, t->length, t->length)}, sizeof(uint64_t));
+}
+static void saturate_from_luma(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.saturate_from_luma(planes(out, t), t->length, t->length, factor(t));
+}
+static void lift_dark_levels(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.lift_dark_levels(planes(out, t), t->length, t->in[0] / 2);
+}
+static void weigh_four(const tier *k, uint8_t *out, const trial *t) {
+    const uint8_t *in = t->in;
+    size_t n = t->length;
+    k->augment.weigh_four(out, (const uint8_t *[]){in, in + n, in + 2 * n, in + 3 * n}, t->weights,
+                          n);
+}
+static void mix_levels(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.mix_levels(out, t->in, t->in + 3 * t->length, t->length, factor(t) / 2);
+}
+static void mix_floats(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.mix_floats((float *)out, t->scaling.mean, t->scaling.deviation,
+                          t->length % FL_SCALING_PERIOD, factor(t) / 2);
+}
 static void shift_hue(const tier *k, uint8_t *out, const trial *t) {
     k->augment.shift_hue(planes(out, t), t->length, t->length,
                          (int16_t)(t->scaling.mean[0] * FL_HUE_TURN / 2));
@@ -165,6 +208,7 @@ static const struct kernel {
     {"resize_across", across, across_input},
     {"stretch_across", stretch, stretch_input},
     {"copy_past_cache", copy_lines, byte_input},
+    {"sample_squares", sample_squares, squares_input},
     {"split_channels", split, pixel_input},
     {"pack_channels", pack, pixel_input},
     {"merge_channels", merge, pixel_input},
@@ -177,6 +221,12 @@ static const struct kernel {
     {"find_extremes", extremes, byte_input},
     {"sum_greys", sum_greys, pixel_input},
     {"saturate", saturate, pixel_input},
+    {"sum_lumas", sum_lumas, pixel_input},
+    {"saturate_from_luma", saturate_from_luma, pixel_input},
+    {"lift_dark_levels", lift_dark_levels, pixel_input},
+    {"weigh_four", weigh_four, pixel_input},
+    {"mix_levels", mix_levels, pixel_input},
+    {"mix_floats", mix_floats, byte_input},
     {"shift_hue", shift_hue, pixel_input},
     {"sharpen", sharpen, neighbours_input},
     {"warp_nearest", warp_nearest, bordered_input},

@@ -10,6 +10,7 @@
 #include "io/s3/page.h"
 #include "io/s3/profile.h"
 #include "jpeg_check.h"
+#include "steps/policies/timm_config.h"
 #include "support.h"
 #include "targets.h"
 
@@ -183,6 +184,22 @@ void fuzz_profile(fl_bytes input) {
     json_decref(sections);
     json_decref(same);
     fl_vector_free(&respelt);
+}
+
+/* A config that is accepted leaves an operation for each layer to draw. */
+void fuzz_timm(fl_bytes input) {
+    char *text = strndup(input.size > 0 ? (const char *)input.data : "", input.size);
+    REQUIRE(text);
+    fl_timm_config config;
+    if (fl_timm_config_parse(text, &config, &last_error) == FL_OK) {
+        int operations = 0;
+        for (int i = 0; i < FL_AUGMENTATIONS; i++)
+            operations += config.weights[i] > 0;
+        REQUIRE(config.layers >= 0 && operations >= (config.repeats ? 1 : config.layers));
+        REQUIRE(config.probability >= 0 && config.probability <= 1);
+        REQUIRE(config.magnitude >= 0 && config.deviation >= 0 && config.highest_magnitude > 0);
+    }
+    free(text);
 }
 
 void fuzz_npy(fl_bytes input) {

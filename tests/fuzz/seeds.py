@@ -205,6 +205,10 @@ def tar():
         yield from (data, gzip.compress(data))
 
 
+def timm():
+    yield from (b"rand-m9-mstd0.5-inc1", b"rand-n3-p0.7-mmax15-mstd101-tweights", b"rand-t3aw-n14")
+
+
 def npy():
     for version, dtype, shape in [(1, "<u2", (6,)), (2, ">i4", (2, 3)), (3, "f8", ())]:
         np.lib.format.write_array(out := io.BytesIO(), np.ones(shape, dtype).T, (version, 0))
@@ -238,7 +242,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, npy
+IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, timm, npy
 for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)

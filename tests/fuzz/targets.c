@@ -26,6 +26,7 @@ fuzz_target *find_fuzz_target(const char *name) {
         {"index", fuzz_index},
         {"state", fuzz_state},
         {"preprocessor", fuzz_preprocessor},
+        {"timm", fuzz_timm},
         {"npy", fuzz_npy},
         {"tokens", fuzz_tokens},
     };

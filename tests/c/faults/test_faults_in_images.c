@@ -17,6 +17,13 @@ static fl_status augment(fl_dataset **dataset) {
     return add_step(dataset, "image", "Normalize", "{\"mean\": 0.5, \"std\": 0.25}");
 }
 
+static fl_status augment_as_timm(fl_dataset **dataset) {
+    FL_TRY(add_step(dataset, "image", "Resize",
+                    "{\"size\": [8, 8], \"interpolation\": [\"lanczos\", \"bicubic\"]}"));
+    FL_TRY(add_step(dataset, "image", "TimmAugment", "{\"config\": \"rand-n4-p1-t3aw\"}"));
+    return add_step(dataset, "image", "TimmMixup", "{\"cutmix_alpha\": 1, \"mode\": \"elem\"}");
+}
+
 static fl_status download_and_cache(fl_dataset **dataset) {
     fl_dataset *next;
     FL_TRY(add_step(dataset, "path", "Download", NULL));
@@ -26,6 +33,7 @@ static fl_status download_and_cache(fl_dataset **dataset) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         JOB("augmented images", "images", augment, FL_SHUFFLE_GLOBAL),
+        JOB("timm's recipe", "images", augment_as_timm, FL_SHUFFLE_GLOBAL),
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),

@@ -1,5 +1,6 @@
 """Resized pixels are Pillow's: within 1.0 level in any photograph and 0.5 over a set."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -50,7 +51,10 @@ def training_distance(path, image, name, size=224):
 
 def validation_distance(path, image, name):
     ours = through(path, fl.Resize(256, name), fl.CenterCrop(224))
-    return distance(ours, reference.CenterCrop(224)(reference.Resize(256, FILTERS[name])(image)))
+    return distance(
+        ours,
+        reference.CenterCrop(224)(reference.Resize(256, Image.Resampling[name.upper()])(image)),
+    )
 
 
 def assert_promise(distances, name):
@@ -66,6 +70,12 @@ def test_real_images(real_data, folder, name):
     images = list(readable_images(real_data / folder))
     for measure in (training_distance, validation_distance):
         assert_promise({path: measure(path, image, name) for path, image in images}, name)
+
+
+def test_photographs_with_lanczos(real_data):
+    images = itertools.islice(readable_images(real_data / "imagenet"), 30)
+    distances = {path: validation_distance(path, image, "lanczos") for path, image in images}
+    assert_promise(distances, "lanczos")
 
 
 @pytest.mark.parametrize("name", ["bilinear", "bicubic"])

@@ -119,6 +119,43 @@ def read_files(
     return _read("files", paths, storage, classes=_classes(classes))
 
 
+def read_coco(
+    images: str | PathLike[str],
+    annotations: str | PathLike[str],
+    *,
+    keypoints: bool = False,
+    masks: bool = False,
+    crowds: bool = False,
+    exif: bool | None = None,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Reads the images that a COCO JSON file lists, with their objects, in the file's order.
+
+    The columns are `image` (encoded bytes), `image_id`, `path`, `boxes` (N, 4; float32) and
+    `labels` (N,; int64). A box is x1, y1, x2 and y2, in pixels of the upright image. A label is a
+    category's id, and indexes `dataset.classes`. An image without objects is kept.
+
+    Args:
+        images: The folder that the file's `file_name`s are relative to.
+        keypoints: Adds `keypoints` (N, K, 3; float32), with x, y and visibility.
+        masks: Adds `masks` (N, H, W; uint8), which are 1 inside each object.
+        crowds: Keeps the objects that stand for crowds, and adds `iscrowd` (N,; int64).
+        exif: True if the annotations were drawn on images that their EXIF orientation had turned
+            upright, and False if they refer to the pixels as stored. By default the width and
+            height in the file decide for each image. Where those fit both ways, it is True.
+    """
+    return _read(
+        "coco",
+        images,
+        storage,
+        annotations=os.fsdecode(annotations),
+        keypoints=bool(keypoints),
+        masks=bool(masks),
+        crowds=bool(crowds),
+        exif=bool(exif) if isinstance(exif, np.bool_) else exif,
+    )
+
+
 def read_videos(
     paths: Paths,
     *,

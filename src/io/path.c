@@ -8,12 +8,28 @@
 #include <unistd.h>
 
 #include "io/schemes.h"
+#include "io/url.h"
 
 char *fl_path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
     bool needs_slash = length > 0 && folder[length - 1] != '/' && *name != '\0';
     char *path;
     return asprintf(&path, "%s%s%s", folder, needs_slash ? "/" : "", name) < 0 ? NULL : path;
+}
+
+char *fl_path_under(const char *root, const char *name) {
+    while (strncmp(name, "./", 2) == 0)
+        name += 1 + strspn(name + 1, "/");
+    if (!fl_path_has_trait(root, FL_STORE_PATH_HAS_QUERY))
+        return fl_path_join(root, name);
+    size_t length = fl_path_length(root);
+    fl_vector url = {0};
+    fl_vector_print(&url, "%.*s%s", (int)length, root, root[length - 1] == '/' ? "" : "/");
+    fl_url_encode(&url, name, "-._~/");
+    fl_vector_print(&url, "%s", root + length);
+    if (url.failed)
+        fl_vector_free(&url);
+    return url.data;
 }
 
 const char *fl_path_name(const char *path) {

@@ -31,6 +31,10 @@ size_t fl_path_length(const char *path);
 /* Returns "folder/name", or `name` if the folder is empty, or NULL if memory ran out. The caller
  * frees the result. */
 char *fl_path_join(const char *folder, const char *name);
+/* Is like fl_path_join, for a resolved `root`. Under a web address, `name` is still a file's name,
+ * so a "?", "#" or "%" in it is encoded. The root's own query, which may be a signature, stays at
+ * the end. */
+char *fl_path_under(const char *root, const char *name);
 /* Returns the part of the path that follows the last slash. */
 const char *fl_path_name(const char *path);
 /* The extensions are given without a dot, and match in any letter case. */

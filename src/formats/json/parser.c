@@ -113,7 +113,7 @@ static fl_status restore_numbers(fl_json_parser *parser, fl_json_token *tokens, 
 
 /* ---- Rows */
 
-fl_status fl_json_parse_row(fl_json_parser *parser, fl_bytes row, fl_error *error) {
+static fl_status parse(fl_json_parser *parser, fl_bytes row, bool needs_object, fl_error *error) {
     if (!parser->simdjson && !(parser->simdjson = fl_simdjson_create()))
         return FL_OUT_OF_MEMORY(error);
     parser->row = row;
@@ -126,7 +126,7 @@ fl_status fl_json_parse_row(fl_json_parser *parser, fl_bytes row, fl_error *erro
     if (!result.tokens)
         return result.problem ? FL_FAIL(error, FL_ERROR_DATA, "it is not JSON: %s", result.problem)
                               : FL_OUT_OF_MEMORY(error);
-    if (result.tokens->kind != FL_JSON_OBJECT)
+    if (needs_object && result.tokens->kind != FL_JSON_OBJECT)
         return FL_FAIL(error, FL_ERROR_DATA, "it is %s, but a row must be a JSON object",
                        fl_json_kind_name(result.tokens->kind));
     if (result.depth > parser->most_levels)
@@ -135,6 +135,14 @@ fl_status fl_json_parse_row(fl_json_parser *parser, fl_bytes row, fl_error *erro
                        (long long)parser->most_levels);
     parser->tokens = result.tokens;
     return parser->standard.size > 0 ? restore_numbers(parser, result.tokens, error) : FL_OK;
+}
+
+fl_status fl_json_parse_row(fl_json_parser *parser, fl_bytes row, fl_error *error) {
+    return parse(parser, row, true, error);
+}
+
+fl_status fl_json_parse_value(fl_json_parser *parser, fl_bytes value, fl_error *error) {
+    return parse(parser, value, false, error);
 }
 
 void fl_json_parser_free(fl_json_parser *parser) {

@@ -24,6 +24,8 @@ typedef struct fl_json_parser {
 /* Parses an object. FL_JSON_PADDING bytes after `row` must be readable, and `row` must outlive the
  * use of its tokens. Any other text is an FL_ERROR_DATA. */
 FL_CHECKED fl_status fl_json_parse_row(fl_json_parser *parser, fl_bytes row, fl_error *error);
+/* Does the same, but accepts a value of any kind. */
+FL_CHECKED fl_status fl_json_parse_value(fl_json_parser *parser, fl_bytes value, fl_error *error);
 /* Gives the text of one of the latest row's values, exactly as the row spells it. */
 FL_CHECKED fl_status fl_json_spelling(fl_json_parser *parser, const fl_json_token *value,
                                       fl_bytes *out, fl_error *error);

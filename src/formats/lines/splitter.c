@@ -23,6 +23,25 @@ static void advance_in_string(fl_splitter *self, fl_bytes *text) {
 
 static bool is_gap(uint8_t byte) { return fl_is_json_space(byte) || byte == ','; }
 
+/* Inside brackets, only a bracket or a quote matters. This skips other bytes 16 at a time, which
+ * is most of the work in long lists of numbers. A square bracket differs from a curly one in a bit.
+ */
+static void skip_plain_bytes(fl_bytes *text) {
+    typedef uint8_t sixteen __attribute__((vector_size(16)));
+    for (sixteen bytes; text->size >= sizeof bytes; fl_bytes_take(text, sizeof bytes)) {
+        memcpy(&bytes, text->data, sizeof bytes);
+        sixteen curly = bytes | ('[' ^ '{');
+        sixteen matches = (sixteen)((curly == '{') | (curly == '}') | (bytes == '"'));
+        uint64_t halves[2];
+        memcpy(halves, &matches, sizeof halves);
+        if (halves[0] | halves[1]) {
+            int bit = halves[0] ? __builtin_ctzll(halves[0]) : 64 + __builtin_ctzll(halves[1]);
+            fl_bytes_take(text, (size_t)bit / 8);
+            return;
+        }
+    }
+}
+
 static bool advance_in_values(fl_splitter *self, fl_bytes *text) {
     while (text->size > 0) {
         if (self->in_string) {
@@ -31,6 +50,10 @@ static bool advance_in_values(fl_splitter *self, fl_bytes *text) {
                 return true;
             continue;
         }
+        if (self->depth > 0)
+            skip_plain_bytes(text);
+        if (text->size == 0)
+            break;
         uint8_t byte = *text->data;
         bool opens = byte == '{' || byte == '[', closes = byte == '}' || byte == ']';
         if (self->in_word && (is_gap(byte) || opens || closes || byte == '"')) {

@@ -96,7 +96,9 @@ bool fl_listing_is_remote(const fl_listing *listing);
 /* Describes the row's file for reading. The object's path is built in `path`. */
 fl_object fl_listing_object(const fl_listing *listing, int64_t row, char path[PATH_MAX]);
 
-/* Fills in a source with one row for each file. Its first columns are the file's bytes, under
+/* Fills in a source with one row for each file, apart from its columns and classes. */
+void fl_listing_describe_rows(const fl_listing *listing, fl_source *source);
+/* Does the same, and adds the classes and columns. The first columns are the file's bytes, under
  * `name`; then label, if there are classes; and then path. The source may add more columns. */
 FL_CHECKED fl_status fl_listing_describe(const fl_listing *listing, const char *name,
                                          fl_source *source, fl_error *error);

@@ -13,6 +13,16 @@ bool fl_listing_is_remote(const fl_listing *listing) {
     return false;
 }
 
+void fl_listing_describe_rows(const fl_listing *listing, fl_source *source) {
+    source->storage = listing->storage;
+    source->listing = listing;
+    source->is_remote = fl_listing_is_remote(listing);
+    source->rows = fl_listing_rows(listing);
+    source->identity = fl_listing_identity(listing);
+    for (int64_t row = 0; row < source->rows; row++)
+        source->bytes = fl_min(source->bytes + fl_listing_file(listing, row)->size, FL_HUGE_SIZE);
+}
+
 fl_status fl_listing_describe(const fl_listing *listing, const char *name, fl_source *source,
                               fl_error *error) {
     fl_names classes = fl_strings_view(&listing->classes);
@@ -21,13 +31,7 @@ fl_status fl_listing_describe(const fl_listing *listing, const char *name, fl_so
     if (classes.count > 0)
         FL_TRY(fl_schema_add(&source->schema, "label", &(fl_type){.dtype = FL_INT64}, error));
     FL_TRY(fl_schema_add(&source->schema, "path", &(fl_type){.dtype = FL_TEXT}, error));
-    source->storage = listing->storage;
-    source->listing = listing;
-    source->is_remote = fl_listing_is_remote(listing);
-    source->rows = fl_listing_rows(listing);
-    source->identity = fl_listing_identity(listing);
-    for (int64_t row = 0; row < source->rows; row++)
-        source->bytes = fl_min(source->bytes + fl_listing_file(listing, row)->size, FL_HUGE_SIZE);
+    fl_listing_describe_rows(listing, source);
     return FL_OK;
 }
 

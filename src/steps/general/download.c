@@ -5,7 +5,6 @@
 #include "base/numbers.h"
 #include "io/path.h"
 #include "io/storage.h"
-#include "io/url.h"
 #include "steps/step.h"
 
 extern const fl_step_class fl_download_class;
@@ -80,23 +79,6 @@ static bool is_relative(const char *path) {
     return path[0] != '/' && !is_at_home && !fl_path_is_url(path);
 }
 
-/* Under a URL, `name` is still a file's name, so a "?", "#" or "%" in it is encoded. The root's own
- * query, which may be a signature, stays at the end. Returns NULL if memory ran out. */
-static char *place_under(const char *root, const char *name) {
-    while (strncmp(name, "./", 2) == 0)
-        name += 1 + strspn(name + 1, "/");
-    if (!fl_path_has_trait(root, FL_STORE_PATH_HAS_QUERY))
-        return fl_path_join(root, name);
-    size_t length = fl_path_length(root);
-    fl_vector url = {0};
-    fl_vector_print(&url, "%.*s%s", (int)length, root, root[length - 1] == '/' ? "" : "/");
-    fl_url_encode(&url, name, "-._~/");
-    fl_vector_print(&url, "%s", root + length);
-    if (url.failed)
-        fl_vector_free(&url);
-    return url.data;
-}
-
 /* Scraped links often have white space around them, which browsers ignore. In a path on any other
  * store, white space at the end is part of the name. */
 static void trim_link(char *url) {
@@ -119,7 +101,7 @@ static fl_status address(const fl_step *step, const fl_array *input, fl_storage 
     if (typed && fl_path_is_url(typed))
         trim_link(typed);
     bool needs_root = typed && is_relative(typed);
-    char *joined = needs_root ? place_under(self->root, typed) : NULL;
+    char *joined = needs_root ? fl_path_under(self->root, typed) : NULL;
     const char *whole = needs_root ? joined : typed;
     fl_status status =
         whole ? fl_storage_resolve(self->storage, whole, path, error) : FL_OUT_OF_MEMORY(error);

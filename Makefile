@@ -91,7 +91,7 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-FUZZ_TARGETS ?= jpeg png exif bmp parquet snappy csv tar listing hub profile timeline index state \
+FUZZ_TARGETS ?= coco jpeg png exif bmp parquet snappy csv tar listing hub profile timeline index state \
 	preprocessor timm npy tokens json text
 fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "base/input_limits.h"
+#include "formats/coco/coco.h"
 #include "formats/lines/scan.h"
 #include "formats/parquet/index.h"
 #include "formats/parquet/nested/rows.h"
 #include "formats/tar/tar.h"
 #include "formats/tokens/megatron.h"
 #include "formats/tokens/shard.h"
+#include "image/outlines/draw.h"
 #include "io/cache/folder.h"
 #include "support.h"
 #include "targets.h"
@@ -41,18 +43,10 @@ static void read_some(fl_dataset *dataset, fl_shuffle shuffle) {
     fl_loader_release(loader);
 }
 
-/* Whatever opens can be sent to another process, and gives all its rows or an error. */
-static void read_with_arguments(const char *path, const char *arguments) {
-    fl_dataset *opened, *loaded;
-    fl_status status = arguments ? fl_read(fl_format_guess(path, 0), NAMES(path), arguments, NULL,
-                                           &opened, &last_error)
-                                 : open_by_name(path, &opened);
-    REQUIRE(status == FL_OK || strstr(last_error.message, path) ||
-            strstr(last_error.message, "input.idx"));
-    if (status != FL_OK)
-        return;
-    if (strcmp(path, SAMPLES "images") == 0)
-        add_image_step(&opened, "RandomResizedCrop", "{\"size\": 8}");
+/* Whatever opens can be sent to another process, and gives all its rows or an error. This releases
+ * the dataset. */
+static void read_opened(fl_dataset *opened) {
+    fl_dataset *loaded;
     void *bytes;
     size_t size;
     REQUIRE(fl_dataset_save(opened, &bytes, &size, NULL) == FL_OK);
@@ -64,6 +58,20 @@ static void read_with_arguments(const char *path, const char *arguments) {
     fl_free(bytes);
     fl_dataset_release(opened);
     fl_dataset_release(loaded);
+}
+
+static void read_with_arguments(const char *path, const char *arguments) {
+    fl_dataset *opened;
+    fl_status status = arguments ? fl_read(fl_format_guess(path, 0), NAMES(path), arguments, NULL,
+                                           &opened, &last_error)
+                                 : open_by_name(path, &opened);
+    REQUIRE(status == FL_OK || strstr(last_error.message, path) ||
+            strstr(last_error.message, "input.idx"));
+    if (status != FL_OK)
+        return;
+    if (strcmp(path, SAMPLES "images") == 0)
+        add_image_step(&opened, "RandomResizedCrop", "{\"size\": 8}");
+    read_opened(opened);
 }
 
 static void read_file_at(const char *path) { read_with_arguments(path, NULL); }
@@ -162,6 +170,52 @@ void fuzz_tokens(fl_bytes input) {
     const char *path = *size > 0 ? save_as("bin", (fl_bytes){zeros, *size}) : save_as("npy", input);
     for (size_t i = 0; i < FL_COUNT(arguments); i++)
         read_with_arguments(path, arguments[i]);
+}
+
+/* ---- COCO */
+
+static void draw_outlines(const fl_coco_index *index, int orientation) {
+    enum { WIDTH = 23, HEIGHT = 20 }; /* as in the seeds */
+    fl_frame frame = {WIDTH, HEIGHT, orientation}, size = fl_frame_upright(frame);
+    for (int64_t i = 0; i < index->summary.objects; i++) {
+        fl_coco_object object = fl_coco_object_at(index, i);
+        fl_bytes outline = fl_coco_outline(index, &object);
+        if (fl_outline_check(outline, frame, NULL) != FL_OK)
+            continue;
+        uint8_t pixels[WIDTH * HEIGHT];
+        fl_outline_draw(outline, frame,
+                        &(fl_mask_plane){pixels, size.width, size.height, size.width});
+        for (size_t pixel = 0; pixel < sizeof pixels; pixel++)
+            REQUIRE(pixels[pixel] <= 1);
+    }
+}
+
+static void read_coco(const char *path) {
+    char arguments[PATH_MAX + 100];
+    snprintf(arguments, sizeof arguments,
+             "{\"annotations\": \"%s\", \"keypoints\": true, \"masks\": true, \"crowds\": true}",
+             path);
+    fl_dataset *opened;
+    if (fl_read("coco", NAMES(SAMPLES "images"), arguments, NULL, &opened, NULL) == FL_OK)
+        read_opened(opened);
+}
+
+void fuzz_coco(fl_bytes input) {
+    fl_object file = {save_as("json", input), (int64_t)input.size};
+    uint64_t choice = fl_hash_bytes(0, input.data, input.size);
+    fl_storage *storage;
+    OK(fl_storage_choose(NULL, &storage, &last_error));
+    fl_vector bytes = {0};
+    fl_coco_contents everything = {.keypoints = true, .masks = true, .crowds = true};
+    if (fl_coco_index_build(storage, file, everything, &bytes, NULL) == FL_OK) {
+        fl_coco_index index;
+        REQUIRE(fl_coco_index_open(&index, (fl_bytes){bytes.data, bytes.size}));
+        draw_outlines(&index, (int)(choice % 8) + 1);
+        if (choice % 5 == 0)
+            read_coco(file.path);
+    }
+    fl_vector_free(&bytes);
+    fl_storage_release(storage);
 }
 
 /* ---- Lines. A scan's blocks must give back exactly the rows that it has seen. */

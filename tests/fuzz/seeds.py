@@ -227,6 +227,15 @@ def tokens():
     yield b"\x0cTNTIDX\0\0" + struct.pack("<17q", 1, 8, 2, 2, 2, 3, *arrays)
 
 
+def coco():
+    sample = (SAMPLES / "coco.json").read_bytes()
+    yield from and_compressed(b"\xef\xbb\xbf" + sample)
+    document = json.loads(sample) | {"info": {"contributor": "Label Studio"}}
+    document["images"] += [{"id": "x", "coco_url": "http://h/b/3.webp?k"}, {"id": 2**70}]
+    document["annotations"][0] |= {"image_id": "x", "bbox": ["1", 2e0, 3, 4], "area": np.nan}
+    yield json.dumps(document, sort_keys=True).replace("a/", "C:\\\\a\\\\").encode()
+
+
 def state():
     table = fl.read_csv(SAMPLES / "table.csv")
     for shuffle in False, "global", "window", "local":
@@ -243,7 +252,7 @@ def preprocessor():
 
 
 IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, timm, npy
-for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, state, preprocessor:
+for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, coco, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(make()):

@@ -63,9 +63,10 @@ static fl_status train(fl_dataset *dataset, const job *job, uint64_t *hash) {
 
 static fl_status run(const job *job, uint64_t *hash) {
     fl_dataset *dataset;
-    FL_TRY(job->arguments ? fl_read(fl_format_guess(job->path, 0), NAMES(job->path), job->arguments,
-                                    NULL, &dataset, &last_error)
-                          : open_by_name(job->path, &dataset));
+    const char *format = job->format ? job->format : fl_format_guess(job->path, 0);
+    FL_TRY(job->arguments
+               ? fl_read(format, NAMES(job->path), job->arguments, NULL, &dataset, &last_error)
+               : open_by_name(job->path, &dataset));
     fl_status status = job->extend(&dataset);
     if (status == FL_OK)
         status = train(dataset, job, hash);

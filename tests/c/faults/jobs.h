@@ -20,6 +20,7 @@ typedef struct job {
     const char *arguments; /* optional; if given, the path is opened with fl_read */
     const char *bucket_by;
     const fl_collation *collate; /* optional */
+    const char *format;          /* optional, with `arguments`; by default it is guessed */
 } job;
 
 void survives_every_fault(void **state);

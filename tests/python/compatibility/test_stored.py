@@ -29,6 +29,7 @@ def numbers(count, start=0):
 DATASETS = {
     "images": lambda: fl.read_images(SAMPLES / "images"),
     "clips": lambda: fl.read_videos(SAMPLES / "clip.mp4", frames=1, clips="all").drop("video"),
+    "coco": lambda: fl.read_coco(SAMPLES / "images", SAMPLES / "coco.json"),
     "parquet": table,
     "csv": lambda: fl.read_csv(SAMPLES / "table.csv"),
     "tar": lambda: fl.read_tar([SAMPLES / "shard.tar", SAMPLES / "shard.tgz"]),

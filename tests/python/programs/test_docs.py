@@ -1,3 +1,4 @@
+import json
 import re
 
 import pyarrow as pa
@@ -6,6 +7,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import feedline as fl
+from support.coco_files import random_document, write_images
 from support.corpora import as_lines
 from support.paths import CHECKOUT
 from support.pictures import picture
@@ -25,6 +27,15 @@ def write_scene(root):
     for name, mode in ("images/a.jpg", "RGB"), ("masks/a.png", "P"):
         (root / name).parent.mkdir(parents=True)
         picture(90, 70, mode=mode).save(root / name)
+
+
+def write_coco(root):
+    document = random_document(images=9, objects=24)
+    (root / "annotations").mkdir(parents=True)
+    for split in "train2017", "val2017":
+        write_images(root / split, document)
+        for kind in "instances", "person_keypoints":
+            (root / f"annotations/{kind}_{split}.json").write_text(json.dumps(document))
 
 
 def write_captions(root, images):
@@ -58,6 +69,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
         write_tones(tmp_path / "speech", 12)
     if "voc/" in code:
         write_scene(tmp_path / "voc")
+    if "coco/" in code:
+        write_coco(tmp_path / "coco")
     if "tokenizer.json" in code:
         write_captions(tmp_path, photos["image"])
     if "load_from_disk" in code:

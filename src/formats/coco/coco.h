@@ -53,7 +53,8 @@ typedef struct fl_coco_summary {
     fl_coco_cases maskless;     /* annotations without a segmentation, if masks are wanted */
     uint16_t has_text_ids;      /* some image's id is not a whole number */
     uint16_t has_sparse_labels; /* the categories' ids cannot index a list of classes */
-    uint32_t is_from_label_studio;
+    uint16_t has_masks;         /* masks are wanted, and some object has one */
+    uint16_t is_from_label_studio;
 } fl_coco_summary;
 
 /* Fills an empty vector, which the caller must free even on failure. Errors do not name the file.

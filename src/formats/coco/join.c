@@ -130,6 +130,7 @@ static void join(fl_coco_draft *draft, fl_coco_annotation *annotation) {
     } else {
         image->objects++;
         draft->summary.keypoints = fl_max(draft->summary.keypoints, annotation->object.keypoints);
+        draft->summary.has_masks |= annotation->has_mask;
         if (draft->contents.masks && !annotation->has_mask)
             note_maskless(draft, annotation);
     }

@@ -118,9 +118,18 @@ static fl_status describe_source(fl_coco_source *self, fl_error *error) {
     return add_columns(self, error);
 }
 
-static fl_status read_arguments(fl_coco_source *self, fl_arguments *arguments,
-                                const char **annotations, fl_error *error) {
-    FL_TRY(fl_argument_text(arguments, "annotations", annotations, error));
+/* The arguments that matter only while a source is being opened. */
+typedef struct request {
+    const char *annotations;
+    /* True to leave out the keypoints or the masks if the file has none, in place of a warning. The
+     * feedline command asks for everything in this way. */
+    bool if_present;
+} request;
+
+static fl_status read_arguments(fl_coco_source *self, fl_arguments *arguments, request *out,
+                                fl_error *error) {
+    FL_TRY(fl_argument_text(arguments, "annotations", &out->annotations, error));
+    FL_TRY(fl_argument_flag(arguments, "if_present", &out->if_present, error));
     FL_TRY(fl_argument_flag(arguments, "keypoints", &self->contents.keypoints, error));
     FL_TRY(fl_argument_flag(arguments, "masks", &self->contents.masks, error));
     FL_TRY(fl_argument_flag(arguments, "crowds", &self->contents.crowds, error));
@@ -129,7 +138,7 @@ static fl_status read_arguments(fl_coco_source *self, fl_arguments *arguments,
     if (is_exif_given)
         self->exif = is_applied ? FL_EXIF_APPLIED : FL_EXIF_IGNORED;
     FL_TRY(fl_arguments_refuse_unknown(arguments, error));
-    return *annotations ? FL_OK : FL_REFUSE(error, "annotations must name a COCO JSON file");
+    return out->annotations ? FL_OK : FL_REFUSE(error, "annotations must name a COCO JSON file");
 }
 
 static bool is_json(const char *name) {
@@ -155,10 +164,10 @@ static void warn_of_faults(const fl_coco_source *self, const fl_coco_summary *su
     const char *path = annotations_path(self);
     warn_of(self, summary->bad_images, "images with a malformed entry will be bad rows");
     warn_of(self, summary->strays, "annotations that belong to no image were left out");
-    if (summary->objects > 0 && summary->maskless.count >= summary->objects)
-        fl_warn("%s: it has no segmentations, so every mask will be empty", path);
-    else
+    if (self->contents.masks && summary->has_masks)
         warn_of(self, summary->maskless, "objects without a segmentation will have empty masks");
+    else if (self->contents.masks && summary->objects > 0)
+        fl_warn("%s: it has no segmentations, so every mask will be empty", path);
     if (self->contents.keypoints && summary->objects > 0 && summary->keypoints == 0)
         fl_warn("%s: it has no keypoints; COCO keeps them in person_keypoints_*.json", path);
     if (summary->has_sparse_labels)
@@ -177,12 +186,16 @@ static fl_status take_summary(fl_coco_source *self, const fl_coco_index *index, 
     return FL_OK;
 }
 
-static fl_status open_files(fl_coco_source *self, const char *root, const char *annotations,
+static fl_status open_files(fl_coco_source *self, const char *root, const request *request,
                             fl_error *error) {
-    FL_TRY(find_annotations(self, annotations, error));
+    FL_TRY(find_annotations(self, request->annotations, error));
     FL_TRY(warm_up(&self->base, error));
     const fl_coco_index *index = &self->annotations->index;
     FL_TRY(take_summary(self, index, error));
+    if (request->if_present) {
+        self->contents.keypoints &= index->summary.keypoints > 0;
+        self->contents.masks &= index->summary.has_masks != 0;
+    }
     warn_of_faults(self, &index->summary);
     FL_TRY(fl_coco_find_images(&self->images, root, index, error));
     fl_mapped_index_rest(&self->annotations->bytes);
@@ -195,15 +208,15 @@ static fl_status open_coco(fl_names paths, fl_arguments *arguments, const fl_ope
     if (!self)
         return FL_OUT_OF_MEMORY(error);
     self->base.class = &fl_coco_class;
-    const char *annotations = NULL;
+    request request = {0};
     char *root = NULL;
-    fl_status status = read_arguments(self, arguments, &annotations, error);
+    fl_status status = read_arguments(self, arguments, &request, error);
     if (status == FL_OK)
         status = fl_storage_choose(context->storage, &self->images.storage, error);
     if (status == FL_OK)
         status = fl_coco_find_root(self->images.storage, paths, &root, error);
     if (status == FL_OK)
-        status = open_files(self, root, annotations, error);
+        status = open_files(self, root, &request, error);
     free(root);
     return fl_source_publish(&self->base, status, out);
 }

@@ -257,7 +257,7 @@ def test_a_large_file_is_parsed_once(tmp_path, document, expected, cache):
     (tmp_path / "annotations.json").unlink()
     assert_rows(pickle.loads(saved), expected)
     shutil.rmtree(cache)
-    with pytest.raises(fl.NotFoundError, match=r"annotations\.json"):
+    with pytest.raises(FileNotFoundError, match=r"annotations\.json"):
         pickle.loads(saved)[0]
 
 

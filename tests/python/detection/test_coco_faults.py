@@ -20,7 +20,7 @@ def bad_rows(dataset):
     for row in range(len(dataset)):
         try:
             dataset[row]
-        except (fl.DataError, fl.NotFoundError) as error:
+        except (fl.DataError, FileNotFoundError) as error:
             found[row] = str(error)
     return found
 
@@ -86,7 +86,7 @@ def test_what_is_not_asked_for_is_not_checked(tmp_path, document):
     assert bad_rows(read(tmp_path, document)) == {}
 
 
-@pytest.mark.filterwarnings("ignore:.*(bad rows|belong to no image|replaced)")
+@pytest.mark.filterwarnings("ignore:.*(bad rows|belong to no image|took its place)")
 @pytest.mark.parametrize(
     ("change", "rows", "cause"),
     [
@@ -103,7 +103,7 @@ def test_a_malformed_image_is_a_bad_row(tmp_path, document, change, rows, cause)
     found = bad_rows(dataset)
     assert list(found) == rows
     assert all("annotations.json: images[2]: " in text and cause in text for text in found.values())
-    (batch,) = fl.Loader(dataset, 4, on_error="replace")
+    (batch,) = fl.Loader(dataset, 4, on_error="replace", max_errors=2)
     assert not {dataset.select("path")[row]["path"] for row in rows} & set(batch["path"])
 
 
@@ -124,7 +124,7 @@ def test_annotations_of_no_image_are_left_out_aloud(tmp_path, document, entry, c
 
 def test_missing_images(tmp_path):
     write_images(tmp_path / "images", document := random_document())
-    with pytest.raises(fl.NotFoundError, match=r"none of the images.*give the folder that holds"):
+    with pytest.raises(FileNotFoundError, match=r"none of the images.*give the folder that holds"):
         read(tmp_path, document)
     # A name that leads out of the folder is not followed, although there is such a file.
     document["images"][1]["file_name"] = "../annotations.json"
@@ -183,9 +183,9 @@ def test_an_entry_over_the_limit_is_refused(tmp_path, document, monkeypatch):
 def test_wrong_arguments(tmp_path, document):
     for name in "a.json", "b.json":
         (tmp_path / name).write_text(json.dumps(document))
-    with pytest.raises(fl.ArgumentError, match="images must be a folder"):
+    with pytest.raises(ValueError, match="images must be a folder"):
         fl.read_coco(tmp_path / "a.json", tmp_path)
-    with pytest.raises(fl.ArgumentError, match=r"must name one file, such as .*a\.json"):
+    with pytest.raises(ValueError, match=r"must name one file, such as .*a\.json"):
         fl.read_coco(tmp_path, tmp_path)
-    with pytest.raises(fl.ArgumentError, match="exif"):
+    with pytest.raises(ValueError, match="exif"):
         fl.read_coco(tmp_path, tmp_path / "a.json", exif="auto")

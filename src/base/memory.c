@@ -31,6 +31,7 @@ struct fl_budget {
     int64_t limit;
     fl_budget *overflow; /* optional */
     _Atomic int64_t largest_in_overflow;
+    _Atomic int64_t handed_over; /* in bytes, since the budget was created */
 
     pthread_mutex_t lock; /* guards the fields below */
     int64_t used;         /* in bytes, including idle buffers */
@@ -186,6 +187,7 @@ static int64_t read_locked(fl_budget *budget, const int64_t *field) {
 
 int64_t fl_budget_used(fl_budget *budget) { return read_locked(budget, &budget->used); }
 int64_t fl_budget_peak(fl_budget *budget) { return read_locked(budget, &budget->peak); }
+int64_t fl_budget_handed_over(const fl_budget *budget) { return atomic_load(&budget->handed_over); }
 
 fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error) {
     if (!budget)
@@ -364,8 +366,10 @@ int64_t fl_buffer_total_cost(const fl_buffer *buffer) {
 }
 
 void fl_buffer_hand_over(fl_buffer *buffer) {
-    if (buffer && buffer->budget && !atomic_exchange(&buffer->handed_over, true))
-        fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
+    if (!buffer || !buffer->budget || atomic_exchange(&buffer->handed_over, true))
+        return;
+    fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
+    atomic_fetch_add(&buffer->budget->handed_over, cost_of(buffer->capacity));
 }
 
 void fl_buffer_hand_over_all(fl_buffer *buffer) {

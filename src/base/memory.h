@@ -70,6 +70,8 @@ void fl_budget_use_overflow(fl_budget *budget, int64_t largest);
  * buffers. */
 int64_t fl_budget_used(fl_budget *budget);
 int64_t fl_budget_peak(fl_budget *budget);
+/* Returns the bytes of all the buffers that have been handed over so far. */
+int64_t fl_budget_handed_over(const fl_budget *budget);
 
 /* A charge counts memory that is allocated elsewhere, such as inside a codec, and fails if the
  * memory does not fit. Refund a successful charge when the memory is freed. With a NULL budget,

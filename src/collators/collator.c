@@ -105,7 +105,7 @@ static fl_status refuse_rows(fl_collator_work *work, int64_t first, int64_t seco
     work->blamed_slots[1] = second;
     return FL_FAIL(error, FL_ERROR_DATA,
                    "they are %s and %s, which differ along axis %d; use Padded, with that axis "
-                   "among its axes",
+                   "among its axes, or Jagged(pad=0)",
                    fl_format_type(type->dtype, type->ndim, fl_row_shape(work->rows, first)).text,
                    fl_format_type(type->dtype, type->ndim, fl_row_shape(work->rows, second)).text,
                    axis);

@@ -8,6 +8,7 @@
 
 #include "arguments/arguments.h"
 #include "column/column.h"
+#include "order/split.h"
 
 typedef enum fl_collator_result {
     FL_COLLATED_VALUES,
@@ -35,14 +36,24 @@ typedef struct fl_collator {
 typedef struct fl_collator_work {
     const fl_column *rows;                 /* In either layout. A row may be missing. */
     fl_output_allocator *output_allocator; /* Optional. */
+    /* If this is not NULL, the plan has left the column's last step to the collator. The rows are
+     * then uint8, and this converts them to the type that the collator was bound to. */
+    const fl_level_lookup *lookup;
     /* These start as -1. A failure sets the first if one row is at fault, and both if two rows do
      * not go together. */
     int64_t blamed_slots[2];
 } fl_collator_work;
 
-/* Makes one result, as a dense column. After a failure `out` holds nothing. */
-typedef fl_status fl_collator_function(const fl_collator *collator, fl_collator_work *work,
-                                       fl_column *out, fl_error *error);
+/* Makes one result, as a dense column. */
+typedef struct fl_result_maker {
+    /* Checks the rows and allocates the column. After a failure `out` holds nothing. */
+    fl_status (*begin)(const fl_collator *collator, fl_collator_work *work, fl_column *out,
+                       fl_error *error);
+    /* Writes the part of the column that comes from these slots. Several threads may each write a
+     * part at once. This is NULL if `begin` writes the whole column. */
+    void (*fill)(const fl_collator *collator, const fl_collator_work *work, fl_span slots,
+                 const fl_column *out);
+} fl_result_maker;
 
 typedef struct fl_collator_class {
     const char *name;
@@ -54,7 +65,7 @@ typedef struct fl_collator_class {
     /* Sets `types`, or refuses the column's type. That type is always an array of numbers. */
     fl_status (*bind)(fl_collator *collator, const fl_type *type, fl_error *error);
     /* Only the results that the loader wants are made. */
-    fl_collator_function *make[FL_COLLATED_COUNT];
+    fl_result_maker makers[FL_COLLATED_COUNT];
 } fl_collator_class;
 
 FL_CHECKED fl_status fl_collator_create(const fl_collation *collation, fl_collator **out,

@@ -1,31 +1,15 @@
 /* Pads every row to the greatest lengths in its batch. The companion is an optional mask, which has
  * only the padded axes. A missing row is all padding. */
-#include <jansson.h>
-
 #include "base/numbers.h"
+#include "collators/filling.h"
 #include "collators/ragged.h"
-#include "kernels/padding/padding.h"
 
 typedef struct padded {
     fl_collator base;
-    /* The value as it was given. A double cannot hold every whole number. */
-    fl_dtype value_dtype;
-    union {
-        int64_t whole;
-        double real;
-    } value;
+    fl_filling filling;
     fl_numbers given_axes;
-
-    fl_filler filler;
     fl_axes axes; /* Along any other axis, the rows of a batch must agree. */
 } padded;
-
-static fl_status read_value(padded *self, fl_arguments *arguments, fl_error *error) {
-    bool is_whole = json_is_integer(json_object_get(arguments->remaining, "value"));
-    self->value_dtype = is_whole ? FL_INT64 : FL_FLOAT64;
-    return is_whole ? fl_argument_integer(arguments, "value", &self->value.whole, error)
-                    : fl_argument_real(arguments, "value", &self->value.real, error);
-}
 
 static fl_status configure(fl_collator *collator, fl_arguments *arguments, fl_error *error) {
     static const char *const sides[] = {"right", "left"};
@@ -37,15 +21,10 @@ static fl_status configure(fl_collator *collator, fl_arguments *arguments, fl_er
         .whole = true,
     };
     padded *self = (padded *)collator;
-    FL_TRY(read_value(self, arguments, error));
-    self->base.multiple = 1;
-    FL_TRY(fl_argument_integer(arguments, "multiple", &self->base.multiple, error));
-    if (self->base.multiple < 1 || self->base.multiple > INT32_MAX)
-        return FL_REFUSE(error, "multiple must be from 1 to %d, not %lld", INT32_MAX,
-                         (long long)self->base.multiple);
+    FL_TRY(fl_filling_configure(&self->filling, collator, arguments, "value", error));
     int side = 0;
     FL_TRY(fl_argument_choice(arguments, "side", (fl_names){sides, FL_COUNT(sides)}, &side, error));
-    self->filler.comes_first = side == 1;
+    self->filling.filler.comes_first = side == 1;
     FL_TRY(fl_argument_numbers(arguments, "axes", &axes_rule, &self->given_axes, error));
     const char *mask = NULL;
     FL_TRY(fl_argument_text(arguments, "mask", &mask, error));
@@ -86,13 +65,6 @@ static fl_status take_axes(padded *self, const fl_type *type, fl_error *error) {
     return FL_OK;
 }
 
-/* Rounds up the known lengths of a row. */
-static void round_up(const padded *self, int64_t *shape) {
-    for (int axis = 0; axis < FL_MAX_DIMS; axis++)
-        if (fl_axes_have(self->base.rounded_axes, axis) && shape[axis] != FL_UNEVEN)
-            shape[axis] = fl_round_up(shape[axis], self->base.multiple);
-}
-
 /* Copies the lengths that the mask has, and returns their number. */
 static int select_axes(const padded *self, const int64_t *shape, int64_t *selected) {
     int count = 0;
@@ -104,12 +76,7 @@ static int select_axes(const padded *self, const int64_t *shape, int64_t *select
 
 static fl_status bind(fl_collator *collator, const fl_type *type, fl_error *error) {
     padded *self = (padded *)collator;
-    int64_t item = 0; /* Unlike the filler's bytes, this is aligned for any dtype. */
-    if (fl_cast(&item, type->dtype, &self->value, self->value_dtype, 1, true) == 0)
-        return FL_REFUSE(error, "the column is %s, which cannot hold %.17g; choose another value",
-                         fl_dtype_name(type->dtype),
-                         fl_number_at(&self->value, self->value_dtype, 0));
-    memcpy(self->filler.item, &item, sizeof item);
+    FL_TRY(fl_filling_bind(&self->filling, type->dtype, error));
     if (self->given_axes.count > 0)
         FL_TRY(take_axes(self, type, error));
     else
@@ -117,7 +84,7 @@ static fl_status bind(fl_collator *collator, const fl_type *type, fl_error *erro
     fl_type *values = &collator->types[FL_COLLATED_VALUES];
     *values = (fl_type){.dtype = type->dtype, .ndim = type->ndim, .layout = type->layout};
     memcpy(values->shape, type->shape, sizeof values->shape);
-    round_up(self, values->shape);
+    fl_filling_round_up(collator, values->shape);
     fl_type *mask = &collator->types[FL_COLLATED_COMPANION];
     mask->dtype = FL_BOOL;
     mask->ndim = select_axes(self, values->shape, mask->shape);
@@ -135,7 +102,7 @@ static void make_room_for_ragged(const padded *self, const fl_column *rows, int6
             shape[axis] = fl_max(shape[axis], longest[axis]);
 }
 
-/* Writes the ragged rows, or their masks, over the padding that fills their slots. On failure it
+/* Writes the ragged rows, or their masks. That can fail, so it is not left to `fill`. On failure it
  * frees `out`. */
 static fl_status place_ragged(const padded *self, fl_collator_work *work, const int64_t *shape,
                               fl_collator_result result, fl_column *out, fl_error *error) {
@@ -144,12 +111,16 @@ static fl_status place_ragged(const padded *self, fl_collator_work *work, const 
                                .ndim = rows->type.ndim,
                                .shape = shape,
                                .padded_axes = self->axes,
-                               .padding_comes_first = self->filler.comes_first,
+                               .padding_comes_first = self->filling.filler.comes_first,
                                .is_mask = result == FL_COLLATED_COMPANION};
     for (int64_t slot = 0; rows->type.may_be_nested && slot < rows->rows; slot++) {
+        if (!fl_row_is_ragged(rows, slot))
+            continue;
         target.block = fl_column_slot(out, slot);
-        if (!fl_row_is_ragged(rows, slot) ||
-            fl_ragged_place(fl_column_cell(rows, slot), &target, error) == FL_OK)
+        fl_pad_array(target.block, out->type.ndim, out->type.shape, &(fl_array){0},
+                     fl_dtype_size(target.dtype),
+                     target.is_mask ? &(fl_filler){0} : &self->filling.filler);
+        if (fl_ragged_place(fl_column_cell(rows, slot), &target, error) == FL_OK)
             continue;
         work->blamed_slots[0] = slot;
         fl_column_free(out);
@@ -163,42 +134,52 @@ static fl_status measure(const padded *self, fl_collator_work *work, int64_t sha
     FL_TRY(fl_collator_measure(work, self->axes, shape, error));
     if (work->rows->type.may_be_nested)
         make_room_for_ragged(self, work->rows, shape);
-    round_up(self, shape);
+    fl_filling_round_up(&self->base, shape);
     return FL_OK;
 }
 
-static fl_status make_values(const fl_collator *collator, fl_collator_work *work, fl_column *out,
-                             fl_error *error) {
+static fl_status begin_values(const fl_collator *collator, fl_collator_work *work, fl_column *out,
+                              fl_error *error) {
     const padded *self = (const padded *)collator;
-    const fl_type *type = &collator->types[FL_COLLATED_VALUES];
     int64_t shape[FL_MAX_DIMS] = {0};
     FL_TRY(measure(self, work, shape, error));
-    FL_TRY(fl_collator_allocate(work, type, work->rows->rows, shape, out, error));
-    for (int64_t slot = 0; slot < out->rows; slot++) {
-        fl_array value = fl_column_get(work->rows, slot);
-        fl_pad_array(fl_column_slot(out, slot), type->ndim, shape, &value,
-                     fl_dtype_size(type->dtype), &self->filler);
-    }
+    FL_TRY(fl_collator_allocate(work, &collator->types[FL_COLLATED_VALUES], work->rows->rows, shape,
+                                out, error));
     return place_ragged(self, work, shape, FL_COLLATED_VALUES, out, error);
 }
 
-static fl_status make_mask(const fl_collator *collator, fl_collator_work *work, fl_column *out,
-                           fl_error *error) {
+static void fill_values(const fl_collator *collator, const fl_collator_work *work, fl_span slots,
+                        const fl_column *out) {
     const padded *self = (const padded *)collator;
-    const fl_column *rows = work->rows;
+    for (int64_t slot = slots.start; slot < slots.start + slots.length; slot++)
+        if (!fl_row_is_ragged(work->rows, slot))
+            fl_filling_write(&self->filling, work, slot, fl_column_slot(out, slot), out->type.dtype,
+                             out->type.shape);
+}
+
+static fl_status begin_mask(const fl_collator *collator, fl_collator_work *work, fl_column *out,
+                            fl_error *error) {
+    const padded *self = (const padded *)collator;
     int64_t shape[FL_MAX_DIMS] = {0}, mask_shape[FL_MAX_DIMS];
     FL_TRY(measure(self, work, shape, error));
-    int ndim = select_axes(self, shape, mask_shape);
-    FL_TRY(fl_collator_allocate(work, &collator->types[FL_COLLATED_COMPANION], rows->rows,
+    select_axes(self, shape, mask_shape);
+    FL_TRY(fl_collator_allocate(work, &collator->types[FL_COLLATED_COMPANION], work->rows->rows,
                                 mask_shape, out, error));
-    for (int64_t slot = 0; slot < rows->rows; slot++) {
-        int64_t lengths[FL_MAX_DIMS] = {0};
-        if (fl_row_has_values(rows, slot))
-            select_axes(self, fl_row_shape(rows, slot), lengths);
-        fl_mark_array(fl_column_slot(out, slot), ndim, mask_shape, lengths,
-                      self->filler.comes_first);
-    }
     return place_ragged(self, work, shape, FL_COLLATED_COMPANION, out, error);
+}
+
+static void fill_mask(const fl_collator *collator, const fl_collator_work *work, fl_span slots,
+                      const fl_column *out) {
+    const padded *self = (const padded *)collator;
+    for (int64_t slot = slots.start; slot < slots.start + slots.length; slot++) {
+        if (fl_row_is_ragged(work->rows, slot))
+            continue;
+        int64_t lengths[FL_MAX_DIMS] = {0};
+        if (fl_row_has_values(work->rows, slot))
+            select_axes(self, fl_row_shape(work->rows, slot), lengths);
+        fl_mark_array(fl_column_slot(out, slot), out->type.ndim, out->type.shape, lengths,
+                      self->filling.filler.comes_first);
+    }
 }
 
 const fl_collator_class fl_padded_class = {
@@ -206,5 +187,5 @@ const fl_collator_class fl_padded_class = {
     .size = sizeof(padded),
     .configure = configure,
     .bind = bind,
-    .make = {make_values, make_mask},
+    .makers = {{begin_values, fill_values}, {begin_mask, fill_mask}},
 };

@@ -45,6 +45,9 @@ struct fl_engine {
     /* The batches to hand over before the pacing is loosened by a level, and how many remain. */
     int64_t probation, probation_left;
 
+    int64_t handed_over;   /* The budget's count of that name, when the last job was taken. */
+    int64_t largest_batch; /* The bytes of the largest recent batch. It shrinks with each batch. */
+
     int64_t waiters;      /* The threads in fl_engine_wait. */
     int64_t blamed_until; /* The time up to which `blame` has been counted. */
     int64_t blame[FL_CAUSE_COUNT];

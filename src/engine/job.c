@@ -72,10 +72,14 @@ static bool runs_inline(const fl_job *job) {
     return rows <= FL_ROWS_IN_LIGHT_RUN;
 }
 
-static fl_status plan_round(fl_job *job, bool is_first, fl_error *error) {
+static void free_runs(fl_job *job) {
     fl_buffer_release(job->run_storage);
     job->run_storage = NULL;
     job->run_count = 0;
+}
+
+static fl_status plan_round(fl_job *job, bool is_first, fl_error *error) {
+    free_runs(job);
     if (is_first)
         FL_TRY(fl_job_check_wanted(job, error));
     return job->settings->maker->plan_round(job->settings->maker, job, is_first, error);
@@ -83,6 +87,10 @@ static fl_status plan_round(fl_job *job, bool is_first, fl_error *error) {
 
 /* On success the job has runs for other threads, or has its batch, or is waiting. */
 static fl_status advance(fl_job *job, fl_error *error) {
+    if (job->is_collating) {
+        free_runs(job);
+        return fl_job_check_wanted(job, error);
+    }
     FL_TRY(plan_round(job, job->phase == FL_JOB_NEW, error));
     while (job->run_count > 0 && runs_inline(job)) {
         for (fl_run *run = job->runs; run < job->runs + job->run_count; run++) {
@@ -93,37 +101,33 @@ static fl_status advance(fl_job *job, fl_error *error) {
     }
     bool goes_on = job->run_count > 0 || job->claiming.is_waiting;
     /* A maker that delegates may already have the result of a collate_fn. */
-    return goes_on || job->batch ? FL_OK : fl_collate(job, &job->batch, error);
+    return goes_on || job->batch ? FL_OK : fl_collate(job, error);
 }
 
-static fl_job_phase call_collate_fn(fl_job *job) {
-    fl_error error;
-    if (fl_job_call_collate_fn(job, &error) == FL_OK)
-        return FL_JOB_DONE;
-    job->failure = fl_failure_keep(&error);
+static fl_job_phase fail(fl_job *job, const fl_error *error) {
+    job->failure = fl_failure_keep(error);
+    end_work(job);
     fl_batch_release(job->batch);
     job->batch = NULL;
     return FL_JOB_FAILED;
 }
 
 fl_job_phase fl_job_advance(fl_job *job) {
+    fl_error error;
     if (job->phase == FL_JOB_COLLATED)
-        return call_collate_fn(job);
+        return fl_job_call_collate_fn(job, &error) == FL_OK ? FL_JOB_DONE : fail(job, &error);
     FL_ASSERT(job->phase == FL_JOB_NEW || job->phase == FL_JOB_BETWEEN_ROUNDS);
     FL_ASSERT(job->unfinished_runs == 0);
     /* Whether a row fits in memory must not depend on what the steps happen to be holding. */
     fl_loader_states_notify(job->settings->loader_states,
                             job->row_by_row ? FL_STEP_MEMORY_IS_SHORT : FL_STEP_BETWEEN_ROUNDS);
-    fl_error error;
     if (advance(job, &error) != FL_OK)
-        job->failure = fl_failure_keep(&error);
-    else if (job->run_count > 0)
+        return fail(job, &error);
+    if (job->run_count > 0)
         return FL_JOB_IN_ROUND;
-    else if (job->claiming.is_waiting)
+    if (job->claiming.is_waiting)
         return FL_JOB_BETWEEN_ROUNDS;
     end_work(job);
-    if (job->failure)
-        return FL_JOB_FAILED;
     bool has_call_left = job->settings->layout->collate_fn && !job->settings->maker->delegates;
     return has_call_left ? FL_JOB_COLLATED : FL_JOB_DONE;
 }

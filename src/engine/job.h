@@ -125,6 +125,8 @@ typedef struct fl_job {
     /* ---- The result */
 
     fl_batch *batch;
+    bool
+        is_collating; /* The job's last round, which writes the batch's large columns, has begun. */
     fl_error *failure;
     fl_totals totals; /* During a round, the engine's lock guards it. */
     /* Of the runs' warnings, the one about the lowest id, or NULL. It is guarded like `totals`. */

@@ -113,6 +113,11 @@ static int64_t bytes_in_turnover(const fl_pacing *pacing, const fl_plan *plan,
     return fl_min(fl_size_product(rows, row_bytes), pacing->blocks.memory);
 }
 
+/* Every batch's buffers may be idle at once, and a trainer sometimes holds two more. */
+static int64_t bytes_of_idle_batches(const fl_pacing *pacing, int64_t batch_bytes) {
+    return fl_size_product(pacing->batches + 2, batch_bytes);
+}
+
 static int64_t bytes_of_batch(const fl_plan *plan, int64_t rows, int64_t row_cost) {
     return fl_size_product(rows, row_cost + fl_route_maker_row_cost(plan));
 }
@@ -174,12 +179,17 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
     pace_blocks(&pacing, plan, order, spare);
     pacing.blocks.rows_come_once &= !options->replace_bad_rows;
-    /* Every batch's buffers may be idle at once, and a trainer sometimes holds two more. */
-    pacing.idle_memory = fl_size_product(pacing.batches + 2, batch_bytes) +
+    pacing.batch_bytes = batch_bytes;
+    pacing.idle_memory = bytes_of_idle_batches(&pacing, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads) +
                          bytes_in_turnover(&pacing, plan, order);
     *out = pacing;
     return FL_OK;
+}
+
+int64_t fl_pacing_idle_memory(const fl_pacing *pacing, int64_t batch_bytes) {
+    int64_t unforeseen = fl_max(batch_bytes - pacing->batch_bytes, 0);
+    return pacing->idle_memory + bytes_of_idle_batches(pacing, unforeseen);
 }
 
 fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {

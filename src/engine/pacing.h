@@ -13,7 +13,8 @@ typedef struct fl_pacing {
     fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */
-    int64_t idle_memory; /* The bytes of released buffers that are kept for reuse. */
+    int64_t batch_bytes; /* What a batch is expected to take. */
+    int64_t idle_memory; /* The bytes of released buffers that are then kept for reuse. */
     /* At FL_TIGHTEST, the bytes that may go beyond `memory`, and the largest buffer that may. */
     int64_t overflow_memory, largest_in_overflow;
 } fl_pacing;
@@ -22,6 +23,9 @@ typedef struct fl_pacing {
 FL_CHECKED fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan,
                                       const fl_order *order, int64_t ranks_on_machine,
                                       fl_pacing *out, fl_error *error);
+
+/* Returns the bytes of released buffers to keep, if batches turn out to take `batch_bytes`. */
+int64_t fl_pacing_idle_memory(const fl_pacing *pacing, int64_t batch_bytes);
 
 /* Rows can need more memory than could be foreseen. The engine then tightens its pacing, one level
  * at a time. At FL_ROW_BY_ROW it works on one row of one batch. If the batch still does not fit,

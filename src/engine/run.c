@@ -7,6 +7,7 @@
 #include "base/threads/cancel_scope.h"
 #include "column/nested.h"
 #include "column/numbers.h"
+#include "engine/collation/collate.h"
 
 static bool is_fault_of_row(fl_status status) {
     return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
@@ -232,10 +233,30 @@ static void check_inputs(fl_run *run, const fl_operation *operation) {
     }
 }
 
+/* A collator would take an empty row for padding. If the step that is left to the collator would
+ * have refused the row, this refuses it instead. */
+static void refuse_empty_rows(fl_run *run, int output) {
+    const fl_plan *plan = run->job->settings->plan;
+    const fl_dataset *node = plan->deferred_scalings[output].node;
+    if (!fl_plan_lookup(plan, output) || node->traits.takes_nulls)
+        return;
+    for (int64_t i = 0; i < run->count; i++) {
+        if (fl_row_has_values(&run->job->variables[output], run->slots[i]))
+            continue;
+        fl_error error;
+        fl_error_set(&error, FL_ERROR_DATA, "%s: its input is missing or empty",
+                     node->step->class->name);
+        fl_run_fail(run, i, true, &error);
+    }
+}
+
 static void check_outputs(fl_run *run) {
     const fl_schema *outputs = &run->job->settings->plan->outputs;
-    for (int i = 0; !run->job->settings->keeps_nulls && i < fl_schema_count(outputs); i++)
-        refuse_nulls(run, &run->job->variables[i], fl_schema_name(outputs, i));
+    for (int i = 0; i < fl_schema_count(outputs); i++) {
+        refuse_empty_rows(run, i);
+        if (!run->job->settings->keeps_nulls)
+            refuse_nulls(run, &run->job->variables[i], fl_schema_name(outputs, i));
+    }
 }
 
 static void keep_survivors(fl_run *run) {
@@ -289,6 +310,10 @@ static bool advance(fl_run *run) {
 }
 
 bool fl_run_advance(fl_run *run) {
+    if (run->job->is_collating) {
+        fl_collate_run(run);
+        return false;
+    }
     bool goes_on = advance(run);
     fl_carried_state_drop(&run->run_state);
     return goes_on;

@@ -19,7 +19,8 @@ static void submit_to_engine_threads(fl_engine *engine, fl_task *task) {
 static fl_executor *executor_of(fl_engine *engine, const fl_job *job) {
     if (job->phase == FL_JOB_COLLATED)
         return fl_engine_executor(engine, job->settings->plan->last_executor);
-    return job->settings->maker->delegates ? fl_engine_executor(engine, 0) : NULL;
+    bool may_wait = job->settings->maker->delegates && !job->is_collating;
+    return may_wait ? fl_engine_executor(engine, 0) : NULL;
 }
 
 /* Has the job's next round planned, or its collate_fn called. */
@@ -134,6 +135,9 @@ static void start_round(fl_engine *engine, fl_job *job) {
             job->runs[i].task = (fl_task){.run = execute_run, .priority = job->number};
             fl_task_enqueue(&engine->admission, &job->runs[i].task);
             fl_affinity_join(&engine->affinity, &job->runs[i]);
+            /* A batch that has all its rows must not wait for the reads of later batches. */
+            if (job->is_collating)
+                admit(engine, &job->runs[i]);
         }
     }
 }
@@ -260,6 +264,19 @@ static void set_tightness(fl_engine *engine, int level) {
                            level == FL_TIGHTEST ? engine->pacing.largest_in_overflow : 0);
 }
 
+/* The pacing cannot foresee how large batches of uneven rows are. Their buffers would be too large
+ * to keep for reuse, and every page of every batch would be faulted in anew. */
+static void follow_batch_size(fl_engine *engine) {
+    fl_budget *budget = engine->settings.job.budget;
+    int64_t handed_over = fl_budget_handed_over(budget);
+    engine->largest_batch = fl_max(handed_over - engine->handed_over,
+                                   engine->largest_batch - engine->largest_batch / 32);
+    engine->handed_over = handed_over;
+    if (engine->tightness == 0 && engine->epoch)
+        fl_budget_set_idle_limit(budget,
+                                 fl_pacing_idle_memory(&engine->pacing, engine->largest_batch));
+}
+
 fl_job *fl_scheduler_take_job(fl_engine *engine) {
     fl_job *job = fl_engine_oldest_job(engine);
     FL_ASSERT(fl_lock_is_held(&engine->lock) && fl_job_is_finished(job));
@@ -268,6 +285,7 @@ fl_job *fl_scheduler_take_job(fl_engine *engine) {
     fl_totals_add(&job->totals, &job->fetch_totals);
     if (job->phase == FL_JOB_DONE)
         fl_batch_hand_over(job->batch);
+    follow_batch_size(engine);
     if (engine->tightness > 0 && --engine->probation_left <= 0)
         set_tightness(engine, engine->tightness - 1);
     return job;
@@ -361,10 +379,10 @@ static void advance_job(fl_task *task) {
     fl_job *job = FL_CONTAINER(task, fl_job, task);
     fl_engine *engine = job->engine;
     FL_ASSERT(!fl_lock_is_held(&engine->lock));
+    fl_executor *here = executor_of(engine, job);
     fl_job_phase next = fl_job_advance(job);
 
     fl_lock_acquire(&engine->lock);
-    fl_executor *here = executor_of(engine, job);
     if (here) {
         fl_settle_blame(engine);
         here->load--;

@@ -34,10 +34,10 @@ bool fl_loader_column_has_rows(fl_loader *loader, int column) {
 bool fl_loader_scaling(fl_loader *loader, const char *column, int *axis, fl_array *table) {
     const fl_plan *plan = loader->settings.job.plan;
     int output = fl_schema_find(&plan->outputs, column);
-    if (output < 0 || !plan->device_scalings[output].node)
+    if (output < 0 || plan->deferred_scalings[output].scaler != FL_SCALED_ON_DEVICE)
         return false;
-    *axis = plan->device_scalings[output].axis;
-    *table = fl_column_get(&plan->device_scalings[output].table, 0);
+    *axis = plan->deferred_scalings[output].axis;
+    *table = fl_column_get(&plan->deferred_scalings[output].table, 0);
     table->ndim = 2;
     table->shape[1] = table->shape[2];
     return true;

@@ -32,6 +32,7 @@ typedef struct fl_loader_extras {
     fl_front_options front;
     /* Gives the loader's order its buckets, if the options have `bucket_by`. That needs a pass. */
     fl_status (*find_buckets)(fl_loader *loader, fl_dataset *dataset, fl_error *error);
+    fl_names collated;        /* As in fl_plan_options, if another loader will collate them. */
     bool visits_ids;          /* As in fl_plan_options. `rows` then counts ids. */
     bool keeps_nulls;         /* As in fl_job_settings. */
     bool stops_at_epoch_end;  /* As in fl_engine_settings. */

@@ -105,7 +105,7 @@ static bool can_materialise(const fl_plan *plan, const fl_order *order, int64_t 
     bool can = order->shuffle != FL_SHUFFLE_NONE;
     int64_t row_bytes = 0;
     for (int i = 0; can && i < fl_schema_count(&plan->outputs); i++) {
-        can = fl_plan_variable(plan, i)->dense && !plan->device_scalings[i].node;
+        can = fl_plan_variable(plan, i)->dense && !plan->deferred_scalings[i].node;
         row_bytes = fl_min(row_bytes + fl_column_row_cost(&fl_plan_variable(plan, i)->type, true),
                            FL_HUGE_SIZE);
     }

@@ -64,8 +64,9 @@ static fl_status choose_plan(fl_loader *loader, fl_dataset *dataset, fl_error *e
     const fl_batch_layout *layout = loader->settings.job.layout;
     fl_plan_options wanted = {
         .columns = fl_strings_view(&layout->outputs),
-        .scales_on_device = options->defer_scaling && !layout->collate_fn &&
-                            !fl_batch_layout_collates_fixed_rows(layout, &dataset->schema),
+        .scales_on_device = options->defer_scaling && !layout->collate_fn,
+        .collated = loader->extras.collated.count > 0 ? loader->extras.collated
+                                                      : fl_strings_view(&layout->collated),
         /* Buckets scatter the rows even without a shuffle. */
         .shuffle = options->bucket_by ? FL_SHUFFLE_GLOBAL : choose_shuffle(dataset, options),
         .is_one_batch = loader->extras.rows <= options->batch_size,
@@ -127,11 +128,12 @@ fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
         FL_TRY(fl_callback_step_create(extras->front.collate_fn, &settings->job.layout->collate_fn,
                                        error));
     FL_TRY(choose_plan(loader, dataset, error));
-    FL_TRY(fl_batch_layout_bind(settings->job.layout, &settings->job.plan->outputs, error));
+    FL_TRY(fl_batch_layout_bind(settings->job.layout, settings->job.plan, error));
     loader->options.columns = (fl_names){0};
     loader->options.collate = NULL;
     loader->options.collate_count = 0;
     loader->extras.front.collate_fn = NULL;
+    loader->extras.collated = (fl_names){0};
     if (extras->rows == 0 && !extras->is_part_of_call)
         return FL_REFUSE(error, "the dataset has no rows");
     loader->order = choose_order(loader);

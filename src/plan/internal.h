@@ -34,7 +34,8 @@ FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, f
 FL_CHECKED fl_status fl_route_plan_string_maps(fl_plan *plan, fl_route *route, fl_error *error);
 
 /* Returns whether a table can stand in for a step that has a level table and these types. */
-bool fl_can_scale_on_device(const fl_type *input, const fl_type *result);
-/* Sets the scaling's `table` and `axis`, by running its step on every level. */
-FL_CHECKED fl_status fl_device_scaling_tabulate(fl_device_scaling *scaling, const fl_type *result,
-                                                fl_error *error);
+bool fl_table_can_scale(const fl_type *input, const fl_type *result);
+/* Returns whether the scaler can make this output from rows of the type `input`. */
+bool fl_scaler_takes(fl_scaler scaler, const fl_variable *output, const fl_type *input);
+/* Sets the scaling's `table`, `axis` and `lookup`, by running its step on every level. */
+FL_CHECKED fl_status fl_deferred_scaling_tabulate(fl_deferred_scaling *scaling, fl_error *error);

@@ -10,10 +10,10 @@ enum { LARGEST_DENSE_TEMPORARY = 256 };
 
 typedef struct planner {
     fl_plan *plan;
-    fl_vector steps;           /* Of fl_pending_step, from the root down to the current node. */
-    int barriers;              /* The number found so far. */
-    int pins;                  /* The nodes above the current one that pin its rows. */
-    bool *may_scale_on_device; /* For each output. */
+    fl_vector steps;    /* Of fl_pending_step, from the root down to the current node. */
+    int barriers;       /* The number found so far. */
+    int pins;           /* The nodes above the current one that pin its rows. */
+    fl_scaler *scalers; /* For each output, who may apply its last step. */
 } planner;
 
 void fl_plan_bind(fl_plan *plan, fl_bindings *bindings, int variable) {
@@ -72,10 +72,10 @@ static bool is_read_above(const planner *planner, int variable) {
     return false;
 }
 
-/* Tries to leave the node's step to the device. Its result must be an output that no other step
- * reads. The step's input is then made in the place of that output. */
-static bool leave_to_device(const planner *planner, const fl_dataset *node, const int *wanted,
-                            int *below) {
+/* Tries to leave the node's step to a device or a collator. Its result must be an output that no
+ * other step reads. The step's input is then made in the place of that output. */
+static bool defer_scaling(const planner *planner, const fl_dataset *node, const int *wanted,
+                          int *below) {
     if (node->traits.level_table == FL_NO_LEVEL_TABLE)
         return false;
     fl_plan *plan = planner->plan;
@@ -84,19 +84,23 @@ static bool leave_to_device(const planner *planner, const fl_dataset *node, cons
     int result = fl_schema_find(&node->schema, fl_strings_view(&node->writes).items[0]);
     int output = wanted[result];
     const fl_type *type = fl_schema_type(before, input);
-    if (output == FL_NONE || output >= fl_schema_count(&plan->outputs) ||
-        !planner->may_scale_on_device[output] || below[input] != FL_NONE ||
-        !fl_plan_variable(plan, output)->dense ||
-        !fl_can_scale_on_device(type, fl_schema_type(&node->schema, result)) ||
+    if (output == FL_NONE || output >= fl_schema_count(&plan->outputs) || below[input] != FL_NONE ||
+        !fl_scaler_takes(planner->scalers[output], fl_plan_variable(plan, output), type) ||
+        !fl_table_can_scale(type, fl_schema_type(&node->schema, result)) ||
         is_read_above(planner, output))
         return false;
     /* One table must serve every route. */
-    fl_device_scaling *scaling = &plan->device_scalings[output];
+    fl_deferred_scaling *scaling = &plan->deferred_scalings[output];
     if (scaling->node && (strcmp(scaling->node->step->arguments, node->step->arguments) != 0 ||
                           scaling->input.layout != type->layout))
         return false;
-    *scaling =
-        (fl_device_scaling){.node = node, .input = *type, .routes = scaling->routes + node->leaves};
+    *scaling = (fl_deferred_scaling){.node = node,
+                                     .scaler = planner->scalers[output],
+                                     .input = *type,
+                                     .result = *fl_schema_type(&plan->outputs, output),
+                                     .routes = scaling->routes + node->leaves};
+    /* Routes of different fixed shapes make an uneven output. */
+    memcpy(scaling->input.shape, scaling->result.shape, sizeof scaling->input.shape);
     below[input] = output;
     return true;
 }
@@ -165,7 +169,7 @@ static fl_status plan_child(planner *planner, const fl_dataset *node, const fl_d
         below[i] = column < 0 ? FL_NONE : wanted[column];
     }
     size_t steps_above = planner->steps.size;
-    if (node->step && !plan_has_failed(planner) && !leave_to_device(planner, node, wanted, below))
+    if (node->step && !plan_has_failed(planner) && !defer_scaling(planner, node, wanted, below))
         want_step(planner, node, level, wanted, below);
     planner->pins += fl_node_pins_rows(node);
     fl_status status = plan_node(planner, child, level + 1, below, error);
@@ -230,24 +234,24 @@ static fl_status draft_plan(planner *planner, fl_dataset *dataset, const fl_plan
     if (options->workers)
         take_workers(plan, options->workers);
     plan->last_executor = list_executor(plan, options->last_executor);
-    plan->device_scalings = calloc(columns.count + 1, sizeof *plan->device_scalings);
+    plan->deferred_scalings = calloc(columns.count + 1, sizeof *plan->deferred_scalings);
     int *wanted = calloc((size_t)fl_dataset_column_count(dataset) + 1, sizeof *wanted);
-    fl_status status = wanted && plan->device_scalings
+    fl_status status = wanted && plan->deferred_scalings
                            ? plan_outputs(planner, columns, wanted, error)
                            : FL_OUT_OF_MEMORY(error);
     free(wanted);
     return status;
 }
 
-/* An output can be scaled on the device only if every route leaves the step to the device. This
- * finds an output where only some routes do, and forbids it. Returns true if the plan must then be
- * drafted again. */
+/* An output's scaling can be deferred only if every route leaves the step out. This finds an output
+ * where only some routes do, and forbids it. Returns true if the plan must then be drafted again.
+ */
 static bool forbid_partial_scaling(const planner *planner) {
     const fl_plan *plan = planner->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
-        const fl_device_scaling *scaling = &plan->device_scalings[i];
+        const fl_deferred_scaling *scaling = &plan->deferred_scalings[i];
         if (scaling->node && scaling->routes != plan->dataset->leaves) {
-            planner->may_scale_on_device[i] = false;
+            planner->scalers[i] = FL_SCALED_ON_ROUTE;
             return true;
         }
     }
@@ -275,10 +279,10 @@ static fl_status finish_plan(const planner *planner, const fl_plan_options *opti
     for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++)
         finish_route(fl_plan_edit_route(plan, leaf), planner, options);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
-        fl_device_scaling *scaling = &plan->device_scalings[i];
+        fl_deferred_scaling *scaling = &plan->deferred_scalings[i];
         if (!scaling->node)
             continue;
-        FL_TRY(fl_device_scaling_tabulate(scaling, fl_schema_type(&plan->outputs, i), error));
+        FL_TRY(fl_deferred_scaling_tabulate(scaling, error));
         fl_plan_edit_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
     }
     /* A global shuffle needs the revised tree too, because a state can change it to a window. */
@@ -300,19 +304,29 @@ static fl_status build_plan(planner *planner, fl_dataset *dataset, const fl_plan
     return finish_plan(planner, options, error);
 }
 
+static void choose_scalers(fl_scaler *scalers, const fl_plan_options *options) {
+    fl_scaler usual = options->scales_on_device ? FL_SCALED_ON_DEVICE : FL_SCALED_ON_ROUTE;
+    for (size_t i = 0, next = 0; i < options->columns.count; i++) {
+        bool is_collated = next < options->collated.count &&
+                           strcmp(options->collated.items[next], options->columns.items[i]) == 0;
+        scalers[i] = is_collated ? FL_SCALED_BY_COLLATOR : usual;
+        next += is_collated;
+    }
+}
+
 fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *options, const fl_plan **out,
                          fl_error *error) {
-    planner planner = {.may_scale_on_device = malloc(options->columns.count + 1)};
-    if (!planner.may_scale_on_device)
+    planner planner = {.scalers = calloc(options->columns.count + 1, sizeof *planner.scalers)};
+    if (!planner.scalers)
         return FL_OUT_OF_MEMORY(error);
-    memset(planner.may_scale_on_device, options->scales_on_device, options->columns.count);
+    choose_scalers(planner.scalers, options);
     fl_status status = build_plan(&planner, dataset, options, error);
     if (status == FL_OK)
         *out = planner.plan;
     else
         fl_plan_release(planner.plan);
     fl_vector_free(&planner.steps);
-    free(planner.may_scale_on_device);
+    free(planner.scalers);
     return status;
 }
 
@@ -336,8 +350,8 @@ void fl_plan_release(const fl_plan *shared) {
     fl_vector_free(&plan->executors);
     fl_vector_free(&plan->loader_states);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
-        fl_column_free(&plan->device_scalings[i].table);
-    free(plan->device_scalings);
+        fl_column_free(&plan->deferred_scalings[i].table);
+    free(plan->deferred_scalings);
     fl_schema_free(&plan->outputs);
     fl_shuffle_tree_free(&plan->tree);
     fl_dataset_release(plan->dataset);

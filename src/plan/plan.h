@@ -79,22 +79,27 @@ typedef struct fl_route {
     bool shares_inputs;    /* Some operation has `shares_input`. */
 } fl_route;
 
-/* The last step of an output, left for the caller to finish on a device. See device_scaling.c. */
-typedef struct fl_device_scaling {
+/* Who applies an output's last step, if that step only scales levels. */
+typedef enum fl_scaler { FL_SCALED_ON_ROUTE, FL_SCALED_ON_DEVICE, FL_SCALED_BY_COLLATOR } fl_scaler;
+
+/* The last step of an output, left for a device or a collator to apply. See deferred_scaling.c. */
+typedef struct fl_deferred_scaling {
     const fl_dataset *node; /* The step's node, or NULL if the output is finished here. */
-    fl_type input;          /* The type that the caller gets instead. */
+    fl_scaler scaler;
+    fl_type input, result;  /* The step's types. The output has the first of them. */
     int64_t routes;         /* The number of routes that end in this step. */
     fl_column table;        /* One row: the step's result for each level of each channel. */
     int axis;               /* The axis of the channels. */
-} fl_device_scaling;
+    fl_level_lookup lookup; /* The table, as a collator takes it. */
+} fl_deferred_scaling;
 
 typedef struct fl_plan {
     fl_references references;
     fl_dataset *dataset;
     /* The order borrows it. It lives here because jobs can outlive a loader. */
     fl_shuffle_tree tree;
-    fl_schema outputs;                  /* Output n is variable n. */
-    fl_device_scaling *device_scalings; /* One for each output. */
+    fl_schema outputs;                      /* Output n is variable n. */
+    fl_deferred_scaling *deferred_scalings; /* One for each output. */
 
     fl_vector variables;     /* Of fl_variable. */
     fl_vector bindings;      /* Of int. */
@@ -117,6 +122,7 @@ typedef struct fl_plan {
 typedef struct fl_plan_options {
     fl_names columns;      /* The outputs. */
     bool scales_on_device; /* See `defer_scaling` in fl_loader_options. */
+    fl_names collated;     /* The outputs that go to a collator, in the same order. */
     fl_shuffle shuffle;    /* Never FL_SHUFFLE_AUTO. */
     bool is_one_batch;     /* So few rows will be read that an index is not worth building. */
     bool visits_ids;       /* An epoch is every id in turn, whatever the dataset mixes or draws. */
@@ -129,6 +135,9 @@ FL_CHECKED fl_status fl_plan_create(fl_dataset *dataset, const fl_plan_options *
                                     const fl_plan **out, fl_error *error);
 void fl_plan_retain(const fl_plan *plan);
 void fl_plan_release(const fl_plan *shared);
+
+/* Returns the scaling that a collator must apply to an output, or NULL if there is none. */
+const fl_level_lookup *fl_plan_lookup(const fl_plan *plan, int output);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);

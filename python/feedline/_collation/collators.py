@@ -19,11 +19,11 @@ class Collator:
         return f"{self._name}({arguments})"
 
 
-def _number(value: Any) -> int | float | str:
+def _number(name: str, value: Any) -> int | float | str:
     """JSON has no infinity and no NaN, so the engine takes those by name."""
     if isinstance(value, Integral):
         return int(value)
-    real = _arguments.real("value", value)
+    real = _arguments.real(name, value)
     return real if math.isfinite(real) else str(real)
 
 
@@ -49,9 +49,8 @@ class Padded(Collator):
         mask: str | None = None,
         axes: int | Sequence[int] | None = None,
     ) -> None:
-        super().__init__(
-            "Padded", value=_number(value), multiple=multiple, side=side, mask=mask, axes=axes
-        )
+        number = _number("value", value)
+        super().__init__("Padded", value=number, multiple=multiple, side=side, mask=mask, axes=axes)
 
 
 class Jagged(Collator):
@@ -59,10 +58,16 @@ class Jagged(Collator):
 
     A new column NAME.offsets, of B + 1 int64, parts them: row n is `values[offsets[n]:offsets[n +
     1]]`.
+
+    Args:
+        pad: With this value, the rows' other uneven axes are padded at their ends. Instance masks
+            of (N, H, W) then become one array of (sum of N, H, W).
+        multiple: Each padded length is rounded up to a multiple of this.
     """
 
-    def __init__(self) -> None:
-        super().__init__("Jagged")
+    def __init__(self, *, pad: float | None = None, multiple: int = 1) -> None:
+        value = None if pad is None else _number("pad", pad)
+        super().__init__("Jagged", pad=value, multiple=multiple)
 
 
 def for_engine(collate: Any) -> tuple[bytes, ...]:

@@ -77,8 +77,10 @@ static fl_status take_offer(builder *self, offer *taken, fl_batch_field *field, 
                          name_of(taken->collator, taken->result));
     taken->is_taken = true;
     offer *values = taken - taken->result;
-    if (values->output == FL_NONE)
+    if (values->output == FL_NONE) {
         FL_TRY(add_output(self->layout, taken->collator->column, &values->output, error));
+        FL_TRY(fl_strings_add(&self->layout->collated, taken->collator->column, error));
+    }
     *field = (fl_batch_field){
         .output = values->output, .collator = taken->collator, .result = taken->result};
     return FL_OK;
@@ -154,24 +156,27 @@ fl_status fl_batch_layout_create(const fl_schema *schema, const fl_loader_option
 }
 
 static fl_status bind_field(const fl_batch_layout *layout, fl_batch_field *field,
-                            const fl_schema *outputs, fl_error *error) {
+                            const fl_plan *plan, fl_error *error) {
     if (field->output == FL_NONE) {
         field->name = "valid";
         field->type = (fl_type){.dtype = FL_BOOL};
     } else if (!field->collator) {
         field->name = fl_strings_view(&layout->outputs).items[field->output];
-        field->type = *fl_schema_type(outputs, field->output);
+        field->type = *fl_schema_type(&plan->outputs, field->output);
     } else {
-        FL_TRY(fl_collator_bind(field->collator, fl_schema_type(outputs, field->output), error));
+        const fl_type *type = fl_plan_lookup(plan, field->output)
+                                  ? &plan->deferred_scalings[field->output].result
+                                  : fl_schema_type(&plan->outputs, field->output);
+        FL_TRY(fl_collator_bind(field->collator, type, error));
         field->name = name_of(field->collator, field->result);
         field->type = field->collator->types[field->result];
     }
     return FL_OK;
 }
 
-fl_status fl_batch_layout_bind(fl_batch_layout *layout, const fl_schema *outputs, fl_error *error) {
+fl_status fl_batch_layout_bind(fl_batch_layout *layout, const fl_plan *plan, fl_error *error) {
     for (int i = 0; i < fl_batch_field_count(layout); i++)
-        FL_TRY(bind_field(layout, (fl_batch_field *)layout->fields.data + i, outputs, error));
+        FL_TRY(bind_field(layout, (fl_batch_field *)layout->fields.data + i, plan, error));
     return FL_OK;
 }
 
@@ -183,6 +188,7 @@ void fl_batch_layout_release(fl_batch_layout *layout) {
     fl_vector_free(&layout->collators);
     fl_vector_free(&layout->fields);
     fl_strings_free(&layout->outputs);
+    fl_strings_free(&layout->collated);
     if (layout->collate_fn)
         fl_step_release(&layout->collate_fn->base);
     free(layout);
@@ -192,16 +198,6 @@ int64_t fl_batch_field_bytes(const fl_batch_field *field, int64_t rows) {
     if (!fl_type_is_fixed(&field->type) || !fl_batch_field_has_rows(field))
         return 0;
     return fl_size_product(rows, fl_column_row_cost(&field->type, true));
-}
-
-bool fl_batch_layout_collates_fixed_rows(const fl_batch_layout *layout, const fl_schema *schema) {
-    for (int i = 0; i < fl_batch_field_count(layout); i++) {
-        const fl_collator *collator = fl_batch_field_at(layout, i)->collator;
-        int column = collator ? fl_schema_find(schema, collator->column) : -1;
-        if (column >= 0 && fl_type_is_fixed(fl_schema_type(schema, column)))
-            return true;
-    }
-    return false;
 }
 
 uint64_t fl_batch_layout_hash(const fl_batch_layout *layout, uint64_t hash) {

@@ -21,6 +21,7 @@ typedef struct fl_batch_field {
 typedef struct fl_batch_layout {
     fl_references references;
     fl_strings outputs;  /* The dataset's columns that the plan must make. */
+    fl_strings collated; /* The outputs that go to a collator. */
     fl_vector fields;    /* Of fl_batch_field. */
     fl_vector collators; /* Of fl_collator *. Some may make no field. */
     int valid_at;        /* The field `valid`, or FL_NONE. */
@@ -34,8 +35,8 @@ typedef struct fl_batch_layout {
 FL_CHECKED fl_status fl_batch_layout_create(const fl_schema *schema,
                                             const fl_loader_options *options, fl_batch_layout **out,
                                             fl_error *error);
-/* Gives the fields their types. `outputs` are those of the plan. */
-FL_CHECKED fl_status fl_batch_layout_bind(fl_batch_layout *layout, const fl_schema *outputs,
+/* Gives the fields their types. */
+FL_CHECKED fl_status fl_batch_layout_bind(fl_batch_layout *layout, const fl_plan *plan,
                                           fl_error *error);
 void fl_batch_layout_release(fl_batch_layout *layout);
 
@@ -55,7 +56,5 @@ static inline bool fl_batch_field_has_rows(const fl_batch_field *field) {
 /* Returns how many bytes a batch of `rows` rows asks of the output allocator for a column. That is
  * 0 if the size depends on the rows. */
 int64_t fl_batch_field_bytes(const fl_batch_field *field, int64_t rows);
-/* Returns true if a collator needs the finished rows of a column of fixed shape. */
-bool fl_batch_layout_collates_fixed_rows(const fl_batch_layout *layout, const fl_schema *schema);
 /* Mixes the collators of the fields into `hash`. A layout without any leaves it as it is. */
 uint64_t fl_batch_layout_hash(const fl_batch_layout *layout, uint64_t hash);

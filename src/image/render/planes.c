@@ -1,6 +1,7 @@
 /* The fused pass over planes. Each plane is resized from its own resolution, and colour is
  * converted last, at the size of the result. A plane's rows are processed in bands of four, which
- * resize_across treats as the four channels of one row. */
+ * resize_across treats as the four channels of one row. A plane that is being enlarged has at most
+ * two taps, and takes the faster stretch_across. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -62,7 +63,7 @@ static fl_status make_taps(fl_plane_taps *taps, const fl_canvas *canvas, int shr
             FL_TRY(fl_taps_subsample(pair + 1, pair, shift, canvas->budget, error));
     }
     for (int i = 0; i < 2 && taps->across[i].buffer; i++)
-        FL_TRY(fl_taps_group(&taps->across[i], canvas->budget, error));
+        FL_TRY(fl_taps_arrange_for_plane(&taps->across[i], canvas->budget, error));
     taps->geometry = geometry;
     return FL_OK;
 }
@@ -75,7 +76,7 @@ static fl_status create_rows(pass *pass, fl_budget *budget, fl_error *error) {
     const fl_taps *across = pass->taps->across;
     int64_t wide =
         fl_max(fl_room_before_across(across), fl_room_before_across(chroma_taps(across)));
-    int64_t narrow = fl_row_room(across->count);
+    int64_t narrow = fl_row_room(fl_max(across->count, chroma_taps(across)->count));
     FL_TRY(fl_buffer_create(budget, 2 * wide + 5 * narrow, &pass->rows, error));
     pass->wide = (size_t)wide / BAND;
     pass->narrow = (size_t)narrow / BAND;
@@ -88,6 +89,22 @@ static fl_status create_rows(pass *pass, fl_budget *budget, fl_error *error) {
     if (pass->planar->count == 1)
         memset(pass->bands[1], 128, 2 * (size_t)narrow);
     return FL_OK;
+}
+
+static void resize_band_across(const pass *pass, const fl_taps *across,
+                               const uint8_t *const rows[BAND], uint8_t *out) {
+    const fl_kernels *kernels = pass->writer->kernels;
+    if (across->blocks) {
+        for (size_t i = 0; i < BAND; i++)
+            kernels->stretch_across(out + i * pass->narrow, rows[i], across->blocks,
+                                    (size_t)across->count / FL_STRETCH_BLOCK);
+        return;
+    }
+    kernels->merge_channels(pass->merged, rows, (size_t)across->length);
+    kernels->resize_across(pass->after_across, pass->merged, across->starts, across->weights,
+                           across->stride, (size_t)across->count);
+    kernels->split_channels(out, pass->narrow, pass->after_across, BAND,
+                            pass->writer->stored_width);
 }
 
 /* Resizes the band of one plane that starts at output row `top`, and points `rows` at the results.
@@ -113,11 +130,7 @@ static void resize_band(const pass *pass, const fl_strip *strip, int plane, size
     }
     if (copies)
         return;
-    kernels->merge_channels(pass->merged, rows, (size_t)across->length);
-    kernels->resize_across(pass->after_across, pass->merged, across->starts, across->weights,
-                           across->stride, (size_t)across->count);
-    kernels->split_channels(pass->bands[plane], pass->narrow, pass->after_across, BAND,
-                            pass->writer->stored_width);
+    resize_band_across(pass, across, rows, pass->bands[plane]);
     for (size_t i = 0; i < BAND; i++)
         rows[i] = pass->bands[plane] + i * pass->narrow;
 }

@@ -25,6 +25,11 @@ typedef struct request {
 
 /* ---- Writing the request */
 
+static void write_names(fl_wire *wire, fl_names names) {
+    for (size_t i = 0; i < names.count; i++)
+        fl_wire_put_text(wire, names.items[i]);
+}
+
 static void write_collation(fl_wire *wire, const fl_batch_layout *layout) {
     for (int i = 0; i < fl_batch_field_count(layout); i++)
         fl_wire_put_text(wire, fl_batch_field_at(layout, i)->name);
@@ -39,7 +44,7 @@ static void write_collation(fl_wire *wire, const fl_batch_layout *layout) {
 
 static void write_terms(fl_wire *wire, const request *self) {
     const fl_order *order = fl_epoch_order(self->job->epoch);
-    const fl_schema *outputs = &self->job->settings->plan->outputs;
+    const fl_batch_layout *layout = self->job->settings->layout;
     /* An actor compares these bytes with the last request's, so the padding is copied too. */
     fl_remote_terms terms;
     memcpy(&terms, &self->maker->terms, sizeof terms);
@@ -54,11 +59,12 @@ static void write_terms(fl_wire *wire, const request *self) {
         terms.world_size = 1;
     }
     fl_wire_put(wire, &terms, sizeof terms);
-    if (terms.has_collate_fn)
-        write_collation(wire, self->job->settings->layout);
-    else
-        for (int i = 0; i < fl_schema_count(outputs); i++)
-            fl_wire_put_text(wire, fl_schema_name(outputs, i));
+    if (terms.has_collate_fn) {
+        write_collation(wire, layout);
+    } else {
+        write_names(wire, fl_strings_view(&layout->outputs));
+        write_names(wire, fl_strings_view(&layout->collated));
+    }
 }
 
 /* A row that failed here is left out. The actor meets the same fault, and deals with it. */
@@ -153,9 +159,9 @@ static fl_status read_reply(fl_exchange *exchange, fl_reader *in, fl_error *erro
     if (self->maker->terms.has_collate_fn)
         return fl_wire_get_result(in, &job->batch, error);
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
-        const fl_dataset *unscaled = self->maker->actors_plan->device_scalings[i].node;
+        const fl_dataset *unscaled = self->maker->actors_plan->deferred_scalings[i].node;
         fl_column *output = &job->variables[i];
-        if (unscaled && !plan->device_scalings[i].node)
+        if (unscaled && !plan->deferred_scalings[i].node)
             FL_TRY(read_and_scale(in, job, unscaled->step, output, error));
         else
             FL_TRY(fl_wire_get_column(in, job->row_count, job->settings->budget, output, error));
@@ -241,6 +247,7 @@ static void add_collate_fn(fl_remote_terms *terms, const fl_batch_layout *layout
     terms->has_collate_fn = true;
     terms->collate_fn_context = layout->collate_fn->callback.context;
     terms->column_count = fl_batch_field_count(layout);
+    terms->collated_count = 0;
     terms->collation_count = (int64_t)FL_VECTOR_COUNT(&layout->collators, fl_collator *);
     terms->defer_scaling = false;
 }
@@ -264,6 +271,7 @@ fl_status fl_loader_delegate(fl_loader *loader, const fl_plan_options *wanted, f
         .first_row = extras->first_row,
         .rows = extras->rows,
         .column_count = (int64_t)wanted->columns.count,
+        .collated_count = (int64_t)wanted->collated.count,
         .shuffle = options->shuffle,
         .drop_last = options->drop_last,
         .pad_last = options->pad_last,

@@ -11,8 +11,9 @@
  *
  * A request is:
  *  - the library's version;
- *  - the terms, with their size: an fl_remote_terms, and then the names of the columns. With a
- *    collate_fn, there follow its name and the three strings of each fl_collation;
+ *  - the terms, with their size: an fl_remote_terms, the names of the columns, and the names of
+ *    those that the trainer collates. With a collate_fn, there follow its name and the three
+ * strings of each fl_collation;
  *  - the state at the start of the iteration, and the number of the step from there, or else, for a
  *    loader with buckets, the batch itself as sent_batch.h names it;
  *  - for each row that the trainer has read, its slot and its source's wanted values.
@@ -29,7 +30,7 @@ typedef struct fl_remote_terms {
     uint64_t fingerprint; /* That of the dataset. */
     uint64_t seed;
     int64_t batch_size, rank, world_size, memory_limit, first_row, rows, column_count;
-    int64_t collation_count;
+    int64_t collated_count, collation_count;
     void *collate_fn_context;
     fl_shuffle shuffle;
     bool drop_last, pad_last, replace_bad_rows, defer_scaling, visits_ids, keeps_nulls;

@@ -22,6 +22,15 @@ struct fl_batch_server {
 
 /* ---- Making the batch */
 
+/* Returns true if an output that a collator must scale has no values in this slot. */
+static bool lacks_levels(const fl_job *job, int64_t slot) {
+    const fl_plan *plan = job->settings->plan;
+    for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
+        if (fl_plan_lookup(plan, i) && !fl_row_has_values(&job->variables[i], slot))
+            return true;
+    return false;
+}
+
 /* Puts a row's values where its source would have put them. */
 static fl_status take_row(fl_reader *in, fl_job *job, int64_t slot, fl_error *error) {
     const fl_route *route = fl_job_route(job, slot);
@@ -32,8 +41,9 @@ static fl_status take_row(fl_reader *in, fl_job *job, int64_t slot, fl_error *er
         FL_TRY(fl_wire_get_row(in, job->bound[i], slot, error));
         has_null |= fl_column_lacks_number(job->bound[i], slot);
     }
-    /* Outputs are checked for nulls in a row's last step, which this row would otherwise skip. */
-    bool needs_check = has_null && fl_route_length(route) == 0 && !job->settings->keeps_nulls;
+    /* Outputs are checked in a row's last step, which this row would otherwise skip. */
+    bool may_be_refused = (has_null && !job->settings->keeps_nulls) || lacks_levels(job, slot);
+    bool needs_check = may_be_refused && fl_route_length(route) == 0;
     if (job->rows[slot].next_operation == FL_AT_SOURCE && !needs_check)
         job->rows[slot].next_operation = 0;
     return FL_OK;
@@ -54,16 +64,16 @@ static fl_status plan_round(fl_batch_maker *maker, fl_job *job, bool is_first, f
 
 /* The part of the terms that follows the struct. Its strings lie in the request. */
 typedef struct term_lists {
-    fl_vector columns;    /* Of const char *. */
+    fl_vector names; /* Of const char *: the columns, and then those that the trainer collates. */
     fl_vector collations; /* Of fl_collation. */
     const char *collate_fn_name;
 } term_lists;
 
 static fl_status read_lists(fl_reader *in, const fl_remote_terms *terms, term_lists *lists,
                             fl_error *error) {
-    for (int64_t i = 0; i < terms->column_count && !in->failed; i++) {
+    for (int64_t i = 0; i < terms->column_count + terms->collated_count && !in->failed; i++) {
         const char *name = fl_wire_get_text(in);
-        fl_vector_add(&lists->columns, (const void *)&name, sizeof name);
+        fl_vector_add(&lists->names, (const void *)&name, sizeof name);
     }
     if (terms->has_collate_fn)
         lists->collate_fn_name = fl_wire_get_text(in);
@@ -74,7 +84,7 @@ static fl_status read_lists(fl_reader *in, const fl_remote_terms *terms, term_li
         collation.arguments = fl_wire_get_text(in);
         fl_vector_add(&lists->collations, &collation, sizeof collation);
     }
-    FL_TRY(fl_vector_check(&lists->columns, error));
+    FL_TRY(fl_vector_check(&lists->names, error));
     FL_TRY(fl_vector_check(&lists->collations, error));
     return fl_wire_check(in, error);
 }
@@ -86,7 +96,7 @@ static fl_status refuse_call(void *context, const fl_call *call, fl_error *error
 
 static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *terms,
                                const term_lists *lists, fl_error *error) {
-    fl_names outputs = {(const char *const *)lists->columns.data, (size_t)terms->column_count};
+    fl_names outputs = {(const char *const *)lists->names.data, (size_t)terms->column_count};
     fl_callback collate_fn = FL_CALLBACK_OPTIONS;
     collate_fn.name = lists->collate_fn_name;
     collate_fn.context = terms->collate_fn_context;
@@ -121,6 +131,8 @@ static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *t
                                .keeps_nulls = terms->keeps_nulls,
                                .stops_at_epoch_end = true,
                                .is_part_of_call = true};
+    if (terms->collated_count > 0)
+        extras.collated = (fl_names){outputs.items + outputs.count, (size_t)terms->collated_count};
     FL_TRY(fl_loader_create_with(server->dataset, &options, &extras, &server->loader, error));
     if (terms->fingerprint != server->loader->settings.job.plan->dataset->fingerprint)
         return FL_REFUSE(error, "an actor has loaded a dataset that differs from the trainer's");
@@ -147,7 +159,7 @@ static fl_status follow_terms(fl_batch_server *server, const uint8_t *bytes, siz
     fl_status status = read_lists(&in, terms, &lists, error);
     if (status == FL_OK)
         status = create_loader(server, terms, &lists, error);
-    fl_vector_free(&lists.columns);
+    fl_vector_free(&lists.names);
     fl_vector_free(&lists.collations);
     if (status == FL_OK)
         fl_vector_add(&server->terms, bytes, size);

@@ -68,6 +68,7 @@ from feedline._sources import (
     read_text,
     read_tokens,
     read_videos,
+    read_yolo,
 )
 from feedline._steps import (
     IMAGENET_MEAN,
@@ -171,6 +172,7 @@ __all__ = [
     "read_text",
     "read_tokens",
     "read_videos",
+    "read_yolo",
 ]
 
 # Pickles and tracebacks then name these as users do, and not by files that may be renamed.

@@ -156,6 +156,46 @@ def read_coco(
     )
 
 
+def read_yolo(
+    images: Paths,
+    *,
+    annotations: str | PathLike[str] | None = None,
+    classes: Sequence[str] | Mapping[int, str] | None = None,
+    keypoints: int | Sequence[int] | None = None,
+    masks: bool = False,
+    storage: Storage | None = None,
+) -> Dataset:
+    """Reads images with their YOLO label files, as Ultralytics lays them out.
+
+    The columns are `image` (encoded bytes), `path`, `boxes` (float32; x1, y1, x2 and y2 in pixels
+    of the upright image) and `labels` (int64). An image whose label file is missing or empty has no
+    objects. A polygon gives its bounding box.
+
+    Args:
+        images: Folders, files, glob patterns, or text files that list images, such as train.txt.
+        annotations: The folder of the label files. By default, the last folder called `images` in
+            an image's path is replaced with `labels`.
+        classes: The classes' names, as `names` in data.yaml has them. By default they are read from
+            classes.txt, if there is one.
+        keypoints: The number of keypoints in each object, or `kpt_shape` from data.yaml. It adds
+            the column `keypoints` (float32; objects, keypoints, 3).
+        masks: Adds the column `masks` (uint8; objects, height, width), drawn from the polygons.
+    """
+    if isinstance(classes, Mapping):
+        if set(classes) != set(range(len(classes))):
+            raise ArgumentError("the keys of classes must be the labels 0, 1, 2 and so on")
+        classes = [classes[label] for label in range(len(classes))]
+    return _read(
+        "yolo",
+        images,
+        storage,
+        annotations=None if annotations is None else os.fsdecode(annotations),
+        classes=_classes(classes),
+        keypoints=None if keypoints is False else keypoints,
+        masks=masks,
+    )
+
+
 def read_videos(
     paths: Paths,
     *,

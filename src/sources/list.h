@@ -26,6 +26,7 @@
     SOURCE(fl_tokens_class) \
     SOURCE(fl_files_class) \
     SOURCE_THEN(fl_coco_class, fl_dataset_draw_masks) \
+    SOURCE_THEN(fl_yolo_class, fl_dataset_draw_masks) \
     SOURCE(fl_arrays_class) \
     SOURCE(fl_linked_arrow_class) \
     SOURCE(fl_counter_class) \

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "formats/npy/npy.h"
 #include "formats/parquet/snappy_seek.h"
+#include "formats/yolo/yolo.h"
 #include "image/codecs/orientation.h"
 #include "io/hub/answers.h"
 #include "io/hub/path.h"
@@ -208,4 +209,40 @@ void fuzz_npy(fl_bytes input) {
         return;
     REQUIRE(header.ndim <= FL_MAX_DIMS && header.data_offset > 0 && header.data_size >= 0);
     REQUIRE(header.data_offset + header.data_size <= (int64_t)input.size);
+}
+
+static void check_yolo_file(const fl_yolo_file *file, const fl_yolo_rules *rules) {
+    size_t numbers = 0;
+    for (int64_t i = 0; i < fl_yolo_count(file); i++) {
+        const fl_yolo_object *object = fl_yolo_object_at(file, i);
+        REQUIRE(object->label >= 0 && (rules->classes == 0 || object->label < rules->classes));
+        for (int axis = 0; axis < 2; axis++)
+            REQUIRE(-1 < object->box[axis] && object->box[axis] <= object->box[axis + 2] &&
+                    object->box[axis + 2] < 2);
+        REQUIRE(rules->keypoints > 0 ? (int64_t)object->number_count == 3 * rules->keypoints
+                                     : object->number_count % 2 == 0);
+        REQUIRE(object->first_number == numbers &&
+                (object->number_count || !rules->needs_polygons));
+        numbers += object->number_count;
+    }
+    REQUIRE(numbers == FL_VECTOR_COUNT(&file->numbers, double));
+}
+
+void fuzz_yolo(fl_bytes input) {
+    static const fl_yolo_rules all_rules[] = {{0},
+                                              {.classes = 3, .needs_polygons = true},
+                                              {.keypoints = 2},
+                                              {.keypoints = 1, .keypoint_size = 3}};
+    for (size_t i = 0; i < FL_COUNT(all_rules); i++) {
+        fl_yolo_file file = {0};
+        if (fl_yolo_parse(input, &all_rules[i], &file, &last_error) == FL_OK)
+            check_yolo_file(&file, &all_rules[i]);
+        else
+            REQUIRE(last_error.status == FL_ERROR_DATA);
+        fl_yolo_file_free(&file);
+    }
+    fl_strings lines = {0};
+    fl_status status = fl_yolo_parse_list(input, &lines, NULL);
+    REQUIRE(status != FL_OK || fl_strings_view(&lines).count <= input.size);
+    fl_strings_free(&lines);
 }

@@ -236,6 +236,12 @@ def coco():
     yield json.dumps(document, sort_keys=True).replace("a/", "C:\\\\a\\\\").encode()
 
 
+def yolo():
+    yield (SAMPLES / "yolo/3.txt").read_bytes()
+    yield b"\xef\xbb\xbf2.0e0\t.5 +0.5 1e-1 1\r\n\r\n0 0.5 0.5 0.2 0.2 0.1 0.1 2\r"
+    yield b"0 0.5 0.5 0.2 0.2 0.1 0.1 -1 -1\n0 0.5 0.5 0.2 0.2 0.1 0.1 2 0 0 0"
+
+
 def state():
     table = fl.read_csv(SAMPLES / "table.csv")
     for shuffle in False, "global", "window", "local":
@@ -251,7 +257,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-IN_MEMORY = png, bmp, exif, snappy, listing, hub, profile, timm, npy
+IN_MEMORY = yolo, png, bmp, exif, snappy, listing, hub, profile, timm, npy
 for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, coco, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)

@@ -29,6 +29,7 @@ fuzz_target *find_fuzz_target(const char *name) {
         {"timm", fuzz_timm},
         {"npy", fuzz_npy},
         {"tokens", fuzz_tokens},
+        {"yolo", fuzz_yolo},
         {"coco", fuzz_coco},
     };
     for (size_t i = 0; i < FL_COUNT(targets); i++)

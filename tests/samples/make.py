@@ -84,3 +84,7 @@ documents = [
 ]
 (HERE / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in documents))
 (HERE / "lines.text.gz").write_bytes(gzip.compress(b"one\n\nthree\n", mtime=0))
+
+(HERE / "yolo").mkdir()
+(HERE / "yolo/3.txt").write_text("1 0.1 0.1 0.9 0.2 0.5 0.8\n0 0 0 1 0 1 1 0 1\n")
+(HERE / "yolo/classes.txt").write_text("cat\ndog\n")

@@ -14,6 +14,7 @@ from support.pictures import picture
 from support.sounds import write_tones
 from support.token_files import llmc_shard
 from support.videos import encode
+from support.yolo_files import random_labels, write_yolo
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 EXAMPLES = [
@@ -71,6 +72,8 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
         write_scene(tmp_path / "voc")
     if "coco/" in code:
         write_coco(tmp_path / "coco")
+    if "pets/" in code:
+        write_yolo(tmp_path / "pets", {f"train/{n}": text for n, text in random_labels(9).items()})
     if "tokenizer.json" in code:
         write_captions(tmp_path, photos["image"])
     if "load_from_disk" in code:

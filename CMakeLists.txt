@@ -47,8 +47,11 @@ list(FILTER sources EXCLUDE REGEX "_(avx2|avx512|neon)\\.c$|src/video/ffmpeg/")
 add_library(feedline_objects OBJECT ${sources})
 set_source_files_properties(src/formats/json/tokens.cpp PROPERTIES COMPILE_OPTIONS -std=gnu++17)
 target_include_directories(feedline_objects PUBLIC include src)
-target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
-set(libraries jpeg png webp webpdemux jansson xxhash z zstd snappy lz4 brotlidec expat md simdjson)
+target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${tiff_INCLUDE_DIR}
+                           ${avif_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
+set_source_files_properties(src/image/codecs/avif.c PROPERTIES COMPILE_DEFINITIONS
+                            FL_AVIF_LIBRARY="${avif_soname}")
+set(libraries jpeg png webp webpdemux gif jansson xxhash z zstd snappy lz4 brotlidec expat md simdjson)
 list(TRANSFORM libraries PREPEND dependency::)
 target_link_libraries(feedline_objects PUBLIC ${libraries} Threads::Threads ${CMAKE_DL_LIBS} m)
 if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

@@ -66,7 +66,7 @@ def describe_steps(steps: Step | Iterable[Step]) -> list[tuple[str, dict[str, An
 
 
 class DecodeImage(Step):
-    """Decodes JPEG, PNG, WebP or BMP. Any image step on encoded bytes implies it.
+    """Decodes JPEG, PNG, TIFF and other formats. Any image step on encoded bytes implies it.
 
     With `exif`, the image is turned upright.
     """

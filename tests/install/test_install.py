@@ -21,6 +21,8 @@ steps = fl.RandomResizedCrop(224), fl.RandomHorizontalFlip(), fl.Normalize([0.5]
 (batch,) = fl.Loader(fl.read_images("images").transform("image", *steps), 8, shuffle=True)
 assert batch["image"].shape == (3, 3, 224, 224) and abs(batch["image"] - 2).max() < 0.1
 print(open("/proc/self/maps").read())
+assert fl.read_images("white.tif").transform("image", fl.DecodeImage())[0]["image"].min() == 255
+print("A TIFF is read", open("/proc/self/maps").read())
 assert fl.read_videos("a.mp4", frames=2)[0]["video"].shape == (2, 3, 240, 320)
 """
 
@@ -32,6 +34,7 @@ def _elsewhere(tmp_path, monkeypatch):
     for kind in ("jpg", "png", "webp"):
         Path("images", kind).mkdir(parents=True)
         Image.new("RGB", (300, 200), "white").save(f"images/{kind}/white.{kind}")
+    Image.new("RGB", (300, 200), "white").save("white.tif")
 
 
 def run(*words, **options):
@@ -51,13 +54,17 @@ def install_and_run(requirement):
 
 def test_the_wheel_is_self_contained():
     (wheel,) = CHECKOUT.glob("dist/*-cp311-abi3-manylinux*.whl")
-    loaded = re.findall(r"\S*/lib(?:jpeg|png|webp|jansson|xxhash)\S*", install_and_run(wheel))
+    before_tiff, _, after_tiff = install_and_run(wheel).partition("A TIFF is read")
+    loaded = re.findall(r"\S*/lib(?:jpeg|png|webp|gif|jansson|xxhash)\S*", before_tiff)
     assert loaded
     assert all("/feedline.libs/" in path for path in loaded)
+    assert "/libtiff.so" not in before_tiff
+    assert "/libtiff.so" in after_tiff
     files = zipfile.ZipFile(wheel).namelist()
     assert "feedline/py.typed" in files
     bundled = re.findall(r"feedline\.libs/(lib[a-z]+)", " ".join(files))
     noticed = re.findall(r"licenses/(lib[a-z]+)\d*\.txt", " ".join(files))
+    assert not {"libtiff", "libjbig", "libavif"} & set(bundled)  # libjbig is under the GPL.
     parts_of_others = {"libsharpyuv", "libbrotlicommon"}
     assert set(noticed) <= set(bundled) <= {*noticed, *parts_of_others}
 

@@ -20,12 +20,18 @@ static const signature signatures[] = {
     {AT(0, "\x89PNG\r\n\x1a\n"), &fl_png_codec, NULL},
     {AT(8, "WEBP"), &fl_webp_codec, NULL},
     {AT(0, "BM"), &fl_bmp_codec, NULL},
-    {AT(0, "GIF8"), NULL, "a GIF"},
-    {AT(0, "II*\0"), NULL, "a TIFF"},
-    {AT(0, "MM\0*"), NULL, "a TIFF"},
-    {AT(0, "II+\0"), NULL, "a BigTIFF"},
-    {AT(0, "MM\0+"), NULL, "a BigTIFF"},
-    {AT(4, "ftypavi"), NULL, "an AVIF"},
+    {AT(0, "GIF8"), &fl_gif_codec, NULL},
+    {AT(0, "II*\0"), &fl_tiff_codec, NULL},
+    {AT(0, "MM\0*"), &fl_tiff_codec, NULL},
+    {AT(0, "II+\0"), &fl_tiff_codec, NULL},
+    {AT(0, "MM\0+"), &fl_tiff_codec, NULL},
+    {AT(0, "P1"), &fl_netpbm_codec, NULL},
+    {AT(0, "P2"), &fl_netpbm_codec, NULL},
+    {AT(0, "P3"), &fl_netpbm_codec, NULL},
+    {AT(0, "P4"), &fl_netpbm_codec, NULL},
+    {AT(0, "P5"), &fl_netpbm_codec, NULL},
+    {AT(0, "P6"), &fl_netpbm_codec, NULL},
+    {AT(4, "ftypavi"), &fl_avif_codec, NULL},
     {AT(4, "ftyphe"), NULL, "a HEIC"},
     {AT(4, "ftypmif"), NULL, "a HEIF"},
     {AT(4, "ftyp"), NULL, "an MP4 or QuickTime video, which DecodeVideo reads"},
@@ -33,12 +39,6 @@ static const signature signatures[] = {
     {AT(0, "\xff\x4f\xff\x51"), NULL, "a JPEG 2000"},
     {AT(4, "JXL "), NULL, "a JPEG XL"},
     {AT(0, "\xff\x0a"), NULL, "a JPEG XL"},
-    {AT(0, "P1"), NULL, "a PBM"},
-    {AT(0, "P4"), NULL, "a PBM"},
-    {AT(0, "P2"), NULL, "a PGM"},
-    {AT(0, "P5"), NULL, "a PGM"},
-    {AT(0, "P3"), NULL, "a PPM"},
-    {AT(0, "P6"), NULL, "a PPM"},
     {AT(0, "8BPS"), NULL, "a Photoshop PSD"},
     {AT(0, "\0\0\1\0"), NULL, "an ICO"},
     {AT(0, "\x76\x2f\x31\x01"), NULL, "an OpenEXR"},
@@ -75,8 +75,10 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
         return FL_FAIL(error, FL_ERROR_DATA, "the file is empty");
     const signature *format = recognise(data, size);
     if (!format || !format->codec)
-        return FL_FAIL(error, FL_ERROR_DATA, "this is %s; Feedline decodes JPEG, PNG, WebP and BMP",
-                       format ? format->description : "in an unknown format");
+        return FL_FAIL(
+            error, FL_ERROR_DATA,
+            "this is %s; Feedline decodes JPEG, PNG, WebP, BMP, TIFF, PPM, PGM, PBM, GIF and AVIF",
+            format ? format->description : "in an unknown format");
     *image = (fl_image){
         .codec = format->codec, .data = data, .size = size, .orientation = 1, .max_shrink = 1};
     FL_TRY(format->codec->inspect(image, error));

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "base/memory.h"
-#include "column/type.h"
 #include "io/cache/kv.h"
+#include "kernels/cast.h"
 #include "kernels/kernels.h"
 
 #define FL_LONGEST_SIDE (INT64_C(1) << 28)
@@ -134,7 +134,8 @@ typedef struct fl_codec {
     fl_decoder *decode_samples;
 } fl_codec;
 
-extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec;
+extern const fl_codec fl_jpeg_codec, fl_png_codec, fl_webp_codec, fl_bmp_codec, fl_tiff_codec,
+    fl_netpbm_codec, fl_gif_codec, fl_avif_codec;
 /* `inspect` switches to these for a file without its end mark. They fail if it lacks pixels too. */
 extern const fl_codec fl_unterminated_jpeg_codec, fl_unterminated_png_codec;
 

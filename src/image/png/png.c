@@ -4,8 +4,9 @@
 #include <png.h>
 #include <string.h>
 
+#include "base/bytes.h"
 #include "image/codecs/codec.h"
-#include "image/png/depth.h"
+#include "image/codecs/depth.h"
 
 typedef struct decoder {
     png_structp png;
@@ -34,8 +35,14 @@ static void read_bytes(png_structp png, png_bytep into, size_t size) {
     self->at += size;
 }
 
+/* Counts a row of big-endian 16-bit RGBA, and turns it into 8-bit RGBA in place. */
 static void reduce_row(png_structp png, png_row_infop row, png_bytep pixels) {
-    fl_reduce_to_8_bits(pixels, row->width, png_get_user_transform_ptr(png));
+    fl_sample_census *census = png_get_user_transform_ptr(png);
+    for (size_t x = 0; x < row->width && !fl_census_is_sound(census); x++)
+        for (size_t channel = 0; channel < 3; channel++)
+            fl_census_count(census, fl_load_be16(pixels + 2 * (x * FL_PIXEL_BYTES + channel)));
+    for (size_t i = 0; i < (size_t)row->width * FL_PIXEL_BYTES; i++)
+        pixels[i] = pixels[2 * i];
 }
 
 static void ask_for_rgba(decoder *self) {

@@ -2,8 +2,8 @@
 
 #include "base/numbers.h"
 
-/* These are the extensions of torchvision's ImageFolder, so that both list the same files. A file
- * that no codec can decode becomes a bad row. */
+/* These are the extensions of torchvision's ImageFolder, so that both list the same files. Adding
+ * one would change the rows of existing folders, and their saved states would be refused. */
 static bool is_image(const char *name) {
     static const char *const usual[] = {"jpg", "jpeg", "png", "webp", "bmp",
                                         "ppm", "pgm",  "tif", "tiff"};

@@ -34,6 +34,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         JOB("augmented images", "images", augment, FL_SHUFFLE_GLOBAL),
         JOB("timm's recipe", "images", augment_as_timm, FL_SHUFFLE_GLOBAL),
+        JOB("TIFF, GIF and PGM", "rasters/*", augment, FL_SHUFFLE_NONE),
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),

@@ -112,7 +112,7 @@ def test_an_untidy_jpeg_is_read(tmp_path):
     np.testing.assert_array_equal(through(tmp_path / "untidy.jpg"), through(tmp_path / "plain.jpg"))
 
 
-@pytest.mark.parametrize("kind", ["GIF", "TIFF", "PPM", "ICO", "PDF"])
+@pytest.mark.parametrize("kind", ["ICO", "PDF"])
 def test_another_format_is_named(tmp_path, kind):
     picture(32, 32).save(tmp_path / "image.jpg", kind)
     with pytest.raises(fl.FeedlineError, match=rf"image\.jpg \(row 0\): this is an? {kind};"):

@@ -54,7 +54,7 @@ def assert_gives_high_bytes(samples):
 
 @pytest.mark.parametrize("kind", LOST)
 def test_an_image_that_loses_its_content_warns(kind):
-    with pytest.warns(fl.FeedlineWarning, match="row 0: this 16-bit PNG"):
+    with pytest.warns(fl.FeedlineWarning, match="row 0: this 16-bit image"):
         assert_gives_high_bytes(LOST[kind])
 
 

@@ -64,11 +64,11 @@ def test_check_lists_every_bad_file(tmp_path):
     assert run("check", tmp_path) == "9 rows checked, 0 bad\n"
     cut, odd = tmp_path / "class0/001.jpg", tmp_path / "class2/\x1b[31m.jpg"
     cut.write_bytes(cut.read_bytes()[:-200] + b"\xff\xd9")  # only a whole decode is sure to see it
-    odd.write_bytes(b"GIF89a")
+    odd.write_bytes(b"%PDF-1")
     found = json.loads(run("check", tmp_path, "--json", status=1))["bad_rows"]
     assert [(bad["row"], bad["path"]) for bad in found] == [(1, str(cut)), (6, str(odd))]
     text = run("check", tmp_path, status=1)
-    assert "\\x1b[31m.jpg (row 6): this is a GIF" in text
+    assert "\\x1b[31m.jpg (row 6): this is a PDF" in text
     assert text.endswith("10 rows checked, 2 bad\n")
 
 

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 
 import feedline as fl
+from support.pictures import chw, pillow
 
 
 def encoded(image, kind, **options):
@@ -16,6 +17,20 @@ def encoded(image, kind, **options):
 
 def dataset_of(*files):
     return fl.from_arrays({"n": np.arange(len(files))}).with_column("image", list(files))
+
+
+def decoded(data, *steps):
+    return dataset_of(data).transform("image", *(steps or [fl.DecodeImage()]))[0]["image"]
+
+
+def samples_of(data, *steps):
+    return decoded(data, fl.DecodeImage("raw", dtype="float32"), *steps)
+
+
+def assert_decodes_as_pillow(data):
+    for mode in "RGB", "L", "RGBA":
+        expected = chw(pillow(io.BytesIO(data), mode))
+        np.testing.assert_array_equal(decoded(data, fl.DecodeImage(mode)), expected, err_msg=mode)
 
 
 def png_chunk(kind, data):

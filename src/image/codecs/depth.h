@@ -1,11 +1,10 @@
-/* Reduces 16-bit samples to 8 bits, and notices when little of the picture survives that.
+/* Notices when little of a 16-bit picture survives being reduced to 8 bits.
  *
  * Keeping each sample's high byte suits an image that uses the whole 16-bit range. Depth maps,
  * label maps and the 10 or 12 bits of a sensor use a small part of it, and come out nearly flat. */
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* The colour samples that an image has had so far. Zero this struct before its first use. */
@@ -15,7 +14,13 @@ typedef struct fl_sample_census {
     unsigned highest;
 } fl_sample_census;
 
-/* Counts `count` pixels of big-endian 16-bit RGBA, and turns them into 8-bit RGBA in place. */
-void fl_reduce_to_8_bits(uint8_t *pixels, size_t count, fl_sample_census *census);
+void fl_census_count(fl_sample_census *census, unsigned value);
+
+/* Returns true once the image keeps so many levels that counting can stop. Samples of 14 bits keep
+ * no more than 64. */
+static inline bool fl_census_is_sound(const fl_sample_census *census) {
+    return census->levels > 64;
+}
+
 /* Returns a warning if the counted image has lost its content, and otherwise NULL. */
 const char *fl_census_warning(const fl_sample_census *census);

@@ -502,8 +502,15 @@ FL_API FL_CHECKED fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, c
 FL_API FL_CHECKED fl_status fl_dataset_transform(fl_dataset *dataset, const char *column,
                                                  fl_step *step, const char *into, fl_dataset **out,
                                                  fl_error *error);
-/* Applies image steps to a column, and moves the pixels of `mask` in the same way, with nearest
- * sampling. Where the image gets a border, the mask gets `fill`. */
+/* Applies image steps to a column, and takes its annotations through the same crops, flips,
+ * resizes, pads and warps. `arguments` is a JSON object with the keyword arguments of Python's
+ * transform(), such as {"boxes": "boxes", "labels": ["labels", "iscrowd"], "mask": "masks"}. */
+FL_API FL_CHECKED fl_status fl_dataset_transform_annotated(fl_dataset *dataset, const char *column,
+                                                           fl_step *const *steps, size_t count,
+                                                           const char *arguments, fl_dataset **out,
+                                                           fl_error *error);
+/* The same for one mask alone, which is moved with nearest sampling. Where the image gets a border,
+ * the mask gets `fill`. */
 FL_API FL_CHECKED fl_status fl_dataset_transform_with_mask(fl_dataset *dataset, const char *column,
                                                            const char *mask, fl_step *const *steps,
                                                            size_t count, int64_t fill,

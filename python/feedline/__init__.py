@@ -37,6 +37,12 @@ from feedline._preprocessors import (
     StandardScaler,
     load_preprocessor,
 )
+from feedline._recipes.boxes import (
+    ClampBoundingBoxes,
+    ConvertBoundingBoxFormat,
+    RandomIoUCrop,
+    SanitizeBoundingBoxes,
+)
 from feedline._recipes.detection import (
     FixedSizeCrop,
     Letterbox,
@@ -97,8 +103,10 @@ __all__ = [
     "CenterCrop",
     "Chain",
     "ChannelsLast",
+    "ClampBoundingBoxes",
     "ColorJitter",
     "Concatenator",
+    "ConvertBoundingBoxFormat",
     "DataError",
     "Dataset",
     "DecodeImage",
@@ -132,6 +140,7 @@ __all__ = [
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomPhotometricDistort",
     "RandomResize",
     "RandomResizedCrop",
@@ -143,6 +152,7 @@ __all__ = [
     "RandomZoomOut",
     "Resize",
     "ResizeToBucket",
+    "SanitizeBoundingBoxes",
     "ScaleJitter",
     "SimpleImputer",
     "Size",

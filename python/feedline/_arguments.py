@@ -115,3 +115,8 @@ def _plain(value: Any) -> Any:
 
 def to_json(value: Any) -> str:
     return json.dumps(value, default=_plain)
+
+
+def to_raw_json(value: Any) -> bytes:
+    """A name that is not UTF-8 goes back to its original bytes."""
+    return encode(json.dumps(value, default=_plain, ensure_ascii=False))

@@ -22,7 +22,7 @@ from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step, check_step
 from feedline._storage import Download
-from feedline._verbs import batch_formats, nested, passes
+from feedline._verbs import annotations, batch_formats, nested, passes
 
 if TYPE_CHECKING:
     from feedline._executors.workers import RemoteWorkers
@@ -208,13 +208,30 @@ class Dataset:
         column: str,
         *steps: Step,
         into: str | None = None,
-        mask: str | None = None,
-        mask_fill: int = 0,
+        mask: str | Sequence[str] | None = None,
+        mask_fill: float | Sequence[float] = 0,
+        mask_dtype: Any = None,
+        boxes: str | None = None,
+        box_format: Any = None,
+        labels: str | Sequence[str] = (),
+        keypoints: str | None = None,
+        flip_pairs: Sequence[Sequence[int]] | None = None,
+        original_size: str | None = None,
+        scale: str | None = None,
+        offset: str | None = None,
+        matrix: str | None = None,
     ) -> "Dataset":
         """Applies steps to a column. The result replaces it, or becomes the column `into`.
 
-        The column `mask` is cropped, flipped and warped as the image is, with nearest sampling.
-        Where the image gets a border, it gets the label `mask_fill`.
+        The columns `mask`, `boxes` and `keypoints` are cropped, flipped, resized, padded and warped
+        as the image is. Masks use nearest sampling, and get `mask_fill` where the image gets a
+        border. A step that drops a box drops its entry in `labels`, its keypoints and its instance
+        mask. A flip swaps the keypoints in `flip_pairs`. With `into`, each of these results is a
+        new column, INTO.NAME.
+
+        `original_size`, `scale`, `offset` and `matrix` name new columns with which to map
+        predictions back. The size is (height, width), and a point (x, y) of the original lies at
+        (x, y) * scale + offset, or at matrix @ (x, y, 1).
         """
         if not steps or isinstance(column, Step):
             raise ArgumentError(
@@ -222,18 +239,28 @@ class Dataset:
             )
         handles = tuple(check_step(step)._handle for step in steps)
         source = _arguments.name(column)
-        if mask is not None and into is not None:
-            raise ArgumentError("a transform can have into or a mask, but not both")
-        if mask is None and mask_fill != 0:
-            raise ArgumentError("mask_fill needs a mask")
-        if mask is not None:
-            fill = _arguments.whole("mask_fill", mask_fill)
-            arguments = source, _arguments.name(mask), handles, fill
-            return self._derive(_native.transform_with_mask(self._handle, *arguments))
-        target = source if into is None else _arguments.name(into)
-        handle = self._handle
-        for step_handle in handles:
-            handle, source = _native.transform(handle, source, step_handle, target), target
+        followers = annotations.describe(
+            into,
+            mask=mask,
+            mask_fill=mask_fill,
+            mask_dtype=mask_dtype,
+            boxes=boxes,
+            box_format=box_format,
+            labels=labels,
+            keypoints=keypoints,
+            flip_pairs=flip_pairs,
+            original_size=original_size,
+            scale=scale,
+            offset=offset,
+            matrix=matrix,
+        )
+        if followers is not None:
+            handle = _native.transform_annotated(self._handle, source, handles, followers)
+        else:
+            target = source if into is None else _arguments.name(into)
+            handle = self._handle
+            for step_handle in handles:
+                handle, source = _native.transform(handle, source, step_handle, target), target
         links = dict(self._links)
         for step in steps:
             links |= step._filesystems() if isinstance(step, Download) else {}

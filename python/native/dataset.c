@@ -53,20 +53,19 @@ static PyObject *transform(PyObject *module, PyObject *arguments) {
     return dataset_or_error(status, result, &error);
 }
 
-static PyObject *transform_with_mask(PyObject *module, PyObject *arguments) {
+static PyObject *transform_annotated(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
-    const char *column, *mask;
+    const char *column, *json;
     PyObject *handles;
-    int64_t fill;
-    if (!PyArg_ParseTuple(arguments, "O&yyO!O&", to_dataset, &dataset, &column, &mask,
-                          &PyTuple_Type, &handles, to_option, &fill))
+    if (!PyArg_ParseTuple(arguments, "O&yO!y", to_dataset, &dataset, &column, &PyTuple_Type,
+                          &handles, &json))
         return NULL;
     fl_step **steps = (fl_step **)to_each(handles, to_step);
     if (!steps)
         return NULL;
     fl_error error;
-    fl_status status = fl_dataset_transform_with_mask(
-        dataset, column, mask, steps, (size_t)PyTuple_Size(handles), fill, &result, &error);
+    fl_status status = fl_dataset_transform_annotated(
+        dataset, column, steps, (size_t)PyTuple_Size(handles), json, &result, &error);
     PyMem_Free((void *)steps);
     return dataset_or_error(status, result, &error);
 }
@@ -265,7 +264,7 @@ PyMethodDef dataset_methods[] = {
     {"fields", fields, METH_O},
     {"create_step", create_step, METH_VARARGS},
     {"transform", transform, METH_VARARGS},
-    {"transform_with_mask", transform_with_mask, METH_VARARGS},
+    {"transform_annotated", transform_annotated, METH_VARARGS},
     {"with_columns", with_columns, METH_VARARGS},
     {"select", select_columns, METH_VARARGS},
     {"drop", drop_columns, METH_VARARGS},

@@ -199,6 +199,14 @@ static bool skip_value(const fl_array *value, size_t *offset, int depth, fl_item
     return true;
 }
 
+void fl_nested_pass_value(const fl_array *value, size_t *offset, fl_nested_builder *builder) {
+    size_t start = *offset;
+    if (!skip_value(value, offset, 0, &(fl_item){0}) || !builder)
+        return;
+    builder->items++;
+    fl_vector_add(&builder->bytes, (const uint8_t *)value->data + start, *offset - start);
+}
+
 bool fl_nested_is_sound(const fl_array *value) {
     size_t offset = 0;
     return skip_value(value, &offset, 0, &(fl_item){0}) && offset == value->size;

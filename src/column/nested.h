@@ -59,6 +59,9 @@ void fl_nested_add_string(fl_nested_builder *builder, fl_dtype dtype, fl_bytes s
 /* Adds a number or a list of numbers, after changing them. `numbers` may have any alignment. */
 FL_CHECKED fl_status fl_nested_add_changed(fl_nested_builder *builder, fl_item numbers,
                                            fl_number_change change, fl_error *error);
+/* Moves `*offset` past the whole value that begins there, and adds a copy of that value to
+ * `builder` unless it is NULL. */
+void fl_nested_pass_value(const fl_array *value, size_t *offset, fl_nested_builder *builder);
 /* Adds an array of numbers in C order, as lists of lists. */
 void fl_nested_add_array(fl_nested_builder *builder, const fl_array *array);
 

@@ -37,7 +37,7 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
                          node->step->class->has_row;
     for (int i = 0; i < fl_schema_count(results); i++)
         fl_schema_type(results, i)->has_filler &= pads_or_keeps;
-    node->random_steps += node->traits.is_random;
+    node->random_steps += node->traits.is_random && !node->traits.borrows_salts;
     if (node->traits.stores_rows)
         node->scatters = node->prefers_blocks = false;
     fl_schema_free(&inputs);
@@ -108,9 +108,7 @@ fl_status fl_dataset_apply(fl_dataset *child, fl_step *step, fl_names reads, con
     return status;
 }
 
-/* Returns "COLUMN.bytes" if the schema has that and lacks `column`, and otherwise `column`. Hugging
- * Face stores an image as a struct of its bytes and its path. */
-static const char *find_bytes(const fl_schema *schema, const char *column) {
+const char *fl_schema_find_bytes(const fl_schema *schema, const char *column) {
     char field[512];
     snprintf(field, sizeof field, "%s.bytes", column);
     int inner = fl_schema_find(schema, column) < 0 ? fl_schema_find(schema, field) : -1;
@@ -120,7 +118,7 @@ static const char *find_bytes(const fl_schema *schema, const char *column) {
 fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column, fl_error *error) {
     FL_TRY(fl_dataset_add_alternatives(dataset, (fl_names){&column, 1}, FL_REPLACE_LISTED, error));
     fl_dataset *before = *dataset;
-    const char *inner = find_bytes(&before->schema, column);
+    const char *inner = fl_schema_find_bytes(&before->schema, column);
     if (inner == column)
         return FL_OK;
     FL_TRY(
@@ -135,7 +133,7 @@ static fl_status explain_lack_of_bytes(const fl_schema *schema, const char *colu
                                        fl_status status, fl_error *error) {
     char path[512];
     snprintf(path, sizeof path, "%s.path", column);
-    const char *bytes = find_bytes(schema, column);
+    const char *bytes = fl_schema_find_bytes(schema, column);
     bool has_bytes =
         bytes != column && fl_schema_type(schema, fl_schema_find(schema, bytes))->dtype == FL_BYTES;
     bool is_struct_with_path =
@@ -148,18 +146,25 @@ static fl_status explain_lack_of_bytes(const fl_schema *schema, const char *colu
                    column, path, column);
 }
 
-fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
-                               const char *into, fl_dataset **out, fl_error *error) {
-    into = into ? into : column;
+fl_status fl_dataset_add_column_step(fl_dataset *dataset, const char *column, fl_step *step,
+                                     const char *into, fl_dataset **out, fl_error *error) {
     fl_dataset *child = fl_dataset_retain(dataset);
     fl_status status =
         strcmp(into, column) == 0 ? fl_dataset_unwrap_struct(&child, column, error) : FL_OK;
     const char *second = step->class->second_input ? step->class->second_input(step) : NULL;
-    fl_names reads = {(const char *[]){find_bytes(&child->schema, column), second}, second ? 2 : 1};
+    fl_names reads = {(const char *[]){fl_schema_find_bytes(&child->schema, column), second},
+                      second ? 2 : 1};
     if (status == FL_OK)
         status = fl_dataset_apply(child, step, reads, into, out, error);
     fl_dataset_release(child);
     return status == FL_OK ? FL_OK : explain_lack_of_bytes(&dataset->schema, column, status, error);
+}
+
+fl_status fl_dataset_transform(fl_dataset *dataset, const char *column, fl_step *step,
+                               const char *into, fl_dataset **out, fl_error *error) {
+    if (step->traits.needs_boxes)
+        return FL_REFUSE_WITHOUT_BOXES(step, error);
+    return fl_dataset_add_column_step(dataset, column, step, into ? into : column, out, error);
 }
 
 fl_status fl_dataset_with_columns(fl_dataset *dataset, const fl_batch *values, fl_dataset **out,

@@ -83,6 +83,17 @@ FL_CHECKED fl_status fl_dataset_take_ids(fl_dataset *child, int64_t *ids, int64_
 FL_CHECKED fl_status fl_dataset_draw(fl_dataset *child, fl_draws draws, fl_dataset **out,
                                      fl_error *error);
 
+/* As fl_dataset_transform, but `into` must be given, and the step may be one that needs boxes. */
+FL_CHECKED fl_status fl_dataset_add_column_step(fl_dataset *dataset, const char *column,
+                                                fl_step *step, const char *into, fl_dataset **out,
+                                                fl_error *error);
+#define FL_REFUSE_WITHOUT_BOXES(step, error)                                                       \
+    FL_REFUSE(error, "%s needs boxes; transform the image, and name their column with boxes=",     \
+              (step)->class->name)
+
+/* Returns "COLUMN.bytes" if the schema has that and lacks `column`, and otherwise `column`. Hugging
+ * Face stores an image as a struct of its bytes and its path. */
+const char *fl_schema_find_bytes(const fl_schema *schema, const char *column);
 /* If the dataset has a column "NAME.bytes" and no column "NAME", replaces it with a dataset in
  * which the former is renamed to the latter. NAME is `column`. */
 FL_CHECKED fl_status fl_dataset_unwrap_struct(fl_dataset **dataset, const char *column,

@@ -35,6 +35,8 @@ typedef struct fl_step_traits {
 
     /* It draws random numbers from the row's key. */
     bool is_random;
+    /* Its random numbers are those of the steps that come after it, so it takes no salt itself. */
+    bool borrows_salts;
     /* It reads `ids` in its work. Finding the ids takes time, so other steps do not get them. */
     bool needs_ids;
     /* It works only in a transform that has been given boxes. */

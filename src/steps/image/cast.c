@@ -77,5 +77,4 @@ const fl_image_step_class fl_cast_class = {
     .base.bind_type = bind_type,
     .base.run = run,
     .fold = fold,
-    .masks = FL_MASK_STAYS,
 };

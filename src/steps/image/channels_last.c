@@ -75,5 +75,4 @@ const fl_image_step_class fl_channels_last_class = {
     .base.bind_type = bind_type,
     .base.run = run,
     .fold = fold,
-    .masks = FL_MASK_STAYS,
 };

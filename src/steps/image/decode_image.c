@@ -44,5 +44,4 @@ const fl_image_step_class fl_decode_image_class = {
     .base.configure = configure,
     .base.bind_type = bind_type,
     .fold = fold,
-    .masks = FL_MASK_IS_REFUSED,
 };

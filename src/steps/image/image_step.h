@@ -1,6 +1,7 @@
 /* The family of image steps. An image step does not touch pixels itself: its `fold` function notes
  * its work on a canvas. Image steps that follow one another form a chain, which is decoded and
- * rendered in one pass. Each of them therefore works on clips, views and masks too. */
+ * rendered in one pass. Each of them therefore works on clips and views too, and annotations
+ * follow it. */
 #pragma once
 
 #include "base/numbers.h"
@@ -9,18 +10,11 @@
 
 #define FL_IMAGE_FAMILY "image"
 
-/* What becomes of a mask when its image goes through a step. */
-typedef enum fl_mask_rule {
-    FL_MASK_FOLLOWS,    /* The step is repeated on the mask, unless it makes floats. */
-    FL_MASK_STAYS,      /* The step changes only how the image is stored. */
-    FL_MASK_IS_REFUSED, /* The step must come before the mask is attached. */
-} fl_mask_rule;
-
 typedef struct fl_image_step_class {
     fl_step_class base;
     /* Draws the step's random numbers, and notes its work on the canvas. */
     fl_status (*fold)(const fl_step *step, fl_canvas *canvas, fl_random *random, fl_error *error);
-    fl_mask_rule masks;
+    bool changes_only_boxes; /* True if the step leaves the image as it is. */
 } fl_image_step_class;
 
 /* Begins the class of an ordinary image step, which then needs only `bind_type` and `fold`. */

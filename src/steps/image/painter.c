@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "image/annotations/boxes.h"
 #include "image/codecs/decoded_once.h"
 #include "steps/image/jpeg_indexes.h"
 #include "steps/image/shape.h"
@@ -54,6 +55,8 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
     canvas.only_measures = fl_work_wants_shapes(work);
     canvas.kept_taps = &painter->taps;
     canvas.indexes = &indexes;
+    if (painter->boxes)
+        fl_canvas_attach_boxes(&canvas, painter->boxes);
     fl_status status = fold_and_render(painter, frame, &canvas, error);
     if (painter->frames == 0)
         work->decode_time += canvas.decode_time;

@@ -5,11 +5,12 @@
 
 #include "steps/image/image_step.h"
 
-/* The caller sets `work`, `slot` and `frames`, and zeroes the rest. */
+/* The caller sets `work`, `slot`, `frames` and perhaps `boxes`, and zeroes the rest. */
 typedef struct fl_painter {
     fl_step_work *work;
     int64_t slot;
-    int64_t frames; /* The length of the clip, or 0 for a single image. */
+    int64_t frames;         /* The length of the clip, or 0 for a single image. */
+    struct fl_boxes *boxes; /* The row's boxes, if the steps need them. */
 
     uint8_t *out;          /* The row's result, which the first frame allocates. */
     int64_t width, height; /* The size of the first frame's result. */

@@ -188,6 +188,13 @@ PIPELINES = {
             fl.read_tar([SAMPLES / "shard.tar", SAMPLES / "shard.tgz"]).rename({"jpg": "image"})
         )
     ),
+    "RandomIoUCrop": Pipeline(
+        lambda: (
+            pixels()
+            .with_column("boxes", np.float32([[[5, 5, 30, 30], [25, 2, 44, 20]]] * 20))
+            .transform("image", fl.RandomIoUCrop(), fl.SanitizeBoundingBoxes(), boxes="boxes")
+        )
+    ),
     "masks of pixels": Pipeline(lambda: masked(with_masks())),
     "masks of files": Pipeline(lambda: masked(files_with_masks())),
     "views of files": Pipeline(lambda: views(files())),

@@ -25,4 +25,4 @@ def test_batches_keep_their_bits(name, digests):
 def test_the_digests_all_differ_and_cover_every_random_step():
     stored = load_record(RELEASES[0], "digests.json")
     assert len({tuple(epochs) for epochs in stored.values()}) == len(stored) >= 60
-    assert {name for name in fl.__all__ if name.startswith("Rand")} <= set(STEPS)
+    assert {name for name in fl.__all__ if name.startswith("Rand")} <= {*STEPS, *PIPELINES}

@@ -30,8 +30,8 @@ endforeach()
 
 target_link_options(test_retry PRIVATE LINKER:--wrap=clock_gettime,--wrap=nanosleep)
 
-set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/files.c ../fuzz/saved.c
-    ../fuzz/timeline.c)
+set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/images.c ../fuzz/files.c
+    ../fuzz/saved.c ../fuzz/timeline.c)
 target_sources(test_findings PRIVATE ${fuzz_targets})
 if(FEEDLINE_SANITIZE MATCHES fuzzer)
   add_executable(fuzz ../fuzz/main.c ${fuzz_targets})

@@ -46,36 +46,6 @@ void fuzz_jpeg(fl_bytes input) {
         REQUIRE(image.orientation >= 1 && image.orientation <= 8);
 }
 
-static fl_status decode_region(const fl_image *image, fl_region region, fl_pixels *out) {
-    return image->codec->decode(image, &(fl_decode_request){region, .shrink = 1}, out, NULL);
-}
-
-/* A crop has the pixels, and the verdict, of the whole. */
-static void check_crop(fl_bytes input, const char *signature) {
-    fl_image image;
-    if (fl_image_open(&image, input.data, input.size, NULL) != FL_OK ||
-        memcmp(input.data, signature, strlen(signature)) != 0 || image.width * image.height > 20000)
-        return;
-    REQUIRE(image.orientation >= 1 && image.orientation <= 8);
-    fl_random random = random_for(input);
-    fl_region crop = {fl_random_below(&random, image.width),
-                      fl_random_below(&random, image.height)};
-    crop.width = 1 + fl_random_below(&random, image.width - crop.x);
-    crop.height = 1 + fl_random_below(&random, image.height - crop.y);
-    fl_pixels whole = {0}, part = {0};
-    fl_status status = decode_region(&image, (fl_region){0, 0, image.width, image.height}, &whole);
-    REQUIRE(decode_region(&image, crop, &part) == status);
-    for (int64_t y = 0; status == FL_OK && y < crop.height; y++)
-        REQUIRE(memcmp(part.data + (size_t)y * part.stride,
-                       whole.data + (size_t)(crop.y + y) * whole.stride + crop.x * FL_PIXEL_BYTES,
-                       (size_t)crop.width * FL_PIXEL_BYTES) == 0);
-    fl_buffer_release(whole.buffer);
-    fl_buffer_release(part.buffer);
-}
-
-void fuzz_bmp(fl_bytes input) { check_crop(input, "BM"); }
-void fuzz_png(fl_bytes input) { check_crop(input, "\x89PNG"); }
-
 /* The input serves both as an EXIF block and as an XMP packet. */
 void fuzz_exif(fl_bytes input) {
     int orientation = fl_find_orientation(input, input);

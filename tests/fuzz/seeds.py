@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tifffile
 from PIL import Image, PngImagePlugin
 
 import feedline as fl
@@ -45,6 +46,38 @@ def bmp():
         start = (facts + struct.pack("<4I", 0xF800, 0x7E0, 0x1F, 0)).ljust(header + 64, b"\1")
         pixels = b"\3\1\0\3\1\2\3\0\0\0\0\2\1\1\2\2\0\1".ljust(60, b"\0")
         yield b"BM" + struct.pack("<III", 74 + len(start), 0, 14 + len(start)) + start + pixels
+
+
+def noise_as(kind, mode, **options):
+    image = Image.frombytes("RGBA", (19, 18), rng.bytes(1368)).convert(mode)
+    image.save(out := io.BytesIO(), kind, **options)
+    return out.getvalue()
+
+
+def tiff():
+    for mode in "1", "LA", "P", "RGB", "CMYK", "YCbCr", "I;16":
+        yield from (noise_as("TIFF", mode, compression=name) for name in ("raw", "tiff_lzw"))
+    yield noise_as("TIFF", "1", compression="group4")
+    yield noise_as("TIFF", "YCbCr", compression="jpeg")
+    yield noise_as("TIFF", "L", save_all=True, append_images=[Image.new("L", (19, 18))])
+    layouts = {"rowsperstrip": 2, "bigtiff": True}, {"tile": (16, 16), "compression": "zlib"}
+    for dtype, planar, layout in itertools.product(("u1", ">i2", "f4"), (1, 2), layouts):
+        bands = rng.integers(9, size=(3, 17, 3)).astype(dtype)
+        tifffile.imwrite(out := io.BytesIO(), bands, photometric=2, planarconfig=planar, **layout)
+        yield out.getvalue()
+
+
+def netpbm():
+    yield from (noise_as("PPM", mode) for mode in ("1", "L", "RGB"))
+    yield from (b"P1 2 2 1001", b"P2 2 1 # note\n300 7 299", b"P3 1 1 9 1 2 3", b"P5 1 1 65535 ab")
+
+
+def gif():
+    yield from (noise_as("GIF", "P", transparency=1), noise_as("GIF", "1", interlace=False))
+
+
+def avif():
+    yield from (noise_as("AVIF", mode) for mode in ("L", "RGB", "RGBA"))
 
 
 def exif():
@@ -257,7 +290,7 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-IN_MEMORY = yolo, png, bmp, exif, snappy, listing, hub, profile, timm, npy
+IN_MEMORY = yolo, png, bmp, tiff, netpbm, gif, avif, exif, snappy, listing, hub, profile, timm, npy
 for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, coco, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)

@@ -38,6 +38,12 @@ for name, data in {
     (HERE / "images" / name).parent.mkdir(parents=True, exist_ok=True)
     (HERE / "images" / name).write_bytes(data)
 
+(HERE / "rasters").mkdir(exist_ok=True)
+ramp = Image.linear_gradient("L").resize((9, 9))
+ramp.convert("RGB").save(HERE / "rasters/a.tif", compression="tiff_lzw")
+ramp.save(HERE / "rasters/b.gif")
+ramp.convert("I;16").save(HERE / "rasters/c.pgm")
+
 photos = [picture("JPEG", 30, quality=90) for _ in range(6)]
 pq.write_table(
     pa.table({"image": photos, "label": range(6)}), HERE / "images.parquet", row_group_size=3

@@ -26,6 +26,10 @@ typedef struct fl_pending_step {
     fl_operation operation; /* Its `chain` and `expired` are still empty. */
 } fl_pending_step;
 
+/* Copies one route's steps to `out`, with the changes that compact_forms.c describes. The caller
+ * frees `out`, even after a failure. */
+FL_CHECKED fl_status fl_plan_use_compact_forms(fl_plan *plan, const fl_pending_step *steps,
+                                               int count, fl_vector *out, fl_error *error);
 /* Adds the route of the next leaf. The steps are in order from the root down. */
 FL_CHECKED fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings columns,
                                        const fl_pending_step *steps, int count, fl_error *error);

@@ -196,7 +196,13 @@ fl_status fl_plan_add_route(fl_plan *plan, const fl_source *source, fl_bindings 
     FL_TRY(fl_vector_check(&plan->routes, error));
     fl_route *route = fl_plan_edit_route(plan, fl_plan_route_count(plan) - 1);
     FL_TRY(plan_reads(plan, route, error));
-    FL_TRY(add_operations(plan, route, steps, count, error));
+    fl_vector needed = {0};
+    fl_status status = fl_plan_use_compact_forms(plan, steps, count, &needed, error);
+    if (status == FL_OK)
+        status = add_operations(plan, route, needed.data,
+                                (int)FL_VECTOR_COUNT(&needed, fl_pending_step), error);
+    fl_vector_free(&needed);
+    FL_TRY(status);
     freeze_before_kept_rows(plan, route);
     find_shared_inputs(plan, route);
     find_readers(plan, route);

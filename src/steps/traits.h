@@ -82,6 +82,11 @@ typedef struct fl_step_traits {
     bool joins_chain;
     /* It can reuse the work of another such step that reads the same input, through `run_state`. */
     bool shares_input;
+    /* All it does is to expand one input into one result, as drawing turns outlines into masks. */
+    bool expands_compact_form;
+    /* In place of its first input, it can take the compact form that such a step would expand. It
+     * tells the two apart by the column's type. */
+    bool takes_compact_form;
     /* Optional. The state that it keeps for each loader. */
     const fl_loader_state_class *loader_state;
 } fl_step_traits;

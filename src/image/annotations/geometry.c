@@ -41,15 +41,19 @@ void fl_move_point(const fl_move *move, float point[2]) {
     }
 }
 
+fl_matrix fl_matrix_then(fl_matrix first, fl_matrix next) {
+    fl_matrix both;
+    for (int row = 0; row < 2; row++)
+        for (int column = 0; column < 3; column++)
+            both.rows[row][column] = next.rows[row][0] * first.rows[0][column] +
+                                     next.rows[row][1] * first.rows[1][column] +
+                                     (column == 2 ? next.rows[row][2] : 0);
+    return both;
+}
+
 fl_matrix fl_geometry_matrix(const fl_geometry *geometry) {
     fl_matrix total = {{{1, 0, 0}, {0, 1, 0}}};
-    for (size_t i = 0; i < geometry->move_count; i++) {
-        fl_matrix next = matrix_of(&geometry->moves[i]), earlier = total;
-        for (int row = 0; row < 2; row++)
-            for (int column = 0; column < 3; column++)
-                total.rows[row][column] = next.rows[row][0] * earlier.rows[0][column] +
-                                          next.rows[row][1] * earlier.rows[1][column] +
-                                          (column == 2 ? next.rows[row][2] : 0);
-    }
+    for (size_t i = 0; i < geometry->move_count; i++)
+        total = fl_matrix_then(total, matrix_of(&geometry->moves[i]));
     return total;
 }

@@ -15,6 +15,8 @@ fl_geometry fl_canvas_geometry(const fl_canvas *canvas);
 
 /* Takes (x, y) through one move, rounding as torchvision does. */
 void fl_move_point(const fl_move *move, float point[2]);
+/* Returns the map that applies `first` and then `next`. */
+fl_matrix fl_matrix_then(fl_matrix first, fl_matrix next);
 /* Returns the map from the image before the moves to the image after them. Unlike a warp's matrix,
  * it measures points from the top left corner. It does not say what crops have cut off. */
 fl_matrix fl_geometry_matrix(const fl_geometry *geometry);

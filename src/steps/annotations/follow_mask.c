@@ -3,6 +3,7 @@
  *
  * An array is a stack of instances if its first dimension can count the objects. Its planes are
  * then dropped with their boxes. */
+#include "formats/outlines/outlines.h"
 #include "image/annotations/mask_file.h"
 #include "image/annotations/mask_map.h"
 #include "steps/annotations/follower.h"
@@ -89,7 +90,7 @@ typedef struct mask {
     bool is_stack;
 } mask;
 
-static fl_status check_size(const int64_t size[2], const fl_geometry *geometry, fl_error *error) {
+fl_status fl_check_mask_size(const int64_t size[2], const fl_geometry *geometry, fl_error *error) {
     if (memcmp(size, geometry->before, sizeof geometry->before) == 0)
         return FL_OK;
     return FL_FAIL(error, FL_ERROR_DATA, "the mask is %lldx%lld, but the image is %lldx%lld",
@@ -102,7 +103,7 @@ static fl_status decode(const fl_followed_row *row, const fl_array *file, mask *
     fl_image image;
     int64_t size[2];
     FL_TRY(fl_mask_file_open(&image, file->data, file->size, size, error));
-    FL_TRY(check_size(size, &row->measurement.geometry, error));
+    FL_TRY(fl_check_mask_size(size, &row->measurement.geometry, error));
     FL_TRY(fl_mask_file_decode(&image, row->budget, &out->held, error));
     out->labels =
         (fl_array){image.stored.dtype, 3, {1, size[FL_DOWN], size[FL_ACROSS]}, out->held->data};
@@ -127,8 +128,8 @@ static fl_status open_mask(const fl_follower *self, const fl_followed_row *row, 
         FL_TRY(fl_check_entries(row, shape[0], error));
     if (fl_shape_bytes(FL_UINT8, ndim - 2, shape) == 0)
         return FL_OK;
-    return check_size((int64_t[]){shape[ndim - 1], shape[ndim - 2]}, &row->measurement.geometry,
-                      error);
+    return fl_check_mask_size((int64_t[]){shape[ndim - 1], shape[ndim - 2]},
+                              &row->measurement.geometry, error);
 }
 
 static fl_status convert(mask *self, fl_dtype dtype, fl_budget *budget, fl_error *error) {
@@ -198,6 +199,11 @@ static fl_status write_result(const fl_follower *self, const fl_followed_row *ro
 }
 
 static fl_status replay(const fl_follower *self, const fl_followed_row *row, fl_error *error) {
+    if (fl_type_is_outlines(&row->in->type)) {
+        uint64_t fill = 0;
+        FL_TRY(cast_fill(self, row->out->type.dtype, &fill, error));
+        return fl_follow_outlines(row, fill, error);
+    }
     mask in = {0};
     fl_mask_map map = {0};
     fl_status status = open_mask(self, row, &in, error);

@@ -37,7 +37,7 @@ static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_sc
         return FL_DAMAGED_DATASET(error);
     fl_type type = only_reports(self) ? (fl_type){0} : *fl_schema_type(context->inputs, 0);
     FL_TRY(name_column(self, classes[self->kind]->bind(self, &type, error), error));
-    traits->is_heavy = self->kind == FL_FOLLOW_MASK;
+    traits->is_heavy = traits->takes_compact_form = self->kind == FL_FOLLOW_MASK;
     traits->takes_nested = traits->keeps_time = self->kind == FL_FOLLOW_LABELS;
     traits->takes_nulls = self->kind == FL_FOLLOW_LABELS || self->kind == FL_FOLLOW_BOXES;
     return fl_schema_add(results, context->into, &type, error);

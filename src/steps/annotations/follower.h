@@ -76,3 +76,11 @@ FL_CHECKED fl_status fl_check_entries(const fl_followed_row *row, int64_t entrie
 /* Returns the row's value. If that is missing in a row without objects, returns an array of no
  * entries instead. */
 fl_array fl_entries_of(const fl_followed_row *row);
+
+/* ---- For masks */
+
+/* Fails unless a mask of this width and height fits the image before its moves. */
+FL_CHECKED fl_status fl_check_mask_size(const int64_t size[2], const fl_geometry *geometry,
+                                        fl_error *error);
+/* Replays a row whose input is outlines. `fill` begins with a pixel of the result's dtype. */
+FL_CHECKED fl_status fl_follow_outlines(const fl_followed_row *row, uint64_t fill, fl_error *error);

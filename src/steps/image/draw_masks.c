@@ -47,7 +47,7 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
 const fl_step_class fl_draw_masks_class = {
     .name = "draw_masks",
     .size = sizeof(fl_step),
-    .traits = {.is_heavy = true},
+    .traits = {.is_heavy = true, .expands_compact_form = true},
     .bind = bind,
     .run = run,
     .save = save,

@@ -89,6 +89,12 @@ static fl_status add_image(fl_coco_draft *draft, int64_t entry, fl_error *error)
 
 /* ---- Categories */
 
+/* Exports of fixed width pad a name with zero bytes. */
+static fl_bytes before_padding(fl_bytes name) {
+    return (fl_bytes){name.data, strnlen((const char *)name.data, name.size)};
+}
+
+/* A category without a name is called by its id. */
 static fl_status add_category(fl_coco_draft *draft, int64_t entry, fl_error *error) {
     enum { ID, NAME, KEYPOINTS, FIELDS };
     static const char *const names[FIELDS] = {"id", "name", "keypoints"};
@@ -97,9 +103,9 @@ static fl_status add_category(fl_coco_draft *draft, int64_t entry, fl_error *err
     fl_coco_category category = {0};
     FL_TRY(fl_coco_read_id(draft, &draft->category_ids, fields[ID], "id", &category.id, error));
     fl_bytes name = fl_bytes_of(fl_coco_id_text(&draft->category_ids, category.id));
-    if (is_name(fields[NAME]))
-        name = fl_json_text(fields[NAME]);
-    else if (fields[NAME] && fields[NAME]->kind < FL_JSON_TEXT)
+    if (fields[NAME] && fields[NAME]->kind == FL_JSON_TEXT)
+        name = before_padding(fl_json_text(fields[NAME]));
+    else if (fields[NAME])
         FL_TRY(fl_json_spelling(draft->parser, fields[NAME], &name, error));
     if (draft->contents.keypoints && fields[KEYPOINTS] && fields[KEYPOINTS]->kind == FL_JSON_LIST)
         category.keypoints = fields[KEYPOINTS]->size;

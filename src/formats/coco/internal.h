@@ -13,7 +13,8 @@
  * that 7, 7.0 and "7" are the same id. */
 typedef struct fl_coco_ids {
     fl_strings texts;
-    fl_vector owners; /* of int32_t; the image or category that has each id, or FL_COCO_NONE */
+    fl_vector owners;    /* of int32_t; the image or category that has each id, or FL_COCO_NONE */
+    fl_vector shortcuts; /* of int32_t; indexed by a small id, its number or FL_COCO_NONE */
 } fl_coco_ids;
 
 typedef struct fl_coco_category {

@@ -180,6 +180,7 @@ static fl_status lay_out(fl_coco_draft *draft, fl_error *error) {
 static void free_ids(fl_coco_ids *ids) {
     fl_strings_free(&ids->texts);
     fl_vector_free(&ids->owners);
+    fl_vector_free(&ids->shortcuts);
 }
 
 fl_status fl_coco_index_build(fl_storage *storage, fl_object file, fl_coco_contents contents,

@@ -12,11 +12,14 @@ static void add_part(fl_coco_draft *draft, fl_part_kind kind) {
 
 /* ---- Polygons */
 
+/* Beyond this many pixels, a float cannot tell fifths of a pixel apart. */
+enum { FARTHEST_EXACT = 1 << 20 };
+
 /* A vertex is rounded to a fifth of a pixel when it is drawn, and a number such as 12.3 lies just
  * between two fifths. This returns a float that will be rounded as the file's number would be. */
 static float narrow_vertex(double number) {
     float near = (float)number;
-    if (fabs(number) > 0x1p20 || (int32_t)(5 * number + 0.5) == (int32_t)(5.0 * near + 0.5))
+    if (fabs(number) > FARTHEST_EXACT || (int32_t)(5 * number + 0.5) == (int32_t)(5.0 * near + 0.5))
         return near;
     return nextafterf(near, near < number ? INFINITY : -INFINITY);
 }
@@ -29,8 +32,11 @@ static fl_status add_polygon(fl_coco_draft *draft, const fl_json_token *list,
     if (!vertices)
         return FL_OUT_OF_MEMORY(error);
     for (uint32_t i = 0; i < list->size; i++) {
-        double number;
-        FL_TRY(fl_coco_read_number(list + 1 + i, "polygon", &number, error));
+        /* Most of a file is vertices, so the usual kind is taken without a call. */
+        const fl_json_token *item = list + 1 + i;
+        double number = item->kind == FL_JSON_REAL ? item->real : NAN;
+        if (isnan(number) || fabs(number) > FARTHEST_EXACT)
+            FL_TRY(fl_coco_read_number(item, "polygon", &number, error));
         vertices[i] = narrow_vertex(number);
     }
     if (list->size % 2 != 0)

@@ -2,6 +2,7 @@
  * string, so each of those spellings is accepted. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "formats/coco/internal.h"
@@ -64,49 +65,19 @@ fl_status fl_coco_read_count(const fl_json_token *value, const char *field, uint
 
 /* ---- Ids */
 
-enum { LONGEST_INTEGER = 20 };
-
-/* This runs twice for each annotation, where snprintf would take a tenth of the time to open. */
-static fl_bytes spell_integer(int64_t number, uint8_t room[LONGEST_INTEGER]) {
-    uint8_t *at = room + LONGEST_INTEGER;
-    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do
-        *--at = (uint8_t)('0' + rest % 10);
-    while ((rest /= 10) > 0);
-    if (number < 0)
-        *--at = '-';
-    return (fl_bytes){at, (size_t)(room + LONGEST_INTEGER - at)};
+static fl_label spell_integer(int64_t number) {
+    fl_label label;
+    snprintf(label.text, sizeof label.text, "%lld", (long long)number);
+    return label;
 }
 
 bool fl_coco_id_is_number(const char *id, int64_t *out) {
-    uint8_t room[LONGEST_INTEGER];
     *out = strtoll(id, NULL, 10);
-    return fl_bytes_are(spell_integer(*out, room), id);
+    return strcmp(spell_integer(*out).text, id) == 0;
 }
 
-static fl_status spell_id(fl_coco_draft *draft, const fl_json_token *value, const char *field,
-                          uint8_t room[LONGEST_INTEGER], fl_bytes *out, fl_error *error) {
-    if (!value)
-        return FL_MALFORMED(error, "it has no %s", field);
-    bool is_real = value->kind == FL_JSON_REAL;
-    if (value->kind == FL_JSON_INTEGER)
-        *out = spell_integer(value->integer, room);
-    else if (is_real && fabs(value->real) < 0x1p63 && value->real == floor(value->real))
-        *out = spell_integer((int64_t)value->real, room);
-    else if (value->kind == FL_JSON_UNSIGNED || value->kind == FL_JSON_HUGE)
-        return fl_json_spelling(draft->parser, value, out, error);
-    else if (value->kind == FL_JSON_TEXT && !memchr(value->text, '\0', value->size))
-        *out = fl_json_text(value);
-    else
-        return FL_MALFORMED(error, "its %s is neither a whole number nor a name", field);
-    return FL_OK;
-}
-
-fl_status fl_coco_read_id(fl_coco_draft *draft, fl_coco_ids *ids, const fl_json_token *value,
-                          const char *field, int32_t *out, fl_error *error) {
-    uint8_t room[LONGEST_INTEGER];
-    fl_bytes text;
-    FL_TRY(spell_id(draft, value, field, room, &text, error));
+static fl_status enter_text(fl_coco_draft *draft, fl_coco_ids *ids, fl_bytes text, int32_t *out,
+                            fl_error *error) {
     *out = (int32_t)fl_strings_find_part(&ids->texts, (const char *)text.data, text.size);
     if (*out != FL_COCO_NONE)
         return FL_OK;
@@ -117,4 +88,44 @@ fl_status fl_coco_read_id(fl_coco_draft *draft, fl_coco_ids *ids, const fl_json_
     *out = (int32_t)FL_VECTOR_COUNT(&ids->owners, int32_t);
     fl_vector_add(&ids->owners, &(int32_t){FL_COCO_NONE}, sizeof(int32_t));
     return fl_vector_check(&ids->owners, error);
+}
+
+/* Finding every id by its text would take a quarter of the time to open a large file. */
+static fl_status enter_integer(fl_coco_draft *draft, fl_coco_ids *ids, int64_t id, int32_t *out,
+                               fl_error *error) {
+    enum { MOST_SHORTCUTS = 1 << 22 };
+    fl_vector *shortcuts = &ids->shortcuts;
+    if (id < 0 || id >= MOST_SHORTCUTS)
+        return enter_text(draft, ids, fl_bytes_of(spell_integer(id).text), out, error);
+    size_t needed = ((size_t)id + 1) * sizeof(int32_t);
+    if (needed > shortcuts->size) {
+        size_t lacking = needed - shortcuts->size;
+        void *room = fl_vector_extend(shortcuts, lacking);
+        if (!room)
+            return FL_OUT_OF_MEMORY(error);
+        memset(room, FL_COCO_NONE, lacking);
+    }
+    int32_t *shortcut = (int32_t *)shortcuts->data + id;
+    if (*shortcut == FL_COCO_NONE)
+        FL_TRY(enter_text(draft, ids, fl_bytes_of(spell_integer(id).text), shortcut, error));
+    *out = *shortcut;
+    return FL_OK;
+}
+
+fl_status fl_coco_read_id(fl_coco_draft *draft, fl_coco_ids *ids, const fl_json_token *value,
+                          const char *field, int32_t *out, fl_error *error) {
+    if (!value)
+        return FL_MALFORMED(error, "it has no %s", field);
+    if (value->kind == FL_JSON_INTEGER)
+        return enter_integer(draft, ids, value->integer, out, error);
+    if (value->kind == FL_JSON_REAL && fabs(value->real) < 0x1p63 &&
+        value->real == floor(value->real))
+        return enter_integer(draft, ids, (int64_t)value->real, out, error);
+    if (value->kind == FL_JSON_TEXT && !memchr(value->text, '\0', value->size))
+        return enter_text(draft, ids, fl_json_text(value), out, error);
+    if (value->kind != FL_JSON_UNSIGNED && value->kind != FL_JSON_HUGE)
+        return FL_MALFORMED(error, "its %s is neither a whole number nor a name", field);
+    fl_bytes digits;
+    FL_TRY(fl_json_spelling(draft->parser, value, &digits, error));
+    return enter_text(draft, ids, digits, out, error);
 }

@@ -193,11 +193,34 @@ static fl_cache_key labelled_key(const fl_index_recipe *recipe) {
     return fl_cache_key_add(recipe->key, FL_INDEX_LABEL, sizeof FL_INDEX_LABEL);
 }
 
+/* Returns the start of an index's file. */
+static fl_vector label_of(const fl_index_recipe *recipe) {
+    fl_vector label = {0};
+    fl_vector_print(&label, FL_INDEX_LABEL);
+    fl_cache_add_label(&label, recipe->path ? recipe->path : "");
+    fl_vector_add(&label, "", 1);
+    return label;
+}
+
+/* Puts the label before the index for as long as it is being written. A copy of a large index would
+ * double the peak of memory. */
+static void store_in_place(const fl_index_recipe *recipe, fl_vector *index) {
+    fl_vector label = label_of(recipe);
+    size_t size = index->size;
+    if (!label.failed && fl_vector_extend(index, label.size)) {
+        char *data = index->data;
+        memmove(data + label.size, data, size);
+        memcpy(data, label.data, label.size);
+        fl_cache_write(FL_INDEXES, labelled_key(recipe), data, index->size);
+        memmove(data, data + label.size, size + 1);
+    }
+    index->size = size;
+    index->failed = false;
+    fl_vector_free(&label);
+}
+
 bool fl_index_store(const fl_index_recipe *recipe, fl_bytes index) {
-    fl_vector file = {0};
-    fl_vector_print(&file, FL_INDEX_LABEL);
-    fl_cache_add_label(&file, recipe->path ? recipe->path : "");
-    fl_vector_add(&file, "", 1);
+    fl_vector file = label_of(recipe);
     fl_vector_add(&file, index.data, index.size);
     bool is_stored =
         !file.failed && fl_cache_write(FL_INDEXES, labelled_key(recipe), file.data, file.size);
@@ -237,9 +260,9 @@ static fl_status build_index(const fl_index_recipe *recipe, fl_vector *index, fl
         fl_vector_free(&built);
         return status;
     }
-    fl_vector_trim(&built);
     fl_cache_evict_old_indexes();
-    fl_index_store(recipe, (fl_bytes){built.data, built.size});
+    store_in_place(recipe, &built);
+    fl_vector_trim(&built);
     *index = built;
     return FL_OK;
 }

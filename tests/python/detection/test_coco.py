@@ -128,6 +128,9 @@ SPELLINGS = {
     "repeated entries": lambda file: (
         file | {"images": file["images"] * 2, "categories": file["categories"] * 2}
     ),
+    "padded names": lambda file: (
+        file | {"categories": [kind | {"name": kind["name"] + "\0"} for kind in file["categories"]]}
+    ),
     "a long entry": lambda file: {"info": {"notes": ["{" * 99] * 6000}} | file,
     "another machine": lambda file: with_names(file, "C:\\Users\\me\\images\\{}".format),
     "Label Studio": lambda file: with_names(file, "../../media/upload/1/{}".format),

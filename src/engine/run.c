@@ -9,10 +9,6 @@
 #include "column/numbers.h"
 #include "engine/collation/collate.h"
 
-static bool is_fault_of_row(fl_status status) {
-    return status != FL_ERROR_IO && status != FL_ERROR_MEMORY && status != FL_ERROR_CANCELLED;
-}
-
 /* Returns the number by which messages call the row. */
 static int64_t number_of(const fl_job *job, int64_t slot) {
     const fl_job_settings *settings = job->settings;
@@ -47,7 +43,7 @@ void fl_run_fail(fl_run *run, int64_t index, bool row_at_fault, const fl_error *
     fl_error_prefix(&error, "%s", fl_job_place(job, run->slots[index]).text);
     if (!row_at_fault && run->count > 1)
         fl_error_prefix(&error, "in %lld rows that begin with", (long long)run->count);
-    error.row = row_at_fault && is_fault_of_row(error.status) ? id : -1;
+    error.row = row_at_fault && fl_is_fault_of_row(error.status) ? id : -1;
     row->failure = fl_failure_keep(&error);
     if (row->failure->row < 0)
         atomic_store(&job->halted, true);

@@ -62,6 +62,38 @@ static void warn_of_many_values(const fl_row_shapes *shapes, const fl_loader_opt
             options->bucket_by, (long long)shapes->rows, (long long)shapes->count);
 }
 
+/* Returns the column of the node's children that the node makes `column` from, or NULL if there is
+ * no one such column. */
+static const char *trace_column(const fl_dataset *node, const char *column) {
+    fl_names reads = fl_strings_view(&node->reads);
+    int64_t written = fl_strings_find(&node->writes, column);
+    if (written < 0 || node->traits.stores_rows)
+        return column;
+    if (node->kind == FL_NODE_PROJECT)
+        return reads.items[written];
+    if (fl_strings_find(&node->reads, column) >= 0)
+        return column;
+    return reads.count == 1 ? reads.items[0] : NULL;
+}
+
+static bool comes_from_chooser(const fl_dataset *node, const char *column) {
+    if (node->traits.chooses_shapes && fl_strings_find(&node->writes, column) >= 0)
+        return true;
+    const char *below = trace_column(node, column);
+    for (int64_t i = 0; below && i < node->child_count; i++)
+        if (comes_from_chooser(node->children[i], below))
+            return true;
+    return false;
+}
+
+/* Returns true if the column has images, and comes from a step that chooses their shapes. */
+static bool has_chosen_shapes(const fl_dataset *dataset, const char *column) {
+    int index = fl_schema_find(&dataset->schema, column);
+    const fl_type *type = index < 0 ? NULL : fl_schema_type(&dataset->schema, index);
+    return type && type->ndim >= 3 && fl_dtype_is_number(type->dtype) &&
+           comes_from_chooser(dataset, column);
+}
+
 static fl_status find_buckets(fl_loader *loader, fl_dataset *dataset, fl_error *error) {
     const fl_loader_options *options = &loader->options;
     FL_TRY(check_dataset(dataset, options, error));
@@ -77,6 +109,7 @@ static fl_status find_buckets(fl_loader *loader, fl_dataset *dataset, fl_error *
     };
     fl_row_shapes shapes;
     FL_TRY(fl_measure_shapes(&request, &shapes, error));
+    shapes.are_chosen = has_chosen_shapes(dataset, options->bucket_by);
     warn_of_slow_source(loader, dataset);
     warn_of_many_values(&shapes, options);
     fl_bucketing *bucketing = &loader->order.bucketing;
@@ -88,14 +121,45 @@ static fl_status find_buckets(fl_loader *loader, fl_dataset *dataset, fl_error *
     return fl_buckets_create(shapes, &bucketing->buckets, error);
 }
 
-fl_status fl_loader_create_for_front(fl_dataset *dataset, const fl_loader_options *options,
+static bool is_collated(const fl_loader_options *options, const char *column) {
+    for (size_t i = 0; i < options->collate_count; i++)
+        if (options->collate[i].column && strcmp(options->collate[i].column, column) == 0)
+            return true;
+    return false;
+}
+
+/* If a step chose the shapes of the buckets, each batch has one shape, so the column should come as
+ * one array. Padded makes that array. `collations` receives the options' new list. */
+static fl_status stack_chosen_shapes(const fl_dataset *dataset, fl_loader_options *options,
+                                     fl_vector *collations, fl_error *error) {
+    const char *column = options->bucket_by;
+    if (!column || is_collated(options, column) || !has_chosen_shapes(dataset, column))
+        return FL_OK;
+    fl_vector_add(collations, options->collate, options->collate_count * sizeof(fl_collation));
+    fl_vector_add(collations, &(fl_collation){.column = column, .collator = "Padded"},
+                  sizeof(fl_collation));
+    options->collate = collations->data;
+    options->collate_count++;
+    return fl_vector_check(collations, error);
+}
+
+fl_status fl_loader_create_for_front(fl_dataset *dataset, const fl_loader_options *given,
                                      const fl_front_options *front, fl_loader **out,
                                      fl_error *error) {
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    FL_TRY(fl_options_merge(&options, sizeof options, given, error));
     fl_loader_extras extras = {.rows = dataset->rows,
                                .allocator = &fl_system_allocator,
                                .front = *front,
                                .find_buckets = find_buckets};
-    return fl_loader_create_with(dataset, options, &extras, out, error);
+    fl_vector collations = {0};
+    fl_status status = stack_chosen_shapes(dataset, &options, &collations, error);
+    if (status == FL_OK)
+        status = fl_loader_create_with(dataset, &options, &extras, out, error);
+    else if (options.allocator.destroy) /* The call owns the allocator, even on failure. */
+        options.allocator.destroy(options.allocator.context);
+    fl_vector_free(&collations);
+    return status;
 }
 
 fl_status fl_loader_create(fl_dataset *dataset, const fl_loader_options *options, fl_loader **out,

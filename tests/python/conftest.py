@@ -45,3 +45,14 @@ def real_data():
 def folder(tmp_path_factory):
     """30 JPEGs in three classes. Tests must not change it."""
     return make_folder(tmp_path_factory.mktemp("images"), 30)
+
+
+@pytest.fixture
+def one_torch_thread():
+    """On small tensors and a busy machine, torch's threads spend their time waiting for others."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

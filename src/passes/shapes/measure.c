@@ -17,7 +17,7 @@
  */
 #define FORMAT "row shapes 3"
 
-enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32, IMAGE_DIMENSIONS = 3 };
+enum { SAMPLED_RUNS = 4, ROWS_IN_SAMPLED_RUN = 32 };
 
 /* The column is the plan's only output, and so its first variable. */
 typedef struct measurer {
@@ -32,7 +32,6 @@ typedef struct measurer {
     bool has_steps, reads_files, is_heavy;
     bool may_be_random;    /* A random step or a callback helps to make the column. */
     bool has_unnamed_work; /* A callback that has no key helps to make the column. */
-    bool chooses_shapes;   /* A step with that trait helps to make the column. */
 
     bool has_made_pass;
 } measurer;
@@ -51,10 +50,8 @@ static void survey_route(measurer *self, const fl_route *route) {
             has_unnamed_work = is_unnamed(((const fl_kept_step *)step)->keeper);
         has_unnamed_work |= operation->traits->executor != NULL;
         const fl_placed_step *chain = operation->chain.data;
-        for (size_t link = 0; link < FL_VECTOR_COUNT(&operation->chain, fl_placed_step); link++) {
+        for (size_t link = 0; link < FL_VECTOR_COUNT(&operation->chain, fl_placed_step); link++)
             self->may_be_random |= chain[link].step->traits.is_random && !operation->is_frozen;
-            self->chooses_shapes |= chain[link].step->traits.chooses_shapes;
-        }
     }
     self->has_unnamed_work |= has_unnamed_work;
     self->has_steps |= fl_route_length(route) > 0;
@@ -365,7 +362,6 @@ fl_status fl_measure_shapes(const fl_measuring *request, fl_row_shapes *out, fl_
     bool relies_on_key = request->key && self.has_unnamed_work && !self.has_made_pass;
     if (relies_on_key && shapes.ndim > 0 && shapes.rows > 0 && !fl_type_is_fixed(self.type))
         status = check_key(&self, &shapes, error);
-    shapes.are_chosen = self.chooses_shapes && shapes.ndim >= IMAGE_DIMENSIONS;
     fl_plan_release(self.image_shapes);
     fl_plan_release(self.plan);
     if (status == FL_OK)

@@ -24,6 +24,12 @@ static fl_status augment_as_timm(fl_dataset **dataset) {
     return add_step(dataset, "image", "TimmMixup", "{\"cutmix_alpha\": 1, \"mode\": \"elem\"}");
 }
 
+static fl_status resize_to_buckets(fl_dataset **dataset) {
+    FL_TRY(add_step(dataset, "image", "RandomChoice",
+                    "{\"transforms\": [[[\"RandomPhotometricDistort\", {}]], []], \"p\": [2, 1]}"));
+    return add_step(dataset, "image", "ResizeToBucket", "{\"area\": 64, \"multiple\": 2}");
+}
+
 static fl_status download_and_cache(fl_dataset **dataset) {
     fl_dataset *next;
     FL_TRY(add_step(dataset, "path", "Download", NULL));
@@ -35,6 +41,8 @@ int main(void) {
         JOB("augmented images", "images", augment, FL_SHUFFLE_GLOBAL),
         JOB("timm's recipe", "images", augment_as_timm, FL_SHUFFLE_GLOBAL),
         JOB("TIFF, GIF and PGM", "rasters/*", augment, FL_SHUFFLE_NONE),
+        JOB("buckets from headers", "images/b", resize_to_buckets, FL_SHUFFLE_GLOBAL, NULL,
+            "image"),
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),

@@ -72,6 +72,15 @@ def test_batches_and_states_are_those_of_a_local_loader(folder, tmp_path):
         )
 
 
+def test_images_are_put_in_the_buckets_of_a_local_loader(folder):
+    files = fl.read_images(folder)
+    for images in files, files.map(lambda row: {"image": bytes(row["image"])}):
+        dataset = images.transform("image", fl.ResizeToBucket(256, multiple=4, crop="random"))
+        options = {"bucket_by": "image", "shuffle": True}
+        with fl.Loader(dataset, 4, workers=Workers(1), **options) as there:
+            assert exact(list(there)) == exact(list(fl.Loader(dataset, 4, **options)))
+
+
 def test_errors_keep_their_types(tmp_path):
     def deep_inside(row):
         return {"x": 1 // (int(row["n"]) - 50)}

@@ -1,4 +1,5 @@
-/* feedline check: decodes every image or parses every line, and lists the rows that fail. */
+/* feedline check: decodes every image or parses every line, and lists the rows that fail. It also
+ * lists the boxes that reach outside their image. */
 #include <stdlib.h>
 
 #include "cli.h"
@@ -19,6 +20,9 @@ typedef struct findings {
     int64_t count;
     fl_dataset *paths;
     json_t *list; /* the bad rows, for --json; NULL if each is printed when it is found */
+    bool has_boxes;
+    int64_t outside_count;
+    json_t *outside_list; /* the same, for the boxes that reach outside their image */
 } findings;
 
 static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *error) {
@@ -39,6 +43,53 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
                : fail(error, FL_ERROR_MEMORY, "out of memory");
 }
 
+/* Annotations are rounded when they are saved, so half a pixel does not count. */
+static bool reaches_outside(const float box[4], int64_t width, int64_t height) {
+    return box[0] < -0.5 || box[1] < -0.5 || box[2] > (double)width + 0.5 ||
+           box[3] > (double)height + 0.5;
+}
+
+typedef struct outside_box {
+    long long row, index, width, height;
+    const char *path;
+    const float *corners;
+} outside_box;
+
+static fl_status note_outside_box(findings *found, const outside_box *box, fl_error *error) {
+    found->outside_count++;
+    if (!found->outside_list) {
+        const float *corners = box->corners;
+        clear_progress();
+        print_text(stdout, box->path);
+        printf(" (row %lld): box %lld, from (%.1f, %.1f) to (%.1f, %.1f), reaches outside the "
+               "%lldx%lld image\n",
+               box->row, box->index, corners[0], corners[1], corners[2], corners[3], box->width,
+               box->height);
+        return FL_OK;
+    }
+    json_t *item = json_pack("{s:I, s:o, s:I, s:o, s:I, s:I}", "row", box->row, "path",
+                             json_text(box->path), "index", box->index, "box",
+                             json_box(box->corners), "width", box->width, "height", box->height);
+    return json_array_append_new(found->outside_list, item) == 0
+               ? FL_OK
+               : fail(error, FL_ERROR_MEMORY, "out of memory");
+}
+
+/* The batch has one row, whose number is `row`. */
+static fl_status check_boxes(const fl_batch *batch, int64_t row, findings *found, fl_error *error) {
+    fl_array image = value_of(batch, "image", 0), boxes = value_of(batch, "boxes", 0);
+    char *path = copy_path(batch, 0);
+    outside_box box = {.row = row, .width = image.shape[2], .height = image.shape[1], .path = path};
+    fl_status status = path ? FL_OK : fail(error, FL_ERROR_MEMORY, "out of memory");
+    for (; box.index < boxes.shape[0] && status == FL_OK; box.index++) {
+        box.corners = (const float *)boxes.data + box.index * 4;
+        if (reaches_outside(box.corners, box.width, box.height))
+            status = note_outside_box(found, &box, error);
+    }
+    free(path);
+    return status;
+}
+
 /* A batch reports only its first bad row, so a batch that fails is read again, a row at a time. */
 static fl_status check_rows(fl_dataset *decoded, int64_t first, int64_t end, int64_t batch_size,
                             findings *found, fl_error *error) {
@@ -49,6 +100,8 @@ static fl_status check_rows(fl_dataset *decoded, int64_t first, int64_t end, int
         show_progress("Checking", (double)row, (double)fl_dataset_rows(decoded));
         fl_batch *batch = NULL;
         status = fl_iterator_next(iterator, -1, &batch, error);
+        if (status == FL_OK && found->has_boxes)
+            status = check_boxes(batch, row, found, error);
         fl_batch_release(batch);
         if (status == FL_OK || error->row < 0)
             continue;
@@ -60,10 +113,25 @@ static fl_status check_rows(fl_dataset *decoded, int64_t first, int64_t end, int
     return status;
 }
 
+static fl_status report(const findings *found, long long rows, fl_error *error) {
+    if (found->list)
+        return print_json(json_pack("{s:I, s:O, s:O*}", "rows", rows, "bad_rows", found->list,
+                                    "boxes_outside", found->outside_list),
+                          error);
+    printf("%lld rows checked, %lld bad", rows, (long long)found->count);
+    if (found->has_boxes)
+        printf(", %lld %s image", (long long)found->outside_count,
+               found->outside_count == 1 ? "box outside its" : "boxes outside their");
+    putchar('\n');
+    return FL_OK;
+}
+
 fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error) {
     enum { LINES_AT_ONCE = 512 };
     long long rows = fl_dataset_rows(dataset);
-    findings found = {.list = given->json ? json_array() : NULL};
+    findings found = {.list = given->json ? json_array() : NULL,
+                      .has_boxes = reads_annotations(given)};
+    found.outside_list = given->json && found.has_boxes ? json_array() : NULL;
     fl_dataset *decoded = fl_dataset_retain(dataset);
     bool is_plain = reads_plain_rows(given);
     fl_status status = is_plain ? FL_OK : add_step(&decoded, "DecodeImage", NULL, error);
@@ -74,12 +142,11 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
         status = check_rows(decoded, 0, rows, is_plain ? LINES_AT_ONCE : 1, &found, error);
     clear_progress();
 
-    if (status == FL_OK && given->json)
-        status = print_json(json_pack("{s:I, s:O}", "rows", rows, "bad_rows", found.list), error);
-    else if (status == FL_OK)
-        printf("%lld rows checked, %lld bad\n", rows, (long long)found.count);
+    if (status == FL_OK)
+        status = report(&found, rows, error);
+    json_decref(found.outside_list);
     json_decref(found.list);
     fl_dataset_release(found.paths);
     fl_dataset_release(decoded);
-    return status == FL_OK && found.count > 0 ? FL_END : status;
+    return status == FL_OK && found.count + found.outside_count > 0 ? FL_END : status;
 }

@@ -14,25 +14,30 @@ static fl_status count_labels(fl_dataset *labels, int64_t *counts, fl_error *err
     for (fl_batch *batch; (status = fl_iterator_next(iterator, -1, &batch, error)) == FL_OK;) {
         fl_array label;
         for (int64_t row = 0; fl_batch_value(batch, 0, row, &label); row++)
-            if (label.data && *(const uint64_t *)label.data < fl_dataset_classes(labels).count)
-                counts[*(const int64_t *)label.data]++;
+            for (size_t i = 0; label.data && i < label.size / sizeof(int64_t); i++)
+                if (((const uint64_t *)label.data)[i] < fl_dataset_classes(labels).count)
+                    counts[((const int64_t *)label.data)[i]]++;
         fl_batch_release(batch);
     }
     fl_iterator_release(iterator);
     return status == FL_END ? FL_OK : status;
 }
 
-static fl_status count_classes(fl_dataset *dataset, int64_t *counts, fl_error *error) {
-    if (fl_dataset_classes(dataset).count == 0 || !has_column(dataset, "label", FL_INT64))
+/* Counts each class's rows or, if the rows have annotations, its objects. */
+static fl_status count_classes(fl_dataset *dataset, bool has_objects, int64_t *counts,
+                               fl_error *error) {
+    const char *column = has_objects ? "labels" : "label";
+    if (fl_dataset_classes(dataset).count == 0 ||
+        !(has_objects || has_column(dataset, column, FL_INT64)))
         return FL_OK;
     fl_dataset *labels;
-    TRY(fl_dataset_select(dataset, (fl_names){(const char *[]){"label"}, 1}, &labels, error));
+    TRY(fl_dataset_select(dataset, (fl_names){&column, 1}, &labels, error));
     fl_status status = count_labels(labels, counts, error);
     fl_dataset_release(labels);
     return status;
 }
 
-static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
+static json_t *describe(const fl_dataset *dataset, bool has_objects, const int64_t *counts) {
     json_t *schema = json_object(), *classes = json_array(), *class_rows = json_array();
     for (int i = 0; i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
@@ -51,10 +56,11 @@ static json_t *describe(const fl_dataset *dataset, const int64_t *counts) {
         json_array_append_new(class_rows, json_integer(counts[i]));
     }
     return json_pack("{s:I, s:o, s:o, s:o}", "rows", (json_int_t)fl_dataset_rows(dataset), "schema",
-                     schema, "classes", classes, "class_rows", class_rows);
+                     schema, "classes", classes, has_objects ? "class_objects" : "class_rows",
+                     class_rows);
 }
 
-static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
+static void print_summary(const fl_dataset *dataset, bool has_objects, const int64_t *counts) {
     printf("%lld rows\n\nColumns\n", (long long)fl_dataset_rows(dataset));
     for (int i = 0; i < fl_dataset_column_count(dataset); i++) {
         fl_field field = fl_dataset_field(dataset, i);
@@ -71,7 +77,7 @@ static void print_summary(const fl_dataset *dataset, const int64_t *counts) {
         puts("\nNo classes");
         return;
     }
-    printf("\n%zu classes\n  label     rows  name\n", classes.count);
+    printf("\n%zu classes\n  label %8s  name\n", classes.count, has_objects ? "objects" : "rows");
     for (size_t i = 0; i < classes.count && i < CLASSES_SHOWN; i++) {
         printf("  %5zu %8lld  ", i, (long long)counts[i]);
         print_text(stdout, classes.items[i]);
@@ -113,16 +119,16 @@ fl_status run_inspect(fl_dataset *dataset, const settings *given, fl_error *erro
     int64_t *counts = calloc(fl_dataset_classes(dataset).count + 1, sizeof *counts);
     fl_status status = FL_ERROR_MEMORY;
     if (counts && files)
-        status = count_classes(dataset, counts, error);
+        status = count_classes(dataset, reads_annotations(given), counts, error);
     else
         fail(error, status, "out of memory");
     if (status == FL_OK && given->json) {
-        json_t *description = describe(dataset, counts);
+        json_t *description = describe(dataset, reads_annotations(given), counts);
         if (json_array_size(files) > 0)
             json_object_set(description, "files", files);
         status = print_json(description, error);
     } else if (status == FL_OK) {
-        print_summary(dataset, counts);
+        print_summary(dataset, reads_annotations(given), counts);
         print_layouts(files);
     }
     json_decref(files);

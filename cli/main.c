@@ -13,11 +13,12 @@ typedef struct command {
     plain_command_function *run_plain; /* in place of `run` */
     const char *options;               /* its own options, as their letters in `all_options` */
     const char *summary, *help;
+    annotation_use annotation_use;
 } command;
 
 #define TRANSFORM_HELP                                                                             \
-    "  --transform KIND  train (random resized crop and flip) or eval (resize and centre crop)\n"  \
-    "                    [train]\n"                                                                \
+    "  --transform KIND  train (random resized crop and flip), eval (resize and centre crop) or\n" \
+    "                    letterbox (the whole image) [train; letterbox with annotations]\n"        \
     "  --size PIXELS     the side of each image [224]\n"                                           \
     "  --seed NUMBER     for the shuffle and the crops [0]\n"
 
@@ -38,11 +39,13 @@ static const command commands[] = {
      .run = run_check,
      .options = "c",
      .summary = "decode every image whole, or parse every line, and list the bad ones",
+     .annotation_use = CHECKS_EVERYTHING,
      .help = ""},
     {.name = "preview",
      .run = run_preview,
      .options = "cTsSno",
      .summary = "write a contact sheet of what the model will see",
+     .annotation_use = DRAWS_SHAPES,
      .help = "  -o, --output FILE the PNG to write [preview.png]\n"
              "  --count IMAGES    how many to show [32]\n" TRANSFORM_HELP},
     {.name = "index",
@@ -83,6 +86,8 @@ static const struct option all_options[] = {
     {"length", required_argument, NULL, 'L'},
     {"overlap", required_argument, NULL, 'V'},
     {"eos", required_argument, NULL, 'Z'},
+    {"annotations", required_argument, NULL, 'A'},
+    {"keypoints", required_argument, NULL, 'N'},
     {"clear", no_argument, NULL, 'C'},
     {"key", required_argument, NULL, 'k'},
     {"unused", required_argument, NULL, 'u'},
@@ -129,7 +134,10 @@ static void print_help(const command *chosen) {
                "yes|no\n"
                "                    of CSV files [guessed]\n"
                "  --length TOKENS, --overlap TOKENS, --eos TOKEN, --dtype TYPE\n"
-               "                    of token files, as in read_tokens\n",
+               "                    of token files, as in read_tokens\n"
+               "  --annotations PATH\n"
+               "                    a COCO JSON file, or a folder of YOLO label files\n"
+               "  --keypoints COUNT in each line of YOLO pose labels\n",
                list_formats().text);
     puts("  --json            print the result as JSON\n"
          "  -h, --help        print this");
@@ -177,6 +185,8 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
     case 'L': return parse_number(option, 1, INT32_MAX, &out->tokens.length, error);
     case 'V': return parse_number(option, 0, INT32_MAX, &out->tokens.overlap, error);
     case 'Z': return parse_number(option, 0, INT64_MAX, &out->tokens.eos, error);
+    case 'A': out->annotations.path = optarg; return FL_OK;
+    case 'N': return parse_number(option, 1, INT32_MAX, &out->annotations.keypoints, error);
     case 'H':
         out->csv.header = strcmp(optarg, "yes") == 0;
         if (out->csv.header || strcmp(optarg, "no") == 0)
@@ -190,10 +200,11 @@ static fl_status parse_value(int letter, const char *option, settings *out, fl_e
         return fail(error, FL_ERROR_ARGUMENT, "--seconds must be positive, not \"%s\"", optarg);
     default:
         out->transform = optarg;
-        if (strcmp(optarg, "train") == 0 || strcmp(optarg, "eval") == 0)
+        if (strcmp(optarg, "train") == 0 || strcmp(optarg, "eval") == 0 ||
+            strcmp(optarg, "letterbox") == 0)
             return FL_OK;
-        return fail(error, FL_ERROR_ARGUMENT, "--transform must be train or eval, not \"%s\"",
-                    optarg);
+        return fail(error, FL_ERROR_ARGUMENT,
+                    "--transform must be train, eval or letterbox, not \"%s\"", optarg);
     }
 }
 
@@ -216,7 +227,7 @@ static fl_status parse_options(const command *chosen, int count, char **words, s
                         chosen->name);
         if (letter == 'j')
             out->json = true;
-        else if ((!chosen->run_plain && strchr("fDPEKHYLVZ", letter)) ||
+        else if ((!chosen->run_plain && strchr("fDPEKHYLVZAN", letter)) ||
                  strchr(chosen->options, letter))
             TRY(parse_value(letter, option_name(letter), out, error));
         else
@@ -244,7 +255,7 @@ static fl_status open_and_run(const command *chosen, fl_names paths, settings *g
         TRY(refuse_overwriting(paths, given->output, error));
     fl_dataset *dataset = NULL;
     fl_status status = open_dataset(paths, given, &dataset, error);
-    if (status == FL_OK && strchr(chosen->options, 'c') &&
+    if (status == FL_OK && strchr(chosen->options, 'c') && !reads_annotations(given) &&
         (chosen->run == run_preview || !reads_plain_rows(given)))
         status = keep_images(&dataset, given->column, error);
     if (status == FL_OK)
@@ -254,10 +265,10 @@ static fl_status open_and_run(const command *chosen, fl_names paths, settings *g
 }
 
 static int run_command(const command *chosen, int count, char **words) {
-    settings given = {.transform = "train",
-                      .output = "preview.png",
+    settings given = {.output = "preview.png",
                       .csv = {.header = FL_AUTO, .skip_rows = FL_AUTO},
                       .tokens = {.length = FL_AUTO, .overlap = FL_AUTO, .eos = FL_AUTO},
+                      .annotations = {.keypoints = FL_AUTO, .use = chosen->annotation_use},
                       .size = 224,
                       .batch_size = 256,
                       .threads = FL_AUTO,

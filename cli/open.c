@@ -55,6 +55,23 @@ static void write_token_arguments(FILE *json, const token_settings *tokens) {
     write_text_argument(json, "dtype", tokens->dtype);
 }
 
+static const char *json_flag(bool value) { return value ? "true" : "false"; }
+
+static void write_coco_arguments(FILE *json, const annotation_settings *annotations) {
+    const char *shapes = json_flag(annotations->use != USES_BOXES);
+    fprintf(json, "\"masks\": %s, \"keypoints\": %s, \"crowds\": %s, \"if_present\": true", shapes,
+            shapes, json_flag(annotations->use == CHECKS_EVERYTHING));
+    write_text_argument(json, "annotations", annotations->path);
+}
+
+/* Polygons are parsed for their boxes, so checking them needs no masks. */
+static void write_yolo_arguments(FILE *json, const annotation_settings *annotations) {
+    fprintf(json, "\"masks\": %s",
+            json_flag(annotations->use == DRAWS_SHAPES && annotations->keypoints == FL_AUTO));
+    write_number_argument(json, "keypoints", annotations->keypoints);
+    write_text_argument(json, "annotations", annotations->path);
+}
+
 /* Returns the JSON for fl_read, which the caller frees; or NULL if memory ran out. */
 static char *write_arguments(const char *format, const settings *given) {
     char *text = NULL;
@@ -67,6 +84,10 @@ static char *write_arguments(const char *format, const settings *given) {
         write_csv_arguments(json, &given->csv);
     if (strcmp(format, "tokens") == 0)
         write_token_arguments(json, &given->tokens);
+    if (strcmp(format, "coco") == 0)
+        write_coco_arguments(json, &given->annotations);
+    if (strcmp(format, "yolo") == 0)
+        write_yolo_arguments(json, &given->annotations);
     fputc('}', json);
     bool failed = ferror(json);
     if (fclose(json) == 0 && !failed)
@@ -109,7 +130,21 @@ static bool has_token_options(const token_settings *tokens) {
            tokens->eos != FL_AUTO;
 }
 
+/* COCO's annotations are a JSON file, and YOLO's are a folder. */
+static fl_status choose_annotated_format(settings *given, fl_error *error) {
+    const char *path = given->annotations.path;
+    if (!path && given->annotations.keypoints == FL_AUTO)
+        return FL_OK;
+    const char *kind = path ? fl_format_guess(path, 0) : "";
+    if (!given->format)
+        given->format = strcmp(kind, "json") == 0 ? "coco" : "yolo";
+    if (!reads_annotations(given))
+        return fail(error, FL_ERROR_ARGUMENT, "--format %s has no annotations", given->format);
+    return FL_OK;
+}
+
 fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_error *error) {
+    TRY(choose_annotated_format(given, error));
     if (!given->format && has_token_options(&given->tokens))
         given->format = "tokens";
     fl_status status = given->format ? open_as(given->format, paths, given, out, error)
@@ -121,6 +156,10 @@ fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_err
 bool reads_plain_rows(const settings *given) {
     return !given->column &&
            (strcmp(given->format, "json") == 0 || strcmp(given->format, "text") == 0);
+}
+
+bool reads_annotations(const settings *given) {
+    return strcmp(given->format, "coco") == 0 || strcmp(given->format, "yolo") == 0;
 }
 
 bool has_column(const fl_dataset *dataset, const char *name, fl_dtype dtype) {

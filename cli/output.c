@@ -36,6 +36,10 @@ json_t *json_text(const char *text) {
     return value;
 }
 
+json_t *json_box(const float box[4]) {
+    return json_pack("[ffff]", (double)box[0], (double)box[1], (double)box[2], (double)box[3]);
+}
+
 fl_status print_json(json_t *value, fl_error *error) {
     int failed =
         json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));

@@ -1,4 +1,5 @@
-/* feedline preview: writes one batch of transformed images as a contact sheet. */
+/* feedline preview: writes one batch of transformed images as a contact sheet, with any
+ * annotations drawn on them. */
 #include <math.h>
 #include <png.h>
 #include <stdlib.h>
@@ -46,17 +47,34 @@ static fl_status write_sheet(const uint8_t *tiles, grid layout, const char *path
                    : fail(error, FL_ERROR_IO, "%s: cannot write it: %s", path, image.message);
 }
 
-static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
+static json_t *name_class(const int64_t *label, fl_names classes) {
+    return label && (uint64_t)*label < classes.count ? json_text(classes.items[*label])
+                                                     : json_null();
+}
+
+static json_t *list_objects(const fl_batch *batch, int64_t row, fl_names classes) {
+    fl_array labels = value_of(batch, "labels", row), boxes = value_of(batch, "boxes", row);
+    json_t *objects = json_array();
+    for (int64_t i = 0; i < labels.shape[0]; i++) {
+        const int64_t *label = (const int64_t *)labels.data + i;
+        colour paint = colour_of_class(*label);
+        json_array_append_new(objects,
+                              json_pack("{s:I, s:o, s:o, s:[iii]}", "label", (json_int_t)*label,
+                                        "class", name_class(label, classes), "box",
+                                        json_box((const float *)boxes.data + i * 4), "colour",
+                                        paint.levels[0], paint.levels[1], paint.levels[2]));
+    }
+    return objects;
+}
+
+static json_t *list_tiles(const fl_batch *batch, fl_names classes, bool has_objects) {
     json_t *tiles = json_array();
     for (int64_t row = 0; row < fl_batch_rows(batch); row++) {
         char *path = copy_path(batch, row);
-        fl_array label;
-        bool labelled = fl_batch_value(batch, fl_batch_find(batch, "label"), row, &label) &&
-                        *(const uint64_t *)label.data < classes.count;
-        json_t *name =
-            labelled ? json_text(classes.items[*(const int64_t *)label.data]) : json_null();
-        json_array_append_new(
-            tiles, json_pack("{s:o, s:o}", "path", json_text(path ? path : ""), "class", name));
+        json_t *content = has_objects ? list_objects(batch, row, classes)
+                                      : name_class(value_of(batch, "label", row).data, classes);
+        json_array_append_new(tiles, json_pack("{s:o, s:o}", "path", json_text(path ? path : ""),
+                                               has_objects ? "objects" : "class", content));
         free(path);
     }
     return tiles;
@@ -64,6 +82,8 @@ static json_t *list_tiles(const fl_batch *batch, fl_names classes) {
 
 static fl_status show_batch(const fl_batch *batch, fl_names classes, const settings *given,
                             fl_error *error) {
+    for (int64_t row = 0; reads_annotations(given) && row < fl_batch_rows(batch); row++)
+        draw_annotations(batch, row);
     fl_array images = {0};
     fl_batch_array(batch, fl_batch_find(batch, "image"), &images);
     grid layout = lay_out((size_t)fl_batch_rows(batch), (size_t)given->size);
@@ -71,7 +91,7 @@ static fl_status show_batch(const fl_batch *batch, fl_names classes, const setti
     if (given->json)
         return print_json(json_pack("{s:o, s:I, s:o}", "output", json_text(given->output),
                                     "columns", (json_int_t)layout.columns, "images",
-                                    list_tiles(batch, classes)),
+                                    list_tiles(batch, classes, reads_annotations(given))),
                           error);
     printf("Wrote %zu images to ", layout.tiles);
     print_text(stdout, given->output);
@@ -79,10 +99,7 @@ static fl_status show_batch(const fl_batch *batch, fl_names classes, const setti
     return FL_OK;
 }
 
-fl_status run_preview(fl_dataset *dataset, const settings *given, fl_error *error) {
-    const char *dot = strrchr(given->output, '.');
-    if (!dot || strcasecmp(dot, ".png") != 0)
-        return fail(error, FL_ERROR_ARGUMENT, "the sheet is a PNG, so its name must end in .png");
+static fl_status preview(fl_dataset *dataset, const settings *given, fl_error *error) {
     fl_dataset *images;
     TRY(add_transform(dataset, given, "ChannelsLast", NULL, &images, error));
     fl_loader_options options = FL_LOADER_OPTIONS;
@@ -106,5 +123,21 @@ fl_status run_preview(fl_dataset *dataset, const settings *given, fl_error *erro
         status = show_batch(batch, fl_dataset_classes(dataset), given, error);
     fl_batch_release(batch);
     fl_dataset_release(images);
+    return status;
+}
+
+fl_status run_preview(fl_dataset *dataset, const settings *given, fl_error *error) {
+    const char *dot = strrchr(given->output, '.');
+    if (!dot || strcasecmp(dot, ".png") != 0)
+        return fail(error, FL_ERROR_ARGUMENT, "the sheet is a PNG, so its name must end in .png");
+    fl_status status = preview(dataset, given, error);
+    if (status != FL_ERROR_DATA || strcmp(given->format, "yolo") != 0 ||
+        given->annotations.keypoints != FL_AUTO)
+        return status;
+    /* A YOLO line that has no polygon can give only its box. */
+    fl_dataset *boxes;
+    TRY(fl_dataset_drop(dataset, (fl_names){(const char *[]){"masks"}, 1}, &boxes, error));
+    status = preview(boxes, given, error);
+    fl_dataset_release(boxes);
     return status;
 }

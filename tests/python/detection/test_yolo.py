@@ -160,6 +160,8 @@ def test_masks(tmp_path):
     assert np.sum(masks[0] != triangle) < 10
     np.testing.assert_array_equal(masks[1], (x < 20) | (y > 15))
     assert dataset[1]["masks"].shape == (0, 30, 40)
+    flipped = dataset.transform("image", fl.RandomHorizontalFlip(1), boxes="boxes", mask="masks")
+    np.testing.assert_array_equal(flipped[0]["masks"][1], masks[1, :, ::-1])
     with pytest.raises(fl.DataError, match=r"c\.txt: line 2: it has a box.*leave out masks=True"):
         dataset[2]
     assert len(dataset.drop("masks")[2]["boxes"]) == 2

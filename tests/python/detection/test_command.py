@@ -73,7 +73,8 @@ def test_check_lists_malformed_annotations_and_boxes_outside(write, tmp_path):
         {"row": 2, "path": path, "index": 1, "box": [30, 12, 50, 18], "width": 40, "height": 30}
     ]
     assert run("check", *words, status=1).splitlines()[1:] == [
-        f"{path} (row 2): box 1, from (30.0, 12.0) to (50.0, 18.0), reaches outside the 40x30 image",
+        f"{path} (row 2): box 1, from (30.0, 12.0) to (50.0, 18.0), "
+        "reaches outside the 40x30 image",
         "4 rows checked, 1 bad, 1 box outside its image",
     ]
 

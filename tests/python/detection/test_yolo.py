@@ -193,10 +193,10 @@ def test_keypoints_that_were_not_asked_for(tmp_path):
     with pytest.raises(fl.DataError, match="pass keypoints=4"):
         only_row(tmp_path, f"0 {BOX}" + " 0.1 0.9 2" * 4)
     assert fl.read_yolo(tmp_path, keypoints=4)[0]["keypoints"].shape == (1, 4, 3)
-    with pytest.warns(fl.FeedlineWarning, match="29 numbers on every line.*pass keypoints="):
+    with pytest.warns(fl.FeedlineWarning, match=r"29 numbers on every line.*pass keypoints="):
         only_row(tmp_path, (f"0 {BOX}" + " 0.1 0.9" * 12 + "\n") * 3)
     assert fl.read_yolo(tmp_path, keypoints=12)[0]["keypoints"].shape == (3, 12, 3)
-    with pytest.raises(fl.DataError, match="29 numbers, but .* 17 keypoints take 56, or 39"):
+    with pytest.raises(fl.DataError, match=r"29 numbers, but .* 17 keypoints take 56, or 39"):
         fl.read_yolo(tmp_path, keypoints=17)[0]
     with pytest.raises(fl.DataError, match=r"12 keypoints take 41$"):
         fl.read_yolo(tmp_path, keypoints=(12, 3))[0]

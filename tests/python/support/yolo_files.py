@@ -9,7 +9,7 @@ from support.pictures import pillow
 
 
 def write_yolo(root, labels, size=(40, 30), images="images", folder="labels"):
-    """Writes a grey image for each name. Its label file has the text or bytes, unless that is None."""
+    """Writes a grey image for each name, and a label file unless its text is None."""
     for name, text in labels.items():
         image, label = root / images / f"{name}.png", root / folder / f"{name}.txt"
         image.parent.mkdir(parents=True, exist_ok=True)
@@ -21,7 +21,7 @@ def write_yolo(root, labels, size=(40, 30), images="images", folder="labels"):
 
 
 def random_labels(count, seed=0, classes=3):
-    """The text of `count` label files, with up to three boxes in each. The first file is missing."""
+    """The texts of label files with up to three boxes in each. The first file is missing."""
     rng = np.random.default_rng(seed)
 
     def line():

@@ -102,8 +102,13 @@ fl_status fl_canvas_blur(fl_canvas *canvas, const int64_t sizes[2], double sigma
 
 fl_status fl_canvas_box_blur(fl_canvas *canvas, double sigma, fl_error *error) {
     enum { PASSES = 3 };
-    profile box = make_box(sigma * sigma / PASSES), profiles[2] = {box, box};
-    for (int pass = 0; pass < PASSES; pass++)
-        FL_TRY(blur(canvas, profiles, FL_PAD_EDGE, error));
+    /* Each pass rounds, so the passes keep Pillow's order: all the horizontal ones come first. */
+    for (int direction = FL_ACROSS; direction <= FL_DOWN; direction++) {
+        profile profiles[2];
+        profiles[direction] = make_box(sigma * sigma / PASSES);
+        profiles[!direction] = make_box(0);
+        for (int pass = 0; pass < PASSES; pass++)
+            FL_TRY(blur(canvas, profiles, FL_PAD_EDGE, error));
+    }
     return FL_OK;
 }

@@ -1,0 +1,1 @@
+"""Augmentation policies, filters and Mixup, against timm, torchvision and Pillow."""

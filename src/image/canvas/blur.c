@@ -69,9 +69,11 @@ static void blur_plane(uint8_t *plane, const fl_raster *raster, const profile pr
         kernels->resize_down(middle, rows + y * width, (size_t)width, profiles[FL_DOWN].weights,
                              (size_t)(2 * down + 1), (size_t)width);
         for (int64_t i = 1; i <= across; i++) {
-            middle[-i] = middle[i < width ? i : fl_padded_index(-i, width, edges)];
-            middle[width - 1 + i] =
-                middle[i < width ? width - 1 - i : fl_padded_index(width - 1 + i, width, edges)];
+            /* The usual case avoids the divisions in fl_padded_index. */
+            bool is_mirrored = edges == FL_PAD_REFLECT && i < width;
+            int64_t inwards = is_mirrored ? i : fl_padded_index(-i, width, edges);
+            middle[-i] = middle[inwards];
+            middle[width - 1 + i] = middle[width - 1 - inwards];
         }
         kernels->resize_down(plane + y * width, line, 1, profiles[FL_ACROSS].weights,
                              (size_t)(2 * across + 1), (size_t)width);

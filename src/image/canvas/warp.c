@@ -132,8 +132,8 @@ static fl_status sample_as_pillow(const fl_raster *out, const fl_raster *in, con
     return fl_warp_as_pillow(&warp, budget, error);
 }
 
-fl_status fl_canvas_replay_warp(fl_canvas *canvas, const fl_move *move, const fl_warp_style *style,
-                                fl_error *error) {
+static fl_status warp_pixels(fl_canvas *canvas, const fl_move *move, const fl_warp_style *style,
+                             fl_error *error) {
     fl_raster in;
     FL_TRY(fl_canvas_rasterise(canvas, &in, error));
     int64_t width = move->after[FL_ACROSS], height = move->after[FL_DOWN];
@@ -158,7 +158,7 @@ fl_status fl_canvas_warp(fl_canvas *canvas, const fl_affine *affine, const fl_wa
     FL_TRY(fl_image_check_size("would be", move.after[0], move.after[1], error));
     fl_canvas_record(canvas, move);
     if (!canvas->only_measures)
-        return fl_canvas_replay_warp(canvas, &move, style, error);
+        return warp_pixels(canvas, &move, style, error);
     fl_canvas_start_from(canvas, NULL, move.after[FL_ACROSS], move.after[FL_DOWN]);
     return FL_OK;
 }

@@ -27,6 +27,3 @@ FL_CHECKED fl_status fl_canvas_warp(fl_canvas *canvas, const fl_affine *affine,
 
 /* Returns the line of source pixels from which row `y` of a warp's result is sampled. */
 fl_ray fl_warp_ray(const fl_move *move, int64_t y);
-/* Does a warp that was recorded from a canvas of the same size. */
-FL_CHECKED fl_status fl_canvas_replay_warp(fl_canvas *canvas, const fl_move *move,
-                                           const fl_warp_style *style, fl_error *error);

@@ -103,16 +103,6 @@ fl_status fl_image_decode_samples(const fl_image *image, const fl_decode_request
     return FL_OK;
 }
 
-fl_status fl_image_take_as_labels(fl_image *image, fl_error *error) {
-    if (!image->can_be_labels)
-        return FL_FAIL(error, FL_ERROR_DATA,
-                       "a mask must be a grey or palette PNG of up to 8 bits; save it as one, "
-                       "or make it a uint8 array with map()");
-    image->gives_labels = true;
-    image->channels = 1;
-    return FL_OK;
-}
-
 fl_colour_matrix fl_colour_matrix_for(double red, double blue, bool is_full_range) {
     double chroma = (is_full_range ? 1 : 255.0 / 224) * (1 << 13), green = 1 - red - blue;
     double to_red = 2 * (1 - red) * chroma, to_blue = 2 * (1 - blue) * chroma;

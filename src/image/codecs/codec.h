@@ -87,12 +87,10 @@ typedef struct fl_image {
     int64_t width, height;   /* The size as stored, before `orientation` is applied. */
     int orientation;         /* The EXIF orientation, from 1 to 8. */
     int max_shrink;          /* The codec can divide both sides by any power of two up to this. */
-    int channels;            /* Set for an array or for labels, and otherwise 0. */
+    int channels;            /* Set for an array, and otherwise 0. */
     bool channels_last;      /* True for an array in HWC order. */
     fl_sample_format stored; /* What fl_image_decode_samples() gives. */
     fl_planar planar;
-    bool can_be_labels; /* True if fl_image_take_as_labels() would succeed. */
-    bool gives_labels;  /* True once fl_image_take_as_labels() has succeeded. */
 } fl_image;
 
 /* Names the format of stored JPEG indexes. Change it whenever a JPEG's marks would change. */
@@ -152,9 +150,6 @@ FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t siz
 FL_CHECKED fl_status fl_image_decode_samples(const fl_image *image,
                                              const fl_decode_request *request, fl_pixels *out,
                                              fl_error *error);
-/* Makes an open image decode as one channel of class labels, which are its grey levels or its
- * palette indexes. Fails unless the image is a grey or palette PNG of up to 8 bits. */
-FL_CHECKED fl_status fl_image_take_as_labels(fl_image *image, fl_error *error);
 /* Wraps a uint8 array of 1, 3 or 4 channels as an image. The image borrows `data`. */
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last);

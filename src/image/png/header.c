@@ -28,8 +28,6 @@ static fl_status read_header(fl_image *image, fl_bytes *rest, fl_error *error) {
     image->width = fl_load_be32(header);
     image->height = fl_load_be32(header + 4);
     image->stored = stored_format(header[8], header[9]);
-    image->can_be_labels =
-        header[8] <= 8 && (header[9] == PNG_COLOR_TYPE_GRAY || header[9] == PNG_COLOR_TYPE_PALETTE);
     return FL_OK;
 }
 

@@ -86,15 +86,6 @@ static void decode_or_escape(decoder *self, int64_t height, fl_region held, cons
     }
 }
 
-/* Expands each one-byte label, in place, to a four-byte grey pixel. */
-static void spread_labels(const fl_pixels *pixels, fl_region held) {
-    for (size_t y = 0; y < (size_t)held.height; y++) {
-        uint8_t *row = pixels->buffer->data + y * pixels->stride;
-        for (int64_t x = held.width - 1; x >= 0; x--)
-            memset(row + x * FL_PIXEL_BYTES, row[x], FL_PIXEL_BYTES);
-    }
-}
-
 static fl_region rows_of(const fl_image *image, fl_region region) {
     return (fl_region){0, region.y, image->width, region.height};
 }
@@ -124,10 +115,7 @@ static fl_status decode_png(const fl_image *image, const fl_decode_request *requ
                             fl_error *error) {
     fl_region held = rows_of(image, request->region);
     FL_TRY(fl_pixels_create(out, held, request->region, request->budget, error));
-    FL_TRY(decode_rows(image, request, image->gives_labels, out, error));
-    if (image->gives_labels)
-        spread_labels(out, held);
-    return FL_OK;
+    return decode_rows(image, request, false, out, error);
 }
 
 static fl_status decode_png_samples(const fl_image *image, const fl_decode_request *request,

@@ -96,7 +96,7 @@ def test_layouts():
     np.testing.assert_array_equal(ours, moved.transpose(1, 2, 0))
 
 
-@pytest.mark.parametrize("kind", ["PNG"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
 def test_files_of_sixteen_bits(kind):
     labels = LABELS.astype(np.uint16) * 300
     file = encoded(Image.fromarray(labels), kind)

@@ -405,3 +405,31 @@ def test_annotations_that_do_not_fit_are_bad_rows(changes, words):
 def test_mistakes_are_refused_when_the_pipeline_is_built(steps, options, words):
     with pytest.raises(ValueError, match=words):
         scenes(kind=3, names=["cat"] * 30).transform("image", *steps, **options)
+
+
+def test_bad_rows_padding_and_resuming_keep_annotations_with_their_images():
+    def scene(number):
+        image = IMAGE.copy()
+        image[:, 20:24, 25 : 26 + number] = 1
+        boxes = [[25, 20, 26 + number, 24], [0, 0, 0, 0]]
+        return {"image": image, "boxes": boxes, "labels": [number] * (3 if number == 4 else 2)}
+
+    steps = fl.RandomCrop(40), fl.RandomHorizontalFlip(), fl.SanitizeBoundingBoxes()
+    dataset = fl.from_sequence([scene(number) for number in range(11)])
+    dataset = dataset.transform("image", *steps, boxes="boxes", labels="labels")
+    options = {"shuffle": True, "on_error": "replace", "max_errors": 1.0, "pad_last": True}
+    options["collate"] = {"boxes": fl.Padded(), "labels": fl.Padded(-1)}
+    first, resumed = (fl.Loader(dataset, 3, **options) for _ in range(2))
+    with pytest.warns(fl.FeedlineWarning, match="it has 3 entries"):
+        batches = [next(iter(first))]
+        resumed.load_state_dict(first.state_dict())
+        batches += resumed
+    seen = []
+    for batch in batches:
+        seen += batch["labels"][batch["valid"], 0].tolist()
+        for image, [box], [label] in zip(
+            batch["image"], batch["boxes"], batch["labels"], strict=True
+        ):
+            left, top, right, bottom = box.astype(int)
+            assert image[0, top:bottom, left:right].sum() == image[0].sum() == 4 * (label + 1)
+    assert sorted(seen) == [0, 1, 2, 3, 5, 6, 7, 8, 9, 10]

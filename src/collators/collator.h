@@ -38,7 +38,7 @@ typedef struct fl_collator_work {
     fl_output_allocator *output_allocator; /* Optional. */
     /* If this is not NULL, the plan has left the column's last step to the collator. The rows are
      * then uint8, and this converts them to the type that the collator was bound to. */
-    const fl_level_lookup *lookup;
+    const fl_level_scaling *scaling;
     /* These start as -1. A failure sets the first if one row is at fault, and both if two rows do
      * not go together. */
     int64_t blamed_slots[2];

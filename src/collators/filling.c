@@ -38,5 +38,5 @@ void fl_filling_write(const fl_filling *filling, const fl_collator_work *work, i
                       void *block, fl_dtype dtype, const int64_t *shape) {
     fl_array value = fl_column_get(work->rows, slot);
     fl_pad_levels(block, work->rows->type.ndim, shape, &value, fl_dtype_size(dtype),
-                  &filling->filler, work->lookup);
+                  &filling->filler, work->scaling);
 }

@@ -81,7 +81,7 @@ static void fill_values(const fl_collator *collator, const fl_collator_work *wor
     for (int64_t slot = slots.start; slot < slots.start + slots.length; slot++) {
         shape[0] = length_of(rows, slot);
         size_t size = (size_t)(shape[0] * out->row_bytes);
-        if (self->pads || work->lookup)
+        if (self->pads || work->scaling)
             fl_filling_write(&self->filling, work, slot, at, out->type.dtype, shape);
         else if (size > 0)
             memcpy(at, rows->dense ? fl_column_slot(rows, slot) : fl_column_cell(rows, slot)->data,

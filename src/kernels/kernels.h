@@ -122,8 +122,9 @@ typedef struct fl_kernels {
     void (*convert_colour)(uint8_t *out, size_t stride, const uint8_t *const in[3],
                            const fl_colour_matrix *matrix, size_t pixels);
     fl_scale_kernel *scale_to_float32, *scale_to_float16, *scale_to_bfloat16;
-    /* Copies whole cache lines. `out` must be the start of a line. */
-    void (*copy_past_cache)(uint8_t *out, const uint8_t *in, size_t lines);
+    /* Copies whole cache lines to `out`, which must be the start of a line. The input's lines lie
+     * `step` bytes apart, so a step of 0 repeats one line. */
+    void (*copy_past_cache)(uint8_t *out, const uint8_t *in, size_t step, size_t lines);
     /* That kernel and the scale kernels may use non-temporal stores, which bypass the cache. Call
      * this before another thread reads their output. */
     void (*finish_stores)(void);

@@ -371,9 +371,11 @@ static void scale_to_bfloat16_avx2(void *out, const uint8_t *in, size_t count,
     scale_bytes(out, in, count, scaling, BFLOAT16);
 }
 
-static void copy_past_cache_avx2(uint8_t *out, const uint8_t *in, size_t lines) {
-    for (size_t i = 0; i < lines * FL_CACHE_LINE; i += sizeof(__m256i))
-        _mm256_stream_si256((__m256i *)(out + i), load(in + i));
+static void copy_past_cache_avx2(uint8_t *out, const uint8_t *in, size_t step, size_t lines) {
+    for (size_t i = 0; i < lines; i++)
+        for (size_t half = 0; half < FL_CACHE_LINE; half += sizeof(__m256i))
+            _mm256_stream_si256((__m256i *)(out + i * FL_CACHE_LINE + half),
+                                load(in + i * step + half));
 }
 
 static void finish_stores_avx2(void) { _mm_sfence(); }

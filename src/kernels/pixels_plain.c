@@ -133,8 +133,9 @@ static void scale_to_bfloat16_plain(void *out, const uint8_t *in, size_t count,
         ((uint16_t *)out)[i] = fl_bfloat16_from_float(scaled(in, i, scaling));
 }
 
-static void copy_past_cache_plain(uint8_t *out, const uint8_t *in, size_t lines) {
-    memcpy(out, in, lines * FL_CACHE_LINE);
+static void copy_past_cache_plain(uint8_t *out, const uint8_t *in, size_t step, size_t lines) {
+    for (size_t i = 0; i < lines; i++)
+        memcpy(out + i * FL_CACHE_LINE, in + i * step, FL_CACHE_LINE);
 }
 
 static void finish_stores_plain(void) {}

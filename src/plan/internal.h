@@ -41,5 +41,5 @@ FL_CHECKED fl_status fl_route_plan_string_maps(fl_plan *plan, fl_route *route, f
 bool fl_table_can_scale(const fl_type *input, const fl_type *result);
 /* Returns whether the scaler can make this output from rows of the type `input`. */
 bool fl_scaler_takes(fl_scaler scaler, const fl_variable *output, const fl_type *input);
-/* Sets the scaling's `table`, `axis` and `lookup`, by running its step on every level. */
-FL_CHECKED fl_status fl_deferred_scaling_tabulate(fl_deferred_scaling *scaling, fl_error *error);
+/* Sets the scaling's `axis`, and its `table` or its `arithmetic`. */
+FL_CHECKED fl_status fl_deferred_scaling_prepare(fl_deferred_scaling *scaling, fl_error *error);

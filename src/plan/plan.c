@@ -244,8 +244,7 @@ static fl_status draft_plan(planner *planner, fl_dataset *dataset, const fl_plan
 }
 
 /* An output's scaling can be deferred only if every route leaves the step out. This finds an output
- * where only some routes do, and forbids it. Returns true if the plan must then be drafted again.
- */
+ * where only some routes do, and forbids it. Returns true if the plan must be drafted again. */
 static bool forbid_partial_scaling(const planner *planner) {
     const fl_plan *plan = planner->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
@@ -282,7 +281,7 @@ static fl_status finish_plan(const planner *planner, const fl_plan_options *opti
         fl_deferred_scaling *scaling = &plan->deferred_scalings[i];
         if (!scaling->node)
             continue;
-        FL_TRY(fl_deferred_scaling_tabulate(scaling, error));
+        FL_TRY(fl_deferred_scaling_prepare(scaling, error));
         fl_plan_edit_variable(plan, i)->type = *fl_schema_type(&plan->outputs, i) = scaling->input;
     }
     /* A global shuffle needs the revised tree too, because a state can change it to a window. */
@@ -349,8 +348,10 @@ void fl_plan_release(const fl_plan *shared) {
     fl_vector_free(&plan->bindings);
     fl_vector_free(&plan->executors);
     fl_vector_free(&plan->loader_states);
-    for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
+    for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
         fl_column_free(&plan->deferred_scalings[i].table);
+        free(plan->deferred_scalings[i].arithmetic);
+    }
     free(plan->deferred_scalings);
     fl_schema_free(&plan->outputs);
     fl_shuffle_tree_free(&plan->tree);

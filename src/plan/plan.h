@@ -86,11 +86,11 @@ typedef enum fl_scaler { FL_SCALED_ON_ROUTE, FL_SCALED_ON_DEVICE, FL_SCALED_BY_C
 typedef struct fl_deferred_scaling {
     const fl_dataset *node; /* The step's node, or NULL if the output is finished here. */
     fl_scaler scaler;
-    fl_type input, result;  /* The step's types. The output has the first of them. */
-    int64_t routes;         /* The number of routes that end in this step. */
-    fl_column table;        /* One row: the step's result for each level of each channel. */
-    int axis;               /* The axis of the channels. */
-    fl_level_lookup lookup; /* The table, as a collator takes it. */
+    fl_type input, result;        /* The step's types. The output has the first of them. */
+    int64_t routes;               /* The number of routes that end in this step. */
+    int axis;                     /* The axis of the channels. */
+    fl_column table;              /* For a device. One row: each channel's result for each level. */
+    fl_level_scaling *arithmetic; /* For a collator. */
 } fl_deferred_scaling;
 
 typedef struct fl_plan {
@@ -137,7 +137,7 @@ void fl_plan_retain(const fl_plan *plan);
 void fl_plan_release(const fl_plan *shared);
 
 /* Returns the scaling that a collator must apply to an output, or NULL if there is none. */
-const fl_level_lookup *fl_plan_lookup(const fl_plan *plan, int output);
+const fl_level_scaling *fl_plan_lookup(const fl_plan *plan, int output);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);

@@ -92,6 +92,13 @@ typedef struct fl_bind_context {
 
 struct fl_workers;
 
+/* A level is divided by 255 if `to_unit_range` is set. The mean is then subtracted, and the result
+ * is divided by the deviation, all in float32. */
+typedef struct fl_level_formula {
+    bool to_unit_range;
+    float mean, deviation;
+} fl_level_formula;
+
 typedef struct fl_step_class {
     const char *name; /* Saved datasets hold it, so it must never change. */
     size_t size;      /* The size of the class's own struct, whose first member is an fl_step. */
@@ -119,6 +126,8 @@ typedef struct fl_step_class {
     /* Fills the outputs for the work's rows. */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
 
+    /* For a step with the trait `level_table`. Returns what it does to one channel's levels. */
+    fl_level_formula (*level_formula)(const fl_step *step, int channel);
     /* Optional. Names an object that the engine reads whole, for each row, before it calls `run`.
      * `input` is the row's first input. The caller frees `path`. */
     fl_status (*address)(const fl_step *step, const fl_array *input, fl_storage **storage,

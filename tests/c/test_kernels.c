@@ -56,7 +56,8 @@ static void stretch(const tier *k, uint8_t *out, const trial *t) {
     k->pixels.stretch_across(out, t->in, t->blocks, stretch_blocks(t));
 }
 static void copy_lines(const tier *k, uint8_t *out, const trial *t) {
-    k->pixels.copy_past_cache(out - t->offset, t->in, t->length / FL_CACHE_LINE);
+    k->pixels.copy_past_cache(out - t->offset, t->in, t->taps % 2 * FL_CACHE_LINE,
+                              t->length / FL_CACHE_LINE);
 }
 enum { SQUARES_SIDE = 20 };
 

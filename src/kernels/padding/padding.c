@@ -7,110 +7,91 @@
 
 /* A block is written once, from its first byte to its last. */
 typedef struct writer {
-    fl_stream *stream;
+    fl_stream stream;
     const uint8_t *in; /* NULL if every value is the byte 1. */
     const int64_t *shape, *lengths;
     int last_axis;                /* The values and the block agree along every later axis. */
     int64_t strides[FL_MAX_DIMS]; /* The block's, in bytes. */
-    const fl_filler *filler;
-    int64_t item_size;
-    const fl_level_lookup *lookup; /* NULL if the values are copied. */
-    int64_t channel;               /* That of the next level. */
+    size_t item_size;
+    bool padding_comes_first;
+    uint8_t padding[FL_CACHE_LINE]; /* The filler's item, repeated. */
+
+    const fl_level_scaling *scaling; /* NULL if the values are copied. */
+    size_t channel;                  /* That of the next level. */
 } writer;
 
-/* Writes the next `size` bytes of the block, which are whole items. */
-typedef void piece_function(writer *self, uint8_t *out, size_t size);
-
-static void fill_piece(writer *self, uint8_t *out, size_t size) {
-    const uint8_t *item = self->filler->item;
-    size_t item_size = (size_t)self->item_size;
-    if (memcmp(item, item + 1, item_size - 1) == 0) {
-        memset(out, item[0], size);
+static inline void fill_piece(void *context, uint8_t *out, size_t size, bool past_cache) {
+    const writer *self = context;
+    if (past_cache) {
+        self->stream.kernels->copy_past_cache(out, self->padding, 0, size / FL_CACHE_LINE);
         return;
     }
-    memcpy(out, item, item_size);
-    for (size_t done = item_size; done < size; done *= 2)
-        memcpy(out + done, out, done < size - done ? done : size - done);
+    for (; size > FL_CACHE_LINE; size -= FL_CACHE_LINE, out += FL_CACHE_LINE)
+        memcpy(out, self->padding, FL_CACHE_LINE);
+    memcpy(out, self->padding, size);
 }
 
-static void mark_piece(writer *self, uint8_t *out, size_t size) { memset(out, 1, size); }
+static inline void mark_piece(void *context, uint8_t *out, size_t size, bool past_cache) {
+    const writer *self = context;
+    uint8_t ones[FL_CACHE_LINE];
+    if (past_cache)
+        self->stream.kernels->copy_past_cache(out, memset(ones, 1, sizeof ones), 0,
+                                              size / FL_CACHE_LINE);
+    else
+        memset(out, 1, size);
+}
 
-static void copy_piece(writer *self, uint8_t *out, size_t size) {
-    memcpy(out, self->in, size);
+static inline void copy_piece(void *context, uint8_t *out, size_t size, bool past_cache) {
+    writer *self = context;
+    if (past_cache)
+        self->stream.kernels->copy_past_cache(out, self->in, FL_CACHE_LINE, size / FL_CACHE_LINE);
+    else
+        memcpy(out, self->in, size);
     self->in += size;
 }
 
-/* Converts every `step`th level. Each caller gives a constant `item_size`. */
-static inline void look_up(uint8_t *restrict out, const uint8_t *in, size_t count, size_t step,
-                           const uint8_t *table, size_t item_size) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i += step)
-        memcpy(out + i * item_size, table + in[i] * item_size, item_size);
-}
-
-static void convert_channel(const writer *self, uint8_t *out, const uint8_t *in, size_t count,
-                            size_t step, int64_t channel) {
-    const uint8_t *table = self->lookup->table + channel * FL_LEVELS * self->item_size;
-    if (self->item_size == 2)
-        look_up(out, in, count, step, table, 2);
-    else if (self->item_size == 4)
-        look_up(out, in, count, step, table, 4);
-    else
-        look_up(out, in, count, step, table, 8);
-}
-
-static void convert_planar_piece(writer *self, uint8_t *out, size_t size) {
-    size_t count = size / (size_t)self->item_size;
-    convert_channel(self, out, self->in, count, 1, self->channel);
+/* The scale kernels bypass the cache by themselves, whenever they are given whole lines. */
+static inline void scale_piece(void *context, uint8_t *out, size_t size, bool past_cache) {
+    writer *self = context;
+    const fl_level_scaling *scaling = self->scaling;
+    size_t count = size / self->item_size;
+    scaling->kernel(out, self->in, count, &scaling->from_channel[self->channel]);
     self->in += count;
+    if (scaling->plane_axis < 0)
+        self->channel = (self->channel + count) % scaling->channels;
 }
 
-static void convert_interleaved_piece(writer *self, uint8_t *out, size_t size) {
-    int64_t count = (int64_t)size / self->item_size, channels = self->lookup->channels;
-    for (int64_t i = 0; i < fl_min(channels, count); i++)
-        convert_channel(self, out + i * self->item_size, self->in + i, (size_t)(count - i),
-                        (size_t)channels, (self->channel + i) % channels);
-    self->channel = (self->channel + count) % channels;
-    self->in += count;
+static void write_padding(writer *self, int64_t size) {
+    fl_stream_write(&self->stream, fill_piece, self, (size_t)size);
 }
-
-static inline void write_pieces(writer *self, piece_function *write_piece, int64_t size) {
-    for (; size > 0; size -= FL_LARGEST_PIECE) {
-        size_t piece = (size_t)fl_min(size, FL_LARGEST_PIECE);
-        write_piece(self, fl_stream_extend(self->stream, piece), piece);
-    }
-}
-
-static bool has_planes(const writer *self) { return self->lookup && self->lookup->plane_axis >= 0; }
 
 static void write_values(writer *self, int64_t size) {
     if (!self->in)
-        write_pieces(self, mark_piece, size);
-    else if (!self->lookup)
-        write_pieces(self, copy_piece, size);
+        fl_stream_write(&self->stream, mark_piece, self, (size_t)size);
+    else if (self->scaling)
+        fl_stream_write(&self->stream, scale_piece, self, (size_t)size);
     else
-        write_pieces(self, has_planes(self) ? convert_planar_piece : convert_interleaved_piece,
-                     size);
+        fl_stream_write(&self->stream, copy_piece, self, (size_t)size);
 }
 
 static void write_axis(writer *self, int axis) {
     int64_t length = self->lengths[axis];
     int64_t padding = (self->shape[axis] - length) * self->strides[axis];
-    if (self->filler->comes_first)
-        write_pieces(self, fill_piece, padding);
+    if (self->padding_comes_first)
+        write_padding(self, padding);
     if (axis == self->last_axis)
         write_values(self, length * self->strides[axis]);
     for (int64_t i = 0; axis < self->last_axis && i < length; i++) {
-        if (self->lookup && axis == self->lookup->plane_axis)
-            self->channel = i;
+        if (self->scaling && axis == self->scaling->plane_axis)
+            self->channel = (size_t)i;
         write_axis(self, axis + 1);
     }
-    if (!self->filler->comes_first)
-        write_pieces(self, fill_piece, padding);
+    if (!self->padding_comes_first)
+        write_padding(self, padding);
 }
 
 static void write_block(writer *self, void *block, int ndim, bool has_values) {
-    int64_t size = self->item_size;
+    int64_t size = (int64_t)self->item_size;
     for (int axis = ndim - 1; axis >= 0; axis--) {
         self->strides[axis] = size;
         size = fl_size_product(size, self->shape[axis]);
@@ -118,28 +99,36 @@ static void write_block(writer *self, void *block, int ndim, bool has_values) {
         if (self->last_axis == 0 && self->lengths[axis] != self->shape[axis])
             self->last_axis = axis;
     }
-    /* Each plane has its own table, so no run of values may span two planes. */
-    if (has_planes(self) && self->last_axis <= self->lookup->plane_axis)
-        self->last_axis = self->lookup->plane_axis + 1;
-    fl_stream stream;
-    fl_stream_open(&stream, block, size);
-    self->stream = &stream;
+    /* Each plane is scaled in its own way, so no run of values may span two planes. */
+    if (self->scaling && self->last_axis <= self->scaling->plane_axis)
+        self->last_axis = self->scaling->plane_axis + 1;
+    fl_stream_open(&self->stream, block, size);
     if (has_values)
         write_axis(self, 0);
     else
-        write_pieces(self, fill_piece, size);
-    fl_stream_close(&stream);
-    self->stream = NULL;
+        write_padding(self, size);
+    fl_stream_close(&self->stream);
+    if (self->scaling)
+        self->stream.kernels->finish_stores();
+}
+
+static void repeat_item(uint8_t line[FL_CACHE_LINE], const uint8_t *item, size_t item_size) {
+    uint8_t word[8];
+    for (size_t i = 0; i < sizeof word; i++)
+        word[i] = item[i & (item_size - 1)];
+    for (size_t i = 0; i < FL_CACHE_LINE; i += sizeof word)
+        memcpy(line + i, word, sizeof word);
 }
 
 void fl_pad_levels(void *block, int ndim, const int64_t *shape, const fl_array *value,
-                   int64_t item_size, const fl_filler *filler, const fl_level_lookup *lookup) {
+                   int64_t item_size, const fl_filler *filler, const fl_level_scaling *scaling) {
     writer self = {.in = value->data,
                    .shape = shape,
                    .lengths = value->shape,
-                   .filler = filler,
-                   .item_size = item_size,
-                   .lookup = lookup};
+                   .item_size = (size_t)item_size,
+                   .padding_comes_first = filler->comes_first,
+                   .scaling = scaling};
+    repeat_item(self.padding, filler->item, self.item_size);
     write_block(&self, block, ndim, value->data != NULL);
 }
 
@@ -152,7 +141,7 @@ void fl_mark_array(bool *block, int ndim, const int64_t *shape, const int64_t *l
                    bool padding_comes_first) {
     writer self = {.shape = shape,
                    .lengths = lengths,
-                   .filler = &(fl_filler){.comes_first = padding_comes_first},
-                   .item_size = sizeof(bool)};
+                   .item_size = sizeof(bool),
+                   .padding_comes_first = padding_comes_first};
     write_block(&self, block, ndim, true);
 }

@@ -2,21 +2,29 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
+
+#define LARGEST_DIRECT_BLOCK (256 * FL_KIB)
+
+void fl_stream_open(fl_stream *stream, void *block, int64_t size) {
+    stream->kernels = fl_best_kernels();
+    stream->block = stream->out = block;
+    stream->is_direct = size <= LARGEST_DIRECT_BLOCK;
+}
+
+/* The block may begin inside its first line, and the bytes before it are not ours to write. */
 void fl_stream_flush(fl_stream *stream) {
-    /* Only the start of the block can lie inside a line. */
-    size_t head = -(uintptr_t)stream->out % FL_CACHE_LINE;
-    size_t lines = (stream->gathered - head) / FL_CACHE_LINE, size = head + lines * FL_CACHE_LINE;
-    if (head > 0)
-        memcpy(stream->out, stream->buffer, head);
-    fl_best_kernels()->copy_past_cache(stream->out + head, stream->buffer + head, lines);
-    stream->out += size;
-    stream->gathered -= size;
-    memmove(stream->buffer, stream->buffer + size, stream->gathered);
+    size_t written = (size_t)(stream->out - stream->block);
+    if (written < FL_CACHE_LINE)
+        memcpy(stream->block, stream->line + FL_CACHE_LINE - written, written);
+    else
+        stream->kernels->copy_past_cache(stream->out - FL_CACHE_LINE, stream->line, 0, 1);
 }
 
 void fl_stream_close(fl_stream *stream) {
     if (stream->is_direct)
         return;
-    memcpy(stream->out, stream->buffer, stream->gathered);
-    fl_best_kernels()->finish_stores();
+    size_t gathered = (uintptr_t)stream->out % FL_CACHE_LINE;
+    memcpy(stream->out - gathered, stream->line, gathered);
+    stream->kernels->finish_stores();
 }

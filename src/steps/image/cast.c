@@ -69,9 +69,14 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
     return FL_OK;
 }
 
+static fl_level_formula level_formula(const fl_step *step, int channel) {
+    return (fl_level_formula){.deviation = 1};
+}
+
 const fl_image_step_class fl_cast_class = {
     FL_IMAGE_FAMILY_MEMBER("Cast", cast),
     .base.traits = {.takes_nulls = true, .takes_nested = true, .level_table = FL_ONE_LEVEL_TABLE},
+    .base.level_formula = level_formula,
     .base.configure = configure,
     .base.bind = bind,
     .base.bind_type = bind_type,

@@ -49,10 +49,16 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
+static fl_level_formula level_formula(const fl_step *step, int channel) {
+    const normalize *self = (const normalize *)step;
+    return (fl_level_formula){.to_unit_range = true,
+                              .mean = (float)self->mean.values[channel % self->mean.count],
+                              .deviation =
+                                  (float)self->deviation.values[channel % self->deviation.count]};
+}
+
 const fl_image_step_class fl_normalize_class = {
-    FL_IMAGE_STEP("Normalize", normalize),
-    .base.traits.level_table = FL_LEVEL_TABLE_PER_CHANNEL,
-    .base.configure = configure,
-    .base.bind_type = bind_type,
-    .fold = fold,
+    FL_IMAGE_STEP("Normalize", normalize), .base.traits.level_table = FL_LEVEL_TABLE_PER_CHANNEL,
+    .base.level_formula = level_formula,   .base.configure = configure,
+    .base.bind_type = bind_type,           .fold = fold,
 };

@@ -199,6 +199,8 @@ static fl_status parse_line(fl_bytes line, const fl_yolo_rules *rules, fl_vector
                             fl_yolo_file *file, fl_error *error) {
     fl_yolo_object object = {.first_number = FL_VECTOR_COUNT(&file->numbers, double)};
     FL_TRY(parse_class(take_word(&line), rules->classes, &object.label, error));
+    if (line.size == 0)
+        return FL_FAIL(error, FL_ERROR_DATA, "it has only a class");
     for (scratch->size = 0; line.size > 0;) {
         double number;
         FL_TRY(parse_number(take_word(&line), &number, error));
@@ -209,12 +211,12 @@ static fl_status parse_line(fl_bytes line, const fl_yolo_rules *rules, fl_vector
     FL_TRY(rules->keypoints > 0
                ? read_pose(scratch->data, count, rules, &object, &file->numbers, error)
                : read_shape(scratch->data, count, &object, &file->numbers, error));
+    FL_TRY(fl_vector_check(&file->numbers, error));
     object.number_count = FL_VECTOR_COUNT(&file->numbers, double) - object.first_number;
     if (rules->needs_polygons && object.number_count == 0)
         return FL_FAIL(error, FL_ERROR_DATA,
                        "it has a box, but a mask needs a polygon; leave out masks=True");
     fl_vector_add(&file->objects, &object, sizeof object);
-    FL_TRY(fl_vector_check(&file->numbers, error));
     return fl_vector_check(&file->objects, error);
 }
 

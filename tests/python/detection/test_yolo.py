@@ -82,6 +82,7 @@ def test_a_blank_file_is_a_background(tmp_path, text):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("0", "it has only a class"),
         ("0 0.5 0.5 0.5", "it has 4 numbers"),
         (f"0 {BOX} 0.93", "it has 6 numbers"),
         ("0 0.1 0.1 0.2 0.2 0.3 0.3 0.4", "it has 8 numbers"),

@@ -1,5 +1,7 @@
 """The arguments with which `transform` takes annotations along with an image."""
 
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from feedline import _arguments
@@ -11,18 +13,36 @@ def box_format_name(value: Any) -> Any:
     return name.upper() if isinstance(name, str) else name
 
 
+def _names(value: Any) -> list[str] | None:
+    """Checks a name or a list of names. Returns None if there are none."""
+    names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    _arguments.names(names)
+    return names or None
+
+
+def _fill(value: Any) -> Any:
+    """JSON has only finite numbers, so the engine takes the others as strings."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_fill(each) for each in value]
+    number = _arguments.real("mask_fill", value)
+    return number if math.isfinite(number) else str(number)
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "mask": _names,
+    "labels": _names,
+    "mask_fill": lambda value: _fill(value) or None,
+    "mask_dtype": _arguments.dtype_name,
+    "box_format": box_format_name,
+}
+
+
 def describe(into: str | None, **arguments: Any) -> bytes | None:
     """Returns the JSON that the engine reads, or None if the arguments are all the defaults."""
     given = {name: value for name, value in arguments.items() if value is not None}
-    for name in ("mask", "labels"):
-        if name in given and not _arguments.names(given[name]):
-            del given[name]
-    if isinstance(given["mask_fill"], int) and given["mask_fill"] == 0:
-        del given["mask_fill"]
-    if not given:
+    given |= {name: convert(given[name]) for name, convert in _CONVERTERS.items() if name in given}
+    if all(value is None for value in given.values()):
         return None
-    if "box_format" in given:
-        given["box_format"] = box_format_name(given["box_format"])
-    if "mask_dtype" in given:
-        given["mask_dtype"] = _arguments.dtype_name(given["mask_dtype"])
     return _arguments.to_raw_json(given | {"into": into})

@@ -1,5 +1,7 @@
 #include "dataset/annotations/request.h"
 
+#include <math.h>
+
 #include "base/json.h"
 
 /* The argument that names each follower's column. */
@@ -21,16 +23,27 @@ static fl_status read_names(fl_arguments *arguments, const char *keyword, const 
     return fl_argument_text(arguments, keyword, lone, error);
 }
 
+/* JSON has only finite numbers, so the others are strings. Returns false for anything else. */
+static bool read_fill(const json_t *given, double *out) {
+    static const char *const names[] = {"nan", "inf", "-inf"};
+    static const double values[] = {NAN, INFINITY, -INFINITY};
+    int64_t named = json_is_string(given) ? fl_names_find((fl_names){names, FL_COUNT(names)},
+                                                          json_string_value(given))
+                                          : -1;
+    *out = named >= 0 ? values[named] : json_number_value(given);
+    return named >= 0 || !given || json_is_null(given) || json_is_number(given);
+}
+
 static fl_status read_fills(fl_annotation_request *self, const json_t *given, fl_error *error) {
-    bool is_list = json_is_array(given);
-    if (self->masks.count == 0 && (is_list || json_number_value(given) != 0))
+    double fill;
+    if (self->masks.count == 0 && (!read_fill(given, &fill) || fill != 0))
         return FL_REFUSE(error, "mask_fill needs a mask");
+    bool is_list = json_is_array(given);
     for (size_t i = 0; i < self->masks.count; i++) {
-        const json_t *fill = is_list ? json_array_get(given, i) : given;
-        if (is_list ? json_array_size(given) != self->masks.count || !json_is_number(fill)
-                    : fill && !json_is_null(fill) && !json_is_number(fill))
+        if ((is_list && json_array_size(given) != self->masks.count) ||
+            !read_fill(is_list ? json_array_get(given, i) : given, &fill))
             return FL_REFUSE(error, "mask_fill must be a number, or a list of one for each mask");
-        fl_vector_add(&self->mask_fills, &(double){json_number_value(fill)}, sizeof(double));
+        fl_vector_add(&self->mask_fills, &fill, sizeof fill);
     }
     return fl_vector_check(&self->mask_fills, error);
 }

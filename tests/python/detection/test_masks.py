@@ -74,7 +74,7 @@ def test_random_recipes_with_warps_move_every_plane_as_the_image_moves():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "fill"), [("bool", 1), ("uint16", 65535), ("float32", 0.5), ("int64", -100)]
+    ("dtype", "fill"), [("bool", True), ("uint16", 65535), ("float32", np.nan), ("int64", -100)]
 )
 def test_arrays_keep_their_dtype(dtype, fill):
     mask = LABELS > 99 if dtype == "bool" else LABELS.astype(dtype) * 300
@@ -176,6 +176,7 @@ def test_a_jpeg_is_refused_because_it_blends_labels():
         ({"mask": "mask", "mask_fill": 256}, "mask_fill must be from 0 to 255, not 256"),
         ({"mask": "mask", "mask_fill": 0.5, "mask_dtype": "int32"}, "int32 cannot hold"),
         ({"mask": "mask", "mask_fill": (1, 2)}, "a list of one for each mask"),
+        ({"mask": "mask", "mask_fill": np.nan}, "from 0 to 255, not nan"),
         ({"mask_fill": 1}, "mask_fill needs a mask"),
         ({"mask_dtype": "int64"}, "mask_dtype needs a mask"),
         ({"mask": "image"}, "cannot be its own mask"),

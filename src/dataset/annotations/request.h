@@ -22,9 +22,9 @@ typedef struct fl_annotation_request {
 } fl_annotation_request;
 
 /* The caller must free the request even after a failure. */
-FL_CHECKED fl_status fl_annotation_request_read(fl_annotation_request *request, const char *image,
+FL_CHECKED fl_status fl_annotation_request_read(fl_annotation_request *self, const char *image,
                                                 fl_arguments *arguments, fl_error *error);
-void fl_annotation_request_free(fl_annotation_request *request);
+void fl_annotation_request_free(fl_annotation_request *self);
 
 /* Finds the format in which earlier transforms left a column of boxes. It is FL_XYXY if there were
  * none. Fails if a function has rewritten boxes of another format, or if joined datasets differ. */

@@ -91,7 +91,7 @@ static fl_status study_steps(builder *self, fl_step *const *steps, size_t count,
     self->common.box_format = self->format;
     for (size_t i = 0; i < count; i++) {
         const fl_step *step = steps[i];
-        if (!fl_image_class_of(step))
+        if (!fl_step_class_is_in(step->class, FL_IMAGE_FAMILY))
             return FL_REFUSE(error, "put %s before the image steps", step->class->name);
         if (step->traits.needs_boxes && !self->request->columns[FL_FOLLOW_BOXES])
             return FL_REFUSE_WITHOUT_BOXES(step, error);

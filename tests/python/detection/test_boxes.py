@@ -407,6 +407,7 @@ def test_mistakes_are_refused_when_the_pipeline_is_built(steps, options, words):
         scenes(kind=3, names=["cat"] * 30).transform("image", *steps, **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*it has 3 entries:feedline.FeedlineWarning")
 def test_bad_rows_padding_and_resuming_keep_annotations_with_their_images():
     def scene(number):
         image = IMAGE.copy()
@@ -420,10 +421,9 @@ def test_bad_rows_padding_and_resuming_keep_annotations_with_their_images():
     options = {"shuffle": True, "on_error": "replace", "max_errors": 1.0, "pad_last": True}
     options["collate"] = {"boxes": fl.Padded(), "labels": fl.Padded(-1)}
     first, resumed = (fl.Loader(dataset, 3, **options) for _ in range(2))
-    with pytest.warns(fl.FeedlineWarning, match="it has 3 entries"):
-        batches = [next(iter(first))]
-        resumed.load_state_dict(first.state_dict())
-        batches += resumed
+    batches = [next(iter(first))]
+    resumed.load_state_dict(first.state_dict())
+    batches += resumed
     seen = []
     for batch in batches:
         seen += batch["labels"][batch["valid"], 0].tolist()

@@ -79,10 +79,12 @@ from feedline._sources import (
 from feedline._steps import (
     IMAGENET_MEAN,
     IMAGENET_STD,
+    AsImage,
     Cast,
     CenterCrop,
     ChannelsLast,
     DecodeImage,
+    DecodeNpy,
     DecodeVideo,
     Normalize,
     RandomCrop,
@@ -97,6 +99,7 @@ from feedline._storage import Download, Storage
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "AsImage",
     "AutoAugment",
     "Batch",
     "Cast",
@@ -110,6 +113,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "DecodeImage",
+    "DecodeNpy",
     "DecodeVideo",
     "Download",
     "FeedlineError",

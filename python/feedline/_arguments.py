@@ -120,3 +120,9 @@ def to_json(value: Any) -> str:
 def to_raw_json(value: Any) -> bytes:
     """A name that is not UTF-8 goes back to its original bytes."""
     return encode(json.dumps(value, default=_plain, ensure_ascii=False))
+
+
+def named_unless_finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so the engine takes those by name."""
+    is_float = isinstance(value, float | np.floating)
+    return str(value) if is_float and not np.isfinite(value) else value

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from feedline import _arguments
 from feedline._steps import Step, describe_steps, filter_name
 
 Numbers = float | Sequence[float]
@@ -99,6 +100,7 @@ class Pad(Step):
         fill: Numbers = 0,
         padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant",
     ) -> None:
+        fill = _arguments.named_unless_finite(fill)
         super().__init__("Pad", padding=padding, fill=fill, padding_mode=padding_mode)
 
 

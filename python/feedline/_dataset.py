@@ -255,12 +255,17 @@ class Dataset:
             matrix=matrix,
         )
         if followers is not None:
+            with Monitor() as monitor:
+                first = _native.settle_step(handles[0], self._handle, source, monitor)
+            handles = first, *handles[1:]
             handle = _native.transform_annotated(self._handle, source, handles, followers)
         else:
             target = source if into is None else _arguments.name(into)
             handle = self._handle
-            for step_handle in handles:
-                handle, source = _native.transform(handle, source, step_handle, target), target
+            with Monitor() as monitor:
+                for step_handle in handles:
+                    settled = _native.settle_step(step_handle, handle, source, monitor)
+                    handle, source = _native.transform(handle, source, settled, target), target
         links = dict(self._links)
         for step in steps:
             links |= step._filesystems() if isinstance(step, Download) else {}

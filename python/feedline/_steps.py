@@ -13,7 +13,7 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def filter_name(interpolation: Any) -> Any:
-    """From a name, torchvision's InterpolationMode or Pillow's Resampling, or from a list of those."""
+    """From a name, torchvision's InterpolationMode or Pillow's Resampling, or a list of those."""
     if isinstance(interpolation, list | tuple):
         return [filter_name(one) for one in interpolation]
     value = getattr(interpolation, "value", interpolation)
@@ -23,8 +23,8 @@ def filter_name(interpolation: Any) -> Any:
 class Step:
     """What happens to a column; give steps to `Dataset.transform`.
 
-    Pixels are uint8, shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`. A clip is
-    (T, C, H, W), and a random step does the same to all its frames.
+    Pixels keep their dtype, and are shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`.
+    A clip is (T, C, H, W), and a random step does the same to all its frames.
     """
 
     def __init__(self, name: str, **arguments: Any) -> None:
@@ -68,11 +68,45 @@ def describe_steps(steps: Step | Iterable[Step]) -> list[tuple[str, dict[str, An
 class DecodeImage(Step):
     """Decodes JPEG, PNG, TIFF and other formats. Any image step on encoded bytes implies it.
 
-    With `exif`, the image is turned upright.
+    Args:
+        mode: "raw" keeps every channel that the file stores, with its values unchanged.
+        exif: Whether to turn the image upright.
+        dtype: With "uint16" or "float32", the values are the file's own, and are never scaled.
+        channels: How many a raw image has, or "any". By default it is learned from sample rows.
     """
 
-    def __init__(self, mode: Literal["RGB", "L", "RGBA"] = "RGB", *, exif: bool = True) -> None:
-        super().__init__("DecodeImage", mode=mode, exif=exif)
+    def __init__(
+        self,
+        mode: Literal["RGB", "L", "RGBA", "raw"] = "RGB",
+        *,
+        exif: bool = True,
+        dtype: Any = "uint8",
+        channels: int | Literal["any"] | None = None,
+    ) -> None:
+        name = _arguments.dtype_name(dtype)
+        wide = {} if name == "uint8" and channels is None else {"dtype": name, "channels": channels}
+        super().__init__("DecodeImage", mode=mode, exif=exif, **wide)
+
+
+class DecodeNpy(Step):
+    """Reads the bytes of an .npy file as `numpy.load` would. Image steps may follow it.
+
+    What you leave out is learned from sample rows. In `shape`, None is a length that varies.
+    """
+
+    def __init__(self, *, dtype: Any = None, shape: Sequence[int | None] | None = None) -> None:
+        name = None if dtype is None else _arguments.dtype_name(dtype)
+        super().__init__("DecodeNpy", dtype=name, shape=shape)
+
+
+class AsImage(Step):
+    """Says where the channels of arrays lie, if their shape would mislead. The result is (C, H, W).
+
+    A fourth channel is then not taken for alpha. Give `channels` if the column's type lacks them.
+    """
+
+    def __init__(self, layout: Literal["CHW", "HWC"], *, channels: int | None = None) -> None:
+        super().__init__("AsImage", layout=layout, channels=channels)
 
 
 class DecodeVideo(Step):
@@ -131,7 +165,7 @@ class RandomCrop(Step):
             size=size,
             padding=padding,
             pad_if_needed=pad_if_needed,
-            fill=fill,
+            fill=_arguments.named_unless_finite(fill),
             padding_mode=padding_mode,
         )
 
@@ -172,7 +206,10 @@ class RandomVerticalFlip(Step):
 
 
 class Normalize(Step):
-    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16, so it includes ToTensor."""
+    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16, so it includes ToTensor.
+
+    uint16 pixels are divided by 65535 instead, and float32 pixels are not divided.
+    """
 
     def __init__(
         self, mean: Sequence[float], std: Sequence[float], *, dtype: str = "float32"

@@ -41,6 +41,20 @@ static PyObject *create_step(PyObject *module, PyObject *arguments) {
                                                               : raise_error(&error);
 }
 
+static PyObject *settle_step(PyObject *module, PyObject *arguments) {
+    fl_step *step, *settled;
+    fl_dataset *dataset;
+    const char *column;
+    fl_monitor monitor;
+    if (!PyArg_ParseTuple(arguments, "O&O&yO&", to_step, &step, to_dataset, &dataset, &column,
+                          to_monitor, &monitor))
+        return NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_step_settle(step, dataset, column, &monitor, &settled, &error));
+    return status == FL_OK ? wrap_step(settled) : raise_error(&error);
+}
+
 static PyObject *transform(PyObject *module, PyObject *arguments) {
     fl_dataset *dataset, *result = NULL;
     const char *column, *into;
@@ -263,6 +277,7 @@ PyMethodDef dataset_methods[] = {
     {"classes", classes, METH_O},
     {"fields", fields, METH_O},
     {"create_step", create_step, METH_VARARGS},
+    {"settle_step", settle_step, METH_VARARGS},
     {"transform", transform, METH_VARARGS},
     {"transform_annotated", transform_annotated, METH_VARARGS},
     {"with_columns", with_columns, METH_VARARGS},

@@ -77,6 +77,11 @@ bool fl_argument_is_given(const fl_arguments *arguments, const char *name) {
     return find(arguments, name) != NULL;
 }
 
+bool fl_argument_is_word(fl_arguments *arguments, const char *name, const char *word) {
+    const char *text = json_string_value(find(arguments, name));
+    return text && strcmp(text, word) == 0 && json_object_del(arguments->remaining, name) == 0;
+}
+
 /* Removes the argument if it is valid, and refuses it otherwise. */
 static fl_status take(fl_arguments *arguments, const char *name, bool valid, const char *expected,
                       fl_error *error) {

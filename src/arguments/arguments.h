@@ -31,6 +31,8 @@ FL_CHECKED fl_status fl_arguments_close(fl_arguments *arguments, fl_status statu
 
 /* Returns true if the argument is present, is not null and has not been read yet. */
 bool fl_argument_is_given(const fl_arguments *arguments, const char *name);
+/* Returns true, and takes the argument, if it is this string. */
+bool fl_argument_is_word(fl_arguments *arguments, const char *name, const char *word);
 
 /* ---- Numbers and choices */
 

@@ -81,9 +81,21 @@ static void follow_nested_input(const fl_type_guess *guess, const fl_type *input
     }
 }
 
-/* Makes every dimension uneven, except an image's channels, which the image steps need to know. */
+static void note_sampled_channels(fl_type *type) {
+    bool are_last = fl_has_channels_last(type);
+    int64_t channels = type->shape[type->ndim - (are_last ? 1 : 3)];
+    if (channels < 1 || channels > FL_MOST_CHANNELS)
+        return;
+    type->pixels.sampled_channels = (uint16_t)channels;
+    type->pixels.sampled_channels_last = are_last;
+}
+
+/* Makes every dimension uneven, except the channels of an 8-bit image. Other arrays may well not be
+ * images, so their channels are only noted, in case an image step follows. */
 static void forget_shape(fl_type *type) {
     int channels_at = fl_channel_axis(type);
+    if (channels_at < 0 && (type->ndim == 3 || type->ndim == 4))
+        note_sampled_channels(type);
     for (int i = 0; i < type->ndim; i++)
         if (i != channels_at)
             type->shape[i] = FL_UNEVEN;

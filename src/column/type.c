@@ -29,6 +29,21 @@ int fl_channel_axis(const fl_type *type) {
     return fl_is_channel_count(type->shape[axis]) ? axis : -1;
 }
 
+static bool is_shorter(int64_t length, int64_t other) {
+    return length != FL_UNEVEN && (other == FL_UNEVEN || length < other);
+}
+
+bool fl_has_channels_last(const fl_type *type) {
+    if (type->layout != FL_LAYOUT_UNKNOWN)
+        return type->layout == FL_LAYOUT_CHANNELS_LAST;
+    if (type->pixels.sampled_channels > 0)
+        return type->pixels.sampled_channels_last;
+    const int64_t *shape = type->shape + type->ndim - 3;
+    return !fl_is_channel_count(shape[0]) &&
+           (fl_is_channel_count(shape[2]) ||
+            (is_shorter(shape[2], shape[0]) && is_shorter(shape[2], shape[1])));
+}
+
 bool fl_type_is_fixed(const fl_type *type) {
     for (int i = 0; i < type->ndim; i++)
         if (type->shape[i] == FL_UNEVEN)
@@ -124,6 +139,30 @@ static fl_type read_dtype_and_time(fl_reader *in) {
     return (fl_type){.dtype = (fl_dtype)dtype, .time = {(fl_time_kind)kind, (fl_time_unit)unit}};
 }
 
+/* The facts about pixels share the layout's number, for the same reason. */
+enum { LAYOUT_BITS = 3, RAW = 4, NORMALISED = 8, SAMPLED_LAST = 16, SAMPLED_CHANNELS_SHIFT = 8 };
+
+static void write_layout(const fl_type *type, fl_vector *out) {
+    const fl_pixel_facts *pixels = &type->pixels;
+    fl_write_number(out, (int)type->layout | pixels->is_raw * RAW |
+                             pixels->is_normalised * NORMALISED |
+                             pixels->sampled_channels_last * SAMPLED_LAST |
+                             pixels->sampled_channels << SAMPLED_CHANNELS_SHIFT);
+}
+
+static void read_layout(fl_reader *in, fl_type *type) {
+    int64_t number = fl_read_bounded(in, 0, ((FL_MOST_CHANNELS + 1) << SAMPLED_CHANNELS_SHIFT) - 1);
+    in->failed |= (number & LAYOUT_BITS) > FL_LAYOUT_CHANNELS_LAST;
+    if (in->failed)
+        return;
+    type->layout = (fl_layout)(number & LAYOUT_BITS);
+    type->pixels =
+        (fl_pixel_facts){.is_raw = number & RAW,
+                         .is_normalised = number & NORMALISED,
+                         .sampled_channels_last = number & SAMPLED_LAST,
+                         .sampled_channels = (uint16_t)(number >> SAMPLED_CHANNELS_SHIFT)};
+}
+
 enum { NULLABLE = 1, MAY_BE_NESTED = 2, INNER_TIMES_SHIFT = 2 };
 
 enum { EVEN_WITHIN_BATCH = 1, HAS_FILLER = 2, FILLER_COMES_FIRST = 4 };
@@ -152,7 +191,7 @@ void fl_schema_write(const fl_schema *schema, fl_vector *out) {
         const fl_type *type = fl_schema_type(schema, column);
         fl_write_text(out, fl_schema_name(schema, column));
         write_dtype_and_time(type, out);
-        fl_write_number(out, type->layout);
+        write_layout(type, out);
         write_evenness(type, out);
         fl_write_number(out, type->nullable * NULLABLE | type->may_be_nested * MAY_BE_NESTED |
                                  (int64_t)type->inner_times << INNER_TIMES_SHIFT);
@@ -166,7 +205,7 @@ fl_status fl_schema_read(fl_reader *in, fl_schema *schema, fl_error *error) {
     for (int64_t left = fl_read_count(in); left > 0 && !in->failed; left--) {
         const char *name = fl_read_text(in);
         fl_type type = read_dtype_and_time(in);
-        type.layout = (fl_layout)fl_read_bounded(in, 0, FL_LAYOUT_CHANNELS_LAST);
+        read_layout(in, &type);
         read_evenness(in, &type);
         int64_t flags = fl_read_bounded(in, 0, ((int64_t)1 << (32 + INNER_TIMES_SHIFT)) - 1);
         type.nullable = flags & NULLABLE;

@@ -14,11 +14,25 @@ typedef enum fl_layout {
     FL_LAYOUT_CHANNELS_LAST,
 } fl_layout;
 
+enum { FL_MOST_CHANNELS = 65535 };
+
+/* What the image steps must know of a column, besides its shape and its layout. */
+typedef struct fl_pixel_facts {
+    /* True if the channels are measurements and not colours, so that a fourth is not alpha. */
+    bool is_raw;
+    bool is_normalised; /* True for the result of Normalize, whose pixels no step may move. */
+    /* For a function's result that was declared uneven, the channels that its sample rows would
+     * have as images, and where those lie. The count is 0 if it is not known. */
+    bool sampled_channels_last;
+    uint16_t sampled_channels;
+} fl_pixel_facts;
+
 typedef struct fl_type {
     fl_dtype dtype;
     int ndim;                   /* 0 for a single number or string */
     int64_t shape[FL_MAX_DIMS]; /* FL_UNEVEN in a dimension whose length differs between rows */
     fl_layout layout;
+    fl_pixel_facts pixels;
     /* True if the shape is uneven over the dataset, but the rows of any one batch agree. Padded
      * tokens are an example. */
     bool even_within_batch;
@@ -46,6 +60,11 @@ static inline bool fl_is_channel_count(int64_t length) {
 /* Returns the dimension that holds the channels, if the type could be an image or a clip. That
  * needs uint8, three or four dimensions, and 1, 3 or 4 channels. Otherwise returns -1. */
 int fl_channel_axis(const fl_type *type);
+/* Returns true if rows of three or more dimensions are (..., H, W, C) when they are read as images.
+ * Unless the type records the answer, the channels are the first of those axes if it has 1, 3 or 4,
+ * or else the last if it has. Any other number of channels is last only if that axis is the
+ * shortest. */
+bool fl_has_channels_last(const fl_type *type);
 /* Returns true if the type is numeric and every row has the same shape. */
 bool fl_type_is_fixed(const fl_type *type);
 

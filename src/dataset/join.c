@@ -10,6 +10,15 @@ static bool are_nested_and_objects(const fl_type *first, const fl_type *second) 
     return first->dtype == FL_NESTED && second->dtype == FL_OBJECT;
 }
 
+static void unify_pixels(fl_pixel_facts *pixels, const fl_pixel_facts *other) {
+    pixels->is_raw |= other->is_raw;
+    pixels->is_normalised |= other->is_normalised;
+    if (pixels->sampled_channels == 0) {
+        pixels->sampled_channels = other->sampled_channels;
+        pixels->sampled_channels_last = other->sampled_channels_last;
+    }
+}
+
 /* Widens `type` to cover `other` too. Returns false if no type can cover both. */
 static bool unify(fl_type *type, const fl_type *other) {
     if (are_nested_and_objects(type, other) || are_nested_and_objects(other, type)) {
@@ -30,6 +39,7 @@ static bool unify(fl_type *type, const fl_type *other) {
             type->shape[i] = FL_UNEVEN;
     if (type->layout == FL_LAYOUT_UNKNOWN)
         type->layout = other->layout;
+    unify_pixels(&type->pixels, &other->pixels);
     type->even_within_batch = false;
     type->has_filler &=
         other->has_filler && memcmp(&type->filler, &other->filler, sizeof type->filler) == 0;

@@ -6,6 +6,7 @@
 #include "kernels/fields.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
+#include "kernels/samples/samples.h"
 
 #ifdef FL_HAVE_AVX2
 #include <cpuid.h>
@@ -83,6 +84,14 @@ fl_augment_kernels fl_augment_kernels_for(unsigned tiers) {
         return fl_augment_kernels_avx2;
 #endif
     return fl_augment_kernels_plain;
+}
+
+const fl_sample_kernels *fl_sample_kernels_for(unsigned tiers) {
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX2)
+        return &fl_sample_kernels_avx2;
+#endif
+    return &fl_sample_kernels_plain;
 }
 
 static unsigned best_tiers;

@@ -5,6 +5,7 @@
  * step.c includes this file twice, with FL_STEP_CLASS defined first to declare each class and then
  * to put it in a table. */
 
+FL_STEP_CLASS(fl_step_class, fl_as_image_class)
 FL_STEP_CLASS(fl_image_step_class, fl_auto_augment_class)
 FL_STEP_CLASS(fl_step_class, fl_cache_class)
 FL_STEP_CLASS(fl_step_class, fl_callback_class)
@@ -16,6 +17,7 @@ FL_STEP_CLASS(fl_image_step_class, fl_color_jitter_class)
 FL_STEP_CLASS(fl_image_step_class, fl_convert_boxes_class)
 FL_STEP_CLASS(fl_step_class, fl_convert_time_class)
 FL_STEP_CLASS(fl_image_step_class, fl_decode_image_class)
+FL_STEP_CLASS(fl_step_class, fl_decode_npy_class)
 FL_STEP_CLASS(fl_step_class, fl_decode_video_class)
 FL_STEP_CLASS(fl_step_class, fl_download_class)
 FL_STEP_CLASS(fl_step_class, fl_draw_masks_class)

@@ -113,6 +113,11 @@ typedef struct fl_step_class {
     fl_status (*configure)(fl_step *step, fl_arguments *arguments, fl_error *error);
     /* Optional. Names a column that `transform` gives the step besides the one it was called on. */
     const char *(*second_input)(const fl_step *step);
+    /* Only for a step that can be unsettled. The first describes one row's bytes as an array
+     * without data. The second is given the type that holds those arrays, and writes complete
+     * arguments. */
+    fl_status (*inspect_sample)(const fl_step *step, fl_bytes row, fl_array *out, fl_error *error);
+    void (*write_settled)(const fl_step *step, const fl_type *seen, fl_vector *json);
     /* Adds the step's results to `results`, or refuses its inputs. */
     fl_status (*bind)(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error);

@@ -37,6 +37,8 @@ typedef struct fl_step_traits {
     bool is_random;
     /* Its random numbers are those of the steps that come after it, so it takes no salt itself. */
     bool borrows_salts;
+    /* It cannot be bound until fl_step_settle has completed its arguments from sample rows. */
+    bool is_unsettled;
     /* It reads `ids` in its work. Finding the ids takes time, so other steps do not get them. */
     bool needs_ids;
     /* It works only in a transform that has been given boxes. */

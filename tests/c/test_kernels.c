@@ -10,11 +10,13 @@
 #include "kernels/augment.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
+#include "kernels/samples/samples.h"
 
 typedef struct tier {
     fl_kernels pixels;
     fl_jpeg_kernels jpeg;
     fl_augment_kernels augment;
+    const fl_sample_kernels *samples;
 } tier;
 
 enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224, SKIPPED = 77 };
@@ -200,6 +202,52 @@ static void warp_bilinear(const tier *k, uint8_t *out, const trial *t) {
     warp(k->augment.warp_bilinear, out, t);
 }
 
+/* Random bytes make floats of every kind, and that includes NaN and infinity. */
+static void sum_wide(const tier *k, uint8_t *out, const trial *t) {
+    fl_sum_kernel *sums[] = {k->samples->sum_uint8, k->samples->sum_uint16,
+                             k->samples->sum_float32};
+    sums[t->length % 3]((float *)out, t->in, (ptrdiff_t)t->length * 4, t->scaling.mean, t->taps,
+                        t->length);
+    k->samples->unify_nans((float *)out, t->length);
+}
+
+enum { MOST_BAND_PIXELS = OUTPUT / 2 / FL_BAND_ROWS / sizeof(float) };
+
+static size_t band_pixels(const trial *t) { return (whole_blocks(t) - 1) % MOST_BAND_PIXELS + 1; }
+static size_t band_input(const trial *t) {
+    return (whole_blocks(t) + t->taps - 1) * FL_BAND_ROWS * sizeof(float);
+}
+static void transpose_band(const tier *k, uint8_t *out, const trial *t) {
+    size_t rows = t->taps % 2 ? FL_BAND_ROWS : band_pixels(t);
+    size_t columns = t->taps % 2 ? band_pixels(t) : FL_BAND_ROWS;
+    k->samples->transpose((float *)out, rows, (float *)t->in, columns, rows, columns);
+}
+static void resize_lanes(const tier *k, uint8_t *out, const trial *t) {
+    int32_t lengths[MOST_BAND_PIXELS];
+    for (size_t i = 0; i < band_pixels(t); i++)
+        lengths[i] = (int32_t)(i % t->taps + 1);
+    fl_real_taps taps = {band_pixels(t), 0, t->starts, lengths, (float *)t->scaling.mean};
+    k->samples->resize_lanes((float *)out, (float *)t->in,
+                             t->length % 2 ? FL_BAND_ROWS : -FL_BAND_ROWS, &taps);
+    k->samples->unify_nans((float *)out, taps.count * FL_BAND_ROWS);
+}
+
+/* The first half of the output gets the floats, and the second half gets what is stored. */
+static void store_integers(const tier *k, uint8_t *out, const trial *t) {
+    k->samples->sum_uint16((float *)out, t->in, (ptrdiff_t)t->length * 2, t->scaling.mean, 2,
+                           t->length);
+    k->samples->round_samples((float *)out, t->length, t->taps % 2 ? UINT8_MAX : UINT16_MAX);
+    (t->taps % 2 ? k->samples->store_uint8 : k->samples->store_uint16)(out + OUTPUT / 2,
+                                                                       (float *)out, t->length);
+}
+static void store_floats(const tier *k, uint8_t *out, const trial *t) {
+    float *values = memcpy(out, t->in, t->length * sizeof(float));
+    k->samples->standardise(values, t->length, 255, t->scaling.mean[0], t->scaling.deviation[0]);
+    k->samples->unify_nans(values, t->length);
+    (t->taps % 2 ? k->samples->store_float16 : k->samples->store_bfloat16)(out + OUTPUT / 2, values,
+                                                                           t->length);
+}
+
 static const struct kernel {
     const char *name;
     void (*call)(const tier *, uint8_t *, const trial *);
@@ -235,6 +283,11 @@ static const struct kernel {
     {"scale_to_float32", to_float32, byte_input},
     {"scale_to_float16", to_float16, byte_input},
     {"scale_to_bfloat16", to_bfloat16, byte_input},
+    {"sum of wide rows", sum_wide, down_input},
+    {"transpose", transpose_band, band_input},
+    {"resize_lanes", resize_lanes, band_input},
+    {"round and store", store_integers, pixel_input},
+    {"standardise and store", store_floats, pixel_input},
 };
 
 static void *allocate(size_t count, size_t size) {
@@ -295,7 +348,8 @@ static void free_trial(trial *t) {
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 
 static tier tier_for(unsigned tiers) {
-    return (tier){fl_kernels_for(tiers), fl_jpeg_kernels_for(tiers), fl_augment_kernels_for(tiers)};
+    return (tier){fl_kernels_for(tiers), fl_jpeg_kernels_for(tiers), fl_augment_kernels_for(tiers),
+                  fl_sample_kernels_for(tiers)};
 }
 
 static bool agrees_with_plain(unsigned others, fl_random random) {

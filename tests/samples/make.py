@@ -94,3 +94,5 @@ documents = [
 (HERE / "yolo").mkdir()
 (HERE / "yolo/3.txt").write_text("1 0.1 0.1 0.9 0.2 0.5 0.8\n0 0 0 1 0 1 1 0 1\n")
 (HERE / "yolo/classes.txt").write_text("cat\ndog\n")
+
+np.save(HERE / "depths.npy", np.arange(12, dtype=">u2").reshape(3, 4).T)

@@ -94,7 +94,9 @@ class RandomZoomOut(Step):
     def __init__(
         self, fill: Numbers = 0, side_range: Sequence[float] = (1.0, 4.0), p: float = 0.5
     ) -> None:
-        super().__init__("RandomZoomOut", fill=fill, side_range=side_range, p=p)
+        super().__init__(
+            "RandomZoomOut", fill=_arguments.named_unless_finite(fill), side_range=side_range, p=p
+        )
 
 
 class RandomPhotometricDistort(Step):
@@ -137,14 +139,19 @@ class FixedSizeCrop(Step):
         fill: Numbers = 0,
         padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant",
     ) -> None:
-        super().__init__("FixedSizeCrop", size=size, fill=fill, padding_mode=padding_mode)
+        super().__init__(
+            "FixedSizeCrop",
+            size=size,
+            fill=_arguments.named_unless_finite(fill),
+            padding_mode=padding_mode,
+        )
 
 
 class PadIfSmaller(Step):
     """Pads the right and the bottom of an image that is smaller than `size`."""
 
     def __init__(self, size: int | Sequence[int], fill: Numbers = 0) -> None:
-        super().__init__("PadIfSmaller", size=size, fill=fill)
+        super().__init__("PadIfSmaller", size=size, fill=_arguments.named_unless_finite(fill))
 
 
 class Letterbox(Step):
@@ -168,7 +175,7 @@ class Letterbox(Step):
         super().__init__(
             "Letterbox",
             size=size,
-            fill=fill,
+            fill=_arguments.named_unless_finite(fill),
             scaleup=scaleup,
             center=center,
             auto=auto,

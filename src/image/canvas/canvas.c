@@ -1,8 +1,7 @@
 #include "image/canvas/canvas.h"
 
-#include <string.h>
-
 #include "base/assert.h"
+#include "base/input_limits.h"
 #include "base/numbers.h"
 #include "image/canvas/moves.h"
 
@@ -34,11 +33,14 @@ void fl_canvas_orient(fl_canvas *canvas, int orientation) {
 }
 
 void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget) {
+    fl_dtype dtype = fl_image_is_array(source) ? source->stored.dtype : FL_UINT8;
     *canvas = (fl_canvas){
         .source = *source,
+        .dtype = dtype,
+        .is_raw = source->is_raw,
         .format = {.channels = source->channels > 0 ? source->channels : 3,
-                   .dtype = FL_UINT8,
-                   .deviation = {1, 1, 1, 1}},
+                   .dtype = dtype,
+                   .deviation = {.all = 1}},
         .budget = budget,
     };
     fl_canvas_orient(canvas, source->orientation);
@@ -81,24 +83,41 @@ void fl_canvas_flip(fl_canvas *canvas, fl_direction direction) {
     mirror(canvas, direction);
 }
 
+static int64_t pixel_size(const fl_canvas *canvas) {
+    return canvas->format.channels * fl_dtype_size(canvas->dtype);
+}
+
+fl_status fl_canvas_check_size(const fl_canvas *canvas, const char *verb, int64_t width,
+                               int64_t height, fl_error *error) {
+    FL_TRY(fl_image_check_size(verb, width, height, error));
+    int64_t weight = fl_divide_up(pixel_size(canvas), FL_PIXEL_BYTES);
+    fl_status status = fl_limit_check(FL_LIMIT_PIXELS, width * height * weight, "that", error);
+    if (status != FL_OK)
+        fl_error_prefix(error, "the image %s %lldx%lld, and a pixel of %d %s counts as %lld", verb,
+                        (long long)width, (long long)height, canvas->format.channels,
+                        fl_dtype_name(canvas->dtype), (long long)weight);
+    return status;
+}
+
 fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
                                   fl_buffer **out, fl_error *error) {
-    FL_TRY(fl_image_check_size("would be", width, height, error));
-    return fl_buffer_create(canvas->budget, width * height * canvas->format.channels, out, error);
+    FL_TRY(fl_canvas_check_size(canvas, "would be", width, height, error));
+    return fl_buffer_create(canvas->budget, width * height * pixel_size(canvas), out, error);
 }
 
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height) {
     fl_buffer_release(canvas->held);
     canvas->held = raster;
-    canvas->source = fl_image_from_array(raster ? raster->data : NULL, width, height,
-                                         canvas->format.channels, false);
+    canvas->source = fl_image_from_wide_array(raster ? raster->data : NULL, canvas->dtype, width,
+                                              height, canvas->format.channels, false);
     fl_canvas_orient(canvas, 1);
 }
 
 /* Returns true if nothing has been recorded since the canvas was last rasterised. */
 static bool is_as_held(const fl_canvas *canvas) {
     const fl_axis *across = &canvas->axes[FL_ACROSS], *down = &canvas->axes[FL_DOWN];
-    return canvas->held && !canvas->resized && !across->window.mirrored && !down->window.mirrored &&
+    return canvas->held && canvas->source.stored.dtype == canvas->dtype && !canvas->resized &&
+           !across->window.mirrored && !down->window.mirrored &&
            across->window.length == canvas->source.width &&
            down->window.length == canvas->source.height;
 }
@@ -106,15 +125,25 @@ static bool is_as_held(const fl_canvas *canvas) {
 fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error) {
     FL_ASSERT(!canvas->only_measures);
     int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
-    fl_pixel_format levels = {.channels = canvas->format.channels, .dtype = FL_UINT8};
+    fl_pixel_format plain = {.channels = canvas->format.channels, .dtype = canvas->dtype};
     if (!is_as_held(canvas)) {
         fl_buffer *raster;
         FL_TRY(fl_canvas_create_raster(canvas, width, height, &raster, error));
-        fl_status status = fl_canvas_render(canvas, &levels, raster->data, error);
+        fl_status status = fl_canvas_render(canvas, &plain, raster->data, error);
         fl_canvas_start_from(canvas, raster, width, height);
         FL_TRY(status);
     }
-    *out = (fl_raster){canvas->held->data, width, height, levels.channels};
+    *out = (fl_raster){canvas->held->data, width, height, plain.channels};
+    return FL_OK;
+}
+
+/* The wide pass reads an array of any narrower dtype, so an array need not be converted now. */
+fl_status fl_canvas_finish_cast(fl_canvas *canvas, fl_error *error) {
+    if (canvas->format.dtype != FL_FLOAT32 || canvas->dtype == FL_FLOAT32)
+        return FL_OK;
+    if (!canvas->only_measures && (canvas->resized || !fl_image_is_array(&canvas->source)))
+        FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
+    canvas->dtype = FL_FLOAT32;
     return FL_OK;
 }
 
@@ -131,6 +160,7 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
     FL_TRY(fl_image_check_size("would be", width, 1, error));
     FL_TRY(fl_image_check_size("would be", 1, height, error));
     fl_canvas_record(canvas, (fl_move){.kind = FL_MOVE_RESIZE, .after = {width, height}});
+    FL_TRY(fl_canvas_finish_cast(canvas, error));
     if (canvas->resized && !canvas->only_measures)
         FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
     scale_axis(&canvas->axes[stored_axis(canvas, FL_ACROSS)], width);
@@ -140,74 +170,19 @@ fl_status fl_canvas_resize(fl_canvas *canvas, int64_t width, int64_t height, fl_
     return FL_OK;
 }
 
-int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode) {
-    if (index >= 0 && index < length)
-        return index;
-    if (mode == FL_PAD_CONSTANT)
-        return -1;
-    if (mode == FL_PAD_EDGE || length == 1)
-        return fl_clamp(index, 0, length - 1);
-    int64_t period = mode == FL_PAD_REFLECT ? 2 * length - 2 : 2 * length;
-    int64_t phase = (index % period + period) % period;
-    return phase < length ? phase : period - phase - (mode == FL_PAD_SYMMETRIC);
-}
-
-/* `in` is NULL for a row that is all fill. */
-static void pad_row(uint8_t *out, const uint8_t *in, int64_t inner, const fl_padding *padding,
-                    uint8_t fill) {
-    int64_t width = padding->left + inner + padding->right;
-    if (!in || padding->mode == FL_PAD_CONSTANT)
-        memset(out, fill, (size_t)width);
-    if (!in)
-        return;
-    memcpy(out + padding->left, in, (size_t)inner);
-    for (int64_t x = -padding->left; padding->mode != FL_PAD_CONSTANT && x < 0; x++)
-        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
-    for (int64_t x = inner; padding->mode != FL_PAD_CONSTANT && x < inner + padding->right; x++)
-        out[padding->left + x] = in[fl_padded_index(x, inner, padding->mode)];
-}
-
-fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding, fl_error *error) {
-    if (!padding->left && !padding->top && !padding->right && !padding->bottom)
-        return FL_OK;
-    int64_t width = padding->left + fl_canvas_length(canvas, FL_ACROSS) + padding->right;
-    int64_t height = padding->top + fl_canvas_length(canvas, FL_DOWN) + padding->bottom;
-    FL_TRY(fl_image_check_size("would be", width, height, error));
-    fl_canvas_record(canvas, (fl_move){.kind = FL_MOVE_PAD,
-                                       .after = {width, height},
-                                       .shift = {padding->left, padding->top},
-                                       .pad_mode = padding->mode});
-    if (canvas->only_measures) {
-        fl_canvas_start_from(canvas, NULL, width, height);
-        return FL_OK;
-    }
-    fl_raster inner;
-    FL_TRY(fl_canvas_rasterise(canvas, &inner, error));
-    fl_buffer *padded;
-    FL_TRY(fl_canvas_create_raster(canvas, width, height, &padded, error));
-    for (int64_t plane = 0; plane < inner.channels; plane++) {
-        for (int64_t y = 0; y < height; y++) {
-            int64_t row = fl_padded_index(y - padding->top, inner.height, padding->mode);
-            pad_row(padded->data + (plane * height + y) * width,
-                    row < 0 ? NULL : inner.data + (plane * inner.height + row) * inner.width,
-                    inner.width, padding, padding->fill[plane]);
-        }
-    }
-    fl_canvas_start_from(canvas, padded, width, height);
-    return FL_OK;
-}
-
 fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error) {
     if (canvas->only_measures)
         return FL_OK;
-    if (canvas->format.dtype != FL_UINT8) {
+    fl_dtype dtype = canvas->format.dtype;
+    if (canvas->format.is_normalised || dtype == FL_FLOAT16 || dtype == FL_BFLOAT16) {
         fl_vector_add(&canvas->erasures, erasure, sizeof *erasure);
         return fl_vector_check(&canvas->erasures, error);
     }
     fl_raster raster;
+    FL_TRY(fl_canvas_finish_cast(canvas, error));
     FL_TRY(fl_canvas_rasterise(canvas, &raster, error));
     fl_erase(&(fl_erased){.data = raster.data,
-                          .dtype = FL_UINT8,
+                          .dtype = dtype,
                           .channels = raster.channels,
                           .width = raster.width,
                           .height = raster.height},

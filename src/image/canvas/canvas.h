@@ -11,25 +11,29 @@
  * records its moves (see moves.h), but never has pixels. Whatever only changes colours must return
  * at once on such a canvas, before it rasterises.
  *
+ * A canvas is *wide* unless it holds 8-bit grey, RGB or RGBA. A wide canvas can only be cropped,
+ * flipped, resized, padded and erased, and has a pass of its own (see image/wide/wide.h).
+ *
  * Coordinates refer to the image as it would look after the transforms so far. A "level" is one
  * 8-bit channel value. Only one thread may use a canvas at a time. */
 #pragma once
 
+#include "column/type.h"
 #include "image/canvas/erase.h"
 #include "image/render/taps.h"
 
 /* Horizontal and vertical. Arrays of two are often indexed by this. */
 typedef enum fl_direction { FL_ACROSS, FL_DOWN } fl_direction;
 
-/* The layout and type of rendered pixels. To make a float, a level is divided by 255 if
- * `to_unit_range` is set. The channel's mean is then subtracted, and the result is divided by the
- * channel's deviation. */
+/* The layout and type of rendered pixels. To make a float, an integer is divided by the highest
+ * value of its dtype if `is_normalised` is set. The channel's mean is then subtracted, and the
+ * result is divided by the channel's deviation. */
 typedef struct fl_pixel_format {
-    int channels;       /* 1 (grey), 3 (RGB) or 4 (RGBA). */
+    int channels;       /* 1 (grey), 3 (RGB) or 4 (RGBA), or any number if the canvas is wide. */
     bool channels_last; /* True for HWC order, false for CHW. */
-    fl_dtype dtype;     /* uint8, float16, bfloat16 or float32. */
-    bool to_unit_range;
-    float mean[4], deviation[4];
+    fl_dtype dtype;     /* The canvas's own dtype, or float16, bfloat16 or float32. */
+    bool is_normalised;
+    fl_channel_values mean, deviation;
 } fl_pixel_format;
 
 /* The filter taps for a planar image, kept so that the next frame of a clip can reuse them. Zero
@@ -50,6 +54,8 @@ typedef struct fl_canvas {
     bool transposed; /* True if the source's rows become the result's columns. */
     bool resized;    /* True if the axes already record a resize. */
     fl_filter filter;
+    fl_dtype dtype; /* That of the pixels before `format` applies: uint8, uint16 or float32. */
+    bool is_raw;    /* True if the channels are the source's own samples, and are not colours. */
     fl_pixel_format format;
     fl_vector erasures; /* The fl_erasure entries to apply once the floats have been written. */
     bool only_measures; /* If true, the canvas must not be rasterised or rendered. */
@@ -69,6 +75,19 @@ void fl_canvas_init(fl_canvas *canvas, const fl_image *source, fl_budget *budget
 void fl_canvas_free(fl_canvas *canvas);
 /* Discards the recorded crops, flips and resize, and applies this EXIF orientation instead. */
 void fl_canvas_orient(fl_canvas *canvas, int orientation);
+
+static inline bool fl_canvas_is_wide(const fl_canvas *canvas) {
+    return canvas->dtype != FL_UINT8 || canvas->is_raw ||
+           !fl_is_channel_count(canvas->format.channels);
+}
+
+/* Like fl_image_check_size(), but a pixel counts once for every four bytes that it has on this
+ * canvas. */
+FL_CHECKED fl_status fl_canvas_check_size(const fl_canvas *canvas, const char *verb, int64_t width,
+                                          int64_t height, fl_error *error);
+/* If the format only casts the pixels to float32, makes that the canvas's dtype, so that later work
+ * is done on floats. This may rasterise the canvas. */
+FL_CHECKED fl_status fl_canvas_finish_cast(fl_canvas *canvas, fl_error *error);
 
 /* Returns the current width or height. */
 int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction);
@@ -91,7 +110,7 @@ typedef enum fl_pad_mode {
 typedef struct fl_padding {
     int64_t left, top, right, bottom;
     fl_pad_mode mode;
-    uint8_t fill[FL_PIXEL_BYTES]; /* The colour for FL_PAD_CONSTANT. */
+    fl_channel_values fill; /* For FL_PAD_CONSTANT. The canvas's dtype must hold the values. */
 } fl_padding;
 
 /* Rasterises the canvas and adds a border. */
@@ -101,11 +120,11 @@ FL_CHECKED fl_status fl_canvas_pad(fl_canvas *canvas, const fl_padding *padding,
  * `index` may lie outside [0, length). */
 int64_t fl_padded_index(int64_t index, int64_t length, fl_pad_mode mode);
 
-/* Overwrites a region. A uint8 canvas is rasterised and erased at once. A float canvas is erased at
- * the end of fl_canvas_render(). */
+/* Overwrites a region. The canvas is rasterised and erased at once, unless its format is
+ * normalised or has 16-bit floats. Then it is erased at the end of fl_canvas_render(). */
 FL_CHECKED fl_status fl_canvas_erase(fl_canvas *canvas, const fl_erasure *erasure, fl_error *error);
 
-/* Rendered uint8 pixels in CHW order, with no padding between rows. */
+/* Rendered pixels of the canvas's dtype, in CHW order, with no padding between rows. */
 typedef struct fl_raster {
     uint8_t *data;
     int64_t width, height;
@@ -115,8 +134,8 @@ typedef struct fl_raster {
 /* Renders the image so far, unless that is already done. The canvas owns the pixels, and the caller
  * may change them in place. */
 FL_CHECKED fl_status fl_canvas_rasterise(fl_canvas *canvas, fl_raster *out, fl_error *error);
-/* Allocates an uninitialised raster with the canvas's channels. Fails if the size is over the
- * limits for an image. */
+/* Allocates an uninitialised raster with the canvas's channels and dtype. Fails if the size is over
+ * the limits for an image. */
 FL_CHECKED fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_t height,
                                              fl_buffer **out, fl_error *error);
 /* Makes `raster` the source and discards the recorded geometry. The canvas takes ownership of the

@@ -33,7 +33,8 @@ static void make_values(double room[PIECE], fl_dtype dtype, const fl_erasure *er
     for (int64_t i = 0; i < count; i++, bits >>= QUANTILE_BITS) {
         if (erasure->is_noise && i % 5 == 0)
             bits = fl_random_bits(random);
-        values[i] = erasure->is_noise ? quantiles[bits % QUANTILES] : erasure->values[channel];
+        values[i] = erasure->is_noise ? quantiles[bits % QUANTILES]
+                                      : fl_channel_value(erasure->values, channel);
     }
     fl_cast(room, dtype, values, FL_FLOAT32, count, false);
 }

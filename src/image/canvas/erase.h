@@ -1,16 +1,17 @@
-/* Fills a region of a uint8 or float image with a constant or with noise. */
+/* Fills a region of an image with a constant or with noise. */
 #pragma once
 
+#include "image/canvas/channel_values.h"
 #include "image/codecs/codec.h"
 
 typedef struct fl_erasure {
     fl_region region;
-    float values[4]; /* The value for each channel. */
-    bool is_noise;   /* If true, standard normal noise is used instead of `values`. */
-    uint64_t key;    /* The random seed of the noise. */
+    fl_channel_values values;
+    bool is_noise; /* If true, standard normal noise is used instead of `values`. */
+    uint64_t key;  /* The random seed of the noise. */
 } fl_erasure;
 
-/* The image to be erased: a contiguous array of uint8 or floats, in HWC or CHW order. */
+/* The image to be erased: a contiguous array of numbers, in HWC or CHW order. */
 typedef struct fl_erased {
     void *data;
     fl_dtype dtype;

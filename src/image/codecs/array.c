@@ -46,18 +46,26 @@ static fl_status lend_planes(const fl_image *image, const fl_decode_request *req
 
 static const fl_codec array_codec = {.decode = decode_array, .decode_planes = lend_planes};
 
-fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
-                             bool channels_last) {
+bool fl_image_is_array(const fl_image *image) { return image->codec == &array_codec; }
+
+fl_image fl_image_from_wide_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
+                                  int channels, bool channels_last) {
     return (fl_image){
         .codec = &array_codec,
         .data = data,
-        .size = (size_t)(width * height * channels),
+        .size = (size_t)(width * height * channels * fl_dtype_size(dtype)),
         .width = width,
         .height = height,
         .orientation = 1,
         .max_shrink = 1,
         .channels = channels,
         .channels_last = channels_last,
+        .stored = {.dtype = dtype, .channels = channels, .model = FL_MODEL_OTHER},
         .planar = {.count = channels == 3 && !channels_last ? 3 : 0, .is_rgb = true},
     };
+}
+
+fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
+                             bool channels_last) {
+    return fl_image_from_wide_array(data, FL_UINT8, width, height, channels, channels_last);
 }

@@ -89,6 +89,7 @@ typedef struct fl_image {
     int max_shrink;          /* The codec can divide both sides by any power of two up to this. */
     int channels;            /* Set for an array, and otherwise 0. */
     bool channels_last;      /* True for an array in HWC order. */
+    bool is_raw;             /* True for an array whose channels are not colours. */
     fl_sample_format stored; /* What fl_image_decode_samples() gives. */
     fl_planar planar;
 } fl_image;
@@ -153,6 +154,11 @@ FL_CHECKED fl_status fl_image_decode_samples(const fl_image *image,
 /* Wraps a uint8 array of 1, 3 or 4 channels as an image. The image borrows `data`. */
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last);
+/* The same for uint8, uint16 or float32 with any number of channels. Only the wide pass can read
+ * the arrays that fl_image_from_array() does not take. */
+fl_image fl_image_from_wide_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
+                                  int channels, bool channels_last);
+bool fl_image_is_array(const fl_image *image);
 
 /* ---- For codecs */
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "image/wide/wide.h"
 #include "kernels/cast.h"
 
 /* The codec may shrink the image as long as this many source pixels remain for each output pixel,
@@ -35,11 +36,11 @@ static bool prefers_planes(const fl_canvas *canvas) {
 static void spread_scalings(fl_writer *writer) {
     const fl_pixel_format *format = writer->format;
     for (int plane = 0; plane < (format->channels_last ? 1 : format->channels); plane++) {
-        writer->scalings[plane].to_unit_range = format->to_unit_range;
+        writer->scalings[plane].to_unit_range = format->is_normalised;
         for (int i = 0; i < FL_SCALING_PERIOD; i++) {
             int channel = format->channels_last ? i % format->channels : plane;
-            writer->scalings[plane].mean[i] = format->mean[channel];
-            writer->scalings[plane].deviation[i] = format->deviation[channel];
+            writer->scalings[plane].mean[i] = fl_channel_value(format->mean, channel);
+            writer->scalings[plane].deviation[i] = fl_channel_value(format->deviation, channel);
         }
     }
 }
@@ -117,8 +118,8 @@ static void write_transposed(const fl_writer *writer) {
     }
 }
 
-fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, void *out,
-                           fl_error *error) {
+static fl_status render_levels(fl_canvas *canvas, const fl_pixel_format *format, void *out,
+                               fl_error *error) {
     fl_writer writer = {
         .kernels = fl_best_kernels(),
         .format = format,
@@ -138,15 +139,22 @@ fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, voi
     if (status == FL_OK && writer.sideways)
         write_transposed(&writer);
     writer.kernels->finish_stores();
-    fl_erased result = {.data = out,
-                        .dtype = format->dtype,
-                        .channels = format->channels,
-                        .width = (int64_t)writer.width,
-                        .height = (int64_t)writer.height,
-                        .channels_last = format->channels_last};
-    for (size_t i = 0; i < FL_VECTOR_COUNT(&canvas->erasures, fl_erasure); i++)
-        fl_erase(&result, (const fl_erasure *)canvas->erasures.data + i);
     fl_buffer_release(writer.rows);
     fl_buffer_release(writer.sideways);
     return status;
+}
+
+fl_status fl_canvas_render(fl_canvas *canvas, const fl_pixel_format *format, void *out,
+                           fl_error *error) {
+    FL_TRY(fl_canvas_is_wide(canvas) ? fl_render_wide(canvas, format, out, error)
+                                     : render_levels(canvas, format, out, error));
+    fl_erased result = {.data = out,
+                        .dtype = format->dtype,
+                        .channels = format->channels,
+                        .width = fl_canvas_length(canvas, FL_ACROSS),
+                        .height = fl_canvas_length(canvas, FL_DOWN),
+                        .channels_last = format->channels_last};
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&canvas->erasures, fl_erasure); i++)
+        fl_erase(&result, (const fl_erasure *)canvas->erasures.data + i);
+    return FL_OK;
 }

@@ -40,12 +40,6 @@ static inline int64_t fl_room_before_across(const fl_taps *grouped) {
     return fl_row_room(grouped->length + (int64_t)grouped->stride * FL_TAP_GROUP);
 }
 
-/* Returns true if the axis is neither resized nor flipped, so that its pixels can be copied. */
-static inline bool fl_axis_is_copied(const fl_axis *axis) {
-    return axis->source.length == axis->scaled_length &&
-           axis->source.mirrored == axis->window.mirrored;
-}
-
 /* These run the pass on a source that the codec shrinks by `shrink`. fl_render_planes() returns
  * FL_DECLINED, having written nothing, if the codec cannot give this image as planes. */
 FL_CHECKED fl_status fl_render_pixels(fl_canvas *canvas, int shrink, const fl_writer *writer,

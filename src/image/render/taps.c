@@ -36,7 +36,7 @@ static double lanczos_at(double distance) {
     return angle == 0 ? 1 : sine * sine * (3 - 4 * sine * sine) / (3 * angle * angle);
 }
 
-static double filter_at(fl_filter filter, double distance) {
+double fl_filter_at(fl_filter filter, double distance) {
     if (filter == FL_FILTER_LANCZOS)
         return distance < 3 ? lanczos_at(distance) : 0;
     if (filter == FL_FILTER_BILINEAR)
@@ -51,7 +51,7 @@ static double weigh(const footprint *footprint, double centre, int64_t pixel) {
     double left = (double)pixel, right = left + 1;
     double inside = (right < footprint->high ? right : footprint->high) -
                     (left > footprint->low ? left : footprint->low);
-    return inside * filter_at(footprint->filter, fabs(left + 0.5 - centre) * footprint->squeeze);
+    return inside * fl_filter_at(footprint->filter, fabs(left + 0.5 - centre) * footprint->squeeze);
 }
 
 static void weigh_result(fl_taps *taps, int64_t result, const footprint *footprint, double centre,
@@ -112,16 +112,21 @@ static void pick_nearest(fl_taps *taps, const fl_axis *axis) {
     }
 }
 
-static void count_from_first(fl_taps *taps) {
+int64_t fl_count_from_first(int32_t *starts, const int32_t *lengths, int64_t count,
+                            int64_t *length) {
     int64_t first = INT64_MAX, end = 0;
-    for (int64_t i = 0; i < taps->count; i++) {
-        first = fl_min(first, taps->starts[i]);
-        end = fl_max(end, taps->starts[i] + taps->lengths[i]);
+    for (int64_t i = 0; i < count; i++) {
+        first = fl_min(first, starts[i]);
+        end = fl_max(end, starts[i] + lengths[i]);
     }
-    for (int64_t i = 0; i < taps->count; i++)
-        taps->starts[i] -= (int32_t)first;
-    taps->first = first;
-    taps->length = end - first;
+    for (int64_t i = 0; i < count; i++)
+        starts[i] -= (int32_t)first;
+    *length = end - first;
+    return first;
+}
+
+static void count_from_first(fl_taps *taps) {
+    taps->first = fl_count_from_first(taps->starts, taps->lengths, taps->count, &taps->length);
 }
 
 /* The buffer begins with `spare` doubles of scratch space. */

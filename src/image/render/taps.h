@@ -19,6 +19,9 @@ typedef enum fl_filter {
 /* Returns true if the filter has negative weights, so that its results may have to be clipped. */
 static inline bool fl_filter_overshoots(fl_filter filter) { return filter >= FL_FILTER_BICUBIC; }
 
+/* Returns a filter's weight at this distance from its centre. The filter must not be nearest. */
+double fl_filter_at(fl_filter filter, double distance);
+
 /* A range of pixels along one axis, which is read backwards if `mirrored` is set. */
 typedef struct fl_pixel_span {
     int64_t start, length;
@@ -32,6 +35,12 @@ typedef struct fl_axis {
     int64_t scaled_length;
     fl_pixel_span window;
 } fl_axis;
+
+/* Returns true if the axis is neither resized nor flipped, so that its pixels can be copied. */
+static inline bool fl_axis_is_copied(const fl_axis *axis) {
+    return axis->source.length == axis->scaled_length &&
+           axis->source.mirrored == axis->window.mirrored;
+}
 
 typedef struct fl_taps {
     fl_buffer *buffer;     /* Holds the three arrays below. */
@@ -60,3 +69,7 @@ FL_CHECKED fl_status fl_taps_group(fl_taps *taps, fl_budget *budget, fl_error *e
 /* Like fl_taps_group, for one plane of an image. If the kernel stretch_across can apply the taps,
  * they become `blocks` instead, and `count` is rounded up to a multiple of FL_STRETCH_BLOCK. */
 FL_CHECKED fl_status fl_taps_arrange_for_plane(fl_taps *taps, fl_budget *budget, fl_error *error);
+/* Returns the first source pixel that any of `count` runs of taps reads, and subtracts it from
+ * their starts. `length` receives the number of pixels from there to the end of the last run. */
+int64_t fl_count_from_first(int32_t *starts, const int32_t *lengths, int64_t count,
+                            int64_t *length);

@@ -26,6 +26,9 @@ static bool ends_in_image_chain(const fl_plan *plan, const fl_route *route) {
 }
 
 fl_status fl_plan_image_shapes(const fl_plan *plan, const fl_plan **out, fl_error *error) {
+    /* A step that can run a chain may give plain arrays when no image step follows it. */
+    if (fl_schema_type(&plan->outputs, 0)->layout == FL_LAYOUT_UNKNOWN)
+        return FL_DECLINED;
     for (int64_t leaf = 0; leaf < fl_plan_route_count(plan); leaf++)
         if (!ends_in_image_chain(plan, fl_plan_route(plan, leaf)))
             return FL_DECLINED;

@@ -1,4 +1,4 @@
-/* RandomErasing. Unlike the other random steps it accepts floats too, because recipes put it after
+/* RandomErasing. Unlike the other random steps it accepts any floats, because recipes put it after
  * Normalize. */
 #include <math.h>
 
@@ -10,16 +10,16 @@ typedef struct random_erasing {
     fl_step base;
     double probability;
     fl_interval scale, ratio;
-    fl_numbers value; /* empty if the region is filled with noise */
+    fl_channel_values value;
+    bool is_noise;
 } random_erasing;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
     enum { TWO = FL_OPTIONAL | FL_COUNT_OF(2) };
     static const fl_number_rule scale_rule = {"two shares from 0 to 1", TWO, 0, 1, false};
     static const fl_number_rule ratio_rule = {"two positive numbers", TWO, 1e-6, 1e6, false};
-    static const fl_number_rule value_rule = {
-        "\"random\", a number, or one for each channel",
-        FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(3) | FL_COUNT_OF(4), -6e4, 6e4, false};
+    static const fl_number_rule value_rule = {"\"random\", a number, or one for each channel",
+                                              FL_OPTIONAL, -6e4, 6e4, false};
     random_erasing *self = (random_erasing *)step;
     self->probability = 0.5;
     self->scale = (fl_interval){0.02, 0.33};
@@ -27,42 +27,37 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_probability(arguments, &self->probability, error));
     FL_TRY(fl_argument_interval(arguments, "scale", &scale_rule, &self->scale, error));
     FL_TRY(fl_argument_interval(arguments, "ratio", &ratio_rule, &self->ratio, error));
-    int word = 1;
-    if (fl_argument_choice(arguments, "value", (fl_names){(const char *[]){"random"}, 1}, &word,
-                           NULL) == FL_OK &&
-        word == 0)
-        return FL_OK;
-    self->value.count = 1;
-    return fl_argument_numbers(arguments, "value", &value_rule, &self->value, error);
+    self->is_noise = fl_argument_is_word(arguments, "value", "random");
+    return fl_argument_channel_values(arguments, "value", &value_rule, &self->value, error);
 }
 
-/* An image of floats must have a shape that an image of uint8 could have. */
-static fl_type as_levels(fl_type type) {
-    type.dtype = fl_dtype_is_float(type.dtype) ? FL_UINT8 : type.dtype;
-    return type;
-}
+static void destroy(fl_step *step) { fl_channel_values_free(&((random_erasing *)step)->value); }
 
+/* Floats of any kind keep their type, but must have the shape of an image. */
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
-    const fl_numbers *value = &((const random_erasing *)step)->value;
-    fl_type levels = as_levels(*type);
-    FL_TRY(fl_bind_values("value", value->count, &levels, error));
-    if (fl_dtype_is_float(type->dtype))
+    const random_erasing *self = (const random_erasing *)step;
+    bool has_floats = fl_dtype_is_float(type->dtype);
+    fl_type pixels = *type;
+    pixels.dtype = has_floats ? FL_UINT8 : type->dtype;
+    FL_TRY(fl_bind_channel_count("value", self->value.count, &pixels, error));
+    if (has_floats)
         return FL_OK;
-    *type = levels;
-    bool fits = value->count > 0;
-    for (int i = 0; i < value->count; i++)
-        fits &= value->values[i] >= 0 && value->values[i] <= UINT8_MAX;
-    return fits ? FL_OK
-                : FL_REFUSE(error,
-                            "on uint8 pixels value must be from 0 to 255; for any other, and for "
-                            "\"random\", put it after Normalize");
+    if (!self->is_noise && fl_bind_fill("value", self->value, type, NULL) == FL_OK)
+        return FL_OK;
+    return FL_REFUSE(error,
+                     "on %s pixels value must be from 0 to %d; for any other, and for \"random\", "
+                     "put it after Normalize",
+                     fl_dtype_name(pixels.dtype),
+                     pixels.dtype == FL_UINT8 ? UINT8_MAX : UINT16_MAX);
 }
 
 /* Floats are erased without a canvas, so no other step can then join this one. */
 static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error) {
     FL_TRY(fl_bind_image_step(step, context, results, traits, error));
-    if (fl_dtype_is_float(fl_schema_type(context->inputs, 0)->dtype)) {
+    const fl_type *input = fl_schema_type(context->inputs, 0);
+    if (fl_dtype_is_float(input->dtype)) {
+        traits->joins_chain = input->layout != FL_LAYOUT_UNKNOWN;
         traits->runs_chain_of = NULL;
         traits->is_heavy = false;
     }
@@ -81,9 +76,7 @@ static bool draw_erasure(const random_erasing *self, int64_t width, int64_t heig
             continue;
         region.y = fl_random_below(random, height - region.height + 1);
         region.x = fl_random_below(random, width - region.width + 1);
-        *out = (fl_erasure){region, .is_noise = self->value.count == 0, fl_random_bits(random)};
-        for (int i = 0; self->value.count > 0 && i < 4; i++)
-            out->values[i] = (float)self->value.values[i % self->value.count];
+        *out = (fl_erasure){region, self->value, self->is_noise, fl_random_bits(random)};
         return true;
     }
     return false;
@@ -104,6 +97,9 @@ static fl_status erase_floats(const random_erasing *self, const fl_step_work *wo
     if (!value.data)
         return FL_FAIL(error, FL_ERROR_DATA, "the image is missing");
     fl_image_type type = fl_name_dimensions(&work->inputs[0]->type, value.shape);
+    if (self->value.count > 1 && self->value.count != type.channels)
+        return FL_FAIL(error, FL_ERROR_DATA, "value has %d values, for %lld channels",
+                       self->value.count, (long long)type.channels);
     fl_erased image = {.data = value.data,
                        .dtype = value.dtype,
                        .channels = type.channels,
@@ -137,5 +133,6 @@ const fl_image_step_class fl_random_erasing_class = {
     .base.bind = bind,
     .base.bind_type = bind_type,
     .base.run = run,
+    .base.destroy = destroy,
     .fold = fold,
 };

@@ -6,18 +6,21 @@ typedef struct fixed_size_crop {
     fl_step base;
     fl_size size;
     fl_padding border;
-    int fill_count;
 } fixed_size_crop;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
     fixed_size_crop *self = (fixed_size_crop *)step;
     FL_TRY(fl_argument_size(arguments, &self->size, error));
-    return fl_argument_border(arguments, &self->border, &self->fill_count, error);
+    return fl_argument_border(arguments, &self->border, error);
+}
+
+static void destroy(fl_step *step) {
+    fl_channel_values_free(&((fixed_size_crop *)step)->border.fill);
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const fixed_size_crop *self = (const fixed_size_crop *)step;
-    FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
+    FL_TRY(fl_bind_fill("fill", self->border.fill, type, error));
     return fl_bind_size(type, self->size.width, self->size.height, error);
 }
 
@@ -39,5 +42,6 @@ const fl_image_step_class fl_fixed_size_crop_class = {
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,
+    .base.destroy = destroy,
     .fold = fold,
 };

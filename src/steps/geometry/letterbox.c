@@ -11,7 +11,6 @@ typedef struct letterbox {
     fl_size size;
     fl_filters filters;
     fl_padding border;
-    int fill_count;
     bool may_enlarge, is_centred;
     bool has_least_border; /* True if whole strides are left out of the border. */
     int64_t stride;
@@ -26,11 +25,8 @@ static fl_status configure_border(letterbox *self, fl_arguments *arguments, fl_e
     FL_TRY(fl_argument_flag(arguments, "auto", &self->has_least_border, error));
     FL_TRY(fl_argument_number(arguments, "stride", &rule, &stride, error));
     self->stride = (int64_t)stride;
-    bool has_fill = fl_argument_is_given(arguments, "fill");
-    FL_TRY(fl_argument_border(arguments, &self->border, &self->fill_count, error));
-    for (size_t i = 0; !has_fill && i < FL_COUNT(self->border.fill); i++)
-        self->border.fill[i] = GREY;
-    return FL_OK;
+    self->border.fill.all = GREY;
+    return fl_argument_border(arguments, &self->border, error);
 }
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -43,9 +39,11 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return configure_border(self, arguments, error);
 }
 
+static void destroy(fl_step *step) { fl_channel_values_free(&((letterbox *)step)->border.fill); }
+
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const letterbox *self = (const letterbox *)step;
-    FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
+    FL_TRY(fl_bind_fill("fill", self->border.fill, type, error));
     return self->has_least_border ? fl_bind_any_size(step, type, error)
                                   : fl_bind_size(type, self->size.width, self->size.height, error);
 }
@@ -78,5 +76,6 @@ const fl_image_step_class fl_letterbox_class = {
     FL_IMAGE_STEP("Letterbox", letterbox),
     .base.configure = configure,
     .base.bind_type = bind_type,
+    .base.destroy = destroy,
     .fold = fold,
 };

@@ -4,7 +4,6 @@ typedef struct random_crop {
     fl_step base;
     fl_size size;
     fl_padding padding;
-    int fill_count;
     bool pad_if_needed;
 } random_crop;
 
@@ -12,12 +11,14 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     random_crop *self = (random_crop *)step;
     FL_TRY(fl_argument_size(arguments, &self->size, error));
     FL_TRY(fl_argument_flag(arguments, "pad_if_needed", &self->pad_if_needed, error));
-    return fl_argument_padding(arguments, &self->padding, &self->fill_count, error);
+    return fl_argument_padding(arguments, &self->padding, error);
 }
+
+static void destroy(fl_step *step) { fl_channel_values_free(&((random_crop *)step)->padding.fill); }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_crop *self = (const random_crop *)step;
-    FL_TRY(fl_bind_values("fill", self->fill_count, type, error));
+    FL_TRY(fl_bind_fill("fill", self->padding.fill, type, error));
     return fl_bind_size(type, self->size.width, self->size.height, error);
 }
 
@@ -49,5 +50,6 @@ const fl_image_step_class fl_random_crop_class = {
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,
+    .base.destroy = destroy,
     .fold = fold,
 };

@@ -32,7 +32,7 @@ const fl_image_step_class fl_horizontal_flip_class = {
     FL_IMAGE_STEP("RandomHorizontalFlip", random_flip),
     .base.traits.is_random = true,
     .base.configure = configure_horizontal,
-    .base.bind_type = fl_bind_same_size,
+    .base.bind_type = fl_bind_any_pixels,
     .fold = fold,
 };
 
@@ -40,6 +40,6 @@ const fl_image_step_class fl_vertical_flip_class = {
     FL_IMAGE_STEP("RandomVerticalFlip", random_flip),
     .base.traits.is_random = true,
     .base.configure = configure_vertical,
-    .base.bind_type = fl_bind_same_size,
+    .base.bind_type = fl_bind_any_pixels,
     .fold = fold,
 };

@@ -6,7 +6,6 @@ typedef struct random_zoom_out {
     double probability;
     fl_interval factor; /* By which each side grows. */
     fl_padding border;
-    int fill_count;
 } random_zoom_out;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -17,11 +16,15 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     self->factor = (fl_interval){1, 4};
     FL_TRY(fl_argument_probability(arguments, &self->probability, error));
     FL_TRY(fl_argument_interval(arguments, "side_range", &rule, &self->factor, error));
-    return fl_argument_border(arguments, &self->border, &self->fill_count, error);
+    return fl_argument_border(arguments, &self->border, error);
+}
+
+static void destroy(fl_step *step) {
+    fl_channel_values_free(&((random_zoom_out *)step)->border.fill);
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
-    FL_TRY(fl_bind_values("fill", ((const random_zoom_out *)step)->fill_count, type, error));
+    FL_TRY(fl_bind_fill("fill", ((const random_zoom_out *)step)->border.fill, type, error));
     return fl_bind_any_size(step, type, error);
 }
 
@@ -50,5 +53,6 @@ const fl_image_step_class fl_random_zoom_out_class = {
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,
+    .base.destroy = destroy,
     .fold = fold,
 };

@@ -16,21 +16,28 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
         return FL_REFUSE(error, "it needs numbers, not %s%s", fl_dtype_name(type->dtype),
                          type->dtype == FL_BYTES ? "; put DecodeImage() before it" : "");
     type->dtype = ((const cast *)step)->dtype;
+    type->pixels.is_normalised &= fl_dtype_is_float(type->dtype);
     type->nullable &= type->ndim > 0 || !fl_dtype_is_float(type->dtype);
     return FL_OK;
 }
 
-/* The canvas computes in float32 and rounds once. It matches a plain cast only for these types. */
-static bool canvas_can_cast(fl_dtype from, fl_dtype to) {
-    bool is_exact_so_far = from == FL_UINT8 || from == FL_FLOAT32;
-    return to == from || (is_exact_so_far && fl_dtype_is_float(to) && to != FL_FLOAT64);
+/* The canvas computes in float32, rounds once and does not check the range. An array that no image
+ * step has made must keep its shape, which a canvas might reorder. */
+static bool canvas_can_cast(const fl_type *from, fl_dtype to) {
+    if (from->layout == FL_LAYOUT_UNKNOWN)
+        return false;
+    if (to == from->dtype || (from->dtype == FL_UINT16 && to == FL_FLOAT32))
+        return true;
+    bool is_small =
+        from->dtype == FL_UINT8 || (from->dtype == FL_FLOAT32 && from->pixels.is_normalised);
+    return is_small && fl_dtype_is_float(to) && to != FL_FLOAT64;
 }
 
 static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error) {
     FL_TRY(fl_bind_one_column(step, context, results, traits, error));
     traits->joins_chain =
-        canvas_can_cast(fl_schema_type(context->inputs, 0)->dtype, ((const cast *)step)->dtype);
+        canvas_can_cast(fl_schema_type(context->inputs, 0), ((const cast *)step)->dtype);
     traits->keeps_time = ((const cast *)step)->dtype != FL_BOOL;
     return FL_OK;
 }

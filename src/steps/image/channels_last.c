@@ -1,8 +1,11 @@
 #include "steps/image/image_step.h"
 
-/* Encoded images and uint8 pixels go through the canvas. Other numbers are only transposed. */
+/* Encoded images, uint8 pixels and raw samples go through the canvas. Other numbers are taken to be
+ * (C, H, W), and are only transposed. */
 static bool is_pixels(const fl_type *type) {
-    return type->dtype == FL_BYTES || type->dtype == FL_UINT8;
+    bool is_wide = type->dtype == FL_UINT16 || type->dtype == FL_FLOAT32;
+    return type->dtype == FL_BYTES || type->dtype == FL_UINT8 ||
+           (is_wide && type->pixels.is_raw && !type->pixels.is_normalised);
 }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
@@ -13,7 +16,8 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
                            .height = shape[1],
                            .width = shape[2],
                            .channels_last = true,
-                           .frames = is_clip ? shape[-1] : 0};
+                           .frames = is_clip ? shape[-1] : 0,
+                           .pixels = {type->pixels.is_raw, type->pixels.is_normalised}};
     if (is_pixels(type))
         FL_TRY(fl_image_type_of(type, &image, error));
     else if (type->ndim != 3 && image.frames == 0)
@@ -30,6 +34,8 @@ static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) 
 static fl_status bind(const fl_step *step, const fl_bind_context *context, fl_schema *results,
                       fl_step_traits *traits, fl_error *error) {
     FL_TRY(fl_bind_image_step(step, context, results, traits, error));
+    const fl_type *input = fl_schema_type(context->inputs, 0);
+    traits->joins_chain = is_pixels(input) || input->layout != FL_LAYOUT_UNKNOWN;
     traits->runs_chain_of = NULL;
     traits->is_heavy = false;
     return FL_OK;

@@ -1,5 +1,6 @@
 #include "steps/image/image_arguments.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/json.h"
@@ -114,18 +115,40 @@ static fl_status read_fill(fl_arguments *arguments, uint8_t out[FL_PIXEL_BYTES],
     return FL_OK;
 }
 
-fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, int *fill_count,
-                             fl_error *error) {
+fl_status fl_argument_channel_values(fl_arguments *arguments, const char *name,
+                                     const fl_number_rule *rule, fl_channel_values *out,
+                                     fl_error *error) {
+    fl_vector given = {0};
+    fl_status status = fl_argument_many_numbers(arguments, name, rule, &given, error);
+    size_t count = status == FL_OK ? FL_VECTOR_COUNT(&given, double) : 0;
+    if (count == 1)
+        out->all = (float)*(const double *)given.data;
+    if (count > 1) {
+        *out = (fl_channel_values){.count = (int)count, .each = calloc(count, sizeof(float))};
+        status = out->each ? FL_OK : FL_OUT_OF_MEMORY(error);
+    }
+    for (size_t i = 0; out->each && i < count; i++)
+        out->each[i] = (float)((const double *)given.data)[i];
+    fl_vector_free(&given);
+    return status;
+}
+
+fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, fl_error *error) {
     static const char *const modes[] = {"constant", "edge", "reflect", "symmetric"};
+    static const fl_number_rule rule = {"a number, or a finite number for each channel",
+                                        FL_OPTIONAL, -FLT_MAX, FLT_MAX, false};
     int mode = FL_PAD_CONSTANT;
     FL_TRY(fl_argument_choice(arguments, "padding_mode", (fl_names){modes, FL_COUNT(modes)}, &mode,
                               error));
     out->mode = (fl_pad_mode)mode;
-    return read_fill(arguments, out->fill, fill_count, error);
+    out->fill.all = fl_argument_is_word(arguments, "fill", "nan")    ? NAN
+                    : fl_argument_is_word(arguments, "fill", "inf")  ? INFINITY
+                    : fl_argument_is_word(arguments, "fill", "-inf") ? -INFINITY
+                                                                     : out->fill.all;
+    return fl_argument_channel_values(arguments, "fill", &rule, &out->fill, error);
 }
 
-fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
-                              fl_error *error) {
+fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, fl_error *error) {
     static const fl_number_rule rule = {
         "one whole number from 0 to 65535, two (across, down) or four (left, top, right, bottom)",
         FL_OPTIONAL | FL_COUNT_OF(1) | FL_COUNT_OF(2) | FL_COUNT_OF(4), 0, 65535, true};
@@ -134,7 +157,7 @@ fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fil
     int64_t *targets[] = {&out->left, &out->top, &out->right, &out->bottom};
     for (int i = 0; i < 4; i++)
         *targets[i] = (int64_t)sides.values[i % sides.count];
-    return fl_argument_border(arguments, out, fill_count, error);
+    return fl_argument_border(arguments, out, error);
 }
 
 fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_options *out,

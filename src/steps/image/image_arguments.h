@@ -63,12 +63,15 @@ FL_CHECKED fl_status fl_argument_interval(fl_arguments *arguments, const char *n
                                           const fl_number_rule *rule, fl_interval *out,
                                           fl_error *error);
 FL_CHECKED fl_status fl_check_order(const char *name, fl_interval interval, fl_error *error);
-/* Reads `fill` and `padding_mode`. `fill_count` receives how many values `fill` has. */
-FL_CHECKED fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, int *fill_count,
-                                        fl_error *error);
+/* Reads one number, or a list with one for each channel. `out` holds the default on entry, and the
+ * caller frees it. */
+FL_CHECKED fl_status fl_argument_channel_values(fl_arguments *arguments, const char *name,
+                                                const fl_number_rule *rule, fl_channel_values *out,
+                                                fl_error *error);
+/* Reads `fill` and `padding_mode`. The caller frees out->fill, which holds the default on entry. */
+FL_CHECKED fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, fl_error *error);
 /* The same, and also reads the widths of the border from `padding`. */
-FL_CHECKED fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, int *fill_count,
-                                         fl_error *error);
+FL_CHECKED fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, fl_error *error);
 /* Reads `interpolation` and `fill`, and also `center` if `has_centre` is true. On entry, the style
  * in `out` holds the default filter, and the default fill in its first channel. */
 FL_CHECKED fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre,

@@ -46,20 +46,39 @@ typedef struct fl_image_type {
     int64_t channels, height, width;
     bool channels_last;
     int64_t frames; /* The length of a clip, or 0 for a single image. */
+    fl_pixel_facts pixels;
 } fl_image_type;
 
-/* Describes a column as an image step sees it. Encoded images count as RGB. Anything but encoded
- * images and uint8 pixels is refused. `channels_last` is the layout that results will have. */
+/* Describes a column as an image step sees it. Encoded images count as RGB. Pixels must be uint8,
+ * uint16 or float32, and not yet normalised. `channels_last` is the layout that results will have.
+ */
 FL_CHECKED fl_status fl_image_type_of(const fl_type *type, fl_image_type *out, fl_error *error);
 /* Names the dimensions of one value, which has this shape, in a column of numbers. `channels_last`
  * is the layout in which the value is stored. */
 fl_image_type fl_name_dimensions(const fl_type *type, const int64_t *shape);
 fl_type fl_type_of_image(const fl_image_type *image);
+/* Returns the channels of arrays that have two or more dimensions. It may be FL_UNEVEN. */
+int64_t fl_channels_of(const fl_type *type);
+/* Returns true if such arrays are 8-bit grey or RGB, and so can take the faster pass over levels.
+ */
+bool fl_holds_colours(const fl_type *type);
+
+/* ---- Binding a step that only moves pixels, and so takes wide pixels too */
 
 /* The `bind_type` of a step that keeps the image's size. */
-FL_CHECKED fl_status fl_bind_same_size(const fl_step *step, fl_type *type, fl_error *error);
+FL_CHECKED fl_status fl_bind_any_pixels(const fl_step *step, fl_type *type, fl_error *error);
 /* For the `bind_type` of a step whose result has this size. A side that varies is FL_UNEVEN. */
 FL_CHECKED fl_status fl_bind_size(fl_type *type, int64_t width, int64_t height, fl_error *error);
 /* For the `bind_type` of a step that keeps the size, and whose argument `name` has `count` values.
  * There must be at most one value, or one for each channel. */
+FL_CHECKED fl_status fl_bind_channel_count(const char *name, int count, fl_type *type,
+                                           fl_error *error);
+/* The same, for values that become pixels, and that the pixels' dtype must therefore hold. */
+FL_CHECKED fl_status fl_bind_fill(const char *name, fl_channel_values fill, fl_type *type,
+                                  fl_error *error);
+
+/* ---- Binding a step that changes colours or warps, and so refuses wide pixels */
+
+/* These are otherwise like fl_bind_any_pixels and fl_bind_channel_count. */
+FL_CHECKED fl_status fl_bind_same_size(const fl_step *step, fl_type *type, fl_error *error);
 FL_CHECKED fl_status fl_bind_values(const char *name, int count, fl_type *type, fl_error *error);

@@ -21,7 +21,7 @@ static fl_status fold_and_render(fl_painter *painter, int64_t frame, fl_canvas *
     }
     int64_t width = fl_canvas_length(canvas, FL_ACROSS), height = fl_canvas_length(canvas, FL_DOWN);
     if (!painter->out) {
-        FL_TRY(fl_image_check_size("would be", width, height, error));
+        FL_TRY(fl_canvas_check_size(canvas, "would be", width, height, error));
         fl_type type = fl_type_of_image(&(fl_image_type){.dtype = format->dtype,
                                                          .channels = format->channels,
                                                          .height = height,
@@ -72,6 +72,27 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
 
 void fl_painter_free(fl_painter *painter) { fl_plane_taps_free(&painter->taps); }
 
+fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *out, int64_t *frames,
+                        fl_error *error) {
+    fl_image_type image = fl_name_dimensions(type, value->shape);
+    int64_t expected = fl_channels_of(type);
+    if (image.channels != expected && expected != FL_UNEVEN)
+        return FL_FAIL(error, FL_ERROR_DATA, "the image is %s, but other rows have %lld channel%s",
+                       fl_format_type(value->dtype, value->ndim, value->shape).text,
+                       (long long)expected, expected == 1 ? "" : "s");
+    if (image.channels < 1 || image.channels > FL_MOST_CHANNELS)
+        return FL_FAIL(error, FL_ERROR_DATA, "the image must have from 1 to %d channels, not %lld",
+                       FL_MOST_CHANNELS, (long long)image.channels);
+    FL_TRY(fl_image_check_size("would be", image.width, image.height, error));
+    if (value->size == 0)
+        return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
+    *frames = image.frames;
+    *out = fl_image_from_wide_array(value->data, type->dtype, image.width, image.height,
+                                    (int)image.channels, image.channels_last);
+    out->is_raw = type->pixels.is_raw;
+    return FL_OK;
+}
+
 fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, int64_t *frames,
                          fl_error *error) {
     fl_array value = fl_column_get(column, slot);
@@ -86,14 +107,7 @@ fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out, i
                              "in transform(\"image.path\", Download(), into=\"image.bytes\")");
     if (value.dtype == FL_BYTES)
         return fl_image_open(out, value.data, value.size, error);
-    fl_image_type type = fl_name_dimensions(&column->type, value.shape);
-    FL_TRY(fl_image_check_size("would be", type.width, type.height, error));
-    if (value.size == 0)
-        return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
-    *frames = type.frames;
-    *out = fl_image_from_array(value.data, type.width, type.height, (int)type.channels,
-                               type.channels_last);
-    return FL_OK;
+    return fl_open_array(&column->type, &value, out, frames, error);
 }
 
 fl_status fl_paint_frames(fl_painter *painter, fl_image first, fl_error *error) {

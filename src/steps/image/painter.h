@@ -32,3 +32,6 @@ FL_CHECKED fl_status fl_paint_rows(fl_step_work *work,
  * the clip, or to 0 for a single image. */
 FL_CHECKED fl_status fl_open_frames(const fl_column *column, int64_t slot, fl_image *out,
                                     int64_t *frames, fl_error *error);
+/* The same, for an array that is not missing, and that has the dtype and the rank of `type`. */
+FL_CHECKED fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *out,
+                                   int64_t *frames, fl_error *error);

@@ -22,7 +22,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
 static void destroy(fl_step *step) { fl_inner_steps_free(&((random_apply *)step)->steps); }
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
-    FL_TRY(fl_bind_same_size(step, type, error));
+    FL_TRY(fl_bind_any_pixels(step, type, error));
     fl_type applied = *type;
     FL_TRY(fl_inner_steps_bind(&((const random_apply *)step)->steps, &applied, error));
     fl_type_allow_alternative(type, &applied);

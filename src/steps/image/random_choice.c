@@ -64,7 +64,7 @@ static void destroy(fl_step *step) {
 
 static fl_status bind_type(const fl_step *step, fl_type *type, fl_error *error) {
     const random_choice *self = (const random_choice *)step;
-    FL_TRY(fl_bind_same_size(step, type, error));
+    FL_TRY(fl_bind_any_pixels(step, type, error));
     fl_type given = *type;
     FL_TRY(fl_inner_steps_bind(&self->choices[0].steps, type, error));
     for (size_t i = 1; i < self->count; i++) {

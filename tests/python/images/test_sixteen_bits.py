@@ -1,15 +1,13 @@
 """A 16-bit PNG keeps its high bytes, and warns if that leaves little of it."""
 
 import io
-import struct
-import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import feedline as fl
-from support.image_files import dataset_of, png_chunk
+from support.image_files import dataset_of, png16
 
 NOISE = np.random.default_rng(0).integers(0, 65536, (24, 32, 4))
 GREY = NOISE[..., :1]
@@ -35,14 +33,6 @@ KEPT = {
     "dark 8 bits, scaled": (GREY >> 12) * 257,
     "dark only at the top": np.vstack([GREY >> 8, GREY]),
 }
-
-
-def png16(samples):
-    height, width, channels = samples.shape
-    header = struct.pack(">IIBB3x", width, height, 16, [0, 4, 2, 6][channels - 1])
-    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))
-    chunks = [(b"IHDR", header), (b"IDAT", rows), (b"IEND", b"")]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*chunk) for chunk in chunks)
 
 
 def assert_gives_high_bytes(samples):

@@ -1,9 +1,11 @@
 import json
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tifffile
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import feedline as fl
@@ -84,6 +86,13 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     if "fineweb" in code:
         (tmp_path / "fineweb").mkdir()
         (tmp_path / "fineweb/0.bin").write_bytes(llmc_shard([11, 12, 50256] * 1000))
+    if '"scenes"' in code:
+        (tmp_path / "scenes").mkdir()
+        scene = np.ones((70, 80, 13), np.uint16)
+        tifffile.imwrite(tmp_path / "scenes/a.tif", scene, planarconfig="contig")
+    if "depths/" in code:
+        (tmp_path / "depths").mkdir()
+        np.save(tmp_path / "depths/a.npy", np.ones((40, 50), np.float32))
     if '"corpus"' in code:
         write_corpus(tmp_path / "corpus")
     monkeypatch.chdir(tmp_path)

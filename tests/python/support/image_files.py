@@ -15,6 +15,11 @@ def encoded(image, kind, **options):
     return out.getvalue()
 
 
+def npy(array, version=None):
+    np.lib.format.write_array(out := io.BytesIO(), array, version)
+    return out.getvalue()
+
+
 def dataset_of(*files):
     return fl.from_arrays({"n": np.arange(len(files))}).with_column("image", list(files))
 
@@ -35,6 +40,14 @@ def assert_decodes_as_pillow(data):
 
 def png_chunk(kind, data):
     return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png16(samples):
+    height, width, channels = samples.shape
+    header = struct.pack(">IIBB3x", width, height, 16, [0, 4, 2, 6][channels - 1])
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples))
+    chunks = [(b"IHDR", header), (b"IDAT", rows), (b"IEND", b"")]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*chunk) for chunk in chunks)
 
 
 def png_text(kind, keyword, text):

@@ -136,6 +136,33 @@ static void single_values_have_a_code_each(void **state) {
     fl_dataset_release(images);
 }
 
+/* With so little memory, the larger files are read one at a time. */
+static void headers_give_the_shapes_that_decoding_does(void **state) {
+    fl_dataset *images;
+    OK(open_by_name(make_image_folder(24), &images));
+    add_image_step(&images, "Resize", "{\"size\": 20}");
+    fl_measuring request = {images, "image", "the test", .memory_limit = 64 * FL_KIB};
+    fl_row_shapes shapes;
+    OK(fl_measure_shapes(&request, &shapes, &last_error));
+    REQUIRE(shapes.rows == 24 && shapes.count > 8);
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 24;
+    fl_loader *loader = make_loader(images, &options);
+    fl_iterator *iterator = make_iterator(loader);
+    fl_batch *batch = next_batch(iterator);
+    for (int64_t row = 0; row < shapes.rows; row++) {
+        fl_array image;
+        REQUIRE(fl_batch_value(batch, 0, row, &image));
+        assert_memory_equal(fl_row_shapes_of_code(&shapes, fl_row_shapes_code(&shapes, row)),
+                            image.shape, 3 * sizeof(int64_t));
+    }
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    fl_loader_release(loader);
+    fl_row_shapes_free(&shapes);
+    fl_dataset_release(images);
+}
+
 /* The engine's threads begin each epoch while the loader is still in the one before. */
 static void a_loader_has_one_length_in_each_batch(void **state) {
     fl_dataset *dataset = lists(120, 5, false);
@@ -169,6 +196,7 @@ int main(void) {
         cmocka_unit_test_setup(any_other_source_is_read_once, use_empty_cache),
         cmocka_unit_test_setup(ids_are_followed_through_a_take_and_a_mix, use_empty_cache),
         cmocka_unit_test_setup(single_values_have_a_code_each, use_empty_cache),
+        cmocka_unit_test_setup(headers_give_the_shapes_that_decoding_does, use_empty_cache),
         cmocka_unit_test_setup(a_loader_has_one_length_in_each_batch, use_empty_cache),
     };
     return cmocka_run_group_tests(tests, NULL, remove_scratch);

@@ -25,9 +25,13 @@ static fl_status augment_as_timm(fl_dataset **dataset) {
     return add_step(dataset, "image", "TimmMixup", "{\"cutmix_alpha\": 1, \"mode\": \"elem\"}");
 }
 
+/* The choice is made but not applied, because the loader would try a random step on some rows. */
 static fl_status resize_to_buckets(fl_dataset **dataset) {
-    FL_TRY(add_step(dataset, "image", "RandomChoice",
-                    "{\"transforms\": [[[\"RandomPhotometricDistort\", {}]], []], \"p\": [2, 1]}"));
+    static const char arguments[] =
+        "{\"transforms\": [[[\"RandomShortestSize\", {\"min_size\": 8}]], []], \"p\": [2, 1]}";
+    fl_step *choice;
+    FL_TRY(fl_step_create("RandomChoice", arguments, &choice, &last_error));
+    fl_step_release(choice);
     return add_step(dataset, "image", "ResizeToBucket", "{\"area\": 64, \"multiple\": 2}");
 }
 
@@ -70,7 +74,7 @@ int main(void) {
         JOB("augmented images", "images", augment, FL_SHUFFLE_GLOBAL),
         JOB("timm's recipe", "images", augment_as_timm, FL_SHUFFLE_GLOBAL),
         JOB("TIFF, GIF and PGM", "rasters/*", augment, FL_SHUFFLE_NONE),
-        JOB("buckets from headers", "images/b", resize_to_buckets, FL_SHUFFLE_GLOBAL, NULL,
+        JOB("buckets from headers", "images/a/1.jpg", resize_to_buckets, FL_SHUFFLE_GLOBAL, NULL,
             "image"),
         JOB("wide pixels", "images/a/2.png", widen, FL_SHUFFLE_NONE),
         JOB("raw samples", "images/a/0.jpg", decode_raw, FL_SHUFFLE_NONE),

@@ -19,6 +19,8 @@ static char *path_of_row(fl_dataset *paths, int64_t row) {
 typedef struct findings {
     int64_t count;
     fl_dataset *paths;
+    fl_dataset *samples; /* The images' stored samples, or NULL if the rows are not images. */
+    bool has_told_of_samples;
     json_t *list; /* the bad rows, for --json; NULL if each is printed when it is found */
     bool has_boxes;
     int64_t outside_count;
@@ -41,6 +43,25 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
     return json_array_append_new(found->list, item) == 0
                ? FL_OK
                : fail(error, FL_ERROR_MEMORY, "out of memory");
+}
+
+/* A scientific TIFF has no 8-bit colours, but is sound if its stored samples can be decoded. */
+static fl_status judge_failed_row(findings *found, fl_error *error) {
+    fl_error cause = *error;
+    if (!found->samples)
+        return note_bad_row(found, &cause, error);
+    fl_iterator *iterator;
+    TRY(fl_dataset_scan(found->samples, cause.row, 1, 1, NULL, &iterator, error));
+    fl_batch *batch = NULL;
+    fl_status status = fl_iterator_next(iterator, -1, &batch, error);
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    if (status != FL_OK)
+        return error->row < 0 ? status : note_bad_row(found, error, error);
+    if (!found->has_told_of_samples)
+        print_message("warning", cause.message);
+    found->has_told_of_samples = true;
+    return FL_OK;
 }
 
 /* Annotations are rounded when they are saved, so half a pixel does not count. */
@@ -106,7 +127,7 @@ static fl_status check_rows(fl_dataset *decoded, int64_t first, int64_t end, int
         if (status == FL_OK || error->row < 0)
             continue;
         int64_t batch_end = row + batch_size < end ? row + batch_size : end;
-        status = batch_size == 1 ? note_bad_row(found, error, error)
+        status = batch_size == 1 ? judge_failed_row(found, error)
                                  : check_rows(decoded, row, batch_end, 1, found, error);
     }
     fl_iterator_release(iterator);
@@ -135,6 +156,12 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     fl_dataset *decoded = fl_dataset_retain(dataset);
     bool is_plain = reads_plain_rows(given);
     fl_status status = is_plain ? FL_OK : add_step(&decoded, "DecodeImage", NULL, error);
+    if (status == FL_OK && !is_plain) {
+        found.samples = fl_dataset_retain(dataset);
+        status =
+            add_step(&found.samples, "DecodeImage",
+                     "{\"mode\": \"raw\", \"dtype\": \"float32\", \"channels\": \"any\"}", error);
+    }
     if (status == FL_OK && !is_plain && has_column(dataset, "path", FL_TEXT))
         status = fl_dataset_select(dataset, (fl_names){(const char *[]){"path"}, 1}, &found.paths,
                                    error);
@@ -147,6 +174,7 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     json_decref(found.outside_list);
     json_decref(found.list);
     fl_dataset_release(found.paths);
+    fl_dataset_release(found.samples);
     fl_dataset_release(decoded);
     return status == FL_OK && found.count + found.outside_count > 0 ? FL_END : status;
 }

@@ -45,6 +45,10 @@ fl_status fl_mask_file_decode(const fl_image *image, fl_budget *budget, fl_buffe
         .region = {0, 0, image->width, image->height}, .shrink = 1, .budget = budget};
     fl_pixels pixels = {0};
     fl_status status = fl_image_decode_samples(image, &request, &pixels, error);
+    /* The only warning here is of pages that were left out, and they may hold labels. */
+    if (status == FL_OK && pixels.warning)
+        status = FL_FAIL(error, FL_ERROR_DATA,
+                         "the file holds several images; save each mask in a file of its own");
     if (status == FL_OK)
         status = fl_buffer_create(
             budget, image->width * image->height * fl_pixel_size(image->stored), out, error);

@@ -97,11 +97,6 @@ static void find_model(const fl_tiff_file *file, fl_tiff_page *page) {
 
 /* ---- Geometry */
 
-fl_status fl_tiff_check_channels(int64_t area, int channels, fl_error *error) {
-    return fl_limit_check(FL_LIMIT_PIXELS, fl_size_product(area, fl_divide_up(channels, 4)),
-                          "the TIFF, with each four channels counted as a pixel,", error);
-}
-
 static fl_status find_sizes(const fl_tiff_file *file, fl_tiff_page *page, fl_error *error) {
     page->width = long_tag(file, TIFFTAG_IMAGEWIDTH);
     page->height = long_tag(file, TIFFTAG_IMAGELENGTH);
@@ -119,8 +114,9 @@ static fl_status find_sizes(const fl_tiff_file *file, fl_tiff_page *page, fl_err
     int64_t covered = fl_size_product(fl_round_up(page->width, page->strile_width),
                                       fl_round_up(page->height, page->strile_height));
     FL_TRY(fl_limit_check(FL_LIMIT_PIXELS, covered / 4, "the area of the TIFF's tiles", error));
-    return fl_tiff_check_channels(fl_max(page->width * page->height, covered / 4),
-                                  page->format.channels, error);
+    int64_t area = fl_max(page->width * page->height, covered / 4);
+    return fl_limit_check(FL_LIMIT_PIXELS, area * fl_divide_up(page->format.channels, 4),
+                          "the TIFF, with each four channels counted as a pixel,", error);
 }
 
 fl_status fl_tiff_describe_page(fl_tiff_file *file, fl_tiff_page *page, fl_error *error) {

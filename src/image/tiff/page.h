@@ -23,8 +23,6 @@ typedef struct fl_tiff_page {
 /* Describes the file's current page, and prepares libtiff to decode it. Fails for a kind of page
  * that cannot be decoded, and for one that is over the limit on pixels. */
 FL_CHECKED fl_status fl_tiff_describe_page(fl_tiff_file *file, fl_tiff_page *page, fl_error *error);
-/* Applies the limit on pixels, by which each four channels count as one pixel. */
-FL_CHECKED fl_status fl_tiff_check_channels(int64_t area, int channels, fl_error *error);
 /* Moves to the next page that is neither a smaller copy nor a mask. Returns FL_END if there is
  * none. */
 FL_CHECKED fl_status fl_tiff_next_page(fl_tiff_file *file, fl_error *error);

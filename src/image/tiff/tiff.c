@@ -83,7 +83,6 @@ static fl_status read_pages(fl_tiff_file *file, fl_tiff_page page, int channels,
 
 static fl_status decode_tiff_samples(const fl_image *image, const fl_decode_request *request,
                                      fl_pixels *out, fl_error *error) {
-    FL_TRY(fl_tiff_check_channels(image->width * image->height, image->stored.channels, error));
     fl_tiff_file file;
     fl_tiff_page page;
     fl_status status = open_first_page(image, &file, &page, error);

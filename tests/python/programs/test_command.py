@@ -72,6 +72,17 @@ def test_check_lists_every_bad_file(tmp_path):
     assert text.endswith("10 rows checked, 2 bad\n")
 
 
+def test_check_tells_a_sound_tiff_of_floats_from_a_damaged_one(tmp_path):
+    depths = Image.fromarray(np.random.default_rng(0).random((20, 20), np.float32))
+    depths.save(tmp_path / "a.tif", compression="tiff_adobe_deflate")
+    sound = (tmp_path / "a.tif").read_bytes()
+    (tmp_path / "b.tif").write_bytes(sound[:99] + b"damage" + sound[105:])
+    result = subprocess.run([COMMAND, "check", tmp_path], capture_output=True, text=True)
+    assert "a.tif (row 0): this TIFF holds float32 values" in result.stderr
+    assert "b.tif (row 1): the TIFF is damaged" in result.stdout
+    assert result.stdout.endswith("2 rows checked, 1 bad\n")
+
+
 def test_preview_shows_what_the_model_sees(folder, tmp_path):
     options = ["--transform=eval", "--size=56", "--count=7", "--json"]
     sheet = json.loads(run("preview", folder, "-o", tmp_path / "sheet.png", *options))

@@ -202,8 +202,8 @@ static fl_vector label_of(const fl_index_recipe *recipe) {
     return label;
 }
 
-/* Puts the label before the index for as long as it is being written. A copy of a large index would
- * double the peak of memory. */
+/* Puts the label before the index for as long as it is being written. This spares a copy of an
+ * index that may take hundreds of megabytes. */
 static void store_in_place(const fl_index_recipe *recipe, fl_vector *index) {
     fl_vector label = label_of(recipe);
     size_t size = index->size;

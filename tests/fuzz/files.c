@@ -176,14 +176,14 @@ void fuzz_tokens(fl_bytes input) {
 
 static void draw_outlines(const fl_coco_index *index, int orientation) {
     enum { WIDTH = 23, HEIGHT = 20 }; /* as in the seeds */
-    fl_frame frame = {WIDTH, HEIGHT, orientation}, size = fl_frame_upright(frame);
+    fl_sheet sheet = {WIDTH, HEIGHT, orientation}, size = fl_sheet_upright(sheet);
     for (int64_t i = 0; i < index->summary.objects; i++) {
         fl_coco_object object = fl_coco_object_at(index, i);
         fl_bytes outline = fl_coco_outline(index, &object);
-        if (fl_outline_check(outline, frame, NULL) != FL_OK)
+        if (fl_outline_check(outline, sheet, NULL) != FL_OK)
             continue;
         uint8_t pixels[WIDTH * HEIGHT];
-        fl_outline_draw(outline, frame,
+        fl_outline_draw(outline, sheet,
                         &(fl_mask_plane){pixels, size.width, size.height, size.width});
         for (size_t pixel = 0; pixel < sizeof pixels; pixel++)
             REQUIRE(pixels[pixel] <= 1);

@@ -8,9 +8,9 @@ static void add_word(fl_vector *out, int64_t word) {
     fl_vector_add(out, &(uint32_t){(uint32_t)word}, WORD);
 }
 
-void fl_outlines_begin(fl_vector *value, fl_frame frame, int64_t count) {
+void fl_outlines_begin(fl_vector *value, fl_sheet sheet, int64_t count) {
     value->size = 0;
-    fl_vector_add(value, &frame, sizeof frame);
+    fl_vector_add(value, &sheet, sizeof sheet);
     add_word(value, count);
 }
 
@@ -59,13 +59,13 @@ bool fl_outline_next_part(fl_bytes *outline, fl_outline_part *out) {
     return out->words != NULL;
 }
 
-static fl_status check_runs(const fl_outline_part *runs, fl_frame frame, fl_error *error) {
+static fl_status check_runs(const fl_outline_part *runs, fl_sheet sheet, fl_error *error) {
     if (runs->count < FL_FIRST_RUN)
         return FL_DAMAGED_DATASET(error);
     int64_t width = fl_part_word(runs, FL_RUNS_WIDTH), height = fl_part_word(runs, FL_RUNS_HEIGHT);
-    if (width != frame.width || height != frame.height)
+    if (width != sheet.width || height != sheet.height)
         return FL_FAIL(error, FL_ERROR_DATA, "its mask is %lldx%lld, but the image is %dx%d",
-                       (long long)width, (long long)height, frame.width, frame.height);
+                       (long long)width, (long long)height, sheet.width, sheet.height);
     int64_t covered = 0, area = width * height;
     for (int64_t i = FL_FIRST_RUN; i < runs->count; i++)
         covered += fl_part_word(runs, i);
@@ -75,44 +75,44 @@ static fl_status check_runs(const fl_outline_part *runs, fl_frame frame, fl_erro
     return FL_OK;
 }
 
-fl_status fl_outline_check(fl_bytes outline, fl_frame frame, fl_error *error) {
+fl_status fl_outline_check(fl_bytes outline, fl_sheet sheet, fl_error *error) {
     for (fl_outline_part part; fl_outline_next_part(&outline, &part);)
         if (part.kind == FL_RUNS)
-            FL_TRY(check_runs(&part, frame, error));
+            FL_TRY(check_runs(&part, sheet, error));
     return FL_OK;
 }
 
 fl_status fl_outlines_open(fl_outlines *out, const fl_array *value, fl_error *error) {
     *out = (fl_outlines){.unread = {value->data, value->size}};
-    const uint8_t *header = fl_bytes_take(&out->unread, sizeof out->frame + WORD);
+    const uint8_t *header = fl_bytes_take(&out->unread, sizeof out->sheet + WORD);
     if (!header)
         return FL_DAMAGED_DATASET(error);
-    memcpy(&out->frame, header, sizeof out->frame);
-    out->count = fl_load_le32(header + sizeof out->frame);
-    if (out->frame.orientation < 1 || out->frame.orientation > LAST_ORIENTATION)
+    memcpy(&out->sheet, header, sizeof out->sheet);
+    out->count = fl_load_le32(header + sizeof out->sheet);
+    if (out->sheet.orientation < 1 || out->sheet.orientation > LAST_ORIENTATION)
         return FL_DAMAGED_DATASET(error);
     fl_outlines rest = *out;
     for (int64_t i = 0; i < out->count; i++) {
         fl_bytes outline = fl_outlines_next(&rest);
-        FL_TRY(outline.data ? fl_outline_check(outline, out->frame, error)
+        FL_TRY(outline.data ? fl_outline_check(outline, out->sheet, error)
                             : FL_DAMAGED_DATASET(error));
     }
     return FL_OK;
 }
 
-/* ---- Frames. Orientations 5 to 8 are 1 to 4 after a transposition. */
+/* ---- Sheets. Orientations 5 to 8 are 1 to 4 after a transposition. */
 
-static bool is_transposed(fl_frame frame) { return frame.orientation >= 5; }
+static bool is_transposed(fl_sheet sheet) { return sheet.orientation >= 5; }
 
-fl_frame fl_frame_upright(fl_frame frame) {
-    return is_transposed(frame) ? (fl_frame){frame.height, frame.width, 1}
-                                : (fl_frame){frame.width, frame.height, 1};
+fl_sheet fl_sheet_upright(fl_sheet sheet) {
+    return is_transposed(sheet) ? (fl_sheet){sheet.height, sheet.width, 1}
+                                : (fl_sheet){sheet.width, sheet.height, 1};
 }
 
-void fl_frame_turn(fl_frame frame, double point[2]) {
-    fl_frame upright = fl_frame_upright(frame);
-    double x = point[is_transposed(frame)], y = point[!is_transposed(frame)];
-    int flips = (frame.orientation - 1) % 4;
+void fl_sheet_turn(fl_sheet sheet, double point[2]) {
+    fl_sheet upright = fl_sheet_upright(sheet);
+    double x = point[is_transposed(sheet)], y = point[!is_transposed(sheet)];
+    int flips = (sheet.orientation - 1) % 4;
     point[0] = flips == 1 || flips == 2 ? upright.width - x : x;
     point[1] = flips == 2 || flips == 3 ? upright.height - y : y;
 }

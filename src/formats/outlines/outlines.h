@@ -4,7 +4,7 @@
  * An outline belongs to one object. It has any number of parts, and covers their union. A part is a
  * polygon, or the lengths of runs of pixels.
  *
- * A row's value is a list of 32-bit words. It has the frame and the number of outlines, and then
+ * A row's value is a list of 32-bit words. It has the sheet and the number of outlines, and then
  * each outline after its size in bytes. A part has its kind, its number of words, and the words.
  * Indexes in the cache folder hold parts. */
 #pragma once
@@ -15,11 +15,11 @@
 
 #define FL_OUTLINES_TYPE ((fl_type){.dtype = FL_UINT32, .ndim = 1, .shape = {FL_UNEVEN}})
 
-/* The picture that some annotations were drawn on. */
-typedef struct fl_frame {
+/* A sheet is the picture that some annotations were drawn on. */
+typedef struct fl_sheet {
     int32_t width, height;
     int32_t orientation; /* the EXIF orientation that turns the picture upright; 1 if it is */
-} fl_frame;
+} fl_sheet;
 
 typedef enum fl_part_kind {
     /* The words are floats: x and y for each vertex, in pixels from the top left corner. */
@@ -50,7 +50,7 @@ static inline float fl_part_float(const fl_outline_part *part, int64_t index) {
 /* ---- Writing. Failures are sticky, as they are for any vector. */
 
 /* Empties `value`, and begins a row of `count` outlines in it. */
-void fl_outlines_begin(fl_vector *value, fl_frame frame, int64_t count);
+void fl_outlines_begin(fl_vector *value, fl_sheet sheet, int64_t count);
 /* An outline's parts are added between these two calls. */
 size_t fl_outline_begin(fl_vector *value);
 void fl_outline_end(fl_vector *value, size_t begun);
@@ -62,7 +62,7 @@ FL_CHECKED fl_status fl_outlines_store(const fl_vector *value, fl_column *column
 /* ---- Reading */
 
 typedef struct fl_outlines {
-    fl_frame frame;
+    fl_sheet sheet;
     int64_t count;
     fl_bytes unread;
 } fl_outlines;
@@ -77,13 +77,13 @@ FL_CHECKED fl_status fl_outlines_open(fl_outlines *out, const fl_array *value, f
 fl_bytes fl_outlines_next(fl_outlines *outlines);
 /* Consumes an outline's next part. Returns false if it has no more. */
 bool fl_outline_next_part(fl_bytes *outline, fl_outline_part *out);
-/* Fails unless the outline's runs fill exactly this frame. */
-FL_CHECKED fl_status fl_outline_check(fl_bytes outline, fl_frame frame, fl_error *error);
+/* Fails unless the outline's runs fill exactly this sheet. */
+FL_CHECKED fl_status fl_outline_check(fl_bytes outline, fl_sheet sheet, fl_error *error);
 
-/* ---- Frames */
+/* ---- Sheets */
 
-/* Returns the frame's size once it is upright. */
-fl_frame fl_frame_upright(fl_frame frame);
-/* Moves a point of the frame to its place in the upright picture. Both are measured from the top
+/* Returns the sheet's size once it is upright. */
+fl_sheet fl_sheet_upright(fl_sheet sheet);
+/* Moves a point of the sheet to its place in the upright picture. Both are measured from the top
  * left corner, so that a pixel's middle lies at a half. */
-void fl_frame_turn(fl_frame frame, double point[2]);
+void fl_sheet_turn(fl_sheet sheet, double point[2]);

@@ -3,9 +3,9 @@
 
 #include "image/outlines/polygon.h"
 
-/* Returns the map from a frame to the upright picture. Both are measured from the top left. */
-fl_matrix fl_frame_matrix(fl_frame frame);
+/* Returns the map from a sheet to the upright picture. Both are measured from the top left. */
+fl_matrix fl_sheet_matrix(fl_sheet sheet);
 
-/* Writes every pixel of a plane that has the size of the upright frame. The outline must have been
- * checked against the frame. */
-void fl_outline_draw(fl_bytes outline, fl_frame frame, const fl_mask_plane *plane);
+/* Writes every pixel of a plane that has the size of the upright sheet. The outline must have been
+ * checked against the sheet. */
+void fl_outline_draw(fl_bytes outline, fl_sheet sheet, const fl_mask_plane *plane);

@@ -1,9 +1,9 @@
 #include "image/outlines/pen.h"
 
-fl_status fl_pen_create(fl_pen *pen, fl_frame frame, const fl_geometry *geometry, fl_budget *budget,
+fl_status fl_pen_create(fl_pen *pen, fl_sheet sheet, const fl_geometry *geometry, fl_budget *budget,
                         fl_error *error) {
-    *pen = (fl_pen){.frame = frame, .budget = budget};
-    pen->matrix = fl_matrix_then(fl_frame_matrix(frame), fl_geometry_matrix(geometry));
+    *pen = (fl_pen){.sheet = sheet, .budget = budget};
+    pen->matrix = fl_matrix_then(fl_sheet_matrix(sheet), fl_geometry_matrix(geometry));
     for (size_t i = 0; i < geometry->move_count; i++)
         pen->repeats_image |= geometry->moves[i].kind == FL_MOVE_PAD &&
                               geometry->moves[i].pad_mode != FL_PAD_CONSTANT;
@@ -27,7 +27,7 @@ static fl_status draw_and_move(fl_pen *pen, fl_bytes outline, uint8_t fill, uint
     int64_t width = pen->map.before[FL_ACROSS], height = pen->map.before[FL_DOWN];
     if (!pen->source)
         FL_TRY(fl_buffer_create(pen->budget, width * height, &pen->source, error));
-    fl_outline_draw(outline, pen->frame, &(fl_mask_plane){pen->source->data, width, height, width});
+    fl_outline_draw(outline, pen->sheet, &(fl_mask_plane){pen->source->data, width, height, width});
     fl_mask_map_apply(&pen->map, (fl_label_plane){out, 1}, (fl_label_plane){pen->source->data, 1},
                       1, &fill);
     return FL_OK;

@@ -11,17 +11,17 @@
 
 /* A zeroed fl_pen is safe to free. Its fields are private. */
 typedef struct fl_pen {
-    fl_frame frame;
-    fl_matrix matrix; /* From the frame to the result. */
+    fl_sheet sheet;
+    fl_matrix matrix; /* From the sheet to the result. */
     fl_mask_map map;
     bool repeats_image; /* True if some border is not a constant fill. */
     fl_buffer *source;  /* Room for a mask of the source's size, once that is needed. */
     fl_budget *budget;
 } fl_pen;
 
-/* The geometry must begin at the size of the upright frame. The caller must free the pen even after
+/* The geometry must begin at the size of the upright sheet. The caller must free the pen even after
  * a failure. */
-FL_CHECKED fl_status fl_pen_create(fl_pen *pen, fl_frame frame, const fl_geometry *geometry,
+FL_CHECKED fl_status fl_pen_create(fl_pen *pen, fl_sheet sheet, const fl_geometry *geometry,
                                    fl_budget *budget, fl_error *error);
 void fl_pen_free(fl_pen *pen);
 

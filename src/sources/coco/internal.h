@@ -1,5 +1,5 @@
 /* What the files of the COCO source share. coco.c has the class, and keeps the index of the
- * annotations. images.c finds the files that the index names. frames.c decides which way up an
+ * annotations. images.c finds the files that the index names. sheets.c decides which way up an
  * image was annotated, and rows.c writes the rows. */
 #pragma once
 
@@ -54,12 +54,12 @@ FL_CHECKED fl_status fl_coco_find_images(fl_listing *listing, const char *root,
 
 /* Where an image's annotations lie. */
 typedef struct fl_coco_placement {
-    fl_frame frame;
+    fl_sheet sheet;
     /* What to multiply x and y by first, in an object that has polygons. Both are usually 1. */
     double stretch[2];
 } fl_coco_placement;
 
-/* Compares the size that the annotations record with the header of the image's file. The frame's
+/* Compares the size that the annotations record with the header of the image's file. The sheet's
  * size is 0 if neither tells it. */
 FL_CHECKED fl_status fl_coco_place(const fl_coco_source *source, const fl_coco_image *image,
                                    const fl_buffer *file, fl_coco_placement *out, fl_error *error);

@@ -69,8 +69,8 @@ static fl_status write_boxes(const row_writer *self, fl_error *error) {
         double corners[4];
         for (int j = 0; j < 4; j++)
             corners[j] = object.box[j] * (object.has_polygons ? self->placement.stretch[j % 2] : 1);
-        fl_frame_turn(self->placement.frame, corners);
-        fl_frame_turn(self->placement.frame, corners + 2);
+        fl_sheet_turn(self->placement.sheet, corners);
+        fl_sheet_turn(self->placement.sheet, corners + 2);
         for (int j = 0; j < 2; j++) {
             box[j] = (float)fmin(corners[j], corners[j + 2]);
             box[j + 2] = (float)fmax(corners[j], corners[j + 2]);
@@ -81,11 +81,11 @@ static fl_status write_boxes(const row_writer *self, fl_error *error) {
 
 /* A keypoint names a pixel, so it is the pixel's middle that is turned. A keypoint that has not
  * been labelled stays where it is. */
-static void turn_keypoint(fl_frame frame, float keypoint[3]) {
-    if (frame.orientation == 1 || keypoint[2] == 0)
+static void turn_keypoint(fl_sheet sheet, float keypoint[3]) {
+    if (sheet.orientation == 1 || keypoint[2] == 0)
         return;
     double middle[2] = {keypoint[0] + 0.5, keypoint[1] + 0.5};
-    fl_frame_turn(frame, middle);
+    fl_sheet_turn(sheet, middle);
     keypoint[0] = (float)(middle[0] - 0.5);
     keypoint[1] = (float)(middle[1] - 0.5);
 }
@@ -100,7 +100,7 @@ static fl_status write_keypoints(const row_writer *self, fl_error *error) {
         memcpy(keypoints, self->index->pool + object.details,
                (size_t)object.keypoints * FL_COCO_KEYPOINT_SIZE);
         for (size_t j = 0; j < object.keypoints; j++)
-            turn_keypoint(self->placement.frame, keypoints + 3 * j);
+            turn_keypoint(self->placement.sheet, keypoints + 3 * j);
     }
     return FL_OK;
 }
@@ -121,17 +121,17 @@ static void add_outline(row_writer *self, fl_bytes outline) {
 }
 
 static fl_status write_outlines(row_writer *self, fl_error *error) {
-    fl_frame frame = self->placement.frame;
-    if (frame.width == 0)
+    fl_sheet sheet = self->placement.sheet;
+    if (sheet.width == 0)
         return FL_FAIL(error, FL_ERROR_DATA,
                        "the image with the id %s has no width and height, which its masks need, "
                        "and its file cannot be decoded",
                        fl_coco_text(self->index, self->image.id));
-    fl_outlines_begin(&self->outlines, frame, self->image.objects);
+    fl_outlines_begin(&self->outlines, sheet, self->image.objects);
     for (int64_t i = 0; i < self->image.objects; i++) {
         fl_coco_object object = object_at(self, i);
         fl_bytes outline = fl_coco_outline(self->index, &object);
-        if (fl_outline_check(outline, frame, error) != FL_OK) {
+        if (fl_outline_check(outline, sheet, error) != FL_OK) {
             fl_coco_blame(&object, error);
             return FL_ERROR_DATA;
         }

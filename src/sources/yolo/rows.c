@@ -132,8 +132,8 @@ static fl_status write_outlines(const scene *row, fl_column *column, fl_error *e
         pixels[i] =
             (float)(((const double *)row->file.numbers.data)[i] * (double)row->sides[i % 2]);
     fl_vector value = {0};
-    fl_frame frame = {(int32_t)row->sides[0], (int32_t)row->sides[1], .orientation = 1};
-    fl_outlines_begin(&value, frame, fl_yolo_count(&row->file));
+    fl_sheet sheet = {(int32_t)row->sides[0], (int32_t)row->sides[1], .orientation = 1};
+    fl_outlines_begin(&value, sheet, fl_yolo_count(&row->file));
     for (int64_t i = 0; i < fl_yolo_count(&row->file); i++) {
         const fl_yolo_object *object = fl_yolo_object_at(&row->file, i);
         size_t begun = fl_outline_begin(&value);

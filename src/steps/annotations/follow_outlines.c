@@ -49,7 +49,7 @@ static fl_status draw_all(drawing *self, const fl_followed_row *row, fl_outlines
     self->pixels = (size_t)(shape[1] * shape[2]);
     if (self->pixel_size > 1)
         FL_TRY(fl_buffer_create(row->budget, (int64_t)self->pixels, &self->narrow, error));
-    FL_TRY(fl_pen_create(&self->pen, outlines.frame, geometry, row->budget, error));
+    FL_TRY(fl_pen_create(&self->pen, outlines.sheet, geometry, row->budget, error));
     for (int64_t object = 0, kept = 0; kept < count; object++) {
         fl_bytes outline = fl_outlines_next(&outlines);
         if (has_boxes && measurement->boxes[kept].index != object)
@@ -65,7 +65,7 @@ fl_status fl_follow_outlines(const fl_followed_row *row, uint64_t fill, fl_error
     fl_array value = fl_column_get(row->in, row->slot);
     fl_outlines outlines;
     FL_TRY(fl_outlines_open(&outlines, &value, error));
-    fl_frame size = fl_frame_upright(outlines.frame);
+    fl_sheet size = fl_sheet_upright(outlines.sheet);
     FL_TRY(fl_check_mask_size((int64_t[]){size.width, size.height}, &row->measurement.geometry,
                               error));
     fl_dtype dtype = row->out->type.dtype;

@@ -22,13 +22,13 @@ static fl_status draw_row(const fl_step_work *work, int64_t slot, fl_error *erro
     fl_array value = fl_column_get(work->inputs[0], slot);
     fl_outlines outlines;
     FL_TRY(fl_outlines_open(&outlines, &value, error));
-    fl_frame size = fl_frame_upright(outlines.frame);
+    fl_sheet size = fl_sheet_upright(outlines.sheet);
     FL_TRY(fl_image_check_size("is", size.width, size.height, error));
     fl_mask_plane plane = {.width = size.width, .height = size.height, .stride = size.width};
     int64_t shape[] = {outlines.count, size.height, size.width};
     FL_TRY(fl_column_reserve(work->outputs[0], slot, shape, (void **)&plane.data, error));
     for (int64_t i = 0; i < outlines.count; i++, plane.data += plane.width * plane.height)
-        fl_outline_draw(fl_outlines_next(&outlines), outlines.frame, &plane);
+        fl_outline_draw(fl_outlines_next(&outlines), outlines.sheet, &plane);
     return FL_OK;
 }
 

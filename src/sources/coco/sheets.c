@@ -8,17 +8,17 @@
 #include "image/codecs/codec.h"
 #include "sources/coco/internal.h"
 
-static bool has_size(const fl_coco_image *image, fl_frame frame) {
-    return image->width == frame.width && image->height == frame.height;
+static bool has_size(const fl_coco_image *image, fl_sheet sheet) {
+    return image->width == sheet.width && image->height == sheet.height;
 }
 
-static bool boxes_fit(const fl_coco_index *index, const fl_coco_image *image, fl_frame frame) {
+static bool boxes_fit(const fl_coco_index *index, const fl_coco_image *image, fl_sheet sheet) {
     /* Tools that count from 1, or that round outwards, go a little over the edge. */
     enum { SLACK = 2 };
     for (int64_t i = 0; i < image->objects; i++) {
         fl_coco_object object = fl_coco_object_at(index, image->first_object + i);
-        if (object.box[2] > (float)frame.width + SLACK ||
-            object.box[3] > (float)frame.height + SLACK)
+        if (object.box[2] > (float)sheet.width + SLACK ||
+            object.box[3] > (float)sheet.height + SLACK)
             return false;
     }
     return true;
@@ -26,9 +26,9 @@ static bool boxes_fit(const fl_coco_index *index, const fl_coco_image *image, fl
 
 /* Decides for an image that has a quarter turn, and whose recorded size is the stored size. */
 static fl_status place_by_stored_size(const fl_coco_source *source, const fl_coco_image *image,
-                                      fl_frame stored, fl_coco_placement *out, fl_error *error) {
+                                      fl_sheet stored, fl_coco_placement *out, fl_error *error) {
     const fl_coco_index *index = &source->annotations->index;
-    fl_frame upright = fl_frame_upright(stored);
+    fl_sheet upright = fl_sheet_upright(stored);
     if (index->summary.is_from_label_studio) {
         out->stretch[0] = (double)upright.width / stored.width;
         out->stretch[1] = (double)upright.height / stored.height;
@@ -39,7 +39,7 @@ static fl_status place_by_stored_size(const fl_coco_source *source, const fl_coc
                            "EXIF orientation turns to %dx%d; pass exif=True if the annotations "
                            "were drawn on upright images, and exif=False if they were not",
                            stored.width, stored.height, upright.width, upright.height);
-        out->frame = stored;
+        out->sheet = stored;
     }
     return FL_OK;
 }
@@ -52,14 +52,14 @@ fl_status fl_coco_place(const fl_coco_source *source, const fl_coco_image *image
     /* The user may have a decoder of their own. If not, an image step will report the cause. */
     if (status != FL_OK)
         return status == FL_ERROR_DATA ? FL_OK : status;
-    fl_frame stored = {(int32_t)header.width, (int32_t)header.height, header.orientation};
-    fl_frame upright = fl_frame_upright(stored);
+    fl_sheet stored = {(int32_t)header.width, (int32_t)header.height, header.orientation};
+    fl_sheet upright = fl_sheet_upright(stored);
     if (image->width > 0 && !has_size(image, stored) && !has_size(image, upright))
         return FL_FAIL(error, FL_ERROR_DATA,
                        "it records the size %dx%d, but the image is %dx%d; use the image that was "
                        "annotated or, if this is it, correct the entry's width and height",
                        image->width, image->height, upright.width, upright.height);
-    out->frame = source->exif == FL_EXIF_IGNORED ? stored : upright;
+    out->sheet = source->exif == FL_EXIF_IGNORED ? stored : upright;
     if (source->exif == FL_EXIF_IGNORED || image->width == 0 || has_size(image, upright))
         return FL_OK;
     return place_by_stored_size(source, image, stored, out, error);

@@ -27,6 +27,7 @@ def for_training(scenes: fl.Dataset, size: int) -> fl.Dataset:
         fl.RandomHorizontalFlip(),
         fl.RandomPhotometricDistort(),
         fl.Letterbox(size),
+        fl.ClampBoundingBoxes(),
         fl.SanitizeBoundingBoxes(),  # It drops the boxes that the crop has lost, with their labels.
         NORMALIZE,
         fl.ConvertBoundingBoxFormat("CXCYWH", normalize=True),

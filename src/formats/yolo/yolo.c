@@ -116,6 +116,13 @@ static fl_status check_shares(const double *numbers, size_t count, fl_error *err
 
 /* ---- The three forms of a line. `numbers` are those that follow the class. */
 
+/* A centre and a side are rounded separately, so a box that touches the image's edge can come out a
+ * hair beyond it. SanitizeBoundingBoxes would then drop the box. */
+static double snap_to_edge(double share) {
+    double inside = fmin(fmax(share, 0), 1);
+    return fabs(share - inside) < 1e-5 ? inside : share;
+}
+
 static fl_status read_box(const double *numbers, double box[4], fl_error *error) {
     FL_TRY(check_shares(numbers, BOX_NUMBERS, error));
     for (int axis = 0; axis < 2; axis++) {
@@ -123,8 +130,8 @@ static fl_status read_box(const double *numbers, double box[4], fl_error *error)
         if (side < 0)
             return FL_FAIL(error, FL_ERROR_DATA, "the box has a negative %s",
                            axis == 0 ? "width" : "height");
-        box[axis] = centre - side / 2;
-        box[axis + 2] = centre + side / 2;
+        box[axis] = snap_to_edge(centre - side / 2);
+        box[axis + 2] = snap_to_edge(centre + side / 2);
     }
     return FL_OK;
 }

@@ -30,7 +30,7 @@ def assert_matches_reference(dataset):
     for row in dataset:
         boxes, labels = reference(row["path"])
         assert (row["boxes"].dtype, row["labels"].dtype) == (np.float32, np.int64)
-        np.testing.assert_array_equal(row["boxes"], boxes.astype(np.float32), strict=True)
+        np.testing.assert_allclose(row["boxes"], boxes, rtol=0, atol=1e-3)
         np.testing.assert_array_equal(row["labels"], labels)
         assert row["image"] == Path(row["path"]).read_bytes()
 
@@ -125,6 +125,11 @@ def test_a_label_file_that_has_changed_is_named(tmp_path):
 
 def test_a_box_outside_its_image_is_kept_as_it_is(tmp_path):
     assert only_row(tmp_path, "0 1 0 0.5 0.2")["boxes"].tolist() == [[30, -3, 50, 3]]
+
+
+def test_rounding_does_not_put_a_box_outside(tmp_path):
+    ((left, _, _, bottom),) = only_row(tmp_path, "0 0.166666 0.833334 0.333333 0.333334")["boxes"]
+    assert (left, bottom) == (0, 30)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

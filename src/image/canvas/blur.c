@@ -21,7 +21,7 @@ static profile round_weights(const double *exact, int64_t radius) {
     for (int64_t i = 0; i <= radius; i++)
         total += 2 * exact[i];
     double scale = (1 << FL_WEIGHT_BITS) / total;
-    profile made = {.radius = radius};
+    profile made = {.radius = fl_max(radius, 0)};
     while (made.radius > 0 && exact[made.radius] * scale < 0.5)
         made.radius--;
     int64_t middle = 1 << FL_WEIGHT_BITS;
@@ -38,7 +38,7 @@ static profile make_gaussian(int64_t size, double sigma) {
     double exact[MOST_TAPS / 2 + 1] = {1};
     for (int64_t i = 1; i <= size / 2; i++)
         exact[i] = exp(-(double)(i * i) / (2 * sigma * sigma));
-    return round_weights(exact, fl_max(size / 2, 0));
+    return round_weights(exact, size / 2);
 }
 
 /* Returns a box that has this variance. Its two outermost taps have only a part of the others'

@@ -45,25 +45,6 @@ static fl_status note_bad_row(findings *found, const fl_error *cause, fl_error *
                : fail(error, FL_ERROR_MEMORY, "out of memory");
 }
 
-/* A scientific TIFF has no 8-bit colours, but is sound if its stored samples can be decoded. */
-static fl_status judge_failed_row(findings *found, fl_error *error) {
-    fl_error cause = *error;
-    if (!found->samples)
-        return note_bad_row(found, &cause, error);
-    fl_iterator *iterator;
-    TRY(fl_dataset_scan(found->samples, cause.row, 1, 1, NULL, &iterator, error));
-    fl_batch *batch = NULL;
-    fl_status status = fl_iterator_next(iterator, -1, &batch, error);
-    fl_batch_release(batch);
-    fl_iterator_release(iterator);
-    if (status != FL_OK)
-        return error->row < 0 ? status : note_bad_row(found, error, error);
-    if (!found->has_told_of_samples)
-        print_message("warning", cause.message);
-    found->has_told_of_samples = true;
-    return FL_OK;
-}
-
 /* Annotations are rounded when they are saved, so half a pixel does not count. */
 static bool reaches_outside(const float box[4], int64_t width, int64_t height) {
     return box[0] < -0.5 || box[1] < -0.5 || box[2] > (double)width + 0.5 ||
@@ -109,6 +90,27 @@ static fl_status check_boxes(const fl_batch *batch, int64_t row, findings *found
     }
     free(path);
     return status;
+}
+
+/* A scientific TIFF has no 8-bit colours, but is sound if its stored samples can be decoded. */
+static fl_status judge_failed_row(findings *found, fl_error *error) {
+    fl_error cause = *error;
+    if (!found->samples)
+        return note_bad_row(found, &cause, error);
+    fl_iterator *iterator;
+    TRY(fl_dataset_scan(found->samples, cause.row, 1, 1, NULL, &iterator, error));
+    fl_batch *batch = NULL;
+    fl_status status = fl_iterator_next(iterator, -1, &batch, error);
+    if (status == FL_OK && found->has_boxes)
+        status = check_boxes(batch, cause.row, found, error);
+    fl_batch_release(batch);
+    fl_iterator_release(iterator);
+    if (status != FL_OK)
+        return error->row < 0 ? status : note_bad_row(found, error, error);
+    if (!found->has_told_of_samples)
+        print_message("warning", cause.message);
+    found->has_told_of_samples = true;
+    return FL_OK;
 }
 
 /* A batch reports only its first bad row, so a batch that fails is read again, a row at a time. */

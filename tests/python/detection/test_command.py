@@ -86,6 +86,12 @@ def test_check_passes_sound_annotations(tmp_path):
     assert "has no annotations" in run("check", images, "--format=csv", "--keypoints=3", status=2)
 
 
+def test_check_finds_boxes_outside_an_image_of_floats(tmp_path):
+    Image.new("F", (40, 30)).save(tmp_path / "a.tif")
+    (tmp_path / "a.txt").write_text("0 0.5 0.5 1 1\n0 1 0.5 0.5 0.2")
+    assert run("check", tmp_path, "--format=yolo", status=1).endswith("1 box outside its image\n")
+
+
 def test_check_reads_polygons(tmp_path):
     words = write_coco(tmp_path, {"a": [{"bbox": [1, 1, 2, 2], "segmentation": [[1, 1, "x"]]}]})
     assert "annotations[0]" in run("check", *words, status=1)

@@ -1,4 +1,4 @@
-"""PBM, PGM, PPM, GIF and AVIF, the stored samples of each format, and which files a folder lists."""
+"""PBM, PGM, PPM, GIF and AVIF, the stored samples of each format, and what a folder lists."""
 
 import io
 import re

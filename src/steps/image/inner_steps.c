@@ -42,11 +42,12 @@ fl_status fl_inner_steps_bind(const fl_inner_steps *steps, fl_type *type, fl_err
     fl_type before = *type;
     for (size_t i = 0; i < steps->count; i++) {
         const fl_step *step = steps->items[i];
-        FL_TRY(step->class->bind_type(step, type, error));
-        if (!fl_image_class_of(step) || type->dtype != before.dtype ||
+        const fl_step_class *class = step->class;
+        FL_TRY(class->bind_type(step, type, error));
+        if (!fl_step_class_is_in(class, FL_IMAGE_FAMILY) || type->dtype != before.dtype ||
             type->layout != before.layout)
             return FL_REFUSE(error, "%s would make some rows unlike the rest; put it outside",
-                             step->class->name);
+                             class->name);
     }
     return FL_OK;
 }

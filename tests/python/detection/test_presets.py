@@ -132,7 +132,7 @@ EXACT = {"interpolation": "nearest-exact"}
 )
 def test_boxes_and_masks_at_fixed_parameters(mine, theirs):
     [(boxes, masks)] = rows_of(scenes(1).transform("image", mine, **ANNOTATIONS), "boxes", "masks")
-    # torchvision resizes a Mask with its legacy nearest filter, and an Image with the one asked for.
+    # The masks go in as an Image, because a Mask would get the legacy nearest filter.
     expected_masks, expected_boxes = theirs(tv_tensors.Image(MASKS), boxes_for_torchvision())
     np.testing.assert_allclose(boxes, expected_boxes, atol=1e-3)
     np.testing.assert_array_equal(masks, expected_masks)

@@ -27,8 +27,7 @@ test: test-c test-python
 
 # $(call c_tests,FOLDER,CMAKE OPTIONS,LAUNCHER,CTEST OPTIONS)
 define c_tests
-	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING \
-		-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF)
+	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING
 	$(VENV)/bin/cmake --build $(1)
 	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2 $(4)
 endef

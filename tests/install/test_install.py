@@ -69,7 +69,8 @@ def test_the_wheel_is_self_contained():
     assert set(noticed) <= set(bundled) <= {*noticed, *parts_of_others}
 
 
-def test_pip_installs_from_git():
+def test_pip_installs_from_git(monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # Optimising takes most of the time.
     assert "libfeedline" in install_and_run(f"git+file://{CHECKOUT}")
 
 

@@ -39,9 +39,10 @@ static fl_status read_remote(const fl_token_source *self, fl_token_read *reads, 
                             .context = &slices};
     fl_status status = fl_parallel_run(&requests, error);
     work->done = -1;
-    for (int64_t i = work->count - 1; i >= 0; i--) {
+    for (int64_t i = 0; i < work->count; i++) {
         reads[i].has_arrived = true;
-        work->done = slices.has_failed[i] ? i : work->done;
+        if (slices.has_failed[i] && work->done < 0)
+            work->done = i;
     }
     return status;
 }

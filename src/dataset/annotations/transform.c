@@ -75,6 +75,17 @@ static fl_status claim_names(const fl_annotation_request *request, fl_strings *u
     return FL_OK;
 }
 
+/* A step that sees whole batches may move pixels from one row to another. */
+static fl_status refuse_batch_steps(fl_step *const *steps, size_t count, fl_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (steps[i]->traits.scope == FL_SCOPE_BATCH)
+            return FL_REFUSE(error,
+                             "annotations cannot follow %s, which mixes rows; put it in a "
+                             "transform without them",
+                             steps[i]->class->name);
+    return FL_OK;
+}
+
 static fl_status check_names(const builder *self, fl_error *error) {
     fl_strings used = {0};
     fl_status status = claim_names(self->request, &used, error);
@@ -208,6 +219,7 @@ static fl_status add_followers(builder *self, fl_error *error) {
 
 static fl_status build(builder *self, fl_step *const *steps, size_t count, fl_error *error) {
     FL_TRY(check_names(self, error));
+    FL_TRY(refuse_batch_steps(steps, count, error));
     if (!self->request->into)
         FL_TRY(fl_dataset_unwrap_struct(&self->dataset, self->image, error));
     /* Steps such as Download and DecodeVideo make the image that is then measured. */

@@ -46,10 +46,10 @@ typedef struct covered_part {
 /* Narrows `range` to the whole numbers i for which start + i * step lies in [0, length). */
 static void keep_inside(double range[2], double start, double step, double length) {
     double at_zero = -start / step, at_length = (length - start) / step;
-    if (step != 0) {
+    if (isfinite(at_zero)) {
         range[0] = fmax(range[0], step > 0 ? ceil(at_zero) : floor(at_length) + 1);
         range[1] = fmin(range[1], step > 0 ? ceil(at_length) : floor(at_zero) + 1);
-    } else if (start < 0 || start >= length) {
+    } else if (isnan(start) || start < 0 || start >= length) {
         range[1] = 0;
     }
 }

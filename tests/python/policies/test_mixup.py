@@ -130,6 +130,13 @@ def test_images_must_have_one_size_in_a_batch():
     assert list(fl.Loader(rows.transform("image", fl.Resize((4, 4)), step), 4))
 
 
+def test_annotations_cannot_follow():
+    rows = fl.from_arrays({"image": IMAGES, "mask": IMAGES[:, :1], "label": np.arange(ROWS)})
+    with pytest.raises(ValueError, match="in a transform without them"):
+        rows.transform("image", fl.Resize(4), fl.TimmMixup(), mask="mask")
+    assert rows.transform("image", fl.Resize(4), mask="mask").transform("image", fl.TimmMixup())[0]
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [

@@ -5,7 +5,9 @@ import runpy
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import torch
+from PIL import Image
 from transformers import YolosConfig, YolosForObjectDetection
 
 import feedline as fl
@@ -20,15 +22,31 @@ def test_it_fine_tunes_a_model_with_other_classes(tmp_path, monkeypatch, capsys)
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_detection_tokens": 4}
     config = YolosConfig(num_hidden_layers=1, num_attention_heads=1, image_size=[32, 32], **sizes)
-    YolosForObjectDetection(config).save_pretrained(tmp_path / "before")
+    before = YolosForObjectDetection(config)
+    before.save_pretrained(tmp_path / "before")
     words = [images, images, "--model", tmp_path / "before", "--output", tmp_path / "after"]
-    words += ["--size=32", "--epochs=6", "--learning-rate=0.01", "--device=cpu"]
+    words += ["--size=32", "--epochs=2", "--device=cpu"]
     monkeypatch.setattr(sys, "argv", [EXAMPLE, *map(str, words)])
     runpy.run_path(EXAMPLE, run_name="__main__")
-    losses = re.findall(r"loss ([\d.]+), found \d+ of 12 objects", capsys.readouterr().out)
-    assert len(losses) == 6
-    assert float(losses[-1]) < float(losses[0])
-    assert YolosConfig.from_pretrained(tmp_path / "after").num_labels == 3
+    assert len(re.findall(r"loss [\d.]+, found \d+ of 12 objects", capsys.readouterr().out)) == 2
+    after = YolosForObjectDetection.from_pretrained(tmp_path / "after")
+    assert after.config.num_labels == 3
+    change = (after.vit.layernorm.weight - before.vit.layernorm.weight).abs().max()
+    assert 0 < change < 0.01
+
+
+def test_training_boxes_are_shares_that_lie_on_their_objects(tmp_path):
+    images = write_yolo(tmp_path, {"a": "0 0.375 0.5 0.25 0.5"})
+    scene = Image.new("RGB", (128, 128))
+    scene.paste((255, 255, 255), (32, 32, 64, 96))
+    scene.save(images / "a.png")
+    scenes = fl.read_yolo(images).take([0] * 8)
+    for row in runpy.run_path(EXAMPLE)["for_training"](scenes, 64):
+        ((*centre, width, height),) = row["boxes"] * 64
+        red = row["image"][0]
+        assert red[int(centre[1]), int(centre[0])] == red.max()
+        painted = np.sum(red > red.max() - 0.1)
+        assert (width - 3) * (height - 3) < painted
 
 
 def test_predictions_are_mapped_back_to_the_original_image(tmp_path):

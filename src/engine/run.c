@@ -234,7 +234,7 @@ static void check_inputs(fl_run *run, const fl_operation *operation) {
 static void refuse_empty_rows(fl_run *run, int output) {
     const fl_plan *plan = run->job->settings->plan;
     const fl_dataset *node = plan->deferred_scalings[output].node;
-    if (!fl_plan_lookup(plan, output) || node->traits.takes_nulls)
+    if (!fl_plan_collator_scaling(plan, output) || node->traits.takes_nulls)
         return;
     for (int64_t i = 0; i < run->count; i++) {
         if (fl_row_has_values(&run->job->variables[output], run->slots[i]))

@@ -33,7 +33,7 @@ bool fl_scaler_takes(fl_scaler scaler, const fl_variable *output, const fl_type 
            suits_scale_kernels(&output->type);
 }
 
-const fl_level_scaling *fl_plan_lookup(const fl_plan *plan, int output) {
+const fl_level_scaling *fl_plan_collator_scaling(const fl_plan *plan, int output) {
     return plan->deferred_scalings[output].arithmetic;
 }
 
@@ -43,9 +43,10 @@ static fl_status spell_out(fl_deferred_scaling *scaling, int64_t channels, fl_er
     if (!out)
         return FL_OUT_OF_MEMORY(error);
     bool has_planes = channels > 1 && scaling->result.layout != FL_LAYOUT_CHANNELS_LAST;
-    *out = (fl_level_scaling){.kernel = fl_scale_kernel_for(scaling->result.dtype),
-                              .channels = (size_t)channels,
-                              .plane_axis = has_planes ? scaling->axis : -1};
+    *out =
+        (fl_level_scaling){.kernel = fl_scale_kernel_for(fl_best_kernels(), scaling->result.dtype),
+                           .channels = (size_t)channels,
+                           .plane_axis = has_planes ? scaling->axis : -1};
     for (int first = 0; first < channels; first++) {
         for (int i = 0; i < FL_SCALING_PERIOD; i++) {
             int channel = has_planes ? first : (first + i) % (int)channels;

@@ -137,7 +137,7 @@ void fl_plan_retain(const fl_plan *plan);
 void fl_plan_release(const fl_plan *shared);
 
 /* Returns the scaling that a collator must apply to an output, or NULL if there is none. */
-const fl_level_scaling *fl_plan_lookup(const fl_plan *plan, int output);
+const fl_level_scaling *fl_plan_collator_scaling(const fl_plan *plan, int output);
 
 static inline int fl_plan_variable_count(const fl_plan *plan) {
     return (int)FL_VECTOR_COUNT(&plan->variables, fl_variable);

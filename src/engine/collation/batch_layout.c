@@ -164,7 +164,7 @@ static fl_status bind_field(const fl_batch_layout *layout, fl_batch_field *field
         field->name = fl_strings_view(&layout->outputs).items[field->output];
         field->type = *fl_schema_type(&plan->outputs, field->output);
     } else {
-        const fl_type *type = fl_plan_lookup(plan, field->output)
+        const fl_type *type = fl_plan_collator_scaling(plan, field->output)
                                   ? &plan->deferred_scalings[field->output].result
                                   : fl_schema_type(&plan->outputs, field->output);
         FL_TRY(fl_collator_bind(field->collator, type, error));

@@ -38,7 +38,8 @@ static void name_rows(const fl_job *job, const int64_t slots[2], fl_error *error
 static fl_collator_work work_of(const fl_job *job, const fl_batch_field *field) {
     return (fl_collator_work){.rows = &job->variables[field->output],
                               .output_allocator = job->settings->output_allocator,
-                              .scaling = fl_plan_lookup(job->settings->plan, field->output),
+                              .scaling =
+                                  fl_plan_collator_scaling(job->settings->plan, field->output),
                               .blamed_slots = {-1, -1}};
 }
 

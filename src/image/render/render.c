@@ -4,6 +4,7 @@
 
 #include "image/wide/wide.h"
 #include "kernels/cast.h"
+#include "kernels/padding/padding.h"
 
 /* The codec may shrink the image as long as this many source pixels remain for each output pixel,
  * in both directions. With 2, a detailed photograph differs from Pillow's result by over two
@@ -63,7 +64,6 @@ static fl_status open_writer(fl_writer *writer, const fl_canvas *canvas, fl_erro
  * last, a row of interleaved channels. */
 static void store_levels(const fl_writer *writer, size_t plane, size_t y, const uint8_t *levels,
                          size_t length) {
-    const fl_kernels *kernels = writer->kernels;
     fl_dtype dtype = writer->format->dtype;
     uint8_t *out =
         writer->out + (plane * writer->height + y) * length * (size_t)fl_dtype_size(dtype);
@@ -71,10 +71,7 @@ static void store_levels(const fl_writer *writer, size_t plane, size_t y, const 
         memcpy(out, levels, length);
         return;
     }
-    fl_scale_kernel *scale = dtype == FL_FLOAT32   ? kernels->scale_to_float32
-                             : dtype == FL_FLOAT16 ? kernels->scale_to_float16
-                                                   : kernels->scale_to_bfloat16;
-    scale(out, levels, length, &writer->scalings[plane]);
+    fl_scale_kernel_for(writer->kernels, dtype)(out, levels, length, &writer->scalings[plane]);
 }
 
 static void write_upright(const fl_writer *writer, size_t y, const uint8_t *rgba) {

@@ -5,10 +5,13 @@
 #include "base/numbers.h"
 #include "kernels/padding/stream.h"
 
+enum { PREFETCH_DISTANCE = 4096 };
+
 /* A block is written once, from its first byte to its last. */
 typedef struct writer {
     fl_stream stream;
     const uint8_t *in; /* NULL if every value is the byte 1. */
+    const uint8_t *end;
     const int64_t *shape, *lengths;
     int last_axis;                /* The values and the block agree along every later axis. */
     int64_t strides[FL_MAX_DIMS]; /* The block's, in bytes. */
@@ -55,6 +58,11 @@ static inline void scale_piece(void *context, uint8_t *out, size_t size, bool pa
     writer *self = context;
     const fl_level_scaling *scaling = self->scaling;
     size_t count = size / self->item_size;
+    /* The levels have left the cache by now, and waiting for them would double the time. */
+    size_t left = (size_t)(self->end - self->in);
+    for (size_t i = PREFETCH_DISTANCE; past_cache && i < PREFETCH_DISTANCE + count && i < left;
+         i += FL_CACHE_LINE)
+        __builtin_prefetch(self->in + i);
     scaling->kernel(out, self->in, count, &scaling->from_channel[self->channel]);
     self->in += count;
     if (scaling->plane_axis < 0)
@@ -128,6 +136,7 @@ void fl_pad_levels(void *block, int ndim, const int64_t *shape, const fl_array *
                    .item_size = (size_t)item_size,
                    .padding_comes_first = filler->comes_first,
                    .scaling = scaling};
+    self.end = self.in ? self.in + value->size : NULL;
     repeat_item(self.padding, filler->item, self.item_size);
     write_block(&self, block, ndim, value->data != NULL);
 }

@@ -10,9 +10,8 @@ typedef struct fl_filler {
     uint8_t item[8];  /* One number of the arrays' dtype. */
 } fl_filler;
 
-/* Returns the best kernel that scales levels to float32, float16 or bfloat16. */
-static inline fl_scale_kernel *fl_scale_kernel_for(fl_dtype dtype) {
-    const fl_kernels *kernels = fl_best_kernels();
+/* Returns the kernel that scales levels to float32, float16 or bfloat16. */
+static inline fl_scale_kernel *fl_scale_kernel_for(const fl_kernels *kernels, fl_dtype dtype) {
     return dtype == FL_FLOAT32   ? kernels->scale_to_float32
            : dtype == FL_FLOAT16 ? kernels->scale_to_float16
                                  : kernels->scale_to_bfloat16;

@@ -2,11 +2,14 @@
  *
  * An ordinary store first fetches its cache line from memory, and the line then pushes useful data
  * out of the cache. Non-temporal stores do neither, but they are fast only on whole lines. A run of
- * a large block is therefore cut into three pieces. Its whole lines are written in place with such
+ * a large block is therefore cut into pieces. Its whole lines are written in place with such
  * stores. Its two ends are gathered, with the ends of its neighbours, into lines of their own. */
 #pragma once
 
 #include "kernels/kernels.h"
+
+/* A piece is short enough that its writer can prefetch the input of the next one. */
+enum { FL_LARGEST_PIECE = 8192 };
 
 typedef struct fl_stream {
     const fl_kernels *kernels;
@@ -33,10 +36,10 @@ static inline void fl_stream_write(fl_stream *stream, fl_piece_writer *write_pie
                                    size_t size) {
     while (size > 0) {
         size_t offset = (uintptr_t)stream->out % FL_CACHE_LINE, room = FL_CACHE_LINE - offset;
-        size_t piece = size;
         bool is_gathered = !stream->is_direct && (offset > 0 || size < FL_CACHE_LINE);
-        if (!stream->is_direct)
-            piece = !is_gathered ? size - size % FL_CACHE_LINE : size < room ? size : room;
+        size_t most = is_gathered ? room : FL_LARGEST_PIECE, piece = size < most ? size : most;
+        if (!stream->is_direct && !is_gathered)
+            piece -= piece % FL_CACHE_LINE;
         write_piece(context, is_gathered ? stream->line + offset : stream->out, piece,
                     !stream->is_direct && !is_gathered);
         stream->out += piece;

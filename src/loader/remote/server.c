@@ -26,7 +26,7 @@ struct fl_batch_server {
 static bool lacks_levels(const fl_job *job, int64_t slot) {
     const fl_plan *plan = job->settings->plan;
     for (int i = 0; i < fl_schema_count(&plan->outputs); i++)
-        if (fl_plan_lookup(plan, i) && !fl_row_has_values(&job->variables[i], slot))
+        if (fl_plan_collator_scaling(plan, i) && !fl_row_has_values(&job->variables[i], slot))
             return true;
     return false;
 }

@@ -72,6 +72,35 @@ static void test_padded(void **state) {
     fl_batch_release(batch);
 }
 
+/* Neighbouring rows share a cache line, and different threads write them. Each iteration is
+ * abandoned while later batches are being written. */
+static void test_large_batches(void **state) {
+    enum { LENGTH = 180001, BATCH_SIZE = 3 };
+    fl_dataset *dataset = uneven_rows();
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = BATCH_SIZE;
+    options.threads = 3;
+    options.collate = &(fl_collation){"x", "Padded", "{\"value\": -2, \"multiple\": 180001}"};
+    options.collate_count = 1;
+    fl_loader *loader = make_loader(dataset, &options);
+    for (int round = 0; round < 4; round++) {
+        fl_iterator *iterator = make_iterator(loader);
+        fl_batch *batch = next_batch(iterator);
+        fl_iterator_release(iterator);
+        fl_array values = column_of(batch, "x");
+        assert_int_equal(values.size, sizeof(int16_t[BATCH_SIZE][LENGTH][2]));
+        int wrong = 0;
+        for (int i = 0; i < BATCH_SIZE * LENGTH * 2; i++) {
+            int row = i / 2 / LENGTH;
+            wrong += ((int16_t *)values.data)[i] != (i / 2 % LENGTH < row ? row : PADDING);
+        }
+        assert_int_equal(wrong, 0);
+        fl_batch_release(batch);
+    }
+    fl_loader_release(loader);
+    fl_dataset_release(dataset);
+}
+
 static void test_jagged(void **state) {
     fl_batch *batch = only_batch("Jagged", NULL);
     fl_array values = column_of(batch, "x"), offsets = column_of(batch, "x.offsets");
@@ -153,9 +182,8 @@ static void test_mistakes(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_padded),
-        cmocka_unit_test(test_jagged),
-        cmocka_unit_test(test_collate_fn),
+        cmocka_unit_test(test_padded),   cmocka_unit_test(test_large_batches),
+        cmocka_unit_test(test_jagged),   cmocka_unit_test(test_collate_fn),
         cmocka_unit_test(test_mistakes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

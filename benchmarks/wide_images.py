@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from torchvision.transforms import v2
 
 import feedline as fl
 from common.harness import interleave
+
+Epoch = Callable[[], Iterator[Sized]]
 
 BATCH_SIZE, CROP = 16, 224
 KINDS = {
@@ -24,16 +26,14 @@ KINDS = {
 }
 
 
-def load_with_feedline(folder: Path, epochs: int) -> None:
+def load_with_feedline(folder: Path) -> Epoch:
     steps = fl.RandomResizedCrop(CROP), fl.RandomHorizontalFlip(), fl.Normalize([0.5], [0.25])
     dataset = fl.read_files(folder).transform("bytes", fl.DecodeNpy(), *steps)
     loader = fl.Loader(dataset, BATCH_SIZE, shuffle=True, threads=1)
-    for _ in range(epochs):
-        for _ in loader:
-            pass
+    return lambda: (batch["bytes"] for batch in loader)
 
 
-def load_with_torchvision(folder: Path, epochs: int) -> None:
+def load_with_torchvision(folder: Path) -> Epoch:
     """Files are mapped, so that only the crop is read. No time goes to a DataLoader's processes."""
     steps = v2.Compose(
         [
@@ -50,15 +50,18 @@ def load_with_torchvision(folder: Path, epochs: int) -> None:
             return steps(image[None])
         return steps(image.permute(2, 0, 1) if image.shape[2] < image.shape[0] else image)
 
-    paths = sorted(folder.iterdir()) * epochs
-    for start in range(0, len(paths), BATCH_SIZE):
-        torch.stack([load(path) for path in paths[start : start + BATCH_SIZE]])
+    paths = sorted(folder.iterdir())
+    batches = [paths[start : start + BATCH_SIZE] for start in range(0, len(paths), BATCH_SIZE)]
+    return lambda: (torch.stack([load(path) for path in batch]) for batch in batches)
 
 
-def rate(load: Callable[[Path, int], None], folder: Path, files: int, epochs: int) -> float:
-    start = time.process_time()
-    load(folder, epochs)
-    return files * epochs / (time.process_time() - start)
+def rate(load: Callable[[Path], Epoch], folder: Path, epochs: int) -> float:
+    """Two epochs warm the allocator up first."""
+    epoch = load(folder)
+    for count in 2, epochs:
+        start = time.process_time()
+        images = sum(len(batch) for _ in range(count) for batch in epoch())
+    return images / (time.process_time() - start)
 
 
 def main() -> None:
@@ -75,7 +78,7 @@ def main() -> None:
                 np.save(f"{folder}/{file}.npy", rng.integers(65536, size=shape).astype(dtype))
             loaders = {"Feedline": load_with_feedline, "torchvision": load_with_torchvision}
             cases = {
-                who: partial(rate, load, Path(folder), options.files, options.epochs)
+                who: partial(rate, load, Path(folder), options.epochs)
                 for who, load in loaders.items()
             }
             ours, theirs = interleave(cases, options.repeats).values()

@@ -96,15 +96,29 @@ static inline void scatter(uint8_t *out, size_t step, const uint8_t *in, size_t 
         memcpy(out + i * step, in + i * size, size);
 }
 
+/* Normalised pixels go to a batch, which is far larger than the cache and is not read again soon.
+ */
+static bool can_bypass_cache(const pass *pass, const uint8_t *out, size_t size) {
+    return pass->format->is_normalised && pass->format->dtype == FL_FLOAT32 &&
+           (uintptr_t)out % FL_CACHE_LINE == 0 && size % FL_CACHE_LINE == 0;
+}
+
 static void write_row(const pass *pass, int channel, size_t y, float *row) {
     size_t count = pass->across.real.count, step = pass->pixel_step;
     uint8_t *out = pass->out + (size_t)channel * pass->channel_step + y * pass->row_step;
-    /* The lanes have been read by now, so they can hold a row that must be scattered. */
-    uint8_t *packed = step == pass->size ? out : (uint8_t *)pass->resized_lanes;
+    fl_store_kernel *store = choose_store(pass->kernels, pass->format->dtype);
     finish_values(pass, channel, row, count);
-    choose_store(pass->kernels, pass->format->dtype)(packed, row, count);
-    if (packed == out)
+    if (step == pass->size) {
+        if (can_bypass_cache(pass, out, count * step))
+            fl_best_kernels()->copy_past_cache(out, (uint8_t *)row, FL_CACHE_LINE,
+                                               count * step / FL_CACHE_LINE);
+        else
+            store(out, row, count);
         return;
+    }
+    /* The lanes have been read by now, so they can hold the row until it is scattered. */
+    uint8_t *packed = (uint8_t *)pass->resized_lanes;
+    store(packed, row, count);
     switch (pass->size) {
     case 1: scatter(out, step, packed, count, 1); break;
     case 2: scatter(out, step, packed, count, 2); break;
@@ -204,6 +218,7 @@ fl_status fl_render_wide(fl_canvas *canvas, const fl_pixel_format *format, void 
                  .size = (size_t)fl_dtype_size(format->dtype),
                  .out = out};
     fl_status status = run_pass(&pass, canvas, error);
+    fl_best_kernels()->finish_stores();
     fl_buffer_release(pass.across.buffer);
     fl_buffer_release(pass.down.buffer);
     fl_buffer_release(pass.source.buffer);

@@ -10,20 +10,24 @@
 typedef float lanes
     __attribute__((vector_size(FL_BAND_ROWS * sizeof(float)), aligned(4), may_alias));
 
-/* The first tap is assigned and not added to zero, so that a copy keeps the sign of -0. */
+/* Each sweep over the sums adds two rows. The first sweep assigns, so a copy keeps the sign of -0.
+ */
 #define SUM_KERNEL(name, type)                                                                     \
     static void name(float *restrict out, const uint8_t *restrict in, ptrdiff_t stride,            \
                      const float *weights, size_t taps, size_t count) {                            \
         typedef type sample __attribute__((aligned(1), may_alias));                                \
-        for (size_t tap = 0; tap < taps; tap++) {                                                  \
-            const sample *row = (const sample *)(in + (ptrdiff_t)tap * stride);                    \
-            float weight = weights[tap];                                                           \
+        for (size_t i = 0; taps % 2 == 1 && i < count; i++)                                        \
+            out[i] = weights[0] * (float)((const sample *)in)[i];                                  \
+        for (size_t tap = taps % 2; tap < taps; tap += 2) {                                        \
+            const sample *upper = (const sample *)(in + (ptrdiff_t)tap * stride);                  \
+            const sample *lower = (const sample *)(in + (ptrdiff_t)(tap + 1) * stride);            \
+            float first = weights[tap], second = weights[tap + 1];                                 \
             if (tap == 0)                                                                          \
                 for (size_t i = 0; i < count; i++)                                                 \
-                    out[i] = weight * (float)row[i];                                               \
+                    out[i] = first * (float)upper[i] + second * (float)lower[i];                   \
             else                                                                                   \
                 for (size_t i = 0; i < count; i++)                                                 \
-                    out[i] += weight * (float)row[i];                                              \
+                    out[i] = out[i] + first * (float)upper[i] + second * (float)lower[i];          \
         }                                                                                          \
     }
 
@@ -53,8 +57,12 @@ static void round_samples(float *values, size_t count, int32_t highest) {
 }
 
 static void standardise(float *values, size_t count, float range, float mean, float deviation) {
-    for (size_t i = 0; i < count; i++)
-        values[i] = (values[i] / range - mean) / deviation;
+    if (range == 1)
+        for (size_t i = 0; i < count; i++)
+            values[i] = (values[i] - mean) / deviation;
+    else
+        for (size_t i = 0; i < count; i++)
+            values[i] = (values[i] / range - mean) / deviation;
 }
 
 static void unify_nans(float *values, size_t count) {

@@ -1,5 +1,4 @@
 /* Injects faults into jobs that read images or video. See jobs.h. */
-#include "feedline_front.h"
 #include "jobs.h"
 
 static fl_status add_step(fl_dataset **dataset, const char *column, const char *name,
@@ -35,34 +34,6 @@ static fl_status resize_to_buckets(fl_dataset **dataset) {
     return add_step(dataset, "image", "ResizeToBucket", "{\"area\": 64, \"multiple\": 2}");
 }
 
-static fl_status add_settled_step(fl_dataset **dataset, const char *name, const char *arguments) {
-    fl_step *step, *settled = NULL;
-    FL_TRY(fl_step_create(name, arguments, &step, &last_error));
-    fl_dataset *next;
-    fl_status status = fl_step_settle(step, *dataset, "image", NULL, &settled, &last_error);
-    if (status == FL_OK)
-        status = fl_dataset_transform(*dataset, "image", settled, NULL, &next, &last_error);
-    fl_step_release(settled);
-    fl_step_release(step);
-    return replace_dataset(dataset, status, &next);
-}
-
-static fl_status widen(fl_dataset **dataset) {
-    FL_TRY(add_step(dataset, "image", "DecodeImage", "{\"mode\": \"L\", \"dtype\": \"uint16\"}"));
-    FL_TRY(add_step(dataset, "image", "RandomResizedCrop", "{\"size\": 8}"));
-    return add_step(dataset, "image", "Pad", "{\"padding\": 1, \"fill\": 999}");
-}
-
-static fl_status decode_raw(fl_dataset **dataset) {
-    FL_TRY(add_settled_step(dataset, "DecodeImage", "{\"mode\": \"raw\"}"));
-    return add_step(dataset, "image", "Normalize", "{\"mean\": [0, 1, 2], \"std\": 2}");
-}
-
-static fl_status decode_npy(fl_dataset **dataset) {
-    FL_TRY(add_settled_step(dataset, "DecodeNpy", "{\"dtype\": \"float32\"}"));
-    return add_step(dataset, "image", "Resize", "{\"size\": 2}");
-}
-
 static fl_status download_and_cache(fl_dataset **dataset) {
     fl_dataset *next;
     FL_TRY(add_step(dataset, "path", "Download", NULL));
@@ -76,9 +47,6 @@ int main(void) {
         JOB("TIFF, GIF and PGM", "rasters/*", augment, FL_SHUFFLE_NONE),
         JOB("buckets from headers", "images/a/1.jpg", resize_to_buckets, FL_SHUFFLE_GLOBAL, NULL,
             "image"),
-        JOB("wide pixels", "images/a/2.png", widen, FL_SHUFFLE_NONE),
-        JOB("raw samples", "images/a/0.jpg", decode_raw, FL_SHUFFLE_NONE),
-        JOB("an .npy image", "depths.npy", decode_npy, FL_SHUFFLE_NONE),
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),

@@ -140,6 +140,9 @@ static fl_status choose_annotated_format(settings *given, fl_error *error) {
         given->format = strcmp(kind, "json") == 0 ? "coco" : "yolo";
     if (!reads_annotations(given))
         return fail(error, FL_ERROR_ARGUMENT, "--format %s has no annotations", given->format);
+    if (given->annotations.keypoints != FL_AUTO && strcmp(given->format, "coco") == 0)
+        return fail(error, FL_ERROR_ARGUMENT,
+                    "--keypoints is for YOLO; a COCO file's keypoints are always read");
     return FL_OK;
 }
 

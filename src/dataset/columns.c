@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "dataset/alternatives.h"
+#include "dataset/annotations/history.h"
 #include "steps/general/values.h"
 
 static fl_status list_inputs(const fl_dataset *node, fl_schema *inputs, fl_error *error) {
@@ -148,6 +149,7 @@ static fl_status explain_lack_of_bytes(const fl_schema *schema, const char *colu
 
 fl_status fl_dataset_add_column_step(fl_dataset *dataset, const char *column, fl_step *step,
                                      const char *into, fl_dataset **out, fl_error *error) {
+    FL_TRY(fl_dataset_check_orientation(dataset, step, error));
     fl_dataset *child = fl_dataset_retain(dataset);
     fl_status status =
         strcmp(into, column) == 0 ? fl_dataset_unwrap_struct(&child, column, error) : FL_OK;

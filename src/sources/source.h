@@ -109,6 +109,8 @@ typedef struct fl_source_class {
     bool is_table;
     /* True if `decode` applies the `string_maps` of its work. */
     bool maps_strings;
+    /* True if the rows have coordinates that refer to an image after its EXIF orientation. */
+    bool has_upright_annotations;
 
     /* ---- Opening files. A source of data in memory has none of these. */
 

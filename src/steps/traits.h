@@ -45,6 +45,8 @@ typedef struct fl_step_traits {
     bool needs_boxes;
     /* It may drop some of those boxes, and with them whatever else describes their objects. */
     bool drops_boxes;
+    /* It decodes images as they are stored, without applying their EXIF orientation. */
+    bool ignores_orientation;
     /* It gives images a few chosen shapes, which a loader with buckets must never mix. */
     bool chooses_shapes;
     /* It accepts null numbers. Otherwise a row with a null input is bad before the step sees it. */

@@ -25,8 +25,3 @@ typedef struct fl_annotation_request {
 FL_CHECKED fl_status fl_annotation_request_read(fl_annotation_request *self, const char *image,
                                                 fl_arguments *arguments, fl_error *error);
 void fl_annotation_request_free(fl_annotation_request *self);
-
-/* Finds the format in which earlier transforms left a column of boxes. It is FL_XYXY if there were
- * none. Fails if a function has rewritten boxes of another format, or if joined datasets differ. */
-FL_CHECKED fl_status fl_dataset_box_format(const fl_dataset *dataset, const char *column,
-                                           fl_box_format *out, fl_error *error);

@@ -210,6 +210,7 @@ static flat_source *allocate(void) {
 static fl_status complete(flat_source *self, fl_error *error) {
     fl_source *source = &self->base;
     const fl_dataset *parcels = self->flat_map.parcels;
+    source->input = self->flat_map.parcels;
     source->rows = fl_id_list_get(self->starts, parcels->rows);
     source->identity = fl_hash(fl_hash_text(parcels->identity, "flat_map"), self->starts->digest);
     source->is_heavy = source->bytes / fl_max(source->rows, 1) >= HEAVY_ROW;

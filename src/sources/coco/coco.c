@@ -291,6 +291,7 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
 
 const fl_source_class fl_coco_class = {
     .name = "coco",
+    .has_upright_annotations = true,
     .open = open_coco,
     .warm_up = warm_up,
     .is_read = is_read,

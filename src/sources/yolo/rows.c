@@ -262,6 +262,7 @@ static void destroy(fl_source *source) {
 
 const fl_source_class fl_yolo_class = {
     .name = "yolo",
+    .has_upright_annotations = true,
     .open = fl_yolo_open,
     .is_read = is_read,
     .pieces = pieces_of,

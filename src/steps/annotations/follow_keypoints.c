@@ -1,5 +1,6 @@
 /* Keypoints are x and y, and may have a third number for their visibility. Shaped (N, K, 2 or 3),
- * they belong to the objects. In any other shape they belong to the image, and are never dropped.
+ * or (N, T, K, 2 or 3) for a clip, they belong to the objects. Without the N they belong to the
+ * image or to the clip's frames, and are never dropped.
  *
  * As in COCO, a visibility of 0 marks a point that is not there, and such a point is not moved. A
  * point that leaves the image gets that visibility. */
@@ -8,7 +9,9 @@
 enum { VISIBILITY = 2 };
 
 static bool belong_to_objects(const fl_follower *self, const fl_type *type) {
-    return type->ndim == 3 && self->objects != FL_NO_OBJECTS;
+    if (self->objects == FL_NO_OBJECTS || fl_begins_with_frames(self, type))
+        return false;
+    return type->ndim == 3 || (type->ndim > 3 && self->drops_boxes);
 }
 
 static fl_status check_pairs(const fl_follower *self, int64_t points, fl_status failure,
@@ -30,6 +33,7 @@ static fl_status bind(const fl_follower *self, fl_type *type, fl_error *error) {
                          fl_type_label(type).text);
     if (type->shape[type->ndim - 2] != FL_UNEVEN)
         FL_TRY(check_pairs(self, type->shape[type->ndim - 2], FL_ERROR_ARGUMENT, error));
+    FL_TRY(fl_check_objects_are_first(self, type, error));
     fl_type result = {.dtype = FL_FLOAT32, .ndim = type->ndim};
     memcpy(result.shape, type->shape, sizeof result.shape);
     if (self->drops_boxes && belong_to_objects(self, type))
@@ -101,8 +105,10 @@ static fl_status replay(const fl_follower *self, const fl_followed_row *row, fl_
     FL_TRY(fl_column_reserve(row->out, row->slot, result.shape, (void **)&out, error));
     int64_t numbers = value.shape[value.ndim - 1], length = value.shape[value.ndim - 2] * numbers;
     int64_t sets = length > 0 ? fl_shape_bytes(FL_UINT8, value.ndim - 2, result.shape) : 0;
+    int64_t frames = by_object ? fl_shape_bytes(FL_UINT8, value.ndim - 3, value.shape + 1) : 1;
     for (int64_t set = 0; set < sets; set++, out += length) {
-        int64_t first = (by_object ? measurement->boxes[set].index : set) * length;
+        int64_t entry = by_object ? measurement->boxes[set / frames].index : set;
+        int64_t first = (entry * frames + set % frames) * length;
         if (fl_cast(out, FL_FLOAT32, (uint8_t *)value.data + first * fl_dtype_size(value.dtype),
                     value.dtype, length, false) < length)
             return FL_FAIL(error, FL_ERROR_DATA, "a keypoint has a number that is too large");

@@ -17,13 +17,12 @@ static bool is_interleaved(const fl_type *type) {
 }
 
 static bool is_stack(const fl_follower *self, const fl_type *type) {
-    if (self->objects == FL_NO_OBJECTS || type->ndim < 3 || is_interleaved(type))
+    if (self->objects == FL_NO_OBJECTS || type->ndim < 3 || is_interleaved(type) ||
+        fl_begins_with_frames(self, type))
         return false;
     int64_t length = type->shape[0];
-    bool counts_frames = self->frames != 0 && length == self->frames &&
-                         (type->ndim == 3 || type->shape[1] != self->frames);
-    if (counts_frames || length == FL_UNEVEN)
-        return !counts_frames;
+    if (length == FL_UNEVEN)
+        return true;
     return self->drops_boxes && (length == self->objects || !fl_is_channel_count(length));
 }
 
@@ -68,6 +67,8 @@ static fl_status bind(const fl_follower *self, fl_type *type, fl_error *error) {
             error, "a mask must be an encoded image, or numbers shaped (..., H, W), not %s%s",
             fl_type_label(type).text,
             type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it" : "");
+    if (!is_interleaved(type))
+        FL_TRY(fl_check_objects_are_first(self, type, error));
     fl_type result = {.dtype = is_file ? FL_UINT8 : type->dtype,
                       .layout = type->layout == FL_LAYOUT_CHANNELS_LAST ? FL_LAYOUT_CHANNELS_LAST
                                                                         : FL_LAYOUT_CHANNELS_FIRST};

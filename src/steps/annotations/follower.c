@@ -79,6 +79,26 @@ fl_array fl_entries_of(const fl_followed_row *row) {
     return value;
 }
 
+bool fl_begins_with_frames(const fl_follower *self, const fl_type *type) {
+    int64_t length = type->shape[0];
+    if (self->frames == 0 || type->ndim < 3 || length != self->frames)
+        return false;
+    if (type->ndim > 3)
+        return type->shape[1] != self->frames;
+    return !self->drops_boxes || (length != FL_UNEVEN && length != self->objects);
+}
+
+fl_status fl_check_objects_are_first(const fl_follower *self, const fl_type *type,
+                                     fl_error *error) {
+    if (!self->drops_boxes || type->ndim < 4 || type->shape[1] == 1 ||
+        !fl_begins_with_frames(self, type))
+        return FL_OK;
+    return FL_REFUSE(error,
+                     "objects are dropped from the first dimension, but in %s that counts the "
+                     "clip's frames; put the objects before the frames",
+                     fl_type_label(type).text);
+}
+
 /* `pairs` may have any alignment. */
 static fl_status create(const fl_follower *follower, const void *pairs, fl_step **out,
                         fl_error *error) {

@@ -77,6 +77,13 @@ FL_CHECKED fl_status fl_check_entries(const fl_followed_row *row, int64_t entrie
  * entries instead. */
 fl_array fl_entries_of(const fl_followed_row *row);
 
+/* Returns true if the first dimension of masks or keypoints counts a clip's frames, and not its
+ * objects. Where it could count either, it counts the objects if any may be dropped. */
+bool fl_begins_with_frames(const fl_follower *self, const fl_type *type);
+/* Fails if objects may be dropped, and the type is (frames, objects, ...). */
+FL_CHECKED fl_status fl_check_objects_are_first(const fl_follower *self, const fl_type *type,
+                                                fl_error *error);
+
 /* ---- For masks */
 
 /* Fails unless a mask of this width and height fits the image before its moves. */

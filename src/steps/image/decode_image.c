@@ -36,6 +36,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     self->is_raw = self->channels == 0;
     self->exif = true;
     FL_TRY(fl_argument_flag(arguments, "exif", &self->exif, error));
+    step->traits.ignores_orientation = !self->exif;
     return read_channels(self, arguments, error);
 }
 

@@ -136,7 +136,9 @@ def test_a_later_transform_knows_the_format_or_asks_for_it():
         kept.transform("image", FLIP, boxes="b")[0]["b"], expected, atol=1e-6
     )
     rewritten = first.map(lambda row: {"boxes": row["boxes"] + 0})
-    for unknown in rewritten, fl.concat([first, scenes().transform("image", fl.Pad(3), **ALL)]):
+    copied = first.map(lambda row: {"b": row["boxes"]}).drop("boxes").rename({"b": "boxes"})
+    joined = fl.concat([first, scenes().transform("image", fl.Pad(3), **ALL)])
+    for unknown in rewritten, copied, first.flat_map(lambda row: [row]), joined:
         with pytest.raises(ValueError, match="say which format they now have, with box_format="):
             unknown.transform("image", FLIP, **ALL)
     named = rewritten.transform("image", FLIP, **ALL, box_format="cxcywh_normalized")
@@ -287,6 +289,34 @@ def test_one_box_for_each_row_and_boxes_for_each_frame():
         clips.transform("video", fl.SanitizeBoundingBoxes(), boxes="tubes")
 
 
+def test_a_clips_objects_come_before_its_frames():
+    points, masks = RANDOM.uniform(0, 9, (3, 2, 4, 2)), RANDOM.random((3, 2, HEIGHT, WIDTH)) < 0.5
+    boxes = np.float32([[1, 1, 9, 9], [0, 0, 0, 0], [2, 2, 8, 8]])
+
+    def sanitized(value, keyword):
+        clip = {"clip": np.stack([IMAGE] * 2), "boxes": boxes, "value": value}
+        dataset = fl.from_arrays({name: array[None] for name, array in clip.items()})
+        names = {"boxes": "boxes", keyword: "value"}
+        return dataset.transform("clip", fl.SanitizeBoundingBoxes(), **names)[0]["value"]
+
+    for value, keyword in (points.astype(np.float32), "keypoints"), (masks, "mask"):
+        np.testing.assert_array_equal(sanitized(value, keyword), value[[0, 2]])
+        np.testing.assert_array_equal(sanitized(value[:, 0], keyword), value[[0, 2], 0])
+        np.testing.assert_array_equal(sanitized(value[0], keyword), value[0])
+        with pytest.raises(ValueError, match="put the objects before the frames"):
+            sanitized(value.swapaxes(0, 1), keyword)
+
+
+@pytest.mark.parametrize("forgotten", ["labels", "keypoints"])
+def test_a_column_that_would_lose_step_with_the_boxes_is_refused(forgotten):
+    names = {keyword: name for keyword, name in ALL.items() if name != forgotten}
+    sanitize = fl.SanitizeBoundingBoxes(9)
+    with pytest.raises(ValueError, match=f"no longer match them; name it in {forgotten}="):
+        scenes().transform("image", sanitize, **names)
+    row = scenes().rename({forgotten: "all"}).transform("image", sanitize, **names)[0]
+    assert len(row["boxes"]) < len(row["all"])
+
+
 def test_predictions_map_back():
     inside = np.float32([[20, 15, 30, 25]])
     names = {name: name for name in ("boxes", "original_size", "scale", "offset", "matrix")}
@@ -397,9 +427,10 @@ def test_annotations_that_do_not_fit_are_bad_rows(changes, words):
         ([FLIP], ALL | {"flip_pairs": [(0, 1), (1, 2)]}, "index 1 twice"),
         ([FLIP], ALL | {"flip_pairs": [1, 0]}, "must be pairs of indexes"),
         ([FLIP], {"flip_pairs": [(0, 1)]}, "flip_pairs needs keypoints"),
+        ([FLIP, fl.TimmMixup()], ALL, "cannot follow TimmMixup"),
         ([FLIP, fl.Download()], ALL, "put Download before the image steps"),
         ([fl.SanitizeBoundingBoxes()], ALL | {"into": "a"}, "into needs a step that changes"),
-        ([fl.SanitizeBoundingBoxes()], {"boxes": "boxes", "labels": "names"}, "numbers with map"),
+        ([fl.SanitizeBoundingBoxes()], ALL | {"labels": ["labels", "names"]}, "numbers with map"),
     ],
 )
 def test_mistakes_are_refused_when_the_pipeline_is_built(steps, options, words):

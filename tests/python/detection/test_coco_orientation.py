@@ -111,3 +111,11 @@ def test_an_image_that_the_user_decodes_keeps_its_annotations(tmp_path):
     assert unsized.drop("masks")[0]["boxes"][0].tolist() == box_of(stored)
     with pytest.raises(fl.DataError, match="has no width and height, which its masks need"):
         unsized[0]
+
+
+def test_an_image_cannot_be_left_as_it_is_stored(tmp_path):
+    stored, _ = write_photograph(tmp_path, 3)
+    dataset = read(tmp_path, annotate(stored), exif=False).take([0])
+    with pytest.raises(ValueError, match="leave out exif=False here"):
+        dataset.transform("image", fl.DecodeImage(exif=False), boxes="boxes")
+    assert_on_objects(tmp_path, annotate(stored), exif=False)

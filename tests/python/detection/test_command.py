@@ -155,3 +155,8 @@ def test_inspect_and_bench(tmp_path):
     found = json.loads(run("inspect", *words, "--json"))
     assert (found["classes"][1:], found["class_objects"]) == (["cat", "dog"], [0, 3, 0])
     assert json.loads(run("bench", *words, "--seconds=0.01", "--size=8", "--json"))["rows"] > 0
+
+
+def test_keypoints_are_counted_only_for_yolo(tmp_path):
+    words = write_coco(tmp_path, {"a": []})
+    assert "--keypoints is for YOLO" in run("check", *words, "--keypoints", "3", status=2)

@@ -14,6 +14,7 @@ from ray.cluster_utils import Cluster
 
 import feedline as fl
 from feedline.ray import Workers
+from support.painted_scenes import augmented, checked, write_scenes
 from support.pictures import picture
 from support.waiting import wait_until
 from workers.support import exact, is_running
@@ -79,6 +80,12 @@ def test_images_are_put_in_the_buckets_of_a_local_loader(folder):
         options = {"bucket_by": "image", "shuffle": True}
         with fl.Loader(dataset, 4, workers=Workers(1), **options) as there:
             assert exact(list(there)) == exact(list(fl.Loader(dataset, 4, **options)))
+
+
+def test_annotations_are_those_of_a_local_loader(tmp_path):
+    dataset = augmented(fl.concat(write_scenes(tmp_path)))
+    with fl.Loader(dataset, 4, shuffle=True, workers=Workers(1)) as there:
+        assert exact(checked(there)) == exact(list(fl.Loader(dataset, 4, shuffle=True)))
 
 
 def test_errors_keep_their_types(tmp_path):

@@ -10,7 +10,7 @@ from support.launching import run
 
 def test_actors_on_a_cluster_of_several_nodes():
     checks = Path(__file__).with_name("actor_checks.py")
-    assert "6 passed" in run("-m", "pytest", "-q", "-p", "no:cacheprovider", checks)
+    assert "8 passed" in run("-m", "pytest", "-q", "-p", "no:cacheprovider", checks)
 
 
 def test_workers_are_a_description():

@@ -10,10 +10,11 @@ typedef struct fl_pillow_warp {
     /* Maps (x, y, 1) in the result to (x, y) in the source. Both points are measured from the top
      * left corner, so the middle of the first pixel is (0.5, 0.5). */
     double backwards[2][3];
-    fl_filter filter; /* Any but Lanczos. */
+    fl_filter filter;
     const uint8_t *fill;
 } fl_pillow_warp;
 
-/* Writes every pixel of `warp->out`. Scratch space is charged to `budget`. */
+/* Writes every pixel of `warp->out`. The filter must not be Lanczos. Scratch space is charged to
+ * `budget`. */
 FL_CHECKED fl_status fl_warp_as_pillow(const fl_pillow_warp *warp, fl_budget *budget,
                                        fl_error *error);

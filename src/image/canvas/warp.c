@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "image/canvas/lanczos_warp.h"
 #include "image/canvas/pillow_warp.h"
 
 /* Beyond this, a float has too few bits for the fractions of a pixel. */
@@ -129,7 +130,10 @@ static fl_status sample_as_pillow(const fl_raster *out, const fl_raster *in, con
             ((double)move->before[i] - row[0] * (double)out->width - row[1] * (double)out->height) /
             2;
     }
-    return fl_warp_as_pillow(&warp, budget, error);
+    if (style->filter != FL_FILTER_LANCZOS)
+        return fl_warp_as_pillow(&warp, budget, error);
+    fl_warp_with_lanczos(&warp);
+    return FL_OK;
 }
 
 static fl_status warp_pixels(fl_canvas *canvas, const fl_move *move, const fl_warp_style *style,
@@ -140,7 +144,7 @@ static fl_status warp_pixels(fl_canvas *canvas, const fl_move *move, const fl_wa
     fl_buffer *result;
     FL_TRY(fl_canvas_create_raster(canvas, width, height, &result, error));
     fl_raster out = {result->data, width, height, in.channels};
-    fl_status status = style->follows_pillow || style->filter == FL_FILTER_BICUBIC
+    fl_status status = style->follows_pillow || style->filter > FL_FILTER_BILINEAR
                            ? sample_as_pillow(&out, &in, move, style, canvas->budget, error)
                            : sample_as_torch(&out, &in, move, style, canvas->budget, error);
     fl_canvas_start_from(canvas, result, width, height);

@@ -7,12 +7,12 @@
 
 /* The options that all warping steps share. */
 typedef struct fl_warp_style {
-    fl_filter filter;             /* Any but Lanczos. */
+    fl_filter filter;
     uint8_t fill[FL_PIXEL_BYTES]; /* The colour of pixels that come from outside the image. */
-    bool follows_pillow; /* If true, and with a bicubic filter, pillow_warp.h does the sampling. */
-    bool has_centre;     /* If false, the transform is about the middle of the image. */
-    bool expands;        /* If true, the result grows to hold the whole image. */
-    double centre[2];    /* The centre of the transform, in pixels from the top left corner. */
+    bool follows_pillow;          /* See pillow_warp.h. The bicubic and Lanczos filters imply it. */
+    bool has_centre;              /* If false, the transform is about the middle of the image. */
+    bool expands;                 /* If true, the result grows to hold the whole image. */
+    double centre[2]; /* The centre of the transform, in pixels from the top left corner. */
 } fl_warp_style;
 
 /* The arrays are indexed by fl_direction. */

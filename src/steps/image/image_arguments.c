@@ -165,10 +165,6 @@ fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_opt
     static const fl_number_rule rule = {"two numbers: x and y", FL_OPTIONAL | FL_COUNT_OF(2), -1e6,
                                         1e6, false};
     FL_TRY(read_filters(arguments, out->style.filter, &out->filters, error));
-    for (int i = 0; i < out->filters.count; i++)
-        if (out->filters.choices[i] == FL_FILTER_LANCZOS)
-            return FL_REFUSE(error, "as in Pillow, only resizes can use \"lanczos\"; the sharpest "
-                                    "interpolation for a warp is \"bicubic\"");
     fl_numbers centre = {0};
     if (has_centre)
         FL_TRY(fl_argument_numbers(arguments, "center", &rule, &centre, error));

@@ -207,7 +207,7 @@ def test_a_clip_gets_what_each_of_its_frames_would():
         (lambda: fl.ColorJitter(hue=0.6), "hue must be"),
         (lambda: fl.ColorJitter(brightness=(2, 1)), "least first"),
         (lambda: fl.RandomRotation(-5), "degrees must be"),
-        (lambda: fl.RandomRotation(5, "lanczos"), 'for a warp is "bicubic"'),
+        (lambda: fl.RandomRotation(5, "hamming"), "interpolation must be"),
         (lambda: fl.GaussianBlur(4), "must be odd"),
         (lambda: fl.RandAugment(magnitude=31), "below num_magnitude_bins"),
         (lambda: fl.RandomApply([]), "list of steps"),

@@ -1,4 +1,4 @@
-"""Lanczos resizes, bicubic warps and a random choice of filter, against Pillow."""
+"""Lanczos, bicubic warps and a random choice of filter, against Pillow where it has them."""
 
 import numpy as np
 import pytest
@@ -59,11 +59,38 @@ def test_a_bicubic_rotation_can_expand(angle):
     assert errors(mine, theirs).max() <= 1
 
 
-def test_extreme_warps_give_only_the_image_and_the_fill():
+def lanczos_weights(points, length):
+    """For each point, the weight of each pixel. Pixels beyond an edge repeat the edge."""
+    pixels = np.arange(-3, length + 3)
+    distances = points[:, None] - pixels - 0.5
+    weights = np.sinc(distances) * np.sinc(distances / 3) * (np.abs(distances) < 3)
+    return weights / weights.sum(1, keepdims=True) @ np.eye(length)[pixels.clip(0, length - 1)]
+
+
+@pytest.mark.parametrize("angle", [0.0, 17.0, -118.0])
+def test_a_lanczos_warp_weighs_each_pixel_by_its_distance(angle):
+    image = np.random.default_rng(0).integers(256, size=(20, 31, 3), dtype=np.uint8)
+    step = fl.RandomRotation((angle, angle), "lanczos", fill=(1, 2, 3))
+    [mine] = ours(step, image=Image.fromarray(image))
+    y, x = np.mgrid[:20, :31]
+    middle = 15.5 + 10j
+    points = (x + 0.5 + (y + 0.5) * 1j - middle) * np.exp(1j * np.radians(angle)) + middle
+    inside = (points.real >= 0) & (points.real < 31) & (points.imag >= 0) & (points.imag < 20)
+    down, across = (
+        lanczos_weights(points.imag[inside], 20),
+        lanczos_weights(points.real[inside], 31),
+    )
+    exact = np.einsum("py,yxc,px->cp", down, image, across).clip(0, 255)
+    assert np.abs(mine[:, inside] - exact).max() < 0.75
+    assert (mine[:, ~inside].T == (1, 2, 3)).all()
+
+
+@pytest.mark.parametrize("interpolation", ["bicubic", "lanczos"])
+def test_extreme_warps_give_only_the_image_and_the_fill(interpolation):
     flat = Image.new("L", (9, 7), 201)
     for scale in 1e-6, 1e-3, 1, 1e6:
         step = fl.RandomAffine(
-            180, (1, 1), (scale, scale), (89, 89.999, -89.999, 89.999), "bicubic"
+            180, (1, 1), (scale, scale), (89, 89.999, -89.999, 89.999), interpolation
         )
         assert set(np.unique(ours(step, image=flat, rows=200))) <= {0, 201}
 

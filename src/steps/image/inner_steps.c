@@ -45,7 +45,8 @@ fl_status fl_inner_steps_bind(const fl_inner_steps *steps, fl_type *type, fl_err
         const fl_step_class *class = step->class;
         FL_TRY(class->bind_type(step, type, error));
         if (!fl_step_class_is_in(class, FL_IMAGE_FAMILY) || type->dtype != before.dtype ||
-            type->layout != before.layout)
+            type->layout != before.layout ||
+            type->pixels.is_normalised != before.pixels.is_normalised)
             return FL_REFUSE(error, "%s would make some rows unlike the rest; put it outside",
                              class->name);
     }

@@ -72,6 +72,14 @@ fl_status fl_paint(fl_painter *painter, int64_t frame, const fl_image *image, fl
 
 void fl_painter_free(fl_painter *painter) { fl_plane_taps_free(&painter->taps); }
 
+/* Returns true if the type left the layout to a guess, and this row's shape contradicts the guess.
+ * The type cannot tell that its last axis is the shortest if that axis is uneven. */
+static bool belies_layout(const fl_type *type, const fl_image_type *image) {
+    bool is_guessed = type->layout == FL_LAYOUT_UNKNOWN && type->pixels.sampled_channels == 0;
+    return is_guessed && !image->channels_last && !fl_is_channel_count(image->channels) &&
+           image->width < fl_min(image->channels, image->height);
+}
+
 fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *out, int64_t *frames,
                         fl_error *error) {
     fl_image_type image = fl_name_dimensions(type, value->shape);
@@ -80,6 +88,12 @@ fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *ou
         return FL_FAIL(error, FL_ERROR_DATA, "the image is %s, but other rows have %lld channel%s",
                        fl_format_type(value->dtype, value->ndim, value->shape).text,
                        (long long)expected, expected == 1 ? "" : "s");
+    if (belies_layout(type, &image))
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "the image is %s, so its channels seem to be last, but that axis varies "
+                       "between rows; put AsImage(\"CHW\") first if it is the width, or else give "
+                       "every row the same channels",
+                       fl_format_type(value->dtype, value->ndim, value->shape).text);
     if (image.channels < 1 || image.channels > FL_MOST_CHANNELS)
         return FL_FAIL(error, FL_ERROR_DATA, "the image must have from 1 to %d channels, not %lld",
                        FL_MOST_CHANNELS, (long long)image.channels);

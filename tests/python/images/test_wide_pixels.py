@@ -209,6 +209,15 @@ def test_as_image_says_where_the_channels_are():
     np.testing.assert_array_equal(ours(cube.T, fl.AsImage("CHW")), cube.T)
 
 
+def test_a_varying_number_of_channels_is_not_taken_for_the_width():
+    cubes = [samples((9, 9, last), "float32") for last in (2, 5)]
+    rows = fl.from_arrays({"image": cubes})
+    with pytest.raises(fl.DataError, match=r'\(9, 9, 5\).*seem to be last.*AsImage\("CHW"\)'):
+        rows.transform("image", fl.Resize((3, 3)))[1]
+    advised = rows.transform("image", fl.AsImage("CHW"), fl.RandomVerticalFlip(1))
+    np.testing.assert_array_equal(advised[1]["image"], cubes[1][:, ::-1])
+
+
 def test_a_fourth_band_is_not_alpha():
     image = samples((4, 16, 16), "uint8")
     image[3] = 0
@@ -252,6 +261,8 @@ def test_a_cast_still_checks_the_range():
         ("uint8", 2, fl.GaussianBlur(3), "needs uint8 pixels"),
         ("uint16", 1, fl.RandomApply([fl.RandomGrayscale()]), "needs uint8 pixels"),
         ("uint16", 3, fl.TimmAugment("rand-m9"), "needs uint8 pixels"),
+        ("float32", 2, fl.RandomApply([fl.Normalize([1], [2])]), "Normalize would make some rows"),
+        ("float32", 2, fl.RandomChoice([[], fl.Normalize([1], [2])]), "put it outside"),
         ("int16", 1, fl.Resize(4), r'put Cast\("float32"\) before it'),
         ("uint8", 3, fl.Pad(1, 256), "on uint8 pixels fill must be from 0 to 255"),
         ("uint16", 1, fl.Pad(1, -1), "from 0 to 65535"),

@@ -3,6 +3,7 @@
  * A strile is always decoded to its end, because that is where a checksum would be. */
 #include "base/numbers.h"
 #include "image/tiff/page.h"
+#include "kernels/samples/strided.h"
 
 /* A decoded strile. */
 typedef struct strile {
@@ -53,28 +54,11 @@ static void unpack_pixels(const reading *self, const uint8_t *row, int64_t x, in
     }
 }
 
-static inline void scatter(uint8_t *out, int64_t out_step, const uint8_t *in, int64_t in_step,
-                           int64_t count, size_t size) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(out + i * out_step, in + i * in_step, size);
-}
-
 static void copy_pixels(const reading *self, const uint8_t *row, int64_t x, int64_t count,
                         uint8_t *out) {
-    int64_t size = self->channels * self->sample_size;
-    int64_t in_step = self->step * self->sample_size, out_step = self->target.pixel_size;
-    const uint8_t *in = row + x * in_step;
-    /* The constant sizes let the compiler move a sample with one instruction. */
-    if (in_step == size && out_step == size)
-        memcpy(out, in, (size_t)(count * size));
-    else if (size == 1)
-        scatter(out, out_step, in, in_step, count, 1);
-    else if (size == 2)
-        scatter(out, out_step, in, in_step, count, 2);
-    else if (size == 4)
-        scatter(out, out_step, in, in_step, count, 4);
-    else
-        scatter(out, out_step, in, in_step, count, (size_t)size);
+    int64_t step = self->step * self->sample_size;
+    fl_copy_strided(out, (size_t)self->target.pixel_size, row + x * step, (size_t)step,
+                    (size_t)count, (size_t)(self->channels * self->sample_size));
 }
 
 static void copy_overlap(const reading *self, const strile *decoded, int plane) {

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "image/wide/wide.h"
+#include "kernels/samples/strided.h"
 
 typedef struct pass {
     const fl_sample_kernels *kernels;
@@ -89,13 +90,6 @@ static fl_store_kernel *choose_store(const fl_sample_kernels *kernels, fl_dtype 
     }
 }
 
-/* It is inlined for each size, so that memcpy becomes one move. */
-static inline void scatter(uint8_t *out, size_t step, const uint8_t *in, size_t count,
-                           size_t size) {
-    for (size_t i = 0; i < count; i++)
-        memcpy(out + i * step, in + i * size, size);
-}
-
 /* Normalised pixels go to a batch, which is far larger than the cache and is not read again soon.
  */
 static bool can_bypass_cache(const pass *pass, const uint8_t *out, size_t size) {
@@ -119,11 +113,7 @@ static void write_row(const pass *pass, int channel, size_t y, float *row) {
     /* The lanes have been read by now, so they can hold the row until it is scattered. */
     uint8_t *packed = (uint8_t *)pass->resized_lanes;
     store(packed, row, count);
-    switch (pass->size) {
-    case 1: scatter(out, step, packed, count, 1); break;
-    case 2: scatter(out, step, packed, count, 2); break;
-    default: scatter(out, step, packed, count, 4); break;
-    }
+    fl_copy_strided(out, step, packed, pass->size, count, pass->size);
 }
 
 /* ---- Resizing */

@@ -106,22 +106,13 @@ static fl_status read_header(const fl_image *image, bitmap *bmp, fl_error *error
     return FL_OK;
 }
 
-/* A BMP has no type for grey images, and stores them with a palette of greys. */
-static int count_channels(const bitmap *bmp) {
-    if (bmp->bits > 8)
-        return bmp->masks[3] ? 4 : 3;
-    for (int i = 0; i < 1 << bmp->bits; i++)
-        if (bmp->palette[i][0] != bmp->palette[i][1] || bmp->palette[i][0] != bmp->palette[i][2])
-            return 3;
-    return 1;
-}
-
 static fl_status inspect_bmp(fl_image *image, fl_error *error) {
     bitmap bmp;
     FL_TRY(read_header(image, &bmp, error));
     image->width = bmp.width;
     image->height = bmp.height;
-    image->stored = fl_plain_samples(FL_UINT8, count_channels(&bmp));
+    image->stored = bmp.bits <= 8 ? (fl_sample_format){FL_UINT8, 1, FL_MODEL_OTHER}
+                                  : fl_plain_samples(FL_UINT8, bmp.masks[3] ? 4 : 3);
     return FL_OK;
 }
 
@@ -207,22 +198,40 @@ static fl_status expand_runs(pen *pen, fl_error *error) {
     return complete ? FL_OK : FL_TRUNCATED(error, "BMP");
 }
 
-static fl_status decode_bmp(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
-                            fl_error *error) {
-    bitmap bmp;
-    FL_TRY(read_header(image, &bmp, error));
+static fl_status read_pixels(const bitmap *bmp, const fl_decode_request *request, fl_pixels *out,
+                             fl_error *error) {
     fl_region region = request->region;
     FL_TRY(fl_pixels_create(out, region, region, request->budget, error));
-    if (has_runs(&bmp)) {
+    if (has_runs(bmp)) {
         /* Pixels that the runs jump over have the first colour. */
         for (size_t at = 0; at < out->buffer->size; at += FL_PIXEL_BYTES)
-            memcpy(out->data + at, bmp.palette[0], FL_PIXEL_BYTES);
-        return expand_runs(&(pen){.bmp = &bmp, .region = region, .out = out}, error);
+            memcpy(out->data + at, bmp->palette[0], FL_PIXEL_BYTES);
+        return expand_runs(&(pen){.bmp = bmp, .region = region, .out = out}, error);
     }
     for (int64_t y = 0; y < region.height; y++)
-        unpack_row(&bmp, bmp.pixels + other_row_number(&bmp, region.y + y) * bmp.stride, region,
+        unpack_row(bmp, bmp->pixels + other_row_number(bmp, region.y + y) * bmp->stride, region,
                    out->data + (size_t)y * out->stride);
     return FL_OK;
 }
 
-const fl_codec fl_bmp_codec = {.inspect = inspect_bmp, .decode = decode_bmp};
+static fl_status decode_bmp(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
+                            fl_error *error) {
+    bitmap bmp;
+    FL_TRY(read_header(image, &bmp, error));
+    return read_pixels(&bmp, request, out, error);
+}
+
+/* The palette is changed so that each pixel's first byte is its index. */
+static fl_status decode_bmp_samples(const fl_image *image, const fl_decode_request *request,
+                                    fl_pixels *out, fl_error *error) {
+    bitmap bmp;
+    FL_TRY(read_header(image, &bmp, error));
+    for (int i = 0; i < 256; i++)
+        bmp.palette[i][0] = (uint8_t)i;
+    FL_TRY(read_pixels(&bmp, request, out, error));
+    fl_pixels_keep_channels(out, request->region, image->stored.channels);
+    return FL_OK;
+}
+
+const fl_codec fl_bmp_codec = {
+    .inspect = inspect_bmp, .decode = decode_bmp, .decode_samples = decode_bmp_samples};

@@ -46,7 +46,7 @@ static const signature signatures[] = {
     {AT(0, "%PDF"), NULL, "a PDF"},
     {AT(0, "PK\3\4"), NULL, "a ZIP archive"},
     {AT(0, "\x1f\x8b"), NULL, "a gzip archive"},
-    {AT(0, "\x93NUMPY"), NULL, "a NumPy array"},
+    {AT(0, "\x93NUMPY"), NULL, "a NumPy array, which DecodeNpy reads"},
     {AT(0, "version https://git-lfs"), NULL, "a Git LFS pointer"},
     {AT(0, "<svg"), NULL, "an SVG"},
     {AT(0, "<"), NULL, "an HTML or XML page"},
@@ -85,11 +85,13 @@ fl_status fl_image_open(fl_image *image, const void *data, size_t size, fl_error
     return fl_image_check_size("is", image->width, image->height, error);
 }
 
-/* Keeps the first `channels` bytes of each RGBA pixel, and closes the gaps. */
-static void pack_channels(uint8_t *row, int64_t width, int channels) {
-    for (int64_t x = 1; x < width; x++)
-        for (int channel = 0; channel < channels; channel++)
-            row[x * channels + channel] = row[x * FL_PIXEL_BYTES + channel];
+void fl_pixels_keep_channels(const fl_pixels *pixels, fl_region region, int channels) {
+    for (size_t y = 0; channels < FL_PIXEL_BYTES && y < (size_t)region.height; y++) {
+        uint8_t *row = pixels->data + y * pixels->stride;
+        for (int64_t x = 1; x < region.width; x++)
+            for (int channel = 0; channel < channels; channel++)
+                row[x * channels + channel] = row[x * FL_PIXEL_BYTES + channel];
+    }
 }
 
 fl_status fl_image_decode_samples(const fl_image *image, const fl_decode_request *request,
@@ -97,9 +99,7 @@ fl_status fl_image_decode_samples(const fl_image *image, const fl_decode_request
     if (image->codec->decode_samples)
         return image->codec->decode_samples(image, request, out, error);
     FL_TRY(image->codec->decode(image, request, out, error));
-    int channels = image->stored.channels;
-    for (size_t y = 0; channels < FL_PIXEL_BYTES && y < (size_t)request->region.height; y++)
-        pack_channels(out->data + y * out->stride, request->region.width, channels);
+    fl_pixels_keep_channels(out, request->region, image->stored.channels);
     return FL_OK;
 }
 

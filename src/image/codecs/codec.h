@@ -151,6 +151,8 @@ FL_CHECKED fl_status fl_image_open(fl_image *image, const void *data, size_t siz
 FL_CHECKED fl_status fl_image_decode_samples(const fl_image *image,
                                              const fl_decode_request *request, fl_pixels *out,
                                              fl_error *error);
+/* Keeps the first `channels` bytes of each RGBA pixel, and closes the gaps within each row. */
+void fl_pixels_keep_channels(const fl_pixels *pixels, fl_region region, int channels);
 /* Wraps a uint8 array of 1, 3 or 4 channels as an image. The image borrows `data`. */
 fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
                              bool channels_last);

@@ -81,6 +81,13 @@ static fl_status read_pages(fl_tiff_file *file, fl_tiff_page page, int channels,
     return status == FL_END ? FL_OK : status;
 }
 
+/* Unless it is told otherwise, tifffile saves an array of (H, W, C) as H grey pages of (W, C). */
+static bool seems_to_have_rows_as_pages(const fl_image *image, const fl_tiff_page *page) {
+    enum { MOST_LIKELY_BANDS = 32 };
+    return page->format.channels == 1 && page->width <= MOST_LIKELY_BANDS &&
+           page->width < page->height && page->width < image->stored.channels;
+}
+
 static fl_status decode_tiff_samples(const fl_image *image, const fl_decode_request *request,
                                      fl_pixels *out, fl_error *error) {
     fl_tiff_file file;
@@ -88,6 +95,10 @@ static fl_status decode_tiff_samples(const fl_image *image, const fl_decode_requ
     fl_status status = open_first_page(image, &file, &page, error);
     if (status == FL_OK)
         status = read_pages(&file, page, image->stored.channels, request, out, error);
+    if (status == FL_OK && seems_to_have_rows_as_pages(image, &page))
+        out->warning = "this TIFF has many narrow pages, which are read as channels; if it is an "
+                       "array of (H, W, C), its rows have become pages, so save it with tifffile's "
+                       "planarconfig=\"contig\"";
     fl_tiff_close(&file);
     return status;
 }

@@ -55,6 +55,7 @@ def test_other_extensions_need_a_pattern(tmp_path):
         *[("PNG", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")],
         *[(kind, mode) for kind in ("JPEG", "BMP", "PPM") for mode in ("L", "RGB")],
         *[("WEBP", mode) for mode in ("RGB", "RGBA")],
+        *[("BMP", mode) for mode in ("1", "P")],
         ("PPM", "1"),
         ("GIF", "P"),
     ],

@@ -216,6 +216,16 @@ def test_pages_that_are_alike_are_channels():
     np.testing.assert_array_equal(samples_of(data), NOISE[:5])
 
 
+def test_bands_that_tifffile_saved_as_columns_are_not_misread_in_silence():
+    bands = np.random.default_rng(0).integers(4096, size=(20, 24, 13), dtype=np.uint16)
+    unadvised, advised = io.BytesIO(), io.BytesIO()
+    tifffile.imwrite(unadvised, bands)
+    with pytest.warns(fl.FeedlineWarning, match='narrow pages.*planarconfig="contig"'):
+        np.testing.assert_array_equal(samples_of(unadvised.getvalue()), bands)
+    tifffile.imwrite(advised, bands, planarconfig="contig")
+    np.testing.assert_array_equal(samples_of(advised.getvalue()), bands.transpose(2, 0, 1))
+
+
 def test_pages_that_differ_are_left_out_with_a_warning():
     with pytest.warns(fl.FeedlineWarning, match="several pages"):
         np.testing.assert_array_equal(samples_of(pages(*NOISE[:2], NOISE[2, :9])), NOISE[:1])

@@ -1,5 +1,6 @@
 #include "image/annotations/boxes.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "image/annotations/geometry.h"
@@ -17,6 +18,12 @@ static float unit_of(fl_box_format format, int64_t length) {
     return format >= FL_XYXY_NORMALISED ? (float)length : 1;
 }
 
+/* Working out an edge from another format may round it to just outside the image. */
+static float snap_to_image(float edge, int64_t length) {
+    float inside = fminf(fmaxf(edge, 0), (float)length);
+    return fabsf(edge - inside) <= 2 * FLT_EPSILON * (float)length ? inside : edge;
+}
+
 static fl_box read_box(const float numbers[4], fl_box_format format, const int64_t size[2]) {
     fl_box box = {0};
     for (int axis = 0; axis < 2; axis++) {
@@ -27,6 +34,10 @@ static fl_box read_box(const float numbers[4], fl_box_format format, const int64
             high += low;
         box.low[axis] = low * unit_of(format, size[axis]);
         box.high[axis] = high * unit_of(format, size[axis]);
+        if (format != FL_XYXY) {
+            box.low[axis] = snap_to_image(box.low[axis], size[axis]);
+            box.high[axis] = snap_to_image(box.high[axis], size[axis]);
+        }
     }
     return box;
 }
@@ -65,7 +76,22 @@ static void warp_box(fl_box *box, const fl_move *move) {
     *box = hull;
 }
 
+/* An edge that was inside the image stays inside. torchvision lets it round to just outside, and
+ * SanitizeBoundingBoxes then drops a sound box. */
+static void resize_box(fl_box *box, const fl_move *move) {
+    fl_box given = *box;
+    fl_move_point(move, box->low);
+    fl_move_point(move, box->high);
+    for (int axis = 0; axis < 2; axis++)
+        if (given.high[axis] <= (float)move->before[axis])
+            box->high[axis] = fminf(box->high[axis], (float)move->after[axis]);
+}
+
 static void move_box(fl_box *box, const fl_move *move) {
+    if (move->kind == FL_MOVE_RESIZE) {
+        resize_box(box, move);
+        return;
+    }
     if (move->kind == FL_MOVE_WARP) {
         warp_box(box, move);
     } else {
@@ -76,7 +102,7 @@ static void move_box(fl_box *box, const fl_move *move) {
         float high = box->low[move->flip];
         box->low[move->flip] = box->high[move->flip];
         box->high[move->flip] = high;
-    } else if (move->kind != FL_MOVE_RESIZE) {
+    } else {
         fl_box_clamp(box, move->after);
     }
 }

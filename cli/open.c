@@ -122,6 +122,9 @@ static fl_status open_by_guessing(fl_names paths, settings *given, fl_dataset **
         if (status != FL_OK && (i == 0 || status != FL_ERROR_NOT_FOUND))
             *error = attempt;
     }
+    if (status != FL_OK && status != FL_ERROR_NOT_FOUND && strcmp(given->format, "tokens") == 0)
+        print_message("warning", "the files were taken for tokens; the command does not read .npy "
+                                 "images, which need read_files and DecodeNpy() in Python");
     return status;
 }
 

@@ -237,6 +237,11 @@ class Dataset:
             raise ArgumentError(
                 'transform needs a column and steps: transform("image", Resize(256))'
             )
+        if isinstance(column, list | tuple):
+            raise ArgumentTypeError(
+                "transform takes one column; to crop and flip another just as the image is, write "
+                'transform("image", *steps, mask="depth"). Otherwise call it once for each column'
+            )
         handles = tuple(check_step(step)._handle for step in steps)
         source = _arguments.name(column)
         followers = annotations.describe(

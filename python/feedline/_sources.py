@@ -181,6 +181,11 @@ def read_yolo(
             the column `keypoints` (float32; objects, keypoints, 3).
         masks: Adds the column `masks` (uint8; objects, height, width), drawn from the polygons.
     """
+    if isinstance(classes, str | PathLike):
+        raise ArgumentTypeError(
+            "classes must be a list of names; for a file with a name on each line, pass "
+            "Path(file).read_text().splitlines()"
+        )
     if isinstance(classes, Mapping):
         if set(classes) != set(range(len(classes))):
             raise ArgumentError("the keys of classes must be the labels 0, 1, 2 and so on")

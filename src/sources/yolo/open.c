@@ -51,19 +51,59 @@ static fl_status add_listed_paths(fl_storage *storage, const char *typed, fl_str
 }
 
 /* A text file, such as train.txt, stands for the images that it lists. */
+static fl_status add_typed_path(fl_storage *storage, const char *typed, fl_strings *paths,
+                                fl_error *error) {
+    if (fl_has_extension(typed, (fl_names){(const char *[]){"yaml", "yml"}, 2}))
+        return FL_REFUSE(error,
+                         "%s: YAML is not read; pass the folder or the list that it names as train "
+                         "or val, and pass its names as classes",
+                         typed);
+    return fl_has_extension(typed, (fl_names){(const char *[]){"txt"}, 1})
+               ? add_listed_paths(storage, typed, paths, error)
+               : fl_strings_add(paths, typed, error);
+}
+
 static fl_status list_images(fl_listing *images, fl_names typed, fl_error *error) {
     fl_strings paths = {0};
     fl_status status = FL_OK;
     for (size_t i = 0; i < typed.count && status == FL_OK; i++)
-        status = fl_has_extension(typed.items[i], (fl_names){(const char *[]){"txt"}, 1})
-                     ? add_listed_paths(images->storage, typed.items[i], &paths, error)
-                     : fl_strings_add(&paths, typed.items[i], error);
+        status = add_typed_path(images->storage, typed.items[i], &paths, error);
     fl_file_kind kind = fl_image_files;
     kind.has_no_classes = true;
     if (status == FL_OK)
         status = fl_listing_build(images, fl_strings_view(&paths), &kind, (fl_names){0}, error);
     fl_strings_free(&paths);
     return status;
+}
+
+/* Returns true if a part of the path is `split`, perhaps with a year, as in train2017. */
+static bool is_in_split(const char *path, const char *split) {
+    for (const char *at = strstr(path, split); at; at = strstr(at + 1, split)) {
+        const char *end = at + strlen(split);
+        end += strspn(end, "0123456789");
+        if ((at == path || at[-1] == '/') && (*end == '/' || *end == '\0'))
+            return true;
+    }
+    return false;
+}
+
+/* Returns the first folder of a split that lies below a folder which the user named, or NULL. */
+static const char *find_split(const fl_listing *images, const char *split) {
+    for (int64_t i = 0; i < fl_listing_folder_count(images); i++)
+        if (is_in_split(fl_listing_text(images, fl_listing_folder(images, i)->relative), split))
+            return fl_listing_folder_path(images, i);
+    return NULL;
+}
+
+static void warn_of_merged_splits(const fl_listing *images) {
+    static const char *const held_out[] = {"val", "valid", "validation", "test"};
+    const char *train = find_split(images, "train"), *other = NULL;
+    for (size_t i = 0; train && !other && i < FL_COUNT(held_out); i++)
+        other = find_split(images, held_out[i]);
+    if (other)
+        fl_warn("%s and %s look like different splits, and are read as one dataset; pass one of "
+                "them or, to merge them, a list of both",
+                train, other);
 }
 
 /* ---- The labels */
@@ -189,6 +229,7 @@ static fl_status open_source(fl_yolo_source *self, fl_names paths, fl_arguments 
     FL_TRY(find_labels(self, annotations, error));
     FL_TRY(classes.items ? fl_strings_add_all(&self->labels.classes, classes, error)
                          : find_classes(&self->images, &self->labels, error));
+    warn_of_merged_splits(&self->images);
     if (self->rules.keypoints == 0)
         warn_of_keypoints(&self->labels);
     return fl_yolo_describe(self, error);

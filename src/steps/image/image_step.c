@@ -148,9 +148,12 @@ fl_status fl_bind_values(const char *name, int count, fl_type *type, fl_error *e
     if (image.dtype != FL_UINT8 || !fl_is_channel_count(image.channels))
         return FL_REFUSE(error,
                          "it needs uint8 pixels with 1, 3 or 4 channels, not %s; wider pixels can "
-                         "only be cropped, flipped, resized, padded, erased and normalised, so put "
-                         "it before any Cast, or leave it out",
-                         fl_type_label(type).text);
+                         "only be cropped, flipped, resized, padded, erased and normalised, so "
+                         "leave it out%s",
+                         fl_type_label(type).text,
+                         image.dtype == FL_FLOAT32 && fl_is_channel_count(image.channels)
+                             ? " or, if a Cast has widened them, put it before that"
+                             : "");
     return fl_bind_channel_count(name, count, type, error);
 }
 

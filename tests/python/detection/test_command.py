@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import feedline as fl
 from feedline import _native
 from support.yolo_files import write_yolo
 
@@ -160,3 +161,26 @@ def test_inspect_and_bench(tmp_path):
 def test_keypoints_are_counted_only_for_yolo(tmp_path):
     words = write_coco(tmp_path, {"a": []})
     assert "--keypoints is for YOLO" in run("check", *words, "--keypoints", "3", status=2)
+
+
+def test_check_points_to_unchecked_labels_and_lists_empty_boxes(tmp_path):
+    images = write_yolo(tmp_path, {"val/a": "0 0.5 0.5 0 0.2"}) / "val"
+    unchecked = subprocess.run([PROGRAM, "check", images], capture_output=True, text=True)
+    assert "pass --format yolo" in unchecked.stderr
+    assert run("check", images, "--format", "yolo", status=1).splitlines() == [
+        f"{images}/a.png (row 0): box 0, from (20.0, 12.0) to (20.0, 18.0), "
+        "has no area in the 40x30 image",
+        "1 rows checked, 0 bad, 0 boxes outside their image, 1 empty",
+    ]
+    found = json.loads(run("check", images, "--format=yolo", "--json", status=1))
+    assert [box["index"] for box in found["boxes_empty"]] == [0]
+
+
+def test_check_says_what_reads_npy_images(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((8, 9, 13), np.uint16))
+    assert "read_files and DecodeNpy()" in run("check", tmp_path, status=2)
+    assert fl.read_files(tmp_path).transform("bytes", fl.DecodeNpy())[0]["bytes"].shape == (
+        8,
+        9,
+        13,
+    )

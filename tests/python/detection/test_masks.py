@@ -187,3 +187,16 @@ def test_mistakes_are_refused_when_the_pipeline_is_built(options, words):
     dataset = fl.from_sequence([{"image": IMAGE, "mask": LABELS, "path": "a.png"}])
     with pytest.raises(ValueError, match=words):
         dataset.transform("image", *RECIPE, **options)
+
+
+def test_a_depth_map_gets_its_photographs_crop():
+    y, x = np.mgrid[:40, :50]
+    photo, depth = np.uint8([x, y, y]), np.uint16(y * 256 + x)
+    pairs = fl.from_arrays({"image": photo[None], "depth": depth[None]})
+    steps = fl.RandomCrop(16), fl.RandomHorizontalFlip()
+    with pytest.raises(TypeError, match=r'transform\("image", \*steps, mask="depth"\)'):
+        pairs.transform(["image", "depth"], *steps)
+    row = pairs.transform("image", *steps, mask="depth")[0]
+    np.testing.assert_array_equal(
+        row["depth"][0], np.uint16(row["image"][1]) * 256 + row["image"][0]
+    )

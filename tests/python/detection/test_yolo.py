@@ -385,3 +385,28 @@ def test_a_web_server_that_cannot_list(images, monkeypatch):
         server.behave = serve
         dataset = fl.read_yolo(server.url + "/images/{000..021}.png")
         assert objects(dataset) == objects(fl.read_yolo(images))
+
+
+@pytest.mark.parametrize("layout", ["{kind}/{split}", "{split}2017/{kind}"])
+def test_a_datasets_root_its_yaml_and_a_file_of_names_get_advice(layout, tmp_path):
+    train, val = (
+        write_yolo(
+            tmp_path,
+            {"a": "1 0.5 0.5 1 1"},
+            images=layout.format(kind="images", split=split),
+            folder=layout.format(kind="labels", split=split),
+        )
+        for split in ("train", "val")
+    )
+    with pytest.raises(ValueError, match="YAML is not read; pass the folder"):
+        fl.read_yolo(tmp_path / "data.yaml")
+    with pytest.warns(fl.FeedlineWarning, match="look like different splits"):
+        fl.read_yolo(tmp_path)
+    assert len(fl.read_yolo([train, val])) == 2
+    (names := tmp_path / "names.txt").write_text("cat\ndog\n")
+    with pytest.raises(TypeError, match=r"read_text\(\).splitlines\(\)"):
+        fl.read_yolo(train, classes=str(names))
+    assert list(fl.read_yolo(train, classes=names.read_text().splitlines()).classes) == [
+        "cat",
+        "dog",
+    ]

@@ -57,9 +57,9 @@ static json_t *name_if_present(const fl_dataset *dataset, const char *name) {
 
 static fl_status apply_steps(fl_dataset *dataset, const step_list *steps, fl_dataset **out,
                              fl_error *error) {
-    json_t *columns =
-        json_pack("{s:o, s:o, s:o}", "boxes", name_if_present(dataset, "boxes"), "keypoints",
-                  name_if_present(dataset, "keypoints"), "mask", name_if_present(dataset, "masks"));
+    json_t *columns = json_pack("{s:o, s:o, s:o, s:[]}", "boxes", name_if_present(dataset, "boxes"),
+                                "keypoints", name_if_present(dataset, "keypoints"), "mask",
+                                name_if_present(dataset, "masks"), "flip_pairs");
     char *json = json_dumps(columns, 0);
     json_decref(columns);
     if (!json)

@@ -20,6 +20,7 @@ typedef enum fl_warning {
     FL_WARNING_REPLACED,
     FL_WARNING_SLOW_BATCH,
     FL_WARNING_LOCK_HELD,
+    FL_WARNING_STALE_ANNOTATION,
     FL_WARNING_ROW, /* A step has warned about a row's value. */
     FL_WARNING_COUNT,
 } fl_warning;

@@ -99,6 +99,21 @@ typedef struct fl_open_context {
     const fl_monitor *monitor;
 } fl_open_context;
 
+/* What a column holds, in a source of images and their objects. */
+typedef enum fl_role {
+    FL_NO_ROLE,
+    FL_ROLE_IMAGE,
+    FL_ROLE_BOXES,
+    FL_ROLE_KEYPOINTS,
+    FL_ROLE_MASKS,
+    FL_ROLE_LABELS, /* any other entry for each box */
+} fl_role;
+
+typedef struct fl_column_role {
+    const char *name;
+    fl_role role;
+} fl_column_role;
+
 struct fl_workers;
 
 typedef struct fl_source_class {
@@ -109,8 +124,9 @@ typedef struct fl_source_class {
     bool is_table;
     /* True if `decode` applies the `string_maps` of its work. */
     bool maps_strings;
-    /* True if the rows have coordinates that refer to an image after its EXIF orientation. */
-    bool has_upright_annotations;
+    /* Optional, for a source of an image and its objects. A NULL name ends the list. Coordinates
+     * refer to the image after its EXIF orientation. */
+    const fl_column_role *roles;
 
     /* ---- Opening files. A source of data in memory has none of these. */
 

@@ -45,6 +45,10 @@ typedef struct fl_step_traits {
     bool needs_boxes;
     /* It may drop some of those boxes, and with them whatever else describes their objects. */
     bool drops_boxes;
+    /* It may crop, flip, resize, pad or warp an image. */
+    bool moves_pixels;
+    /* It may flip an image, which turns a left hand into a right hand. */
+    bool flips;
     /* It decodes images as they are stored, without applying their EXIF orientation. */
     bool ignores_orientation;
     /* It gives images a few chosen shapes, which a loader with buckets must never mix. */

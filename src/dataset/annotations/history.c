@@ -73,7 +73,7 @@ fl_status fl_dataset_box_format(const fl_dataset *dataset, const char *column, f
 /* ---- Orientation */
 
 static bool has_upright_annotations(const fl_dataset *node) {
-    return node->source && node->source->class->has_upright_annotations;
+    return node->source && node->source->class->roles;
 }
 
 fl_status fl_dataset_check_orientation(const fl_dataset *dataset, const fl_step *step,

@@ -62,6 +62,7 @@ static fl_status add_paired(fl_annotation_request *self, const json_t *given, fl
 static fl_status read_pairs(fl_annotation_request *self, const json_t *given, fl_error *error) {
     if (given && !json_is_null(given) && !json_is_array(given))
         return add_paired(self, NULL, error);
+    self->has_pairs = json_is_array(given);
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *pair = json_array_get(given, i);
         for (size_t side = 0; side < 2; side++)

@@ -18,6 +18,7 @@ typedef struct fl_annotation_request {
     int mask_dtype;                     /* An fl_dtype, or FL_OWN_DTYPE. */
     int box_format;                     /* An fl_box_format, or FL_UNNAMED_FORMAT. */
     fl_vector pairs;                    /* Of int64_t, as in an fl_follower. */
+    bool has_pairs;                     /* True if `pairs` was given, even as an empty list. */
     const char *lone_mask, *lone_label; /* A list of names points here if it was given as a name. */
 } fl_annotation_request;
 

@@ -8,6 +8,7 @@
  * So the planner leaves out whichever annotations are not wanted, and never decodes an image whose
  * boxes alone are wanted. */
 #include "dataset/alternatives.h"
+#include "dataset/annotations/alignment.h"
 #include "dataset/annotations/history.h"
 #include "dataset/annotations/request.h"
 #include "steps/annotations/convert_boxes.h"
@@ -98,45 +99,19 @@ static fl_status check_names(const builder *self, fl_error *error) {
     return status;
 }
 
-/* A step that sees a whole batch, as TimmMixup does, puts parts of one row into another. */
-static fl_status check_scopes(fl_step *const *steps, size_t count, fl_error *error) {
-    for (size_t i = 0; i < count; i++)
-        if (steps[i]->traits.scope == FL_SCOPE_BATCH)
-            return FL_REFUSE(error, "annotations cannot follow %s, which mixes a batch's images",
-                             steps[i]->class->name);
-    return FL_OK;
-}
-
-static bool is_followed(const fl_annotation_request *request, const char *name) {
-    const char *keypoints = request->columns[FL_FOLLOW_KEYPOINTS];
-    return fl_names_find(request->labels, name) >= 0 || fl_names_find(request->masks, name) >= 0 ||
-           (keypoints && strcmp(keypoints, name) == 0);
-}
-
-/* Beside "boxes", the columns that read_coco and read_yolo give have an entry for each box. If one
- * were forgotten when boxes are dropped, its entries would describe the wrong objects. */
-static fl_status check_none_forgotten(const builder *self, fl_error *error) {
-    static const struct {
-        const char *name, *keyword;
-        int ndim;
-    } usual[] = {{"labels", "labels", 1},
-                 {"iscrowd", "labels", 1},
-                 {"keypoints", "keypoints", 3},
-                 {"masks", "mask", 3}};
-    if (!self->common.drops_boxes || self->request->into ||
-        strcmp(self->request->columns[FL_FOLLOW_BOXES], "boxes") != 0)
+/* COCO's and YOLO's keypoints usually have sides, and their files do not say which are pairs. */
+static fl_status check_flips(const builder *self, fl_step *const *steps, size_t count,
+                             fl_error *error) {
+    const char *keypoints = self->request->columns[FL_FOLLOW_KEYPOINTS];
+    if (!keypoints || self->request->has_pairs ||
+        fl_dataset_role(self->dataset, keypoints) != FL_ROLE_KEYPOINTS)
         return FL_OK;
-    const fl_schema *schema = &self->dataset->schema;
-    for (size_t i = 0; i < FL_COUNT(usual); i++) {
-        int column = fl_schema_find(schema, usual[i].name);
-        const fl_type *type = column < 0 ? NULL : fl_schema_type(schema, column);
-        if (type && type->ndim == usual[i].ndim && type->shape[0] == self->common.objects &&
-            !is_followed(self->request, usual[i].name))
+    for (size_t i = 0; i < count; i++)
+        if (steps[i]->traits.flips)
             return FL_REFUSE(error,
-                             "these steps drop boxes, so column \"%s\" would no longer match them; "
-                             "name it in %s=, or else drop or rename it first",
-                             usual[i].name, usual[i].keyword);
-    }
+                             "a flip turns left keypoints into right ones; pass flip_pairs, which "
+                             "is [(i, i + 1) for i in range(1, 17, 2)] for COCO's people, or "
+                             "flip_pairs=[] if the keypoints have no sides");
     return FL_OK;
 }
 
@@ -149,6 +124,7 @@ static fl_status study_steps(builder *self, fl_step *const *steps, size_t count,
             return FL_REFUSE(error, "put %s before the image steps", step->class->name);
         if (step->traits.needs_boxes && !self->request->columns[FL_FOLLOW_BOXES])
             return FL_REFUSE_WITHOUT_BOXES(step, error);
+        self->common.moves += step->traits.moves_pixels;
         self->common.drops_boxes |= step->traits.drops_boxes;
         if (fl_box_conversion_of(step))
             self->common.box_format = *fl_box_conversion_of(step);
@@ -262,7 +238,6 @@ static fl_status add_followers(builder *self, fl_error *error) {
 
 static fl_status build(builder *self, fl_step *const *steps, size_t count, fl_error *error) {
     FL_TRY(check_names(self, error));
-    FL_TRY(check_scopes(steps, count, error));
     FL_TRY(refuse_batch_steps(steps, count, error));
     if (!self->request->into)
         FL_TRY(fl_dataset_unwrap_struct(&self->dataset, self->image, error));
@@ -271,7 +246,7 @@ static fl_status build(builder *self, fl_step *const *steps, size_t count, fl_er
         FL_TRY(add_image_step(self, *steps, error));
     FL_TRY(study_boxes(self, error));
     FL_TRY(study_steps(self, steps, count, error));
-    FL_TRY(check_none_forgotten(self, error));
+    FL_TRY(check_flips(self, steps, count, error));
     fl_step *measure;
     FL_TRY(fl_measure_step_create(steps, count, self->format, &measure, error));
     FL_TRY(add_reader_of_both(self, measure, measurements, error));

@@ -289,9 +289,14 @@ static void describe(const fl_source *source, int64_t row, char *text, size_t si
     fl_listing_path(source->listing, row, text, size);
 }
 
+static const fl_column_role roles[] = {
+    {"image", FL_ROLE_IMAGE}, {"boxes", FL_ROLE_BOXES},   {"keypoints", FL_ROLE_KEYPOINTS},
+    {"masks", FL_ROLE_MASKS}, {"labels", FL_ROLE_LABELS}, {"iscrowd", FL_ROLE_LABELS},
+    {NULL, FL_NO_ROLE}};
+
 const fl_source_class fl_coco_class = {
     .name = "coco",
-    .has_upright_annotations = true,
+    .roles = roles,
     .open = open_coco,
     .warm_up = warm_up,
     .is_read = is_read,

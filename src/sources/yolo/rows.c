@@ -260,9 +260,13 @@ static void destroy(fl_source *source) {
     fl_listing_free(&((fl_yolo_source *)source)->labels);
 }
 
+static const fl_column_role roles[] = {{"image", FL_ROLE_IMAGE},         {"boxes", FL_ROLE_BOXES},
+                                       {"keypoints", FL_ROLE_KEYPOINTS}, {"masks", FL_ROLE_MASKS},
+                                       {"labels", FL_ROLE_LABELS},       {NULL, FL_NO_ROLE}};
+
 const fl_source_class fl_yolo_class = {
     .name = "yolo",
-    .has_upright_annotations = true,
+    .roles = roles,
     .open = fl_yolo_open,
     .is_read = is_read,
     .pieces = pieces_of,

@@ -56,8 +56,8 @@ static void move_keypoint(float *point, bool has_visibility, const fl_geometry *
             point[move->flip] = (float)(move->before[move->flip] - 1) - point[move->flip];
         else
             fl_move_point(move, point);
-        bool cuts = move->kind == FL_MOVE_CROP || move->kind == FL_MOVE_WARP;
-        if (has_visibility && cuts && !is_inside(point, move->after))
+        bool can_leave = move->kind != FL_MOVE_RESIZE && move->kind != FL_MOVE_PAD;
+        if (has_visibility && can_leave && !is_inside(point, move->after))
             point[VISIBILITY] = 0;
     }
 }

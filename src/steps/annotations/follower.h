@@ -33,6 +33,7 @@ typedef struct fl_follower {
     int64_t frames;   /* The length of a clip, or 0 for a single image. */
     int64_t objects;  /* How many boxes are given, or FL_NO_OBJECTS. */
     bool drops_boxes; /* True if some step may drop an object. */
+    int64_t moves;    /* How many of the steps may move pixels. */
 
     /* ---- The options of single kinds */
 

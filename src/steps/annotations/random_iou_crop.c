@@ -140,8 +140,9 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_iou_crop_class = {
-    FL_IMAGE_STEP("RandomIoUCrop", iou_crop),
-    .base.traits = {.is_random = true, .needs_boxes = true},
+    FL_GEOMETRY_STEP("RandomIoUCrop", iou_crop),
+    .base.traits.is_random = true,
+    .base.traits.needs_boxes = true,
     .base.configure = configure,
     .base.bind_type = bind_type,
     .fold = fold,

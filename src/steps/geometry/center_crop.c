@@ -31,7 +31,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_center_crop_class = {
-    FL_IMAGE_STEP("CenterCrop", center_crop),
+    FL_GEOMETRY_STEP("CenterCrop", center_crop),
     .base.configure = configure,
     .base.bind_type = bind_type,
     .fold = fold,

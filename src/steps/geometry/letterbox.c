@@ -73,7 +73,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_letterbox_class = {
-    FL_IMAGE_STEP("Letterbox", letterbox),
+    FL_GEOMETRY_STEP("Letterbox", letterbox),
     .base.configure = configure,
     .base.bind_type = bind_type,
     .base.destroy = destroy,

@@ -30,7 +30,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_pad_class = {
-    FL_IMAGE_STEP("Pad", pad),
+    FL_GEOMETRY_STEP("Pad", pad),
     .base.configure = configure,
     .base.bind_type = bind_type,
     .base.destroy = destroy,

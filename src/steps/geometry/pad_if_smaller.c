@@ -36,7 +36,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_pad_if_smaller_class = {
-    FL_IMAGE_STEP("PadIfSmaller", pad_if_smaller),
+    FL_GEOMETRY_STEP("PadIfSmaller", pad_if_smaller),
     .base.configure = configure,
     .base.bind_type = bind_type,
     .base.destroy = destroy,

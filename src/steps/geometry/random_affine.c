@@ -69,7 +69,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 #define AFFINE_CLASS(class_name, configure_it)                                                     \
-    {FL_IMAGE_STEP(class_name, random_affine), .base.traits.is_random = true,                      \
+    {FL_GEOMETRY_STEP(class_name, random_affine), .base.traits.is_random = true,                   \
      .base.configure = (configure_it), .base.bind_type = bind_type, .fold = fold}
 
 const fl_image_step_class fl_random_affine_class = AFFINE_CLASS("RandomAffine", configure_affine);

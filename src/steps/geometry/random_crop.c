@@ -46,7 +46,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_crop_class = {
-    FL_IMAGE_STEP("RandomCrop", random_crop),
+    FL_GEOMETRY_STEP("RandomCrop", random_crop),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,

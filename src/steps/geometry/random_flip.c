@@ -29,16 +29,18 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_horizontal_flip_class = {
-    FL_IMAGE_STEP("RandomHorizontalFlip", random_flip),
+    FL_GEOMETRY_STEP("RandomHorizontalFlip", random_flip),
     .base.traits.is_random = true,
+    .base.traits.flips = true,
     .base.configure = configure_horizontal,
     .base.bind_type = fl_bind_any_pixels,
     .fold = fold,
 };
 
 const fl_image_step_class fl_vertical_flip_class = {
-    FL_IMAGE_STEP("RandomVerticalFlip", random_flip),
+    FL_GEOMETRY_STEP("RandomVerticalFlip", random_flip),
     .base.traits.is_random = true,
+    .base.traits.flips = true,
     .base.configure = configure_vertical,
     .base.bind_type = fl_bind_any_pixels,
     .fold = fold,

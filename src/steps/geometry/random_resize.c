@@ -23,7 +23,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_resize_class = {
-    FL_IMAGE_STEP("RandomResize", random_resize),
+    FL_GEOMETRY_STEP("RandomResize", random_resize),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_any_size,

@@ -67,7 +67,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_resized_crop_class = {
-    FL_IMAGE_STEP("RandomResizedCrop", random_resized_crop),
+    FL_GEOMETRY_STEP("RandomResizedCrop", random_resized_crop),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,

@@ -41,7 +41,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_shortest_size_class = {
-    FL_IMAGE_STEP("RandomShortestSize", random_shortest_size),
+    FL_GEOMETRY_STEP("RandomShortestSize", random_shortest_size),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_any_size,

@@ -26,7 +26,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_size_crop_class = {
-    FL_IMAGE_STEP("RandomSizeCrop", random_size_crop),
+    FL_GEOMETRY_STEP("RandomSizeCrop", random_size_crop),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_any_size,

@@ -49,7 +49,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_random_zoom_out_class = {
-    FL_IMAGE_STEP("RandomZoomOut", random_zoom_out),
+    FL_GEOMETRY_STEP("RandomZoomOut", random_zoom_out),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = bind_type,

@@ -53,7 +53,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_resize_class = {
-    FL_IMAGE_STEP("Resize", resize),
+    FL_GEOMETRY_STEP("Resize", resize),
     .base.configure = configure,
     .base.bind_type = bind_type,
     .fold = fold,

@@ -95,7 +95,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_resize_to_bucket_class = {
-    FL_IMAGE_STEP("ResizeToBucket", resize_to_bucket),
+    FL_GEOMETRY_STEP("ResizeToBucket", resize_to_bucket),
     .base.traits.chooses_shapes = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_any_size,

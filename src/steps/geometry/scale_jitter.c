@@ -39,7 +39,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_scale_jitter_class = {
-    FL_IMAGE_STEP("ScaleJitter", scale_jitter),
+    FL_GEOMETRY_STEP("ScaleJitter", scale_jitter),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_any_size,

@@ -21,6 +21,9 @@ typedef struct fl_image_step_class {
 #define FL_IMAGE_STEP(step_name, own_struct)                                                       \
     FL_IMAGE_FAMILY_MEMBER(step_name, own_struct), .base.bind = fl_bind_image_step,                \
                                                    .base.run = fl_run_image_steps
+/* The same, for a step that annotations must follow. */
+#define FL_GEOMETRY_STEP(step_name, own_struct)                                                    \
+    FL_IMAGE_STEP(step_name, own_struct), .base.traits.moves_pixels = true
 /* Begins the class of an image step that has a `bind` and a `run` of its own. */
 #define FL_IMAGE_FAMILY_MEMBER(step_name, own_struct)                                              \
     .base.name = (step_name), .base.size = sizeof(own_struct), .base.family = FL_IMAGE_FAMILY

@@ -125,7 +125,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_auto_augment_class = {
-    FL_IMAGE_STEP("AutoAugment", auto_augment),
+    FL_GEOMETRY_STEP("AutoAugment", auto_augment),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_policy,

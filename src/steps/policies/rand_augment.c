@@ -55,7 +55,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 #define AUGMENT_CLASS(class_name, configure_it)                                                    \
-    {FL_IMAGE_STEP(class_name, rand_augment), .base.traits.is_random = true,                       \
+    {FL_GEOMETRY_STEP(class_name, rand_augment), .base.traits.is_random = true,                    \
      .base.configure = (configure_it), .base.bind_type = fl_bind_policy, .fold = fold}
 
 const fl_image_step_class fl_rand_augment_class = AUGMENT_CLASS("RandAugment", configure_rand);

@@ -83,7 +83,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
 }
 
 const fl_image_step_class fl_timm_augment_class = {
-    FL_IMAGE_STEP("TimmAugment", timm_augment),
+    FL_GEOMETRY_STEP("TimmAugment", timm_augment),
     .base.traits.is_random = true,
     .base.configure = configure,
     .base.bind_type = fl_bind_policy,

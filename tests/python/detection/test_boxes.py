@@ -307,14 +307,28 @@ def test_a_clips_objects_come_before_its_frames():
             sanitized(value.swapaxes(0, 1), keyword)
 
 
-@pytest.mark.parametrize("forgotten", ["labels", "keypoints"])
-def test_a_column_that_would_lose_step_with_the_boxes_is_refused(forgotten):
-    names = {keyword: name for keyword, name in ALL.items() if name != forgotten}
-    sanitize = fl.SanitizeBoundingBoxes(9)
-    with pytest.raises(ValueError, match=f"no longer match them; name it in {forgotten}="):
-        scenes().transform("image", sanitize, **names)
-    row = scenes().rename({forgotten: "all"}).transform("image", sanitize, **names)[0]
-    assert len(row["boxes"]) < len(row["all"])
+@pytest.mark.parametrize("box_format", ["XYXY", "XYWH", "CXCYWH_NORMALIZED"])
+def test_rounding_loses_no_box_that_touches_the_edge(box_format):
+    """torchvision would lose some of these."""
+    corners = np.hstack([CORNERS.clip(0, 40), np.tile([WIDTH, HEIGHT], (30, 1))])
+    corners[::2, :2] = 0
+    sides = corners[:, 2:] - corners[:, :2]
+    boxes = {
+        "XYXY": corners,
+        "XYWH": np.hstack([corners[:, :2], sides]),
+        "CXCYWH_NORMALIZED": np.hstack([corners[:, :2] + sides / 2, sides]) / ([WIDTH, HEIGHT] * 2),
+    }[box_format]
+    dataset = scenes(boxes=np.float32(boxes))
+    for size in range(30, 130):
+        steps = fl.Resize((size, size)), fl.SanitizeBoundingBoxes()
+        resized = dataset.transform("image", *steps, **ALL, box_format=box_format)
+        assert len(resized.select("labels")[0]["labels"]) == 30
+
+
+def test_a_flip_can_take_a_keypoint_out_of_the_image():
+    points = np.float32([[WIDTH - 0.5, 3, 2], [WIDTH - 1, 3, 2]])
+    row = scenes(keypoints=points).transform("image", FLIP, keypoints="keypoints")[0]
+    assert row["keypoints"].tolist() == [[-0.5, 3, 0], [0, 3, 2]]
 
 
 def test_predictions_map_back():

@@ -71,7 +71,7 @@ def is_near_an_edge(mask, reach):
 )
 def test_both_kinds_agree_except_at_the_edge(twins, steps, dtype, fill):
     options = {"mask": "masks", "mask_fill": fill, "mask_dtype": dtype}
-    dataset = twins.take([0] * 6).transform("image", *steps, **options)
+    dataset = twins.drop("boxes").take([0] * 6).transform("image", *steps, **options)
     for (polygon, runs), *_ in (batch["masks"] for batch in fl.Loader(dataset, 1)):
         assert polygon.dtype == dtype
         assert (polygon == 1).any()
@@ -107,7 +107,7 @@ def test_other_verbs_do_not_make_the_masks_be_drawn_early(twins):
 
     # Only one of these has outlines. The other's masks have been drawn for its cache.
     joined = fl.concat([twins, twins.cache()]).transform("image", resize, mask="masks")
-    (batch,) = fl.Loader(joined, 2)
+    (batch,) = fl.Loader(joined.drop("boxes"), 2)
     assert np.array_equal(batch["masks"][0], expected)
     assert np.array_equal(batch["masks"][1], [expected[1]] * 2)
 

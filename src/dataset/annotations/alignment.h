@@ -1,0 +1,14 @@
+/* Finds annotations that have been left behind by their image or by their boxes. Only columns whose
+ * source gives them a role are known, and only until a function rewrites them. */
+#pragma once
+
+#include "dataset/dataset.h"
+
+/* Checks the columns that a loader delivers from one leaf. Fails if boxes may have been dropped
+ * without their entries in another column. Appends to `warning`, if that is empty, when the image
+ * has moved without an annotation. That may be meant, as when predictions are mapped back. */
+FL_CHECKED fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
+                                                const fl_schema *delivered, fl_vector *warning,
+                                                fl_error *error);
+/* Returns the role that the dataset's first source gives to the origin of a column. */
+fl_role fl_dataset_role(const fl_dataset *dataset, const char *column);

@@ -94,6 +94,15 @@ def test_warps_at_fixed_parameters(warp):
     assert_alike(*both([AXIS_STEPS[0], warp, AXIS_STEPS[4]]), tolerance=1e-4)
 
 
+def test_boxes_stay_on_the_pixels_that_a_centre_crop_pads():
+    """torchvision pads these pixels by 1, and moves the box by 2."""
+    steps = fl.CenterCrop((HEIGHT + 3, WIDTH + 3)), fl.ChannelsLast()
+    whole = scenes(image=IMAGE + 1, boxes=np.float32([[0, 0, WIDTH, HEIGHT]]))
+    row = whole.transform("image", *steps, boxes="boxes")[0]
+    ys, xs, _ = np.nonzero(row["image"])
+    assert row["boxes"].tolist() == [[xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]]
+
+
 def test_random_crops_are_replayed_with_the_images_own_numbers():
     ramp = np.stack(np.mgrid[:HEIGHT, :WIDTH].astype(np.uint8))[[0, 1, 1]]
     crop = fl.RandomApply([fl.RandomCrop(20)], p=1)

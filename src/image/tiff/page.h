@@ -34,6 +34,15 @@ FL_CHECKED fl_status fl_tiff_find_colouring(const fl_tiff_file *file, const fl_t
                                             fl_colouring *out, fl_error *error);
 int fl_tiff_find_orientation(const fl_tiff_file *file);
 
+/* tifffile saves an array shaped (A, B, C) as A pages, whichever of its axes has the channels. */
+typedef struct fl_tiff_array {
+    int64_t rows;     /* A if the array is (H, W, C), so that each page is a row. Otherwise 0. */
+    bool is_doubtful; /* True if the channels may well be at the other end of the shape. */
+} fl_tiff_array;
+
+/* Reads the description that tifffile gives the first page. Any other file gives zeros. */
+fl_tiff_array fl_tiff_find_array(const fl_tiff_file *file, const fl_tiff_page *page);
+
 /* Where a page's samples go. */
 typedef struct fl_tiff_target {
     uint8_t *data; /* The page's first channel, in the region's top left pixel. */

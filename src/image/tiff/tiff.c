@@ -1,6 +1,7 @@
 /* The TIFF codec. RGBA pixels come from the first page. If all the pages are alike, as the bands or
  * slices of a scientific image are, then the stored samples have the channels of each page in turn.
- * A decode that leaves pages out warns of it. */
+ * The exception is an (H, W, C) array that tifffile has saved, each of whose pages is one row. A
+ * decode that leaves pages out warns of it. */
 #include "image/tiff/page.h"
 
 static fl_status open_first_page(const fl_image *image, fl_tiff_file *file, fl_tiff_page *page,
@@ -43,10 +44,18 @@ static fl_status inspect_file(fl_image *image, fl_tiff_file *file, fl_error *err
     image->width = page.width;
     image->height = page.height;
     image->orientation = fl_tiff_find_orientation(file);
+    int64_t rows = fl_tiff_find_array(file, &page).rows;
     int pages;
     FL_TRY(count_stacked_pages(file, &page, &pages, error));
     fl_sample_format stacked = {page.format.dtype, pages * page.format.channels, FL_MODEL_OTHER};
     image->stored = pages > 1 ? stacked : page.format;
+    if (rows == 0)
+        return FL_OK;
+    if (rows > pages)
+        return FL_DAMAGED(error, "TIFF", "its pages do not match the shape in its description");
+    image->width = page.height;
+    image->height = rows;
+    image->stored.channels = (int)page.width;
     return FL_OK;
 }
 
@@ -58,6 +67,16 @@ static fl_status inspect_tiff(fl_image *image, fl_error *error) {
 }
 
 /* ---- Decoding */
+
+/* The current page is the last that was read. */
+static fl_status warn_of_later_pages(fl_tiff_file *file, fl_pixels *out, fl_error *error) {
+    fl_status status = fl_tiff_next_page(file, error);
+    if (status == FL_OK)
+        out->warning = "this TIFF has several pages, and only the first is read; save each page in "
+                       "a file of its own or, if they are all alike, read them as channels with "
+                       "DecodeImage(mode=\"raw\")";
+    return status == FL_END ? FL_OK : status;
+}
 
 /* Reads pages, from the current one on, until `channels` channels are filled. */
 static fl_status read_pages(fl_tiff_file *file, fl_tiff_page page, int channels,
@@ -73,32 +92,49 @@ static fl_status read_pages(fl_tiff_file *file, fl_tiff_page page, int channels,
         fl_tiff_target target = {out->data + filled, out->stride, pixel_size};
         FL_TRY(fl_tiff_read_region(file, &page, request, target, error));
     }
-    fl_status status = fl_tiff_next_page(file, error);
-    if (status == FL_OK)
-        out->warning = "this TIFF has several pages, and only the first is read; save each page in "
-                       "a file of its own or, if they are all alike, read them as channels with "
-                       "DecodeImage(mode=\"raw\")";
-    return status == FL_END ? FL_OK : status;
+    return warn_of_later_pages(file, out, error);
 }
 
-/* Unless it is told otherwise, tifffile saves an array of (H, W, C) as H grey pages of (W, C). */
-static bool seems_to_have_rows_as_pages(const fl_image *image, const fl_tiff_page *page) {
-    enum { MOST_LIKELY_BANDS = 32 };
-    return page->format.channels == 1 && page->width <= MOST_LIKELY_BANDS &&
-           page->width < page->height && page->width < image->stored.channels;
+/* Each page is one of the image's `rows`. A row of the page holds the channels of one pixel. */
+static fl_status read_pages_as_rows(fl_tiff_file *file, fl_tiff_page page, int64_t rows,
+                                    const fl_decode_request *request, fl_pixels *out,
+                                    fl_error *error) {
+    fl_region wanted = request->region;
+    int64_t sample_size = fl_pixel_size(page.format), pixel_size = page.width * sample_size;
+    FL_TRY(fl_samples_create(out, wanted, wanted, pixel_size, request->budget, error));
+    fl_decode_request part = *request;
+    part.region = (fl_region){0, wanted.x, page.width, wanted.width};
+    for (int64_t y = 0; y < rows; y++) {
+        if (y > 0)
+            FL_TRY(fl_tiff_next_page(file, error));
+        if (y < wanted.y || y >= wanted.y + wanted.height)
+            continue;
+        FL_TRY(fl_tiff_describe_page(file, &page, error));
+        fl_tiff_target target = {out->data + (size_t)(y - wanted.y) * out->stride,
+                                 (size_t)pixel_size, sample_size};
+        FL_TRY(fl_tiff_read_region(file, &page, &part, target, error));
+    }
+    return warn_of_later_pages(file, out, error);
+}
+
+static fl_status read_samples(const fl_image *image, fl_tiff_file *file,
+                              const fl_decode_request *request, fl_pixels *out, fl_error *error) {
+    fl_tiff_page page;
+    FL_TRY(open_first_page(image, file, &page, error));
+    fl_tiff_array array = fl_tiff_find_array(file, &page);
+    FL_TRY(array.rows > 0 ? read_pages_as_rows(file, page, array.rows, request, out, error)
+                          : read_pages(file, page, image->stored.channels, request, out, error));
+    if (array.is_doubtful && !out->warning)
+        out->warning = "this TIFF does not say which axis of its array has the channels, so the "
+                       "shape was used to guess; to say, save it with tifffile's "
+                       "metadata={\"axes\": \"CYX\"} or {\"axes\": \"YXC\"}";
+    return FL_OK;
 }
 
 static fl_status decode_tiff_samples(const fl_image *image, const fl_decode_request *request,
                                      fl_pixels *out, fl_error *error) {
     fl_tiff_file file;
-    fl_tiff_page page;
-    fl_status status = open_first_page(image, &file, &page, error);
-    if (status == FL_OK)
-        status = read_pages(&file, page, image->stored.channels, request, out, error);
-    if (status == FL_OK && seems_to_have_rows_as_pages(image, &page))
-        out->warning = "this TIFF has many narrow pages, which are read as channels; if it is an "
-                       "array of (H, W, C), its rows have become pages, so save it with tifffile's "
-                       "planarconfig=\"contig\"";
+    fl_status status = read_samples(image, &file, request, out, error);
     fl_tiff_close(&file);
     return status;
 }
@@ -110,6 +146,12 @@ static fl_status decode_tiff(const fl_image *image, const fl_decode_request *req
     fl_colouring colouring;
     fl_pixels samples = {0};
     fl_status status = open_first_page(image, &file, &page, error);
+    if (status == FL_OK && fl_tiff_find_array(&file, &page).rows > 0)
+        status =
+            FL_FAIL(error, FL_ERROR_DATA,
+                    "this TIFF holds an array of %d channels, which are not colours; keep "
+                    "them with DecodeImage(mode=\"raw\", dtype=\"%s\")",
+                    image->stored.channels, page.format.dtype == FL_UINT16 ? "uint16" : "float32");
     if (status == FL_OK)
         status = fl_tiff_find_colouring(&file, &page, &colouring, error);
     if (status == FL_OK)

@@ -27,6 +27,8 @@ fl_status fl_inner_steps_init(fl_inner_steps *out, const json_t *list, fl_step *
         FL_TRY(create_step(json_array_get(list, out->count), step, error));
         outer->traits.needs_boxes |= (*step)->traits.needs_boxes;
         outer->traits.drops_boxes |= (*step)->traits.drops_boxes;
+        outer->traits.moves_pixels |= (*step)->traits.moves_pixels;
+        outer->traits.flips |= (*step)->traits.flips;
         outer->traits.chooses_shapes |= (*step)->traits.chooses_shapes;
     }
     return FL_OK;

@@ -40,7 +40,9 @@ def test_entries_that_outlive_their_boxes_are_refused(coco, keyword, column, nam
     load(pickle.loads(pickle.dumps(coco.transform("image", *DROPPING, **ALL))))
 
 
-@pytest.mark.parametrize("step", [fl.Resize(9), fl.RandomHorizontalFlip(), fl.RandAugment()])
+@pytest.mark.parametrize(
+    "step", [fl.Resize(9), fl.RandomApply([fl.RandomHorizontalFlip()]), fl.RandAugment()]
+)
 def test_boxes_that_do_not_follow_the_image_get_a_warning(tmp_path, step):
     yolo = fl.read_yolo(write_yolo(tmp_path, random_labels(3))).rename({"boxes": "places"})
     moved, followed = (yolo.transform("image", step, boxes=name) for name in (None, "places"))
@@ -62,7 +64,7 @@ def test_pipelines_that_are_sound_are_left_alone(coco):
 
 
 def test_a_flip_of_keypoints_needs_their_pairs(coco):
-    flip = fl.RandomHorizontalFlip()
+    flip = fl.RandomChoice([fl.RandomHorizontalFlip(), fl.Pad(1)])
     with pytest.raises(ValueError, match=r"pass flip_pairs.*or flip_pairs=\[\]"):
         coco.transform("image", flip, **ALL)
     for pairs in [(0, 1)], []:

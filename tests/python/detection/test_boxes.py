@@ -77,16 +77,33 @@ WARPS = [
 ]
 
 
+def apply_reference(step, given):
+    """torchvision's resize may round an edge out of the image. Feedline's keeps it inside."""
+    was_inside = given["boxes"][:, 2:] <= torch.tensor(given["image"].shape[:0:-1])
+    result = step(given)
+    if isinstance(step, reference.Resize):
+        edges, size = result["boxes"][:, 2:], torch.tensor(result["image"].shape[:0:-1])
+        result["boxes"][:, 2:] = edges.minimum(size).where(was_inside, edges)
+    return result
+
+
 def both(recipe, **options):
     steps = [getattr(fl, name)(**arguments) for name, arguments in recipe]
-    theirs = reference.Compose([getattr(reference, name)(**given) for name, given in recipe])
-    return scenes().transform("image", *steps, **ALL, **options)[0], theirs(target())
+    theirs = target()
+    for name, arguments in recipe:
+        theirs = apply_reference(getattr(reference, name)(**arguments), theirs)
+    return scenes().transform("image", *steps, **ALL, **options)[0], theirs
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_crops_flips_resizes_and_pads_give_torchvisions_bits(seed):
     chosen = np.random.default_rng(seed).integers(len(AXIS_STEPS), size=5)
     assert_alike(*both([AXIS_STEPS[index] for index in chosen]))
+
+
+def test_boxes_on_the_edge_are_resized_with_torchvisions_bits_but_stay_inside():
+    for size in range(30, 60):
+        assert_alike(*both([("ClampBoundingBoxes", {}), ("Resize", {"size": (size, size)})]))
 
 
 @pytest.mark.parametrize("warp", WARPS)

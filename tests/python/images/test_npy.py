@@ -152,3 +152,10 @@ def test_rows_are_bucketed_by_shape(steps):
 def test_mistakes_show_when_the_pipeline_is_built(make, words):
     with pytest.raises(fl.FeedlineError, match=words):
         make()
+
+
+def test_a_file_that_is_not_decoded_names_the_step_that_it_needs():
+    files = dataset_of(npy(np.zeros((9, 9), np.float32)))
+    with pytest.raises(fl.DataError, match="which DecodeNpy reads"):
+        files.transform("image", fl.CenterCrop(4))[0]
+    assert files.transform("image", fl.DecodeNpy(), fl.CenterCrop(4))[0]["image"].shape == (1, 4, 4)

@@ -216,14 +216,30 @@ def test_pages_that_are_alike_are_channels():
     np.testing.assert_array_equal(samples_of(data), NOISE[:5])
 
 
-def test_bands_that_tifffile_saved_as_columns_are_not_misread_in_silence():
-    bands = np.random.default_rng(0).integers(4096, size=(20, 24, 13), dtype=np.uint16)
-    unadvised, advised = io.BytesIO(), io.BytesIO()
-    tifffile.imwrite(unadvised, bands)
-    with pytest.warns(fl.FeedlineWarning, match='narrow pages.*planarconfig="contig"'):
-        np.testing.assert_array_equal(samples_of(unadvised.getvalue()), bands)
-    tifffile.imwrite(advised, bands, planarconfig="contig")
-    np.testing.assert_array_equal(samples_of(advised.getvalue()), bands.transpose(2, 0, 1))
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)], ids=["CHW", "HWC"])
+def test_an_array_has_its_channels_at_either_end(order, layout):
+    data = saved(NOISE.transpose(order), **layout)
+    np.testing.assert_array_equal(samples_of(data), NOISE)
+    np.testing.assert_array_equal(samples_of(data, fl.CenterCrop(21)), NOISE[:, 8:29, 12:33])
+
+
+def test_pages_that_are_rows_are_not_taken_for_a_picture():
+    data = saved(NOISE.transpose(1, 2, 0))
+    with pytest.raises(fl.DataError, match=r'13 channels.*mode="raw", dtype="uint16"'):
+        decoded(data)
+    np.testing.assert_array_equal(decoded(data, fl.DecodeImage("raw", dtype="uint16")), NOISE)
+    with pytest.raises(fl.DataError, match="do not match the shape in its description"):
+        samples_of(with_tags(data, ImageDescription='{"shape": [99, 45, 13]}'))
+
+
+def test_a_doubtful_shape_warns_until_its_axes_are_named():
+    array = NOISE[:, :14, :20]
+    with pytest.warns(fl.FeedlineWarning, match="does not say which axis"):
+        samples_of(saved(array))
+    np.testing.assert_array_equal(samples_of(saved(array, metadata={"axes": "CYX"})), array)
+    named = saved(array, metadata={"axes": "YXC"})
+    np.testing.assert_array_equal(samples_of(named), array.transpose(2, 0, 1))
 
 
 def test_pages_that_differ_are_left_out_with_a_warning():

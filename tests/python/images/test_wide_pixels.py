@@ -288,3 +288,14 @@ def test_the_limit_on_pixels_counts_channels_and_depth(monkeypatch):
     for steps in [fl.Resize(30)], [fl.Pad(9), fl.CenterCrop(2)]:
         with pytest.raises(fl.DataError, match=r"2 float32 counts as 2.*FEEDLINE_MAX_PIXELS"):
             ours(samples((2, 9, 9), "float32"), *steps)
+
+
+def test_a_cast_is_blamed_only_where_it_may_be_at_fault():
+    turn, cast = fl.RandomRotation(9), fl.Cast("float32")
+    bands = fl.from_arrays({"image": np.zeros((1, 13, 20, 20), np.uint16)})
+    with pytest.raises(ValueError, match=r"leave it out$"):
+        bands.transform("image", turn)
+    photos = fl.from_arrays({"image": np.zeros((1, 3, 20, 20), np.uint8)})
+    with pytest.raises(ValueError, match="if a Cast has widened them, put it before that"):
+        photos.transform("image", cast, turn)
+    assert photos.transform("image", turn, cast)[0]["image"].dtype == np.float32

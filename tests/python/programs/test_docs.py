@@ -70,6 +70,10 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
         encode(tmp_path / "kinetics/train/run/a.mp4")
     if "soundfile" in code:
         write_tones(tmp_path / "speech", 12)
+    if "rooms/" in code:
+        write_scene(tmp_path / "rooms")
+        (tmp_path / "rooms/depth").mkdir()
+        picture(90, 70, mode="L").convert("I;16").save(tmp_path / "rooms/depth/a.png")
     if "voc/" in code:
         write_scene(tmp_path / "voc")
     if "coco/" in code:

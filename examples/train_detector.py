@@ -4,7 +4,7 @@ python examples/train_detector.py pets/images/train pets/images/val
 python examples/train_detector.py train2017 val2017 --coco instances_{train,val}2017.json
 
 After each epoch it maps its predictions back to the original validation images, and scores them
-there. --model may name any detector that predicts as DETR does.
+there. --model may name any detector that predicts as DETR does, such as hustvl/yolos-tiny.
 """
 
 import argparse
@@ -77,7 +77,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", nargs=2, help="the folders for training and for validation")
     parser.add_argument("--coco", nargs=2, help="their annotation files; YOLO needs none")
-    parser.add_argument("--model", default="hustvl/yolos-tiny")
+    parser.add_argument("--model", default="facebook/detr-resnet-50")
     parser.add_argument("--output", type=Path, default=Path("detector"))
     parser.add_argument("--size", type=int, default=512)
     parser.add_argument("--epochs", type=int, default=30)

@@ -9,6 +9,7 @@ typedef struct lineage {
     int64_t moves;  /* The steps that may have moved its pixels or its coordinates. */
     int64_t drops;  /* The transforms that may have dropped some of its objects. */
     bool maps_back; /* True if it only reports where an image went. */
+    bool flips_without_pairs;
 } lineage;
 
 /* ---- Tracing a column down to its source */
@@ -22,6 +23,7 @@ static const char *pass_step(const fl_dataset *node, const char *column, lineage
         found->maps_back = follower->kind >= FL_REPORT_ORIGINAL_SIZE;
         found->moves += follower->moves;
         found->drops += follower->drops_boxes;
+        found->flips_without_pairs |= follower->flips_without_pairs;
         return found->maps_back ? NULL : input;
     }
     if (node->traits.stores_rows || node->step->class->has_row)
@@ -56,10 +58,6 @@ static lineage trace(const fl_dataset *node, int64_t leaf, const char *column) {
     if (column && node->child_count == 0)
         found.role = role_in_source(node->source, column);
     return found;
-}
-
-fl_role fl_dataset_role(const fl_dataset *dataset, const char *column) {
-    return trace(dataset, 0, column).role;
 }
 
 /* ---- Comparing the delivered columns */
@@ -114,6 +112,12 @@ fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
                             "steps move the pixels of \"%s\", but column \"%s\" does not follow "
                             "them; name it in that transform's %s=, or drop the column",
                             image, name, keywords[own.role]);
+        if (own.role == FL_ROLE_KEYPOINTS && own.flips_without_pairs && warning->size == 0)
+            fl_vector_print(warning,
+                            "a flip turns the left keypoints of \"%s\" into right ones; pass "
+                            "flip_pairs, which is [(i, i + 1) for i in range(1, 17, 2)] for COCO's "
+                            "people, or flip_pairs=[] if the keypoints have no sides",
+                            name);
     }
     return fl_vector_check(warning, error);
 }

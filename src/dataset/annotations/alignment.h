@@ -6,9 +6,7 @@
 
 /* Checks the columns that a loader delivers from one leaf. Fails if boxes may have been dropped
  * without their entries in another column. Appends to `warning`, if that is empty, when the image
- * has moved without an annotation. That may be meant, as when predictions are mapped back. */
+ * has moved without an annotation, or keypoints are flipped without pairs. Either may be meant. */
 FL_CHECKED fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
                                                 const fl_schema *delivered, fl_vector *warning,
                                                 fl_error *error);
-/* Returns the role that the dataset's first source gives to the origin of a column. */
-fl_role fl_dataset_role(const fl_dataset *dataset, const char *column);

@@ -8,7 +8,6 @@
  * So the planner leaves out whichever annotations are not wanted, and never decodes an image whose
  * boxes alone are wanted. */
 #include "dataset/alternatives.h"
-#include "dataset/annotations/alignment.h"
 #include "dataset/annotations/history.h"
 #include "dataset/annotations/request.h"
 #include "steps/annotations/convert_boxes.h"
@@ -99,22 +98,6 @@ static fl_status check_names(const builder *self, fl_error *error) {
     return status;
 }
 
-/* COCO's and YOLO's keypoints usually have sides, and their files do not say which are pairs. */
-static fl_status check_flips(const builder *self, fl_step *const *steps, size_t count,
-                             fl_error *error) {
-    const char *keypoints = self->request->columns[FL_FOLLOW_KEYPOINTS];
-    if (!keypoints || self->request->has_pairs ||
-        fl_dataset_role(self->dataset, keypoints) != FL_ROLE_KEYPOINTS)
-        return FL_OK;
-    for (size_t i = 0; i < count; i++)
-        if (steps[i]->traits.flips)
-            return FL_REFUSE(error,
-                             "a flip turns left keypoints into right ones; pass flip_pairs, which "
-                             "is [(i, i + 1) for i in range(1, 17, 2)] for COCO's people, or "
-                             "flip_pairs=[] if the keypoints have no sides");
-    return FL_OK;
-}
-
 /* Notes what the steps mean for the boxes. */
 static fl_status study_steps(builder *self, fl_step *const *steps, size_t count, fl_error *error) {
     self->common.box_format = self->format;
@@ -126,6 +109,7 @@ static fl_status study_steps(builder *self, fl_step *const *steps, size_t count,
             return FL_REFUSE_WITHOUT_BOXES(step, error);
         self->common.moves += step->traits.moves_pixels;
         self->common.drops_boxes |= step->traits.drops_boxes;
+        self->common.flips_without_pairs |= step->traits.flips && !self->request->has_pairs;
         if (fl_box_conversion_of(step))
             self->common.box_format = *fl_box_conversion_of(step);
     }
@@ -246,7 +230,6 @@ static fl_status build(builder *self, fl_step *const *steps, size_t count, fl_er
         FL_TRY(add_image_step(self, *steps, error));
     FL_TRY(study_boxes(self, error));
     FL_TRY(study_steps(self, steps, count, error));
-    FL_TRY(check_flips(self, steps, count, error));
     fl_step *measure;
     FL_TRY(fl_measure_step_create(steps, count, self->format, &measure, error));
     FL_TRY(add_reader_of_both(self, measure, measurements, error));

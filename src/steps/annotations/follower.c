@@ -124,9 +124,17 @@ static void save(const fl_step *step, bool portable, fl_vector *out) {
     const fl_follower *self = fl_follower_of(step);
     int64_t fill;
     memcpy(&fill, &self->mask_fill, sizeof fill);
-    const int64_t numbers[] = {self->kind,    self->size[0],     self->size[1],    self->frames,
-                               self->objects, self->drops_boxes, self->box_format, self->mask_dtype,
-                               fill,          self->moves};
+    const int64_t numbers[] = {self->kind,
+                               self->size[0],
+                               self->size[1],
+                               self->frames,
+                               self->objects,
+                               self->drops_boxes,
+                               self->box_format,
+                               self->mask_dtype,
+                               fill,
+                               self->moves,
+                               self->flips_without_pairs};
     for (size_t i = 0; i < FL_COUNT(numbers); i++)
         fl_write_number(out, numbers[i]);
     fl_write_text(out, self->name);
@@ -144,6 +152,7 @@ static fl_status load(fl_reader *in, fl_step **out, fl_error *error) {
     self.mask_dtype = (int)fl_read_bounded(in, FL_OWN_DTYPE, FL_FLOAT64);
     memcpy(&self.mask_fill, &(int64_t){fl_read_number(in)}, sizeof self.mask_fill);
     self.moves = fl_read_bounded(in, 0, INT32_MAX);
+    self.flips_without_pairs = fl_read_bounded(in, 0, 1);
     self.name = fl_read_text(in);
     size_t size;
     const void *pairs = fl_read_bytes(in, &size);

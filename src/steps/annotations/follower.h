@@ -34,6 +34,8 @@ typedef struct fl_follower {
     int64_t objects;  /* How many boxes are given, or FL_NO_OBJECTS. */
     bool drops_boxes; /* True if some step may drop an object. */
     int64_t moves;    /* How many of the steps may move pixels. */
+    /* True if some step may flip, and the user has not said which keypoints change places. */
+    bool flips_without_pairs;
 
     /* ---- The options of single kinds */
 

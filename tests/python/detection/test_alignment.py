@@ -63,9 +63,9 @@ def test_pipelines_that_are_sound_are_left_alone(coco):
     load(own.map(lambda row: {"boxes": row["boxes"] / 2}, uneven=["boxes"]))
 
 
-def test_a_flip_of_keypoints_needs_their_pairs(coco):
+def test_a_flip_of_keypoints_without_their_pairs_gets_a_warning(coco):
     flip = fl.RandomChoice([fl.RandomHorizontalFlip(), fl.Pad(1)])
-    with pytest.raises(ValueError, match=r"pass flip_pairs.*or flip_pairs=\[\]"):
-        coco.transform("image", flip, **ALL)
+    with pytest.warns(fl.FeedlineWarning, match=r"pass flip_pairs.*or flip_pairs=\[\]"):
+        load(pickle.loads(pickle.dumps(coco.transform("image", flip, **ALL))))
     for pairs in [(0, 1)], []:
         load(coco.transform("image", flip, **ALL, flip_pairs=pairs))

@@ -15,7 +15,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-uneven bench-text
+.PHONY: bench-uneven bench-text bench-detection bench-wide
 .PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .NOTPARALLEL:
 .SECONDARY:
@@ -118,7 +118,8 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff format .
 
 bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-web bench-stores bench-workers bench-uneven bench-text bench-scale
+	bench-web bench-stores bench-workers bench-uneven bench-text bench-detection bench-wide \
+	bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -134,6 +135,7 @@ bench-train: peers
 		--dali-python $(DALI)/bin/python --json build/train.json --chart build/train.svg
 	$(TRAIN) --loaders feedline torch torch_tensors --recipe reference
 	$(TRAIN) --loaders feedline torch torch_tensors --recipe simclr --train-rows 1024
+	$(TRAIN) --loaders feedline timm timm_no_prefetcher --recipe deit
 
 bench-images: peers
 	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
@@ -168,6 +170,14 @@ bench-uneven: $(VENV)/feedline.done $(VENV)/bench.done
 bench-text: peers
 	scripts/offline $(VENV)/bin/python benchmarks/text.py
 	scripts/offline $(VENV)/bin/python benchmarks/token_files.py
+
+COCO ?= $(FEEDLINE_TEST_DATA)/coco
+bench-detection: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/annotations.py
+	scripts/offline $(VENV)/bin/python benchmarks/detection.py "$(COCO)"
+
+bench-wide: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/wide_images.py
 
 bench-huge-rows: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/huge_rows.py

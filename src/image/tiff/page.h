@@ -42,6 +42,10 @@ typedef struct fl_tiff_array {
 
 /* Reads the description that tifffile gives the first page. Any other file gives zeros. */
 fl_tiff_array fl_tiff_find_array(const fl_tiff_file *file, const fl_tiff_page *page);
+/* ImageJ and tifffile can save a stack with the tags of its first page alone. Fails for such a
+ * file, whose other images would be lost. */
+FL_CHECKED fl_status fl_tiff_refuse_bare_stack(const fl_tiff_file *file, const fl_tiff_page *page,
+                                               fl_error *error);
 
 /* Where a page's samples go. */
 typedef struct fl_tiff_target {

@@ -43,6 +43,7 @@ static fl_status inspect_file(fl_image *image, fl_tiff_file *file, fl_error *err
     FL_TRY(fl_tiff_check_striles(file, &page, error));
     image->width = page.width;
     image->height = page.height;
+    FL_TRY(fl_tiff_refuse_bare_stack(file, &page, error));
     image->orientation = fl_tiff_find_orientation(file);
     int64_t rows = fl_tiff_find_array(file, &page).rows;
     int pages;

@@ -233,6 +233,17 @@ def test_pages_that_are_rows_are_not_taken_for_a_picture():
         samples_of(with_tags(data, ImageDescription='{"shape": [99, 45, 13]}'))
 
 
+@pytest.mark.parametrize("imagej", [False, True])
+def test_a_stack_with_only_one_page_is_refused(imagej):
+    data = saved(NOISE, truncate=True, imagej=imagej)
+    with pytest.raises(fl.DataError, match=r"holds 13 images.*save it again"):
+        samples_of(data)
+    np.testing.assert_array_equal(samples_of(saved(tifffile.imread(io.BytesIO(data)))), NOISE)
+    with tifffile.TiffFile(io.BytesIO(data)) as stack:
+        taken_out = saved(NOISE[0], description=stack.pages[0].description, metadata=None)
+    np.testing.assert_array_equal(samples_of(taken_out), NOISE[:1])
+
+
 def test_a_doubtful_shape_warns_until_its_axes_are_named():
     array = NOISE[:, :14, :20]
     with pytest.warns(fl.FeedlineWarning, match="does not say which axis"):

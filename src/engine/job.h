@@ -101,6 +101,7 @@ typedef struct fl_job {
     fl_buffer *storage;   /* It holds the arrays of this section, apart from the runs. */
     fl_column *variables; /* They begin with the plan's outputs. */
     int variable_count;
+    bool is_collating; /* The maker has finished, and the runs write the batch's large columns. */
     fl_buffer *run_storage;
     struct fl_run *runs; /* The runs of the current round. */
     int64_t run_count;
@@ -125,8 +126,6 @@ typedef struct fl_job {
     /* ---- The result */
 
     fl_batch *batch;
-    bool
-        is_collating; /* The job's last round, which writes the batch's large columns, has begun. */
     fl_error *failure;
     fl_totals totals; /* During a round, the engine's lock guards it. */
     /* Of the runs' warnings, the one about the lowest id, or NULL. It is guarded like `totals`. */

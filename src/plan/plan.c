@@ -245,9 +245,9 @@ static fl_status draft_plan(planner *planner, fl_dataset *dataset, const fl_plan
 
 /* An output's scaling can be deferred only if every route leaves the step out. This finds an output
  * where only some routes do, and forbids it. Returns true if the plan must be drafted again. */
-static bool forbid_partial_scaling(const planner *planner) {
+static bool forbid_partial_scaling(const planner *planner, size_t outputs) {
     const fl_plan *plan = planner->plan;
-    for (int i = 0; i < fl_schema_count(&plan->outputs); i++) {
+    for (size_t i = 0; i < outputs; i++) {
         const fl_deferred_scaling *scaling = &plan->deferred_scalings[i];
         if (scaling->node && scaling->routes != plan->dataset->leaves) {
             planner->scalers[i] = FL_SCALED_ON_ROUTE;
@@ -299,7 +299,7 @@ static fl_status build_plan(planner *planner, fl_dataset *dataset, const fl_plan
     do {
         fl_plan_release(planner->plan);
         FL_TRY(draft_plan(planner, dataset, options, error));
-    } while (forbid_partial_scaling(planner));
+    } while (forbid_partial_scaling(planner, options->columns.count));
     return finish_plan(planner, options, error);
 }
 

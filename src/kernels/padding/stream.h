@@ -17,7 +17,7 @@ typedef struct fl_stream {
     uint8_t *out;   /* Where the next byte belongs. */
     bool is_direct; /* The block is so small that it is better left in the cache. */
     /* The bytes so far of the line that `out` is in. */
-    _Alignas(FL_CACHE_LINE) uint8_t line[FL_CACHE_LINE];
+    uint8_t line[FL_CACHE_LINE];
 } fl_stream;
 
 /* Writes the next `size` bytes of a run to `out`. If `past_cache` is true, they are whole lines. */

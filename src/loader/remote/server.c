@@ -131,7 +131,7 @@ static fl_status create_loader(fl_batch_server *server, const fl_remote_terms *t
                                .keeps_nulls = terms->keeps_nulls,
                                .stops_at_epoch_end = true,
                                .is_part_of_call = true};
-    if (terms->collated_count > 0)
+    if (outputs.items)
         extras.collated = (fl_names){outputs.items + outputs.count, (size_t)terms->collated_count};
     FL_TRY(fl_loader_create_with(server->dataset, &options, &extras, &server->loader, error));
     if (terms->fingerprint != server->loader->settings.job.plan->dataset->fingerprint)

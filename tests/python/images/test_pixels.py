@@ -1,6 +1,6 @@
 """Resized pixels are Pillow's: within 1.0 level in any photograph and 0.5 over a set."""
 
-import itertools
+import functools
 import os
 import subprocess
 import sys
@@ -38,14 +38,19 @@ def readable_images(folder):
             yield path, pillow(path)
 
 
+@functools.cache
+def training_crop(size, seed):
+    """The crop depends only on the image's size, the row and the seed, so a test card shows it."""
+    (box,) = crop_boxes(*size, fl.RandomResizedCrop(max(size), interpolation="nearest"), 1, seed)
+    return box.tolist()
+
+
 def training_distance(path, image, name, size=224):
-    # The crop depends only on the image's size, the row and the seed, so a test card shows it.
     seed = zlib.crc32(path.name.encode())
-    enlarging = fl.RandomResizedCrop(max(image.size), interpolation="nearest")
-    (box,) = crop_boxes(*image.size, enlarging, 1, seed)
+    box = training_crop(image.size, seed)
     steps = fl.RandomResizedCrop(size, interpolation=name), fl.RandomHorizontalFlip(1)
     ours = through(path, *steps, seed=seed)
-    theirs = image.crop(box.tolist()).resize((size, size), FILTERS[name])
+    theirs = image.crop(box).resize((size, size), FILTERS[name])
     return distance(ours, theirs.transpose(Image.FLIP_LEFT_RIGHT))
 
 
@@ -64,41 +69,55 @@ def assert_promise(distances, name):
     assert np.mean(list(distances.values())) <= 0.5
 
 
+@pytest.fixture(scope="module")
+def images_of(real_data):
+    return functools.cache(lambda folder: list(readable_images(real_data / folder)))
+
+
 @pytest.mark.parametrize("name", FILTERS)
 @pytest.mark.parametrize("folder", SETS)
-def test_real_images(real_data, folder, name):
-    images = list(readable_images(real_data / folder))
+def test_real_images(images_of, folder, name):
+    images = images_of(folder)
     for measure in (training_distance, validation_distance):
         assert_promise({path: measure(path, image, name) for path, image in images}, name)
 
 
-def test_photographs_with_lanczos(real_data):
-    images = itertools.islice(readable_images(real_data / "imagenet"), 30)
+def test_photographs_with_lanczos(images_of):
+    images = images_of("imagenet")[:30]
     distances = {path: validation_distance(path, image, "lanczos") for path, image in images}
     assert_promise(distances, "lanczos")
 
 
 @pytest.mark.parametrize("name", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("size", [112, 56, 28])
-def test_photographs_that_the_jpeg_decoder_shrinks(real_data, size, name):
-    images = list(readable_images(real_data / "imagenet"))
+def test_photographs_that_the_jpeg_decoder_shrinks(images_of, size, name):
+    images = images_of("imagenet")
     assert_promise(
         {path: training_distance(path, image, name, size) for path, image in images}, name
     )
 
 
-@pytest.mark.parametrize("name", FILTERS)
-def test_generated_images(tmp_path, name):
-    rng = np.random.default_rng(0)
-    distances = {}
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    """JPEGs of many sizes, in every orientation and subsampling."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("generated")
     for seed in range(24):
-        path = tmp_path / f"{seed}.jpg"
+        path = folder / f"{seed}.jpg"
         exif = Image.Exif()
         exif[0x0112] = seed % 8 + 1
         sides = rng.integers(1, 2400 if seed % 3 == 0 else 500, 2)
         picture(*map(int, sides), seed).save(path, subsampling=seed // 8, exif=exif)
-        distances[seed, "training"] = training_distance(path, pillow(path), name)
-        distances[seed, "validation"] = validation_distance(path, pillow(path), name)
+    return list(readable_images(folder))
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_generated_images(generated, name):
+    assert len(generated) == 24
+    distances = {
+        (path, measure.__name__): measure(path, image, name)
+        for path, image in generated
+        for measure in (training_distance, validation_distance)
+    }
     assert_promise(distances, name)
 
 

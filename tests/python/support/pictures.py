@@ -65,8 +65,9 @@ def crop_boxes(width, height, step, count, seed=0):
 
     Each pixel of the test card holds its own coordinates.
     """
-    y, x = np.mgrid[:height, :width]
-    card = np.dstack([x % 256, y % 256, x // 256 + y // 256 * 16]).astype(np.uint8)
+    y, x = np.ogrid[:height, :width]
+    card = np.empty((height, width, 3), np.uint8)
+    card[..., 0], card[..., 1], card[..., 2] = x % 256, y % 256, x // 256 + y // 256 * 16
     with tempfile.NamedTemporaryFile() as file:
         Image.fromarray(card).save(file.name, "BMP")
         cards = fl.read_images(file.name).take([0] * count).transform("image", step)

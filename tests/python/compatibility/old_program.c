@@ -143,7 +143,11 @@ static fl_status square(void *context, const fl_call *call, fl_error *failure) {
         int64_t result = ids[row] * ids[row];
         fl_array value = {.dtype = FL_INT64, .data = &result, .size = sizeof result};
         EXPECT(call->rows[row] == ids[row]);
-        OK(fl_batch_set_value(call->output, "square", row, &value, failure));
+        fl_status status = fl_batch_set_value(call->output, "square", row, &value, failure);
+        /* Releasing a loader cancels the batches that it was making ahead. */
+        if (status == FL_ERROR_CANCELLED)
+            return status;
+        OK(status);
     }
     return FL_OK;
 }

@@ -321,9 +321,14 @@ def test_damaged_rows_are_made_again(verb, name, cache):
     expected, random = epoch(counting()), np.random.default_rng(0)
     keep(counting(), verb)
     file = logs(cache)[0] / name
-    data = np.fromfile(file, np.uint8)[:-5]
-    data[[0, *random.integers(len(data), size=10)]] ^= 1
-    data.tofile(file)
+    data = np.fromfile(file, np.uint8)
+    places = np.arange(len(data))
+    if name == "index":
+        # An entry with the offset -1 only reserves a row, and timing decides where those lie.
+        entries = data.view(np.int64).reshape(-1, 4)
+        places = places.reshape(len(entries), -1)[entries[:, 1] != -1].ravel()
+    data[[0, *places[random.integers(len(places) - 5, size=10)]]] ^= 1
+    data[:-5].tofile(file)
     assert epoch(getattr(counting(), verb)(key="v1")) == expected
     assert 5 < CALLS.total() <= 15
     assert epoch(getattr(counting(), verb)(key="v1")) == expected

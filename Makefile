@@ -55,11 +55,13 @@ test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 
 # test-quick runs all but these and the tests of real data, to stay under 90 s on two cores.
 SLOW_C_TESTS := test_faults
-SLOW_PYTHON_TESTS := frameworks programs stores workers images/test_augmentations.py \
+SLOW_PYTHON_TESTS := compositions frameworks programs stores video workers \
+	collation/test_buckets.py collation/test_collate_fn.py images/test_augmentations.py \
 	images/test_pixels.py loading/test_chosen_rows.py loading/test_device.py loading/test_faults.py \
-	loading/test_limits.py loading/test_process.py sources/test_parquet_shuffle.py \
-	verbs/test_kept_rows.py verbs/test_shared_rows.py video/test_video_copies.py \
-	video/test_video_frames.py
+	loading/test_limits.py loading/test_process.py sources/test_csv_sharing.py \
+	sources/test_json_shares.py sources/test_nested.py sources/test_parquet_shuffle.py \
+	sources/test_tokens.py verbs/test_flat_map.py verbs/test_kept_rows.py verbs/test_long_mix.py \
+	verbs/test_shared_rows.py
 WITHOUT_REAL_DATA := env -u FEEDLINE_TEST_DATA
 
 test-quick: $(VENV)/build.done $(VENV)/feedline.done $(VENV)/test.done

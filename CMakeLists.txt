@@ -54,7 +54,8 @@ target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} $
                            ${avif_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
 set_source_files_properties(src/image/codecs/avif.c PROPERTIES COMPILE_DEFINITIONS
                             FL_AVIF_LIBRARY="${avif_soname}")
-set(libraries jpeg png webp webpdemux gif jansson xxhash z zstd snappy lz4 brotlidec expat md simdjson)
+set(libraries jpeg png webp webpdemux gif jansson xxhash z deflate zstd snappy lz4 brotlidec expat md
+    simdjson)
 list(TRANSFORM libraries PREPEND dependency::)
 target_link_libraries(feedline_objects PUBLIC ${libraries} Threads::Threads ${CMAKE_DL_LIBS} m)
 if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

@@ -7,6 +7,7 @@ project(feedline VERSION ${version} LANGUAGES C CXX DESCRIPTION "A training-data
 option(FEEDLINE_TESTS "Build the C tests, example and benchmark" OFF)
 option(FEEDLINE_SIMD "Build the vector kernels beside the plain C ones" ON)
 option(FEEDLINE_VIDEO "Build the video module if FFmpeg is installed" ON)
+set(FEEDLINE_RELEASES "" CACHE PATH "A folder of releases of FFmpeg and libavif; see Modules.cmake")
 set(FEEDLINE_SANITIZE "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -46,14 +47,12 @@ endif()
 
 # Objects, so that the tests can reach what the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "_(avx2|avx512|neon)\\.c$|src/video/ffmpeg/")
+list(FILTER sources EXCLUDE REGEX "_(avx2|avx512|neon)\\.c$|src/video/ffmpeg/|src/image/avif/libavif/")
 add_library(feedline_objects OBJECT ${sources})
 set_source_files_properties(src/formats/json/tokens.cpp PROPERTIES COMPILE_OPTIONS -std=gnu++17)
 target_include_directories(feedline_objects PUBLIC include src)
 target_include_directories(feedline_objects SYSTEM PRIVATE ${curl_INCLUDE_DIR} ${tiff_INCLUDE_DIR}
-                           ${avif_INCLUDE_DIR} ${fast_float_INCLUDE_DIR})
-set_source_files_properties(src/image/codecs/avif.c PROPERTIES COMPILE_DEFINITIONS
-                            FL_AVIF_LIBRARY="${avif_soname}")
+                           ${fast_float_INCLUDE_DIR})
 set(libraries jpeg png webp webpdemux gif jansson xxhash z deflate zstd snappy lz4 brotlidec expat md
     simdjson)
 list(TRANSFORM libraries PREPEND dependency::)
@@ -73,7 +72,7 @@ elseif(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_NEON)
 endif()
 
-include(cmake/Video.cmake)
+include(cmake/Modules.cmake)
 
 add_library(feedline SHARED)
 target_link_libraries(feedline PRIVATE feedline_objects)

@@ -62,7 +62,3 @@ if(missing_packages)
   message(FATAL_ERROR "Feedline needs libraries that are not installed. On Debian or Ubuntu:\n"
                       "  sudo apt-get install ${missing_line}\n")
 endif()
-
-# The one release of libavif whose structs match the header, such as libavif.so.16.
-file(REAL_PATH ${avif_LIBRARY} avif_file)
-string(REGEX MATCH "libavif\\.so\\.[0-9]+" avif_soname ${avif_file})

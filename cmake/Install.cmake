@@ -7,10 +7,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_target_properties(feedline_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 
 install(TARGETS feedline EXPORT feedline)
-install(TARGETS feedline_cli)
-if(TARGET feedline_video)
-  install(TARGETS feedline_video)
-endif()
+install(TARGETS feedline_cli ${modules})
 install(FILES include/feedline.h TYPE INCLUDE)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/feedline)

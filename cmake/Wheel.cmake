@@ -8,10 +8,7 @@ target_compile_definitions(feedline_objects PRIVATE FL_EXPORTS_FRONT)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 set_target_properties(feedline_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 install(TARGETS _native DESTINATION feedline)
-install(TARGETS feedline DESTINATION feedline/lib)
-if(TARGET feedline_video)
-  install(TARGETS feedline_video DESTINATION feedline/lib)
-endif()
+install(TARGETS feedline ${modules} DESTINATION feedline/lib)
 install(TARGETS feedline_cli DESTINATION feedline/bin)
 
 # `make wheel` bundles these packages' libraries, so their notices must travel with them.

@@ -15,6 +15,10 @@ def main() -> None:
         os.environ.setdefault("FEEDLINE_CREDENTIAL_HELPER", helper)
     if helper := _storage.google_token_helper():
         os.environ.setdefault("FEEDLINE_GOOGLE_TOKEN_HELPER", helper)
+    if Path(sys.base_prefix, "conda-meta").is_dir():
+        # conda's Python finds the environment's FFmpeg and libcurl, and so must the command.
+        folders = os.environ.get("LD_LIBRARY_PATH"), f"{sys.base_prefix}/lib"
+        os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
     os.execv(program, ["feedline", *sys.argv[1:]])
 
 

@@ -1,8 +1,8 @@
 /* The interface to the video module, which makes all of Feedline's calls to FFmpeg.
  *
- * The module is a separate shared library, built from video/ffmpeg/. It is loaded on first use, so
- * that the rest of Feedline works where FFmpeg is not installed. Demuxing and decoding run on the
- * calling thread, and only one thread may use a container at a time. */
+ * The module is built from video/ffmpeg/, as base/modules.h describes. It is loaded on first use,
+ * so that the rest of Feedline works where FFmpeg is not installed. Demuxing and decoding run on
+ * the calling thread, and only one thread may use a container at a time. */
 #pragma once
 
 #include "base/error.h"
@@ -110,10 +110,6 @@ typedef struct fl_video_module {
     fl_status (*view)(fl_container *container, fl_frame *frame, fl_picture *out, fl_error *error);
     void (*release)(fl_frame *frame);
 } fl_video_module;
-
-/* The module's only exported symbol. Returns NULL unless the module was built with this `version`
- * of Feedline. */
-FL_API const fl_video_module *fl_video_module_start(const char *version);
 
 /* Returns the module, which is loaded by the first call and never unloaded. Any thread may call
  * this. On failure, the error says what to install. */

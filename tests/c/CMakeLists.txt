@@ -3,8 +3,10 @@ target_link_libraries(test_support PUBLIC feedline_objects dependency::cmocka)
 target_include_directories(test_support PUBLIC . ../fuzz)
 target_compile_definitions(test_support PUBLIC SAMPLES="${PROJECT_SOURCE_DIR}/tests/samples/")
 
-# The video module is looked for beside the code that loads it.
-file(CREATE_LINK ../../libfeedline_video.so ${CMAKE_CURRENT_BINARY_DIR}/libfeedline_video.so SYMBOLIC)
+# A module is looked for beside the code that loads it.
+foreach(module ${modules})
+  file(CREATE_LINK ../../lib${module}.so ${CMAKE_CURRENT_BINARY_DIR}/lib${module}.so SYMBOLIC)
+endforeach()
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})

@@ -9,12 +9,6 @@
 /* This must follow jpeglib.h, whose settings decide how the messages are numbered. */
 #include <jerror.h>
 
-/* libjpeg's Huffman decoder can be replaced only if its internal header is installed. */
-#if __has_include(<jpegint.h>)
-#include <jpegint.h>
-#define CAN_REPLACE_HUFFMAN
-#endif
-
 #include "base/numbers.h"
 #include "image/codecs/codec.h"
 #include "image/jpeg/memory.h"
@@ -110,7 +104,13 @@ static fl_region crop_columns(struct jpeg_decompress_struct *jpeg, fl_region wan
     return (fl_region){x, wanted.y, width, wanted.height};
 }
 
-#ifdef CAN_REPLACE_HUFFMAN
+/* The first members of libjpeg's Huffman decoder, which have not changed since libjpeg 6b. The
+ * whole struct is in jpegint.h, which most distributions do not install. */
+struct jpeg_entropy_decoder {
+    void (*start_pass)(j_decompress_ptr jpeg);
+    boolean (*decode_mcu)(j_decompress_ptr jpeg, JBLOCKROW *blocks);
+};
+
 static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
     fl_jpeg_units_next(&((decoder *)jpeg->client_data)->units, blocks);
     return TRUE;
@@ -127,7 +127,6 @@ static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region
         self->jpeg.entropy->decode_mcu = on_unit;
     return status == FL_DECLINED ? FL_OK : status;
 }
-#endif
 
 static void read_rows(struct jpeg_decompress_struct *jpeg, fl_region held, const fl_pixels *out) {
     if (held.y > 0)
@@ -164,9 +163,7 @@ static fl_status make_pixels(decoder *self, const fl_image *image, const fl_deco
     jpeg_start_decompress(jpeg);
     fl_region held = crop_columns(jpeg, request->region);
     FL_TRY(fl_pixels_create(out, held, request->region, request->budget, self->error));
-#ifdef CAN_REPLACE_HUFFMAN
     FL_TRY(replace_huffman(self, image, held, request));
-#endif
     read_rows(jpeg, held, out);
     return FL_OK;
 }

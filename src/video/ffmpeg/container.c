@@ -135,18 +135,31 @@ static fl_status choose_stream(fl_container *container, fl_error *error) {
     return FL_OK;
 }
 
+static const int32_t *as_matrix(const uint8_t *data, size_t size) {
+    return size >= 9 * sizeof(int32_t) ? (const int32_t *)data : NULL;
+}
+
+/* FFmpeg 6.1 moved the side data from the stream to its codec's parameters. One module serves both
+ * 6.0 and 6.1, so the place is chosen at run time. */
+#define MOVED_SIDE_DATA AV_VERSION_INT(60, 31, 100)
+
 static const int32_t *find_display_matrix(const AVStream *stream) {
-#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
-    const AVPacketSideData *found =
-        av_packet_side_data_get(stream->codecpar->coded_side_data,
-                                stream->codecpar->nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
-    const uint8_t *data = found ? found->data : NULL;
-    size_t size = found ? found->size : 0;
-#else
+#if LIBAVCODEC_VERSION_INT >= MOVED_SIDE_DATA
+    const AVCodecParameters *codec = stream->codecpar;
+    for (int i = 0; avcodec_version() >= MOVED_SIDE_DATA && i < codec->nb_coded_side_data; i++)
+        if (codec->coded_side_data[i].type == AV_PKT_DATA_DISPLAYMATRIX)
+            return as_matrix(codec->coded_side_data[i].data, codec->coded_side_data[i].size);
+#endif
+#if LIBAVFORMAT_VERSION_MAJOR <= 60
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     size_t size = 0;
     const uint8_t *data = av_stream_get_side_data(stream, AV_PKT_DATA_DISPLAYMATRIX, &size);
+#pragma GCC diagnostic pop
+    return as_matrix(data, size);
+#else
+    return NULL;
 #endif
-    return size >= 9 * sizeof(int32_t) ? (const int32_t *)data : NULL;
 }
 
 /* Returns the EXIF orientation nearest to a display matrix. The matrix maps (x, y) to (m0 x + m3 y,

@@ -1,8 +1,9 @@
 #include <string.h>
 
+#include "base/modules.h"
 #include "video/ffmpeg/container.h"
 
-const fl_video_module *fl_video_module_start(const char *version) {
+const void *fl_module_start(const char *version) {
     static const fl_video_module module = {
         .version = avformat_version,
         .open = fl_container_open,

@@ -38,6 +38,20 @@ class Peer:
     python: str = sys.executable
 
 
+def list_peers(dali_python: str) -> list[Peer]:
+    """The DataLoader with Pillow comes first."""
+    pythons = {"dali": dali_python}
+    return [
+        Peer(
+            CONTENDERS[name].title,
+            name,
+            CONTENDERS[name].package,
+            pythons.get(name, sys.executable),
+        )
+        for name in ("torch", "torch_tensors", "tf_data", "dali", "turboloader")
+    ]
+
+
 def build_delay(folder: Path) -> dict[str, str]:
     library = folder / "slow_reads.so"
     compile_line = ["cc", "-O2", "-shared", "-fPIC", f"-DDELAY_MS={READ_DELAY_MS}", "-o", library]
@@ -48,29 +62,36 @@ def build_delay(folder: Path) -> dict[str, str]:
 
 
 class Bench:
-    def __init__(self, scratch: Path, seconds: float) -> None:
-        self.scratch, self.folder, self.seconds = scratch, scratch / "images", seconds
+    def __init__(self, scratch: Path, seconds: float, batch_size: int = BATCH_SIZE) -> None:
+        self.scratch, self.folder = scratch, scratch / "images"
+        self.seconds, self.batch_size = seconds, batch_size
 
     def arguments(self, what: str, workers: int) -> list[object]:
-        options = ["--batch-size", BATCH_SIZE, "--workers", workers, "--seconds", self.seconds]
-        return [what, self.folder, *options]
+        options = ["--batch-size", self.batch_size, "--workers", workers]
+        return [what, self.folder, *options, "--seconds", self.seconds]
 
     def rate(self, *processes: Process) -> float:
         return float(sum(result["rows_per_second"] for result in run_together(processes)))
 
-    def tuned(self, peer: Peer) -> Callable[[], float]:
-        """With whichever number of workers does best in a trial."""
-        candidates = [
-            Process(self.arguments(peer.loader, workers), peer.python)
-            for workers in sorted({CPUS, CPUS + 1, 2 * CPUS})
-        ]
-        best = max(candidates, key=self.rate)
-        print(f"{peer.title}: best with {best.arguments[5]} workers", file=sys.stderr)
-        return partial(self.rate, best)
+    def peer_rate(self, peer: Peer, workers: int) -> float:
+        return self.rate(Process(self.arguments(peer.loader, workers), peer.python))
 
-    def cold(self) -> float:
+    def best_workers(self, peer: Peer) -> int:
+        """The number of workers that does best in a trial."""
+        best = max(sorted({CPUS, CPUS + 1, 2 * CPUS}), key=partial(self.peer_rate, peer))
+        print(f"{peer.title}: best with {best} workers", file=sys.stderr)
+        return best
+
+    def build_indexes(self) -> None:
+        command = [sys.executable, "-m", "feedline", "index", str(self.folder)]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+
+    def warm(self) -> float:
+        return self.rate(Process(self.arguments("feedline", CPUS)))
+
+    def cold(self, rows: int = DISTINCT_ROWS) -> float:
         """Within the first epoch, with a cache folder of its own."""
-        most = DISTINCT_ROWS - (CPUS + 6) * BATCH_SIZE
+        most = rows - (CPUS + 6) * self.batch_size
         with tempfile.TemporaryDirectory() as cache:
             arguments = [*self.arguments("feedline", CPUS), "--most-rows", most]
             return self.rate(Process(arguments, environment={"FEEDLINE_CACHE_DIR": cache}))
@@ -107,7 +128,7 @@ class Bench:
             TWO_PROCESSES: partial(self.rate, feedline(1), feedline(1)),
             TWO_THREADS: partial(self.rate, feedline(2)),
             DELAYED: partial(self.rate, delayed),
-            FEEDLINE: partial(self.rate, feedline(CPUS)),
+            FEEDLINE: self.warm,
             COLD: self.cold,
             LIBJPEG: self.libjpeg(),
         }
@@ -145,22 +166,13 @@ def main() -> None:
     parser.add_argument("--dali-python", default=sys.executable, help="a Python that has DALI")
     parser.add_argument("--json", type=Path, help="also write every sample to this file")
     arguments = parser.parse_args()
-    pythons = {"dali": arguments.dali_python}
-    peers = [
-        Peer(
-            CONTENDERS[name].title,
-            name,
-            CONTENDERS[name].package,
-            pythons.get(name, sys.executable),
-        )
-        for name in ("torch", "torch_tensors", "tf_data", "dali", "turboloader")
-    ]
+    peers = list_peers(arguments.dali_python)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch), arguments.seconds)
         image_data.write_copies(arguments.data, bench.folder, DISTINCT_ROWS)
         os.sync()
         os.environ["FEEDLINE_CACHE_DIR"] = f"{scratch}/cache"
-        subprocess.run([sys.executable, "-m", "feedline", "index", bench.folder], check=True)
+        bench.build_indexes()
         sizes = [
             sum(f.stat().st_size for f in Path(scratch, part).glob("*/*"))
             for part in ("cache", "images")
@@ -169,7 +181,7 @@ def main() -> None:
         cases = bench.feedline_cases()
         for peer in peers:
             if is_installed(peer.python, peer.package):
-                cases[peer.title] = bench.tuned(peer)
+                cases[peer.title] = partial(bench.peer_rate, peer, bench.best_workers(peer))
         results = interleave(cases, arguments.repeats)
         memory = bench.memory()
     report(results, peers, memory)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,6 +42,20 @@ def write_copies(source: Path, target: Path, rows: int) -> None:
     for row, (file, copy) in enumerate(copies(source, target, rows)):
         data = file.read_bytes()
         copy.write_bytes(data[:2] + b"\xff\xfe\0\6" + row.to_bytes(4) + data[2:])
+
+
+def write_saved_as(source: Path, target: Path, rows: int, suffix: str, **options: Any) -> None:
+    """Saves each photograph once with Pillow. Its other copies are hard links to that file."""
+    from PIL import Image
+
+    saved: dict[Path, Path] = {}
+    for file, copy in copies(source, target, rows):
+        if file in saved:
+            copy.with_suffix(suffix).hardlink_to(saved[file])
+            continue
+        saved[file] = copy.with_suffix(suffix)
+        with Image.open(file) as image:
+            (image if suffix == ".jpg" else image.convert("RGB")).save(saved[file], **options)
 
 
 def convert(root: Path, kind: str, bucket: "Bucket | None") -> str:

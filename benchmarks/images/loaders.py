@@ -10,6 +10,8 @@ from typing import Any
 
 from images import recipes
 
+EXTENSIONS = ("jpg", "jpeg", "png", "webp")
+
 Batch = tuple[list[Any], Any]
 """The views, and the labels."""
 
@@ -102,7 +104,7 @@ def list_rows(job: Job) -> list[tuple[Any, int]]:
     system, root = _file_system(job.path)
     if job.kind == "folder":
         found = system.get_file_info(fs.FileSelector(root, recursive=True))
-        files = sorted(file.path for file in found if file.extension.lower() in ("jpg", "jpeg"))
+        files = sorted(file.path for file in found if file.extension.lower() in EXTENSIONS)
         classes = {name: n for n, name in enumerate(sorted({f.split("/")[-2] for f in files}))}
         scheme = "s3://" if job.path.startswith("s3://") else ""
         rows = [(scheme + file, classes[file.split("/")[-2]]) for file in files]

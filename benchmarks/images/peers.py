@@ -40,19 +40,32 @@ class TfData(Endless):
     def stream(self, files: list[str]) -> Iterator[Any]:
         import tensorflow as tf
 
-        def load(path: Any, label: Any) -> Any:
-            encoded = tf.io.read_file(path)
-            start, size, _ = tf.image.sample_distorted_bounding_box(
-                tf.image.extract_jpeg_shape(encoded),
+        def draw_crop(shape: Any) -> Any:
+            return tf.image.sample_distorted_bounding_box(
+                shape,
                 tf.zeros([1, 0, 4]),
                 min_object_covered=0,
                 aspect_ratio_range=(3 / 4, 4 / 3),
                 area_range=(0.08, 1.0),
                 max_attempts=10,
                 use_image_if_no_bounding_boxes=True,
-            )
-            window = tf.concat([start[:2], size[:2]], 0)
-            image = tf.io.decode_and_crop_jpeg(encoded, window, channels=3)
+            )[:2]
+
+        def decode_crop(encoded: Any) -> Any:
+            """Only a JPEG can be cropped while it is decoded."""
+            if files[0].endswith(".png"):
+                whole = tf.io.decode_png(encoded, channels=3)
+            elif files[0].endswith(".webp"):
+                whole = tf.raw_ops.DecodeWebP(contents=encoded, channels=3)[0]
+            else:
+                start, size = draw_crop(tf.image.extract_jpeg_shape(encoded))
+                window = tf.concat([start[:2], size[:2]], 0)
+                return tf.io.decode_and_crop_jpeg(encoded, window, channels=3)
+            crop = tf.slice(whole, *draw_crop(tf.shape(whole)))
+            return tf.ensure_shape(crop, (None, None, 3))
+
+        def load(path: Any, label: Any) -> Any:
+            image = decode_crop(tf.io.read_file(path))
             # Without antialiasing, which is TensorFlow's default and the faster of the two.
             image = tf.image.random_flip_left_right(tf.image.resize(image, (SIZE, SIZE)))
             return (image - tf.constant(MEAN) * 255) * (1 / (tf.constant(STD) * 255)), label
@@ -133,7 +146,7 @@ class TurboLoader(Endless):
         with tempfile.NamedTemporaryFile(suffix=".tar") as shard:
             with tarfile.open(shard.name, "w", dereference=True) as archive:
                 for row, file in enumerate(files):
-                    archive.add(file, f"{row}.jpg")
+                    archive.add(file, f"{row}{Path(file).suffix}")
             loader = turboloader.DataLoader(
                 shard.name,
                 batch_size=self.job.batch_size,

@@ -29,6 +29,30 @@ FL_FRONT_API FL_CHECKED fl_status fl_dataset_scan_rows(fl_dataset *dataset, cons
 FL_FRONT_API FL_CHECKED fl_status fl_loader_split_rank(fl_loader *loader, int64_t part,
                                                        int64_t parts, fl_error *error);
 
+/* A feeder makes batches of the rows that its caller names, as a torch sampler does. It has the
+ * loader's steps and options, but not its order, and its batches count in the loader's statistics.
+ * It works on as many batches at once as the loader would prefetch. A loader may have several
+ * feeders. One thread uses a feeder at a time. */
+typedef struct fl_feeder fl_feeder;
+
+FL_FRONT_API FL_CHECKED fl_status fl_feeder_create(fl_loader *loader, fl_feeder **out,
+                                                   fl_error *error);
+/* Drops the batches that have not been taken. */
+FL_FRONT_API void fl_feeder_release(fl_feeder *feeder);
+/* Asks for one more batch, of any size. Its random steps depend on `key` and on the rows. */
+FL_FRONT_API FL_CHECKED fl_status fl_feeder_add(fl_feeder *feeder, const int64_t *rows,
+                                                int64_t count, uint64_t key, fl_error *error);
+/* Takes the oldest batch. Returns FL_PENDING after the timeout, and FL_END if none was asked for.
+ * If the batch has failed, or a step has warned about one of its rows, the result is FL_OK with a
+ * NULL batch, and `error` gives the cause. The next call goes on with the next batch. */
+FL_FRONT_API FL_CHECKED fl_status fl_feeder_take(fl_feeder *feeder, int timeout_ms, fl_batch **out,
+                                                 fl_error *error);
+
+/* Applies steps to one value, on the calling thread. The caller releases `out->owner`. */
+FL_FRONT_API FL_CHECKED fl_status fl_steps_apply(fl_step *const *steps, int count,
+                                                 const fl_array *value, uint64_t key, fl_array *out,
+                                                 fl_error *error);
+
 /* Sets `*epoch` to the epoch in which a state goes on, if that is part way through a mix that is
  * counted in rows and now has `rows` of them. Otherwise it sets -1. For a state that was saved at
  * the end of a shorter mix, this is the epoch before the one that fl_state_position gives. */

@@ -115,6 +115,18 @@ fl_dtype dtype_called(const char *name) {
     return dtype;
 }
 
+fl_array view_buffer(const char *dtype, const Py_buffer *bytes, int64_t strides[FL_MAX_DIMS]) {
+    fl_array array = {dtype_called(dtype), .data = bytes->buf, .size = (size_t)bytes->len};
+    array.ndim = array.dtype < FL_TEXT ? bytes->ndim : 0;
+    for (int i = 0; i < array.ndim && i < FL_MAX_DIMS; i++) {
+        array.shape[i] = bytes->shape[i];
+        strides[i] = bytes->strides[i];
+    }
+    if (array.ndim > 0 && !PyBuffer_IsContiguous(bytes, 'C'))
+        array.strides = strides;
+    return array;
+}
+
 /* Sets one row or, if `row` is negative, the whole column. */
 static PyObject *fill(PyObject *module, PyObject *arguments) {
     fl_batch *batch;
@@ -126,15 +138,8 @@ static PyObject *fill(PyObject *module, PyObject *arguments) {
     Py_buffer bytes = {0};
     if (value != Py_None && PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
         return NULL;
-    fl_array array = {dtype_called(dtype), .data = bytes.buf, .size = (size_t)bytes.len};
-    array.ndim = array.dtype < FL_TEXT ? bytes.ndim : 0;
     int64_t strides[FL_MAX_DIMS];
-    for (int i = 0; i < array.ndim && i < FL_MAX_DIMS; i++) {
-        array.shape[i] = bytes.shape[i];
-        strides[i] = bytes.strides[i];
-    }
-    if (array.ndim > 0 && !PyBuffer_IsContiguous(&bytes, 'C'))
-        array.strides = strides;
+    fl_array array = view_buffer(dtype, &bytes, strides);
     fl_error error;
     fl_status status = row < 0 ? fl_batch_set_array(batch, name, &array, &error)
                                : fl_batch_set_value(batch, name, row, &array, &error);

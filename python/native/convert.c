@@ -125,6 +125,7 @@ int to_names(PyObject *object, void *names) {
 DEFINE_HANDLE(dataset, false, fl_dataset_release(object))
 DEFINE_HANDLE(step, false, fl_step_release(object))
 DEFINE_HANDLE(preprocessor, false, fl_preprocessor_release(object))
+DEFINE_HANDLE(feeder, false, WITHOUT_GIL(fl_feeder_release(object)))
 DEFINE_HANDLE(flat_map, false, fl_flat_map_release(object))
 DEFINE_HANDLE(parcel, false, fl_parcel_release(object))
 DEFINE_HANDLE(batch, false, fl_batch_release(object))

@@ -10,7 +10,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         callback_methods, dataset_methods,     file_methods,    filesystem_methods,
         loader_methods,   pass_methods,        pickle_methods,  preprocessor_methods,
         state_methods,    pinned_pool_methods, staging_methods, kept_methods,
-        nested_methods,   list_methods,        result_methods};
+        nested_methods,   list_methods,        result_methods,  feeder_methods};
     set_fallback_filesystem();
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || create_memory_type() < 0 ||

@@ -21,7 +21,8 @@
 extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_pool_methods[],
     batch_methods[], callback_methods[], dataset_methods[], file_methods[], filesystem_methods[],
     kept_methods[], nested_methods[], list_methods[], loader_methods[], pass_methods[],
-    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[], result_methods[];
+    pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[], result_methods[],
+    feeder_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -57,6 +58,7 @@ PyObject *wrap_workers(fl_workers *workers);
 PyObject *wrap_batch_server(fl_batch_server *batch_server);
 PyObject *wrap_flat_map(fl_flat_map *flat_map);
 PyObject *wrap_parcel(fl_parcel *parcel);
+PyObject *wrap_feeder(fl_feeder *feeder);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
 /* For these two, None becomes NULL. */
@@ -68,6 +70,7 @@ int to_iterator(PyObject *object, void *iterator);
 int to_preprocessor(PyObject *object, void *preprocessor);
 int to_flat_map(PyObject *object, void *flat_map);
 int to_parcel(PyObject *object, void *parcel);
+int to_feeder(PyObject *object, void *feeder);
 int to_batch(PyObject *object, void *batch);
 /* Converts each capsule in a tuple with one of the functions above. Returns an array of borrowed
  * pointers, which the caller frees with PyMem_Free, or NULL with an exception set. */
@@ -86,6 +89,8 @@ int to_monitor(PyObject *object, void *monitor);
 
 int create_memory_type(void);
 fl_dtype dtype_called(const char *name);
+/* Describes a buffer that was got with PyBUF_STRIDES. The result borrows `strides`. */
+fl_array view_buffer(const char *dtype, const Py_buffer *bytes, int64_t strides[FL_MAX_DIMS]);
 /* Converts one value, or a whole column, to:
  *  - None, if it is missing;
  *  - a str, bytes, or a list of those;

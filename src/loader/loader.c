@@ -334,8 +334,7 @@ fl_status fl_loader_stats(fl_loader *loader, char **json, char **report, fl_erro
                           .steps = loader->latest_step,
                           .rereads_blocks = loader->warned[FL_WARNING_SLOW_SHUFFLE] ||
                                             loader->warned[FL_WARNING_WASTED_READS]};
-    if (loader->engine)
-        view.engine = fl_engine_describe(loader->engine);
+    view.engine = loader->engine ? fl_engine_describe(loader->engine) : loader->feeder_report;
     fl_status status = fl_stats_write(&view, json, report, error);
     fl_loader_unlock(loader);
     return status;

@@ -93,6 +93,7 @@ struct fl_loader {
     bool closed;
 
     fl_stats stats;
+    fl_engine_report feeder_report; /* From the feeder that delivered the latest batch, if any. */
     bool warned[FL_WARNING_COUNT];
     fl_vector warnings[FL_WARNING_COUNT]; /* The texts that the caller has not yet taken. */
 };

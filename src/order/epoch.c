@@ -116,6 +116,8 @@ fl_status fl_epoch_following(fl_epoch *epoch, fl_epoch **out, fl_error *error) {
     if (!epoch->list)
         return fl_epoch_create(&epoch->order, &start, out, error);
     if (!epoch->following) {
+        if (epoch->list->is_fed)
+            return FL_PENDING;
         fl_epoch *made, *none = NULL;
         FL_TRY(fl_epoch_create(&epoch->order, &start, &made, error));
         if (!atomic_compare_exchange_strong(&epoch->following, &none, made))
@@ -124,6 +126,8 @@ fl_status fl_epoch_following(fl_epoch *epoch, fl_epoch **out, fl_error *error) {
     *out = fl_epoch_retain(epoch->following);
     return FL_OK;
 }
+
+void fl_epoch_append(fl_epoch *epoch, fl_epoch *next) { epoch->following = fl_epoch_retain(next); }
 
 fl_epoch *fl_epoch_retain(fl_epoch *epoch) {
     fl_reference_add(&epoch->references);

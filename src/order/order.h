@@ -77,7 +77,7 @@ typedef struct fl_epoch fl_epoch;
 
 FL_CHECKED fl_status fl_epoch_create(const fl_order *order, const fl_position *from, fl_epoch **out,
                                      fl_error *error);
-/* Creates the whole of the next epoch. */
+/* Creates the whole of the next epoch. Returns FL_PENDING if that has yet to be fed. */
 FL_CHECKED fl_status fl_epoch_following(fl_epoch *epoch, fl_epoch **out, fl_error *error);
 fl_epoch *fl_epoch_retain(fl_epoch *epoch);
 void fl_epoch_release(fl_epoch *epoch);

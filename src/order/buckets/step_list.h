@@ -19,6 +19,7 @@ typedef struct fl_step_list {
     int64_t steps;
     int64_t steps_in_whole_epoch;
     int64_t repeated_rows; /* As in an fl_batching. */
+    bool is_fed;           /* Only fl_epoch_append can say what follows this list's epoch. */
     fl_batch_size (*size)(const struct fl_step_list *list, int64_t step);
     /* Writes a pick for each row of the batch, padding included. */
     void (*pick)(const struct fl_step_list *list, int64_t step, fl_pick *picks);
@@ -32,5 +33,7 @@ typedef struct fl_step_list {
 /* Makes an epoch that has the list's steps. Takes ownership of the list, even on failure. */
 FL_CHECKED fl_status fl_epoch_of_list(const fl_order *order, fl_step_list *list, fl_epoch **out,
                                       fl_error *error);
+/* Makes `next` follow an epoch whose list `is_fed`. Call it once, from any thread. */
+void fl_epoch_append(fl_epoch *epoch, fl_epoch *next);
 /* Returns the list that an epoch follows, or NULL. */
 const fl_step_list *fl_epoch_list(const fl_epoch *epoch);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "feedline_front.h"
 #include "injection.h"
 
 fl_status replace_dataset(fl_dataset **dataset, fl_status status, fl_dataset *const *next) {
@@ -32,6 +33,27 @@ fl_status send_elsewhere(fl_dataset **dataset) {
 
 /* ---- Running a job */
 
+static fl_status hash_fed_batches(fl_loader *loader, uint64_t *hash) {
+    enum { BATCHES = 2, PATIENCE_MS = 60000 };
+    fl_feeder *feeder;
+    FL_TRY(fl_feeder_create(loader, &feeder, &last_error));
+    fl_status status = FL_OK;
+    for (int64_t row = 0; status == FL_OK && row < BATCHES; row++)
+        status = fl_feeder_add(feeder, &row, 1, 0, &last_error);
+    *hash = 0;
+    for (int i = 0; status == FL_OK && i < BATCHES; i++) {
+        fl_batch *batch = NULL;
+        status = fl_feeder_take(feeder, PATIENCE_MS, &batch, &last_error);
+        if (batch)
+            *hash = hash_batch(*hash, batch);
+        else if (status == FL_OK)
+            status = last_error.status;
+        fl_batch_release(batch);
+    }
+    fl_feeder_release(feeder);
+    return status;
+}
+
 /* Bad rows are replaced, so that a fault that passed for one would change the hash. */
 static fl_status train(fl_dataset *dataset, const job *job, uint64_t *hash) {
     fl_loader_options options = FL_LOADER_OPTIONS;
@@ -51,7 +73,7 @@ static fl_status train(fl_dataset *dataset, const job *job, uint64_t *hash) {
     if (status == FL_OK)
         status = fl_loader_restore(loader, state, &last_error);
     if (status == FL_OK)
-        status = try_hash_epoch(loader, hash);
+        status = job->is_fed ? hash_fed_batches(loader, hash) : try_hash_epoch(loader, hash);
     if (status == FL_OK)
         status = fl_loader_stats(loader, &json, &report, &last_error);
     fl_free(state);

@@ -21,6 +21,7 @@ typedef struct job {
     const char *bucket_by;
     const fl_collation *collate; /* optional */
     const char *format;          /* optional, with `arguments`; by default it is guessed */
+    bool is_fed;                 /* its batches come from a feeder */
 } job;
 
 void survives_every_fault(void **state);

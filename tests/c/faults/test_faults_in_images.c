@@ -48,6 +48,7 @@ int main(void) {
         JOB("buckets from headers", "images/a/1.jpg", resize_to_buckets, FL_SHUFFLE_GLOBAL, NULL,
             "image"),
         JOB("cached downloads", "images/*/*.jpg", download_and_cache, FL_SHUFFLE_NONE),
+        JOB("fed rows", "images", send_elsewhere, .is_fed = true),
         JOB("clips", "clip.mp4", send_elsewhere, FL_SHUFFLE_NONE,
             "{\"frames\": 3, \"clips\": \"all\"}"),
     };

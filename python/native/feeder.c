@@ -1,0 +1,94 @@
+/* What feedline.torch needs: batches of the rows that a sampler chose, and steps on one image. */
+#include "native.h"
+
+/* How long Ctrl-C may go unnoticed. */
+enum { WAIT_MS = 50 };
+
+static PyObject *create_feeder(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    fl_feeder *feeder;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_feeder_create(loader, &feeder, &error));
+    return status == FL_OK ? wrap_feeder(feeder) : raise_error(&error);
+}
+
+static PyObject *feed(PyObject *module, PyObject *arguments) {
+    fl_feeder *feeder;
+    Py_buffer rows;
+    unsigned long long key;
+    if (!PyArg_ParseTuple(arguments, "O&y*K", to_feeder, &feeder, &rows, &key))
+        return NULL;
+    fl_error error;
+    fl_status status =
+        fl_feeder_add(feeder, rows.buf, rows.len / (Py_ssize_t)sizeof(int64_t), key, &error);
+    PyBuffer_Release(&rows);
+    return status == FL_OK ? Py_NewRef(Py_None) : raise_error(&error);
+}
+
+/* Waits briefly for the next batch. If it is ready, appends to a list its columns, or else a str
+ * that says why there are none. A returned value would be lost if a signal handler raised. */
+static PyObject *poll_feeder(PyObject *module, PyObject *arguments) {
+    fl_feeder *feeder;
+    PyObject *list;
+    if (!PyArg_ParseTuple(arguments, "O&O!", to_feeder, &feeder, &PyList_Type, &list))
+        return NULL;
+    fl_batch *batch = NULL;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_feeder_take(feeder, WAIT_MS, &batch, &error));
+    if (status == FL_PENDING)
+        Py_RETURN_NONE;
+    if (status == FL_END)
+        return PyErr_Format(PyExc_RuntimeError, "no batch has been fed");
+    if (status != FL_OK)
+        return raise_error(&error);
+    PyObject *outcome = batch ? from_batch(batch) : from_text(error.message, strlen(error.message));
+    fl_batch_release(batch);
+    bool is_kept = outcome && PyList_Append(list, outcome) == 0;
+    Py_XDECREF(outcome);
+    return is_kept ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *apply_to_array(PyObject *handles, const fl_array *image, uint64_t key) {
+    fl_step **steps = to_each(handles, to_step);
+    if (!steps)
+        return NULL;
+    int count = (int)PyTuple_Size(handles);
+    fl_array result;
+    fl_error error;
+    fl_status status;
+    WITHOUT_GIL(status = fl_steps_apply(steps, count, image, key, &result, &error));
+    PyMem_Free((void *)steps);
+    if (status != FL_OK)
+        return raise_error(&error);
+    PyObject *column = Py_BuildValue("sN", fl_dtype_name(result.dtype), from_array(&result));
+    fl_buffer_release(result.owner);
+    return column;
+}
+
+/* Returns (dtype, (memory, shape)). */
+static PyObject *apply_steps(PyObject *module, PyObject *arguments) {
+    PyObject *handles, *value;
+    const char *dtype;
+    unsigned long long key;
+    Py_buffer bytes;
+    if (!PyArg_ParseTuple(arguments, "O!sOK", &PyTuple_Type, &handles, &dtype, &value, &key) ||
+        PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
+        return NULL;
+    int64_t strides[FL_MAX_DIMS];
+    fl_array image = view_buffer(dtype, &bytes, strides);
+    PyObject *result = apply_to_array(handles, &image, key);
+    PyBuffer_Release(&bytes);
+    return result;
+}
+
+PyMethodDef feeder_methods[] = {
+    {"create_feeder", create_feeder, METH_O},
+    {"feed", feed, METH_VARARGS},
+    {"poll_feeder", poll_feeder, METH_VARARGS},
+    {"apply_steps", apply_steps, METH_VARARGS},
+    {0},
+};

@@ -122,7 +122,13 @@ def to_raw_json(value: Any) -> bytes:
     return encode(json.dumps(value, default=_plain, ensure_ascii=False))
 
 
+def _is_finite(value: Any) -> bool:
+    return not isinstance(value, float | np.floating) or bool(np.isfinite(value))
+
+
 def named_unless_finite(value: Any) -> Any:
     """JSON has no infinity and no NaN, so the engine takes those by name."""
-    is_float = isinstance(value, float | np.floating)
-    return str(value) if is_float and not np.isfinite(value) else value
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(items, list | tuple) and not all(map(_is_finite, items)):
+        return [named_unless_finite(item) for item in items]
+    return value if _is_finite(value) else str(value)

@@ -64,6 +64,17 @@ def _name_bucket_key(dataset: Dataset, key: str | None) -> bytes | None:
     return name and name + b" " + contents.hex().encode()
 
 
+def _advise_wrapper(data: object) -> str:
+    """Names the function that makes a Feedline dataset from `data`."""
+    if any(kind.__module__.startswith("datasets.") for kind in type(data).__mro__):
+        return "from_huggingface"
+    if hasattr(data, "__arrow_c_stream__"):
+        return "from_arrow"
+    if isinstance(data, Mapping):
+        return "from_arrays"
+    return 'from_sequence, and if its rows are tuples, name their items: columns=["image", "label"]'
+
+
 class Stats:
     """What a loader has done so far. Print it, or see `as_dict`."""
 
@@ -233,7 +244,7 @@ class Loader:
         if not isinstance(dataset, Dataset):
             raise ArgumentTypeError(
                 f"a Loader needs a Feedline dataset, not a {type(dataset).__name__}; "
-                "wrap it with from_sequence, or with from_huggingface if it is Hugging Face's"
+                f"wrap it with {_advise_wrapper(dataset)}"
             )
         is_count = isinstance(max_errors, Integral)
         options = {

@@ -273,11 +273,13 @@ bool fl_column_lacks_number(const fl_column *column, int64_t row) {
 }
 
 void fl_refuse_null(const fl_column *column, const char *name, fl_error *error) {
+    /* SimpleImputer takes only single numbers. */
+    const char *filler = column->type.ndim == 0 ? "SimpleImputer" : "map";
     fl_error_set(error, FL_ERROR_DATA,
-                 "%s%s%s has a null, which %s cannot hold; fill it in with SimpleImputer, Cast it "
-                 "to a float, which has NaN, or leave such rows out with take",
+                 "%s%s%s has a null, which %s cannot hold; fill it in with %s, Cast it to a float, "
+                 "which has NaN, or leave such rows out with take",
                  name ? "column \"" : "a step's input", name ? name : "", name ? "\"" : "",
-                 fl_type_label(&column->type).text);
+                 fl_type_label(&column->type).text, filler);
 }
 
 static fl_status set_numbers(fl_column *column, int64_t row, const fl_array *value,

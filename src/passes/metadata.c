@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "base/threads/parallel.h"
 #include "column/batch.h"
@@ -65,17 +66,49 @@ static fl_status find_table(join *self, const char *typed, fl_error *error) {
     return self->folder ? FL_OK : FL_OUT_OF_MEMORY(error);
 }
 
-static fl_status open_table(join *self, const fl_monitor *monitor, fl_error *error) {
-    const char *format = fl_format_guess(self->path, 0);
-    bool is_csv = strcmp(format, "csv") == 0;
-    if (!is_csv && strcmp(format, "json") != 0 && strcmp(format, "parquet") != 0)
-        return FL_REFUSE(error, "metadata must be a .csv, .jsonl or .parquet file, not %s",
-                         self->path);
+/* A reader may advise one of its options, such as null_values=, which read_images does not have. */
+static const char *advise_without_options(const char *message) {
+    static const char *const options[] = {
+        "columns=", "decimal=", "delimiter=",   "dtypes=",  "encoding=", "escape=",
+        "header=",  "names=",   "null_values=", "quoting=", "skip_rows="};
+    for (size_t i = 0; i < FL_COUNT(options); i++)
+        if (strstr(message, options[i]))
+            return ". read_images has no such option, so load the table with another library, and "
+                   "pass a Parquet copy as metadata=";
+    return "";
+}
+
+static bool pass_on_progress(void *context, const char *doing, int64_t done, int64_t total) {
+    const fl_monitor *monitor = context;
+    return !monitor->progress || monitor->progress(monitor->context, doing, done, total);
+}
+
+static void pass_on_warning(void *context, const char *message) {
+    const fl_monitor *monitor = context;
+    fl_error longer;
+    fl_error_set(&longer, FL_ERROR_DATA, "%s%s", message, advise_without_options(message));
+    if (monitor->warn)
+        monitor->warn(monitor->context, longer.message);
+}
+
+static fl_status read_table(join *self, const char *format, fl_monitor monitor, fl_error *error) {
     fl_read_options options = FL_READ_OPTIONS;
     options.storage = self->images->storage;
-    options.monitor = monitor ? *monitor : options.monitor;
-    FL_TRY(fl_read(format, (fl_names){(const char *const *)&self->path, 1},
-                   is_csv ? "{\"header\": true}" : NULL, &options, &self->table, error));
+    options.monitor = (fl_monitor){&monitor, pass_on_progress, pass_on_warning};
+    const char *arguments = strcmp(format, "csv") == 0 ? "{\"header\": true}" : NULL;
+    fl_status status = fl_read(format, (fl_names){(const char *const *)&self->path, 1}, arguments,
+                               &options, &self->table, error);
+    if (status != FL_OK && error)
+        fl_error_append(error, "%s", advise_without_options(error->message));
+    return status;
+}
+
+static fl_status open_table(join *self, const fl_monitor *monitor, fl_error *error) {
+    const char *format = fl_format_guess(self->path, 0);
+    if (strcmp(format, "csv") != 0 && strcmp(format, "json") != 0 && strcmp(format, "parquet") != 0)
+        return FL_REFUSE(error, "metadata must be a .csv, .jsonl or .parquet file, not %s",
+                         self->path);
+    FL_TRY(read_table(self, format, monitor ? *monitor : (fl_monitor){0}, error));
     int column;
     fl_status status = fl_schema_require(&self->table->schema, KEY, &column, error);
     if (status != FL_OK) {

@@ -27,6 +27,19 @@ static fl_status refill(fl_byte_stream *stream, int64_t wanted, fl_error *error)
     return FL_OK;
 }
 
+/* A bzip2 file has a digit for its level after "BZh", and then the mark of its first block. */
+static fl_status refuse_other_compressions(fl_bytes head, fl_error *error) {
+    if (head.size < 10)
+        return FL_OK;
+    bool is_xz = memcmp(head.data, "\xfd\x37zXZ", 5) == 0;
+    bool is_bzip2 = memcmp(head.data, "BZh", 3) == 0 && memcmp(head.data + 4, "1AY&SY", 6) == 0;
+    if (!is_xz && !is_bzip2)
+        return FL_OK;
+    return FL_FAIL(error, FL_ERROR_DATA,
+                   "it is compressed with %s; unpack it, or compress it with gzip instead",
+                   is_xz ? "xz" : "bzip2");
+}
+
 fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage, fl_object file,
                               fl_error *error) {
     file.accepts_gzip = true;
@@ -40,7 +53,7 @@ fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage, fl_ob
     else if (magic == 0xfd2fb528 || magic == 0x184d2a50)
         stream->compression = FL_ZSTD;
     else
-        return FL_OK;
+        return refuse_other_compressions(stream->unread, error);
     stream->inflater = fl_inflater_create(stream->compression);
     return stream->inflater ? FL_OK : FL_OUT_OF_MEMORY(error);
 }

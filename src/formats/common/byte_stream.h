@@ -18,7 +18,7 @@ typedef struct fl_byte_stream {
 } fl_byte_stream;
 
 /* Opens a stream, which the caller must close even on failure. `storage` and `file` are
- * borrowed. */
+ * borrowed. A file that is compressed with xz or bzip2 is refused. */
 FL_CHECKED fl_status fl_byte_stream_open(fl_byte_stream *stream, fl_storage *storage,
                                          fl_object file, fl_error *error);
 void fl_byte_stream_close(fl_byte_stream *stream);

@@ -16,8 +16,6 @@ static fl_status refuse_other_formats(fl_bytes head, fl_error *error) {
         {"PK\x03\x04", "a zip archive or a workbook; save or unpack it as CSV"},
         {"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"},
         {"PAR1\x15", "Parquet; use read_parquet"},
-        {"BZh91AY", "compressed with bzip2; use gzip or zstd"},
-        {"\xfd\x37zXZ", "compressed with xz; use gzip or zstd"},
     };
     for (size_t i = 0; i < FL_COUNT(formats); i++)
         if (begins_with(head, formats[i][0], strlen(formats[i][0])))

@@ -45,6 +45,9 @@ fl_status fl_tiff_explain(const fl_tiff_file *file, fl_error *error) {
         return FL_OUT_OF_MEMORY(error);
     if (file->is_overrun)
         return FL_TRUNCATED(error, "TIFF");
+    if (strstr(file->complaint, "Unsupported JPEG data precision 12"))
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "this TIFF holds a 12-bit JPEG, which the system's libtiff does not decode");
     return FL_DAMAGED(error, "TIFF", *file->complaint ? file->complaint : "libtiff cannot read it");
 }
 

@@ -142,7 +142,8 @@ static fl_status check_column(const fl_csv_source *source, const fl_csv_pass *pa
     else if (mode == FL_CSV_AS_TEXT)
         return FL_OK;
     else if (found->traits & (cause = FL_CSV_OTHER_MARK))
-        why = "whose decimal mark is not that of the rest; pass decimal=";
+        why = "whose decimal mark is not that of the rest; pass decimal= if the file has no "
+              "other mark, and otherwise mend the value or make the column \"text\" in dtypes=";
     else if (found->traits & (cause = FL_CSV_AMBIGUOUS) &&
              !has_decimal_mark(source, pass, found->examples[__builtin_ctz(cause)].place.file))
         why = "whose mark could be a decimal one or part thousands; pass decimal=\",\" or "

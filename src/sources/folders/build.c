@@ -13,6 +13,7 @@ typedef struct builder {
     fl_walk_options walk;
     fl_strings class_folders; /* includes the empty folders */
     fl_cases lookalikes;      /* files that were left out for having an unusual extension */
+    fl_cases undecodable;     /* files that were left out, and whose format has no decoder */
     fl_cases loose_files;     /* files that were left out for sitting beside the class folders */
     int64_t rows_before, lookalikes_before; /* the counts before the current path */
 } builder;
@@ -74,7 +75,9 @@ static fl_status add_walked_folder(builder *builder, const char *root,
     bool added = false;
     for (size_t i = 0; i < file_count(folder); i++) {
         const char *name = fl_walked_name(folder, i);
-        if (!builder->kind->is_listed(name)) {
+        if (builder->kind->is_undecodable && builder->kind->is_undecodable(name)) {
+            fl_cases_add(&builder->undecodable, path, name);
+        } else if (!builder->kind->is_listed(name)) {
             fl_cases_add(&builder->lookalikes, path, name);
         } else if (is_root && has_classes) {
             fl_cases_add(&builder->loose_files, path, name);
@@ -161,6 +164,9 @@ static fl_status check_found(void *context, const char *typed, fl_error *error) 
     if (any_alike)
         fl_error_append(error, " with a usual extension; name files such as %s with a pattern",
                         self->lookalikes.example);
+    else if (self->undecodable.count > 0)
+        fl_error_append(error, " that can be decoded; convert files such as %s to JPEG or PNG",
+                        self->undecodable.example);
     return FL_ERROR_NOT_FOUND;
 }
 
@@ -177,6 +183,8 @@ static fl_status build(builder *builder, fl_names paths, fl_names classes, fl_er
         FL_TRY(fl_listing_label(builder->listing, &builder->class_folders, classes, error));
     fl_cases_warn(&builder->lookalikes, "files with unusual extensions were left out",
                   "name them with a pattern to read them");
+    fl_cases_warn(&builder->undecodable, "files that cannot be decoded were left out",
+                  "convert them to JPEG or PNG");
     fl_cases_warn(&builder->loose_files, "files beside the class folders were left out",
                   "they have no class");
     return FL_OK;

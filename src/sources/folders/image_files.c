@@ -10,11 +10,18 @@ static bool is_image(const char *name) {
     return fl_has_extension(name, (fl_names){usual, FL_COUNT(usual)});
 }
 
-static bool looks_like_image(const char *name) {
-    static const char *const unusual[] = {"jfif", "jpe",  "jif",  "mpo", "dib", "gif",
-                                          "avif", "heic", "heif", "jxl", "jp2"};
-    return is_image(name) || fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
+static bool is_undecodable(const char *name) {
+    static const char *const others[] = {"heic", "heif", "jxl", "jp2"};
+    return fl_has_extension(name, (fl_names){others, FL_COUNT(others)});
 }
 
-const fl_file_kind fl_image_files = {
-    .plural = "images", .is_listed = is_image, .is_related = looks_like_image};
+static bool looks_like_image(const char *name) {
+    static const char *const unusual[] = {"jfif", "jpe", "jif", "mpo", "dib", "gif", "avif"};
+    return is_image(name) || is_undecodable(name) ||
+           fl_has_extension(name, (fl_names){unusual, FL_COUNT(unusual)});
+}
+
+const fl_file_kind fl_image_files = {.plural = "images",
+                                     .is_listed = is_image,
+                                     .is_related = looks_like_image,
+                                     .is_undecodable = is_undecodable};

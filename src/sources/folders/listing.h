@@ -38,6 +38,8 @@ typedef struct fl_file_kind {
     /* True for those files, and also for lookalikes, such as an image with an unusual extension. A
      * lookalike in a folder is left out with a warning, but a pattern can name it. */
     bool (*is_related)(const char *name);
+    /* True for the lookalikes whose format has no decoder. The function may be NULL. */
+    bool (*is_undecodable)(const char *name);
     /* True if files beside the sub-folders are listed too. Such a folder then has no classes. */
     bool keeps_loose_files;
     /* True if folders never give classes. The files of every sub-folder are then listed. */

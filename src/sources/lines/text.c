@@ -15,7 +15,8 @@ static fl_status copy_lines(void *context, fl_source_work *work, const fl_bytes 
         return FL_OK;
     size_t length = fl_utf8_length(texts[sound].data, texts[sound].size);
     return FL_FAIL(error, FL_ERROR_DATA,
-                   "its byte %zu, 0x%02x, is not UTF-8; convert the file, as with iconv -t UTF-8",
+                   "its byte %zu, 0x%02x, is not UTF-8; convert the file from its own encoding, "
+                   "as with iconv -f LATIN1 -t UTF-8",
                    length + 1, texts[sound].data[length]);
 }
 

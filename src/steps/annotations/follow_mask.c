@@ -66,7 +66,9 @@ static fl_status bind(const fl_follower *self, fl_type *type, fl_error *error) {
         return FL_REFUSE(
             error, "a mask must be an encoded image, or numbers shaped (..., H, W), not %s%s",
             fl_type_label(type).text,
-            type->dtype == FL_TEXT ? "; if those are paths or URLs, put Download() before it" : "");
+            type->dtype == FL_TEXT
+                ? "; if those are paths or URLs, transform that column with Download() first"
+                : "");
     if (!is_interleaved(type))
         FL_TRY(fl_check_objects_are_first(self, type, error));
     fl_type result = {.dtype = is_file ? FL_UINT8 : type->dtype,

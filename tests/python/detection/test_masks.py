@@ -180,7 +180,7 @@ def test_a_jpeg_is_refused_because_it_blends_labels():
         ({"mask_fill": 1}, "mask_fill needs a mask"),
         ({"mask_dtype": "int64"}, "mask_dtype needs a mask"),
         ({"mask": "image"}, "cannot be its own mask"),
-        ({"mask": "path"}, r"put Download\(\) before it"),
+        ({"mask": "path"}, r"with Download\(\) first"),
     ],
 )
 def test_mistakes_are_refused_when_the_pipeline_is_built(options, words):

@@ -346,3 +346,16 @@ def test_channels_and_pages_count_against_the_limit(monkeypatch):
     assert samples_of(pages(*NOISE[:3])).shape == (3, 37, 45)
     with pytest.raises(fl.DataError, match="FEEDLINE_MAX_PIXELS"):
         samples_of(pages(*NOISE[:4]), fl.CenterCrop(1))
+
+
+def test_a_12_bit_jpeg_is_not_called_damaged():
+    """Only some builds of libtiff decode these, so either a picture or the true reason is right."""
+    data = encoded(picture(16, 16, mode="L"), "TIFF", compression="jpeg")
+    bits_tag, frame_header = b"\2\1\3\0\1\0\0\0", b"\xff\xc0\0\x0b"
+    data = data.replace(bits_tag + b"\x08", bits_tag + b"\x0c")
+    data = data.replace(frame_header + b"\x08", b"\xff\xc1\0\x0b\x0c")
+    try:
+        outcome = str(samples_of(data).shape)
+    except fl.DataError as error:
+        outcome = str(error)
+    assert outcome == "(1, 16, 16)" or "12-bit JPEG, which the system's libtiff does not" in outcome

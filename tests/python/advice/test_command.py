@@ -1,0 +1,44 @@
+"""Advice that the feedline command gives."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import feedline as fl
+from advice.following import PNG, saved
+from support.paths import SAMPLES
+
+
+def run(*words):
+    command = [sys.executable, "-m", "feedline", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words", "remedy"),
+    [
+        ("check", "see `feedline check --help`", "check --help"),
+        ("check a.csv", "with --column", "check a.csv --column file"),
+        ("preview a.png -o sheet.jpg", "must end in .png", "preview a.png -o sheet.png"),
+    ],
+)
+def test_options(mistake, words, remedy):
+    saved("a.csv", f"file,n\n{saved('a.png', PNG)},1\n")
+    status, printed = run(*mistake.split())
+    assert (status, words in printed) == (2, True), printed
+    assert run(*remedy.split())[0] == 0
+
+
+def test_json_lists_every_class():
+    for label in range(40):
+        saved(f"set/{label}/a.png", PNG)
+    assert "more; --json lists them all" in run("inspect", "set")[1]
+    assert len(json.loads(run("inspect", "set", "--json")[1])["classes"]) == 40
+
+
+def test_video_is_read_from_python():
+    assert "use read_videos" in run("inspect", SAMPLES / "clip.mp4")[1]
+    assert len(fl.read_videos(SAMPLES / "clip.mp4", frames=2)[0]["video"]) == 2

@@ -20,7 +20,7 @@ from feedline._frameworks.ray_names import describe_missing_attribute
 from feedline._fsspec.calls import Filesystem
 from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
-from feedline._steps import Step, check_step
+from feedline._steps import Step
 from feedline._storage import Download
 from feedline._verbs import annotations, batch_formats, nested, passes
 
@@ -206,7 +206,7 @@ class Dataset:
     def transform(
         self,
         column: str,
-        *steps: Step,
+        *steps: Step | Callable[..., Any],
         into: str | None = None,
         mask: str | Sequence[str] | None = None,
         mask_fill: float | Sequence[float] = 0,
@@ -222,6 +222,9 @@ class Dataset:
         matrix: str | None = None,
     ) -> "Dataset":
         """Applies steps to a column. The result replaces it, or becomes the column `into`.
+
+        A step may also be a transform of torchvision or timm, a Compose of them, or any function of
+        an image. Those that Feedline knows exactly run in C, and the others run in Python.
 
         The columns `mask`, `boxes` and `keypoints` are cropped, flipped, resized, padded and warped
         as the image is. Masks use nearest sampling, and get `mask_fill` where the image gets a
@@ -242,23 +245,32 @@ class Dataset:
                 "transform takes one column; to crop and flip another just as the image is, write "
                 'transform("image", *steps, mask="depth"). Otherwise call it once for each column'
             )
-        handles = tuple(check_step(step)._handle for step in steps)
+        keywords = {
+            "mask": mask,
+            "mask_fill": mask_fill,
+            "mask_dtype": mask_dtype,
+            "boxes": boxes,
+            "box_format": box_format,
+            "labels": labels,
+            "keypoints": keypoints,
+            "flip_pairs": flip_pairs,
+            "original_size": original_size,
+            "scale": scale,
+            "offset": offset,
+            "matrix": matrix,
+        }
+        own = [step for step in steps if isinstance(step, Step)]
+        if len(own) == len(steps):
+            return self._add_steps(column, own, into, annotations.describe(into, **keywords))
+        from feedline._transforms import chain  # That module builds on this one.
+
+        return chain.apply(self, column, steps, into, keywords)
+
+    def _add_steps(
+        self, column: str, steps: Sequence[Step], into: str | None, followers: bytes | None
+    ) -> "Dataset":
+        handles = tuple(step._handle for step in steps)
         source = _arguments.name(column)
-        followers = annotations.describe(
-            into,
-            mask=mask,
-            mask_fill=mask_fill,
-            mask_dtype=mask_dtype,
-            boxes=boxes,
-            box_format=box_format,
-            labels=labels,
-            keypoints=keypoints,
-            flip_pairs=flip_pairs,
-            original_size=original_size,
-            scale=scale,
-            offset=offset,
-            matrix=matrix,
-        )
         if followers is not None:
             with Monitor() as monitor:
                 first = _native.settle_step(handles[0], self._handle, source, monitor)

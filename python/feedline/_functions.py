@@ -110,8 +110,8 @@ class Map(Callback):
             raise ArgumentTypeError(f"{verb} needs a function, not {type(function).__name__}")
         if type(function).__module__.startswith("torchvision.transforms"):
             raise ArgumentTypeError(
-                "torchvision's transforms leave NumPy arrays as they are; write "
-                f'{verb}(lambda row: {{"image": transform(torch.from_numpy(row["image"]))}})'
+                f"torchvision's transforms take an image, but {verb} gives a dict of NumPy arrays; "
+                'write transform("image", compose) instead'
             )
         self.name = f"{verb}({getattr(function, '__name__', type(function).__name__)})"
         self.per_batch = per_batch

@@ -50,12 +50,14 @@ def check_step(step: object) -> Step:
     name = step.__name__ if isinstance(step, type) else type(step).__name__
     if name in {kind.__name__ for kind in Step.__subclasses__()}:
         advice = f"write feedline.{name}(...)"
-    elif name in ("list", "tuple", "Compose"):
+    elif isinstance(step, type):
+        advice = f"it is a class, so write {name}(...)"
+    elif isinstance(step, list | tuple):
         advice = "give them one by one, as in *steps"
-    elif name == "ToTensor":
-        advice = "Normalize divides by 255, so leave it out"
+    elif callable(step):
+        advice = "torchvision's RandomApply and RandomChoice can hold it, but Feedline's cannot"
     else:
-        advice = "for any other function, use map()"
+        advice = "it is not a transform either, because it cannot be called"
     raise ArgumentTypeError(f"{step!r} is not one of Feedline's steps; {advice}")
 
 

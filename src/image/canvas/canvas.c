@@ -116,7 +116,8 @@ void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, i
 /* Returns true if nothing has been recorded since the canvas was last rasterised. */
 static bool is_as_held(const fl_canvas *canvas) {
     const fl_axis *across = &canvas->axes[FL_ACROSS], *down = &canvas->axes[FL_DOWN];
-    return canvas->held && canvas->source.stored.dtype == canvas->dtype && !canvas->resized &&
+    return canvas->held && canvas->source.stored.dtype == canvas->dtype &&
+           canvas->source.channels == canvas->format.channels && !canvas->resized &&
            !across->window.mirrored && !down->window.mirrored &&
            across->window.length == canvas->source.width &&
            down->window.length == canvas->source.height;
@@ -145,6 +146,21 @@ fl_status fl_canvas_finish_cast(fl_canvas *canvas, fl_error *error) {
         FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
     canvas->dtype = FL_FLOAT32;
     return FL_OK;
+}
+
+/* The pass over RGBA pixels changes the channels of what it decodes, before it resizes. The other
+ * passes cannot change them, and an array may later take the wide pass. */
+fl_status fl_canvas_convert(fl_canvas *canvas, int channels, fl_error *error) {
+    if (channels == canvas->format.channels)
+        return FL_OK;
+    bool has_pixels = !canvas->only_measures;
+    if (has_pixels &&
+        (canvas->resized || channels > canvas->format.channels || !canvas->source.codec->decode))
+        FL_TRY(fl_canvas_rasterise(canvas, &(fl_raster){0}, error));
+    canvas->format.channels = channels;
+    return has_pixels && fl_image_is_array(&canvas->source)
+               ? fl_canvas_rasterise(canvas, &(fl_raster){0}, error)
+               : FL_OK;
 }
 
 static void scale_axis(fl_axis *axis, int64_t length) {

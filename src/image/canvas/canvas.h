@@ -88,6 +88,9 @@ FL_CHECKED fl_status fl_canvas_check_size(const fl_canvas *canvas, const char *v
 /* If the format only casts the pixels to float32, makes that the canvas's dtype, so that later work
  * is done on floats. This may rasterise the canvas. */
 FL_CHECKED fl_status fl_canvas_finish_cast(fl_canvas *canvas, fl_error *error);
+/* Makes the image grey (1 channel) or RGB (3), as Pillow's convert() does. The canvas must not be
+ * wide. This may rasterise it. */
+FL_CHECKED fl_status fl_canvas_convert(fl_canvas *canvas, int channels, fl_error *error);
 
 /* Returns the current width or height. */
 int64_t fl_canvas_length(const fl_canvas *canvas, fl_direction direction);

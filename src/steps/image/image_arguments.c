@@ -165,6 +165,7 @@ fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre, fl_warp_opt
     static const fl_number_rule rule = {"two numbers: x and y", FL_OPTIONAL | FL_COUNT_OF(2), -1e6,
                                         1e6, false};
     FL_TRY(read_filters(arguments, out->style.filter, &out->filters, error));
+    FL_TRY(fl_argument_flag(arguments, "follows_pillow", &out->style.follows_pillow, error));
     fl_numbers centre = {0};
     if (has_centre)
         FL_TRY(fl_argument_numbers(arguments, "center", &rule, &centre, error));

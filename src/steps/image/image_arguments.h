@@ -72,7 +72,7 @@ FL_CHECKED fl_status fl_argument_channel_values(fl_arguments *arguments, const c
 FL_CHECKED fl_status fl_argument_border(fl_arguments *arguments, fl_padding *out, fl_error *error);
 /* The same, and also reads the widths of the border from `padding`. */
 FL_CHECKED fl_status fl_argument_padding(fl_arguments *arguments, fl_padding *out, fl_error *error);
-/* Reads `interpolation` and `fill`, and also `center` if `has_centre` is true. On entry, the style
- * in `out` holds the default filter, and the default fill in its first channel. */
+/* Reads `interpolation`, `follows_pillow` and `fill`, and also `center` if `has_centre` is true. On
+ * entry, the style in `out` holds the defaults, with the default fill in its first channel. */
 FL_CHECKED fl_status fl_argument_warp(fl_arguments *arguments, bool has_centre,
                                       fl_warp_options *out, fl_error *error);

@@ -52,6 +52,8 @@ fl_status fl_inner_steps_bind(const fl_inner_steps *steps, fl_type *type, fl_err
             return FL_REFUSE(error, "%s would make some rows unlike the rest; put it outside",
                              class->name);
     }
+    if (fl_channels_of(type) != fl_channels_of(&before))
+        return FL_REFUSE(error, "some rows would have other channels than the rest");
     return FL_OK;
 }
 

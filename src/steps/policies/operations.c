@@ -24,7 +24,7 @@ static fl_status warp(const fl_policy *policy, fl_canvas *canvas, fl_augmentatio
     } else if (chosen <= FL_AUGMENT_SHEAR_DOWN) {
         affine.shear[direction] = atan(share * most->shear) * 180 / M_PI;
         style.has_centre = true;
-    } else if (style.follows_pillow) {
+    } else if (policy->shifts_by_fractions) {
         affine.shift[direction] = shift;
     } else {
         affine.shift[direction] = trunc(shift);

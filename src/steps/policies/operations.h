@@ -42,13 +42,14 @@ typedef struct fl_policy {
     fl_step base;
     fl_strengths most;
     fl_warp_options warps;
+    bool shifts_by_fractions; /* If false, a shift is cut to whole pixels, as in torchvision. */
 } fl_policy;
 
 /* The `bind_type` of a policy. */
 fl_status fl_bind_policy(const fl_step *step, fl_type *type, fl_error *error);
 
 /* Applies one of torchvision's operations. `share` is a fraction of the operation's full strength,
- * from -1 to 1. A policy that follows Pillow shifts by fractions of a pixel too. */
+ * from -1 to 1. */
 FL_CHECKED fl_status fl_augment(const fl_policy *policy, fl_canvas *canvas, fl_augmentation chosen,
                                 double share, fl_random *random, fl_error *error);
 

@@ -17,6 +17,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     FL_TRY(fl_argument_text(arguments, "config", &config, error));
     FL_TRY(fl_timm_config_parse(config, &self->config, error));
     self->policy.most = (fl_strengths){.shear = 0.3, .shift_share = 0.45, .degrees = 30};
+    self->policy.shifts_by_fractions = true;
     self->policy.warps = (fl_warp_options){
         .style = {.filter = FL_FILTER_BILINEAR, .fill = {128}, .follows_pillow = true}};
     return fl_argument_warp(arguments, false, &self->policy.warps, error);

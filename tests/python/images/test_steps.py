@@ -206,8 +206,10 @@ def test_arrays_in_any_layout_are_images():
         (lambda: [fl.Normalize([0], [1]), fl.Resize(8)], "before Normalize"),
         (lambda: [fl.Resize(8), fl.DecodeImage()], "before the other"),
         (lambda: [fl.Cast("float32")], "DecodeImage"),
-        (lambda: [reference.Resize(8)], "write feedline.Resize"),
-        (lambda: [abs], "use map"),
+        (lambda: [fl.Resize], "write feedline.Resize"),
+        (lambda: [reference.ToTensor], r"write ToTensor\(\.\.\.\)"),
+        (lambda: [[fl.Resize(8)]], "one by one"),
+        (lambda: [8], "cannot be called"),
         (list, "needs a column and steps"),
     ],
 )

@@ -261,8 +261,11 @@ def test_a_strided_result_is_copied_straight_into_the_batch(verb):
 def test_a_torchvision_transform_that_would_do_nothing_is_refused(folder):
     from torchvision.transforms import v2
 
-    with pytest.raises(TypeError, match="from_numpy"):
+    with pytest.raises(TypeError, match=r'write transform\("image", compose\)'):
         fl.read_images(folder).map(v2.RandomHorizontalFlip())
+    flipped = fl.read_images(folder).transform("image", v2.RandomHorizontalFlip(1))
+    plain = fl.read_images(folder).transform("image", fl.DecodeImage())
+    assert np.array_equal(flipped[0]["image"], plain[0]["image"][..., ::-1])
 
 
 def test_no_more_than_the_next_epoch_is_made_ahead():

@@ -1,0 +1,132 @@
+"""What a transform would be holding at some point of a chain, and how that lies in a column.
+
+The same transform means different things on a Pillow image and on a tensor, so a translation has to
+follow the form from one transform to the next.
+"""
+
+import sys
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from feedline import _arguments
+from feedline._arrays import require
+from feedline._steps import Cast, Normalize, Step
+
+Container = Literal["pillow", "tensor", "image", "array"]
+"""A Pillow image, torch's tensor, torchvision's `tv_tensors.Image`, or NumPy's array."""
+
+PILLOW_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+HIGHEST_VALUES = {"uint8": 255, "uint16": 65535, "float32": 1}
+"""The dtypes that image steps take, each with the number by which `Normalize` first divides it."""
+
+
+class UntranslatableError(Exception):
+    """Says why a transform has to run in Python."""
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The arithmetic (value / divisor - mean) / std, whose result has `dtype`."""
+
+    dtype: str
+    divisor: int = 1
+    mean: tuple[float, ...] = ()  # Empty until a Normalize has been met.
+    std: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Form:
+    container: Container
+    dtype: str  # That of the column.
+    channels: int | None
+    is_clip: bool = False
+    is_normalised: bool = False  # True after the step Normalize, which few steps can follow.
+    # What the transforms have done to the values, and the steps have not done yet. Putting it off
+    # lets ToTensor and Normalize be one step, and lets crops and resizes come before that step.
+    pending: Scaling | None = None
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.container in ("tensor", "image")
+
+    def unscale(self, value: Any) -> Any:
+        """Returns the column's value for a transform's `fill`, or a list of them for a list."""
+        if isinstance(value, list | tuple):
+            return [self.unscale(each) for each in value]
+        if self.pending and self.pending.mean:
+            raise UntranslatableError("it comes after Normalize")
+        stored = (value or 0) * (self.pending.divisor if self.pending else 1)
+        if self.dtype == "float32":
+            return stored
+        if not float(round(stored, 4)).is_integer():
+            raise UntranslatableError(f"{self.dtype} pixels cannot hold its value {value}")
+        return round(stored)
+
+
+Translation = tuple[list[Step], Form]
+"""Steps, and the form that they leave."""
+
+
+def apply_scaling(form: Form) -> Translation:
+    """Gives the step that does the pending arithmetic, if there is any."""
+    scaling = form.pending
+    if scaling is None:
+        return [], form
+    scaled = replace(form, dtype=scaling.dtype, pending=None)
+    if scaling.divisor == 1 and not scaling.mean:
+        return [Cast(scaling.dtype)], scaled
+    factor = scaling.divisor / HIGHEST_VALUES.get(form.dtype, 1)
+    mean = [each * factor for each in scaling.mean or [0]]
+    std = [each * factor for each in scaling.std or [1]]
+    return [Normalize(mean, std, dtype=scaling.dtype)], replace(scaled, is_normalised=True)
+
+
+def to_pillow(pixels: np.ndarray[Any, Any]) -> Any:
+    """Copies uint8 pixels that are shaped (H, W, C)."""
+    height, width, channels = pixels.shape
+    require("PIL", "a transform that takes Pillow's images")
+    from PIL import Image
+
+    return Image.frombytes(PILLOW_MODES[channels], (width, height), np.ascontiguousarray(pixels))
+
+
+def to_python(container: Container, pixels: Any) -> Any:
+    """Wraps an array or a tensor that is shaped (C, H, W)."""
+    if container == "pillow":
+        return to_pillow(np.asarray(pixels).transpose(1, 2, 0))
+    if container == "array":
+        return np.asarray(pixels)
+    tensor = require("torch", "a transform that takes tensors").as_tensor(pixels)
+    if container == "image":
+        return require("torchvision.tv_tensors", "ToImage").Image(tensor)
+    return tensor
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def form_of(value: Any) -> Form | None:
+    """Returns None unless the value is an image or a clip that a column can hold without loss."""
+    if _is_instance(value, "PIL.Image", "Image"):
+        is_plain = value.mode in PILLOW_MODES.values()
+        return Form("pillow", "uint8", len(value.mode)) if is_plain else None
+    is_image = _is_instance(value, "torchvision.tv_tensors", "Image")
+    is_tensor = is_image or type(value) is getattr(sys.modules.get("torch"), "Tensor", None)
+    if not is_tensor or value.ndim not in (3, 4):
+        return None
+    dtype = _arguments.dtype_name(value.dtype)
+    return Form("image" if is_image else "tensor", dtype, value.shape[-3], value.ndim == 4)
+
+
+def from_python(value: Any) -> tuple[Form, np.ndarray[Any, Any]] | None:
+    """Gives the value's form and its pixels as (C, H, W), or None if steps cannot take it."""
+    form = form_of(value)
+    if form is None or form.dtype not in HIGHEST_VALUES:
+        return None
+    if form.container == "pillow":
+        return form, np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
+    return form, value.numpy(force=True)

@@ -17,6 +17,7 @@ C_FILES := $(filter-out tests/stored/%, \
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
 .PHONY: bench-uneven bench-text bench-detection bench-wide
 .PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
+.PHONY: wheel-tools pythons
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -68,7 +69,15 @@ test-quick: $(VENV)/build.done $(VENV)/feedline.done $(VENV)/test.done
 	$(call c_tests,build/c,,$(WITHOUT_REAL_DATA),--exclude-regex '$(SLOW_C_TESTS)')
 	$(WITHOUT_REAL_DATA) $(PYTEST) tests/python $(SLOW_PYTHON_TESTS:%=--ignore tests/python/%)
 
-test-install: wheel $(VENV)/test.done
+# The wheel is tried with the oldest Python and the system's libraries, and with the newest of both.
+pythons: build/pythons/oldest build/pythons/newest
+build/pythons/oldest: PACKAGES := python=3.11
+build/pythons/newest: PACKAGES := python=3.15 ffmpeg=9 libavif16 libtiff libcurl
+build/pythons/%:
+	@micromamba create -qy -p $(CURDIR)/$@ -c conda-forge $(PACKAGES) || \
+		echo "Other Pythons come from conda-forge, through micromamba; going on without them."
+
+test-install: wheel pythons $(VENV)/feedline.done $(VENV)/test.done
 	$(VENV)/bin/python -m pytest tests/install
 
 # The second build also shows that plain C is enough. ThreadSanitizer cannot cope with the address
@@ -195,13 +204,13 @@ bench-scale: $(VENV)/feedline.done $(VENV)/bench.done
 soak: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/soak.py
 
-wheel: $(VENV)/build.done $(VENV)/wheel.done
-	rm -rf build/wheel dist
-	scripts/collect-notices build/wheel/notices
-	$(PIP) wheel -q --no-build-isolation --no-deps -w build/wheel \
-		--config-settings=cmake.define.FEEDLINE_NOTICES=$(CURDIR)/build/wheel/notices .
-	$(VENV)/bin/auditwheel repair --exclude 'libav*' --exclude 'libswscale*' --wheel-dir dist \
-		build/wheel/*.whl
+wheel: wheel-tools $(VENV)/build.done $(VENV)/wheel.done
+	scripts/build-wheel build/wheel-tools
+
+# If this fails, scripts/build-wheel says so, and builds for this system.
+wheel-tools: build/wheel-tools/done
+build/wheel-tools/done: scripts/fetch-wheel-tools
+	-scripts/fetch-wheel-tools $(@D)
 
 install: $(VENV)/build.done
 	$(VENV)/bin/cmake -S . -B build/install -G Ninja -DCMAKE_INSTALL_PREFIX="$(PREFIX)"

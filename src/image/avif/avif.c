@@ -25,7 +25,7 @@ static fl_status inspect_avif(fl_image *image, fl_error *error) {
     return FL_FAIL(error, FL_ERROR_IO,
                    "this build of Feedline reads AVIF with libavif.so.%s, and cannot load it (%s). "
                    "On Debian 12, Ubuntu 24.04 or later: sudo apt-get install libavif-dev. With "
-                   "conda's Python: conda install -c conda-forge libavif. If yours is another "
+                   "conda's Python: conda install -c conda-forge libavif16. If yours is another "
                    "release, build Feedline from source against it",
                    failure.releases, failure.cause);
 }

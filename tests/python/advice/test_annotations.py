@@ -13,7 +13,8 @@ from support.image_files import encoded, npy
 
 FLIP, SANITIZE = fl.RandomHorizontalFlip(1), fl.SanitizeBoundingBoxes()
 CONVERT = fl.ConvertBoundingBoxFormat("XYWH")
-GREY = encoded(Image.fromarray(PIXELS[..., 0]), "PNG")
+MASK = Image.fromarray(PIXELS[..., 0])
+GREY = encoded(MASK, "PNG")
 BOX = "0 0.5 0.5 0.5 0.5"
 
 
@@ -61,6 +62,13 @@ def clip(boxes, **columns):
     return dataset.transform("video", SANITIZE, boxes="boxes", labels=list(columns))
 
 
+def tracked(masks):
+    """A clip of three frames, with masks for two objects."""
+    video, boxes = np.zeros((1, 3, 3, 8, 6), np.uint8), scene().column("boxes")
+    dataset = rows(video=video, boxes=boxes, masks=masks[None])
+    return dataset.transform("video", SANITIZE, boxes="boxes", mask="masks")
+
+
 def yolo(label, path="labels/a.txt", **options):
     def attempt(images="images", **options):
         saved("images/a.png", PNG)
@@ -75,7 +83,7 @@ def coco(annotations="set/a.json", images="set/images", **options):
     image = {"id": 1, "file_name": "a.png", "width": 6, "height": 8}
     saved("set/images/a.png", PNG)
     saved("other/b.png", PNG)
-    for name, entry in ("a", box), ("person_keypoints_a", box | {"keypoints": [1, 1, 2]}):
+    for name, entry in ("a", box), ("person_keypoints_a", box | {"keypoints": [1, 1, 2] * 17}):
         document = {
             "images": [image],
             "annotations": [entry],
@@ -93,6 +101,7 @@ TRANSFORMS = [
         lambda **options: coco("set/person_keypoints_a.json", keypoints=True).transform(
             "image", FLIP, boxes="boxes", keypoints="keypoints", **options
         ),
+        {"flip_pairs": [(i, i + 1) for i in range(1, 17, 2)]},
         {"flip_pairs": []},
     ),
     Case(
@@ -134,6 +143,15 @@ TRANSFORMS = [
         {"more": {"mask": PIXELS[..., 0]}},
     ),
     Case(
+        "save each mask in a file of its own",
+        following(
+            FLIP,
+            more={"mask": encoded(MASK, "PPM") * 2},
+            mask="mask",
+        ),
+        following(FLIP, more={"a": encoded(MASK, "PPM"), "b": GREY}, mask=["a", "b"]),
+    ),
+    Case(
         "transform that column with Download() first",
         mask_at_path,
         lambda: mask_at_path(fl.Download()),
@@ -143,6 +161,11 @@ TRANSFORMS = [
         partial(clip, [[[1, 1, 4, 5]], [[2, 2, 2, 2]]]),
         partial(clip, [[1, 1, 4, 5], [2, 2, 2, 2]], frames=np.int64([[0, 1]])),
         gives={"frames": [[0]]},
+    ),
+    Case(
+        "put the objects before the frames",
+        partial(tracked, np.zeros((3, 2, 8, 6), np.uint8)),
+        partial(tracked, np.zeros((2, 3, 8, 6), np.uint8)),
     ),
 ]
 

@@ -39,6 +39,14 @@ def test_json_lists_every_class():
     assert len(json.loads(run("inspect", "set", "--json")[1])["classes"]) == 40
 
 
+def test_a_cache_folder_is_named(monkeypatch, tmp_path):
+    for name in "FEEDLINE_CACHE_DIR", "XDG_CACHE_HOME", "HOME":
+        monkeypatch.delenv(name, raising=False)
+    assert "set FEEDLINE_CACHE_DIR" in run("cache")[1]
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path))
+    assert run("cache")[0] == 0
+
+
 def test_video_is_read_from_python():
     assert "use read_videos" in run("inspect", SAMPLES / "clip.mp4")[1]
     assert len(fl.read_videos(SAMPLES / "clip.mp4", frames=2)[0]["video"]) == 2

@@ -80,6 +80,7 @@ PPM = encoded(Image.fromarray(PIXELS), "PPM")
 BANDS = np.arange(5 * 8 * 6, dtype=np.uint8).reshape(5, 8, 6)
 FIVE = tiff(BANDS, photometric="minisblack", planarconfig="separate")
 STACK = tiff(BANDS.transpose(1, 2, 0), photometric="minisblack", metadata={"axes": "YXC"})
+BARE_STACK = tiff(np.zeros((5, 16, 16), np.uint8), imagej=True, truncate=True)
 RAW = {"mode": "raw", "dtype": "uint8"}
 DECODING = [
     Case(
@@ -102,6 +103,12 @@ DECODING = [
     ),
     Case('not colours...mode="raw", dtype="float32"', decoding(STACK), RAW | {"dtype": "float32"}),
     Case('as channels with DecodeImage(mode="raw")', decoding(PAGES), {"mode": "raw"}),
+    Case("save each page in a file of its own", decoding(PAGES), decoding([tiff(PIXELS)] * 2)),
+    Case(
+        "tifffile.imwrite(path, tifffile.imread(path))",
+        decoding(BARE_STACK, mode="raw"),
+        lambda: decoding(tiff(tifffile.imread(io.BytesIO(BARE_STACK))), mode="raw")(),
+    ),
     Case("save each in a file of its own", decoding(PPM * 2), decoding([PPM, PPM])),
     Case(
         'pass dtype="uint16" to DecodeImage',
@@ -180,11 +187,6 @@ STEPS = [
     Case("write feedline.Resize(...)", steps(PNG, fl.Resize), steps(PNG, fl.Resize(4))),
     Case(
         "one by one, as in *steps", steps(PNG, [RESIZE, NORMALIZE]), steps(PNG, RESIZE, NORMALIZE)
-    ),
-    Case(
-        "use map()",
-        steps(CHW, np.negative),
-        lambda: rows(image=[CHW]).map(lambda row: {"image": np.negative(row["image"])}),
     ),
     Case(
         'transform("image", Resize(256))',

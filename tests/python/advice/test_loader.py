@@ -47,6 +47,12 @@ OPTIONS = [
         {"drop_last": True},
         {"pad_last": True},
     ),
+    Case(
+        "needs at least...raise memory_limit or lower batch_size",
+        loading(UNEVEN, collate={"x": fl.Padded(multiple=2**19)}, memory_limit="12MB"),
+        {"memory_limit": "64MB"},
+        {"batch_size": 1},
+    ),
     Case("rename it", loading(VALID, pad_last=True), {"dataset": VALID.rename({"valid": "ok"})}),
     Case(
         'pass shuffle="local"',
@@ -123,6 +129,7 @@ COLLATION = [
 LENGTHS = UNEVEN.with_column("length", [1, 2, 3, 1])
 WORDS = table(x=[[{"word": "a"}], []])
 PHASED = fl.mix([UNEVEN, UNEVEN], {0: [1, 0], 4: [0, 1]}, rows=8)
+ENDLESS = rows(n=np.broadcast_to(0, 2**33))
 PHOTOS = rows(x=[PNG] * 8)
 JITTER = fl.RandomResize(4, 40)
 BUCKETS = [
@@ -145,6 +152,11 @@ BUCKETS = [
         {"dataset": WORDS.map(lambda row: {"x": len(row["x"])})},
     ),
     Case(
+        "use a part of it at a time",
+        loading(ENDLESS, bucket_by="n"),
+        {"dataset": ENDLESS.limit(8)},
+    ),
+    Case(
         "a mix and a loader for each phase",
         loading(PHASED, bucket_by="x"),
         {"dataset": fl.mix([UNEVEN, UNEVEN], [1, 0], rows=4)},
@@ -158,6 +170,8 @@ BUCKETS = [
         "name the unchanged one here, or call materialize()",
         loading(PHOTOS.transform("x", fl.DecodeImage(), JITTER), bucket_by="x"),
         {"dataset": PHOTOS.transform("x", fl.DecodeImage()).transform("x", JITTER, into="y")},
+        lambda: loading(PHOTOS.transform("x", JITTER).materialize(), bucket_by="x")(),
+        leaves="freezes",
     ),
 ]
 

@@ -192,6 +192,7 @@ FUNCTIONS = [
 
 DOCUMENTS = table(ids=[[1, 2], [3]])
 NULL_DOCUMENT = table(ids=[[1, 2], [None, 3]])
+ENDLESS = rows(ids=np.broadcast_to(1, (2**33, 2)))
 PACKING = [
     Case(
         "tokenise it first, with map_batches",
@@ -212,6 +213,11 @@ PACKING = [
         "pack each dataset first",
         lambda: fl.mix([DOCUMENTS], [1], rows=3).pack("ids", 4),
         lambda: fl.mix([DOCUMENTS.pack("ids", 4)], [1], rows=3),
+    ),
+    Case(
+        "pack the files in groups, and join those with concat",
+        lambda: ENDLESS.pack("ids", 4),
+        lambda: fl.concat([ENDLESS.limit(2).pack("ids", 4)] * 2),
     ),
     Case(
         "rename the column of tokens",

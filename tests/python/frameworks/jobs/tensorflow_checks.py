@@ -125,3 +125,13 @@ def test_a_bad_row_stops_the_epoch():
     holes = fl.from_arrow(pa.table({"n": [1, 2, None]}))
     with pytest.raises(tf.errors.OpError, match=r"row 2: .*SimpleImputer"):
         list(fl.Loader(holes, 1).to_tf("n"))
+
+
+def test_the_advice_on_uneven_rows_can_be_followed():
+    rows = fl.from_arrays({"x": [np.ones(1), np.ones(2)]})
+    with pytest.raises(tf.errors.OpError, match="pass collate to the loader"):
+        list(fl.Loader(rows, 2).to_tf("x"))
+    with pytest.raises(fl.FeedlineError, match="use collate"):
+        fl.Loader(rows, 2, collate_fn=dict).to_tf("x")
+    (batch,) = fl.Loader(rows, 2, collate={"x": fl.Padded()}).to_tf("x")
+    assert batch.numpy().tolist() == [[1, 0], [1, 1]]

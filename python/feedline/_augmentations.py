@@ -10,7 +10,14 @@ Numbers = float | Sequence[float]
 
 
 class ColorJitter(Step):
-    """Changes each by a random amount, in a random order. One number means that much either way."""
+    """Changes the brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Args:
+        brightness, contrast, saturation: The least and the most factor. One number x stands for (1
+            - x, 1 + x), and None leaves the property as it is.
+        hue: The least and the most shift, from -0.5 to 0.5 of the colour wheel. One number x stands
+            for (-x, x).
+    """
 
     def __init__(
         self,
@@ -32,7 +39,12 @@ class RandomGrayscale(Step):
 
 
 class GaussianBlur(Step):
-    """Blurs, with a sigma that is drawn from a range."""
+    """Blurs the image by a random amount.
+
+    Args:
+        kernel_size: An odd number of pixels, or two of them: across and down.
+        sigma: The standard deviation in pixels, or the least and the most to draw it from.
+    """
 
     def __init__(self, kernel_size: int | Sequence[int], sigma: Numbers = (0.1, 2.0)) -> None:
         super().__init__("GaussianBlur", kernel_size=kernel_size, sigma=sigma)
@@ -46,7 +58,13 @@ class RandomSolarize(Step):
 
 
 class RandomRotation(Step):
-    """Turns anticlockwise by a random angle. With `expand`, the image grows to keep its corners."""
+    """Turns the image anticlockwise by a random angle.
+
+    Args:
+        degrees: The least and the most angle. One number x stands for (-x, x).
+        expand: Lets the image grow, so that it keeps its corners.
+        center: The point (x, y) to turn about. By default it is the middle.
+    """
 
     def __init__(
         self,
@@ -67,7 +85,16 @@ class RandomRotation(Step):
 
 
 class RandomAffine(Step):
-    """Turns clockwise, moves by shares of the width and height, scales and shears, at random."""
+    """Turns, moves, scales and shears the image at random. It keeps its size.
+
+    Args:
+        degrees: The least and the most clockwise angle. One number x stands for (-x, x).
+        translate: The largest move either way, as shares of the width and of the height.
+        scale: The least and the most factor.
+        shear: The least and the most angle across, and optionally two more for the angle down. One
+            number x stands for (-x, x).
+        center: The point (x, y) to turn about. By default it is the middle.
+    """
 
     def __init__(
         self,
@@ -92,7 +119,12 @@ class RandomAffine(Step):
 
 
 class Pad(Step):
-    """Adds a border: the same all round, (across, down) or (left, top, right, bottom)."""
+    """Adds a border.
+
+    Args:
+        padding: Its width in pixels: the same all round, (across, down) or (left, top, right,
+            bottom).
+    """
 
     def __init__(
         self,
@@ -105,9 +137,13 @@ class Pad(Step):
 
 
 class RandomErasing(Step):
-    """With probability `p`, fills a rectangle with `value`. It may come after `Normalize`.
+    """With probability `p`, fills a random rectangle. It may come after `Normalize`.
 
-    `inplace` makes no difference.
+    Args:
+        scale: The least and the most of the image's area to fill.
+        ratio: The least and the most aspect ratio of the rectangle.
+        value: One number, one for each channel, or "random" for normally distributed noise.
+        inplace: Exists for torchvision's sake, and makes no difference.
     """
 
     def __init__(
@@ -122,7 +158,13 @@ class RandomErasing(Step):
 
 
 class RandAugment(Step):
-    """Applies `num_ops` operations out of fourteen, each at this `magnitude`."""
+    """Applies operations drawn from torchvision's fourteen, such as shearing and posterising.
+
+    Args:
+        num_ops: How many operations to apply.
+        magnitude: The strength of each, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: The number of strengths, from none to the most.
+    """
 
     def __init__(
         self,
@@ -143,7 +185,7 @@ class RandAugment(Step):
 
 
 class TrivialAugmentWide(Step):
-    """Applies one operation out of fourteen, at a random magnitude."""
+    """Applies one of `RandAugment`'s operations, at any of `num_magnitude_bins` strengths."""
 
     def __init__(
         self,
@@ -160,7 +202,7 @@ class TrivialAugmentWide(Step):
 
 
 class RandomApply(Step):
-    """Applies all of these steps with probability `p`, and otherwise none."""
+    """Applies all the steps in `transforms` with probability `p`, and otherwise none."""
 
     def __init__(self, transforms: Iterable[Step], p: float = 0.5) -> None:
         super().__init__("RandomApply", transforms=describe_steps(transforms), p=p)

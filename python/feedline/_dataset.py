@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from feedline._native import Columns, DatasetHandle, IteratorHandle
 
 Batch = dict[str, Any]
+"""The values of a batch, or of one row, by their columns' names."""
 
 Links = dict[int, Callback | Borrowed | Filesystem]
 """What the engine knows only by a token, and so is pickled beside its serial form."""
@@ -42,7 +43,7 @@ class Field(NamedTuple):
     dtype: str
     """NumPy's name for it; or "bfloat16", "text", "bytes", "nested" or "object"."""
     shape: tuple[int | None, ...]
-    """None where rows differ."""
+    """The lengths of the row's axes. A length is None if it differs between rows."""
 
 
 def _draw_seed() -> int:
@@ -99,15 +100,17 @@ class Dataset:
 
     @property
     def schema(self) -> Mapping[str, Field]:
+        """The type of each column, by the column's name."""
         fields = _native.fields(self._handle)
         return MappingProxyType({name: Field(dtype, shape) for name, dtype, shape in fields})
 
     @property
     def classes(self) -> list[str] | None:
-        """The names of the labels, in order."""
+        """The names of the classes, in the order of their labels, or None if there are none."""
         return _native.classes(self._handle) or None
 
     def __len__(self) -> int:
+        """The exact number of rows."""
         return _native.rows(self._handle)
 
     def __repr__(self) -> str:
@@ -144,7 +147,7 @@ class Dataset:
         return self._batches_of(iterator)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
-        """One row, with the random steps that a loader gives it for seed 0 in epoch 0."""
+        """The row with this number, as a dict. Random steps act as for seed 0 in epoch 0."""
         if not hasattr(row, "__index__"):
             raise ArgumentTypeError(f"{row!r} is not a row's number; see take() and column()")
         row = _arguments.whole("row", row)
@@ -163,7 +166,7 @@ class Dataset:
         return {name: values[0] for name, values in batch.items()}
 
     def __getitems__(self, rows: Iterable[int]) -> list[dict[str, Any]]:
-        """Several rows, with fresh random steps. A torch DataLoader calls this for each batch."""
+        """The rows with these numbers, with fresh random steps. A torch DataLoader calls this."""
         numbers = np.array([_arguments.whole("row", row) for row in rows], np.int64)
         with Monitor() as monitor:
             iterator = _native.scan_rows(self._handle, numbers, _draw_seed(), monitor)
@@ -174,9 +177,9 @@ class Dataset:
         ]
 
     def column(self, name: str) -> np.ndarray[Any, Any]:
-        """One column, for which nothing else is read. Text, bytes and uneven rows are objects.
+        """Reads the column `name`, and nothing else, into one array.
 
-        Numbers with nulls come as a masked array.
+        Text, bytes and uneven rows come as objects. Numbers with nulls come as a masked array.
         """
         selected = self.select(name)
         parts = [batch[name] for batch in selected._scan(0, len(self))]
@@ -195,7 +198,10 @@ class Dataset:
         return column
 
     def with_column(self, name: str, values: Any) -> "Dataset":
-        """Adds or replaces a column with a copy of an array or a list that has a value a row."""
+        """Adds or replaces the column `name`. `values`, an array or a list, is copied.
+
+        It must have a value for each row.
+        """
         _arguments.name(name)
         return self._with_columns({name: values})
 
@@ -223,18 +229,34 @@ class Dataset:
     ) -> "Dataset":
         """Applies steps to a column. The result replaces it, or becomes the column `into`.
 
-        A step may also be a transform of torchvision or timm, a Compose of them, or any function of
-        an image. Those that Feedline knows exactly run in C, and the others run in Python.
+        The columns `mask`, `boxes` and `keypoints` follow the image: they are cropped, flipped,
+        resized, padded and warped as it is. A step that drops a box also drops its entry in
+        `labels`, its keypoints and its instance mask.
 
-        The columns `mask`, `boxes` and `keypoints` are cropped, flipped, resized, padded and warped
-        as the image is. Masks use nearest sampling, and get `mask_fill` where the image gets a
-        border. A step that drops a box drops its entry in `labels`, its keypoints and its instance
-        mask. A flip swaps the keypoints in `flip_pairs`. With `into`, each of these results is a
-        new column, INTO.NAME.
-
-        `original_size`, `scale`, `offset` and `matrix` name new columns with which to map
-        predictions back. The size is (height, width), and a point (x, y) of the original lies at
-        (x, y) * scale + offset, or at matrix @ (x, y, 1).
+        Args:
+            column: The column that the steps work on.
+            steps: Feedline's steps, transforms of torchvision or timm, a Compose of those, or any
+                functions of an image. What Feedline knows exactly runs in C, the rest in Python.
+            into: A new column for the result. Each column that follows the image then gets a new
+                column too, named INTO.NAME.
+            mask: One or more columns of masks or depth maps. They use nearest sampling.
+            mask_fill: What a mask gets where the image gets a border. A list has a value for each
+                mask.
+            mask_dtype: The masks' resulting dtype. By default arrays keep theirs, and files give
+                uint8.
+            boxes: A column of boxes, shaped (N, 4), in pixels of the upright image.
+            box_format: "XYXY", "XYWH" or "CXCYWH", with "_NORMALIZED" added for shares of the
+                image's size. By default it is what an earlier transform gave the column, or else
+                "XYXY".
+            labels: One or more columns with an entry for each box.
+            keypoints: A column of keypoints, shaped (N, K, 2), or (N, K, 3) with a visibility.
+            flip_pairs: The pairs of keypoints that change places in a flip, such as [(1, 2), (3,
+                4)].
+            original_size: Names a new column with the image's (height, width) before the steps.
+            scale, offset: Name new columns with which to map predictions back. A point (x, y) of
+                the original lies at `(x, y) * scale + offset`.
+            matrix: Names a new column that also serves for rotations and shears. The point lies at
+                `matrix @ (x, y, 1)`.
         """
         if not steps or isinstance(column, Step):
             raise ArgumentError(
@@ -289,19 +311,24 @@ class Dataset:
         return Dataset._wrap(handle, links)
 
     def select(self, *columns: str) -> "Dataset":
+        """Keeps only these `columns`, in this order."""
         return self._derive(_native.select(self._handle, _arguments.names(columns)))
 
     def drop(self, *columns: str) -> "Dataset":
+        """Leaves these `columns` out."""
         return self._derive(_native.drop(self._handle, _arguments.names(columns)))
 
     def rename(self, names: Mapping[str, str]) -> "Dataset":
+        """Renames columns. `names` maps each old name to its new name."""
         old, new = _arguments.names(names.keys()), _arguments.names(names.values())
         return self._derive(_native.rename(self._handle, old, new))
 
     def take(self, indices_or_mask: Any) -> "Dataset":
-        """The rows with these numbers, in that order; or those where a boolean mask is true.
+        """Keeps some of the rows.
 
-        A comparison with a null is not true.
+        Args:
+            indices_or_mask: The rows' numbers, in the order that they should have. Or a boolean for
+                each row, which is true for those to keep. A masked boolean counts as false.
         """
         if isinstance(indices_or_mask, np.ma.MaskedArray) and indices_or_mask.dtype == bool:
             indices_or_mask = np.ma.filled(indices_or_mask, False)
@@ -319,11 +346,14 @@ class Dataset:
         return self._derive(_native.take(self._handle, np.ascontiguousarray(chosen, np.int64)))
 
     def limit(self, rows: int) -> "Dataset":
-        """The first rows."""
+        """Keeps the first `rows` rows."""
         return self._derive(_native.limit(self._handle, _arguments.whole("rows", rows)))
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """A random `fraction` of the rows, and the rest. Each keeps the dataset's order."""
+        """Returns a random `fraction` of the rows, and the rest. Each keeps the dataset's order.
+
+        The same `seed` always gives the same split.
+        """
         fraction = _arguments.real("fraction", fraction)
         first, rest = _native.split(self._handle, fraction, _arguments.whole("seed", seed))
         return self._derive(first), self._derive(rest)
@@ -331,10 +361,13 @@ class Dataset:
     def resample(
         self, weights: Any | Literal["balanced"], *, rows: int | None = None, column: str = "label"
     ) -> "Dataset":
-        """Draws `rows` rows, by default as many as there are, anew and shuffled in each epoch.
+        """Draws rows by weight, anew and shuffled in each epoch. A row may come several times.
 
-        `weights` has a number for each row, or is "balanced", which makes all values of `column`
-        equally likely.
+        Args:
+            weights: A number for each row, in proportion to how often it should come. Or
+                "balanced", which makes all values of `column` equally frequent.
+            rows: How many rows an epoch has. By default it has as many as the dataset.
+            column: The column that "balanced" goes by.
         """
         rows = _arguments.count("rows", rows)
         if isinstance(weights, str):
@@ -398,8 +431,11 @@ class Dataset:
         pieces. A shuffle makes new packs in each epoch.
 
         Args:
+            column: The column that has each document's tokens.
+            length: The number of tokens in a packed row.
             strategy: "best_fit" cuts no document that fits in a row. "concat" wastes no room.
             eos: A token to append to each document.
+            pad: The token that fills the room that documents leave.
             labels_from: A column with a label for each token. By default the labels are the tokens.
         """
         with Monitor() as monitor:
@@ -423,11 +459,17 @@ class Dataset:
         concurrency: int = 1,
         uneven: Sequence[str] = (),
     ) -> "Dataset":
-        """Calls `fn` with each row as a dict, of `columns` if given, and merges in its dict.
+        """Calls a Python function on each row, and merges the columns that it returns into the row.
 
-        It runs ahead of the trainer, on `concurrency` threads or in the loader's `workers`. If it
-        has a parameter `rng`, that gets a seeded NumPy Generator. It is tried on a few rows now, to
-        learn its columns; name in `uneven` any whose shape varies, in case those rows agree.
+        The function runs ahead of the trainer, on threads or in the loader's `workers`. It is also
+        tried on a few rows now, to learn its columns.
+
+        Args:
+            fn: Takes a row as a dict, and returns a dict. If it has a parameter `rng`, that gets a
+                NumPy Generator that is seeded for the row and the epoch.
+            columns: The columns that `fn` gets. By default it gets them all.
+            concurrency: How many threads may call `fn` at once.
+            uneven: The resulting columns whose shape varies, in case the rows that are tried agree.
         """
         callback = Map(fn, per_batch=False)
         return add_callback(self, callback, columns, concurrency, uneven)
@@ -441,10 +483,14 @@ class Dataset:
         uneven: Sequence[str] = (),
         batch_format: Literal["numpy", "pandas", "pyarrow"] = "numpy",
     ) -> "Dataset":
-        """Like `map`, but `fn` takes and returns whole columns, of one of the loader's batches.
+        """Like `map`, but the function takes and returns the whole columns of a loader's batch.
 
-        It gets a dict of arrays, a DataFrame or a pyarrow Table, as `batch_format` says. It may
-        return any of the three, with the same rows in the same order.
+        Args:
+            fn: Returns a dict of arrays, a DataFrame or a pyarrow Table, with the same rows in the
+                same order.
+            columns, concurrency, uneven: As in `map`.
+            batch_format: Whether `fn` gets a dict of NumPy arrays, a pandas DataFrame or a pyarrow
+                Table.
         """
         callback = batch_formats.MapBatches(fn, batch_format, self.schema)
         return add_callback(self, callback, columns, concurrency, uneven)
@@ -461,10 +507,11 @@ class Dataset:
         """The rows for which `fn` is true. It runs now, once, so the length stays exact.
 
         Args:
+            fn: Takes a row as a dict, and returns whether to keep it.
             columns: What `fn` needs. No other column is read.
             batched: Gives `fn` a dict of whole columns, for which it returns a boolean array.
-            key: Keeps the choice in the cache folder, for other ranks and later runs. It stands
-                for your functions, so change it whenever they change.
+            key: Keeps the choice in the cache folder, for other ranks and later runs. It stands for
+                your functions, so change it whenever they change.
             workers: As in a `Loader`.
         """
         return passes.filter_rows(self, passes.Filter(fn, bool(batched)), columns, key, workers)

@@ -8,14 +8,14 @@ from feedline._executors import exceptions
 
 
 class FeedlineError(Exception):
-    """Each of Feedline's errors is also the built-in that you would expect to catch."""
+    """The base of Feedline's errors. Each is also the built-in that you would expect to catch."""
 
     row: int | None = None
     """The dataset's row, if the fault lies with that row alone."""
 
 
 class FeedlineWarning(UserWarning):
-    """Something works, but perhaps not as you meant."""
+    """The category of Feedline's warnings. Something works, but perhaps not as you meant."""
 
 
 class ArgumentError(FeedlineError, ValueError): ...

@@ -76,12 +76,13 @@ def _advise_wrapper(data: object) -> str:
 
 
 class Stats:
-    """What a loader has done so far. Print it, or see `as_dict`."""
+    """What a loader has done so far. Print it for a report that names the bottleneck."""
 
     def __init__(self, data: str, report: str) -> None:
         self._data, self._report = data, report
 
     def as_dict(self) -> dict[str, Any]:
+        """The figures by name, such as `rows_per_second`, `wait_seconds` and `bottleneck`."""
         result: dict[str, Any] = json.loads(self._data)
         return result
 
@@ -180,19 +181,30 @@ class Loader:
     one shape, and lists for text, bytes and uneven shapes. It is yours to keep and to change.
 
     Args:
-        batch_size: Rows for each rank.
-        shuffle: True is "global" wherever random access is cheap. "window" shuffles blocks, then
-            rows within a window of them. "local" keeps each rank on the same rows every epoch.
+        dataset: The rows, and the steps to apply to them.
+        batch_size: The number of rows in each rank's batch.
+        columns: Makes each batch a tuple of these columns, in place of a dict of them all.
+        shuffle: "global" is one permutation of all the rows. "window" shuffles blocks, and then
+            rows within a window of them. "local" keeps each rank on the same rows in every epoch.
+            True is "global" wherever random access is cheap, and otherwise "window".
+        seed: Decides the order and the random steps, together with the epoch. All ranks need the
+            same.
+        drop_last: Leaves out the rows that do not fill a last batch on every rank.
         pad_last: Fills the last batch with repeats, and marks them false in a column `valid`.
+        to: The library whose arrays a batch holds.
         device: "cuda" uploads batches ahead, from pinned memory, to the device that is current when
             an iteration begins. With `to="jax"` it is one of JAX's.
         pin_memory: Makes batches in pinned memory, and leaves the upload to you.
-        rank: With `world_size`; by default, from torch.distributed, Ray Train, JAX, torchrun's
-            variables or TF_CONFIG, as they are when an iteration begins.
+        rank, world_size: This process's number, and how many processes share the rows. By default
+            they come from torch.distributed, Ray Train, JAX, torchrun's variables or TF_CONFIG, as
+            those are when an iteration begins.
         shard: False makes this rank read every row.
-        threads: By default, this rank's share of the CPUs that affinity and cgroups allow.
-        prefetch: Batches ahead; by default, enough to keep the threads busy.
-        memory_limit: Bytes, or a size such as "2GB"; by default, a quarter of this rank's share.
+        threads: How many threads decode and transform. By default it is this rank's share of the
+            CPUs that affinity and cgroups allow.
+        prefetch: How many batches to make ahead. By default there are enough to keep the threads
+            busy.
+        memory_limit: The most memory for the loader to hold, in bytes or as a size such as "2GB".
+            By default it is a quarter of this rank's share of the machine's memory.
         on_error: "replace" puts another row in a bad one's place and marks it false in `valid`.
         max_errors: How many rows this rank may replace in an epoch, or what share of its rows.
         workers: How many processes run the dataset's Python functions; with 0, threads of this
@@ -344,18 +356,22 @@ class Loader:
 
     @property
     def dataset(self) -> Dataset:
+        """The dataset that the loader was given."""
         return self._dataset
 
     @property
     def batch_size(self) -> int:
+        """The number of rows in each rank's batch."""
         return int(self._options["batch_size"])
 
     @property
     def rank(self) -> int:
+        """This process's number among the ranks, as it was given or detected."""
         return self._detect_ranks().rank
 
     @property
     def world_size(self) -> int:
+        """The number of ranks that share the rows, as it was given or detected."""
         return self._detect_ranks().world_size
 
     @property
@@ -393,9 +409,12 @@ class Loader:
     def to_tf(
         self, features: str | Sequence[str], label: str | None = None, *, weight: str | None = None
     ) -> Any:
-        """A `tf.data.Dataset` of (features, label, weight), each pass over which is one epoch.
+        """Returns a `tf.data.Dataset` of (features, label, weight). Each pass over it is one epoch.
 
-        Several features come as a dict. With `pad_last`, `weight="valid"` leaves the padding out.
+        Args:
+            features: The model's input column, or a list of them, which then come as a dict.
+            label: The column of targets.
+            weight: The column of sample weights. With `pad_last`, "valid" leaves the padding out.
         """
         if self._transfers:
             raise ArgumentError(
@@ -411,7 +430,7 @@ class Loader:
         return tensorflow.to_dataset(self, [features, *([] if label is None else [label])], weight)
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch. Naming the current one keeps a loaded position.
+        """Goes to the start of `epoch`. Naming the current epoch keeps a loaded position.
 
         In a `mix(rows=)`, naming any epoch keeps a loaded position, until the next batch.
         """
@@ -430,7 +449,10 @@ class Loader:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next iteration starts there. World size and batch size may have changed."""
+        """Makes the next iteration start where `state`, from `state_dict`, was saved.
+
+        The world size and the batch size may have changed since then.
+        """
         self._restore(state, takes_over=False)
         _pass_on_warnings(self._handle)
 
@@ -441,6 +463,7 @@ class Loader:
         self._sampler._progress = _Progress()
 
     def stats(self) -> Stats:
+        """Returns the throughput, the waits and the bottleneck so far."""
         return Stats(*_native.stats(self._handle))
 
     def close(self) -> None:

@@ -43,9 +43,12 @@ def _handle_of(dataset: Dataset) -> Any:
 
 
 class Preprocessor:
-    """Fit it on the training set, and transform any set or request with it.
+    """The base of the preprocessors. Fit one on the training set, and transform any data with it.
 
-    `columns=None` means every column of a fitting type, but for those in `exclude`.
+    These arguments mean the same in every preprocessor that has them:
+
+    - `columns`: The columns to work on. By default they are all those of a type that suits it.
+    - `exclude`: Columns to leave out of that default, such as the label.
     """
 
     def __init__(self, name: str, columns: Columns, exclude: Sequence[str], **options: Any) -> None:
@@ -86,7 +89,10 @@ class Preprocessor:
 
     @property
     def statistics(self) -> Any:
-        """What it has learnt, by column, such as {"x": {"mean": 1.5, "scale": 0.5}}; or None."""
+        """What it has learnt, by column, such as {"x": {"mean": 1.5, "scale": 0.5}}.
+
+        Before it has been fitted, this is None.
+        """
         entries = self._description().get("fitted")
         return entries and {
             entry["column"]: {key: value for key, value in entry.items() if key != "column"}
@@ -94,25 +100,31 @@ class Preprocessor:
         }
 
     def fit(self, dataset: Dataset) -> Self:
-        """Reads only the columns that it learns from."""
+        """Learns from `dataset`, reading only the columns that it needs. Returns itself."""
         with Monitor() as monitor:
             self._adopt(_native.fit(self._current(), _handle_of(dataset), monitor))
         return self
 
     def transform(self, dataset: Dataset) -> Dataset:
+        """Returns `dataset` with the preprocessor applied. The work is done as rows are read."""
         handle = _native.preprocess(self._current(), _handle_of(dataset))
         return dataset._derive(handle)
 
     def fit_transform(self, dataset: Dataset) -> Dataset:
+        """Calls `fit` and then `transform`, both on `dataset`."""
         return self.fit(dataset).transform(dataset)
 
     def transform_batch(self, batch: Mapping[str, Any]) -> Batch:
-        """For serving. Takes a list or an array for each column; the label may be absent."""
+        """Applies the preprocessor to one batch now, for serving.
+
+        Args:
+            batch: Has a list or an array for each column. The label may be absent.
+        """
         handle = self._current()
         return _serving.transform(handle, self._columns, batch)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes JSON for `load_preprocessor`, whole or not at all."""
+        """Writes JSON for `load_preprocessor` to the file at `path`, whole or not at all."""
         draft = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.partial")
         try:
             draft.write_text(_native.save_preprocessor(self._current()), encoding="utf-8")
@@ -122,7 +134,12 @@ class Preprocessor:
 
 
 class StandardScaler(Preprocessor):
-    """Subtracts the mean and divides by the deviation, or by 1 if the column is constant."""
+    """Gives each column a mean of 0 and a standard deviation of 1.
+
+    Args:
+        with_mean: Whether to subtract the mean.
+        with_std: Whether to divide by the deviation. A constant column is divided by 1.
+    """
 
     @explain_arguments
     def __init__(
@@ -137,7 +154,12 @@ class StandardScaler(Preprocessor):
 
 
 class MinMaxScaler(Preprocessor):
-    """Moves the lowest and the highest value to the ends of `feature_range`."""
+    """Scales each column into a range.
+
+    Args:
+        feature_range: What the lowest and the highest value that fitting saw become.
+        clip: Keeps values beyond those two inside the range.
+    """
 
     @explain_arguments
     def __init__(
@@ -152,14 +174,19 @@ class MinMaxScaler(Preprocessor):
 
 
 class Log1p(Preprocessor):
-    """log(1 + x). A value of -1 or less is a bad row."""
+    """Replaces each number x with log(1 + x). A value of -1 or less is a bad row."""
 
     def __init__(self, columns: Columns = None, *, exclude: Sequence[str] = ()) -> None:
         super().__init__("Log1p", columns, exclude)
 
 
 class SimpleImputer(Preprocessor):
-    """Fills in nulls and NaNs. "most_frequent" and "constant" serve text too."""
+    """Fills in nulls and NaNs.
+
+    Args:
+        strategy: What to fill each column with. "most_frequent" and "constant" serve text too.
+        fill_value: The value for "constant".
+    """
 
     @explain_arguments
     def __init__(
@@ -181,6 +208,7 @@ class OrdinalEncoder(Preprocessor):
     A column of lists, if named in `columns`, becomes lists of ids.
 
     Args:
+        handle_unknown: Exists for scikit-learn's sake. Giving `unknown_value` is enough.
         unknown_value: The id of a category that fitting did not see; without it, that is a bad row.
         encoded_missing_value: The id of a null, which otherwise stays one.
         min_frequency: Categories with fewer rows, or a smaller share of them, share the last id.
@@ -227,7 +255,14 @@ class HashEncoder(Preprocessor):
 class OneHotEncoder(Preprocessor):
     """Turns each category into a row of zeros with a one. A null has no one.
 
-    By default it takes the columns of text. `min_frequency` is as for `OrdinalEncoder`.
+    By default it takes the columns of text.
+
+    Args:
+        handle_unknown: What becomes of a category that fitting did not see. "error" makes it a bad
+            row, "ignore" gives it zeros, and "infrequent_if_exist" counts it among the rare
+            categories if there are any.
+        min_frequency: Categories with fewer rows, or a smaller share of them, share the last place.
+        dtype: The result's dtype.
     """
 
     @explain_arguments
@@ -253,7 +288,9 @@ class OneHotEncoder(Preprocessor):
 class LabelEncoder(Preprocessor):
     """Turns a column of text or numbers into int64 ids, and sets the dataset's `classes`.
 
-    `fit` reads that column alone and sorts its values. Given `classes`, it has nothing to do.
+    Args:
+        column: The column of labels.
+        classes: The labels, in the order of their ids. By default `fit` finds and sorts them.
     """
 
     @explain_arguments
@@ -266,11 +303,12 @@ class LabelEncoder(Preprocessor):
 
     @property
     def classes(self) -> list[Any] | None:
+        """The labels in the order of their ids, or None before they are known."""
         entries = self._description().get("fitted")
         return list(entries[0]["categories"]) if entries else None
 
     def inverse_transform(self, ids: Any) -> np.ndarray[Any, Any]:
-        """The classes with these ids, in an array of their shape."""
+        """Returns the classes that have these `ids`, in an array of the same shape."""
         classes, numbers = self.classes, np.asarray(ids)
         if classes is None:
             raise ArgumentError("this LabelEncoder has not been fitted; call fit or fit_transform")
@@ -284,7 +322,12 @@ class LabelEncoder(Preprocessor):
 
 
 class Concatenator(Preprocessor):
-    """Replaces columns of numbers with one, `into`, that has them side by side."""
+    """Replaces columns of numbers with one column that has them side by side.
+
+    Args:
+        into: The new column's name.
+        dtype: The new column's dtype.
+    """
 
     @explain_arguments
     def __init__(
@@ -301,7 +344,10 @@ class Concatenator(Preprocessor):
 
 
 class Chain(Preprocessor):
-    """Its steps one after the other. Fitting it fits them, in as few passes as they allow."""
+    """Applies `steps`, which are preprocessors, in turn.
+
+    Fitting it fits them, in as few passes over the data as they allow.
+    """
 
     def __init__(self, *steps: Preprocessor) -> None:
         if not all(isinstance(step, Preprocessor) for step in steps):
@@ -314,11 +360,12 @@ class Chain(Preprocessor):
 
     @property
     def steps(self) -> tuple[Preprocessor, ...]:
+        """The preprocessors, in order."""
         return self._steps
 
     @property
     def statistics(self) -> Any:
-        """A list of its steps'."""
+        """A list with the `statistics` of each step."""
         return [step.statistics for step in self._steps]
 
     def _current(self) -> "PreprocessorHandle":
@@ -344,7 +391,10 @@ _CLASSES = {kind.__name__: kind for kind in Preprocessor.__subclasses__()}
 
 
 def load_preprocessor(path: str | PathLike[str]) -> Preprocessor:
-    """Reads what `save` wrote, in this release or an earlier one. It runs no code from the file."""
+    """Reads the file at `path`, which `Preprocessor.save` wrote in this release or an earlier one.
+
+    It runs no code from the file.
+    """
     try:
         saved = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
         handle = _native.load_preprocessor(saved.replace(b"\0", b"\x01"))

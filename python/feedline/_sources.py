@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from feedline._native import DatasetHandle
 
 Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
+"""A file, a folder, a pattern or a URL, or a list of them."""
 
 _STOPS = {"shortest": 0, "longest": 1, "repeat": 2}  # fl_stop
 _CLIPS = {name: name for name in ("random", "center", "all")}
@@ -100,9 +101,14 @@ def read_images(
     Pass `classes=train.classes` for a validation set.
 
     Args:
+        paths: A folder, a file or a glob pattern, or a list of them. They may be remote, as s3://
+            paths are.
+        classes: The classes' names, in the order of their labels. By default they are the names of
+            the class folders, sorted.
         metadata: A CSV, JSON Lines or Parquet file with a column `file_name`, as Hugging Face's
             image folders have. The dataset gets its rows, in its order, and its other columns. A
             relative path is tried in the images' folder first.
+        storage: How to reach remote paths.
     """
     table = None if metadata is None else os.fsdecode(metadata)
     return _read("images", paths, storage, classes=_classes(classes), metadata=table)
@@ -114,7 +120,7 @@ def read_files(
     """Reads files of any kind, which are listed and labelled as `read_images` lists images.
 
     The columns are `bytes`, `label` (int64; absent in a flat folder) and `path`. A file is read
-    only if something needs its `bytes`.
+    only if something needs its `bytes`. The arguments are as in `read_images`.
     """
     return _read("files", paths, storage, classes=_classes(classes))
 
@@ -137,12 +143,14 @@ def read_coco(
 
     Args:
         images: The folder that the file's `file_name`s are relative to.
+        annotations: The JSON file, such as instances_train2017.json.
         keypoints: Adds `keypoints` (N, K, 3; float32), with x, y and visibility.
         masks: Adds `masks` (N, H, W; uint8), which are 1 inside each object.
         crowds: Keeps the objects that stand for crowds, and adds `iscrowd` (N,; int64).
         exif: True if the annotations were drawn on images that their EXIF orientation had turned
             upright, and False if they refer to the pixels as stored. By default the width and
             height in the file decide for each image. Where those fit both ways, it is True.
+        storage: How to reach remote paths.
     """
     return _read(
         "coco",
@@ -180,6 +188,7 @@ def read_yolo(
         keypoints: The number of keypoints in each object, or `kpt_shape` from data.yaml. It adds
             the column `keypoints` (float32; objects, keypoints, 3).
         masks: Adds the column `masks` (uint8; objects, height, width), drawn from the polygons.
+        storage: How to reach remote paths.
     """
     if isinstance(classes, str | PathLike):
         raise ArgumentTypeError(
@@ -217,11 +226,12 @@ def read_videos(
     number of the clip's first frame. A video that is too short has its last frame repeated.
 
     Args:
+        paths, classes, storage: As in `read_images`.
         frames: The number of frames in a clip.
         frame_step: The distance between a clip's frames. With `fps`, it counts the sampled frames.
         fps: Samples the video at this rate, taking the frame that is displayed at each time.
-        clips: "random" takes one clip from anywhere in each video, and "center" takes one from
-            the middle. "all" cuts each video into consecutive clips, with a row for each.
+        clips: "random" takes one clip from anywhere in each video, and "center" takes one from the
+            middle. "all" cuts each video into consecutive clips, with a row for each.
     """
     if fps is not None and not _arguments.real("fps", fps) > 0:  # the engine takes 0 for None
         raise ArgumentError(f"fps must be over 0, not {fps}")
@@ -243,6 +253,11 @@ def read_parquet(
     """Reads Parquet files, folders of them and glob patterns.
 
     A struct's fields are named like `image.bytes`, and folders such as `year=2024` become columns.
+
+    Args:
+        paths: A file, a folder or a glob pattern, or a list of them, local or remote.
+        columns: The columns to read. By default they are those of the first file.
+        storage: How to reach remote paths.
     """
     return _read("parquet", paths, storage, columns=_names(columns))
 
@@ -266,11 +281,17 @@ def read_csv(
 ) -> Dataset:
     """Reads delimited text, plain or compressed with gzip or zstd.
 
-    The files are parsed in full during this call. An option that is None is guessed from each
-    file, and `feedline inspect` shows the guesses.
+    The files are parsed in full during this call. An option that is None is guessed from each file,
+    and `feedline inspect` shows the guesses.
 
     Args:
+        paths: A file, a folder or a glob pattern, or a list of them, local or remote.
+        columns: The columns to read. By default all are read.
         names: Names for the files' columns. They replace the header's names, if there is a header.
+        header: Whether the first row has the columns' names.
+        delimiter: The character between fields.
+        decimal: The decimal mark, which is "." or ",".
+        encoding: The files' text encoding, by any name that iconv knows.
         skip_rows: The number of lines above the header.
         null_values: The spellings of a missing value. They replace the usual spellings.
         dtypes: The types of some columns. Each is a numeric dtype, "text", "date" or "timestamp".
@@ -278,6 +299,7 @@ def read_csv(
         escape: The character that comes before a quote inside a quoted field. It is either another
             quote, or a backslash as Spark writes.
         memory: The most memory for the parsed rows. Rows beyond it go to the cache folder.
+        storage: How to reach remote paths.
     """
     if not isinstance(header, bool | np.bool_ | None):
         raise ArgumentTypeError("header must be True, False or None; see skip_rows and names")
@@ -316,8 +338,11 @@ def read_json(
     and keeps what it finds in the cache folder. A line that is not a JSON object is a bad row.
 
     Args:
+        paths: A file, a folder or a glob pattern, or a list of them, local or remote.
+        columns: The fields to read. By default all are read.
         dtypes: The types of some columns, or of the items of their lists. Each is a numeric dtype,
             "text", "date" or "timestamp". As text, a value that is not a string gives its JSON.
+        storage: How to reach remote paths.
     """
     return _read("json", paths, storage, columns=_names(columns), dtypes=_dtypes(dtypes))
 
@@ -326,6 +351,10 @@ def read_text(paths: Paths, *, storage: Storage | None = None) -> Dataset:
     """Reads UTF-8 text (plain, gzip or zstd) into the column `text`, with a row for each line.
 
     A row does not include its LF or CRLF. An empty line is an empty row.
+
+    Args:
+        paths: A file, a folder or a glob pattern, or a list of them, local or remote.
+        storage: How to reach remote paths.
     """
     return _read("text", paths, storage)
 
@@ -335,6 +364,10 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
 
     The first axis of each array counts the rows. Do not change the arrays while a loader runs.
     Lists, and arrays of text, are copied.
+
+    Args:
+        columns: Maps each column's name to its array or list. All must have the same number of
+            rows.
     """
     if not hasattr(columns, "keys"):
         raise ArgumentTypeError(
@@ -355,7 +388,7 @@ def from_arrays(columns: Mapping[str, Any]) -> Dataset:
 
 
 def from_arrow(table: Any) -> Dataset:
-    """Takes a table of pandas, Polars, pyarrow or DuckDB, or anything with `__arrow_c_stream__`.
+    """Reads a `table` of pandas, Polars, pyarrow or DuckDB, or anything with `__arrow_c_stream__`.
 
     The table's memory is not copied, so do not change the table afterwards. Pickling the dataset
     stores the values.
@@ -375,6 +408,10 @@ def read_tar(paths: Paths, *, storage: Storage | None = None) -> Dataset:
 
     The columns are `key`, and one for each extension: `cls` as int64, `txt` as text and the rest as
     bytes.
+
+    Args:
+        paths: A shard, a folder or a pattern, or a list of them, local or remote.
+        storage: How to reach remote paths.
     """
     return _read("tar", paths, storage)
 
@@ -394,11 +431,13 @@ def read_tokens(
     Without it, each document is a row: those of the .idx, or else those that end in `eos`.
 
     Args:
+        paths: A file, a folder or a glob pattern, or a list of them, local or remote.
         length: The number of tokens in a window.
         overlap: How many tokens a window shares with the next. For 1,024 inputs and their
             next-token targets, pass `length=1025, overlap=1`.
         dtype: How the tokens are stored, in files that have neither a header nor an .idx.
         eos: The token that ends each document. It stays in the row.
+        storage: How to reach remote paths.
     """
     return _read(
         "tokens",
@@ -420,8 +459,12 @@ def from_sequence(
 ) -> Dataset:
     """Reads anything with `len` and indexing, such as a list or a map-style torch Dataset.
 
-    Each row is a dict, or a tuple whose items are named by `columns`. `concurrency` and `uneven`
-    mean what they do in `Dataset.map`. For a Hugging Face dataset, `from_huggingface` is faster.
+    For a Hugging Face dataset, `from_huggingface` is faster.
+
+    Args:
+        rows: The sequence. Each of its rows is a dict or a tuple.
+        columns: Names for a tuple's items, or the keys to take from a dict.
+        concurrency, uneven: As in `Dataset.map`.
     """
     if not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
         raise ArgumentTypeError(f"a {type(rows).__name__} has no len() or cannot be indexed")
@@ -459,7 +502,7 @@ def _wrap_joined(
 
 
 def concat(datasets: Sequence[Dataset]) -> Dataset:
-    """Joins datasets end to end, keeping the columns that all have. Their classes must agree."""
+    """Joins `datasets` end to end, keeping the columns that all have. Their classes must agree."""
     handles, links = _unwrap("concat", datasets)
     return _wrap_joined(_native.concat(*handles), handles, links, stacklevel=3)
 
@@ -479,8 +522,10 @@ def mix(
     separately.
 
     Args:
-        weights: One for each dataset. With `rows`, a weight may be 0, and a mapping gives the
-            weights from each row number on.
+        datasets: The datasets to interleave.
+        weights: A number for each dataset, in proportion to its share of the rows. With `rows`, a
+            weight may be 0, and a mapping from row numbers to such lists changes the weights at
+            those rows.
         stop: An epoch ends when one dataset has run out ("shortest"), when all have ("longest"), or
             when all have been seen once, the smaller ones starting again meanwhile ("repeat").
         rows: Instead of `stop`, makes one long epoch of this many rows. Each dataset gives all its

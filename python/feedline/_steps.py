@@ -7,7 +7,9 @@ from feedline import _arguments, _native
 from feedline._errors import ArgumentTypeError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
+"""The mean of ImageNet's red, green and blue, for `Normalize`."""
 IMAGENET_STD = (0.229, 0.224, 0.225)
+"""The standard deviation of ImageNet's red, green and blue, for `Normalize`."""
 
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
@@ -21,10 +23,19 @@ def filter_name(interpolation: Any) -> Any:
 
 
 class Step:
-    """What happens to a column; give steps to `Dataset.transform`.
+    """The base of the steps, which say what happens to a column. Give them to `Dataset.transform`.
 
     Pixels keep their dtype, and are shaped (C, H, W), until `Normalize`, `Cast` or `ChannelsLast`.
     A clip is (T, C, H, W), and a random step does the same to all its frames.
+
+    These arguments mean the same in every step that has them:
+
+    - `interpolation`: "nearest", "bilinear", "bicubic" or "lanczos", or the matching constant of
+      torchvision or Pillow. Given a list, each image draws one of its filters.
+    - `antialias`: Exists for torchvision's sake. Resizing always antialiases, so False is refused.
+    - `fill`: The value of the pixels that a step adds. It is one number, or one for each channel.
+    - `padding_mode`: "constant" makes a border of `fill`, and "edge" repeats the outermost pixels.
+      "symmetric" mirrors the image, and "reflect" mirrors it without its outermost pixels.
     """
 
     def __init__(self, name: str, **arguments: Any) -> None:
@@ -71,9 +82,11 @@ class DecodeImage(Step):
     """Decodes JPEG, PNG, TIFF and other formats. Any image step on encoded bytes implies it.
 
     Args:
-        mode: "raw" keeps every channel that the file stores, with its values unchanged.
-        exif: Whether to turn the image upright.
-        dtype: With "uint16" or "float32", the values are the file's own, and are never scaled.
+        mode: "RGB", "L" (grey) or "RGBA". "raw" keeps every channel that the file stores, with its
+            values unchanged.
+        exif: Whether to turn the image upright, as its EXIF orientation says.
+        dtype: "uint8", "uint16" or "float32". With the last two, the values are the file's own, and
+            are never scaled.
         channels: How many a raw image has, or "any". By default it is learned from sample rows.
     """
 
@@ -93,7 +106,9 @@ class DecodeImage(Step):
 class DecodeNpy(Step):
     """Reads the bytes of an .npy file as `numpy.load` would. Image steps may follow it.
 
-    What you leave out is learned from sample rows. In `shape`, None is a length that varies.
+    Args:
+        dtype: The result's dtype. By default it is learned from sample rows.
+        shape: The result's shape, with None for a length that varies. By default it is learned too.
     """
 
     def __init__(self, *, dtype: Any = None, shape: Sequence[int | None] | None = None) -> None:
@@ -104,7 +119,11 @@ class DecodeNpy(Step):
 class AsImage(Step):
     """Says where the channels of arrays lie, if their shape would mislead. The result is (C, H, W).
 
-    A fourth channel is then not taken for alpha. Give `channels` if the column's type lacks them.
+    A fourth channel is then not taken for alpha.
+
+    Args:
+        layout: The order of the arrays' axes.
+        channels: The number of channels, if the column's type does not have it.
     """
 
     def __init__(self, layout: Literal["CHW", "HWC"], *, channels: int | None = None) -> None:
@@ -112,7 +131,11 @@ class AsImage(Step):
 
 
 class DecodeVideo(Step):
-    """Decodes one clip of each video in a column of bytes, as `read_videos` does of files."""
+    """Decodes one clip of each video in a column of bytes, as `read_videos` does of files.
+
+    Args:
+        frames, frame_step, fps, clips: As in `read_videos`.
+    """
 
     def __init__(
         self,
@@ -126,7 +149,12 @@ class DecodeVideo(Step):
 
 
 class Resize(Step):
-    """Resizes to (height, width), or so that the shorter side is `size`."""
+    """Resizes the image.
+
+    Args:
+        size: The length of the shorter side, which keeps the aspect ratio, or (height, width).
+        max_size: A limit on the longer side, if `size` is one number.
+    """
 
     def __init__(
         self,
@@ -145,14 +173,24 @@ class Resize(Step):
 
 
 class CenterCrop(Step):
-    """Keeps the middle. An image that is too small gets a black border."""
+    """Keeps the middle of the image. An image that is too small gets a black border.
+
+    Args:
+        size: The side of a square, or (height, width).
+    """
 
     def __init__(self, size: int | Sequence[int]) -> None:
         super().__init__("CenterCrop", size=size)
 
 
 class RandomCrop(Step):
-    """Pads, then keeps a part of this size from anywhere."""
+    """Keeps a part of the image from anywhere.
+
+    Args:
+        size: The side of a square, or (height, width).
+        padding: A border to add first, as in `Pad`.
+        pad_if_needed: Pads an image that is smaller than `size`, which is otherwise a bad row.
+    """
 
     def __init__(
         self,
@@ -173,7 +211,13 @@ class RandomCrop(Step):
 
 
 class RandomResizedCrop(Step):
-    """Keeps a random share (`scale`) of the area, with a random width to height, and resizes it."""
+    """Keeps a random part of the image, and resizes it.
+
+    Args:
+        size: The result's side, or its (height, width).
+        scale: The least and the most of the image's area to keep.
+        ratio: The least and the most for the part's width divided by its height.
+    """
 
     def __init__(
         self,
@@ -208,9 +252,13 @@ class RandomVerticalFlip(Step):
 
 
 class Normalize(Step):
-    """(pixel / 255 - mean) / std, as float32, float16 or bfloat16, so it includes ToTensor.
+    """Computes `(pixel / 255 - mean) / std`, so it includes torchvision's ToTensor.
 
     uint16 pixels are divided by 65535 instead, and float32 pixels are not divided.
+
+    Args:
+        mean, std: One number, or one for each channel.
+        dtype: The result's dtype, which is "float32", "float16" or "bfloat16".
     """
 
     def __init__(
@@ -220,7 +268,7 @@ class Normalize(Step):
 
 
 class Cast(Step):
-    """Changes the type of numbers without scaling them. One that does not fit is a bad row."""
+    """Converts numbers to `dtype` without scaling them. One that does not fit is a bad row."""
 
     def __init__(self, dtype: str) -> None:
         super().__init__("Cast", dtype=_arguments.dtype_name(dtype))

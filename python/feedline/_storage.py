@@ -56,12 +56,15 @@ class Storage:
 
     Args:
         endpoint: The server of s3:// and gs:// paths. That of hf:// paths is HF_ENDPOINT.
+        region: The S3 region to try first. A bucket in another region is still found.
+        profile: The AWS profile whose settings and credentials to use.
         anonymous: Sends no credentials, as a path s3://anonymous@bucket does.
-        retries: Of each request, after a server's error, a reset, a stall or a short answer.
-            With 10 or more, a server that has answered before gets two minutes to come back.
+        retries: How many times to repeat a request, after a server's error, a reset, a stall or a
+            short answer. With 10 or more, a server that has answered before gets two minutes to
+            come back.
         timeout: The seconds for which a request may receive nothing.
-        disk_cache: Bytes, or a size such as "100GB", of what was fetched to keep in the cache
-            folder.
+        disk_cache: How much of what was fetched to keep in the cache folder, in bytes or as a size
+            such as "100GB".
         headers: Sent to http(s):// URLs, but not to another host that one redirects to. "$NAME" in
             a value is read from each process's environment. A credential that is spelt out instead
             is left out of pickles.
@@ -116,9 +119,10 @@ def filesystems_of(storage: Storage | None) -> dict[int, Filesystem]:
 
 
 class Download(Step):
-    """A column of paths or URLs becomes their bytes, with many requests in flight.
+    """Replaces each path or URL in a column with the file's bytes, fetching many at once.
 
     Args:
+        storage: How to reach remote paths.
         root: The folder or URL at which relative paths start. By default, the current directory.
         unreachable: With "bad_row", a web link whose server is dead, stalls or keeps failing is a
             bad row after a few retries, instead of an error that ends the run.

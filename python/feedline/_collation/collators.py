@@ -56,8 +56,8 @@ class Padded(Collator):
 class Jagged(Collator):
     """Rows of uneven length are joined along their first axis.
 
-    A new column NAME.offsets, of B + 1 int64, parts them: row n is `values[offsets[n]:offsets[n +
-    1]]`.
+    A new int64 column, NAME.offsets, has one more entry than the batch has rows. Row n is
+    `values[offsets[n]:offsets[n + 1]]`.
 
     Args:
         pad: With this value, the rows' other uneven axes are padded at their ends. Instance masks

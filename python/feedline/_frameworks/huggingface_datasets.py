@@ -91,6 +91,9 @@ def from_huggingface(dataset: Any) -> Dataset:
     The rows are those that the dataset shows, after any `select`, `shuffle`, `filter` or split, and
     `classes` has its class names. An image or audio column holds encoded bytes, ready for a step
     such as `DecodeImage`. Pickling stores the files' names, and not their rows.
+
+    Args:
+        dataset: One split, such as `load_dataset(name, split="train")`. It must not be streaming.
     """
     _check(dataset)
     table = _shown_table(dataset)

@@ -11,6 +11,10 @@ class SanitizeBoundingBoxes(Step):
     """Drops boxes that are too small or not wholly inside the image.
 
     Their labels, keypoints and instance masks are dropped too.
+
+    Args:
+        min_size: The shortest side that a box may have, in pixels.
+        min_area: The smallest area that a box may have, in pixels.
     """
 
     def __init__(self, min_size: float = 1.0, min_area: float = 1.0) -> None:
@@ -25,9 +29,11 @@ class ClampBoundingBoxes(Step):
 
 
 class ConvertBoundingBoxFormat(Step):
-    """Gives boxes as "XYXY", "XYWH" or "CXCYWH".
+    """Converts boxes to another format.
 
-    With `normalize`, their numbers are shares of the image's width and height.
+    Args:
+        format: "XYXY", "XYWH" or "CXCYWH", or torchvision's BoundingBoxFormat.
+        normalize: Gives the numbers as shares of the image's width and height.
     """
 
     def __init__(self, format: Any, *, normalize: bool = False) -> None:
@@ -36,9 +42,16 @@ class ConvertBoundingBoxFormat(Step):
 
 
 class RandomIoUCrop(Step):
-    """SSD's crop, which overlaps some box by at least one of `sampler_options`.
+    """SSD's crop, which keeps a random part of the image that overlaps some box.
 
     A box whose centre is cut off becomes empty, so follow it with `SanitizeBoundingBoxes`.
+
+    Args:
+        min_scale, max_scale: The range of the part's sides, as shares of the image's.
+        min_aspect_ratio, max_aspect_ratio: The range of the part's width divided by its height.
+        sampler_options: The least overlaps (IoU), from which each image draws one. A value of 1 or
+            more leaves the image as it is. By default they are torchvision's.
+        trials: How many parts to try before another overlap is drawn.
     """
 
     def __init__(

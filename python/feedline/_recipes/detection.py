@@ -23,7 +23,7 @@ class RandomChoice(Step):
 
 
 class RandomResize(Step):
-    """Resizes so that the shorter side is at least `min_size`, and less than `max_size`."""
+    """Resizes so that the shorter side has a random length, from `min_size` to below `max_size`."""
 
     def __init__(
         self,
@@ -42,9 +42,11 @@ class RandomResize(Step):
 
 
 class RandomShortestSize(Step):
-    """Resizes so that the shorter side is one of `min_size`, as far as `max_size` allows.
+    """Resizes so that the shorter side has a length that is drawn from a list.
 
-    `max_size` is the limit on the longer side.
+    Args:
+        min_size: The length of the shorter side, or the lengths to draw from.
+        max_size: A limit on the longer side.
     """
 
     def __init__(
@@ -100,7 +102,13 @@ class RandomZoomOut(Step):
 
 
 class RandomPhotometricDistort(Step):
-    """Changes each by a random amount, and shuffles the colours, each with probability `p`."""
+    """SSD's changes of colour, which include shuffling the channels.
+
+    Args:
+        brightness, contrast, saturation: The least and the most factor.
+        hue: The least and the most shift, from -0.5 to 0.5 of the colour wheel.
+        p: The probability of each change.
+    """
 
     def __init__(
         self,
@@ -131,7 +139,11 @@ class RandomSizeCrop(Step):
 
 
 class FixedSizeCrop(Step):
-    """Crops at random where the image is too large, and then pads its right and bottom."""
+    """Crops at random where the image is too large, and then pads its right and bottom.
+
+    Args:
+        size: The result's side, or its (height, width).
+    """
 
     def __init__(
         self,
@@ -148,17 +160,25 @@ class FixedSizeCrop(Step):
 
 
 class PadIfSmaller(Step):
-    """Pads the right and the bottom of an image that is smaller than `size`."""
+    """Pads the right and the bottom of an image that is too small.
+
+    Args:
+        size: The least side, or the least (height, width).
+    """
 
     def __init__(self, size: int | Sequence[int], fill: Numbers = 0) -> None:
         super().__init__("PadIfSmaller", size=size, fill=_arguments.named_unless_finite(fill))
 
 
 class Letterbox(Step):
-    """Resizes to fit inside `size`, keeping the aspect ratio, and pads the rest, as YOLO does.
+    """Resizes to fit inside a size, keeping the aspect ratio, and pads the rest, as YOLO does.
 
-    Without `scaleup`, a small image is not enlarged. Without `center`, the image lies at the top
-    left. With `auto`, whole multiples of `stride` are left out of the border, so sizes vary.
+    Args:
+        size: The result's side, or its (height, width).
+        scaleup: Whether to enlarge a small image.
+        center: Whether the image lies in the middle, or else at the top left.
+        auto: Leaves whole multiples of `stride` out of the border, so that sizes vary.
+        stride: The model's stride in pixels, for `auto`.
     """
 
     def __init__(
@@ -187,8 +207,11 @@ class Letterbox(Step):
 class ResizeToBucket(Step):
     """Resizes and crops to the shape with the nearest aspect ratio, for a loader's `bucket_by`.
 
-    The shapes fill as much of `area` pixels as they can with sides that are multiples of
-    `multiple`. No side is more than `max_ratio` times as long as the other.
+    Args:
+        area: The most pixels in a shape, such as `1024 * 1024`. Each shape fills as much as it can.
+        multiple: Each side is a multiple of this.
+        max_ratio: No side is more than this many times as long as the other.
+        crop: Where to crop the image that overhangs its shape.
     """
 
     def __init__(

@@ -41,8 +41,22 @@ class TimmAugment(Step):
 class TimmMixup(Step):
     """Mixup and CutMix, with the arguments of timm's Mixup.
 
-    Each image of a batch is mixed with another. The column `label` becomes float32, with a
-    probability for each of `num_classes` classes. The step is fastest before `Normalize`.
+    Each image of a batch is mixed with another. The labels become float32, with a probability for
+    each class. The step is fastest before `Normalize`.
+
+    Args:
+        mixup_alpha, cutmix_alpha: The parameter of the beta distribution from which each method
+            draws the images' shares. 0 turns the method off.
+        cutmix_minmax: Turns CutMix on, with the least and the most for its rectangle's sides, as
+            shares of the image's.
+        prob: The probability of mixing at all.
+        switch_prob: The probability of CutMix, if both methods are on.
+        mode: Whether those choices are drawn once for the batch, for each pair or for each image.
+        correct_lam: Corrects the labels' shares where the image's edge cuts the rectangle.
+        label_smoothing: The share of the probability that is spread evenly over the classes.
+        num_classes: The number of classes.
+        multi_label: True if a label has a number for each class, and not one class's number.
+        label: The column of labels.
     """
 
     def __init__(

@@ -23,6 +23,9 @@ def flatten(batch: Mapping[str, Any]) -> dict[str, Any]:
     Use it as a loader's `collate_fn`, or call it on a batch of NumPy arrays or torch tensors. The
     result has what transformers' `DataCollatorWithFlattening` can give, and `use_cache=False`. Rows
     that are not `valid` are left out, as are columns that a model does not take, such as `source`.
+
+    Args:
+        batch: A dict of the packed columns, as a loader without `columns` gives it.
     """
     _warn_of_old_versions()
     columns = {"input_ids": _find_tokens(batch), "position_ids": "position_ids", "labels": "labels"}

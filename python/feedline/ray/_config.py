@@ -49,7 +49,8 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
     Ray's own datasets can stand beside them.
 
     Args:
-        datasets_to_split: Every worker reads all of the others.
+        datasets_to_split: The names of the datasets whose rows the workers share out. Every worker
+            reads the whole of each other dataset.
         loader_options: Arguments for `Loader`, or a dict of those for each dataset's name.
     """
 
@@ -78,6 +79,7 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
         worker_node_ids: Any = None,
         **kwargs: Any,
     ) -> list[dict[str, Any]]:
+        """Returns each worker's shards, by name. Ray Train calls this, with its own arguments."""
         others = {name: data for name, data in datasets.items() if not isinstance(data, Dataset)}
         shards: list[dict[str, Any]] = ray.train.DataConfig(self._split).configure(
             others, world_size, worker_handles, worker_node_ids, **kwargs

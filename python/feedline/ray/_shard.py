@@ -80,7 +80,8 @@ class _Epochs:
 class Shard:
     """What `ray.train.get_dataset_shard` gives for a Feedline dataset.
 
-    It keeps one position, so the epoch carries on from call to call, whatever their arguments.
+    It keeps one position, so the epoch carries on from call to call, whatever their arguments. Do
+    not make one yourself.
     """
 
     def __init__(
@@ -100,6 +101,7 @@ class Shard:
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The whole dataset, of which this shard gives one worker's rows."""
         stored: Dataset = self._stored
         return stored if isinstance(stored, Dataset) else ray.get(stored)
 
@@ -155,7 +157,16 @@ class Shard:
         local_shuffle_buffer_size: int | None = None,
         local_shuffle_seed: int | None = None,
     ) -> _Epochs:
-        """As in Ray Data, but any `local_shuffle_buffer_size` shuffles the whole dataset."""
+        """Returns this worker's batches. Each `for` loop over the result is the next epoch.
+
+        Args:
+            prefetch_batches: How many batches to make ahead. By default the loader chooses.
+            batch_size: The number of rows in this worker's batch.
+            batch_format: "numpy" or "default" for a dict of arrays, or "pandas" or "pyarrow".
+            drop_last: Leaves out the rows that do not fill a last batch on every worker.
+            local_shuffle_buffer_size: Any value shuffles the whole dataset, unlike in Ray Data.
+            local_shuffle_seed: The seed. Workers that share the rows all use rank 0's.
+        """
         convert = _formats.formatter(batch_format)
         shuffle = local_shuffle_buffer_size, local_shuffle_seed
         loader = self._plan("numpy", batch_size, prefetch_batches, drop_last, *shuffle)
@@ -174,7 +185,15 @@ class Shard:
         local_shuffle_seed: int | None = None,
         pin_memory: bool = False,
     ) -> _Epochs:
-        """Like `iter_batches`, with tensors. Text, bytes and uneven shapes come as lists."""
+        """Like `iter_batches`, with tensors. Text, bytes and uneven shapes come as lists.
+
+        Args:
+            dtypes: A torch dtype for all the tensors, or a dict with one for each of some columns.
+            device: Where the tensors go. "auto" is the device that Ray Train gave this worker.
+            collate_fn: Takes each batch as a dict of NumPy arrays, and the loop gets what it
+                returns.
+            pin_memory: Puts the tensors in pinned memory.
+        """
         if collate_fn is not None and dtypes is not None:
             raise ArgumentError("collate_fn and dtypes cannot both be given; cast in collate_fn")
         collator = None if collate_fn is None else _formats.Collator(collate_fn)
@@ -205,7 +224,12 @@ class Shard:
         local_shuffle_buffer_size: int | None = None,
         local_shuffle_seed: int | None = None,
     ) -> Any:
-        """As in Ray Data; see `Loader.to_tf`."""
+        """Like `iter_batches`, but returns a `tf.data.Dataset`, as `Loader.to_tf` does.
+
+        Args:
+            feature_columns, label_columns, additional_columns: The parts of each batch. Each is a
+                column, or a list of columns that then come as a dict.
+        """
         shuffle = local_shuffle_buffer_size, local_shuffle_seed
         loader = self._plan("numpy", batch_size, prefetch_batches, drop_last, *shuffle)
         parts = [feature_columns, label_columns]
@@ -232,7 +256,7 @@ class Shard:
         return shard
 
     def stats(self) -> str:
-        """Of the latest iteration, and the earlier ones that had its arguments."""
+        """The loader's report on the latest iteration, and on earlier ones with its arguments."""
         return (
             "No batch has been asked for yet."
             if self._loader is None
@@ -250,7 +274,7 @@ class Shard:
         return _states.position(self.state_dict()).epoch if run is None else run
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch, or keeps a loaded position, as `Loader.set_epoch` does."""
+        """Goes to the start of `epoch`, or keeps a loaded position, as `Loader.set_epoch` does."""
         if self._state is None and self._loader is not None:
             self._loader.set_epoch(epoch)
         else:
@@ -259,7 +283,7 @@ class Shard:
                 self._state = _states.at_epoch(self.state_dict(), epoch)
 
     def state_dict(self, *, consumed: int | None = None) -> dict[str, Any]:
-        """As for a `Loader`, with which it is interchangeable."""
+        """As `Loader.state_dict`, with `consumed`. Either can load the other's state."""
         if self._state is not None:
             return dict(self._state)
         if self._loader is None:
@@ -268,7 +292,7 @@ class Shard:
         return self._loader.state_dict(consumed=consumed)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next iteration starts there, or raises if the state does not fit it."""
+        """Makes the next iteration start at `state`. It raises if the state does not fit it."""
         try:
             _states.position(state)
         except FeedlineError:

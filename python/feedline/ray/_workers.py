@@ -28,8 +28,12 @@ _SET_BY_FEEDLINE = {
 class Workers(RemoteWorkers):
     """Ray actors that run a loader's steps, native and Python, on whichever nodes Ray gives them.
 
-    This is a picklable description, and starts nothing. Each loader, on each rank, has `count` of
-    them. `actor_options` are Ray's, such as `resources` or `label_selector`, which choose nodes.
+    Pass it to a `Loader` as `workers`. It is a picklable description, and starts nothing.
+
+    Args:
+        count: How many actors each loader has, on each rank.
+        num_cpus: How many CPUs each actor reserves, and how many threads it runs.
+        actor_options: Ray's options, such as `resources` or `label_selector`, which choose nodes.
     """
 
     def __init__(self, count: int, *, num_cpus: int = 1, **actor_options: Any) -> None:

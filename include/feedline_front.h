@@ -59,6 +59,21 @@ FL_FRONT_API FL_CHECKED fl_status fl_steps_apply(fl_step *const *steps, int coun
 FL_FRONT_API FL_CHECKED fl_status fl_state_unfinished_run(const char *json, int64_t rows,
                                                           int64_t *epoch, fl_error *error);
 
+/* ---- Serving a framework's training loop, such as transformers' Trainer. */
+
+/* Returns how many batches the next iteration has. That is fewer than fl_loader_batches gives if a
+ * state has put its start in the middle of an epoch. */
+FL_FRONT_API int64_t fl_loader_batches_left(fl_loader *loader);
+/* Like fl_loader_state, for the position after the first `batches` batches of the next iteration,
+ * or after all of them if it has fewer. Nothing is loaded, and the loader stays where it is. */
+FL_FRONT_API FL_CHECKED fl_status fl_loader_state_ahead(fl_loader *loader, int64_t batches,
+                                                        char **json, fl_error *error);
+/* Gives the id of each row of the latest batch, or -1 for padding and for a bad row's replacement.
+ * Unless the dataset is mixed or resampled, a row's id is its number. Release `*ids` with fl_free.
+ */
+FL_FRONT_API FL_CHECKED fl_status fl_loader_latest_ids(fl_loader *loader, int64_t **ids,
+                                                       int64_t *count, fl_error *error);
+
 /* ---- Collation */
 
 /* Checks a collator's name and arguments, as a loader would check those of an fl_collation. */

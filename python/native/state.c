@@ -1,4 +1,4 @@
-/* Loaders' states, which cross as JSON text. */
+/* Loaders' positions and states. A state crosses as JSON text. */
 #include "native.h"
 
 static PyObject *state(PyObject *module, PyObject *arguments) {
@@ -10,6 +10,38 @@ static PyObject *state(PyObject *module, PyObject *arguments) {
     fl_error error;
     return fl_loader_state(loader, consumed, &json, &error) == FL_OK ? take_string(json)
                                                                      : raise_error(&error);
+}
+
+static PyObject *state_ahead(PyObject *module, PyObject *arguments) {
+    fl_loader *loader;
+    long long batches;
+    if (!PyArg_ParseTuple(arguments, "O&L", to_loader, &loader, &batches))
+        return NULL;
+    char *json;
+    fl_error error;
+    return fl_loader_state_ahead(loader, batches, &json, &error) == FL_OK ? take_string(json)
+                                                                          : raise_error(&error);
+}
+
+static PyObject *batches_left(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    return PyLong_FromLongLong(fl_loader_batches_left(loader));
+}
+
+/* Returns bytes that hold an int64 for each row. */
+static PyObject *latest_ids(PyObject *module, PyObject *handle) {
+    fl_loader *loader;
+    if (!to_loader(handle, (void *)&loader))
+        return NULL;
+    int64_t *ids, count;
+    fl_error error;
+    if (fl_loader_latest_ids(loader, &ids, &count, &error) != FL_OK)
+        return raise_error(&error);
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)ids, count * (Py_ssize_t)sizeof *ids);
+    fl_free(ids);
+    return bytes;
 }
 
 static PyObject *restore(PyObject *module, PyObject *arguments) {
@@ -60,6 +92,9 @@ static PyObject *state_at_epoch(PyObject *module, PyObject *arguments) {
 
 PyMethodDef state_methods[] = {
     {"state", state, METH_VARARGS},
+    {"state_ahead", state_ahead, METH_VARARGS},
+    {"batches_left", batches_left, METH_O},
+    {"latest_ids", latest_ids, METH_O},
     {"restore", restore, METH_VARARGS},
     {"state_position", state_position, METH_VARARGS},
     {"state_unfinished_run", state_unfinished_run, METH_VARARGS},

@@ -144,6 +144,14 @@ static fl_status count_errors(fl_loader *loader, const fl_job *job, fl_error *er
     return FL_OK;
 }
 
+/* A lack of memory is reported by fl_loader_latest_ids, which alone reads these. */
+static void note_replaced_slots(fl_loader *loader, const fl_job *job) {
+    fl_vector_free(&loader->replaced_slots);
+    for (int64_t slot = 0; job->has_replacements && slot < job->row_count; slot++)
+        if (fl_job_replacement(job, slot))
+            fl_vector_add(&loader->replaced_slots, &slot, sizeof slot);
+}
+
 static void warn_of_overflow(fl_loader *loader, const fl_job *job) {
     fl_vector *warning = job->has_overflowed ? fl_loader_warn(loader, FL_WARNING_OVERFLOW) : NULL;
     if (warning)
@@ -169,6 +177,7 @@ static fl_status deliver(fl_iterator *iterator, fl_job *job, fl_batch **out, fl_
                         "cache() cannot write to the disk, so the rows that it has not kept "
                         "will be made again in every epoch; set FEEDLINE_CACHE_DIR to a folder "
                         "with room or, if the cache has no key, raise its memory");
+    note_replaced_slots(loader, job);
     warn_of_overflow(loader, job);
     warning = job->warning ? fl_loader_warn(loader, FL_WARNING_ROW) : NULL;
     if (warning)

@@ -258,6 +258,7 @@ void fl_loader_release(fl_loader *loader) {
     fl_plan_release(loader->settings.job.plan);
     fl_batch_layout_release(loader->settings.job.layout);
     fl_output_allocator_release(loader->settings.job.output_allocator);
+    fl_vector_free(&loader->replaced_slots);
     fl_stats_free(&loader->stats);
     for (int i = 0; i < FL_WARNING_COUNT; i++)
         fl_vector_free(&loader->warnings[i]);

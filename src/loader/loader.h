@@ -83,6 +83,7 @@ struct fl_loader {
     /* The same for the latest iteration. These stay when it ends, for fl_loader_state. */
     fl_epoch *latest;
     int64_t latest_step;
+    fl_vector replaced_slots;  /* Of int64_t: where the latest batch has a bad row's replacement. */
     const fl_iterator *active; /* The one iterator that may take batches, or NULL. */
     int64_t errors;            /* The rows that have been replaced in this iteration. */
     int64_t restarts;          /* How often this epoch has been left unfinished and begun again. */

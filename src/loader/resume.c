@@ -1,4 +1,5 @@
 /* Saving a loader's position, and going back to one. order/state.c has the format. */
+#include "base/numbers.h"
 #include "loader/loader.h"
 #include "order/state.h"
 
@@ -23,6 +24,16 @@ static fl_status write_state(const fl_loader *loader, int64_t consumed, char **j
 fl_status fl_loader_state(fl_loader *loader, int64_t consumed, char **json, fl_error *error) {
     fl_loader_lock(loader);
     fl_status status = write_state(loader, consumed, json, error);
+    fl_loader_unlock(loader);
+    return status;
+}
+
+fl_status fl_loader_state_ahead(fl_loader *loader, int64_t batches, char **json, fl_error *error) {
+    fl_loader_lock(loader);
+    fl_position position;
+    fl_epoch_position(loader->epoch, fl_clamp(batches, 0, fl_epoch_steps(loader->epoch)),
+                      &position);
+    fl_status status = fl_state_write(&loader->order, identity_of(loader), &position, json, error);
     fl_loader_unlock(loader);
     return status;
 }

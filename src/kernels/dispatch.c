@@ -6,6 +6,7 @@
 #include "kernels/fields.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
+#include "kernels/png/png.h"
 #include "kernels/samples/samples.h"
 
 #ifdef FL_HAVE_AVX2
@@ -92,6 +93,18 @@ const fl_sample_kernels *fl_sample_kernels_for(unsigned tiers) {
         return &fl_sample_kernels_avx2;
 #endif
     return &fl_sample_kernels_plain;
+}
+
+const fl_png_kernels *fl_png_kernels_for(unsigned tiers) {
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX2)
+        return &fl_png_kernels_avx2;
+#endif
+#ifdef FL_HAVE_NEON
+    if (tiers & FL_TIER_NEON)
+        return &fl_png_kernels_neon;
+#endif
+    return &fl_png_kernels_plain;
 }
 
 static unsigned best_tiers;

@@ -10,6 +10,7 @@
 #include "kernels/augment.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
+#include "kernels/png/png.h"
 #include "kernels/samples/samples.h"
 
 typedef struct tier {
@@ -17,6 +18,7 @@ typedef struct tier {
     fl_jpeg_kernels jpeg;
     fl_augment_kernels augment;
     const fl_sample_kernels *samples;
+    const fl_png_kernels *png;
 } tier;
 
 enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224, SKIPPED = 77 };
@@ -133,6 +135,42 @@ static size_t chroma_input(const trial *t) { return 2 * chroma_count(t) + 4; }
 
 static void upsample(const tier *k, uint8_t *out, const trial *t) {
     k->jpeg.upsample(out, t->in + 1, t->in + chroma_count(t) + 3, chroma_count(t));
+}
+
+/* A band's rows, each with one byte of its left margin, fill the output at most. */
+static size_t filtered_size(const trial *t) {
+    return t->length % (OUTPUT / FL_PNG_BAND_ROWS - 4) + 1;
+}
+static size_t filtered_stride(const trial *t) {
+    return FL_PNG_MARGIN + filtered_size(t) + FL_PNG_MARGIN;
+}
+static size_t filtered_input(const trial *t) { return (1 + FL_PNG_BAND_ROWS) * filtered_stride(t); }
+
+/* Some trials have few levels, so that Paeth's distances often tie. */
+static void unfilter(const tier *k, uint8_t *out, const trial *t) {
+    uint8_t *memory = malloc(filtered_input(t)), levels = t->channels == 1 ? 3 : UINT8_MAX;
+    if (!memory)
+        abort();
+    fl_png_band band = {.first = memory + filtered_stride(t) + FL_PNG_MARGIN,
+                        .stride = filtered_stride(t),
+                        .rows = t->taps % 2 ? FL_PNG_BAND_ROWS : 1U + t->in[0] % FL_PNG_BAND_ROWS,
+                        .size = filtered_size(t),
+                        .pixel_size = t->taps % FL_PNG_LARGEST_PIXEL + 1};
+    for (size_t i = 0, size = filtered_input(t); i < size; i++)
+        memory[i] = t->in[i] & levels;
+    for (size_t y = 0; y <= FL_PNG_BAND_ROWS; y++)
+        memset(memory + y * band.stride, 0, FL_PNG_MARGIN);
+    for (size_t y = 0; y < band.rows; y++)
+        band.filters[y] = t->in[1 + y] % (FL_PNG_PAETH + 1);
+    k->png->unfilter(&band);
+    for (size_t y = 0; y < band.rows; y++)
+        memcpy(out + y * (band.size + 1), band.first + y * band.stride - 1, band.size + 1);
+    free(memory);
+}
+
+static size_t rgb_input(const trial *t) { return 3 * t->length; }
+static void add_alpha(const tier *k, uint8_t *out, const trial *t) {
+    k->png->add_alpha(out, t->in, t->length);
 }
 
 /* The kernels that work in place get three planes of the input. */
@@ -265,6 +303,8 @@ static const struct kernel {
     {"transform_blocks", transform, block_input},
     {"copy_plain_bytes", copy_plain, byte_input},
     {"upsample", upsample, chroma_input},
+    {"unfilter a band", unfilter, filtered_input},
+    {"add_alpha", add_alpha, rgb_input},
     {"scale_levels", scale_levels, pixel_input},
     {"fold_levels", fold_levels, pixel_input},
     {"find_extremes", extremes, byte_input},
@@ -349,7 +389,7 @@ static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 
 static tier tier_for(unsigned tiers) {
     return (tier){fl_kernels_for(tiers), fl_jpeg_kernels_for(tiers), fl_augment_kernels_for(tiers),
-                  fl_sample_kernels_for(tiers)};
+                  fl_sample_kernels_for(tiers), fl_png_kernels_for(tiers)};
 }
 
 static bool agrees_with_plain(unsigned others, fl_random random) {

@@ -1,129 +1,118 @@
-/* The PNG codec, which uses libpng. Like Pillow, it ignores gamma, and its RGBA pixels keep the
- * high byte of 16-bit colour. Every row is decoded, because the checksums come last, but only the
- * region's rows are kept. */
-#include <png.h>
-#include <string.h>
+/* The PNG codec. It decodes an ordinary file (see file.h) with libdeflate and Feedline's kernels.
+ * libpng decodes the other kinds, reports every flaw, and takes over if the budget has no room for
+ * the inflated file. Both give the same pixels, and ignore gamma as Pillow does. */
+#include "image/png/libpng.h"
+#include "image/png/rows.h"
 
-#include "base/bytes.h"
-#include "image/codecs/codec.h"
-#include "image/codecs/depth.h"
+/* Writes a region to `out`, whose rows are allocated, in one of the forms that the codec gives. */
+typedef void region_writer(const fl_png_file *file, fl_png_rows *rows, fl_region region,
+                           const fl_pixels *out);
 
-typedef struct decoder {
-    png_structp png;
-    png_infop info;
-    const uint8_t *at, *end;
-    bool gives_samples;      /* If false, the decoder gives RGBA pixels. */
-    fl_sample_census census; /* It stays empty unless the image has 16 bits. */
-    fl_error *error;
-    fl_status status;
-} decoder;
+/* ---- RGBA pixels */
 
-static _Noreturn void on_error(png_structp png, png_const_charp cause) {
-    decoder *self = png_get_error_ptr(png);
-    self->status = strstr(cause, "memory") ? FL_OUT_OF_MEMORY(self->error)
-                                           : FL_DAMAGED(self->error, "PNG", cause);
-    png_longjmp(png, 1);
-}
+/* The pixel for each value of a palette index or of a grey sample. */
+typedef struct colour_table {
+    uint8_t pixels[256][FL_PIXEL_BYTES];
+} colour_table;
 
-static void on_warning(png_structp png, png_const_charp cause) {}
-
-static void read_bytes(png_structp png, png_bytep into, size_t size) {
-    decoder *self = png_get_io_ptr(png);
-    if (size > (size_t)(self->end - self->at))
-        png_error(png, "it ends too soon");
-    memcpy(into, self->at, size);
-    self->at += size;
-}
-
-/* Counts a row of big-endian 16-bit RGBA, and turns it into 8-bit RGBA in place. */
-static void reduce_row(png_structp png, png_row_infop row, png_bytep pixels) {
-    fl_sample_census *census = png_get_user_transform_ptr(png);
-    for (size_t x = 0; x < row->width && !fl_census_is_sound(census); x++)
-        for (size_t channel = 0; channel < 3; channel++)
-            fl_census_count(census, fl_load_be16(pixels + 2 * (x * FL_PIXEL_BYTES + channel)));
-    for (size_t i = 0; i < (size_t)row->width * FL_PIXEL_BYTES; i++)
-        pixels[i] = pixels[2 * i];
-}
-
-static void ask_for_rgba(decoder *self) {
-    png_set_expand(self->png);
-    png_set_gray_to_rgb(self->png);
-    png_set_add_alpha(self->png, UINT16_MAX, PNG_FILLER_AFTER);
-    if (png_get_bit_depth(self->png, self->info) == 16) {
-        png_set_read_user_transform_fn(self->png, reduce_row);
-        png_set_user_transform_info(self->png, &self->census, 8, FL_PIXEL_BYTES);
+/* An index past the end of the palette is black, as in libpng and Pillow. */
+static void fill_table(colour_table *table, const fl_png_file *file) {
+    size_t highest = (1U << file->depth) - 1;
+    for (size_t value = 0; value <= highest; value++) {
+        uint8_t *pixel = table->pixels[value];
+        if (value < file->colours.size / 3)
+            memcpy(pixel, file->colours.data + 3 * value, 3);
+        else
+            memset(pixel, file->has_palette ? 0 : (int)(value * (UINT8_MAX / highest)), 3);
+        pixel[3] = value < file->alphas.size ? file->alphas.data[value] : UINT8_MAX;
     }
 }
 
-/* Reads the header and sets libpng's output format. Returns the number of interlace passes. */
-static int ask_for_pixels(decoder *self) {
-    png_set_read_fn(self->png, self, read_bytes);
-    png_set_user_limits(self->png, FL_LONGEST_SIDE, FL_LONGEST_SIDE);
-    /* Profiles and text are of no use here, and can be large or broken. */
-    png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_read_info(self->png, self->info);
-    if (self->gives_samples) {
-        png_set_packing(self->png);
-        png_set_swap(self->png);
-    } else {
-        ask_for_rgba(self);
-    }
-    int passes = png_set_interlace_handling(self->png);
-    png_read_update_info(self->png, self->info);
-    return passes;
+static void look_up(uint8_t *restrict out, const uint8_t *in, const colour_table *table,
+                    size_t pixels) {
+    for (size_t x = 0; x < pixels; x++)
+        memcpy(out + x * FL_PIXEL_BYTES, table->pixels[in[x]], FL_PIXEL_BYTES);
 }
 
-static void decode_or_escape(decoder *self, int64_t height, fl_region held, const fl_pixels *out) {
-    if (setjmp(png_jmpbuf(self->png)) != 0)
-        return;
-    for (int passes = ask_for_pixels(self); passes > 0; passes--) {
-        for (int64_t y = 0; y < height; y++) {
-            bool kept = y >= held.y && y < held.y + held.height;
-            png_read_row(self->png,
-                         kept ? out->buffer->data + (size_t)(y - held.y) * out->stride : NULL,
-                         NULL);
-        }
+static void spread_grey_and_alpha(uint8_t *restrict out, const uint8_t *in, size_t pixels) {
+    for (size_t x = 0; x < pixels; x++, in += 2, out += FL_PIXEL_BYTES) {
+        out[0] = out[1] = out[2] = in[0];
+        out[3] = in[1];
     }
 }
 
-static fl_region rows_of(const fl_image *image, fl_region region) {
-    return (fl_region){0, region.y, image->width, region.height};
+static void write_pixels(const fl_png_file *file, fl_png_rows *rows, fl_region region,
+                         const fl_pixels *out) {
+    colour_table table;
+    if (file->channels == 1)
+        fill_table(&table, file);
+    size_t width = (size_t)region.width;
+    for (size_t y = 0; y < (size_t)region.height; y++) {
+        const uint8_t *samples = fl_png_next_row(rows);
+        uint8_t *pixels = out->data + y * out->stride;
+        if (file->channels == 1)
+            look_up(pixels, samples, &table, width);
+        else if (file->channels == 2)
+            spread_grey_and_alpha(pixels, samples, width);
+        else if (file->channels == 3)
+            rows->kernels->add_alpha(pixels, samples, width);
+        else
+            memcpy(pixels, samples, width * FL_PIXEL_BYTES);
+    }
 }
 
-static fl_status decode_rows(const fl_image *image, const fl_decode_request *request,
-                             bool gives_samples, fl_pixels *out, fl_error *error) {
-    int64_t working_memory = 65536 + image->width * 16; /* zlib's window and two 16-bit rows */
-    FL_TRY(fl_budget_charge(request->budget, working_memory, error));
+/* ---- Samples */
 
-    decoder self = {.at = image->data,
-                    .end = image->data + image->size,
-                    .gives_samples = gives_samples,
-                    .error = error};
-    self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
-    self.info = self.png ? png_create_info_struct(self.png) : NULL;
-    if (self.info)
-        decode_or_escape(&self, image->height, rows_of(image, request->region), out);
-    else
-        self.status = FL_OUT_OF_MEMORY(error);
-    out->warning = fl_census_warning(&self.census);
-    png_destroy_read_struct(&self.png, &self.info, NULL);
-    fl_budget_refund(request->budget, working_memory);
-    return self.status;
+static void swap_bytes(uint8_t *restrict out, const uint8_t *in, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        ((uint16_t *)out)[i] = (uint16_t)fl_load_be16(in + 2 * i);
 }
 
-static fl_status decode_png(const fl_image *image, const fl_decode_request *request, fl_pixels *out,
-                            fl_error *error) {
-    fl_region held = rows_of(image, request->region);
-    FL_TRY(fl_pixels_create(out, held, request->region, request->budget, error));
-    return decode_rows(image, request, false, out, error);
+static void write_samples(const fl_png_file *file, fl_png_rows *rows, fl_region region,
+                          const fl_pixels *out) {
+    size_t count = (size_t)(region.width * file->channels);
+    for (size_t y = 0; y < (size_t)region.height; y++) {
+        if (file->depth == 16)
+            swap_bytes(out->data + y * out->stride, fl_png_next_row(rows), count);
+        else
+            memcpy(out->data + y * out->stride, fl_png_next_row(rows), count);
+    }
 }
 
-static fl_status decode_png_samples(const fl_image *image, const fl_decode_request *request,
-                                    fl_pixels *out, fl_error *error) {
-    FL_TRY(fl_samples_create(out, rows_of(image, request->region), request->region,
-                             fl_pixel_size(image->stored), request->budget, error));
-    return decode_rows(image, request, true, out, error);
+/* ---- The codec */
+
+/* Returns false, having allocated nothing, if the image must be left to libpng. */
+static bool decode_ordinary(const fl_image *image, const fl_decode_request *request,
+                            region_writer *write, int64_t pixel_size, fl_pixels *out) {
+    fl_png_file file;
+    if (!fl_png_file_read(image, &file))
+        return false;
+    fl_region region = request->region;
+    fl_png_rows rows;
+    bool is_ready =
+        fl_png_rows_open(&rows, &file, region, request->budget) &&
+        fl_samples_create(out, region, region, pixel_size, request->budget, NULL) == FL_OK;
+    if (is_ready)
+        write(&file, &rows, region, out);
+    fl_png_rows_close(&rows);
+    return is_ready;
+}
+
+/* The warning about 16 bits judges the whole image, which libpng passes over anyway. */
+static fl_status decode_pixels(const fl_image *image, const fl_decode_request *request,
+                               fl_pixels *out, fl_error *error) {
+    if (image->stored.dtype == FL_UINT8 &&
+        decode_ordinary(image, request, write_pixels, FL_PIXEL_BYTES, out))
+        return FL_OK;
+    return fl_libpng_decode(image, request, out, error);
+}
+
+static fl_status decode_samples(const fl_image *image, const fl_decode_request *request,
+                                fl_pixels *out, fl_error *error) {
+    if (decode_ordinary(image, request, write_samples, fl_pixel_size(image->stored), out))
+        return FL_OK;
+    return fl_libpng_decode_samples(image, request, out, error);
 }
 
 const fl_codec fl_png_codec = {
-    .inspect = fl_png_inspect, .decode = decode_png, .decode_samples = decode_png_samples};
+    .inspect = fl_png_inspect, .decode = decode_pixels, .decode_samples = decode_samples};

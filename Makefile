@@ -101,8 +101,8 @@ test-arm:
 	qemu-aarch64 build/test_kernels_arm
 
 FUZZ_SECONDS ?= 900
-FUZZ_TARGETS ?= coco jpeg png exif bmp tiff netpbm gif avif parquet snappy csv tar listing hub profile \
-	timeline index state preprocessor timm npy tokens json text yolo
+FUZZ_TARGETS ?= coco jpeg png webp exif bmp tiff netpbm gif avif parquet snappy csv tar listing hub \
+	profile timeline index state preprocessor timm npy tokens json text yolo
 fuzz: $(VENV)/feedline.done $(VENV)/test.done
 	scripts/need-packages clang libclang-rt-dev
 	CC=clang CXX=clang++ $(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DFEEDLINE_TESTS=ON \

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from common.harness import Samples, interleave, is_installed
+from common.harness import Process, Samples, interleave, is_installed
 from image_folder import CPUS, Bench, Peer, list_peers
 from images.image_data import write_copies, write_saved_as
 
@@ -84,6 +84,11 @@ class Comparison:
         if name == "jpeg":
             longer = self._write(form, scratch / "cold", COLD_ROWS_FACTOR * rows)
             cases[COLD] = partial(longer.cold, COLD_ROWS_FACTOR * rows)
+        if name == "webp":  # Its copies are alike, so only turning the index off keeps it cold.
+            unindexed = Process(
+                bench.arguments("feedline", CPUS), environment={"FEEDLINE_JPEG_INDEX": "off"}
+            )
+            cases[COLD] = partial(bench.rate, unindexed)
         for peer in self._choose_peers(form, scratch):
             cases[peer.title] = partial(bench.peer_rate, peer, self._workers[peer])
         return interleave(cases, self._given.repeats)

@@ -34,6 +34,16 @@ def png():
         image = Image.frombytes(mode, (7, 5), rng.bytes(140))
         image.save(out := io.BytesIO(), "PNG", pnginfo=texts, exif=tags if mode == "P" else None)
         yield from (out.getvalue(), out.getvalue()[:-12], out.getvalue()[:-20])
+    for mode, level in itertools.product(("1", "L", "LA", "RGB", "RGBA"), (0, 6)):
+        yield noise_as("PNG", mode, compress_level=level)
+    for bits in 1, 2, 4, 8:
+        yield noise_as("PNG", "P", bits=bits, compress_level=0)
+
+
+def webp():
+    for mode, lossless in itertools.product(("RGB", "RGBA"), (False, True)):
+        yield noise_as("WEBP", mode, lossless=lossless)
+    yield noise_as("WEBP", "RGBA", save_all=True, append_images=[Image.new("RGBA", (19, 18))])
 
 
 def bmp():
@@ -290,7 +300,8 @@ def preprocessor():
     yield from (file.read_bytes() for file in SAMPLES.parent.glob("stored/*/preprocessor*.json"))
 
 
-IN_MEMORY = yolo, png, bmp, tiff, netpbm, gif, avif, exif, snappy, listing, hub, profile, timm, npy
+IMAGES = png, webp, bmp, tiff, netpbm, gif, avif, exif
+IN_MEMORY = *IMAGES, yolo, snappy, listing, hub, profile, timm, npy
 for make in *IN_MEMORY, parquet, csv, json_rows, text, tar, tokens, coco, state, preprocessor:
     folder = Path(sys.argv[1], make.__name__.removesuffix("_rows"))
     folder.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ fuzz_target *find_fuzz_target(const char *name) {
         {"json", fuzz_json},         {"text", fuzz_text},       {"tar", fuzz_tar},
         {"index", fuzz_index},       {"state", fuzz_state},     {"preprocessor", fuzz_preprocessor},
         {"timm", fuzz_timm},         {"npy", fuzz_npy},         {"tokens", fuzz_tokens},
-        {"yolo", fuzz_yolo},         {"coco", fuzz_coco},
+        {"yolo", fuzz_yolo},         {"coco", fuzz_coco},       {"webp", fuzz_webp},
     };
     for (size_t i = 0; i < FL_COUNT(targets); i++)
         if (strcmp(targets[i].name, name) == 0)

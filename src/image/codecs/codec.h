@@ -98,7 +98,8 @@ typedef struct fl_image {
 #define FL_JPEG_INDEX_FORMAT "jpeg marks 1"
 
 /* Where JPEG indexes are kept between decodes. image/jpeg/scan.h explains these indexes. The
- * counters are not atomic, so each thread needs its own struct. */
+ * WebP codec keeps its notes in the same file. The counters are not atomic, so each thread needs
+ * its own struct. */
 typedef struct fl_jpeg_indexes {
     fl_kv *kv; /* The key-value file that holds the indexes, or NULL if they are not kept. */
     int64_t found, built; /* How many indexes were found in `kv`, and how many were built for it. */

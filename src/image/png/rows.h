@@ -24,9 +24,9 @@ typedef struct fl_png_rows {
 
 /* Returns false if the compressed data has any flaw, or if memory is short. Call
  * fl_png_rows_close() in either case. */
-bool fl_png_rows_open(fl_png_rows *rows, const fl_png_file *file, fl_region region,
+bool fl_png_rows_open(fl_png_rows *self, const fl_png_file *file, fl_region region,
                       fl_budget *budget);
 /* Returns the samples of the region's next row, which are valid until the next call. A sample has
  * one byte, or two in big-endian order. */
-const uint8_t *fl_png_next_row(fl_png_rows *rows);
-void fl_png_rows_close(fl_png_rows *rows);
+const uint8_t *fl_png_next_row(fl_png_rows *self);
+void fl_png_rows_close(fl_png_rows *self);

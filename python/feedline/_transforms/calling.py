@@ -149,9 +149,9 @@ class PythonTransforms(_Caller):
         self._form, self._usual = survey.form, survey.description
         self.fixed_shapes: dict[str, tuple[int | None, ...]] = {}
 
-    def _check(self, name: str, value: Any) -> None:
+    def _check(self, name: str, value: Any, form: Form | None) -> None:
         """Later steps were chosen for what the first rows gave."""
-        if self._form and forms.form_of(value) != self._form:
+        if self._form and form != self._form:
             raise DataError(
                 f"it gave {_describe(value)}, but the first rows gave {self._usual}; make it give "
                 "every row the same type"
@@ -167,5 +167,8 @@ class PythonTransforms(_Caller):
         for pixels in self.rows_of(call):
             results = self.apply(call, pixels)
             for name, value in results.items():
-                self._check(name, value)
+                form = forms.form_of(value)
+                self._check(name, value, form)
+                if form and form.container == "pillow":
+                    results[name] = forms.from_pillow(value)
             self.put_row(call, results)

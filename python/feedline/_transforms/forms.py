@@ -93,6 +93,15 @@ def to_pillow(pixels: np.ndarray[Any, Any]) -> Any:
     return Image.frombytes(PILLOW_MODES[channels], (width, height), np.ascontiguousarray(pixels))
 
 
+def from_pillow(image: Any) -> np.ndarray[Any, Any]:
+    """Copies an image with one of `PILLOW_MODES` to a read-only array that is shaped (C, H, W).
+
+    Pillow separates the channels several times faster than a transposing copy does.
+    """
+    planes = b"".join([image.tobytes("raw", band) for band in image.mode])
+    return np.frombuffer(planes, np.uint8).reshape(len(image.mode), image.height, image.width)
+
+
 def to_python(container: Container, pixels: Any) -> Any:
     """Wraps an array or a tensor that is shaped (C, H, W)."""
     if container == "pillow":
@@ -120,13 +129,3 @@ def form_of(value: Any) -> Form | None:
         return None
     dtype = _arguments.dtype_name(value.dtype)
     return Form("image" if is_image else "tensor", dtype, value.shape[-3], value.ndim == 4)
-
-
-def from_python(value: Any) -> tuple[Form, np.ndarray[Any, Any]] | None:
-    """Gives the value's form and its pixels as (C, H, W), or None if steps cannot take it."""
-    form = form_of(value)
-    if form is None or form.dtype not in HIGHEST_VALUES:
-        return None
-    if form.container == "pillow":
-        return form, np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
-    return form, value.numpy(force=True)

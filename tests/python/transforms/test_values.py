@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from torchvision.transforms import InterpolationMode, v2
 import feedline as fl
 from policies.comparing import PHOTO
 from support.pictures import picture, pillow
+from support.videos import encode
 from transforms.comparing import LEVEL, as_tensor, assert_same, copies_of, in_python
 
 NEAREST, BILINEAR = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
@@ -242,3 +244,28 @@ def test_v2_fills_by_the_class_of_the_image():
         dataset = copies_of().transform("image", compose)
         assert not in_python(dataset)
         assert_same(dataset, compose(PHOTO))
+
+
+def test_a_grey_view_leaves_the_shared_image_in_colour(folder):
+    images = fl.read_images(folder)
+    views = {"grey": v1.Grayscale(), "pale": v1.Grayscale(3), "colour": v1.CenterCrop(30)}
+    for name, transform in views.items():
+        images = images.transform("image", transform, into=name)
+    for name, transform in views.items():
+        assert_same(images, transform(pillow(images[0]["path"])), column=name)
+
+
+def test_columns_of_other_sources(folder, tmp_path):
+    compose = v1.Compose([v1.CenterCrop(12), mirror, v1.Grayscale(), v1.ToTensor()])
+    path = fl.read_images(folder)[0]["path"]
+    expected, contents = compose(pillow(path)), [Path(path).read_bytes()]
+    either = fl.from_arrays({"jpg": contents}).transform("jpg;png", compose, into="image")
+    assert_same(either, expected)
+    struct = fl.from_arrays({"image.bytes": contents, "image.path": [path]})
+    assert_same(struct.transform("image", compose), expected)
+
+    encode(tmp_path / "run/a.mp4")
+    clips = fl.read_videos(tmp_path, frames=2, clips="center")
+    compose = v2.Compose([v2.CenterCrop(12), v2.Grayscale(), mirror])
+    clip = torch.from_numpy(clips[0]["video"])
+    assert_same(clips.transform("video", compose), compose(clip), 0.6, column="video")

@@ -286,6 +286,35 @@ static void a_mask_goes_through_a_recipe_with_its_image(void **state) {
     fl_batch_release(batch);
 }
 
+static void channels_change_between_other_steps(void **state) {
+    static uint8_t pixels[2][3][30][40];
+    for (int row = 0; row < 2; row++)
+        memset(pixels[row][0], 200, sizeof pixels[row][0]);
+    fl_strided_array column = {"image", FL_UINT8, 4, {2, 3, 30, 40}, {3600, 1200, 40, 1}, pixels};
+    OK(fl_from_arrays(&(fl_arrays){sizeof(fl_arrays), &column, 1}, keep(), &last_error));
+    static const char *const recipe[][2] = {
+        {"Resize", "{\"size\": [9, 11]}"},
+        {"Grayscale", "{}"},
+        {"RandomPosterize", "{\"bits\": 4, \"p\": 1}"},
+        {"RGB", "{}"},
+        {"RandomAdjustSharpness", "{\"sharpness_factor\": 2, \"p\": 1}"},
+    };
+    for (size_t i = 0; i < FL_COUNT(recipe); i++) {
+        fl_step *step;
+        OK(fl_step_create(recipe[i][0], recipe[i][1], &step, &last_error));
+        fl_dataset *before = latest();
+        OK(fl_dataset_transform(before, "image", step, NULL, keep(), &last_error));
+        fl_step_release(step);
+    }
+    fl_batch *batch = read_all(latest());
+    fl_array image = column_of(batch, "image");
+    assert_int_equal(image.size, 2 * 3 * 9 * 11);
+    /* The luma of that red is 60, and its four high bits are 48. */
+    for (size_t i = 0; i < image.size; i++)
+        assert_int_equal(((const uint8_t *)image.data)[i], 48);
+    fl_batch_release(batch);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(folders_are_listed_in_order_without_litter, release_made),
@@ -295,6 +324,7 @@ int main(void) {
         cmocka_unit_test_teardown(a_batch_callback_sees_the_substitute_of_a_row_that_fails_later,
                                   release_made),
         cmocka_unit_test_teardown(a_mask_goes_through_a_recipe_with_its_image, release_made),
+        cmocka_unit_test_teardown(channels_change_between_other_steps, release_made),
         cmocka_unit_test_teardown(every_image_step_gives_the_shape_that_it_promised, release_made),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

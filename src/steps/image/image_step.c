@@ -42,7 +42,8 @@ static fl_status check_dtype(const fl_type *type, fl_error *error) {
     fl_dtype dtype = type->dtype;
     bool is_normalised = type->pixels.is_normalised && fl_dtype_is_float(dtype);
     if (dtype == FL_FLOAT32 && is_normalised)
-        return FL_REFUSE(error, "the pixels are already normalised; put it before Normalize");
+        return FL_REFUSE(error,
+                         "the pixels are already normalised; put it before Normalize or ToTensor");
     if (dtype == FL_UINT8 || dtype == FL_UINT16 || dtype == FL_FLOAT32)
         return FL_OK;
     return FL_REFUSE(error, "it needs encoded images, or uint8, uint16 or float32 pixels, not %s%s",

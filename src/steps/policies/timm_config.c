@@ -143,8 +143,8 @@ fl_status fl_timm_config_parse(const char *text, fl_timm_config *out, fl_error *
     if (!is_word(text, length, "rand"))
         return FL_REFUSE(error,
                          "config must begin with \"rand\", as \"rand-m9-mstd0.5-inc1\" does, but "
-                         "is \"%.80s\"; for timm's other policies, use AutoAugment() or call timm "
-                         "from map()",
+                         "is \"%.80s\"; for timm's other policies, use AutoAugment() or give "
+                         "timm's own transform to transform()",
                          text);
     settings found = {0};
     for (setting which = MAGNITUDE; which < SET; which++)

@@ -186,6 +186,9 @@ def test_mistakes_show_when_the_pipeline_is_built(folder):
     with pytest.raises(TypeError, match=r"put Download\(\) first"):
         images.transform("path", v1.CenterCrop(8))
     assert images.transform("path", fl.Download(), v1.CenterCrop(8))[0]["path"].shape == (3, 8, 8)
+    with pytest.raises(ValueError, match="put it before Normalize or ToTensor"):
+        images.transform("image", v1.ToTensor(), fl.CenterCrop(8))
+    assert images.transform("image", fl.CenterCrop(8), v1.ToTensor())[0]["image"].max() <= 1
     with pytest.raises(ValueError, match="put ChannelsLast after"):
         images.transform("image", fl.ChannelsLast(), v1.CenterCrop(8))
     last = images.transform("image", v1.CenterCrop(8), ImageOps.invert, fl.ChannelsLast())

@@ -9,7 +9,7 @@ import sys
 from types import FrameType
 from typing import Literal
 
-_TORCH_DATA = "torch.utils.data"
+_DATALOADERS = "torch.utils.data", "feedline.torch"
 _FETCHER = "torch.utils.data._utils.fetch"
 
 
@@ -22,6 +22,6 @@ def find_reader(caller: FrameType | None) -> Literal["torch", "wrapper"] | None:
         module = str(caller.f_globals.get("__name__"))
         if module == _FETCHER:
             return "wrapper" if is_wrapped else "torch"
-        is_wrapped |= not module.startswith(_TORCH_DATA)
+        is_wrapped |= not module.startswith(_DATALOADERS)
         caller = caller.f_back
     return None

@@ -212,13 +212,13 @@ class Transfers:
         uploads = self._send([parcel.block for parcel in parcels if parcel])
         self._ahead = {upload.block.data_ptr(): upload for upload in uploads}
 
-    def hand_over(self, columns: "Columns", iterator: "IteratorHandle") -> dict[str, Any]:
+    def hand_over(self, columns: "Columns", iterator: "IteratorHandle | None") -> dict[str, Any]:
         """Returns the batch, and prepares for the batches that follow it."""
         with self._cuda.selected():
             batch = self._place(columns)
             self._learn_sizes(columns)
             self._restock()
-            if self.uploads and self._large_columns:
+            if iterator and self.uploads and self._large_columns:
                 self._send_ahead(iterator)
         return batch
 

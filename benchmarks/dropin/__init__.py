@@ -1,0 +1,1 @@
+"""The two measurements of benchmarks/dataloader.py."""

@@ -1,0 +1,37 @@
+"""Keeps the DataLoader's speed under accelerate, which replaces any loader with torch's own."""
+
+from typing import Any
+
+import torch
+
+from feedline._frameworks import versions
+from feedline.torch._loader import DataLoader
+
+_OPTIONS = (
+    *("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn", "generator"),
+    *("multiprocessing_context", "prefetch_factor", "persistent_workers", "pin_memory_device"),
+    "in_order",
+)
+
+
+def _convert(loader: Any, kind: type) -> Any:
+    """Returns a loader of another class, which has the same dataset, samplers and options."""
+    if isinstance(loader.dataset, torch.utils.data.IterableDataset):
+        batching = ["batch_size", "drop_last"]
+    elif loader.batch_size is None and loader.batch_sampler is not None:
+        batching = ["batch_sampler"]
+    else:
+        batching = ["batch_size", "drop_last", "sampler"]
+    return kind(loader.dataset, **{name: getattr(loader, name) for name in (*_OPTIONS, *batching)})
+
+
+def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
+    """accelerate shards and wraps the loader as usual. Ours then takes the place inside."""
+    if hasattr(loader, "base_dataloader"):
+        return loader  # accelerate's wrapper passes for the class of the loader inside it.
+    prepared = accelerator.prepare_data_loader(_convert(loader, torch.utils.data.DataLoader))
+    inner = versions.internal("accelerate", "feedline.huggingface", prepared, "base_dataloader")
+    prepared.base_dataloader = _convert(inner, DataLoader)
+    prepared.dl_state_dict = prepared.base_dataloader.state_dict()
+    prepared._is_accelerate_prepared = True
+    return prepared

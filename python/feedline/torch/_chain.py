@@ -1,0 +1,155 @@
+"""An image dataset's transforms, and which of them run in C.
+
+The *opening* is the transforms that the engine applies as it decodes a file. The user's own
+transforms are called here, one image at a time and in their order, as the dataset would call them.
+Between them, each stretch of known transforms is applied in C, on the same thread.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from feedline import _arrays, _native
+from feedline._errors import FeedlineError
+from feedline._steps import AsImage, ChannelsLast, Step
+from feedline._transforms import forms, translation, wrappers
+from feedline._transforms.forms import Form
+from feedline._transforms.translation import Prefix
+from feedline.torch._order import mix_seed
+
+_LOADED = Form("pillow", "uint8", 3)
+
+# Copying an image to C and back costs about as much as one transform.
+_SHORTEST_STRETCH = 2
+
+
+def _ending(form: Form) -> list[Step]:
+    return [ChannelsLast()] if form.container == "pillow" else []
+
+
+def _to_python(form: Form, pixels: Any) -> Any:
+    """Takes the result of steps that end with `_ending(form)`."""
+    if form.container == "pillow":
+        return forms.to_pillow(np.asarray(pixels))
+    return forms.to_python(form.container, pixels)
+
+
+def wrap_pixels(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
+    """Gives a NumPy array, whose rows become tensors that each have a storage of their own."""
+    if dtype != "bfloat16":
+        return _arrays.as_numpy(dtype, memory, shape)
+    return torch.from_numpy(_arrays.as_numpy("int16", memory, shape)).view(torch.bfloat16)
+
+
+class _Stretch:
+    """Known transforms that follow one of the user's own."""
+
+    def __init__(self, form: Form, prefix: Prefix) -> None:
+        self.count, self._result = prefix.count, prefix.form
+        layout = AsImage("HWC" if form.container == "pillow" else "CHW")
+        self._steps = [layout, *prefix.steps, *_ending(prefix.form)]
+        self._dtype = form.dtype
+
+    def apply(self, image: Any, seed: int) -> Any:
+        is_tensor = isinstance(image, torch.Tensor)
+        pixels = image.numpy() if is_tensor else np.atleast_3d(np.asarray(image))
+        handles = tuple(step._handle for step in self._steps)
+        dtype, result = _native.apply_steps(handles, self._dtype, pixels, seed)
+        return _to_python(self._result, wrap_pixels(dtype, *result))
+
+
+def _is_plain(form: Form, image: Any) -> bool:
+    if form.is_clip or form.dtype not in forms.HIGHEST_VALUES:
+        return False
+    return not form.is_tensor or (
+        image.is_cpu and image.layout == torch.strided and not image.requires_grad
+    )
+
+
+class Chain:
+    def __init__(self, transform: Any, loader_obstacle: str | None) -> None:
+        """`loader_obstacle` says why the engine cannot load the files, if it cannot."""
+        self._transforms = [] if transform is None else wrappers.flatten(transform)
+        self._stretches: dict[tuple[int, Form], _Stretch | None] = {}
+        prefix = translation.translate_prefix(self._transforms, _LOADED)
+        # A transform of the user's own must get Pillow's image, which has the file's metadata.
+        self.opening = prefix if prefix.count > 0 and not loader_obstacle else None
+        self._why_not_loaded = loader_obstacle or (
+            "the first transform needs Pillow's own image"
+            if self._transforms
+            else "without a transform, the samples are Pillow's own images"
+        )
+        self.obstacle: str | None = None  # Why the opening alone does not give finished tensors.
+        if not self.opening:
+            self.obstacle = self._why_not_loaded
+        elif prefix.reason:
+            self.obstacle = f"{wrappers.name_of(self._transforms[prefix.count])} runs in Python"
+        elif not prefix.form.is_tensor:
+            self.obstacle = "its samples are not tensors"
+
+    def opening_steps(self) -> list[Step]:
+        return self.opening.steps + _ending(self.opening.form) if self.opening else []
+
+    def signature(self) -> list[Any]:
+        return [step.__getstate__() for step in self.opening_steps()]
+
+    def _find_stretch(self, position: int, form: Form) -> _Stretch | None:
+        if (position, form) not in self._stretches:
+            prefix = translation.translate_prefix(self._transforms[position:], form)
+            is_worth_it = prefix.count >= _SHORTEST_STRETCH
+            self._stretches[position, form] = _Stretch(form, prefix) if is_worth_it else None
+        return self._stretches[position, form]
+
+    def _finish(self, image: Any, position: int, seed: int) -> Any:
+        while position < len(self._transforms):
+            form = forms.form_of(image)
+            is_plain = form is not None and _is_plain(form, image)
+            stretch = self._find_stretch(position, form) if form and is_plain else None
+            try:
+                if stretch:
+                    image = stretch.apply(image, mix_seed(seed, position))
+                    position += stretch.count
+                    continue
+            except FeedlineError:
+                pass  # The transform itself will either cope with this image or raise its error.
+            image = self._transforms[position](image)
+            position += 1
+        return image
+
+    def finish_opened(self, pixels: Any, seed: int) -> Any:
+        """Takes an image that the engine has made with `opening_steps`."""
+        assert self.opening
+        return self._finish(_to_python(self.opening.form, pixels), self.opening.count, seed)
+
+    def finish_loaded(self, image: Any, seed: int) -> Any:
+        """Takes an image that the dataset has loaded itself."""
+        return self._finish(image, 0, seed)
+
+    def _likely_places(self) -> list[str]:
+        """Says where each transform runs, if those in Python return the type that they get."""
+        places = ["C"] * self.opening.count if self.opening else []
+        form = self.opening.form if self.opening else _LOADED
+        while len(places) < len(self._transforms):
+            prefix = translation.translate_prefix(self._transforms[len(places) :], form)
+            if prefix.count >= _SHORTEST_STRETCH:
+                places += ["C"] * prefix.count
+            elif prefix.count > 0:
+                places += ["Python: alone, it would be no faster in C"] * prefix.count
+            else:
+                places.append(f"Python: {prefix.reason}")
+            form = prefix.form
+        return places
+
+    def runs_in_c(self) -> bool:
+        """Returns true if any of the work is likely to."""
+        return self.opening is not None or "C" in self._likely_places()
+
+    def explain(self, *, uses_engine: bool) -> list[tuple[str, str]]:
+        names = ["Reading and decoding", *map(wrappers.name_of, self._transforms)]
+        places = ["C" if self.opening else f"Python: {self._why_not_loaded}"]
+        places += self._likely_places()
+        return [
+            (name, place if uses_engine or place != "C" else "Python")
+            for name, place in zip(names, places, strict=True)
+        ]

@@ -1,0 +1,37 @@
+"""Has the engine make batches of chosen rows."""
+
+import math
+import time
+import weakref
+from array import array
+from typing import TYPE_CHECKING
+
+from feedline import _native
+from feedline._loader import Loader
+
+if TYPE_CHECKING:
+    from feedline._native import Columns
+
+Outcome = list["Columns | str"]
+"""Empty until the batch is ready. It then has the batch's columns, or why there are none."""
+
+
+class Feeder:
+    """Its threads end when it is dropped."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._handles = [_native.create_feeder(loader._handle)]
+        # This also runs at exit, before the pinned memory that the threads write to is gone.
+        weakref.finalize(self, self._handles.clear)
+
+    def add(self, rows: list[int], seed: int) -> None:
+        _native.feed(self._handles[0], array("q", rows), seed)
+
+    def wait(self, outcome: Outcome, timeout: float = 0) -> "Columns | str":
+        """Fills `outcome` from the oldest batch. After an interrupt, call this with it again."""
+        deadline = time.monotonic() + timeout if timeout else math.inf
+        while not outcome:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+            _native.poll_feeder(self._handles[0], outcome)
+        return outcome[0]

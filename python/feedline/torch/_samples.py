@@ -1,0 +1,99 @@
+"""Makes a batch from samples, wherever torch would make it: in a worker, or in the trainer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from feedline import _arrays
+from feedline._loader import Loader
+from feedline.torch._chain import wrap_pixels
+from feedline.torch._feeder import Feeder
+from feedline.torch._order import Task, mix_seed
+from feedline.torch._outline import Outline, Place
+from feedline.torch._parts import Images
+from feedline.torch._plan import Mode, Plan, plan_samples
+
+# The engine works on the next few images while Python finishes these.
+_ROWS_IN_CHUNK = 16
+
+
+def fetch_as_torch(dataset: Any, keys: Any, *, is_batched: bool) -> Any:
+    """Gives what torch would pass to the collate_fn."""
+    if not is_batched:
+        return dataset[keys]
+    if getattr(dataset, "__getitems__", None):
+        return dataset.__getitems__(keys)
+    return [dataset[key] for key in keys]
+
+
+def read_unaided(dataset: Any, key: Any, plan: Plan, place: Place) -> Any:
+    """Gives one sample from the dataset's own code, whose errors often leave the file unnamed."""
+    try:
+        return dataset[key]
+    except Exception as error:
+        if isinstance(part := plan.outline.parts[place[0]], Images):
+            error.add_note(f"Raised for row {place[1]} of {part.name}, {part.files[place[1]]}")
+        raise
+
+
+class Fetcher:
+    """A dataset whose keys are tasks, and whose items are numbered batches."""
+
+    def __init__(self, loader: Any, plan: Plan) -> None:
+        self.dataset, self.worker_init_fn = loader.dataset, loader.worker_init_fn
+        self._collate_fn, self._is_batched = loader.collate_fn, loader.batch_sampler is not None
+        self._plan = plan
+        self._feeder: Feeder | None = None
+
+    def follow_changes(self) -> None:
+        """A worker_init_fn may have changed the dataset."""
+        if self._plan.mode is Mode.SAMPLES:
+            self._plan = plan_samples(Outline(self.dataset), self._plan.obstacle, self._plan)
+
+    def __getitem__(self, task: Task) -> tuple[int, Any]:
+        keys = task.keys if self._is_batched else [task.keys]
+        places = self._plan.outline.locate(keys) if self._plan.mode is Mode.SAMPLES else None
+        if places is None:
+            samples = fetch_as_torch(self.dataset, task.keys, is_batched=self._is_batched)
+            return task.number, self._collate_fn(samples)
+        try:
+            samples = list(self._read(keys, places, task.seed))
+        except BaseException:
+            self._feeder = None  # It may have images left that the next batch must not get.
+            raise
+        return task.number, self._collate_fn(samples if self._is_batched else samples[0])
+
+    def _open_images(self, places: list[Place], seed: int) -> Iterator[Any]:
+        """Yields the engine's image for each place that it has a row for, or None for a failure."""
+        assert self._plan.rows
+        numbers = self._plan.rows.numbers(places)
+        if self._feeder is None:
+            rows = self._plan.rows.dataset
+            self._feeder = Feeder(Loader(rows, _ROWS_IN_CHUNK, shard=False, on_error="replace"))
+        chunks = [numbers[n : n + _ROWS_IN_CHUNK] for n in range(0, len(numbers), _ROWS_IN_CHUNK)]
+        for position, chunk in enumerate(chunks):
+            self._feeder.add(chunk, mix_seed(seed, position))
+        for chunk in chunks:
+            columns = self._feeder.wait([])
+            if isinstance(columns, str):
+                yield from [None] * len(chunk)
+                continue
+            made = _arrays.wrap_columns(columns, wrap_pixels)
+            for image, is_valid in zip(made["0"], made["valid"], strict=True):
+                yield image if is_valid else None
+
+    def _read(self, keys: Any, places: list[Place], seed: int) -> Iterator[Any]:
+        opened = self._open_images(places, seed)
+        for slot, (key, place) in enumerate(zip(keys, places, strict=True)):
+            part, row = self._plan.outline.parts[place[0]], place[1]
+            row_seed = mix_seed(seed, slot, row)
+            if isinstance(part, Images) and not part.has_engine_rows:
+                loaded = part.load_image(row)
+                target = part.load_target(row)
+                image = part.chain.finish_loaded(loaded, row_seed)
+            elif isinstance(part, Images) and (pixels := next(opened)) is not None:
+                target = part.load_target(row)
+                image = part.chain.finish_opened(pixels, row_seed)
+            else:
+                yield read_unaided(self.dataset, key, self._plan, place)
+                continue
+            yield image, target if part.target_transform is None else part.target_transform(target)

@@ -1,0 +1,1 @@
+"""feedline.torch.DataLoader, side by side with torch's."""

@@ -1,0 +1,228 @@
+"""state_dict and load_state_dict."""
+
+import itertools
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+from torchvision import transforms
+
+import feedline as fl
+from dropin.comparing import (
+    IGNORES_WORKER_COUNT,
+    ROWS,
+    Opaque,
+    assert_same,
+    make_dataset,
+    numbered,
+    rows_of,
+    unknown,
+)
+from feedline.torch import DataLoader
+
+pytestmark = IGNORES_WORKER_COUNT
+
+
+class Shuffler(data.Sampler):
+    def __init__(self, generator=None):
+        self.generator = generator
+
+    def __iter__(self):
+        rows = [*range(ROWS)]
+        self.generator.shuffle(rows)
+        return iter(rows)
+
+
+class CountsEpochs(data.Sampler):
+    def __init__(self):
+        self.epoch = 0
+
+    def __iter__(self):
+        self.epoch += 1
+        yield from random.Random(self.epoch).sample(range(ROWS), ROWS)
+
+
+# Those whose later epochs do not depend on the global generators come first.
+ORDERS = {
+    "generator": lambda: {"shuffle": True, "generator": torch.Generator().manual_seed(1)},
+    "distributed": lambda: {"sampler": data.DistributedSampler(Opaque(), 1, 0)},
+    "own random": lambda: {"sampler": Shuffler(random.Random(1))},
+    "own NumPy": lambda: {"sampler": Shuffler(np.random.default_rng(1))},
+    "counts epochs": lambda: {"sampler": CountsEpochs()},
+    "shuffled": lambda: {"shuffle": True},
+    "weighted": lambda: {"sampler": data.WeightedRandomSampler([1] * ROWS, ROWS)},
+    "global random": lambda: {"sampler": Shuffler(random)},
+    "global NumPy": lambda: {"sampler": Shuffler(np.random)},
+}
+SELF_CONTAINED = list(ORDERS)[:5]
+
+AUGMENT = [transforms.RandomResizedCrop(8), transforms.ToTensor()]
+
+
+def through_json(state):
+    text = json.dumps(state)
+    assert len(text) < 20_000
+    return json.loads(text)
+
+
+def begin_epoch(loader, epoch):
+    getattr(loader.sampler, "set_epoch", id)(epoch)
+    return iter(loader)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_pass_goes_on_from_any_batch_with_the_same_pixels(order, workers, pictures):
+    def make():
+        return DataLoader(numbered(pictures, AUGMENT), 11 - workers, **options())
+
+    def options():
+        return ORDERS[order]() | {"num_workers": workers}
+
+    loader = make()
+    list(begin_epoch(loader, 0))
+    batches, expected, states = begin_epoch(loader, 1), [], []
+    for batch in batches:
+        expected.append(batch)
+        states.append(through_json(loader.state_dict()))
+        torch.rand(1), random.random(), np.random.rand()
+    following = rows_of(begin_epoch(loader, 2))
+
+    for done, state in enumerate(states, 1):
+        resumed, before = make(), torch.get_rng_state()
+        resumed.load_state_dict(state)
+        assert torch.equal(torch.get_rng_state(), before)
+        if done < len(states):
+            assert resumed.state_dict() == state
+            assert_same(list(begin_epoch(resumed, 1)), expected[done:], tolerance=0)
+        later = rows_of(begin_epoch(resumed, 2))
+        assert later == following if order in SELF_CONTAINED else len(later) == len(following)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_resume_too(persistent, pictures):
+    def make():
+        dataset = numbered(pictures, [AUGMENT[0], unknown, *AUGMENT])
+        return DataLoader(dataset, 4, True, num_workers=1, persistent_workers=persistent)
+
+    loader, resumed = make(), make()
+    list(loader)
+    batches = iter(loader)
+    next(batches)
+    resumed.load_state_dict(through_json(loader.state_dict()))
+    assert_same(list(resumed), list(batches), tolerance=0)
+    assert len(list(resumed)) == len(loader)
+
+
+def test_the_skipped_rows_are_not_loaded():
+    class Noting(Opaque):
+        def __getitem__(self, row):
+            read.append(row)
+            return super().__getitem__(row)
+
+    loader, resumed, read = DataLoader(Opaque(), 8), DataLoader(Noting(), 8), []
+    list(itertools.islice(loader, 2))
+    resumed.load_state_dict(loader.state_dict())
+    list(resumed)
+    assert read == [*range(16, ROWS)]
+
+
+def test_a_state_from_before_the_first_batch():
+    loader, resumed = DataLoader(Opaque(), 8), DataLoader(Opaque(), 8)
+    resumed.load_state_dict(through_json(loader.state_dict()))
+    assert rows_of(resumed) == rows_of(loader)
+    batches = iter(loader)
+    resumed.load_state_dict(through_json(loader.state_dict()))
+    assert rows_of(resumed) == rows_of(batches)
+
+
+def test_a_batch_that_raised_counts_once_a_later_one_has_come():
+    order, tensors = [[0], [ROWS], [2], [3]], make_dataset("tensors", None)
+    loader, resumed = (DataLoader(tensors, batch_sampler=order) for _ in range(2))
+    batches = iter(loader)
+    next(batches)
+    with pytest.raises(IndexError):
+        next(batches)
+    next(batches)
+    resumed.load_state_dict(loader.state_dict())
+    assert rows_of(resumed) == [[3]]
+
+
+def distributed(rank, batch_size=4):
+    return DataLoader(Opaque(), batch_size, sampler=data.DistributedSampler(Opaque(), 2, rank))
+
+
+def state_after_one_batch(loader, epoch=0):
+    next(begin_epoch(loader, epoch))
+    return loader.state_dict()
+
+
+def test_one_ranks_state_serves_all_and_brings_its_epoch():
+    state, resumed = state_after_one_batch(distributed(0), 3), distributed(1)
+    resumed.load_state_dict(state)
+    assert rows_of(resumed) == rows_of(begin_epoch(distributed(1), 3))[1:]
+
+
+def test_naming_another_epoch_starts_that_epoch():
+    resumed = distributed(0)
+    resumed.load_state_dict(state_after_one_batch(distributed(0), 3))
+    assert rows_of(begin_epoch(resumed, 4)) == rows_of(begin_epoch(distributed(0), 4))
+
+
+def test_a_finished_pass_leaves_the_epoch_that_the_user_has_set():
+    loader, resumed = distributed(0), distributed(0)
+    list(begin_epoch(loader, 3))
+    resumed.sampler.set_epoch(4)
+    resumed.load_state_dict(loader.state_dict())
+    assert rows_of(resumed) == rows_of(begin_epoch(loader, 4))
+
+
+def test_another_batch_size_starts_the_pass_again_and_says_so():
+    loader, resumed = distributed(0), distributed(0, 2)
+    with pytest.warns(fl.FeedlineWarning, match="4 rows in a batch, and now there are 2"):
+        resumed.load_state_dict(state_after_one_batch(loader))
+    assert len(list(resumed)) == 6
+    list(loader)
+    resumed.load_state_dict(loader.state_dict())
+
+
+def test_a_sampler_that_cannot_be_repeated_is_reported():
+    hidden = random.Random(0)
+
+    class Hidden(data.Sampler):
+        def __iter__(self):
+            return iter(hidden.sample(range(ROWS), ROWS))
+
+    loader = DataLoader(Opaque(), 4, sampler=Hidden())
+    with pytest.warns(fl.FeedlineWarning, match="keep its random generator in an attribute"):
+        loader.load_state_dict(state_after_one_batch(loader))
+    loader = DataLoader(Opaque(), 4, sampler=Hidden())
+    loader.sampler.generator = hidden
+    loader.load_state_dict(state_after_one_batch(loader))
+
+
+def test_a_stream_starts_again_and_says_so():
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return iter(range(4))
+
+    loader = DataLoader(Stream(), 2)
+    with pytest.warns(fl.FeedlineWarning, match="cannot seek"):
+        loader.load_state_dict(through_json(state_after_one_batch(loader)))
+    assert len(list(loader)) == 2
+    loader.load_state_dict(loader.state_dict())
+
+
+def test_other_states_are_refused():
+    loader = DataLoader(Opaque(), 4)
+    state = state_after_one_batch(loader)
+    for wrong, words in (
+        (fl.Loader(fl.from_arrays({"n": np.arange(4)}), 2).state_dict(), "not saved by"),
+        (state | {"version": 2}, "has version 2"),
+        (state | {"pass": {"batches": 1}}, "damaged"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            loader.load_state_dict(wrong)

@@ -17,7 +17,7 @@ C_FILES := $(filter-out tests/stored/%, \
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
 .PHONY: bench-uneven bench-text bench-detection bench-wide
 .PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
-.PHONY: wheel-tools pythons
+.PHONY: wheel-tools pythons reference
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -56,7 +56,7 @@ test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 
 # test-quick runs all but these and the tests of real data, to stay under 90 s on two cores.
 SLOW_C_TESTS := test_faults
-SLOW_PYTHON_TESTS := compositions frameworks programs stores transforms video workers \
+SLOW_PYTHON_TESTS := advice compositions frameworks programs stores transforms video workers \
 	collation/test_buckets.py collation/test_collate_fn.py images/test_augmentations.py \
 	images/test_pixels.py loading/test_chosen_rows.py loading/test_device.py loading/test_faults.py \
 	loading/test_limits.py loading/test_process.py sources/test_csv_sharing.py \
@@ -122,6 +122,9 @@ lint-quick: $(VENV)/build.done $(VENV)/lint.done
 
 lint-tidy: $(VENV)/build.done $(VENV)/lint.done
 	@scripts/clang-tidy $(filter-out %.h,$(C_FILES))
+
+reference: $(VENV)/created.done
+	scripts/write-reference
 
 format: $(VENV)/lint.done
 	@$(VENV)/bin/clang-format -i $(C_FILES)

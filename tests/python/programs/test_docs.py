@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 
@@ -107,9 +108,32 @@ def test_examples_run(code, folder, tmp_path, monkeypatch):
     exec(code, {"fl": fl, "step": step})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+@functools.cache
+def anchors_of(page):
+    """GitHub drops a heading's punctuation, and turns its spaces into hyphens."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links_of(page):
+    """Yields the file and the anchor of each link that stays in the checkout."""
+    for target in re.findall(r"\]\(([^):\s]+)\)", prose_of(page)):
+        name, _, anchor = target.partition("#")
+        yield (page.parent / name).resolve() if name else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_links_lead_somewhere(page):
-    for target, heading in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
-        path = page.parent / target
+    for path, anchor in links_of(page):
         assert path.exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower()
+        assert not anchor or anchor in anchors_of(path), path
+
+
+def test_every_page_is_in_a_table_of_contents():
+    tables = CHECKOUT / "README.md", CHECKOUT / "docs/reference/README.md"
+    listed = {path for table in tables for path, _ in links_of(table)}
+    assert [page for page in PAGES[1:] if page.resolve() not in listed] == []

@@ -7,6 +7,7 @@
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
 #include "kernels/png/png.h"
+#include "kernels/progressive/progressive.h"
 #include "kernels/samples/samples.h"
 
 #ifdef FL_HAVE_AVX2
@@ -75,6 +76,18 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
         fl_jpeg_kernels_add_neon(&kernels);
 #endif
     return kernels;
+}
+
+const fl_band_kernels *fl_band_kernels_for(unsigned tiers) {
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX2)
+        return &fl_band_kernels_avx2;
+#endif
+#ifdef FL_HAVE_NEON
+    if (tiers & FL_TIER_NEON)
+        return &fl_band_kernels_neon;
+#endif
+    return &fl_band_kernels_plain;
 }
 
 fl_augment_kernels fl_augment_kernels_for(unsigned tiers) {

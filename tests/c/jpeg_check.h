@@ -12,5 +12,6 @@ typedef enum jpeg_verdict { JPEG_NOT_OURS, JPEG_SOUND, JPEG_DAMAGED, JPEG_VERDIC
  * file may hold the indexes of other files, and of this one before it was changed. */
 jpeg_verdict check_jpeg(fl_bytes file, fl_kv *kv, fl_random *random);
 
-/* A picture that depends on `random`, in a sampling and with codes and restarts that do too. */
-void encode_any_jpeg(fl_vector *out, int longest_side, fl_random *random);
+/* A picture that depends on `random`, in a sampling and with codes, restarts and scans that do too.
+ */
+void encode_any_jpeg(fl_vector *out, int longest_side, bool is_progressive, fl_random *random);

@@ -37,10 +37,10 @@ static jpeg_verdict check(const fl_vector *file) {
     return verdict;
 }
 
-static void generated_files_give_libjpegs_coefficients_and_verdicts(void **state) {
+static void check_generated_files(bool is_progressive) {
     for (int round = 0; round < 150; round++) {
         fl_vector file = {0};
-        encode_any_jpeg(&file, round % 10 == 0 ? 1200 : 150, &random_source);
+        encode_any_jpeg(&file, round % 10 == 0 ? 1200 : 150, is_progressive, &random_source);
         assert_int_equal(check(&file), JPEG_SOUND);
         for (int changes = 0; changes < 3; changes++) {
             size_t at = file.size - 1 - (size_t)fl_random_below(&random_source, (int64_t)file.size);
@@ -49,15 +49,26 @@ static void generated_files_give_libjpegs_coefficients_and_verdicts(void **state
         }
         fl_vector_free(&file);
     }
-    assert_true(verdicts[JPEG_DAMAGED] > 30 && verdicts[JPEG_SOUND] > 200);
+    assert_true(verdicts[JPEG_DAMAGED] > 30 && verdicts[JPEG_SOUND] > 160);
 }
+
+static void generated_files_give_libjpegs_coefficients_and_verdicts(void **state) {
+    check_generated_files(false);
+    assert_true(verdicts[JPEG_SOUND] > 200);
+}
+
+static void so_do_generated_progressive_files(void **state) { check_generated_files(true); }
 
 static int check_path(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
     if (kind != FTW_F || !(strcasestr(path, ".jpg") || strcasestr(path, ".jpeg")))
         return 0;
     fl_vector file = {0};
     read_file(path, &file);
-    if (check(&file) != JPEG_SOUND && strstr(path, "/imagenet/"))
+    bool is_usual =
+        strstr(path, "/imagenet/") ||
+        (strstr(path, "/progressive_huffman/") && strstr(path, "x8_") && !strstr(path, "cmyk") &&
+         !strstr(path, "dnl") && !strstr(path, "spectral_all"));
+    if (check(&file) != JPEG_SOUND && is_usual)
         fail_msg("%s is left to libjpeg", path);
     fl_vector_free(&file);
     return 0;
@@ -188,6 +199,7 @@ static void without_a_folder_a_kv_keeps_what_fits_in_memory(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(generated_files_give_libjpegs_coefficients_and_verdicts),
+        TEST(so_do_generated_progressive_files),
         TEST(real_files_give_libjpegs_coefficients),
         TEST(the_transform_is_as_good_as_exact),
         TEST(kvs_share_values_and_write_each_once),

@@ -11,12 +11,14 @@
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
 #include "kernels/png/png.h"
+#include "kernels/progressive/progressive.h"
 #include "kernels/samples/samples.h"
 
 typedef struct tier {
     fl_kernels pixels;
     fl_jpeg_kernels jpeg;
     fl_augment_kernels augment;
+    const fl_band_kernels *bands;
     const fl_sample_kernels *samples;
     const fl_png_kernels *png;
 } tier;
@@ -173,6 +175,79 @@ static void add_alpha(const tier *k, uint8_t *out, const trial *t) {
     k->png->add_alpha(out, t->in, t->length);
 }
 
+enum { BLOCKS_IN_LANE = 3, BAND_BLOCKS = FL_BAND_LANES * BLOCKS_IN_LANE, BAND_BYTES = 256 };
+
+static size_t scan_input(const trial *t) { return BAND_BYTES + BAND_BLOCKS * FL_BLOCK_SIZE; }
+
+/* The code has 31 symbols of 5 bits, and one of each greater length. */
+static void make_band(fl_band *band, bool refines, const trial *t) {
+    static const uint8_t symbols[42] = {0,    0,    0,    0x10, 0x30, 0xf0, 0x41, 0x21, 0x11, 0x11,
+                                        0x11, 1,    1,    1,    1,    1,    1,    1,    1,    1,
+                                        1,    1,    1,    1,    1,    1,    1,    1,    1,    1,
+                                        0x81, 0x12, 0x01, 0x0f, 0xe0, 0x01, 0x20};
+    static uint8_t bytes[BAND_BYTES + FL_OVERRUN_BYTES];
+    memset(bytes + BAND_BYTES, 0xff, FL_OVERRUN_BYTES);
+    *band = (fl_band){memcpy(bytes, t->in, BAND_BYTES),
+                      8 * BAND_BYTES,
+                      .first = t->length % 2 ? 1 : 1 + t->in[0] % 32U,
+                      .last = t->length % 3 ? 63 : 32 + t->in[1] % 32U,
+                      .shift = (int)t->taps,
+                      .refines = refines,
+                      .codes.symbols = symbols};
+    for (int length = 5; length <= 16; length++) {
+        band->codes.end[length] = (1 << length) - 1;
+        band->codes.offset[length] = 26 + length - band->codes.end[length];
+    }
+    fl_band_fill_tables(band);
+}
+
+/* From none to all of the coefficients are zero. */
+static void make_blocks(fl_band_block *blocks, const trial *t) {
+    for (size_t i = 0; i < BAND_BLOCKS; i++) {
+        blocks[i] = (fl_band_block){0};
+        for (size_t k = 0, at = BAND_BYTES + i * FL_BLOCK_SIZE; k < FL_BLOCK_SIZE; k++, at++)
+            if (t->in[at] % 12 < t->taps - 1)
+                blocks[i].coefficients[k] = (int16_t)(t->small[at] * (i % 2 ? 256 : 2));
+    }
+}
+
+static void decode_band(const tier *k, uint8_t *out, const trial *t, bool refines) {
+    static fl_band band;
+    make_band(&band, refines, t);
+    fl_band_block blocks[BAND_BLOCKS];
+    make_blocks(blocks, t);
+    fl_band_lane lanes[FL_BAND_LANES];
+    for (size_t i = 0; i < FL_BAND_LANES; i++)
+        lanes[i] = (fl_band_lane){8U * t->in[i], t->in[i] % 8 == 0, blocks + i * BLOCKS_IN_LANE,
+                                  blocks + (i + 1) * BLOCKS_IN_LANE};
+    if (refines)
+        k->bands->list_zeros(&band, blocks, BAND_BLOCKS);
+    (refines ? k->bands->decode_refining : k->bands->decode_first)(&band, lanes,
+                                                                   1 + t->in[5] % FL_BAND_LANES);
+    if (refines)
+        k->bands->apply_corrections(&band, blocks, BAND_BLOCKS);
+    for (size_t i = 0; i < FL_BAND_LANES; i++, out += 2 * sizeof(uint32_t))
+        memcpy(out, (uint32_t[]){lanes[i].position, lanes[i].run}, 2 * sizeof(uint32_t));
+    for (size_t i = 0; i < BAND_BLOCKS; i++, out += sizeof blocks->coefficients)
+        memcpy(out, blocks[i].coefficients, sizeof blocks->coefficients);
+}
+static void first_scan(const tier *k, uint8_t *out, const trial *t) {
+    decode_band(k, out, t, false);
+}
+static void refining_scan(const tier *k, uint8_t *out, const trial *t) {
+    decode_band(k, out, t, true);
+}
+
+static void reorder(const tier *k, uint8_t *out, const trial *t) {
+    fl_band_block blocks[BAND_BLOCKS];
+    make_blocks(blocks, t);
+    uint8_t order[FL_BLOCK_SIZE];
+    for (size_t i = 0; i < FL_BLOCK_SIZE; i++)
+        order[i] = t->in[i] % FL_BLOCK_SIZE;
+    k->bands->reorder_blocks((int16_t *)out, t->channels * FL_BLOCK_SIZE, blocks, 1 + t->length % 2,
+                             1 + t->length % 5, order);
+}
+
 /* The kernels that work in place get three planes of the input. */
 static uint8_t *planes(uint8_t *out, const trial *t) { return memcpy(out, t->in, 3 * t->length); }
 static float factor(const trial *t) { return 1 + t->scaling.mean[0]; }
@@ -305,6 +380,9 @@ static const struct kernel {
     {"upsample", upsample, chroma_input},
     {"unfilter a band", unfilter, filtered_input},
     {"add_alpha", add_alpha, rgb_input},
+    {"first scan", first_scan, scan_input},
+    {"refining scan", refining_scan, scan_input},
+    {"reorder_blocks", reorder, scan_input},
     {"scale_levels", scale_levels, pixel_input},
     {"fold_levels", fold_levels, pixel_input},
     {"find_extremes", extremes, byte_input},
@@ -388,8 +466,9 @@ static void free_trial(trial *t) {
 static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 
 static tier tier_for(unsigned tiers) {
-    return (tier){fl_kernels_for(tiers), fl_jpeg_kernels_for(tiers), fl_augment_kernels_for(tiers),
-                  fl_sample_kernels_for(tiers), fl_png_kernels_for(tiers)};
+    return (tier){fl_kernels_for(tiers),         fl_jpeg_kernels_for(tiers),
+                  fl_augment_kernels_for(tiers), fl_band_kernels_for(tiers),
+                  fl_sample_kernels_for(tiers),  fl_png_kernels_for(tiers)};
 }
 
 static bool agrees_with_plain(unsigned others, fl_random random) {

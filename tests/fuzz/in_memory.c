@@ -20,9 +20,9 @@ static fl_random random_for(fl_bytes input) {
 }
 
 void seed_jpeg(fuzz_target *add) {
-    for (uint64_t seed = 0; seed < 200; seed++) {
+    for (uint64_t seed = 0; seed < 400; seed++) {
         fl_vector bytes = {0};
-        encode_any_jpeg(&bytes, 150, &(fl_random){fl_scramble(seed)});
+        encode_any_jpeg(&bytes, 150, seed >= 200, &(fl_random){fl_scramble(seed)});
         add((fl_bytes){bytes.data, bytes.size});
         if (seed % 10 == 0)
             add((fl_bytes){bytes.data, bytes.size - 2}); /* It lacks its end marker. */
@@ -40,7 +40,7 @@ void fuzz_jpeg(fl_bytes input) {
         fl_kv_forget(kv);
     fl_random random = random_for(input);
     check_jpeg(input, kv, &random);
-    /* check_jpeg skips files with several scans, but their headers are parsed by Feedline too. */
+    /* check_jpeg skips some kinds of file, but their headers are parsed by Feedline too. */
     fl_image image;
     if (fl_image_open(&image, input.data, input.size, NULL) == FL_OK)
         REQUIRE(image.orientation >= 1 && image.orientation <= 8);

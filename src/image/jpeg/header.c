@@ -5,58 +5,19 @@
 #include "base/bytes.h"
 #include "image/codecs/codec.h"
 #include "image/codecs/orientation.h"
-
-enum {
-    FIRST_FRAME = 0xc0,
-    PROGRESSIVE_FRAME = 0xc2,
-    HUFFMAN_TABLES = 0xc4,
-    ARITHMETIC_TABLES = 0xcc,
-    LAST_FRAME = 0xcf,
-    FIRST_RESTART = 0xd0,
-    START_OF_IMAGE = 0xd8,
-    END_OF_IMAGE = 0xd9,
-    START_OF_SCAN = 0xda,
-    METADATA = 0xe1,
-    JPEG_LS_FRAME = 0xf7,
-};
+#include "image/jpeg/segments.h"
 
 enum { MOST_COMPONENTS = 4 };
 
-typedef struct segment {
-    uint8_t marker;
-    const uint8_t *data;
-    size_t size;
-} segment;
-
-static bool starts_segment(const uint8_t *at) {
-    bool stands_alone = at[1] <= 1 || (at[1] >= FIRST_RESTART && at[1] <= START_OF_IMAGE);
-    return at[0] == 0xff && at[1] != 0xff && !stands_alone;
-}
-
-/* Finds the next segment, skipping stray bytes as libjpeg does. Returns false at the end of the
- * image or of the file. */
-static bool next_segment(const uint8_t **cursor, const uint8_t *end, segment *out) {
-    const uint8_t *at = *cursor;
-    while (end - at >= 4 && !starts_segment(at))
-        at++;
-    if (end - at < 4 || at[1] == END_OF_IMAGE)
-        return false;
-    size_t length = fl_load_be16(at + 2);
-    *out = (segment){at[1], at + 4, length < 2 ? 0 : length - 2};
-    if (out->size > (size_t)(end - out->data))
-        return false;
-    *cursor = out->data + out->size;
-    return true;
-}
-
 static bool is_frame(uint8_t marker) {
-    return marker == JPEG_LS_FRAME || (marker >= FIRST_FRAME && marker <= LAST_FRAME &&
-                                       marker != HUFFMAN_TABLES && marker != ARITHMETIC_TABLES);
+    return marker == FL_JPEG_LS_FRAME ||
+           (marker >= FL_JPEG_FIRST_FRAME && marker <= FL_JPEG_LAST_FRAME &&
+            marker != FL_JPEG_HUFFMAN_TABLES && marker != FL_JPEG_ARITHMETIC_TABLES);
 }
 
 /* Names the kind of JPEG if libjpeg-turbo cannot decode it. Otherwise returns NULL. */
-static const char *unusual_kind(const segment *frame) {
-    if (frame->marker == JPEG_LS_FRAME)
+static const char *unusual_kind(const fl_jpeg_segment *frame) {
+    if (frame->marker == FL_JPEG_LS_FRAME)
         return "a JPEG-LS file";
     if ((frame->marker & 3) == 3)
         return "a lossless JPEG";
@@ -69,7 +30,7 @@ static const char *unusual_kind(const segment *frame) {
     return NULL;
 }
 
-static fl_status read_frame(fl_image *image, const segment *frame, fl_error *error) {
+static fl_status read_frame(fl_image *image, const fl_jpeg_segment *frame, fl_error *error) {
     if (frame->size < 6 || frame->size < 6 + 3 * (size_t)frame->data[5])
         return FL_DAMAGED(error, "JPEG", "its frame header is too short");
     if (unusual_kind(frame))
@@ -78,9 +39,9 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
     image->height = fl_load_be16(frame->data + 1);
     image->width = fl_load_be16(frame->data + 3);
     image->stored = fl_plain_samples(FL_UINT8, frame->data[5] == 1 ? 1 : 3);
-    /* Only a sequential Huffman JPEG can give planes. A narrow image is excluded, because libjpeg
+    /* Only a Huffman-coded JPEG can give planes. A narrow image is excluded, because libjpeg
      * upsamples differently when a row has fewer than three chroma samples. */
-    if (frame->marker <= FIRST_FRAME + 1 && image->width > 64)
+    if (frame->marker <= FL_JPEG_PROGRESSIVE_FRAME && image->width > 64)
         image->planar =
             (fl_planar){.count = frame->data[5] == 1 ? 1 : 3, .is_rgb = true, .is_inexact = true};
     /* libjpeg-turbo 2.1 mishandles a scaled crop when sampling factors are over 2. */
@@ -96,15 +57,15 @@ static fl_status read_frame(fl_image *image, const segment *frame, fl_error *err
 /* The EOI marker cannot occur inside a scan, so it shows that the file is complete. It need not be
  * last: cameras append whole videos after it. */
 static bool has_end_marker(const uint8_t *scan, const uint8_t *end) {
-    static const uint8_t marker[] = {0xff, END_OF_IMAGE};
+    static const uint8_t marker[] = {0xff, FL_JPEG_END_OF_IMAGE};
     return (end - scan >= 2 && memcmp(end - 2, marker, 2) == 0) ||
            memmem(scan, (size_t)(end - scan), marker, 2);
 }
 
 /* Returns a bit for each of a component's 64 coefficients to which the scan gives its last bit. */
-static uint64_t finished_by(const segment *scan, uint8_t component, bool is_progressive) {
+static uint64_t finished_by(const fl_jpeg_segment *scan, uint8_t component, bool is_progressive) {
     size_t count = scan->size > 0 ? scan->data[0] : 0;
-    if (scan->marker != START_OF_SCAN || scan->size < 4 + 2 * count)
+    if (scan->marker != FL_JPEG_START_OF_SCAN || scan->size < 4 + 2 * count)
         return 0;
     bool has_component = false;
     for (size_t i = 0; i < count; i++)
@@ -119,7 +80,7 @@ static uint64_t finished_by(const segment *scan, uint8_t component, bool is_prog
 }
 
 /* Returns false if the file was cut before its last scan began. `scan` is the first scan. */
-static bool has_every_scan(const segment *frame, segment scan, const uint8_t *end) {
+static bool has_every_scan(const fl_jpeg_segment *frame, fl_jpeg_segment scan, const uint8_t *end) {
     uint64_t finished[MOST_COMPONENTS] = {0};
     size_t components = frame->data[5];
     if (components > MOST_COMPONENTS)
@@ -128,23 +89,23 @@ static bool has_every_scan(const segment *frame, segment scan, const uint8_t *en
     do {
         bool has_all = true;
         for (size_t i = 0; i < components; i++) {
-            finished[i] |=
-                finished_by(&scan, frame->data[6 + 3 * i], frame->marker == PROGRESSIVE_FRAME);
+            finished[i] |= finished_by(&scan, frame->data[6 + 3 * i],
+                                       frame->marker == FL_JPEG_PROGRESSIVE_FRAME);
             has_all &= finished[i] == UINT64_MAX;
         }
         if (has_all)
             return true;
-    } while (next_segment(&at, end, &scan));
+    } while (fl_jpeg_next_segment(&at, end, &scan));
     return false;
 }
 
-static fl_status check_ending(fl_image *image, const segment *frame, const segment *scan,
-                              fl_error *error) {
+static fl_status check_ending(fl_image *image, const fl_jpeg_segment *frame,
+                              const fl_jpeg_segment *scan, fl_error *error) {
     const uint8_t *end = image->data + image->size;
     if (has_end_marker(scan->data + scan->size, end))
         return FL_OK;
     /* Arithmetic-coded data may stop anywhere, so only the marker shows that it is whole. */
-    if (frame->marker > PROGRESSIVE_FRAME || !has_every_scan(frame, *scan, end))
+    if (frame->marker > FL_JPEG_PROGRESSIVE_FRAME || !has_every_scan(frame, *scan, end))
         return FL_TRUNCATED(error, "JPEG");
     image->codec = &fl_unterminated_jpeg_codec;
     return FL_OK;
@@ -182,15 +143,15 @@ static void note_metadata(metadata *found, fl_bytes contents) {
 
 static fl_status read_segments(fl_image *image, metadata *found, fl_error *error) {
     const uint8_t *at = image->data + 2, *end = image->data + image->size;
-    segment frame = {0};
-    for (segment next; next_segment(&at, end, &next);) {
+    fl_jpeg_segment frame = {0};
+    for (fl_jpeg_segment next; fl_jpeg_next_segment(&at, end, &next);) {
         if (is_frame(next.marker) && !frame.data) {
             FL_TRY(read_frame(image, &next, error));
             frame = next;
-        } else if (next.marker == METADATA) {
+        } else if (next.marker == FL_JPEG_METADATA) {
             note_metadata(found, (fl_bytes){next.data, next.size});
             FL_TRY(fl_vector_check(&found->joined_exif, error));
-        } else if (next.marker == START_OF_SCAN) {
+        } else if (next.marker == FL_JPEG_START_OF_SCAN) {
             return frame.data ? check_ending(image, &frame, &next, error)
                               : FL_DAMAGED(error, "JPEG", "it has no frame header");
         }

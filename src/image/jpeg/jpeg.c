@@ -1,6 +1,6 @@
 /* The JPEG codec. libjpeg-turbo always reads the header. It also produces RGBA pixels, with the
- * Huffman decoder of scan.h in place of its own where the file allows. Planes are produced by
- * planes.c, without libjpeg-turbo. */
+ * Huffman decoders of coefficients.h in place of its own where the file allows. Planes are produced
+ * by planes.c, without libjpeg-turbo. */
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -116,16 +116,30 @@ static boolean on_unit(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
     return TRUE;
 }
 
-/* Call this after jpeg_start_decompress(), which supplies the standard Huffman tables that Motion
- * JPEG leaves out. */
-static fl_status replace_huffman(decoder *self, const fl_image *image, fl_region held,
-                                 const fl_decode_request *request) {
-    fl_status status =
-        fl_jpeg_units_open(&self->units, &self->jpeg, (fl_bytes){image->data, image->size}, held,
-                           request, self->error);
+static void start_libjpeg(struct jpeg_decompress_struct *jpeg, int shrink) {
+    jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBA;
+    jpeg->scale_num = 1;
+    jpeg->scale_denom = (unsigned)shrink;
+    jpeg_start_decompress(jpeg);
+}
+
+/* Starts libjpeg, with our Huffman decoder in place of its own. If the file must be left to
+ * libjpeg's decoder, this still starts libjpeg, and returns FL_DECLINED. */
+static fl_status start_with_units(decoder *self, fl_bytes file, const fl_decode_request *request) {
+    struct jpeg_decompress_struct *jpeg = &self->jpeg;
+    /* Starting supplies the standard Huffman tables that Motion JPEG leaves out, so it comes first.
+     * But for a progressive JPEG, starting would decode every scan. */
+    bool starts_first = !jpeg->progressive_mode;
+    if (starts_first)
+        start_libjpeg(jpeg, request->shrink);
+    fl_status status = fl_jpeg_units_open(&self->units, jpeg, file, request, self->error);
+    if (!starts_first && status == FL_OK)
+        fl_jpeg_units_hide_progression(&self->units, jpeg);
+    if (!starts_first && (status == FL_OK || status == FL_DECLINED))
+        start_libjpeg(jpeg, request->shrink);
     if (status == FL_OK)
-        self->jpeg.entropy->decode_mcu = on_unit;
-    return status == FL_DECLINED ? FL_OK : status;
+        jpeg->entropy->decode_mcu = on_unit;
+    return status;
 }
 
 static void read_rows(struct jpeg_decompress_struct *jpeg, fl_region held, const fl_pixels *out) {
@@ -157,13 +171,13 @@ static fl_status make_pixels(decoder *self, const fl_image *image, const fl_deco
     FL_TRY(fl_budget_charge(request->budget, memory, self->error));
     self->charged = memory;
 
-    jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGBA;
-    jpeg->scale_num = 1;
-    jpeg->scale_denom = (unsigned)request->shrink;
-    jpeg_start_decompress(jpeg);
+    fl_status status = start_with_units(self, (fl_bytes){image->data, image->size}, request);
+    if (status != FL_OK && status != FL_DECLINED)
+        return status;
     fl_region held = crop_columns(jpeg, request->region);
     FL_TRY(fl_pixels_create(out, held, request->region, request->budget, self->error));
-    FL_TRY(replace_huffman(self, image, held, request));
+    if (status == FL_OK)
+        FL_TRY(fl_jpeg_units_start(&self->units, jpeg, held, request, self->error));
     read_rows(jpeg, held, out);
     return FL_OK;
 }

@@ -187,13 +187,14 @@ static void keep_rows(painting *self, int64_t first, int64_t end) {
     self->units.y = first;
 }
 
-static void paint_strips(painting *self, const fl_jpeg_scan *scan, int64_t bottom,
+static void paint_strips(painting *self, const fl_jpeg_coefficients *coefficients, int64_t bottom,
                          fl_strip_sink *sink) {
     const fl_region *held = &self->units;
     int64_t unit = self->planes[0].unit_height, last_row = self->region.y + self->region.height;
     for (int64_t y = held->y, end; y < bottom; y = end) {
         end = fl_min(held->y + held->height, bottom);
-        fl_jpeg_scan_decode(scan, (fl_region){held->x, y, held->width, end - y}, paint_units, self);
+        fl_jpeg_coefficients_decode(coefficients, (fl_region){held->x, y, held->width, end - y},
+                                    paint_units, self);
         convert_rows(self,
                      end == bottom ? last_row : fl_min(end * unit - self->shifts[1], last_row));
         hand_over(self, sink);
@@ -210,14 +211,14 @@ fl_status fl_jpeg_decode_planes(const fl_scan_layout *layout, const fl_jpeg_fram
                      .unit_size = (size_t)layout->blocks_in_unit * FL_BLOCK_SIZE};
     describe(&self, frame, request);
     int64_t bottom = self.units.y + self.units.height;
-    fl_jpeg_scan scan;
+    fl_jpeg_coefficients coefficients;
     fl_buffer *strip = NULL;
-    fl_status status = fl_jpeg_scan_open(&scan, layout, request, error);
+    fl_status status = fl_jpeg_coefficients_open(&coefficients, layout, request, error);
     if (status == FL_OK)
         status = create_strip(&self, sink, request->budget, &strip, error);
     if (status == FL_OK)
-        paint_strips(&self, &scan, bottom, sink);
+        paint_strips(&self, &coefficients, bottom, sink);
     fl_buffer_release(strip);
-    fl_jpeg_scan_close(&scan);
+    fl_jpeg_coefficients_close(&coefficients);
     return status;
 }

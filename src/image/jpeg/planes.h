@@ -1,4 +1,4 @@
-/* Decodes a region of a baseline JPEG to red, green and blue planes, or to one grey plane. Only the
+/* Decodes a region of a JPEG to red, green and blue planes, or to one grey plane. Only the
  * MCUs under the region are transformed. The planes are delivered in strips that are small enough
  * to stay in the CPU cache until they have been resized.
  *
@@ -7,7 +7,7 @@
  * to Pillow's result. */
 #pragma once
 
-#include "image/jpeg/scan.h"
+#include "image/jpeg/coefficients.h"
 
 /* What decoding needs from the JPEG's frame header and quantisation tables. */
 typedef struct fl_jpeg_frame {
@@ -21,7 +21,7 @@ typedef struct fl_jpeg_frame {
 } fl_jpeg_frame;
 
 /* Passes the request's region to `sink`. `layout->transposes` must be true. Returns FL_DECLINED,
- * before the first strip, if fl_jpeg_scan_open() does. */
+ * before the first strip, if fl_jpeg_coefficients_open() does. */
 FL_CHECKED fl_status fl_jpeg_decode_planes(const fl_scan_layout *layout, const fl_jpeg_frame *frame,
                                            const fl_decode_request *request, fl_strip_sink *sink,
                                            fl_error *error);

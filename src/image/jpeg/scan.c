@@ -3,9 +3,9 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "image/jpeg/segments.h"
 
 enum {
-    FIRST_RESTART = 0xd0,
     /* These two set the number of marks. They keep an index under 3% of the JPEG's size, including
      * the overhead of its entry in the key-value file. */
     BYTES_FOR_EACH_MARK = 275,
@@ -15,7 +15,6 @@ enum {
     SPACING_WITHOUT_INDEX = 8,
 };
 
-#define LONGEST_SCAN (128 * FL_MIB)
 #define BLOCK_BYTES ((int64_t)sizeof(int16_t[FL_BLOCK_SIZE]))
 
 /* Copies one entropy-coded segment without its stuffing, and returns the end of the copy. `*cursor`
@@ -38,23 +37,20 @@ static uint8_t *unstuff(const fl_jpeg_kernels *kernels, uint8_t *out, const uint
     return out;
 }
 
-/* Unstuffs every restart interval into `bytes`, and records where each starts. Sets `*used` to the
- * offset in the file at which the scan ends. */
-static fl_status read_intervals(fl_jpeg_scan *scan, uint8_t *bytes, size_t *used, fl_error *error) {
-    fl_bytes file = scan->layout.file;
-    const uint8_t *in = file.data + scan->layout.start, *end = file.data + file.size;
+bool fl_jpeg_unstuff(fl_bytes *in, int64_t count, uint8_t *bytes, uint32_t *starts) {
+    const fl_jpeg_kernels *kernels = fl_best_jpeg_kernels();
+    const uint8_t *at = in->data, *end = at + in->size;
     uint8_t *out = bytes;
-    scan->intervals[0] = 0;
-    for (int64_t i = 0; i < fl_jpeg_interval_count(scan); i++) {
-        if (i > 0 && (in == end || *in++ != FIRST_RESTART + (i - 1) % 8))
-            return FL_DAMAGED(error, "JPEG", "a restart marker is missing");
-        out = unstuff(scan->kernels, out, &in, end);
-        scan->intervals[i + 1] = (uint32_t)(out - bytes) * 8;
+    starts[0] = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i > 0 && (at == end || *at++ != FL_JPEG_FIRST_RESTART + (i - 1) % 8))
+            return false;
+        out = unstuff(kernels, out, &at, end);
+        starts[i + 1] = (uint32_t)(out - bytes) * 8;
     }
     memset(out, 0, FL_OVERRUN_BYTES);
-    scan->huffman->bytes = bytes;
-    *used = (size_t)(in - file.data);
-    return FL_OK;
+    *in = (fl_bytes){at, (size_t)(end - at)};
+    return true;
 }
 
 static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_request *request,
@@ -95,7 +91,7 @@ fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
                            .units = layout->units_across * layout->units_down};
     scan->interval = layout->restart_interval > 0 ? layout->restart_interval : scan->units;
     int64_t size = (int64_t)(layout->file.size - layout->start);
-    if (size > LONGEST_SCAN)
+    if (size > FL_LONGEST_SCAN)
         return FL_DECLINED;
     /* A block takes at least two bits. This check therefore keeps every allocation in proportion to
      * the file's size. */
@@ -109,9 +105,12 @@ fl_status fl_jpeg_scan_open(fl_jpeg_scan *scan, const fl_scan_layout *layout,
     scan->intervals = (uint32_t *)(scan->huffman + 1);
     if (!fl_jpeg_build_tables(scan))
         return FL_DECLINED;
-    size_t used;
-    FL_TRY(read_intervals(scan, (uint8_t *)(scan->intervals + intervals), &used, error));
-    FL_TRY(find_marks(scan, used, request, error));
+    uint8_t *bytes = (uint8_t *)(scan->intervals + intervals);
+    fl_bytes rest = {layout->file.data + layout->start, (size_t)size};
+    if (!fl_jpeg_unstuff(&rest, intervals - 1, bytes, scan->intervals))
+        return FL_DAMAGED(error, "JPEG", "a restart marker is missing");
+    scan->huffman->bytes = bytes;
+    FL_TRY(find_marks(scan, layout->file.size - rest.size, request, error));
 
     fl_jpeg_prepare_decoding(scan);
     return FL_OK;

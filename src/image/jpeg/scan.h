@@ -22,9 +22,20 @@ typedef struct fl_huffman_code {
     const uint8_t *symbols;
 } fl_huffman_code;
 
-/* What the JPEG's headers say about the scan. */
+/* What the frame header says about a component. */
+typedef struct fl_jpeg_component {
+    int id;
+    int across, down;      /* The component's blocks in an MCU. */
+    int64_t columns, rows; /* The component's blocks in the image. */
+} fl_jpeg_component;
+
+/* What the JPEG's headers say about the scan. For a progressive JPEG, the MCUs are those of a scan
+ * with every component, and the restart interval and the tables are not used. */
 typedef struct fl_scan_layout {
     fl_bytes file;
+    bool is_progressive;
+    int component_count;
+    fl_jpeg_component frame[FL_MOST_COMPONENTS];
     size_t start;             /* The offset in the file of the scan's entropy-coded data. */
     int64_t restart_interval; /* In MCUs, or 0 if there are no restart markers. */
     int64_t units_across, units_down;
@@ -67,7 +78,9 @@ typedef void fl_unit_sink(void *context, int64_t x, int64_t y, int64_t count,
 void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink *sink,
                          void *context);
 
-/* ---- Private to the files that implement the scan */
+/* ---- Private to the files that implement the scan, and to progressive/ */
+
+#define FL_LONGEST_SCAN (INT64_C(128) << 20)
 
 #define FL_ENDS_EARLY "its data ends before its last pixel"
 
@@ -75,8 +88,16 @@ void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink
  * 1024. */
 enum { FL_MARK_DC_BITS = 11, FL_MARK_POSITION_BITS = 31 };
 
-/* Builds the look-up tables. Returns false unless each Huffman table is a prefix code that libjpeg
- * would accept. */
+/* Copies `count` restart intervals to `bytes` without their stuffing, followed by FL_OVERRUN_BYTES
+ * zeros. Sets `starts` to the bit position of each interval and of the end of the last. Consumes
+ * `in` up to the code of the next marker. Returns false if a restart marker is missing. */
+bool fl_jpeg_unstuff(fl_bytes *in, int64_t count, uint8_t *bytes, uint32_t *starts);
+/* Returns the index in a decoded block of the coefficient with this index in zigzag order. */
+int fl_jpeg_place(const fl_scan_layout *layout, int zigzag);
+/* Puts a Huffman table in canonical form. Returns false unless the table is present and is a prefix
+ * code that libjpeg would accept. */
+bool fl_jpeg_count_codes(fl_long_codes *codes, fl_huffman_code code, bool is_dc);
+/* Builds the look-up tables. Returns false if fl_jpeg_count_codes() does. */
 bool fl_jpeg_build_tables(fl_jpeg_scan *scan);
 /* These set up the state table for the kernel measure_blocks or decode_blocks. Each undoes the
  * other. */

@@ -14,7 +14,15 @@ static const uint8_t natural_order[FL_BLOCK_SIZE] = {
     41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
     30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
 
-static bool count_codes(fl_long_codes *codes, fl_huffman_code code) {
+int fl_jpeg_place(const fl_scan_layout *layout, int zigzag) {
+    int place = natural_order[zigzag];
+    return layout->transposes ? place % 8 * 8 + place / 8 : place;
+}
+
+bool fl_jpeg_count_codes(fl_long_codes *codes, fl_huffman_code code, bool is_dc) {
+    *codes = (fl_long_codes){.symbols = code.symbols, .is_dc = is_dc};
+    if (!code.symbols)
+        return false;
     int32_t next = 0, symbols = 0;
     for (int length = 1; length <= 16; length++) {
         int count = code.counts[length - 1];
@@ -61,8 +69,7 @@ static bool find_table(fl_huffman *huffman, size_t *count, fl_huffman_code code,
     if (index < *count)
         return true;
     fl_long_codes *codes = &huffman->codes[(*count)++];
-    *codes = (fl_long_codes){.symbols = code.symbols, .is_dc = is_dc};
-    if (!code.symbols || !count_codes(codes, code))
+    if (!fl_jpeg_count_codes(codes, code, is_dc))
         return false;
     fill_table(huffman->symbols + *out, codes, code.counts);
     return true;
@@ -89,8 +96,7 @@ static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], 
         for (int done = 1; done < FL_BLOCK_SIZE; done++) {
             bool is_early = done + LONGEST_FIRST_ADVANCE < FL_BLOCK_SIZE;
             uint32_t table = (is_early ? early_tables : scan->ac_tables)[layout->components[block]];
-            int place = natural_order[done - 1];
-            place = layout->transposes ? place % 8 * 8 + place / 8 : place;
+            int place = fl_jpeg_place(layout, done - 1);
             states[done] = (fl_scan_state){
                 .table = table, .next = (uint16_t)(first + done), .place = (uint8_t)place};
         }

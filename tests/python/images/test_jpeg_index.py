@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import feedline as fl
 from support.pictures import picture
@@ -27,6 +28,14 @@ def photograph(seed, **options):
 @pytest.fixture(scope="module")
 def photographs():
     return [photograph(n, restart_marker_rows=n % 4 == 3) for n in range(COUNT)]
+
+
+@pytest.fixture(scope="module")
+def progressive():
+    return [photograph(n, restart_marker_rows=n % 4 == 3, progressive=True) for n in range(COUNT)]
+
+
+each_kind = pytest.mark.parametrize("kind", ["photographs", "progressive"])
 
 
 def write_folder(root, files):
@@ -54,11 +63,13 @@ def size_of(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
+@each_kind
 @pytest.mark.parametrize("step", [fl.RandomResizedCrop(64), fl.RandomCrop(50)], ids=repr)
-def test_cold_warm_and_off_give_the_same_pixels(step, photos, cache, monkeypatch):
+def test_cold_warm_and_off_give_the_same_pixels(kind, step, request, tmp_path, cache, monkeypatch):
+    photos = write_folder(tmp_path / "photos", request.getfixturevalue(kind))
     cold, counts = epoch(fl.read_images(photos), step)
     assert counts == (0, COUNT)
-    assert 0 < size_of(cache) <= 0.03 * size_of(photos)
+    assert 0 < size_of(cache) <= (0.06 if kind == "progressive" else 0.03) * size_of(photos)
     warm, counts = epoch(fl.read_images(photos), step)
     assert counts == (COUNT, 0)
     monkeypatch.setenv("FEEDLINE_JPEG_INDEX", "off")
@@ -97,8 +108,10 @@ def test_a_file_that_changes_never_meets_its_old_index(photos, photographs, monk
     assert np.array_equal(pixels, epoch(fl.read_images(photos))[0])
 
 
+@each_kind
 @pytest.mark.parametrize("ending", ["keys", "values"])
-def test_a_damaged_index_is_built_again(ending, photos, cache):
+def test_a_damaged_index_is_built_again(kind, ending, request, tmp_path, cache):
+    photos = write_folder(tmp_path / "photos", request.getfixturevalue(kind))
     expected, _ = epoch(fl.read_images(photos))
     [file] = cache.glob(f"jpeg/*.{ending}")
     file.write_bytes(np.random.default_rng(0).bytes(file.stat().st_size - 3))
@@ -164,6 +177,38 @@ def test_a_large_concat_adds_nothing_to_the_file_of_another_dataset(photographs,
     assert [epoch(part)[1] for part in parts[6:8]] == [(1, 0), (0, 1)]
 
 
-def test_a_large_photograph_is_walked_in_little_memory(tmp_path):
-    picture(400, 300).resize((4000, 3000)).save(tmp_path / "a.jpg", subsampling=0)
-    assert epoch(fl.read_images(tmp_path), memory_limit="3MB")[1] == (0, 1)
+@pytest.mark.parametrize(("is_progressive", "limit"), [(False, "3MB"), (True, "6MB")])
+def test_a_large_photograph_is_walked_in_little_memory(is_progressive, limit, tmp_path):
+    large = picture(400, 300).resize((4000, 3000))
+    large.save(tmp_path / "a.jpg", subsampling=0, progressive=is_progressive)
+    assert epoch(fl.read_images(tmp_path), memory_limit=limit)[1] == (0, 1)
+
+
+def test_progressive_files_give_the_pixels_of_their_baseline_twins(
+    photographs, progressive, tmp_path
+):
+    """Pillow saves the same coefficients either way."""
+    twins = write_folder(tmp_path / "a", photographs), write_folder(tmp_path / "b", progressive)
+    for step in fl.RandomResizedCrop(64), fl.Resize((8, 8)), fl.RandomCrop(50):
+        assert np.array_equal(*(epoch(fl.read_images(twin), step)[0] for twin in twins))
+
+
+def test_a_change_in_the_last_scan_is_not_hidden_by_the_old_index(progressive, tmp_path):
+    step = fl.CenterCrop(1)
+    assert epoch(fl.read_images(write_folder(tmp_path / "a", progressive[:1])), step)[1] == (0, 1)
+    cut = progressive[0][:-30] + b"\xff\xd9"
+    with pytest.raises(fl.FeedlineError, match=r"00\.jpg.*the JPEG is damaged: .*premature end"):
+        epoch(fl.read_images(write_folder(tmp_path / "a", [cut])), step)
+
+
+def test_unusual_progressions_are_left_to_libjpeg(progressive, tmp_path):
+    whole = progressive[0]
+    last = whole.rindex(b"\xff\xda")
+    table = whole[whole.index(b"\xff\xdb") :][:69]
+    files = [whole[:last] + b"\xff\xd9", whole[:last] + table + whole[last:]]
+    pixels, counts = epoch(fl.read_images(write_folder(tmp_path / "a", files)), fl.DecodeImage())
+    assert counts == (0, 0)
+    for ours, file in zip(pixels, files, strict=True):
+        theirs = np.asarray(Image.open(io.BytesIO(file))).transpose(2, 0, 1)
+        # Releases of libjpeg-turbo smooth unfinished blocks in slightly different ways.
+        assert np.abs(ours.astype(int) - theirs).mean() < 0.5

@@ -14,6 +14,7 @@ from feedline._borrowed import BorrowedTable
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors import threads
+from feedline._frameworks import versions
 from feedline._monitor import Monitor
 from feedline._sources import concat
 from feedline._storage import Download
@@ -105,7 +106,8 @@ def from_huggingface(dataset: Any) -> Dataset:
     rows = Dataset._wrap(handle, {token: link})
     # The library has no public way to get these numbers, and without them every split would have
     # the whole table's rows.
-    chosen = None if dataset._indices is None else np.asarray(dataset._indices.column(0), np.int64)
+    indices = versions.internal("datasets", "from_huggingface", dataset, "_indices")
+    chosen = None if indices is None else np.asarray(indices.column(0), np.int64)
     rows = rows if chosen is None else rows.take(chosen)
     for field in table.schema:
         if _holds_files(field.type):

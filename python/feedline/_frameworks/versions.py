@@ -15,8 +15,8 @@ Release = tuple[int, int]
 
 # The oldest and the newest release with which the tests have passed.
 TESTED: dict[str, tuple[Release, Release]] = {
-    "accelerate": ((1, 16), (1, 16)),
-    "datasets": ((5, 2), (5, 2)),
+    "accelerate": ((1, 3), (1, 16)),
+    "datasets": ((3, 6), (5, 2)),
     "jax": ((0, 10), (0, 10)),
     "lightning": ((2, 6), (2, 6)),
     "ray": ((2, 61), (2, 61)),
@@ -24,7 +24,7 @@ TESTED: dict[str, tuple[Release, Release]] = {
     "timm": ((1, 0), (1, 0)),
     "torch": ((2, 16), (2, 16)),
     "torchvision": ((0, 29), (0, 29)),
-    "transformers": ((5, 27), (5, 27)),
+    "transformers": ((4, 57), (5, 27)),
 }
 
 

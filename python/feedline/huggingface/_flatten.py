@@ -1,15 +1,14 @@
 """Turns packed rows into the padding-free inputs of transformers' models."""
 
 import functools
-import re
 import warnings
 from collections.abc import Mapping
-from importlib import metadata
 from typing import Any
 
 import torch
 
 from feedline._errors import ArgumentTypeError, ColumnError, FeedlineWarning
+from feedline._frameworks import versions
 
 _ADDED_BY_PACK = "position_ids", "segment_ids", "labels"
 
@@ -90,14 +89,14 @@ def _find_tokens(batch: Mapping[str, Any]) -> str:
 @functools.cache
 def _warn_of_old_versions() -> None:
     for package, oldest in _OLDEST_VERSIONS.items():
-        try:
-            version = metadata.version(package)
-        except metadata.PackageNotFoundError:
+        release = versions.installed(package)
+        if release is None:
             return
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+        if release < oldest:
             warnings.warn(
-                f"with {package} {version}, only flash attention is sure to keep packed documents "
-                f"apart; for sdpa or eager attention, install {package}>={oldest[0]}.{oldest[1]}",
+                f"with {package} {versions.spell(release)}, only flash attention is sure to keep "
+                "packed documents apart; for sdpa or eager attention, install "
+                f"{package}>={versions.spell(oldest)}",
                 FeedlineWarning,
                 stacklevel=3,
             )

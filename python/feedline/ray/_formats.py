@@ -7,15 +7,20 @@ from typing import Any
 import numpy as np
 from ray.data import collate_fn as ray_collate
 from ray.data.block import BlockAccessor
-from ray.train.utils import _in_ray_train_worker
 
 from feedline import _arguments
 from feedline._arrays import require
 from feedline._collation.results import map_leaves
 from feedline._dataset import Batch, Dataset
 from feedline._errors import ArgumentError, ArgumentTypeError, ColumnError, FeedlineWarning
+from feedline._frameworks import versions
 
 Converter = Callable[[Any], Any]
+
+
+def in_train_worker() -> bool:
+    ask = versions.internal("ray", "feedline.ray", "ray.train.utils", "_in_ray_train_worker")
+    return bool(ask())
 
 
 def _as_arrays(batch: Batch) -> Batch:
@@ -89,7 +94,7 @@ def caster(dataset: Dataset, columns: Collection[str], dtypes: Any) -> Converter
 
 def find_device(device: Any) -> Any:
     torch = require("torch", "iter_torch_batches")
-    if device == "auto" and _in_ray_train_worker():
+    if device == "auto" and in_train_worker():
         device = require("ray.train.torch", "iter_torch_batches").get_device()
     device = torch.device("cpu" if device in ("auto", None) else device)
     if device.type == "cuda" and not torch.cuda.is_available():

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import ray
-from ray.train.utils import _in_ray_train_worker
 
 from feedline import _arguments, _states
 from feedline._dataset import Dataset
 from feedline._errors import ArgumentError, FeedlineError
-from feedline._frameworks import tensorflow
+from feedline._frameworks import tensorflow, versions
 from feedline._loader import Loader
 from feedline.ray import _formats
 
@@ -20,19 +19,23 @@ def requested_state() -> Any:
     """The state that was given to the `get_dataset_shard` in progress.
 
     Ray does not pass it on, and would drop it without a word, so that a resumed job started its
-    data again. It is among Ray's variables.
+    data again. It is among Ray's variables. In a worker it is also the public function's argument,
+    so a worker notices if a release of Ray has hidden it from the process that makes the shards.
     """
     for caller in inspect.stack(0):
         in_ray = caller.frame.f_globals.get("__name__", "").startswith("ray.train.")
         if in_ray and "dataset_info" in caller.frame.f_locals:
             return getattr(caller.frame.f_locals["dataset_info"], "state_dict", None) or None
+        is_public = in_ray and caller.function == "get_dataset_shard"
+        if is_public and (state := caller.frame.f_locals.get("state_dict")):
+            return state
     return None
 
 
 def _agree_on(seed: int) -> int:
     """Rank 0's. Ray's shuffle is local, so loops may give each rank its own seed; but ranks that
     shuffled all rows differently would repeat some and miss others."""
-    if not _in_ray_train_worker():
+    if not _formats.in_train_worker():
         return seed
     try:
         from ray.train.collective import broadcast_from_rank_zero
@@ -97,7 +100,7 @@ class Shard:
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes)
         # Ray makes every shard for the first worker that asks, with that worker's state.
-        self._state_is_in_doubt = _in_ray_train_worker() and requested_state() != self._state
+        self._state_is_in_doubt = _formats.in_train_worker() and requested_state() != self._state
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -131,7 +134,11 @@ class Shard:
         **more: Any,
     ) -> Loader:
         if self._state_is_in_doubt:
-            raise ArgumentError("every worker must give get_dataset_shard the same state_dict")
+            raise ArgumentError(
+                "every worker must give get_dataset_shard the same state_dict. If they have, this "
+                f"release of Ray hides it (Feedline is tested with {versions.tested_range('ray')})"
+                "; pass it to the shard's load_state_dict instead"
+            )
         if batch_size is None:
             raise ArgumentError("batch_size=None asks for Ray's blocks; give a number of rows")
         options: dict[str, Any] = {"to": to, "batch_size": batch_size, **more}

@@ -186,7 +186,7 @@ def test_other_columns_are_told_from_the_tokens_or_refused():
 @pytest.mark.parametrize(("package", "old"), [("transformers", "4.52.4"), ("torch", "2.5.1+cpu")])
 def test_a_version_that_would_mix_documents_gets_a_warning(package, old, monkeypatch):
     versions = {"transformers": "4.55.0", "torch": "2.10.0a0", package: old}
-    monkeypatch.setattr(_flatten.metadata, "version", versions.get)
+    monkeypatch.setattr("importlib.metadata.version", versions.get)
     _flatten._warn_of_old_versions.cache_clear()
     with pytest.warns(fl.FeedlineWarning, match=f"install {package}>=") as caught:
         flatten(whole_batch(pack([[1, 2]])))

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 
 import feedline as fl
 from feedline._frameworks import versions
+from support.paths import CHECKOUT
 
 
 class Sampler:
@@ -37,3 +38,9 @@ def test_a_missing_internal_is_named_with_the_releases_to_install(owner, named, 
     )
     allowed = Requirement(advice.strip('"')).specifier.filter(["2.8.1", "2.9.0", "2.16.3", "2.17"])
     assert list(allowed) == ["2.9.0", "2.16.3"]
+
+
+def test_the_manual_has_the_tested_ranges():
+    section = (CHECKOUT / "docs/frameworks.md").read_text().partition("## Tested versions")[2]
+    table = dict(re.findall(r"^\| (\w+) \| (\d.*?) \|", section, re.MULTILINE))
+    assert table == {package: versions.tested_range(package) for package in versions.TESTED}

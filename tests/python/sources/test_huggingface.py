@@ -182,3 +182,10 @@ def test_a_selection_is_packed_with_its_own_lengths(stored):
     packed = fl.from_huggingface(chosen).pack("ids", 16, strategy="concat", eos=9, pad=-1)
     tokens = pickle.loads(pickle.dumps(packed)).column("ids")
     assert tokens[tokens >= 0].tolist() == [x for ids in chosen["ids"] for x in (*ids, 9)]
+
+
+def test_a_release_that_hides_the_chosen_rows_is_refused(monkeypatch):
+    dataset = in_memory()
+    monkeypatch.delattr(dataset, "_indices")
+    with pytest.raises(ImportError, match=r"Dataset\._indices.*tested with datasets"):
+        fl.from_huggingface(dataset)

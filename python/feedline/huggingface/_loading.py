@@ -1,0 +1,226 @@
+"""Makes a Trainer's loaders, from its TrainingArguments and its data collator."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import transformers
+
+from feedline._collation.collators import Jagged
+from feedline._dataset import Batch, Dataset
+from feedline._errors import ArgumentError, ColumnError
+from feedline._frameworks import versions
+from feedline._loader import Loader
+from feedline.huggingface import _inputs
+from feedline.huggingface._flatten import flatten
+from feedline.huggingface._prepared import PreparedLoader, processes_in_replica
+
+Options = dict[str, Any]
+
+PURPOSE = "feedline.huggingface.Trainer"
+
+_SET_ELSEWHERE = {
+    "batch_size": "set per_device_train_batch_size and per_device_eval_batch_size",
+    "columns": "use the dataset's select()",
+    **dict.fromkeys(["to", "device", "rank", "world_size", "shard"], "the Trainer sets it"),
+    "pin_memory": "set dataloader_pin_memory",
+}
+
+# Evaluation has every row once, in order, whatever the options say.
+_FOR_EVALUATION = {"shuffle": False, "drop_last": False}
+
+
+def check_options(argument: str, options: Mapping[str, Any]) -> Options:
+    known = list(inspect.signature(Loader).parameters)[1:]
+    for name in options:
+        if name in _SET_ELSEWHERE:
+            raise ArgumentError(f"{argument} cannot have {name}: {_SET_ELSEWHERE[name]}")
+        if name not in known:
+            allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
+            raise ArgumentError(f"{argument} cannot have {name!r}; the options are {allowed}")
+    return dict(options)
+
+
+def _check_parallelism(trainer: Any) -> None:
+    if processes_in_replica(trainer.accelerator) > 1 or trainer.get_tp_size() > 1:
+        raise ArgumentError(
+            "a Trainer cannot read Feedline datasets under tensor, context or sequence "
+            "parallelism; write the loop with feedline.huggingface.prepare"
+        )
+
+
+def _common_options(trainer: Any, batch_size: int) -> Options:
+    args, accelerator = trainer.args, trainer.accelerator
+    ranks = accelerator.num_processes
+    if accelerator.split_batches and batch_size % ranks != 0:
+        raise ArgumentError(f"split_batches cannot divide {batch_size} rows among {ranks} ranks")
+    return {
+        "batch_size": batch_size // ranks if accelerator.split_batches else batch_size,
+        "seed": args.seed if args.data_seed is None else args.data_seed,
+        "workers": args.dataloader_num_workers,
+        "rank": accelerator.process_index,
+        "world_size": ranks,
+        "to": "torch",
+    }
+
+
+def _order_options(trainer: Any) -> Options:
+    """transformers 4 has `group_by_length` where later releases have a strategy."""
+    args = trainer.args
+    older = "group_by_length" if getattr(args, "group_by_length", False) else "random"
+    strategy = getattr(args, "train_sampling_strategy", older)
+    options = {"shuffle": strategy != "sequential", "drop_last": args.dataloader_drop_last}
+    if strategy in ("group_by_length", "batch_rebalance"):
+        options["bucket_by"] = getattr(
+            trainer.processing_class, "model_input_names", ["input_ids"]
+        )[0]
+    return options
+
+
+def _pad_if_short(options: Options, rows: int) -> Options:
+    """Smaller last batches cannot always give every rank a row. A rank without one gets padding."""
+    ranks = options["world_size"]
+    is_short = rows < ranks or (options["batch_size"] == 1 and rows % ranks != 0)
+    if is_short and not options["drop_last"]:
+        return options | {"batch_size": 1, "pad_last": True}
+    return options
+
+
+def _model_arguments(trainer: Any) -> list[str]:
+    """Subclasses, such as TRL's, override the private method to name the columns they need."""
+    versions.internal("transformers", PURPOSE, trainer, "_set_signature_columns_if_needed")()
+    return list(versions.internal("transformers", PURPOSE, trainer, "_signature_columns"))
+
+
+def _used_columns(trainer: Any, dataset: Dataset) -> list[str]:
+    if not trainer.args.remove_unused_columns:
+        return list(dataset.schema)
+    arguments = _model_arguments(trainer)
+    used = [name for name in dataset.schema if name in arguments]
+    if not used:
+        raise ColumnError(
+            f"the model takes none of the columns {list(dataset.schema)}; rename them to its "
+            f"arguments, which are {arguments}, or set remove_unused_columns=False"
+        )
+    return used
+
+
+def _choose_columns(
+    dataset: Dataset, used: list[str], options: Options, *, is_training: bool
+) -> tuple[Dataset, _inputs.Columns]:
+    """Leaves out the unused columns, so that they are never read."""
+    named = {options.get("bucket_by"), *(options.get("collate") or ())}
+    for_loader = [name for name in dataset.schema if name in named and name not in used]
+    unwanted = for_loader if "valid" in used else [*for_loader, "valid"]
+    # The rows of a jagged column cannot be picked by number.
+    is_jagged = any(isinstance(each, Jagged) for each in (options.get("collate") or {}).values())
+    columns = _inputs.Columns(unwanted, drops_repeats=not (is_training or is_jagged))
+    return dataset.select(*used, *for_loader), columns
+
+
+def _name_pixels(trainer: Any, dataset: Dataset, options: Options) -> tuple[Dataset, Options]:
+    """Feedline's sources call the column `image`, and transformers' models `pixel_values`."""
+    arguments = _model_arguments(trainer)
+    is_wanted = "pixel_values" in arguments and "image" not in arguments
+    if not is_wanted or "image" not in dataset.schema or "pixel_values" in dataset.schema:
+        return dataset, options
+    names, options = {"image": "pixel_values"}, dict(options)
+    if column := options.get("bucket_by"):
+        options["bucket_by"] = names.get(column, column)
+    if collate := options.get("collate"):
+        options["collate"] = {names.get(column, column): collate[column] for column in collate}
+    return dataset.rename(names), options
+
+
+def _is_packed(dataset: Dataset) -> bool:
+    return {"position_ids", "segment_ids"} <= dataset.schema.keys()
+
+
+def _needs_rows(collator: Any, dataset: Dataset, options: Options) -> bool:
+    """False for the collators that a Trainer chooses by itself, if the loader does their work."""
+    if type(collator) is transformers.DataCollatorWithPadding:
+        return not (_is_packed(dataset) or options.get("collate"))
+    return collator not in (transformers.default_data_collator, flatten) and (
+        collator != transformers.DefaultDataCollator()
+    )
+
+
+def _open(trainer: Any, dataset: Dataset, options: Options) -> Loader:
+    """Makes a loader whose batches are ready for the model, and so can be uploaded ahead."""
+    device = trainer.accelerator.device
+    uploads = device.type == "cuda" and trainer.args.dataloader_pin_memory
+    return Loader(dataset, device=device if uploads else None, **options)
+
+
+def _open_for_collator(
+    trainer: Any, dataset: Dataset, options: Options, *, is_training: bool
+) -> tuple[Loader, Callable[[Any], Any]]:
+    """Without workers the collator runs in the trainer's thread, as it does in a DataLoader."""
+    used = _used_columns(trainer, dataset)
+    dataset, columns = _choose_columns(dataset, used, options, is_training=is_training)
+    collate = _inputs.RowCollator(trainer.data_collator, columns)
+    if options["workers"]:
+        return _open(trainer, dataset, options | {"collate_fn": collate}), lambda inputs: inputs
+    loader = Loader(dataset, **options)
+
+    def finish(batch: Batch) -> Any:
+        with _inputs.seeded_for_batch(loader):
+            return collate(batch)
+
+    return loader, finish
+
+
+def _open_for_model(
+    trainer: Any, dataset: Dataset, options: Options, *, is_training: bool
+) -> tuple[Loader, Callable[[Any], Any]]:
+    """The batch's columns are the model's arguments."""
+    # A model that has a cache does not keep a pack's documents apart.
+    constants = {"use_cache": False} if _is_packed(dataset) else {}
+    dataset, options = _name_pixels(trainer, dataset, options)
+    used = _used_columns(trainer, dataset)
+    used = [name for name in used if dataset.schema[name].dtype not in ("text", "bytes")]
+    dataset, columns = _choose_columns(dataset, used, options, is_training=is_training)
+    loader = _open(trainer, dataset, options)
+    return loader, lambda batch: _inputs.as_inputs(columns(batch)) | constants
+
+
+def _prepare(
+    trainer: Any, dataset: Dataset, options: Options, batch_size: int, *, is_training: bool
+) -> PreparedLoader:
+    _check_parallelism(trainer)
+    options = _pad_if_short(options, len(dataset))
+    needs_rows = _needs_rows(trainer.data_collator, dataset, options)
+    if trainer.data_collator is flatten or (_is_packed(dataset) and not needs_rows):
+        options = {"collate_fn": flatten} | options
+    finish: Callable[[Any], Any]
+    if options.get("collate_fn"):
+        loader, finish = _open(trainer, dataset, options), _inputs.without_valid
+    else:
+        open_loader = _open_for_collator if needs_rows else _open_for_model
+        loader, finish = open_loader(trainer, dataset, options, is_training=is_training)
+    return PreparedLoader(trainer.accelerator, loader, finish, batch_size)
+
+
+def for_training(trainer: Any, dataset: Dataset, given: Options) -> PreparedLoader:
+    # Unlike the one in the arguments, this batch size follows auto_find_batch_size.
+    batch_size = versions.internal("transformers", PURPOSE, trainer, "_train_batch_size")
+    options = _common_options(trainer, batch_size) | _order_options(trainer) | given
+    return _prepare(trainer, dataset, options, batch_size, is_training=True)
+
+
+def for_evaluation(trainer: Any, dataset: Dataset, given: Options) -> PreparedLoader:
+    batch_size = trainer.args.eval_batch_size
+    options = _common_options(trainer, batch_size) | given | _FOR_EVALUATION
+    # With max_size, rows that are batches by themselves may leave a rank without one.
+    options["pad_last"] = options.get("max_size") is not None and options["world_size"] > 1
+    # Choosing every row makes a row's id its number, even in a mix.
+    rows = dataset.take(np.arange(len(dataset)))
+    prepared = _prepare(trainer, rows, options, batch_size, is_training=False)
+    # The Trainer has kept the method that the accelerator had before.
+    trainer.gather_function = functools.partial(
+        trainer.accelerator.gather_for_metrics,
+        use_gather_object=trainer.args.eval_use_gather_object,
+    )
+    return prepared

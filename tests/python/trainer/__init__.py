@@ -1,0 +1,1 @@
+"""feedline.huggingface, with real transformers and accelerate."""

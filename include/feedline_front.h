@@ -48,10 +48,16 @@ FL_FRONT_API FL_CHECKED fl_status fl_feeder_add(fl_feeder *feeder, const int64_t
 FL_FRONT_API FL_CHECKED fl_status fl_feeder_take(fl_feeder *feeder, int timeout_ms, fl_batch **out,
                                                  fl_error *error);
 
-/* Applies steps to one value, on the calling thread. The caller releases `out->owner`. */
-FL_FRONT_API FL_CHECKED fl_status fl_steps_apply(fl_step *const *steps, int count,
-                                                 const fl_array *value, uint64_t key, fl_array *out,
-                                                 fl_error *error);
+/* A step runner applies some steps to one value at a time, on the calling thread. */
+typedef struct fl_step_runner fl_step_runner;
+
+FL_FRONT_API FL_CHECKED fl_status fl_step_runner_create(fl_step *const *steps, int count,
+                                                        fl_step_runner **out, fl_error *error);
+FL_FRONT_API void fl_step_runner_release(fl_step_runner *runner);
+/* Random steps depend on `key`. The caller releases `out->owner`. */
+FL_FRONT_API FL_CHECKED fl_status fl_step_runner_apply(const fl_step_runner *runner,
+                                                       const fl_array *value, uint64_t key,
+                                                       fl_array *out, fl_error *error);
 
 /* Sets `*epoch` to the epoch in which a state goes on, if that is part way through a mix that is
  * counted in rows and now has `rows` of them. Otherwise it sets -1. For a state that was saved at

@@ -52,16 +52,33 @@ static PyObject *poll_feeder(PyObject *module, PyObject *arguments) {
     return is_kept ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *apply_to_array(PyObject *handles, const fl_array *image, uint64_t key) {
+static PyObject *create_step_runner(PyObject *module, PyObject *handles) {
     fl_step **steps = to_each(handles, to_step);
     if (!steps)
         return NULL;
-    int count = (int)PyTuple_Size(handles);
-    fl_array result;
+    fl_step_runner *runner;
+    fl_error error;
+    fl_status status = fl_step_runner_create(steps, (int)PyTuple_Size(handles), &runner, &error);
+    PyMem_Free((void *)steps);
+    return status == FL_OK ? wrap_step_runner(runner) : raise_error(&error);
+}
+
+/* Returns (dtype, (memory, shape)). */
+static PyObject *run_steps(PyObject *module, PyObject *arguments) {
+    fl_step_runner *runner;
+    PyObject *value;
+    const char *dtype;
+    unsigned long long key;
+    Py_buffer bytes;
+    if (!PyArg_ParseTuple(arguments, "O&sOK", to_step_runner, &runner, &dtype, &value, &key) ||
+        PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
+        return NULL;
+    int64_t strides[FL_MAX_DIMS];
+    fl_array image = view_buffer(dtype, &bytes, strides), result;
     fl_error error;
     fl_status status;
-    WITHOUT_GIL(status = fl_steps_apply(steps, count, image, key, &result, &error));
-    PyMem_Free((void *)steps);
+    WITHOUT_GIL(status = fl_step_runner_apply(runner, &image, key, &result, &error));
+    PyBuffer_Release(&bytes);
     if (status != FL_OK)
         return raise_error(&error);
     PyObject *column = Py_BuildValue("sN", fl_dtype_name(result.dtype), from_array(&result));
@@ -69,26 +86,11 @@ static PyObject *apply_to_array(PyObject *handles, const fl_array *image, uint64
     return column;
 }
 
-/* Returns (dtype, (memory, shape)). */
-static PyObject *apply_steps(PyObject *module, PyObject *arguments) {
-    PyObject *handles, *value;
-    const char *dtype;
-    unsigned long long key;
-    Py_buffer bytes;
-    if (!PyArg_ParseTuple(arguments, "O!sOK", &PyTuple_Type, &handles, &dtype, &value, &key) ||
-        PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
-        return NULL;
-    int64_t strides[FL_MAX_DIMS];
-    fl_array image = view_buffer(dtype, &bytes, strides);
-    PyObject *result = apply_to_array(handles, &image, key);
-    PyBuffer_Release(&bytes);
-    return result;
-}
-
 PyMethodDef feeder_methods[] = {
     {"create_feeder", create_feeder, METH_O},
     {"feed", feed, METH_VARARGS},
     {"poll_feeder", poll_feeder, METH_VARARGS},
-    {"apply_steps", apply_steps, METH_VARARGS},
+    {"create_step_runner", create_step_runner, METH_VARARGS},
+    {"run_steps", run_steps, METH_VARARGS},
     {0},
 };

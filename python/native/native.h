@@ -59,6 +59,7 @@ PyObject *wrap_batch_server(fl_batch_server *batch_server);
 PyObject *wrap_flat_map(fl_flat_map *flat_map);
 PyObject *wrap_parcel(fl_parcel *parcel);
 PyObject *wrap_feeder(fl_feeder *feeder);
+PyObject *wrap_step_runner(fl_step_runner *step_runner);
 int to_dataset(PyObject *object, void *dataset);
 int to_step(PyObject *object, void *step);
 /* For these two, None becomes NULL. */
@@ -71,6 +72,7 @@ int to_preprocessor(PyObject *object, void *preprocessor);
 int to_flat_map(PyObject *object, void *flat_map);
 int to_parcel(PyObject *object, void *parcel);
 int to_feeder(PyObject *object, void *feeder);
+int to_step_runner(PyObject *object, void *step_runner);
 int to_batch(PyObject *object, void *batch);
 /* Converts each capsule in a tuple with one of the functions above. Returns an array of borrowed
  * pointers, which the caller frees with PyMem_Free, or NULL with an exception set. */

@@ -139,12 +139,17 @@ static void steps_apply_to_one_value(void **state) {
     OK(fl_step_create("Download", NULL, &steps[2], &last_error));
     uint8_t pixels[] = {0, 0, 255, 255, 0, 0};
     fl_array image = {FL_UINT8, .ndim = 3, .shape = {1, 2, 3}, .data = pixels, .size = 6}, result;
-    OK(fl_steps_apply(steps, 2, &image, 0, &result, &last_error));
+    fl_step_runner *runner, *downloader;
+    OK(fl_step_runner_create(steps, 2, &runner, &last_error));
+    OK(fl_step_runner_create(steps, 3, &downloader, &last_error));
+    OK(fl_step_runner_apply(runner, &image, 0, &result, &last_error));
+    fl_step_runner_release(runner);
     assert_int_equal(result.dtype, FL_FLOAT32);
     assert_memory_equal(result.data, ((float[]){2, 0, 0, 0, 0, 2}), 6 * sizeof(float));
     fl_buffer_release(result.owner);
-    FAILS(fl_steps_apply(steps, 3, &image, 0, &result, &last_error), FL_ERROR_ARGUMENT,
+    FAILS(fl_step_runner_apply(downloader, &image, 0, &result, &last_error), FL_ERROR_ARGUMENT,
           "Download cannot be applied");
+    fl_step_runner_release(downloader);
     for (int i = 0; i < 3; i++)
         fl_step_release(steps[i]);
 }

@@ -43,7 +43,8 @@ def _set_aside_blocks(engine_loader: Loader, transfers: Transfers, batch_size: i
 class EngineBatches:
     """An iterator of batches, each with its task's number."""
 
-    def __init__(self, loader: Any, plan: Plan, order: Order) -> None:
+    def __init__(self, loader: Any, plan: Plan, order: Order, feeder: Feeder | None) -> None:
+        """`feeder` is an idle one from an earlier pass of this plan, if there is one."""
         assert plan.engine_loader
         self._dataset, self._timeout = loader.dataset, loader.timeout
         self._plan, self._order = plan, order
@@ -53,7 +54,7 @@ class EngineBatches:
         elif loader.pin_memory:
             message = "pin_memory is set, but no accelerator is found, so nothing will be pinned"
             warnings.warn(message, FeedlineWarning, stacklevel=5)
-        self._feeder = Feeder(plan.engine_loader)
+        self.feeder = feeder or Feeder(plan.engine_loader)
         self._requests: deque[_Request] = deque()
         self._rows = self._unaided_rows = 0
         # A sampler may learn from the training, so it is read just as far ahead as torch reads it.
@@ -65,7 +66,7 @@ class EngineBatches:
         while len(self._requests) < count and (task := next(self._order, None)):
             places = self._plan.outline.locate(task.keys)
             if places:
-                self._feeder.add(self._plan.rows.numbers(places), task.seed)
+                self.feeder.add(self._plan.rows.numbers(places), task.seed)
             self._requests.append(_Request(task, places, []))
 
     def __iter__(self) -> "EngineBatches":
@@ -76,7 +77,7 @@ class EngineBatches:
         if not self._requests:
             raise StopIteration
         task, places, outcome = self._requests[0]
-        columns = self._feeder.wait(outcome, self._timeout) if places else None
+        columns = self.feeder.wait(outcome, self._timeout) if places else None
         self._requests.popleft()
         self._rows += len(places or [None])
         if places and isinstance(columns, list) and (batch := self._finish(columns, task, places)):

@@ -47,15 +47,14 @@ class _Stretch:
 
     def __init__(self, form: Form, prefix: Prefix) -> None:
         self.count, self._result = prefix.count, prefix.form
-        layout = AsImage("HWC" if form.container == "pillow" else "CHW")
-        self._steps = [layout, *prefix.steps, *_ending(prefix.form)]
+        steps = [AsImage("CHW"), *prefix.steps, *_ending(prefix.form)]
+        self._runner = _native.create_step_runner(*(step._handle for step in steps))
         self._dtype = form.dtype
 
     def apply(self, image: Any, seed: int) -> Any:
         is_tensor = isinstance(image, torch.Tensor)
-        pixels = image.numpy() if is_tensor else np.atleast_3d(np.asarray(image))
-        handles = tuple(step._handle for step in self._steps)
-        dtype, result = _native.apply_steps(handles, self._dtype, pixels, seed)
+        pixels = image.numpy() if is_tensor else forms.from_pillow(image)
+        dtype, result = _native.run_steps(self._runner, self._dtype, pixels, seed)
         return _to_python(self._result, wrap_pixels(dtype, *result))
 
 

@@ -1,6 +1,6 @@
 """Saves and restores whatever a sampler's order may depend on: random generators, and its epoch.
 
-A snapshot is a JSON-able dict. Its keys are paths such as "sampler.generator".
+A snapshot is a dict of states, whose keys are paths such as "sampler.generator".
 """
 
 import base64
@@ -27,7 +27,7 @@ def _without_arrays(state: Any) -> Any:
 
 def _get_state(generator: Any) -> Any:
     if isinstance(generator, torch.Generator):
-        return base64.b64encode(zlib.compress(generator.get_state().numpy(), 1)).decode()
+        return generator.get_state().numpy().tobytes()
     if isinstance(generator, np.random.Generator):
         return _without_arrays(generator.bit_generator.state)
     if hasattr(generator, "get_state"):
@@ -38,14 +38,22 @@ def _get_state(generator: Any) -> Any:
 
 def _set_state(generator: Any, state: Any) -> None:
     if isinstance(generator, torch.Generator):
-        data = bytearray(zlib.decompress(base64.b64decode(state)))
-        generator.set_state(torch.frombuffer(data, dtype=torch.uint8))
+        data = zlib.decompress(base64.b64decode(state)) if isinstance(state, str) else state
+        generator.set_state(torch.frombuffer(bytearray(data), dtype=torch.uint8))
     elif isinstance(generator, np.random.Generator):
         generator.bit_generator.state = state
     elif hasattr(generator, "set_state"):
         generator.set_state(state)
     else:
         generator.setstate((state[0], tuple(state[1]), state[2]))
+
+
+def for_json(snapshot: Snapshot) -> Snapshot:
+    """Turns the bytes of torch's generators into text. The result can still be restored."""
+    return {
+        name: base64.b64encode(zlib.compress(state)).decode() if type(state) is bytes else state
+        for name, state in snapshot.items()
+    }
 
 
 def global_states() -> Snapshot:

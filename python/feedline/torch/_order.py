@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import torch
 
-from feedline.torch._generators import Randomness, Snapshot, borrow_global
+from feedline.torch._generators import Randomness, Snapshot, borrow_global, for_json
 
 
 class Task(NamedTuple):
@@ -142,7 +142,7 @@ class Order:
             "repeat": self._repeat,
             "batches": self.done,
             "later_batches": sorted(self._done_early),
-            "generators": [self._at_start, at_first_batch],
+            "generators": [for_json(self._at_start), for_json(at_first_batch)],
         }
 
     @classmethod

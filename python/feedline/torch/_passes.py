@@ -8,6 +8,7 @@ from typing import Any, Self
 from feedline._loader import Stats
 from feedline.torch import _states, _workers
 from feedline.torch._batches import EngineBatches
+from feedline.torch._feeder import Feeder
 from feedline.torch._order import Order, index_sampler
 from feedline.torch._plan import Mode, Plan, choose
 from feedline.torch._workers import Workers
@@ -81,7 +82,9 @@ class _SampledPass(_Pass):
         try:
             number, batch = next(self._batches)
         except StopIteration:
-            self._batches = iter(())  # This ends the engine's threads, and frees its memory.
+            if isinstance(self._batches, EngineBatches) and self._loader.persistent_workers:
+                self._passes.idle_feeder = self._batches.feeder
+            self._batches = iter(())  # Any other feeder ends now, and frees its memory.
             raise
         self._order.finish(number, in_order=self._loader.in_order)
         return batch
@@ -98,6 +101,7 @@ class SampledPasses:
         # If the latest pass was loaded and has yet to go on, the epochs that its samplers had then.
         self._resumed_epochs: dict[str, Any] | None = None
         self._workers: Workers | None = None  # If they are persistent.
+        self.idle_feeder: Feeder | None = None  # It stands for persistent workers.
         self._is_frozen = False  # Persistent workers have their own copy of the dataset by now.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -131,8 +135,9 @@ class SampledPasses:
 
     def start(self, loader: Any, order: Order) -> Iterator[tuple[int, Any]]:
         assert self._plan
+        feeder, self.idle_feeder = self.idle_feeder, None
         if self._plan.mode is Mode.BATCHES:
-            return EngineBatches(loader, self._plan, order)
+            return EngineBatches(loader, self._plan, order, feeder)
         workers = self._workers or Workers(loader, self._plan, order)
         self._workers = workers if loader.persistent_workers else None
         return workers.start(order)

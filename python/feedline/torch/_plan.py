@@ -19,7 +19,7 @@ from feedline.torch._outline import Outline, Place
 from feedline.torch._parts import Images, Part, Tensors
 
 # Handing a batch to the engine and back takes about as long as torch takes for this many rows.
-_FEWEST_TENSOR_ROWS = 8
+_FEWEST_TENSOR_ROWS = 16
 
 # If a batch sampler does not give its size. This affects only how far ahead the engine works.
 _GUESSED_BATCH_SIZE = 32

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+from torch.utils.data import default_collate
+
 from feedline import _arrays
 from feedline._loader import Loader
 from feedline.torch._chain import wrap_pixels
@@ -35,6 +38,34 @@ def read_unaided(dataset: Any, key: Any, plan: Plan, place: Place) -> Any:
         raise
 
 
+def _image_of(sample: Any) -> Any:
+    """Returns the first of a pair, if it is a tensor that can simply be copied."""
+    if type(sample) is not tuple or len(sample) != 2 or type(sample[0]) is not torch.Tensor:
+        return None
+    image = sample[0]
+    return image if image.layout == torch.strided and not image.requires_grad else None
+
+
+def _collate_as_they_come(samples: Iterator[Any], count: int) -> Any:
+    """Does what default_collate does, but frees each image before the next one is made.
+
+    Holding them all would take as much new memory again as the batch, and its page faults cost
+    more than decoding does.
+    """
+    first = next(samples)
+    if _image_of(first) is None:
+        return default_collate([first, *samples])
+    images = default_collate([first[0]] * count)  # In a worker, this is in shared memory.
+    targets, kind = [first[1]], (first[0].shape, first[0].dtype, first[0].device)
+    for sample in samples:
+        image = _image_of(sample)
+        if image is None or (image.shape, image.dtype, image.device) != kind:
+            return default_collate([*zip(images, targets, strict=False), sample, *samples])
+        images[len(targets)] = image
+        targets.append(sample[1])
+    return [images, default_collate(tuple(targets))]
+
+
 class Fetcher:
     """A dataset whose keys are tasks, and whose items are numbered batches."""
 
@@ -56,11 +87,17 @@ class Fetcher:
             samples = fetch_as_torch(self.dataset, task.keys, is_batched=self._is_batched)
             return task.number, self._collate_fn(samples)
         try:
-            samples = list(self._read(keys, places, task.seed))
+            return task.number, self._collate(self._read(keys, places, task.seed), len(places))
         except BaseException:
             self._feeder = None  # It may have images left that the next batch must not get.
             raise
-        return task.number, self._collate_fn(samples if self._is_batched else samples[0])
+
+    def _collate(self, samples: Iterator[Any], count: int) -> Any:
+        if not self._is_batched:
+            return self._collate_fn(next(samples))
+        if self._collate_fn is default_collate:
+            return _collate_as_they_come(samples, count)
+        return self._collate_fn(list(samples))
 
     def _open_images(self, places: list[Place], seed: int) -> Iterator[Any]:
         """Yields the engine's image for each place that it has a row for, or None for a failure."""

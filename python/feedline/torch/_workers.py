@@ -1,5 +1,6 @@
 """Has a DataLoader of torch's own make the batches, and so start, feed and end its workers."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -92,5 +93,12 @@ class _Probe:
 def init_fn_changes_dataset(loader: Any, plan: Plan, order: Order) -> bool:
     """Calls the worker_init_fn in each of torch's workers, which then end."""
     probe, workers = _Probe(loader, plan.outline), range(loader.num_workers)
-    answers = list(_inner_loader(loader, probe, workers, order))
-    return not all(answers)
+    answers = iter(_inner_loader(loader, probe, workers, order))
+    try:
+        return not all(list(answers))
+    except Exception:
+        # torch ends its workers with their last answer. Otherwise the traceback would keep them.
+        for _ in workers:
+            with contextlib.suppress(Exception):
+                next(answers)
+        raise

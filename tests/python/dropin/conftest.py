@@ -10,5 +10,6 @@ def pictures(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _one_thread(one_torch_thread):
-    pass
+def _small_work(one_torch_thread, monkeypatch):
+    """The engine takes small batches of tensors too, so that the tests can use few rows."""
+    monkeypatch.setattr("feedline.torch._plan._FEWEST_TENSOR_ROWS", 4)

@@ -32,7 +32,7 @@ from dropin.comparing import (
     rows_of,
     unknown,
 )
-from feedline.torch import DataLoader
+from feedline.torch import DataLoader, _workers
 
 pytestmark = IGNORES_WORKER_COUNT
 
@@ -82,10 +82,11 @@ WORKERS = [
 
 
 def combinations():
-    """Forks are slow, so the datasets that need them take turns at the options for workers."""
+    """Forks are slow, so only a third of the cases that need them get workers, of one kind each."""
     for number, (kind, order) in enumerate(itertools.product(KINDS, ORDERS)):
         needs_forks = kind in ("unknown", "opaque") or order == "unbatched"
-        for workers in {}, *([WORKERS[(number + number // 9) % 3]] if needs_forks else WORKERS):
+        in_turn = [WORKERS[number // 3 % 3]] if (number + number // 18) % 3 == 1 else []
+        for workers in {}, *(in_turn if needs_forks else WORKERS):
             yield pytest.param(kind, order, workers, id=f"{kind}-{order}-{[*workers.values()]}")
 
 
@@ -233,9 +234,11 @@ def test_a_worker_init_fn_may_change_its_workers_dataset(kind, pictures):
 
 
 def test_a_worker_init_fn_may_raise(pictures):
+    others = set(multiprocessing.active_children())
     loader = DataLoader(numbered(pictures), 8, num_workers=1, worker_init_fn=lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         list(loader)
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_without_workers_the_users_code_runs_here_and_in_torchs_order(pictures):
@@ -413,10 +416,16 @@ def test_a_feedline_dataset_gets_new_crops_in_each_epoch(pictures):
     assert not torch.equal(next(iter(loader))["image"], next(iter(loader))["image"])
 
 
-def test_spawned_workers(pictures):
-    dataset = make_dataset("unknown", pictures)
-    ours = DataLoader(dataset, 8, num_workers=1, multiprocessing_context="spawn")
-    assert_same(list(ours), list(data.DataLoader(dataset, 8)))
+def test_what_spawned_workers_are_sent_can_be_pickled(pictures, monkeypatch):
+    """A process that is really spawned takes several seconds to import torch."""
+    make_inner = _workers._inner_loader
+
+    def send_a_copy(loader, dataset, *arguments, **options):
+        return make_inner(loader, pickle.loads(pickle.dumps(dataset)), *arguments, **options)
+
+    monkeypatch.setattr(_workers, "_inner_loader", send_a_copy)
+    compare(make_dataset("unknown", pictures), 8, num_workers=1)
+    assert is_all_in_c(compare(numbered(pictures), 8, num_workers=1, worker_init_fn=abs))
 
 
 def test_a_loader_that_has_run_can_be_copied(pictures):

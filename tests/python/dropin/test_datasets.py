@@ -85,6 +85,20 @@ def test_any_transform_gets_and_gives_what_it_would_in_torch(steps, pictures):
     assert not is_all_in_c(compare(numbered(pictures, steps), 18, collate_fn=as_list))
 
 
+def test_default_collation_of_samples_that_differ(pictures):
+    def change_later(change):
+        steps = [*EXACT, lambda image: change(image) if image.mean() > -0.1 else image]
+        dataset = numbered(pictures, steps, target_transform=lambda n: {"n": n, "name": str(n)})
+        assert len({bool(image.mean() > -0.1) for image, _ in numbered(pictures)}) == 2
+        return dataset
+
+    compare(change_later(torch.Tensor.double), ROWS)
+    compare(change_later(torch.neg), ROWS, num_workers=1)
+    compare(numbered(pictures, target_transform=str), 8)
+    with pytest.raises(RuntimeError, match="stack expects each tensor to be equal size"):
+        list(DataLoader(change_later(torch.flatten), ROWS))
+
+
 def test_explain_says_where_each_transform_runs_and_why(pictures):
     explanation = DataLoader(numbered(pictures, [CROP, unknown, *EXACT[1:]]), 8).explain()
     assert explanation.splitlines() == [
@@ -183,6 +197,7 @@ def test_tensors_of_every_kind():
     for odd in base.cfloat(), base.float().requires_grad_(), base.view(10, *[1] * 9, 6):
         assert not is_all_in_c(compare(data.TensorDataset(base, odd), 8))
     compare(data.TensorDataset(base[:, :0]), 8)
+    assert "torch is as fast" in compare(plain, 2)
 
 
 def test_images_of_uneven_sizes_raise_torchs_error(pictures):

@@ -56,7 +56,8 @@ test-python: $(VENV)/feedline.done $(VENV)/test.done $(VENV)/tf-keras.done
 
 # test-quick runs all but these and the tests of real data, to stay under 90 s on two cores.
 SLOW_C_TESTS := test_faults
-SLOW_PYTHON_TESTS := advice compositions dropin frameworks programs stores transforms video workers \
+SLOW_PYTHON_TESTS := advice compositions dropin frameworks programs stores trainer transforms \
+	video workers \
 	collation/test_buckets.py collation/test_collate_fn.py images/test_augmentations.py \
 	images/test_pixels.py loading/test_chosen_rows.py loading/test_device.py loading/test_faults.py \
 	loading/test_limits.py loading/test_process.py sources/test_csv_sharing.py \

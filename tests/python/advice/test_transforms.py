@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 from PIL import ImageOps
+from timm.data.auto_augment import auto_augment_transform
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -53,6 +55,16 @@ CASES = [
         lambda: PHOTO.map(COMPOSE),
         steps(COMPOSE),
         gives={"image": [MIDDLE]},
+    ),
+    Case(
+        "put it before Normalize or ToTensor",
+        steps(v1.ToTensor(), fl.Resize(4)),
+        steps(fl.Resize(4), v1.ToTensor()),
+    ),
+    Case(
+        "give timm's own transform to transform()",
+        partial(fl.TimmAugment, "original"),
+        steps(auto_augment_transform("original", {})),
     ),
     Case("write ToImage(...)", steps(v2.ToImage), steps(v2.ToImage())),
     Case(

@@ -149,15 +149,29 @@ static bool write_at(int file, const fl_vector *bytes, int64_t offset) {
     return !bytes->failed && fl_local_write(file, offset, bytes->data, bytes->size);
 }
 
+/* Gathers the held values, and the entries that they will have once they are written at `offset`.
+ * Only the thread that syncs frees a held value, so the copying needs no lock. */
+static void export_held(fl_kv *kv, int64_t offset, fl_vector *values, fl_vector *entries) {
+    fl_vector list = {0};
+    pthread_mutex_lock(&kv->lock);
+    fl_kv_table_list_held(&kv->table, &list);
+    pthread_mutex_unlock(&kv->lock);
+    for (size_t i = 0; i < FL_VECTOR_COUNT(&list, fl_held_value *); i++) {
+        const fl_held_value *value = ((const fl_held_value *const *)list.data)[i];
+        fl_kv_entry entry = {value->key, offset + (int64_t)values->size};
+        fl_vector_add(entries, &entry, sizeof entry);
+        fl_vector_add(values, value->bytes, value->size);
+    }
+    fl_vector_free(&list);
+}
+
 /* Appends the held values to the files. They leave memory when read_keys sees their entries. */
 static void write_held(fl_kv *kv) {
     struct stat facts;
     if (fstat(kv->values, &facts) != 0)
         return;
     fl_vector values = {0}, entries = {0};
-    pthread_mutex_lock(&kv->lock);
-    fl_kv_table_export(&kv->table, facts.st_size, &values, &entries);
-    pthread_mutex_unlock(&kv->lock);
+    export_held(kv, facts.st_size, &values, &entries);
     if (entries.size > 0 && facts.st_size == 0) {
         fl_cache_write_label(kv->shelf, file_name(kv->name, "about").text, &kv->label);
         fl_cache_evict_old_indexes();

@@ -98,16 +98,14 @@ uint8_t *fl_kv_table_hold(fl_kv_table *table, uint64_t key, size_t size) {
     return value->bytes;
 }
 
-void fl_kv_table_export(const fl_kv_table *table, int64_t offset, fl_vector *values,
-                        fl_vector *entries) {
-    size_t count = FL_VECTOR_COUNT(&table->held, fl_held_value *);
-    for (size_t i = 0; i < count && values->size < 32 * FL_MIB; i++) {
+void fl_kv_table_list_held(const fl_kv_table *table, fl_vector *list) {
+    size_t count = FL_VECTOR_COUNT(&table->held, fl_held_value *), bytes = 0;
+    for (size_t i = 0; i < count && bytes < 32 * FL_MIB; i++) {
         const fl_held_value *value = held_values(table)[i];
         if (!value)
             continue;
-        fl_kv_entry entry = {value->key, offset + (int64_t)values->size};
-        fl_vector_add(entries, &entry, sizeof entry);
-        fl_vector_add(values, value->bytes, value->size);
+        fl_vector_add(list, (const void *)&value, sizeof(fl_held_value *));
+        bytes += value->size;
     }
 }
 

@@ -36,8 +36,7 @@ bool fl_kv_table_set(fl_kv_table *table, fl_kv_entry entry);
 /* Makes room to hold a value, and returns that room for the caller to fill. Returns NULL if there
  * is no room, or if a value is already held for the key. */
 uint8_t *fl_kv_table_hold(fl_kv_table *table, uint64_t key, size_t size);
-/* Appends the held values to `values`, stopping after about 32 MiB. Appends to `entries` the
- * entries that these values will have once `values` is written to the file at `offset`. */
-void fl_kv_table_export(const fl_kv_table *table, int64_t offset, fl_vector *values,
-                        fl_vector *entries);
+/* Appends to `list` a pointer to each held value, stopping after about 32 MiB of values. A held
+ * value lives until fl_kv_table_set is called for its key, or the table is cleared. */
+void fl_kv_table_list_held(const fl_kv_table *table, fl_vector *list);
 void fl_kv_table_clear(fl_kv_table *table);

@@ -91,7 +91,7 @@ def training_job(path: Path) -> fl.Dataset:
 def count_rows(batches: Iterator[Any], seconds: float) -> int:
     rows, end = 0, time.perf_counter() + seconds
     while time.perf_counter() < end:
-        rows += len(next(batches)[0])
+        rows += len(next(batches)["image"])
     return rows
 
 
@@ -112,7 +112,7 @@ def measure(path: Path, threads: int, seconds: float) -> dict[str, Any]:
     process = ctypes.CDLL(None)
     times_locks = hasattr(process, "lock_times_reset")
     job = training_job(path)
-    with fl.Loader(job, BATCH_SIZE, columns=["image"], shuffle=True, threads=threads) as loader:
+    with fl.Loader(job, BATCH_SIZE, shuffle=True, threads=threads) as loader:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         count_rows(batches, seconds / 2)
         if times_locks:

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/threads/fork.h"
+#include "base/threads/lock.h"
 
 #ifdef FL_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
@@ -25,21 +26,32 @@ enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
 #define EXACT_SIZE (4 * FL_MIB)
 
 struct fl_budget {
-    fl_references references; /* held by the owner, and by each buffer that is not idle */
+    /* These seldom change. The lists of the unused small classes keep them off the busy fields'
+     * cache lines. */
     const fl_allocator *allocator;
     unsigned generation;
     int64_t limit;
     fl_budget *overflow; /* optional */
     _Atomic int64_t largest_in_overflow;
-    _Atomic int64_t handed_over; /* in bytes, since the budget was created */
 
-    pthread_mutex_t lock; /* guards the fields below */
+    fl_link idle_by_class[CLASS_COUNT];
+    pthread_mutex_t lock; /* guards `idle_by_class`, and the fields up to `oldest_idle` */
     int64_t used;         /* in bytes, including idle buffers */
     int64_t peak;
     int64_t idle, idle_limit;
     fl_link oldest_idle;
-    fl_link idle_by_class[CLASS_COUNT];
+
+    fl_references references;    /* held by the owner, and by each buffer that is not idle */
+    _Atomic int64_t handed_over; /* in bytes, since the budget was created */
 };
+
+static _Thread_local fl_stash *open_stash;
+
+/* Returns the calling thread's stash for this budget, or NULL. */
+static fl_stash *stash_for(const fl_budget *budget) {
+    fl_stash *stash = open_stash;
+    return stash && stash->budget == budget ? stash : NULL;
+}
 
 static void *system_allocate(void *context, size_t size) {
     if (size < MAPPED_SIZE)
@@ -138,7 +150,7 @@ fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budg
     budget->allocator = allocator;
     budget->generation = fl_process_generation();
     budget->limit = limit;
-    pthread_mutex_init(&budget->lock, NULL);
+    fl_brief_mutex_init(&budget->lock);
     fl_list_init(&budget->oldest_idle);
     for (int i = 0; i < CLASS_COUNT; i++)
         fl_list_init(&budget->idle_by_class[i]);
@@ -190,7 +202,8 @@ int64_t fl_budget_peak(fl_budget *budget) { return read_locked(budget, &budget->
 int64_t fl_budget_handed_over(const fl_budget *budget) { return atomic_load(&budget->handed_over); }
 
 fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error) {
-    if (!budget)
+    fl_stash *stash = stash_for(budget);
+    if (!budget || (stash && fl_stash_charge(stash, bytes)))
         return FL_OK;
     pthread_mutex_lock(&budget->lock);
     make_room(budget, bytes);
@@ -209,11 +222,29 @@ fl_status fl_budget_charge(fl_budget *budget, int64_t bytes, fl_error *error) {
 }
 
 void fl_budget_refund(fl_budget *budget, int64_t bytes) {
-    if (!budget)
+    fl_stash *stash = stash_for(budget);
+    if (!budget || (stash && fl_stash_refund(stash, bytes)))
         return;
     pthread_mutex_lock(&budget->lock);
     budget->used -= bytes;
     pthread_mutex_unlock(&budget->lock);
+}
+
+/* A thread that lacks a small buffer of the same size twice probably needs one for each of many
+ * rows. This then moves a few to its stash. The caller holds the lock. */
+static void stock_up(fl_budget *budget, fl_stash *stash, int class) {
+    enum { BUFFERS_AT_ONCE = 8 };
+    uint64_t bit = class < 64 ? UINT64_C(1) << class : 0;
+    fl_link *list = &budget->idle_by_class[class];
+    for (int i = 1; (stash->lacked & bit) && i < BUFFERS_AT_ONCE && !fl_list_empty(list); i++) {
+        fl_buffer *buffer = FL_CONTAINER(list->previous, fl_buffer, by_size);
+        if (!fl_stash_put(stash, buffer))
+            break;
+        leave_idle(budget, buffer);
+        atomic_store_explicit(&buffer->handed_over, false, memory_order_relaxed);
+        fl_reference_add(&budget->references);
+    }
+    stash->lacked |= bit;
 }
 
 /* Takes an idle buffer that holds `capacity` bytes and is less than twice as large, or returns
@@ -222,6 +253,7 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes) {
 static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity, bool *reuses) {
     fl_buffer *found = NULL;
     int first = class_of(capacity);
+    fl_stash *stash = stash_for(budget);
     pthread_mutex_lock(&budget->lock);
     for (int i = first; i < first + CLASSES_PER_DOUBLING && !found; i++) {
         fl_link *list = &budget->idle_by_class[i];
@@ -235,6 +267,8 @@ static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity, bool *reuses)
         leave_idle(budget, found);
     else
         trade_in_stale(budget, capacity);
+    if (found && stash)
+        stock_up(budget, stash, class_of(found->capacity));
     *reuses = budget->idle_limit > 0;
     pthread_mutex_unlock(&budget->lock);
     return found;
@@ -259,17 +293,27 @@ static fl_status allocate_buffer(fl_budget *budget, size_t capacity, fl_buffer *
     return FL_OK;
 }
 
-static fl_status create_buffer(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
-    size_t capacity = capacity_for(fl_min(size, FL_HUGE_SIZE));
+/* Takes an idle buffer from the budget, or else allocates one. */
+static fl_status obtain_buffer(fl_budget *budget, int64_t size, size_t capacity, fl_buffer **out,
+                               fl_error *error) {
     bool reuses = true;
-    fl_buffer *buffer = budget ? reuse_buffer(budget, capacity, &reuses) : NULL;
+    *out = budget ? reuse_buffer(budget, capacity, &reuses) : NULL;
     /* Size classes only help reuse, and they can add a quarter to a batch that would just fit. */
     if (!reuses && size < EXACT_SIZE)
         capacity = (size_t)fl_round_up(fl_max(size, 1), FL_ALIGNMENT);
-    if (!buffer)
-        FL_TRY(allocate_buffer(budget, capacity, &buffer, error));
+    if (!*out)
+        FL_TRY(allocate_buffer(budget, capacity, out, error));
     if (budget)
         fl_reference_add(&budget->references);
+    return FL_OK;
+}
+
+static fl_status create_buffer(fl_budget *budget, int64_t size, fl_buffer **out, fl_error *error) {
+    size_t capacity = capacity_for(fl_min(size, FL_HUGE_SIZE));
+    fl_stash *stash = stash_for(budget);
+    fl_buffer *buffer = stash ? fl_stash_take(stash, capacity) : NULL;
+    if (!buffer)
+        FL_TRY(obtain_buffer(budget, size, capacity, &buffer, error));
     buffer->size = (size_t)size;
     atomic_store_explicit(&buffer->references, 0, memory_order_relaxed);
     atomic_store_explicit(&buffer->handed_over, false, memory_order_relaxed);
@@ -383,42 +427,109 @@ fl_buffer *fl_buffer_retain(fl_buffer *buffer) {
     return buffer;
 }
 
-static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
+/* Stops counting a buffer as being in use. Returns true if the budget keeps it as an idle buffer,
+ * and otherwise the caller must destroy it. The caller holds the lock. */
+static bool keep_idle(fl_budget *budget, fl_buffer *buffer, int64_t now) {
     int64_t cost = cost_of(buffer->capacity);
-    pthread_mutex_lock(&budget->lock);
     if (!atomic_load(&buffer->handed_over))
         budget->used -= cost;
-    bool keep = cost <= budget->idle_limit && budget->used - budget->idle + cost <= budget->limit;
-    if (keep) {
-        ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
-        fl_list_append(&budget->idle_by_class[class_of(buffer->capacity)], &buffer->by_size);
-        fl_list_append(&budget->oldest_idle, &buffer->by_age);
-        buffer->idle_since = fl_now();
-        budget->used += cost;
-        budget->idle += cost;
-        make_room(budget, 0);
-        budget->peak = fl_max(budget->peak, budget->used);
-    }
+    if (cost > budget->idle_limit || budget->used - budget->idle + cost > budget->limit)
+        return false;
+    fl_list_append(&budget->idle_by_class[class_of(buffer->capacity)], &buffer->by_size);
+    fl_list_append(&budget->oldest_idle, &buffer->by_age);
+    buffer->idle_since = now;
+    budget->used += cost;
+    budget->idle += cost;
+    make_room(budget, 0);
+    budget->peak = fl_max(budget->peak, budget->used);
+    return true;
+}
+
+/* Returns unused buffers, and the bytes of some refunds, to their budget. Overwrites `buffers`. */
+static void give_back(fl_budget *budget, fl_buffer **buffers, int count, int64_t refund) {
+    int64_t now = fl_now();
+    int unwanted = 0;
+    pthread_mutex_lock(&budget->lock);
+    budget->used -= refund;
+    for (int i = 0; i < count; i++)
+        if (!keep_idle(budget, buffers[i], now))
+            buffers[unwanted++] = buffers[i];
     pthread_mutex_unlock(&budget->lock);
-    return keep;
+    for (int i = 0; i < unwanted; i++)
+        destroy_buffer(buffers[i]);
+}
+
+void fl_budget_open_stash(fl_budget *budget, int64_t room, fl_stash *stash) {
+    stash->outer = open_stash;
+    stash->budget = budget;
+    stash->room = room;
+    stash->credit = 0;
+    stash->lacked = 0;
+    stash->count = 0;
+    open_stash = stash;
+}
+
+void fl_budget_close_stash(fl_stash *stash) {
+    open_stash = stash->outer;
+    if (stash->count == 0 && stash->credit == 0)
+        return;
+    give_back(stash->budget, stash->buffers, stash->count, stash->credit);
+    /* The owner still has its reference, so these are not the last. */
+    atomic_fetch_sub(&stash->budget->references, stash->count);
+}
+
+static bool has_live_budget(const fl_buffer *buffer) {
+    return buffer->budget && buffer->budget->generation == fl_process_generation();
 }
 
 static void retire(fl_buffer *buffer) {
     fl_budget *budget = buffer->budget;
-    if (!budget || budget->generation != fl_process_generation()) {
+    if (!has_live_budget(buffer)) {
         destroy_buffer(buffer);
         return;
     }
-    if (!keep_idle(budget, buffer))
-        destroy_buffer(buffer);
+    ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    fl_stash *stash = stash_for(budget);
+    if (stash && !atomic_load(&buffer->handed_over) && fl_stash_put(stash, buffer))
+        return;
+    give_back(budget, &buffer, 1, 0);
     drop_budget(budget);
 }
 
-void fl_buffer_release(fl_buffer *buffer) {
-    while (buffer && fl_reference_drop(&buffer->references)) {
+/* Disposes of a buffer that has no references left, and releases whatever is attached to it. */
+static void dispose(fl_buffer *buffer) {
+    do {
         fl_buffer *next = buffer->attached;
         buffer->attached = NULL;
         (buffer->output_allocator ? return_to_output_allocator : retire)(buffer);
         buffer = next;
+    } while (buffer && fl_reference_drop(&buffer->references));
+}
+
+void fl_buffer_release(fl_buffer *buffer) {
+    if (buffer && fl_reference_drop(&buffer->references))
+        dispose(buffer);
+}
+
+void fl_buffers_release(fl_buffer **buffers, int count) {
+    int unused = 0;
+    for (int i = 0; i < count; i++) {
+        fl_buffer *buffer = buffers[i];
+        if (!buffer || !fl_reference_drop(&buffer->references))
+            continue;
+        bool joins = has_live_budget(buffer) && !buffer->attached && !buffer->output_allocator &&
+                     (unused == 0 || buffer->budget == buffers[0]->budget);
+        if (!joins) {
+            dispose(buffer);
+            continue;
+        }
+        ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+        buffers[unused++] = buffer;
     }
+    if (unused == 0)
+        return;
+    fl_budget *budget = buffers[0]->budget;
+    give_back(budget, buffers, unused, 0);
+    atomic_fetch_sub(&budget->references, unused - 1);
+    drop_budget(budget);
 }

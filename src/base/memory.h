@@ -5,12 +5,14 @@
  * request that still does not fit fails at once with FL_ERROR_MEMORY, and never waits.
  *
  * Any thread may use a budget, and may create or release buffers. Each such call takes the budget's
- * lock. fl_buffer_retain and fl_buffer_release are public, and are declared in feedline.h. */
+ * lock, unless the thread's stash can serve it. fl_buffer_retain and fl_buffer_release are public,
+ * and are declared in feedline.h. */
 #pragma once
 
 #include "base/error.h"
 #include "base/list.h"
 #include "base/references.h"
+#include "base/stash.h"
 
 #define FL_ALIGNMENT 64
 
@@ -37,7 +39,7 @@ void fl_output_allocator_release(fl_output_allocator *output_allocator);
 struct fl_buffer {
     uint8_t *data;
     size_t size;
-    /* The remaining fields are private to memory.c. */
+    /* The remaining fields are private to memory.c and stash.c. */
     size_t capacity;
     fl_references references;
     fl_budget *budget; /* NULL if the buffer counts against no budget */
@@ -73,6 +75,13 @@ int64_t fl_budget_peak(fl_budget *budget);
 /* Returns the bytes of all the buffers that have been handed over so far. */
 int64_t fl_budget_handed_over(const fl_budget *budget);
 
+/* Until it closes the stash, the calling thread keeps up to `room` bytes of what it releases to the
+ * budget, for its own reuse. Other threads cannot have that memory meanwhile, so `room` should be
+ * a small part of the limit. Only a thread's latest stash is used. */
+void fl_budget_open_stash(fl_budget *budget, int64_t room, fl_stash *stash);
+/* Returns the stash's memory to its budget, whose owner must not have released it yet. */
+void fl_budget_close_stash(fl_stash *stash);
+
 /* A charge counts memory that is allocated elsewhere, such as inside a codec, and fails if the
  * memory does not fit. Refund a successful charge when the memory is freed. With a NULL budget,
  * both functions do nothing. */
@@ -89,6 +98,9 @@ FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer
 FL_CHECKED fl_status fl_buffer_create_output(fl_budget *budget,
                                              fl_output_allocator *output_allocator, int64_t size,
                                              fl_buffer **out, fl_error *error);
+/* Releases each of the buffers, any of which may be NULL, and overwrites the array. Buffers of one
+ * budget share one taking of its lock. */
+void fl_buffers_release(fl_buffer **buffers, int count);
 /* Takes over the caller's reference to `other`, and releases it when `buffer` is released for the
  * last time. `other` must have nothing attached. Only one thread may attach to a buffer at a
  * time. */

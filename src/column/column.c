@@ -81,14 +81,21 @@ static int64_t count_sharers(const fl_column *column, int64_t row) {
 }
 
 void fl_column_free(fl_column *column) {
+    fl_buffer *owners[64];
+    int count = 0;
     for (int64_t row = 0, sharers; column->storage && !column->dense && row < column->rows;
          row += sharers) {
         fl_buffer *owner = fl_column_cell(column, row)->owner;
         sharers = count_sharers(column, row);
         if (owner && sharers > 1)
             atomic_fetch_sub_explicit(&owner->references, sharers - 1, memory_order_relaxed);
-        fl_buffer_release(owner);
+        owners[count++] = owner;
+        if (count == FL_COUNT(owners)) {
+            fl_buffers_release(owners, count);
+            count = 0;
+        }
     }
+    fl_buffers_release(owners, count);
     fl_buffer_release(column->storage);
     *column = (fl_column){0};
 }

@@ -49,7 +49,8 @@ void fl_engine_explain_wait(fl_engine *engine, fl_vector *text) {
         fl_vector_print(text, "it is waiting for rows that another loader is making for the cache");
     } else if (cause == FL_CAUSE_STORAGE) {
         fl_vector_print(text, "it is waiting for storage to deliver ");
-        fl_vector_add_printable(text, fl_fetcher_oldest_path(&engine->fetcher));
+        const char *path = fl_fetcher_oldest_path(&engine->fetcher);
+        fl_vector_add_printable(text, path ? path : "a file");
     } else if (cause == FL_CAUSE_STEP_EXECUTOR && workers) {
         fl_vector_print(text, "it is waiting for the %s, of which %d of %d are up",
                         workers->class->name, atomic_load(&workers->up), workers->count);

@@ -6,6 +6,8 @@
 #include "engine/kept/row_claims.h"
 
 #define CLOSING_PATIENCE (500 * FL_MILLISECOND)
+/* A spare thread ends after this long without work. Starting another takes microseconds. */
+#define IDLE_TIME_OF_THREADS FL_SECOND
 
 static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
     fl_job_settings *job = &engine->settings.job;
@@ -13,6 +15,9 @@ static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
     FL_TRY(fl_budget_create(memory, engine->settings.allocator, &job->budget, error));
     FL_TRY(fl_budget_add_overflow(job->budget, engine->pacing.overflow_memory, error));
     engine->fetcher.budget = job->budget;
+    job->row_times = calloc((size_t)fl_plan_route_count(job->plan), sizeof *job->row_times);
+    if (!job->row_times)
+        return FL_OUT_OF_MEMORY(error);
     /* More ranks may have come to share the machine since the maker took its memory, so the charge
      * is capped to leave room for batches. */
     FL_TRY(fl_budget_charge(job->budget, fl_min(job->maker->memory, memory / 2), error));
@@ -23,17 +28,25 @@ static fl_status set_up_memory(fl_engine *engine, fl_error *error) {
     return FL_OK;
 }
 
+/* The threads of the steps' executors never end early, since a user's function may keep things in
+ * thread-local variables. */
+static fl_status create_shrinking_pool(const char *name, int64_t threads, fl_task_pool **out,
+                                       fl_error *error) {
+    FL_TRY(fl_task_pool_create(name, (int)threads, NULL, out, error));
+    fl_task_pool_set_idle_time(*out, IDLE_TIME_OF_THREADS);
+    return FL_OK;
+}
+
 static fl_status start_threads(fl_engine *engine, fl_error *error) {
     const fl_plan *plan = engine->settings.job.plan;
     if (plan->workers && plan->workers->class->prepare)
         plan->workers->class->prepare(plan->workers);
     fl_executor *own = fl_engine_executor(engine, FL_ENGINE_THREADS);
-    FL_TRY(
-        fl_task_pool_create("feedline-work", (int)engine->pacing.threads, NULL, &own->pool, error));
+    FL_TRY(create_shrinking_pool("feedline-work", engine->pacing.threads, &own->pool, error));
     engine->fetcher.expanders = own->pool;
     if (engine->reads)
-        FL_TRY(fl_task_pool_create("feedline-read", (int)engine->pacing.readers, NULL,
-                                   &engine->fetcher.readers, error));
+        FL_TRY(create_shrinking_pool("feedline-read", engine->pacing.readers,
+                                     &engine->fetcher.readers, error));
     if (engine->settings.job.maker == &fl_claiming_maker)
         FL_TRY(fl_task_pool_create("feedline-rest", 1, NULL, &engine->resting.pool, error));
     for (int i = 0; i < fl_plan_executor_count(plan); i++) {
@@ -57,7 +70,7 @@ fl_status fl_engine_create(const fl_engine_settings *settings, fl_engine **out, 
     fl_batch_maker_retain(job->maker);
     if (job->output_allocator)
         fl_reference_add(&job->output_allocator->references);
-    fl_lock_init(&engine->lock);
+    fl_lock_init_brief(&engine->lock);
     fl_condition_init(&engine->changed);
     fl_scheduler_init(engine);
 
@@ -109,6 +122,7 @@ void fl_engine_release(fl_engine *engine) {
     fl_output_allocator_release(engine->settings.job.output_allocator);
     fl_plan_release(engine->settings.job.plan);
     fl_batch_layout_release(engine->settings.job.layout);
+    free((void *)engine->settings.job.row_times);
     fl_fetcher_free(&engine->fetcher);
     pthread_cond_destroy(&engine->changed);
     fl_lock_destroy(&engine->lock);
@@ -134,13 +148,9 @@ void fl_engine_seek_one(fl_engine *engine, fl_epoch *epoch, int64_t step) {
 
 void fl_engine_pause(fl_engine *engine) { fl_engine_seek(engine, NULL, 0); }
 
-static bool has_job_to_take(const fl_engine *engine) {
-    return engine->queued > 0 && fl_job_is_finished(fl_engine_oldest_job(engine));
-}
-
 fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {
     fl_lock_acquire(&engine->lock);
-    bool has_job = has_job_to_take(engine);
+    bool has_job = fl_engine_has_job_to_take(engine);
     if (has_job)
         *out = fl_scheduler_take_job(engine);
     fl_status status = fl_scheduler_start_jobs(engine, error);
@@ -172,7 +182,7 @@ void fl_engine_wait(fl_engine *engine, int64_t deadline) {
     fl_lock_acquire(&engine->lock);
     fl_settle_blame(engine);
     engine->waiters++;
-    while (!has_job_to_take(engine) && engine->epoch && engine->queued + engine->draining > 0 &&
+    while (fl_engine_is_worth_waiting_for(engine) &&
            fl_lock_wait(&engine->lock, &engine->changed, deadline))
         continue;
     fl_settle_blame(engine);

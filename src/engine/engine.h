@@ -6,6 +6,7 @@
  * first, and a limited number at a time. An admitted run waits for its reads without holding a
  * thread, and then moves between the engine threads and the steps' own executors. The engine never
  * makes one of those threads wait for another. A failure completes a run just as success does.
+ * Threads start when there is work for them, and spare ones end when they have been idle.
  *
  * Any thread may call any of these functions. */
 #pragma once

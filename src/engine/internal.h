@@ -4,7 +4,7 @@
 
 #include "engine/affinity.h"
 #include "engine/engine.h"
-#include "engine/fetcher.h"
+#include "engine/reads/fetcher.h"
 
 /* A pool of threads that execute runs. */
 typedef struct fl_executor {
@@ -20,7 +20,7 @@ struct fl_engine {
     bool reads; /* Its jobs read from storage. */
 
     fl_lock lock;           /* It guards the rest. No source or step runs while it is held. */
-    pthread_cond_t changed; /* It is signalled when a job finishes or the queue is emptied. */
+    pthread_cond_t changed; /* It is signalled when there is a job to take, or no job at all. */
     fl_fetcher fetcher;
 
     fl_epoch *epoch; /* With `step`, this names the next job to start. It is NULL while paused. */
@@ -64,6 +64,16 @@ static inline fl_executor *fl_engine_executor(fl_engine *engine, int index) {
 
 static inline fl_job *fl_engine_oldest_job(const fl_engine *engine) {
     return FL_CONTAINER(engine->queue.next, fl_job, link);
+}
+
+static inline bool fl_engine_has_job_to_take(const fl_engine *engine) {
+    return engine->queued > 0 && fl_job_is_finished(fl_engine_oldest_job(engine));
+}
+
+/* Returns true if fl_engine_wait should go on waiting. */
+static inline bool fl_engine_is_worth_waiting_for(const fl_engine *engine) {
+    return !fl_engine_has_job_to_take(engine) && engine->epoch &&
+           engine->queued + engine->draining > 0;
 }
 
 static inline bool fl_engine_is_busy(const fl_engine *engine) {

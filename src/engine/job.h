@@ -9,6 +9,7 @@
 
 #include "base/numbers.h"
 #include "column/batch.h"
+#include "engine/bundles.h"
 #include "engine/collation/batch_layout.h"
 #include "engine/loader_states.h"
 #include "engine/maker.h"
@@ -37,9 +38,10 @@ typedef struct fl_job_settings {
     int64_t naming_level;
     fl_call_size call_size;
 
-    /* The engine creates these two. */
+    /* The engine creates these three. */
     fl_budget *budget;
     fl_loader_states *loader_states; /* NULL if the steps get no such state. */
+    fl_row_time *row_times;          /* One for each route. */
 } fl_job_settings;
 
 /* The value of `next_operation` for a row that its source has yet to decode. */
@@ -92,6 +94,8 @@ typedef struct fl_job {
     bool row_by_row;     /* Memory is so short that the job must work on one row at a time. */
     bool may_overflow;   /* It did not fit even so, and may use the budget's overflow. */
     bool has_overflowed; /* Here or in an actor. The loader warns of that. */
+    fl_bundle_limits bundle_limits;
+    int64_t stash_bytes; /* What a thread may stash while it works on a bundle. */
 
     /* Any thread may set this, to say that no more work on the job is of any use. */
     atomic_bool halted;

@@ -16,12 +16,49 @@ enum { REMOTE_READERS_PER_THREAD = 48 };
 #define LARGEST_SMALL_VALUE FL_MIB
 /* The results of a call in a worker process should stay in the CPU's cache until they are read. */
 #define BYTES_IN_CALL (4 * FL_MIB)
+#define BYTES_IN_BUNDLE FL_MIB
+#define BYTES_IN_STASH (4 * FL_MIB)
 
-/* Returns enough batches that the next one's reads are in flight while this one is decoded. Small
- * batches get a few more, to even out their timing. */
-static int64_t batches_wanted(int64_t runs, int64_t batch_rows, int64_t batch_bytes) {
+/* The admitted runs that keep a thread busy: one running, and the others being read or waiting. */
+enum { RUNS_PER_THREAD = 4 };
+
+/* Such as images of several sizes. How much memory they take cannot be foreseen. */
+static bool has_uneven_arrays(const fl_plan *plan) {
+    for (int i = 0; i < fl_plan_variable_count(plan); i++) {
+        const fl_variable *variable = fl_plan_variable(plan, i);
+        if (variable->used && !variable->dense && variable->type.ndim >= 2)
+            return true;
+    }
+    return false;
+}
+
+/* Returns how many batches to keep in flight if they are small. A few even out their timing. Many
+ * threads need more, so that each has full bundles to work on. */
+static int64_t small_batches_wanted(const fl_plan *plan, int64_t threads, int64_t batch_rows) {
+    int64_t rows = threads * RUNS_PER_THREAD * FL_MOST_ROWS_IN_BUNDLE;
+    int64_t for_bundles = fl_min(fl_divide_up(rows, batch_rows), threads);
+    return has_uneven_arrays(plan) ? 4 : fl_max(4, for_bundles);
+}
+
+/* Returns enough batches that the next one's reads are in flight while this one is decoded. */
+static int64_t batches_wanted(const fl_pacing *pacing, const fl_plan *plan, int64_t batch_rows) {
+    int64_t runs = pacing->runs - (plan->most_ranges > 0 ? 0 : pacing->readers);
     int64_t to_cover_reads = fl_divide_up(runs, batch_rows) + 1;
-    return fl_max(to_cover_reads, fl_min(4, 128 * FL_MIB / batch_bytes));
+    int64_t if_small = small_batches_wanted(plan, pacing->threads, batch_rows);
+    return fl_max(to_cover_reads, fl_min(if_small, 128 * FL_MIB / pacing->batch_bytes));
+}
+
+/* Bundles must be small enough that there are several for each thread. A lone batch needs
+ * even more of them, since threads stand idle while its last bundles are finished. */
+static void pace_bundles(fl_pacing *pacing, int64_t batch_rows) {
+    int64_t runs = RUNS_PER_THREAD * pacing->threads;
+    int64_t rows =
+        pacing->batches > 1 ? fl_size_product(pacing->batches, batch_rows) : batch_rows / 4;
+    pacing->bundle = (fl_bundle_limits){
+        .rows = fl_clamp(rows / runs, 1, FL_MOST_ROWS_IN_BUNDLE),
+        .bytes = fl_min(pacing->read_ahead / pacing->runs, BYTES_IN_BUNDLE),
+    };
+    pacing->stash_bytes = fl_min(pacing->read_ahead / runs, BYTES_IN_STASH);
 }
 
 /* Returns the most threads that the steps' own executors have on any one route. */
@@ -165,21 +202,21 @@ fl_status fl_pacing_choose(const fl_loader_options *options, const fl_plan *plan
     if (plan->is_remote)
         pacing.readers = fl_min(REMOTE_READERS_PER_THREAD * (pacing.threads + 1),
                                 fl_storage_most_remote_reads());
-    pacing.runs = pacing.readers + 4 * pacing.threads + 2 * step_threads;
+    pacing.runs = pacing.readers + RUNS_PER_THREAD * pacing.threads + 2 * step_threads;
 
-    int64_t runs = pacing.runs - (plan->most_ranges > 0 ? 0 : pacing.readers);
+    pacing.batch_bytes = batch_bytes;
     int64_t wanted = options->prefetch != FL_AUTO
                          ? options->prefetch
-                         : fl_max(batches_wanted(runs, batch_rows, batch_bytes),
+                         : fl_max(batches_wanted(&pacing, plan, batch_rows),
                                   batches_for_executors(plan, pacing.call_size, batch_rows));
     /* Two finished batches may be on their way to a device before they are handed over. */
     wanted += options->prefetch == FL_AUTO && options->defer_scaling ? 2 : 0;
     pacing.batches = fl_clamp(pacing.memory / 4 * 3 / batch_bytes, 1, wanted);
     int64_t spare = pacing.memory - pacing.batches * batch_bytes;
     pacing.read_ahead = fl_min(spare / 4, 512 * FL_MIB);
+    pace_bundles(&pacing, batch_rows);
     pace_blocks(&pacing, plan, order, spare);
     pacing.blocks.rows_come_once &= !options->replace_bad_rows;
-    pacing.batch_bytes = batch_bytes;
     pacing.idle_memory = bytes_of_idle_batches(&pacing, batch_bytes) +
                          fl_max(64 * FL_MIB, 16 * FL_MIB * pacing.threads) +
                          bytes_in_turnover(&pacing, plan, order);
@@ -202,6 +239,10 @@ fl_pacing fl_pacing_tighten(const fl_pacing *pacing, int level) {
     tight.blocks.memory =
         level >= FL_ROW_BY_ROW ? 1 : pacing->blocks.memory - level * (pacing->blocks.memory / 8);
     tight.look_ahead = level > 0 ? 0 : pacing->look_ahead;
+    if (level > 0) {
+        tight.bundle.rows = 1;
+        tight.stash_bytes = 0;
+    }
     /* A reused buffer may be larger than asked for, and whether a row fits must not be luck. */
     if (level >= FL_ROW_BY_ROW)
         tight.idle_memory = 0;

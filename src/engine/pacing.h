@@ -1,7 +1,7 @@
 /* Pacing is how far an engine may run ahead. It changes speed and memory, but never a batch. */
 #pragma once
 
-#include "engine/fetcher.h"
+#include "engine/reads/fetcher.h"
 
 typedef struct fl_pacing {
     int64_t memory;
@@ -10,6 +10,8 @@ typedef struct fl_pacing {
     int64_t batches; /* The batches that may be in the making, or made and not yet taken. */
     int64_t runs; /* The runs that may be admitted: being read, waiting for a thread or running. */
     int64_t read_ahead; /* The bytes that admitted runs may have asked for, apart from blocks. */
+    fl_bundle_limits bundle;
+    int64_t stash_bytes; /* For each thread. See base/stash.h. */
     fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */

@@ -106,15 +106,19 @@ static void keep_warning(fl_run *run, const fl_step_work *work) {
     run->warning = fl_failure_keep(&warning);
 }
 
-void fl_run_report(fl_run *run) {
-    fl_job *job = run->job;
-    fl_totals_add(&job->totals, &run->totals);
-    /* Choosing by id keeps timing from deciding which row is named. */
-    bool is_first = run->warning && (!job->warning || run->warning->row < job->warning->row);
-    fl_failure_free(is_first ? job->warning : run->warning);
+/* Moves a warning to `kept`, or frees it. Choosing by id keeps timing from deciding which row is
+ * named. */
+static void merge_warning(fl_error **kept, fl_error **warning) {
+    bool is_first = *warning && (!*kept || (*warning)->row < (*kept)->row);
+    fl_failure_free(is_first ? *kept : *warning);
     if (is_first)
-        job->warning = run->warning;
-    run->warning = NULL;
+        *kept = *warning;
+    *warning = NULL;
+}
+
+void fl_run_report(fl_run *run) {
+    fl_totals_add(&run->job->totals, &run->totals);
+    merge_warning(&run->job->warning, &run->warning);
 }
 
 static fl_status apply_operation(fl_run *run, int64_t first, int64_t count, int64_t *done,
@@ -305,12 +309,47 @@ static bool advance(fl_run *run) {
     }
 }
 
-bool fl_run_advance(fl_run *run) {
-    if (run->job->is_collating) {
-        fl_collate_run(run);
-        return false;
-    }
+static bool advance_and_drop_state(fl_run *run) {
     bool goes_on = advance(run);
     fl_carried_state_drop(&run->run_state);
     return goes_on;
+}
+
+/* Takes one row of a bundle along its route, as if the row had a run to itself. */
+static void advance_alone(fl_run *bundle, int64_t index) {
+    fl_run alone = {
+        .job = bundle->job,
+        .route = bundle->route,
+        .next_operation = bundle->next_operation,
+        .executor = FL_ENGINE_THREADS,
+        .count = 1,
+        .slots = bundle->slots + index,
+        .row_numbers = bundle->row_numbers + index,
+        .has_failures = bundle->has_failures,
+        .in_one_block_set = bundle->in_one_block_set,
+        .bytes = bundle->bytes + (bundle->in_one_block_set ? 0 : index * bundle->ranges),
+        .affinity_group = FL_NO_AFFINITY,
+    };
+    advance_and_drop_state(&alone);
+    fl_totals_add(&bundle->totals, &alone.totals);
+    merge_warning(&bundle->warning, &alone.warning);
+}
+
+static void advance_bundle(fl_run *bundle) {
+    const fl_job *job = bundle->job;
+    int64_t start = fl_now(), leaf = job->rows[bundle->slots[0]].location.leaf;
+    for (int64_t i = 0; i < bundle->count && !atomic_load(&job->halted); i++)
+        advance_alone(bundle, i);
+    if (!bundle->has_failures && !atomic_load(&job->halted))
+        fl_row_time_note(&job->settings->row_times[leaf], bundle->count, fl_now() - start);
+}
+
+bool fl_run_advance(fl_run *run) {
+    if (run->job->is_collating)
+        fl_collate_run(run);
+    else if (run->is_bundle)
+        advance_bundle(run);
+    else
+        return advance_and_drop_state(run);
+    return false;
 }

@@ -5,18 +5,23 @@
 
 #include "engine/job.h"
 
-/* Cheap rows go in runs of up to this many. A heavy row has a run to itself. */
+/* Cheap rows go in runs of up to this many. Heavy rows go in bundles: see bundles.h. */
 enum { FL_ROWS_IN_LIGHT_RUN = 4096 };
 
-/* A row's need for one range. The fetcher fills it in. */
+#define FL_NOTHING_TO_READ (-2)
+
+/* A row's need for one range. See reads/claims.h. */
 typedef struct fl_claim {
-    struct fl_fetch *fetch;
+    struct fl_fetch *fetch; /* The block, once the run has been admitted. Otherwise NULL. */
     struct fl_run *run;
-    struct fl_claim *next_waiting;
+    union {
+        int64_t block; /* While `fetch` is NULL: a number, FL_UNSHARED or FL_NOTHING_TO_READ. */
+        struct fl_claim *next_waiting;
+    };
 } fl_claim;
 
 typedef struct fl_run {
-    fl_task task;
+    fl_task task; /* It starts the run's own reads, and later executes the run. */
     fl_job *job;
     const fl_route *route;
     int next_operation; /* An index into the route, or FL_AT_SOURCE. */
@@ -24,6 +29,7 @@ typedef struct fl_run {
     int64_t count;
     int64_t *slots;       /* The slots of its rows. A row that fails is taken out. */
     int64_t *row_numbers; /* Room for the rows' numbers or ids, for a source or a step to read. */
+    bool is_bundle;       /* Its rows go along the route one after another. */
     bool has_failures;
     fl_totals totals;
     fl_error *warning; /* The first warning from a step, or NULL. Its `row` is the row's id. */
@@ -33,9 +39,14 @@ typedef struct fl_run {
     int ranges; /* For each row. */
     /* All its rows need the same ranges, so only the first row claims them. */
     bool in_one_block_set;
-    int64_t claim_count;
+    bool reads_in_series; /* Its own reads are expected to be quick. */
+    int64_t claim_count, block_claims, own_claims;
+    int64_t own_bytes; /* What its own reads count for against the pacing's `read_ahead`. */
     fl_claim *claims;
     fl_buffer **bytes; /* The result of each claim, once the reads are over. */
+    struct fl_fetcher *fetcher;
+    /* It is set, without the lock, while the run's own reads are in flight. */
+    _Atomic(struct fl_own_reads *) own_reads;
 
     /* ---- State that steps hand on. See steps/state.h. */
 
@@ -46,7 +57,8 @@ typedef struct fl_run {
     /* ---- The engine's lock guards these. */
 
     bool admitted;
-    int64_t reads_pending, bytes_admitted;
+    int64_t reads_pending; /* Its own reads count as one. */
+    fl_link reading_link;
     fl_link affinity_link;
 } fl_run;
 

@@ -1,5 +1,6 @@
 /* Cuts the rows of a round into runs. How they are cut changes only speed. */
 #include "base/numbers.h"
+#include "engine/reads/claims.h"
 #include "engine/run.h"
 
 /* Returns a number that is equal for rows that can be in one run. */
@@ -40,16 +41,39 @@ static int64_t affinity_group_of(const fl_job *job, int64_t slot) {
                  : FL_NO_AFFINITY;
 }
 
+static bool is_still_light(const fl_job *job, int64_t slot) {
+    return fl_job_route(job, slot)->starts_light && job->rows[slot].next_operation == FL_AT_SOURCE;
+}
+
+/* Returns true if the run that starts with the row in this slot is a bundle. */
+static bool starts_bundle(const fl_job *job, int64_t slot, int64_t group) {
+    const fl_route *route = fl_job_route(job, slot);
+    return (route->is_heavy || route->shares_inputs) && !is_still_light(job, slot) &&
+           !route->has_row_executor && group == FL_NO_AFFINITY;
+}
+
 /* Returns the most rows that a run may have if it starts with the row in this slot. */
 static int64_t most_rows(const fl_job *job, int64_t slot, int64_t group) {
     const fl_route *route = fl_job_route(job, slot);
-    bool is_still_light = route->starts_light && job->rows[slot].next_operation == FL_AT_SOURCE;
-    /* Steps can share their work on an input only while the run stays on that one row. */
-    if (job->row_by_row || (route->shares_inputs && !is_still_light))
+    if (job->row_by_row)
         return 1;
-    if (route->has_row_executor)
-        return fl_rows_in_call(job->settings->call_size, job->row_count);
-    return route->is_heavy && !is_still_light && group == FL_NO_AFFINITY ? 1 : FL_ROWS_IN_LIGHT_RUN;
+    if (starts_bundle(job, slot, group))
+        return fl_bundle_rows(&job->settings->row_times[job->rows[slot].location.leaf],
+                              job->bundle_limits);
+    /* Steps can share their work on an input only while the run stays on that one row. */
+    if (route->shares_inputs && !is_still_light(job, slot))
+        return 1;
+    return route->has_row_executor ? fl_rows_in_call(job->settings->call_size, job->row_count)
+                                   : FL_ROWS_IN_LIGHT_RUN;
+}
+
+/* Returns how many of these rows a bundle can take without reading too much at once. */
+static int64_t rows_within_bytes(const fl_job *job, const int64_t *slots, int64_t count) {
+    int64_t rows = 0, bytes = 0;
+    while (rows < count &&
+           (bytes += fl_row_own_bytes(job, slots[rows])) <= job->bundle_limits.bytes)
+        rows++;
+    return fl_max(rows, 1);
 }
 
 /* Returns the length of the run that starts at item `first` of the `count` in `job->slots`. */
@@ -60,7 +84,8 @@ static int64_t run_length(const fl_job *job, int64_t first, int64_t count) {
     while (length < most && place_of(job, slots[length]) == place &&
            affinity_group_of(job, slots[length]) == group)
         length++;
-    return length;
+    return length > 1 && starts_bundle(job, slots[0], group) ? rows_within_bytes(job, slots, length)
+                                                             : length;
 }
 
 static fl_run make_run(fl_job *job, int64_t first, int64_t count) {
@@ -91,14 +116,18 @@ fl_status fl_job_cut_runs(fl_job *job, int64_t count, bool as_one, fl_error *err
     const fl_plan *plan = job->settings->plan;
     if (!as_one && (plan->dataset->leaves * plan->most_block_sets > 1 || plan->keeps_rows))
         sort_by_place(job, count);
-    int64_t runs = 0;
-    for (int64_t first = 0; first < count; runs++)
-        first += as_one ? count : run_length(job, first, count);
+    /* The size of a bundle can change at any moment, so each length is found only once. */
+    int64_t runs = 0, *lengths = job->row_numbers;
+    for (int64_t first = 0; first < count; first += lengths[runs++])
+        lengths[runs] = as_one ? count : run_length(job, first, count);
     FL_TRY(fl_buffer_create(job->settings->budget, runs * (int64_t)sizeof(fl_run),
                             &job->run_storage, error));
     job->runs = (fl_run *)job->run_storage->data;
-    for (int64_t first = 0; first < count; first += job->runs[job->run_count++].count)
-        job->runs[job->run_count] =
-            make_run(job, first, as_one ? count : run_length(job, first, count));
+    for (int64_t first = 0; first < count; first += lengths[job->run_count++]) {
+        fl_run *run = &job->runs[job->run_count];
+        *run = make_run(job, first, lengths[job->run_count]);
+        run->is_bundle = !as_one && starts_bundle(job, run->slots[0], run->affinity_group);
+        fl_run_sort_claims(run);
+    }
     return FL_OK;
 }

@@ -1,11 +1,13 @@
 /* Moves jobs and their runs from one stage to the next.
  *
  * The scheduler has no thread of its own. Whichever thread finishes a piece of work takes the lock
- * and starts whatever can now start. The four tasks here (execute_run, advance_job, rest
- * and say_farewell) begin without the lock. Every other function needs it. */
+ * and starts whatever can now start. The tasks that it submits reach their pools once it has
+ * released the lock. The four tasks here (execute_run, advance_job, rest and say_farewell) begin
+ * without the lock. Every other function needs it, apart from work_on. */
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "engine/internal.h"
+#include "engine/reads/own_reads.h"
 
 /* The probation doubles each time that memory runs out. */
 enum { FIRST_PROBATION = 4, LONGEST_PROBATION = 1024 };
@@ -40,12 +42,15 @@ static void submit_job(fl_engine *engine, fl_job *job) {
 
 /* ---- Runs */
 
+static void execute_run(fl_task *task);
+
 static void dispatch(fl_run *run) {
     fl_engine *engine = run->job->engine;
     FL_ASSERT(run->admitted && run->reads_pending == 0);
     fl_settle_blame(engine);
     fl_executor *target = fl_engine_executor(engine, run->executor);
     target->load++;
+    run->task.run = execute_run;
     fl_task_pool_submit(target->pool, &run->task);
 }
 
@@ -56,7 +61,7 @@ static void admit(fl_engine *engine, fl_run *run) {
     engine->admitted++;
     fl_affinity_start(&engine->affinity, run);
     fl_fetcher_request(&engine->fetcher, run);
-    engine->bytes_admitted += run->bytes_admitted;
+    engine->bytes_admitted += run->own_bytes;
 }
 
 static bool may_admit_more(const fl_engine *engine) {
@@ -92,7 +97,7 @@ static void retire_run(fl_engine *engine, fl_run *run) {
     fl_affinity_leave(&engine->affinity, run);
     if (run->admitted) {
         engine->admitted--;
-        engine->bytes_admitted -= run->bytes_admitted;
+        engine->bytes_admitted -= run->own_bytes;
     }
     fl_run_report(run);
     if (--job->unfinished_runs > 0)
@@ -101,13 +106,25 @@ static void retire_run(fl_engine *engine, fl_run *run) {
     submit_job(engine, job);
 }
 
+/* Returns as fl_run_advance does. */
+static bool work_on(fl_run *run) {
+    fl_stash stash;
+    if (run->is_bundle)
+        fl_budget_open_stash(run->job->settings->budget, run->job->stash_bytes, &stash);
+    fl_fetcher_collect(run);
+    bool goes_on = fl_run_advance(run);
+    fl_own_reads_release(run);
+    if (run->is_bundle)
+        fl_budget_close_stash(&stash);
+    return goes_on;
+}
+
 static void execute_run(fl_task *task) {
     fl_run *run = FL_CONTAINER(task, fl_run, task);
     fl_engine *engine = run->job->engine;
     FL_ASSERT(!fl_lock_is_held(&engine->lock) && run->job->phase == FL_JOB_IN_ROUND);
     fl_executor *here = fl_engine_executor(engine, run->executor);
-    fl_fetcher_collect(run);
-    bool goes_on = fl_run_advance(run);
+    bool goes_on = work_on(run);
 
     fl_lock_acquire(&engine->lock);
     fl_settle_blame(engine);
@@ -132,7 +149,7 @@ static void start_round(fl_engine *engine, fl_job *job) {
     int64_t stride = fl_divide_up(job->run_count, engine->pacing.threads);
     for (int64_t first = 0; first < stride; first++) {
         for (int64_t i = first; i < job->run_count; i += stride) {
-            job->runs[i].task = (fl_task){.run = execute_run, .priority = job->number};
+            job->runs[i].task = (fl_task){.priority = job->number};
             fl_task_enqueue(&engine->admission, &job->runs[i].task);
             fl_affinity_join(&engine->affinity, &job->runs[i]);
             /* A batch that has all its rows must not wait for the reads of later batches. */
@@ -180,6 +197,17 @@ static bool may_begin_next_epoch(const fl_engine *engine) {
     return engine->queued == 0 || fl_engine_oldest_job(engine)->epoch == engine->epoch;
 }
 
+static void pace_job(const fl_engine *engine, fl_job *job) {
+    job->row_by_row = engine->tightness >= FL_ROW_BY_ROW;
+    job->may_overflow = job->has_overflowed = engine->tightness == FL_TIGHTEST;
+    job->stash_bytes = engine->pacing.stash_bytes;
+    job->bundle_limits = engine->pacing.bundle;
+    /* A bundle needs the blocks of all its rows at once. If blocks are short of room, single rows
+     * make better use of those that are in memory. */
+    if (engine->fetcher.has_lacked_room)
+        job->bundle_limits.rows = 1;
+}
+
 static void advance_job(fl_task *task);
 
 fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
@@ -200,8 +228,7 @@ fl_status fl_scheduler_start_jobs(fl_engine *engine, fl_error *error) {
             return FL_OUT_OF_MEMORY(error);
         engine->step++;
         job->engine = engine;
-        job->row_by_row = engine->tightness >= FL_ROW_BY_ROW;
-        job->may_overflow = job->has_overflowed = engine->tightness == FL_TIGHTEST;
+        pace_job(engine, job);
         job->number = engine->jobs_started++;
         job->task = (fl_task){.run = advance_job};
         fl_list_append(&engine->queue, &job->link);
@@ -277,6 +304,14 @@ static void follow_batch_size(fl_engine *engine) {
                                  fl_pacing_idle_memory(&engine->pacing, engine->largest_batch));
 }
 
+/* Each row may have a buffer of its own. The stash gathers their refunds into one. */
+static void hand_over(fl_job *job) {
+    fl_stash stash;
+    fl_budget_open_stash(job->settings->budget, INT64_MAX, &stash);
+    fl_batch_hand_over(job->batch);
+    fl_budget_close_stash(&stash);
+}
+
 fl_job *fl_scheduler_take_job(fl_engine *engine) {
     fl_job *job = fl_engine_oldest_job(engine);
     FL_ASSERT(fl_lock_is_held(&engine->lock) && fl_job_is_finished(job));
@@ -284,7 +319,7 @@ fl_job *fl_scheduler_take_job(fl_engine *engine) {
     engine->queued--;
     fl_totals_add(&job->totals, &job->fetch_totals);
     if (job->phase == FL_JOB_DONE)
-        fl_batch_hand_over(job->batch);
+        hand_over(job);
     follow_batch_size(engine);
     if (engine->tightness > 0 && --engine->probation_left <= 0)
         set_tightness(engine, engine->tightness - 1);
@@ -305,7 +340,6 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
     }
     /* A failure here happens again, and is reported, once the queue has nothing left to take. */
     fl_scheduler_start_jobs(engine, NULL);
-    pthread_cond_broadcast(&engine->changed);
 }
 
 /* ---- Jobs that wait for other jobs' rows. Nothing signals across machines, so they poll. */
@@ -375,6 +409,18 @@ static fl_job *find_job(fl_fetcher *fetcher, int64_t number) {
     return NULL;
 }
 
+/* A thread that is woken may take the waker's core, so the waker must not be holding the lock. */
+static void release_lock_and_wake_waiters(fl_engine *engine) {
+    bool wakes = engine->waiters > 0 && !fl_engine_is_worth_waiting_for(engine);
+    if (wakes)
+        fl_engine_retain(engine);
+    fl_lock_release(&engine->lock);
+    if (!wakes)
+        return;
+    pthread_cond_broadcast(&engine->changed);
+    fl_engine_release(engine);
+}
+
 static void advance_job(fl_task *task) {
     fl_job *job = FL_CONTAINER(task, fl_job, task);
     fl_engine *engine = job->engine;
@@ -401,7 +447,7 @@ static void advance_job(fl_task *task) {
     }
     admit_runs(engine);
     notice_quiet(engine);
-    fl_lock_release(&engine->lock);
+    release_lock_and_wake_waiters(engine);
 }
 
 void fl_scheduler_init(fl_engine *engine) {

@@ -7,16 +7,19 @@
 #include "io/internal.h"
 
 /* Reads up to `most` bytes of the request's range, beginning `start` bytes into that range. */
-static fl_status read_some(fl_read_request *read, int64_t start, int64_t most, fl_error *error) {
+static fl_status read_some(fl_storage *storage, fl_read_request *read, int64_t start, int64_t most,
+                           fl_error *error) {
+    FL_TRY(fl_check_wanted(error));
+    if (read->object.size == FL_UNKNOWN_SIZE)
+        return fl_storage_read_whole(storage, read->object.path, read->budget, &read->into, error);
+    return fl_storage_read(storage, read->object, read->offset + start, read->into->data + start,
+                           (size_t)fl_min(most, (int64_t)read->into->size - start), error);
+}
+
+static fl_status read_until_cancelled(fl_read_request *read, int64_t start, int64_t most,
+                                      fl_error *error) {
     fl_cancel_scope before = fl_cancel_scope_swap((fl_cancel_scope){.stop = &read->cancelled});
-    fl_status status = fl_check_wanted(error);
-    if (status == FL_OK && read->object.size == FL_UNKNOWN_SIZE)
-        status = fl_storage_read_whole(read->storage, read->object.path, read->budget, &read->into,
-                                       error);
-    else if (status == FL_OK)
-        status = fl_storage_read(read->storage, read->object, read->offset + start,
-                                 read->into->data + start,
-                                 (size_t)fl_min(most, (int64_t)read->into->size - start), error);
+    fl_status status = read_some(read->storage, read, start, most, error);
     fl_cancel_scope_swap(before);
     return status;
 }
@@ -41,7 +44,7 @@ static void run_part(fl_task *task) {
     fl_read_request *read = whole->read;
     int64_t start = (self - whole->parts) * whole->part_size;
     fl_error error;
-    if (read_some(read, start, whole->part_size, &error) != FL_OK &&
+    if (read_until_cancelled(read, start, whole->part_size, &error) != FL_OK &&
         !atomic_exchange(&whole->failed, true)) {
         whole->failure = error;
         atomic_store(&read->cancelled, true);
@@ -52,9 +55,13 @@ static void run_part(fl_task *task) {
     free(whole);
 }
 
+static bool has_parts(const fl_read_request *read, int64_t part_size) {
+    return part_size > 0 && read->into && (int64_t)read->into->size > part_size;
+}
+
 /* Returns false, having submitted nothing, if the range fits in one part or memory ran out. */
 static bool submit_in_parts(fl_read_request *read, int64_t part_size, fl_task_pool *blocking) {
-    if (part_size == 0 || !read->into || (int64_t)read->into->size <= part_size)
+    if (!has_parts(read, part_size))
         return false;
     int64_t count = fl_divide_up((int64_t)read->into->size, part_size);
     split_read *whole = calloc(1, sizeof *whole + (size_t)count * sizeof(part));
@@ -73,7 +80,7 @@ static bool submit_in_parts(fl_read_request *read, int64_t part_size, fl_task_po
 static void run_read(fl_task *task) {
     fl_read_request *read = FL_CONTAINER(task, fl_read_request, task);
     fl_error error;
-    read->done(read, read_some(read, 0, INT64_MAX, &error) == FL_OK ? NULL : &error);
+    read->done(read, read_until_cancelled(read, 0, INT64_MAX, &error) == FL_OK ? NULL : &error);
 }
 
 void fl_storage_submit(fl_storage *storage, fl_read_request *read, fl_task_pool *blocking) {
@@ -85,6 +92,15 @@ void fl_storage_submit(fl_storage *storage, fl_read_request *read, fl_task_pool 
         read->task.run = run_read;
         fl_task_pool_submit(blocking, &read->task);
     }
+}
+
+bool fl_storage_is_one_call(const fl_storage *storage, const fl_read_request *read) {
+    const fl_store_class *class = fl_storage_route(storage, read->object.path)->class;
+    return !class->submit && !has_parts(read, class->part_size);
+}
+
+fl_status fl_storage_read_now(fl_storage *storage, fl_read_request *read, fl_error *error) {
+    return read_some(storage, read, 0, INT64_MAX, error);
 }
 
 void fl_storage_cancel(fl_storage *storage, fl_read_request *read) {

@@ -77,5 +77,11 @@ typedef struct fl_read_request {
 void fl_storage_submit(fl_storage *storage, fl_read_request *read, fl_task_pool *blocking);
 /* Asks for the read to end early. `done` is still called, and may report FL_ERROR_CANCELLED. */
 void fl_storage_cancel(fl_storage *storage, fl_read_request *read);
+/* Returns true if submitting the read would lead to one blocking call and nothing else. A thread
+ * that may block can then call fl_storage_read_now instead. */
+bool fl_storage_is_one_call(const fl_storage *storage, const fl_read_request *read);
+/* Makes such a read on the calling thread, under its cancel scope. It does not call `done`. */
+FL_CHECKED fl_status fl_storage_read_now(fl_storage *storage, fl_read_request *read,
+                                         fl_error *error);
 /* The most reads that should be in flight at once if any of them may go over a network. */
 int64_t fl_storage_most_remote_reads(void);

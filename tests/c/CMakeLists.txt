@@ -31,6 +31,7 @@ foreach(source ${tests})
 endforeach()
 
 target_link_options(test_retry PRIVATE LINKER:--wrap=clock_gettime,--wrap=nanosleep)
+target_link_options(test_bundles PRIVATE LINKER:--wrap=clock_gettime,--wrap=pthread_mutex_lock)
 
 set(fuzz_targets ../fuzz/targets.c ../fuzz/in_memory.c ../fuzz/images.c ../fuzz/files.c
     ../fuzz/saved.c ../fuzz/timeline.c)

@@ -146,6 +146,18 @@ def test_idle_threads_sleep_and_a_dropped_loader_ends_them(folder):
     wait_until(lambda: not new_threads())
 
 
+def test_an_idle_loader_keeps_two_threads_and_goes_on_afterwards(folder):
+    before = set(loader_threads())
+    dataset = training(folder).take(list(range(30)) * 20)
+    loader = fl.Loader(dataset, 50, threads=8)
+    batches = iter(loader)
+    images = [next(batches)["image"]]
+    wait_until(lambda: len(set(loader_threads()) - before) <= 2)
+    images += [batch["image"] for batch in batches]
+    expected = [batch["image"] for batch in fl.Loader(dataset, 50, threads=1)]
+    assert [image.tobytes() for image in images] == [image.tobytes() for image in expected]
+
+
 def test_breaking_out_of_a_loop_frees_the_memory(folder):
     loader = fl.Loader(training(folder, 224), 4)
     for _ in loader:

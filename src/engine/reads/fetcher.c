@@ -1,21 +1,19 @@
-#include "engine/fetcher.h"
+#include "engine/reads/fetcher.h"
 
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/input_limits.h"
 #include "base/numbers.h"
+#include "engine/reads/claims.h"
+#include "engine/reads/own_reads.h"
 
-/* A whole object that a step has named counts as this many bytes, since its size is not known. */
-#define USUAL_OBJECT_SIZE (256 * FL_KIB)
 #define NO_PAYER INT64_MAX
 
-/* One read, from when it is submitted until no run needs its bytes and it is no longer kept. */
+/* One block, from when its read is submitted until no run needs it and it is no longer kept. */
 typedef struct fl_fetch {
     fl_read_request read; /* Once the fetch is complete, `read.into` is its result. */
     fl_fetcher *fetcher;
-    fl_storage *storage;
-    const fl_source *source; /* NULL if a step named the object. */
+    const fl_source *source;
     fl_range range;
     fl_task expanding;
     int64_t started;
@@ -24,7 +22,7 @@ typedef struct fl_fetch {
     fl_error *failure;
 
     bool complete;
-    bool listed;        /* It is a block in the fetcher's hash table. */
+    bool listed;        /* It is in the fetcher's hash table. */
     int64_t bytes;      /* What it counts for in `block_bytes`. */
     int64_t claims;     /* The claims that it has now. */
     int64_t uses;       /* The rows that have claimed it since it was fetched or last used up. */
@@ -39,6 +37,7 @@ typedef struct fl_fetch {
 void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock) {
     fetcher->lock = lock;
     fl_list_init(&fetcher->reading);
+    fl_list_init(&fetcher->reading_runs);
     fl_list_init(&fetcher->idle);
     fl_list_init(&fetcher->awaited);
 }
@@ -138,7 +137,7 @@ static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     return true;
 }
 
-/* Keeps a complete fetch that has no claims if it is a listed block, and destroys it otherwise. */
+/* Keeps a complete fetch that has no claims if it is listed, and destroys it otherwise. */
 static void set_aside(fl_fetch *fetch) {
     fl_fetcher *fetcher = fetch->fetcher;
     if (!fetch->listed) {
@@ -161,7 +160,7 @@ static void tidy_up(fl_fetcher *fetcher) {
 
 static void give_up(fl_fetch *fetch) {
     unlist(fetch);
-    fl_storage_cancel(fetch->storage, &fetch->read);
+    fl_storage_cancel(fetch->source->storage, &fetch->read);
 }
 
 void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy) {
@@ -192,9 +191,7 @@ static void complete_fetch(fl_fetch *fetch, const fl_error *failure) {
     /* A block that could not be expanded stays listed, so it is not fetched again for each row. */
     if (failure && (failure->status != FL_ERROR_DATA || fetch->read.into))
         unlist(fetch);
-    if (fetch->bytes > 0)
-        count_as(fetch,
-                 failure ? (int64_t)sizeof *failure : fl_buffer_total_cost(fetch->read.into));
+    count_as(fetch, failure ? (int64_t)sizeof *failure : fl_buffer_total_cost(fetch->read.into));
     for (fl_claim *claim = fetch->waiting; claim; claim = claim->next_waiting)
         finish_waiting(fetcher, claim->run);
     if (fetch->claims == 0)
@@ -225,79 +222,49 @@ static void on_read(fl_read_request *read, const fl_error *failure) {
     fl_fetch *fetch = FL_CONTAINER(read, fl_fetch, read);
     fetch->cost.times[FL_STAGE_READ] = fl_now() - fetch->started;
     fetch->cost.counters[FL_BYTES_READ] = failure ? 0 : (int64_t)read->into->size;
-    if (failure && (!fetch->source || fetch->range.is_sidecar)) {
-        fl_error named = *failure;
-        fl_error_prefix(&named, "%s%s", fetch->source ? "" : "downloading ", fetch->path);
-        complete_fetch(fetch, &named);
-    } else if (failure || fetch->range.block == FL_UNSHARED ||
-               !fetch->source->class->expand_block) {
+    if (failure || !fetch->source->class->expand_block) {
         complete_fetch(fetch, failure);
-    } else {
-        /* Without the lock, the task could finish, and the engine be freed, during this call. */
-        fl_lock *lock = fetch->fetcher->lock;
-        fl_lock_acquire(lock);
-        fetch->expanding = (fl_task){.run = expand_fetched_block, .priority = read->task.priority};
-        fl_task_pool_submit(fetch->fetcher->expanders, &fetch->expanding);
-        fl_lock_release(lock);
+        return;
     }
+    fetch->expanding = (fl_task){.run = expand_fetched_block, .priority = read->task.priority};
+    fl_task_pool_submit(fetch->fetcher->expanders, &fetch->expanding);
 }
 
-/* The caller sets the storage, the source, the range and the priority in `draft`. */
-static fl_status start_fetch(fl_fetcher *fetcher, const fl_fetch *draft, fl_object object,
-                             fl_fetch **out, fl_error *error) {
+static fl_status start_fetch(fl_fetcher *fetcher, const fl_source *source, fl_range range,
+                             int64_t priority, fl_fetch **out, fl_error *error) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock));
-    if (draft->range.block != FL_UNSHARED)
-        FL_TRY(reserve_bucket(fetcher, error));
+    FL_TRY(reserve_bucket(fetcher, error));
+    char room[PATH_MAX];
+    fl_object object = source->class->locate(source, range.object, room);
     size_t path_size = strlen(object.path) + 1;
     fl_fetch *fetch = malloc(sizeof *fetch + path_size);
     if (!fetch)
         return FL_OUT_OF_MEMORY(error);
-    *fetch = *draft;
-    if (fetch->source &&
-        fl_buffer_create(fetcher->budget, fetch->range.length, &fetch->read.into, error) != FL_OK) {
+    *fetch = (fl_fetch){
+        .read = {.object = object,
+                 .offset = range.offset,
+                 .done = on_read,
+                 .task.priority = priority},
+        .fetcher = fetcher,
+        .source = source,
+        .range = range,
+        .started = fl_now(),
+        .payer = NO_PAYER,
+        .listed = true,
+    };
+    if (fl_buffer_create(fetcher->budget, range.length, &fetch->read.into, error) != FL_OK) {
         free(fetch);
         return FL_ERROR_MEMORY;
     }
-    fetch->fetcher = fetcher;
-    fetch->started = fl_now();
-    fetch->payer = NO_PAYER;
-    fetch->read.object = object;
     fetch->read.object.path = memcpy(fetch->path, object.path, path_size);
-    fetch->read.offset = fetch->range.offset;
-    fetch->read.budget = fetcher->budget;
-    fetch->read.done = on_read;
-    fetch->listed = fetch->range.block != FL_UNSHARED;
-    if (fetch->listed) {
-        *place_of(fetcher, fetch->source, fetch->range.block) = fetch;
-        fetcher->block_count++;
-        count_as(fetch, 1 + fetch->range.length + fetch->range.expanded_size);
-    }
+    *place_of(fetcher, source, range.block) = fetch;
+    fetcher->block_count++;
+    count_as(fetch, 1 + range.length + range.expanded_size);
     fl_list_append(&fetcher->reading, &fetch->link);
     fetcher->in_flight++;
-    fl_storage_submit(fetch->storage, &fetch->read, fetcher->readers);
+    fl_storage_submit(source->storage, &fetch->read, fetcher->readers);
     *out = fetch;
     return FL_OK;
-}
-
-static fl_status fetch_range(fl_fetcher *fetcher, const fl_source *source, fl_range range,
-                             int64_t priority, fl_fetch **out, fl_error *error) {
-    char path[PATH_MAX];
-    fl_fetch draft = {.read.task.priority = priority,
-                      .storage = source->storage,
-                      .source = source,
-                      .range = range};
-    return start_fetch(fetcher, &draft, source->class->locate(source, range.object, path), out,
-                       error);
-}
-
-static fl_range plan_range(const fl_route *route, int64_t row, int part) {
-    return route->source->class->plan(route->source, route->read_columns[part], row,
-                                      route->scattered);
-}
-
-static fl_range range_of_claim(const fl_run *run, int64_t claim) {
-    int64_t row = run->job->rows[run->slots[claim / run->ranges]].location.row;
-    return plan_range(run->route, row, (int)(claim % run->ranges));
 }
 
 /* Returns the memory that fetching a range would add to the blocks. That is 0 if the range is not a
@@ -310,48 +277,30 @@ static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const
 
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
     int64_t room = fetcher->policy.memory - fetcher->block_bytes;
-    if (run->next_operation != FL_AT_SOURCE ||
-        fl_size_product(run->claim_count, run->route->largest_block) <= room)
+    if (run->block_claims == 0 ||
+        fl_size_product(run->block_claims, run->route->largest_block) <= room)
         return true;
+    const fl_source *source = run->route->source;
     for (int64_t i = 0; i < run->claim_count; i++) {
-        fl_range range = range_of_claim(run, i);
-        int64_t wanting = bytes_wanting(fetcher, run->route->source, &range);
-        if (wanting > 0 && !make_room(fetcher, wanting, false))
+        if (run->claims[i].block < 0 || find_block(fetcher, source, run->claims[i].block))
+            continue;
+        fl_range range = fl_claim_range(run, i);
+        if (!make_room(fetcher, bytes_wanting(fetcher, source, &range), false)) {
+            fetcher->has_lacked_room = true;
             return false;
+        }
     }
     return true;
 }
 
-static fl_status fetch_for_source(fl_fetcher *fetcher, fl_run *run, int64_t claim, fl_fetch **out,
-                                  fl_error *error) {
+static fl_status obtain_block(fl_fetcher *fetcher, const fl_run *run, int64_t claim, fl_fetch **out,
+                              fl_error *error) {
     const fl_source *source = run->route->source;
-    fl_range range = range_of_claim(run, claim);
-    if (range.object == FL_NO_OBJECT)
+    if ((*out = find_block(fetcher, source, run->claims[claim].block)))
         return FL_OK;
-    if (range.block == FL_UNSHARED) {
-        FL_TRY(fl_limit_check(FL_LIMIT_ROW, range.length, "its size", error));
-        run->bytes_admitted += range.length;
-    } else if ((*out = find_block(fetcher, source, range.block))) {
-        return FL_OK;
-    } else {
-        make_room(fetcher, bytes_wanting(fetcher, source, &range), true);
-    }
-    return fetch_range(fetcher, source, range, run->task.priority, out, error);
-}
-
-static fl_status fetch_for_step(fl_fetcher *fetcher, fl_run *run, int64_t claim, fl_fetch **out,
-                                fl_error *error) {
-    const fl_operation *operation = fl_run_operation(run);
-    const fl_step *step = fl_operation_step(operation);
-    fl_array input = fl_column_get(run->job->bound[operation->inputs.first], run->slots[claim]);
-    fl_fetch draft = {.read.task.priority = run->task.priority, .range.block = FL_UNSHARED};
-    char *path;
-    FL_TRY(step->class->address(step, &input, &draft.storage, &path, error));
-    run->bytes_admitted += USUAL_OBJECT_SIZE;
-    fl_status status = start_fetch(fetcher, &draft,
-                                   (fl_object){.path = path, .size = FL_UNKNOWN_SIZE}, out, error);
-    free(path);
-    return status;
+    fl_range range = fl_claim_range(run, claim);
+    make_room(fetcher, bytes_wanting(fetcher, source, &range), true);
+    return start_fetch(fetcher, source, range, run->task.priority, out, error);
 }
 
 static void add_claim(fl_fetch *fetch, fl_claim *claim) {
@@ -369,42 +318,53 @@ static void add_claim(fl_fetch *fetch, fl_claim *claim) {
     }
 }
 
-static void fail_claim(fl_run *run, int64_t claim, const fl_error *cause) {
-    int64_t end = run->in_one_block_set ? run->count : claim / run->ranges + 1;
-    for (int64_t row = claim / run->ranges; row < end; row++)
-        fl_run_fail(run, row, true, cause);
+static void claim_blocks(fl_fetcher *fetcher, fl_run *run) {
+    for (int64_t i = 0; i < run->claim_count && !atomic_load(&run->job->halted); i++) {
+        if (run->claims[i].block < 0)
+            continue;
+        fl_fetch *fetch;
+        fl_error error;
+        if (obtain_block(fetcher, run, i, &fetch, &error) == FL_OK)
+            add_claim(fetch, &run->claims[i]);
+        else
+            fl_claim_fail(run, i, &error);
+    }
 }
 
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock));
-    /* The extra count keeps the run parked until all its claims have been made. */
+    /* This count keeps the run parked until it has claimed its blocks and made its own reads. */
     run->reads_pending = 1;
     fetcher->rows_requested += run->next_operation == FL_AT_SOURCE ? run->count : 0;
-    for (int64_t i = 0; i < run->claim_count; i++) {
-        run->claims[i] = (fl_claim){.run = run};
-        if (atomic_load(&run->job->halted))
-            continue;
-        fl_fetch *fetch = NULL;
-        fl_error error;
-        if ((run->next_operation == FL_AT_SOURCE ? fetch_for_source : fetch_for_step)(
-                fetcher, run, i, &fetch, &error) != FL_OK)
-            fail_claim(run, i, &error);
-        else if (fetch)
-            add_claim(fetch, &run->claims[i]);
+    if (run->block_claims > 0)
+        claim_blocks(fetcher, run);
+    if (run->own_claims == 0) {
+        finish_waiting(fetcher, run);
+        return;
     }
+    fl_list_append(&fetcher->reading_runs, &run->reading_link);
+    fetcher->in_flight++;
+    fl_own_reads_start(fetcher, run);
+}
+
+void fl_fetcher_end_own_reads(fl_fetcher *fetcher, fl_run *run) {
+    FL_ASSERT(fl_lock_is_held(fetcher->lock));
+    fl_list_remove(&run->reading_link);
     finish_waiting(fetcher, run);
+    fetcher->in_flight--;
+    fetcher->on_progress(fetcher);
 }
 
 bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t row,
                            int64_t priority) {
     for (int part = 0; part < route->ranges; part++) {
-        fl_range range = plan_range(route, row, part);
+        fl_range range = fl_route_range(route, row, part);
         int64_t wanting = bytes_wanting(fetcher, route->source, &range);
         fl_fetch *fetch;
         /* Room is left for one more block, which an earlier row may still need. */
         if (wanting > 0 &&
             (!make_room(fetcher, wanting + route->largest_block, false) ||
-             fetch_range(fetcher, route->source, range, priority, &fetch, NULL) != FL_OK))
+             start_fetch(fetcher, route->source, range, priority, &fetch, NULL) != FL_OK))
             return false;
     }
     return true;
@@ -412,6 +372,7 @@ bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t r
 
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock) && atomic_load(&run->job->halted));
+    fl_own_reads_cancel(run);
     for (int64_t i = 0; run->reads_pending > 0 && i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
         if (fetch && !fetch->complete && --fetch->interested == 0)
@@ -420,11 +381,12 @@ void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run) {
 }
 
 void fl_fetcher_collect(fl_run *run) {
-    for (int64_t i = 0; i < run->claim_count; i++) {
+    for (int64_t i = 0; run->block_claims > 0 && i < run->claim_count; i++) {
         const fl_fetch *fetch = run->claims[i].fetch;
         if (fetch && fetch->failure)
-            fail_claim(run, i, fetch->failure);
-        run->bytes[i] = fetch ? fetch->read.into : NULL;
+            fl_claim_fail(run, i, fetch->failure);
+        if (fetch)
+            run->bytes[i] = fetch->read.into;
     }
 }
 
@@ -443,7 +405,7 @@ static void charge(fl_fetch *fetch, fl_job *job) {
 
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
     FL_ASSERT(fl_lock_is_held(fetcher->lock) && run->reads_pending == 0);
-    for (int64_t i = 0; i < run->claim_count; i++) {
+    for (int64_t i = 0; run->block_claims > 0 && i < run->claim_count; i++) {
         fl_fetch *fetch = run->claims[i].fetch;
         if (!fetch)
             continue;
@@ -456,5 +418,11 @@ void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run) {
 }
 
 const char *fl_fetcher_oldest_path(const fl_fetcher *fetcher) {
+    const fl_link *runs = &fetcher->reading_runs;
+    for (const fl_link *link = runs->next; link != runs; link = link->next) {
+        const char *path = fl_own_reads_pending_path(FL_CONTAINER(link, fl_run, reading_link));
+        if (path)
+            return path;
+    }
     return fl_list_empty(&fetcher->reading) ? NULL : fetch_of(fetcher->reading.next)->path;
 }

@@ -1,5 +1,6 @@
 /* The fetcher reads the bytes that runs need. No thread waits for a read: the run is parked until
- * all its bytes have arrived.
+ * all its bytes have arrived. This file deals with blocks, and leaves the ranges that only one run
+ * needs to own_reads.h.
  *
  * A block is a range that many rows share. It is read and expanded once, and can be fetched ahead
  * of its first row. It is kept until all its rows have come, or until none has come for a whole
@@ -37,8 +38,11 @@ typedef struct fl_fetcher {
 
     /* ---- The fetcher's own */
 
-    int64_t in_flight;
-    fl_link reading; /* The fetches in flight, oldest first. */
+    int64_t in_flight;    /* The length of the next two lists together. */
+    fl_link reading;      /* The fetches of blocks that are in flight, oldest first. */
+    fl_link reading_runs; /* The runs whose own reads are in flight, oldest first. */
+    int slowness;         /* Of recent local reads. See own_reads.c. */
+    bool has_lacked_room; /* Some run's blocks did not fit beside those that were still wanted. */
     fl_block_policy policy;
     int64_t rows_requested; /* The clock by which a block's age is measured. */
     int64_t block_bytes;
@@ -57,17 +61,19 @@ void fl_fetcher_set_policy(fl_fetcher *fetcher, fl_block_policy policy);
 
 /* Returns whether the blocks that the run needs fit beside the blocks that are still wanted. */
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run);
-/* Starts the run's reads and sets `run->bytes_admitted`. It calls `resume`, either now or later. */
+/* Starts the run's reads. It calls `resume`, either now or later. */
 void fl_fetcher_request(fl_fetcher *fetcher, fl_run *run);
 /* Starts to fetch the blocks of a later row. Returns false if they do not fit yet. */
 bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t row,
                            int64_t priority);
 /* Cancels the reads that only this run is waiting for, so that `resume` comes sooner. */
 void fl_fetcher_cancel(fl_fetcher *fetcher, fl_run *run);
-/* Fills `run->bytes` once the run has been resumed, and fails the rows whose reads failed. */
+/* Is called by own_reads.c when a run's own reads are over. */
+void fl_fetcher_end_own_reads(fl_fetcher *fetcher, fl_run *run);
+/* Puts a resumed run's blocks in `run->bytes`, and fails the rows whose blocks failed. */
 void fl_fetcher_collect(fl_run *run);
-/* Gives up the run's claims, and adds the cost of its reads to its job's `fetch_totals`. */
+/* Gives up the run's blocks, and adds the cost of reading them to its job's `fetch_totals`. */
 void fl_fetcher_release(fl_fetcher *fetcher, fl_run *run);
 
-/* Returns the path of the oldest read in flight, or NULL. */
+/* Returns the path of a read that has long been in flight, or NULL if none has begun. */
 const char *fl_fetcher_oldest_path(const fl_fetcher *fetcher);

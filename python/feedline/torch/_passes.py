@@ -1,6 +1,7 @@
 """What a DataLoader keeps from one pass to the next, and the iterator of a single pass."""
 
 import json
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -49,6 +50,7 @@ class _Pass:
     def __init__(self, loader: Any, waits: Waits) -> None:
         self._loader, self._waits = loader, waits
         self._delivered_at = 0.0
+        self._lock = threading.Lock()  # Threads that share the iterator take turns.
 
     def _take(self) -> Any:
         raise NotImplementedError
@@ -61,7 +63,8 @@ class _Pass:
 
     def __next__(self) -> Any:
         asked_at = time.perf_counter()
-        batch = self._take()
+        with self._lock:
+            batch = self._take()
         now = time.perf_counter()
         self._waits.add(now - asked_at, now - (self._delivered_at or asked_at))
         self._delivered_at = now

@@ -142,6 +142,21 @@ def test_edited_samples(label, is_native, pictures, monkeypatch):
     assert is_all_in_c(compare(dataset, 4)) == is_native
 
 
+def test_a_path_means_what_it_does_to_open(pictures, tmp_path, monkeypatch):
+    """Each of these paths would lead to the decoy if it were tidied up, or if "~" were expanded."""
+    real = next(pictures.glob("*/*"))
+    (tmp_path / "link").symlink_to(real.parent)
+    (tmp_path / "~").symlink_to(real.parent)
+    (tmp_path / real.parent.name).mkdir()
+    for decoy in tmp_path / real.parent.name / real.name, tmp_path / real.name:
+        picture(30, 30, 99).save(decoy)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    dataset, around = numbered(pictures), f"link/../{real.parent.name}/{real.name}"
+    dataset.samples = [(around, 0), (f"{tmp_path}/{around}", 1), (f"~/{real.name}", 2)]
+    assert is_all_in_c(compare(dataset, 3))
+
+
 def test_subclasses_are_recognised_only_if_they_read_alike(pictures, monkeypatch):
     class TwoClasses(datasets.ImageFolder):
         def find_classes(self, directory):

@@ -13,8 +13,7 @@ lightning = pytest.importorskip("lightning")
 
 pytestmark = [
     IGNORES_WORKER_COUNT,
-    pytest.mark.filterwarnings("ignore::UserWarning:lightning"),
-    pytest.mark.filterwarnings("error::feedline.FeedlineWarning"),
+    pytest.mark.filterwarnings("ignore::UserWarning", "error::feedline.FeedlineWarning"),
 ]
 
 

@@ -146,6 +146,12 @@ void fl_engine_seek_one(fl_engine *engine, fl_epoch *epoch, int64_t step) {
     seek(engine, epoch, step, step);
 }
 
+void fl_engine_continue(fl_engine *engine) {
+    fl_lock_acquire(&engine->lock);
+    fl_scheduler_start_jobs(engine, NULL);
+    fl_lock_release(&engine->lock);
+}
+
 void fl_engine_pause(fl_engine *engine) { fl_engine_seek(engine, NULL, 0); }
 
 fl_status fl_engine_take(fl_engine *engine, fl_job **out, fl_error *error) {

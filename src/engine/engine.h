@@ -38,6 +38,8 @@ void fl_engine_release(fl_engine *engine);
 void fl_engine_seek(fl_engine *engine, fl_epoch *epoch, int64_t step);
 /* Like fl_engine_seek, but the engine then makes only that step's batch. */
 void fl_engine_seek_one(fl_engine *engine, fl_epoch *epoch, int64_t step);
+/* Starts on any steps that have been appended since the engine ran out of them. */
+void fl_engine_continue(fl_engine *engine);
 /* Drops all work, and gives its memory back. */
 void fl_engine_pause(fl_engine *engine);
 

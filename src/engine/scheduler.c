@@ -194,7 +194,8 @@ static bool may_begin_next_epoch(const fl_engine *engine) {
     if (engine->settings.job.plan->keeps_rows && has_unfinished_jobs(engine))
         return false;
     /* Working more than one epoch ahead would read a tiny dataset dozens of times over. */
-    return engine->queued == 0 || fl_engine_oldest_job(engine)->epoch == engine->epoch;
+    return engine->queued == 0 ||
+           fl_epoch_number(fl_engine_oldest_job(engine)->epoch) == fl_epoch_number(engine->epoch);
 }
 
 static void pace_job(const fl_engine *engine, fl_job *job) {

@@ -73,10 +73,12 @@ fl_status fl_feeder_add(fl_feeder *feeder, const int64_t *rows, int64_t count, u
     FL_TRY(check_process(feeder, error));
     fl_epoch *batch;
     FL_TRY(fl_fed_batch_create(&feeder->order, rows, count, key, &batch, error));
-    if (feeder->last)
+    if (feeder->last) {
         fl_epoch_append(feeder->last, batch);
-    else
+        fl_engine_continue(feeder->engine);
+    } else {
         fl_engine_seek(feeder->engine, batch, 0);
+    }
     fl_epoch_release(feeder->last);
     feeder->last = batch;
     feeder->waiting++;

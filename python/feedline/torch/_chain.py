@@ -2,7 +2,7 @@
 
 The *opening* is the transforms that the engine applies as it decodes a file. The user's own
 transforms are called here, one image at a time and in their order, as the dataset would call them.
-Between them, each stretch of known transforms is applied in C, on the same thread.
+Between them, each passage of known transforms is applied in C, on the same thread.
 """
 
 from typing import Any
@@ -21,7 +21,7 @@ from feedline.torch._order import mix_seed
 _LOADED = Form("pillow", "uint8", 3)
 
 # Copying an image to C and back costs about as much as one transform.
-_SHORTEST_STRETCH = 2
+_SHORTEST_PASSAGE = 2
 
 
 def _ending(form: Form) -> list[Step]:
@@ -42,7 +42,7 @@ def wrap_pixels(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
     return torch.from_numpy(_arrays.as_numpy("int16", memory, shape)).view(torch.bfloat16)
 
 
-class _Stretch:
+class _Passage:
     """Known transforms that follow one of the user's own."""
 
     def __init__(self, form: Form, prefix: Prefix) -> None:
@@ -70,7 +70,7 @@ class Chain:
     def __init__(self, transform: Any, loader_obstacle: str | None) -> None:
         """`loader_obstacle` says why the engine cannot load the files, if it cannot."""
         self._transforms = [] if transform is None else wrappers.flatten(transform)
-        self._stretches: dict[tuple[int, Form], _Stretch | None] = {}
+        self._passages: dict[tuple[int, Form], _Passage | None] = {}
         prefix = translation.translate_prefix(self._transforms, _LOADED)
         # A transform of the user's own must get Pillow's image, which has the file's metadata.
         self.opening = prefix if prefix.count > 0 and not loader_obstacle else None
@@ -93,22 +93,22 @@ class Chain:
     def signature(self) -> list[Any]:
         return [step.__getstate__() for step in self.opening_steps()]
 
-    def _find_stretch(self, position: int, form: Form) -> _Stretch | None:
-        if (position, form) not in self._stretches:
+    def _find_passage(self, position: int, form: Form) -> _Passage | None:
+        if (position, form) not in self._passages:
             prefix = translation.translate_prefix(self._transforms[position:], form)
-            is_worth_it = prefix.count >= _SHORTEST_STRETCH
-            self._stretches[position, form] = _Stretch(form, prefix) if is_worth_it else None
-        return self._stretches[position, form]
+            is_worth_it = prefix.count >= _SHORTEST_PASSAGE
+            self._passages[position, form] = _Passage(form, prefix) if is_worth_it else None
+        return self._passages[position, form]
 
     def _finish(self, image: Any, position: int, seed: int) -> Any:
         while position < len(self._transforms):
             form = forms.form_of(image)
             is_plain = form is not None and _is_plain(form, image)
-            stretch = self._find_stretch(position, form) if form and is_plain else None
+            passage = self._find_passage(position, form) if form and is_plain else None
             try:
-                if stretch:
-                    image = stretch.apply(image, mix_seed(seed, position))
-                    position += stretch.count
+                if passage:
+                    image = passage.apply(image, mix_seed(seed, position))
+                    position += passage.count
                     continue
             except FeedlineError:
                 pass  # The transform itself will either cope with this image or raise its error.
@@ -131,7 +131,7 @@ class Chain:
         form = self.opening.form if self.opening else _LOADED
         while len(places) < len(self._transforms):
             prefix = translation.translate_prefix(self._transforms[len(places) :], form)
-            if prefix.count >= _SHORTEST_STRETCH:
+            if prefix.count >= _SHORTEST_PASSAGE:
                 places += ["C"] * prefix.count
             elif prefix.count > 0:
                 places += ["Python: alone, it would be no faster in C"] * prefix.count

@@ -95,7 +95,7 @@ class Plan:
     engine_loader: Loader | None = None  # For Mode.BATCHES.
 
     def explain(self, workers: int) -> str:
-        where = f"in torch's {workers} worker processes" if workers else "in this process"
+        where = "in torch's worker processes" if workers else "in this process"
         lines = [
             {
                 Mode.BATCHES: "Whole batches are made in C, on threads of this process.",

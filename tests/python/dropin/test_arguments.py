@@ -33,6 +33,7 @@ from dropin.comparing import (
     unknown,
 )
 from feedline.torch import DataLoader, _workers
+from feedline.torch._feeder import Feeder
 
 pytestmark = IGNORES_WORKER_COUNT
 
@@ -168,6 +169,16 @@ def test_an_endless_sampler_is_read_only_as_far_as_torch_reads_it(pictures):
         return seen
 
     on_both(train)
+
+
+def test_the_engine_works_on_all_fed_batches_before_any_is_taken():
+    made = []
+    rows = fl.from_arrays({"n": np.arange(50)}).map(lambda row: made.append(row["n"]) or row)
+    feeder = Feeder(fl.Loader(rows, 1, prefetch=4))
+    made.clear()
+    for row in 40, 30, 20, 10:
+        feeder.add([row], seed=0)
+        assert wait_for(lambda row=row: row in made)
 
 
 def test_a_very_long_sampler_starts_at_once(pictures):

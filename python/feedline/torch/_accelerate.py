@@ -25,6 +25,9 @@ def _convert(loader: Any, kind: type) -> Any:
     return kind(loader.dataset, **{name: getattr(loader, name) for name in (*_OPTIONS, *batching)})
 
 
+def _adjust_nothing() -> None: ...
+
+
 def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
     """accelerate shards and wraps the loader as usual. Ours then takes the place inside."""
     if hasattr(loader, "base_dataloader"):
@@ -33,5 +36,7 @@ def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
     inner = versions.internal("accelerate", "feedline.huggingface", prepared, "base_dataloader")
     prepared.base_dataloader = _convert(inner, DataLoader)
     prepared.dl_state_dict = prepared.base_dataloader.state_dict()
+    # Older releases adjust keys that only torchdata's states have, and fail without them.
+    prepared.adjust_state_dict_for_prefetch = _adjust_nothing
     prepared._is_accelerate_prepared = True
     return prepared

@@ -429,7 +429,7 @@ fl_buffer *fl_buffer_retain(fl_buffer *buffer) {
 
 /* Stops counting a buffer as being in use. Returns true if the budget keeps it as an idle buffer,
  * and otherwise the caller must destroy it. The caller holds the lock. */
-static bool keep_idle(fl_budget *budget, fl_buffer *buffer, int64_t now) {
+static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
     int64_t cost = cost_of(buffer->capacity);
     if (!atomic_load(&buffer->handed_over))
         budget->used -= cost;
@@ -437,7 +437,6 @@ static bool keep_idle(fl_budget *budget, fl_buffer *buffer, int64_t now) {
         return false;
     fl_list_append(&budget->idle_by_class[class_of(buffer->capacity)], &buffer->by_size);
     fl_list_append(&budget->oldest_idle, &buffer->by_age);
-    buffer->idle_since = now;
     budget->used += cost;
     budget->idle += cost;
     make_room(budget, 0);
@@ -448,11 +447,14 @@ static bool keep_idle(fl_budget *budget, fl_buffer *buffer, int64_t now) {
 /* Returns unused buffers, and the bytes of some refunds, to their budget. Overwrites `buffers`. */
 static void give_back(fl_budget *budget, fl_buffer **buffers, int count, int64_t refund) {
     int64_t now = fl_now();
+    /* This also brings each buffer's links into the CPU's cache before the lock is taken. */
+    for (int i = 0; i < count; i++)
+        buffers[i]->idle_since = now;
     int unwanted = 0;
     pthread_mutex_lock(&budget->lock);
     budget->used -= refund;
     for (int i = 0; i < count; i++)
-        if (!keep_idle(budget, buffers[i], now))
+        if (!keep_idle(budget, buffers[i]))
             buffers[unwanted++] = buffers[i];
     pthread_mutex_unlock(&budget->lock);
     for (int i = 0; i < unwanted; i++)

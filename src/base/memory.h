@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/references.h"
-#include "base/stash.h"
+#include "base/threads/stash.h"
 
 #define FL_ALIGNMENT 64
 

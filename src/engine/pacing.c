@@ -22,7 +22,7 @@ enum { REMOTE_READERS_PER_THREAD = 48 };
 /* The admitted runs that keep a thread busy: one running, and the others being read or waiting. */
 enum { RUNS_PER_THREAD = 4 };
 
-/* Such as images of several sizes. How much memory they take cannot be foreseen. */
+/* The memory that uneven arrays of two or more dimensions take cannot be foreseen. */
 static bool has_uneven_arrays(const fl_plan *plan) {
     for (int i = 0; i < fl_plan_variable_count(plan); i++) {
         const fl_variable *variable = fl_plan_variable(plan, i);

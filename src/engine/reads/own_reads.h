@@ -1,4 +1,4 @@
-/* Reads the ranges that belong to one run alone, such as image files and downloads.
+/* Reads the ranges that belong to one run alone, such as a row's whole file.
  *
  * A reader thread finds the ranges and allocates their buffers, without the engine's lock. If local
  * reads have lately been quick, as from the page cache, that thread then makes a series of reads by

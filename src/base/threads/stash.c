@@ -1,4 +1,4 @@
-#include "base/stash.h"
+#include "base/threads/stash.h"
 
 #include "base/memory.h"
 

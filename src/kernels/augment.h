@@ -36,7 +36,7 @@ typedef struct fl_augment_kernels {
     void (*lift_dark_levels)(uint8_t *levels, size_t count, uint8_t amount);
     /* Finds the lowest level and the highest, in that order. */
     void (*find_extremes)(const uint8_t *levels, size_t count, uint8_t extremes[2]);
-    /* In the next five kernels, the green and blue planes follow `red` at steps of `stride` bytes.
+    /* In the next six kernels, the green and blue planes follow `red` at steps of `stride` bytes.
      * sum_greys returns the sum of the pixels' grey levels. */
     uint64_t (*sum_greys)(const uint8_t *red, size_t stride, size_t count);
     /* A factor of 0 gives grey, and 1 changes nothing. */
@@ -46,6 +46,8 @@ typedef struct fl_augment_kernels {
     void (*saturate_from_luma)(uint8_t *red, size_t stride, size_t count, float factor);
     /* Rotates the hue by `shift`, which is at most half of FL_HUE_TURN in either direction. */
     void (*shift_hue)(uint8_t *red, size_t stride, size_t count, int16_t shift);
+    /* The same through Pillow's HSV, whose three parts are bytes. `shift` is added to the hue. */
+    void (*shift_hsv_hue)(uint8_t *red, size_t stride, size_t count, uint8_t shift);
     /* Also reads the eight neighbours of each level, in rows `stride` bytes apart. A factor of 0
      * blurs, and 1 changes nothing. */
     void (*sharpen)(uint8_t *out, const uint8_t *in, size_t stride, size_t count, float factor);

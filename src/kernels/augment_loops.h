@@ -108,8 +108,15 @@ static inline int16_t height_at(int16_t place, int16_t corner, int16_t side) {
     return lesser(greater((int16_t)(2 * side - distance), 0), side);
 }
 
-/* A hue is a position on the perimeter of a hexagon. The hexagon's side is the highest channel
- * minus the lowest, and a change of hue keeps both of those values. No division is needed, and the
+/* A hue is a position on the perimeter of a hexagon, whose side is the highest channel minus the
+ * lowest. Returns that position, from minus one side to five sides. */
+static inline int16_t place_of(int16_t r, int16_t g, int16_t b, int16_t high, int16_t side) {
+    int16_t from_red = (int16_t)(g - b), from_green = (int16_t)(2 * side + b - r);
+    int16_t from_blue = (int16_t)(4 * side + r - g);
+    return (int16_t)(high == r ? from_red : high == g ? from_green : from_blue);
+}
+
+/* A change of hue keeps the highest channel and the lowest. No division is needed, and the
  * arithmetic fits in 16 bits, of which 4 are fractional. */
 static inline void shift_planes(uint8_t *restrict red, uint8_t *restrict green,
                                 uint8_t *restrict blue, size_t count, int16_t shift) {
@@ -118,9 +125,7 @@ static inline void shift_planes(uint8_t *restrict red, uint8_t *restrict green,
                 b = (int16_t)(blue[i] * 16);
         int16_t high = greater(r, greater(g, b)), low = lesser(r, lesser(g, b));
         int16_t side = (int16_t)(high - low), turn = (int16_t)(6 * side);
-        int16_t from_red = (int16_t)(g - b), from_green = (int16_t)(2 * side + b - r);
-        int16_t from_blue = (int16_t)(4 * side + r - g);
-        int16_t place = (int16_t)(high == r ? from_red : high == g ? from_green : from_blue);
+        int16_t place = place_of(r, g, b, high, side);
         place = (int16_t)(place + 2 * (int16_t)((int16_t)(side * 8) * shift >> 16));
         place = (int16_t)(place + (place < 0 ? turn : 0));
         place = (int16_t)(place - (place >= turn ? turn : 0));
@@ -134,6 +139,34 @@ static inline void shift_planes(uint8_t *restrict red, uint8_t *restrict green,
 
 static void shift_hue(uint8_t *red, size_t stride, size_t count, int16_t shift) {
     shift_planes(red, red + stride, red + 2 * stride, count, shift);
+}
+
+/* Returns a channel that lies `depth` 255ths of `range` below the highest channel. */
+static inline uint8_t level_below(int16_t high, float range, int depth) {
+    return (uint8_t)(int32_t)((float)high + 0.5f - range * (float)depth * (1.0f / UINT8_MAX));
+}
+
+/* Hue and saturation are rounded down to 255ths, so even a shift of 0 changes some pixels. */
+static inline void shift_hsv_planes(uint8_t *restrict red, uint8_t *restrict green,
+                                    uint8_t *restrict blue, size_t count, uint8_t shift) {
+    enum { FULL = UINT8_MAX };
+    for (size_t i = 0; i < count; i++) {
+        int16_t r = red[i], g = green[i], b = blue[i];
+        int16_t high = greater(r, greater(g, b)), side = (int16_t)(high - lesser(r, lesser(g, b)));
+        int16_t turn = greater((int16_t)(6 * side), 1), place = place_of(r, g, b, high, side);
+        place = (int16_t)(place + (place < 0 ? turn : 0));
+        uint8_t hue = (uint8_t)((int32_t)((float)place * FULL / (float)turn) + shift);
+        int32_t saturation = (int32_t)((float)side * FULL / (float)greater(high, 1));
+        float range = (float)high * (float)saturation * (1.0f / FULL);
+        place = (int16_t)(6 * hue);
+        red[i] = level_below(high, range, height_at(place, 3 * FULL, FULL));
+        green[i] = level_below(high, range, FULL - height_at(place, 2 * FULL, FULL));
+        blue[i] = level_below(high, range, FULL - height_at(place, 4 * FULL, FULL));
+    }
+}
+
+static void shift_hsv_hue(uint8_t *red, size_t stride, size_t count, uint8_t shift) {
+    shift_hsv_planes(red, red + stride, red + 2 * stride, count, shift);
 }
 
 static void sharpen(uint8_t *restrict out, const uint8_t *restrict in, size_t stride, size_t count,
@@ -242,6 +275,7 @@ static void mix_floats(float *restrict out, const float *first, const float *sec
         .saturate = saturate,                                                                      \
         .sum_lumas = sum_lumas,                                                                    \
         .saturate_from_luma = saturate_from_luma,                                                  \
+        .shift_hsv_hue = shift_hsv_hue,                                                            \
         .shift_hue = shift_hue,                                                                    \
         .sharpen = sharpen,                                                                        \
         .warp_nearest = warp_nearest,                                                              \

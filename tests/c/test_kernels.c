@@ -293,6 +293,10 @@ static void shift_hue(const tier *k, uint8_t *out, const trial *t) {
     k->augment.shift_hue(planes(out, t), t->length, t->length,
                          (int16_t)(t->scaling.mean[0] * FL_HUE_TURN / 2));
 }
+static void shift_hsv_hue(const tier *k, uint8_t *out, const trial *t) {
+    k->augment.shift_hsv_hue(planes(out, t), t->length, t->length,
+                             (uint8_t)(int)(t->scaling.mean[0] * UINT8_MAX));
+}
 static size_t neighbours_input(const trial *t) { return 3 * (t->length + 2); }
 static void sharpen(const tier *k, uint8_t *out, const trial *t) {
     k->augment.sharpen(out, t->in + t->length + 3, t->length + 2, t->length, factor(t));
@@ -395,6 +399,7 @@ static const struct kernel {
     {"mix_levels", mix_levels, pixel_input},
     {"mix_floats", mix_floats, byte_input},
     {"shift_hue", shift_hue, pixel_input},
+    {"shift_hsv_hue", shift_hsv_hue, pixel_input},
     {"sharpen", sharpen, neighbours_input},
     {"warp_nearest", warp_nearest, bordered_input},
     {"warp_bilinear", warp_bilinear, bordered_input},

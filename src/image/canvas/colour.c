@@ -80,6 +80,15 @@ static fl_status sharpen(fl_canvas *canvas, const fl_raster *raster, float facto
     return FL_OK;
 }
 
+fl_adjustment fl_adjustment_of_pillow(fl_adjustment kind) {
+    switch (kind) {
+    case FL_CONTRAST: return FL_PILLOW_CONTRAST;
+    case FL_SATURATION: return FL_PILLOW_SATURATION;
+    case FL_HUE: return FL_PILLOW_HUE;
+    default: return kind;
+    }
+}
+
 fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount, fl_error *error) {
     if (canvas->only_measures)
         return FL_OK;
@@ -101,6 +110,9 @@ fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount,
     case FL_SATURATION: kernels->saturate(data, coloured, coloured, (float)amount); break;
     case FL_HUE:
         kernels->shift_hue(data, coloured, coloured, (int16_t)lrint(amount * FL_HUE_TURN));
+        break;
+    case FL_PILLOW_HUE:
+        kernels->shift_hsv_hue(data, coloured, coloured, (uint8_t)(int)(amount * UINT8_MAX));
         break;
     case FL_SHARPNESS: return sharpen(canvas, &raster, (float)amount, error);
     case FL_POSTERIZE:

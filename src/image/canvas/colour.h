@@ -20,10 +20,14 @@ typedef enum fl_adjustment {
     /* These are factors too, but they use Pillow's grey, which is rounded and not truncated. */
     FL_PILLOW_CONTRAST,
     FL_PILLOW_SATURATION,
+    FL_PILLOW_HUE, /* As FL_HUE, but through Pillow's 8-bit HSV. */
     /* These two ignore the amount. */
     FL_AUTO_CONTRAST,
     FL_EQUALIZE,
 } fl_adjustment;
+
+/* Returns what torchvision does to a Pillow image where it does `kind` to a tensor. */
+fl_adjustment fl_adjustment_of_pillow(fl_adjustment kind);
 
 FL_CHECKED fl_status fl_canvas_adjust(fl_canvas *canvas, fl_adjustment kind, double amount,
                                       fl_error *error);

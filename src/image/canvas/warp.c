@@ -126,6 +126,9 @@ static fl_status sample_as_pillow(const fl_raster *out, const fl_raster *in, con
     /* The move measures from the middle of each image, and Pillow from the top left corner. */
     for (int i = 0; i < 2; i++) {
         double *row = warp.backwards[i];
+        /* As in Pillow, this makes the cosine of a quarter turn exactly 0. */
+        for (int j = 0; j < 2; j++)
+            row[j] = fabs(row[j]) < 1e-15 ? 0 : row[j];
         row[2] +=
             ((double)move->before[i] - row[0] * (double)out->width - row[1] * (double)out->height) /
             2;

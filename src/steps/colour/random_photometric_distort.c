@@ -8,6 +8,7 @@ typedef struct photometric_distort {
     fl_step base;
     fl_interval amounts[KINDS]; /* Indexed by fl_adjustment. */
     double probability;
+    bool follows_pillow;
 } photometric_distort;
 
 static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *error) {
@@ -26,6 +27,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
                                     kind == FL_HUE ? &hue_rule : &factor_rule, &self->amounts[kind],
                                     error));
     }
+    FL_TRY(fl_argument_flag(arguments, "follows_pillow", &self->follows_pillow, error));
     self->probability = 0.5;
     return fl_argument_probability(arguments, &self->probability, error);
 }
@@ -59,9 +61,11 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
         {FL_BRIGHTNESS, FL_SATURATION, FL_HUE, FL_CONTRAST}};
     const photometric_distort *self = (const photometric_distort *)step;
     const fl_adjustment *order = orders[fl_random_below(random, 2)];
-    for (const fl_adjustment *kind = order; kind < order + KINDS; kind++)
+    for (const fl_adjustment *kind = order; kind < order + KINDS; kind++) {
+        fl_adjustment applied = self->follows_pillow ? fl_adjustment_of_pillow(*kind) : *kind;
         if (fl_happens(random, self->probability))
-            FL_TRY(fl_canvas_adjust(canvas, *kind, fl_draw(random, self->amounts[*kind]), error));
+            FL_TRY(fl_canvas_adjust(canvas, applied, fl_draw(random, self->amounts[*kind]), error));
+    }
     return fl_happens(random, self->probability) ? shuffle_colours(canvas, random, error) : FL_OK;
 }
 

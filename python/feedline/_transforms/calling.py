@@ -47,12 +47,8 @@ def spread(name: str, result: Any) -> dict[str, Any]:
         return {name: result}
     items = result.items() if isinstance(result, dict) else enumerate(result)
     parts = [part for key, item in items for part in spread(f"{name}.{key}", item).items()]
-    has_images = any(hasattr(value, "shape") or _is_image(value) for _, value in parts)
+    has_images = any(hasattr(value, "shape") or hasattr(value, "getbands") for _, value in parts)
     return dict(parts) if has_images else {name: result}
-
-
-def _is_image(value: Any) -> bool:
-    return isinstance(value, wrappers.Path) or hasattr(value, "getbands")
 
 
 def _shape_of(value: Any) -> tuple[int, ...]:

@@ -77,16 +77,11 @@ def _fixed_generators() -> Iterator[None]:
 
 class _Chain:
     def __init__(
-        self,
-        dataset: Dataset,
-        column: str,
-        target: str,
-        annotations: Annotations,
-        container: Container | None = None,
+        self, dataset: Dataset, column: str, target: str, annotations: Annotations
     ) -> None:
         self._dataset, self._column, self._target = dataset, column, target
         self._annotations = annotations
-        self._container = container  # None until a transform has shown which it is.
+        self._container: Container | None = None  # None until a transform has shown which it is.
         # These have yet to be applied, because annotations need a whole run of steps in one call.
         self._steps: list[Step] = []
         self._is_untouched = True
@@ -157,12 +152,12 @@ class _Chain:
         count = 1
         while count < len(transforms) and not isinstance(transforms[count], Step):
             rest, reason = transforms[count:], translation.describe_unknown(transforms[count])
-            if translation.is_known(rest[0]) or self._views_in(rest):
+            if translation.is_known(rest[0]):
                 survey = self._survey(transforms[:count], container)
                 reason = "it is not given an image"
                 if survey.form:
                     prefix = self._translate(rest, survey.form)
-                    if prefix.count > 0 or self._views_in(rest):
+                    if prefix.count > 0:
                         return survey
                     reason = str(prefix.reason)
             self._annotations.check_python(rest[0], reason)
@@ -201,13 +196,7 @@ class _Chain:
             self._steps.append(AsImage("CHW", channels=survey.form.channels))
         return len(survey.transforms)
 
-    # ---- Several views
-
-    def _views_in(self, transforms: Sequence[Any]) -> Any:
-        is_last = len(transforms) == 1 and not self._annotations
-        return wrappers.find_views(transforms[0]) if is_last else None
-
-    def _end_with_views(self, later: Sequence[Any] = ()) -> None:
+    def _end_with_views(self, later: Sequence[Any]) -> None:
         if later:
             raise ArgumentError(
                 f"{later[0]!r} cannot follow a transform that gives several views; call transform "
@@ -215,15 +204,6 @@ class _Chain:
             )
         if self._target in self._dataset.schema:
             self._dataset = self._dataset.drop(self._target)
-        self._is_untouched = False
-
-    def _add_views(self, views: dict[str, wrappers.Path]) -> None:
-        """Encoded images stay encoded here, because their views then share one decoding."""
-        self._apply_steps()
-        for name, path in views.items():
-            chain = _Chain(self._dataset, self._column, name, self._annotations, self._container)
-            self._dataset = chain.build(wrappers.transforms_on(path))
-        self._end_with_views()
 
     # ---- The whole
 
@@ -231,9 +211,6 @@ class _Chain:
         """Adds some of the first transforms, and returns how many."""
         if isinstance(transforms[0], Step):
             self._steps.append(transforms[0])
-            return 1
-        if views := self._views_in(transforms):
-            self._add_views(calling.spread(self._target, views))
             return 1
         form = self._open(transforms)
         prefix = self._translate(transforms, form)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from feedline._augmentations import RandomErasing, RandomSolarize
+from feedline._augmentations import RandomErasing, RandomGrayscale, RandomSolarize
 from feedline._transforms import forms, recognition
 from feedline._transforms.forms import Form, Translation, UntranslatableError
 from feedline._transforms.rules import (
@@ -16,19 +16,21 @@ from feedline._transforms.rules import (
     warp_arguments,
 )
 
-_OPERATIONS_OF_POLICIES = 14
+_OPERATIONS = {
+    *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Brightness"),
+    *("Color", "Contrast", "Sharpness", "Posterize", "Solarize", "AutoContrast", "Equalize"),
+}
 
 
-@rule(
-    "ColorJitter",
-    "RandomAdjustSharpness",
-    "RandomAutocontrast",
-    "RandomEqualize",
-    "RandomGrayscale",
-    "RandomPosterize",
-    "RandomSolarize",
-    "v2.RandomPhotometricDistort",
-)
+@rule("ColorJitter", "RandomGrayscale", "v2.RandomPhotometricDistort")
+def _jitter(transform: Any, form: Form, **arguments: Any) -> Translation:
+    """Pillow rounds its greys and its shifts of hue differently from torch."""
+    require_levels(form)
+    return [same_step(transform, follows_pillow=not form.is_tensor, **arguments)], form
+
+
+@rule("RandomAdjustSharpness", "RandomAutocontrast", "RandomEqualize")
+@rule("RandomPosterize", "RandomSolarize")
 def _adjust(transform: Any, form: Form, **arguments: Any) -> Translation:
     require_levels(form)
     return [same_step(transform, **arguments)], form
@@ -49,12 +51,13 @@ def _blur(transform: Any, form: Form, *, kernel_size: Any, sigma: Any) -> Transl
 
 @rule("Grayscale")
 def _grayscale(transform: Any, form: Form, *, num_output_channels: Any) -> Translation:
+    steps = [same_step(transform, num_output_channels=num_output_channels)]
     if form.is_tensor:
         require_levels(form)
         is_v1 = recognition.library_name(type(transform)) == "v1.Grayscale"
         require(not is_v1 or form.channels == 3 or num_output_channels == 1, "it is already grey")
-    step = same_step(transform, num_output_channels=num_output_channels)
-    return [step], replace(form, channels=num_output_channels)
+        steps.insert(0, RandomGrayscale(1))  # This step truncates the grey, as torch does.
+    return steps, replace(form, channels=num_output_channels)
 
 
 @rule("v2.RGB")
@@ -86,14 +89,20 @@ def _erase(
     return erasing(form, "random" if value is None else value, p=p, scale=scale, ratio=ratio)
 
 
+def _require_operations(transform: Any, names: set[str]) -> None:
+    """Each policy of v2 has a table of operations in its class, which scripts may edit."""
+    table = getattr(transform, "_AUGMENTATION_SPACE", None)
+    if table is not None:
+        is_original = all(recognition.is_library_code(strengths) for strengths, _ in table.values())
+        require(is_original and table.keys() == names, "its operations have been changed")
+
+
 @rule("RandAugment", "TrivialAugmentWide")
 def _augment(
     transform: Any, form: Form, *, interpolation: Any, fill: Any, **strengths: Any
 ) -> Translation:
     require_levels(form)
-    if hasattr(transform, "_AUGMENTATION_SPACE"):
-        is_whole = len(transform._AUGMENTATION_SPACE) == _OPERATIONS_OF_POLICIES
-        require(is_whole, "its operations have been changed")
+    _require_operations(transform, _OPERATIONS)
     return [same_step(transform, **warp_arguments(form, interpolation, fill), **strengths)], form
 
 
@@ -102,6 +111,7 @@ def _auto_augment(
     transform: Any, form: Form, *, policy: Any, policies: Any, interpolation: Any, fill: Any
 ) -> Translation:
     require_levels(form)
+    _require_operations(transform, _OPERATIONS - {"Identity"} | {"Invert"})
     require(policies == transform._get_policies(policy), "its policies have been changed")
     arguments = warp_arguments(form, interpolation, fill)
     return [same_step(transform, policy=policy.value, **arguments)], form

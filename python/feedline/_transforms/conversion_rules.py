@@ -106,10 +106,15 @@ def _convert_dtype(transform: Any, form: Form, *, dtype: Any) -> Translation:
     return [], _convert(form, dtype, scales=True)
 
 
-@rule("v2.ConvertImageDtype", "v2.ToDtype")
-def _to_dtype(transform: Any, form: Form, *, dtype: Any, scale: Any = True) -> Translation:
+@rule("v2.ToDtype")
+def _to_dtype(transform: Any, form: Form, *, dtype: Any, scale: Any) -> Translation:
     wanted = entry_for(form, dtype) if form.is_tensor else None
     return [], form if wanted is None else _convert(form, wanted, scale)
+
+
+@rule("v2.ConvertImageDtype")
+def _maybe_convert_dtype(transform: Any, form: Form, *, dtype: Any) -> Translation:
+    return _to_dtype(transform, form, dtype=dtype, scale=True)
 
 
 @rule("Normalize")
@@ -141,6 +146,8 @@ def _weights_preset(
     """These are what `weights.transforms()` returns."""
     steps: list[Any] = []
     if resize_size is not None:
+        # The preset for segmentation resizes only if the size is a list.
+        require(crop_size or isinstance(resize_size, list), "its resize_size is not a list")
         steps, form = resizing(form, "Resize", interpolation, antialias, size=resize_size)
     if crop_size is not None:
         steps.append(CenterCrop(crop_size))

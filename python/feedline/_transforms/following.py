@@ -36,8 +36,12 @@ def _mask_fill_of(arguments: dict[str, Any]) -> Any:
     never_pads = arguments.get("pad_if_needed") is False and not arguments["padding"]
     if never_pads or arguments.get("padding_mode", "constant") != "constant":
         return None
-    fill = entry_for_class(arguments["_fill"], _MASK) or 0 if "_fill" in arguments else None
-    return None if isinstance(fill, list) else fill  # A colour is no use to a mask.
+    if "_fill" not in arguments:
+        return None
+    fill = entry_for_class(arguments["_fill"], _MASK) or 0
+    if isinstance(fill, list):
+        return fill[0] if len(fill) == 1 else None  # A colour is no use to a mask.
+    return fill
 
 
 def _mask_options(transforms: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +58,8 @@ def _mask_options(transforms: Sequence[Any], given: dict[str, Any]) -> dict[str,
         options["mask_fill"] = fills.pop()
     for arguments in known:
         if isinstance(arguments.get("dtype"), dict) and given["mask_dtype"] is None:
-            options["mask_dtype"] = entry_for_class(arguments["dtype"], _MASK)
+            wanted = entry_for_class(arguments["dtype"], _MASK)
+            options["mask_dtype"] = wanted or options.get("mask_dtype")
     return options
 
 

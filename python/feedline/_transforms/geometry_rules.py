@@ -74,12 +74,22 @@ def _pad(transform: Any, form: Form, *, fill: Any, **others: Any) -> Translation
 
 @rule("RandomRotation", "RandomAffine")
 def _warp(
-    transform: Any, form: Form, *, interpolation: Any, fill: Any, **others: Any
+    transform: Any, form: Form, *, degrees: Any, interpolation: Any, fill: Any, **others: Any
 ) -> Translation:
+    # Samples that fall exactly halfway between two pixels are common only at these angles.
+    is_right_angle = degrees[0] == degrees[1] and degrees[0] % 90 == 0
+    is_quarter_turn = is_right_angle and degrees[0] % 180 != 0
     if others.get("expand"):
         require(others["center"] is None, "it has both expand and center")
         require(not form.is_tensor, "on tensors, expand gives other sizes than Pillow does")
-    return [same_step(transform, **warp_arguments(form, interpolation, fill), **others)], form
+        require(not is_quarter_turn, "for a quarter turn, expand gives other sizes than the step")
+    arguments = warp_arguments(form, interpolation, fill)
+    if is_right_angle and arguments["interpolation"] == "nearest":
+        least, most = others.get("scale") or (1, 1)
+        require(least != most or least == 1, "at a fixed scale, rounding picks the nearest pixel")
+    if is_quarter_turn and not form.is_tensor:
+        arguments["follows_pillow"] = True
+    return [same_step(transform, degrees=degrees, **arguments, **others)], form
 
 
 @rule("v2.RandomIoUCrop")

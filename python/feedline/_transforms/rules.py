@@ -69,8 +69,11 @@ def entry_for_class(entries: dict[Any, Any], name: str) -> Any:
 
 def entry_for(form: Form, argument: Any) -> Any:
     """An argument of v2's may be a dict, with an entry for each class of input."""
-    is_dict = isinstance(argument, dict)
-    return entry_for_class(argument, _CLASSES[form.container]) if is_dict else argument
+    if not isinstance(argument, dict):
+        return argument
+    # Release 0.15 of torchvision has a defaultdict in place of the key "others".
+    require(type(argument) is dict, "one of its arguments is not a plain dict")
+    return entry_for_class(argument, _CLASSES[form.container])
 
 
 def fill_for(form: Form, fill: Any) -> Any:
@@ -104,6 +107,9 @@ def warp_arguments(form: Form, interpolation: Any, fill: Any) -> dict[str, Any]:
     allowed = ("nearest", "bilinear") if form.is_tensor else ("nearest", "bilinear", "bicubic")
     require(chosen in allowed, f"it cannot warp this image with {chosen} interpolation")
     arguments = {"interpolation": chosen, "fill": fill_for(form, fill)}
-    if chosen == "bilinear" and not form.is_tensor:
+    if chosen == "bilinear" and form.is_tensor:
+        # Given a fill, torchvision blends the outline with black before it blends in the fill.
+        require(entry_for(form, fill) is None, "on tensors, it darkens the image's outline")
+    elif chosen == "bilinear":
         arguments["follows_pillow"] = True
     return arguments

@@ -1,5 +1,6 @@
 """Rules for the augmentations that timm's `create_transform` uses."""
 
+import inspect
 import math
 import sys
 from typing import Any
@@ -39,7 +40,10 @@ def _resized_crop(
     transform: Any, form: Form, *, size: Any, scale: Any, ratio: Any, interpolation: Any
 ) -> Translation:
     sizes = {"size": size, "scale": scale, "ratio": ratio}
-    return resizing(form, "RandomResizedCrop", interpolation, antialias=True, **sizes)
+    # timm leaves `antialias` at torchvision's default, which was off before release 0.17.
+    resized_crop = sys.modules["torchvision.transforms.functional"].resized_crop
+    antialias = inspect.signature(resized_crop).parameters["antialias"].default
+    return resizing(form, "RandomResizedCrop", interpolation, antialias, **sizes)
 
 
 @rule("timm.CenterCropOrPad")

@@ -102,6 +102,19 @@ def test_masks_have_one_fill():
     assert np.array_equal(padded[0]["mask"][0], np.pad(MASK, 2, constant_values=200))
 
 
+def test_a_later_transform_leaves_the_dtype_of_masks_alone():
+    compose = v2.Compose(
+        [
+            v2.ToImage(),
+            v2.RandomRotation((25, 25), fill={tv_tensors.Mask: [255], "others": 0}),
+            v2.ToDtype({tv_tensors.Mask: torch.int64, "others": None}),
+            v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True),
+        ]
+    )
+    _, mask = compose(PHOTO, tv_tensors.Mask(MASK[None]))
+    assert_same(annotated().transform("image", compose, mask="mask"), mask, column="mask")
+
+
 def test_a_labels_getter_is_not_guessed_at():
     with pytest.raises(ValueError, match="name the columns in labels="):
         annotated().transform("image", v2.SanitizeBoundingBoxes(3, 1, len), boxes="boxes")

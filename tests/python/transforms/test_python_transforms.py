@@ -1,5 +1,6 @@
 """Transforms that Feedline does not know exactly run in Python, at their place."""
 
+import collections
 import functools
 import pickle
 import random
@@ -14,6 +15,8 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import feedline as fl
+from feedline._transforms.forms import Form
+from feedline._transforms.translation import translate_prefix
 from policies.comparing import PHOTO
 from support.pictures import picture, pillow
 from transforms.comparing import assert_same, copies_of, in_python, one_batch
@@ -61,6 +64,32 @@ def with_own_policies(monkeypatch):
     transform = v1.AutoAugment()
     transform.policies = [[("Invert", 1.0, None)] * 2]
     return transform
+
+
+def with_own_operation(monkeypatch):
+    table = v2.TrivialAugmentWide._AUGMENTATION_SPACE
+    monkeypatch.setitem(table, "Rotate", (lambda bins, *_: torch.zeros(bins), True))
+    return v2.TrivialAugmentWide()
+
+
+def with_edited_ratio(monkeypatch):
+    transform = v2.RandomResizedCrop(9)
+    transform.ratio = (1, 2)
+    return transform
+
+
+@pytest.mark.parametrize("make", [with_own_operation, with_edited_ratio])
+def test_edits_that_no_step_can_follow_run_in_python(make, monkeypatch):
+    transform = make(monkeypatch)
+    assert in_python(copies_of().transform("image", transform)) == [type(transform).__name__]
+
+
+def test_arguments_as_release_0_15_keeps_them_are_not_misread():
+    pad, to_floats = v2.Pad(2), v2.ToDtype(torch.float32)
+    pad._fill = collections.defaultdict(lambda: 255)
+    del to_floats.scale
+    for transform in pad, to_floats:
+        assert translate_prefix([transform], Form("tensor", "uint8", 3)).count == 0
 
 
 @pytest.mark.parametrize(
@@ -222,6 +251,16 @@ def test_converting_to_rgb_runs_in_c(mode):
         assert_same(dataset, compose(image))
 
 
+def test_functions_that_resemble_that_conversion_run_in_python():
+    for function in (
+        lambda image: image.convert("L"),
+        lambda image: image.getchannel("R"),
+        lambda image: image.convert("RGB") if image.mode == "RGB" else image,
+        lambda image: image.convert("RGB") if image.format != "RGB" else image,
+    ):
+        assert in_python(copies_of().transform("image", function)) == ["<lambda>"]
+
+
 class Preset:
     def __init__(self, *transforms):
         self.transforms = v1.Compose(transforms)
@@ -258,11 +297,50 @@ class Chancy(Preset):
         return self.transforms(image) if random.random() < 2 else image
 
 
-@pytest.mark.parametrize("kind", [Preset, Counting, Logging, Choosy, Chancy])
+class Falling(Preset):
+    def __call__(self, image):
+        result = self.transforms(image)
+        return image if result is None else result
+
+
+class Computing(Preset):
+    def __init__(self, *transforms):
+        vars(self)["transforms"] = v1.ToTensor()
+
+    @property
+    def transforms(self):
+        return ImageOps.invert
+
+
+class Redirecting(Preset):
+    def __getattribute__(self, name):
+        return ImageOps.invert if name == "transforms" else super().__getattribute__(name)
+
+
+class OwnLambda(v1.Lambda):
+    def __init__(self, *transforms):
+        super().__init__(v1.Compose(transforms))
+
+
+class ModulePreset(torch.nn.Module):
+    def __init__(self, *transforms):
+        super().__init__()
+        self.pipeline = v2.Compose(transforms)
+
+    def forward(self, x):
+        """Its names differ from the other preset's."""
+        return self.pipeline(x)
+
+
+OPENED = [Preset, ModulePreset]
+CLOSED = [Counting, Logging, Choosy, Chancy, Falling, Computing, Redirecting, OwnLambda]
+
+
+@pytest.mark.parametrize("kind", OPENED + CLOSED)
 def test_a_wrapper_is_opened_only_if_it_does_nothing_else(kind):
     wrapper = kind(v1.Pad(1), v1.ToTensor())
     dataset = copies_of().transform("image", wrapper)
-    assert in_python(dataset) == ([] if kind is Preset else [kind.__name__])
+    assert in_python(dataset) == ([] if kind in OPENED else [kind.__name__])
     assert_same(dataset, wrapper(PHOTO))
 
 
@@ -282,7 +360,7 @@ class MultiCrop(torch.nn.Module):
 def test_views_become_columns_and_draw_separately(folder):
     large = v2.Compose([v2.CenterCrop(20), ImageOps.invert, v2.ToImage()])
     dataset = fl.read_images(folder).transform("image", MultiCrop(large, v2.RandomCrop(8)))
-    assert in_python(dataset) == ["invert"]
+    assert in_python(dataset) == ["MultiCrop"]
     assert list(dataset.schema) == ["label", "path", "image.0", "image.1", "image.2"]
     assert_same(dataset, large(pillow(dataset[0]["path"])), column="image.0")
     batch = one_batch(dataset)
@@ -290,7 +368,7 @@ def test_views_become_columns_and_draw_separately(folder):
     assert not np.array_equal(batch["image.1"], batch["image.2"])
 
 
-def test_views_that_share_a_draw_are_made_in_python():
+def test_views_in_a_dict_are_named_after_its_keys():
     class Shared:
         def __init__(self):
             self.crop, self.invert = v1.RandomCrop(9), v1.RandomInvert(1)

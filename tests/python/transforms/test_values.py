@@ -43,16 +43,21 @@ CASES = {
     "resized crop": (lambda t: t.RandomResizedCrop(16, (1, 1), (43 / 31, 43 / 31)), "pufn", 0.5),
     "turn": (lambda t: t.RandomRotation((30, 30), fill=1), "puf", 0.2),
     "growing turn": (lambda t: t.RandomRotation((30, 30), expand=True), "p", 0.2),
+    "growing quarter turn": (lambda t: t.RandomRotation((90, 90), expand=True), "", 0),
+    "smooth turn": (lambda t: t.RandomRotation((30, 30), BILINEAR), "p", 0.05),
+    "fixed scale": (lambda t: t.RandomAffine(0, scale=(1.5, 1.5)), "", 0),
     "affine": (
         lambda t: t.RandomAffine((9, 9), None, (1.2, 1.2), (5, 5), center=(9, 4)),
         "puf",
         0.2,
     ),
-    "grey": (lambda t: t.Grayscale(), "pu", 0.6),
-    "grey in colour": (lambda t: t.Grayscale(3), "pu", 0.6),
-    "random grey": (lambda t: t.RandomGrayscale(1), "pu", 0.6),
-    "bright": (lambda t: t.ColorJitter(brightness=(1.3, 1.3)), "pu", 0.6),
-    "contrast": (lambda t: t.ColorJitter(contrast=(0.6, 0.6)), "pu", 0.6),
+    "grey": (lambda t: t.Grayscale(), "pu", 0.05),
+    "grey in colour": (lambda t: t.Grayscale(3), "pu", 0.05),
+    "random grey": (lambda t: t.RandomGrayscale(1), "pu", 0.05),
+    "bright": (lambda t: t.ColorJitter(brightness=(1.3, 1.3)), "pu", 0.05),
+    "contrast": (lambda t: t.ColorJitter(contrast=(0.6, 0.6)), "pu", 0.05),
+    "saturation": (lambda t: t.ColorJitter(saturation=(0.3, 0.3)), "pu", 0.05),
+    "hue": (lambda t: t.ColorJitter(hue=(0.21, 0.21)), "pu", 0.2),
     "invert": (lambda t: t.RandomInvert(1), "pu", 0),
     "solarize": (lambda t: t.RandomSolarize(1, 1), "pu", 0),
     "posterize": (lambda t: t.RandomPosterize(3, 1), "pu", 0),
@@ -114,19 +119,34 @@ def test_each_transform_on_each_type(t, case):
             assert_same(dataset, expected, levels * level if letter in in_c else 0)
 
 
-@pytest.mark.parametrize("t", [v1, v2], ids=["v1", "v2"])
-def test_bilinear_warps_have_pillows_outline_only_on_pillows_images(t):
-    white = as_tensor(Image.new("RGB", PHOTO.size, "white"))
-    for warp in (
-        t.RandomRotation((30, 30), BILINEAR),
-        t.RandomAffine((9, 9), None, (1.2, 1.2), (5, 5), BILINEAR, center=(9, 4)),
-    ):
-        assert_same(copies_of().transform("image", warp), warp(PHOTO), 0.05)
-        made = copies_of().transform("image", t.PILToTensor(), warp)[0]["image"]
-        errors = (torch.from_numpy(made).int() - warp(as_tensor(PHOTO))).abs()
-        is_outline = (warp(white) > 0) & (warp(white) < 254)
-        assert errors[warp(white) >= 254].max() <= 2
-        assert errors[is_outline].float().mean() < 40
+def test_a_bilinear_warp_of_a_tensor_runs_in_c_if_it_has_no_fill():
+    warp = v2.Compose([v2.ToImage(), v2.RandomRotation((30, 30), BILINEAR, fill=None)])
+    dataset = copies_of().transform("image", warp)
+    assert not in_python(dataset)
+    assert_same(dataset, warp(PHOTO), 0.3)
+
+
+@pytest.mark.parametrize("degrees", [90, -90, 180])
+def test_right_angles_pick_pillows_pixels_when_one_side_is_odd(degrees):
+    image = picture(20, 15)
+    for turn in v1.RandomRotation((degrees, degrees)), v2.RandomAffine((degrees, degrees)):
+        dataset = copies_of(image).transform("image", turn)
+        assert not in_python(dataset)
+        assert_same(dataset, turn(image))
+
+
+@pytest.mark.parametrize("shift", [-0.5, -0.07, 0.003, 0.21, 0.5])
+def test_hue_goes_through_pillows_hsv(shift):
+    colours = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    jitter = v1.ColorJitter(hue=(shift, shift))
+    assert_same(copies_of(colours).transform("image", jitter), jitter(colours), 0.02)
+
+
+def test_photometric_distortion_rounds_as_pillow_does():
+    """Every order of the channels has the same sum."""
+    distort = v2.RandomPhotometricDistort((1, 1), (1, 1), (0.3, 0.3), (0.2, 0.2), p=1)
+    made = copies_of().transform("image", distort)[0]["image"]
+    assert np.abs(made.sum(0, int) - np.asarray(distort(PHOTO)).sum(2, int)).mean() < 0.1
 
 
 def mirror(image):

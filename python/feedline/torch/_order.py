@@ -56,6 +56,8 @@ class Order:
         self._at_start: Snapshot = {}
         self._at_first_batch: Snapshot = {}
 
+        self.epochs_at_start: Snapshot = {}
+
         self._drawn = 0  # The batches that the sampler has given.
         self._given_back: deque[Task] = deque()
         self.done = 0  # The batches before this one have all been handed over.
@@ -79,7 +81,8 @@ class Order:
         return order
 
     def _start_sampler(self) -> None:
-        self._at_start = self.randomness.epochs()
+        self.epochs_at_start = self.randomness.epochs()
+        self._at_start = dict(self.epochs_at_start)
         with self.randomness.watch(self._at_start):
             self._keys = iter(self._sampler)
 

@@ -10,6 +10,7 @@ from feedline._loader import Stats
 from feedline.torch import _states, _workers
 from feedline.torch._batches import EngineBatches
 from feedline.torch._feeder import Feeder
+from feedline.torch._generators import Snapshot
 from feedline.torch._order import Order, index_sampler
 from feedline.torch._plan import Mode, Plan, choose
 from feedline.torch._workers import Workers
@@ -101,8 +102,8 @@ class SampledPasses:
         self._plan: Plan | None = None
         self._obstacle: str | None = None  # To whole batches, which only running has shown.
         self._latest: Order | None = None
-        # If the latest pass was loaded and has yet to go on, the epochs that its samplers had then.
-        self._resumed_epochs: dict[str, Any] | None = None
+        # If the latest pass was loaded and has yet to go on, the samplers' epochs that mean it.
+        self._resumed_epochs: list[Snapshot] = []
         self._workers: Workers | None = None  # If they are persistent.
         self.idle_feeder: Feeder | None = None  # It stands for persistent workers.
         self._is_frozen = False  # Persistent workers have their own copy of the dataset by now.
@@ -121,8 +122,8 @@ class SampledPasses:
         self._plan = choose(loader, self._plan, obstacle)
 
     def _next_order(self, loader: Any) -> Order:
-        epochs, self._resumed_epochs = self._resumed_epochs, None
-        if self._latest and epochs == self._latest.randomness.epochs():
+        epochs, self._resumed_epochs = self._resumed_epochs, []
+        if self._latest and self._latest.randomness.epochs() in epochs:
             return self._latest
         return Order.begin(loader, self._latest if loader.persistent_workers else None)
 
@@ -150,8 +151,10 @@ class SampledPasses:
 
     def load(self, loader: Any, state: Mapping[str, Any]) -> None:
         order = self._latest = _states.load(loader, state)
-        goes_on = order is not None and order.has_resumed_task
-        self._resumed_epochs = order.randomness.epochs() if order and goes_on else None
+        self._resumed_epochs = []
+        if order and order.has_resumed_task:
+            # These differ if a sampler counts its epoch up as a pass begins.
+            self._resumed_epochs = [order.epochs_at_start, order.randomness.epochs()]
 
     def stats(self) -> Stats:
         engine = self._plan and self._plan.engine_loader

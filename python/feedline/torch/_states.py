@@ -78,7 +78,7 @@ def _resume(loader: Any, saved: Mapping[str, Any]) -> Order:
     order = Order.resume(loader, saved)
     if not order.has_resumed_task:
         # The next pass has the epoch that the user has set, unless the sampler counts its own.
-        at_start, now = saved["generators"][0], order.randomness.epochs()
+        at_start, now = order.epochs_at_start, order.randomness.epochs()
         order.randomness.restore(
             {name: epochs[name] for name in epochs if now.get(name) == at_start.get(name)}
         )

@@ -45,6 +45,11 @@ class CountsEpochs(data.Sampler):
         yield from random.Random(self.epoch).sample(range(ROWS), ROWS)
 
 
+class AlsoTakesEpochs(CountsEpochs):
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
 # Those whose later epochs do not depend on the global generators come first.
 ORDERS = {
     "generator": lambda: {"shuffle": True, "generator": torch.Generator().manual_seed(1)},
@@ -52,12 +57,13 @@ ORDERS = {
     "own random": lambda: {"sampler": Shuffler(random.Random(1))},
     "own NumPy": lambda: {"sampler": Shuffler(np.random.default_rng(1))},
     "counts epochs": lambda: {"sampler": CountsEpochs()},
+    "also takes epochs": lambda: {"sampler": AlsoTakesEpochs()},
     "shuffled": lambda: {"shuffle": True},
     "weighted": lambda: {"sampler": data.WeightedRandomSampler([1] * ROWS, ROWS)},
     "global random": lambda: {"sampler": Shuffler(random)},
     "global NumPy": lambda: {"sampler": Shuffler(np.random)},
 }
-SELF_CONTAINED = list(ORDERS)[:5]
+SELF_CONTAINED = list(ORDERS)[:6]
 
 AUGMENT = [transforms.RandomResizedCrop(8), transforms.ToTensor()]
 

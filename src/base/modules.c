@@ -22,7 +22,7 @@ __attribute__((constructor)) static void find_folder(void) {
 /* Returns the module's table. Otherwise returns NULL, and sets `cause`. */
 static const void *start_module(const char *path, const char **cause) {
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    __typeof__(fl_module_start) *start = NULL;
+    const void *(*start)(const char *version) = NULL;
     if (module)
         *(void **)&start = dlsym(module, "fl_module_start");
     *cause = start ? "its module is from another version of Feedline" : dlerror();

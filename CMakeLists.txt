@@ -80,6 +80,7 @@ target_include_directories(feedline PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A thread that is stuck in a read can outlive its loader, so the code must stay mapped.
 target_link_options(feedline PRIVATE -Wl,-z,nodelete)
+target_link_options(feedline PRIVATE -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(feedline_cli ${cli_sources})

@@ -63,8 +63,9 @@ if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   target_sources(feedline_objects PRIVATE ${avx2_sources} ${avx512_sources})
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
                               "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt;-mmovbe")
-  set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS
-                              "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mprefer-vector-width=512")
+  set(avx512_options -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2
+      -mbmi -mbmi2 -mpopcnt -mprefer-vector-width=512)
+  set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS "${avx512_options}")
   target_compile_definitions(feedline_objects PRIVATE FL_HAVE_AVX2)
 elseif(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   file(GLOB_RECURSE neon_sources CONFIGURE_DEPENDS src/kernels/*_neon.c)

@@ -56,7 +56,9 @@ def with_feedline(path: Path) -> Report:
     marks.append(time.perf_counter())
     report: Report = dict(zip(["open", "fit", "pack", "first epoch"], np.diff(marks), strict=True))
     report["seconds"] = marks[-1] - marks[0]
-    report["later epoch"] = seconds_for(lambda: drain(loader))
+    # A CSV table is materialised during its second epoch, if at all.
+    for epoch in ("second epoch", "later epoch"):
+        report[epoch] = seconds_for(lambda: drain(loader))
     summed = hashlib.sha256()
     for batch in loader:
         summed.update(batch["features"])

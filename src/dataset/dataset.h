@@ -130,6 +130,9 @@ typedef struct fl_location {
 /* Follows an id down through `levels` nodes, or to its source if that comes first. */
 fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t levels);
 
+/* Replaces each id with its row in the source. The dataset must have only one leaf. */
+void fl_dataset_find_rows(const fl_dataset *dataset, int64_t *ids, int64_t count);
+
 /* Gives a dataset whose rows do not vary. If `dataset` varies, the result has the rows that it
  * gives without a shuffle, for seed 0 in epoch 0. Otherwise the result is `dataset` itself. */
 FL_CHECKED fl_status fl_dataset_fix(fl_dataset *dataset, fl_dataset **out, fl_error *error);

@@ -115,6 +115,12 @@ fl_location fl_dataset_locate(const fl_dataset *dataset, int64_t id, int64_t lev
     return at;
 }
 
+void fl_dataset_find_rows(const fl_dataset *dataset, int64_t *ids, int64_t count) {
+    for (const fl_dataset *node = dataset; node->child_count > 0; node = node->children[0])
+        for (int64_t i = 0; node->taken && i < count; i++)
+            ids[i] = fl_id_list_get(node->taken, ids[i]);
+}
+
 fl_status fl_dataset_from_source(fl_source *source, fl_dataset **out, fl_error *error) {
     fl_dataset *node = fl_node_create(FL_NODE_SOURCE, NULL, 0);
     if (!node) {

@@ -13,6 +13,7 @@
 #include "base/threads/cancel_scope.h"
 #include "dataset/alternatives.h"
 #include "fitting/preprocessor.h"
+#include "fitting/summarise_cells.h"
 #include "loader/scan.h"
 
 typedef struct pass {
@@ -122,18 +123,25 @@ static fl_status learn_step(const pass *self, const fl_fitted *step, const fl_sc
     return status;
 }
 
-static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fitted,
-                          fl_error *error) {
-    FL_TRY(plan_pass(self, error));
+static fl_status make_summaries(pass *self, fl_error *error) {
     fl_scan scan = {.dataset = self->scanned,
                     .columns = fl_strings_view(&self->summarised),
                     .doing = "Fitting",
                     .see = summarise,
                     .context = self};
-    if (scan.columns.count > 0 && self->scanned->rows == 0)
+    if (scan.columns.count == 0)
+        return FL_OK;
+    if (scan.dataset->rows == 0)
         return FL_REFUSE(error, "the dataset has no rows to fit on");
-    if (scan.columns.count > 0)
-        FL_TRY(fl_scan_run(&scan, error));
+    fl_status status =
+        fl_summarise_cells(scan.dataset, scan.columns, self->summaries.data, scan.doing, error);
+    return status == FL_DECLINED ? fl_scan_run(&scan, error) : status;
+}
+
+static fl_status run_pass(pass *self, fl_dataset **dataset, fl_preprocessor *fitted,
+                          fl_error *error) {
+    FL_TRY(plan_pass(self, error));
+    FL_TRY(make_summaries(self, error));
     for (size_t i = self->first; i < self->end; i++) {
         FL_TRY(
             learn_step(self, self->chain->steps[i], &(*dataset)->schema, &fitted->steps[i], error));
@@ -146,7 +154,7 @@ static void free_pass(pass *self) {
     fl_dataset_release(self->foreseen);
     fl_dataset_release(self->scanned);
     for (size_t i = 0; i < FL_VECTOR_COUNT(&self->summaries, fl_summary); i++)
-        fl_summary_free((fl_summary *)self->summaries.data + i);
+        fl_summary_clear((fl_summary *)self->summaries.data + i);
     fl_vector_free(&self->summaries);
     fl_strings_free(&self->touched);
     fl_strings_free(&self->unknown);

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "kernels/augment.h"
-#include "kernels/fields.h"
 #include "kernels/jpeg.h"
 #include "kernels/kernels.h"
 #include "kernels/png/png.h"
 #include "kernels/progressive/progressive.h"
 #include "kernels/samples/samples.h"
+#include "kernels/tables/fields.h"
+#include "kernels/tables/stripes.h"
 
 #ifdef FL_HAVE_AVX2
 #include <cpuid.h>
@@ -20,11 +21,11 @@ static bool has_avx2(void) {
            __get_cpuid(0x80000001, &a, &b, &c, &d) && (c & bit_LZCNT);
 }
 
-/* No kernel uses VBMI2. It is required because the CPUs that lack it lower their clock speed when
- * they run 512-bit vectors. */
+/* Requiring VBMI2 also rules out the CPUs that lower their clock speed for 512-bit vectors. */
 static bool has_avx512(void) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512vbmi") &&
            __builtin_cpu_supports("avx512vbmi2");
 }
 #endif
@@ -61,8 +62,24 @@ fl_field_kernels fl_field_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
         fl_field_kernels_add_avx2(&kernels);
+    if (tiers & FL_TIER_AVX512)
+        fl_field_kernels_add_avx512(&kernels);
 #endif
     return kernels;
+}
+
+const fl_stripe_kernels *fl_stripe_kernels_for(unsigned tiers) {
+#ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_AVX512)
+        return &fl_stripe_kernels_avx512;
+    if (tiers & FL_TIER_AVX2)
+        return &fl_stripe_kernels_avx2;
+#endif
+#ifdef FL_HAVE_NEON
+    if (tiers & FL_TIER_NEON)
+        return &fl_stripe_kernels_neon;
+#endif
+    return &fl_stripe_kernels_plain;
 }
 
 fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {

@@ -111,9 +111,9 @@ FL_CHECKED fl_status fl_loader_configure(fl_loader *loader, fl_dataset *dataset,
                                          const fl_loader_options *options, fl_error *error);
 /* Has the sources parse and index what the order needs, and materialises the rows if that pays. */
 FL_CHECKED fl_status fl_loader_prepare(fl_loader *loader, fl_error *error);
-/* If the rows are those of a shuffled table, transforms them all now and gives the loader a maker
- * that only gathers them. Fails only if it is cancelled. */
-FL_CHECKED fl_status fl_loader_materialise(fl_loader *loader, fl_error *error);
+/* If the rows are those of a shuffled table, gives the loader a maker that gathers them quickly.
+ * That may take a pass over the rows. Fails only if it is cancelled. */
+FL_CHECKED fl_status fl_loader_choose_table_maker(fl_loader *loader, fl_error *error);
 
 /* In a forked child, locking first forgets the parent's engine. */
 void fl_loader_lock(fl_loader *loader);

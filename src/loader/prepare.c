@@ -185,7 +185,7 @@ fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     FL_TRY(check_annotations(loader, error));
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         FL_TRY(warm_up(loader, fl_plan_route(plan, leaf), error));
-    FL_TRY(fl_loader_materialise(loader, error));
+    FL_TRY(fl_loader_choose_table_maker(loader, error));
     warn_of_wasted_reads(loader);
     warn_of_large_window(loader);
     bool needs_all_blocks = !follows_blocks(&loader->order);

@@ -114,6 +114,7 @@ typedef struct fl_column_role {
     fl_role role;
 } fl_column_role;
 
+struct fl_table;
 struct fl_workers;
 
 typedef struct fl_source_class {
@@ -177,6 +178,11 @@ typedef struct fl_source_class {
     fl_status (*expand_block)(const fl_source *source, int64_t block, fl_buffer *bytes,
                               fl_budget *budget, fl_buffer **out, fl_error *error);
     fl_status (*decode)(const fl_source *source, fl_source_work *work, fl_error *error);
+    /* Optional, for a source whose `decode` only reads a table of cells, with a cell for each
+     * column of the schema. Gives that table, from which the caller may then read these rows at
+     * once. */
+    fl_status (*lend_table)(const fl_source *source, const int64_t *rows, int64_t count,
+                            const struct fl_table **out, fl_error *error);
     /* Optional. Writes the shape of a row in a column of arrays, if the source knows it without
      * reading the row, and otherwise returns false. Buckets and packing then need no pass over the
      * rows. It is called for every row, after `warm_up`. */

@@ -90,6 +90,7 @@ typedef struct fl_bind_context {
     bool rows_vary;          /* The dataset has other rows in each epoch. */
 } fl_bind_context;
 
+struct fl_formula;
 struct fl_workers;
 
 /* A level is divided by 255 if `to_unit_range` is set. The mean is then subtracted, and the result
@@ -131,6 +132,9 @@ typedef struct fl_step_class {
     /* Fills the outputs for the work's rows. */
     fl_status (*run)(const fl_step *step, fl_step_work *work, fl_error *error);
 
+    /* Optional, for a columnwise step. Adds to a formula (see table/formula.h) what `run` does to
+     * input number `input`, which has one value in each row. Returns false if it cannot. */
+    bool (*amend_formula)(const fl_step *step, int input, struct fl_formula *formula);
     /* For a step with the trait `level_table`. Returns what it does to one channel's levels. */
     fl_level_formula (*level_formula)(const fl_step *step, int channel);
     /* Optional. Names an object that the engine reads whole, for each row, before it calls `run`.

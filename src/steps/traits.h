@@ -59,6 +59,8 @@ typedef struct fl_step_traits {
     bool takes_nested;
     /* Result n depends on input n alone. An input is then NULL unless its result is wanted. */
     bool is_columnwise;
+    /* All it does is to cast the numbers of its inputs, and lay them end to end in one result. */
+    bool joins_inputs;
     /* Its result says which dataset of a mix a row came from, so an outer mix may overwrite it. */
     bool marks_origin;
     /* A result that it derives from a column of times is still a time, in the unit that the

@@ -1,30 +1,31 @@
-/* Converts a table's cells to the values of columns. This implements fl_table_read. */
-#include "kernels/fields.h"
-#include "kernels/kernels.h"
-#include "table/table.h"
+/* Converts a table's cells to the values of columns. This also implements fl_table_read. */
+#include "table/cells.h"
 
-static int64_t integer_at(const uint8_t *at) {
-    int64_t value;
-    memcpy(&value, at, sizeof value);
-    return value;
+#include "kernels/kernels.h"
+#include "kernels/tables/fields.h"
+
+fl_bytes fl_cell_key(const fl_cell *cell, const uint8_t *heap, fl_dtype dtype, fl_key_room *room) {
+    if (dtype == FL_TEXT || fl_cell_tag(*cell) == FL_CELL_NULL)
+        return fl_cell_text(cell, heap);
+    return dtype == FL_FLOAT64
+               ? fl_key_of_number(&(double){fl_cell_real(*cell, heap, dtype)}, FL_FLOAT64, room)
+               : fl_key_of_number(&(int64_t){fl_cell_integer(*cell, heap)}, FL_INT64, room);
 }
 
-static double real_in_heap(const uint8_t *heap, fl_cell cell) {
-    const uint8_t *at = heap + fl_cell_offset(cell);
-    double value;
-    memcpy(&value, at, sizeof value);
-    return fl_cell_tag(cell) == FL_CELL_INT64 ? (double)integer_at(at) : value;
+void fl_cells_to_reals(double *out, const fl_table_rows *rows, int64_t count, int index,
+                       fl_dtype dtype) {
+    bool any_long = fl_field_kernels_for(fl_best_tiers())
+                        .expand_decimals(out, rows->cells, (size_t)index, (size_t)count);
+    for (int64_t i = 0; any_long && i < count; i++)
+        if (fl_cell_is_long_number(rows->cells[i][index]))
+            out[i] = fl_cell_real(rows->cells[i][index], rows->heaps[i], dtype);
 }
 
 static void read_reals(const fl_table_rows *rows, int index, fl_slots tile, fl_column *column) {
     double room[FL_TILE];
     bool in_place = column->type.dtype == FL_FLOAT64 && fl_slots_are_adjacent(tile);
     double *values = in_place ? fl_column_slot(column, tile.items[0]) : room;
-    bool any_long = fl_field_kernels_for(fl_best_tiers())
-                        .expand_decimals(values, rows->cells, (size_t)index, (size_t)tile.count);
-    for (int64_t i = 0; any_long && i < tile.count; i++)
-        if (fl_cell_is_long_number(rows->cells[i][index]))
-            values[i] = real_in_heap(rows->heaps[i], rows->cells[i][index]);
+    fl_cells_to_reals(values, rows, tile.count, index, FL_FLOAT64);
     if (!in_place)
         fl_tile_put(column, tile, values, FL_FLOAT64);
 }
@@ -32,14 +33,9 @@ static void read_reals(const fl_table_rows *rows, int index, fl_slots tile, fl_c
 static void read_integers(const fl_table_rows *rows, int index, fl_slots tile, fl_column *column) {
     int64_t values[FL_TILE];
     for (int64_t i = 0; i < tile.count; i++) {
-        fl_cell cell = rows->cells[i][index];
-        unsigned tag = fl_cell_tag(cell);
-        /* In a column of integers the only possible FL_CELL_FLOAT64 is -0, which becomes 0. */
-        values[i] = tag == 0 ? fl_cell_digits(cell) : 0;
-        if (tag == FL_CELL_INT64)
-            values[i] = integer_at(rows->heaps[i] + fl_cell_offset(cell));
+        values[i] = fl_cell_integer(rows->cells[i][index], rows->heaps[i]);
         if (column->missing)
-            column->missing[tile.items[i]] = tag == FL_CELL_NULL;
+            column->missing[tile.items[i]] = fl_cell_tag(rows->cells[i][index]) == FL_CELL_NULL;
     }
     fl_tile_put(column, tile, values, column->type.dtype == FL_UINT64 ? FL_UINT64 : FL_INT64);
 }
@@ -47,16 +43,8 @@ static void read_integers(const fl_table_rows *rows, int index, fl_slots tile, f
 static fl_status read_texts(const fl_table_rows *rows, int index, fl_slots tile, fl_column *column,
                             fl_error *error) {
     fl_bytes texts[FL_TILE];
-    for (int64_t i = 0; i < tile.count; i++) {
-        fl_cell cell = rows->cells[i][index];
-        texts[i] = (fl_bytes){0};
-        if (fl_cell_tag(cell) != FL_CELL_TEXT)
-            continue;
-        const uint8_t *at = rows->heaps[i] + fl_cell_offset(cell);
-        uint32_t size;
-        memcpy(&size, at, sizeof size);
-        texts[i] = (fl_bytes){at + sizeof size, size};
-    }
+    for (int64_t i = 0; i < tile.count; i++)
+        texts[i] = fl_cell_text(rows->cells[i] + index, rows->heaps[i]);
     return fl_column_set_strings(column, tile.items, texts, tile.count, error);
 }
 

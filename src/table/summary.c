@@ -7,8 +7,10 @@
 
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "kernels/tables/stripes.h"
 
-enum { LANES = 4 };
+/* The kernel that measures a stripe must give the same bits as moments_of_many. */
+enum { LANES = FL_PARTIAL_SUMS };
 
 static void merge(fl_moments *all, fl_moments more) {
     if (all->count == 0 || more.count == 0) {
@@ -59,31 +61,65 @@ static fl_status refuse_infinity(int64_t row, fl_error *error) {
                    (long long)row);
 }
 
+/* Copies the values that are not NaN, and returns their number. */
+static int64_t keep_present(double *out, const double *values, int64_t count) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        out[kept] = values[i];
+        kept += !isnan(values[i]);
+    }
+    return kept;
+}
+
+/* Returns `count` if there is no infinity. */
+static int64_t find_infinity(const double *values, int64_t count) {
+    int64_t i = 0;
+    while (i < count && !isinf(values[i]))
+        i++;
+    return i;
+}
+
+bool fl_moments_of_tile(const double *values, int64_t count, fl_moments *out) {
+    *out = count % LANES == 0 ? moments_of_many(values, count) : (fl_moments){.mean = NAN};
+    if (isfinite(out->mean))
+        return true;
+    if (find_infinity(values, count) < count)
+        return false;
+    double present[FL_TILE];
+    int64_t kept = keep_present(present, values, count), many = kept / LANES * LANES;
+    *out = many > 0 ? moments_of_many(present, many) : (fl_moments){0};
+    for (int64_t i = many; i < kept; i++)
+        merge(out, moments_of_one(present[i], 1));
+    return true;
+}
+
+static fl_status start_moments(fl_summary *summary, int64_t items, fl_error *error) {
+    size_t size = (size_t)items * sizeof(fl_moments);
+    if (summary->moments.size == 0 && fl_vector_extend(&summary->moments, size))
+        memset(summary->moments.data, 0, size);
+    return fl_vector_check(&summary->moments, error);
+}
+
+fl_status fl_summary_add_moments(fl_summary *summary, fl_moments moments, int64_t rows,
+                                 fl_error *error) {
+    FL_TRY(start_moments(summary, 1, error));
+    merge(summary->moments.data, moments);
+    summary->nulls += rows - (int64_t)moments.count;
+    return FL_OK;
+}
+
 static fl_status add_reals(fl_summary *summary, const double *values, int64_t count,
                            int64_t first_row, fl_error *error) {
-    fl_moments *all = summary->moments.data;
-    int64_t many = count / LANES * LANES, kept = 0;
-    fl_moments found = many == count ? moments_of_many(values, count) : (fl_moments){.mean = NAN};
-    double present[FL_TILE];
-    if (!isfinite(found.mean)) {
-        for (int64_t i = 0; i < count; i++) {
-            if (isinf(values[i]))
-                return refuse_infinity(first_row + i, error);
-            present[kept] = values[i];
-            kept += !isnan(values[i]);
-        }
-        summary->nulls += count - kept;
-        values = present;
-        count = kept;
-        many = count / LANES * LANES;
-        found = many > 0 ? moments_of_many(values, many) : (fl_moments){0};
-        for (int64_t i = many; i < count; i++)
-            merge(&found, moments_of_one(values[i], 1));
+    fl_moments found;
+    if (!fl_moments_of_tile(values, count, &found))
+        return refuse_infinity(first_row + find_infinity(values, count), error);
+    if (summary->needs & FL_NEEDS_VALUES) {
+        double present[FL_TILE];
+        fl_vector_add(&summary->values, present,
+                      (size_t)keep_present(present, values, count) * sizeof *present);
+        FL_TRY(fl_vector_check(&summary->values, error));
     }
-    merge(all, found);
-    if (summary->needs & FL_NEEDS_VALUES)
-        fl_vector_add(&summary->values, values, (size_t)count * sizeof *values);
-    return fl_vector_check(&summary->values, error);
+    return fl_summary_add_moments(summary, found, count, error);
 }
 
 static fl_status add_row(fl_moments *items, const fl_array *row, int64_t number, fl_error *error) {
@@ -105,10 +141,7 @@ static fl_status add_row(fl_moments *items, const fl_array *row, int64_t number,
 static fl_status add_numbers(fl_summary *summary, const fl_column *column, fl_slots slots,
                              int64_t first_row, fl_error *error) {
     const fl_type *type = &column->type;
-    size_t size = (size_t)fl_shape_bytes(FL_UINT8, type->ndim, type->shape) * sizeof(fl_moments);
-    if (summary->moments.size == 0 && fl_vector_extend(&summary->moments, size))
-        memset(summary->moments.data, 0, size);
-    FL_TRY(fl_vector_check(&summary->moments, error));
+    FL_TRY(start_moments(summary, fl_shape_bytes(FL_UINT8, type->ndim, type->shape), error));
     for (int64_t slot = 0; type->ndim > 0 && slot < slots.count; slot++) {
         fl_array row = fl_column_get(column, slot);
         FL_TRY(add_row(summary->moments.data, &row, first_row + slot, error));
@@ -151,6 +184,17 @@ fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots 
         if (key.data)
             FL_TRY(fl_tally_add(&summary->tally, key, 1, error));
     }
+    return FL_OK;
+}
+
+fl_status fl_summary_add_tally(fl_summary *summary, const fl_tally *tally, int64_t rows,
+                               fl_error *error) {
+    for (int64_t i = 0; i < fl_tally_size(tally); i++) {
+        FL_TRY(
+            fl_tally_add(&summary->tally, fl_tally_key(tally, i), fl_tally_times(tally, i), error));
+        rows -= fl_tally_times(tally, i);
+    }
+    summary->nulls += summary->needs & FL_NEEDS_MOMENTS ? 0 : rows;
     return FL_OK;
 }
 
@@ -205,8 +249,9 @@ double fl_summary_median(fl_summary *summary) {
     return count % 2 ? upper : upper / 2 + select_value(values, count / 2, count / 2 - 1) / 2;
 }
 
-void fl_summary_free(fl_summary *summary) {
+void fl_summary_clear(fl_summary *summary) {
     fl_vector_free(&summary->moments);
     fl_vector_free(&summary->values);
     fl_tally_free(&summary->tally);
+    *summary = (fl_summary){.needs = summary->needs, .has_seen_rows = summary->has_seen_rows};
 }

@@ -15,6 +15,10 @@ typedef struct fl_moments {
     double lowest, highest;
 } fl_moments;
 
+/* Gives the moments of at most FL_TILE values, leaving out each NaN. Returns false if a value is
+ * infinite. */
+bool fl_moments_of_tile(const double *values, int64_t count, fl_moments *out);
+
 /* To start a summary, zero it and set `needs`. */
 typedef struct fl_summary {
     unsigned needs;     /* FL_NEEDS_* flags */
@@ -31,10 +35,17 @@ typedef struct fl_summary {
  * are needed, an infinity is an error. */
 FL_CHECKED fl_status fl_summary_add(fl_summary *summary, const fl_column *column, fl_slots slots,
                                     int64_t first_row, fl_error *error);
+/* These two add rows that have been measured elsewhere. `moments` must be those of one tile. A
+ * summary that needs both must be given the same rows in both ways. */
+FL_CHECKED fl_status fl_summary_add_moments(fl_summary *summary, fl_moments moments, int64_t rows,
+                                            fl_error *error);
+FL_CHECKED fl_status fl_summary_add_tally(fl_summary *summary, const fl_tally *tally, int64_t rows,
+                                          fl_error *error);
 /* Updates the moments and the tally as if every null had been `value`. `values` is not updated. */
 FL_CHECKED fl_status fl_summary_fill(fl_summary *summary, const fl_array *value, fl_error *error);
 /* Returns the moments of the `item`th number in each row, or zeros if no rows were added. */
 fl_moments fl_summary_moments(const fl_summary *summary, int64_t item);
 /* Returns the median, and reorders `values` in doing so. There must be at least one value. */
 double fl_summary_median(fl_summary *summary);
-void fl_summary_free(fl_summary *summary);
+/* Frees what the summary has accumulated, and leaves it as if no rows had been added. */
+void fl_summary_clear(fl_summary *summary);

@@ -29,6 +29,7 @@ void fl_table_destroy(fl_table *table) {
     free(table->is_checked);
     fl_vector_free(&table->chunks);
     fl_vector_free(&table->first_rows);
+    fl_vector_free(&table->signposts);
     free(table);
 }
 
@@ -42,11 +43,40 @@ fl_status fl_table_store(fl_table *table, fl_bytes cells, fl_bytes heap, fl_chun
 }
 
 fl_status fl_table_append(fl_table *table, fl_chunk chunk, fl_error *error) {
+    int64_t index = fl_table_chunk_count(table);
+    if (index == 0)
+        fl_vector_add(&table->first_rows, &table->rows, sizeof table->rows);
+    for (int64_t row = fl_round_up(table->rows, FL_ROWS_PER_SIGNPOST);
+         row < table->rows + chunk.rows; row += FL_ROWS_PER_SIGNPOST)
+        fl_vector_add(&table->signposts, &index, sizeof index);
+    table->rows += chunk.rows;
     fl_vector_add(&table->chunks, &chunk, sizeof chunk);
     fl_vector_add(&table->first_rows, &table->rows, sizeof table->rows);
-    table->rows += chunk.rows;
     FL_TRY(fl_vector_check(&table->chunks, error));
+    FL_TRY(fl_vector_check(&table->signposts, error));
     return fl_vector_check(&table->first_rows, error);
+}
+
+bool fl_table_is_in_memory(const fl_table *table) {
+    for (int64_t i = 0; i < fl_table_chunk_count(table); i++)
+        if (!fl_spot_address(((const fl_chunk *)table->chunks.data)[i].spot))
+            return false;
+    return true;
+}
+
+bool fl_table_locate(const fl_table *table, const int64_t *rows, int64_t count,
+                     const fl_cell **cells, const uint8_t **chunk_heaps) {
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = fl_table_find_chunk(table, rows[i]);
+        const fl_chunk *chunk = (const fl_chunk *)table->chunks.data + index;
+        const uint8_t *data = fl_spot_address(chunk->spot);
+        if (!data)
+            return false;
+        int64_t row = rows[i] - ((const int64_t *)table->first_rows.data)[index];
+        cells[i] = (const fl_cell *)(data + row * table->row_size) - FL_HEAP_OFFSET_CELL;
+        chunk_heaps[i] = data + fl_table_heap_start(table, chunk);
+    }
+    return true;
 }
 
 /* Consecutive rows of a tile that lie in one chunk, in ascending order and close together. */

@@ -2,11 +2,11 @@
  * beyond it they spill to the cache folder. A shared table lies in the cache folder as a whole, and
  * each process maps as much of it as its limit allows.
  *
- * Rows are stored in chunks. A chunk is its rows of cells (see kernels/cell.h), followed by a heap
- * for the values that do not fit in a cell. Each row starts with the 32-bit offset of its part of
- * the heap, and the heap's size follows the last row. A row's cells are adjacent, so reading a
- * shuffled row costs one or two cache lines, where a columnar layout would cost one for each
- * column.
+ * Rows are stored in chunks. A chunk is its rows of cells (see kernels/tables/cell.h), followed by
+ * a heap for the values that do not fit in a cell. Each row starts with the 32-bit offset of its
+ * part of the heap, and the heap's size follows the last row. A row's cells are adjacent, so
+ * reading a shuffled row costs one or two cache lines, where a columnar layout would cost one for
+ * each column.
  *
  * Once every chunk has been appended, any number of threads may read the table. */
 #pragma once
@@ -14,7 +14,7 @@
 #include "base/bytes.h"
 #include "column/numbers.h"
 #include "io/cache/shared_file.h"
-#include "kernels/cell.h"
+#include "kernels/tables/cell.h"
 #include "table/arena.h"
 
 typedef struct fl_table fl_table;
@@ -69,6 +69,21 @@ typedef struct fl_table_rows {
 /* Locates up to FL_TILE rows, and reads back those that have spilled. */
 FL_CHECKED fl_status fl_table_find(const fl_table *table, const int64_t *rows, int64_t count,
                                    fl_table_rows *out, fl_error *error);
+
+/* Returns true if no row has spilled. */
+bool fl_table_is_in_memory(const fl_table *table);
+/* Gives the address of each row's cells and of its chunk's heap, without touching either. This
+ * suits scattered rows, which the caller will want to prefetch. Returns false if a row has spilled.
+ */
+bool fl_table_locate(const fl_table *table, const int64_t *rows, int64_t count,
+                     const fl_cell **cells, const uint8_t **chunk_heaps);
+
+/* The offset of a row's part of the heap lies just before the row's cells. */
+enum { FL_HEAP_OFFSET_CELL = -1 };
+
+static inline const uint8_t *fl_table_heap_of_row(const fl_cell *cells, const uint8_t *chunk_heap) {
+    return chunk_heap + cells[FL_HEAP_OFFSET_CELL];
+}
 
 /* Writes row rows[i] to slot slots.items[i] of each column. A NULL column is skipped. Each column's
  * type must suit the cells that the table has for it. */

@@ -13,6 +13,7 @@
 #include "kernels/png/png.h"
 #include "kernels/progressive/progressive.h"
 #include "kernels/samples/samples.h"
+#include "kernels/tables/stripes.h"
 
 typedef struct tier {
     fl_kernels pixels;
@@ -21,6 +22,7 @@ typedef struct tier {
     const fl_band_kernels *bands;
     const fl_sample_kernels *samples;
     const fl_png_kernels *png;
+    const fl_stripe_kernels *stripes;
 } tier;
 
 enum { GUARD = 64, OUTPUT = 8192, TIMED_LENGTH = 224, SKIPPED = 77 };
@@ -365,6 +367,48 @@ static void store_floats(const tier *k, uint8_t *out, const trial *t) {
                                                                            t->length);
 }
 
+static size_t stripe_width(const trial *t) { return (t->taps - 1) % FL_STRIPE_WIDTH + 1; }
+static size_t stripe_input(const trial *t) { return t->length * stripe_width(t) * sizeof(fl_cell); }
+
+/* The stripe's rows lie end to end, and repeat if the input is too short. */
+static fl_stripe stripe_of(const trial *t, size_t count) {
+    static const fl_cell *rows[FL_STRIPE_ROWS];
+    for (size_t row = 0; row < count; row++)
+        rows[row] = (const fl_cell *)t->in + (t->length - 1 - row % t->length) * stripe_width(t);
+    return (fl_stripe){rows, count, 0, stripe_width(t)};
+}
+
+/* Some lanes fill their nulls, some clip, and some overflow. */
+static void transform_stripe(const tier *k, uint8_t *out, const trial *t) {
+    fl_stripe_arithmetic all;
+    for (size_t lane = 0; lane < FL_STRIPE_WIDTH; lane++) {
+        const float *any = t->scaling.mean + 3 * lane;
+        double bound = any[0] < 0 ? INFINITY : 1000 * any[0];
+        double unit = t->scaling.deviation[lane] * (any[2] < 0.8 ? 1 : 1e-36);
+        fl_arithmetic_set_lane(
+            &all, lane,
+            (fl_arithmetic){any[1] < 0 ? NAN : any[1], any[2], unit, any[0], -bound, bound});
+    }
+    uint64_t left = k->stripes->transform((float *)(out + sizeof left), FL_STRIPE_WIDTH + 1,
+                                          stripe_of(t, t->length % 65), &all);
+    memcpy(out, &left, sizeof left);
+}
+
+/* Random cells would put a NaN in every column, so all but the first few become short numbers. */
+static void measure_stripe(const tier *k, uint8_t *out, const trial *t) {
+    fl_cell *cells = (fl_cell *)t->in;
+    for (size_t i = t->channels - 1; i < stripe_input(t) / sizeof *cells; i++)
+        cells[i] &= fl_cell_tag(cells[i]) > FL_CELL_MOST_DECIMALS ? ~8U : ~0U;
+    size_t count = (t->length % (FL_STRIPE_ROWS / FL_PARTIAL_SUMS) + 1) * FL_PARTIAL_SUMS;
+    fl_stripe_moments found;
+    k->stripes->measure(&found, stripe_of(t, count));
+    for (size_t i = 0; i < stripe_width(t); i++) {
+        double all[] = {found.mean[i], found.squares[i], found.lowest[i], found.highest[i]};
+        if (!isnan(found.mean[i]))
+            memcpy(out + i * sizeof all, all, sizeof all);
+    }
+}
+
 static const struct kernel {
     const char *name;
     void (*call)(const tier *, uint8_t *, const trial *);
@@ -411,6 +455,8 @@ static const struct kernel {
     {"resize_lanes", resize_lanes, band_input},
     {"round and store", store_integers, pixel_input},
     {"standardise and store", store_floats, pixel_input},
+    {"transform a stripe", transform_stripe, stripe_input},
+    {"measure a stripe", measure_stripe, stripe_input},
 };
 
 static void *allocate(size_t count, size_t size) {
@@ -473,7 +519,8 @@ static _Alignas(64) uint8_t outputs[2][GUARD + OUTPUT + GUARD];
 static tier tier_for(unsigned tiers) {
     return (tier){fl_kernels_for(tiers),         fl_jpeg_kernels_for(tiers),
                   fl_augment_kernels_for(tiers), fl_band_kernels_for(tiers),
-                  fl_sample_kernels_for(tiers),  fl_png_kernels_for(tiers)};
+                  fl_sample_kernels_for(tiers),  fl_png_kernels_for(tiers),
+                  fl_stripe_kernels_for(tiers)};
 }
 
 static bool agrees_with_plain(unsigned others, fl_random random) {

@@ -10,7 +10,7 @@
 
 static void add_random_field(fl_random *random, fl_vector *text) {
     static const char letters[] = "0012345678901234567899..--,;\n\r \"e\xff";
-    int64_t longest = fl_random_below(random, 3) ? 10 : 20,
+    int64_t longest = fl_random_below(random, 3) ? 10 : (fl_random_below(random, 8) ? 20 : 130),
             kinds = fl_random_below(random, 4) ? 26 : 34;
     for (int64_t left = fl_random_below(random, longest); left > 0; left--)
         fl_vector_add(text, &letters[fl_random_below(random, kinds)], 1);
@@ -51,7 +51,8 @@ static int64_t run_kernels(const fl_field_kernels *kernels, fl_bytes text, uint8
 static void every_tier_finds_the_same_fields(void **state) {
     static const uint8_t margin[FL_FIELD_MARGIN] = "12.3";
     fl_random random = seeded_random();
-    fl_field_kernels tiers[] = {fl_field_kernels_plain, fl_field_kernels_for(fl_cpu_tiers())};
+    fl_field_kernels tiers[] = {fl_field_kernels_plain, fl_field_kernels_for(fl_cpu_tiers()),
+                                fl_field_kernels_for(fl_cpu_tiers() & ~(unsigned)FL_TIER_AVX512)};
     int64_t numbers = 0;
     for (int round = 0; round < 3000; round++) {
         fl_vector text = {0};
@@ -62,13 +63,14 @@ static void every_tier_finds_the_same_fields(void **state) {
         fl_vector_add(&text, (uint8_t[FL_FIELD_MARGIN]){";;\n"}, FL_FIELD_MARGIN);
         fl_vector_trim(&text);
         fl_bytes fields = {(const uint8_t *)text.data + sizeof margin, size};
-        static outcome outcomes[2];
-        for (int tier = 0; tier < 2; tier++)
+        static outcome outcomes[FL_COUNT(tiers)];
+        for (size_t tier = 0; tier < FL_COUNT(tiers); tier++) {
             numbers += run_kernels(&tiers[tier], fields, round % 5 ? '.' : ',', &outcomes[tier]);
-        assert_memory_equal(&outcomes[0], &outcomes[1], sizeof(outcome));
+            assert_memory_equal(&outcomes[0], &outcomes[tier], sizeof(outcome));
+        }
         fl_vector_free(&text);
     }
-    assert_true(numbers > 10000);
+    assert_true(numbers > 15000);
 }
 
 enum { ROWS = 90000 };

@@ -1,16 +1,16 @@
 /* Parses delimited text, both as RFC 4180 defines it and as programs really write it.
  *
  * A file's dialect is inferred from its first lines. The rest of the file is cut into pieces of
- * whole records, and each piece is parsed independently into rows of cells (see kernels/cell.h), so
- * pieces can go to different threads. A cell records its own type, so a column's type need not be
- * decided until every piece has been seen. */
+ * whole records, and each piece is parsed independently into rows of cells (see
+ * kernels/tables/cell.h), so pieces can go to different threads. A cell records its own type, so a
+ * column's type need not be decided until every piece has been seen. */
 #pragma once
 
 #include "base/input_limits.h"
 #include "base/numbers.h"
 #include "formats/common/text_stream.h"
 #include "formats/csv/value.h"
-#include "kernels/fields.h"
+#include "kernels/tables/fields.h"
 
 /* The options that the user has given. An option that is zero is left to be guessed, except that
  * `header` and `skip_rows` use FL_AUTO for that, and `quoting` is never guessed. */

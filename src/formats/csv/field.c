@@ -72,14 +72,12 @@ static fl_cell real_cell(const reading *self, double value) {
     return put_in_heap(self, FL_CELL_FLOAT64, &value, sizeof value);
 }
 
-static fl_cell text_cell(const reading *self) {
+static fl_cell long_text_cell(const reading *self, fl_bytes text) {
     fl_vector *heap = &self->parser->heap;
-    bool is_quoted = self->field->is_quoted;
-    fl_bytes text = self->dialect->is_padded && !is_quoted ? self->trimmed : self->field->text;
     uint32_t size = (uint32_t)text.size;
     fl_cell cell = put_in_heap(self, FL_CELL_TEXT, &size, sizeof size);
     size_t start = heap->size;
-    if (is_quoted)
+    if (self->field->is_quoted)
         fl_csv_unquote(self->dialect, heap, text);
     else
         fl_vector_add(heap, text.data, text.size);
@@ -87,13 +85,23 @@ static fl_cell text_cell(const reading *self) {
         size = (uint32_t)(heap->size - start);
         memcpy((uint8_t *)heap->data + start - sizeof size, &size, sizeof size);
     }
+    return cell;
+}
+
+static fl_cell text_cell(const reading *self) {
+    bool is_quoted = self->field->is_quoted, may_have_escape = false;
+    fl_bytes text = self->dialect->is_padded && !is_quoted ? self->trimmed : self->field->text;
     uint8_t bits = 0;
     for (size_t i = 0; i < text.size; i++)
         bits |= text.data[i];
     if (bits >= 0x80)
         note(self, fl_utf8_length(text.data, text.size) == text.size ? FL_CSV_NOT_ASCII
                                                                      : FL_CSV_NOT_UTF8);
-    return cell;
+    if (text.size > FL_CELL_LONGEST_TEXT)
+        return long_text_cell(self, text);
+    for (size_t i = 0; is_quoted && i < text.size; i++)
+        may_have_escape |= text.data[i] == '"' || text.data[i] == '\\';
+    return may_have_escape ? long_text_cell(self, text) : fl_cell_of_text(text.data, text.size);
 }
 
 static bool is_given_null(const reading *self, fl_bytes text) {

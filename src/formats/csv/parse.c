@@ -20,6 +20,11 @@ typedef struct walker {
     uint32_t *limits, *seen;
     bool is_in_order; /* true if field n is column n, for every n */
     int64_t longest_record;
+    /* Short fields that a column of text has taken as they are. Their traits have been noted. */
+    struct known_text {
+        fl_cell cell;
+        int column;
+    } known_texts[FL_REMEMBERED_CELLS];
 
     const uint8_t *text; /* the current strip */
     const uint32_t *ends, *next_break;
@@ -151,6 +156,24 @@ static bool is_usual_line(walker *self, size_t first) {
            !memchr(start, '"', (size_t)(self->text + self->ends[last] - start));
 }
 
+/* Reads a field of a usual line that the kernels could not finish. A column of labels or codes
+ * repeats a few short texts, and each of those needs to be examined only once. */
+static fl_status read_unquoted(walker *self, size_t index, int column, record *made,
+                               fl_error *error) {
+    const uint8_t *start = start_of(self, index);
+    size_t size = (size_t)(self->text + self->ends[index] - start);
+    if (size > FL_CELL_LONGEST_TEXT || self->parser->columns[column].mode != FL_CSV_AS_TEXT)
+        return read_slowly(self, &index, column, made, error);
+    fl_cell cell = made->row[column + 1] = fl_cell_of_text(start, size);
+    struct known_text *known = &self->known_texts[fl_cell_place(cell + (fl_cell)column)];
+    if (known->cell == cell && known->column == column)
+        return FL_OK;
+    FL_TRY(read_slowly(self, &index, column, made, error));
+    if (made->row[column + 1] == cell)
+        *known = (struct known_text){cell, column};
+    return FL_OK;
+}
+
 static fl_status read_usual_line(walker *self, size_t *next, record *made, fl_error *error) {
     int64_t fields = self->dialect->fields;
     for (int64_t first = 0; first < fields; first += 64) {
@@ -159,7 +182,7 @@ static fl_status read_usual_line(walker *self, size_t *next, record *made, fl_er
             self->limits + first, (size_t)fl_min(fields - first, 64));
         for (; left; left &= left - 1) {
             int64_t number = first + __builtin_ctzll(left);
-            FL_TRY(read_slowly(self, &(size_t){*next + (size_t)number}, number, made, error));
+            FL_TRY(read_unquoted(self, *next + (size_t)number, (int)number, made, error));
         }
     }
     *next += (size_t)fields;

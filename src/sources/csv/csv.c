@@ -12,13 +12,21 @@ static fl_csv_contents *contents_of(const fl_source *source) {
     return atomic_load_explicit(&csv_of(source)->contents, memory_order_acquire);
 }
 
-static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
+static fl_status lend_table(const fl_source *source, const int64_t *rows, int64_t count,
+                            const fl_table **out, fl_error *error) {
     fl_csv_contents *contents = contents_of(source);
-    fl_status status = fl_table_check(contents->table, work->rows, work->count, error);
+    fl_status status = fl_table_check(contents->table, rows, count, error);
     FL_TRY(status == FL_DECLINED ? fl_csv_contents_recover(csv_of(source), contents, error)
                                  : status);
-    return fl_table_read(contents->table, work->rows, (fl_slots){work->slots, work->count},
-                         work->columns, fl_schema_count(&source->schema), error);
+    *out = contents->table;
+    return FL_OK;
+}
+
+static fl_status decode(const fl_source *source, fl_source_work *work, fl_error *error) {
+    const fl_table *table;
+    FL_TRY(lend_table(source, work->rows, work->count, &table, error));
+    return fl_table_read(table, work->rows, (fl_slots){work->slots, work->count}, work->columns,
+                         fl_schema_count(&source->schema), error);
 }
 
 static void describe(const fl_source *source, int64_t row, char *text, size_t size) {
@@ -182,6 +190,7 @@ const fl_source_class fl_csv_class = {
     .guess_order = 4,
     .warm_up = warm_up,
     .decode = decode,
+    .lend_table = lend_table,
     .describe = describe,
     .explain = explain,
     .save = save,

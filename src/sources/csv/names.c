@@ -8,7 +8,7 @@
 #include "sources/csv/internal.h"
 
 /* Change this whenever the parser's results, or the way in which they are stored, change. */
-#define FORMAT "parsed CSV 1, by " FL_VERSION
+#define FORMAT "parsed CSV 2, by " FL_VERSION
 
 /* The size of a compressed file's text, as a multiple of the file's size. */
 enum { LIKELY_EXPANSION = 4 };

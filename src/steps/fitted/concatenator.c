@@ -162,8 +162,8 @@ static fl_status run(const fl_step *step, fl_step_work *work, fl_error *error) {
 }
 
 const fl_fitted_class fl_concatenator_class = {
-    .base = {FL_FITTED_STEP("Concatenator", concatenator), .configure = configure, .bind = bind,
-             .run = run},
+    .base = {FL_FITTED_STEP("Concatenator", concatenator), .traits.joins_inputs = true,
+             .configure = configure, .bind = bind, .run = run},
     .joins_columns = true,
     .state_size = sizeof(int64_t),
     .objection = fl_reals_objection,

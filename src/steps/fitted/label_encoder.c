@@ -1,6 +1,7 @@
 /* LabelEncoder replaces each label with its index among the classes. Those classes become the
  * dataset's classes. */
 #include "steps/fitted/categories.h"
+#include "table/formula.h"
 
 typedef struct label_encoder {
     fl_encoder base;
@@ -64,8 +65,14 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
     return FL_OK;
 }
 
+static bool amend_formula(const fl_step *step, int input, fl_formula *formula) {
+    const fl_categories *classes = fl_fitted_state((const fl_fitted *)step, (size_t)input);
+    return !fl_categories_have_infrequent(classes) && fl_formula_look_up(formula, &classes->keys);
+}
+
 const fl_fitted_class fl_label_encoder_class = {
-    .base = {FL_COLUMNWISE_STEP("LabelEncoder", label_encoder), .configure = configure},
+    .base = {FL_COLUMNWISE_STEP("LabelEncoder", label_encoder), .configure = configure,
+             .amend_formula = amend_formula},
     .encodes_label = true,
     .state_size = sizeof(fl_categories),
     .objection = fl_encoder_objection,

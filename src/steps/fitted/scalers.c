@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "steps/fitted/fitted.h"
+#include "table/formula.h"
 
 typedef struct scaler {
     fl_fitted base;
@@ -99,6 +100,17 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
     return fl_reals_run(step, work, scale, error);
 }
 
+static bool amend_formula(const fl_step *step, int input, fl_formula *formula) {
+    const scaler *self = (const scaler *)step;
+    const scaling *how = fl_fitted_state(&self->base, (size_t)input);
+    return fl_formula_scale(formula,
+                            (fl_arithmetic){.origin = *how->origins,
+                                            .unit = *how->units,
+                                            .offset = self->low,
+                                            .lowest = self->clips ? self->low : -INFINITY,
+                                            .highest = self->clips ? self->high : INFINITY});
+}
+
 /* ---- StandardScaler */
 
 static const char *const standard_keys[] = {"mean", "scale"};
@@ -139,7 +151,8 @@ static fl_status recall_standard(fl_fitted *step, const json_t *entry, void *sta
 }
 
 const fl_fitted_class fl_standard_scaler_class = {
-    .base = {FL_COLUMNWISE_STEP("StandardScaler", scaler), .configure = configure_standard},
+    .base = {FL_COLUMNWISE_STEP("StandardScaler", scaler), .configure = configure_standard,
+             .amend_formula = amend_formula},
     .state_size = sizeof(scaling),
     .objection = fl_reals_objection,
     .suits = fl_reals_suit,
@@ -189,7 +202,8 @@ static fl_status recall_range(fl_fitted *step, const json_t *entry, void *state,
 }
 
 const fl_fitted_class fl_min_max_scaler_class = {
-    .base = {FL_COLUMNWISE_STEP("MinMaxScaler", scaler), .configure = configure_range},
+    .base = {FL_COLUMNWISE_STEP("MinMaxScaler", scaler), .configure = configure_range,
+             .amend_formula = amend_formula},
     .state_size = sizeof(scaling),
     .objection = fl_reals_objection,
     .suits = fl_reals_suit,

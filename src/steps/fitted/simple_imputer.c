@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "steps/fitted/fitted.h"
+#include "table/formula.h"
 
 enum { MEAN, MEDIAN, MOST_FREQUENT, CONSTANT };
 
@@ -175,6 +176,11 @@ static fl_status run_column(const fl_fitted *step, fl_column_work *work, fl_erro
     return FL_OK;
 }
 
+static bool amend_formula(const fl_step *step, int input, fl_formula *formula) {
+    const filling *fill = fl_fitted_state((const fl_fitted *)step, (size_t)input);
+    return fill->dtype != FL_TEXT && fl_formula_fill(formula, fill->real);
+}
+
 static fl_status carry(const void *state, fl_summary *summary, fl_error *error) {
     fl_array fill = value_of(state);
     return fl_summary_fill(summary, &fill, error);
@@ -182,7 +188,7 @@ static fl_status carry(const void *state, fl_summary *summary, fl_error *error) 
 
 const fl_fitted_class fl_simple_imputer_class = {
     .base = {FL_COLUMNWISE_STEP("SimpleImputer", imputer), .traits.keeps_time = true,
-             .configure = configure},
+             .configure = configure, .amend_formula = amend_formula},
     .state_size = sizeof(filling),
     .objection = objection,
     .suits = suits,

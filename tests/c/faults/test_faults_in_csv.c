@@ -2,13 +2,14 @@
 #include "jobs.h"
 #include "sources/csv/csv.h"
 
-static fl_status preprocess(fl_dataset **dataset) {
+/* Scales the numbers, and then applies the step that has this name. */
+static fl_status scale_and(const char *name, const char *options, fl_dataset **dataset) {
     fl_preprocessor *made[5] = {0};
     char *saved = NULL;
     fl_dataset *next;
     fl_status status = fl_preprocessor_create("StandardScaler", NULL, &made[0], &last_error);
     if (status == FL_OK)
-        status = fl_preprocessor_create("OneHotEncoder", NULL, &made[1], &last_error);
+        status = fl_preprocessor_create(name, options, &made[1], &last_error);
     if (status == FL_OK)
         status = fl_preprocessor_chain((const fl_preprocessor **)made, 2, &made[2], &last_error);
     if (status == FL_OK)
@@ -25,6 +26,15 @@ static fl_status preprocess(fl_dataset **dataset) {
     return replace_dataset(dataset, status, &next);
 }
 
+static fl_status preprocess(fl_dataset **dataset) {
+    return scale_and("OneHotEncoder", NULL, dataset);
+}
+
+/* These batches are gathered from the table's cells. */
+static fl_status encode_labels(fl_dataset **dataset) {
+    return scale_and("LabelEncoder", "{\"column\": \"kind\"}", dataset);
+}
+
 /* The second read finds the parse that the first has shared. */
 static fl_status read_again(fl_dataset **dataset) {
     fl_dataset *next;
@@ -39,6 +49,7 @@ static int share_small_files(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         JOB("a preprocessed CSV", "table.csv", preprocess, FL_SHUFFLE_GLOBAL),
+        JOB("a labelled CSV", "table.csv", encode_labels, FL_SHUFFLE_GLOBAL),
         JOB("a gzipped CSV", "table.csv.gz", send_elsewhere, FL_SHUFFLE_LOCAL,
             "{\"names\": [\"a\", \"\xff\", \"c\"], \"dtypes\": {\"a\": \"int8\"}, \"decimal\": "
             "\".\"}"),

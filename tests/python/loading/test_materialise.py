@@ -17,7 +17,8 @@ ROWS = 40_000
 @pytest.fixture(scope="module")
 def table():
     chance = np.random.default_rng(0)
-    columns = {f"x{n}": chance.normal(size=ROWS).round(2 + 14 * (n == 0)) for n in range(30)}
+    # With two long numbers in a row, a CSV table is materialised at once like any other.
+    columns = {f"x{n}": chance.normal(size=ROWS).round(2 + 14 * (n < 2)) for n in range(30)}
     return pa.table({"n": range(ROWS), "kind": chance.choice(["M", "B"], ROWS), **columns})
 
 

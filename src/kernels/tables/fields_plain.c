@@ -1,6 +1,6 @@
 #include <stdbool.h>
 
-#include "kernels/fields.h"
+#include "kernels/tables/fields.h"
 
 static void find_separators_plain(fl_separators *found, const uint8_t *text, size_t size,
                                   uint8_t delimiter) {
@@ -60,7 +60,7 @@ static bool expand_decimals_plain(double *out, const fl_cell *const *rows, size_
     bool any_long = false;
     for (size_t i = 0; i < count; i++) {
         fl_cell cell = rows[i][column];
-        out[i] = fl_cell_digits(cell) / (double)fl_cell_divisors[fl_cell_tag(cell)];
+        out[i] = fl_cell_decimal(cell);
         any_long |= fl_cell_is_long_number(cell);
     }
     return any_long;

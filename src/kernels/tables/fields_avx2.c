@@ -2,7 +2,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "kernels/fields.h"
+#include "kernels/tables/cells_avx2.h"
+#include "kernels/tables/fields.h"
 
 static __m256i load(const void *at) { return _mm256_loadu_si256(at); }
 static void store(void *at, __m256i value) { _mm256_storeu_si256(at, value); }
@@ -34,10 +35,7 @@ static void find_separators_avx2(fl_separators *found, const uint8_t *text, size
         uint64_t all =
             (bits_of(_mm256_cmpeq_epi8(low, wanted), _mm256_cmpeq_epi8(high, wanted)) & inside) |
             lines;
-        *breaks = count + (uint32_t)_mm_popcnt_u64(all & (_blsi_u64(lines) - 1));
-        breaks += lines != 0;
-        for (uint64_t later = _blsr_u64(lines); later; later = _blsr_u64(later))
-            *breaks++ = count + (uint32_t)_mm_popcnt_u64(all & (_blsi_u64(later) - 1));
+        breaks = fl_list_breaks(breaks, count, all, lines);
         uint32_t *out = ends + count;
         count += (uint32_t)_mm_popcnt_u64(all);
         for (; all; out += GROUP) {
@@ -105,6 +103,14 @@ static inline fl_cell parse_one(const uint8_t *text, uint32_t start, uint32_t en
                     (value - negative < FL_CELL_DIGITS_BOUND - negative);
     fl_cell cell = fl_cell_make(how->decimals, (int32_t)(((uint32_t)value ^ -negative) + negative));
     return is_short ? cell : FL_CELL_TEXT;
+}
+
+void fl_parse_chosen_decimals_avx2(fl_cell *cells, const uint8_t *text, const uint32_t *ends,
+                                   size_t first, uint64_t chosen, uint8_t point) {
+    for (; chosen; chosen = _blsr_u64(chosen)) {
+        size_t i = first + _tzcnt_u64(chosen);
+        cells[i] = parse_one(text, i > 0 ? ends[i - 1] + 1 : 0, ends[i], point);
+    }
 }
 
 /* ---- Eight numbers, of up to 8 bytes. Each has a 64-bit lane, with its last byte at the top. */
@@ -194,22 +200,18 @@ static inline unsigned parse_eight(fl_cell *cells, const uint8_t *text, const ui
 static void parse_decimals_avx2(fl_cell *cells, const uint8_t *text, const uint32_t *ends,
                                 size_t count, uint8_t point) {
     __m256i points = _mm256_set1_epi8((char)(point ^ '0'));
-    if (count > 0)
-        cells[0] = parse_one(text, 0, ends[0], point);
-    size_t done = 1;
+    size_t done = count > 0;
+    fl_parse_chosen_decimals_avx2(cells, text, ends, 0, done, point);
     while (done + 8 <= count) {
         size_t first = done;
         uint64_t longer = 0;
         for (; done + 8 <= count && done < first + 64; done += 8)
             longer |= (uint64_t)parse_eight(cells + done, text, ends + done, points)
                       << (done - first);
-        for (; longer; longer = _blsr_u64(longer)) {
-            size_t i = first + _tzcnt_u64(longer);
-            cells[i] = parse_one(text, ends[i - 1] + 1, ends[i], point);
-        }
+        if (longer)
+            fl_parse_chosen_decimals_avx2(cells, text, ends, first, longer, point);
     }
-    for (; done < count; done++)
-        cells[done] = parse_one(text, ends[done - 1] + 1, ends[done], point);
+    fl_parse_chosen_decimals_avx2(cells, text, ends, done, (1U << (count - done)) - 1, point);
 }
 
 /* ---- Cells */
@@ -237,26 +239,16 @@ static uint64_t take_cells_avx2(fl_cell *out, uint32_t *seen, const fl_cell *cel
 
 static bool expand_decimals_avx2(double *out, const fl_cell *const *rows, size_t column,
                                  size_t count) {
-    __m256 small = _mm256_loadu_ps(fl_cell_divisors), large = _mm256_loadu_ps(fl_cell_divisors + 8);
     __m256i any_long = _mm256_setzero_si256();
     for (; count >= 8; count -= 8, rows += 8, out += 8) {
         __m256i cells = _mm256_setr_epi32(
             (int)rows[0][column], (int)rows[1][column], (int)rows[2][column], (int)rows[3][column],
             (int)rows[4][column], (int)rows[5][column], (int)rows[6][column], (int)rows[7][column]);
-        __m256 divisors = _mm256_blendv_ps(_mm256_permutevar8x32_ps(small, cells),
-                                           _mm256_permutevar8x32_ps(large, cells),
-                                           _mm256_castsi256_ps(_mm256_slli_epi32(cells, 28)));
-        __m256i digits = _mm256_srai_epi32(cells, FL_CELL_TAG_BITS);
-        _mm256_storeu_pd(out, _mm256_div_pd(_mm256_cvtepi32_pd(_mm256_castsi256_si128(digits)),
-                                            _mm256_cvtps_pd(_mm256_castps256_ps128(divisors))));
-        _mm256_storeu_pd(out + 4,
-                         _mm256_div_pd(_mm256_cvtepi32_pd(_mm256_extracti128_si256(digits, 1)),
-                                       _mm256_cvtps_pd(_mm256_extractf128_ps(divisors, 1))));
-        /* The two tags of long numbers differ only in their lowest bit. */
-        any_long = _mm256_or_si256(
-            any_long,
-            _mm256_cmpeq_epi32(_mm256_and_si256(cells, _mm256_set1_epi32(FL_CELL_TAG_MASK - 1)),
-                               _mm256_set1_epi32(FL_CELL_INT64)));
+        __m256d values[2];
+        fl_cells_to_reals_avx2(values, cells);
+        _mm256_storeu_pd(out, values[0]);
+        _mm256_storeu_pd(out + 4, values[1]);
+        any_long = _mm256_or_si256(any_long, fl_long_numbers_avx2(cells));
     }
     return fl_field_kernels_plain.expand_decimals(out, rows, column, count) ||
            !_mm256_testz_si256(any_long, any_long);

@@ -6,11 +6,11 @@
 
 #include <stddef.h>
 
-#include "kernels/cell.h"
+#include "kernels/tables/cell.h"
 
 /* The kernels may read FL_FIELD_MARGIN bytes before and after the text, and may write that many
  * entries past the end of an output array. */
-enum { FL_FIELD_MARGIN = 64, FL_LONGEST_SHORT_NUMBER = 16, FL_ANY_CELL = 1 << FL_CELL_TAG_BITS };
+enum { FL_FIELD_MARGIN = 128, FL_LONGEST_SHORT_NUMBER = 16, FL_ANY_CELL = 1 << FL_CELL_TAG_BITS };
 
 typedef struct fl_separators {
     uint32_t *ends; /* The offset of every delimiter, line feed and carriage return. */
@@ -43,3 +43,23 @@ fl_field_kernels fl_field_kernels_for(unsigned tiers);
 
 extern const fl_field_kernels fl_field_kernels_plain;
 void fl_field_kernels_add_avx2(fl_field_kernels *kernels);
+/* The AVX2 tier must have been added first. */
+void fl_field_kernels_add_avx512(fl_field_kernels *kernels);
+
+/* ---- Shared by the vector tiers */
+
+/* Appends the line breaks of 64 bytes to `breaks`, and returns the list's new end. `all` has a bit
+ * for each separator, `lines` has one for each break, and `count` separators came before. */
+static inline uint32_t *fl_list_breaks(uint32_t *breaks, uint32_t count, uint64_t all,
+                                       uint64_t lines) {
+    /* The first entry is written even if there is no break, which saves a branch. */
+    *breaks = count + (uint32_t)__builtin_popcountll(all & (lines - 1) & ~lines);
+    breaks += lines != 0;
+    for (uint64_t later = lines & (lines - 1); later; later &= later - 1)
+        *breaks++ = count + (uint32_t)__builtin_popcountll(all & (later - 1) & ~later);
+    return breaks;
+}
+
+/* Does what `parse_decimals` does, for field first + n wherever bit n of `chosen` is set. */
+void fl_parse_chosen_decimals_avx2(fl_cell *cells, const uint8_t *text, const uint32_t *ends,
+                                   size_t first, uint64_t chosen, uint8_t point);

@@ -80,6 +80,14 @@ static bool belies_layout(const fl_type *type, const fl_image_type *image) {
            image->width < fl_min(image->channels, image->height);
 }
 
+/* Returns true if the channels were guessed to be last only because the first axis varies, and in
+ * this row that axis is short enough to be the channels of grey, grey and alpha, RGB or RGBA. */
+static bool suggests_mixed_modes(const fl_type *type, const fl_image_type *image) {
+    return type->layout == FL_LAYOUT_UNKNOWN && image->channels_last &&
+           type->shape[type->ndim - 3] == FL_UNEVEN && image->height <= 4 &&
+           !fl_is_channel_count(image->channels);
+}
+
 fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *out, int64_t *frames,
                         fl_error *error) {
     fl_image_type image = fl_name_dimensions(type, value->shape);
@@ -93,6 +101,12 @@ fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *ou
                        "the image is %s, so its channels seem to be last, but that axis varies "
                        "between rows; put AsImage(\"CHW\") first if it is the width, or else give "
                        "every row the same channels",
+                       fl_format_type(value->dtype, value->ndim, value->shape).text);
+    if (suggests_mixed_modes(type, &image))
+        return FL_FAIL(error, FL_ERROR_DATA,
+                       "the image is %s, so its channels seem to be first, but that axis varies "
+                       "between rows; convert images of mixed modes to one first, or put "
+                       "AsImage(\"HWC\") first if that axis is the height",
                        fl_format_type(value->dtype, value->ndim, value->shape).text);
     if (image.channels < 1 || image.channels > FL_MOST_CHANNELS)
         return FL_FAIL(error, FL_ERROR_DATA, "the image must have from 1 to %d channels, not %lld",

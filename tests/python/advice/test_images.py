@@ -69,6 +69,11 @@ def narrow_images(*given):
     return rows(image=images).transform("image", *given)
 
 
+def low_images(*given):
+    images = [np.ones((height, 8, 6), np.uint8) for height in (3, 20)]
+    return rows(image=images).transform("image", *given)
+
+
 def mixup(*given, images=(PNG, PNG), labels=(0, 1)):
     return lambda: rows(image=list(images), label=list(labels)).transform("image", *given)
 
@@ -232,6 +237,12 @@ STEPS = [
         partial(narrow_images, fl.AsImage("CHW"), RESIZE),
     ),
     Case(
+        'put AsImage("HWC") first if that axis is the height',
+        partial(low_images, RESIZE),
+        partial(low_images, fl.AsImage("HWC"), RESIZE),
+        gives={"image": np.ones((2, 6, 4, 4)).tolist()},
+    ),
+    Case(
         "fill must be a number, or a finite number for each channel, not",
         lambda fill=(0, np.nan, 0): steps(FLOATS, fl.Pad(1, fill))(),
         {"fill": np.nan},
@@ -272,3 +283,23 @@ MIXING = [
 @pytest.mark.parametrize("case", DECODING + PATHS + ARRAYS + STEPS + MIXING, ids=str)
 def test_images(case):
     case.follow()
+
+
+@pytest.mark.parametrize(
+    "sizes", [[(6, 8)] * 2, [(160, 224)] * 2, [(32, 32)] * 2, [(9, 5), (9, 7)]]
+)
+@pytest.mark.parametrize("uneven", [[], ["image"]])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGBA"])
+def test_the_width_of_images_of_mixed_modes_is_not_taken_for_channels(sizes, uneven, mode):
+    images = Image.new("RGB", sizes[0], "white"), Image.new(mode, sizes[1], "white")
+
+    def resized(convert=lambda image: image):
+        items = [{"image": convert(image)} for image in images]
+        return fl.from_sequence(items, uneven=uneven).transform("image", RESIZE)
+
+    Case(
+        "convert images of mixed modes to one first",
+        resized,
+        {"convert": lambda image: image.convert("RGB")},
+        gives={"image": np.full((2, 3, 4, 4), 255).tolist()},
+    ).follow()

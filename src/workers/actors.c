@@ -15,8 +15,8 @@ typedef struct actors {
 static fl_status exchange(fl_workers *workers, fl_exchange *exchange, fl_error *error) {
     const actors *self = (actors *)workers;
     if (self->generation != fl_process_generation())
-        return FL_REFUSE(error, "a loader with actors cannot be used after a fork; make the loader "
-                                "in the process that reads it");
+        return FL_REFUSE(error, "actors cannot be used after a fork, because Ray does not survive "
+                                "one; read in the parent process, or make a loader without actors");
     fl_error_set(error, FL_ERROR_CANCELLED, "the workers have been stopped");
     if (atomic_load(&self->stopped))
         return error->status;

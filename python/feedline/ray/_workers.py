@@ -1,6 +1,7 @@
 """A description of Ray actors that make a loader's batches."""
 
 import math
+import os
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -23,6 +24,22 @@ _SET_BY_FEEDLINE = {
     "max_restarts": "a lost actor is always replaced",
     "max_task_retries": "a lost batch is always made again",
 }
+
+# The process that was running Ray when it forked. Ray's calls never return in its descendants.
+_forked_by: int | None = None
+
+
+def _has_inherited_ray() -> bool:
+    return _forked_by not in (None, os.getpid())
+
+
+def _note_fork() -> None:
+    global _forked_by
+    if not _has_inherited_ray():
+        _forked_by = os.getpid() if ray.is_initialized() else None
+
+
+os.register_at_fork(before=_note_fork)
 
 
 class Workers(RemoteWorkers):
@@ -65,6 +82,11 @@ class Workers(RemoteWorkers):
         return ray.remote(**placing | self._options)(actors.BatchServer)
 
     def _create(self, dataset: "Dataset") -> "WorkersHandle":
+        if _has_inherited_ray():
+            raise ArgumentError(
+                "actors cannot be used after a fork, because Ray does not survive one; read in the "
+                "parent process, or make a loader without actors"
+            )
         parcel = actors.Parcel.of(dataset)
         # If Ray is not running, this starts it. A local Ray dies with the thread that started it,
         # so that must not be left to one of the engine's.

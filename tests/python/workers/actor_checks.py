@@ -1,5 +1,6 @@
 """Checks that need a Ray cluster. test_actors.py runs them in a process of their own."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -82,9 +83,21 @@ def test_images_are_put_in_the_buckets_of_a_local_loader(folder):
             assert exact(list(there)) == exact(list(fl.Loader(dataset, 4, **options)))
 
 
-def test_annotations_are_those_of_a_local_loader(tmp_path):
+def do_without_actors(inherited):
+    for make in lambda: inherited, lambda: fl.Loader(NUMBERS, 8, workers=Workers(1)):
+        with pytest.raises(ValueError, match="parent process, or make a loader without actors"):
+            list(make())
+    assert len(list(fl.Loader(NUMBERS, 8))) == 12
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_annotations_are_those_of_a_local_loader_and_a_fork_gets_no_actors(tmp_path):
     dataset = augmented(fl.concat(write_scenes(tmp_path)))
     with fl.Loader(dataset, 4, shuffle=True, workers=Workers(1)) as there:
+        child = multiprocessing.get_context("fork").Process(target=do_without_actors, args=[there])
+        child.start()
+        child.join()
+        assert child.exitcode == 0
         assert exact(checked(there)) == exact(list(fl.Loader(dataset, 4, shuffle=True)))
 
 
@@ -158,6 +171,7 @@ def test_stats_say_how_many_actors_are_needed():
     assert stats["bottleneck"] == "workers"
     assert stats["workers"]["needed"] >= 2
     assert f"{stats['workers']['needed'] - 1} more" in stats["advice"]
+    assert "raise their count" in stats["advice"]
 
 
 def test_rows_that_actors_make_are_kept_in_the_callers_folder(tmp_path):

@@ -129,7 +129,56 @@ static void a_small_window_is_warned_about(void **state) {
     assert_true(fl_loader_next_warning(loader, &last_error));
     assert_non_null(strstr(last_error.message, "only 2 of the data's 40 blocks"));
     fl_loader_release(loader);
+
+    /* The warning advises a global shuffle, or smaller blocks. */
+    fl_dataset *finer = test_dataset(
+        &store, (test_rows){.count = 4000, .block_rows = 25, .claimed_bytes = 4 * FL_MIB});
+    fl_loader_options global = id_options(8, FL_SHUFFLE_GLOBAL);
+    fl_loader *remedies[] = {make_loader(dataset, &global), make_loader(finer, &options)};
+    for (size_t i = 0; i < FL_COUNT(remedies); i++) {
+        assert_false(fl_loader_next_warning(remedies[i], &last_error));
+        fl_vector ids = {0};
+        collect(remedies[i], "id", 1, &ids);
+        fl_vector_free(&ids);
+        fl_loader_release(remedies[i]);
+    }
+    fl_dataset_release(finer);
     fl_dataset_release(dataset);
+}
+
+/* Takes the rows in a scattered order. Wider rows stand for a dataset with more columns. */
+static fl_loader *load_scattered(int64_t row_bytes) {
+    enum { ROWS = 400 };
+    int64_t order[ROWS];
+    for (int64_t i = 0; i < ROWS; i++)
+        order[i] = i * 337 % ROWS;
+    fl_dataset *taken,
+        *all = test_dataset(
+            &store, (test_rows){.count = ROWS, .block_rows = 10, .claimed_bytes = row_bytes});
+    OK(fl_dataset_take(all, order, ROWS, &taken, &last_error));
+    fl_loader_options options = id_options(8, FL_SHUFFLE_WINDOW);
+    fl_loader *loader = make_loader(taken, &options);
+    fl_dataset_release(all);
+    fl_dataset_release(taken);
+    return loader;
+}
+
+static void a_state_may_need_the_columns_that_it_was_saved_with(void **state) {
+    fl_loader *saver = load_scattered(8 * FL_MIB), *same = load_scattered(8 * FL_MIB);
+    fl_loader *narrow = load_scattered(8);
+    fl_vector ids = {0};
+    collect(saver, "id", 3, &ids);
+    char *json;
+    OK(fl_loader_state(saver, -1, &json, &last_error));
+    FAILS(fl_loader_restore(narrow, json, &last_error), FL_ERROR_ARGUMENT, "the same columns");
+    OK(fl_loader_restore(same, json, &last_error));
+    collect(same, "id", INT64_MAX, &ids);
+    assert_each_once(&ids, 400);
+    fl_free(json);
+    fl_vector_free(&ids);
+    fl_loader_release(saver);
+    fl_loader_release(same);
+    fl_loader_release(narrow);
 }
 
 static fl_dataset *two_sources(int64_t bad_every) {
@@ -309,6 +358,7 @@ int main(void) {
         cmocka_unit_test_setup(unreachable_storage_is_never_replaced, reset_store),
         cmocka_unit_test_setup(each_rank_reads_only_its_own_blocks_once, reset_store),
         cmocka_unit_test_setup(a_small_window_is_warned_about, reset_store),
+        cmocka_unit_test_setup(a_state_may_need_the_columns_that_it_was_saved_with, reset_store),
         cmocka_unit_test_setup(two_sources_share_batches_and_resume_elsewhere, reset_store),
         cmocka_unit_test_setup(a_bad_row_in_a_block_spares_its_neighbours, reset_store),
         cmocka_unit_test(any_failed_allocation_gives_the_same_batches_or_an_error),

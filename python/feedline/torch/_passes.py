@@ -45,6 +45,17 @@ class Waits:
         )
 
 
+def _with_caveat(stats: Stats) -> Stats:
+    """The engine's advice names options, such as `threads`, that torch's DataLoader lacks."""
+    caveat = (
+        "Of the options that advice may name, a DataLoader has only batch_size; the others need a "
+        "feedline.Loader."
+    )
+    data = stats.as_dict()
+    data["advice"] += f" {caveat}"
+    return Stats(json.dumps(data), f"{stats}\n{caveat}")
+
+
 class _Pass:
     """The iterator that the user gets. It can go on after an error, as torch's can."""
 
@@ -158,7 +169,7 @@ class SampledPasses:
 
     def stats(self) -> Stats:
         engine = self._plan and self._plan.engine_loader
-        return engine.stats() if engine else self.waits.report()
+        return _with_caveat(engine.stats()) if engine else self.waits.report()
 
     def explain(self, loader: Any) -> str:
         return self._update_plan(loader).explain(loader.num_workers)

@@ -111,6 +111,11 @@ static fl_status resolve_and_pin(const search *self, fl_error *error) {
     return status;
 }
 
+static bool is_pattern_on_web(const char *path) {
+    return fl_path_has_trait(path, FL_STORE_PATH_HAS_QUERY) &&
+           memchr(path, '*', fl_path_length(path));
+}
+
 static fl_status look_at(void *context, int64_t index, fl_error *error) {
     const search *self = context;
     candidate *found = &self->candidates[index];
@@ -123,6 +128,9 @@ static fl_status look_at(void *context, int64_t index, fl_error *error) {
         return FL_OK;
     if (status != FL_ERROR_ARGUMENT)
         fl_error_prefix(error, "%s", found->path);
+    if (status == FL_ERROR_NOT_FOUND && is_pattern_on_web(found->path))
+        fl_error_append(error, "; a web server cannot be listed, so name the files, or give a "
+                               "range such as {00..99}");
     return status;
 }
 

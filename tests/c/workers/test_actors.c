@@ -11,16 +11,23 @@ typedef struct cluster {
     fl_batch_server *servers[SERVERS];
     pthread_mutex_t locks[SERVERS];
     size_t reply_cut; /* The bytes that every reply loses from its end. */
+    bool has_other_version;
 } cluster;
 
 static fl_status exchange(void *context, fl_exchange *exchange, int64_t number, const void *request,
                           size_t size, fl_error *error) {
     cluster *self = context;
+    fl_vector sent = {0};
+    fl_vector_add(&sent, request, size);
+    char *version = memmem(sent.data, size, FL_VERSION, strlen(FL_VERSION));
+    if (version && self->has_other_version)
+        *version = '9';
     fl_array reply;
     pthread_mutex_lock(&self->locks[number % SERVERS]);
     fl_status status =
-        fl_batch_server_answer(self->servers[number % SERVERS], request, size, &reply, error);
+        fl_batch_server_answer(self->servers[number % SERVERS], sent.data, size, &reply, error);
     pthread_mutex_unlock(&self->locks[number % SERVERS]);
+    fl_vector_free(&sent);
     FL_TRY(status);
     size_t cut = self->reply_cut < reply.size ? self->reply_cut : reply.size;
     status = fl_exchange_finish(exchange, reply.data, reply.size - cut, error);
@@ -136,11 +143,31 @@ static void a_reply_that_is_cut_short_is_refused(void **state) {
     fl_dataset_release(dataset);
 }
 
+static void every_node_needs_the_same_version(void **state) {
+    fl_dataset *dataset = training_images(make_image_folder(2));
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 2;
+    cluster mixed, alike;
+    open_cluster(&mixed, dataset);
+    open_cluster(&alike, dataset);
+    mixed.has_other_version = true;
+    fl_loader *loader = delegating_loader(&mixed, dataset, &options);
+    FAILS(try_hash_epoch(loader, &(uint64_t){0}), FL_ERROR_ARGUMENT, "install one version");
+    fl_loader_release(loader);
+    loader = delegating_loader(&alike, dataset, &options);
+    hash_epoch(loader);
+    fl_loader_release(loader);
+    close_cluster(&mixed);
+    close_cluster(&alike);
+    fl_dataset_release(dataset);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(images_are_the_same_even_with_a_bad_file, remove_scratch),
         cmocka_unit_test(rows_from_blocks_are_the_same),
         cmocka_unit_test_teardown(a_reply_that_is_cut_short_is_refused, remove_scratch),
+        cmocka_unit_test_teardown(every_node_needs_the_same_version, remove_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

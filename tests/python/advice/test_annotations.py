@@ -110,6 +110,11 @@ TRANSFORMS = [
         {"labels": ()},
     ),
     Case("leave it out of labels=", following(FLIP, boxes="boxes", labels="kind"), {"labels": ()}),
+    Case(
+        "for itself; rename that column",
+        following(FLIP, more={"(measurements)": 1}, boxes="boxes"),
+        {"more": {"measurements": 1}},
+    ),
     Case("turn them into numbers with map()", named, {"as_numbers": True}, gives={"names": [[0]]}),
     Case(
         "put it outside",

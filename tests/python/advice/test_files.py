@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import pickle
 import subprocess
 from functools import partial
@@ -158,7 +159,9 @@ COUNTED = pd.DataFrame({"n": [1, 2, 3]}, pd.RangeIndex(3, name="id"))
 PICKED = COUNTED.iloc[[2, 0, 1]]
 RESET = parquet(PICKED.reset_index(), COUNTED.reset_index())
 ODD = {"n": [1], "x": [[[1]]]}, {"n": [2], "x": [1]}
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n"
 PARQUET = [
+    Case("run git lfs pull", reading(fl.read_parquet, {"0.parquet": LFS_POINTER}), RESET),
     Case("call reset_index() before writing the files", parquet(PICKED, COUNTED), RESET),
     Case(
         "call reset_index() before writing the file", parquet(PICKED.reset_index(), COUNTED), RESET
@@ -233,6 +236,7 @@ TEXT = [
 BARE, NPY = {"a.bin": TOKENS.tobytes()}, {"a.npy": npy(TOKENS)}
 TRANSPOSED = TOKENS.reshape(3, 2).T
 EVALUATION = {"s/a.bin": llmc_shard(TOKENS), "s/eval.bin": llmc_shard(TOKENS, magic=20240522)}
+OLD_FAIRSEQ = megatron_idx([6], [], layout="lazy")[:-8]
 TOKEN_FILES = [
     Case("pass eos...or pass length", tokens(NPY), {"eos": 0}, {"length": 3}),
     Case("pass the dtype of its tokens", tokens(BARE, length=3), {"dtype": "uint16"}),
@@ -272,6 +276,12 @@ TOKEN_FILES = [
         tokens(BARE | {"a.idx": megatron_idx([2, 3, 1], [0, 2])}, "a.bin"),
         {"length": 3},
     ),
+    Case(
+        "write it again with --dataset-impl mmap",
+        tokens(BARE | {"a.idx": OLD_FAIRSEQ}, "a.bin"),
+        tokens(BARE | {"a.idx": megatron_idx([6], layout="fairseq")}, "a.bin"),
+        gives={"input_ids": [TOKENS.tolist()]},
+    ),
 ]
 
 
@@ -287,6 +297,28 @@ def test_a_summary_of_parquet_files_names_the_files_to_read():
     with advised("it only describes other files; read those"):
         fl.read_parquet("set/_metadata")
     assert fl.read_parquet("set").column("n").tolist() == [1, 2]
+
+
+def test_a_file_of_too_many_tokens_is_split_or_read_in_windows():
+    os.truncate(saved("huge.bin", TOKENS.tobytes()), 2 * 2**40)  # A sparse file takes no room.
+    huge = partial(fl.read_tokens, "huge.bin", dtype="uint16")
+    with advised("split it, or pass length to read windows"):
+        huge(eos=0)
+    assert huge(length=6)[0]["input_ids"].tolist() == TOKENS.tolist()
+    os.truncate("huge.bin", TOKENS.nbytes)
+    assert huge(eos=0)[0]["input_ids"].tolist() == [5, 0]
+
+
+def test_a_delta_table_is_read_as_a_table_or_from_a_plain_copy():
+    saved("delta/_delta_log/00000000000000000000.json", "{}")
+    table = pq.read_table(saved("delta/a.parquet", as_parquet({"n": [1]})))
+    Case(
+        "use from_arrow or write plain Parquet files to another folder",
+        partial(fl.read_parquet, "delta"),
+        partial(fl.from_arrow, table),
+        reading(fl.read_parquet, {"plain/a.parquet": as_parquet({"n": [1]})}, "plain"),
+        gives={"n": [1]},
+    ).follow()
 
 
 def coco_of(count):
@@ -309,3 +341,36 @@ def test_a_file_that_has_changed_is_read_again(name, contents, reader):
     with advised("has changed since the dataset was made; read it again"):
         read(pickle.loads(pickled))
     assert len(list(reader(name))) == 4
+
+
+def test_tokens_that_have_changed_are_read_again(monkeypatch, tmp_path):
+    """Only the middle of the file changes, and the pickle goes to a machine without its index."""
+
+    def documents(contents):
+        os.utime(saved("a.bin", contents.center(2**17, b"a") + b"\0"), (1, 1))
+        return fl.read_tokens("a.bin", dtype="uint8", eos=0)
+
+    pickled = pickle.dumps(documents(b"a"))
+    monkeypatch.setenv("FEEDLINE_CACHE_DIR", str(tmp_path / "elsewhere"))
+    again = documents(b"\0")
+    with advised("has changed since the dataset was made; read it again"):
+        read(pickle.loads(pickled))
+    assert len(list(again)) == 2
+
+
+def test_a_dataset_from_another_version_is_built_again():
+    make = json_file(LINES)
+    pickled = pickle.dumps(make()).replace(b"feedline dataset\0\1", b"feedline dataset\0\2")
+    Case(
+        "another version of Feedline; build it again", partial(pickle.loads, pickled), make
+    ).follow()
+
+
+def test_a_damaged_index_of_annotations_is_rebuilt_without_any_advice(cache):
+    os.utime(saved("a.json", coco_of(4).ljust(2**20)), (1, 1))
+    expected = fl.read_coco("set", "a.json").column("image_id").tolist()
+    (index,) = (file for file in cache.rglob("*") if file.is_file())
+    sound = index.read_bytes()
+    index.write_bytes(b"\xff" * 64 + sound[64:])
+    assert fl.read_coco("set", "a.json").column("image_id").tolist() == expected
+    assert index.read_bytes() == sound

@@ -1,16 +1,23 @@
 """Advice on Hugging Face's datasets, Ray's shards, and what frameworks cannot take."""
 
+import multiprocessing
+import pickle
+import shutil
+import sys
 from functools import partial
 
 import datasets
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 from PIL import Image
+from torch.utils.data import TensorDataset
 
 import feedline as fl
 import feedline.ray
-from advice.following import PNG, Case, numbers, rows
+from advice.following import PNG, Case, advised, numbers, rows
+from feedline.torch import DataLoader
 from support.image_files import encoded
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:pyarrow")
@@ -114,6 +121,11 @@ RAY = [
 
 DEVICES = [
     Case(
+        "it must be on the CPU",
+        partial(rows, x=torch.ones(2, device="meta")),
+        {"x": torch.ones(2, device="cpu")},
+    ),
+    Case(
         "move each batch there yourself",
         partial(fl.Loader, numbers(), 2, to="torch", device="meta"),
         lambda: [batch["n"].to("meta") for batch in fl.Loader(numbers(), 2, to="torch")],
@@ -124,3 +136,59 @@ DEVICES = [
 @pytest.mark.parametrize("case", HUGGING_FACE + RAY + DEVICES, ids=str)
 def test_frameworks(case):
     case.follow()
+
+
+def test_an_arrow_file_that_has_changed_is_opened_again():
+    def stored(values):
+        shutil.rmtree("set", ignore_errors=True)
+        datasets.Dataset.from_dict({"n": values}).save_to_disk("set")
+        return fl.from_huggingface(datasets.load_from_disk("set"))
+
+    pickled, changed = pickle.dumps(stored([1])), stored([2, 3])
+    Case(
+        "has changed since the dataset was made; make it again",
+        partial(pickle.loads, pickled),
+        lambda: pickle.loads(pickle.dumps(changed)),
+        gives={"n": [2, 3]},
+    ).follow()
+
+
+@pytest.fixture
+def in_train_worker(monkeypatch):
+    monkeypatch.setattr("feedline.ray._formats.in_train_worker", lambda: True)
+
+
+def test_a_seed_goes_in_the_loaders_options_without_ray_train_v2(in_train_worker, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray.train.collective", None)
+    Case(
+        "put a seed in loader_options instead",
+        lambda: list(shard().iter_batches(local_shuffle_buffer_size=4, local_shuffle_seed=1)),
+        lambda: list(shard(loader_options={"seed": 1}).iter_batches(local_shuffle_buffer_size=4)),
+    ).follow()
+
+
+def test_a_state_that_ray_hides_is_given_to_the_shard(in_train_worker, monkeypatch):
+    next(iter((saver := shard()).iter_batches(batch_size=1)))
+    state, pickled = saver.state_dict(), pickle.dumps(shard())
+    with monkeypatch.context() as hidden:
+        hidden.setattr("feedline.ray._shard.requested_state", lambda: state)
+        with advised("pass it to the shard's load_state_dict instead"):
+            pickle.loads(pickled).iter_batches()
+    (resumed := pickle.loads(pickled)).load_state_dict(state)
+    assert [batch["n"].item() for batch in resumed.iter_batches(batch_size=1)] == [2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_begins_a_pass_of_its_own():
+    loader = DataLoader(TensorDataset(torch.arange(48)), 16)
+    next(begun := iter(loader))
+
+    def in_child():
+        with advised("began in another process; begin a new one here"):
+            next(begun)
+        assert [batch[0].item() for (batch,) in loader] == [0, 16, 32]
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join()
+    assert child.exitcode == 0

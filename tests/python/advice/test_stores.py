@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import zipfile
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +38,28 @@ def test_headers_come_from_the_environment(site, monkeypatch):
         sent("$SITE_KEY")
     monkeypatch.setenv("SITE_KEY", "a secret")
     assert sent("$SITE_KEY") == "a secret"
+
+
+def test_files_on_the_web_are_named_and_not_matched(site):
+    saved("00.txt", "line\n")
+    Case(
+        "cannot be listed, so name the files, or give a range such as {00..99}",
+        partial(fl.read_text, f"{site.url}/*.txt"),
+        partial(fl.read_text, [f"{site.url}/00.txt"]),
+        partial(fl.read_text, site.url + "/{00..00}.txt"),
+        gives={"text": ["line"]},
+    ).follow()
+
+
+def test_a_protocol_is_spelt_rightly(tmp_path):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("a.txt", "line\n")
+    Case(
+        "no such protocol; check its spelling",
+        partial(fl.read_text, f"zpi://a.txt::{tmp_path}/a.zip"),
+        partial(fl.read_text, f"zip://a.txt::{tmp_path}/a.zip"),
+        gives={"text": ["line"]},
+    ).follow()
 
 
 def test_keys_move_from_a_path_to_the_environment(site, monkeypatch):

@@ -8,10 +8,12 @@ from PIL import ImageOps
 from timm.data.auto_augment import auto_augment_transform
 from torchvision import transforms as v1
 from torchvision import tv_tensors
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import feedline as fl
 from advice.following import PIXELS, PNG, Case, rows, saved
+from feedline.torch import DataLoader
 
 COMPOSE = v2.Compose([v2.CenterCrop(4), v2.PILToTensor()])
 MIDDLE = PIXELS[2:6, 1:5].transpose(2, 0, 1).tolist()
@@ -113,3 +115,20 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_transforms(case):
     case.follow()
+
+
+def test_a_transform_is_moved_to_where_it_runs_in_c():
+    def explained(*transforms):
+        saved("set/cat/a.png", PNG)
+        return DataLoader(ImageFolder("set", v1.Compose(transforms))).explain()
+
+    crop, jitter = v1.CenterCrop(4), v1.ColorJitter(0.4)
+    assert "put it before ToTensor" in explained(crop, v1.ToTensor(), jitter)
+    assert "Python" not in explained(crop, jitter, v1.ToTensor())
+
+
+def test_a_feedline_dataset_is_moved_from_a_dataloader_to_a_loader():
+    dataset = steps(COMPOSE)()
+    assert "a feedline.Loader would be faster" in DataLoader(dataset).explain()
+    (slow,), (fast,) = DataLoader(dataset), fl.Loader(dataset, 1, to="torch")
+    assert slow["image"].tolist() == fast["image"].tolist() == [MIDDLE]

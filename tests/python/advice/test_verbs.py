@@ -190,6 +190,11 @@ FUNCTIONS = [
     ),
 ]
 
+
+def padded(batch):
+    return {"ids": np.ones((len(batch["ids"]), max(map(len, batch["ids"]))), int)}
+
+
 DOCUMENTS = table(ids=[[1, 2], [3]])
 NULL_DOCUMENT = table(ids=[[1, 2], [None, 3]])
 ENDLESS = rows(ids=np.broadcast_to(1, (2**33, 2)))
@@ -202,6 +207,11 @@ PACKING = [
             .map_batches(lambda batch: {"ids": [list(text.encode()) for text in batch["text"]]})
             .pack("ids", 4)
         ),
+    ),
+    Case(
+        "return a list of unpadded rows instead",
+        lambda: DOCUMENTS.map_batches(padded, uneven=["ids"]).pack("ids", 4),
+        lambda: DOCUMENTS.map_batches(lambda batch: {"ids": list(batch["ids"])}).pack("ids", 4),
     ),
     Case(
         "drop such rows with filter() before pack()",

@@ -199,6 +199,16 @@ def test_requester_pays(gcs, signed_in):
     assert {request.headers["x-goog-user-project"] for request in gcs.requests} == {"our-project"}
 
 
+def test_a_key_without_a_project_is_told_to_name_one(gcs, signed_in, key_file, monkeypatch):
+    key_file.write_text(key_file.read_text().replace('"project_id"', '"comment"'))
+    gcs.requester_pays, paying = True, fl.Storage(requester_pays=True)
+    with pytest.raises(PermissionError, match="name the project to bill in GOOGLE_CLOUD_PROJECT"):
+        download(f"{ROOT}/file", storage=paying)
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "billed")
+    assert download(f"{ROOT}/file", storage=paying) == [b"contents"]
+    assert gcs.requests[-1].headers["x-goog-user-project"] == "billed"
+
+
 def test_an_emulator_that_refuses_gets_a_token_from_a_named_file(gcs, key_file, monkeypatch):
     gcs.is_public = False
     gcs.put("file", b"contents")

@@ -336,6 +336,8 @@ def test_a_gated_dataset_says_so(hub, monkeypatch):
     hub.is_gated = True
     with pytest.raises(PermissionError, match=r"gated, so ask for access on its page$"):
         READERS["parquet"](ROOT)
+    hub.is_gated = False
+    assert len(READERS["parquet"](ROOT)) == 30
 
 
 @pytest.mark.parametrize(

@@ -201,6 +201,9 @@ def test_a_profile_that_botocore_refuses_sends_nothing(settings, message, write,
     with pytest.raises(ValueError, match=message) as raised:
         ask_feedline("data")
     assert "hunter2" not in str(raised.value)
+    if "do not indent" in message:
+        write(f"[default]\n{USUAL}{settings.replace('  ', '')}\n")
+        assert ask_feedline("data")["region"] == "x"
 
 
 def test_a_missing_profile_is_refused_although_the_environment_has_keys(ask_feedline, monkeypatch):

@@ -1,10 +1,12 @@
 """The advice of messages about the Trainer's arguments and about accelerate, followed."""
 
+from types import SimpleNamespace
+
 import accelerate
 import pytest
 
 import feedline as fl
-from advice.following import Case
+from advice.following import Case, advised, numbers
 from feedline.huggingface import Trainer, prepare
 from feedline.torch import DataLoader
 from trainer.tasks import Text, arguments
@@ -57,3 +59,16 @@ CASES = [
 def test_advice(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     case.follow()
+
+
+def test_model_parallelism_gets_a_loop_of_its_own(tmp_path, monkeypatch):
+    """Both processes hold parts of one model, so each needs every row."""
+    monkeypatch.chdir(tmp_path)
+    trainer = Trainer(TEXT.model(), arguments("output"), train_dataset=TOKENS)
+    parallelism = SimpleNamespace(non_data_parallel_size=2)
+    monkeypatch.setattr(accelerate.Accelerator, "num_processes", 2)
+    monkeypatch.setattr(accelerate.Accelerator, "parallelism_config", parallelism, raising=False)
+    with advised("write the loop with feedline.huggingface.prepare"):
+        trainer.get_train_dataloader()
+    prepared = prepare(trainer.accelerator, fl.Loader(numbers(4), 2, to="torch"))
+    assert [batch["n"].tolist() for batch in prepared] == [[0, 1], [2, 3]]

@@ -124,7 +124,10 @@ class _Chain:
                 "URLs, put Download() first, and for any other function, use map()"
             )
         if len(shape) in (3, 4) and not _type_after(dataset, column, ChannelsLast()):
-            raise ArgumentError("transforms need the channels first; put ChannelsLast after them")
+            raise ArgumentError(
+                "transforms need the channels first, and the same number in every row; put "
+                "ChannelsLast after them, or convert images of mixed modes to one first"
+            )
         as_image = _type_after(dataset, column, Pad(0))
         if as_image and as_image.shape != shape:
             self._steps.append(Pad(0))

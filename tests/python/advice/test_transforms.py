@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from timm.data.auto_augment import auto_augment_transform
 from torchvision import transforms as v1
 from torchvision import tv_tensors
@@ -67,6 +67,13 @@ CASES = [
         "give timm's own transform to transform()",
         partial(fl.TimmAugment, "original"),
         steps(auto_augment_transform("original", {})),
+    ),
+    Case(
+        "convert images of mixed modes to one first",
+        lambda modes=("RGB", "L"): rows(image=[Image.new(m, (8, 8)) for m in modes]).transform(
+            "image", COMPOSE
+        ),
+        {"modes": ("RGB", "RGB")},
     ),
     Case("write ToImage(...)", steps(v2.ToImage), steps(v2.ToImage())),
     Case(

@@ -401,6 +401,15 @@ def test_finishing_pixels_takes_less_memory_than_the_bytes_do(device, shape, lay
 # ---- Refusals
 
 
+def test_tensorflow_takes_no_loader_with_a_device(numbers, gpus):
+    """frameworks/jobs/tensorflow_checks.py gives it loaders without one."""
+    with (
+        fl.Loader(numbers, 4, to="torch", device="cuda") as loader,
+        pytest.raises(fl.FeedlineError, match="leave out device and pin_memory"),
+    ):
+        loader.to_tf("n")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

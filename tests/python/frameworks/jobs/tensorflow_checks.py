@@ -135,3 +135,14 @@ def test_the_advice_on_uneven_rows_can_be_followed():
         fl.Loader(rows, 2, collate_fn=dict).to_tf("x")
     (batch,) = fl.Loader(rows, 2, collate={"x": fl.Padded()}).to_tf("x")
     assert batch.numpy().tolist() == [[1, 0], [1, 1]]
+
+
+def test_a_weight_is_given_a_label():
+    loader = fl.Loader(fl.from_arrays({"x": [1], "y": [2], "w": [3]}), 1)
+    with pytest.raises(fl.FeedlineError, match="a weight needs a label"):
+        loader.to_tf("x", weight="w")
+    assert [part.numpy().item() for part in next(iter(loader.to_tf("x", "y", weight="w")))] == [
+        1,
+        2,
+        3,
+    ]

@@ -23,11 +23,12 @@ def requested_state() -> Any:
     so a worker notices if a release of Ray has hidden it from the process that makes the shards.
     """
     for caller in inspect.stack(0):
-        in_ray = caller.frame.f_globals.get("__name__", "").startswith("ray.train.")
-        if in_ray and "dataset_info" in caller.frame.f_locals:
-            return getattr(caller.frame.f_locals["dataset_info"], "state_dict", None) or None
-        is_public = in_ray and caller.function == "get_dataset_shard"
-        if is_public and (state := caller.frame.f_locals.get("state_dict")):
+        if not caller.frame.f_globals.get("__name__", "").startswith("ray.train."):
+            continue
+        variables = caller.frame.f_locals
+        if state := getattr(variables.get("dataset_info"), "state_dict", None):
+            return state
+        if caller.function == "get_dataset_shard" and (state := variables.get("state_dict")):
             return state
     return None
 

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import threading
+from types import FunctionType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -217,6 +218,28 @@ def test_what_cannot_be_honoured_is_refused_by_name():
     ]:
         with pytest.raises((ValueError, TypeError, AttributeError), match=words):
             call()
+
+
+def test_a_ray_that_hides_the_state_is_noticed(monkeypatch):
+    def get_dataset_shard(state_dict, fetch, pickled):
+        return fetch(SimpleNamespace(renamed=state_dict), pickled)
+
+    def fetch(dataset_info, pickled):
+        return pickle.loads(pickled)
+
+    def in_ray(function):
+        return FunctionType(function.__code__, globals() | {"__name__": "ray.train.later"})
+
+    (saved,), (fresh,) = shards(), shards()
+    next(iter(saved.iter_batches(batch_size=4)))
+    monkeypatch.setattr("ray.train.utils._in_ray_train_worker", lambda: True)
+    arguments = in_ray(fetch), pickle.dumps(fresh)
+    shard = in_ray(get_dataset_shard)(saved.state_dict(), *arguments)
+    with pytest.raises(ValueError, match=r"Ray hides it .*the shard's load_state_dict instead"):
+        shard.iter_batches()
+    shard = in_ray(get_dataset_shard)(None, *arguments)
+    shard.load_state_dict(saved.state_dict())
+    assert ids(shard.iter_batches()) == list(range(4, 30))
 
 
 def test_a_loop_for_ray_data_runs_under_ray_train(tmp_path):

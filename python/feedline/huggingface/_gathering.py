@@ -5,6 +5,8 @@ the last gathered batch. A loader's batches may differ in size, and any rank's m
 must not count. So each rank leaves those rows out first, and then uneven parts are gathered.
 """
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,11 @@ class CurrentBatch:
     def __init__(self, loader: Loader, batch_size: int) -> None:
         self.loader, self._batch_size = loader, batch_size
 
+    @cached_property
+    def share(self) -> int:
+        """A number that is equal in processes whose loaders read the same rows."""
+        return hash((int(self.loader.fingerprint, 16), self.loader.rank))
+
     def ids(self) -> np.ndarray[Any, Any]:
         """The id of the row in each slot, or -1 for padding and for a bad row's replacement."""
         return np.frombuffer(_native.latest_ids(self.loader._handle), np.int64)
@@ -40,9 +47,9 @@ class CurrentBatch:
         return slots if not slots or length in (len(ids), self._batch_size) else [*range(length)]
 
 
-def _first_of_each_rank(ranks: list[int]) -> list[int]:
-    """Processes that share a loader's rank have read the same rows, so only one of them counts."""
-    return [ranks.index(rank) for rank in dict.fromkeys(ranks)]
+def _first_readers(shares: Sequence[int]) -> list[int]:
+    """Of the processes that have read the same rows, only the first counts."""
+    return [shares.index(share) for share in dict.fromkeys(shares)]
 
 
 def _gather_tensor(accelerator: Any, batch: CurrentBatch, tensor: Any) -> Any:
@@ -51,19 +58,19 @@ def _gather_tensor(accelerator: Any, batch: CurrentBatch, tensor: Any) -> Any:
     tensor = tensor if len(kept) == len(tensor) else tensor[kept]
     if accelerator.num_processes == 1:
         return tensor
-    own = torch.tensor([[batch.loader.rank, len(tensor)]], device=accelerator.device)
-    ranks, lengths = accelerator.gather(own).T.tolist()
+    own = torch.tensor([[batch.share, len(tensor)]], device=accelerator.device)
+    shares, lengths = accelerator.gather(own).T.tolist()
     longest = max(*lengths, 1)
     padding = tensor.new_zeros((longest - len(tensor), *tensor.shape[1:]))
     parts = accelerator.gather(torch.cat([tensor, padding])).split(longest)
-    return torch.cat([parts[process][: lengths[process]] for process in _first_of_each_rank(ranks)])
+    return torch.cat([parts[process][: lengths[process]] for process in _first_readers(shares)])
 
 
 def _gather_objects(batch: CurrentBatch, objects: Any) -> list[Any]:
-    own = batch.loader.rank, [objects[entry] for entry in batch.entries_to_keep(len(objects))]
+    own = batch.share, [objects[entry] for entry in batch.entries_to_keep(len(objects))]
     gathered = require("accelerate", "gather_for_metrics").utils.gather_object([own])
-    ranks, parts = zip(*gathered, strict=True)
-    return [entry for process in _first_of_each_rank(list(ranks)) for entry in parts[process]]
+    shares, parts = zip(*gathered, strict=True)
+    return [entry for process in _first_readers(shares) for entry in parts[process]]
 
 
 def _is_nest_of_tensors(data: Any) -> bool:
@@ -85,4 +92,6 @@ def gather(accelerator: Any, input_data: Any, use_gather_object: bool = False) -
         return map_leaves(lambda tensor: _gather_tensor(accelerator, batch, tensor), input_data)
     if isinstance(input_data, dict):
         return {name: gather(accelerator, part, True) for name, part in input_data.items()}
+    if is_alone and not isinstance(input_data, list | tuple | np.ndarray):
+        return input_data
     return _gather_objects(batch, input_data)

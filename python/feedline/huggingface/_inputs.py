@@ -21,7 +21,8 @@ class Columns:
 
     Args:
         unwanted: Columns that only the loader needs.
-        drops_repeats: Leaves out the rows that are not `valid`, unless the batch has no others.
+        drops_repeats: Leaves out the rows that are not `valid`. If the batch has no others, one
+            stays, because every rank must take its step.
     """
 
     def __init__(self, unwanted: Collection[str], *, drops_repeats: bool) -> None:
@@ -31,8 +32,8 @@ class Columns:
         columns = {name: values for name, values in batch.items() if name not in self._unwanted}
         if not (self._drops_repeats and "valid" in batch and "valid" in self._unwanted):
             return columns
-        slots = batch["valid"].nonzero()[:, 0].tolist()
-        if len(slots) in (0, len(batch["valid"])):
+        slots = batch["valid"].nonzero()[:, 0].tolist() or [0]
+        if len(slots) == len(batch["valid"]):
             return columns
         return {
             name: [values[slot] for slot in slots] if isinstance(values, list) else values[slots]
@@ -51,22 +52,16 @@ def _as_input(name: str, values: Any) -> Any:
         return values
     if values.dtype == torch.float64:
         return values.float()
-    is_pixels = values.dtype == torch.uint8 and name not in _LABEL_NAMES
-    return (
-        values
-        if values.is_floating_point() or is_pixels or values.dtype == torch.bool
-        else (values.long())
-    )
+    is_label = name in _LABEL_NAMES
+    is_pixels = values.dtype == torch.uint8 and not is_label
+    is_mask = values.dtype == torch.bool and not (is_label and values.ndim == 1)
+    return values if values.is_floating_point() or is_pixels or is_mask else values.long()
 
 
 def as_inputs(batch: Batch) -> dict[str, Any]:
     """Does the work of `default_data_collator`, without taking the batch apart into rows."""
-    return {
-        "labels" if name in _LABEL_NAMES and "labels" not in batch else name: _as_input(
-            name, values
-        )
-        for name, values in batch.items()
-    }
+    renamed = {} if "labels" in batch else dict.fromkeys(_LABEL_NAMES, "labels")
+    return {renamed.get(name, name): _as_input(name, values) for name, values in batch.items()}
 
 
 def _as_feature(value: Any) -> Any:

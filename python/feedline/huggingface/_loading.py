@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import transformers
 
 from feedline._collation.collators import Jagged
 from feedline._dataset import Batch, Dataset
-from feedline._errors import ArgumentError, ColumnError
+from feedline._errors import ArgumentError, ColumnError, FeedlineWarning
 from feedline._frameworks import versions
 from feedline._loader import Loader
 from feedline.huggingface import _inputs
@@ -20,6 +21,9 @@ from feedline.huggingface._prepared import PreparedLoader, processes_in_replica
 Options = dict[str, Any]
 
 PURPOSE = "feedline.huggingface.Trainer"
+
+# The mixin overrides or calls these. Without the first, a resumed run would repeat rows in silence.
+_BASE_METHODS = "set_initial_training_values", "get_batch_samples", "get_tp_size"
 
 _SET_ELSEWHERE = {
     "batch_size": "set per_device_train_batch_size and per_device_eval_batch_size",
@@ -43,7 +47,9 @@ def check_options(argument: str, options: Mapping[str, Any]) -> Options:
     return dict(options)
 
 
-def _check_parallelism(trainer: Any) -> None:
+def _check_trainer(trainer: Any) -> None:
+    for name in _BASE_METHODS:
+        versions.internal("transformers", PURPOSE, transformers.Trainer, name)
     if processes_in_replica(trainer.accelerator) > 1 or trainer.get_tp_size() > 1:
         raise ArgumentError(
             "a Trainer cannot read Feedline datasets under tensor, context or sequence "
@@ -88,6 +94,20 @@ def _pad_if_short(options: Options, rows: int) -> Options:
     return options
 
 
+def _warn_of_repeats(loader: Loader) -> None:
+    """A rank without a row in the last step still takes that step, with a row of padding."""
+    rows, ranks = len(loader.dataset), loader.world_size
+    last_rows = rows % (ranks * loader.batch_size)
+    if 0 < last_rows < ranks:
+        warnings.warn(
+            f"the last step of each epoch has rows for {last_rows} of the {ranks} ranks, so the "
+            "other ranks train on a repeated row; to leave that step out, set "
+            "dataloader_drop_last=True, and not pad_last",
+            FeedlineWarning,
+            stacklevel=2,
+        )
+
+
 def _model_arguments(trainer: Any) -> list[str]:
     """Subclasses, such as TRL's, override the private method to name the columns they need."""
     versions.internal("transformers", PURPOSE, trainer, "_set_signature_columns_if_needed")()
@@ -116,7 +136,9 @@ def _choose_columns(
     unwanted = for_loader if "valid" in used else [*for_loader, "valid"]
     # The rows of a jagged column cannot be picked by number.
     is_jagged = any(isinstance(each, Jagged) for each in (options.get("collate") or {}).values())
-    columns = _inputs.Columns(unwanted, drops_repeats=not (is_training or is_jagged))
+    # Training keeps a bad row's replacement, but padding must never count in a loss.
+    drops_repeats = (options.get("pad_last") or not is_training) and not is_jagged
+    columns = _inputs.Columns(unwanted, drops_repeats=drops_repeats)
     return dataset.select(*used, *for_loader), columns
 
 
@@ -147,6 +169,17 @@ def _needs_rows(collator: Any, dataset: Dataset, options: Options) -> bool:
     )
 
 
+def _check_packs_collator(collator: Any) -> None:
+    """transformers' collators take a row for one document. A user's own may know of packs."""
+    if type(collator).__module__.startswith("transformers."):
+        warnings.warn(
+            f"{type(collator).__name__} treats a packed row as one document, so the documents in "
+            "a row may attend to each other; give the Trainer no data_collator",
+            FeedlineWarning,
+            stacklevel=2,
+        )
+
+
 def _open(trainer: Any, dataset: Dataset, options: Options) -> Loader:
     """Makes a loader whose batches are ready for the model, and so can be uploaded ahead."""
     device = trainer.accelerator.device
@@ -158,6 +191,8 @@ def _open_for_collator(
     trainer: Any, dataset: Dataset, options: Options, *, is_training: bool
 ) -> tuple[Loader, Callable[[Any], Any]]:
     """Without workers the collator runs in the trainer's thread, as it does in a DataLoader."""
+    if _is_packed(dataset):
+        _check_packs_collator(trainer.data_collator)
     used = _used_columns(trainer, dataset)
     dataset, columns = _choose_columns(dataset, used, options, is_training=is_training)
     collate = _inputs.RowCollator(trainer.data_collator, columns)
@@ -189,7 +224,7 @@ def _open_for_model(
 def _prepare(
     trainer: Any, dataset: Dataset, options: Options, batch_size: int, *, is_training: bool
 ) -> PreparedLoader:
-    _check_parallelism(trainer)
+    _check_trainer(trainer)
     options = _pad_if_short(options, len(dataset))
     needs_rows = _needs_rows(trainer.data_collator, dataset, options)
     if trainer.data_collator is flatten or (_is_packed(dataset) and not needs_rows):
@@ -200,6 +235,8 @@ def _prepare(
     else:
         open_loader = _open_for_collator if needs_rows else _open_for_model
         loader, finish = open_loader(trainer, dataset, options, is_training=is_training)
+    if is_training and options.get("pad_last") and options.get("collate_fn") is not flatten:
+        _warn_of_repeats(loader)
     return PreparedLoader(trainer.accelerator, loader, finish, batch_size)
 
 
@@ -218,7 +255,7 @@ def for_evaluation(trainer: Any, dataset: Dataset, given: Options) -> PreparedLo
     # Choosing every row makes a row's id its number, even in a mix.
     rows = dataset.take(np.arange(len(dataset)))
     prepared = _prepare(trainer, rows, options, batch_size, is_training=False)
-    # The Trainer has kept the method that the accelerator had before.
+    # The Trainer holds accelerate's own method, which PreparedLoader has just replaced.
     trainer.gather_function = functools.partial(
         trainer.accelerator.gather_for_metrics,
         use_gather_object=trainer.args.eval_use_gather_object,

@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import sys
+import warnings
 from pathlib import Path
 
 import accelerate
@@ -40,6 +41,21 @@ def train_images():
 
 def train_text():
     return interrupt(text, "text", [2, 6], per_device_train_batch_size=1)
+
+
+def train_without_a_row():
+    def run(keywords, **changes):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", fl.FeedlineWarning)
+            steps = trained(images, root, None, keywords, num_train_epochs=1, **changes).steps
+        return steps, [str(each.message) for each in caught if each.category is fl.FeedlineWarning]
+
+    five, single = {"train_dataset": images.test(5)}, {"per_device_train_batch_size": 1}
+    return {
+        "batches of one": run(five, **single),
+        "pad_last": run(five | {"loader_options": {"pad_last": True}}),
+        "drop_last": run(five, dataloader_drop_last=True, **single),
+    }
 
 
 def resume_from_one_rank():
@@ -116,6 +132,7 @@ def gather_for_metrics():
         "padded": (rows, {"pad_last": True, "collate_fn": dict}),
         "one row": (rows.limit(1), {"pad_last": True}),
         "unsharded": (rows, {"shard": False}),
+        "split by hand": (rows.take(np.arange(accelerator.process_index, 20, 2)), {"shard": False}),
     }
     for name, (dataset, chosen) in options.items():
         numbers, names, losses = [], [], 0
@@ -156,7 +173,7 @@ def accumulate():
 
 
 SCENARIOS = (
-    *(train_images, train_text, resume_from_one_rank),
+    *(train_images, train_text, train_without_a_row, resume_from_one_rank),
     *(evaluate_images, predict_out_of_order, evaluate_text, generate),
     *(gather_for_metrics, accumulate),
 )

@@ -137,6 +137,14 @@ def test_gather_for_metrics_leaves_out_padding_and_replacements(accelerator):
     assert sorted(joined(gathered)) == sorted(set(range(21)) - {5, 11})
 
 
+def test_one_process_gets_plain_values_back_from_gather_for_metrics(accelerator):
+    for _ in make(accelerator, batch_size=21):
+        assert accelerator.gather_for_metrics({"loss": 0.5, "task": "a"}) == {
+            "loss": 0.5,
+            "task": "a",
+        }
+
+
 def test_what_is_not_a_loader_is_refused(accelerator):
     dataset = fl.from_arrays({"row": np.arange(3)})
     with pytest.raises(TypeError, match=r"give a Feedline dataset to feedline\.Loader first"):

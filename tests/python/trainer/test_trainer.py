@@ -190,6 +190,21 @@ def test_the_model_gets_only_its_arguments(images, tmp_path):
     assert inputs["labels"].is_cuda == torch.cuda.is_available()
 
 
+def test_padding_is_not_trained_on(images, tmp_path):
+    keywords = {"loader_options": {"pad_last": True}}
+    run = trained(images, tmp_path, None, keywords, max_steps=3, per_device_train_batch_size=8)
+    assert sorted(joined(run.steps)) == ROWS
+
+
+def test_true_and_false_labels_become_classes(images, tmp_path):
+    rows = images.test(2).with_column("label", np.array([True, False]))
+    inputs = first_batch(images, tmp_path, {"train_dataset": rows})
+    assert (
+        inputs["labels"].dtype
+        == transformers.default_data_collator([{"label": True}])["labels"].dtype
+    )
+
+
 def test_grouping_by_length_makes_buckets(tmp_path, tokenizer):
     text = Text(60)
     is_new = hasattr(transformers.TrainingArguments, "train_sampling_strategy")
@@ -214,6 +229,13 @@ def test_packed_rows_get_no_attention_mask(tmp_path, tokenizer, collator):
     )
     inputs = first_batch(Text(), tmp_path, keywords)
     assert inputs.keys() == flatten(next(iter(fl.Loader(Text().train(), 1)))).keys()
+
+
+def test_a_collator_that_would_mix_packed_documents_gets_a_warning(tmp_path, tokenizer):
+    collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    with pytest.warns(fl.FeedlineWarning, match="give the Trainer no data_collator"):
+        assert first_batch(Text(), tmp_path, {"data_collator": collator})["attention_mask"].all()
+    assert "attention_mask" not in first_batch(Text(), tmp_path)
 
 
 def test_a_data_collator_gets_the_rows_that_datasets_would_give(tmp_path):
@@ -315,7 +337,8 @@ def test_a_bad_row_is_left_out_of_evaluation_and_stops_predict(images, tmp_path)
 
     bad = None
     rows, bad = images.test().map(check, columns=["label"]), 6
-    trainer = Trainer(images.model(), arguments(tmp_path), loader_options={"on_error": "replace"})
+    options = {"on_error": "replace", "max_errors": 1}
+    trainer = Trainer(images.model(), arguments(tmp_path), loader_options=options)
     trainer.compute_metrics = lambda given: {"rows": given.label_ids.tolist()}
     with pytest.warns(fl.FeedlineWarning, match="another row took its place"):
         metrics = trainer.evaluate(rows)
@@ -366,6 +389,12 @@ def test_mistaken_arguments_are_named(keywords, message, tmp_path):
 def test_model_parallelism_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.Trainer, "get_tp_size", lambda trainer: 2)
     with pytest.raises(ValueError, match=r"write the loop with feedline\.huggingface\.prepare"):
+        first_batch(Text(), tmp_path)
+
+
+def test_a_transformers_that_would_not_resume_the_loader_is_refused(tmp_path, monkeypatch):
+    monkeypatch.delattr(transformers.Trainer, "set_initial_training_values")
+    with pytest.raises(ImportError, match=r"set_initial_training_values.*tested with transformers"):
         first_batch(Text(), tmp_path)
 
 

@@ -59,6 +59,18 @@ def test_a_resumed_run_reaches_the_same_weights(job, name):
             assert torch.equal(weights, whole_weights)
 
 
+@pytest.mark.parametrize("name", ["batches of one", "pad_last"])
+def test_a_rank_without_a_row_repeats_one_and_says_so(job, name):
+    (first, (message,)), (second, _) = (runs[name] for runs in job.train_without_a_row)
+    rows = joined(first, second)
+    assert (len(rows), set(rows)) == (6, set(range(5)))
+    assert "rows for 1 of the 2 ranks" in message
+    assert "set dataloader_drop_last=True" in message
+    (first, messages), (second, _) = (runs["drop_last"] for runs in job.train_without_a_row)
+    assert len(joined(first, second)) == len(set(joined(first, second))) == 4
+    assert not messages
+
+
 @follows_new_sizes
 def test_two_ranks_go_on_from_one(job):
     (first, step, last_step), (second, *_) = job.resume_from_one_rank
@@ -116,6 +128,9 @@ def test_gather_for_metrics_counts_each_row_once(job):
     for results in job.gather_for_metrics:
         for name, rows in {"uneven": 21, "padded": 21, "one row": 1, "unsharded": 21}.items():
             assert results[name] == (ROWS[:rows], list(map(str, ROWS[:rows])), rows)
+        numbers, names, losses = results["split by hand"]
+        assert sorted(numbers) == sorted(map(int, names)) == ROWS[:20]
+        assert losses == 20
         assert results["torch"] == results["drop-in"] == ROWS
 
 

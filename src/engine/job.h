@@ -91,11 +91,11 @@ typedef struct fl_job {
     const fl_job_settings *settings;
     fl_epoch *epoch;
     int64_t step, row_count;
+    fl_bundle_limits bundle_limits;
+    int64_t stash_bytes; /* What a thread may stash while it works on a bundle. */
     bool row_by_row;     /* Memory is so short that the job must work on one row at a time. */
     bool may_overflow;   /* It did not fit even so, and may use the budget's overflow. */
     bool has_overflowed; /* Here or in an actor. The loader warns of that. */
-    fl_bundle_limits bundle_limits;
-    int64_t stash_bytes; /* What a thread may stash while it works on a bundle. */
 
     /* Any thread may set this, to say that no more work on the job is of any use. */
     atomic_bool halted;

@@ -189,10 +189,9 @@ static void post_alarms(fl_link *called) {
         sem_post(&FL_CONTAINER(fl_list_pop(called), sleeper, link)->alarm);
 }
 
-/* Queues the first of `tasks`, and those after it that are for the same pool. The tasks may lead to
- * the pool being closed as soon as its lock is free. */
-static void queue_tasks(fl_link *tasks) {
-    fl_task_pool *pool = task_of(tasks->next)->pool;
+/* Moves tasks from the front of the list to the pool, until one is for another pool. The tasks may
+ * lead to the pool being closed as soon as its lock is free. */
+static void queue_tasks(fl_task_pool *pool, fl_link *tasks) {
     fl_link called;
     fl_list_init(&called);
     pthread_mutex_lock(&pool->lock);
@@ -257,7 +256,7 @@ void fl_task_pool_submit(fl_task_pool *pool, fl_task *task) {
     fl_link alone;
     fl_list_init(&alone);
     fl_list_append(&alone, &task->link);
-    queue_tasks(&alone);
+    queue_tasks(pool, &alone);
 }
 
 void fl_tasks_defer(void) {
@@ -267,7 +266,7 @@ void fl_tasks_defer(void) {
 
 void fl_tasks_submit_deferred(void) {
     while (deferred.next && !fl_list_empty(&deferred))
-        queue_tasks(&deferred);
+        queue_tasks(task_of(deferred.next)->pool, &deferred);
     deferred.next = NULL;
 }
 

@@ -227,8 +227,7 @@ static void submit_reads(own_read *first, const own_read *end) {
 }
 
 /* This thread makes the last read in any case, since it has nothing else to do. */
-static void make_series(fl_task *task) {
-    own_read *next = FL_CONTAINER(task, own_read, series);
+static void make_series(own_read *next) {
     fl_own_reads *all = next->all;
     const fl_run *run = all->run;
     own_read *end = next + fl_min(READS_IN_SERIES, all->reads + run->own_claims - next);
@@ -241,6 +240,8 @@ static void make_series(fl_task *task) {
         read_here(last);
     count_down(all);
 }
+
+static void make_later_series(fl_task *task) { make_series(FL_CONTAINER(task, own_read, series)); }
 
 static void fail_for_lack_of_memory(fl_run *run) {
     fl_error error;
@@ -259,10 +260,10 @@ static void begin(fl_task *task) {
     }
     run->own_reads = all;
     for (int64_t first = READS_IN_SERIES; first < run->own_claims; first += READS_IN_SERIES) {
-        all->reads[first].series = (fl_task){.run = make_series, .priority = task->priority};
+        all->reads[first].series = (fl_task){.run = make_later_series, .priority = task->priority};
         fl_task_pool_submit(run->fetcher->readers, &all->reads[first].series);
     }
-    make_series(&all->reads[0].series);
+    make_series(all->reads);
 }
 
 /* ---- The fetcher's calls */

@@ -80,6 +80,7 @@ static long locks_for_each_row(fl_dataset *dataset, pace chosen) {
     long taken = locks_taken - before;
     fl_iterator_release(iterator);
     fl_loader_release(loader);
+    REQUIRE(rows > 0);
     return taken / rows;
 }
 

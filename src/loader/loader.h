@@ -20,8 +20,8 @@ typedef enum fl_warning {
     FL_WARNING_REPLACED,
     FL_WARNING_SLOW_BATCH,
     FL_WARNING_LOCK_HELD,
-    FL_WARNING_STALE_ANNOTATION,
-    FL_WARNING_ROW, /* A step has warned about a row's value. */
+    FL_WARNING_DELIVERY, /* See dataset/delivery.h. */
+    FL_WARNING_ROW,      /* A step has warned about a row's value. */
     FL_WARNING_COUNT,
 } fl_warning;
 

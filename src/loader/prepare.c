@@ -1,6 +1,6 @@
 /* The work that a loader does before its first batch, and the warnings that depend on its ranks. */
 #include "base/numbers.h"
-#include "dataset/annotations/alignment.h"
+#include "dataset/delivery.h"
 #include "loader/loader.h"
 #include "loader/read_estimate.h"
 #include "order/buckets/steps.h"
@@ -165,14 +165,16 @@ static fl_status warm_up(const fl_loader *loader, const fl_route *route, fl_erro
     return FL_OK;
 }
 
-static fl_status check_annotations(fl_loader *loader, fl_error *error) {
+static fl_status check_delivery(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     fl_vector text = {0};
     fl_status status = FL_OK;
-    for (int64_t leaf = 0; leaf < plan->dataset->leaves && status == FL_OK; leaf++)
-        if (fl_plan_route(plan, leaf)->source->class->roles)
-            status = fl_dataset_check_alignment(plan->dataset, leaf, &plan->outputs, &text, error);
-    fl_vector *warning = text.size > 0 ? fl_loader_warn(loader, FL_WARNING_STALE_ANNOTATION) : NULL;
+    for (int64_t leaf = 0; leaf < plan->dataset->leaves && status == FL_OK; leaf++) {
+        fl_delivery delivery = {plan->dataset, leaf, fl_plan_route(plan, leaf)->source,
+                                &plan->outputs};
+        status = fl_delivery_check(&delivery, &text, error);
+    }
+    fl_vector *warning = text.size > 0 ? fl_loader_warn(loader, FL_WARNING_DELIVERY) : NULL;
     if (warning)
         fl_vector_print(warning, "%s", (const char *)text.data);
     fl_vector_free(&text);
@@ -182,7 +184,7 @@ static fl_status check_annotations(fl_loader *loader, fl_error *error) {
 fl_status fl_loader_prepare(fl_loader *loader, fl_error *error) {
     const fl_plan *plan = loader->settings.job.plan;
     const fl_pacing *pacing = &loader->settings.pacing;
-    FL_TRY(check_annotations(loader, error));
+    FL_TRY(check_delivery(loader, error));
     for (int64_t leaf = 0; leaf < plan->dataset->leaves; leaf++)
         FL_TRY(warm_up(loader, fl_plan_route(plan, leaf), error));
     FL_TRY(fl_loader_choose_table_maker(loader, error));

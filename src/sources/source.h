@@ -39,7 +39,7 @@ typedef struct fl_range {
     int64_t block;
     int64_t uses;          /* how many ranges in a whole epoch name this block */
     int64_t expanded_size; /* an estimate of the block's size after `expand_block` */
-    bool is_sidecar;       /* true if the object is not the file that `describe` names */
+    bool is_sidecar;       /* true if an unshared range is not in the file that `describe` names */
 } fl_range;
 
 /* The memory that reading one column takes, in bytes. */

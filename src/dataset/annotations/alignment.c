@@ -62,15 +62,9 @@ static lineage trace(const fl_dataset *node, int64_t leaf, const char *column) {
 
 /* ---- Comparing the delivered columns */
 
-typedef struct delivery {
-    const fl_dataset *dataset;
-    int64_t leaf;
-    const fl_schema *columns;
-} delivery;
-
 /* Returns a delivered image or column of boxes that `own` has not kept up with. Returns NULL if
  * `own` goes with any of them, since a row may hold several views. */
-static const char *find_lost_leader(const delivery *self, fl_role leader, lineage own) {
+static const char *find_lost_leader(const fl_delivery *self, fl_role leader, lineage own) {
     const char *lost = NULL;
     for (int i = 0; i < fl_schema_count(self->columns); i++) {
         const char *name = fl_schema_name(self->columns, i);
@@ -86,27 +80,24 @@ static const char *find_lost_leader(const delivery *self, fl_role leader, lineag
     return lost;
 }
 
-fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
-                                     const fl_schema *delivered, fl_vector *warning,
-                                     fl_error *error) {
+fl_status fl_check_alignment(const fl_delivery *delivery, fl_vector *warning, fl_error *error) {
     static const char *const keywords[] = {[FL_ROLE_BOXES] = "boxes",
                                            [FL_ROLE_KEYPOINTS] = "keypoints",
                                            [FL_ROLE_MASKS] = "mask",
                                            [FL_ROLE_LABELS] = "labels"};
-    delivery self = {dataset, leaf, delivered};
-    for (int i = 0; i < fl_schema_count(delivered); i++) {
-        const char *name = fl_schema_name(delivered, i);
-        lineage own = trace(dataset, leaf, name);
+    for (int i = 0; delivery->source->class->roles && i < fl_schema_count(delivery->columns); i++) {
+        const char *name = fl_schema_name(delivery->columns, i);
+        lineage own = trace(delivery->dataset, delivery->leaf, name);
         if (!keywords[own.role])
             continue;
-        const char *boxes = find_lost_leader(&self, FL_ROLE_BOXES, own);
+        const char *boxes = find_lost_leader(delivery, FL_ROLE_BOXES, own);
         if (boxes)
             return FL_REFUSE(error,
                              "steps drop entries of \"%s\", so column \"%s\" would no longer match "
                              "them; name it in that transform's %s=, or drop the column",
                              boxes, name, keywords[own.role]);
         const char *image =
-            own.role == FL_ROLE_LABELS ? NULL : find_lost_leader(&self, FL_ROLE_IMAGE, own);
+            own.role == FL_ROLE_LABELS ? NULL : find_lost_leader(delivery, FL_ROLE_IMAGE, own);
         if (image && warning->size == 0)
             fl_vector_print(warning,
                             "steps move the pixels of \"%s\", but column \"%s\" does not follow "
@@ -119,5 +110,5 @@ fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
                             "people, or flip_pairs=[] if the keypoints have no sides",
                             name);
     }
-    return fl_vector_check(warning, error);
+    return FL_OK;
 }

@@ -2,11 +2,10 @@
  * source gives them a role are known, and only until a function rewrites them. */
 #pragma once
 
-#include "dataset/dataset.h"
+#include "dataset/delivery.h"
 
-/* Checks the columns that a loader delivers from one leaf. Fails if boxes may have been dropped
+/* One of the checks of fl_delivery_check. Fails if boxes may have been dropped
  * without their entries in another column. Appends to `warning`, if that is empty, when the image
  * has moved without an annotation, or keypoints are flipped without pairs. Either may be meant. */
-FL_CHECKED fl_status fl_dataset_check_alignment(const fl_dataset *dataset, int64_t leaf,
-                                                const fl_schema *delivered, fl_vector *warning,
-                                                fl_error *error);
+FL_CHECKED fl_status fl_check_alignment(const fl_delivery *delivery, fl_vector *warning,
+                                        fl_error *error);

@@ -189,14 +189,16 @@ static void post_alarms(fl_link *called) {
         sem_post(&FL_CONTAINER(fl_list_pop(called), sleeper, link)->alarm);
 }
 
-/* Moves tasks from the front of the list to the pool, until one is for another pool. The tasks may
- * lead to the pool being closed as soon as its lock is free. */
-static void queue_tasks(fl_task_pool *pool, fl_link *tasks) {
+static void queue_task(fl_task_pool *pool, fl_task *task) {
+    fl_task_enqueue(&pool->queue, task);
+    pool->queued++;
+}
+
+/* Releases the lock, and finds threads for the queued tasks. Those tasks may lead to the pool being
+ * closed as soon as the lock is free. */
+static void unlock_and_summon(fl_task_pool *pool) {
     fl_link called;
     fl_list_init(&called);
-    pthread_mutex_lock(&pool->lock);
-    for (; !fl_list_empty(tasks) && task_of(tasks->next)->pool == pool; pool->queued++)
-        fl_task_enqueue(&pool->queue, task_of(fl_list_pop(tasks)));
     /* A thread that is starting may yet fail to, so it does not spare a sleeper the call. */
     while (pool->queued > pool->waking && !fl_list_empty(&pool->sleepers))
         call_sleeper(pool, &called);
@@ -253,10 +255,9 @@ void fl_task_pool_submit(fl_task_pool *pool, fl_task *task) {
         fl_list_append(&deferred, &task->link);
         return;
     }
-    fl_link alone;
-    fl_list_init(&alone);
-    fl_list_append(&alone, &task->link);
-    queue_tasks(pool, &alone);
+    pthread_mutex_lock(&pool->lock);
+    queue_task(pool, task);
+    unlock_and_summon(pool);
 }
 
 void fl_tasks_defer(void) {
@@ -265,8 +266,13 @@ void fl_tasks_defer(void) {
 }
 
 void fl_tasks_submit_deferred(void) {
-    while (deferred.next && !fl_list_empty(&deferred))
-        queue_tasks(task_of(deferred.next)->pool, &deferred);
+    while (deferred.next && !fl_list_empty(&deferred)) {
+        fl_task_pool *pool = task_of(deferred.next)->pool;
+        pthread_mutex_lock(&pool->lock);
+        while (!fl_list_empty(&deferred) && task_of(deferred.next)->pool == pool)
+            queue_task(pool, task_of(fl_list_pop(&deferred)));
+        unlock_and_summon(pool);
+    }
     deferred.next = NULL;
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/tables/stripes.h"
 #include "table/cells.h"
 
-_Static_assert((int)FL_TILE <= (int)FL_STRIPE_ROWS, "A tile must fit in a stripe.");
+_Static_assert(+FL_TILE <= +FL_STRIPE_ROWS, "A tile must fit in a stripe.");
 
 static bool needs(const fl_summarised_column *column, unsigned flag) {
     return column->summary->needs & flag;

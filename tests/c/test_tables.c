@@ -153,6 +153,36 @@ static void a_table_is_the_same_in_memory_spilled_and_saved(void **state) {
     assert_int_equal(hashes[0], hashes[1]);
 }
 
+/* The first epoch comes from the cells, and the threads fill the row store during the second. */
+static void gathered_rows_stay_whole_while_they_are_materialised(void **state) {
+    fl_dataset *table = read_table(FL_AUTO), *joined, *ready;
+    fl_preprocessor *join;
+    OK(fl_preprocessor_create("Concatenator", "{\"columns\": [\"x\"], \"into\": \"all\"}", &join,
+                              &last_error));
+    OK(fl_preprocessor_transform(join, table, &joined, &last_error));
+    OK(fl_dataset_select(joined, NAMES("n", "all"), &ready, &last_error));
+    fl_loader_options options = FL_LOADER_OPTIONS;
+    options.batch_size = 999;
+    options.shuffle = FL_SHUFFLE_GLOBAL;
+    options.threads = 4;
+    fl_loader *loader = make_loader(ready, &options);
+    for (int epoch = 0; epoch < 3; epoch++) {
+        fl_iterator *iterator = make_iterator(loader);
+        for (fl_batch *batch; (batch = next_batch(iterator)); fl_batch_release(batch)) {
+            const int64_t *n = column_of(batch, "n").data;
+            const float *x = column_of(batch, "all").data;
+            for (int64_t row = 0; row < fl_batch_rows(batch); row++)
+                assert_true(n[row] % 10 == 9 ? isnan(x[row]) : x[row] == (float)n[row] / 4);
+        }
+        fl_iterator_release(iterator);
+    }
+    fl_loader_release(loader);
+    fl_preprocessor_release(join);
+    fl_dataset_release(ready);
+    fl_dataset_release(joined);
+    fl_dataset_release(table);
+}
+
 static void a_saved_preprocessor_serves_a_batch(void **state) {
     fl_dataset *table = read_table(FL_AUTO);
     fl_preprocessor *fitted = fit_chain(table), *loaded, *first;
@@ -283,6 +313,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_tier_finds_the_same_fields),
         cmocka_unit_test(a_table_is_the_same_in_memory_spilled_and_saved),
+        cmocka_unit_test_teardown(gathered_rows_stay_whole_while_they_are_materialised,
+                                  remove_scratch),
         cmocka_unit_test_teardown(a_saved_preprocessor_serves_a_batch, remove_scratch),
         cmocka_unit_test_teardown(damaged_text_is_survived, remove_scratch),
         cmocka_unit_test(an_arrow_stream_is_kept_and_released),

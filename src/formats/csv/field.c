@@ -244,6 +244,26 @@ static fl_status given_cell(const reading *self, const fl_csv_column *column, fl
                    (const char *)self->trimmed.data, expected);
 }
 
+static bool is_digit(uint8_t byte) { return (unsigned)(byte - '0') < 10; }
+
+/* Programs print a float64 with up to 17 digits, and a whole file may be made of such numbers. This
+ * reads one without classifying it, if the field and the options leave no room for doubt. */
+static bool read_plain_real(const reading *self, fl_cell *out) {
+    fl_bytes text = self->trimmed;
+    if (text.size < 3 || self->parser->null_values.items || fl_csv_doubts_points(self->dialect))
+        return false;
+    const uint8_t *first = text.data + (text.data[0] == '-');
+    char point = self->dialect->point;
+    double value;
+    if (!is_digit(first[0]) || (first[0] == '0' && is_digit(first[1])) ||
+        !memchr(text.data, point, text.size) ||
+        !fl_parse_float64((const char *)text.data, text.size, point, &value) || isinf(value))
+        return false;
+    note(self, FL_CSV_REAL | FL_CSV_MARKED);
+    *out = real_cell(self, value);
+    return true;
+}
+
 fl_status fl_csv_read_field(fl_csv_parser *parser, const fl_csv_dialect *dialect,
                             const fl_csv_field *field, fl_csv_piece *piece, fl_cell *out,
                             fl_error *error) {
@@ -254,6 +274,8 @@ fl_status fl_csv_read_field(fl_csv_parser *parser, const fl_csv_dialect *dialect
                     .piece = piece,
                     .findings = &parser->findings[field->column],
                     .trimmed = fl_csv_trim(field->text)};
+    if (column->mode == FL_CSV_GUESS && read_plain_real(&self, out))
+        return FL_OK;
     if (column->mode == FL_CSV_AS_TEXT) {
         *out = is_null_as_text(&self) ? null_cell(&self) : text_cell(&self);
     } else if (is_null_as_number(&self)) {

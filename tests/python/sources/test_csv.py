@@ -449,3 +449,12 @@ def test_inspect_shows_the_guesses(tmp_path):
 def test_names_reach_the_engine_unchanged(read, name):
     dataset = read("a,b\n1,2\n", names=[name, "b"], columns=[name], dtypes={name: "text"})
     assert table_of(dataset) == {name: ["1"]}
+
+
+@pytest.mark.parametrize("field", ["007.123456789", "-00.1234567891", "1.5e999", "1.23456789.5"])
+@pytest.mark.filterwarnings("ignore:.*so it is read as text")
+def test_a_code_that_resembles_a_long_float_stays_text(field, tmp_path):
+    (tmp_path / "t.csv").write_text(f"code,x\n{field},-0.12345678912345678\n{field},1.5e-07\n")
+    dataset = fl.read_csv(tmp_path / "t.csv")
+    assert list(dataset.column("code")) == [field, field]
+    assert list(dataset.column("x")) == [-0.12345678912345678, 1.5e-07]

@@ -19,6 +19,7 @@
 
 /* A smaller frame saves too little to be worth an entry in the index. */
 #define SMALLEST_INDEXED_FRAME (4 * FL_KIB)
+enum { BAND_BYTES_FOR_EACH_COLUMN = 128 };
 
 static fl_status open_container(const fl_image *image, WebPDemuxer **out, fl_error *error) {
     if ((size_t)fl_load_le32(image->data + 4) + 8 > image->size)
@@ -55,11 +56,19 @@ static fl_status inspect_webp(fl_image *image, fl_error *error) {
 
 /* ---- Decoding a frame */
 
-/* Lossless pixels and alpha are decoded into a whole image of libwebp's own. Other frames begin
- * with their VP8 chunk, and need only a row of macroblocks. */
+/* A frame's first chunk is "VP8L" if it is lossless, "ALPH" if it is lossy with alpha, and
+ * otherwise "VP8 ". */
+static bool begins_with(const WebPIterator *frame, const char *type) {
+    return memcmp(frame->fragment.bytes, type, 4) == 0;
+}
+
+/* libwebp always holds a band of rows. It decodes lossless data into a whole RGBA image of its own.
+ * Alpha is lossless data too, and is then copied to a plane. */
 static int64_t working_memory(const WebPIterator *frame) {
-    bool is_lossy_and_opaque = memcmp(frame->fragment.bytes, "VP8 ", 4) == 0;
-    return (int64_t)frame->width * (is_lossy_and_opaque ? 128 : frame->height * FL_PIXEL_BYTES);
+    int64_t pixel_size = begins_with(frame, "VP8L")   ? FL_PIXEL_BYTES
+                         : begins_with(frame, "ALPH") ? FL_PIXEL_BYTES + 1
+                                                      : 0;
+    return frame->width * (BAND_BYTES_FOR_EACH_COLUMN + frame->height * pixel_size);
 }
 
 /* `crop` is in the frame's coordinates, and must start at even ones. */
@@ -108,18 +117,29 @@ static fl_status decode_partial_frame(const fl_image *image, const WebPIterator 
                        buffer_from(out, frame->x_offset, frame->y_offset), request->budget, error);
 }
 
-/* Chroma is interpolated from neighbouring samples. With a pixel to spare on each side, a region
- * equals the same part of the whole image. */
-static fl_region add_margin(const fl_image *image, fl_region region) {
-    int64_t left = fl_max(region.x - 1, 0) / 2 * 2, top = fl_max(region.y - 1, 0) / 2 * 2;
-    return (fl_region){left, top, fl_min(region.x + region.width + 1, image->width) - left,
-                       fl_min(region.y + region.height + 1, image->height) - top};
+/* Widens a region so that its pixels equal the same part of the whole image.
+ *
+ * Chroma is interpolated from neighbouring samples, which takes a pixel to spare on each side. An
+ * alpha chunk is decoded from the top. Its horizontal filter predicts each row's first value from
+ * the row above, but libwebp can skip the rows above a crop and then gives the wrong alpha. */
+static fl_region add_margin(const WebPIterator *frame, fl_region region) {
+    int64_t left = fl_max(region.x - 1, 0) / 2 * 2;
+    int64_t top = begins_with(frame, "ALPH") ? 0 : fl_max(region.y - 1, 0) / 2 * 2;
+    return (fl_region){left, top, fl_min(region.x + region.width + 1, frame->width) - left,
+                       fl_min(region.y + region.height + 1, frame->height) - top};
+}
+
+/* Releases of libwebp may differ in the damage that they notice, so each has its own notes. */
+static fl_cache_key key_of_note(const WebPIterator *frame) {
+    int release = WebPGetDecoderVersion();
+    fl_cache_key key = fl_cache_key_add((fl_cache_key){0}, &release, sizeof release);
+    return fl_cache_key_add(key, frame->fragment.bytes, frame->fragment.size);
 }
 
 static fl_status decode_full_frame(const fl_image *image, const WebPIterator *frame,
                                    const fl_decode_request *request, fl_pixels *out,
                                    fl_error *error) {
-    fl_region crop = add_margin(image, request->region), to_last_row = crop;
+    fl_region crop = add_margin(frame, request->region), to_last_row = crop;
     to_last_row.height = image->height - crop.y;
     /* The size is the same whatever the index says, so that the cache does not decide whether an
      * image fits in the budget. */
@@ -129,8 +149,7 @@ static fl_status decode_full_frame(const fl_image *image, const WebPIterator *fr
     if (!index || frame->fragment.size < SMALLEST_INDEXED_FRAME)
         return decode_crop(frame, to_last_row, pixels, request->budget, error);
 
-    fl_cache_key key =
-        fl_cache_key_add((fl_cache_key){0}, frame->fragment.bytes, frame->fragment.size);
+    fl_cache_key key = key_of_note(frame);
     uint8_t unused = 0; /* The key's presence is the whole note. */
     if (fl_kv_find(index, key, &unused, sizeof unused))
         return decode_crop(frame, crop, pixels, request->budget, error);

@@ -25,12 +25,13 @@ def crops(data, *steps, **options):
 
 
 def assert_crops_as_pillow(data):
-    """The second loader finds what the first one added to the index."""
+    """The later loaders find what the first one added to the index."""
     expected = chw(pillow(io.BytesIO(data), "RGBA"))
     boxes = crop_boxes(*SIZE, CROP, COUNT)
-    for _ in range(2):
-        for crop, box in zip(crops(data, CROP), boxes, strict=True):
-            np.testing.assert_array_equal(crop, expected[:3, box[1] : box[3], box[0] : box[2]])
+    for mode in "RGBA", "RGBA", "RGB":
+        for crop, box in zip(crops(data, fl.DecodeImage(mode), CROP), boxes, strict=True):
+            left, top, right, bottom = box
+            np.testing.assert_array_equal(crop, expected[: len(mode), top:bottom, left:right])
     np.testing.assert_array_equal(decoded(data, fl.DecodeImage("RGBA")), expected)
 
 
@@ -123,6 +124,19 @@ def test_a_crop_of_a_webp(mode, lossless, cache):
     assert any(file.stat().st_size for file in cache.glob("jpeg/*"))
 
 
+@pytest.mark.parametrize("alpha_filter", range(4))
+@pytest.mark.parametrize("levels", [4, 256])
+def test_a_crop_of_a_lossy_webp_with_filtered_alpha(levels, alpha_filter):
+    """Pillow cannot choose the filter, so the test rewrites the two bits that name it."""
+    image = noisy_picture()
+    alpha = np.random.default_rng(1).integers(levels, size=SIZE[::-1], dtype=np.uint8)
+    image.putalpha(Image.fromarray(alpha))
+    data = bytearray(encoded(image, "WEBP", quality=90))
+    header = data.index(b"ALPH") + 8
+    data[header] = data[header] & ~0b1100 | alpha_filter << 2
+    assert_crops_as_pillow(bytes(data))
+
+
 def test_an_animation_whose_first_frame_is_smaller():
     frames = [Image.new("RGBA", SIZE), noisy_picture("RGBA")]
     frames[0].paste(picture(60, 50), (30, 20))
@@ -141,6 +155,15 @@ def webp_that_runs_out(lossless):
 @pytest.mark.parametrize("lossless", [False, True])
 def test_damage_to_the_last_rows_of_a_webp_is_found(lossless, tmp_path):
     assert_bad_for_every_crop(webp_that_runs_out(lossless), tmp_path)
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_the_note_for_a_webp_does_not_cover_a_damaged_replacement(lossless, tmp_path):
+    """The file keeps its name and its size."""
+    sound = encoded(noisy_picture(), "WEBP", lossless=lossless, quality=90)
+    (tmp_path / "image.png").write_bytes(sound)
+    list(fl.Loader(fl.read_images(tmp_path / "image.png").transform("image", CROP), 1))
+    assert_bad_for_every_crop(webp_that_runs_out(lossless).ljust(len(sound), b"\0"), tmp_path)
 
 
 def test_the_check_command_finds_the_damage(tmp_path):

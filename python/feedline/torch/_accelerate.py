@@ -6,11 +6,11 @@ import torch
 
 from feedline._frameworks import versions
 from feedline.torch._loader import DataLoader
+from feedline.torch._workers import delivery_options
 
 _OPTIONS = (
-    *("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn", "generator"),
-    *("multiprocessing_context", "prefetch_factor", "persistent_workers", "pin_memory_device"),
-    "in_order",
+    *("num_workers", "multiprocessing_context", "timeout"),
+    *("collate_fn", "worker_init_fn", "generator"),
 )
 
 
@@ -22,7 +22,8 @@ def _convert(loader: Any, kind: type) -> Any:
         batching = ["batch_sampler"]
     else:
         batching = ["batch_size", "drop_last", "sampler"]
-    return kind(loader.dataset, **{name: getattr(loader, name) for name in (*_OPTIONS, *batching)})
+    options = {name: getattr(loader, name) for name in (*_OPTIONS, *batching)}
+    return kind(loader.dataset, **options, **delivery_options(loader))
 
 
 def _adjust_nothing() -> None: ...

@@ -44,7 +44,7 @@ class EngineBatches:
     """An iterator of batches, each with its task's number."""
 
     def __init__(self, loader: Any, plan: Plan, order: Order, feeder: Feeder | None) -> None:
-        """`feeder` is an idle one from an earlier pass of this plan, if there is one."""
+        """`feeder` is an idle one from an earlier pass, if there is one."""
         assert plan.engine_loader
         self._dataset, self._timeout = loader.dataset, loader.timeout
         self._plan, self._order = plan, order
@@ -54,7 +54,9 @@ class EngineBatches:
         elif loader.pin_memory:
             message = "pin_memory is set, but no accelerator is found, so nothing will be pinned"
             warnings.warn(message, FeedlineWarning, stacklevel=5)
-        self.feeder = feeder or Feeder(plan.engine_loader)
+        if feeder is None or not feeder.serves(plan.engine_loader):
+            feeder = Feeder(plan.engine_loader)
+        self.feeder: Feeder = feeder
         self._requests: deque[_Request] = deque()
         self._rows = self._unaided_rows = 0
         # A sampler may learn from the training, so it is read just as far ahead as torch reads it.

@@ -5,7 +5,7 @@ transforms are called here, one image at a time and in their order, as the datas
 Between them, each passage of known transforms is applied in C, on the same thread.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from feedline._transforms.forms import Form
 from feedline._transforms.translation import Prefix
 from feedline.torch._order import mix_seed
 
-_LOADED = Form("pillow", "uint8", 3)
+LOADED = Form("pillow", "uint8", 3)
 
 # Copying an image to C and back costs about as much as one transform.
 _SHORTEST_PASSAGE = 2
@@ -67,11 +67,13 @@ def _is_plain(form: Form, image: Any) -> bool:
 
 
 class Chain:
-    def __init__(self, transform: Any, loader_obstacle: str | None) -> None:
-        """`loader_obstacle` says why the engine cannot load the files, if it cannot."""
-        self._transforms = [] if transform is None else wrappers.flatten(transform)
+    def __init__(self, transforms: list[Any], prefix: Prefix, loader_obstacle: str | None) -> None:
+        """`prefix` translates the first of the transforms.
+
+        `loader_obstacle` says why the engine cannot load the files, if it cannot.
+        """
+        self._transforms = transforms
         self._passages: dict[tuple[int, Form], _Passage | None] = {}
-        prefix = translation.translate_prefix(self._transforms, _LOADED)
         # A transform of the user's own must get Pillow's image, which has the file's metadata.
         self.opening = prefix if prefix.count > 0 and not loader_obstacle else None
         self._why_not_loaded = loader_obstacle or (
@@ -86,6 +88,11 @@ class Chain:
             self.obstacle = f"{wrappers.name_of(self._transforms[prefix.count])} runs in Python"
         elif not prefix.form.is_tensor:
             self.obstacle = "its samples are not tensors"
+
+    @classmethod
+    def of(cls, transform: Any, loader_obstacle: str | None) -> Self:
+        transforms = [] if transform is None else wrappers.flatten(transform)
+        return cls(transforms, translation.translate_prefix(transforms, LOADED), loader_obstacle)
 
     def opening_steps(self) -> list[Step]:
         return self.opening.steps + _ending(self.opening.form) if self.opening else []
@@ -116,10 +123,15 @@ class Chain:
             position += 1
         return image
 
+    def wrap_opened(self, pixels: Any) -> Any:
+        """Turns the result of `opening_steps` into what the opening's transforms would give."""
+        assert self.opening
+        return _to_python(self.opening.form, pixels)
+
     def finish_opened(self, pixels: Any, seed: int) -> Any:
         """Takes an image that the engine has made with `opening_steps`."""
         assert self.opening
-        return self._finish(_to_python(self.opening.form, pixels), self.opening.count, seed)
+        return self._finish(self.wrap_opened(pixels), self.opening.count, seed)
 
     def finish_loaded(self, image: Any, seed: int) -> Any:
         """Takes an image that the dataset has loaded itself."""
@@ -128,7 +140,7 @@ class Chain:
     def _likely_places(self) -> list[str]:
         """Says where each transform runs, if those in Python return the type that they get."""
         places = ["C"] * self.opening.count if self.opening else []
-        form = self.opening.form if self.opening else _LOADED
+        form = self.opening.form if self.opening else LOADED
         while len(places) < len(self._transforms):
             prefix = translation.translate_prefix(self._transforms[len(places) :], form)
             if prefix.count >= _SHORTEST_PASSAGE:
@@ -141,7 +153,7 @@ class Chain:
         return places
 
     def runs_in_c(self) -> bool:
-        """Returns true if any of the work is likely to."""
+        """Returns true if any of the work is likely to run in C."""
         return self.opening is not None or "C" in self._likely_places()
 
     def explain(self, *, uses_engine: bool) -> list[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Has the engine make batches of chosen rows."""
 
 import math
+import os
 import time
 import weakref
 from array import array
@@ -21,8 +22,13 @@ class Feeder:
 
     def __init__(self, loader: Loader) -> None:
         self._handles = [_native.create_feeder(loader._handle)]
+        self._loader, self._process = loader, os.getpid()
         # This also runs at exit, before the pinned memory that the threads write to is gone.
         weakref.finalize(self, self._handles.clear)
+
+    def serves(self, loader: Loader) -> bool:
+        """A forked process has none of the feeder's threads, so it needs a feeder of its own."""
+        return loader is self._loader and os.getpid() == self._process
 
     def add(self, rows: list[int], seed: int) -> None:
         _native.feed(self._handles[0], array("q", rows), seed)

@@ -7,7 +7,7 @@ import base64
 import contextlib
 import random
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ Snapshot = dict[str, Any]
 
 _GLOBAL = {"torch": torch.default_generator, "random": random, "numpy": np.random}
 _KINDS = torch.Generator, random.Random, np.random.Generator, np.random.RandomState
+_SHARD_ATTRIBUTES = ("rank", "num_replicas"), ("process_index", "num_processes")
 
 
 def _without_arrays(state: Any) -> Any:
@@ -56,14 +57,14 @@ def for_json(snapshot: Snapshot) -> Snapshot:
     }
 
 
-def global_states() -> Snapshot:
-    return {name: _get_state(generator) for name, generator in _GLOBAL.items()}
+def _global_states(names: Iterable[str]) -> Snapshot:
+    return {name: _get_state(_GLOBAL[name]) for name in names}
 
 
 @contextlib.contextmanager
 def borrow_global(seed: int | None = None) -> Iterator[None]:
     """The global generators are as they were when the block ends."""
-    before = global_states()
+    before = _global_states(_GLOBAL)
     try:
         if seed is not None:
             torch.default_generator.manual_seed(seed)
@@ -81,6 +82,10 @@ def _is_sampler(name: str, value: Any) -> bool:
     return isinstance(value, torch.utils.data.Sampler) or name.endswith("sampler") or is_holder
 
 
+def _is_torchs_own(sampler: Any) -> bool:
+    return type(sampler).__module__.startswith("torch.utils.data.")
+
+
 class Randomness:
     """The generators of one DataLoader, and of its samplers at any depth."""
 
@@ -88,6 +93,10 @@ class Randomness:
         self._generator = generator
         self.samplers: dict[str, Any] = {}
         self._add("sampler", sampler)
+        # torch's own samplers draw only from torch. Copying the other generators' states would
+        # take longer than a whole pass over a small dataset.
+        is_torchs = all(map(_is_torchs_own, self.samplers.values()))
+        self._global_names = ["torch"] if is_torchs else list(_GLOBAL)
 
     def _add(self, path: str, sampler: Any) -> None:
         if any(sampler is known for known in self.samplers.values()):
@@ -106,6 +115,15 @@ class Randomness:
                 if is_new and isinstance(value, _KINDS) and type(value) is not random.SystemRandom:
                     found[f"{path}.{name}"] = value
         return found
+
+    def shard(self) -> tuple[int, int] | None:
+        """Returns the rank and the world size by which a sampler shards, if one does."""
+        for sampler in self.samplers.values():
+            for names in _SHARD_ATTRIBUTES:
+                rank, world_size = (getattr(sampler, name, None) for name in names)
+                if isinstance(world_size, int):
+                    return rank if isinstance(rank, int) else 0, world_size
+        return None
 
     def epochs(self) -> Snapshot:
         return {
@@ -128,9 +146,9 @@ class Randomness:
     @contextlib.contextmanager
     def watch(self, snapshot: Snapshot) -> Iterator[None]:
         """Adds to the snapshot the earlier state of everything that the block changes."""
-        before = global_states() | self.own_states()
+        before = _global_states(self._global_names) | self.own_states()
         try:
             yield
         finally:
-            after = global_states() | self.own_states()
+            after = _global_states(self._global_names) | self.own_states()
             snapshot |= {name: state for name, state in before.items() if after.get(name) != state}

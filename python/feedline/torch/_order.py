@@ -9,11 +9,13 @@ import zlib
 from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import torch
 
 from feedline.torch._generators import Randomness, Snapshot, borrow_global, for_json
+from feedline.torch._sequence import RowSequence
 
 
 class Task(NamedTuple):
@@ -41,14 +43,22 @@ def _add_to_checksum(checksum: int, keys: Any) -> int:
     return checksum
 
 
+def _add_skipped_keys(checksums: dict[int, int], keys: Any) -> None:
+    checksums[0] = _add_to_checksum(checksums[0], keys)
+
+
 class Order:
     """An iterator of tasks. Make one with `begin` or `resume`."""
 
     def __init__(self, loader: Any) -> None:
         self._sampler = index_sampler(loader)
         self.randomness = Randomness(self._sampler, loader.generator)
+        self.sequence = RowSequence.find(loader)
+        self.first_row = 0  # In `sequence`. It is 0 unless the pass began with other sizes.
         self._keys: Iterator[Any] = iter(())
         self._seed = 0
+        # Ranks may share a seed, and they always do after loading one rank's state.
+        self._rank, _ = self.randomness.shard() or (0, 1)
         self._repeat = 0  # Persistent workers keep their seed, so this tells their passes apart.
         self._before_seed: torch.Generator | None = None
 
@@ -84,7 +94,11 @@ class Order:
         self.epochs_at_start = self.randomness.epochs()
         self._at_start = dict(self.epochs_at_start)
         with self.randomness.watch(self._at_start):
-            self._keys = iter(self._sampler)
+            if self.sequence and self.first_row:
+                note_skipped = partial(_add_skipped_keys, self._checksums)
+                self._keys = self.sequence.batches_from(self.first_row, note_skipped)
+            else:
+                self._keys = iter(self._sampler)
 
     def _draw_seed(self, generator: torch.Generator | None) -> None:
         seed = torch.empty((), dtype=torch.int64)
@@ -92,12 +106,14 @@ class Order:
             self._before_seed = (generator or torch.default_generator).clone_state()
         self._seed = int(seed.random_(generator=generator))
 
+    def _seed_for(self, number: int) -> int:
+        return mix_seed(self._seed, self._repeat, self._rank, self.first_row, number)
+
     def generator_for_workers(self) -> torch.Generator:
         """From this, torch draws the seed that its workers would have had without Feedline."""
         if self._before_seed:
             return self._before_seed.clone_state()
-        seed = mix_seed(self._seed, self._repeat, self.done)
-        return torch.Generator(torch.get_default_device()).manual_seed(seed)
+        return torch.Generator(torch.get_default_device()).manual_seed(self._seed_for(self.done))
 
     def _draw(self) -> Task:
         number = self._drawn
@@ -109,7 +125,7 @@ class Order:
             keys = next(self._keys)
         self._checksums[number + 1] = _add_to_checksum(self._checksums[number], keys)
         self._drawn += 1
-        return Task(number, keys, mix_seed(self._seed, self._repeat, number))
+        return Task(number, keys, self._seed_for(number))
 
     def __iter__(self) -> Self:
         return self
@@ -143,6 +159,7 @@ class Order:
         return {
             "seed": self._seed,
             "repeat": self._repeat,
+            "first_row": self.first_row,
             "batches": self.done,
             "later_batches": sorted(self._done_early),
             "generators": [for_json(self._at_start), for_json(at_first_batch)],
@@ -153,6 +170,7 @@ class Order:
         """Runs the sampler up to a saved position, and one batch further. No row is loaded."""
         order = cls(loader)
         order._seed, order._repeat = int(saved["seed"]), int(saved["repeat"])
+        order.first_row = int(saved["first_row"])
         order._done_early = set(saved["later_batches"])
         at_start, at_first_batch = saved["generators"]
         with borrow_global(), contextlib.suppress(StopIteration):

@@ -5,17 +5,38 @@ An outline is made at the start of each pass, so it follows whatever the user ha
 
 import bisect
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from feedline.torch import _parts
-from feedline.torch._parts import TORCH_DATASETS, Part, UnrecognisedError
+from feedline._dataset import Dataset
+from feedline.torch import _coco, _parts
+from feedline.torch._parts import TORCH_DATASETS, Part, Tensors, UnrecognisedError
 
 Place = tuple[int, int]
 """A part's number in its outline, and a row of that part."""
+
+
+_KINDS: list[tuple[str, str, Callable[[Any], Part]]] = [
+    (TORCH_DATASETS, "TensorDataset", Tensors),
+    (_parts.FOLDERS, "DatasetFolder", _parts.Folder),
+    (_coco.DATASET_MODULE, "CocoDetection", _coco.recognise),
+]
+
+
+def _recognise_part(dataset: Any) -> Part:
+    for module, name, recognise in _KINDS:
+        if _parts.is_instance(dataset, module, name):
+            part = recognise(dataset)
+            if len(part) == 0:
+                raise UnrecognisedError("it is empty")
+            return part
+    if isinstance(dataset, Dataset):
+        raise UnrecognisedError("its steps run in C, but a feedline.Loader would be faster")
+    raise UnrecognisedError("Feedline does not know this kind of dataset")
 
 
 def _is_whole_number(key: Any) -> bool:
@@ -112,7 +133,7 @@ class Outline:
             _parts.require_original(dataset, TORCH_DATASETS, [], ["datasets", "cumulative_sizes"])
             starts = [0, *dataset.cumulative_sizes]
             return _Concat([self._visit(inner) for inner in dataset.datasets], starts)
-        self.parts.append(_parts.recognise(dataset))
+        self.parts.append(_recognise_part(dataset))
         return _Leaf(len(self.parts) - 1, range(len(self.parts[-1])))
 
     def locate(self, keys: Any) -> list[Place] | None:
@@ -122,6 +143,14 @@ class Outline:
             return self._root.locate(indices) if indices else None
         except IndexError:
             return None
+
+    def has_only_tensors(self) -> bool:
+        return all(isinstance(part, Tensors) for part in self.parts)
+
+    def lone_tensors(self) -> Tensors | None:
+        """Returns the only part, if that is a TensorDataset."""
+        first, *others = self.parts
+        return first if isinstance(first, Tensors) and not others else None
 
     def signature(self) -> list[Any]:
         return [(type(part), part.signature()) for part in self.parts]

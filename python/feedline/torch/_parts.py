@@ -1,4 +1,4 @@
-"""Recognises the datasets that hold rows themselves: ImageFolder, CocoDetection and TensorDataset.
+"""The datasets that hold rows themselves, such as ImageFolder and TensorDataset.
 
 A dataset is recognised by the code that gives its samples, not by its class's name. A subclass that
 only finds its files in another way is therefore recognised, and one that reads them otherwise is
@@ -7,6 +7,8 @@ not.
 
 import os
 import sys
+from array import array
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,14 @@ import torch
 
 from feedline._dataset import Dataset
 from feedline._sources import concat, from_arrays
-from feedline._steps import DecodeImage
+from feedline._steps import DecodeImage, Step
 from feedline._storage import Download
 from feedline.torch._chain import Chain
 
 TORCH_DATASETS = "torch.utils.data.dataset"
-_FOLDERS, _COCO, _VISION = (f"torchvision.datasets.{name}" for name in ("folder", "coco", "vision"))
+FOLDERS = "torchvision.datasets.folder"
 
-# default_collate makes int64 tensors of these labels, and float64 tensors of those.
+# The dtype of the tensor that default_collate makes from each type of label.
 _LABEL_DTYPES = {int: "int64", np.int64: "int64", float: "float64"}
 
 
@@ -29,7 +31,7 @@ class UnrecognisedError(Exception):
     """Says why only a dataset's own code can give its samples."""
 
 
-def _is_defined_in(function: Any, module: str) -> bool:
+def is_defined_in(function: Any, module: str) -> bool:
     return module in sys.modules and getattr(function, "__globals__", None) is vars(
         sys.modules[module]
     )
@@ -44,7 +46,7 @@ def require_original(dataset: Any, module: str, methods: list[str], fields: list
     """Checks that the methods are the module's own, and that the fields are plain attributes."""
     for name in [*methods, "__len__", "__getitem__", "__getitems__"]:
         method = vars(dataset).get(name, getattr(type(dataset), name, None))
-        if method is not None and not _is_defined_in(method, module):
+        if method is not None and not is_defined_in(method, module):
             raise UnrecognisedError(f"it has a {name} of its own")
     for name in fields:
         if hasattr(type(dataset), name) or name not in vars(dataset):
@@ -84,6 +86,15 @@ class Tensors(Part):
             is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
             if not is_plain or tensor.is_nested or not tensor.is_cpu or tensor.requires_grad:
                 raise UnrecognisedError("it has a tensor that is not plain numbers on the CPU")
+        self.row_bytes = sum(tensor.nbytes for tensor in self._tensors) // max(len(self), 1)
+
+    def gather(self, rows: list[int]) -> list[Any] | None:
+        """Gives what default_collate would, or None if torch cannot index one of the dtypes."""
+        index = torch.frombuffer(array("q", rows), dtype=torch.int64)
+        try:
+            return [tensor.index_select(0, index) for tensor in self.dataset.tensors]
+        except RuntimeError:
+            return None
 
     def signature(self) -> tuple[Any, ...]:
         return tuple((t.data_ptr(), t.dtype, t.shape, t.stride()) for t in self._tensors)
@@ -98,17 +109,64 @@ class Tensors(Part):
 class Images(Part):
     """A dataset of image files and their targets."""
 
+    def __init__(self, dataset: Any, files: list[Any], chain: Chain) -> None:
+        super().__init__(dataset)
+        self.files, self.chain = files, chain
+        self.has_engine_rows = chain.opening is not None
+        self._folder = os.getcwd()
+
+    def is_in_engine(self, row: int) -> bool:
+        """Returns true if the engine is to open this row's image."""
+        return self.has_engine_rows
+
+    def finish(self, row: int, made: Mapping[str, Any], seed: int) -> Any:
+        """Makes a sample from the engine's row. Returns None if only the dataset can make it."""
+        raise NotImplementedError
+
+    def load(self, row: int, seed: int) -> Any:
+        """The same as `finish`, for a row that is not in the engine."""
+        return None
+
+    def signature(self) -> tuple[Any, ...]:
+        return self.obstacle, self.chain.signature(), self._folder, self.files
+
+    def _extra_columns(self) -> dict[str, Any]:
+        return {}
+
+    def _open(self, files: Dataset, *steps: Step) -> Dataset:
+        return files.transform("0", *steps)
+
+    def _label_column(self) -> Any:
+        """Only a part that has no obstacle needs this."""
+        raise NotImplementedError
+
+    def build(self, *, whole: bool) -> Dataset:
+        # Download gives a meaning to "~" and to URLs, and Python's `open` does not.
+        paths = [path if path[:1] == "/" else f"./{path}" for path in map(os.fsdecode, self.files)]
+        others = {"1": self._label_column()} if whole else self._extra_columns()
+        files = from_arrays({"0": paths} | others).transform("0", Download(root=self._folder))
+        steps = self.chain.opening_steps()
+        as_stored = self._open(files, DecodeImage(exif=False), *steps)
+        # Pillow turns a TIFF upright as it loads it, but leaves every other format as it is stored.
+        is_tiff = np.array([path[-5:].lower().endswith((".tif", ".tiff")) for path in paths])
+        if not is_tiff.any():
+            return as_stored
+        upright = self._open(files, DecodeImage(), *steps)
+        return concat([as_stored, upright]).take(np.arange(len(paths)) + len(paths) * is_tiff)
+
+    def explain(self, *, uses_engine: bool) -> list[tuple[str, str]]:
+        return self.chain.explain(uses_engine=uses_engine)
+
+
+class SeparateImages(Images):
+    """The image and the target each have a transform of their own."""
+
     def __init__(
         self, dataset: Any, files: list[Any], transforms: Any, loader_obstacle: str | None
     ) -> None:
         """`transforms` has the attributes `transform` and `target_transform`."""
-        super().__init__(dataset)
-        self.files = files
-        self.chain = Chain(transforms.transform, loader_obstacle)
+        super().__init__(dataset, files, Chain.of(transforms.transform, loader_obstacle))
         self.target_transform = transforms.target_transform
-        self.has_engine_rows = self.chain.opening is not None
-        self._labels: Any = None
-        self._folder = os.getcwd()
 
     def load_image(self, row: int) -> Any:
         raise NotImplementedError
@@ -116,41 +174,33 @@ class Images(Part):
     def load_target(self, row: int) -> Any:
         raise NotImplementedError
 
-    def signature(self) -> tuple[Any, ...]:
-        return self.obstacle, self.chain.signature(), self._folder, self.files, self._labels
+    def _pair(self, image: Any, target: Any) -> tuple[Any, Any]:
+        return image, target if self.target_transform is None else self.target_transform(target)
 
-    def build(self, *, whole: bool) -> Dataset:
-        # Download gives a meaning to "~" and to URLs, and Python's `open` does not.
-        paths = [path if path[:1] == "/" else f"./{path}" for path in map(os.fsdecode, self.files)]
-        columns: dict[str, Any] = {"0": paths}
-        if whole:
-            columns["1"] = np.array(self._labels, _LABEL_DTYPES[type(self._labels[0])])
-        files = from_arrays(columns).transform("0", Download(root=self._folder))
-        steps = self.chain.opening_steps()
-        as_stored = files.transform("0", DecodeImage(exif=False), *steps)
-        # Pillow turns a TIFF upright as it loads it, but leaves every other format as it is stored.
-        is_tiff = np.array([path[-5:].lower().endswith((".tif", ".tiff")) for path in paths])
-        if not is_tiff.any():
-            return as_stored
-        upright = files.transform("0", DecodeImage(), *steps)
-        return concat([as_stored, upright]).take(np.arange(len(paths)) + len(paths) * is_tiff)
+    def finish(self, row: int, made: Mapping[str, Any], seed: int) -> Any:
+        target = self.load_target(row)
+        return self._pair(self.chain.finish_opened(made["0"], seed), target)
+
+    def load(self, row: int, seed: int) -> Any:
+        image, target = self.load_image(row), self.load_target(row)
+        return self._pair(self.chain.finish_loaded(image, seed), target)
 
     def explain(self, *, uses_engine: bool) -> list[tuple[str, str]]:
         target = [("target_transform", "Python")] * (self.target_transform is not None)
-        return self.chain.explain(uses_engine=uses_engine) + target
+        return super().explain(uses_engine=uses_engine) + target
 
 
 def _find_loader_obstacle(loader: Any) -> str | None:
-    name = getattr(loader, "__name__", None) if _is_defined_in(loader, _FOLDERS) else None
+    name = getattr(loader, "__name__", None) if is_defined_in(loader, FOLDERS) else None
     if name == "default_loader" and sys.modules["torchvision"].get_image_backend() == "PIL":
-        return _find_loader_obstacle(sys.modules[_FOLDERS].pil_loader)
+        return _find_loader_obstacle(sys.modules[FOLDERS].pil_loader)
     return None if name == "pil_loader" else "the dataset has a loader of its own"
 
 
-class Folder(Images):
+class Folder(SeparateImages):
     def __init__(self, dataset: Any) -> None:
         fields = ["samples", "loader", "transform", "target_transform"]
-        require_original(dataset, _FOLDERS, [], fields)
+        require_original(dataset, FOLDERS, [], fields)
         try:
             files = [path for path, _ in dataset.samples]
             labels = [label for _, label in dataset.samples]
@@ -164,59 +214,18 @@ class Folder(Images):
             self.obstacle = "it has a target_transform"
         elif len(dtypes) > 1 or None in dtypes:
             self.obstacle = "its labels are neither all int nor all float"
-        else:
-            self._labels = labels
+        self._labels = None if self.obstacle else labels
         self._label_dtypes = dtypes
 
     def signature(self) -> tuple[Any, ...]:
-        return *super().signature(), self._label_dtypes
+        return *super().signature(), self._labels, self._label_dtypes
+
+    def _label_column(self) -> Any:
+        (dtype,) = self._label_dtypes
+        return np.array(self._labels, dtype)
 
     def load_image(self, row: int) -> Any:
         return self.dataset.loader(self.files[row])
 
     def load_target(self, row: int) -> Any:
         return self.dataset.samples[row][1]
-
-
-class Coco(Images):
-    def __init__(self, dataset: Any) -> None:
-        fields = ["coco", "ids", "root", "transforms"]
-        require_original(dataset, _COCO, ["_load_image", "_load_target"], fields)
-        pair = dataset.transforms
-        if pair is None:
-            raise UnrecognisedError("it has no transform, so its samples are Pillow's own images")
-        if not _is_defined_in(type(pair).__call__, _VISION):
-            raise UnrecognisedError("its transforms change the image and the target together")
-        self._ids = list(dataset.ids)
-        try:
-            images = dataset.coco.loadImgs(self._ids)
-            files = [os.path.join(dataset.root, image["file_name"]) for image in images]
-        except (KeyError, TypeError):
-            raise UnrecognisedError("one of its ids has no file_name") from None
-        super().__init__(dataset, files, pair, None)
-        self.obstacle = "its targets are lists of Python objects"
-
-    def load_image(self, row: int) -> Any:
-        return self.dataset._load_image(self._ids[row])
-
-    def load_target(self, row: int) -> Any:
-        return self.dataset._load_target(self._ids[row])
-
-
-_KINDS = [
-    (TORCH_DATASETS, "TensorDataset", Tensors),
-    (_FOLDERS, "DatasetFolder", Folder),
-    (_COCO, "CocoDetection", Coco),
-]
-
-
-def recognise(dataset: Any) -> Part:
-    for module, name, kind in _KINDS:
-        if is_instance(dataset, module, name):
-            part = kind(dataset)
-            if len(part) == 0:
-                raise UnrecognisedError("it is empty")
-            return part
-    if isinstance(dataset, Dataset):
-        raise UnrecognisedError("its steps run in C, but a feedline.Loader would be faster")
-    raise UnrecognisedError("Feedline does not know this kind of dataset")

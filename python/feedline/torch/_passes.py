@@ -13,6 +13,7 @@ from feedline.torch._feeder import Feeder
 from feedline.torch._generators import Snapshot
 from feedline.torch._order import Order, index_sampler
 from feedline.torch._plan import Mode, Plan, choose
+from feedline.torch._samples import Fetcher
 from feedline.torch._workers import Workers
 
 
@@ -87,6 +88,7 @@ class _SampledPass(_Pass):
     def __init__(self, loader: Any, passes: "SampledPasses", order: Order) -> None:
         super().__init__(loader, passes.waits)
         self._passes, self._order = passes, order
+        self._is_in_order = getattr(loader, "in_order", True)  # This came with torch 2.6.
         self._batches: Iterator[tuple[int, Any]] = passes.start(loader, order)
 
     def _take(self) -> Any:
@@ -97,26 +99,26 @@ class _SampledPass(_Pass):
         try:
             number, batch = next(self._batches)
         except StopIteration:
-            if isinstance(self._batches, EngineBatches) and self._loader.persistent_workers:
+            if isinstance(self._batches, EngineBatches):
                 self._passes.idle_feeder = self._batches.feeder
-            self._batches = iter(())  # Any other feeder ends now, and frees its memory.
+            self._batches = iter(())
             raise
-        self._order.finish(number, in_order=self._loader.in_order)
+        self._order.finish(number, in_order=self._is_in_order)
         return batch
 
 
 class SampledPasses:
-    """Those over a map-style dataset."""
+    """The passes over a map-style dataset."""
 
     def __init__(self) -> None:
         self.waits = Waits()
         self._plan: Plan | None = None
-        self._obstacle: str | None = None  # To whole batches, which only running has shown.
+        self._obstacle: str | None = None  # An obstacle to whole batches that running has shown.
         self._latest: Order | None = None
-        # If the latest pass was loaded and has yet to go on, the samplers' epochs that mean it.
+        # A loaded pass goes on only if the samplers' epochs then equal one of these.
         self._resumed_epochs: list[Snapshot] = []
-        self._workers: Workers | None = None  # If they are persistent.
-        self.idle_feeder: Feeder | None = None  # It stands for persistent workers.
+        self._workers: Workers | None = None  # They are kept only if they are persistent.
+        self.idle_feeder: Feeder | None = None  # The next pass reuses its engine and memory.
         self._is_frozen = False  # Persistent workers have their own copy of the dataset by now.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,6 +155,10 @@ class SampledPasses:
         feeder, self.idle_feeder = self.idle_feeder, None
         if self._plan.mode is Mode.BATCHES:
             return EngineBatches(loader, self._plan, order, feeder)
+        is_plain = not (loader.num_workers or loader.pin_memory or loader.timeout)
+        if is_plain and self._plan.outline.has_only_tensors():
+            # torch's iterator would cost as much as these batches do, and has nothing to add.
+            return map(Fetcher(loader, self._plan).__getitem__, order)
         workers = self._workers or Workers(loader, self._plan, order)
         self._workers = workers if loader.persistent_workers else None
         return workers.start(order)
@@ -188,7 +194,7 @@ class _StreamedPass(_Pass):
 
 
 class StreamedPasses:
-    """Those over an IterableDataset or a DataPipe, which torch's own iterator makes."""
+    """The passes over an IterableDataset or a DataPipe, which torch's own iterator makes."""
 
     def __init__(self) -> None:
         self.waits = Waits()

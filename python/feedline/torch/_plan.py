@@ -16,10 +16,12 @@ from feedline._errors import FeedlineError
 from feedline._loader import Loader
 from feedline._sources import concat
 from feedline.torch._outline import Outline, Place
-from feedline.torch._parts import Images, Part, Tensors
+from feedline.torch._parts import Images, Part
 
 # Handing a batch to the engine and back takes about as long as torch takes for this many rows.
 _FEWEST_TENSOR_ROWS = 16
+# The rows of a lone TensorDataset can be gathered by torch at once, which is quicker up to here.
+_FEWEST_TENSOR_BYTES = 32 * 1024
 
 # If a batch sampler does not give its size. This affects only how far ahead the engine works.
 _GUESSED_BATCH_SIZE = 32
@@ -42,9 +44,8 @@ class EngineRows(NamedTuple):
     signature: list[Any]
 
     def numbers(self, places: list[Place]) -> list[int]:
-        """Leaves out the places that the engine has no row for."""
         firsts = self.firsts
-        return [firsts[part] + row for part, row in places if part in firsts]
+        return [firsts[part] + row for part, row in places]
 
 
 def _join(parts: dict[int, Part], whole: bool, signature: list[Any]) -> EngineRows:
@@ -65,6 +66,24 @@ def usual_batch_size(loader: Any) -> int | None:
     return size if type(size) is int and size > 0 else None
 
 
+def _pins_without_cuda(loader: Any) -> bool:
+    if torch.cuda.is_available():
+        return False
+    if hasattr(torch, "accelerator"):  # This came with torch 2.6.
+        return bool(torch.accelerator.is_available())
+    return bool(loader.pin_memory_device)
+
+
+def _has_tiny_batches(loader: Any, outline: Outline) -> bool:
+    rows = usual_batch_size(loader)
+    if rows is None or not outline.has_only_tensors():
+        return False
+    lone = outline.lone_tensors()
+    return rows < _FEWEST_TENSOR_ROWS or (
+        lone is not None and rows * lone.row_bytes < _FEWEST_TENSOR_BYTES
+    )
+
+
 def _find_obstacle(loader: Any, outline: Outline) -> str | None:
     """Says why the engine cannot make whole batches, if it cannot."""
     for part in outline.parts:
@@ -74,13 +93,12 @@ def _find_obstacle(loader: Any, outline: Outline) -> str | None:
         return "batch_size is None"
     if loader.collate_fn is not torch.utils.data.default_collate:
         return "there is a collate_fn"
-    if loader.pin_memory and torch.accelerator.is_available() and not torch.cuda.is_available():
+    if loader.pin_memory and _pins_without_cuda(loader):
         return "Feedline pins memory only for CUDA"
     if loader.prefetch_factor == 0 or (loader.timeout and not loader.num_workers):
         return "torch refuses these arguments"
-    is_tiny = (usual_batch_size(loader) or _FEWEST_TENSOR_ROWS) < _FEWEST_TENSOR_ROWS
-    if is_tiny and not loader.num_workers and all(isinstance(p, Tensors) for p in outline.parts):
-        return f"torch is as fast on batches of fewer than {_FEWEST_TENSOR_ROWS} rows"
+    if not loader.num_workers and _has_tiny_batches(loader, outline):
+        return "the batches are so small that other threads would be no faster"
     return None
 
 

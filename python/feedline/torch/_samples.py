@@ -1,5 +1,6 @@
 """Makes a batch from samples, wherever torch would make it: in a worker, or in the trainer."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,6 +75,16 @@ class Fetcher:
         self._collate_fn, self._is_batched = loader.collate_fn, loader.batch_sampler is not None
         self._plan = plan
         self._feeder: Feeder | None = None
+        can_gather = self._is_batched and self._collate_fn is default_collate
+        # In a worker, default_collate writes straight into shared memory.
+        self._tensors = (
+            plan.outline.lone_tensors() if can_gather and not loader.num_workers else None
+        )
+
+    def _gather(self, keys: Any) -> list[Any] | None:
+        assert self._tensors is not None
+        places = self._plan.outline.locate(keys)
+        return self._tensors.gather([row for _, row in places]) if places else None
 
     def follow_changes(self) -> None:
         """A worker_init_fn may have changed the dataset."""
@@ -81,6 +92,8 @@ class Fetcher:
             self._plan = plan_samples(Outline(self.dataset), self._plan.obstacle, self._plan)
 
     def __getitem__(self, task: Task) -> tuple[int, Any]:
+        if self._tensors is not None and (batch := self._gather(task.keys)):
+            return task.number, batch
         keys = task.keys if self._is_batched else [task.keys]
         places = self._plan.outline.locate(keys) if self._plan.mode is Mode.SAMPLES else None
         if places is None:
@@ -100,7 +113,7 @@ class Fetcher:
         return self._collate_fn(list(samples))
 
     def _open_images(self, places: list[Place], seed: int) -> Iterator[Any]:
-        """Yields the engine's image for each place that it has a row for, or None for a failure."""
+        """Yields the engine's row for each place, as a dict, or None for a failure."""
         assert self._plan.rows
         numbers = self._plan.rows.numbers(places)
         if self._feeder is None:
@@ -115,22 +128,21 @@ class Fetcher:
                 yield from [None] * len(chunk)
                 continue
             made = _arrays.wrap_columns(columns, wrap_pixels)
-            for image, is_valid in zip(made["0"], made["valid"], strict=True):
-                yield image if is_valid else None
+            for slot, is_valid in enumerate(made.pop("valid")):
+                yield {name: made[name][slot] for name in made} if is_valid else None
+
+    def _is_in_engine(self, place: Place) -> bool:
+        part = self._plan.outline.parts[place[0]]
+        return isinstance(part, Images) and part.is_in_engine(place[1])
 
     def _read(self, keys: Any, places: list[Place], seed: int) -> Iterator[Any]:
-        opened = self._open_images(places, seed)
+        in_engine = [*map(self._is_in_engine, places)]
+        opened = self._open_images([*itertools.compress(places, in_engine)], seed)
         for slot, (key, place) in enumerate(zip(keys, places, strict=True)):
             part, row = self._plan.outline.parts[place[0]], place[1]
-            row_seed = mix_seed(seed, slot, row)
-            if isinstance(part, Images) and not part.has_engine_rows:
-                loaded = part.load_image(row)
-                target = part.load_target(row)
-                image = part.chain.finish_loaded(loaded, row_seed)
-            elif isinstance(part, Images) and (pixels := next(opened)) is not None:
-                target = part.load_target(row)
-                image = part.chain.finish_opened(pixels, row_seed)
-            else:
-                yield read_unaided(self.dataset, key, self._plan, place)
-                continue
-            yield image, target if part.target_transform is None else part.target_transform(target)
+            sample, row_seed = None, mix_seed(seed, slot, row)
+            if isinstance(part, Images) and not in_engine[slot]:
+                sample = part.load(row, row_seed)
+            elif isinstance(part, Images) and (made := next(opened)):
+                sample = part.finish(row, made, row_seed)
+            yield read_unaided(self.dataset, key, self._plan, place) if sample is None else sample

@@ -9,32 +9,32 @@ from feedline import _ranks
 from feedline._errors import ArgumentError, FeedlineWarning
 from feedline.torch._generators import Randomness
 from feedline.torch._order import Order, index_sampler
+from feedline.torch._sequence import RowSequence, length
 
 _FORMAT, _VERSION = "feedline.torch.DataLoader", 1
 
 
-def _length(sized: Any) -> int | None:
-    try:
-        return len(sized)
-    except (TypeError, NotImplementedError, OverflowError):
-        return None
-
-
-def _measure(loader: Any) -> dict[str, int | None]:
-    """A position counts batches, so it means something else once one of these has changed."""
+def _measure(loader: Any, randomness: Randomness) -> dict[str, int | None]:
+    """A position that counts batches means something else once one of these has changed."""
+    _, world_size = randomness.shard() or (0, 1)
     return {
-        "rows in the dataset": _length(loader.dataset),
+        "rows in the dataset": length(loader.dataset),
+        "ranks": world_size,
         "rows in a batch": getattr(loader.batch_sampler, "batch_size", None),
-        "batches in a pass": _length(index_sampler(loader)),
+        "batches in a pass": length(index_sampler(loader)),
     }
 
 
-def _is_one_of_several_ranks(randomness: Randomness) -> bool:
+def _identify(sequence: RowSequence, sizes: Mapping[str, Any]) -> list[int | None]:
+    """A position that counts rows keeps its meaning for as long as this stays the same."""
+    ranks = None if sequence.spans_ranks else sizes["ranks"]
+    return [sizes["rows in the dataset"], sequence.length, ranks]
+
+
+def _rank_in_job() -> int | None:
+    """Returns None unless the job has several ranks."""
     job = _ranks.ask_frameworks()
-    return (job is not None and job.world_size > 1) or any(
-        hasattr(sampler, "num_replicas") or hasattr(sampler, "num_processes")
-        for sampler in randomness.samplers.values()
-    )
+    return job.rank if job is not None and job.world_size > 1 else None
 
 
 def _warn(message: str) -> None:
@@ -51,26 +51,60 @@ def _check_format(state: Any) -> None:
         )
 
 
+def _save_pass(loader: Any, order: Order) -> dict[str, Any]:
+    sizes, rank = _measure(loader, order.randomness), _rank_in_job()
+    is_sharded = order.randomness.shard() is not None
+    saved = order.save() | {
+        "sizes": sizes,
+        "is_part_way": order.done not in (0, sizes["batches in a pass"]),
+        "sequence": None,
+        # Ranks have different keys, and one rank's state must serve them all.
+        "checksum": order.checksum if rank is None and not is_sharded else None,
+        "unsharded_rank": None if is_sharded else rank,
+    }
+    if order.sequence and not saved["later_batches"]:
+        next_row = order.sequence.position_after(order.first_row, order.done)
+        saved |= {"sequence": _identify(order.sequence, sizes), "next_row": next_row}
+        saved["is_part_way"] = next_row not in (0, order.sequence.length)
+    return saved
+
+
 def save(loader: Any, order: Order | None) -> dict[str, Any]:
     """`order` is the latest pass, or None if there has been none."""
-    state: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "pass": None}
-    if order:
-        # Ranks have different keys, and one rank's state must serve them all.
-        checksum = None if _is_one_of_several_ranks(order.randomness) else order.checksum
-        state["pass"] = order.save() | {"sizes": _measure(loader), "checksum": checksum}
-    return copy.deepcopy(state)
+    saved = copy.deepcopy(_save_pass(loader, order)) if order else None
+    return {"format": _FORMAT, "version": _VERSION, "pass": saved}
 
 
-def _fits(loader: Any, saved: Mapping[str, Any]) -> bool:
-    sizes = _measure(loader)
+def _fit(loader: Any, saved: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Returns the saved pass in terms of this loader's sizes, or None if that cannot be done."""
+    sizes = _measure(loader, Randomness(index_sampler(loader), loader.generator))
     changes = [name for name, size in sizes.items() if saved["sizes"][name] != size]
-    if changes and saved["batches"] not in (0, saved["sizes"]["batches in a pass"]):
-        name = changes[0]
+    sequence = RowSequence.find(loader)
+    if not changes and (sequence or not saved["first_row"]):
+        return saved
+    if sequence and saved["sequence"] == _identify(sequence, sizes):
+        return {**saved, "first_row": saved["next_row"], "batches": 0}
+    if saved["is_part_way"] or saved["later_batches"]:
+        causes = [
+            f"{saved['sizes'][name]} {name}, and now there are {sizes[name]}" for name in changes
+        ]
         _warn(
-            f"the state was saved with {saved['sizes'][name]} {name}, and now there are "
-            f"{sizes[name]}, so the pass that it was part way through will start again"
+            f"the state was saved with {causes[0] if causes else 'another batch sampler'}, so the "
+            "pass that it was part way through will start again"
         )
-    return not changes
+    return None
+
+
+def _check_rank(saved: Mapping[str, Any]) -> None:
+    """Without a sampler that shards, only their generators make the ranks' rows differ."""
+    drew = any(not name.endswith(".epoch") for states in saved["generators"] for name in states)
+    rank = _rank_in_job()
+    if drew and rank is not None and saved["unsharded_rank"] not in (None, rank):
+        _warn(
+            f"the state was saved by rank {saved['unsharded_rank']} and the sampler does not "
+            f"shard, so rank {rank} will now get the same rows as that rank; if they should "
+            "differ, save and load a state on each rank"
+        )
 
 
 def _resume(loader: Any, saved: Mapping[str, Any]) -> Order:
@@ -95,8 +129,11 @@ def load(loader: Any, state: Mapping[str, Any]) -> Order | None:
     """Returns the saved pass, or None if there is none that this loader can go on with."""
     _check_format(state)
     try:
-        saved = state["pass"]
-        return _resume(loader, saved) if saved and _fits(loader, saved) else None
+        saved = state["pass"] and _fit(loader, state["pass"])
+        if not saved:
+            return None
+        _check_rank(saved)
+        return _resume(loader, saved)
     except KeyError as error:
         raise ArgumentError(f"the state is damaged: it lacks {error}") from error
 

@@ -11,6 +11,19 @@ from feedline.torch._outline import Outline
 from feedline.torch._plan import Plan
 from feedline.torch._samples import Fetcher
 
+_DELIVERY_OPTIONS = (
+    "prefetch_factor",
+    "persistent_workers",
+    "pin_memory",
+    "pin_memory_device",
+    "in_order",
+)
+
+
+def delivery_options(loader: Any) -> dict[str, Any]:
+    """Leaves out any option that this release of torch lacks. `in_order` came with 2.6."""
+    return {name: getattr(loader, name) for name in _DELIVERY_OPTIONS if hasattr(loader, name)}
+
 
 def _unchanged(value: Any) -> Any:
     return value
@@ -61,11 +74,7 @@ class Workers:
             Fetcher(loader, plan),
             self._tasks,
             order,
-            prefetch_factor=loader.prefetch_factor,
-            persistent_workers=loader.persistent_workers,
-            pin_memory=loader.pin_memory,
-            pin_memory_device=loader.pin_memory_device,
-            in_order=loader.in_order,
+            **delivery_options(loader),
         )
 
     def start(self, order: Order) -> Iterator[tuple[int, Any]]:

@@ -62,6 +62,7 @@ def assert_same(ours, theirs, tolerance=1e-6):
     assert type(ours) is type(theirs)
     if isinstance(theirs, torch.Tensor):
         torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance)
+        assert vars(ours) == vars(theirs)  # Boxes keep their format and their canvas here.
     elif isinstance(theirs, Image.Image):
         assert (ours.mode, ours.size, ours.tobytes()) == (
             theirs.mode,
@@ -95,6 +96,11 @@ def compare(dataset, *arguments, tolerance=1e-6, **options):
 
 def is_all_in_c(explanation):
     return explanation.startswith("Whole batches") and "Python" not in explanation
+
+
+def place_of(work, explanation):
+    lines = (line.strip() for line in explanation.splitlines()[1:])
+    return next(line.removeprefix(work).strip() for line in lines if line.startswith(work))
 
 
 def rows_of(batches):

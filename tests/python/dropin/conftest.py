@@ -13,3 +13,4 @@ def pictures(tmp_path_factory):
 def _small_work(one_torch_thread, monkeypatch):
     """The engine takes small batches of tensors too, so that the tests can use few rows."""
     monkeypatch.setattr("feedline.torch._plan._FEWEST_TENSOR_ROWS", 4)
+    monkeypatch.setattr("feedline.torch._plan._FEWEST_TENSOR_BYTES", 0)

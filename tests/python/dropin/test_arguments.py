@@ -82,29 +82,51 @@ WORKERS = [
 ]
 
 
-def combinations():
+class Zipped(data.Dataset):
+    def __init__(self, datasets):
+        self.datasets = datasets
+
+    def __len__(self):
+        return ROWS
+
+    def __getitem__(self, row):
+        return {kind: dataset[row] for kind, dataset in self.datasets.items()}
+
+
+def kinds_to_try(order, workers):
     """Forks are slow, so only a third of the cases that need them get workers, of one kind each."""
-    for number, (kind, order) in enumerate(itertools.product(KINDS, ORDERS)):
-        needs_forks = kind in ("unknown", "opaque") or order == "unbatched"
-        in_turn = [WORKERS[number // 3 % 3]] if (number + number // 18) % 3 == 1 else []
-        for workers in {}, *(in_turn if needs_forks else WORKERS):
-            yield pytest.param(kind, order, workers, id=f"{kind}-{order}-{[*workers.values()]}")
+    for position, kind in enumerate(KINDS):
+        number = position * len(ORDERS) + list(ORDERS).index(order)
+        needs_forks = workers and (kind in ("unknown", "opaque") or order == "unbatched")
+        has_turn = (number + number // 18) % 3 == 1 and workers == WORKERS[number // 3 % 3]
+        if has_turn or not needs_forks:
+            yield kind
 
 
-@pytest.mark.parametrize(("kind", "order", "workers"), list(combinations()))
-def test_batches_and_random_numbers_are_torchs(kind, order, workers, pictures):
-    dataset = make_dataset(kind, pictures)
-
-    def train(loader_class):
+@pytest.mark.parametrize(
+    ("order", "workers"),
+    [case for case in itertools.product(ORDERS, [{}, *WORKERS]) if any(kinds_to_try(*case))],
+    ids=str,
+)
+def test_batches_and_random_numbers_are_torchs(order, workers, pictures):
+    def train(loader_class, dataset, workers):
+        torch.manual_seed(5)
         loader, seen = loader_class(dataset, **ORDERS[order](dataset), **workers), []
         for epoch in range(2):
             getattr(loader.sampler, "set_epoch", id)(epoch)
             seen += [(batch, torch.rand(1)) for batch in loader]  # as dropout would draw
-        return seen
+        return seen, loader
 
-    on_both(train)
-    explanation = DataLoader(dataset, **ORDERS[order](dataset), **workers).explain()
-    assert is_all_in_c(explanation) == (kind in ("images", "tensors") and order != "unbatched")
+    datasets = {kind: make_dataset(kind, pictures) for kind in kinds_to_try(order, workers)}
+    # To save forks, torch makes every kind at once. Only a lazy order depends on how many workers
+    # it has for that.
+    fewer = workers | {"num_workers": 1} if workers and order != "lazy" else workers
+    theirs, _ = train(data.DataLoader, Zipped(datasets), fewer)
+    for kind, dataset in datasets.items():
+        ours, loader = train(DataLoader, dataset, workers)
+        assert_same(ours, [(batch[kind], drawn) for batch, drawn in theirs])
+        is_native = kind in ("images", "tensors") and order != "unbatched"
+        assert is_all_in_c(loader.explain()) == is_native
 
 
 def test_it_is_a_dataloader_with_the_same_arguments():
@@ -319,19 +341,18 @@ def test_several_iterators_can_be_alive(kind, pictures):
 
 @pytest.mark.parametrize("kind", ["images", "unknown"])
 def test_breaking_early_ends_the_work_and_the_epoch(kind, pictures):
-    def count_tasks():
-        return len(os.listdir("/proc/self/task")), len(multiprocessing.active_children())
+    def threads_and_workers():
+        return {*os.listdir("/proc/self/task"), *multiprocessing.active_children()}
 
     def train(loader_class):
         loader = loader_class(make_dataset(kind, pictures), 2, shuffle=True, num_workers=1)
         return [next(iter(loader)) for _ in range(2)]
 
-    gc.collect()
-    threads, workers = count_tasks()
+    before = threads_and_workers()
     gc.disable()
     try:
         first, second = on_both(train)
-        assert wait_for(lambda: count_tasks()[0] <= threads and count_tasks()[1] <= workers)
+        assert wait_for(lambda: threads_and_workers() <= before)
     finally:
         gc.enable()
     assert not torch.equal(first[1], second[1])
@@ -384,6 +405,30 @@ def test_changes_between_epochs_count_unless_workers_persist(kind, persistent, p
         return seen + list(loader)
 
     on_both(train)
+
+
+def test_a_pass_reuses_the_engine_and_memory_of_the_one_before(pictures, monkeypatch):
+    created, create = [], fl._native.create_feeder
+    monkeypatch.setattr(fl._native, "create_feeder", lambda one: created.append(1) or create(one))
+    dataset = numbered(pictures, [transforms.CenterCrop(200), transforms.ToTensor()])
+    loader = DataLoader(dataset, 2, sampler=[0, 1])
+    assert len({images.data_ptr() for _ in range(30) for images, _ in loader}) < 10
+    assert len(created) == 1
+
+    dataset.transform.transforms[0].size = 5, 5
+    assert [images.shape[-1] for images, _ in loader] == [5]
+    child = multiprocessing.get_context("fork").Process(target=list, args=[loader])
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_torch_before_2_6_has_neither_in_order_nor_accelerators(pictures, monkeypatch):
+    native, opaque = DataLoader(numbered(pictures), 8, pin_memory=True), DataLoader(Opaque(), 8)
+    del native.in_order, opaque.in_order
+    assert len(list(opaque)) == 3
+    monkeypatch.delattr(torch, "accelerator")
+    assert is_all_in_c(native.explain())
 
 
 def test_tensors_may_change_between_epochs():

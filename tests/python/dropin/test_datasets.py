@@ -1,6 +1,5 @@
 """Which datasets are recognised, and that recognising one changes none of its samples."""
 
-import json
 import os
 import shutil
 from pathlib import Path
@@ -22,6 +21,7 @@ from dropin.comparing import (
     is_all_in_c,
     numbered,
     on_both,
+    place_of,
     unknown,
 )
 from feedline.torch import DataLoader
@@ -34,11 +34,6 @@ CROP = EXACT[0]
 
 def as_list(samples):
     return samples
-
-
-def place_of(work, explanation):
-    lines = (line.strip() for line in explanation.splitlines()[1:])
-    return next(line.removeprefix(work).strip() for line in lines if line.startswith(work))
 
 
 @pytest.mark.parametrize(
@@ -212,7 +207,20 @@ def test_tensors_of_every_kind():
     for odd in base.cfloat(), base.float().requires_grad_(), base.view(10, *[1] * 9, 6):
         assert not is_all_in_c(compare(data.TensorDataset(base, odd), 8))
     compare(data.TensorDataset(base[:, :0]), 8)
-    assert "torch is as fast" in compare(plain, 2)
+    assert "no faster" in compare(plain + plain, 2)
+
+
+def test_small_batches_of_tensors_are_gathered_at_once(monkeypatch):
+    monkeypatch.setattr("feedline.torch._plan._FEWEST_TENSOR_BYTES", 1000)
+    base = torch.arange(60).view(10, 2, 3)
+    columns = base.bool(), base.bfloat16(), base.transpose(1, 2), base[:, 0, 1]
+    dataset = data.Subset(data.TensorDataset(*columns), [7, -1, 7, *range(10)])
+    assert "no faster" in compare(dataset, 8, shuffle=True)
+    assert is_all_in_c(compare(dataset, 14))
+    compare(data.TensorDataset(base.to(torch.uint16), base[:, 0, 0].to(torch.uint32)), 2)
+    batches = iter(DataLoader(dataset, 8))
+    monkeypatch.delattr(data.TensorDataset, "__getitem__")
+    assert len(list(batches)) == 2
 
 
 def test_images_of_uneven_sizes_raise_torchs_error(pictures):
@@ -274,29 +282,3 @@ def test_workers_take_over_if_the_engine_can_read_too_few_files(tmp_path):
 
     on_both(train)
     assert "cannot read many of the rows" in loaders[0].explain()
-
-
-def test_coco_detection(pictures, tmp_path):
-    pytest.importorskip("pycocotools")
-    files = sorted(pictures.glob("*/*"))
-    images = [
-        {"id": 90 - 3 * row, "file_name": str(file.relative_to(pictures))}
-        for row, file in enumerate(files)
-    ]
-    objects = [
-        {"id": n, "image_id": 90 - 3 * (n % 7), "bbox": [n, 1, 2.5, 3], "category_id": 1}
-        for n in range(12)
-    ]
-    annotations = tmp_path / "coco.json"
-    document = {"images": images, "annotations": objects, "categories": [{"id": 1}]}
-    annotations.write_text(json.dumps(document))
-
-    def check(**options):
-        coco = datasets.CocoDetection(pictures, annotations, **options)
-        return compare(coco, 8, shuffle=True, collate_fn=as_list)
-
-    assert place_of("ToTensor", check(transform=transforms.ToTensor())) == "C"
-    explanation = check(transform=transforms.Compose(EXACT), target_transform=len)
-    assert place_of("Reading and decoding", explanation) == "C"
-    assert "together" in check(transforms=lambda image, target: (image.size, target[:1]))
-    assert "no transform" in check()

@@ -3,6 +3,8 @@
 import itertools
 import json
 import random
+import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -186,13 +188,121 @@ def test_a_finished_pass_leaves_the_epoch_that_the_user_has_set():
     assert rows_of(resumed) == rows_of(begin_epoch(loader, 4))
 
 
-def test_another_batch_size_starts_the_pass_again_and_says_so():
-    loader, resumed = distributed(0), distributed(0, 2)
-    with pytest.warns(fl.FeedlineWarning, match="4 rows in a batch, and now there are 2"):
-        resumed.load_state_dict(state_after_one_batch(loader))
-    assert len(list(resumed)) == 6
+def flat_rows(batches):
+    return [row for rows in rows_of(batches) for row in rows]
+
+
+@pytest.mark.filterwarnings("error::feedline.FeedlineWarning")
+@pytest.mark.parametrize("order", ORDERS)
+def test_another_batch_size_goes_on_from_the_same_row(order):
+    def make(batch_size, state=None):
+        torch.manual_seed(batch_size), random.seed(batch_size), np.random.seed(batch_size)
+        loader = DataLoader(make_dataset("tensors", None), batch_size, **ORDERS[order]())
+        if state:
+            loader.load_state_dict(through_json(state))
+        return loader
+
+    whole, seen, state = make(4), [], None
+    expected = flat_rows(begin_epoch(whole, 1))
+    for batch_size, batches in (4, 1), (3, 2), (3, 1), (7, 0), (5, None):
+        loader = make(batch_size, state)
+        seen += flat_rows(itertools.islice(begin_epoch(loader, 1), batches))
+        state = loader.state_dict()
+    assert seen == expected
+    later = flat_rows(begin_epoch(make(2, state), 2))
+    assert (
+        later == flat_rows(begin_epoch(whole, 2)) if order in SELF_CONTAINED else len(later) == ROWS
+    )
+
+
+@pytest.mark.filterwarnings("error::feedline.FeedlineWarning")
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_another_world_size_goes_on_from_the_same_row(drop_last):
+    """Each stage deals out the next rows, and the last evens out the ranks as torch does."""
+
+    def make(world_size, rank, batch_size):
+        sampler = data.DistributedSampler(Opaque(), world_size, rank, drop_last=drop_last)
+        return DataLoader(Opaque(), batch_size, sampler=sampler)
+
+    expected, seen, state = flat_rows(begin_epoch(make(1, 0, 4), 3)), [], None
+    for world_size, batch_size, batches in (2, 2, 1), (3, 1, 1), (3, 1, 1), (5, 2, None):
+        loaders, shares = [make(world_size, rank, batch_size) for rank in range(world_size)], []
+        for loader in loaders:
+            if state:
+                loader.load_state_dict(through_json(state))
+            shares.append(flat_rows(itertools.islice(begin_epoch(loader, 3), batches)))
+        seen += itertools.chain(*zip(*shares, strict=True))
+        state = loaders[0].state_dict()
+    assert seen == (expected[:20] if drop_last else expected + expected[:3])
+
+
+def test_rows_that_drop_last_has_dropped_do_not_make_a_pass():
+    loader, resumed = DataLoader(Opaque(), 8, drop_last=True), DataLoader(Opaque(), 2)
     list(loader)
     resumed.load_state_dict(loader.state_dict())
+    assert flat_rows(resumed) == [*range(ROWS)]
+
+
+class Endless(data.Sampler):
+    def __init__(self, num_replicas):
+        self.num_replicas = num_replicas
+
+    def __iter__(self):
+        return itertools.cycle(range(0, ROWS, self.num_replicas))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda n: DataLoader(Opaque(), batch_sampler=[[0], [1], [2]][:n]), "2 batches in a pass"),
+        (lambda n: DataLoader(Opaque(), 1, sampler=Endless(n)), "2 ranks"),
+        (lambda n: DataLoader(data.Subset(Opaque(), range(n)), 1), "2 rows in the dataset"),
+    ],
+)
+def test_a_pass_that_cannot_go_on_starts_again_and_says_so(make, words):
+    resumed = make(3)
+    with pytest.warns(fl.FeedlineWarning, match=f"{words}, and now there are 3"):
+        resumed.load_state_dict(state_after_one_batch(make(2)))
+    assert rows_of([next(iter(resumed))]) == [[0]]
+
+
+class Repeating(data.Sampler):
+    """Each rank gets the same rows, as with repeated augmentation."""
+
+    def __init__(self, rank):
+        self.rank, self.num_replicas = rank, 2
+
+    def __iter__(self):
+        return iter([0] * 4)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_ranks_that_load_one_state_augment_differently(workers, pictures):
+    steps = AUGMENT if workers == 0 else [*AUGMENT[1:], torch.rand_like]
+    loaders = [
+        DataLoader(numbered(pictures, steps), 2, sampler=Repeating(rank), num_workers=workers)
+        for rank in range(2)
+    ]
+    state, images = state_after_one_batch(loaders[0]), []
+    for loader in loaders:
+        loader.load_state_dict(state)
+        images += [batch[0] for batch in loader]
+    assert not torch.equal(*images)
+
+
+def test_a_rank_is_told_if_another_ranks_state_gives_it_that_ranks_rows(monkeypatch):
+    def make(rank):
+        job = SimpleNamespace(rank=rank, world_size=2)
+        monkeypatch.setattr(fl._ranks, "ask_frameworks", lambda: job)
+        return DataLoader(Opaque(), 4, True, generator=torch.Generator().manual_seed(rank))
+
+    states = [state_after_one_batch(make(rank)) for rank in range(2)]
+    with pytest.warns(fl.FeedlineWarning, match="save and load a state on each rank"):
+        make(1).load_state_dict(states[0])
+    resumed = make(1)
+    with warnings.catch_warnings(action="error"):
+        resumed.load_state_dict(states[1])
+    assert rows_of(resumed) == rows_of(make(1))[1:]
 
 
 def test_a_sampler_that_cannot_be_repeated_is_reported():

@@ -1,7 +1,7 @@
 """The loading rate of examples/train_imagenet.py, with its one import changed and changed back.
 
-Each figure is for a whole epoch of the script's training loader, from creating that loader to its
-last batch. No model runs.
+Each figure is for a whole epoch of the script's training loader. As in the script, one loader
+serves every epoch, but "first epoch ever" has a new loader and an empty cache. No model runs.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -70,13 +70,18 @@ def cpu_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def time_epoch(script: Any, words: list[str], variant: str, costs: Samples) -> float:
-    """Returns rows a second, and adds to `costs` the CPU's microseconds for each row."""
+def make_loader(script: Any, words: list[str], variant: str) -> Any:
     arguments = script.parse_arguments(words)
     dataset = VARIANTS[variant](script.read_datasets(arguments)[0])
+    return script.make_loader(dataset, arguments, shuffle=True)
+
+
+def time_epoch(get_loader: Callable[[], Any], costs: Samples) -> float:
+    """Returns rows a second, and adds to `costs` the CPU's microseconds for each row."""
+    loader = get_loader()
     start, cpu = time.perf_counter(), cpu_seconds()
-    rows = sum(len(labels) for _, labels in script.make_loader(dataset, arguments, shuffle=True))
-    assert rows == len(dataset)
+    rows = sum(len(labels) for _, labels in loader)
+    assert rows == len(loader.dataset)
     costs.values.append(1e6 * (cpu_seconds() - cpu) / rows)
     return rows / (time.perf_counter() - start)
 
@@ -109,19 +114,21 @@ def measure(arguments: argparse.Namespace, scratch: Path) -> None:
     costs: dict[str, Samples] = {}
     baselines: dict[str, str] = {}
 
-    def add_case(name: str, loader: str, variant: str) -> None:
+    def add_case(name: str, variant: str, get_loader: Callable[[], Any]) -> None:
         costs[name], baselines[name] = Samples([]), f"torch, {variant}"
-        cases[name] = partial(time_epoch, scripts[loader], words, variant, costs[name])
+        cases[name] = partial(time_epoch, get_loader, costs[name])
 
+    loaders = {}
     for variant in VARIANTS:
-        for loader in scripts:
-            add_case(f"{loader}, {variant}", loader, variant)
+        for name, script in scripts.items():
+            loaders[name, variant] = cache(partial(make_loader, script, words, variant))
+            add_case(f"{name}, {variant}", variant, loaders[name, variant])
     cold = "Feedline, as written, first epoch ever"
-    add_case(cold, "Feedline", "as written")
+    add_case(cold, "as written", partial(make_loader, scripts["Feedline"], words, "as written"))
     cases[cold] = partial(without_index, cases[cold], scratch)
 
     print("Indexing the JPEGs", file=sys.stderr)
-    time_epoch(scripts["Feedline"], words, "as written", Samples([]))
+    time_epoch(loaders["Feedline", "as written"], Samples([]))
     rates = interleave(cases, arguments.repeats)
     print("| Loader and script | Rows/s | Ratio | CPU, µs a row |\n|---|---|---|---|")
     for name, rate in rates.items():

@@ -13,7 +13,10 @@ from feedline._dataset import Batch
 from feedline._errors import ArgumentError
 from feedline._loader import Loader
 
-_LABEL_NAMES = "label", "label_ids", "labels"
+LABEL_NAMES = "label", "label_ids", "labels"
+
+# transformers' losses leave out the labels that are -100.
+_PADDING = {"input_ids": "pad_token_id", **dict.fromkeys(LABEL_NAMES, "-100")}
 
 
 class Columns:
@@ -41,18 +44,28 @@ class Columns:
         }
 
 
+def _is_uneven(values: Any) -> bool:
+    return isinstance(values, list) and any(isinstance(row, torch.Tensor) for row in values)
+
+
+def _advise_padding(batch: Batch) -> str:
+    """Spells a `collate` whose padding a model neither attends to nor counts in its loss."""
+    entries = []
+    for name, values in batch.items():
+        if name == "input_ids" and "attention_mask" not in batch:
+            entries.append(f'"{name}": feedline.Padded(pad_token_id, mask="attention_mask")')
+        elif _is_uneven(values):
+            entries.append(f'"{name}": feedline.Padded({_PADDING.get(name, "")})')
+    return ", ".join(entries)
+
+
 def _as_input(name: str, values: Any) -> Any:
     """Gives numbers the dtypes that transformers' collators make of Python's."""
     if isinstance(values, list):
-        if any(isinstance(row, torch.Tensor) for row in values):
-            raise ArgumentError(
-                f'the rows of column "{name}" differ in shape; give the Trainer a data_collator, '
-                f'or loader_options={{"collate": {{"{name}": feedline.Padded()}}}}'
-            )
         return values
     if values.dtype == torch.float64:
         return values.float()
-    is_label = name in _LABEL_NAMES
+    is_label = name in LABEL_NAMES
     is_pixels = values.dtype == torch.uint8 and not is_label
     is_mask = values.dtype == torch.bool and not (is_label and values.ndim == 1)
     return values if values.is_floating_point() or is_pixels or is_mask else values.long()
@@ -60,7 +73,12 @@ def _as_input(name: str, values: Any) -> Any:
 
 def as_inputs(batch: Batch) -> dict[str, Any]:
     """Does the work of `default_data_collator`, without taking the batch apart into rows."""
-    renamed = {} if "labels" in batch else dict.fromkeys(_LABEL_NAMES, "labels")
+    if uneven := [name for name, values in batch.items() if _is_uneven(values)]:
+        raise ArgumentError(
+            f'the rows of column "{uneven[0]}" differ in shape; give the Trainer a data_collator, '
+            f'or add to its loader_options={{"collate": {{{_advise_padding(batch)}}}}}'
+        )
+    renamed = {} if "labels" in batch else dict.fromkeys(LABEL_NAMES, "labels")
     return {renamed.get(name, name): _as_input(name, values) for name, values in batch.items()}
 
 

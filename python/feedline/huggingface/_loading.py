@@ -127,6 +127,37 @@ def _used_columns(trainer: Any, dataset: Dataset) -> list[str]:
     return used
 
 
+def _is_numeric(dataset: Dataset, column: str) -> bool:
+    return dataset.schema[column].dtype not in ("text", "bytes")
+
+
+def _check_tokenised(trainer: Any, dataset: Dataset) -> None:
+    """Refuses text if the model takes tokens, and would get nothing but labels."""
+    arguments = _model_arguments(trainer)
+    texts = [name for name, field in dataset.schema.items() if field.dtype == "text"]
+    has_inputs = any(
+        name in arguments or not trainer.args.remove_unused_columns
+        for name in dataset.schema
+        if _is_numeric(dataset, name) and name not in _inputs.LABEL_NAMES
+    )
+    if texts and "input_ids" in arguments and not has_inputs:
+        raise ColumnError(
+            f"the model takes tokens in a column input_ids, and the dataset has only "
+            f"{list(dataset.schema)}; tokenise the text first, as in dataset.map_batches(lambda "
+            f'batch: {{"input_ids": tokenizer(batch["{texts[0]}"])["input_ids"]}}, '
+            'uneven=["input_ids"]), or rename the column that has the tokens'
+        )
+
+
+def _check_decoded(dataset: Dataset) -> None:
+    if "pixel_values" in dataset.schema and not _is_numeric(dataset, "pixel_values"):
+        raise ColumnError(
+            "the model takes pixels, but the images have not been decoded; give the dataset a "
+            'transform, such as dataset.transform("image", feedline.Resize((224, 224)), '
+            "feedline.Normalize(feedline.IMAGENET_MEAN, feedline.IMAGENET_STD))"
+        )
+
+
 def _choose_columns(
     dataset: Dataset, used: list[str], options: Options, *, is_training: bool
 ) -> tuple[Dataset, _inputs.Columns]:
@@ -193,6 +224,8 @@ def _open_for_collator(
     """Without workers the collator runs in the trainer's thread, as it does in a DataLoader."""
     if _is_packed(dataset):
         _check_packs_collator(trainer.data_collator)
+    if type(trainer.data_collator) is transformers.DataCollatorWithPadding:
+        _check_tokenised(trainer, dataset)
     used = _used_columns(trainer, dataset)
     dataset, columns = _choose_columns(dataset, used, options, is_training=is_training)
     collate = _inputs.RowCollator(trainer.data_collator, columns)
@@ -214,8 +247,9 @@ def _open_for_model(
     # A model that has a cache does not keep a pack's documents apart.
     constants = {"use_cache": False} if _is_packed(dataset) else {}
     dataset, options = _name_pixels(trainer, dataset, options)
-    used = _used_columns(trainer, dataset)
-    used = [name for name in used if dataset.schema[name].dtype not in ("text", "bytes")]
+    _check_decoded(dataset)
+    _check_tokenised(trainer, dataset)
+    used = [name for name in _used_columns(trainer, dataset) if _is_numeric(dataset, name)]
     dataset, columns = _choose_columns(dataset, used, options, is_training=is_training)
     loader = _open(trainer, dataset, options)
     return loader, lambda batch: _inputs.as_inputs(columns(batch)) | constants

@@ -139,3 +139,10 @@ def test_a_feedline_dataset_is_moved_from_a_dataloader_to_a_loader():
     assert "a feedline.Loader would be faster" in DataLoader(dataset).explain()
     (slow,), (fast,) = DataLoader(dataset), fl.Loader(dataset, 1, to="torch")
     assert slow["image"].tolist() == fast["image"].tolist() == [MIDDLE]
+
+
+@pytest.mark.parametrize("in_python", [[], [ImageOps.mirror]])
+def test_the_statistics_say_whether_any_transform_runs_in_python(in_python):
+    with fl.Loader(steps(*in_python, COMPOSE)(), 1) as loader:
+        list(loader)
+    assert (loader.stats().as_dict()["stage_seconds"]["python"] > 0) == bool(in_python)

@@ -15,7 +15,6 @@ from trainer.tasks import Images, Recorder, Text, arguments, follows_new_sizes, 
 
 ROWS = list(range(21))
 SAVING = {"save_strategy": "steps", "save_steps": 2, "per_device_train_batch_size": 4}
-PADDING = {"input_ids": fl.Padded(mask="attention_mask"), "labels": fl.Padded(-100)}
 # A GPU's convolutions may round to 10 bits, and add in any order.
 TOLERANCE = 2e-2 if torch.cuda.is_available() else 1e-4
 
@@ -222,11 +221,12 @@ def test_grouping_by_length_makes_buckets(tmp_path, tokenizer):
     assert masks.float().mean() > 0.97
 
 
-@pytest.mark.parametrize("collator", ["flatten", "a tokenizer's"])
+@pytest.mark.parametrize(
+    "collator",
+    [flatten, transformers.default_data_collator, transformers.DefaultDataCollator(), None],
+)
 def test_packed_rows_get_no_attention_mask(tmp_path, tokenizer, collator):
-    keywords = (
-        {"data_collator": flatten} if collator == "flatten" else {"processing_class": tokenizer}
-    )
+    keywords = {"data_collator": collator} if collator else {"processing_class": tokenizer}
     inputs = first_batch(Text(), tmp_path, keywords)
     assert inputs.keys() == flatten(next(iter(fl.Loader(Text().train(), 1)))).keys()
 
@@ -352,13 +352,47 @@ def test_a_bad_row_is_left_out_of_evaluation_and_stops_predict(images, tmp_path)
 # ---- Mistakes
 
 
-def test_uneven_rows_need_padding(tmp_path):
-    text = Text()
-    keywords = {"train_dataset": text.unpacked()}
-    with pytest.raises(ValueError, match=r'loader_options={"collate": {"input_ids": feedline\.Pad'):
+def follow(error, start, end=None, **names):
+    """Evaluates the code in an error's advice, which runs from `start` up to `end`."""
+    code = str(error.value)[str(error.value).index(start) :]
+    return eval(code.partition(end)[0] if end else code, {"feedline": fl, **names})
+
+
+@pytest.mark.parametrize("collate", [{}, {"input_ids": fl.Padded()}])
+def test_the_advised_padding_gives_the_right_loss(collate, tmp_path):
+    text = Text(8)
+    keywords = {"train_dataset": text.unpacked(), "loader_options": {"collate": collate}}
+    with pytest.raises(ValueError, match="differ in shape") as error:
         first_batch(text, tmp_path, keywords, per_device_train_batch_size=8)
-    keywords["loader_options"] = {"collate": PADDING}
+    keywords["loader_options"] = follow(error, '{"collate"', pad_token_id=0)
+    inputs = first_batch(text, tmp_path, keywords, per_device_train_batch_size=8)
+    assert inputs["attention_mask"].sum() == sum(map(len, text.documents))
+    loss = text.model().eval()(**{name: values.cpu() for name, values in inputs.items()}).loss
+    assert loss.item() == pytest.approx(text.reference_loss(), 1e-4)
     assert len(trained(text, tmp_path, None, keywords, max_steps=1).steps) == 1
+
+
+@pytest.mark.parametrize("removes", [True, False])
+def test_text_must_be_tokenised(removes, tmp_path, tokenizer):
+    def load(rows, **keywords):
+        keywords |= {"train_dataset": rows, "loader_options": {"shuffle": False}}
+        return first_batch(Text(), tmp_path, keywords, remove_unused_columns=removes)
+
+    rows = fl.from_sequence([{"text": "5", "label": 0}, {"text": "7", "label": 1}])
+    for keywords in {}, {"processing_class": tokenizer}:
+        with pytest.raises(ValueError, match="tokenise the text first") as error:
+            load(rows, **keywords)
+    rows = follow(error, "dataset.map_batches", ", or rename", dataset=rows, tokenizer=tokenizer)
+    inputs = load(rows.drop("text"), processing_class=tokenizer)
+    assert inputs["input_ids"].tolist() == [[5], [7]]
+
+
+def test_images_must_be_decoded(images, folder, tmp_path):
+    rows = fl.read_images(folder)
+    with pytest.raises(ValueError, match="have not been decoded") as error:
+        first_batch(images, tmp_path, {"train_dataset": rows})
+    keywords = {"train_dataset": follow(error, "dataset.transform", dataset=rows)}
+    assert len(trained(images, tmp_path, None, keywords, max_steps=1).steps) == 1
 
 
 def test_columns_must_have_the_models_names(tmp_path):

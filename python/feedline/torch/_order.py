@@ -9,7 +9,7 @@ import zlib
 from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -47,11 +47,24 @@ def _add_skipped_keys(checksums: dict[int, int], keys: Any) -> None:
     checksums[0] = _add_to_checksum(checksums[0], keys)
 
 
+def checksum_subsets(dataset: Any, checksum: int = 0) -> int:
+    """Returns a checksum of the indices by which torch's Subsets choose the dataset's rows."""
+    if isinstance(dataset, torch.utils.data.ConcatDataset):
+        for part in getattr(dataset, "datasets", ()):
+            checksum = checksum_subsets(part, checksum)
+    elif isinstance(dataset, torch.utils.data.Subset):
+        indices: Any = getattr(dataset, "indices", ())
+        indices = indices.tolist() if hasattr(indices, "tolist") else indices
+        checksum = _add_to_checksum(checksum, [*indices] if type(indices) is range else indices)
+        checksum = checksum_subsets(getattr(dataset, "dataset", None), checksum)
+    return checksum
+
+
 class Order:
     """An iterator of tasks. Make one with `begin` or `resume`."""
 
     def __init__(self, loader: Any) -> None:
-        self._sampler = index_sampler(loader)
+        self._dataset, self._sampler = loader.dataset, index_sampler(loader)
         self.randomness = Randomness(self._sampler, loader.generator)
         self.sequence = RowSequence.find(loader)
         self.first_row = 0  # In `sequence`. It is 0 unless the pass began with other sizes.
@@ -154,9 +167,15 @@ class Order:
         """Of the keys of the batches that are done."""
         return self._checksums[self.done]
 
+    @cached_property
+    def _subsets(self) -> int:
+        """This is computed once in a pass, because accelerate saves a state after every batch."""
+        return checksum_subsets(self._dataset)
+
     def save(self) -> dict[str, Any]:
         at_first_batch = self._at_first_batch if self._drawn else self.randomness.own_states()
         return {
+            "subsets": self._subsets,
             "seed": self._seed,
             "repeat": self._repeat,
             "first_row": self.first_row,

@@ -8,7 +8,7 @@ from typing import Any
 from feedline import _ranks
 from feedline._errors import ArgumentError, FeedlineWarning
 from feedline.torch._generators import Randomness
-from feedline.torch._order import Order, index_sampler
+from feedline.torch._order import Order, checksum_subsets, index_sampler
 from feedline.torch._sequence import RowSequence, length
 
 _FORMAT, _VERSION = "feedline.torch.DataLoader", 1
@@ -107,6 +107,15 @@ def _check_rank(saved: Mapping[str, Any]) -> None:
         )
 
 
+def _check_subsets(loader: Any, saved: Mapping[str, Any]) -> None:
+    if saved["subsets"] != checksum_subsets(loader.dataset):
+        _warn(
+            "the state was saved with other indices in a Subset, so training goes on with other "
+            "rows, which may have been held out before; if they come from random_split, give it "
+            "generator=torch.Generator().manual_seed(0) in every run"
+        )
+
+
 def _resume(loader: Any, saved: Mapping[str, Any]) -> Order:
     epochs = Randomness(index_sampler(loader), loader.generator).epochs()
     order = Order.resume(loader, saved)
@@ -133,6 +142,7 @@ def load(loader: Any, state: Mapping[str, Any]) -> Order | None:
         if not saved:
             return None
         _check_rank(saved)
+        _check_subsets(loader, saved)
         return _resume(loader, saved)
     except KeyError as error:
         raise ArgumentError(f"the state is damaged: it lacks {error}") from error

@@ -64,6 +64,23 @@ def test_a_prepared_loader_resumes_although_accelerate_reads_ahead(accelerator, 
     assert_same(list(resumed), rest)
 
 
+@pytest.mark.parametrize("is_registered", [False, True])
+def test_save_state_keeps_the_position_of_a_registered_loader(is_registered, accelerator, tmp_path):
+    loader = prepare(accelerator, DataLoader(data.TensorDataset(torch.arange(20)), 4, True))
+    if is_registered:
+        accelerator.register_for_checkpointing(loader)
+    batches = iter(loader)
+    next(batches), next(batches)
+    accelerator.save_state(tmp_path)
+    rest, following = list(batches), list(loader)
+    accelerator.load_state(tmp_path)
+    if is_registered:
+        assert_same([*loader, *loader], rest + following)
+    else:
+        assert len(list(accelerator.skip_first_batches(loader, 2))) == len(rest)
+        assert len(list(loader)) == len(following)
+
+
 def test_accelerates_own_prepare_works_and_warns_that_it_is_slower(accelerator, pictures):
     dataset = numbered(pictures)
     with pytest.warns(fl.FeedlineWarning, match=r"feedline\.huggingface\.prepare"):

@@ -320,6 +320,40 @@ def test_a_sampler_that_cannot_be_repeated_is_reported():
     loader.load_state_dict(state_after_one_batch(loader))
 
 
+def test_later_passes_are_the_same_once_torchs_generator_is_restored(pictures):
+    def start_script():
+        torch.manual_seed(0)
+        return DataLoader(numbered(pictures, AUGMENT), 8, shuffle=True)
+
+    loader = start_script()
+    list(loader)
+    batches = iter(loader)
+    next(batches)
+    state, generator_state = loader.state_dict(), torch.get_rng_state()
+    expected = [*batches, *loader, *loader]
+
+    resumed = start_script()
+    resumed.load_state_dict(state)
+    torch.set_rng_state(generator_state)
+    assert_same([*resumed, *resumed, *resumed], expected, tolerance=0)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_another_random_split_gets_a_warning(is_nested):
+    def make(**options):
+        rows, _ = data.random_split(Opaque(), [ROWS - 5, 5], **options)
+        return DataLoader(data.Subset(rows + Opaque(), range(12)) if is_nested else rows, 4)
+
+    torch.manual_seed(0)
+    state = through_json(state_after_one_batch(make()))
+    with pytest.warns(fl.FeedlineWarning, match="other indices in a Subset.*give it generator="):
+        make().load_state_dict(state)
+
+    loader, resumed = (make(generator=torch.Generator().manual_seed(0)) for _ in range(2))
+    resumed.load_state_dict(through_json(state_after_one_batch(loader)))
+    assert rows_of(resumed) == rows_of([*loader][1:])
+
+
 def test_a_stream_starts_again_and_says_so():
     class Stream(data.IterableDataset):
         def __iter__(self):

@@ -51,6 +51,9 @@ class Feed:
     def endless(self) -> Iterator[Batch]:
         return itertools.chain.from_iterable(map(self.epoch, itertools.count()))
 
+    def close(self) -> None:
+        """Ends whatever must not be running when the interpreter exits."""
+
 
 class Feedline(Feed):
     def __init__(self, job: Job) -> None:

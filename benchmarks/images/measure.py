@@ -2,17 +2,23 @@
 
 import argparse
 import importlib
+import itertools
 import json
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import closing
 
 from common.harness import resident_memory
-from images.loaders import Feedline, Job
+from images.loaders import Batch, Feedline, Job
 from images.peers import CONTENDERS
 
+DESCRIBED_ROWS = 192
 
-def throughput(name: str, job: Job, seconds: float, most_rows: float) -> dict[str, float]:
-    batches = CONTENDERS[name].feed(job).endless()
+
+def throughput(
+    batches: Iterator[Batch], job: Job, seconds: float, most_rows: float
+) -> dict[str, float]:
     taken = 0
 
     def one_round() -> int:
@@ -37,6 +43,20 @@ def throughput(name: str, job: Job, seconds: float, most_rows: float) -> dict[st
     while time.perf_counter() - start < seconds and taken < most_rows:
         rows += one_round()
     return {"rows_per_second": rows / (time.perf_counter() - start)}
+
+
+def describe_pixels(batches: Iterator[Batch]) -> dict[str, float]:
+    """Statistics on which sound loaders agree, whatever crops they draw."""
+    import numpy as np
+
+    images = (np.asarray(views[0][row]) for views, _ in batches for row in range(len(views[0])))
+    # Axis 1 runs along a side of the image, whether the channels come first or last.
+    figures = [
+        (image.mean(), image.std(), not np.ptp(image, axis=1).any())
+        for image in itertools.islice(images, DESCRIBED_ROWS)
+    ]
+    averages = np.mean(figures, axis=0).tolist()
+    return dict(zip(("mean", "deviation", "blank share"), averages, strict=True))
 
 
 def first_batch(job: Job, *, recycled: bool) -> dict[str, float]:
@@ -72,6 +92,7 @@ def main() -> None:
     parser.add_argument("--most-rows", type=float, default="inf", help="the warm-up's included")
     parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--recycled", action="store_true")
+    parser.add_argument("--describe-pixels", action="store_true", help="after the timing")
     arguments = parser.parse_args()
     job = Job(arguments.folder, arguments.batch_size, arguments.workers)
     if arguments.what == "first_batch":
@@ -79,7 +100,12 @@ def main() -> None:
     elif arguments.what == "memory":
         print(json.dumps(memory(job, arguments.epochs)))
     else:
-        print(json.dumps(throughput(arguments.what, job, arguments.seconds, arguments.most_rows)))
+        with closing(CONTENDERS[arguments.what].feed(job)) as feed:
+            batches = feed.endless()
+            result = throughput(batches, job, arguments.seconds, arguments.most_rows)
+            if arguments.describe_pixels:
+                result |= describe_pixels(batches)
+        print(json.dumps(result))
 
 
 if __name__ == "__main__":

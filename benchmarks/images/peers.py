@@ -5,6 +5,7 @@ import math
 import random
 import tarfile
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +34,7 @@ class Endless(Feed):
         raise NotImplementedError
 
     def epoch(self, number: int, done: int = 0, state: Any = None) -> Iterator[Batch]:
-        return (([images], None) for images in itertools.islice(self._images, self._steps))
+        return (([next(self._images)], None) for _ in range(self._steps))
 
 
 class TfData(Endless):
@@ -159,6 +160,14 @@ class TurboLoader(Endless):
             for epoch in itertools.count():
                 loader.set_epoch(epoch)
                 yield from (images for images, _ in loader)
+
+    def close(self) -> None:
+        """TurboLoader waits only briefly for its daemon thread. If that thread is still decoding
+        when the interpreter exits, the process aborts."""
+        self._images = iter(())  # Dropping the stream tells the thread to stop.
+        for thread in threading.enumerate():
+            if thread.daemon:
+                thread.join(timeout=60)
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -5,6 +6,14 @@ from pathlib import Path
 import pytest
 
 from support.pictures import make_folder
+
+# By default torch's threads spin while they wait, on the cores that the other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+def pytest_collection_finish():
+    """Keeps the garbage collector from walking over the imported frameworks again and again."""
+    gc.freeze()
 
 
 def pytest_make_parametrize_id(val, argname):

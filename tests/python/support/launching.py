@@ -15,6 +15,7 @@ SETTINGS = {
     "JAX_PLATFORMS": "cpu",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
 }
+STARTUP = CHECKOUT / "tests/python/support/startup"
 
 
 def free_port():
@@ -33,9 +34,11 @@ class Job(subprocess.Popen):
         # Ray joins any cluster that has left its address in this folder, such as another test's.
         # The name is short because Ray puts sockets there.
         self._ray_folder = tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True)
+        search_path = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+        own_settings = {"RAY_TMPDIR": self._ray_folder.name, "PYTHONPATH": search_path}
         super().__init__(
             list(map(str, [CHECKOUT / "scripts/offline", sys.executable, *arguments])),
-            env=os.environ | SETTINGS | {"RAY_TMPDIR": self._ray_folder.name},
+            env=os.environ | SETTINGS | own_settings,
             stdout=self.log,
             stderr=self.log,
             start_new_session=True,

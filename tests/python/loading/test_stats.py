@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
+from feedline import _arrays
 from support.pictures import training
 from support.waiting import wait_until, wait_until_idle
 
@@ -94,7 +95,22 @@ def test_the_time_of_a_hand_over_counts_as_waiting():
     assert "objects" in stats["advice"]
 
 
-def test_a_wide_table_is_told_to_join_its_columns():
+def test_a_wide_table_is_told_to_join_its_columns(monkeypatch):
+    """The second hand-over is made to last twice as long as everything before it."""
     wide = fl.from_arrays({f"c{i}": np.arange(100) for i in range(300)})
-    advice = stats_once_named("hand_over", fl.Loader(wide, 10, to="torch"))["advice"]
-    assert "Concatenator" in advice
+    wrap_columns = _arrays.wrap_columns
+
+    def wrap_slowly(*arguments):
+        time.sleep(2 * (time.monotonic() - start))
+        return wrap_columns(*arguments)
+
+    next(iter(fl.Loader(wide, 50, to="torch")))  # This keeps imports out of the measured time.
+    loader = fl.Loader(wide, 50, to="torch")
+    start = time.monotonic()
+    batches = iter(loader)
+    next(batches)
+    monkeypatch.setattr(_arrays, "wrap_columns", wrap_slowly)
+    next(batches)
+    stats = loader.stats().as_dict()
+    assert stats["bottleneck"] == "hand_over"
+    assert "Concatenator" in stats["advice"]

@@ -26,8 +26,8 @@ enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
 #define EXACT_SIZE (4 * FL_MIB)
 
 struct fl_budget {
-    /* These seldom change. The lists of the unused small classes keep them off the busy fields'
-     * cache lines. */
+    /* These fields seldom change. `idle_by_class` separates them from the cache lines of the fields
+     * that change often. */
     const fl_allocator *allocator;
     unsigned generation;
     int64_t limit;
@@ -35,11 +35,14 @@ struct fl_budget {
     _Atomic int64_t largest_in_overflow;
 
     fl_link idle_by_class[CLASS_COUNT];
-    pthread_mutex_t lock; /* guards `idle_by_class`, and the fields up to `oldest_idle` */
-    int64_t used;         /* in bytes, including idle buffers */
+    pthread_mutex_t lock; /* guards `idle_by_class`, and the fields up to `parked` */
+    int64_t used;         /* in bytes, including idle and parked buffers */
     int64_t peak;
     int64_t idle, idle_limit;
     fl_link oldest_idle;
+    /* The first buffer of each parked stash, linked through `by_age`, with the latest stash last.
+     * A stash's other buffers are attached to its first. */
+    fl_link parked;
 
     fl_references references;    /* held by the owner, and by each buffer that is not idle */
     _Atomic int64_t handed_over; /* in bytes, since the budget was created */
@@ -114,12 +117,26 @@ static void free_idle(fl_budget *budget, fl_buffer *buffer) {
     destroy_buffer(buffer);
 }
 
-/* Frees idle buffers, oldest first, until `wanted` more bytes fit and the idle limit is met. The
- * caller holds the lock. */
+static void free_oldest_parked(fl_budget *budget) {
+    fl_buffer *first = FL_CONTAINER(fl_list_pop(&budget->parked), fl_buffer, by_age);
+    for (fl_buffer *buffer = first, *next; buffer; buffer = next) {
+        next = buffer->attached;
+        budget->used -= cost_of(buffer->capacity);
+        destroy_buffer(buffer);
+        /* Nothing stays parked after the owner has let go, so this reference is not the last. */
+        atomic_fetch_sub(&budget->references, 1);
+    }
+}
+
+/* Frees idle buffers, oldest first, until `wanted` more bytes fit and the idle limit is met. If
+ * that is not enough, frees parked stashes too. The caller holds the lock. */
 static void make_room(fl_budget *budget, int64_t wanted) {
     while (!fl_list_empty(&budget->oldest_idle) &&
            (budget->used + wanted > budget->limit || budget->idle > budget->idle_limit))
         free_idle(budget, FL_CONTAINER(fl_list_pop(&budget->oldest_idle), fl_buffer, by_age));
+    while (!fl_list_empty(&budget->parked) &&
+           (budget->used + wanted > budget->limit || budget->idle_limit == 0))
+        free_oldest_parked(budget);
 }
 
 /* Frees about `capacity` bytes of buffers that have been idle for over a second, to pay for a new
@@ -152,6 +169,7 @@ fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budg
     budget->limit = limit;
     fl_brief_mutex_init(&budget->lock);
     fl_list_init(&budget->oldest_idle);
+    fl_list_init(&budget->parked);
     for (int i = 0; i < CLASS_COUNT; i++)
         fl_list_init(&budget->idle_by_class[i]);
     *out = budget;
@@ -464,7 +482,7 @@ static void give_back(fl_budget *budget, fl_buffer **buffers, int count, int64_t
 void fl_budget_open_stash(fl_budget *budget, int64_t room, fl_stash *stash) {
     stash->outer = open_stash;
     stash->budget = budget;
-    stash->room = room;
+    stash->size = stash->room = room;
     stash->credit = 0;
     stash->lacked = 0;
     stash->count = 0;
@@ -496,6 +514,34 @@ static void retire(fl_buffer *buffer) {
         return;
     give_back(budget, &buffer, 1, 0);
     drop_budget(budget);
+}
+
+void fl_budget_park_stash(fl_stash *stash) {
+    fl_budget *budget = stash->budget;
+    fl_buffer *first = fl_stash_take_latest(stash);
+    fl_budget_close_stash(stash);
+    if (!first)
+        return;
+    pthread_mutex_lock(&budget->lock);
+    fl_list_append(&budget->parked, &first->by_age);
+    make_room(budget, 0);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void fl_budget_resume_stash(fl_budget *budget, int64_t room, fl_stash *stash) {
+    fl_budget_open_stash(budget, room, stash);
+    fl_buffer *first = NULL;
+    pthread_mutex_lock(&budget->lock);
+    if (!fl_list_empty(&budget->parked)) {
+        first = FL_CONTAINER(budget->parked.previous, fl_buffer, by_age);
+        fl_list_remove(&first->by_age);
+    }
+    pthread_mutex_unlock(&budget->lock);
+    for (fl_buffer *buffer = first, *next; buffer; buffer = next) {
+        next = buffer->attached;
+        buffer->attached = NULL;
+        retire(buffer);
+    }
 }
 
 /* Disposes of a buffer that has no references left, and releases whatever is attached to it. */

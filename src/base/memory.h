@@ -81,6 +81,11 @@ int64_t fl_budget_handed_over(const fl_budget *budget);
 void fl_budget_open_stash(fl_budget *budget, int64_t room, fl_stash *stash);
 /* Returns the stash's memory to its budget, whose owner must not have released it yet. */
 void fl_budget_close_stash(fl_stash *stash);
+/* These two are for work that needs the same buffers each time. Parking closes a stash, and leaves
+ * its latest buffers with the budget as one set. Resuming opens a stash, on any thread, and fills
+ * it with such a set. The budget frees parked buffers if it lacks room or its idle limit is 0. */
+void fl_budget_park_stash(fl_stash *stash);
+void fl_budget_resume_stash(fl_budget *budget, int64_t room, fl_stash *stash);
 
 /* A charge counts memory that is allocated elsewhere, such as inside a codec, and fails if the
  * memory does not fit. Refund a successful charge when the memory is freed. With a NULL budget,

@@ -331,10 +331,12 @@ static void advance_alone(fl_run *bundle, int64_t index) {
         .affinity_group = FL_NO_AFFINITY,
     };
     advance_and_drop_state(&alone);
+    bundle->has_failures |= alone.has_failures;
     fl_totals_add(&bundle->totals, &alone.totals);
     merge_warning(&bundle->warning, &alone.warning);
 }
 
+/* A row that fails may do so at once, so a bundle that has a failed row is not timed. */
 static void advance_bundle(fl_run *bundle) {
     const fl_job *job = bundle->job;
     int64_t start = fl_now(), leaf = job->rows[bundle->slots[0]].location.leaf;

@@ -110,12 +110,12 @@ static void retire_run(fl_engine *engine, fl_run *run) {
 static bool work_on(fl_run *run) {
     fl_stash stash;
     if (run->is_bundle)
-        fl_budget_open_stash(run->job->settings->budget, run->job->stash_bytes, &stash);
+        fl_budget_resume_stash(run->job->settings->budget, run->job->stash_bytes, &stash);
     fl_fetcher_collect(run);
     bool goes_on = fl_run_advance(run);
     fl_own_reads_release(run);
     if (run->is_bundle)
-        fl_budget_close_stash(&stash);
+        fl_budget_park_stash(&stash);
     return goes_on;
 }
 
@@ -305,7 +305,7 @@ static void follow_batch_size(fl_engine *engine) {
                                  fl_pacing_idle_memory(&engine->pacing, engine->largest_batch));
 }
 
-/* Each row may have a buffer of its own. The stash gathers their refunds into one. */
+/* Each row may have a buffer of its own. A stash lets all of them be refunded together. */
 static void hand_over(fl_job *job) {
     fl_stash stash;
     fl_budget_open_stash(job->settings->budget, INT64_MAX, &stash);

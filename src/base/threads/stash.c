@@ -15,6 +15,22 @@ fl_buffer *fl_stash_take(fl_stash *stash, size_t capacity) {
     return NULL;
 }
 
+fl_buffer *fl_stash_take_latest(fl_stash *stash) {
+    fl_buffer *first = NULL;
+    int64_t bytes = 0;
+    for (int taken = 0; taken < FL_BUFFERS_IN_STASH / 2 && stash->count > 0; taken++) {
+        fl_buffer *buffer = stash->buffers[stash->count - 1];
+        bytes += (int64_t)buffer->capacity;
+        if (bytes > stash->size / 2)
+            break;
+        stash->count--;
+        stash->room += (int64_t)buffer->capacity;
+        buffer->attached = first;
+        first = buffer;
+    }
+    return first;
+}
+
 bool fl_stash_put(fl_stash *stash, fl_buffer *buffer) {
     if (stash->count == FL_BUFFERS_IN_STASH || (int64_t)buffer->capacity > stash->room)
         return false;

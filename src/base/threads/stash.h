@@ -12,7 +12,7 @@ enum { FL_BUFFERS_IN_STASH = 96 };
 typedef struct fl_stash {
     struct fl_budget *budget;
     struct fl_stash *outer; /* the thread's stash before this one was opened, or NULL */
-    int64_t room;           /* the bytes that it may still take */
+    int64_t size, room;     /* the bytes that it may hold in all, and that it may still take */
     int64_t credit;  /* the bytes of refunds that it has taken, to set against later charges */
     uint64_t lacked; /* a bit for each small size class that it has been asked for in vain */
     int count;
@@ -22,6 +22,9 @@ typedef struct fl_stash {
 /* Takes out a buffer that holds `capacity` bytes and is less than twice as large, or returns NULL.
  * The latest is preferred, as the likeliest to be in the CPU's cache. */
 fl_buffer *fl_stash_take(fl_stash *stash, size_t capacity);
+/* Takes out the latest buffers, as many as would fill half of the stash. Returns the oldest of
+ * them, with the others attached in order, or NULL. */
+fl_buffer *fl_stash_take_latest(fl_stash *stash);
 /* Returns false, and leaves the buffer with the caller, if there is no room. */
 bool fl_stash_put(fl_stash *stash, fl_buffer *buffer);
 /* Each returns false, and does nothing, if there is too little credit or too little room. */

@@ -226,7 +226,8 @@ static void submit_reads(own_read *first, const own_read *end) {
     fl_lock_release(fetcher->lock);
 }
 
-/* This thread makes the last read in any case, since it has nothing else to do. */
+/* Makes the reads one after another while they are quick, and submits the rest to other threads.
+ * This thread makes the last read in any case, since it has nothing else to do. */
 static void make_series(own_read *next) {
     fl_own_reads *all = next->all;
     const fl_run *run = all->run;
@@ -291,9 +292,13 @@ const char *fl_own_reads_pending_path(const fl_run *run) {
     return NULL;
 }
 
+/* The buffers go straight to the budget, where the reader threads can have them again. */
 void fl_own_reads_release(fl_run *run) {
-    for (int64_t i = 0; run->own_claims > 0 && i < run->claim_count; i++)
+    int64_t count = 0;
+    for (int64_t i = 0; count < run->own_claims; i++)
         if (fl_claim_is_own(&run->claims[i]))
-            fl_buffer_release(run->bytes[i]);
+            run->bytes[count++] = run->bytes[i];
+    for (int64_t first = 0; first < count; first += READS_IN_SERIES)
+        fl_buffers_release(run->bytes + first, (int)fl_min(count - first, READS_IN_SERIES));
     run->own_claims = 0;
 }

@@ -244,9 +244,52 @@ static void a_stash_reuses_memory_without_a_lock_and_returns_it_all(void **state
     fl_budget_release(budget);
 }
 
+/* Uses four buffers of 10 KiB at once, as a bundle might. Returns the times that it locked. */
+static long use_parked_stash(fl_budget *budget, int64_t room) {
+    long before = locks_taken;
+    fl_stash stash;
+    fl_budget_resume_stash(budget, room, &stash);
+    fl_buffer *buffers[4];
+    for (int i = 0; i < 4; i++)
+        OK(fl_buffer_create(budget, 10 * FL_KIB, &buffers[i], &last_error));
+    for (int i = 0; i < 4; i++)
+        fl_buffer_release(buffers[i]);
+    fl_budget_park_stash(&stash);
+    return locks_taken - before;
+}
+
+static void a_parked_stash_is_reused_whole_and_never_stands_in_the_way(void **state) {
+    fl_budget *budget;
+    OK(fl_budget_create(FL_MIB, &fl_system_allocator, &budget, &last_error));
+    fl_budget_set_idle_limit(budget, FL_MIB);
+    use_parked_stash(budget, 100 * FL_KIB);
+    int64_t parked = fl_budget_used(budget);
+    assert_in_range(parked, 40 * FL_KIB, 41 * FL_KIB);
+    assert_int_equal(use_parked_stash(budget, 100 * FL_KIB), 2);
+
+    /* A stash that is too small for the set leaves the rest as idle buffers. */
+    for (int64_t room = 0; room <= 100 * FL_KIB; room += 25 * FL_KIB) {
+        use_parked_stash(budget, 100 * FL_KIB - room);
+        assert_int_equal(fl_budget_used(budget), parked);
+    }
+
+    use_parked_stash(budget, 100 * FL_KIB);
+    OK(fl_budget_charge(budget, FL_MIB, &last_error));
+    fl_budget_refund(budget, FL_MIB);
+    assert_int_equal(fl_budget_used(budget), 0);
+
+    use_parked_stash(budget, 100 * FL_KIB);
+    fl_budget_set_idle_limit(budget, 0);
+    assert_int_equal(fl_budget_used(budget), 0);
+    use_parked_stash(budget, 100 * FL_KIB);
+    assert_int_equal(fl_budget_used(budget), 0);
+    fl_budget_release(budget);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stash_reuses_memory_without_a_lock_and_returns_it_all),
+        cmocka_unit_test(a_parked_stash_is_reused_whole_and_never_stands_in_the_way),
         cmocka_unit_test(quick_rows_share_their_locking),
         cmocka_unit_test(the_clock_changes_no_batch_and_no_count),
         cmocka_unit_test(quick_reads_share_a_thread_until_one_is_slow),

@@ -54,13 +54,14 @@ def test_decode_is_named_as_the_bottleneck(folder):
     assert loader.stats().as_dict()["bottleneck"] == "decode"
 
 
-def stats_once_named(bottleneck, loader):
-    """The verdict compares times, so a stalled machine can need more epochs to reach it."""
+def stats_once_named(bottleneck, loader, words=""):
+    """The verdict and its advice compare times, so a stalled machine can need more epochs."""
 
     def is_named():
         for _ in loader:
             pass
-        return loader.stats().as_dict()["bottleneck"] == bottleneck
+        stats = loader.stats().as_dict()
+        return stats["bottleneck"] == bottleneck and words in stats["advice"]
 
     wait_until(is_named)
     return loader.stats().as_dict()
@@ -76,7 +77,8 @@ def test_advice_on_decoding_fits_the_data(folder, tmp_path):
         (photos.transform("image", fl.DecodeImage()), 10, "smaller images"),
         (pixels.transform("image", fl.Resize(400)), 10, "cheaper steps"),
     ]:
-        advice = stats_once_named("decode", fl.Loader(dataset, batch_size, threads=1))["advice"]
+        loader = fl.Loader(dataset, batch_size, threads=1)
+        advice = stats_once_named("decode", loader, words)["advice"]
         assert words in advice
         assert ("image" in advice) == ("image" in words)
 

@@ -4,6 +4,10 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # Packages are installed uncompiled, so each module must keep its bytecode when first imported.
 unexport PYTHONDONTWRITEBYTECODE
+# The package and the C tests are built from the same objects, so they are compiled only once.
+export CCACHE_DIR := $(CURDIR)/build/ccache
+export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
+export CMAKE_CXX_COMPILER_LAUNCHER = $(CMAKE_C_COMPILER_LAUNCHER)
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
 DALI := build/dali
 PREFIX ?= /usr/local
@@ -15,7 +19,7 @@ C_FILES := $(filter-out tests/stored/%, \
 
 .PHONY: demo test test-quick test-c test-python test-install sanitize lint format wheel install clean
 .PHONY: lint-quick lint-tidy bench bench-images bench-mix bench-formats bench-tables bench-huge-rows
-.PHONY: bench-uneven bench-text bench-detection bench-wide
+.PHONY: bench-uneven bench-text bench-detection bench-wide bench-forms bench-dataloader bench-cores
 .PHONY: bench-workers bench-stores bench-web bench-video bench-train bench-scale soak minio libcurls test-arm fuzz
 .PHONY: wheel-tools pythons reference
 .NOTPARALLEL:
@@ -30,7 +34,7 @@ test: test-c test-python
 define c_tests
 	$(VENV)/bin/cmake -S . -B $(1) -G Ninja -DFEEDLINE_TESTS=ON $(2) --log-level=WARNING
 	$(VENV)/bin/cmake --build $(1)
-	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 2 $(4)
+	$(3) $(VENV)/bin/ctest --test-dir $(1) --output-on-failure --parallel 4 $(4)
 endef
 
 test-c: $(VENV)/build.done
@@ -132,9 +136,9 @@ format: $(VENV)/lint.done
 	$(VENV)/bin/ruff check --fix-only --quiet .
 	$(VENV)/bin/ruff format .
 
-bench: bench-train bench-images bench-mix bench-formats bench-tables bench-huge-rows bench-video \
-	bench-web bench-stores bench-workers bench-uneven bench-text bench-detection bench-wide \
-	bench-scale
+bench: bench-images bench-forms bench-dataloader bench-train bench-detection bench-wide bench-video \
+	bench-tables bench-uneven bench-text bench-huge-rows bench-formats bench-stores bench-web \
+	bench-workers bench-mix bench-cores bench-scale
 
 .PHONY: peers
 peers: $(VENV)/feedline.done $(VENV)/bench.done
@@ -153,21 +157,29 @@ bench-train: peers
 	$(TRAIN) --loaders feedline timm timm_no_prefetcher --recipe deit
 
 bench-images: peers
-	@test -n "$(DATA)$(FEEDLINE_TEST_DATA)" || \
+	@test -n "$(IMAGES)" || \
 		{ echo "Name class folders of JPEGs: make bench DATA=imagenet/val"; exit 2; }
-	$(VENV)/bin/python benchmarks/image_folder.py "$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)" \
-		--dali-python $(DALI)/bin/python --json build/image_folder.json
+	$(VENV)/bin/python benchmarks/image_folder.py "$(IMAGES)" \
+		--dali-python $(DALI)/bin/python --json build/image_folder.json --chart build/speed.svg
+
+bench-forms: peers
+	$(VENV)/bin/python benchmarks/image_forms.py "$(IMAGES)" --dali-python $(DALI)/bin/python
+
+bench-dataloader: $(VENV)/feedline.done $(VENV)/bench.done
+	scripts/offline $(VENV)/bin/python benchmarks/dataloader.py rates $(if $(IMAGES),"$(IMAGES)")
+	scripts/offline $(VENV)/bin/python benchmarks/dataloader.py accuracy
+
+bench-cores: $(VENV)/feedline.done $(VENV)/bench.done
+	$(VENV)/bin/python benchmarks/cores.py --cases png jpeg tar parquet photographs --repeats 3
 
 bench-mix: $(VENV)/feedline.done $(VENV)/bench.done test-c
 	scripts/offline $(VENV)/bin/python benchmarks/mix.py build/c/mix_order
 
 bench-formats: $(VENV)/feedline.done $(VENV)/bench.done minio
-	scripts/offline $(VENV)/bin/python benchmarks/formats.py \
-		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
+	scripts/offline $(VENV)/bin/python benchmarks/formats.py "$(IMAGES)"
 
 bench-stores: $(VENV)/feedline.done $(VENV)/bench.done minio
-	scripts/offline $(VENV)/bin/python benchmarks/stores.py \
-		"$(or $(DATA),$(FEEDLINE_TEST_DATA)/imagenet)"
+	scripts/offline $(VENV)/bin/python benchmarks/stores.py "$(IMAGES)"
 
 bench-web: $(VENV)/feedline.done $(VENV)/bench.done
 	scripts/offline $(VENV)/bin/python benchmarks/web.py "$(IMAGES)"

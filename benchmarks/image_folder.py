@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from common.chart import bar_chart
 from common.harness import BENCHMARKS, Process, Samples, interleave, is_installed, run_together
 from images import image_data
 from images.peers import CONTENDERS
@@ -20,8 +21,8 @@ DISTINCT_ROWS = 16384
 READ_DELAY_MS = 5
 CPUS = len(os.sched_getaffinity(0))
 
-FEEDLINE = "Feedline, index warm"
-COLD = "Feedline, index cold"
+FEEDLINE = "Feedline, later epochs"
+COLD = "Feedline, first epoch"
 LIBJPEG = "libjpeg-turbo's cropped decode alone"
 TWO_THREADS = "Feedline, two threads"
 TWO_PROCESSES = "Feedline, two one-thread processes"
@@ -165,6 +166,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="of each measurement")
     parser.add_argument("--dali-python", default=sys.executable, help="a Python that has DALI")
     parser.add_argument("--json", type=Path, help="also write every sample to this file")
+    parser.add_argument("--chart", type=Path, help="also draw the loaders' rates in this SVG file")
     arguments = parser.parse_args()
     peers = list_peers(arguments.dali_python)
     with tempfile.TemporaryDirectory() as scratch:
@@ -188,6 +190,11 @@ def main() -> None:
     if arguments.json:
         samples = {name: result.values for name, result in results.items()}
         arguments.json.write_text(json.dumps({**samples, "resident MiB": memory}, indent=1))
+    if arguments.chart:
+        titles = FEEDLINE, COLD, *(peer.title for peer in peers)
+        rates = {title: results[title] for title in titles if title in results}
+        caption = f"Images per second on {CPUS} CPU cores (median and range)"
+        arguments.chart.write_text(bar_chart(rates, caption))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from common.chart import bar_chart
 from common.harness import CHILD_ENVIRONMENT, Samples, interleave, is_installed
 from common.usage import Usage
 from images import image_data
@@ -172,7 +173,7 @@ def main() -> None:
         given.json.write_text(json.dumps(content, indent=1, default=str))
     if given.chart and measured:
         rates = {title: figures["rows_per_second"] for title, figures in measured.items()}
-        given.chart.write_text(report.chart(rates, f"Images a second, on {CPUS} CPU cores"))
+        given.chart.write_text(bar_chart(rates, f"Images per second on {CPUS} CPU cores"))
 
 
 if __name__ == "__main__":

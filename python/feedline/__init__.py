@@ -59,11 +59,9 @@ from feedline._recipes.detection import (
 from feedline._recipes.policies import AutoAugment, TimmAugment, TimmMixup
 from feedline._sources import (
     Paths,
-    concat,
     from_arrays,
     from_arrow,
     from_sequence,
-    mix,
     read_coco,
     read_csv,
     read_files,
@@ -95,6 +93,7 @@ from feedline._steps import (
     Step,
 )
 from feedline._storage import Download, Storage
+from feedline._verbs.joining import concat, mix
 
 __all__ = [
     "IMAGENET_MEAN",

@@ -57,7 +57,7 @@ def real(argument: str, value: Any) -> float:
 
 
 def without_nulls(argument: str, values: Any) -> np.ndarray[Any, Any]:
-    """NumPy would drop a mask, and leave whatever lies under it."""
+    """Makes an array, but refuses masked values, since NumPy would expose what lies under them."""
     if has_nulls(values):
         raise ArgumentError(f"{argument} cannot have masked values; fill them first")
     return np.asarray(values)
@@ -80,7 +80,7 @@ def reals(argument: str, values: Any) -> np.ndarray[Any, Any]:
 
 
 def count(argument: str, value: Any) -> int | None:
-    """None stays None. The engine takes -1 to mean that, so it must not come from the user."""
+    """Checks an optional count. The engine takes -1 for None, so the user must not pass -1."""
     if value is None:
         return None
     if whole(argument, value) < 0:
@@ -96,12 +96,12 @@ def choice(argument: str, value: Any, choices: Mapping[Any, T]) -> T:
 
 
 def size(argument: str, value: Any) -> int | None:
-    """Bytes, or a size such as "2GB"."""
+    """Returns the bytes in an optional count, or in a size such as "2GB"."""
     return _native.parse_size(value) if isinstance(value, str) else count(argument, value)
 
 
 def dtype_name(dtype: Any) -> str:
-    """From a name, or NumPy's or torch's dtype."""
+    """Names a dtype that is given by name, or as NumPy's or torch's."""
     return np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
 
 

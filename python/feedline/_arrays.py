@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,12 @@ def require(package: str, purpose: str) -> ModuleType:
         raise MissingPackageError(f"{purpose} needs {package}: pip install {package}") from error
 
 
+def is_instance(value: Any, module: str, *classes: str) -> bool:
+    """Nothing is imported, since a module that the program has not imported has no instances."""
+    imported = sys.modules.get(module)
+    return any(isinstance(value, getattr(imported, name, ())) for name in classes)
+
+
 def numpy_dtype(dtype: str) -> np.dtype[Any]:
     if dtype != "bfloat16":
         return np.dtype(dtype)
@@ -45,7 +52,7 @@ def is_array(row: Any) -> bool:
 
 
 def _wrap_row(dtype: str, wrap: Wrapper, row: Any) -> Any:
-    if isinstance(row, bytes):  # pickled by this package, from the user's own values
+    if isinstance(row, bytes):  # This package has pickled one of the user's own values.
         return pickle.loads(row)
     if not is_array(row):
         return row and row[0]

@@ -13,8 +13,8 @@ class ColorJitter(Step):
     """Changes the brightness, contrast, saturation and hue by random amounts, in a random order.
 
     Args:
-        brightness, contrast, saturation: The least and the most factor. One number x stands for (1
-            - x, 1 + x), and None leaves the property as it is.
+        brightness, contrast, saturation: The least and the most factor. One number x stands for
+            (1 - x, 1 + x), and None leaves the property as it is.
         hue: The least and the most shift, from -0.5 to 0.5 of the colour wheel. One number x stands
             for (-x, x).
     """

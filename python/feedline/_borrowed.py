@@ -11,7 +11,7 @@ from feedline._mapped import Array, find_in_file, map_again
 
 
 def as_numbers(name: str, values: Any) -> tuple[str, Array] | None:
-    """A dtype's name and a view that the buffer protocol can describe; None unless numbers."""
+    """Returns a dtype's name and a view for the buffer protocol, or None for a list or for text."""
     if hasattr(values, "requires_grad"):
         import torch
 

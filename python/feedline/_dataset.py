@@ -284,7 +284,7 @@ class Dataset:
         own = [step for step in steps if isinstance(step, Step)]
         if len(own) == len(steps):
             return self._add_steps(column, own, into, annotations.describe(into, **keywords))
-        from feedline._transforms import chain  # That module builds on this one.
+        from feedline._transforms import chain  # That module imports this one.
 
         return chain.apply(self, column, steps, into, keywords)
 
@@ -341,7 +341,7 @@ class Dataset:
             if len(chosen) != len(self):
                 raise ArgumentError(f"the mask has {len(chosen)} values for {len(self)} rows")
             chosen = np.flatnonzero(chosen)
-        if chosen.dtype == np.uint64:  # a huge one must not wrap round and count from the end
+        if chosen.dtype == np.uint64:  # A huge number must not wrap round and count from the end.
             chosen = np.minimum(chosen, np.iinfo(np.int64).max)
         return self._derive(_native.take(self._handle, np.ascontiguousarray(chosen, np.int64)))
 
@@ -562,7 +562,8 @@ def add_callback(
         except DataError:
             if not callback.object_columns:
                 raise
-            handle = learn_columns()  # the earlier rows of those columns may have passed for arrays
+            # A column turned out to hold objects, after its earlier rows had passed for arrays.
+            handle = learn_columns()
     callback.learning = False
     if not isinstance(base, int):
         callback.note_inputs(base.schema, columns)

@@ -57,7 +57,7 @@ class CancelledError(FeedlineError, RuntimeError): ...
 class MissingPackageError(FeedlineError, ImportError): ...
 
 
-# By fl_status.
+# The keys are the values of fl_status.
 _CLASSES: dict[int, type[FeedlineError]] = {
     3: ArgumentError,
     4: ColumnError,
@@ -76,8 +76,9 @@ _MOST_KEPT = 1024
 
 
 class _KeptExceptions:
-    """Exceptions from replaced rows and cancelled batches are never claimed, so few are kept.
+    """Holds the exceptions of the user's functions, each until the engine's error claims it.
 
+    Exceptions from replaced rows and cancelled batches are never claimed, so the number is limited.
     When many rows fail, the engine reports one of the first. The first exceptions since the last
     claim are therefore kept apart, where the later ones cannot push them out.
     """
@@ -104,7 +105,7 @@ _kept = _KeptExceptions()
 
 
 def status_of_foreign(error: BaseException) -> int:
-    """Whether an exception from the user's function is the fault of one row."""
+    """Returns the status for a user's exception. Only CallbackError's blames a single row."""
     of_one_file = FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError
     from_system = isinstance(error, OSError) and error.errno and not isinstance(error, of_one_file)
     if from_system or isinstance(error, ConnectionError | TimeoutError):

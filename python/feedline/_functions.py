@@ -163,8 +163,8 @@ class SequenceReader(Callback):
         return self.sequence
 
     def as_row(self, item: Any) -> Mapping[str, Any]:
-        # The usual case goes first. After the user's code the CPU's caches are cold, and the checks
-        # below would take 2% of a small image's time.
+        # The usual case goes first, because the checks below are slow after the user's code has
+        # left the CPU's caches cold.
         if type(item) is tuple and self.columns and len(item) == len(self.columns):
             return dict(zip(self.columns, item))  # noqa: B905
         if hasattr(item, "_asdict") and not self.columns:

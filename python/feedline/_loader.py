@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from feedline._native import Columns, LoaderHandle
 
 _SHUFFLES = {False: 0, True: 1, "global": 2, "window": 3, "local": 4}  # fl_shuffle
-# An older pickle lacks these.
+# A pickle from release 0.1.0 lacks these options, so it gets these defaults.
 _NEWER_OPTIONS: dict[str, Any] = {
     "workers": 0,
     "collate": (),
@@ -117,7 +117,10 @@ class _Sampler:
 
 
 class _Batches:
-    """One epoch. After an error or Ctrl-C, a generator would look like a finished epoch."""
+    """The iterator of one epoch.
+
+    It is not a generator, because after an error or Ctrl-C a generator would look finished.
+    """
 
     def __init__(self, loader: "Loader", wrap: _arrays.Wrapper, as_tuples: bool) -> None:
         self._loader, self._wrap, self._as_tuples = loader, wrap, as_tuples
@@ -221,7 +224,7 @@ class Loader:
             whenever they change.
     """
 
-    batch_sampler = None  # Lightning expects it of whatever has a `sampler`
+    batch_sampler = None  # Lightning expects this of any loader that has a `sampler`.
     # A DataLoader's worker that was spawned has no process group to ask, so it goes by these.
     _parent_ranks: _ranks.Ranks | None = None
 
@@ -457,7 +460,7 @@ class Loader:
         _pass_on_warnings(self._handle)
 
     def _restore(self, state: Mapping[str, Any], *, takes_over: bool) -> None:
-        """A loader that takes over from another may begin an epoch with its own order."""
+        """With `takes_over`, a state at an epoch's start may have another shuffle and seed."""
         self._detect_ranks()
         _native.restore(self._handle, _arguments.to_json(state), takes_over)
         self._sampler._progress = _Progress()

@@ -36,9 +36,10 @@ def _numpy_mappings(array: Array) -> list[_Mapping]:
 
 
 def system_mappings() -> list[_Mapping]:
-    """What torch, pyarrow or the module `mmap` has mapped, whose owners do not tell their files.
+    """Lists the process's mapped files, since torch, pyarrow and `mmap` do not name their files.
 
-    A private, writable mapping may differ from its file. Shared memory vanishes with its owner.
+    It leaves out private, writable mappings, which may differ from their files. It also leaves out
+    shared memory, which vanishes with its owner.
     """
     mappings = []
     with open("/proc/self/maps", "rb") as lines:

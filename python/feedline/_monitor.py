@@ -13,8 +13,11 @@ _BAR_WIDTH = 30
 
 
 class Monitor:
-    """Draws on standard error once a call has taken a while: in place on a terminal, and otherwise
-    as a line now and then. Warnings are given when the `with` block ends."""
+    """Shows a call's progress on standard error, once the call has taken a while.
+
+    On a terminal it redraws one line, and elsewhere it prints a line now and then. Warnings are
+    given when the `with` block ends.
+    """
 
     def __init__(self, stacklevel: int = 3) -> None:
         self._stacklevel = stacklevel

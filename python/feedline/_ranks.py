@@ -40,7 +40,7 @@ def _ask_torch() -> Ranks | None:
     on_machine = None
     if in_ray := _ask_ray():
         on_machine = in_ray.on_machine
-    elif "nccl" in group.get_backend():  # which needs a GPU for each rank
+    elif "nccl" in group.get_backend():  # NCCL needs a GPU for each rank.
         on_machine = sys.modules["torch"].cuda.device_count()
     return Ranks(group.get_rank(), group.get_world_size(), on_machine, "torch.distributed")
 

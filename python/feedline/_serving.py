@@ -1,4 +1,4 @@
-"""One batch through a preprocessor."""
+"""Applies a preprocessor to one batch of the user's own values, for `transform_batch`."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -89,7 +89,7 @@ def _put_unusual(batch: "BatchHandle", name: str, values: Any, rows: int) -> Non
 def transform(
     handle: "PreprocessorHandle", columns: list[str], request: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`columns` are those that it reads. The request's others pass through as they are."""
+    """`columns` are those that the preprocessor reads. Other columns pass through as they are."""
     if type(request) is not dict:
         names = getattr(request, "column_names", None) or getattr(request, "columns", None)
         if names is None and not isinstance(request, Mapping):

@@ -15,7 +15,7 @@ _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "
 
 
 def filter_name(interpolation: Any) -> Any:
-    """From a name, torchvision's InterpolationMode or Pillow's Resampling, or a list of those."""
+    """Names a filter that is given by name or as torchvision's or Pillow's constant, or a list."""
     if isinstance(interpolation, list | tuple):
         return [filter_name(one) for one in interpolation]
     value = getattr(interpolation, "value", interpolation)

@@ -48,7 +48,7 @@ def _encode_array(array: Any, dtype: str | None = None) -> Encoded | None:
 
 
 def _as_array(value: Any) -> Any:
-    if hasattr(value, "getbands"):  # a Pillow image, as torchvision's pil_to_tensor has it
+    if hasattr(value, "getbands"):  # A Pillow image is laid out as pil_to_tensor does it.
         return np.atleast_3d(np.asarray(value)).transpose(2, 0, 1)
     if isinstance(value, list | tuple) and value and hasattr(value[0], "getbands"):
         return np.asarray([_as_array(image) for image in value])
@@ -78,12 +78,12 @@ def encode_numbers(value: Any) -> Encoded | None:
         return _encode_array(_as_array(value))
     except ArgumentError:
         raise
-    except ValueError:  # a list of uneven lists
+    except ValueError:  # The value is a list of uneven lists.
         return None
 
 
 def _encode_common(value: Any) -> Encoded | None:
-    """A short cut for the usual results of a row, which would otherwise cost 4 to 8 µs each."""
+    """Encodes the usual results of a row faster than `_encode` does. Returns None for others."""
     kind = type(value)
     if kind is int or kind is float:
         value = np.array(value)
@@ -188,7 +188,7 @@ def put_strings(
 
 
 def make_batch(columns: Mapping[str, Any], rows: int) -> "BatchHandle":
-    """A dataset's lists of strings are Python objects, as those that a function returns are."""
+    """Copies columns for a dataset. Lists of strings become objects, as a function's results do."""
     batch = _native.create_batch(rows)
     for name, values in columns.items():
         if not put_strings(batch, name, values, rows, takes_lists=False):

@@ -23,14 +23,14 @@ def _reduce_tensor(value: Any) -> Any:
 
 
 class _ByName(pickle.Pickler):
-    """It names the classes of the user's script, so the trainer gets instances of its own."""
+    """Pickles a script's classes by name, so that the trainer gets instances of its own classes."""
 
     def reducer_override(self, value: Any) -> Any:
         return _reduce_tensor(value)
 
 
 class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
-    """It also takes lambdas, and classes that were defined inside a function."""
+    """Also pickles lambdas, and classes that were defined inside a function."""
 
     def reducer_override(self, value: Any) -> Any:
         reduced = _reduce_tensor(value)

@@ -18,9 +18,8 @@ if TYPE_CHECKING:
 
 def send(output: "BatchHandle", value: Any) -> None:
     if not _native.keep_result(output, value):
-        from feedline._collation import (
-            pickling,  # Only workers need cloudpickle, which is slow to import.
-        )
+        # Only workers need cloudpickle, which is slow to import.
+        from feedline._collation import pickling
 
         for index, part in enumerate(pickling.to_parts(value)):
             _native.fill(output, b"%d" % index, 0, "uint8", part)

@@ -29,7 +29,7 @@ class Parcel(NamedTuple):
     saved: bytes
     arrays: dict[int, Borrowed]
     filesystems: dict[int, Filesystem]
-    tokens: list[int]  # Those of the functions.
+    tokens: list[int]  # The functions' tokens.
     functions: bytes
     path: list[str]  # Where the trainer finds its modules.
     limits: dict[str, str]  # The trainer's variables that decide which rows are too large.
@@ -107,5 +107,5 @@ def exchange(token: int, handle: "ExchangeHandle", number: int, request: bytes) 
 
 
 def stop(token: int) -> None:
-    """The engine calls this."""
+    """The engine calls this when the loader closes."""
     _transports.pop(token).stop()

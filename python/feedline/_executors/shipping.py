@@ -43,7 +43,7 @@ class _Pickled(NamedTuple):
 
 class _Contents(NamedTuple):
     functions: _Pickled  # The callbacks by token.
-    other_classes: dict[str, _Pickled]  # Those of the script that only a column's values may name.
+    other_classes: dict[str, _Pickled]  # The script's classes that only a column may need.
     surroundings: Surroundings
 
 

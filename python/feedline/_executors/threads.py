@@ -33,7 +33,7 @@ def register(callback: Callback) -> int:
 def dispatch(
     token: int, columns: "Columns", output: "BatchHandle", rows: bytes, keys: bytes, key: int
 ) -> calls.Failure | None:
-    """The engine calls this."""
+    """Runs the function that has this token. The engine calls this, on one of its threads."""
     call = calls.EngineCall(columns, output, rows, keys, key)
     try:
         return calls.run(_registry[token], call, _errors.keep)

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 
 class _Generators:
-    """The global generators. NumPy's and torch's have one algorithm and take a seed of 32 bits, so
-    each gets its own half of a key."""
+    """Seeds the global generators for each row.
+
+    NumPy's and torch's have the same algorithm and take a seed of 32 bits, so each gets its own
+    half of the row's key.
+    """
 
     def __init__(self) -> None:
         self._key = 0

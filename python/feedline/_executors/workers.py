@@ -25,6 +25,6 @@ def create(workers: Any, dataset: "Dataset") -> "WorkersHandle | None":
     callbacks = dataset._callbacks()
     if not count or not callbacks:
         return None
-    from feedline._executors import processes, shipping  # They take 10 ms to import.
+    from feedline._executors import processes, shipping  # These are slow to import.
 
     return processes.create(count, lambda file: shipping.write(file, callbacks))

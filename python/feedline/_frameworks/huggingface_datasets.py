@@ -16,8 +16,8 @@ from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors import threads
 from feedline._frameworks import versions
 from feedline._monitor import Monitor
-from feedline._sources import concat
 from feedline._storage import Download
+from feedline._verbs.joining import concat
 
 
 def _check(dataset: Any) -> None:
@@ -55,7 +55,7 @@ def _shown_table(dataset: Any) -> Any:
 
 
 def _class_names(features: dict[str, Any]) -> list[str]:
-    """Those of `label`, or else of the first column of labels, or else of lists of labels."""
+    """Returns the classes of `label`, or else of the first column of labels or of their lists."""
     columns = [features.get("label"), *features.values()]
     lists = [getattr(feature, "feature", None) for feature in columns]
     names = (getattr(feature, "names", None) for feature in columns + lists)

@@ -11,9 +11,9 @@ _LEAST_SLICE_PIXELS = 1 << 18
 
 
 class Scaling(NamedTuple):
-    table: tuple[Any, tuple[int, ...]]  # the memory and the shape, which is (channels, levels)
+    table: tuple[Any, tuple[int, ...]]  # Its memory, and its shape: (channels, levels).
     dtype: str
-    run: int  # how many consecutive values belong to one channel
+    run: int  # How many consecutive values belong to one channel.
 
     @classmethod
     def of(cls, row_shape: Any, axis: int, dtype: str, table: Any) -> "Scaling":

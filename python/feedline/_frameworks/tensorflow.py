@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from feedline._loader import Loader
 
 Part = str | Sequence[str]
-"""A column, which becomes a tensor; or several, which become a dict."""
+"""One column, which becomes a tensor, or several columns, which become a dict."""
 
-# TensorFlow takes as long over one turn of a generator as over copying a megabyte, so small batches
-# cross in groups.
+# Each item of a generator costs TensorFlow as much as copying a megabyte does, so small batches are
+# passed to it in groups.
 _BYTES_IN_GROUP = 4 << 20
 _MOST_IN_GROUP = 64
 
@@ -31,18 +31,19 @@ _BATCHES_IN_PEEK = 4
 class _Pass:
     """One of TensorFlow's iterators."""
 
-    start: dict[str, Any]
-    place: dict[str, Any]
+    start: dict[str, Any]  # The loader's state when the pass began.
+    place: dict[str, Any]  # The loader's state after the pass's latest batch.
     batches: Iterator[Batch]
     taken: int = 0
-    has_sought: bool = False
+    has_sought: bool = False  # True once it has had to move the loader back to `place`.
 
 
 class _Feeder:
     """Shares a loader, which has one iteration at a time, among TensorFlow's iterators.
 
-    Keras makes some that it never uses, and a strategy has those read ahead on other threads. So
-    each keeps its own place, and goes back there if another has had the loader meanwhile.
+    Keras makes iterators that it never uses, and under a strategy those read ahead on other
+    threads. So each iterator keeps its own place, and moves the loader back there if another
+    iterator has used the loader meanwhile.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class _Feeder:
         self._loader, self._fields, self._begin = loader, fields, begin
         self._lock = threading.Lock()
         self._latest: _Pass | None = None
-        self._most = 1
+        self._most_in_group = 1
         is_even = all(None not in field.shape for field in fields.values())
         # With buckets, a short batch can come between full ones.
         is_even &= loader._options["bucket_by"] is None
@@ -59,7 +60,7 @@ class _Feeder:
             numbers = sum(math.prod(n or 0 for n in field.shape) for field in fields.values())
             fitting = _BYTES_IN_GROUP // max(4 * numbers * loader.batch_size, 1)
             has_bytes = any(field.dtype == "bytes" for field in fields.values())
-            self._most = 1 if has_bytes else min(max(fitting, 1), _MOST_IN_GROUP)
+            self._most_in_group = 1 if has_bytes else min(max(fitting, 1), _MOST_IN_GROUP)
 
     def _start_pass(self) -> _Pass:
         loader, latest = self._loader, self._latest
@@ -103,11 +104,15 @@ class _Feeder:
         return {name: np.stack(a) if len(a) > 1 else a[0][None] for name, a in columns.items()}
 
     def groups(self) -> Iterator[Batch]:
-        """One epoch. A look at its first batches must not read ahead to its last, and so end it."""
+        """Yields one epoch's batches, stacked in groups.
+
+        The groups start small, so that a look at the first batches does not reach the last batch,
+        which would end the epoch.
+        """
         with self._lock:
             own, steps = self._start_pass(), len(self._loader)
         while _states.position(own.place).epoch == _states.position(own.start).epoch:
-            count = max(min(own.taken, self._most, steps - 1 - own.taken), 1)
+            count = max(min(own.taken, self._most_in_group, steps - 1 - own.taken), 1)
             with self._lock:
                 batches = self._take(own, count)
             first = next(iter(self._fields))
@@ -136,7 +141,7 @@ def _find_fields(loader: "Loader", parts: Sequence[Part]) -> dict[str, Field]:
 
 
 def _count_workers(tf: Any) -> int:
-    """Among whom the strategy in scope splits each batch, which it does over as many steps."""
+    """Returns the number of workers, and so of steps, over which the strategy splits a batch."""
     strategy = tf.distribute.get_strategy()
     if not isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
         return 1
@@ -146,7 +151,7 @@ def _count_workers(tf: Any) -> int:
 def to_dataset(
     loader: "Loader", parts: Sequence[Part], weight: Part | None, begin: Callable[[], object] = bool
 ) -> Any:
-    """Its elements are the parts, and then the weight. `begin` comes before each pass."""
+    """Returns a dataset of the parts, and then the weight. `begin` is called before each pass."""
     tf = _arrays.require("tensorflow", "to_tf")
     parts = [*parts, *([] if weight is None else [weight])]
     fields = _find_fields(loader, parts)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from feedline._native import Columns, IteratorHandle, LoaderHandle
 
 UPLOADS_AHEAD = 2
-LARGE_COLUMN = 256 * 1024  # in bytes; staging this much takes about as long as starting a transfer
+LARGE_COLUMN = 256 * 1024  # Staging this many bytes takes about as long as starting a transfer.
 
 _Array = tuple[Any, tuple[int, ...]]
 """The engine's memory, and a shape."""
@@ -33,8 +33,8 @@ _Key = tuple[str, str | None]
 class _Parcel(NamedTuple):
     """Arrays of one dtype that travel in one block. torch cannot save a block of mixed dtypes."""
 
-    block: Any  # flat and pinned
-    lengths: list[int]  # how many of the block's items each array takes, with its padding
+    block: Any  # A flat tensor in pinned memory.
+    lengths: list[int]  # How many of the block's items each array takes, with its padding.
     shapes: list[tuple[int, ...]]
 
     def unpack(self, block: Any) -> Iterator[Any]:
@@ -47,7 +47,7 @@ class _Parcel(NamedTuple):
 
 
 class _Upload(NamedTuple):
-    block: Any  # held so that no other block can have its address
+    block: Any  # The block is held so that no other block can have its address.
     tensor: Any
 
 
@@ -94,12 +94,12 @@ class Transfers:
         self._cuda: Any = None
         self._wrap = wrappers.torch_wrapper()
         self._scalings: dict[str, scaling.Scaling] = {}
-        self._tables: dict[str, Any] = {}  # on the device
-        self._large_columns: dict[str, int] = {}  # their sizes in bytes
-        self._varying: set[str] = set()  # the columns whose size differs from batch to batch
+        self._tables: dict[str, Any] = {}  # Each scaled column's look-up table, on the device.
+        self._large_columns: dict[str, int] = {}  # The size of each large column, in bytes.
+        self._varying: set[str] = set()  # The columns whose size differs from batch to batch.
         self._blocks_for_column = 0
-        self._blocks: dict[int, Any] = {}  # the pool's, by address
-        self._ahead: dict[int, _Upload] = {}  # by the address of the pinned block
+        self._blocks: dict[int, Any] = {}  # The pool's blocks, by address.
+        self._ahead: dict[int, _Upload] = {}  # The uploads begun ahead, by their blocks' addresses.
 
     def find_scalings(self, loader: "LoaderHandle") -> None:
         """Notes the columns whose last step the engine has left to the device."""

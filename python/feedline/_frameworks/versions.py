@@ -42,7 +42,7 @@ def spell(release: Release) -> str:
 
 
 def tested_range(package: str) -> str:
-    """Such as "2.11 to 2.16"."""
+    """Returns text such as "2.11 to 2.16"."""
     return " to ".join(dict.fromkeys(map(spell, TESTED[package])))
 
 

@@ -40,7 +40,7 @@ _KINDS: list[tuple[tuple[type[Exception], ...], _Kind]] = [
 
 
 def _http_status(error: BaseException) -> int | None:
-    """As aiohttp, Azure's SDK, requests and gcsfs give it."""
+    """Finds the HTTP status in an exception of aiohttp, Azure's SDK, requests or gcsfs."""
     for holder in (error, getattr(error, "response", None)):
         for name in ("status", "status_code", "code"):
             status = getattr(holder, name, None)

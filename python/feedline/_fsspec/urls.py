@@ -91,7 +91,7 @@ def _on_server(url: str) -> Iterator[tuple[Volume, str]]:
 
 
 def _stat_archive(url: str) -> Entry | None:
-    """The outermost file. One that is read through a local copy is not watched."""
+    """Describes the outermost archive, or returns None if it is read through a local copy."""
     if re.search("cached?(://)?::", url):
         return None
     outermost = url.rpartition("::")[2]

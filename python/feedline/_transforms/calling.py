@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from feedline._arrays import as_numpy, require
 from feedline._errors import DataError
 from feedline._functions import Call, Callback
 from feedline._transforms import forms, wrappers
@@ -24,7 +23,7 @@ class Input(NamedTuple):
     container: Container
 
     def read(self, call: Call) -> Any:
-        return call.inputs(_wrap)[self.column]
+        return call.inputs(forms.wrap_pixels)[self.column]
 
     def wrap(self, pixels: Any) -> Any:
         if pixels is None:
@@ -32,13 +31,6 @@ class Input(NamedTuple):
         if self.container == "pillow":
             return forms.to_pillow(pixels)
         return forms.to_python(self.container, pixels)
-
-
-def _wrap(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
-    if dtype != "bfloat16":
-        return as_numpy(dtype, memory, shape)
-    torch = require("torch", "a transform that takes tensors")
-    return torch.from_numpy(as_numpy("int16", memory, shape)).view(torch.bfloat16)
 
 
 def spread(name: str, result: Any) -> dict[str, Any]:
@@ -140,13 +132,15 @@ class Survey(_Caller):
 
 
 class PythonTransforms(_Caller):
+    """Applies the transforms to each row, and checks that the result is like the survey's."""
+
     def __init__(self, survey: Survey) -> None:
         super().__init__(survey.transforms, survey.source, survey.target)
         self._form, self._usual = survey.form, survey.description
         self.fixed_shapes: dict[str, tuple[int | None, ...]] = {}
 
     def _check(self, name: str, value: Any, form: Form | None) -> None:
-        """Later steps were chosen for what the first rows gave."""
+        """Refuses a result unlike the first rows' results, for which later steps were chosen."""
         if self._form and form != self._form:
             raise DataError(
                 f"it gave {_describe(value)}, but the first rows gave {self._usual}; make it give "

@@ -4,10 +4,7 @@ The transforms are taken in turn. Each run of those that can be translated becom
 run of the others becomes one callback, which is tried on sample rows to learn what it returns.
 """
 
-import contextlib
-import random
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +13,7 @@ from feedline._augmentations import Pad
 from feedline._dataset import Dataset, Field, add_callback
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors import trials
+from feedline._frameworks import generators
 from feedline._functions import Callback
 from feedline._steps import AsImage, Cast, ChannelsLast, DecodeImage, Step, check_step
 from feedline._transforms import calling, recognition, translation, wrappers
@@ -61,30 +59,18 @@ def _type_after(dataset: Dataset, column: str, step: Step) -> Field | None:
         return None
 
 
-@contextlib.contextmanager
-def _fixed_generators() -> Iterator[None]:
-    """Every rank must learn the same from its trials, and the script's random numbers must stay."""
-    with contextlib.ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state(legacy=False))
-        random.seed(0)
-        np.random.seed(0)
-        if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            torch.default_generator.manual_seed(0)
-        yield
-
-
 class _Chain:
+    """A dataset to which the transforms are being added, from the first to the last."""
+
     def __init__(
         self, dataset: Dataset, column: str, target: str, annotations: Annotations
     ) -> None:
         self._dataset, self._column, self._target = dataset, column, target
         self._annotations = annotations
-        self._container: Container | None = None  # None until a transform has shown which it is.
+        self._container: Container | None = None  # It is None until a transform has decided it.
         # These have yet to be applied, because annotations need a whole run of steps in one call.
         self._steps: list[Step] = []
-        self._is_untouched = True
+        self._is_untouched = True  # True until a step or a callback has written to the target.
 
     # ---- Steps
 
@@ -168,7 +154,7 @@ class _Chain:
         return self._survey(transforms[:count], container)
 
     def _add_callback(self, survey: calling.Survey, later: Sequence[Any]) -> Callback:
-        """A result may have any size if a later transform brings it to one."""
+        """Adds the surveyed transforms, whose results may vary in size if a resize follows."""
         is_resized_later = survey.form and any(map(_gives_one_size, later))
         uneven = [self._target] if is_resized_later else survey.uneven
         callback = calling.PythonTransforms(survey)
@@ -187,7 +173,8 @@ class _Chain:
         if self._annotations:
             self._add_copy_if_untouched()
         self._apply_steps()
-        with _fixed_generators(), trials.watch(transforms) as changes:
+        # The seeds are fixed, because every rank must learn the same from its trials.
+        with generators.seeded(0, 0, 0), trials.watch(transforms) as changes:
             survey = self._survey_run(transforms, container)
             later = transforms[len(survey.transforms) :]
             callback = self._add_callback(survey, later)
@@ -208,7 +195,7 @@ class _Chain:
         if self._target in self._dataset.schema:
             self._dataset = self._dataset.drop(self._target)
 
-    # ---- The whole
+    # ---- The whole chain
 
     def _add_some(self, transforms: Sequence[Any]) -> int:
         """Adds some of the first transforms, and returns how many."""

@@ -143,7 +143,7 @@ def _weights_preset(
     antialias: Any,
     crop_size: Any = None,
 ) -> Translation:
-    """These are what `weights.transforms()` returns."""
+    """Translates the presets that `weights.transforms()` returns."""
     steps: list[Any] = []
     if resize_size is not None:
         # The preset for segmentation resizes only if the size is a list.

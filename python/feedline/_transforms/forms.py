@@ -1,4 +1,4 @@
-"""What a transform would be holding at some point of a chain, and how that lies in a column.
+"""An image's *form*: the class, dtype and range that it has at some point in a chain of transforms.
 
 The same transform means different things on a Pillow image and on a tensor, so a translation has to
 follow the form from one transform to the next.
@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from feedline import _arguments
-from feedline._arrays import require
+from feedline._arrays import as_numpy, is_instance, require
 from feedline._steps import Cast, Normalize, Step
 
 Container = Literal["pillow", "tensor", "image", "array"]
@@ -40,7 +40,7 @@ class Scaling:
 @dataclass(frozen=True)
 class Form:
     container: Container
-    dtype: str  # That of the column.
+    dtype: str  # The column's dtype, before any pending scaling.
     channels: int | None
     is_clip: bool = False
     is_normalised: bool = False  # True after the step Normalize, which few steps can follow.
@@ -84,6 +84,17 @@ def apply_scaling(form: Form) -> Translation:
     return [Normalize(mean, std, dtype=scaling.dtype)], replace(scaled, is_normalised=True)
 
 
+def wrap_pixels(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
+    """Wraps the engine's memory in a NumPy array, or in a tensor for bfloat16, which NumPy lacks.
+
+    Arrays are preferred because their rows become tensors that each have a storage of their own.
+    """
+    if dtype != "bfloat16":
+        return as_numpy(dtype, memory, shape)
+    torch = require("torch", "a transform that takes tensors")
+    return torch.from_numpy(as_numpy("int16", memory, shape)).view(torch.bfloat16)
+
+
 def to_pillow(pixels: np.ndarray[Any, Any]) -> Any:
     """Copies uint8 pixels that are shaped (H, W, C)."""
     height, width, channels = pixels.shape
@@ -114,16 +125,12 @@ def to_python(container: Container, pixels: Any) -> Any:
     return tensor
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def form_of(value: Any) -> Form | None:
     """Returns None unless the value is an image or a clip that a column can hold without loss."""
-    if _is_instance(value, "PIL.Image", "Image"):
+    if is_instance(value, "PIL.Image", "Image"):
         is_plain = value.mode in PILLOW_MODES.values()
         return Form("pillow", "uint8", len(value.mode)) if is_plain else None
-    is_image = _is_instance(value, "torchvision.tv_tensors", "Image")
+    is_image = is_instance(value, "torchvision.tv_tensors", "Image")
     is_tensor = is_image or type(value) is getattr(sys.modules.get("torch"), "Tensor", None)
     if not is_tensor or value.ndim not in (3, 4):
         return None

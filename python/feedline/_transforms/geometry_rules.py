@@ -35,7 +35,7 @@ def _random_resize(
 
 @rule("CenterCrop")
 def _center_crop(transform: Any, form: Form, *, size: Any) -> Translation:
-    form.unscale(0)  # An image that is too small gets a border of zeros.
+    form.unscale(0)  # This refuses a form that cannot hold the zeros of a small image's border.
     return [same_step(transform, size=size)], form
 
 

@@ -22,7 +22,10 @@ _HOOKS = "_forward_hooks", "_forward_pre_hooks"
 
 
 def is_library_code(member: Any) -> bool:
-    """A wrapper can copy a function's name and module, but it has globals of its own."""
+    """Returns false for a function or a callable object that the libraries have not defined.
+
+    This goes by a function's globals, since a wrapper can copy its name and its module.
+    """
     if isinstance(member, partial):
         return is_library_code(member.func)
     if not inspect.isfunction(member):
@@ -61,7 +64,7 @@ def library_name(kind: type) -> str | None:
 
 
 def is_patched(transform: Any) -> bool:
-    """For an instance of a library's class."""
+    """Returns true if an instance of a library's class has hooks or methods from elsewhere."""
     methods = _methods_of(type(transform))
     return has_changed_call(transform) or not all(map(is_library_code, methods))
 

@@ -8,7 +8,7 @@ from feedline._steps import Cast, Step, filter_name
 from feedline._transforms.forms import Form, Translation, UntranslatableError
 
 Rule = Callable[..., Translation]
-"""It takes the transform, the form, and a keyword for each of the transform's arguments.
+"""A rule takes the transform, the form, and a keyword for each of the transform's arguments.
 
 If a later release adds an argument, the rule no longer fits, and the transform runs in Python.
 """
@@ -23,7 +23,10 @@ _CLASSES = {
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
-    """A name is a `recognition.library_name`. A bare name stands for both v1's class and v2's."""
+    """Registers a function as the rule for some classes.
+
+    Each name is a `recognition.library_name`. A bare name stands for both v1's class and v2's.
+    """
 
     def register(function: Rule) -> Rule:
         for name in names:
@@ -54,7 +57,7 @@ def require_no_alpha(form: Form) -> None:
 
 
 def require_levels(form: Form) -> None:
-    """For a transform that changes colours. On floats it would not round as the step does."""
+    """Requires 8-bit pixels. On floats, a change of colour would not round as the step does."""
     is_plain = form.dtype == "uint8" and form.pending is None
     require(is_plain, "it runs in C only on 8-bit pixels; put it before ToTensor")
     require_no_alpha(form)

@@ -12,26 +12,27 @@ from feedline._transforms.colour_rules import erasing
 from feedline._transforms.forms import Form, Translation, UntranslatableError
 from feedline._transforms.rules import require, require_levels, resizing, rule
 
+# timm has a second, "increasing" variant of each graded operation, but not of the steady ones.
 _STEADY = (
     *("AutoContrast", "Equalize", "Invert", "Rotate", "SolarizeAdd"),
     *("ShearX", "ShearY", "TranslateXRel", "TranslateYRel"),
 )
 _GRADED = "Posterize", "Solarize", "Color", "Contrast", "Brightness", "Sharpness"
 _INCREASING = tuple(f"{name}Increasing" for name in _GRADED)
-_THREE = "SolarizeIncreasing", "Desaturate", "GaussianBlur"
+_THREE_AUGMENT = "SolarizeIncreasing", "Desaturate", "GaussianBlur"
 
 # timm keeps the operations and not the string that chose them. For each section of such a string,
 # these are the operations, and their weights if they are drawn without replacement.
-_UNIFORM_SETS = {"inc0": _STEADY + _GRADED, "inc1": _STEADY + _INCREASING, "t3a": _THREE}
+_UNIFORM_SETS = {"inc0": _STEADY + _GRADED, "inc1": _STEADY + _INCREASING, "t3a": _THREE_AUGMENT}
 _WEIGHTED_SETS = {
     "t3aw": dict.fromkeys(_INCREASING + _STEADY[:3], 1)
-    | dict.fromkeys(_THREE, 6)
+    | dict.fromkeys(_THREE_AUGMENT, 6)
     | {"Rotate": 3, "ShearX": 2, "ShearY": 2},
     "tweights": dict.fromkeys(_STEADY + _INCREASING, 1)
     | dict.fromkeys(["ColorIncreasing", "SharpnessIncreasing", "AutoContrast"], 5)
     | {"Rotate": 60, "ShearX": 40, "ShearY": 40, "TranslateXRel": 20, "TranslateYRel": 20},
 }
-_SHIFT_SHARE = 0.45
+_SHIFT_SHARE = 0.45  # This is timm's default translate_pct, and the only one that the step has.
 _UNIFORM_DEVIATION = 101  # In a string, any mstd over 100 makes the magnitude uniform.
 
 
@@ -80,6 +81,7 @@ def _erase(
 
 
 def _find_set(names: list[str], chances: Any) -> str:
+    """Returns the section of a config string, such as "inc1", that chooses these operations."""
     if chances is None:
         for section, operations in _UNIFORM_SETS.items():
             if sorted(names) == sorted(operations):

@@ -1,1 +1,1 @@
-"""The parts of a dataset's verbs that are too long to stand in the class."""
+"""The verbs, and the parts of verbs, that do not stand in the class Dataset."""

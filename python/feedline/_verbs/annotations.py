@@ -8,7 +8,7 @@ from feedline import _arguments
 
 
 def box_format_name(value: Any) -> Any:
-    """From a name in either case, or torchvision's BoundingBoxFormat."""
+    """Names a format that is given by name, in either case, or as a BoundingBoxFormat."""
     name = getattr(value, "name", value)
     return name.upper() if isinstance(name, str) else name
 

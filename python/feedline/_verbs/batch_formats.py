@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from feedline import _arguments
-from feedline._arrays import NOT_NUMBERS, require, value_at
+from feedline._arrays import NOT_NUMBERS, is_instance, require, value_at
 from feedline._errors import ArgumentError, ArgumentTypeError
 from feedline._executors.lists import Lists
 from feedline._functions import Call, Map
@@ -161,14 +161,8 @@ def _from_arrow_array(array: Any) -> Any:
     return array.to_pylist()
 
 
-def _is_instance(value: Any, package: str, *classes: str) -> bool:
-    """Does not import the package, since a value cannot come from one that was never imported."""
-    module = sys.modules.get(package)
-    return bool(module) and isinstance(value, tuple(getattr(module, name) for name in classes))
-
-
 def _has_lists_of_numbers(values: Any) -> bool:
-    if not _is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+    if not is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return False
     types, kind = sys.modules["pyarrow"].types, values.type
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
@@ -190,17 +184,17 @@ def _from_lists_of_numbers(array: Any) -> Any:
 def _from_column(values: Any) -> Any:
     if _has_lists_of_numbers(values):
         return _from_lists_of_numbers(values)
-    if _is_instance(values, "pandas", "Series"):
+    if is_instance(values, "pandas", "Series"):
         return _from_series(values)
-    if _is_instance(values, "pyarrow", "Array", "ChunkedArray"):
+    if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow_array(values)
     return values
 
 
 def _from_table(result: Any, rows: int) -> dict[str, Any]:
-    if _is_instance(result, "pandas", "DataFrame"):
+    if is_instance(result, "pandas", "DataFrame"):
         columns = list(result.items())
-    elif _is_instance(result, "pyarrow", "Table", "RecordBatch"):
+    elif is_instance(result, "pyarrow", "Table", "RecordBatch"):
         columns = list(zip(result.schema.names, result.columns, strict=True))
     elif isinstance(result, Mapping):
         return {name: _from_column(values) for name, values in result.items()}

@@ -20,14 +20,14 @@ from feedline._collation.results import map_leaves
 
 
 class _Batch(NamedTuple):
-    ids: list[int]  # of the rows that count
+    ids: list[int]  # The ids of the rows that count.
     loss: float | None
-    weight: float  # how many labels, or else rows, the loss is the mean of
+    weight: float  # The number of labels, or else of rows, over which the loss is a mean.
 
 
 @contextlib.contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Sets an attribute for a while. It may be one that hides a method."""
+    """Sets an instance's attribute for the length of the block. It may hide a method."""
     before = {name: vars(owner)[name]} if name in vars(owner) else {}
     setattr(owner, name, value)
     try:
@@ -88,7 +88,7 @@ class Evaluation:
 
     @functools.cached_property
     def _batches(self) -> list[_Batch]:
-        """Those of all ranks that have any rows, in the order in which they were gathered."""
+        """The batches of all ranks, apart from empty ones, in the order of their gathering."""
         steps = zip(*gather_object([self._own_batches]), strict=True)
         return [batch for step in steps for batch in step if batch.ids]
 

@@ -39,8 +39,8 @@ class CurrentBatch:
     def entries_to_keep(self, length: int) -> list[int]:
         """Chooses among the entries of a result that was computed from this batch.
 
-        A result has an entry for each row if it is as long as the batch. So it does if it is as
-        long as a full batch, because loops often gather `loss.repeat(batch_size)`.
+        A result is taken to have an entry for each row if it is as long as this batch or as a full
+        batch. The second case is for loops that gather `loss.repeat(batch_size)`.
         """
         ids = self.ids()
         slots: list[int] = np.flatnonzero(ids >= 0).tolist()
@@ -74,7 +74,10 @@ def _gather_objects(batch: CurrentBatch, objects: Any) -> list[Any]:
 
 
 def _is_nest_of_tensors(data: Any) -> bool:
-    """A list of dicts is not one. Detection models use such lists, with a dict for each row."""
+    """Returns true for a tensor, or for containers that hold nothing but tensors.
+
+    A list of dicts does not count, because detection models give a dict for each row.
+    """
     if isinstance(data, list) and any(isinstance(item, dict) for item in data):
         return False
     leaves: list[Any] = []
@@ -83,7 +86,7 @@ def _is_nest_of_tensors(data: Any) -> bool:
 
 
 def gather(accelerator: Any, input_data: Any, use_gather_object: bool = False) -> Any:
-    """Takes the place of an accelerator's method, which it calls for any other kind of loader."""
+    """Replaces an accelerator's `gather_for_metrics`. Other kinds of loader get the original."""
     batch = accelerator.gradient_state.active_dataloader
     if not isinstance(batch, CurrentBatch):
         return type(accelerator).gather_for_metrics(accelerator, input_data, use_gather_object)

@@ -1,8 +1,7 @@
 """Turns a loader's batch into a model's keyword arguments, as a Trainer's collators do for rows."""
 
-import contextlib
-import random
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ import torch
 from feedline import _states
 from feedline._dataset import Batch
 from feedline._errors import ArgumentError
+from feedline._frameworks import generators
 from feedline._loader import Loader
 
 LABEL_NAMES = "label", "label_ids", "labels"
 
-# transformers' losses leave out the labels that are -100.
+# The padding that an error advises for each column. transformers' losses ignore labels of -100.
 _PADDING = {"input_ids": "pad_token_id", **dict.fromkeys(LABEL_NAMES, "-100")}
 
 
@@ -105,25 +105,14 @@ class RowCollator:
         )
 
 
-@contextlib.contextmanager
-def seeded_for_batch(loader: Loader) -> Iterator[None]:
+def seeded_for_batch(loader: Loader) -> AbstractContextManager[None]:
     """Seeds the global generators from the loader's position, and then puts them back.
 
     A collator that masks tokens at random then gives a resumed run the batches that an
     uninterrupted run has, as it does on a worker.
     """
     key = loader._options["seed"] % 2**64, loader.rank, *_states.position(loader.state_dict())
-    seeds = np.random.SeedSequence(key).generate_state(3).tolist()
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            random.seed(seeds[0])
-            np.random.seed(seeds[1])
-            torch.default_generator.manual_seed(seeds[2])
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+    return generators.seeded(*np.random.SeedSequence(key).generate_state(3).tolist())
 
 
 def without_valid(inputs: Any) -> Any:

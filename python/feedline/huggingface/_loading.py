@@ -1,7 +1,6 @@
 """Makes a Trainer's loaders, from its TrainingArguments and its data collator."""
 
 import functools
-import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ import transformers
 from feedline._collation.collators import Jagged
 from feedline._dataset import Batch, Dataset
 from feedline._errors import ArgumentError, ColumnError, FeedlineWarning
-from feedline._frameworks import versions
+from feedline._frameworks import loader_options, versions
 from feedline._loader import Loader
 from feedline.huggingface import _inputs
 from feedline.huggingface._flatten import flatten
@@ -22,7 +21,8 @@ Options = dict[str, Any]
 
 PURPOSE = "feedline.huggingface.Trainer"
 
-# The mixin overrides or calls these. Without the first, a resumed run would repeat rows in silence.
+# The mixin overrides or calls these methods. If a release of transformers dropped
+# set_initial_training_values, a resumed run would repeat rows in silence.
 _BASE_METHODS = "set_initial_training_values", "get_batch_samples", "get_tp_size"
 
 _SET_ELSEWHERE = {
@@ -37,13 +37,7 @@ _FOR_EVALUATION = {"shuffle": False, "drop_last": False}
 
 
 def check_options(argument: str, options: Mapping[str, Any]) -> Options:
-    known = list(inspect.signature(Loader).parameters)[1:]
-    for name in options:
-        if name in _SET_ELSEWHERE:
-            raise ArgumentError(f"{argument} cannot have {name}: {_SET_ELSEWHERE[name]}")
-        if name not in known:
-            allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
-            raise ArgumentError(f"{argument} cannot have {name!r}; the options are {allowed}")
+    loader_options.check(argument, options, _SET_ELSEWHERE)
     return dict(options)
 
 
@@ -86,7 +80,7 @@ def _order_options(trainer: Any) -> Options:
 
 
 def _pad_if_short(options: Options, rows: int) -> Options:
-    """Smaller last batches cannot always give every rank a row. A rank without one gets padding."""
+    """Turns padding on if smaller last batches could not give every rank a row."""
     ranks = options["world_size"]
     is_short = rows < ranks or (options["batch_size"] == 1 and rows % ranks != 0)
     if is_short and not options["drop_last"]:
@@ -201,7 +195,7 @@ def _needs_rows(collator: Any, dataset: Dataset, options: Options) -> bool:
 
 
 def _check_packs_collator(collator: Any) -> None:
-    """transformers' collators take a row for one document. A user's own may know of packs."""
+    """Warns of transformers' collators, which treat a row as one document. A user's may not."""
     if type(collator).__module__.startswith("transformers."):
         warnings.warn(
             f"{type(collator).__name__} treats a packed row as one document, so the documents in "
@@ -243,7 +237,7 @@ def _open_for_collator(
 def _open_for_model(
     trainer: Any, dataset: Dataset, options: Options, *, is_training: bool
 ) -> tuple[Loader, Callable[[Any], Any]]:
-    """The batch's columns are the model's arguments."""
+    """Makes a loader whose columns are the model's arguments, with no collator in between."""
     # A model that has a cache does not keep a pack's documents apart.
     constants = {"use_cache": False} if _is_packed(dataset) else {}
     dataset, options = _name_pixels(trainer, dataset, options)

@@ -24,13 +24,13 @@ _PURPOSE = "feedline.huggingface"
 
 
 class _Pass:
-    """One iteration. accelerate takes it for the active one until it has ended or is dropped."""
+    """One iteration, which is accelerate's active dataloader until it ends or is dropped."""
 
     def __init__(self, prepared: "PreparedLoader") -> None:
         self._prepared, self._batches = prepared, iter(prepared.loader)
-        self._left = prepared.batches_left()
+        self._left = prepared._batches_left()
         self._current = _gathering.CurrentBatch(prepared.loader, prepared.batch_size)
-        state = prepared.accelerator.gradient_state
+        state = prepared._accelerator.gradient_state
         versions.internal("accelerate", _PURPOSE, state, "_add_dataloader")(self._current)
         remove = versions.internal("accelerate", _PURPOSE, state, "_remove_dataloader")
         self._leave = weakref.finalize(self, _leave, state, remove, self._current)
@@ -46,7 +46,7 @@ class _Pass:
             raise
         self._left -= 1
         self._current.end_of_dataloader = self._left == 0
-        return self._prepared.place(batch)
+        return self._prepared._place(batch)
 
 
 def _leave(gradient_state: Any, remove: Callable[[Any], None], current: Any) -> None:
@@ -56,7 +56,11 @@ def _leave(gradient_state: Any, remove: Callable[[Any], None], current: Any) -> 
 
 
 class PreparedLoader:
-    """What `prepare` returns. `finish` makes the last changes to each of the loader's batches."""
+    """What `prepare` returns. `finish` makes the last changes to each of the loader's batches.
+
+    Users hold this object. Its public names are only those of accelerate's own prepared loaders,
+    and `loader` and `stats`.
+    """
 
     # These make Accelerator.save_state and load_state keep this loader's state.
     _is_accelerate_prepared = use_stateful_dataloader = True
@@ -64,13 +68,13 @@ class PreparedLoader:
     def __init__(
         self, accelerator: Any, loader: Loader, finish: Callable[[Any], Any], batch_size: int
     ) -> None:
-        self.accelerator, self.loader, self.batch_size = accelerator, loader, batch_size
+        self._accelerator, self.loader, self.batch_size = accelerator, loader, batch_size
         self._finish = finish
         # The states from before and after the latest skip, which holds for one iteration only.
         self._skip: tuple[_states.State, _states.State] | None = None
         accelerator.gather_for_metrics = functools.partial(_gathering.gather, accelerator)
-        # skip_first_batches copies the rest into a new DataLoader. Without a generator of its own,
-        # that DataLoader would draw from torch's, and so change the model's dropout.
+        # skip_first_batches copies the attributes below into a new DataLoader. Without a generator
+        # of its own, that DataLoader would draw from torch's, and so change the model's dropout.
         self.dataset, self.collate_fn = _skipping.Dataset(loader.dataset), _skipping.redeem
         self.sampler, self.generator = loader.sampler, torch.Generator()
         self.num_workers, self.prefetch_factor = 0, None
@@ -87,18 +91,21 @@ class PreparedLoader:
         return len(self.loader)
 
     def __iter__(self) -> _Pass:
-        return self.iterate_from(0)
+        return self._iterate_from(0)
 
-    def iterate_from(self, batch: int) -> _Pass:
+    def _iterate_from(self, batch: int) -> _Pass:
         """Seeks to a batch of the epoch, unless a loaded state has already given the position."""
-        if not self.is_resuming() and batch > 0:
+        if not self._is_resuming() and batch > 0:
             start = self._state_ahead(0)
             self.loader.load_state_dict(self._state_ahead(batch))
             self._skip = start, self._state_ahead(0)
         return _Pass(self)
 
-    def is_resuming(self) -> bool:
-        """True if a loaded state has put the next iteration's start in the middle of an epoch."""
+    def _is_resuming(self) -> bool:
+        """True if a loaded state has put the next iteration's start in the middle of an epoch.
+
+        A skip that the loader has not moved on from is undone first, so that it does not count.
+        """
         skip, self._skip = self._skip, None
         if skip and skip[1] == self._state_ahead(0):
             self.loader.load_state_dict(skip[0])
@@ -108,14 +115,14 @@ class PreparedLoader:
         state: _states.State = json.loads(_native.state_ahead(self.loader._handle, batches))
         return state
 
-    def batches_left(self) -> int:
-        """The batches that the next iteration has."""
+    def _batches_left(self) -> int:
+        """Returns the number of batches that the next iteration has."""
         self.loader._detect_ranks()
         return _native.batches_left(self.loader._handle)
 
-    def place(self, batch: Any) -> Any:
+    def _place(self, batch: Any) -> Any:
         """Gives a batch of the loader as the loop should get it."""
-        batch, accelerator = self._finish(batch), self.accelerator
+        batch, accelerator = self._finish(batch), self._accelerator
         if not accelerator.device_placement or accelerator.device.type == "cpu":
             return batch
         send = _arrays.require("accelerate", _PURPOSE).utils.send_to_device

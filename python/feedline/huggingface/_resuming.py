@@ -23,7 +23,7 @@ class FeedlinePosition(transformers.TrainerCallback):  # type: ignore[misc]
     """Notes the loader's state in the TrainerState, which every checkpoint holds.
 
     The note has the form of a stateful callback's. The callback itself holds nothing, so the
-    Trainer may build it again from the note.
+    Trainer may build it again from the note. Checkpoints store this class's name, so it must stay.
     """
 
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **others: Any) -> None:
@@ -101,9 +101,9 @@ def seek(loader: PreparedLoader, checkpoint: Checkpoint, schedule: Schedule) -> 
             f"cannot resume from {checkpoint.folder}: {error}. To go on with this data from the "
             "start of an epoch, set ignore_data_skip=True"
         ) from None
-    if loader.batches_left() == 0:  # With drop_last, the rows that are left may fill no batch.
+    if loader._batches_left() == 0:  # With drop_last, the rows that are left may fill no batch.
         loader.set_epoch(loader.loader.epoch + 1)
-    surplus = loader.batches_left() - schedule.batches_in_epoch
+    surplus = loader._batches_left() - schedule.batches_in_epoch
     if surplus > 0:
         _warn(f"the resumed epoch is longer than a whole one, and loses its last {surplus} batches")
     return Place(loader.loader.epoch, max(-surplus, 0))

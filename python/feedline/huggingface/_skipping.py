@@ -1,7 +1,7 @@
 """Lets accelerate's `skip_first_batches` seek in a loader.
 
 That function has no hook. It builds a plain DataLoader from its argument's `dataset`, `collate_fn`
-and `batch_sampler`, and leaves out the sampler's first batches. So our sampler yields a numbered
+and `batch_sampler`, and leaves out the sampler's first batches. So this sampler yields a numbered
 ticket for each batch, the dataset passes the ticket on, and the `collate_fn` redeems it. The first
 ticket to be redeemed says how many were skipped, and the loader seeks to that batch.
 """
@@ -23,14 +23,14 @@ class _Counter:
         self._batches: Iterator[Any] | None = None
         # A loaded state overrides the skip, which may have been counted at another world size. The
         # last ticket is then unknown until the first one has been redeemed.
-        self.end = None if prepared.is_resuming() else len(prepared)
-        if prepared.batches_left() == 0:
+        self.end = None if prepared._is_resuming() else len(prepared)
+        if prepared._batches_left() == 0:
             self.end = 0
 
     def redeem(self, number: int) -> Any:
         if self._batches is None:
-            self._batches = self._prepared.iterate_from(number)
-            self.end = number + self._prepared.batches_left()
+            self._batches = self._prepared._iterate_from(number)
+            self.end = number + self._prepared._batches_left()
         return next(self._batches)
 
     def end_epoch(self) -> None:
@@ -66,21 +66,21 @@ class Dataset:
     """Behaves as the Feedline dataset does, except that it passes tickets on."""
 
     def __init__(self, rows: _dataset.Dataset) -> None:
-        self.rows = rows
+        self._rows = rows
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
-        return self.rows[row]
+        return self._rows[row]
 
     def __getitems__(self, rows: Any) -> Any:
-        return rows if isinstance(rows, _Ticket) else self.rows.__getitems__(rows)
+        return rows if isinstance(rows, _Ticket) else self._rows.__getitems__(rows)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self.rows, name)
+        return getattr(self._rows, name)
 
 
 def redeem(ticket: _Ticket) -> Any:

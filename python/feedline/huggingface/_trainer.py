@@ -52,7 +52,8 @@ class TrainerMixin:
             self._eval_options = _loading.check_options("eval_loader_options", eval_loader_options)
         self._kept_eval_loaders: dict[str | None, tuple[Dataset, PreparedLoader]] = {}
         self._resume_from: Any = None
-        # Until the first step, if the checkpoint's number of steps does not lead to its position.
+        # This is set if the checkpoint's number of steps does not lead to the loader's position.
+        # The first step clears it.
         self._resumed_place: _resuming.Place | None = None
         super().__init__(*arguments, **keywords)
 
@@ -137,7 +138,7 @@ class TrainerMixin:
         if place == schedule.place_after(checkpoint.step):
             return counts
         self._go_on_from(place, checkpoint)
-        # The steps that were taken differ by this many from those that now lead to the place.
+        # The old sizes took this many more steps to reach the place than the new sizes would.
         extra_steps = checkpoint.step - schedule.steps_before(place)
         epochs, *others, steps = counts
         if args.max_steps > 0:

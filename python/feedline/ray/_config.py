@@ -1,6 +1,5 @@
 """Hands each of a trainer's workers its shard."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,8 +8,8 @@ import ray.train
 
 from feedline._collation.collators import Collator
 from feedline._dataset import Dataset
-from feedline._errors import ArgumentError, ArgumentTypeError
-from feedline._loader import Loader
+from feedline._errors import ArgumentTypeError
+from feedline._frameworks.loader_options import check as check_options
 from feedline.ray._shard import Shard, requested_state
 
 _SET_ELSEWHERE = {
@@ -26,17 +25,7 @@ _SET_ELSEWHERE = {
 }
 
 
-def _check_options(options: Mapping[str, Any]) -> None:
-    known = list(inspect.signature(Loader).parameters)[1:]
-    for name in options:
-        if name in _SET_ELSEWHERE:
-            raise ArgumentError(f"loader_options cannot have {name}: {_SET_ELSEWHERE[name]}")
-        if name not in known:
-            allowed = ", ".join(option for option in known if option not in _SET_ELSEWHERE)
-            raise ArgumentError(f"there is no loader option {name!r}; the options are {allowed}")
-
-
-def _is_for_one(key: str, value: Any) -> bool:
+def _is_for_one_dataset(key: str, value: Any) -> bool:
     """True if an item of `loader_options` has the options of the dataset that it names."""
     if not isinstance(value, Mapping):
         return False
@@ -59,17 +48,19 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
         datasets_to_split: Literal["all"] | Sequence[str] = "all",
         loader_options: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(datasets_to_split=[])  # or Ray would look inside those datasets
+        super().__init__(datasets_to_split=[])  # Ray would look inside a dataset that it splits.
         if isinstance(datasets_to_split, str) and datasets_to_split != "all":
             raise ArgumentTypeError(
                 f'datasets_to_split must be "all" or a list of names, not {datasets_to_split!r}'
             )
         self._split = "all" if datasets_to_split == "all" else list(datasets_to_split)
         given = (loader_options or {}).items()
-        self._by_name = {key: dict(value) for key, value in given if _is_for_one(key, value)}
+        self._by_name = {
+            key: dict(value) for key, value in given if _is_for_one_dataset(key, value)
+        }
         self._for_all = {key: value for key, value in given if key not in self._by_name}
         for options in (self._for_all, *self._by_name.values()):
-            _check_options(options)
+            check_options("loader_options", options, _SET_ELSEWHERE)
 
     def configure(
         self,
@@ -86,7 +77,7 @@ class DataConfig(ray.train.DataConfig):  # type: ignore[misc]
         )
         state = requested_state()
         for name in datasets.keys() - others.keys():
-            # One copy for each node, not one for each worker.
+            # The object store keeps one copy for each node, and not one for each worker.
             stored = ray.put(datasets[name]) if ray.is_initialized() else datasets[name]
             options = self._for_all | self._by_name.get(name, {})
             options["shard"] = self._split == "all" or name in self._split

@@ -21,10 +21,11 @@ from ray.exceptions import RayError, RayTaskError
 from feedline._errors import CallbackError
 from feedline._executors.actors import Transport
 
-_REQUESTS_FOR_ACTOR = 2  # One waits, so that the actor is not idle between two.
-_MOST_COPIES = 3
+_REQUESTS_FOR_ACTOR = 2  # The second request waits, so that the actor is never idle.
+_MOST_COPIES = 3  # No more actors than this work on one request.
 _FAILED_STARTS_TO_GIVE_UP = 3
-_LOSSES_TO_GIVE_UP = 4  # These are beyond one for each actor, since a node takes many with it.
+# A request fails after this many losses plus one for each actor, since a lost node takes many.
+_LOSSES_TO_GIVE_UP = 4
 _SECONDS_BETWEEN_CHECKS = 0.05
 
 # An actor is slow if it takes this many times as long as a quick one, and a little more.
@@ -49,11 +50,11 @@ class _Request:
 class _Actor:
     def __init__(self, handle: Any, failed_starts: int) -> None:
         self.handle = handle
-        self.failed_starts = failed_starts  # Those of the actors that had its place before it.
+        self.failed_starts = failed_starts  # How many earlier actors failed to start in its place.
         self.is_up = False
         self.requests: list[_Request] = []
         self.busy_since = 0.0
-        self.usual_seconds: float | None = None  # For one request, of late.
+        self.usual_seconds: float | None = None  # How long its recent requests have taken.
 
     def seconds(self, now: float) -> float:
         """How long a request takes here, going by the past and by the request in hand."""
@@ -190,9 +191,9 @@ class Dispatcher(Transport):
         tried = [actor for actor in self._actors if actor.usual_seconds]
         times = [actor.seconds(now) for actor in tried]
         # An actor that has had no request may be the only one that works, so it counts as quick.
-        hope = min((actor.usual_seconds or 0 for actor in tried), default=_SECONDS_FOR_FIRST_REPLY)
+        best = min((actor.usual_seconds or 0 for actor in tried), default=_SECONDS_FOR_FIRST_REPLY)
         idle = (actor for actor in self._actors if actor.is_up and not actor.requests)
-        times = sorted([*times, *(hope for actor in idle if not actor.usual_seconds)])
+        times = sorted([*times, *(best for actor in idle if not actor.usual_seconds)])
         if not times:
             return set()
         limit = _SLOW_FACTOR * times[(len(times) - 1) // 4] + _SLOW_MARGIN

@@ -46,8 +46,11 @@ def formatter(batch_format: str | None) -> Converter:
 
 
 class Collator:
-    """Gives a `collate_fn` the form that it asks for. Two that have one function are equal, so a
-    shard keeps its loader and its workers from epoch to epoch."""
+    """Calls a `collate_fn` with each batch in the form that the function asks for.
+
+    Collators of the same function are equal, so a shard keeps its loader and its workers from
+    epoch to epoch.
+    """
 
     def __init__(self, collate_fn: Any) -> None:
         if not callable(collate_fn):

@@ -18,9 +18,10 @@ from feedline.ray import _formats
 def requested_state() -> Any:
     """The state that was given to the `get_dataset_shard` in progress.
 
-    Ray does not pass it on, and would drop it without a word, so that a resumed job started its
-    data again. It is among Ray's variables. In a worker it is also the public function's argument,
-    so a worker notices if a release of Ray has hidden it from the process that makes the shards.
+    Ray does not pass the state on to a DataConfig, so a resumed job would silently start its data
+    again. The state is therefore read from the local variables of Ray's frames. In a worker it is
+    also an argument of the public function, so a worker notices if a release of Ray has hidden
+    the state from the process that makes the shards.
     """
     for caller in inspect.stack(0):
         if not caller.frame.f_globals.get("__name__", "").startswith("ray.train."):
@@ -34,8 +35,11 @@ def requested_state() -> Any:
 
 
 def _agree_on(seed: int) -> int:
-    """Rank 0's. Ray's shuffle is local, so loops may give each rank its own seed; but ranks that
-    shuffled all rows differently would repeat some and miss others."""
+    """Returns rank 0's seed.
+
+    Ray's shuffle is local, so a loop may give each rank its own seed. Feedline shuffles all the
+    rows, so ranks with different seeds would repeat some rows and miss others.
+    """
     if not _formats.in_train_worker():
         return seed
     try:
@@ -48,13 +52,14 @@ def _agree_on(seed: int) -> int:
 
 
 class _Epochs:
-    """Each `for` loop over it is the shard's next epoch. The rest is for Lightning."""
+    """Each `for` loop over this is the shard's next epoch. Its other methods are for Lightning."""
 
     def __init__(self, shard: "Shard", loader: Loader, convert: _formats.Converter) -> None:
         self._shard, self._loader, self._convert = shard, loader, convert
         self.sampler, self.batch_sampler = self, None
 
     def _in_charge(self) -> Loader:
+        """Returns the loader, once it has taken over the shard's position."""
         self._shard._hand_to(self._loader)
         return self._loader
 
@@ -92,10 +97,10 @@ class Shard:
         self, dataset: Any, options: dict[str, Any], state: Mapping[str, Any] | None = None
     ) -> None:
         self._stored, self._options = dataset, options
-        self._loader: Loader | None = None  # holds the position, unless there is a `_state`
+        self._loader: Loader | None = None  # It holds the position, unless there is a `_state`.
         self._state = state
-        self._state_is_in_doubt = False
-        self._shuffles_as: bool | str = True
+        self._state_is_in_doubt = False  # True if this worker asked for another state than it got.
+        self._shuffles_as: bool | str = True  # The loader's `shuffle`, if a call asks for one.
         self._latest: tuple[dict[str, Any], Loader] | None = None
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -110,13 +115,14 @@ class Shard:
         return stored if isinstance(stored, Dataset) else ray.get(stored)
 
     def _loader_with(self, **options: Any) -> Loader:
-        """The last one again if it fits, since that has begun on the next epoch."""
+        """Reuses the latest loader if the options are equal, since it has begun the next epoch."""
         options = self._options | options
         if self._latest is None or self._latest[0] != options:
             self._latest = options, Loader(self.dataset, **options)
         return self._latest[1]
 
     def _hand_to(self, loader: Loader) -> None:
+        """Moves the loader to the shard's position, which that loader then holds."""
         state = self._state
         if state is None and self._loader is not None and self._loader is not loader:
             state = self._loader._next_start()
@@ -300,7 +306,7 @@ class Shard:
         return self._loader.state_dict(consumed=consumed)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration start at `state`. It raises if the state does not fit it."""
+        """Makes the next iteration start at `state`. That iteration raises if it does not fit."""
         try:
             _states.position(state)
         except FeedlineError:

@@ -26,18 +26,18 @@ def _convert(loader: Any, kind: type) -> Any:
     return kind(loader.dataset, **options, **delivery_options(loader))
 
 
-def _adjust_nothing() -> None: ...
+def _adjust_nothing() -> None:
+    """Replaces a method that, in older releases, fails on any state that is not torchdata's."""
 
 
 def prepare(accelerator: Any, loader: DataLoader[Any]) -> Any:
-    """accelerate shards and wraps the loader as usual. Ours then takes the place inside."""
+    """Has accelerate shard and wrap the loader, and puts Feedline's back inside the wrapper."""
     if hasattr(loader, "base_dataloader"):
         return loader  # accelerate's wrapper passes for the class of the loader inside it.
     prepared = accelerator.prepare_data_loader(_convert(loader, torch.utils.data.DataLoader))
     inner = versions.internal("accelerate", "feedline.huggingface", prepared, "base_dataloader")
     prepared.base_dataloader = _convert(inner, DataLoader)
     prepared.dl_state_dict = prepared.base_dataloader.state_dict()
-    # Older releases adjust keys that only torchdata's states have, and fail without them.
     prepared.adjust_state_dict_for_prefetch = _adjust_nothing
     prepared._is_accelerate_prepared = True
     return prepared

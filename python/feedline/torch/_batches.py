@@ -21,7 +21,8 @@ from feedline.torch._outline import Place
 from feedline.torch._plan import Plan, usual_batch_size
 from feedline.torch._samples import fetch_as_torch, read_unaided
 
-# Those rows are made on the trainer's thread. Beyond this many, workers would be faster.
+# A row is *unaided* if the dataset's own code makes it. That happens on the trainer's thread, so
+# beyond this number of rows, plus this share of all rows, torch's workers would be faster.
 _UNAIDED_ROWS_ALLOWED, _UNAIDED_SHARE_ALLOWED = 8, 0.02
 
 
@@ -32,7 +33,7 @@ class _Request(NamedTuple):
 
 
 def _set_aside_blocks(engine_loader: Loader, transfers: Transfers, batch_size: int | None) -> None:
-    """Without a usual batch size, the size of the pinned blocks is learnt from the batches."""
+    """Reserves pinned memory. Without a usual batch size, its size is learnt from the batches."""
     if batch_size:
         engine_loader._begin_transfers(transfers)
     else:
@@ -44,7 +45,7 @@ class EngineBatches:
     """An iterator of batches, each with its task's number."""
 
     def __init__(self, loader: Any, plan: Plan, order: Order, feeder: Feeder | None) -> None:
-        """`feeder` is an idle one from an earlier pass, if there is one."""
+        """`feeder` is the idle feeder of an earlier pass, if there is one."""
         assert plan.engine_loader
         self._dataset, self._timeout = loader.dataset, loader.timeout
         self._plan, self._order = plan, order
@@ -81,14 +82,18 @@ class EngineBatches:
         task, places, outcome = self._requests[0]
         columns = self.feeder.wait(outcome, self._timeout) if places else None
         self._requests.popleft()
-        self._rows += len(places or [None])
+        rows = len(places) if places else 1  # Keys that cannot be located count as one row.
+        self._rows += rows
         if places and isinstance(columns, list) and (batch := self._finish(columns, task, places)):
             return task.number, batch
-        self._unaided_rows += len(places or [None])
+        self._unaided_rows += rows
         return task.number, self._make_unaided(task, places)
 
     def _finish(self, columns: Any, task: Task, places: list[Place]) -> list[Any] | None:
-        """Returns None if the rows cannot be stacked."""
+        """Wraps the engine's columns, and has the dataset remake each row that is not valid.
+
+        Returns None if the rows cannot be stacked.
+        """
         if any(isinstance(values, list) for _, _, values in columns):
             return None
         is_valid = _arrays.wrap_columns(columns[-1:]).get("valid")
@@ -125,6 +130,6 @@ class EngineBatches:
         return self._ahead > 0 and self._unaided_rows > allowed
 
     def give_up(self) -> None:
-        """Returns the tasks that are in hand to the order."""
+        """Gives the unfinished tasks back to the order, so that workers can make those batches."""
         self._order.give_back(request.task for request in self._requests)
         self._requests.clear()

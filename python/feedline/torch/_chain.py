@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from feedline import _arrays, _native
+from feedline import _native
 from feedline._errors import FeedlineError
 from feedline._steps import AsImage, ChannelsLast, Step
 from feedline._transforms import forms, translation, wrappers
@@ -19,27 +19,22 @@ from feedline._transforms.translation import Prefix
 from feedline.torch._order import mix_seed
 
 LOADED = Form("pillow", "uint8", 3)
+"""The form in which torchvision's datasets load every image."""
 
 # Copying an image to C and back costs about as much as one transform.
 _SHORTEST_PASSAGE = 2
 
 
 def _ending(form: Form) -> list[Step]:
+    """Returns the steps that lay pixels out as the form's container takes them."""
     return [ChannelsLast()] if form.container == "pillow" else []
 
 
 def _to_python(form: Form, pixels: Any) -> Any:
-    """Takes the result of steps that end with `_ending(form)`."""
+    """Wraps the result of steps that end with `_ending(form)` in the form's container."""
     if form.container == "pillow":
         return forms.to_pillow(np.asarray(pixels))
     return forms.to_python(form.container, pixels)
-
-
-def wrap_pixels(dtype: str, memory: Any, shape: tuple[int, ...]) -> Any:
-    """Gives a NumPy array, whose rows become tensors that each have a storage of their own."""
-    if dtype != "bfloat16":
-        return _arrays.as_numpy(dtype, memory, shape)
-    return torch.from_numpy(_arrays.as_numpy("int16", memory, shape)).view(torch.bfloat16)
 
 
 class _Passage:
@@ -55,10 +50,10 @@ class _Passage:
         is_tensor = isinstance(image, torch.Tensor)
         pixels = image.numpy() if is_tensor else forms.from_pillow(image)
         dtype, result = _native.run_steps(self._runner, self._dtype, pixels, seed)
-        return _to_python(self._result, wrap_pixels(dtype, *result))
+        return _to_python(self._result, forms.wrap_pixels(dtype, *result))
 
 
-def _is_plain(form: Form, image: Any) -> bool:
+def _can_go_to_c(form: Form, image: Any) -> bool:
     if form.is_clip or form.dtype not in forms.HIGHEST_VALUES:
         return False
     return not form.is_tensor or (
@@ -67,6 +62,8 @@ def _is_plain(form: Form, image: Any) -> bool:
 
 
 class Chain:
+    """The transforms that one dataset applies to each image, in order."""
+
     def __init__(self, transforms: list[Any], prefix: Prefix, loader_obstacle: str | None) -> None:
         """`prefix` translates the first of the transforms.
 
@@ -98,6 +95,7 @@ class Chain:
         return self.opening.steps + _ending(self.opening.form) if self.opening else []
 
     def signature(self) -> list[Any]:
+        """Two chains have equal signatures if their openings have the same steps."""
         return [step.__getstate__() for step in self.opening_steps()]
 
     def _find_passage(self, position: int, form: Form) -> _Passage | None:
@@ -108,10 +106,12 @@ class Chain:
         return self._passages[position, form]
 
     def _finish(self, image: Any, position: int, seed: int) -> Any:
+        """Applies the transforms from `position` on."""
         while position < len(self._transforms):
             form = forms.form_of(image)
-            is_plain = form is not None and _is_plain(form, image)
-            passage = self._find_passage(position, form) if form and is_plain else None
+            passage = None
+            if form and _can_go_to_c(form, image):
+                passage = self._find_passage(position, form)
             try:
                 if passage:
                     image = passage.apply(image, mix_seed(seed, position))
@@ -129,12 +129,12 @@ class Chain:
         return _to_python(self.opening.form, pixels)
 
     def finish_opened(self, pixels: Any, seed: int) -> Any:
-        """Takes an image that the engine has made with `opening_steps`."""
+        """Applies the rest of the transforms to pixels that have had `opening_steps`."""
         assert self.opening
         return self._finish(self.wrap_opened(pixels), self.opening.count, seed)
 
     def finish_loaded(self, image: Any, seed: int) -> Any:
-        """Takes an image that the dataset has loaded itself."""
+        """Applies all the transforms to an image that the dataset has loaded itself."""
         return self._finish(image, 0, seed)
 
     def _likely_places(self) -> list[str]:

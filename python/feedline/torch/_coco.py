@@ -33,7 +33,7 @@ _TARGETS_ARE_OBJECTS = "its targets are Python objects"
 # These change the class or the format of the boxes, and cost little in Python.
 _CONVERT_BOXES = "v2.ToPureTensor", "v2.ConvertBoundingBoxFormat"
 
-# If none of this many images has boxes that the engine can move, few of the others will.
+# This many images are looked at. If the engine can move the boxes of none, it is not used.
 _IMAGES_SAMPLED = 100
 
 
@@ -49,7 +49,7 @@ def _list_files(coco: Any) -> tuple[list[Any], list[str]]:
 
 
 def _are_separate(transforms: Any) -> bool:
-    """torchvision keeps the arguments `transform` and `target_transform` in a class of its own."""
+    """True if `transforms` is torchvision's holder of a `transform` and a `target_transform`."""
     return is_defined_in(type(transforms).__call__, "torchvision.datasets.vision")
 
 
@@ -112,7 +112,7 @@ class _SeparateCoco(SeparateImages):
 
 
 class _JointCoco(Images):
-    """A CocoDetection with `transforms`. Those of v2 only copy a target that has no tv_tensors."""
+    """A CocoDetection with `transforms`. Its targets have no tv_tensors, so v2 only copies them."""
 
     chain: _JointChain
 
@@ -178,7 +178,11 @@ class _WrappedCoco(Images):
         return _corners_of(self._load_annotations(row)) is not None
 
     def _extra_columns(self) -> dict[str, Any]:
-        """Only "boxes" follows the image. "kept" loses an entry with each box that is dropped."""
+        """Gives each row's boxes twice, and their numbers.
+
+        The column "boxes" follows the image. "given" stays as it is, so that `finish` can notice
+        an edit of the annotations. "kept" loses an entry with each box that is dropped.
+        """
         found = (_corners_of(self._load_annotations(row)) for row in range(len(self.files)))
         boxes = [np.zeros((0, 4), np.float32) if each is None else each for each in found]
         return {"given": boxes, "boxes": boxes, "kept": [np.arange(len(each)) for each in boxes]}
@@ -202,7 +206,7 @@ class _WrappedCoco(Images):
 
 
 def recognise(dataset: Any) -> Images:
-    """Takes an instance of CocoDetection, as the wrapper's result also is."""
+    """Returns the part for a CocoDetection. A wrapped dataset is an instance of that class too."""
     if is_defined_in(type(dataset).__getitem__, _WRAPPER_MODULE):
         return _WrappedCoco(dataset)
     is_separate = _are_separate(vars(dataset).get("transforms"))

@@ -18,7 +18,7 @@ Outcome = list["Columns | str"]
 
 
 class Feeder:
-    """Its threads end when it is dropped."""
+    """Makes a batch of each list of rows that it is given. Its threads end when it is dropped."""
 
     def __init__(self, loader: Loader) -> None:
         self._handles = [_native.create_feeder(loader._handle)]
@@ -34,7 +34,10 @@ class Feeder:
         _native.feed(self._handles[0], array("q", rows), seed)
 
     def wait(self, outcome: Outcome, timeout: float = 0) -> "Columns | str":
-        """Fills `outcome` from the oldest batch. After an interrupt, call this with it again."""
+        """Waits for the oldest batch, and puts it in `outcome`.
+
+        After an interrupt, call this again with the same `outcome`, so that no batch is lost.
+        """
         deadline = time.monotonic() + timeout if timeout else math.inf
         while not outcome:
             if time.monotonic() > deadline:

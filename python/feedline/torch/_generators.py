@@ -63,7 +63,7 @@ def _global_states(names: Iterable[str]) -> Snapshot:
 
 @contextlib.contextmanager
 def borrow_global(seed: int | None = None) -> Iterator[None]:
-    """The global generators are as they were when the block ends."""
+    """Restores the global generators when the block ends. With `seed`, it seeds them first."""
     before = _global_states(_GLOBAL)
     try:
         if seed is not None:
@@ -107,7 +107,7 @@ class Randomness:
                 self._add(f"{path}.{name}", value)
 
     def _own_generators(self) -> dict[str, Any]:
-        """A sampler may replace its generator in any pass, so they are sought each time."""
+        """Finds the generators afresh, because a sampler may replace its generator in any pass."""
         found = {} if self._generator is None else {"generator": self._generator}
         for path, sampler in self.samplers.items():
             for name, value in getattr(sampler, "__dict__", {}).items():

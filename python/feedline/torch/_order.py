@@ -27,11 +27,12 @@ class Task(NamedTuple):
 
 
 def mix_seed(*numbers: int) -> int:
-    """Python hashes whole numbers alike in every process."""
+    """Makes one seed from several numbers. Python hashes whole numbers alike in every process."""
     return hash(numbers) % 2**64
 
 
 def index_sampler(loader: Any) -> Any:
+    """Returns the sampler that gives the keys of each batch."""
     return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
 
 
@@ -67,25 +68,29 @@ class Order:
         self._dataset, self._sampler = loader.dataset, index_sampler(loader)
         self.randomness = Randomness(self._sampler, loader.generator)
         self.sequence = RowSequence.find(loader)
-        self.first_row = 0  # In `sequence`. It is 0 unless the pass began with other sizes.
+        # The row of `sequence` at which batch 0 begins. It is 0 unless the pass has been resumed
+        # with another batch size or world size.
+        self.first_row = 0
         self._keys: Iterator[Any] = iter(())
         self._seed = 0
         # Ranks may share a seed, and they always do after loading one rank's state.
         self._rank, _ = self.randomness.shard() or (0, 1)
         self._repeat = 0  # Persistent workers keep their seed, so this tells their passes apart.
-        self._before_seed: torch.Generator | None = None
+        self._before_seed: torch.Generator | None = None  # As it was before the seed was drawn.
 
-        # What the sampler drew on when it was asked for an iterator, and then for its first batch.
+        # The generators that the sampler drew from, as they were before it was asked for an
+        # iterator, and before it was asked for its first batch.
         self._at_start: Snapshot = {}
         self._at_first_batch: Snapshot = {}
 
         self.epochs_at_start: Snapshot = {}
 
-        self._drawn = 0  # The batches that the sampler has given.
+        self._drawn = 0  # The number of batches that the sampler has given.
         self._given_back: deque[Task] = deque()
         self.done = 0  # The batches before this one have all been handed over.
-        self._done_early: set[int] = set()  # So have these, with in_order=False.
-        self._checksums = {0: 0}  # Of the first N batches' keys, for each N from `done` on.
+        self._done_early: set[int] = set()  # Later batches that in_order=False has let through.
+        # The checksum of the first N batches' keys, for each N from `done` on.
+        self._checksums = {0: 0}
 
     @classmethod
     def begin(cls, loader: Any, persisting: "Order | None") -> Self:
@@ -123,7 +128,7 @@ class Order:
         return mix_seed(self._seed, self._repeat, self._rank, self.first_row, number)
 
     def generator_for_workers(self) -> torch.Generator:
-        """From this, torch draws the seed that its workers would have had without Feedline."""
+        """Returns a generator that gives torch's workers the seed that they would usually get."""
         if self._before_seed:
             return self._before_seed.clone_state()
         return torch.Generator(torch.get_default_device()).manual_seed(self._seed_for(self.done))
@@ -151,11 +156,14 @@ class Order:
         return task
 
     def give_back(self, tasks: Iterable[Task]) -> None:
-        """These tasks come again, before any others."""
+        """Makes these tasks come again, before any others."""
         self._given_back = deque([*tasks, *self._given_back])
 
     def finish(self, number: int, *, in_order: bool) -> None:
-        """Counts a batch as handed over. In order, any before it have raised, and are over too."""
+        """Counts a batch as handed over.
+
+        If batches come in order, any earlier batch that is not done has raised, and counts too.
+        """
         self._done_early.update(range(self.done if in_order else number, number + 1))
         while self.done in self._done_early and self.done < self._drawn:
             self._done_early.remove(self.done)
@@ -164,18 +172,18 @@ class Order:
 
     @property
     def checksum(self) -> int:
-        """Of the keys of the batches that are done."""
+        """The checksum of the keys of the batches that are done."""
         return self._checksums[self.done]
 
     @cached_property
-    def _subsets(self) -> int:
+    def _subsets_checksum(self) -> int:
         """This is computed once in a pass, because accelerate saves a state after every batch."""
         return checksum_subsets(self._dataset)
 
     def save(self) -> dict[str, Any]:
         at_first_batch = self._at_first_batch if self._drawn else self.randomness.own_states()
         return {
-            "subsets": self._subsets,
+            "subsets": self._subsets_checksum,
             "seed": self._seed,
             "repeat": self._repeat,
             "first_row": self.first_row,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from feedline._arrays import is_instance
 from feedline._dataset import Dataset
 from feedline.torch import _coco, _parts
 from feedline.torch._parts import TORCH_DATASETS, Part, Tensors, UnrecognisedError
@@ -29,7 +30,7 @@ _KINDS: list[tuple[str, str, Callable[[Any], Part]]] = [
 
 def _recognise_part(dataset: Any) -> Part:
     for module, name, recognise in _KINDS:
-        if _parts.is_instance(dataset, module, name):
+        if is_instance(dataset, module, name):
             part = recognise(dataset)
             if len(part) == 0:
                 raise UnrecognisedError("it is empty")
@@ -82,7 +83,7 @@ class _Subset:
 @dataclass
 class _Concat:
     inners: list["_Node"]
-    starts: list[int]  # The first index of each, and then the length.
+    starts: list[int]  # The first index of each inner node, and then the total length.
 
     def locate(self, indices: list[int]) -> list[Place]:
         places, rows = [], range(self.starts[-1])
@@ -106,9 +107,11 @@ _Node = _Leaf | _Subset | _Concat | _Opaque
 
 
 class Outline:
+    """Finds the part and the row that an index of the whole dataset stands for."""
+
     def __init__(self, dataset: Any) -> None:
         self.parts: list[Part] = []
-        self._nodes: dict[int, _Node] = {}  # By id. Several Subsets often share one dataset.
+        self._nodes: dict[int, _Node] = {}  # By the dataset's id, since Subsets often share one.
         self._root = self._visit(dataset)
         self._nodes.clear()
 
@@ -123,13 +126,13 @@ class Outline:
         return self._nodes[id(dataset)]
 
     def _recognise(self, dataset: Any) -> _Node:
-        if _parts.is_instance(dataset, TORCH_DATASETS, "Subset"):
+        if is_instance(dataset, TORCH_DATASETS, "Subset"):
             _parts.require_original(dataset, TORCH_DATASETS, [], ["dataset", "indices"])
             indices = _as_indices(dataset.indices)
             if indices is None:
                 raise UnrecognisedError("its indices are not a plain list of whole numbers")
             return _Subset(self._visit(dataset.dataset), indices)
-        if _parts.is_instance(dataset, TORCH_DATASETS, "ConcatDataset"):
+        if is_instance(dataset, TORCH_DATASETS, "ConcatDataset"):
             _parts.require_original(dataset, TORCH_DATASETS, [], ["datasets", "cumulative_sizes"])
             starts = [0, *dataset.cumulative_sizes]
             return _Concat([self._visit(inner) for inner in dataset.datasets], starts)
@@ -137,7 +140,7 @@ class Outline:
         return _Leaf(len(self.parts) - 1, range(len(self.parts[-1])))
 
     def locate(self, keys: Any) -> list[Place] | None:
-        """Returns None for keys that only the dataset can make sense of, or raise an error for."""
+        """Returns None for keys that are unusual or out of range, which are left to the dataset."""
         indices = _as_indices(keys)
         try:
             return self._root.locate(indices) if indices else None

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 
 from feedline._dataset import Dataset
-from feedline._sources import concat, from_arrays
+from feedline._sources import from_arrays
 from feedline._steps import DecodeImage, Step
 from feedline._storage import Download
+from feedline._verbs.joining import concat
 from feedline.torch._chain import Chain
 
 TORCH_DATASETS = "torch.utils.data.dataset"
@@ -35,11 +36,6 @@ def is_defined_in(function: Any, module: str) -> bool:
     return module in sys.modules and getattr(function, "__globals__", None) is vars(
         sys.modules[module]
     )
-
-
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """Nothing is imported, since a module that the program has not imported has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def require_original(dataset: Any, module: str, methods: list[str], fields: list[str]) -> None:
@@ -78,6 +74,8 @@ class Part:
 
 
 class Tensors(Part):
+    """A TensorDataset."""
+
     def __init__(self, dataset: Any) -> None:
         require_original(dataset, TORCH_DATASETS, [], ["tensors"])
         super().__init__(dataset)
@@ -124,7 +122,7 @@ class Images(Part):
         raise NotImplementedError
 
     def load(self, row: int, seed: int) -> Any:
-        """The same as `finish`, for a row that is not in the engine."""
+        """Makes the sample of a row that is not in the engine, or returns None as `finish` does."""
         return None
 
     def signature(self) -> tuple[Any, ...]:
@@ -137,7 +135,7 @@ class Images(Part):
         return files.transform("0", *steps)
 
     def _label_column(self) -> Any:
-        """Only a part that has no obstacle needs this."""
+        """Returns the labels as an array. Only a part that has no obstacle is asked for them."""
         raise NotImplementedError
 
     def build(self, *, whole: bool) -> Dataset:
@@ -198,6 +196,8 @@ def _find_loader_obstacle(loader: Any) -> str | None:
 
 
 class Folder(SeparateImages):
+    """An ImageFolder, or another DatasetFolder."""
+
     def __init__(self, dataset: Any) -> None:
         fields = ["samples", "loader", "transform", "target_transform"]
         require_original(dataset, FOLDERS, [], fields)

@@ -18,7 +18,7 @@ from feedline.torch._workers import Workers
 
 
 class Waits:
-    """The statistics that can be had whoever makes the batches."""
+    """The trainer's waits, which can be measured whether the engine or torch makes the batches."""
 
     def __init__(self) -> None:
         self._batches = 0
@@ -115,11 +115,13 @@ class SampledPasses:
         self._plan: Plan | None = None
         self._obstacle: str | None = None  # An obstacle to whole batches that running has shown.
         self._latest: Order | None = None
-        # A loaded pass goes on only if the samplers' epochs then equal one of these.
+        # A loaded pass goes on only if, when the next loop begins, the samplers' epochs are among
+        # these. Otherwise the user has called `set_epoch` to move on.
         self._resumed_epochs: list[Snapshot] = []
-        self._workers: Workers | None = None  # They are kept only if they are persistent.
+        self._workers: Workers | None = None  # Only persistent workers are kept here.
         self.idle_feeder: Feeder | None = None  # The next pass reuses its engine and memory.
-        self._is_frozen = False  # Persistent workers have their own copy of the dataset by now.
+        # True once persistent workers have copied the dataset. Changes to it then have no effect.
+        self._is_frozen = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a DataLoader starts afresh, as a copy of torch's does."""
@@ -131,6 +133,7 @@ class SampledPasses:
         return self._plan
 
     def rule_out_batches(self, loader: Any, obstacle: str) -> None:
+        """Stops the engine from making whole batches, in this pass and in all later passes."""
         self._obstacle = obstacle
         self._plan = choose(loader, self._plan, obstacle)
 
@@ -151,6 +154,7 @@ class SampledPasses:
         return _SampledPass(loader, self, order)
 
     def start(self, loader: Any, order: Order) -> Iterator[tuple[int, Any]]:
+        """Returns the batches of the order's remaining tasks, each with its task's number."""
         assert self._plan
         feeder, self.idle_feeder = self.idle_feeder, None
         if self._plan.mode is Mode.BATCHES:

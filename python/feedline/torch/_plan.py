@@ -14,19 +14,20 @@ import torch
 from feedline._dataset import Dataset
 from feedline._errors import FeedlineError
 from feedline._loader import Loader
-from feedline._sources import concat
+from feedline._verbs.joining import concat
 from feedline.torch._outline import Outline, Place
 from feedline.torch._parts import Images, Part
 
 # Handing a batch to the engine and back takes about as long as torch takes for this many rows.
 _FEWEST_TENSOR_ROWS = 16
-# The rows of a lone TensorDataset can be gathered by torch at once, which is quicker up to here.
+# torch can gather a batch of a lone TensorDataset in one call, which is quicker below this size.
 _FEWEST_TENSOR_BYTES = 32 * 1024
 
-# If a batch sampler does not give its size. This affects only how far ahead the engine works.
+# This serves for a batch sampler that has no size. It affects only how far ahead the engine works.
 _GUESSED_BATCH_SIZE = 32
 
-# torch raises the last for a tensor that NumPy cannot view.
+# These errors mean that the engine cannot take a dataset. torch raises RuntimeError for a tensor
+# that NumPy cannot view.
 _REFUSALS = FeedlineError, TypeError, OverflowError, RuntimeError
 
 
@@ -40,7 +41,7 @@ class EngineRows(NamedTuple):
     """The rows of an outline's parts, joined into one Feedline dataset."""
 
     dataset: Dataset
-    firsts: dict[int, int]  # Each part's first row there, by the part's number.
+    firsts: dict[int, int]  # Each part's first row in `dataset`, by the part's number.
     signature: list[Any]
 
     def numbers(self, places: list[Place]) -> list[int]:
@@ -110,7 +111,7 @@ class Plan:
     outline: Outline
     obstacle: str | None = None  # Why the engine does not make whole batches.
     rows: EngineRows | None = None
-    engine_loader: Loader | None = None  # For Mode.BATCHES.
+    engine_loader: Loader | None = None  # Only Mode.BATCHES has one.
 
     def explain(self, workers: int) -> str:
         where = "in torch's worker processes" if workers else "in this process"
@@ -130,7 +131,7 @@ class Plan:
 
 
 def _find_rows(mode: Mode, outline: Outline, before: Plan | None) -> EngineRows | None:
-    """Listing a million files for the engine takes a second, so it is done only after a change."""
+    """Builds the engine's rows. That is slow for many files, so unchanged rows are reused."""
     signature = [mode, outline.signature()]
     if before and before.rows and before.rows.signature == signature:
         return before.rows

@@ -9,7 +9,7 @@ from torch.utils.data import default_collate
 
 from feedline import _arrays
 from feedline._loader import Loader
-from feedline.torch._chain import wrap_pixels
+from feedline._transforms.forms import wrap_pixels
 from feedline.torch._feeder import Feeder
 from feedline.torch._order import Task, mix_seed
 from feedline.torch._outline import Outline, Place
@@ -87,7 +87,7 @@ class Fetcher:
         return self._tensors.gather([row for _, row in places]) if places else None
 
     def follow_changes(self) -> None:
-        """A worker_init_fn may have changed the dataset."""
+        """Makes the plan again, because a worker_init_fn may have changed the dataset."""
         if self._plan.mode is Mode.SAMPLES:
             self._plan = plan_samples(Outline(self.dataset), self._plan.obstacle, self._plan)
 
@@ -102,7 +102,7 @@ class Fetcher:
         try:
             return task.number, self._collate(self._read(keys, places, task.seed), len(places))
         except BaseException:
-            self._feeder = None  # It may have images left that the next batch must not get.
+            self._feeder = None  # The feeder may hold images that the next batch must not get.
             raise
 
     def _collate(self, samples: Iterator[Any], count: int) -> Any:

@@ -16,6 +16,7 @@ _ROWS_SKIPPED_AT_ONCE = 65536
 
 
 def length(sized: Any) -> int | None:
+    """Returns None for an object that has no length."""
     try:
         return len(sized)
     except (TypeError, NotImplementedError, OverflowError):
@@ -46,7 +47,7 @@ class RowSequence:
         return rows // self._ranks if drops else -(-rows // self._ranks)
 
     def position_after(self, first_row: int, batches: int) -> int:
-        """The position is the sequence's length if no further batch would come."""
+        """Returns the next row after these batches, or the length if no batch would follow."""
         taken = batches * self._batch_size
         if self.length is not None:
             left = self._share(self.length - first_row) - taken

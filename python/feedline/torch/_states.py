@@ -1,4 +1,4 @@
-"""A DataLoader's saved state: the position in a pass, and what that position is good for."""
+"""A DataLoader's saved state: the position in a pass, and the sizes for which it holds."""
 
 import copy
 import warnings
@@ -15,7 +15,10 @@ _FORMAT, _VERSION = "feedline.torch.DataLoader", 1
 
 
 def _measure(loader: Any, randomness: Randomness) -> dict[str, int | None]:
-    """A position that counts batches means something else once one of these has changed."""
+    """Returns the sizes on which a position that counts batches depends.
+
+    The keys are stored in states, and also appear in a warning.
+    """
     _, world_size = randomness.shard() or (0, 1)
     return {
         "rows in the dataset": length(loader.dataset),
@@ -26,7 +29,7 @@ def _measure(loader: Any, randomness: Randomness) -> dict[str, int | None]:
 
 
 def _identify(sequence: RowSequence, sizes: Mapping[str, Any]) -> list[int | None]:
-    """A position that counts rows keeps its meaning for as long as this stays the same."""
+    """Returns the sizes on which a position that counts rows depends."""
     ranks = None if sequence.spans_ranks else sizes["ranks"]
     return [sizes["rows in the dataset"], sequence.length, ranks]
 
@@ -149,7 +152,7 @@ def load(loader: Any, state: Mapping[str, Any]) -> Order | None:
 
 
 def save_stream(is_part_way: bool) -> dict[str, Any]:
-    """For an IterableDataset, which has no position."""
+    """Returns the state for an IterableDataset, which has no position."""
     return {"format": _FORMAT, "version": _VERSION, "pass": None, "is_part_way": is_part_way}
 
 

@@ -30,13 +30,13 @@ def _unchanged(value: Any) -> Any:
 
 
 def _start_worker(worker_id: int) -> None:
-    """Shows the user's code its own dataset, in place of ours."""
+    """Makes `get_worker_info` show the user's dataset, and calls the user's worker_init_fn."""
     info = torch.utils.data.get_worker_info()
-    ours = info.dataset
-    object.__setattr__(info, "dataset", ours.dataset)
-    if ours.worker_init_fn is not None:
-        ours.worker_init_fn(worker_id)
-        ours.follow_changes()
+    wrapper = info.dataset  # This is a Fetcher or a _Probe.
+    object.__setattr__(info, "dataset", wrapper.dataset)
+    if wrapper.worker_init_fn is not None:
+        wrapper.worker_init_fn(worker_id)
+        wrapper.follow_changes()
 
 
 def _inner_loader(loader: Any, dataset: Any, keys: Any, order: Order, **options: Any) -> Any:
@@ -65,7 +65,7 @@ class _Tasks:
 
 
 class Workers:
-    """They serve one pass or, if they are persistent, all of them."""
+    """torch's worker processes, which serve one pass or, if they are persistent, every pass."""
 
     def __init__(self, loader: Any, plan: Plan, order: Order) -> None:
         self._tasks = _Tasks(order)
@@ -106,7 +106,8 @@ def init_fn_changes_dataset(loader: Any, plan: Plan, order: Order) -> bool:
     try:
         return not all(list(answers))
     except Exception:
-        # torch ends its workers with their last answer. Otherwise the traceback would keep them.
+        # torch ends its workers once every answer has been taken. Until then, the traceback would
+        # keep the iterator, and so the workers, alive.
         for _ in workers:
             with contextlib.suppress(Exception):
                 next(answers)

@@ -31,7 +31,7 @@ def prepare(path: Path) -> tuple[fl.Dataset, fl.Dataset, fl.Preprocessor]:
 
 
 def build_model(keras: Any) -> Any:
-    """With Keras 3 or tf_keras."""
+    """`keras` is the module of Keras 3, or tf_keras."""
     keras.utils.set_random_seed(0)
     hidden = [keras.layers.Dense(width, activation="relu") for width in (64, 32)]
     output = keras.layers.Dense(1, activation="sigmoid")
@@ -48,7 +48,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def make_up_table(path: Path, rows: int) -> None:
-    """About 245 bytes a row. No model can tell the diagnosis in more than 95% of them."""
+    """Writes rows of about 245 bytes. No model can tell the diagnosis in more than 95% of them."""
     import pyarrow.csv
 
     random = np.random.default_rng(0)

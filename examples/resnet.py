@@ -58,7 +58,7 @@ class Learner:
         self.optimizer.step()
 
     def validate(self, batches: Iterable[dict[str, Any]]) -> dict[str, float]:
-        """Over all ranks. The batches are padded, and `valid` says which rows count."""
+        """Scores the rows of all ranks. Batches are padded, and `valid` says which rows count."""
         totals = torch.zeros(2, device=self.device)
         for batch in batches:
             with torch.no_grad():

@@ -1,4 +1,4 @@
-"""The same model on Ray Train's workers. Keras 3 cannot `fit` on several, so this uses tf_keras.
+"""The model of train_keras.py on Ray Train. It uses tf_keras, as Keras 3 fits on only one worker.
 
 python examples/train_keras_ray.py biopsies.csv --workers 4
 """

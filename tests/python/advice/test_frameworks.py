@@ -180,13 +180,15 @@ def test_a_state_that_ray_hides_is_given_to_the_shard(in_train_worker, monkeypat
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_process_begins_a_pass_of_its_own():
-    loader = DataLoader(TensorDataset(torch.arange(48)), 16)
+    # The rows are wide, because torch itself gathers small batches, and those survive a fork.
+    loader = DataLoader(TensorDataset(torch.arange(48)[:, None].repeat(1, 1024)), 16)
+    assert loader.explain().startswith("Whole batches are made in C")
     next(begun := iter(loader))
 
     def in_child():
         with advised("began in another process; begin a new one here"):
             next(begun)
-        assert [batch[0].item() for (batch,) in loader] == [0, 16, 32]
+        assert [batch[0, 0].item() for (batch,) in loader] == [0, 16, 32]
 
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()

@@ -127,13 +127,14 @@ static const uint8_t *heap_of(const group *rows, int64_t row) {
     return fl_table_heap_of_row(rows->cells[row], rows->chunk_heaps[row]);
 }
 
-/* Asks for each cache line only once, because a second request would take the place of another
- * row's. These functions must be inlined, because GCC drops a call that only prefetches. */
-static inline __attribute__((always_inline)) void prefetch_cells(const fl_recipe *recipe,
-                                                                 const group *rows) {
+/* Prefetches one in every `turns` rows, starting at row `turn`. It asks for each cache line only
+ * once, because a second request would take the place of another row's. These functions must be
+ * inlined, because GCC drops a call that only prefetches. */
+static inline __attribute__((always_inline)) void
+prefetch_cells(const fl_recipe *recipe, const group *rows, size_t turn, size_t turns) {
     enum { CELLS_IN_LINE = FL_CACHE_LINE / sizeof(fl_cell), MOST_CELLS = 4 * CELLS_IN_LINE };
     int64_t first = recipe->first_column, last = fl_min(recipe->end_column, first + MOST_CELLS) - 1;
-    for (int64_t row = 0; row < rows->count; row++) {
+    for (size_t row = turn; row < (size_t)rows->count; row += turns) {
         for (int64_t cell = first; cell < last; cell += CELLS_IN_LINE)
             __builtin_prefetch(rows->cells[row] + cell);
         __builtin_prefetch(rows->cells[row] + last);
@@ -210,14 +211,17 @@ static bool make_scalars(const fl_formula *formula, const group *rows, known_cat
 static bool make_group(const fl_recipe *recipe, const group *rows, const group *next,
                        known_categories *known, const fl_column *columns) {
     const fl_stripe_kernels *kernels = fl_stripe_kernels_for(fl_best_tiers());
-    prefetch_cells(recipe, next);
+    /* A CPU can wait for only a few cache lines at once, so the prefetches are spread out. */
+    size_t turns = stripe_count(recipe) + 1;
     for (size_t i = 0; i < scalar_count(recipe); i++)
         prefetch_values(rows, scalar_at(recipe, i)->formula.column);
     for (size_t i = 0; i < stripe_count(recipe); i++) {
         const stripe *some = stripe_at(recipe, i);
+        prefetch_cells(recipe, next, i, turns);
         if (!make_stripe(some, kernels, rows, &columns[some->output]))
             return false;
     }
+    prefetch_cells(recipe, next, turns - 1, turns);
     for (size_t i = 0; i < scalar_count(recipe); i++) {
         const scalar *one = scalar_at(recipe, i);
         if (!make_scalars(&one->formula, rows, &known[i], &columns[one->output]))

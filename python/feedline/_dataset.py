@@ -22,7 +22,7 @@ from feedline._functions import Callback, Map
 from feedline._monitor import Monitor
 from feedline._steps import Step
 from feedline._storage import Download
-from feedline._verbs import annotations, batch_formats, nested, passes
+from feedline._verbs import annotations, batch_formats, nested, passes, pillow_layout
 
 if TYPE_CHECKING:
     from feedline._executors.workers import RemoteWorkers
@@ -207,7 +207,9 @@ class Dataset:
 
     def _with_columns(self, columns: Mapping[str, Any]) -> "Dataset":
         batch = _values.make_batch(columns, len(self))
-        return self._derive(_native.with_columns(self._handle, batch))
+        images = [name for name, values in columns.items() if pillow_layout.holds_images(values)]
+        dataset = self._derive(_native.with_columns(self._handle, batch))
+        return pillow_layout.declare(dataset, images)
 
     def transform(
         self,
@@ -570,4 +572,4 @@ def add_callback(
     inherited = {} if isinstance(base, int) else base._links
     dataset = Dataset._wrap(handle, {**inherited, token: callback})
     callback.object_columns = {n for n, field in dataset.schema.items() if field.dtype == "object"}
-    return dataset
+    return pillow_layout.declare(dataset, callback.image_columns)

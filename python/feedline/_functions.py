@@ -14,7 +14,7 @@ from feedline import _arguments
 from feedline._arrays import Wrapper, as_numpy, value_at
 from feedline._errors import ArgumentTypeError
 from feedline._executors import trials
-from feedline._verbs import nested
+from feedline._verbs import nested, pillow_layout
 
 
 class Call(abc.ABC):
@@ -55,6 +55,7 @@ class Callback(abc.ABC):
     reads_objects = False
     nested_inputs: Mapping[str, Any] = {}  # The fields of the columns whose rows may be nested.
     trial_changes: Sequence[trials.Change] = ()
+    image_columns: frozenset[str] = frozenset()  # The trial's results that were Pillow's images.
 
     def __init__(self) -> None:
         # If one value of a column has to be pickled, all are, even those that look like arrays.
@@ -62,7 +63,8 @@ class Callback(abc.ABC):
         self.learning = True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "trial_changes"}
+        of_trial = "trial_changes", "image_columns"
+        return {name: value for name, value in vars(self).items() if name not in of_trial}
 
     @property
     @abc.abstractmethod
@@ -79,6 +81,7 @@ class Callback(abc.ABC):
 
     def put_row(self, call: Call, row: Mapping[str, Any]) -> None:
         for name, value in row.items():
+            self.note_images(name, value)
             as_object = name in self.object_columns
             kept = value if as_object else self.keep_nested(name, value)
             self.note(name, call.put_value(name, kept, as_object))
@@ -89,6 +92,10 @@ class Callback(abc.ABC):
             return value
         keep = nested.keep_column if self.per_batch else nested.keep_row
         return keep(value, self.nested_inputs[name])
+
+    def note_images(self, name: str, values: Any) -> None:
+        if self.learning and pillow_layout.holds_images(values):
+            self.image_columns |= {name}
 
     def note(self, name: str, pickled: bool) -> None:
         if pickled and self.learning:
@@ -140,6 +147,7 @@ class Map(Callback):
         if self.per_batch:
             call.begin(-1, call.key)
             for name, values in self.apply(call, columns, call.key).items():
+                self.note_images(name, values)
                 as_object = name in self.object_columns
                 kept = values if as_object else self.keep_nested(name, values)
                 self.note(name, call.put_column(name, kept, as_object))

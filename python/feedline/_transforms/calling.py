@@ -160,5 +160,6 @@ class PythonTransforms(_Caller):
                 form = forms.form_of(value)
                 self._check(name, value, form)
                 if form and form.container == "pillow":
+                    self.note_images(name, value)
                     results[name] = forms.from_pillow(value)
             self.put_row(call, results)

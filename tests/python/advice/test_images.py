@@ -303,3 +303,26 @@ def test_the_width_of_images_of_mixed_modes_is_not_taken_for_channels(sizes, une
         {"convert": lambda image: image.convert("RGB")},
         gives={"image": np.full((2, 3, 4, 4), 255).tolist()},
     ).follow()
+
+
+PILLOW_SOURCES = {
+    "from_sequence": lambda images: fl.from_sequence([{"image": image} for image in images]),
+    "from_arrays": lambda images: rows(image=images),
+    "map_batches": lambda images: rows(n=[0, 1]).map_batches(
+        lambda batch: {"image": [images[n] for n in batch["n"]]}
+    ),
+    "transform": lambda images: rows(image=np.arange(2, dtype=np.uint8).reshape(2, 1, 1)).transform(
+        "image", lambda dot: images[dot.getpixel((0, 0))]
+    ),
+}
+
+
+@pytest.mark.parametrize("width", [1, 3, 4])
+@pytest.mark.parametrize("source", PILLOW_SOURCES)
+def test_thin_images_of_mixed_modes_keep_their_channels(source, width):
+    pixels = PIXELS[:, :width]
+    dataset = PILLOW_SOURCES[source]([Image.fromarray(pixels), Image.fromarray(pixels[..., 0])])
+    upside_down = pixels[::-1].transpose(2, 0, 1)
+    for flip in fl.RandomVerticalFlip(1), lambda image: image.flip(1):
+        flipped = [row["image"].tolist() for row in dataset.transform("image", flip)]
+        assert flipped == [upside_down.tolist(), upside_down[:1].tolist()]

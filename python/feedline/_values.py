@@ -187,10 +187,18 @@ def put_strings(
     return True
 
 
+def _with_none_for_missing(values: Any) -> Any:
+    """pandas marks missing text with NaN or with NA. Any other value is returned as it is."""
+    is_series = isinstance(values, getattr(sys.modules.get("pandas"), "Series", ()))
+    if is_series and values.dtype.kind == "O":
+        return values.astype(object).where(values.notna(), None).tolist()
+    return values
+
+
 def make_batch(columns: Mapping[str, Any], rows: int) -> "BatchHandle":
     """Copies columns for a dataset. Lists of strings become objects, as a function's results do."""
     batch = _native.create_batch(rows)
     for name, values in columns.items():
-        if not put_strings(batch, name, values, rows, takes_lists=False):
+        if not put_strings(batch, name, _with_none_for_missing(values), rows, takes_lists=False):
             put_column(batch, name, values, rows, as_object=False)
     return batch

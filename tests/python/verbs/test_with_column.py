@@ -5,6 +5,7 @@ import gc
 import pickle
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -58,3 +59,12 @@ def test_values_come_back_as_they_were_given(values, field):
         assert dataset.schema["x"] == field
         found = dict(rows_of(fl.Loader(dataset, 500, shuffle=True), "n", "x"))
         assert found == dict(enumerate(plain(values)))
+
+
+@pytest.mark.parametrize("dtype", [None, object, "string", "category"])
+def test_what_pandas_counts_as_missing_text_is_null(dtype):
+    words = pd.Series(["a", np.nan, "bc", None], index=[3, 2, 1, 0], dtype=dtype)
+    numbered = fl.from_arrays({"id": np.arange(4)})
+    for dataset in numbered.with_column("word", words), fl.from_arrays(words.to_frame("word")):
+        assert dataset.schema["word"] == ("text", ())
+        assert [row["word"] for row in dataset] == ["a", None, "bc", None]

@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import sys
 import threading
 import warnings
 import weakref
@@ -17,7 +18,7 @@ from feedline._dataset import Batch, Dataset, Field
 from feedline._errors import ArgumentError, ArgumentTypeError, FeedlineWarning
 from feedline._executors import threads
 from feedline._executors import workers as _workers
-from feedline._frameworks import tensorflow, transfers, wrappers
+from feedline._frameworks import tensorflow, torch_names, transfers, wrappers
 from feedline._monitor import Monitor
 
 if TYPE_CHECKING:
@@ -227,7 +228,9 @@ class Loader:
     batch_sampler = None  # Lightning expects this of any loader that has a `sampler`.
     # A DataLoader's worker that was spawned has no process group to ask, so it goes by these.
     _parent_ranks: _ranks.Ranks | None = None
+    _has_warned_of_accelerate = False
 
+    @torch_names.explain_arguments
     def __init__(
         self,
         dataset: Dataset,
@@ -292,7 +295,7 @@ class Loader:
             for name, field in dataset.schema.items():
                 if field.dtype == "bfloat16" and (columns is None or name in columns):
                     _arrays.numpy_dtype(field.dtype)
-        _pass_on_warnings(self._handle)
+        _pass_on_warnings(self._handle, stacklevel=4)
 
     def _open(self, dataset: Dataset, options: dict[str, Any], output: tuple[Any, ...]) -> None:
         options = _NEWER_OPTIONS | options
@@ -356,6 +359,15 @@ class Loader:
         self._open(*state[:3])
         self._parent_ranks = state[4] if len(state) > 4 else None
         self.load_state_dict(state[3])
+
+    if not TYPE_CHECKING:
+
+        @property
+        def __class__(self) -> type:
+            """`isinstance` reads this whenever it tests the loader against an unrelated class."""
+            if not self._has_warned_of_accelerate:
+                self._has_warned_of_accelerate = torch_names.warn_if_accelerate(sys._getframe(1))
+            return type(self)
 
     @property
     def dataset(self) -> Dataset:

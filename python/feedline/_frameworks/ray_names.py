@@ -33,6 +33,10 @@ def describe_missing_attribute(name: str) -> str:
             "import feedline.ray",
             "dataset_config=feedline.ray.DataConfig()  # among the trainer's arguments",
         )
+    if name in ("shuffle", "random_shuffle"):
+        return _advise(message, "feedline.Loader(dataset, batch_size=32, shuffle=True)")
+    if name in ("columns", "column_names"):
+        return _advise(message, "list(dataset.schema)")
     if name == "mix":
         return _advise(message, 'feedline.mix([dataset, other], weights, stop="longest")')
     return message

@@ -1,10 +1,12 @@
 """Advice on a loader's options, its collation and its state."""
 
+import inspect
 import itertools
 from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 import feedline as fl
 from advice.following import PNG, Case, advised, numbers, read, rows, table
@@ -33,6 +35,11 @@ OPTIONS = [
         loading(LARGE, batch_size=16, memory_limit="12MB"),
         {"memory_limit": "64MB"},
         {"batch_size": 1},
+    ),
+    Case(
+        "num_workers: leave it out...pass workers...generator: pass seed",
+        loading(numbers(), num_workers=2, generator=None),
+        loading(numbers(), workers=2, seed=1),
     ),
     Case("both rank and world_size", loading(numbers(), rank=0), {"world_size": 2}, {"rank": None}),
     Case(
@@ -241,3 +248,20 @@ def test_a_world_that_has_changed_too_often_finishes_its_epoch(order):
     with advised("which is the limit; finish it on 2 ranks"):
         read(resumed(make, state, world_size=1))
     assert len(read(resumed(make, state, world_size=2))) == (400 - 192) // 2
+
+
+def test_every_argument_of_torchs_dataloader_is_taken_or_explained():
+    ours = inspect.signature(fl.Loader).parameters
+    for name in inspect.signature(torch.utils.data.DataLoader).parameters.keys() - ours.keys():
+        with advised(f"  {name}: ...feedline.torch.DataLoader takes them all"):
+            fl.Loader(numbers(), 4, **{name: None})
+
+
+def test_what_other_libraries_ask_of_a_dataset_is_asked_of_something_else():
+    for name, code in ("shuffle", "shuffle=True"), ("column_names", "list(dataset.schema)"):
+        with pytest.raises(AttributeError) as caught:
+            getattr(numbers(), name)
+        assert code in str(caught.value)
+        assert list(
+            eval(str(caught.value).splitlines()[-1], {"feedline": fl, "dataset": numbers()})
+        )

@@ -59,9 +59,10 @@ FL_FRONT_API FL_CHECKED fl_status fl_step_runner_apply(const fl_step_runner *run
                                                        const fl_array *value, uint64_t key,
                                                        fl_array *out, fl_error *error);
 
-/* Sets `*epoch` to the epoch in which a state goes on, if that is part way through a mix that is
- * counted in rows and now has `rows` of them. Otherwise it sets -1. For a state that was saved at
- * the end of a shorter mix, this is the epoch before the one that fl_state_position gives. */
+/* Asks whether a state lies part way through a mix that is counted in rows, and that now has `rows`
+ * rows. If so, sets `*epoch` to the epoch in which the state goes on, and otherwise to -1. For a
+ * state that was saved at the end of a shorter mix, this is the epoch before the one that
+ * fl_state_position gives. */
 FL_FRONT_API FL_CHECKED fl_status fl_state_unfinished_run(const char *json, int64_t rows,
                                                           int64_t *epoch, fl_error *error);
 
@@ -325,7 +326,8 @@ FL_FRONT_API FL_CHECKED fl_status fl_flat_map_run(const fl_flat_map *flat_map, f
                                                   fl_error *error);
 
 /* ---- Attachments: bytes that follow an error from one process to the next, such as a pickled
- * exception. The error's `tag` names them. Later ones push out those that nobody takes. */
+ * exception. The error's `tag` names them. New attachments push out old ones that nobody has
+ * taken. */
 
 /* Copies the bytes, and returns a tag that has its highest bit set, or 0 if memory ran out. */
 FL_FRONT_API uint64_t fl_attachment_keep(const void *bytes, size_t size);

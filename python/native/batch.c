@@ -69,7 +69,7 @@ PyObject *from_array(const fl_array *array) {
 
 static PyObject *from_column(const fl_batch *batch, int column) {
     fl_array array = {0};
-    fl_dtype dtype = FL_NESTED; /* unless some row has another */
+    fl_dtype dtype = FL_NESTED; /* It stays so unless some row has another dtype. */
     PyObject *values;
     if (fl_batch_array(batch, column, &array)) {
         dtype = array.dtype;

@@ -1,4 +1,4 @@
-/* What feedline.torch needs: batches of the rows that a sampler chose, and steps on one image. */
+/* Feeders, which make batches of the rows that a torch sampler chose. */
 #include "native.h"
 
 /* How long Ctrl-C may go unnoticed. */
@@ -52,45 +52,9 @@ static PyObject *poll_feeder(PyObject *module, PyObject *arguments) {
     return is_kept ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *create_step_runner(PyObject *module, PyObject *handles) {
-    fl_step **steps = to_each(handles, to_step);
-    if (!steps)
-        return NULL;
-    fl_step_runner *runner;
-    fl_error error;
-    fl_status status = fl_step_runner_create(steps, (int)PyTuple_Size(handles), &runner, &error);
-    PyMem_Free((void *)steps);
-    return status == FL_OK ? wrap_step_runner(runner) : raise_error(&error);
-}
-
-/* Returns (dtype, (memory, shape)). */
-static PyObject *run_steps(PyObject *module, PyObject *arguments) {
-    fl_step_runner *runner;
-    PyObject *value;
-    const char *dtype;
-    unsigned long long key;
-    Py_buffer bytes;
-    if (!PyArg_ParseTuple(arguments, "O&sOK", to_step_runner, &runner, &dtype, &value, &key) ||
-        PyObject_GetBuffer(value, &bytes, PyBUF_STRIDES) != 0)
-        return NULL;
-    int64_t strides[FL_MAX_DIMS];
-    fl_array image = view_buffer(dtype, &bytes, strides), result;
-    fl_error error;
-    fl_status status;
-    WITHOUT_GIL(status = fl_step_runner_apply(runner, &image, key, &result, &error));
-    PyBuffer_Release(&bytes);
-    if (status != FL_OK)
-        return raise_error(&error);
-    PyObject *column = Py_BuildValue("sN", fl_dtype_name(result.dtype), from_array(&result));
-    fl_buffer_release(result.owner);
-    return column;
-}
-
 PyMethodDef feeder_methods[] = {
     {"create_feeder", create_feeder, METH_O},
     {"feed", feed, METH_VARARGS},
     {"poll_feeder", poll_feeder, METH_VARARGS},
-    {"create_step_runner", create_step_runner, METH_VARARGS},
-    {"run_steps", run_steps, METH_VARARGS},
     {0},
 };

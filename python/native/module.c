@@ -5,12 +5,13 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "feedline._nat
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
-    PyMethodDef *all[] = {
-        actor_methods,    process_methods,     array_methods,   batch_methods,
-        callback_methods, dataset_methods,     file_methods,    filesystem_methods,
-        loader_methods,   pass_methods,        pickle_methods,  preprocessor_methods,
-        state_methods,    pinned_pool_methods, staging_methods, kept_methods,
-        nested_methods,   list_methods,        result_methods,  feeder_methods};
+    PyMethodDef *all[] = {actor_methods,  process_methods,     array_methods,
+                          batch_methods,  callback_methods,    dataset_methods,
+                          file_methods,   filesystem_methods,  loader_methods,
+                          pass_methods,   pickle_methods,      preprocessor_methods,
+                          state_methods,  pinned_pool_methods, staging_methods,
+                          kept_methods,   nested_methods,      list_methods,
+                          result_methods, feeder_methods,      step_runner_methods};
     set_fallback_filesystem();
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || create_memory_type() < 0 ||

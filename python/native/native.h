@@ -22,7 +22,7 @@ extern PyMethodDef actor_methods[], process_methods[], array_methods[], pinned_p
     batch_methods[], callback_methods[], dataset_methods[], file_methods[], filesystem_methods[],
     kept_methods[], nested_methods[], list_methods[], loader_methods[], pass_methods[],
     pickle_methods[], preprocessor_methods[], staging_methods[], state_methods[], result_methods[],
-    feeder_methods[];
+    feeder_methods[], step_runner_methods[];
 
 /* ---- convert.c. The to_* functions are converters for PyArg_ParseTuple's "O&". */
 
@@ -91,7 +91,7 @@ int to_monitor(PyObject *object, void *monitor);
 
 int create_memory_type(void);
 fl_dtype dtype_called(const char *name);
-/* Describes a buffer that was got with PyBUF_STRIDES. The result borrows `strides`. */
+/* Describes a buffer that was obtained with PyBUF_STRIDES. The result borrows `strides`. */
 fl_array view_buffer(const char *dtype, const Py_buffer *bytes, int64_t strides[FL_MAX_DIMS]);
 /* Converts one value, or a whole column, to:
  *  - None, if it is missing;

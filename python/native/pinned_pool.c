@@ -16,7 +16,7 @@ typedef struct block {
 } block;
 
 typedef struct pinned_pool {
-    atomic_int holders; /* Python and the loader */
+    atomic_int holders; /* Python holds the pool, and so does the loader. */
     size_t least_size;  /* Smaller requests are refused, so that they cannot use up the blocks. */
     /* Guards the blocks' states. It also guards the list, which only Python changes. */
     pthread_mutex_t lock;

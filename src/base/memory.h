@@ -11,8 +11,8 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/memory/stash.h"
 #include "base/references.h"
-#include "base/threads/stash.h"
 
 #define FL_ALIGNMENT 64
 
@@ -39,7 +39,7 @@ void fl_output_allocator_release(fl_output_allocator *output_allocator);
 struct fl_buffer {
     uint8_t *data;
     size_t size;
-    /* The remaining fields are private to memory.c and stash.c. */
+    /* The remaining fields are private to the files in memory/. */
     size_t capacity;
     fl_references references;
     fl_budget *budget; /* NULL if the buffer counts against no budget */
@@ -103,8 +103,8 @@ FL_CHECKED fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer
 FL_CHECKED fl_status fl_buffer_create_output(fl_budget *budget,
                                              fl_output_allocator *output_allocator, int64_t size,
                                              fl_buffer **out, fl_error *error);
-/* Releases each of the buffers, any of which may be NULL, and overwrites the array. Buffers of one
- * budget share one taking of its lock. */
+/* Releases each of the buffers, any of which may be NULL, and overwrites the array. If the buffers
+ * have the same budget, its lock is taken only once. */
 void fl_buffers_release(fl_buffer **buffers, int count);
 /* Takes over the caller's reference to `other`, and releases it when `buffer` is released for the
  * last time. `other` must have nothing attached. Only one thread may attach to a buffer at a

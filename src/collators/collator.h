@@ -34,7 +34,7 @@ typedef struct fl_collator {
 } fl_collator;
 
 typedef struct fl_collator_work {
-    const fl_column *rows;                 /* In either layout. A row may be missing. */
+    const fl_column *rows;                 /* It is dense or has cells. A row may be missing. */
     fl_output_allocator *output_allocator; /* Optional. */
     /* If this is not NULL, the plan has left the column's last step to the collator. The rows are
      * then uint8, and this converts them to the type that the collator was bound to. */
@@ -57,7 +57,7 @@ typedef struct fl_result_maker {
 
 typedef struct fl_collator_class {
     const char *name;
-    size_t size; /* Of the class's struct. */
+    size_t size; /* The size of the class's own struct. */
     /* The first dimension of its results is not the rows of the batch. */
     bool joins_rows;
     /* Reads the arguments, and names the companion if there is one. */

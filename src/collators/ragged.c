@@ -8,7 +8,7 @@ typedef struct walk {
     const fl_array *row;
     size_t offset;
     const fl_ragged_target *target;
-    int64_t strides[FL_MAX_DIMS]; /* The block's, in bytes. */
+    int64_t strides[FL_MAX_DIMS]; /* The block's strides, in bytes. */
 } walk;
 
 static fl_item next_item(walk *self) {

@@ -66,8 +66,9 @@ void fl_type_loosen_like(fl_type *type, const fl_type *input) {
             type->shape[i] = FL_UNEVEN;
 }
 
-/* A few samples of a nested column may all be empty, or all be arrays, or none be. A result that
- * replaces such a column is therefore ready for every kind of row that the column has. */
+/* A few sample rows of a nested column do not show which kinds of row it has: they may all be
+ * empty, or all be arrays, or all be nested. A result that replaces such a column is therefore
+ * ready for every kind of row that the column has. */
 static void follow_nested_input(const fl_type_guess *guess, const fl_type *input, fl_type *type) {
     bool has_items = guess->any_value && (type->ndim == 0 || type->shape[0] != 0);
     if (!has_items && !guess->any_nested && !fl_dtype_is_number(input->dtype)) {

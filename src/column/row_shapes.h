@@ -35,11 +35,6 @@ static inline const int64_t *fl_row_shapes_of_code(const fl_row_shapes *shapes, 
     return shapes->shapes + code * shapes->ndim;
 }
 
-/* Returns the length of a row's first dimension. The column must have one. */
-static inline int64_t fl_row_shapes_length(const fl_row_shapes *shapes, int64_t row) {
-    return *fl_row_shapes_of_code(shapes, fl_row_shapes_code(shapes, row));
-}
-
 /* Takes ownership of `storage`, which fl_shapes_builder_finish has written. */
 fl_row_shapes fl_row_shapes_open(fl_vector storage);
 void fl_row_shapes_free(fl_row_shapes *shapes);

@@ -33,7 +33,8 @@ static fl_status bind_step(fl_dataset *node, const char *into, fl_schema *result
         status = node->step->class->bind(node->step, &context, results, &node->traits, error);
     for (int i = 0; !node->traits.keeps_time && i < fl_schema_count(results); i++)
         fl_schema_type(results, i)->time = (fl_time){0};
-    /* Any other step changes the padding together with the values. */
+    /* A filler stays valid only after a step that pads or keeps rows. Any other step changes the
+     * padding together with the values. */
     bool pads_or_keeps = node->traits.scope == FL_SCOPE_BATCH || node->traits.stores_rows ||
                          node->step->class->has_row;
     for (int i = 0; i < fl_schema_count(results); i++)

@@ -1,5 +1,5 @@
-/* Checks the columns that a loader is about to deliver. Some mistakes show only then, because until
- * then it is not known which columns are wanted. */
+/* Checks the columns that a loader is about to deliver. Some mistakes cannot be found earlier,
+ * because only the loader says which columns are wanted. */
 #pragma once
 
 #include "dataset/dataset.h"
@@ -8,7 +8,7 @@
 typedef struct fl_delivery {
     const fl_dataset *dataset;
     int64_t leaf;
-    const fl_source *source; /* That of the leaf. */
+    const fl_source *source; /* The leaf's source. */
     const fl_schema *columns;
 } fl_delivery;
 

@@ -6,14 +6,14 @@
 /* A batch is finished at most this much later than it would be without bundles. */
 #define TIME_OF_BUNDLE (5 * FL_MILLISECOND)
 
-/* The latest bundle counts for one part in this many. */
-enum { MEMORY_OF_TIMES = 8 };
+/* A row's time is a moving average, in which the latest bundle has a weight of 1 / SMOOTHING. */
+enum { SMOOTHING = 8 };
 
-/* Of two notes at the same moment one may be lost, which does no harm. */
+/* If two threads note a time at once, one update may be lost. That does no harm. */
 void fl_row_time_note(fl_row_time *time, int64_t rows, int64_t nanoseconds) {
     int64_t before = atomic_load_explicit(time, memory_order_relaxed);
     int64_t latest = fl_max(nanoseconds / rows, 1);
-    atomic_store_explicit(time, before > 0 ? before + (latest - before) / MEMORY_OF_TIMES : latest,
+    atomic_store_explicit(time, before > 0 ? before + (latest - before) / SMOOTHING : latest,
                           memory_order_relaxed);
 }
 

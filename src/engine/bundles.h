@@ -11,10 +11,10 @@
 
 enum { FL_MOST_ROWS_IN_BUNDLE = 32 };
 
-/* What the pacing allows. */
+/* The largest bundle that the pacing allows. */
 typedef struct fl_bundle_limits {
     int64_t rows;
-    int64_t bytes; /* Of its own reads. A bundle's first row may go beyond this. */
+    int64_t bytes; /* The size of the bundle's own reads. Its first row may exceed this. */
 } fl_bundle_limits;
 
 /* The nanoseconds that a row of one route has lately taken, or 0. Any thread may use it. */

@@ -40,12 +40,12 @@ struct fl_engine {
      * if the maker is fl_claiming_maker. */
     fl_executor resting;
 
-    fl_pacing pacing; /* That of the settings, tightened by `tightness` levels. */
+    fl_pacing pacing; /* The settings' pacing, tightened by `tightness` levels. */
     int tightness;
     /* The batches to hand over before the pacing is loosened by a level, and how many remain. */
     int64_t probation, probation_left;
 
-    int64_t handed_over;   /* The budget's count of that name, when the last job was taken. */
+    int64_t handed_over;   /* The value of fl_budget_handed_over when the last job was taken. */
     int64_t largest_batch; /* The bytes of the largest recent batch. It shrinks with each batch. */
 
     int64_t waiters;      /* The threads in fl_engine_wait. */
@@ -53,7 +53,7 @@ struct fl_engine {
     int64_t blame[FL_CAUSE_COUNT];
 
     bool orphaned;           /* It was closed while some work was stuck. */
-    fl_task farewell;        /* The task that shuts an orphan down, once that work has ended. */
+    fl_task shutdown;        /* The task that shuts an orphan down, once that work has ended. */
     fl_executor executors[]; /* The engine threads, and then the plan's executors. */
 };
 

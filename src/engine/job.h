@@ -18,7 +18,7 @@
 
 /* How the rows of a batch are cut for a step that has an executor of its own. */
 typedef struct fl_call_size {
-    int64_t calls_in_batch; /* The fewest, if the batch has that many rows. */
+    int64_t calls_in_batch; /* The fewest calls to cut a batch into, if it has enough rows. */
     int64_t most_rows;
 } fl_call_size;
 
@@ -94,8 +94,8 @@ typedef struct fl_job {
     fl_bundle_limits bundle_limits;
     int64_t stash_bytes; /* What a thread may stash while it works on a bundle. */
     bool row_by_row;     /* Memory is so short that the job must work on one row at a time. */
-    bool may_overflow;   /* It did not fit even so, and may use the budget's overflow. */
-    bool has_overflowed; /* Here or in an actor. The loader warns of that. */
+    bool may_overflow;   /* It did not fit even row by row, so it may use the overflow. */
+    bool has_overflowed; /* It used the overflow, here or in an actor. The loader warns. */
 
     /* Any thread may set this, to say that no more work on the job is of any use. */
     atomic_bool halted;
@@ -132,7 +132,7 @@ typedef struct fl_job {
     fl_batch *batch;
     fl_error *failure;
     fl_totals totals; /* During a round, the engine's lock guards it. */
-    /* Of the runs' warnings, the one about the lowest id, or NULL. It is guarded like `totals`. */
+    /* The warning about the row with the lowest id, or NULL. It is guarded like `totals`. */
     fl_error *warning;
 
     /* ---- The scheduler's. The engine's lock guards these. */

@@ -5,14 +5,14 @@
 #include "io/storage.h"
 #include "plan/row_cost.h"
 
-/* A heavy row takes a core about a millisecond, so each reader for a thread hides about a
+/* A heavy row takes a core about a millisecond, so each reader per engine thread hides about a
  * millisecond of latency. */
 enum { READERS_PER_THREAD = 16, MIN_READERS = 32, MAX_READERS = 256 };
 enum { REMOTE_READERS_PER_THREAD = 48 };
 
 /* A step needs about this much to work on one heavy row. */
 #define MIN_WORKING_MEMORY FL_MIB
-/* A larger value never overflows, so that a batch of huge rows is an error. */
+/* A larger value may not use the budget's overflow, so that a batch of huge rows is an error. */
 #define LARGEST_SMALL_VALUE FL_MIB
 /* The results of a call in a worker process should stay in the CPU's cache until they are read. */
 #define BYTES_IN_CALL (4 * FL_MIB)
@@ -150,7 +150,8 @@ static int64_t bytes_in_turnover(const fl_pacing *pacing, const fl_plan *plan,
     return fl_min(fl_size_product(rows, row_bytes), pacing->blocks.memory);
 }
 
-/* Every batch's buffers may be idle at once, and a trainer sometimes holds two more. */
+/* The buffers of every batch in flight may be idle at once, and so may those of the two batches
+ * that a trainer sometimes holds. */
 static int64_t bytes_of_idle_batches(const fl_pacing *pacing, int64_t batch_bytes) {
     return fl_size_product(pacing->batches + 2, batch_bytes);
 }
@@ -159,8 +160,9 @@ static int64_t bytes_of_batch(const fl_plan *plan, int64_t rows, int64_t row_cos
     return fl_size_product(rows, row_cost + fl_route_maker_row_cost(plan));
 }
 
-/* Returns the least limit that is accepted. The three needs are not added up, because a batch's
- * text may lie inside its blocks. Nor do threads matter, so a limit suits every machine alike. */
+/* Returns the lowest memory limit that is accepted. The three needs are not added up, because a
+ * batch's text may lie inside its blocks. The number of threads plays no part, so a limit that is
+ * accepted on one machine is accepted on all. */
 static int64_t least_memory(const fl_plan *plan, int64_t rows, fl_row_costs row,
                             fl_block_costs blocks) {
     int64_t columns = bytes_of_batch(plan, rows, row.columns);

@@ -11,7 +11,7 @@ typedef struct fl_pacing {
     int64_t runs; /* The runs that may be admitted: being read, waiting for a thread or running. */
     int64_t read_ahead; /* The bytes that admitted runs may have asked for, apart from blocks. */
     fl_bundle_limits bundle;
-    int64_t stash_bytes; /* For each thread. See base/threads/stash.h. */
+    int64_t stash_bytes; /* The size of each thread's stash. See base/memory/stash.h. */
     fl_call_size call_size;
     fl_block_policy blocks;
     int64_t look_ahead;  /* Blocks are fetched this many steps before they are needed. */

@@ -336,7 +336,8 @@ static void advance_alone(fl_run *bundle, int64_t index) {
     merge_warning(&bundle->warning, &alone.warning);
 }
 
-/* A row that fails may do so at once, so a bundle that has a failed row is not timed. */
+/* A bundle that has a failed row is not timed, because a row that fails early would make the route
+ * seem cheap. */
 static void advance_bundle(fl_run *bundle) {
     const fl_job *job = bundle->job;
     int64_t start = fl_now(), leaf = job->rows[bundle->slots[0]].location.leaf;

@@ -36,7 +36,7 @@ typedef struct fl_run {
 
     /* ---- What must be read before the run can start */
 
-    int ranges; /* For each row. */
+    int ranges; /* The number of ranges that each row needs. */
     /* All its rows need the same ranges, so only the first row claims them. */
     bool in_one_block_set;
     bool reads_in_series; /* Its own reads are expected to be quick. */

@@ -127,7 +127,7 @@ fl_status fl_job_cut_runs(fl_job *job, int64_t count, bool as_one, fl_error *err
         fl_run *run = &job->runs[job->run_count];
         *run = make_run(job, first, lengths[job->run_count]);
         run->is_bundle = !as_one && starts_bundle(job, run->slots[0], run->affinity_group);
-        fl_run_sort_claims(run);
+        fl_run_classify_claims(run);
     }
     return FL_OK;
 }

@@ -2,14 +2,15 @@
  *
  * The scheduler has no thread of its own. Whichever thread finishes a piece of work takes the lock
  * and starts whatever can now start. The tasks that it submits reach their pools once it has
- * released the lock. The four tasks here (execute_run, advance_job, rest and say_farewell) begin
- * without the lock. Every other function needs it, apart from work_on. */
+ * released the lock. The four tasks here (execute_run, advance_job, rest and shut_down_orphan)
+ * begin without the lock. Every other function needs it, apart from work_on. */
 #include "base/numbers.h"
 #include "base/threads/cancel_scope.h"
 #include "engine/internal.h"
 #include "engine/reads/own_reads.h"
 
-/* The probation doubles each time that memory runs out. */
+/* The probation is the number of batches that must succeed before a tightened pacing is loosened.
+ * It doubles each time that memory runs out. */
 enum { FIRST_PROBATION = 4, LONGEST_PROBATION = 1024 };
 
 static void submit_to_engine_threads(fl_engine *engine, fl_task *task) {
@@ -106,7 +107,7 @@ static void retire_run(fl_engine *engine, fl_run *run) {
     submit_job(engine, job);
 }
 
-/* Returns as fl_run_advance does. */
+/* Does the run's work, without the lock. Returns true if the run goes on to another executor. */
 static bool work_on(fl_run *run) {
     fl_stash stash;
     if (run->is_bundle)
@@ -345,7 +346,7 @@ static void finish_job(fl_engine *engine, fl_job *job, fl_job_phase phase) {
 
 /* ---- Jobs that wait for other jobs' rows. Nothing signals across machines, so they poll. */
 
-/* The task's priority is the time at which the rest ends. */
+/* Sleeps until the time that the task's priority gives, and then has the job try again. */
 static void rest(fl_task *task) {
     fl_job *job = FL_CONTAINER(task, fl_job, task);
     fl_engine *engine = job->engine;
@@ -359,7 +360,8 @@ static void rest(fl_task *task) {
     fl_lock_release(&engine->lock);
 }
 
-/* A rest is a small part of the time that the job has already waited. */
+/* Makes the job pause before it looks for its rows again. The pause is a small part of the time
+ * that the job has already waited. */
 static void start_rest(fl_engine *engine, fl_job *job) {
     int64_t now = fl_now(), waited = now - job->claiming.progressed_at;
     int64_t end = now + fl_clamp(waited / 16, FL_MILLISECOND, 20 * FL_MILLISECOND);
@@ -372,8 +374,8 @@ static void start_rest(fl_engine *engine, fl_job *job) {
 
 /* ---- Closing */
 
-static void say_farewell(fl_task *task) {
-    fl_engine *engine = FL_CONTAINER(task, fl_engine, farewell);
+static void shut_down_orphan(fl_task *task) {
+    fl_engine *engine = FL_CONTAINER(task, fl_engine, shutdown);
     /* The thread that submitted this task may still hold the lock. */
     fl_lock_acquire(&engine->lock);
     fl_lock_release(&engine->lock);
@@ -390,8 +392,8 @@ static void notice_quiet(fl_engine *engine) {
     if (!engine->orphaned)
         return;
     engine->orphaned = false;
-    engine->farewell = (fl_task){.run = say_farewell};
-    submit_to_engine_threads(engine, &engine->farewell);
+    engine->shutdown = (fl_task){.run = shut_down_orphan};
+    submit_to_engine_threads(engine, &engine->shutdown);
 }
 
 /* ---- Events */

@@ -116,7 +116,8 @@ static int64_t errors_allowed(const fl_loader *loader) {
     if (loader->options.max_errors != FL_AUTO)
         return loader->options.max_errors;
     double rows = (double)fl_divide_up(loader->order.rows, loader->order.world_size);
-    /* The last factor stops rounding from allowing one more: 0.07 * 100 is a little over 7. */
+    /* The last factor keeps a rounding error from allowing one more bad row. In floating point,
+     * 0.07 * 100 is a little over 7. */
     return (int64_t)ceil(loader->options.max_error_share * rows * (1 - 1e-12));
 }
 

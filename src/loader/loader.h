@@ -66,21 +66,21 @@ struct fl_loader {
     unsigned generation; /* The process that the lock and the engine belong to; see fork.h. */
 
     fl_lock lock;       /* It guards the rest. It is never held while waiting for a batch. */
-    fl_ranks job_ranks; /* As they were last found. */
+    fl_ranks job_ranks; /* The job's ranks, as they were last found. */
     fl_rank_part part;  /* Which part of its rank this process is. */
-    fl_ranks ranks;     /* Those in use, in which every part counts as a rank. */
+    fl_ranks ranks;     /* The ranks in use, in which every part counts as a rank. */
     /* What a framework has said about the ranks. Its world size is 0 if none has. */
     fl_ranks framework;
     /* The plan in here never changes, so it may be read without the lock. */
     fl_engine_settings settings;
     fl_order order; /* The loader has a reference to its buckets. */
-    int64_t steps;  /* In a whole epoch. With buckets, each epoch knows this instead. */
+    int64_t steps;  /* The steps in a whole epoch. With buckets, ask the epoch instead. */
 
     /* An iteration starts at the first step of `epoch`. That is the beginning of an epoch, or else
      * a position that was loaded. `step` counts the batches handed over since then. */
     fl_epoch *epoch;
     int64_t step;
-    /* The same for the latest iteration. These stay when it ends, for fl_loader_state. */
+    /* The `epoch` and `step` of the latest iteration. fl_loader_state needs them later. */
     fl_epoch *latest;
     int64_t latest_step;
     fl_vector replaced_slots;  /* Of int64_t: where the latest batch has a bad row's replacement. */

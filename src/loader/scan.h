@@ -20,8 +20,9 @@ typedef struct fl_scan {
 
     /* ---- For a scan that runs on behalf of a loader. Each field may be left at zero. */
 
-    const fl_loader_extras *extras; /* In place of one pass over the dataset's rows. */
-    int64_t threads, memory_limit;  /* With a limit, the lengths of the batches depend on it. */
+    /* Optional. They replace the default, which is one pass over the dataset's rows. */
+    const fl_loader_extras *extras;
+    int64_t threads, memory_limit; /* With a limit, the lengths of the batches depend on it. */
     uint64_t seed;
     bool replaces_bad_rows; /* It replaces any number of them. */
 } fl_scan;

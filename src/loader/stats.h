@@ -37,7 +37,7 @@ typedef struct fl_stats_view {
     const fl_pacing *pacing;
     const fl_plan *plan;
     const fl_batch_layout *layout;
-    const fl_epoch *epoch; /* The latest, with the steps of it that have been handed over. */
+    const fl_epoch *epoch; /* The latest epoch. `steps` of its steps have been handed over. */
     int64_t steps;
     bool rereads_blocks; /* The loader has warned that it will read blocks many times over. */
 } fl_stats_view;

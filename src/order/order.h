@@ -39,7 +39,8 @@ typedef struct fl_position {
     int64_t rows; /* The rows that have been handed over. */
     /* If the order has lanes, which rows are unread depends on the world sizes so far. */
     fl_world_spans world_spans;
-    fl_bucket_spans bucket_spans; /* The same, for an order that has buckets. */
+    /* They take the place of the world spans if the order has buckets. */
+    fl_bucket_spans bucket_spans;
     /* The epoch was begun by a release that had no revised trees, so it must end without one. */
     bool keeps_original_tree;
     /* The epoch has ended here, so this is also the start of the next. Only an order that can be

@@ -7,7 +7,7 @@
 
 enum { RIGHT, LEFT, SIDES };
 
-/* The idea that a result is padded on one side. */
+/* A guess that one result is padded on one side, and what the samples say of that guess. */
 typedef struct theory {
     bool is_refuted, has_evidence;
     fl_filler filler;
@@ -17,7 +17,7 @@ typedef struct probe {
     fl_callback_step *step;
     const fl_batch *rows;
     const int64_t *numbers;
-    theory (*theories)[SIDES]; /* For each result. */
+    theory (*theories)[SIDES]; /* Indexed by result, and then by side. */
 } probe;
 
 /* The function may change its inputs, so each call gets a copy. */

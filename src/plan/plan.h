@@ -36,7 +36,7 @@ typedef struct fl_bindings {
 /* One call of a step, together with the steps that have joined its chain. */
 typedef struct fl_operation {
     fl_vector chain;              /* Of fl_placed_step. */
-    const fl_step_traits *traits; /* Those of the first step in the chain. */
+    const fl_step_traits *traits; /* The traits of the first step in the chain. */
     fl_bindings inputs, outputs;
     fl_bindings expired; /* The inputs that no later operation needs. */
     /* How far below the root the step's node lies, or FL_NONE if its ids are the source's rows. */
@@ -67,8 +67,9 @@ typedef struct fl_route {
     bool has_affinity;  /* Rows come in order, so the source's affinity groups are worth keeping. */
     /* Each run keeps within one of the source's block sets, and its rows share their reads. */
     bool goes_by_block_set;
-    int64_t largest_block, resident_bytes; /* The largest such fl_column_cost of any range. */
-    int64_t row_bytes;                     /* The sum of that cost over the ranges. */
+    /* The greatest value of each of these two fl_column_cost fields, over the ranges. */
+    int64_t largest_block, resident_bytes;
+    int64_t row_bytes; /* The sum of the ranges' `row_bytes`. */
 
     /* ---- What its operations have declared */
 
@@ -110,12 +111,12 @@ typedef struct fl_plan {
     /* Optional. With workers, the only executor is `workers_executor`, which waits on them. */
     fl_workers *workers;
     fl_step_executor workers_executor;
-    int last_executor; /* The index of the one in fl_plan_options, or FL_NONE. */
+    int last_executor; /* The index of the options' `last_executor`, or FL_NONE. */
 
-    int most_ranges;         /* The most that a row reads at once, on any route. */
+    int most_ranges;         /* The most ranges that a row reads at once, on any route. */
     int64_t most_block_sets; /* The most of any route that goes by block set; at least 1. */
     bool is_remote;          /* Some reads may have a network's latency. */
-    bool keeps_rows;         /* Some route does. */
+    bool keeps_rows;         /* Some route has a step that keeps rows. */
     bool ids_are_rows;       /* There is one source, and a row's id is its number there. */
 } fl_plan;
 
@@ -127,7 +128,7 @@ typedef struct fl_plan_options {
     bool is_one_batch;     /* So few rows will be read that an index is not worth building. */
     bool visits_ids;       /* An epoch is every id in turn, whatever the dataset mixes or draws. */
     fl_workers *workers;   /* Optional. The plan retains them. */
-    /* Optional. That of a function which is called on each finished batch. It is borrowed. */
+    /* Optional. The borrowed executor of a function that is called on each finished batch. */
     const fl_step_executor *last_executor;
 } fl_plan_options;
 

@@ -160,7 +160,7 @@ typedef struct fl_step_class {
 struct fl_step {
     const fl_step_class *class;
     fl_references references;
-    fl_step_traits traits; /* As they are before the step is bound. */
+    fl_step_traits traits; /* The traits as they are before the step is bound. */
     char *arguments;       /* As JSON, if it was made from arguments. */
     fl_strings classes;    /* The class names that it gives its dataset, if any. */
 };

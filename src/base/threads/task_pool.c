@@ -16,7 +16,7 @@ typedef struct sleeper {
 } sleeper;
 
 struct fl_task_pool {
-    fl_references references; /* held by the owner, and by each thread and whoever starts it */
+    fl_references references; /* held by the owner, each thread, and any starter of a thread */
     const char *name;
     fl_thread_host host;
     int max_threads;
@@ -103,7 +103,8 @@ static bool sleep_until_called(fl_task_pool *pool) {
     return self.is_called;
 }
 
-/* Returns NULL if the thread should end. The pool's last thread ends only when the pool closes. */
+/* Takes the next task, or returns NULL if the thread should end. The pool's last thread ends only
+ * when the pool closes. */
 static fl_task *await_task(fl_task_pool *pool) {
     for (bool is_needed = true; pool->queued == 0; is_needed = sleep_until_called(pool))
         if (pool->closing || (!is_needed && pool->serving > 1))
@@ -150,7 +151,8 @@ static void *thread_main(void *argument) {
 
 /* ---- Starting and waking threads */
 
-/* Releases the lock meanwhile, so the caller needs a reference. Returns false on failure. */
+/* Starts one thread. The lock is released meanwhile, so the caller must hold a reference to the
+ * pool. Returns false on failure. */
 static bool start_thread(fl_task_pool *pool) {
     pool->starting++;
     pool->alive++;
@@ -199,7 +201,7 @@ static void queue_task(fl_task_pool *pool, fl_task *task) {
 static void unlock_and_summon(fl_task_pool *pool) {
     fl_link called;
     fl_list_init(&called);
-    /* A thread that is starting may yet fail to, so it does not spare a sleeper the call. */
+    /* Sleepers are woken even while a new thread is starting, because that start may fail. */
     while (pool->queued > pool->waking && !fl_list_empty(&pool->sleepers))
         call_sleeper(pool, &called);
     bool grows = wants_new_thread(pool);

@@ -31,13 +31,13 @@ void fl_task_pool_set_idle_time(fl_task_pool *pool, int64_t nanoseconds);
 /* Queues a task, which must stay valid until it runs. Any thread may call this. */
 void fl_task_pool_submit(fl_task_pool *pool, fl_task *task);
 /* Lets the threads finish the queue, waits for them to end, and releases the pool. A thread that is
- * still busy at `deadline` (a time as fl_now gives it) is detached and finishes by itself. So is
- * the calling thread, if it belongs to the pool. `pool` may be NULL. */
+ * still busy at `deadline` (a time as fl_now gives it) is detached and finishes by itself. The
+ * calling thread is detached too, if it belongs to the pool. `pool` may be NULL. */
 void fl_task_pool_close(fl_task_pool *pool, int64_t deadline);
 
-/* The tasks that this thread submits between these two calls are queued only by the second, so that
- * the holder of a busy lock wakes no threads. The calls do not nest: the first may be repeated, and
- * the second always queues every deferred task. */
+/* After fl_tasks_defer, the tasks that this thread submits are held back until it calls
+ * fl_tasks_submit_deferred. The holder of a busy lock thus wakes no threads. The calls do not nest:
+ * fl_tasks_submit_deferred always queues every deferred task. */
 void fl_tasks_defer(void);
 void fl_tasks_submit_deferred(void);
 

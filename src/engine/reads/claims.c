@@ -20,7 +20,7 @@ static int64_t add_own_bytes(int64_t bytes, const fl_range *range) {
     return is_own ? fl_min(bytes + fl_min(range->length, FL_HUGE_SIZE), FL_HUGE_SIZE) : bytes;
 }
 
-void fl_run_sort_claims(fl_run *run) {
+void fl_run_classify_claims(fl_run *run) {
     for (int64_t i = 0; i < run->claim_count; i++) {
         fl_range range = run->next_operation == FL_AT_SOURCE
                              ? fl_claim_range(run, i)

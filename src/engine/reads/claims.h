@@ -8,7 +8,7 @@
 
 /* Notes what each claim of a new run is for, and sets `block_claims`, `own_claims` and `own_bytes`.
  * Admitting the run, under the engine's lock, then has no need to ask the source. */
-void fl_run_sort_claims(fl_run *run);
+void fl_run_classify_claims(fl_run *run);
 /* Returns the bytes of the own reads that the row in a slot needs for its next step. */
 int64_t fl_row_own_bytes(const fl_job *job, int64_t slot);
 

@@ -121,8 +121,9 @@ static bool is_finished_with(const fl_fetch *fetch) {
     return is_used_up(fetch) || fetcher->rows_requested - fetch->used_at > fetcher->policy.patience;
 }
 
-/* Evicts blocks until `bytes` more fit, and returns whether they do. Blocks that are finished with
- * go first. Others go only if `pressing`: those fetched furthest ahead, then the idle ones. */
+/* Evicts blocks until `bytes` more fit, and returns whether they do. Blocks that no row is expected
+ * to need go first. If `pressing` is true, the blocks that were fetched furthest ahead go next, and
+ * then the other idle blocks. */
 static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     while (fetcher->block_bytes + bytes > fetcher->policy.memory) {
         bool has_idle = !fl_list_empty(&fetcher->idle);
@@ -137,7 +138,8 @@ static bool make_room(fl_fetcher *fetcher, int64_t bytes, bool pressing) {
     return true;
 }
 
-/* Keeps a complete fetch that has no claims if it is listed, and destroys it otherwise. */
+/* Deals with a complete fetch that has no claims. It is kept if it is in the hash table, and is
+ * otherwise destroyed. */
 static void set_aside(fl_fetch *fetch) {
     fl_fetcher *fetcher = fetch->fetcher;
     if (!fetch->listed) {
@@ -269,10 +271,10 @@ static fl_status start_fetch(fl_fetcher *fetcher, const fl_source *source, fl_ra
 
 /* Returns the memory that fetching a range would add to the blocks. That is 0 if the range is not a
  * block, or has been fetched already. */
-static int64_t bytes_wanting(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
-    bool is_wanting = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
-                      !find_block(fetcher, source, range->block);
-    return is_wanting ? 1 + range->length + range->expanded_size : 0;
+static int64_t bytes_to_fetch(fl_fetcher *fetcher, const fl_source *source, const fl_range *range) {
+    bool is_missing_block = range->object != FL_NO_OBJECT && range->block != FL_UNSHARED &&
+                            !find_block(fetcher, source, range->block);
+    return is_missing_block ? 1 + range->length + range->expanded_size : 0;
 }
 
 bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
@@ -285,7 +287,7 @@ bool fl_fetcher_has_room(fl_fetcher *fetcher, const fl_run *run) {
         if (run->claims[i].block < 0 || find_block(fetcher, source, run->claims[i].block))
             continue;
         fl_range range = fl_claim_range(run, i);
-        if (!make_room(fetcher, bytes_wanting(fetcher, source, &range), false)) {
+        if (!make_room(fetcher, bytes_to_fetch(fetcher, source, &range), false)) {
             fetcher->has_lacked_room = true;
             return false;
         }
@@ -299,7 +301,7 @@ static fl_status obtain_block(fl_fetcher *fetcher, const fl_run *run, int64_t cl
     if ((*out = find_block(fetcher, source, run->claims[claim].block)))
         return FL_OK;
     fl_range range = fl_claim_range(run, claim);
-    make_room(fetcher, bytes_wanting(fetcher, source, &range), true);
+    make_room(fetcher, bytes_to_fetch(fetcher, source, &range), true);
     return start_fetch(fetcher, source, range, run->task.priority, out, error);
 }
 
@@ -359,11 +361,11 @@ bool fl_fetcher_anticipate(fl_fetcher *fetcher, const fl_route *route, int64_t r
                            int64_t priority) {
     for (int part = 0; part < route->ranges; part++) {
         fl_range range = fl_route_range(route, row, part);
-        int64_t wanting = bytes_wanting(fetcher, route->source, &range);
+        int64_t bytes = bytes_to_fetch(fetcher, route->source, &range);
         fl_fetch *fetch;
         /* Room is left for one more block, which an earlier row may still need. */
-        if (wanting > 0 &&
-            (!make_room(fetcher, wanting + route->largest_block, false) ||
+        if (bytes > 0 &&
+            (!make_room(fetcher, bytes + route->largest_block, false) ||
              start_fetch(fetcher, route->source, range, priority, &fetch, NULL) != FL_OK))
             return false;
     }

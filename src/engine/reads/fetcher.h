@@ -17,7 +17,7 @@
 typedef struct fl_block_policy {
     int64_t memory;   /* The share of the memory that blocks may take. */
     int64_t patience; /* A block is given up once this many rows have gone by without using it. */
-    bool rows_come_once; /* A block is therefore used up after as many uses as it has rows. */
+    bool rows_come_once; /* No row repeats, so a block is used up once each of its rows has come. */
     bool keeps_all; /* The next epoch wants the same blocks, so they stay as long as they fit. */
 } fl_block_policy;
 
@@ -38,10 +38,10 @@ typedef struct fl_fetcher {
 
     /* ---- The fetcher's own */
 
-    int64_t in_flight;    /* The length of the next two lists together. */
+    int64_t in_flight;    /* The number of items in `reading` and `reading_runs`. */
     fl_link reading;      /* The fetches of blocks that are in flight, oldest first. */
     fl_link reading_runs; /* The runs whose own reads are in flight, oldest first. */
-    int slowness;         /* Of recent local reads. See own_reads.c. */
+    int slowness;         /* How slow recent local reads have been. See own_reads.c. */
     bool has_lacked_room; /* Some run's blocks did not fit beside those that were still wanted. */
     fl_block_policy policy;
     int64_t rows_requested; /* The clock by which a block's age is measured. */
@@ -50,7 +50,7 @@ typedef struct fl_fetcher {
     fl_link awaited; /* Blocks that were fetched ahead and have not been used yet. */
     /* A hash table of the blocks. It grows, since a wide table has a block for every column. */
     struct fl_fetch **buckets;
-    size_t bucket_count, block_count; /* The first is a power of two, or 0 before any block. */
+    size_t bucket_count, block_count; /* `bucket_count` is a power of two, or 0 at first. */
 } fl_fetcher;
 
 void fl_fetcher_init(fl_fetcher *fetcher, fl_lock *lock);

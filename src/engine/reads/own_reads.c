@@ -24,7 +24,7 @@ typedef struct own_read {
     int64_t claim;
     size_t path_offset;
     bool is_sidecar;
-    fl_task series; /* Makes the series of reads that begins here, if one does. */
+    fl_task series; /* The task of the series that begins with this read, if there is one. */
 
     bool is_submitted; /* The engine's lock guards it. */
     atomic_bool is_over;
@@ -206,7 +206,8 @@ static void on_read(fl_read_request *request, const fl_error *failure) {
     count_down(read->all);
 }
 
-/* The lock keeps a cancellation from missing a read. */
+/* Gives each read a thread of its own. This takes the engine's lock, so that a cancellation cannot
+ * miss a read. */
 static void submit_reads(own_read *first, const own_read *end) {
     fl_own_reads *all = first->all;
     fl_fetcher *fetcher = all->run->fetcher;

@@ -18,5 +18,5 @@ void fl_own_reads_start(fl_fetcher *fetcher, fl_run *run);
 void fl_own_reads_cancel(fl_run *run);
 /* Returns the path of the run's first read that is not over, or NULL. */
 const char *fl_own_reads_pending_path(const fl_run *run);
-/* Releases the buffers. */
+/* Releases the buffers of the run's own reads. */
 void fl_own_reads_release(fl_run *run);

@@ -108,8 +108,8 @@ fl_status fl_canvas_create_raster(const fl_canvas *canvas, int64_t width, int64_
 void fl_canvas_start_from(fl_canvas *canvas, fl_buffer *raster, int64_t width, int64_t height) {
     fl_buffer_release(canvas->held);
     canvas->held = raster;
-    canvas->source = fl_image_from_wide_array(raster ? raster->data : NULL, canvas->dtype, width,
-                                              height, canvas->format.channels, false);
+    canvas->source = fl_image_from_array(raster ? raster->data : NULL, canvas->dtype, width, height,
+                                         canvas->format.channels, false);
     fl_canvas_orient(canvas, 1);
 }
 

@@ -54,7 +54,7 @@ typedef struct fl_canvas {
     bool transposed; /* True if the source's rows become the result's columns. */
     bool resized;    /* True if the axes already record a resize. */
     fl_filter filter;
-    fl_dtype dtype; /* That of the pixels before `format` applies: uint8, uint16 or float32. */
+    fl_dtype dtype; /* The pixels' dtype before `format` applies: uint8, uint16 or float32. */
     bool is_raw;    /* True if the channels are the source's own samples, and are not colours. */
     fl_pixel_format format;
     fl_vector erasures; /* The fl_erasure entries to apply once the floats have been written. */

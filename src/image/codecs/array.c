@@ -48,8 +48,8 @@ static const fl_codec array_codec = {.decode = decode_array, .decode_planes = le
 
 bool fl_image_is_array(const fl_image *image) { return image->codec == &array_codec; }
 
-fl_image fl_image_from_wide_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
-                                  int channels, bool channels_last) {
+fl_image fl_image_from_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
+                             int channels, bool channels_last) {
     return (fl_image){
         .codec = &array_codec,
         .data = data,
@@ -63,9 +63,4 @@ fl_image fl_image_from_wide_array(const void *data, fl_dtype dtype, int64_t widt
         .stored = {.dtype = dtype, .channels = channels, .model = FL_MODEL_OTHER},
         .planar = {.count = channels == 3 && !channels_last ? 3 : 0, .is_rgb = true},
     };
-}
-
-fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
-                             bool channels_last) {
-    return fl_image_from_wide_array(data, FL_UINT8, width, height, channels, channels_last);
 }

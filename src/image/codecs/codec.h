@@ -154,13 +154,10 @@ FL_CHECKED fl_status fl_image_decode_samples(const fl_image *image,
                                              fl_error *error);
 /* Keeps the first `channels` bytes of each RGBA pixel, and closes the gaps within each row. */
 void fl_pixels_keep_channels(const fl_pixels *pixels, fl_region region, int channels);
-/* Wraps a uint8 array of 1, 3 or 4 channels as an image. The image borrows `data`. */
-fl_image fl_image_from_array(const void *data, int64_t width, int64_t height, int channels,
-                             bool channels_last);
-/* The same for uint8, uint16 or float32 with any number of channels. Only the wide pass can read
- * the arrays that fl_image_from_array() does not take. */
-fl_image fl_image_from_wide_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
-                                  int channels, bool channels_last);
+/* Wraps an array of uint8, uint16 or float32 as an image, which borrows `data`. Unless the array is
+ * uint8 with 1, 3 or 4 channels, only the wide pass can read it. */
+fl_image fl_image_from_array(const void *data, fl_dtype dtype, int64_t width, int64_t height,
+                             int channels, bool channels_last);
 bool fl_image_is_array(const fl_image *image);
 
 /* ---- For codecs */

@@ -23,7 +23,8 @@ const char *fl_census_warning(const fl_sample_census *census) {
     if (census->highest > 0 && census->highest < 256)
         return "this 16-bit image turns black when it is cut to 8 bits, because its values are all "
                "under 256" ADVICE;
-    /* A drawing has few levels too, but keeps them apart. Here a third of the values must merge. */
+    /* Having few levels is not enough, because a drawing has few too. The warning also needs a
+     * third of the 16-bit values to merge with others. */
     if (!fl_census_is_sound(census) && census->values > 0 &&
         3 * census->levels <= 2 * census->values)
         return "this 16-bit image loses most of its detail when it is cut to 8 bits, because it "

@@ -2,7 +2,8 @@
  *
  * libwebp must decode everything above a region, but converts only the region to RGBA, and can stop
  * below it. A WebP has no checksum, so damage shows only when the data runs out before the last
- * row. A file is therefore decoded to its last row until the index says that it got there once.
+ * row. A file is therefore decoded to its last row the first time. A note in the cache folder then
+ * records that it is sound, and later crops stop early.
  *
  * Resizing the Y, U and V planes and converting the result would save a few percent. But
  * saturated colours ring out of range, and unless they are clipped first, red letters on white

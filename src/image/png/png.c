@@ -98,7 +98,8 @@ static bool decode_ordinary(const fl_image *image, const fl_decode_request *requ
     return is_ready;
 }
 
-/* The warning about 16 bits judges the whole image, which libpng passes over anyway. */
+/* A 16-bit file is left to libpng. The warning about losing its detail (see codecs/depth.h) needs
+ * every pixel, and libpng decodes every row anyway. */
 static fl_status decode_pixels(const fl_image *image, const fl_decode_request *request,
                                fl_pixels *out, fl_error *error) {
     if (image->stored.dtype == FL_UINT8 &&

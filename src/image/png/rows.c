@@ -2,7 +2,8 @@
 
 #include <libdeflate.h>
 
-/* A band of longer rows could take far more memory than an image of few rows does. */
+/* Longer rows are left to libpng. A band always has room for FL_PNG_BAND_ROWS rows, which could be
+ * far more memory than the whole image takes. */
 #define LONGEST_ROW FL_MIB
 /* An upper bound on what libdeflate allocates. */
 #define INFLATER_MEMORY (40 * FL_KIB)

@@ -21,9 +21,9 @@ typedef struct pass {
     fl_buffer *scratch;           /* Holds the four bands below. */
     size_t source_room, row_room; /* The floats in a row before and after the horizontal resize. */
     float *summed;                /* The band after the vertical resize. */
-    float *lanes;                 /* The same, transposed. */
+    float *lanes;                 /* That band, transposed. */
     float *resized_lanes;         /* One channel, after the horizontal resize. */
-    float *resized;               /* The same, as rows again. */
+    float *resized;               /* That channel, transposed back to rows. */
 } pass;
 
 static void lay_out_result(pass *pass) {

@@ -339,7 +339,7 @@ static fl_status append(const char *folder, const char *name, const fl_vector *b
     return unlock_and_close(file) || status != FL_OK ? status : refuse_write(errno, error);
 }
 
-/* `items` are fl_drafted_items, and `offset` is added to the offset of each. */
+/* Each of `items` is an fl_drafted_item, and `offset` is added to the offset of each. */
 static fl_status add_entries(fl_item_log *log, const fl_vector *items, int64_t offset,
                              fl_error *error) {
     size_t count = FL_VECTOR_COUNT(items, fl_drafted_item);
@@ -414,7 +414,7 @@ static fl_span byte_of(const fl_item_log *log, uint32_t maker) {
 
 /* Neighbouring items mostly have one maker, so the last answer is remembered. */
 typedef struct maker_check {
-    int claims; /* The file. */
+    int claims; /* The descriptor of the file `claims`. */
     uint32_t maker;
     bool is_at_work;
 } maker_check;

@@ -130,7 +130,7 @@ static fl_status explain_refusal(const gcs_store *self, const fl_google_token *t
                         self->requester_pays
                             ? "sign in, and name the project to bill in GOOGLE_CLOUD_PROJECT"
                             : "accept the charges with Storage(requester_pays=True)");
-        /* That is no fault of one row. */
+        /* The status must not be FL_ERROR_DATA, which would blame one row. */
         if (error)
             error->status = FL_ERROR_PERMISSION;
         return FL_ERROR_PERMISSION;

@@ -182,7 +182,7 @@ bool fl_answer_add_bytes(fl_answer *self, const char *bytes, int64_t size) {
 
 /* ---- The end */
 
-/* The next attempt may well get further. */
+/* Marks a failure as the connection's fault, so that the request is tried again. */
 static fl_status blame_connection(fl_response *response) {
     response->worth_retrying = response->is_unreachable = true;
     return FL_ERROR_IO;

@@ -16,8 +16,8 @@
  * encoded is not encoded twice. */
 #define URL_PUNCTUATION "!#$%&'()*+,-./:;=?@[]_~"
 
-/* Raising this makes the disk cache fetch again what has no ETag. Release 0.1.0 kept encoded and
- * partial answers as if they were the file. */
+/* Raising this number makes the disk cache fetch again every file that has no ETag. Release 0.1.0
+ * kept encoded and partial answers as if they were the file. */
 enum { DISK_CACHE_VERSION = 1 };
 
 typedef struct web_store {

@@ -10,7 +10,7 @@
 
 typedef struct delegating_maker {
     fl_batch_maker base;
-    fl_remote_terms terms; /* Without the ranks, which can change. */
+    fl_remote_terms terms; /* They leave out the ranks, which can change. */
     /* The plan that the actors follow. It says which outputs arrive unscaled. */
     const fl_plan *actors_plan;
 } delegating_maker;
@@ -276,7 +276,8 @@ fl_status fl_loader_delegate(fl_loader *loader, const fl_plan_options *wanted, f
         .drop_last = options->drop_last,
         .pad_last = options->pad_last,
         .replace_bad_rows = options->replace_bad_rows,
-        /* A null would get past a step that is left out, unless the loader refuses nulls. */
+        /* Scaling can be left to this process only if the loader refuses nulls. Otherwise a null
+         * would escape the check on the scaling step's input. */
         .defer_scaling = options->defer_scaling || !extras->keeps_nulls,
         .visits_ids = extras->visits_ids,
         .keeps_nulls = extras->keeps_nulls,

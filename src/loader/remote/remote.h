@@ -27,7 +27,7 @@
 
 /* What an actor needs in order to make the same loader as the trainer's. */
 typedef struct fl_remote_terms {
-    uint64_t fingerprint; /* That of the dataset. */
+    uint64_t fingerprint; /* The dataset's fingerprint. */
     uint64_t seed;
     int64_t batch_size, rank, world_size, memory_limit, first_row, rows, column_count;
     int64_t collated_count, collation_count;

@@ -17,7 +17,7 @@ struct fl_batch_server {
     /* The loader is kept for as long as the requests have the same terms. */
     fl_loader *loader;
     fl_vector terms, state;
-    fl_reader sent_rows; /* Those of the request in hand. */
+    fl_reader sent_rows; /* The rows that came with the current request. */
 };
 
 /* ---- Making the batch */

@@ -22,7 +22,7 @@ typedef struct fl_bucket {
 typedef struct fl_buckets {
     fl_references references;
     fl_row_shapes shapes;
-    uint64_t hash; /* Of the shapes. Saved states hold it. */
+    uint64_t hash; /* A hash of the shapes. Saved states hold it. */
     bool are_exact;
     int64_t count;
     fl_bucket *items;         /* Large shapes come first. */

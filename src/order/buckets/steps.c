@@ -59,10 +59,10 @@ static fl_status count_first_epoch(const fl_order *order, const fl_bucket_terms 
     return status;
 }
 
-/* Returns how many more steps than this epoch another may need, if its rows are another sample. A
- * row uses one part in `capacity` of a batch, and the sum of those parts varies by chance. So does
- * the unused part of each exact bucket's last batch. The margin is over four standard deviations of
- * the difference between two epochs. */
+/* Returns how many extra steps another epoch may need, if it has another sample of the rows. A row
+ * uses one part in `capacity` of a batch, and the sum of those parts varies by chance. So does the
+ * unused part of each exact bucket's last batch. The margin is over four standard deviations of the
+ * difference between two epochs. */
 static int64_t margin_for_chance(const fl_buckets *buckets, const fl_bucket_terms *terms,
                                  const int64_t *starts) {
     double sum = 0, squares = 0, largest = 0, rows = (double)starts[buckets->count];

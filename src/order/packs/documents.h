@@ -21,7 +21,7 @@ typedef struct fl_document_terms {
 /* A zeroed fl_documents is safe to free. */
 typedef struct fl_documents {
     int64_t count, tokens, groups;
-    uint64_t digest; /* Of every document's length. Saved states depend on it. */
+    uint64_t digest; /* A hash of every document's length. Saved states depend on it. */
     int64_t *group_lengths;
     int64_t *group_starts; /* The first place of each group, and then `count`. */
 

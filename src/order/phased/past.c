@@ -1,7 +1,7 @@
 #include "order/phased/past.h"
 
 fl_phased_past fl_phased_past_at(const fl_order *order, const fl_position *position) {
-    /* Buckets take their rows from all over the epoch. */
+    /* With buckets the past is the whole mix, because they take rows from all over the epoch. */
     int64_t rows = order->bucketing.buckets ? order->rows : fl_max(position->rows, 1);
     return (fl_phased_past){rows, fl_phases_digest(order->tree->phases, rows)};
 }

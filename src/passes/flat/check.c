@@ -103,7 +103,8 @@ static int64_t choose_item(const fl_keeper *keeper, fl_span items, fl_item_place
     return chosen;
 }
 
-/* Such a process is taken to be a rank of this run, which has the same function. */
+/* Returns true if another process is making items. That process is taken to be a rank of this run,
+ * and so to have the same function. */
 static bool is_being_filled(const fl_keeper *keeper) {
     fl_span all = {0, keeper->items};
     int claim;
@@ -131,7 +132,8 @@ static fl_status check(const fl_flat_map *self, fl_error *error) {
 
 fl_status fl_flat_map_check(const fl_flat_map *flat_map, const fl_monitor *monitor,
                             fl_error *error) {
-    /* Of the ranks that start together, one is enough. It claims the place after the last item. */
+    /* If several ranks start together, only one has to make the check. That rank claims the place
+     * after the last item. */
     int claim;
     if (!fl_item_log_claim(flat_map->keeper->log, &(fl_span){flat_map->keeper->items, 1}, &claim))
         return FL_OK;

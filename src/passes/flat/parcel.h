@@ -42,7 +42,7 @@ typedef struct fl_parcel_value {
     bool is_null;
     fl_array array;    /* Its `data` is unaligned, or NULL if the value lies in the cache folder. */
     int64_t offset;    /* Where it lies there, in the log's loose bytes. */
-    uint64_t checksum; /* Of the bytes that lie there. */
+    uint64_t checksum; /* A hash of the value's bytes in the cache folder. */
 } fl_parcel_value;
 
 /* Returns false at the end of the record, or if the reader has failed. */

@@ -18,7 +18,7 @@ enum { MOST_ROWS_IN_BATCH = 4096, MOST_ROWS_IN_CLAIM = 1 << 22 };
 typedef struct filling {
     const fl_keeper *keeper;
     fl_workers *workers;
-    int64_t threads, parallelism; /* The second is how many items can be in the making at once. */
+    int64_t threads, parallelism; /* `parallelism` is how many items can be made at once. */
     /* These describe the latest pass. */
     int64_t rows, bytes, time;
     bool cannot_write;

@@ -33,8 +33,9 @@ bool fl_dataset_sees_batches(const fl_dataset *node) {
     return node->step && node->traits.scope == FL_SCOPE_BATCH;
 }
 
-/* The result decides what a batch-wide step sees, so it depends on the types alone. An array of
- * uneven shape and several dimensions is taken to be an image. */
+/* Returns the number of rows in a group. That decides what a batch-wide step sees, so it must
+ * depend on the types alone. An array of uneven shape and several dimensions is taken to be an
+ * image. */
 static int64_t choose_group(const fl_dataset *input) {
     if (!fl_dataset_sees_batches(input))
         return 1;

@@ -84,7 +84,7 @@ typedef struct fl_keeper_pass {
     const int64_t *positions; /* In ascending order, and in whole groups. */
     int64_t count;
     int64_t batch_size;  /* It is ignored if the keeper has groups. */
-    int64_t threads;     /* Or FL_AUTO. */
+    int64_t threads;     /* It may be FL_AUTO. */
     fl_workers *workers; /* Optional. They must have been made for `ordered`. */
     bool shows_progress;
     /* Is given the items of each batch, in order, on the calling thread. */
@@ -108,7 +108,7 @@ FL_CHECKED fl_status fl_keeper_fill(const fl_keeper *keeper, fl_workers *workers
 
 /* Asks for rows[i] to be written to slots[i] of those columns that are not NULL. */
 typedef struct fl_keeper_read {
-    const fl_schema *schema; /* That of the kept rows. */
+    const fl_schema *schema; /* The schema of the kept rows. */
     fl_column *const *columns;
     const fl_kept_row *rows;
     const int64_t *slots;

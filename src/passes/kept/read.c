@@ -7,7 +7,7 @@
 
 typedef struct wanted_row {
     int64_t position;
-    int64_t index; /* Into the read's rows. */
+    int64_t index; /* An index into the read's rows. */
 } wanted_row;
 
 typedef struct repair {

@@ -76,7 +76,7 @@ typedef struct header_pass {
     fl_lock large_turn;
     atomic_long done;
 
-    int64_t first_id;   /* Of the current wave. */
+    int64_t first_id;   /* The first id of the current wave. */
     measured_row *wave; /* Each thread writes only its own rows. */
 } header_pass;
 

@@ -35,7 +35,8 @@ static place find_place(const fl_parquet_track *track, int64_t row, bool scatter
     return found;
 }
 
-/* Such a part is never read. It may stand for a column that its file does not have. */
+/* A part that holds only nulls is never read. It may stand for a column that its file does not
+ * have. */
 static bool is_all_null(const fl_parquet_part *part) {
     return part->leaf.is_typeless && part->leaf.item_level == 0;
 }

@@ -8,7 +8,7 @@ enum { OUTSIDE, INSIDE, BORDER, MEANINGS };
 
 typedef struct drawing {
     fl_pen pen;
-    size_t pixels, pixel_size; /* Of one mask of the result. */
+    size_t pixels, pixel_size; /* These describe one mask of the result. */
     uint64_t values[MEANINGS]; /* Each begins with a pixel of the result's dtype. */
     fl_buffer *narrow;         /* The pen's mask, if the result's pixels are wider. */
 } drawing;

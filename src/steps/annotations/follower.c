@@ -72,7 +72,7 @@ fl_array fl_entries_of(const fl_followed_row *row) {
     if (value.data || row->measurement.objects != 0 || type->ndim == 0 ||
         type->shape[0] != FL_UNEVEN)
         return value;
-    /* The offsets make it a valid list of strings too. */
+    /* The data is a zeroed table of offsets, so the empty array is also a valid list of strings. */
     value = (fl_array){.dtype = type->dtype, .ndim = type->ndim, .data = (void *)no_offsets};
     for (int i = 1; i < type->ndim; i++)
         value.shape[i] = fl_max(type->shape[i], 0);

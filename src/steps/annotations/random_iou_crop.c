@@ -131,7 +131,8 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     if (!find_crop((const iou_crop *)step, canvas, list, random, &region))
         return FL_OK;
     fl_box crop = box_of(region), *boxes = list->data;
-    /* The crop takes a box at the origin to the origin of its result. */
+    /* A box whose centre is outside becomes an empty box at the origin, where the crop leaves
+     * it. */
     for (size_t i = 0; i < FL_VECTOR_COUNT(list, fl_box); i++)
         if (!has_centre_in(&boxes[i], &crop))
             boxes[i] = (fl_box){.index = boxes[i].index};

@@ -6,7 +6,7 @@ enum { GREY = 1, COLOURS = 3 };
 typedef struct channel_change {
     fl_step base;
     bool makes_grey;
-    int channels; /* Those of the result. */
+    int channels; /* The channels of the result. */
 } channel_change;
 
 static fl_status configure_grayscale(fl_step *step, fl_arguments *arguments, fl_error *error) {

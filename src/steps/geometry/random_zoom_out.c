@@ -4,7 +4,7 @@
 typedef struct random_zoom_out {
     fl_step base;
     double probability;
-    fl_interval factor; /* By which each side grows. */
+    fl_interval factor; /* The factor by which each side grows. */
     fl_padding border;
 } random_zoom_out;
 

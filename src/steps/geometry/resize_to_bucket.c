@@ -11,7 +11,7 @@
 typedef struct resize_to_bucket {
     fl_step base;
     int64_t multiple;
-    int64_t cells; /* The most that a shape may have. */
+    int64_t cells; /* The most cells that a shape may have. */
     double max_ratio;
     bool crops_at_random;
     fl_filters filters;

@@ -5,7 +5,7 @@
 
 typedef struct scale_jitter {
     fl_step base;
-    double width, height; /* Of the target. */
+    double width, height; /* The size of the target. */
     fl_interval scale;
     fl_filters filters;
 } scale_jitter;

@@ -40,7 +40,7 @@ static fl_status configure(fl_step *step, fl_arguments *arguments, fl_error *err
     return read_channels(self, arguments, error);
 }
 
-/* The array stands for one pixel. */
+/* Describes the file as the array of one pixel, whose length is the number of channels. */
 static fl_status inspect_sample(const fl_step *step, fl_bytes file, fl_array *out,
                                 fl_error *error) {
     fl_image image;

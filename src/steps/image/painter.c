@@ -115,8 +115,8 @@ fl_status fl_open_array(const fl_type *type, const fl_array *value, fl_image *ou
     if (value->size == 0)
         return FL_FAIL(error, FL_ERROR_DATA, "the clip has no frames");
     *frames = image.frames;
-    *out = fl_image_from_wide_array(value->data, type->dtype, image.width, image.height,
-                                    (int)image.channels, image.channels_last);
+    *out = fl_image_from_array(value->data, type->dtype, image.width, image.height,
+                               (int)image.channels, image.channels_last);
     out->is_raw = type->pixels.is_raw;
     return FL_OK;
 }

@@ -11,7 +11,7 @@ static fl_status fold(const fl_step *step, fl_canvas *canvas, fl_random *random,
     return FL_OK;
 }
 
-/* A dataset's fingerprint needs this. */
+/* The step is never saved, but computing a dataset's fingerprint calls every step's `save`. */
 static void save(const fl_step *step, bool portable, fl_vector *out) {}
 
 static const fl_image_step_class shape_class = {

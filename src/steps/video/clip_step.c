@@ -5,7 +5,7 @@
 
 typedef struct clip_painter {
     fl_painter painter;
-    int64_t time; /* Spent on painting, and so not on decoding. */
+    int64_t time; /* The time spent on painting, which does not count as decoding. */
 } clip_painter;
 
 fl_type fl_type_of_clips(const fl_clip_rule *rule) {

@@ -19,7 +19,7 @@ typedef struct attempt {
     int64_t fatal_row; /* The index of the row at which a worker last died. */
     int deaths_at_row;
     int failed_starts; /* The workers in succession that died before they had read the call. */
-    int wait_status;   /* That of the last worker to die, or FL_NO_WAIT_STATUS. */
+    int wait_status;   /* How the last worker to die ended, or FL_NO_WAIT_STATUS. */
 } attempt;
 
 static void write_call(fl_wire *wire, const void *subject) {

@@ -5,6 +5,10 @@
 #include "passes/shapes/measure.h"
 #include "support.h"
 
+static int64_t measured_length(const fl_row_shapes *shapes, int64_t row) {
+    return *fl_row_shapes_of_code(shapes, fl_row_shapes_code(shapes, row));
+}
+
 /* ---- A source of lists, which may know their lengths */
 
 typedef struct list_source {
@@ -75,7 +79,7 @@ static void assert_lengths(fl_dataset *dataset, int64_t lengths, int code_bytes)
     assert_int_equal(shapes.count, lengths);
     assert_int_equal(shapes.code_bytes, code_bytes);
     for (int64_t row = 0; row < shapes.rows; row++)
-        REQUIRE(fl_row_shapes_length(&shapes, row) == length_of(row, lengths));
+        REQUIRE(measured_length(&shapes, row) == length_of(row, lengths));
     for (int64_t code = 0; code < lengths; code++)
         REQUIRE(shapes.histogram[code] == dataset->rows / lengths);
     fl_row_shapes_free(&shapes);
@@ -112,10 +116,10 @@ static void ids_are_followed_through_a_take_and_a_mix(void **state) {
         OK(fl_mix(parts, (double[]){1, 1}, 2, FL_STOP_SHORTEST, &mixed, &last_error));
         fl_row_shapes shapes = measure(mixed, "tokens");
         assert_int_equal(shapes.rows, 22);
-        assert_int_equal(fl_row_shapes_length(&shapes, 0), length_of(40, 11));
-        assert_int_equal(fl_row_shapes_length(&shapes, 1), length_of(3, 11));
+        assert_int_equal(measured_length(&shapes, 0), length_of(40, 11));
+        assert_int_equal(measured_length(&shapes, 1), length_of(3, 11));
         for (int64_t row = 0; row < 20; row++)
-            assert_int_equal(fl_row_shapes_length(&shapes, 2 + row), length_of(row, 5));
+            assert_int_equal(measured_length(&shapes, 2 + row), length_of(row, 5));
         assert_int_equal(rows_decoded, 22);
         fl_row_shapes_free(&shapes);
         fl_dataset_release(mixed);

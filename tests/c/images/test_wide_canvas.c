@@ -41,8 +41,8 @@ static void move_at_random(fl_canvas *canvas, fl_random *random) {
 
 /* `shape` is that of the source on entry, and that of the result afterwards. */
 static uint8_t *render(const uint8_t *data, picture *shape, bool channels_last, fl_random random) {
-    fl_image image = fl_image_from_wide_array(data, shape->dtype, shape->width, shape->height,
-                                              (int)shape->channels, channels_last);
+    fl_image image = fl_image_from_array(data, shape->dtype, shape->width, shape->height,
+                                         (int)shape->channels, channels_last);
     image.is_raw = true;
     image.orientation = (int)fl_random_below(&random, 8) + 1;
     fl_canvas canvas;

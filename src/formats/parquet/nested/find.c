@@ -39,7 +39,7 @@ static void end_node(grower *self, int32_t index) {
     if (node->leaves == 0)
         self->tree.nodes.size = (size_t)index * sizeof *node;
     else if (node->shape == FL_PARQUET_MAP && node[1].size == node->size - 1)
-        node->shape = FL_PARQUET_LIST; /* It has only keys. */
+        node->shape = FL_PARQUET_LIST; /* A map without values is a list of keys. */
 }
 
 static levels inside_list(levels above) {

@@ -7,7 +7,8 @@
 #include "base/numbers.h"
 #include "image/avif/module.h"
 
-/* libavif has no one result for a lack of memory, but the errno that malloc sets tells. */
+/* libavif reports a lack of memory with various results, so this goes by the errno that malloc
+ * sets. */
 static fl_status check(const avifDecoder *decoder, avifResult result, fl_error *error) {
     if (result == AVIF_RESULT_OK)
         return FL_OK;

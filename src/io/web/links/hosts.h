@@ -15,7 +15,7 @@ typedef struct fl_host {
     uint64_t origin; /* From fl_origin_hash. */
     int64_t met_at, answered_at;
     char *good_url; /* A link that has been answered, or NULL. */
-    int lost_links; /* Those that began after the last answer, and failed for good. */
+    int lost_links; /* The links that began after the last answer, and failed for good. */
 
     /* The rest is set only while the host is failing. */
     char *cause;

@@ -29,7 +29,7 @@ struct fl_links {
     /* `lock` guards the rest. */
     fl_task_pool *probers; /* NULL until the first probe. */
     unsigned generation;   /* Of the process that started the probers. */
-    int probes;            /* Those that are queued or running. */
+    int probes;            /* The probes that are queued or running. */
     fl_hosts hosts;
 };
 
@@ -96,7 +96,8 @@ static fl_status try_once(visit *self, fl_vector *location, fl_response *respons
     if (status == FL_OK && response->status >= 400 && fl_is_refusal(response))
         status = fl_refusal_explain(response, &self->failure);
     if (status != FL_OK && response->is_unreachable) {
-        /* What is not worth a retry is a bad certificate, and each handshake costs CPU time. */
+        /* A failure here that is not worth a retry is a bad certificate. That counts as costly,
+         * because each handshake takes CPU time. */
         self->is_costly = !response->worth_retrying ||
                           fl_now() - tried_at > fl_min(self->request.patience / 2, COSTLY_WAIT);
         return self->failure.status = FL_UNREACHABLE;

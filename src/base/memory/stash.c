@@ -1,4 +1,4 @@
-#include "base/threads/stash.h"
+#include "base/memory/stash.h"
 
 #include "base/memory.h"
 

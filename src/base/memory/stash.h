@@ -12,9 +12,9 @@ enum { FL_BUFFERS_IN_STASH = 96 };
 typedef struct fl_stash {
     struct fl_budget *budget;
     struct fl_stash *outer; /* the thread's stash before this one was opened, or NULL */
-    int64_t size, room;     /* the bytes that it may hold in all, and that it may still take */
-    int64_t credit;  /* the bytes of refunds that it has taken, to set against later charges */
-    uint64_t lacked; /* a bit for each small size class that it has been asked for in vain */
+    int64_t size, room;     /* the bytes that the stash may hold in all, and has room for now */
+    int64_t credit;         /* refunded bytes that the stash has kept, to pay for later charges */
+    uint64_t lacked; /* a bit for each small size class that the stash has failed to supply */
     int count;
     fl_buffer *buffers[FL_BUFFERS_IN_STASH]; /* oldest first */
 } fl_stash;

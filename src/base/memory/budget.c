@@ -1,52 +1,18 @@
-#include "base/memory.h"
-
-#include <pthread.h>
+/* Counts the memory that is in use, and keeps released buffers for reuse. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/memory/internal.h"
 #include "base/numbers.h"
 #include "base/text.h"
-#include "base/threads/fork.h"
 #include "base/threads/lock.h"
-
-#ifdef FL_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(data, size) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(data, size) ((void)0)
-#endif
-
-enum { CLASSES_PER_DOUBLING = 4, CLASS_COUNT = 64 * CLASSES_PER_DOUBLING };
 
 /* Buffers of at least this size are mapped, so that freeing them returns memory to the system. */
 #define MAPPED_SIZE (256 * FL_KIB)
 /* Buffers of at least this size are rounded up only to a page, because rounding up to a size class
  * would waste too much of the budget. */
 #define EXACT_SIZE (4 * FL_MIB)
-
-struct fl_budget {
-    /* These fields seldom change. `idle_by_class` separates them from the cache lines of the fields
-     * that change often. */
-    const fl_allocator *allocator;
-    unsigned generation;
-    int64_t limit;
-    fl_budget *overflow; /* optional */
-    _Atomic int64_t largest_in_overflow;
-
-    fl_link idle_by_class[CLASS_COUNT];
-    pthread_mutex_t lock; /* guards `idle_by_class`, and the fields up to `parked` */
-    int64_t used;         /* in bytes, including idle and parked buffers */
-    int64_t peak;
-    int64_t idle, idle_limit;
-    fl_link oldest_idle;
-    /* The first buffer of each parked stash, linked through `by_age`, with the latest stash last.
-     * A stash's other buffers are attached to its first. */
-    fl_link parked;
-
-    fl_references references;    /* held by the owner, and by each buffer that is not idle */
-    _Atomic int64_t handed_over; /* in bytes, since the budget was created */
-};
 
 static _Thread_local fl_stash *open_stash;
 
@@ -55,6 +21,8 @@ static fl_stash *stash_for(const fl_budget *budget) {
     fl_stash *stash = open_stash;
     return stash && stash->budget == budget ? stash : NULL;
 }
+
+/* ---- The system's allocator */
 
 static void *system_allocate(void *context, size_t size) {
     if (size < MAPPED_SIZE)
@@ -77,22 +45,24 @@ static void system_release(void *context, void *data, size_t size) {
 
 const fl_allocator fl_system_allocator = {.allocate = system_allocate, .release = system_release};
 
+/* ---- Size classes */
+
 static int top_bit(size_t size) { return 63 - __builtin_clzll(size); }
 
 static size_t capacity_for(int64_t size) {
     if (size >= EXACT_SIZE)
         return (size_t)fl_round_up(size, 4 * FL_KIB);
     size = fl_max(size, FL_ALIGNMENT);
-    int64_t step = (INT64_C(1) << top_bit((size_t)size)) / CLASSES_PER_DOUBLING;
+    int64_t step = (INT64_C(1) << top_bit((size_t)size)) / FL_CLASSES_PER_DOUBLING;
     return (size_t)fl_round_up(size, fl_max(step, FL_ALIGNMENT));
 }
 
 static int class_of(size_t capacity) {
     int top = top_bit(capacity);
-    return top * CLASSES_PER_DOUBLING + (int)(capacity >> (top - 2)) % CLASSES_PER_DOUBLING;
+    return top * FL_CLASSES_PER_DOUBLING + (int)(capacity >> (top - 2)) % FL_CLASSES_PER_DOUBLING;
 }
 
-static int64_t cost_of(size_t capacity) { return (int64_t)(capacity + sizeof(fl_buffer)); }
+/* ---- Freeing unused buffers */
 
 static const fl_allocator *allocator_of(const fl_budget *budget) {
     return budget ? budget->allocator : &fl_system_allocator;
@@ -108,12 +78,12 @@ static void destroy_buffer(fl_buffer *buffer) {
 static void leave_idle(fl_budget *budget, fl_buffer *buffer) {
     fl_list_remove(&buffer->by_size);
     fl_list_remove(&buffer->by_age);
-    budget->idle -= cost_of(buffer->capacity);
+    budget->idle -= fl_cost_of_capacity(buffer->capacity);
 }
 
 static void free_idle(fl_budget *budget, fl_buffer *buffer) {
     leave_idle(budget, buffer);
-    budget->used -= cost_of(buffer->capacity);
+    budget->used -= fl_cost_of_capacity(buffer->capacity);
     destroy_buffer(buffer);
 }
 
@@ -121,7 +91,7 @@ static void free_oldest_parked(fl_budget *budget) {
     fl_buffer *first = FL_CONTAINER(fl_list_pop(&budget->parked), fl_buffer, by_age);
     for (fl_buffer *buffer = first, *next; buffer; buffer = next) {
         next = buffer->attached;
-        budget->used -= cost_of(buffer->capacity);
+        budget->used -= fl_cost_of_capacity(buffer->capacity);
         destroy_buffer(buffer);
         /* Nothing stays parked after the owner has let go, so this reference is not the last. */
         atomic_fetch_sub(&budget->references, 1);
@@ -159,6 +129,8 @@ static void trade_in_stale(fl_budget *budget, size_t capacity) {
     }
 }
 
+/* ---- Budgets */
+
 fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budget **out,
                            fl_error *error) {
     fl_budget *budget = calloc(1, sizeof *budget);
@@ -170,27 +142,27 @@ fl_status fl_budget_create(int64_t limit, const fl_allocator *allocator, fl_budg
     fl_brief_mutex_init(&budget->lock);
     fl_list_init(&budget->oldest_idle);
     fl_list_init(&budget->parked);
-    for (int i = 0; i < CLASS_COUNT; i++)
+    for (int i = 0; i < FL_SIZE_CLASSES; i++)
         fl_list_init(&budget->idle_by_class[i]);
     *out = budget;
     return FL_OK;
 }
 
-static void drop_budget(fl_budget *budget) {
+void fl_budget_drop(fl_budget *budget) {
     if (!fl_reference_drop(&budget->references))
         return;
     fl_budget *overflow = budget->overflow;
     pthread_mutex_destroy(&budget->lock);
     free(budget);
     if (overflow)
-        drop_budget(overflow);
+        fl_budget_drop(overflow);
 }
 
 void fl_budget_release(fl_budget *budget) {
     if (!budget)
         return;
     fl_budget_set_idle_limit(budget, 0);
-    drop_budget(budget);
+    fl_budget_drop(budget);
 }
 
 void fl_budget_set_idle_limit(fl_budget *budget, int64_t bytes) {
@@ -248,8 +220,10 @@ void fl_budget_refund(fl_budget *budget, int64_t bytes) {
     pthread_mutex_unlock(&budget->lock);
 }
 
-/* A thread that lacks a small buffer of the same size twice probably needs one for each of many
- * rows. This then moves a few to its stash. The caller holds the lock. */
+/* ---- Creating buffers */
+
+/* Moves a few idle buffers of this class to the stash, if the stash has lacked such a buffer
+ * before. The thread then probably needs one for each of many rows. The caller holds the lock. */
 static void stock_up(fl_budget *budget, fl_stash *stash, int class) {
     enum { BUFFERS_AT_ONCE = 8 };
     uint64_t bit = class < 64 ? UINT64_C(1) << class : 0;
@@ -273,7 +247,7 @@ static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity, bool *reuses)
     int first = class_of(capacity);
     fl_stash *stash = stash_for(budget);
     pthread_mutex_lock(&budget->lock);
-    for (int i = first; i < first + CLASSES_PER_DOUBLING && !found; i++) {
+    for (int i = first; i < first + FL_CLASSES_PER_DOUBLING && !found; i++) {
         fl_link *list = &budget->idle_by_class[i];
         for (fl_link *link = list->previous; link != list && !found; link = link->previous) {
             fl_buffer *buffer = FL_CONTAINER(link, fl_buffer, by_size);
@@ -294,14 +268,14 @@ static fl_buffer *reuse_buffer(fl_budget *budget, size_t capacity, bool *reuses)
 
 static fl_status allocate_buffer(fl_budget *budget, size_t capacity, fl_buffer **out,
                                  fl_error *error) {
-    FL_TRY(fl_budget_charge(budget, cost_of(capacity), error));
+    FL_TRY(fl_budget_charge(budget, fl_cost_of_capacity(capacity), error));
     const fl_allocator *allocator = allocator_of(budget);
     fl_buffer *buffer = calloc(1, sizeof *buffer);
     if (buffer)
         buffer->data = allocator->allocate(allocator->context, capacity);
     if (!buffer || !buffer->data) {
         free(buffer);
-        fl_budget_refund(budget, cost_of(capacity));
+        fl_budget_refund(budget, fl_cost_of_capacity(capacity));
         return FL_FAIL(error, FL_ERROR_MEMORY, "out of memory: cannot allocate %s",
                        fl_format_size((int64_t)capacity).text);
     }
@@ -348,107 +322,12 @@ fl_status fl_buffer_create(fl_budget *budget, int64_t size, fl_buffer **out, fl_
     return create_buffer(budget, size, out, error);
 }
 
-fl_status fl_output_allocator_create(const fl_allocator *allocator, fl_output_allocator **out,
-                                     fl_error *error) {
-    fl_output_allocator *output_allocator = calloc(1, sizeof *output_allocator);
-    if (!output_allocator && allocator->destroy)
-        allocator->destroy(allocator->context);
-    if (!output_allocator)
-        return FL_OUT_OF_MEMORY(error);
-    output_allocator->allocator = *allocator;
-    output_allocator->generation = fl_process_generation();
-    *out = output_allocator;
-    return FL_OK;
-}
-
-/* Returns false in a forked child. The child must not call the allocator, whose locks may be held
- * by threads that exist only in the parent. */
-static bool is_from_this_process(const fl_output_allocator *output_allocator) {
-    return output_allocator->generation == fl_process_generation();
-}
-
-void fl_output_allocator_release(fl_output_allocator *output_allocator) {
-    if (!output_allocator || !fl_reference_drop(&output_allocator->references))
-        return;
-    if (output_allocator->allocator.destroy && is_from_this_process(output_allocator))
-        output_allocator->allocator.destroy(output_allocator->allocator.context);
-    free(output_allocator);
-}
-
-fl_status fl_buffer_create_output(fl_budget *budget, fl_output_allocator *output_allocator,
-                                  int64_t size, fl_buffer **out, fl_error *error) {
-    fl_buffer *buffer = output_allocator && is_from_this_process(output_allocator) && size > 0
-                            ? calloc(1, sizeof *buffer)
-                            : NULL;
-    if (!buffer)
-        return fl_buffer_create(budget, size, out, error);
-    fl_status status = fl_budget_charge(budget, cost_of((size_t)size), error);
-    uint8_t *data = status == FL_OK ? output_allocator->allocator.allocate(
-                                          output_allocator->allocator.context, (size_t)size)
-                                    : NULL;
-    if (!data) {
-        free(buffer);
-        FL_TRY(status);
-        fl_budget_refund(budget, cost_of((size_t)size));
-        return fl_buffer_create(budget, size, out, error);
-    }
-    *buffer = (fl_buffer){.data = data,
-                          .size = (size_t)size,
-                          .capacity = (size_t)size,
-                          .budget = budget,
-                          .output_allocator = output_allocator};
-    fl_reference_add(&budget->references);
-    fl_reference_add(&output_allocator->references);
-    *out = buffer;
-    return FL_OK;
-}
-
-static void return_to_output_allocator(fl_buffer *buffer) {
-    fl_output_allocator *output_allocator = buffer->output_allocator;
-    if (is_from_this_process(output_allocator)) {
-        output_allocator->allocator.release(output_allocator->allocator.context, buffer->data,
-                                            buffer->capacity);
-        fl_buffer_hand_over(buffer);
-        drop_budget(buffer->budget);
-    }
-    fl_output_allocator_release(output_allocator);
-    free(buffer);
-}
-
-void fl_buffer_attach(fl_buffer *buffer, fl_buffer *other) {
-    other->attached = buffer->attached;
-    buffer->attached = other;
-}
-
-int64_t fl_buffer_total_cost(const fl_buffer *buffer) {
-    int64_t cost = 0;
-    for (; buffer; buffer = buffer->attached)
-        cost += cost_of(buffer->capacity);
-    return cost;
-}
-
-void fl_buffer_hand_over(fl_buffer *buffer) {
-    if (!buffer || !buffer->budget || atomic_exchange(&buffer->handed_over, true))
-        return;
-    fl_budget_refund(buffer->budget, cost_of(buffer->capacity));
-    atomic_fetch_add(&buffer->budget->handed_over, cost_of(buffer->capacity));
-}
-
-void fl_buffer_hand_over_all(fl_buffer *buffer) {
-    for (; buffer; buffer = buffer->attached)
-        fl_buffer_hand_over(buffer);
-}
-
-fl_buffer *fl_buffer_retain(fl_buffer *buffer) {
-    if (buffer)
-        fl_reference_add(&buffer->references);
-    return buffer;
-}
+/* ---- Taking buffers back */
 
 /* Stops counting a buffer as being in use. Returns true if the budget keeps it as an idle buffer,
  * and otherwise the caller must destroy it. The caller holds the lock. */
 static bool keep_idle(fl_budget *budget, fl_buffer *buffer) {
-    int64_t cost = cost_of(buffer->capacity);
+    int64_t cost = fl_cost_of_capacity(buffer->capacity);
     if (!atomic_load(&buffer->handed_over))
         budget->used -= cost;
     if (cost > budget->idle_limit || budget->used - budget->idle + cost > budget->limit)
@@ -479,6 +358,29 @@ static void give_back(fl_budget *budget, fl_buffer **buffers, int count, int64_t
         destroy_buffer(buffers[i]);
 }
 
+void fl_buffer_return_to_budget(fl_buffer *buffer) {
+    fl_budget *budget = buffer->budget;
+    if (!fl_buffer_has_live_budget(buffer)) {
+        destroy_buffer(buffer);
+        return;
+    }
+    ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
+    fl_stash *stash = stash_for(budget);
+    if (stash && !atomic_load(&buffer->handed_over) && fl_stash_put(stash, buffer))
+        return;
+    give_back(budget, &buffer, 1, 0);
+    fl_budget_drop(budget);
+}
+
+void fl_buffers_return_to_budget(fl_buffer **buffers, int count) {
+    fl_budget *budget = buffers[0]->budget;
+    give_back(budget, buffers, count, 0);
+    atomic_fetch_sub(&budget->references, count - 1);
+    fl_budget_drop(budget);
+}
+
+/* ---- Opening and closing stashes */
+
 void fl_budget_open_stash(fl_budget *budget, int64_t room, fl_stash *stash) {
     stash->outer = open_stash;
     stash->budget = budget;
@@ -496,24 +398,6 @@ void fl_budget_close_stash(fl_stash *stash) {
     give_back(stash->budget, stash->buffers, stash->count, stash->credit);
     /* The owner still has its reference, so these are not the last. */
     atomic_fetch_sub(&stash->budget->references, stash->count);
-}
-
-static bool has_live_budget(const fl_buffer *buffer) {
-    return buffer->budget && buffer->budget->generation == fl_process_generation();
-}
-
-static void retire(fl_buffer *buffer) {
-    fl_budget *budget = buffer->budget;
-    if (!has_live_budget(buffer)) {
-        destroy_buffer(buffer);
-        return;
-    }
-    ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
-    fl_stash *stash = stash_for(budget);
-    if (stash && !atomic_load(&buffer->handed_over) && fl_stash_put(stash, buffer))
-        return;
-    give_back(budget, &buffer, 1, 0);
-    drop_budget(budget);
 }
 
 void fl_budget_park_stash(fl_stash *stash) {
@@ -540,44 +424,6 @@ void fl_budget_resume_stash(fl_budget *budget, int64_t room, fl_stash *stash) {
     for (fl_buffer *buffer = first, *next; buffer; buffer = next) {
         next = buffer->attached;
         buffer->attached = NULL;
-        retire(buffer);
+        fl_buffer_return_to_budget(buffer);
     }
-}
-
-/* Disposes of a buffer that has no references left, and releases whatever is attached to it. */
-static void dispose(fl_buffer *buffer) {
-    do {
-        fl_buffer *next = buffer->attached;
-        buffer->attached = NULL;
-        (buffer->output_allocator ? return_to_output_allocator : retire)(buffer);
-        buffer = next;
-    } while (buffer && fl_reference_drop(&buffer->references));
-}
-
-void fl_buffer_release(fl_buffer *buffer) {
-    if (buffer && fl_reference_drop(&buffer->references))
-        dispose(buffer);
-}
-
-void fl_buffers_release(fl_buffer **buffers, int count) {
-    int unused = 0;
-    for (int i = 0; i < count; i++) {
-        fl_buffer *buffer = buffers[i];
-        if (!buffer || !fl_reference_drop(&buffer->references))
-            continue;
-        bool joins = has_live_budget(buffer) && !buffer->attached && !buffer->output_allocator &&
-                     (unused == 0 || buffer->budget == buffers[0]->budget);
-        if (!joins) {
-            dispose(buffer);
-            continue;
-        }
-        ASAN_POISON_MEMORY_REGION(buffer->data, buffer->capacity);
-        buffers[unused++] = buffer;
-    }
-    if (unused == 0)
-        return;
-    fl_budget *budget = buffers[0]->budget;
-    give_back(budget, buffers, unused, 0);
-    atomic_fetch_sub(&budget->references, unused - 1);
-    drop_budget(budget);
 }

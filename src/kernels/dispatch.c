@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/augment.h"
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 #include "kernels/kernels.h"
 #include "kernels/png/png.h"
 #include "kernels/progressive/progressive.h"
@@ -87,6 +87,8 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
         fl_jpeg_kernels_add_avx2(&kernels);
+    if (tiers & FL_TIER_AVX512)
+        fl_jpeg_kernels_add_avx512(&kernels);
 #endif
 #ifdef FL_HAVE_NEON
     if (tiers & FL_TIER_NEON)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "jpeg_check.h"
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 #include "support.h"
 
 static fl_random random_source;

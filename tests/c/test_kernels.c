@@ -7,8 +7,9 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "image/jpeg/scan.h"
 #include "kernels/augment.h"
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 #include "kernels/kernels.h"
 #include "kernels/png/png.h"
 #include "kernels/progressive/progressive.h"
@@ -127,6 +128,82 @@ static void transform(const tier *k, uint8_t *out, const trial *t) {
         quantiser.steps[i] = (int16_t)(t->in[i] % 4 << (t->taps % 8));
     fl_block_row row = {t->small, block_count(t), FL_BLOCK_SIZE, 3 * (size_t)FL_BLOCK_SIZE};
     k->jpeg.transform_blocks(out, 400, &row, &quantiser, t->channels == 3 ? 2 : (int)t->channels);
+}
+
+enum {
+    LONGEST_LANE = 3,
+    LANE_BYTES = LONGEST_LANE * FL_BLOCK_SIZE * 4,
+    AC_SYMBOLS = 162,
+    DC_SYMBOLS = 19
+};
+
+/* The data is followed by the symbols of two DC tables and two AC tables. */
+static size_t huffman_input(const trial *t) {
+    return 256 + LANE_BYTES + FL_OVERRUN_BYTES + 2 * (DC_SYMBOLS + AC_SYMBOLS);
+}
+
+/* Every table has codes of up to 16 bits. The only invalid code is 16 ones. An MCU has one to six
+ * blocks. */
+static fl_jpeg_scan make_scan(const trial *t, bool may_be_invalid) {
+    static const uint8_t dc_counts[16] = {0, 1, 5, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    static const uint8_t ac_counts[16] = {0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 125};
+    static fl_huffman huffman;
+    static uint8_t bytes[256 + LANE_BYTES + FL_OVERRUN_BYTES], dc[2][DC_SYMBOLS], ac[2][AC_SYMBOLS];
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] =
+            (t->in[i] % 8 == 0 ? 0xff : t->in[i + 1]) & (may_be_invalid || i % 2 ? 0xff : 0xef);
+    fl_jpeg_scan scan = {.layout = {.blocks_in_unit = 1 + (int)t->taps % 6, .transposes = true},
+                         .huffman = &huffman};
+    const uint8_t *in = t->in + sizeof bytes;
+    for (size_t table = 0; table < 2; table++) {
+        for (size_t i = 0; i < DC_SYMBOLS; i++)
+            dc[table][i] = *in++ % 16;
+        for (size_t i = 0; i < AC_SYMBOLS; i++)
+            ac[table][i] = *in++ & (i < 8 ? 0x13 : 0xff);
+        scan.layout.dc[table] = (fl_huffman_code){dc_counts, dc[table]};
+        scan.layout.ac[table] = (fl_huffman_code){ac_counts, ac[table]};
+    }
+    for (int block = 1; block < scan.layout.blocks_in_unit; block++)
+        scan.layout.components[block] = block + 2 >= scan.layout.blocks_in_unit;
+    huffman.bytes = bytes;
+    if (!fl_jpeg_build_tables(&scan) || !huffman.compact.fits)
+        abort();
+    return scan;
+}
+
+enum { LANE_OUTPUT = (LONGEST_LANE + FL_OVERRUN_BLOCKS) * FL_BLOCK_BYTES };
+
+/* Runs `count` lanes to their ends, and writes a hash of each lane's output. The output of a block
+ * takes `step` bytes, and a lane's output begins `before` bytes ahead of its first block's. */
+static void run_lanes(fl_huffman_kernel *kernel, const fl_jpeg_scan *scan, size_t count,
+                      size_t step, size_t before, uint8_t *out, const trial *t) {
+    static _Alignas(64) uint8_t output[FL_MOST_LANES][LANE_OUTPUT];
+    fl_lanes lanes = {.output = memset(output, 0, sizeof output), .spare = LANE_OUTPUT - 2};
+    for (size_t i = 0; i < count; i++)
+        fl_start_lane(&lanes, i, 7U * t->in[i], 8 * (256 + LANE_BYTES), i * LANE_OUTPUT + before,
+                      (1 + i % LONGEST_LANE) * step);
+    while (lanes.busy)
+        lanes.busy &= ~kernel(scan->huffman, &lanes);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = 0;
+        for (size_t at = 0; at < (1 + i % LONGEST_LANE) * step; at += sizeof(uint32_t))
+            hash = fl_hash(hash, *(uint32_t *)(output[i] + at));
+        memcpy(out + i * sizeof hash, &hash, sizeof hash);
+    }
+}
+
+static void measure_blocks(const tier *k, uint8_t *out, const trial *t) {
+    fl_jpeg_scan scan = make_scan(t, true);
+    fl_jpeg_prepare_measuring(&scan);
+    run_lanes(k->jpeg.measure_blocks, &scan, 1 + t->length % FL_MOST_LANES, sizeof(uint32_t),
+              sizeof(uint32_t), out, t);
+}
+
+static void decode_blocks(const tier *k, uint8_t *out, const trial *t) {
+    fl_jpeg_scan scan = make_scan(t, false);
+    fl_jpeg_prepare_decoding(&scan);
+    run_lanes(k->jpeg.decode_blocks, &scan, FL_VECTOR_LANES - t->length % FL_VECTOR_LANES,
+              FL_BLOCK_BYTES, 0, out, t);
 }
 
 static void copy_plain(const tier *k, uint8_t *out, const trial *t) {
@@ -424,6 +501,8 @@ static const struct kernel {
     {"merge_channels", merge, pixel_input},
     {"convert_colour", convert, pixel_input},
     {"transform_blocks", transform, block_input},
+    {"measure_blocks", measure_blocks, huffman_input},
+    {"decode_blocks", decode_blocks, huffman_input},
     {"copy_plain_bytes", copy_plain, byte_input},
     {"upsample", upsample, chroma_input},
     {"unfilter a band", unfilter, filtered_input},
@@ -576,6 +655,6 @@ int main(int count, char **words) {
     if (count > 1 && strcmp(words[1], "--time") == 0)
         time_kernels(narrow, random);
     bool agree =
-        agrees_with_plain(narrow, random) && (best == narrow || agrees_with_plain(best, random));
+        agrees_with_plain(best, random) && (narrow == best || agrees_with_plain(narrow, random));
     return agree ? EXIT_SUCCESS : EXIT_FAILURE;
 }

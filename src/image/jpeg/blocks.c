@@ -1,7 +1,7 @@
 /* Decodes a region of a scan, starting from the marks.
  *
  * Each lane takes a piece of an MCU row, which runs from one mark or restart to the next. A piece
- * is small, so its blocks are still in the L1 cache when the sink receives them.
+ * is small, so its blocks are still in the cache when the sink receives them.
  *
  * Nothing is read or written out of bounds, even if the marks are corrupt. */
 #include "base/numbers.h"
@@ -9,7 +9,7 @@
 
 typedef struct piece {
     /* MCU numbers in the scan: where decoding starts, the first MCU that the sink wants, and where
-     * the piece ends. `end` is 0 if the lane has no piece. */
+     * the piece ends. */
     int64_t first, wanted, end;
     int64_t x, y; /* The column and row of MCU `wanted`. */
     int16_t dc[FL_MOST_COMPONENTS];
@@ -18,8 +18,10 @@ typedef struct piece {
 typedef struct decoding {
     const fl_jpeg_scan *scan;
     fl_region units;
-    int64_t x, y; /* The first MCU that no lane has taken. */
-    size_t unit_size;
+    int64_t x, y;                /* The first MCU that no lane has taken. */
+    size_t unit_size, lane_size; /* In bytes. */
+    fl_lanes lanes;
+    piece pieces[FL_VECTOR_LANES];
 } decoding;
 
 /* Takes the next piece of the region, and returns the bit position of its first MCU. */
@@ -60,16 +62,26 @@ static void add_up_dc(const fl_scan_layout *layout, piece *piece, int16_t *block
     }
 }
 
-/* Starts a lane on the next piece. The kernel always runs every lane, so if no piece is left, the
- * lane decodes the start of the scan and its output is ignored. */
-static fl_lane start_lane(decoding *self, piece *piece, int16_t *blocks) {
-    *piece = (struct piece){0};
-    bool is_idle = self->y == self->units.y + self->units.height;
-    uint32_t position = is_idle ? 0 : cut_piece(self, piece);
-    int64_t units = is_idle ? self->scan->spacing : piece->end - piece->first;
-    size_t size = (size_t)units * self->unit_size * sizeof *blocks;
-    memset(blocks, 0, is_idle ? 0 : size);
-    return fl_jpeg_lane(self->scan, position, blocks, (int64_t)size);
+static bool has_pieces_left(const decoding *self) {
+    return self->y < self->units.y + self->units.height;
+}
+
+static void start_lane(decoding *self, size_t lane) {
+    piece *piece = &self->pieces[lane];
+    uint32_t position = cut_piece(self, piece);
+    size_t out = lane * self->lane_size,
+           size = (size_t)(piece->end - piece->first) * self->unit_size;
+    fl_start_lane(&self->lanes, lane, position, fl_jpeg_bit_count(self->scan) + 1, out, size);
+    memset(self->lanes.output + out, 0, size);
+}
+
+static void finish_lane(decoding *self, size_t lane, fl_unit_sink *sink, void *context) {
+    piece *piece = &self->pieces[lane];
+    uint8_t *blocks = self->lanes.output + lane * self->lane_size;
+    add_up_dc(&self->scan->layout, piece, (int16_t *)blocks);
+    blocks += (size_t)(piece->wanted - piece->first) * self->unit_size;
+    sink(context, piece->x, piece->y, piece->end - piece->wanted, (int16_t *)blocks);
+    self->lanes.busy &= ~(UINT64_C(1) << lane);
 }
 
 void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink *sink,
@@ -78,26 +90,21 @@ void fl_jpeg_scan_decode(const fl_jpeg_scan *scan, fl_region units, fl_unit_sink
                      .units = units,
                      .x = units.x,
                      .y = units.y,
-                     .unit_size = (size_t)scan->layout.blocks_in_unit * FL_BLOCK_SIZE};
-    fl_lane lanes[FL_LANES] = {0};
-    piece pieces[FL_LANES] = {0};
-    for (;; scan->kernels->decode_blocks(scan->huffman, lanes)) {
-        bool is_busy = false;
-        for (size_t i = 0; i < FL_LANES; i++) {
-            piece *piece = &pieces[i];
-            int16_t *blocks = (int16_t *)scan->blocks->data +
-                              i * (size_t)fl_jpeg_lane_blocks(scan) * FL_BLOCK_SIZE;
-            bool has_stopped = fl_lane_has_stopped(&lanes[i]);
-            if (has_stopped && piece->end > 0) {
-                add_up_dc(&scan->layout, piece, blocks);
-                sink(context, piece->x, piece->y, piece->end - piece->wanted,
-                     blocks + (size_t)(piece->wanted - piece->first) * self.unit_size);
-            }
-            if (has_stopped)
-                lanes[i] = start_lane(&self, piece, blocks);
-            is_busy |= piece->end > 0;
+                     .unit_size = (size_t)(scan->layout.blocks_in_unit * FL_BLOCK_BYTES),
+                     .lane_size = (size_t)(fl_jpeg_lane_blocks(scan) * FL_BLOCK_BYTES),
+                     .lanes.output = scan->blocks->data};
+    /* The first lane's last coefficient lies past its end. */
+    self.lanes.spare = (uint32_t)(self.lane_size - sizeof(int16_t));
+    size_t count = scan->kernels->has_vector_lanes ? (size_t)scan->lanes : FL_DECODING_LANES;
+    for (size_t lane = 0; lane < count && has_pieces_left(&self); lane++)
+        start_lane(&self, lane);
+    while (self.lanes.busy) {
+        uint64_t stopped = scan->kernels->decode_blocks(scan->huffman, &self.lanes);
+        for (; stopped; stopped &= stopped - 1) {
+            size_t lane = (size_t)__builtin_ctzll(stopped);
+            finish_lane(&self, lane, sink, context);
+            if (has_pieces_left(&self))
+                start_lane(&self, lane);
         }
-        if (!is_busy)
-            return;
     }
 }

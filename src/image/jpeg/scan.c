@@ -13,9 +13,9 @@ enum {
     /* A shorter scan is walked in less time than it takes to find its index. */
     SHORTEST_INDEXED = 4096,
     SPACING_WITHOUT_INDEX = 8,
+    /* More lanes than the scalar ones are used only as far as their output fits in this. */
+    MOST_LANE_BYTES = 512 * 1024,
 };
-
-#define BLOCK_BYTES ((int64_t)sizeof(int16_t[FL_BLOCK_SIZE]))
 
 /* Copies one entropy-coded segment without its stuffing, and returns the end of the copy. `*cursor`
  * is left at the code of the marker that follows. A data byte of 0xff is stored as 0xff 0x00, and
@@ -64,10 +64,12 @@ static fl_status find_marks(fl_jpeg_scan *scan, size_t used, const fl_decode_req
     int64_t count = fl_divide_up(scan->units, scan->spacing);
     FL_TRY(
         fl_buffer_create(request->budget, count * (int64_t)sizeof(uint64_t), &scan->marks, error));
-    /* The size is the same whether or not the index is found, so that the cache does not decide
-     * whether an image fits in the budget. */
-    int64_t room =
-        fl_max(FL_LANES * fl_jpeg_lane_blocks(scan) * BLOCK_BYTES, fl_jpeg_walk_memory(scan));
+    /* The size depends neither on the CPU nor on whether the index is found, so that neither
+     * decides whether an image fits in the budget. */
+    int64_t lane_bytes = fl_jpeg_lane_blocks(scan) * FL_BLOCK_BYTES;
+    scan->lanes =
+        fl_clamp(fl_min(MOST_LANE_BYTES / lane_bytes, count), FL_DECODING_LANES, FL_VECTOR_LANES);
+    int64_t room = fl_max(scan->lanes * lane_bytes, fl_jpeg_walk_memory(scan));
     FL_TRY(fl_buffer_create(request->budget, room, &scan->blocks, error));
     fl_jpeg_indexes *indexes = is_indexed ? request->indexes : NULL;
     if (!indexes || !indexes->kv)

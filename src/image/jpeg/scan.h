@@ -12,7 +12,7 @@
 
 #include "base/bytes.h"
 #include "image/codecs/codec.h"
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 
 enum { FL_MOST_COMPONENTS = 3 };
 
@@ -52,6 +52,7 @@ typedef struct fl_jpeg_scan {
     int64_t units;      /* The MCUs in the scan. */
     int64_t interval;   /* The MCUs in a restart interval; all of them if there are no restarts. */
     int64_t spacing;    /* The MCUs from one mark to the next. */
+    int64_t lanes;      /* The decoding lanes for which `blocks` has room. */
     fl_buffer *storage; /* Holds `huffman`, `intervals` and the unstuffed data. */
     fl_huffman *huffman;
     /* The bit position at which each interval starts, followed by the end of the last. */
@@ -119,17 +120,4 @@ static inline int64_t fl_jpeg_lane_blocks(const fl_jpeg_scan *scan) {
 
 static inline uint32_t fl_jpeg_bit_count(const fl_jpeg_scan *scan) {
     return scan->intervals[fl_jpeg_interval_count(scan)];
-}
-
-/* Returns a lane that starts at `position`, the first bit of an MCU. The lane stops once it has
- * written `size` bytes to `out`, or has passed the end of the data. */
-static inline fl_lane fl_jpeg_lane(const fl_jpeg_scan *scan, uint32_t position, void *out,
-                                   int64_t size) {
-    size_t after_unit =
-        (size_t)(scan->layout.blocks_in_unit - 1) * FL_STATES_IN_BLOCK + FL_BLOCK_SIZE;
-    return (fl_lane){position, fl_jpeg_bit_count(scan) + 1, after_unit, out, (uint8_t *)out + size};
-}
-
-static inline bool fl_lane_has_stopped(const fl_lane *lane) {
-    return lane->position >= lane->stop || lane->out >= lane->end;
 }

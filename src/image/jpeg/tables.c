@@ -75,6 +75,41 @@ static bool find_table(fl_huffman *huffman, size_t *count, fl_huffman_code code,
     return true;
 }
 
+/* Returns false if the first `count` tables do not fit. */
+static bool compact_tables(fl_compact_codes *out, const fl_long_codes *tables, size_t count) {
+    if (count > FL_COMPACT_TABLES)
+        return false;
+    int32_t used = 0;
+    for (size_t table = 0, at = 0; table < count; table++) {
+        const fl_long_codes *codes = &tables[table];
+        int32_t symbols = codes->end[FL_LONGEST_CODE] + codes->offset[FL_LONGEST_CODE];
+        if (used + symbols > FL_COMPACT_SYMBOLS)
+            return false;
+        for (int length = 1; length <= FL_LONGEST_CODE; length++, at++) {
+            out->limits[at] = (uint16_t)(codes->end[length] << (FL_LONGEST_CODE - length));
+            out->offsets[at] = (uint16_t)(codes->offset[length] + used);
+        }
+        for (int32_t i = 0; i < symbols; i++)
+            out->symbols[used++] = fl_ends_block(codes, codes->symbols[i]) ? FL_COMPACT_END_OF_BLOCK
+                                                                           : codes->symbols[i];
+    }
+    return true;
+}
+
+static void make_compact_codes(const fl_jpeg_scan *scan, size_t table_count) {
+    const fl_scan_layout *layout = &scan->layout;
+    fl_compact_codes *out = &scan->huffman->compact;
+    *out = (fl_compact_codes){0};
+    out->fits = compact_tables(out, scan->huffman->codes, table_count);
+    for (int i = 0; i < FL_BLOCK_SIZE; i++)
+        out->places[i] = (uint8_t)fl_jpeg_place(layout, i);
+    for (int block = 0; block < layout->blocks_in_unit; block++) {
+        out->dc_tables[block] = (uint16_t)(scan->dc_tables[layout->components[block]] / TABLE_SIZE);
+        out->ac_tables[block] = (uint16_t)(scan->ac_tables[layout->components[block]] / TABLE_SIZE);
+        out->following[block] = (uint16_t)((block + 1) % layout->blocks_in_unit);
+    }
+}
+
 bool fl_jpeg_build_tables(fl_jpeg_scan *scan) {
     const fl_scan_layout *layout = &scan->layout;
     size_t count = 0;
@@ -82,6 +117,7 @@ bool fl_jpeg_build_tables(fl_jpeg_scan *scan) {
         if (!find_table(scan->huffman, &count, layout->dc[*at], true, &scan->dc_tables[*at]) ||
             !find_table(scan->huffman, &count, layout->ac[*at], false, &scan->ac_tables[*at]))
             return false;
+    make_compact_codes(scan, count);
     return true;
 }
 
@@ -93,12 +129,14 @@ static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], 
     for (int block = 0; block < layout->blocks_in_unit; block++) {
         int first = block * FL_STATES_IN_BLOCK, following = (block + 1) % layout->blocks_in_unit;
         fl_scan_state *states = scan->huffman->states + first;
+        states[0] = (fl_scan_state){.table = scan->dc_tables[layout->components[block]],
+                                    .next = (uint16_t)first};
         for (int done = 1; done < FL_BLOCK_SIZE; done++) {
             bool is_early = done + LONGEST_FIRST_ADVANCE < FL_BLOCK_SIZE;
             uint32_t table = (is_early ? early_tables : scan->ac_tables)[layout->components[block]];
-            int place = fl_jpeg_place(layout, done - 1);
-            states[done] = (fl_scan_state){
-                .table = table, .next = (uint16_t)(first + done), .place = (uint8_t)place};
+            uint8_t place = scan->huffman->compact.places[done - 1];
+            states[done] =
+                (fl_scan_state){.table = table, .next = (uint16_t)(first + done), .place = place};
         }
         fl_scan_state end = {.table = scan->dc_tables[layout->components[following]],
                              .next = (uint16_t)(following * FL_STATES_IN_BLOCK),
@@ -110,7 +148,7 @@ static void lay_states(const fl_jpeg_scan *scan, const uint32_t early_tables[], 
 }
 
 void fl_jpeg_prepare_decoding(const fl_jpeg_scan *scan) {
-    lay_states(scan, scan->ac_tables, sizeof(int16_t[FL_BLOCK_SIZE]));
+    lay_states(scan, scan->ac_tables, FL_BLOCK_BYTES);
 }
 
 /* Builds a table whose entries cover two symbols at once, which is possible because measuring needs

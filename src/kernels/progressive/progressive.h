@@ -6,12 +6,12 @@
  * them nonzero. After each symbol comes a "correction" bit for every nonzero coefficient that the
  * symbol passed over. In both kinds of scan, one symbol can end a whole "run" of blocks.
  *
- * As in kernels/jpeg.h, several lanes are interleaved, and the end of a block needs no branch. A
- * refining scan takes three kernels, so that its Huffman loop never visits a nonzero coefficient.
+ * As in kernels/jpeg/jpeg.h, several lanes are interleaved, and the end of a block needs no branch.
+ * A refining scan takes three kernels, so that its Huffman loop never visits a nonzero coefficient.
  * None of them uses PDEP, which Arm lacks and which is very slow before AMD's Zen 3. */
 #pragma once
 
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 
 enum {
     FL_BAND_LANES = 4,
@@ -37,8 +37,8 @@ typedef struct fl_band_block {
 } fl_band_block;
 
 /* An entry of a look-up table. `bits` is the length of the code and of the number that follows the
- * code. As in kernels/jpeg.h, it has the flag FL_SLOW unless the symbol is quick, and holds only
- * the flag if the entry does not describe the symbol. */
+ * code. As in kernels/jpeg/jpeg.h, it has the flag FL_SLOW unless the symbol is quick, and holds
+ * only the flag if the entry does not describe the symbol. */
 typedef struct fl_band_symbol {
     uint8_t bits;
     uint8_t skip; /* The zeros before the symbol's coefficient. */

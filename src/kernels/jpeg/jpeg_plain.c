@@ -1,4 +1,4 @@
-#include "kernels/huffman_lanes.h"
+#include "kernels/jpeg/jpeg.huffman_lanes.h"
 
 /* cos(a pi / 16) cos(b pi / 16), for a and b in 4, 1, 2, 3, 4, 3, 2, 1. */
 const int16_t fl_dct_scales[FL_BLOCK_SIZE] = {
@@ -11,7 +11,7 @@ const int16_t fl_dct_scales[FL_BLOCK_SIZE] = {
 fl_symbol fl_make_symbol(const fl_long_codes *codes, uint32_t code, int length, bool is_positive) {
     int symbol = codes->symbols[(int32_t)code + codes->offset[length]];
     int size = symbol & 15, zeros = symbol >> 4;
-    bool ends_block = !codes->is_dc && size == 0 && zeros != 15;
+    bool ends_block = fl_ends_block(codes, symbol);
     uint32_t bias = (is_positive ? 0 : 1 - (1U << size)) - (code << size);
     return (fl_symbol){(uint8_t)(length + size),
                        ends_block ? FL_END_OF_BLOCK : (uint8_t)(zeros + 1), (uint16_t)bias};
@@ -40,12 +40,12 @@ static size_t copy_plain_bytes_plain(uint8_t *out, const uint8_t *in, size_t siz
     return size;
 }
 
-static void measure_blocks_plain(const fl_huffman *huffman, fl_lane lanes[FL_MEASURING_LANES]) {
-    measure_blocks(huffman, lanes);
+static uint64_t measure_blocks_plain(const fl_huffman *huffman, fl_lanes *lanes) {
+    return measure_blocks(huffman, lanes);
 }
 
-static void decode_blocks_plain(const fl_huffman *huffman, fl_lane lanes[FL_LANES]) {
-    decode_blocks(huffman, lanes);
+static uint64_t decode_blocks_plain(const fl_huffman *huffman, fl_lanes *lanes) {
+    return decode_blocks(huffman, lanes);
 }
 
 typedef int32_t vector; /* In plain C, a vector is a single number. */
@@ -59,7 +59,7 @@ static vector subtract(vector a, vector b) { return saturate(a - b); }
 static vector multiply(vector a, int16_t factor) { return (a * factor + (1 << 14)) >> 15; }
 static vector halve(vector a) { return a >> 1; }
 
-#include "kernels/transform.h"
+#include "kernels/jpeg/transform.h"
 
 static void transform_block(uint8_t *out, size_t stride, const int16_t *block,
                             const fl_quantiser *quantiser, int shrink) {

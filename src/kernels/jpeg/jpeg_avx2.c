@@ -1,6 +1,6 @@
 #include <immintrin.h>
 
-#include "kernels/huffman_lanes.h"
+#include "kernels/jpeg/jpeg.huffman_lanes.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -20,12 +20,12 @@ static size_t copy_plain_bytes_avx2(uint8_t *out, const uint8_t *in, size_t size
     return done + fl_jpeg_kernels_plain.copy_plain_bytes(out + done, in + done, size - done);
 }
 
-static void measure_blocks_avx2(const fl_huffman *huffman, fl_lane lanes[FL_MEASURING_LANES]) {
-    measure_blocks(huffman, lanes);
+uint64_t fl_measure_blocks_avx2(const fl_huffman *huffman, fl_lanes *lanes) {
+    return measure_blocks(huffman, lanes);
 }
 
-static void decode_blocks_avx2(const fl_huffman *huffman, fl_lane lanes[FL_LANES]) {
-    decode_blocks(huffman, lanes);
+uint64_t fl_decode_blocks_avx2(const fl_huffman *huffman, fl_lanes *lanes) {
+    return decode_blocks(huffman, lanes);
 }
 
 typedef __m256i vector; /* A vector holds one row from each of two blocks. */
@@ -37,7 +37,7 @@ INLINE vector multiply(vector a, int16_t by) {
 }
 INLINE vector halve(vector a) { return _mm256_srai_epi16(a, 1); }
 
-#include "kernels/transform.h"
+#include "kernels/jpeg/transform.h"
 
 INLINE __m128i load_row(const int16_t *at) { return _mm_loadu_si128((const __m128i *)at); }
 INLINE vector load_twice(const int16_t *at) { return _mm256_broadcastsi128_si256(load_row(at)); }
@@ -106,8 +106,8 @@ INLINE void transform_row(uint8_t *out, size_t stride, fl_block_row blocks,
         transform_pair(out, stride, blocks.first, blocks.first, quantiser, shrink, 1);
 }
 
-static void transform_blocks_avx2(uint8_t *out, size_t stride, const fl_block_row *blocks,
-                                  const fl_quantiser *quantiser, int shrink) {
+void fl_transform_blocks_avx2(uint8_t *out, size_t stride, const fl_block_row *blocks,
+                              const fl_quantiser *quantiser, int shrink) {
     if (shrink == 1)
         transform_row(out, stride, *blocks, quantiser, 1);
     else if (shrink == 2)
@@ -138,8 +138,8 @@ static void upsample_avx2(uint8_t *out, const uint8_t *near, const uint8_t *far,
 
 void fl_jpeg_kernels_add_avx2(fl_jpeg_kernels *kernels) {
     kernels->copy_plain_bytes = copy_plain_bytes_avx2;
-    kernels->measure_blocks = measure_blocks_avx2;
-    kernels->decode_blocks = decode_blocks_avx2;
-    kernels->transform_blocks = transform_blocks_avx2;
+    kernels->measure_blocks = fl_measure_blocks_avx2;
+    kernels->decode_blocks = fl_decode_blocks_avx2;
+    kernels->transform_blocks = fl_transform_blocks_avx2;
     kernels->upsample = upsample_avx2;
 }

@@ -2,7 +2,7 @@
  * vectors, but a tier includes this file to compile them with its own shift instructions. */
 #pragma once
 
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 
 #define LANE_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
@@ -12,6 +12,42 @@ enum { SYMBOLS_IN_ROUND = 4 };
 /* An invalid code is treated as the end of its block. That lets a lane that started at a wrongly
  * guessed position carry on. */
 static const fl_symbol unknown_symbol = {16, FL_END_OF_BLOCK, 0};
+
+/* A copy of one lane of an fl_lanes. */
+typedef struct scalar_lane {
+    uint32_t position, stop;
+    size_t state; /* An index into `states`. */
+    uint8_t *out, *end;
+    size_t number;
+} scalar_lane;
+
+/* Copies the first `count` busy lanes. The loops always run that many, so if there are too few, the
+ * last is copied more than once. Its copies only write the same output again. */
+LANE_INLINE void take_lanes(scalar_lane *out, size_t count, const fl_lanes *lanes) {
+    uint64_t left = lanes->busy;
+    for (size_t i = 0, n = 0; i < count; i++, left &= left - 1) {
+        n = left ? (size_t)__builtin_ctzll(left) : n;
+        out[i] = (scalar_lane){lanes->positions[n],
+                               lanes->stops[n],
+                               lanes->states[n],
+                               lanes->output + lanes->outs[n],
+                               lanes->output + lanes->ends[n],
+                               n};
+    }
+}
+
+/* Writes the copies back, and returns a bit for each lane that has stopped. */
+LANE_INLINE uint64_t return_lanes(fl_lanes *lanes, const fl_huffman *huffman,
+                                  const scalar_lane *copies, size_t count) {
+    uint64_t stopped = 0;
+    for (const scalar_lane *copy = copies; copy < copies + count; copy++) {
+        lanes->positions[copy->number] = copy->position;
+        lanes->states[copy->number] = huffman->states[copy->state].next;
+        lanes->outs[copy->number] = (uint32_t)(copy->out - lanes->output);
+        stopped |= (uint64_t)fl_lane_has_stopped(lanes, copy->number) << copy->number;
+    }
+    return stopped;
+}
 
 /* The part of a lane that the loops keep in registers. `window` holds the next bits of the data, at
  * its top. */
@@ -53,7 +89,7 @@ LANE_INLINE void measure_symbol(const fl_huffman *huffman, registers *lane, uint
     lane->out += huffman->states[lane->state].step;
 }
 
-LANE_INLINE void measure_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
+LANE_INLINE void measure_lanes(const fl_huffman *restrict huffman, scalar_lane lanes[restrict]) {
     registers held[FL_MEASURING_LANES];
     uint32_t positions[FL_MEASURING_LANES];
     UNROLLED
@@ -84,6 +120,13 @@ stopped:
     }
 }
 
+LANE_INLINE uint64_t measure_blocks(const fl_huffman *huffman, fl_lanes *lanes) {
+    scalar_lane copies[FL_MEASURING_LANES];
+    take_lanes(copies, FL_MEASURING_LANES, lanes);
+    measure_lanes(huffman, copies);
+    return return_lanes(lanes, huffman, copies, FL_MEASURING_LANES);
+}
+
 /* ---- Decoding
  *
  * A window's lowest bit is set when the window is loaded. The window is shifted left as bits are
@@ -94,7 +137,7 @@ LANE_INLINE uint32_t bits_taken(uint64_t window) { return (uint32_t)__builtin_ct
 /* Decodes a symbol that is not quick, and moves the lane's position past it. In the result, `bias`
  * holds the coefficient's value. */
 __attribute__((noinline, cold)) static fl_symbol
-decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, fl_lane *lane) {
+decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, scalar_lane *lane) {
     lane->position += bits_taken(window);
     window = fl_bits_at(huffman->bytes, lane->position);
     fl_symbol symbol = fl_find_symbol(huffman, huffman->states[state].table, window);
@@ -105,7 +148,7 @@ decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, fl_lane 
     return symbol;
 }
 
-LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, fl_lane *whole) {
+LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, scalar_lane *whole) {
     const fl_symbol *quick = look_up(huffman, lane);
     uint32_t bits = quick->bits;
     size_t advance = quick->advance;
@@ -124,14 +167,14 @@ LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, fl_la
     lane->out += huffman->states[lane->state].step;
 }
 
-LANE_INLINE void decode_blocks(const fl_huffman *restrict huffman, fl_lane lanes[restrict]) {
-    registers held[FL_LANES];
+LANE_INLINE void decode_lanes(const fl_huffman *restrict huffman, scalar_lane lanes[restrict]) {
+    registers held[FL_DECODING_LANES];
     UNROLLED
-    for (int i = 0; i < FL_LANES; i++)
+    for (int i = 0; i < FL_DECODING_LANES; i++)
         held[i] = (registers){1, lanes[i].state, lanes[i].out};
     for (;;) {
         UNROLLED
-        for (int i = 0; i < FL_LANES; i++) {
+        for (int i = 0; i < FL_DECODING_LANES; i++) {
             uint32_t position = lanes[i].position + bits_taken(held[i].window);
             if (position >= lanes[i].stop || held[i].out >= lanes[i].end)
                 goto stopped;
@@ -141,15 +184,22 @@ LANE_INLINE void decode_blocks(const fl_huffman *restrict huffman, fl_lane lanes
         UNROLLED
         for (int symbol = 0; symbol < SYMBOLS_IN_ROUND; symbol++) {
             UNROLLED
-            for (int i = 0; i < FL_LANES; i++)
+            for (int i = 0; i < FL_DECODING_LANES; i++)
                 decode_symbol(huffman, &held[i], &lanes[i]);
         }
     }
 stopped:
     UNROLLED
-    for (int i = 0; i < FL_LANES; i++) {
+    for (int i = 0; i < FL_DECODING_LANES; i++) {
         lanes[i].position += bits_taken(held[i].window);
         lanes[i].state = held[i].state;
         lanes[i].out = held[i].out;
     }
+}
+
+LANE_INLINE uint64_t decode_blocks(const fl_huffman *huffman, fl_lanes *lanes) {
+    scalar_lane copies[FL_DECODING_LANES];
+    take_lanes(copies, FL_DECODING_LANES, lanes);
+    decode_lanes(huffman, copies);
+    return return_lanes(lanes, huffman, copies, FL_DECODING_LANES);
 }

@@ -2,8 +2,9 @@
  *
  * Decoding one bitstream is a chain of table look-ups, each of which waits for the previous one.
  * The branch at the end of each block also cannot be predicted. The kernels therefore interleave
- * several independent bitstreams, called lanes, which are not SIMD lanes. A lane's place within its
- * MCU is a state in a table, so the end of a block needs no branch.
+ * several independent bitstreams, called lanes. A lane's place within its MCU is a state in a
+ * table, so the end of a block needs no branch. Most tiers keep a few lanes in ordinary registers.
+ * AVX-512 decodes 32 lanes at once, in the elements of a vector.
  *
  * Each kernel has a plain C reference, and every other tier (see kernels.h) gives the same bits. */
 #pragma once
@@ -14,9 +15,13 @@
 #include <string.h>
 
 enum {
-    FL_LANES = 3,                /* The lanes of decode_blocks: as many as fit in the registers. */
-    FL_MEASURING_LANES = 4,      /* The lanes of measure_blocks. */
-    FL_BLOCK_SIZE = 64,          /* The coefficients in an 8x8 block. */
+    /* These many lanes of decode_blocks and of measure_blocks fit in ordinary registers. */
+    FL_DECODING_LANES = 3,
+    FL_MEASURING_LANES = 4,
+    FL_VECTOR_LANES = 32, /* These many lanes fit in a vector. decode_blocks takes no more. */
+    FL_MOST_LANES = 2 * FL_VECTOR_LANES,
+    FL_BLOCK_SIZE = 64, /* The coefficients in an 8x8 block. */
+    FL_BLOCK_BYTES = FL_BLOCK_SIZE * sizeof(int16_t),
     FL_MOST_BLOCKS_IN_UNIT = 10, /* A "unit" is the standard's MCU. */
     /* Each of three components may have a DC table, an AC table and a table of AC pairs. */
     FL_MOST_TABLES = 9,
@@ -29,9 +34,10 @@ enum {
     FL_SLOW = 0x80,
     FL_STATES_IN_BLOCK = 128, /* A state counts the coefficients done. 64 or more ends the block. */
     FL_END_OF_BLOCK = 64,     /* The `advance` of an end-of-block symbol. */
-    /* A lane may write this many blocks past its `end`, and read this many bytes past its
-     * `stop`. */
+    /* Past its end, a lane may decode this many blocks, or measure this many. Past its stop, it may
+       read this many bytes. */
     FL_OVERRUN_BLOCKS = 3,
+    FL_OVERRUN_MEASURED = 8,
     FL_OVERRUN_BYTES = 48,
 };
 
@@ -62,20 +68,70 @@ typedef struct fl_long_codes {
     int32_t end[17], offset[17];
 } fl_long_codes;
 
+enum {
+    FL_COMPACT_TABLES = 4,
+    FL_COMPACT_SYMBOLS = 384,
+    FL_LONGEST_CODE = 16,
+    /* Every end-of-block symbol is stored as this, since 0 is a DC difference of zero. */
+    FL_COMPACT_END_OF_BLOCK = 0x10,
+};
+
+/* A scan's Huffman tables in a form that is small enough to be looked up within vectors. */
+typedef struct fl_compact_codes {
+    /* Both arrays have an entry for each table and code length. A limit is one past the last code
+     * of that length, padded with zeros to 16 bits. Adding the offset to a code gives its index in
+     * `symbols`. */
+    uint16_t limits[FL_COMPACT_TABLES * FL_LONGEST_CODE],
+        offsets[FL_COMPACT_TABLES * FL_LONGEST_CODE];
+    uint8_t symbols[FL_COMPACT_SYMBOLS];
+    uint8_t places[FL_BLOCK_SIZE]; /* The index in a block of each coefficient, in zigzag order. */
+    /* For each block of an MCU: the numbers of its tables, and the block that follows it. */
+    uint16_t dc_tables[FL_MOST_BLOCKS_IN_UNIT], ac_tables[FL_MOST_BLOCKS_IN_UNIT],
+        following[FL_MOST_BLOCKS_IN_UNIT];
+    bool fits; /* If false, the scan has too many tables or symbols, and the rest is not valid. */
+} fl_compact_codes;
+
 /* Everything that the Huffman kernels read. image/jpeg/tables.c builds the tables. */
 typedef struct fl_huffman {
     fl_scan_state states[FL_MOST_BLOCKS_IN_UNIT * FL_STATES_IN_BLOCK];
     fl_symbol symbols[FL_MOST_TABLES << FL_LOOKUP_BITS];
     fl_long_codes codes[FL_MOST_TABLES];
+    fl_compact_codes compact;
     const uint8_t *bytes; /* The entropy-coded data, without byte stuffing or restart markers. */
 } fl_huffman;
 
-typedef struct fl_lane {
+/* The lanes of a Huffman kernel, with an array for each field so that a vector can load it. */
+typedef struct fl_lanes {
     /* The bit offsets in `bytes` of the next symbol, and at which to stop. */
-    uint32_t position, stop;
-    size_t state;       /* An index into `states`. */
-    uint8_t *out, *end; /* Where the current block's output goes, and where to stop. */
-} fl_lane;
+    uint32_t positions[FL_MOST_LANES], stops[FL_MOST_LANES];
+    /* The byte offsets in `output` of the current block's output, and at which to stop. */
+    uint32_t outs[FL_MOST_LANES], ends[FL_MOST_LANES];
+    /* The block of the MCU times FL_STATES_IN_BLOCK, plus its coefficients that are done. */
+    uint16_t states[FL_MOST_LANES];
+    uint64_t busy;  /* A bit for each lane that has work. The other lanes are left alone. */
+    uint32_t spare; /* The offset of a coefficient that decode_blocks may overwrite at any time. */
+    uint8_t *output;
+} fl_lanes;
+
+/* Starts a lane at `position`, the first bit of an MCU, to write `size` bytes from offset `out`. */
+static inline void fl_start_lane(fl_lanes *lanes, size_t lane, uint32_t position, uint32_t stop,
+                                 size_t out, size_t size) {
+    lanes->positions[lane] = position;
+    lanes->stops[lane] = stop;
+    lanes->outs[lane] = (uint32_t)out;
+    lanes->ends[lane] = (uint32_t)(out + size);
+    lanes->states[lane] = 0;
+    lanes->busy |= UINT64_C(1) << lane;
+}
+
+static inline bool fl_lane_has_stopped(const fl_lanes *lanes, size_t lane) {
+    return lanes->positions[lane] >= lanes->stops[lane] || lanes->outs[lane] >= lanes->ends[lane];
+}
+
+/* Runs the busy lanes, of which there must be some, until one or more reach their stop or their
+ * end. Returns a bit for each of those lanes. How far the other lanes have got depends on the tier.
+ */
+typedef uint64_t fl_huffman_kernel(const fl_huffman *huffman, fl_lanes *lanes);
 
 /* measure_blocks sets this bit in the start position of a block that holds an invalid code. */
 #define FL_BAD_BLOCK (UINT32_C(1) << 31)
@@ -102,14 +158,14 @@ typedef struct fl_jpeg_kernels {
     /* Copies the bytes before the first 0xff, and returns how many there are. It may write further
      * bytes to `out`, up to `size` in all. */
     size_t (*copy_plain_bytes)(uint8_t *out, const uint8_t *in, size_t size);
-    /* Finds the block boundaries without decoding any coefficient. It runs until any lane reaches
-     * its `stop` or its `end`. For each block it writes the bit position of the block's end to
-     * `out`, as a uint32_t. The uint32_t before `out` must hold the start of the current block. */
-    void (*measure_blocks)(const fl_huffman *huffman, fl_lane lanes[FL_MEASURING_LANES]);
-    /* Decodes int16_t coefficients into blocks that the caller has zeroed. It runs until any lane
-     * reaches its `stop` or its `end`. A DC coefficient is left as the difference that the file
-     * stores. */
-    void (*decode_blocks)(const fl_huffman *huffman, fl_lane lanes[FL_LANES]);
+    /* Finds the block boundaries without decoding any coefficient. For each block it writes the bit
+     * position of the block's end, as a uint32_t. The uint32_t before a lane's `out` must hold the
+     * start of the current block. */
+    fl_huffman_kernel *measure_blocks;
+    /* Decodes int16_t coefficients into blocks that the caller has zeroed. A DC coefficient is left
+     * as the difference that the file stores. */
+    fl_huffman_kernel *decode_blocks;
+    bool has_vector_lanes; /* If true, those two kernels gain from all the lanes they take. */
     /* Dequantises the blocks and applies the inverse DCT. Each block becomes a square of 8 / shrink
      * levels on a side. `shrink` is 1, 2 or 4. */
     void (*transform_blocks)(uint8_t *out, size_t stride, const fl_block_row *blocks,
@@ -126,13 +182,23 @@ const fl_jpeg_kernels *fl_best_jpeg_kernels(void);
 
 extern const fl_jpeg_kernels fl_jpeg_kernels_plain;
 void fl_jpeg_kernels_add_avx2(fl_jpeg_kernels *kernels);
+void fl_jpeg_kernels_add_avx512(fl_jpeg_kernels *kernels);
 void fl_jpeg_kernels_add_neon(fl_jpeg_kernels *kernels);
+/* These are shared among the files of the AVX-512 tier, which leaves some calls to AVX2. */
+void fl_transform_blocks_avx2(uint8_t *out, size_t stride, const fl_block_row *blocks,
+                              const fl_quantiser *quantiser, int shrink);
+fl_huffman_kernel fl_measure_blocks_avx2, fl_decode_blocks_avx2;
+fl_huffman_kernel fl_measure_blocks_avx512, fl_decode_blocks_avx512;
 
 /* Returns a window whose top bits are the data at bit `position`. At least 57 bits are valid. */
 static inline uint64_t fl_bits_at(const uint8_t *bytes, uint32_t position) {
     uint64_t word;
     memcpy(&word, bytes + (position >> 3), sizeof word);
     return __builtin_bswap64(word) << (position & 7);
+}
+
+static inline bool fl_ends_block(const fl_long_codes *codes, int symbol) {
+    return !codes->is_dc && symbol % 16 == 0 && symbol != 0xf0;
 }
 
 /* Returns the entry for a valid code of `length` bits, followed by a value of the given sign. */

@@ -2,7 +2,7 @@
  * instructions that would help them. */
 #include <arm_neon.h>
 
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -26,7 +26,7 @@ INLINE vector subtract(vector a, vector b) { return vqsubq_s16(a, b); }
 INLINE vector multiply(vector a, int16_t by) { return vqrdmulhq_n_s16(a, by); }
 INLINE vector halve(vector a) { return vshrq_n_s16(a, 1); }
 
-#include "kernels/transform.h"
+#include "kernels/jpeg/transform.h"
 
 /* Three perfect shuffles. */
 INLINE void transpose(vector v[8]) {

@@ -4,7 +4,7 @@
  * subtract, halve and multiply. `multiply` takes a constant with 15 fractional bits, and rounds. */
 #pragma once
 
-#include "kernels/jpeg.h"
+#include "kernels/jpeg/jpeg.h"
 
 static inline __attribute__((always_inline)) void transform_pass(vector v[8]) {
     vector sum = add(v[0], v[4]), difference = subtract(v[0], v[4]);

@@ -47,7 +47,7 @@ endif()
 
 # Objects, so that the tests can reach what the shared library hides.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "_(avx2|avx512|neon)\\.c$|src/video/ffmpeg/|src/image/avif/libavif/")
+list(FILTER sources EXCLUDE REGEX "_(sse2|avx2|avx512|neon)\\.c$|src/video/ffmpeg/|src/image/avif/libavif/")
 add_library(feedline_objects OBJECT ${sources})
 set_source_files_properties(src/formats/json/tokens.cpp PROPERTIES COMPILE_OPTIONS -std=gnu++17)
 target_include_directories(feedline_objects PUBLIC include src)
@@ -58,9 +58,10 @@ set(libraries jpeg png webp webpdemux gif jansson xxhash z deflate zstd snappy l
 list(TRANSFORM libraries PREPEND dependency::)
 target_link_libraries(feedline_objects PUBLIC ${libraries} Threads::Threads ${CMAKE_DL_LIBS} m)
 if(FEEDLINE_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  file(GLOB_RECURSE sse2_sources CONFIGURE_DEPENDS src/kernels/*_sse2.c)
   file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/kernels/*_avx2.c)
   file(GLOB_RECURSE avx512_sources CONFIGURE_DEPENDS src/kernels/*_avx512.c)
-  target_sources(feedline_objects PRIVATE ${avx2_sources} ${avx512_sources})
+  target_sources(feedline_objects PRIVATE ${sse2_sources} ${avx2_sources} ${avx512_sources})
   set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS
                               "-mavx2;-mf16c;-mbmi;-mbmi2;-mlzcnt;-mpopcnt;-mmovbe")
   set(avx512_options -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2

@@ -95,7 +95,7 @@ sanitize: $(VENV)/build.done
 		$(WITHOUT_REAL_DATA) $(shell setarch -R true 2>/dev/null && echo setarch -R))
 
 # The NEON kernels against plain C, under emulation.
-ARM_KERNELS := $(filter-out %_avx2.c %_avx512.c,$(wildcard src/kernels/*_*.c src/kernels/*/*_*.c)) \
+ARM_KERNELS := $(filter-out %_sse2.c %_avx2.c %_avx512.c,$(wildcard src/kernels/*_*.c src/kernels/*/*_*.c)) \
 	src/kernels/dispatch.c src/image/jpeg/tables.c
 test-arm:
 	scripts/need-packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libxxhash-dev

@@ -32,10 +32,10 @@ static bool has_avx512(void) {
 
 unsigned fl_cpu_tiers(void) {
 #ifdef FL_HAVE_AVX2
-    if (has_avx2())
-        return has_avx512() ? FL_TIER_AVX2 | FL_TIER_AVX512 : FL_TIER_AVX2;
-#endif
-#ifdef FL_HAVE_NEON
+    if (!has_avx2())
+        return FL_TIER_SSE2;
+    return FL_TIER_SSE2 | FL_TIER_AVX2 | (has_avx512() ? FL_TIER_AVX512 : 0);
+#elif defined FL_HAVE_NEON
     return FL_TIER_NEON;
 #else
     return 0;
@@ -45,6 +45,8 @@ unsigned fl_cpu_tiers(void) {
 fl_kernels fl_kernels_for(unsigned tiers) {
     fl_kernels kernels = fl_kernels_plain;
 #ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_SSE2)
+        fl_kernels_add_sse2(&kernels);
     if (tiers & FL_TIER_AVX2)
         fl_kernels_add_avx2(&kernels);
     if (tiers & FL_TIER_AVX512)
@@ -85,6 +87,8 @@ const fl_stripe_kernels *fl_stripe_kernels_for(unsigned tiers) {
 fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
     fl_jpeg_kernels kernels = fl_jpeg_kernels_plain;
 #ifdef FL_HAVE_AVX2
+    if (tiers & FL_TIER_SSE2)
+        fl_jpeg_kernels_add_sse2(&kernels);
     if (tiers & FL_TIER_AVX2)
         fl_jpeg_kernels_add_avx2(&kernels);
     if (tiers & FL_TIER_AVX512)
@@ -97,16 +101,19 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers) {
     return kernels;
 }
 
-const fl_band_kernels *fl_band_kernels_for(unsigned tiers) {
+fl_band_kernels fl_band_kernels_for(unsigned tiers) {
+    fl_band_kernels kernels = fl_band_kernels_plain;
 #ifdef FL_HAVE_AVX2
     if (tiers & FL_TIER_AVX2)
-        return &fl_band_kernels_avx2;
+        return fl_band_kernels_avx2;
+    if (tiers & FL_TIER_SSE2)
+        fl_band_kernels_add_sse2(&kernels);
 #endif
 #ifdef FL_HAVE_NEON
     if (tiers & FL_TIER_NEON)
-        return &fl_band_kernels_neon;
+        return fl_band_kernels_neon;
 #endif
-    return &fl_band_kernels_plain;
+    return kernels;
 }
 
 fl_augment_kernels fl_augment_kernels_for(unsigned tiers) {
@@ -147,7 +154,8 @@ static pthread_once_t best_once = PTHREAD_ONCE_INIT;
 
 static void choose_best(void) {
     const char *choice = getenv("FEEDLINE_CPU");
-    best_tiers = choice && strcmp(choice, "plain") == 0 ? 0 : fl_cpu_tiers();
+    best_tiers =
+        choice && strcmp(choice, "plain") == 0 ? fl_cpu_tiers() & FL_TIER_SSE2 : fl_cpu_tiers();
     best = fl_kernels_for(best_tiers);
     best_augment = fl_augment_kernels_for(best_tiers);
     best_jpeg = fl_jpeg_kernels_for(best_tiers);

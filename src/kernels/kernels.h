@@ -130,18 +130,20 @@ typedef struct fl_kernels {
     void (*finish_stores)(void);
 } fl_kernels;
 
-enum { FL_TIER_AVX2 = 1, FL_TIER_NEON = 2, FL_TIER_AVX512 = 4 };
+enum { FL_TIER_AVX2 = 1, FL_TIER_NEON = 2, FL_TIER_AVX512 = 4, FL_TIER_SSE2 = 8 };
 
 /* Returns the mask of tiers that both this CPU and this build support. */
 unsigned fl_cpu_tiers(void);
 /* Returns the plain C kernels, overwritten by those of each tier in the mask `tiers`. */
 fl_kernels fl_kernels_for(unsigned tiers);
-/* These return the tiers and the kernels in use: the best for this CPU, or plain C if the
- * environment has FEEDLINE_CPU=plain. The choice is made once for the process. */
+/* These return the tiers and the kernels in use, which are the best for this CPU. If the
+ * environment has FEEDLINE_CPU=plain, they are plain C, and SSE2 on x86-64, where every CPU has it.
+ * The choice is made once for the process. */
 unsigned fl_best_tiers(void);
 const fl_kernels *fl_best_kernels(void);
 
 extern const fl_kernels fl_kernels_plain;
+void fl_kernels_add_sse2(fl_kernels *kernels);
 void fl_kernels_add_avx2(fl_kernels *kernels);
 void fl_kernels_add_avx512(fl_kernels *kernels);
 void fl_kernels_add_neon(fl_kernels *kernels);

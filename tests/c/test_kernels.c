@@ -20,7 +20,7 @@ typedef struct tier {
     fl_kernels pixels;
     fl_jpeg_kernels jpeg;
     fl_augment_kernels augment;
-    const fl_band_kernels *bands;
+    fl_band_kernels bands;
     const fl_sample_kernels *samples;
     const fl_png_kernels *png;
     const fl_stripe_kernels *stripes;
@@ -300,11 +300,11 @@ static void decode_band(const tier *k, uint8_t *out, const trial *t, bool refine
         lanes[i] = (fl_band_lane){8U * t->in[i], t->in[i] % 8 == 0, blocks + i * BLOCKS_IN_LANE,
                                   blocks + (i + 1) * BLOCKS_IN_LANE};
     if (refines)
-        k->bands->list_zeros(&band, blocks, BAND_BLOCKS);
-    (refines ? k->bands->decode_refining : k->bands->decode_first)(&band, lanes,
-                                                                   1 + t->in[5] % FL_BAND_LANES);
+        k->bands.list_zeros(&band, blocks, BAND_BLOCKS);
+    (refines ? k->bands.decode_refining : k->bands.decode_first)(&band, lanes,
+                                                                 1 + t->in[5] % FL_BAND_LANES);
     if (refines)
-        k->bands->apply_corrections(&band, blocks, BAND_BLOCKS);
+        k->bands.apply_corrections(&band, blocks, BAND_BLOCKS);
     for (size_t i = 0; i < FL_BAND_LANES; i++, out += 2 * sizeof(uint32_t))
         memcpy(out, (uint32_t[]){lanes[i].position, lanes[i].run}, 2 * sizeof(uint32_t));
     for (size_t i = 0; i < BAND_BLOCKS; i++, out += sizeof blocks->coefficients)
@@ -323,8 +323,8 @@ static void reorder(const tier *k, uint8_t *out, const trial *t) {
     uint8_t order[FL_BLOCK_SIZE];
     for (size_t i = 0; i < FL_BLOCK_SIZE; i++)
         order[i] = t->in[i] % FL_BLOCK_SIZE;
-    k->bands->reorder_blocks((int16_t *)out, t->channels * FL_BLOCK_SIZE, blocks, 1 + t->length % 2,
-                             1 + t->length % 5, order);
+    k->bands.reorder_blocks((int16_t *)out, t->channels * FL_BLOCK_SIZE, blocks, 1 + t->length % 2,
+                            1 + t->length % 5, order);
 }
 
 /* The kernels that work in place get three planes of the input. */
@@ -654,7 +654,9 @@ int main(int count, char **words) {
     unsigned best = fl_cpu_tiers(), narrow = best & ~(unsigned)FL_TIER_AVX512;
     if (count > 1 && strcmp(words[1], "--time") == 0)
         time_kernels(narrow, random);
-    bool agree =
-        agrees_with_plain(best, random) && (narrow == best || agrees_with_plain(narrow, random));
+    unsigned base = best & FL_TIER_SSE2;
+    bool agree = agrees_with_plain(best, random) &&
+                 (narrow == best || agrees_with_plain(narrow, random)) &&
+                 (base == 0 || base == narrow || agrees_with_plain(base, random));
     return agree ? EXIT_SUCCESS : EXIT_FAILURE;
 }

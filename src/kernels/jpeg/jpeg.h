@@ -181,6 +181,7 @@ fl_jpeg_kernels fl_jpeg_kernels_for(unsigned tiers);
 const fl_jpeg_kernels *fl_best_jpeg_kernels(void);
 
 extern const fl_jpeg_kernels fl_jpeg_kernels_plain;
+void fl_jpeg_kernels_add_sse2(fl_jpeg_kernels *kernels);
 void fl_jpeg_kernels_add_avx2(fl_jpeg_kernels *kernels);
 void fl_jpeg_kernels_add_avx512(fl_jpeg_kernels *kernels);
 void fl_jpeg_kernels_add_neon(fl_jpeg_kernels *kernels);

@@ -1,6 +1,6 @@
 #include <immintrin.h>
 
-#include "kernels/jpeg/jpeg.huffman_lanes.h"
+#include "kernels/jpeg/huffman_lanes.h"
 
 #define INLINE static inline __attribute__((always_inline))
 

@@ -1,4 +1,4 @@
-#include "kernels/jpeg/jpeg.huffman_lanes.h"
+#include "kernels/jpeg/huffman_lanes.h"
 
 /* cos(a pi / 16) cos(b pi / 16), for a and b in 4, 1, 2, 3, 4, 3, 2, 1. */
 const int16_t fl_dct_scales[FL_BLOCK_SIZE] = {

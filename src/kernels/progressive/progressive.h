@@ -121,9 +121,10 @@ typedef struct fl_band_kernels {
 } fl_band_kernels;
 
 /* Returns the kernels of the best tier in the mask `tiers`. */
-const fl_band_kernels *fl_band_kernels_for(unsigned tiers);
+fl_band_kernels fl_band_kernels_for(unsigned tiers);
 
 extern const fl_band_kernels fl_band_kernels_plain, fl_band_kernels_avx2, fl_band_kernels_neon;
+void fl_band_kernels_add_sse2(fl_band_kernels *kernels);
 
 /* Returns a mask with a bit for each coefficient from `first` to `last`. */
 static inline uint64_t fl_band_mask(uint32_t first, uint32_t last) {

@@ -23,12 +23,6 @@ INLINE __m256i count_bits(__m256i bytes) {
                            _mm256_shuffle_epi8(counts, _mm256_srli_epi16(bytes, 4) & low));
 }
 
-static inline uint64_t count_bits_of_bytes(uint64_t bits) {
-    bits -= bits >> 1 & 0x55 * EACH_BYTE;
-    bits = (bits & 0x33 * EACH_BYTE) + (bits >> 2 & 0x33 * EACH_BYTE);
-    return (bits + (bits >> 4)) & 0x0f * EACH_BYTE;
-}
-
 /* Returns a bit for each of 32 coefficients, which is set if the coefficient is zero. */
 INLINE uint64_t find_zeros(const __m256i *coefficients) {
     __m256i bytes =

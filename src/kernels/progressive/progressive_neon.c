@@ -16,10 +16,6 @@ static void decode_refining_neon(const fl_band *band, fl_band_lane *lanes, size_
 INLINE uint8x16_t repeat_word(uint64_t word) { return vreinterpretq_u8_u64(vdupq_n_u64(word)); }
 INLINE uint8x16_t own_bit(void) { return repeat_word(0x8040201008040201); }
 
-static inline uint64_t count_bits_of_bytes(uint64_t bits) {
-    return vget_lane_u64(vreinterpret_u64_u8(vcnt_u8(vcreate_u8(bits))), 0);
-}
-
 /* Returns a byte for each of 16 coefficients. It has the coefficient's bit if that is zero. */
 INLINE uint8x16_t find_zeros(const int16_t *coefficients) {
     uint16x8_t low = vceqzq_s16(vld1q_s16(coefficients));

@@ -2,6 +2,10 @@
  * time. The vector tiers of list_zeros share this. */
 #pragma once
 
+#ifdef __ARM_NEON
+#include <arm_neon.h>
+#endif
+
 #include "kernels/progressive/progressive.h"
 
 #define PLACE_OF(bit, byte)                                                                        \
@@ -19,8 +23,16 @@ static const uint64_t places_of_bits[256] = {PLACES_64(0), PLACES_64(64), PLACES
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
-/* The including file defines this. It returns the number of set bits in each byte. */
-static inline uint64_t count_bits_of_bytes(uint64_t bits);
+/* Returns the number of set bits in each byte. */
+static inline uint64_t count_bits_of_bytes(uint64_t bits) {
+#ifdef __ARM_NEON
+    return vget_lane_u64(vreinterpret_u64_u8(vcnt_u8(vcreate_u8(bits))), 0);
+#else
+    bits -= bits >> 1 & 0x55 * EACH_BYTE;
+    bits = (bits & 0x33 * EACH_BYTE) + (bits >> 2 & 0x33 * EACH_BYTE);
+    return (bits + (bits >> 4)) & 0x0f * EACH_BYTE;
+#endif
+}
 
 /* `is_zero` has a bit for each of the block's coefficients. */
 static inline void list_zeros_of(const fl_band *band, fl_band_block *block, uint64_t is_zero) {

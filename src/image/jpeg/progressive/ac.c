@@ -31,8 +31,8 @@ static void clear_blocks(fl_band_block *blocks, const fl_band_block *end) {
 
 static void run_lanes(const fl_progression *self, const fl_progressive_scan *scan,
                       fl_band_lane *lanes, size_t count) {
-    (scan->refines ? self->kernels->decode_refining : self->kernels->decode_first)(scan->bands,
-                                                                                   lanes, count);
+    (scan->refines ? self->kernels.decode_refining : self->kernels.decode_first)(scan->bands, lanes,
+                                                                                 count);
 }
 
 /* Takes the piece's blocks up to the next restart, and returns a lane for them. The lane begins in
@@ -57,7 +57,7 @@ static bool walk_piece(const fl_progression *self, const fl_progressive_scan *sc
                        fl_progressive_mark *at) {
     fl_progression_put_mark(self, scan, piece.first, *at);
     if (scan->refines)
-        self->kernels->list_zeros(scan->bands, piece.blocks, (size_t)(piece.end - piece.first));
+        self->kernels.list_zeros(scan->bands, piece.blocks, (size_t)(piece.end - piece.first));
     while (piece.first < piece.end) {
         uint32_t limit = scan->intervals[piece.first / scan->interval + 1];
         fl_band_lane lane = start_lane(scan, &piece, *at);
@@ -120,10 +120,10 @@ static void decode_group(const fl_progression *self, int component, group *group
         if (!is_ac_scan_of(scan, component))
             continue;
         if (scan->refines)
-            self->kernels->list_zeros(scan->bands, group->blocks, count);
+            self->kernels.list_zeros(scan->bands, group->blocks, count);
         decode_pieces(self, scan, group);
         if (scan->refines)
-            self->kernels->apply_corrections(scan->bands, group->blocks, count);
+            self->kernels.apply_corrections(scan->bands, group->blocks, count);
     }
     group->count = 0;
     group->blocks = group->end;

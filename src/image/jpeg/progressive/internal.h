@@ -36,7 +36,7 @@ typedef struct fl_progressive_scan {
 
 struct fl_progression {
     fl_scan_layout layout;
-    const fl_band_kernels *kernels;
+    fl_band_kernels kernels;
     size_t used; /* The offset in the file of the marker that ends the image. */
     int scan_count;
     fl_progressive_scan scans[FL_MOST_SCANS];

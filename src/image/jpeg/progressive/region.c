@@ -20,8 +20,8 @@ static void gather_blocks(const decoded *self, int component, int64_t x, int64_t
     else if (x + (int64_t)((count - 1) * across) >= self->blocks[component].width)
         real--;
     if (real > 0)
-        progression->kernels->reorder_blocks(out, unit_size, self->rows[component][y] + x, across,
-                                             real, progression->order);
+        progression->kernels.reorder_blocks(out, unit_size, self->rows[component][y] + x, across,
+                                            real, progression->order);
     for (size_t i = real; i < count; i++)
         memset(out + i * unit_size, 0, FL_BLOCK_SIZE * sizeof *out);
     const int16_t *dc = progression->dc[component] + y * self->units.width * (int64_t)across + x;

@@ -1,5 +1,5 @@
-/* feedline check: decodes every image or parses every line, and lists the rows that fail. It also
- * lists the boxes that are empty, or that reach outside their image. */
+/* feedline check: decodes every image or array, or parses every line, and lists the rows that fail.
+ * It also lists the boxes that are empty, or that reach outside their image. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -189,8 +189,9 @@ fl_status run_check(fl_dataset *dataset, const settings *given, fl_error *error)
     }
     fl_dataset *decoded = fl_dataset_retain(dataset);
     bool is_plain = reads_plain_rows(given);
-    fl_status status = is_plain ? FL_OK : add_step(&decoded, "DecodeImage", NULL, error);
-    if (status == FL_OK && !is_plain) {
+    const char *decoder = given->checks_arrays ? "DecodeNpy" : "DecodeImage";
+    fl_status status = is_plain ? FL_OK : add_step(&decoded, decoder, NULL, error);
+    if (status == FL_OK && !is_plain && !given->checks_arrays) {
         found.samples = fl_dataset_retain(dataset);
         status =
             add_step(&found.samples, "DecodeImage",

@@ -51,6 +51,7 @@ typedef struct settings {
     bool clear;
     const char *key;
     int64_t unused_days;
+    bool checks_arrays; /* Each file is one .npy array. Only `check` reads files in that way. */
 } settings;
 
 /* Runs one subcommand, and prints its result. A subcommand that has found and printed bad data
@@ -71,6 +72,8 @@ extern const fl_monitor terminal_monitor;
 
 /* Lists the formats that --format accepts, in the way that fl_format_name does. */
 const char *offered_format(int index);
+/* Returns true if every path ends in .npy, and no option says that the files hold tokens. */
+bool names_arrays(fl_names paths, const settings *given);
 /* Without --format, the format is guessed from the first path. Either way, `format` is set. */
 fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_error *error);
 /* Returns true if the rows are JSON or text, and --column has not named any images in them. */

@@ -38,7 +38,7 @@ static const command commands[] = {
     {.name = "check",
      .run = run_check,
      .options = "c",
-     .summary = "decode every image whole, or parse every line, and list the bad ones",
+     .summary = "decode every image or .npy array, or parse every line, and list the bad ones",
      .annotation_use = CHECKS_EVERYTHING,
      .help = ""},
     {.name = "preview",
@@ -253,6 +253,7 @@ static fl_status open_and_run(const command *chosen, fl_names paths, settings *g
                               fl_error *error) {
     if (strchr(chosen->options, 'o'))
         TRY(refuse_overwriting(paths, given->output, error));
+    given->checks_arrays = chosen->run == run_check && names_arrays(paths, given);
     fl_dataset *dataset = NULL;
     fl_status status = open_dataset(paths, given, &dataset, error);
     if (status == FL_OK && strchr(chosen->options, 'c') && !reads_annotations(given) &&

@@ -1,6 +1,7 @@
 /* Opens the user's paths in the right format, and finds the column that has the images. */
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli.h"
 
@@ -110,6 +111,19 @@ static fl_status open_as(const char *format, fl_names paths, const settings *giv
     return status;
 }
 
+/* An error about a file's content misleads if the format that was guessed is wrong. */
+static void explain_guess(const char *path, const char *format) {
+    char message[160];
+    snprintf(message, sizeof message,
+             "the files were taken for %s; if they are something else, pass --format", format);
+    if (strcmp(format, "tokens") == 0)
+        print_message("warning",
+                      "the files were taken for tokens; to check .npy files of other "
+                      "arrays, give `feedline check` a pattern such as \"data/**/*.npy\"");
+    else if (fl_format_guess(path, 1))
+        print_message("warning", message);
+}
+
 /* Tries each likely format until one finds files. If none does, the first format's error is kept,
  * because it is the likeliest to help. */
 static fl_status open_by_guessing(fl_names paths, settings *given, fl_dataset **out,
@@ -122,15 +136,23 @@ static fl_status open_by_guessing(fl_names paths, settings *given, fl_dataset **
         if (status != FL_OK && (i == 0 || status != FL_ERROR_NOT_FOUND))
             *error = attempt;
     }
-    if (status != FL_OK && status != FL_ERROR_NOT_FOUND && strcmp(given->format, "tokens") == 0)
-        print_message("warning", "the files were taken for tokens; the command does not read .npy "
-                                 "images, which need read_files and DecodeNpy() in Python");
+    if (status == FL_ERROR_DATA || status == FL_ERROR_ARGUMENT)
+        explain_guess(paths.items[0], given->format);
     return status;
 }
 
 static bool has_token_options(const token_settings *tokens) {
     return tokens->dtype || tokens->length != FL_AUTO || tokens->overlap != FL_AUTO ||
            tokens->eos != FL_AUTO;
+}
+
+bool names_arrays(fl_names paths, const settings *given) {
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *extension = strrchr(paths.items[i], '.');
+        if (!extension || strcasecmp(extension, ".npy") != 0)
+            return false;
+    }
+    return !given->format && !has_token_options(&given->tokens);
 }
 
 /* COCO's annotations are a JSON file, and YOLO's are a folder. */
@@ -153,6 +175,8 @@ fl_status open_dataset(fl_names paths, settings *given, fl_dataset **out, fl_err
     TRY(choose_annotated_format(given, error));
     if (!given->format && has_token_options(&given->tokens))
         given->format = "tokens";
+    if (!given->format && given->checks_arrays)
+        given->format = "files";
     fl_status status = given->format ? open_as(given->format, paths, given, out, error)
                                      : open_by_guessing(paths, given, out, error);
     clear_progress();

@@ -5,10 +5,13 @@
 #include "cli.h"
 
 fl_status add_step(fl_dataset **dataset, const char *name, const char *arguments, fl_error *error) {
-    fl_step *step;
+    fl_step *step, *settled = NULL;
     TRY(fl_step_create(name, arguments, &step, error));
     fl_dataset *before = *dataset;
-    fl_status status = fl_dataset_transform(before, "image", step, NULL, dataset, error);
+    fl_status status = fl_step_settle(step, before, "image", NULL, &settled, error);
+    if (status == FL_OK)
+        status = fl_dataset_transform(before, "image", settled, NULL, dataset, error);
+    fl_step_release(settled);
     fl_step_release(step);
     if (status == FL_OK)
         fl_dataset_release(before);

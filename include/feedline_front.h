@@ -119,15 +119,6 @@ FL_FRONT_API bool fl_dataset_holds_nested(const fl_dataset *dataset, int column)
 FL_FRONT_API FL_CHECKED fl_status fl_nested_encode(const fl_item *items, size_t count,
                                                    fl_array *out, fl_error *error);
 
-/* ---- Steps */
-
-/* Some steps, such as DecodeNpy without `dtype` and `shape`, learn the type of their result from
- * sample rows. Gives a step whose arguments are complete for this column, which the caller
- * releases. For any other step, that is the step itself, and nothing is read. */
-FL_FRONT_API FL_CHECKED fl_status fl_step_settle(fl_step *step, fl_dataset *dataset,
-                                                 const char *column, const fl_monitor *monitor,
-                                                 fl_step **out, fl_error *error);
-
 /* ---- Sources */
 
 /* Like fl_from_arrow, but the dataset has these classes, and fl_dataset_save writes `tag` in place

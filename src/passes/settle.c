@@ -3,7 +3,6 @@
  * step has those arguments, so a saved dataset loads without reading anything. */
 #include "base/threads/cancel_scope.h"
 #include "column/infer.h"
-#include "feedline_front.h"
 #include "loader/scan.h"
 #include "order/split.h"
 

@@ -1,5 +1,4 @@
 /* Injects faults into jobs that make wide pixels. See jobs.h. */
-#include "feedline_front.h"
 #include "jobs.h"
 
 static fl_status add_settled_step(fl_dataset **dataset, const char *name, const char *arguments) {

@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import feedline as fl
 from advice.following import PNG, saved
+from support.image_files import npy
 from support.paths import SAMPLES
 
 
@@ -50,3 +52,18 @@ def test_a_cache_folder_is_named(monkeypatch, tmp_path):
 def test_video_is_read_from_python():
     assert "use read_videos" in run("inspect", SAMPLES / "clip.mp4")[1]
     assert len(fl.read_videos(SAMPLES / "clip.mp4", frames=2)[0]["video"]) == 2
+
+
+def test_a_folder_of_arrays_is_checked_through_a_pattern():
+    saved("data/near/a.npy", npy(np.ones((4, 5), np.float32)))
+    assert 'a pattern such as "data/**/*.npy"' in run("check", "data")[1]
+    assert run("check", "data/**/*.npy") == (0, "1 rows checked, 0 bad\n")
+
+
+def test_a_wrong_guess_at_a_folder_is_named():
+    saved("data/a.csv", "n\n1\n")
+    saved("data/terms", "A file without an extension may be Parquet.")
+    assert (
+        "taken for parquet; if they are something else, pass --format" in run("inspect", "data")[1]
+    )
+    assert run("inspect", "data", "--format=csv")[0] == 0

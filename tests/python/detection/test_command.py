@@ -178,7 +178,8 @@ def test_check_points_to_unchecked_labels_and_lists_empty_boxes(tmp_path):
 
 def test_check_says_what_reads_npy_images(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((8, 9, 13), np.uint16))
-    assert "read_files and DecodeNpy()" in run("check", tmp_path, status=2)
+    assert "give `feedline check` a pattern" in run("check", tmp_path, status=2)
+    assert "1 rows checked, 0 bad" in run("check", tmp_path / "**/*.npy")
     assert fl.read_files(tmp_path).transform("bytes", fl.DecodeNpy())[0]["bytes"].shape == (
         8,
         9,

@@ -72,6 +72,19 @@ def test_check_lists_every_bad_file(tmp_path):
     assert text.endswith("10 rows checked, 2 bad\n")
 
 
+def test_check_lists_every_bad_array(tmp_path):
+    paths = [tmp_path / f"{row:02}.npy" for row in range(40)]
+    for row, path in enumerate(paths):
+        np.save(path, np.ones((4 + row, 5), np.float32))
+    assert run("check", tmp_path / "*.npy") == "40 rows checked, 0 bad\n"
+    paths[0].write_bytes(paths[0].read_bytes()[:-1])
+    paths[7].write_bytes(b"")
+    np.save(paths[20], np.array([{}]))
+    np.save(paths[39], np.ones((4, 6), np.float32))
+    found = json.loads(run("check", *paths, "--json", status=1))["bad_rows"]
+    assert [bad["path"] for bad in found] == [str(paths[row]) for row in (0, 7, 20, 39)]
+
+
 def test_check_tells_a_sound_tiff_of_floats_from_a_damaged_one(tmp_path):
     depths = Image.fromarray(np.random.default_rng(0).random((20, 20), np.float32))
     depths.save(tmp_path / "a.tif", compression="tiff_adobe_deflate")

@@ -39,6 +39,7 @@ def test_c_programs_find_the_library(files, tmp_path):
     assert "checked, 0 bad" in run(prefix / "bin/feedline", "check", files / "picture.avif")
 
     (library,) = prefix.glob("**/libfeedline.so")
+    assert "soname: [libfeedline.so.0]" in run("readelf", "-d", library)
     exported = re.findall(r" [A-Z] (\w+)", run("nm", "-D", "--defined-only", library))
     header = (prefix / "include/feedline.h").read_text()
     assert set(exported) == set(re.findall(r"\nFL_API [^;(]*?(fl_\w+)\(", header))
@@ -49,7 +50,8 @@ def test_c_programs_find_the_library(files, tmp_path):
     assert "epoch 1: 3 images" in run("./train", "images")
 
     Path("CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.22)\nproject(user C)\nfind_package(feedline REQUIRED)\n"
+        "cmake_minimum_required(VERSION 3.22)\nproject(user C)\n"
+        "find_package(feedline 0.1 REQUIRED)\n"  # What was written for any release still builds.
         f"add_executable(train {example})\ntarget_link_libraries(train feedline::feedline)\n"
     )
     run("cmake", "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")

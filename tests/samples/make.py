@@ -96,3 +96,12 @@ documents = [
 (HERE / "yolo/classes.txt").write_text("cat\ndog\n")
 
 np.save(HERE / "depths.npy", np.arange(12, dtype=">u2").reshape(3, 4).T)
+
+# This one is large enough for a JPEG index.
+photo = Image.open(HERE / "images/a/0.jpg").crop((0, 0, 107, 100))
+photo.save(HERE / "progressive.jpg", progressive=True)
+
+bare = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+pq.write_table(pa.table({"id": range(80)}), HERE / "blocks.parquet", row_group_size=2, **bare)
+
+(HERE / "captions.csv").write_text("file_name,text\n2.png,two\n0.jpg,zero\n1.jpg,one\n")

@@ -1,5 +1,7 @@
 """Describes the Python interface and the command, so that a release can be compared with today."""
 
+import builtins
+import functools
 import importlib
 import inspect
 import json
@@ -8,6 +10,7 @@ import subprocess
 import sys
 from inspect import Parameter
 
+import feedline as fl
 from support.paths import SAMPLES
 
 MODULES = "feedline", "feedline.ray"
@@ -63,8 +66,9 @@ def _is_ours(kind):
     return kind.__module__.startswith("feedline")
 
 
-def _describe_class(name, kind):
-    bases = [base.__name__ for base in kind.__mro__[1:-1] if not base.__name__.startswith("_")]
+def _describe_class(name, kind, public_names):
+    """Other libraries' members are left out, since they depend on the installed version."""
+    bases = [base.__name__ for base in kind.__mro__[1:-1] if base.__name__ in public_names]
     described = {name: {"bases": bases}}
     for owner in filter(_is_ours, reversed(kind.__mro__)):
         for member in vars(owner):
@@ -83,7 +87,9 @@ def describe_module(module_name):
     for name in module.__all__:
         value = getattr(module, name)
         if inspect.isclass(value):
-            described |= _describe_class(name, value)
+            described |= _describe_class(
+                name, value, {*module.__all__, *fl.__all__, *vars(builtins)}
+            )
         elif inspect.isfunction(value):
             described[name] = {"parameters": describe_parameters(value)}
         else:
@@ -91,6 +97,21 @@ def describe_module(module_name):
     return described
 
 
+def _still_holds(old, new):
+    return (
+        set(old.get("bases", ())) <= set(new.get("bases", ()))
+        and old.get("value") == new.get("value")
+        and ("parameters" in old) == ("parameters" in new)
+        and accepts_the_same_calls(old.get("parameters", []), new.get("parameters", []))
+    )
+
+
+def broken_names(then, now):
+    """Compares two results of `describe_module`."""
+    return [name for name in then if name not in now or not _still_holds(then[name], now[name])]
+
+
+@functools.cache  # Releases mostly ask for the same commands.
 def run_command(*words):
     command = [sys.executable, "-m", "feedline", *map(str, words)]
     result = subprocess.run(command, capture_output=True, text=True)
@@ -111,6 +132,7 @@ FLAG_VALUES = {
     "--encoding": "utf-8",
     "--format": "images",
     "--header": "yes",
+    "--key": "rows",
     "--output": "long.png",
     "--seconds": 0.01,
     "--seed": 1,
@@ -118,7 +140,18 @@ FLAG_VALUES = {
     "--skip-rows": 0,
     "--threads": 1,
     "--transform": "eval",
+    "--unused": 1,
     "-o": "short.png",
+}
+# These flags delete files or do not suit a folder of images, so they are only sought in the help.
+UNTRIED_FLAGS = {
+    "--clear",
+    "--annotations",
+    "--dtype",
+    "--eos",
+    "--keypoints",
+    "--length",
+    "--overlap",
 }
 
 
@@ -135,7 +168,7 @@ def json_keys_of(command, flags):
     The command may write files into the current folder.
     """
     words = [word for flag in flags if flag in FLAG_VALUES for word in (flag, FLAG_VALUES[flag])]
-    assert set(flags) - set(FLAG_VALUES) == {"--json", "--help", "-h"}
+    assert set(flags) - set(FLAG_VALUES) - UNTRIED_FLAGS == {"--json", "--help", "-h"}
     return sorted(
         _key_paths(json.loads(run_command(command, SAMPLES / "images", "--json", *words)))
     )

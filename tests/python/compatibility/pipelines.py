@@ -4,10 +4,13 @@ They read only tests/samples and generated arrays. Stored digests name them, so 
 add another instead.
 """
 
+import functools
 import hashlib
+import itertools
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 import feedline as fl
 from support.paths import SAMPLES
@@ -58,6 +61,53 @@ def clips(**options):
 
 def table():
     return fl.read_parquet(SAMPLES / "table.parquet", columns=["id", "x", "kind"])
+
+
+def numbers(count, start=0):
+    return fl.from_arrays({"id": np.arange(start, start + count)})
+
+
+def in_phases():
+    return fl.mix([numbers(7), numbers(9, 100)], {0: [3, 1], 5: [1, 1], 16: [0, 1]}, rows=24)
+
+
+twice = functools.partial(itertools.repeat, times=2)  # Its pickle names no function of the tests.
+
+
+def documents():
+    """24 rows of one to seven tokens, each of which is the row's number."""
+    return fl.from_arrow(pa.table({"input_ids": [[n] * (1 + n * 5 % 7) for n in range(24)]}))
+
+
+def copies(name):
+    return fl.from_arrays({"image": [(SAMPLES / name).read_bytes()] * 8})
+
+
+def wide_pixels(dtype, rows=8):
+    values = noise("wide pixels", rows, 2, 13, 15).astype(dtype) * 200
+    return fl.from_arrays({"image": values})
+
+
+def with_objects(rows=8):
+    boxes = np.float32([[[5, 5, 30, 30], [25, 2, 44, 20], [-2, 0, 3, 2]]] * rows)
+    keypoints = np.float32([[[[6, 7, 2], [28, 9, 1]], [[30, 4, 2], [0, 0, 0]], [[1, 1, 2]] * 2]])
+    objects = {"boxes": boxes, "labels": [[4, 5, 6]] * rows, "points": keypoints.repeat(rows, 0)}
+    images = noise("objects", rows, 3, 37, 45)
+    return fl.from_arrays({"image": images} | {name: np.array(v) for name, v in objects.items()})
+
+
+def detected(dataset, *steps):
+    annotations = {"boxes": "boxes", "labels": "labels", "keypoints": "points"}
+    return dataset.transform("image", *steps, **annotations, flip_pairs=[(0, 1)])
+
+
+def instances(dataset):
+    steps = fl.RandomHorizontalFlip(), fl.ScaleJitter((30, 30)), fl.FixedSizeCrop((24, 24))
+    return dataset.drop("path").transform("image", *steps, boxes="boxes", mask="masks")
+
+
+def mixed_up(step, rows=14):
+    return pixels(rows).with_column("label", np.arange(rows) % 5).transform("image", step)
 
 
 def preprocessed(dataset):
@@ -121,16 +171,23 @@ class Pipeline:
             return [digest(loader) for _ in range(EPOCHS)]
 
 
+def _bytes_of(value):
+    if isinstance(value, dict):
+        return b"{%b}" % _bytes_of([list(item) for item in value.items()])
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return b"[%b]" % b",".join(map(_bytes_of, value))
+    if isinstance(value, np.ndarray | np.number):
+        return f"{value.dtype}{value.shape}".encode() + value.tobytes()
+    return repr(value).encode()
+
+
 def digest(batches):
     hasher = hashlib.sha256()
     for batch in batches:
         for name, column in batch.items():
             hasher.update(name.encode())
             for value in column if isinstance(column, list) else [column]:
-                if isinstance(value, np.ndarray):
-                    hasher.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
-                else:
-                    hasher.update(repr(value).encode())
+                hasher.update(_bytes_of(value))
     return hasher.hexdigest()[:16]
 
 
@@ -163,6 +220,25 @@ STEPS = {
     "PadIfSmaller": fl.PadIfSmaller(41),
     "Letterbox": fl.Letterbox(32),
     "ResizeToBucket": fl.ResizeToBucket(24 * 24, multiple=4, crop="random"),
+    "AutoAugment": fl.AutoAugment(),
+    "AutoAugment for CIFAR": fl.AutoAugment("cifar10", "bilinear", fill=9),
+    "AutoAugment for SVHN": fl.AutoAugment("svhn"),
+    "TimmAugment": fl.TimmAugment("rand-m9-mstd0.5-inc1", interpolation="bicubic"),
+    "TimmAugment of three": fl.TimmAugment("rand-m7-n3"),
+}
+BOX_STEPS = {
+    "RandomIoUCrop": fl.RandomIoUCrop(0.4, trials=20),
+    "SanitizeBoundingBoxes": fl.SanitizeBoundingBoxes(4),
+    "ClampBoundingBoxes": fl.ClampBoundingBoxes(),
+    "ConvertBoundingBoxFormat": fl.ConvertBoundingBoxFormat("CXCYWH", normalize=True),
+}
+MIXUPS = {
+    f"TimmMixup by {mode}": fl.TimmMixup(0.8, 1.0, mode=mode, num_classes=5)
+    for mode in ("batch", "pair", "elem")
+}
+COLLATORS = {
+    "Padded": fl.Padded(-1, multiple=4, side="left", mask="mask"),
+    "Jagged": fl.Jagged(),
 }
 
 PIPELINES = {
@@ -246,4 +322,72 @@ PIPELINES = {
         )
     ),
     "resampled": Pipeline(lambda: augmented(files().resample("balanced", rows=30))),
+}
+
+PIPELINES |= {
+    f"{name} of objects": Pipeline(lambda step=step: detected(with_objects(), step))
+    for name, step in BOX_STEPS.items()
+}
+PIPELINES |= {name: Pipeline(functools.partial(mixed_up, step)) for name, step in MIXUPS.items()}
+PIPELINES |= {
+    f"{name} documents": Pipeline(documents, {"collate": {"input_ids": collator}})
+    for name, collator in COLLATORS.items()
+}
+PIPELINES |= {
+    "progressive JPEG": Pipeline(lambda: augmented(copies("progressive.jpg"))),
+    "progressive JPEG, much smaller": Pipeline(
+        lambda: copies("progressive.jpg").transform("image", fl.RandomResize(6, 14))
+    ),
+    "TIFF and GIF": Pipeline(
+        lambda: augmented(fl.read_images(SAMPLES / "rasters/*if").drop("path"))
+    ),
+    "raw 16-bit file": Pipeline(
+        lambda: copies("rasters/c.pgm").transform(
+            "image", fl.DecodeImage("raw", dtype="uint16"), fl.RandomResizedCrop(7)
+        )
+    ),
+    "npy file": Pipeline(lambda: copies("depths.npy").transform("image", fl.DecodeNpy())),
+    "uint16 pixels": Pipeline(
+        lambda: augmented(wide_pixels("uint16").transform("image", fl.AsImage("CHW")))
+    ),
+    "float pixels": Pipeline(
+        lambda: augmented(wide_pixels("float32"), fl.Pad(2, fill=7), fl.RandomErasing())
+    ),
+    "moved objects": Pipeline(
+        lambda: detected(
+            with_objects(),
+            fl.RandomZoomOut(side_range=(1, 2)),
+            fl.RandomHorizontalFlip(),
+            fl.RandomAffine(20),
+            fl.Letterbox(32),
+        )
+    ),
+    "COCO": Pipeline(
+        lambda: instances(fl.read_coco(SAMPLES / "images", SAMPLES / "coco.json", masks=True)),
+        {"collate": {"boxes": fl.Padded(mask="real"), "masks": fl.Jagged()}},
+    ),
+    "YOLO": Pipeline(
+        lambda: instances(
+            fl.read_yolo(SAMPLES / "images/b", annotations=SAMPLES / "yolo", masks=True)
+        )
+    ),
+    "padded images": Pipeline(
+        lambda: files().transform("image", fl.RandomResize(10, 20)),
+        {"collate": {"image": fl.Padded(multiple=8, mask="mask")}},
+    ),
+    "buckets of images": Pipeline(
+        lambda: files().transform("image", fl.ResizeToBucket(400, multiple=2)),
+        {"bucket_by": "image"},
+    ),
+    "best-fit packs": Pipeline(lambda: documents().pack("input_ids", 6, pad=77)),
+    "concatenated packs": Pipeline(
+        lambda: documents().pack("input_ids", 6, strategy="concat", eos=99)
+    ),
+    "phases": Pipeline(in_phases),
+    "JSON": Pipeline(lambda: fl.read_json(SAMPLES / "rows.jsonl").drop("chat.score")),
+    "hashed lists": Pipeline(
+        lambda: fl.HashEncoder(2**53, columns=["text", "ids", "chat.role"]).transform(
+            fl.read_json(SAMPLES / "rows.jsonl", columns=["text", "ids", "chat.role"])
+        )
+    ),
 }

@@ -4,13 +4,13 @@ import pytest
 
 import feedline as fl
 from compatibility.pipelines import PIPELINES, STEPS
-from compatibility.releases import RELEASES, load_record
+from compatibility.releases import load_record, releases_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::feedline.FeedlineWarning")
 
 DIGESTS = [
     pytest.param(name, digests, id=f"{release}: {name}")
-    for release in RELEASES
+    for release in releases_with("digests.json")
     for name, digests in load_record(release, "digests.json").items()
 ]
 
@@ -23,6 +23,5 @@ def test_batches_keep_their_bits(name, digests):
 
 
 def test_the_digests_all_differ_and_cover_every_random_step():
-    stored = load_record(RELEASES[0], "digests.json")
-    assert len({tuple(epochs) for epochs in stored.values()}) == len(stored) >= 60
+    assert len({tuple(case.values[1]) for case in DIGESTS}) == len(DIGESTS) >= 120
     assert {name for name in fl.__all__ if name.startswith("Rand")} <= {*STEPS, *PIPELINES}

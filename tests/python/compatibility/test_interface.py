@@ -12,14 +12,7 @@ from compatibility.releases import for_each_release, load_record
 def test_python_names_and_arguments_remain(release, module):
     then, now = load_record(release, f"{module}.json"), interface.describe_module(module)
     assert len(then) >= 10
-    assert [name for name in then if name not in now] == []
-    for name, old in then.items():
-        new = now[name]
-        assert set(old.get("bases", ())) <= set(new.get("bases", ())), name
-        assert old.get("value") == new.get("value"), name
-        assert ("parameters" in old) == ("parameters" in new), name
-        if "parameters" in old:
-            assert interface.accepts_the_same_calls(old["parameters"], new["parameters"]), name
+    assert interface.broken_names(then, now) == []
 
 
 def test_attributes_of_instances_remain():

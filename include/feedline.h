@@ -26,7 +26,7 @@
 extern "C" {
 #endif
 
-#define FL_VERSION "0.1.0"
+#define FL_VERSION "0.2.0"
 
 #define FL_API __attribute__((visibility("default")))
 #define FL_CHECKED __attribute__((warn_unused_result))

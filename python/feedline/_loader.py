@@ -3,7 +3,6 @@
 import atexit
 import json
 import os
-import sys
 import threading
 import warnings
 import weakref
@@ -228,7 +227,6 @@ class Loader:
     batch_sampler = None  # Lightning expects this of any loader that has a `sampler`.
     # A DataLoader's worker that was spawned has no process group to ask, so it goes by these.
     _parent_ranks: _ranks.Ranks | None = None
-    _has_warned_of_accelerate = False
 
     @torch_names.explain_arguments
     def __init__(
@@ -359,15 +357,6 @@ class Loader:
         self._open(*state[:3])
         self._parent_ranks = state[4] if len(state) > 4 else None
         self.load_state_dict(state[3])
-
-    if not TYPE_CHECKING:
-
-        @property
-        def __class__(self) -> type:
-            """`isinstance` reads this whenever it tests the loader against an unrelated class."""
-            if not self._has_warned_of_accelerate:
-                self._has_warned_of_accelerate = torch_names.warn_if_accelerate(sys._getframe(1))
-            return type(self)
 
     @property
     def dataset(self) -> Dataset:

@@ -1,15 +1,13 @@
 """Tells programs that were written for torch's DataLoader what a Loader needs instead.
 
-Nothing here imports torch or accelerate.
+Nothing here imports torch.
 """
 
 import functools
-import warnings
 from collections.abc import Callable
-from types import FrameType
 from typing import ParamSpec
 
-from feedline._errors import ArgumentTypeError, FeedlineWarning
+from feedline._errors import ArgumentTypeError
 
 P = ParamSpec("P")
 
@@ -46,21 +44,3 @@ def explain_arguments(init: Callable[P, None]) -> Callable[P, None]:
         init(*arguments, **keywords)
 
     return checked
-
-
-def warn_if_accelerate(caller: FrameType) -> bool:
-    """Warns and returns true if `caller`, which is looking at a Loader's class, is accelerate's.
-
-    `Accelerator.prepare` only tests the class of an object that it does not know, and returns the
-    object unchanged. That test is therefore the only sign of the call.
-    """
-    if caller.f_globals.get("__name__") != "accelerate.accelerator":
-        return False
-    warnings.warn(
-        "accelerate does not prepare a Loader, so its batches are not moved to the device, and "
-        "gradient accumulation misses the end of each epoch; call "
-        "feedline.huggingface.prepare(accelerator, loader) instead",
-        FeedlineWarning,
-        stacklevel=3,
-    )
-    return True

@@ -35,12 +35,6 @@ CASES = [
         gives={"n": [0, 1]},
     ),
     Case(
-        "does not prepare a Loader...call feedline.huggingface.prepare(accelerator, loader)",
-        lambda: accelerate.Accelerator().prepare(fl.Loader(numbers(2), 2)),
-        lambda: next(iter(prepare(accelerate.Accelerator(), fl.Loader(numbers(2), 2)))),
-        gives={"n": [0, 1]},
-    ),
-    Case(
         "give it the dataset, and pass the Loader's options as loader_options",
         lambda: first_batch(fl.Loader(TOKENS, 2, threads=1)),
         lambda: first_batch(options={"threads": 1}),

@@ -496,6 +496,13 @@ FL_API fl_names fl_dataset_classes(const fl_dataset *dataset);
 FL_API FL_CHECKED fl_status fl_dataset_csv_dialects(const fl_dataset *dataset, char **json,
                                                     fl_error *error);
 
+/* Completes a step's arguments from sample rows of a column. Call it before fl_dataset_transform
+ * for a step that learns the type of its result from the files, as DecodeNpy does without `dtype`
+ * and `shape`. Any other step is given back as it is, and nothing is read. The caller releases
+ * `out`. `monitor` may be NULL. */
+FL_API FL_CHECKED fl_status fl_step_settle(fl_step *step, fl_dataset *dataset, const char *column,
+                                           const fl_monitor *monitor, fl_step **out,
+                                           fl_error *error);
 /* Applies a step to a column. The result is called `into`, or replaces the column if `into` is
  * NULL. Consecutive image steps run as one pass. If the dataset has no column "image", that name
  * finds the column "image.bytes", and likewise for other names. */

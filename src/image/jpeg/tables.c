@@ -28,6 +28,7 @@ bool fl_jpeg_count_codes(fl_long_codes *codes, fl_huffman_code code, bool is_dc)
         int count = code.counts[length - 1];
         codes->offset[length] = symbols - next;
         codes->end[length] = next += count;
+        codes->limit[length] = (uint32_t)next << (FL_LONGEST_CODE - length);
         symbols += count;
         if (next >= 1 << length || symbols > 256)
             return false;
@@ -86,7 +87,7 @@ static bool compact_tables(fl_compact_codes *out, const fl_long_codes *tables, s
         if (used + symbols > FL_COMPACT_SYMBOLS)
             return false;
         for (int length = 1; length <= FL_LONGEST_CODE; length++, at++) {
-            out->limits[at] = (uint16_t)(codes->end[length] << (FL_LONGEST_CODE - length));
+            out->limits[at] = (uint16_t)codes->limit[length];
             out->offsets[at] = (uint16_t)(codes->offset[length] + used);
         }
         for (int32_t i = 0; i < symbols; i++)

@@ -71,9 +71,7 @@ static bool make_mark(const mark_cursor *at, uint32_t position, uint64_t *out) {
 
 static int16_t dc_difference(const fl_huffman *huffman, uint32_t table, uint32_t position) {
     uint64_t window = fl_bits_at(huffman->bytes, position);
-    fl_symbol symbol = huffman->symbols[table + (window >> (64 - FL_LOOKUP_BITS))];
-    return (int16_t)fl_symbol_value(
-        symbol.bits < FL_SLOW ? symbol : fl_find_symbol(huffman, table, window), window);
+    return (int16_t)fl_symbol_value(fl_find_symbol(huffman, table, window), window);
 }
 
 /* Advances `at` over `units` MCUs, checking their blocks and writing the marks that fall among

@@ -57,16 +57,21 @@ typedef struct registers {
     uint8_t *out;
 } registers;
 
-LANE_INLINE const fl_symbol *look_up(const fl_huffman *huffman, const registers *lane) {
-    uint32_t index = (uint32_t)(lane->window >> (64 - FL_LOOKUP_BITS));
-    return &huffman->symbols[index + huffman->states[lane->state].table];
+LANE_INLINE fl_symbol look_up(const fl_huffman *huffman, const registers *lane) {
+    const fl_symbol *in_first_table = huffman->symbols + (lane->window >> (64 - FL_LOOKUP_BITS));
+    /* The lane's table is known last. This keeps the compiler from adding its offset first. */
+    __asm__("" : "+r"(in_first_table)); // NOLINT(portability-no-assembler)
+    /* One load is cheaper than a load for each field. */
+    uint32_t whole;
+    memcpy(&whole, in_first_table + huffman->states[lane->state].table, sizeof whole);
+    return (fl_symbol){(uint8_t)whole, (uint8_t)(whole >> 8), (uint16_t)(whole >> 16)};
 }
 
 /* ---- Measuring */
 
 /* Returns a symbol that is not quick. If the code is invalid, sets FL_BAD_BLOCK on the block. */
-__attribute__((noinline, cold)) static fl_symbol
-measure_slowly(const fl_huffman *huffman, size_t state, uint32_t position, uint32_t *out) {
+__attribute__((noinline)) static fl_symbol measure_slowly(const fl_huffman *huffman, size_t state,
+                                                          uint32_t position, uint32_t *out) {
     fl_symbol symbol =
         fl_find_symbol(huffman, huffman->states[state].table, fl_bits_at(huffman->bytes, position));
     out[-1] |= symbol.bits == 0 ? FL_BAD_BLOCK : 0;
@@ -74,9 +79,9 @@ measure_slowly(const fl_huffman *huffman, size_t state, uint32_t position, uint3
 }
 
 LANE_INLINE void measure_symbol(const fl_huffman *huffman, registers *lane, uint32_t *position) {
-    const fl_symbol *quick = look_up(huffman, lane);
-    uint32_t bits = quick->bits;
-    size_t advance = quick->advance;
+    fl_symbol quick = look_up(huffman, lane);
+    uint32_t bits = quick.bits;
+    size_t advance = quick.advance;
     lane->window <<= bits & 63;
     if (__builtin_expect(bits >= FL_SLOW, 0)) {
         fl_symbol symbol = measure_slowly(huffman, lane->state, *position, (uint32_t *)lane->out);
@@ -136,8 +141,8 @@ LANE_INLINE uint32_t bits_taken(uint64_t window) { return (uint32_t)__builtin_ct
 
 /* Decodes a symbol that is not quick, and moves the lane's position past it. In the result, `bias`
  * holds the coefficient's value. */
-__attribute__((noinline, cold)) static fl_symbol
-decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, scalar_lane *lane) {
+__attribute__((noinline)) static fl_symbol decode_slowly(const fl_huffman *huffman, size_t state,
+                                                         uint64_t window, scalar_lane *lane) {
     lane->position += bits_taken(window);
     window = fl_bits_at(huffman->bytes, lane->position);
     fl_symbol symbol = fl_find_symbol(huffman, huffman->states[state].table, window);
@@ -149,12 +154,12 @@ decode_slowly(const fl_huffman *huffman, size_t state, uint64_t window, scalar_l
 }
 
 LANE_INLINE void decode_symbol(const fl_huffman *huffman, registers *lane, scalar_lane *whole) {
-    const fl_symbol *quick = look_up(huffman, lane);
-    uint32_t bits = quick->bits;
-    size_t advance = quick->advance;
+    fl_symbol quick = look_up(huffman, lane);
+    uint32_t bits = quick.bits;
+    size_t advance = quick.advance;
     uint16_t value;
     if (__builtin_expect(bits < FL_SLOW, 1)) {
-        value = (uint16_t)((lane->window >> (-bits & 63)) + quick->bias);
+        value = (uint16_t)((lane->window >> (-bits & 63)) + quick.bias);
         lane->window <<= bits;
     } else {
         fl_symbol symbol = decode_slowly(huffman, lane->state, lane->window, whole);

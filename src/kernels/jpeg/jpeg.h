@@ -25,7 +25,10 @@ enum {
     FL_MOST_BLOCKS_IN_UNIT = 10, /* A "unit" is the standard's MCU. */
     /* Each of three components may have a DC table, an AC table and a table of AC pairs. */
     FL_MOST_TABLES = 9,
-    FL_LOOKUP_BITS = 11, /* A look-up table is indexed by this many bits of the data. */
+    /* A look-up table is indexed by this many bits of the data. With one more, the tables of a
+     * colour image would fill the L1 cache. */
+    FL_LOOKUP_BITS = 10,
+    FL_LONGEST_CODE = 16,
     /* A "quick" symbol is in the look-up table and has at most this many bits, so that four fit in
      * one load. */
     FL_LONGEST_QUICK_SYMBOL = 14,
@@ -63,15 +66,16 @@ typedef struct fl_scan_state {
 typedef struct fl_long_codes {
     const uint8_t *symbols;
     bool is_dc;
-    /* Both arrays are indexed by code length. `end` is one past the last code of that length.
-     * Adding `offset` to a code gives its index in `symbols`. */
-    int32_t end[17], offset[17];
+    /* These arrays are indexed by code length. `end` is one past the last code of that length, and
+     * `limit` is `end` padded with zeros to 16 bits. Adding `offset` to a code gives its index in
+     * `symbols`. */
+    int32_t end[FL_LONGEST_CODE + 1], offset[FL_LONGEST_CODE + 1];
+    uint32_t limit[FL_LONGEST_CODE + 1];
 } fl_long_codes;
 
 enum {
     FL_COMPACT_TABLES = 4,
     FL_COMPACT_SYMBOLS = 384,
-    FL_LONGEST_CODE = 16,
     /* Every end-of-block symbol is stored as this, since 0 is a DC difference of zero. */
     FL_COMPACT_END_OF_BLOCK = 0x10,
 };
@@ -203,10 +207,36 @@ static inline bool fl_ends_block(const fl_long_codes *codes, int symbol) {
 }
 
 /* Returns the entry for a valid code of `length` bits, followed by a value of the given sign. */
-fl_symbol fl_make_symbol(const fl_long_codes *codes, uint32_t code, int length, bool is_positive);
+static inline fl_symbol fl_make_symbol(const fl_long_codes *codes, uint32_t code, int length,
+                                       bool is_positive) {
+    int symbol = codes->symbols[(int32_t)code + codes->offset[length]];
+    int size = symbol & 15, zeros = symbol >> 4;
+    /* The sign cannot be predicted, so it must not cause a branch. */
+    uint32_t bias = (uint32_t)!is_positive * (1 - (1U << size)) - (code << size);
+    return (fl_symbol){(uint8_t)(length + size),
+                       fl_ends_block(codes, symbol) ? FL_END_OF_BLOCK : (uint8_t)(zeros + 1),
+                       (uint16_t)bias};
+}
+
 /* Returns the symbol at the top of `window`, whether or not it is quick. Its `bits` is 0 if the
  * code is invalid. */
-fl_symbol fl_find_symbol(const fl_huffman *huffman, uint32_t table, uint64_t window);
+static inline __attribute__((always_inline)) fl_symbol fl_find_symbol(const fl_huffman *huffman,
+                                                                      uint32_t table,
+                                                                      uint64_t window) {
+    fl_symbol symbol = huffman->symbols[table + (window >> (64 - FL_LOOKUP_BITS))];
+    symbol.bits &= FL_SLOW - 1;
+    if (symbol.bits > 0)
+        return symbol;
+    const fl_long_codes *codes = &huffman->codes[table >> FL_LOOKUP_BITS];
+    /* The length is found by counting, because a search would end in an unpredictable branch. */
+    int length = FL_LONGEST_CODE + 1;
+    for (int i = FL_LOOKUP_BITS; i <= FL_LONGEST_CODE; i++)
+        length -= (uint32_t)(window >> (64 - FL_LONGEST_CODE)) < codes->limit[i];
+    if (length > FL_LONGEST_CODE)
+        return (fl_symbol){0};
+    return fl_make_symbol(codes, (uint32_t)(window >> (64 - length)), length,
+                          window >> (63 - length) & 1);
+}
 
 static inline uint16_t fl_symbol_value(fl_symbol symbol, uint64_t window) {
     return (uint16_t)((window >> (-symbol.bits & 63)) + symbol.bias);

@@ -8,31 +8,6 @@ const int16_t fl_dct_scales[FL_BLOCK_SIZE] = {
     22725, 19266, 26722, 25172, 22654, 19266, 22654, 25172, 26722, 21407, 29692, 27969, 25172,
     21407, 25172, 27969, 29692, 22725, 31521, 29692, 26722, 22725, 26722, 29692, 31521};
 
-fl_symbol fl_make_symbol(const fl_long_codes *codes, uint32_t code, int length, bool is_positive) {
-    int symbol = codes->symbols[(int32_t)code + codes->offset[length]];
-    int size = symbol & 15, zeros = symbol >> 4;
-    bool ends_block = fl_ends_block(codes, symbol);
-    uint32_t bias = (is_positive ? 0 : 1 - (1U << size)) - (code << size);
-    return (fl_symbol){(uint8_t)(length + size),
-                       ends_block ? FL_END_OF_BLOCK : (uint8_t)(zeros + 1), (uint16_t)bias};
-}
-
-fl_symbol fl_find_symbol(const fl_huffman *huffman, uint32_t table, uint64_t window) {
-    fl_symbol symbol = huffman->symbols[table + (window >> (64 - FL_LOOKUP_BITS))];
-    symbol.bits &= FL_SLOW - 1;
-    if (symbol.bits > 0)
-        return symbol;
-    const fl_long_codes *codes = &huffman->codes[table >> FL_LOOKUP_BITS];
-    /* The length is found by counting, because a search would end in an unpredictable branch. */
-    int length = FL_LOOKUP_BITS;
-    for (int i = FL_LOOKUP_BITS; i <= 16; i++)
-        length += (int32_t)(window >> (64 - i)) >= codes->end[i];
-    if (length > 16)
-        return (fl_symbol){0};
-    return fl_make_symbol(codes, (uint32_t)(window >> (64 - length)), length,
-                          window >> (63 - length) & 1);
-}
-
 static size_t copy_plain_bytes_plain(uint8_t *out, const uint8_t *in, size_t size) {
     const uint8_t *found = memchr(in, 0xff, size);
     size = found ? (size_t)(found - in) : size;

@@ -146,8 +146,12 @@ INLINE void load_window(words window[WINDOW_WORDS], const uint8_t *bytes, const 
     __m512i loaded[4];
     for (size_t i = 0; i < 4; i++) {
         __m256i offsets = _mm256_srli_epi32(_mm256_loadu_si256((const __m256i *)positions + i), 3);
+/* Without optimisation, gcc's header passes the mask as a signed char. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsign-conversion"
         loaded[i] = _mm512_mask_i32gather_epi64(_mm512_setzero_si512(), (__mmask8)(wanted >> 8 * i),
                                                 offsets, bytes, 1);
+#pragma GCC diagnostic pop
     }
     /* A lane's first word is its bytes 0 and 1, swapped because the data is big-endian. */
     words first = _mm512_add_epi16(_mm512_mullo_epi16(count_up(), repeat(0x0808)), repeat(0x0001));

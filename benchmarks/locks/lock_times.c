@@ -3,7 +3,9 @@
  *
  * A record changes only while its own mutex is held, so the timing adds no lock. It does add one
  * reading of the clock to each hold. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -86,12 +88,14 @@ int pthread_mutex_unlock(pthread_mutex_t *mutex) {
     return original(mutex);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved
 int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex) {
     FIND_ORIGINAL(pthread_cond_wait);
     end(mutex);
     return begin(mutex, CALLER, original(condition, mutex));
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved
 int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                            const struct timespec *deadline) {
     FIND_ORIGINAL(pthread_cond_timedwait);

@@ -54,10 +54,11 @@ def test_a_remedy_gives_the_same_rows(words):
 
 
 def test_a_dataloader_says_whose_options_the_advice_names():
-    loader = DataLoader(TensorDataset(torch.arange(16)), batch_size=16)
+    values = torch.arange(1 << 20).reshape(16, -1)  # torch itself would gather small batches.
+    loader = DataLoader(TensorDataset(values), batch_size=16)
     ((batch,),) = loader
     stats = loader.stats()
     for text in str(stats), stats.as_dict()["advice"]:
         assert "a DataLoader has only batch_size; the others need a feedline.Loader" in text
-    (native,) = fl.Loader(rows(n=torch.arange(16)), 16, to="torch", threads=2, memory_limit="1GB")
+    (native,) = fl.Loader(rows(n=values), 16, to="torch", threads=2, memory_limit="1GB")
     assert torch.equal(native["n"], batch)

@@ -134,6 +134,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_is_in_a_table_of_contents():
-    tables = CHECKOUT / "README.md", CHECKOUT / "docs/reference/README.md"
+    tables = [page for page in PAGES if page.name == "README.md"]
     listed = {path for table in tables for path, _ in links_of(table)}
     assert [page for page in PAGES[1:] if page.resolve() not in listed] == []

@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="class folders of JPEGs")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--gigabytes", type=float, default=20, help="to stream; needs that disk")
+    parser.add_argument("--gigabytes", type=float, default=8, help="to stream; needs that disk")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)

@@ -86,7 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=12, help="in each measurement")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     pixels = np.random.default_rng(0).integers(256, size=(given.rows, *CLIP), dtype=np.uint8)
     clips = pixels.astype(np.float32)

@@ -111,7 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="class folders of JPEGs")
     parser.add_argument("--files", type=int, default=12)
-    parser.add_argument("--rows", type=int, default=1000, help="in each file")
+    parser.add_argument("--rows", type=int, default=500, help="in each file")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--ranks", type=int, default=8)
     given = parser.parse_args()

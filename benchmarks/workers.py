@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--videos", type=int, default=16, help="for the part chunks")
+    parser.add_argument("--videos", type=int, default=8, help="for the part chunks")
     parser.add_argument("--chunks", type=int, default=20, help="in each of those videos")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -23,14 +23,23 @@ def write_data(path: Path) -> None:
     pq.write_table(pa.table({"blob": blobs}), path, row_group_size=256, compression="zstd")
 
 
+def bytes_read(task: Path) -> int:
+    return int((task / "io").read_text().split()[1])
+
+
 def bytes_read_by(processes: list[psutil.Process]) -> int:
-    """Adds up the reads of Feedline's own threads."""
+    """Returns the reads of Feedline's own threads.
+
+    Idle reader threads end, and their reads then count only in the total of their process. So this
+    takes that total, less the reads of the other threads.
+    """
     total = 0
     for process in processes:
-        for thread in Path(f"/proc/{process.pid}/task").glob("*"):
-            with suppress(OSError):
-                if (thread / "comm").read_text().startswith("feedline"):
-                    total += int((thread / "io").read_text().split()[1])
+        with suppress(OSError):
+            folder = Path(f"/proc/{process.pid}")
+            threads = folder.glob("task/*")
+            others = [t for t in threads if not (t / "comm").read_text().startswith("feedline")]
+            total += bytes_read(folder) - sum(map(bytes_read, others))
     return total
 
 
